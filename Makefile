@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ENVS := workflow/envs
+UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps --no-build-isolation
+UV_LOCK := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate --python-version 3.11
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+
+.PHONY: all setup test lint locks
+
+all: setup
+	$(BIN)/snakemake
+
+setup: .venv/installed
+	$(BIN)/krepro toolchain install
+
+test: setup
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+locks: .venv/installed
+	$(UV_LOCK) --universal --group bootstrap -o $(ENVS)/bootstrap.lock
+	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -o $(ENVS)/pipeline.lock
+	$(UV_LOCK) $(ENVS)/toolchain.in -o $(ENVS)/toolchain.lock
+
+# The bootstrap lock holds the installer and the build back ends, so that no step fetches an
+# unhashed file.
+.venv/installed: $(ENVS)/bootstrap.lock $(ENVS)/pipeline.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "krepro needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --require-hashes -r $(ENVS)/bootstrap.lock
+	$(UV_INSTALL) --require-hashes -r $(ENVS)/pipeline.lock
+	$(UV_INSTALL) --editable .
+	$(BIN)/python -m compileall -q workflow/krepro
+	touch $@
