@@ -1,0 +1,129 @@
+"""AMDGPU code objects: what the ELF header and the metadata note say of the kernels inside."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgpack
+
+from krepro.errors import FormatError
+from krepro.formats import bundle, elf
+from krepro.formats.amdgpu import BY_MACHINE, Target
+from krepro.formats.json_text import Json, member
+
+LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
+LARGEST_METADATA = 16 << 20
+
+_AMDGPU_MACHINE, _HSA, _SHARED_OBJECT = 224, 64, 3
+_METADATA_NOTE = (b"AMDGPU", 32)
+_RESOURCES = {
+    "kernarg_segment_size": ".kernarg_segment_size",
+    "lds_bytes": ".group_segment_fixed_size",
+    "scratch_bytes": ".private_segment_fixed_size",
+    "vgprs": ".vgpr_count",
+    "sgprs": ".sgpr_count",
+    "vgpr_spills": ".vgpr_spill_count",
+    "sgpr_spills": ".sgpr_spill_count",
+    "wave_size": ".wavefront_size",
+}
+RESOURCES = tuple(_RESOURCES)
+
+
+class Argument(NamedTuple):
+    kind: str
+    size: int
+    offset: int
+    name: str | None = None
+
+    def to_json(self) -> Json:
+        fields = {"kind": self.kind, "size": self.size, "offset": self.offset}
+        return fields | {"name": self.name} if self.name else fields
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    symbol: str
+    arguments: tuple[Argument, ...]  # without the hidden ones, which the runtime fills in
+    block: tuple[int, ...]
+    kernarg_segment_size: int
+    lds_bytes: int
+    scratch_bytes: int
+    vgprs: int
+    sgprs: int
+    vgpr_spills: int
+    sgpr_spills: int
+    wave_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class CodeObject:
+    target: Target
+    version: int
+    generic_version: int
+    kernels: tuple[Kernel, ...]
+    exported: frozenset[str]
+    metadata: Json
+
+    def kernel(self, symbol: str) -> Kernel | None:
+        return next((kernel for kernel in self.kernels if kernel.symbol == symbol), None)
+
+
+def unwrap(content: bytes) -> elf.Elf:
+    items = bundle.device_objects(content)
+    if len(items) != 1:
+        raise FormatError(f"is a bundle of {len(items)} AMDGPU objects instead of one")
+    return elf.read(items[0])
+
+
+def read(content: bytes) -> CodeObject:
+    file = unwrap(content)
+    if file.machine != _AMDGPU_MACHINE or file.os_abi != _HSA:
+        raise FormatError("is an ELF file, but not an AMDGPU HSA code object")
+    if file.type != _SHARED_OBJECT:
+        raise FormatError("is not linked; link it with `ld.lld -shared`")
+    version = file.abi_version + 2
+    if not 4 <= version <= 6:
+        raise FormatError(f"is code object version {version}; krepro reads 4 to 6")
+    # `amdhsa.target` is absent from hand-written objects. The runtime goes by the flags, too.
+    target = BY_MACHINE.get(file.flags & 0xFF)
+    if target is None:
+        raise FormatError(f"is for an unknown processor, 0x{file.flags & 0xFF:02x}; upgrade krepro")
+    metadata = _metadata(file)
+    kernels = tuple(_kernel(entry) for entry in metadata["amdhsa.kernels"])
+    return CodeObject(target, version, file.flags >> 24, kernels, file.exported_symbols(), metadata)
+
+
+def _metadata(file: elf.Elf) -> Json:
+    """Linking several relocatable files leaves one note for each, so they are merged."""
+    merged: Json = {}
+    kernels: list[Any] = []
+    for owner, kind, data in file.notes():
+        if (owner, kind) == _METADATA_NOTE:
+            if len(data) > LARGEST_METADATA:
+                raise FormatError(f"has more than {LARGEST_METADATA >> 20} MiB of metadata")
+            try:
+                note = msgpack.unpackb(data)
+            except (ValueError, msgpack.UnpackException):
+                raise FormatError("has a metadata note that is not MessagePack") from None
+            kernels += member(note, "amdhsa.kernels", list)
+            merged |= note
+    if not kernels:
+        raise FormatError("has no kernel in its metadata")
+    return merged | {"amdhsa.kernels": kernels}
+
+
+def _kernel(entry: Any) -> Kernel:
+    symbol = member(entry, ".name", str)
+    arguments = []
+    for item in member(entry, ".args", list) if ".args" in entry else ():
+        kind = member(item, ".value_kind", str)
+        if not kind.startswith("hidden_"):
+            name = item.get(".name")
+            size, offset = member(item, ".size", int), member(item, ".offset", int)
+            arguments.append(
+                Argument(kind, size, offset, name if type(name) is str and name else None)
+            )
+    block = entry.get(".reqd_workgroup_size") or [entry.get(".max_flat_workgroup_size", 0), 1, 1]
+    resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
+    if not isinstance(block, list) or {*map(type, [*block, *resources.values()])} != {int}:
+        raise FormatError(f"has sizes that are not integers in the metadata of {symbol}")
+    return Kernel(symbol, tuple(arguments), tuple(block), **resources)

@@ -1,0 +1,212 @@
+"""One hipDNN descriptor file, held to the rules by which the loader drops a file.
+
+The loader logs nothing by default, so a descriptor that breaks one just looks like a missing
+engine. Where the loader's versions differ, a file passes if one of them reads it.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from krepro.errors import FormatError
+from krepro.formats import json_text
+from krepro.formats.json_text import Json
+
+KINDS = ("kmd", "uhd", "ued", "umd", "udd", "kdp", "ukd")
+ENGINE_NAME = re.compile(r"[A-Za-z0-9_.-]+:[A-Za-z0-9_.-]+")
+HEURISTIC_ROLES = ("sort_kernel_catalog", "predict_engine", "predict_applicable_kernels")
+
+Check = Callable[[Any], object]  # false, or FormatError, for a bad value
+
+
+def _matches(pattern: str | re.Pattern[str]) -> Check:
+    match = re.compile(pattern).fullmatch
+    return lambda value: type(value) is str and match(value)
+
+
+def _one_of(*words: str) -> Check:
+    return lambda value: value in words
+
+
+def _list_of(check: Check, *, distinct: bool = False) -> Check:
+    return lambda value: (
+        type(value) is list
+        and all(map(check, value))
+        and not (distinct and len(set(value)) != len(value))
+    )
+
+
+def _record(required: Mapping[str, Check], **optional: Check) -> Check:
+    checks = {**required, **optional}
+
+    def check(value: Any) -> bool:
+        if type(value) is not dict:
+            return False
+        for key, item in value.items():
+            rule = checks.get(key)
+            if rule is None:
+                if key != "provenance" and not key.startswith(("x-", "_")):
+                    raise FormatError(f"has the unknown key {key!r}")
+            elif not rule(item):
+                raise FormatError(f"has a bad {key!r}: {str(item)[:80]}")
+        if not required.keys() <= value.keys():
+            raise FormatError(f"lacks the key {min(required.keys() - value.keys())!r}")
+        return True
+
+    return check
+
+
+def _text(value: Any) -> bool:
+    return type(value) is str and value != ""
+
+
+def _int64(value: Any) -> bool:
+    return type(value) is int and -(1 << 63) <= value < 1 << 63
+
+
+def _u32(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 1 << 32
+
+
+def _mapping(value: Any) -> bool:
+    return type(value) is dict
+
+
+FIELD_TYPES: dict[str, Check] = {
+    "bool": lambda value: type(value) is bool,
+    "int": _int64,
+    "float": lambda value: type(value) is float or _int64(value),
+    "string": lambda value: type(value) is str,
+    "int_list": _list_of(_int64),
+}
+
+
+def _metadata_value(value: Any) -> bool:
+    return (
+        type(value) in (str, bool, float) or _int64(value) or FIELD_TYPES["int_list"](value) is True
+    )
+
+
+_UUID = _matches(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_REVISION = _matches(r"\d{1,9}\.\d{1,9}")
+_ARCHES = _list_of(_matches(r"gfx[a-z0-9_-]+"), distinct=True)
+_WORDS = _list_of(_text, distinct=True)
+_COMMON = {"version": _matches(r"0{0,8}1\.0{1,9}"), "id": _UUID, "name": _text}
+_FIELD = _record(
+    {"name": _text, "type": _one_of(*FIELD_TYPES)},
+    default_value=_metadata_value,
+)
+_ARGUMENT = _record({"kind": _text, "size": _u32, "offset": _u32}, name=_text)
+_KPACK_SOURCE = _record(
+    {
+        "kind": _one_of("kpack"),
+        "library": _text,
+        "toc_key": _text,
+        "symbol": _text,
+        "sha256": _matches("[0-9a-f]{64}"),
+        "signature": _list_of(_ARGUMENT),
+    }
+)
+_EMBEDDED_SOURCE = _record({"kind": _text, "source_file": _text, "entry_point": _text})
+_NATIVE_UHD = _record(_COMMON | {"kind": _one_of("native", "model"), "payload": _text})
+_SCORE = _record(
+    {"metric": _one_of("tflops", "time")}, calibrated=FIELD_TYPES["bool"], transform=_text
+)
+_ADAPTER_UHDS = {
+    "native": _record(
+        _COMMON
+        | {
+            "adapter": _text,
+            "objective": _one_of("max", "min"),
+            "native": _record({"symbol": _text}),
+        },
+        score=_SCORE,
+    ),
+    "static_order": _record(
+        _COMMON | {"adapter": _text, "static_order": _record({})}, objective=_one_of("max", "min")
+    ),
+}
+
+
+def _field(value: Any) -> object:
+    return _FIELD(value) and (
+        "default_value" not in value or FIELD_TYPES[value["type"]](value["default_value"])
+    )
+
+
+def _kernel_source(value: Any) -> object:
+    if not _mapping(value) or value.get("kind") not in ("kpack", "embedded_source"):
+        raise FormatError("has a kernel_source that is neither `kpack` nor `embedded_source`")
+    return (_KPACK_SOURCE if value["kind"] == "kpack" else _EMBEDDED_SOURCE)(value)
+
+
+def _role(value: Any) -> bool:
+    return (
+        _mapping(value)
+        and bool(value)
+        and all(_UUID(ids) or _list_of(_UUID)(ids) for ids in value.values())
+    )
+
+
+def _uhd(value: Json) -> object:
+    if "adapter" not in value:
+        return _NATIVE_UHD(value)
+    if str(value["adapter"]) not in _ADAPTER_UHDS:
+        raise FormatError(f"has the adapter {value['adapter']!r}, which krepro cannot check")
+    return _ADAPTER_UHDS[value["adapter"]](value)
+
+
+_UKD = _record(
+    _COMMON | {"kernel_source": _kernel_source},
+    metadata=lambda value: _mapping(value) and all(map(_metadata_value, value.values())),
+    priority=_int64,
+    arch=_ARCHES,
+)
+_CHECKS: dict[str, Check] = {
+    "kmd": _record(_COMMON | {"fields": _list_of(_field)}, revision=_REVISION),
+    "umd": _record(
+        _COMMON | {"scope": _one_of("graph", "kernel"), "match_symbol": _text}, revision=_REVISION
+    ),
+    "udd": _record(_COMMON | {"dispatch_symbol": _text}),
+    "uhd": _uhd,
+    "ued": _record(
+        _COMMON | {"name": _matches(ENGINE_NAME), "metadata": _UUID},
+        knobs=_WORDS,
+        graph_match=_record({"native": _text}),
+        sdk_version=_matches(r"\d+\.\d+\.\d+"),
+        behavior_notes=_list_of(
+            _one_of("runtime_compilation", "supports_graph_capture"), distinct=True
+        ),
+        numerical_notes=_WORDS,
+        revision=_REVISION,
+        heuristic=_UUID,
+        **dict.fromkeys(HEURISTIC_ROLES, _role),
+    ),
+    "kdp": _record(
+        _COMMON
+        | {
+            "engine": _UUID,
+            "dispatch": _UUID,
+            "matchers": _list_of(_UUID),
+            "kernelDescriptors": _list_of(lambda item: _UUID(item) or _UKD(item)),
+        },
+        arch=_ARCHES,
+    ),
+    "ukd": _UKD,
+}
+
+
+def kind_of(file_name: str) -> str | None:
+    """The type that a file's name gives it, or None for a name that the loader passes over."""
+    stem, _, kind = file_name.removesuffix(".json").rpartition(".")
+    return kind if file_name.endswith(".json") and stem and kind in KINDS else None
+
+
+def read(content: bytes, kind: str) -> Json:
+    document = json_text.read_object(content)
+    _CHECKS[kind](document)
+    if kind == "ued" and "heuristic" in document and document.keys() & {*HEURISTIC_ROLES}:
+        raise FormatError("mixes both heuristic dialects, so every loader rejects it")
+    if kind == "kmd" and not _WORDS([field["name"] for field in document["fields"]]):
+        raise FormatError("declares a field twice")
+    return document

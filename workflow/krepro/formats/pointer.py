@@ -1,0 +1,100 @@
+"""DVC's pointer to a folder, and the listing whose MD5 it holds."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from krepro.errors import FormatError
+from krepro.formats import yaml_text
+from krepro.formats.json_text import member
+from krepro.formats.paths import stays_inside
+
+DEFAULT_REMOTE = "ingestor"
+_MD5 = re.compile(r"[0-9a-f]{32}")
+_REMOTE_LINE = re.compile(rb"^[ -]+remote: *(['\"]?[\w.-]+['\"]?) *\r?$", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """How DVC identifies a folder's files."""
+
+    md5: str  # of the listing, with `.dir` appended
+    size: int
+    nfiles: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    path: str
+    contents: Contents
+    remote: str | None
+
+    def to_bytes(self) -> bytes:
+        """Only the keys that ROCm's own fetcher reads, as DVC spells and orders them."""
+        lines = [
+            "outs:",
+            f"- md5: {self.contents.md5}",
+            f"  size: {self.contents.size}",
+            f"  nfiles: {self.contents.nfiles}",
+            "  hash: md5",
+            f"  path: {self.path}",
+        ]
+        if self.remote:
+            is_word = yaml_text.scalar(self.remote) == self.remote
+            lines.append(f"  remote: {self.remote if is_word else repr(self.remote)}")
+        return ("\n".join(lines) + "\n").encode()
+
+
+def md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
+
+
+def listing(md5_by_path: Mapping[str, str]) -> bytes:
+    entries = [{"md5": md5_by_path[path], "relpath": path} for path in sorted(md5_by_path)]
+    return json.dumps(entries, sort_keys=True).encode()
+
+
+def contents_of(md5_by_path: Mapping[str, str], size: int) -> Contents:
+    return Contents(md5(listing(md5_by_path)) + ".dir", size, len(md5_by_path))
+
+
+def read_listing(content: bytes) -> dict[str, str]:
+    try:
+        entries = json.loads(content)
+        files = {member(item, "relpath", str): member(item, "md5", str) for item in entries}
+    except (ValueError, TypeError, RecursionError):
+        raise FormatError("is not a DVC listing") from None
+    if not all(stays_inside(path) and _MD5.fullmatch(digest) for path, digest in files.items()):
+        raise FormatError("lists a path that leaves its folder, or a malformed MD5")
+    return files
+
+
+def read_contents(fields: object) -> Contents:
+    digest = member(fields, "md5", str)
+    if not (digest.endswith(".dir") and _MD5.fullmatch(digest.removesuffix(".dir"))):
+        raise FormatError("lacks a valid 'md5'")
+    return Contents(digest, member(fields, "size", int), member(fields, "nfiles", int))
+
+
+def read(content: bytes) -> Pointer:
+    outs = member(yaml_text.read(content, "line").plain(), "outs", list)
+    if len(outs) != 1:
+        raise FormatError("must have exactly one item in 'outs'")
+    path = member(outs[0], "path", str)
+    if not stays_inside(path):
+        raise FormatError(f"has the path {path!r}, which leaves its folder")
+    if outs[0].get("hash") != "md5":
+        raise FormatError("lacks `hash: md5`")
+    remote = member(outs[0], "remote", str) if "remote" in outs[0] else None
+    return Pointer(path, read_contents(outs[0]), remote)
+
+
+def remote_of(content: bytes) -> str:
+    """The remote that a pointer names, even when a merge has left it unreadable."""
+    try:
+        return read(content).remote or DEFAULT_REMOTE
+    except FormatError:
+        found = _REMOTE_LINE.search(content)
+        return found[1].decode().strip("'\"") if found else DEFAULT_REMOTE

@@ -1,0 +1,46 @@
+"""The unit that DVC tracks: one op's objects for one target, and the three files beside them."""
+
+import posixpath
+import shlex
+from dataclasses import dataclass
+
+MANIFEST = "manifest.json"
+LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX = ".lock.json", ".sha256", ".dvc"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Folder:
+    op_path: str
+    target: str
+
+    @classmethod
+    def beside(cls, file: str, suffix: str) -> "Folder":
+        return cls(*posixpath.split(file.removesuffix(suffix)))
+
+    @property
+    def op_name(self) -> str:
+        return posixpath.basename(self.op_path)
+
+    @property
+    def path(self) -> str:
+        return f"{self.op_path}/{self.target}"
+
+    @property
+    def pointer(self) -> str:
+        return self.path + POINTER_SUFFIX
+
+    @property
+    def digests(self) -> str:
+        return self.path + DIGESTS_SUFFIX
+
+    @property
+    def lock(self) -> str:
+        return self.path + LOCK_SUFFIX
+
+    @property
+    def regen_command(self) -> str:
+        return f"snakemake regen --config ops={self.op_name} targets={self.target}"
+
+    @property
+    def pull_command(self) -> str:
+        return f"dvc pull {shlex.quote(self.pointer)}"

@@ -1,0 +1,92 @@
+"""`manifest.json`, which travels with the objects. Its keys are upstream's where they can be."""
+
+from collections.abc import Iterator, Mapping
+
+from krepro.errors import NewerFormatError
+from krepro.formats import json_text
+from krepro.formats.code_object import Kernel
+from krepro.formats.json_text import Json, member
+from krepro.model.contract import DeclaredKernel
+from krepro.model.op import Op
+from krepro.model.record import BuiltObject, Recipe, Record, merged_inputs
+
+VERSION = 1
+
+
+def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject]) -> bytes:
+    toolchain = dict(recipe.toolchain)
+    packages = toolchain.pop("packages", {})
+    toolchain |= {f"{name}_version": version for name, version in packages.items()}
+    if "sha256" in toolchain:
+        toolchain["lock_sha256"] = toolchain.pop("sha256")
+    document = {
+        "manifest_version": VERSION,
+        "arch": target,
+        "op": op.name,
+        "producer": recipe.producer,
+        "recipe_version": recipe.version,
+        "toolchain": toolchain,
+        "inputs": {path: digest for path, digest in merged_inputs(objects).items() if digest},
+        "instances": [_instance(op, built) for _, built in sorted(objects.items())],
+    }
+    return json_text.outline(document, depth=3)
+
+
+def disagreements(content: bytes, record: Record, where: str) -> Iterator[str]:
+    """How a stored manifest differs from the lock, in what both of them state."""
+    document = json_text.read_object(content)
+    version = member(document, "manifest_version", int)
+    if version > VERSION:
+        raise NewerFormatError(where, version, VERSION)
+    if (document.get("op"), document.get("arch")) != (record.op, record.target):
+        yield f"is the manifest of {document.get('op')} on {document.get('arch')}"
+    listed = {member(item, "name", str): item for item in member(document, "instances", list)}
+    for name in sorted(listed.keys() | record.objects.keys()):
+        built = record.objects.get(name)
+        if built is None or not _core(built).items() <= listed.get(name, {}).items():
+            yield f"disagrees with the lock about {name}"
+
+
+def _core(built: BuiltObject) -> Json:
+    return {
+        "priority": built.priority,
+        "knobs": {key: value for key, value in built.knobs.items() if key != "dtype"},
+        "file": built.file,
+        "symbol": built.kernels[0].symbol,
+        "bytes": built.size,
+        "sha256": built.sha256,
+    }
+
+
+def _instance(op: Op, built: BuiltObject) -> Json:
+    first = built.kernels[0]
+    declared = op.contract.kernels
+    entry = {
+        "name": built.name,
+        "op": op.name,
+        "dtype": built.knobs.get("dtype"),
+        "tier": "generic" if None in built.knobs.values() else "specialized",
+        **_core(built),
+        "kernarg_segment_size": first.kernarg_segment_size,
+        "lds_bytes": first.lds_bytes,
+        "vgprs": first.vgprs,
+        "sgprs": first.sgprs,
+        "vgpr_spills": first.vgpr_spills,
+        "block": first.block,
+        "grid_rule": op.grid_rule,
+        "named_args": sum(argument.name is not None for argument in first.arguments),
+        "args": _arguments(first, declared[0] if declared else None),
+    }
+    for kernel, other in zip(built.kernels[1:], declared[1:], strict=False):
+        entry[f"{other.role}_symbol"] = kernel.symbol
+        entry[f"{other.role}_vgprs"] = kernel.vgprs
+        entry[f"{other.role}_args"] = _arguments(kernel, other)
+    return entry
+
+
+def _arguments(kernel: Kernel, declared: DeclaredKernel | None) -> list[Json]:
+    parameters = declared.parameters if declared else None
+    return [
+        {"name": parameters[position].name if parameters else None} | argument.to_json()
+        for position, argument in enumerate(kernel.arguments)
+    ]

@@ -1,0 +1,116 @@
+"""A workspace: the folder that holds `params.yaml`, and the ops under its roots."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from krepro.errors import FormatError, KreproError
+from krepro.formats.amdgpu import TARGETS
+from krepro.model import op, params, record
+from krepro.model.folder import Folder
+from krepro.model.op import Op
+from krepro.model.record import Record
+from krepro.model.schema import suggest
+from krepro.worker.protocol import source_digest
+
+_MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
+
+
+class Workspace:
+    """A snapshot: files are read once. Make a new one to see later edits."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        content = self.read(params.FILE)
+        if content is None:
+            raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
+        self.params = params.read(content)
+        self._digests: dict[str, str | None] = {}
+        self._records: dict[Folder, Record | None] = {}
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The workspace that holds the current folder."""
+        here = Path.cwd()
+        candidates = [
+            folder for folder in (here, *here.parents) if (folder / params.FILE).is_file()
+        ]
+        if not candidates:
+            raise KreproError(
+                f"no {params.FILE} in {here} or above it; "
+                "change to a workspace, or make one with `krepro init DIR`"
+            )
+        # Other DVC projects have a params.yaml too, so prefer one with a Snakefile beside it.
+        return cls(next((c for c in candidates if (c / "Snakefile").exists()), candidates[0]))
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            return (self.root / path).read_bytes()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def source_digest(self, path: str) -> str | None:
+        if path not in self._digests:
+            content = self.read(path)
+            self._digests[path] = None if content is None else source_digest(content)
+        return self._digests[path]
+
+    def record(self, folder: Folder) -> Record | None:
+        """The folder's lock, or None if it has none. Raises FormatError for a damaged one."""
+        if folder not in self._records:
+            content = self.read(folder.lock)
+            found = None if content is None else record.read(content, folder.lock)
+            if found and found.target != folder.target:
+                raise FormatError(f"is the lock of {found.target}")
+            self._records[folder] = found
+        return self._records[folder]
+
+    def op_folders(self) -> Iterator[str]:
+        """Every folder that could hold an op."""
+        for root in self.params.roots:
+            if (self.root / root).is_dir():
+                for child in sorted((self.root / root).iterdir()):
+                    if child.is_dir() and not child.name.startswith("."):
+                        yield f"{root}/{child.name}"
+
+    @functools.cached_property
+    def ops(self) -> dict[str, Op]:
+        found = {}
+        for path in self.op_folders():
+            if (self.root / path / op.FILE).is_file():
+                found[path] = op.read(path, self.params, self.read)
+            elif name := next((n for n in _MISNAMED_OP_FILES if self.read(f"{path}/{n}")), None):
+                raise KreproError(f"{path}/{name}: rename it to {op.FILE}")
+        engines: dict[str, Op] = {}
+        for each in found.values():
+            first = engines.setdefault(each.engine.name, each)
+            if first is not each:
+                raise KreproError(
+                    f"{each.file}: the engine {each.engine.name} is also that of {first.file}, "
+                    "and hipDNN would drop both; rename an op or set engine.name"
+                )
+        return found
+
+    def folders(self) -> list[Folder]:
+        return [Folder(path, target) for path, op in self.ops.items() for target in op.targets]
+
+    def narrow(
+        self, folders: Iterable[Folder], ops: Iterable[str] = (), targets: Iterable[str] = ()
+    ) -> list[Folder]:
+        """The folders of the named ops and targets. No name means all; an unknown one is an error."""
+        chosen = list(folders)
+        op_names = {name.rstrip("/") for name in ops}
+        for name in op_names - {each for f in chosen for each in (f.op_name, f.op_path)}:
+            raise KreproError(f"unknown op {name!r}; {suggest(name, {f.op_name for f in chosen})}")
+        chosen = [f for f in chosen if not op_names or op_names & {f.op_name, f.op_path}]
+        target_names = {name.lower() for name in targets}
+        known = {folder.target for folder in chosen}
+        for name in sorted(target_names - known):
+            generic = next((target for target in known if name in TARGETS[target].members), None)
+            hint = f"it is served by {generic}. " if generic else ""
+            raise KreproError(f"unknown target {name!r}; {hint}{suggest(name, known)}")
+        return [f for f in chosen if not target_names or f.target in target_names]
