@@ -1,0 +1,1 @@
+"""What kernel sources may import. It runs inside the toolchain's environment."""

@@ -1,0 +1,31 @@
+"""Find on this machine what an op's recipe names, and check that it is the pinned thing."""
+
+from collections.abc import Iterable
+
+from krepro.model.op import Op
+from krepro.model.workspace import Workspace
+from krepro.producers import recipe_for
+from krepro.toolchain import lock
+from krepro.toolchain.client import Setup
+from krepro.toolchain.environment import Toolchain
+
+
+def setup_for(workspace: Workspace, op: Op) -> Setup:
+    toolchain = Toolchain(lock.read(workspace, op.toolchain["lock"]))
+    return Setup(recipe_for(workspace, op), toolchain, {}, op.limits)
+
+
+def toolchains_of(workspace: Workspace) -> list[Toolchain]:
+    """The workspace's toolchain, and any other that an op asks for."""
+    settings = [workspace.params.toolchain, *(op.toolchain for op in workspace.ops.values())]
+    paths = dict.fromkeys(each["lock"] for each in settings)
+    return [Toolchain(lock.read(workspace, path)) for path in paths]
+
+
+def require_pinned(setups: Iterable[Setup]) -> None:
+    by_folder: dict[object, list[Setup]] = {}
+    for setup in setups:
+        by_folder.setdefault(setup.toolchain.folder, []).append(setup)
+    for sharing in by_folder.values():
+        uses_flydsl = any(setup.recipe.producer == "flydsl" for setup in sharing)
+        sharing[0].toolchain.require(unused_packages=() if uses_flydsl else ("flydsl",))

@@ -1,0 +1,1 @@
+"""Where things are kept: the file system, DVC and git."""

@@ -1,0 +1,125 @@
+"""File operations that leave the old state or the new one, and never write through a link."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+_AT_CWD, _RENAME_EXCHANGE = -100, 2
+
+
+def user_folder(variable: str, name: str) -> Path:
+    """The folder that an environment variable names, or one of its own in the user's cache."""
+    if os.environ.get(variable):
+        return Path(os.environ[variable]).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "krepro", name)
+
+
+def cache_folder() -> Path:
+    return user_folder("KREPRO_CACHE_DIR", "objects")
+
+
+def read_if_present(path: Path | str) -> bytes | None:
+    """None for anything but a regular file: a FIFO must not hang a check."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def list_files(folder: Path | str, prefix: str = "") -> dict[str, os.DirEntry[str]]:
+    """Everything below a folder but folders, by `/`-separated path. Links are not entered."""
+    found: dict[str, os.DirEntry[str]] = {}
+    pending = [(os.fspath(folder), prefix)]
+    while pending:
+        path, start = pending.pop()
+        with (
+            contextlib.suppress(FileNotFoundError, NotADirectoryError),
+            os.scandir(path) as entries,
+        ):
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, f"{start}{entry.name}/"))
+                else:
+                    found[start + entry.name] = entry
+    return dict(sorted(found.items()))
+
+
+def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
+    for parent in {folder, *((folder / name).parent for name in files)}:
+        parent.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        try:
+            (folder / name).write_bytes(content)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(folder / name)) from None
+
+
+def tree_differences(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
+    """Each path at which a folder is not `files`, and whether it is missing, extra or changed."""
+    present = list_files(folder)
+    for name in sorted(present.keys() | files.keys()):
+        if name not in present:
+            yield name, "missing"
+        elif name not in files:
+            yield name, "extra"
+        elif present[name].is_symlink() or read_if_present(present[name].path) != files[name]:
+            yield name, "changed"
+
+
+def sync_tree(folder: Path, files: Mapping[str, bytes], aside: Path) -> bool:
+    """Make a folder hold exactly `files`, in one step. Returns whether it had to change."""
+    if not folder.is_symlink() and next(tree_differences(folder, files), None) is None:
+        return False
+    remove(aside)
+    try:
+        write_tree(aside, files)
+        swap_in(aside, folder)
+    finally:
+        remove(aside)
+    return True
+
+
+def swap_in(new: Path, place: Path) -> None:
+    """Put `new` at `place`. What was there, if anything, ends up at `new`."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(place):
+        new.rename(place)
+    elif not _exchange(new, place):
+        old = new.with_name(new.name + ".old")
+        remove(old)
+        place.rename(old)
+        new.rename(place)
+        old.rename(new)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Linux can exchange two paths atomically, on most file systems."""
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    arguments = (_AT_CWD, bytes(one), _AT_CWD, bytes(other), _RENAME_EXCHANGE)
+    return rename is not None and rename(*arguments) == 0

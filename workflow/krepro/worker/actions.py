@@ -1,0 +1,69 @@
+"""What a worker can do with a task: vet its row, or compile it."""
+
+import base64
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from krepro.worker.adapters import Compiler
+from krepro.worker.cache import Cache
+from krepro.worker.inputs import InputRecorder
+from krepro.worker.isolation import first_diagnostic, isolated
+from krepro.worker.protocol import BuildError, Group, Json, RefusedError, Task, digest_of
+from krepro.worker.tools import Tools
+
+
+@dataclass(frozen=True)
+class Context:
+    compiler: Compiler
+    group: Group
+    inputs: InputRecorder
+    tools: Tools
+    cache: Cache
+
+
+def vet(context: Context, task: Task) -> Json:
+    """Only the spec class and the predicate run, and no object comes of it: no fork is needed."""
+    signal.alarm(context.group["seconds"])
+    try:
+        context.compiler.accept(task["spec"])
+    except Exception as error:
+        cause = error if isinstance(error, RefusedError) else f"{type(error).__name__}: {error}"
+        return {"error": str(cause), "refused": True}
+    finally:
+        signal.alarm(0)
+    return {}
+
+
+def compile_object(context: Context, task: Task) -> Json:
+    return isolated(lambda: _compile(context, task), task["log"], context.group["seconds"])
+
+
+def _compile(context: Context, task: Task) -> Json:
+    spec, fields = context.compiler.accept(task["spec"])
+    traced = context.compiler.trace(spec)
+    key = digest_of([context.group["identity"], context.group["target"], traced.key])
+    result: Json = {"fields": fields, "symbol": traced.symbol, "ir_sha256": key}
+    if key != task["stored"].get("ir_sha256"):
+        code = context.cache.get("code", key)
+        if code is None:
+            code = generate_checked(traced.generate, task["log"])
+            context.cache.put("code", key, code)
+            result["compiled"] = True
+        result["code"] = base64.b64encode(code).decode()
+    return {**result, "inputs": context.inputs.finish(), "warnings": context.inputs.warnings()}
+
+
+def generate_checked(generate: Callable[[], bytes], log: str) -> bytes:
+    """LLVM can report an error and still return an object, so the log has the last word."""
+    try:
+        code = generate()
+    except BuildError as error:
+        raise BuildError(first_diagnostic(log) or str(error)) from None
+    diagnostic = first_diagnostic(log)
+    if diagnostic:
+        raise BuildError(diagnostic)
+    return code
+
+
+ACTIONS: dict[str, Callable[[Context, Task], Json]] = {"vet": vet, "compile": compile_object}

@@ -1,0 +1,183 @@
+"""FlyDSL, driven with no GPU and no ROCm. Every use of a private FlyDSL name stands here."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import math
+import os
+import re
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from krepro.worker.adapters import BuilderCompiler, Traced
+from krepro.worker.inputs import InputRecorder
+from krepro.worker.protocol import BuildError, Group
+from krepro.worker.tools import Tools
+
+_ENVIRONMENT = {
+    "COMPILE_ONLY": "1",
+    "FLYDSL_RUNTIME_ENABLE_CACHE": "0",
+    "FLYDSL_DEBUG_MAX_LOC_DEPTH": "1",
+}
+_TORCH_DTYPES = "float16 bfloat16 float32 float64 bool uint8 int8 int16 int32 int64".split()
+_LAZY_MODULES = (
+    "flydsl.expr.rocdl",
+    "flydsl.expr.ktrace",
+    "flydsl.runtime.device_runtime",
+    "flydsl._mlir._mlir_libs._mlirDialectsLLVM",
+)
+
+
+class _Captured(BaseException):
+    """Ends the builder at its launcher's compile. Not an Exception, so no wrapper swallows it."""
+
+    def __init__(self, module: Any, text: str, pipeline: Any) -> None:
+        self.module, self.text, self.pipeline = module, text, pipeline
+
+
+class Adapter(BuilderCompiler):
+    def __init__(self, tools: Tools) -> None:
+        super().__init__(tools)
+        os.environ.update(_ENVIRONMENT)
+        if importlib.util.find_spec("flydsl") is None:
+            raise BuildError("the toolchain's lock has no `flydsl`; add it and install again")
+        with torch_if_missing():
+            importlib.import_module("flydsl.compiler")
+        for name in _LAZY_MODULES:
+            importlib.import_module(name)
+        self._ir = importlib.import_module("flydsl._mlir.ir")
+        self._jit: Any = importlib.import_module("flydsl.compiler.jit_function")
+        self._intercept_compiles()
+
+    def warm_up(self) -> None:
+        self._select("gfx942", "gfx942", device_libs=None)
+        self._capture(importlib.import_module(f"{__name__}_warmup").build).generate()
+
+    def prepare(self, group: Group, inputs: InputRecorder) -> None:
+        self._select(group["target"], group["chip"], group["pins"].get("device_libs"))
+        self.load_builder(group, inputs)
+
+    def trace(self, spec: Any) -> Traced:
+        return self._capture(lambda: self.builder.build(spec))
+
+    def _select(self, target: str, chip: str, device_libs: str | None) -> None:
+        self._chip = chip
+        rocm = self._tools.private_folder() / "rocm"
+        self._tools.write_linker_wrapper(rocm / "llvm/bin/ld.lld")
+        if device_libs:
+            (rocm / "amdgcn").mkdir()
+            (rocm / "amdgcn/bitcode").symlink_to(device_libs)
+        # Given a generic name, FlyDSL would take it for CDNA and emit other buffer descriptors.
+        os.environ.update(ARCH=target, FLYDSL_GPU_ARCH=chip, ROCM_PATH=str(rocm))
+
+    def _capture(self, build: Callable[[], object]) -> Traced:
+        try:
+            build()
+        except _Captured as captured:
+            module, text, pipeline = captured.module, captured.text, captured.pipeline
+        else:
+            raise BuildError("the builder never called a @flyc.jit launcher; call it once")
+        # MLIR knows no generic chipset. The attached target, which LLVM compiles for, stays generic.
+        *lowering, to_binary = (
+            re.sub(r"chipset=\w+", f"chipset={self._chip}", fragment)
+            for fragment in pipeline.fragments
+        )
+        options = pipeline.llvm_opts or {}
+
+        @functools.cache
+        def lowered() -> Any:
+            for operation in list(module.body.operations):
+                if operation.operation.name == "func.func":
+                    operation.operation.erase()  # the host launcher, which nobody ships
+            # As FlyDSL does: some attributes only take their final form when parsed.
+            located = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+            parsed = self._ir.Module.parse(located, context=module.context)
+            self._run(parsed, lowering, options)
+            return parsed
+
+        def generate() -> bytes:
+            self._run(lowered(), [to_binary], options)
+            return self._object_of(lowered())
+
+        return Traced(
+            key={"ir": text, "passes": lowering, "options": options},
+            generate=generate,
+            llvm_ir=lambda: str(self._jit._extract_llvm_ir(lowered())),
+        )
+
+    def _intercept_compiles(self) -> None:
+        prepare = self._jit.MlirCompiler.prepare
+
+        def capture(module: Any, *, link_libs: Any = None, **arguments: Any) -> None:
+            if link_libs:
+                raise BuildError("kernels that link bitcode of their own are not supported")
+            raise _Captured(module, *prepare(module, **arguments))
+
+        self._jit.MlirCompiler.prepare = capture
+        # Loading every dialect is done once; each fork gets its own untouched copy.
+        context = self._jit._create_mlir_context()
+        self._jit._create_mlir_context = lambda **_: context
+
+    def _run(self, module: Any, passes: list[str], options: dict[str, Any]) -> None:
+        scoped = importlib.import_module("flydsl.compiler.llvm_options").llvm_options
+        with module.context, scoped(options):
+            self._jit._run_pipeline(module, passes, verifier=False, print_after_all=False)
+
+    def _object_of(self, module: Any) -> bytes:
+        gpu = importlib.import_module("flydsl._mlir.dialects.gpu")
+        objects = {
+            bytes(gpu.ObjectAttr(item).object)
+            for operation in module.body.operations
+            if operation.operation.name == "gpu.binary"
+            for item in operation.attributes["objects"]
+        }
+        if len(objects) != 1:
+            raise BuildError(f"the launcher made {len(objects)} code objects instead of one")
+        return objects.pop()
+
+
+class TensorPlaceholder:
+    """A tensor argument of any element type. NumPy could not stand in for bfloat16."""
+
+    @staticmethod
+    def create(dtype: Any, shape: tuple[int, ...], *, dynamic: bool) -> Any:
+        return _placeholder_class()(
+            element_bits=dtype.width,
+            shape=shape,
+            strides=[math.prod(shape[axis + 1 :]) for axis in range(len(shape))],
+            dtype=dtype,
+            dynamic_layout=dynamic,
+        )
+
+
+@functools.cache
+def _placeholder_class() -> Any:
+    arguments = importlib.import_module("flydsl.compiler.jit_argument")
+    members = {
+        "element_type": property(lambda self: self.dtype.ir_type),
+        "__c_abi_spec__": lambda self: [],
+    }
+    placeholder = type("TensorPlaceholder", (arguments.MemRefJitArg,), members)
+    arguments.JitArgumentRegistry.register_jit_arg(placeholder, arguments.Tensor)
+    return placeholder
+
+
+@contextlib.contextmanager
+def torch_if_missing() -> Iterator[None]:
+    """FlyDSL imports torch for a few names only. Kernel sources still see it as absent."""
+    if importlib.util.find_spec("torch") is not None:
+        yield
+        return
+    torch = types.ModuleType("torch")
+    vars(torch).update({name: object() for name in _TORCH_DTYPES})
+    vars(torch).update(
+        Tensor=type("Tensor", (), {}), cuda=types.SimpleNamespace(Stream=type("Stream", (), {}))
+    )
+    sys.modules["torch"] = torch
+    try:
+        yield
+    finally:
+        del sys.modules["torch"]

@@ -1,0 +1,165 @@
+"""Run a function in a process of its own, so that a crash, a hang or a leak ends only that."""
+
+import contextlib
+import ctypes
+import json
+import os
+import re
+import resource
+import select
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from krepro.worker.protocol import BuildError, Json, RefusedError
+
+_PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+_LARGEST_FILE = 1 << 30
+_LOG_TAIL = 1 << 20
+_OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|Cannot allocate memory")
+_OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory_mb"
+# LLVM, clang and LLD all write `error:` first on a line, or after a place or a program's name.
+_DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
+
+
+def die_with(parent: int) -> None:
+    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def limit_memory(megabytes: int) -> None:
+    for kind, wanted in (
+        (resource.RLIMIT_AS, megabytes << 20),
+        (resource.RLIMIT_FSIZE, _LARGEST_FILE),
+        (resource.RLIMIT_CORE, 0),
+    ):
+        _, ceiling = resource.getrlimit(kind)
+        limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+        resource.setrlimit(kind, (limit, limit))
+
+
+def isolated(work: Callable[[], Json], log: str, seconds: float | None) -> Json:
+    """Return what `work` returns, or `{"error": cause}`. Its output is appended to `log`."""
+    reader, writer = os.pipe()
+    parent = os.getpid()
+    child = os.fork()
+    if child == 0:
+        os.close(reader)
+        _run_child(work, log, writer, parent)
+    os.close(writer)
+    with contextlib.suppress(OSError):
+        os.setpgid(child, child)
+
+    def stop(*_: object) -> None:
+        _signal_group(child, signal.SIGTERM)
+        os._exit(1)
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    answer = _read_line(reader, seconds)
+    # Also ends a linker or anything else that the child started and left behind.
+    _signal_group(child, signal.SIGKILL)
+    _, status = os.waitpid(child, 0)
+    signal.signal(signal.SIGTERM, previous)
+    os.close(reader)
+    if answer is None:
+        return {"error": f"did not finish in {seconds:g} s; if it needs more, raise limits.seconds"}
+    if not answer.endswith(b"\n"):
+        return {"error": _cause_of_death(status, log)}
+    result: Json = json.loads(answer)
+    return result
+
+
+def first_diagnostic(log: str) -> str | None:
+    """The first `error:` line that a compiler wrote to a log."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with open(log, encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            if "rror" in line or "RROR" in line:
+                found = _DIAGNOSTIC.match(line)
+                if found:
+                    return found[0].strip()[:500]
+    return None
+
+
+def _run_child(work: Callable[[], Json], log: str, answer: int, parent: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        die_with(parent)
+        try:
+            output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            text = json.dumps(work())
+        except BaseException as error:  # a kernel source may even call sys.exit
+            with contextlib.suppress(OSError):
+                traceback.print_exc()
+            text = json.dumps({"error": _cause(error), "refused": isinstance(error, RefusedError)})
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        with open(answer, "w", encoding="utf-8") as pipe:
+            pipe.write(text + "\n")
+    finally:
+        os._exit(0)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return _OUT_OF_MEMORY_CAUSE
+    if isinstance(error, BuildError):
+        return str(error)
+    cause = f"{type(error).__name__}: {str(error).strip()[:500]}"
+    own = os.getcwd() + os.sep
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename.startswith(own)
+        and not frame.filename.startswith((sys.prefix, str(Path(__file__).parents[1])))
+    ]
+    if frames:
+        cause += f" ({frames[-1].filename.removeprefix(own)}:{frames[-1].lineno})"
+    return cause
+
+
+def _read_line(descriptor: int, seconds: float | None) -> bytes | None:
+    deadline = None if seconds is None else time.monotonic() + seconds
+    line = b""
+    while not line.endswith(b"\n"):
+        remaining = None if deadline is None else max(0.0, deadline - time.monotonic())
+        if not select.select([descriptor], [], [], remaining)[0]:
+            return None
+        chunk = os.read(descriptor, 1 << 16)
+        if not chunk:
+            break
+        line += chunk
+    return line
+
+
+def _signal_group(leader: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def _cause_of_death(status: int, log: str) -> str:
+    try:
+        with open(log, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL))
+            tail = file.read().decode(errors="replace")
+    except OSError:
+        tail = ""
+    if _OUT_OF_MEMORY.search(tail):
+        return _OUT_OF_MEMORY_CAUSE
+    code = os.waitstatus_to_exitcode(status)
+    if code == -signal.SIGALRM:
+        return "importing the source did not finish in time; see limits.seconds"
+    ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    said = _DIAGNOSTIC.search(tail)
+    return f"the process {ending}" + (f": {said[0].strip()[:500]}" if said else "")

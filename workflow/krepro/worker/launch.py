@@ -1,0 +1,16 @@
+"""Started by path with the toolchain's Python: load this package, and nothing beside it."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # Putting the parent folder on sys.path would expose the pipeline's site-packages.
+    package = importlib.util.spec_from_file_location(
+        "krepro", Path(__file__).parents[1] / "__init__.py"
+    )
+    assert package is not None and package.loader is not None
+    sys.modules["krepro"] = importlib.util.module_from_spec(package)
+    package.loader.exec_module(sys.modules["krepro"])
+    importlib.import_module("krepro.worker.server").serve()

@@ -1,0 +1,57 @@
+"""The pinned clang and LLD, which ship inside the `ziglang` wheel."""
+
+import os
+import shlex
+import subprocess
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from krepro.worker.protocol import BuildError
+
+# LLD writes its packager's name into .comment. Without it, a linker update changes only the
+# objects that it really changes.
+_LINKER_SCRIPT = "SECTIONS { /DISCARD/ : { *(.comment) } } INSERT AFTER .text;\n"
+
+
+class Tools:
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
+        self._zig = str(Path(sysconfig.get_path("platlib"), "ziglang", "zig"))
+        script = scratch / "discard-comment.ld"
+        script.write_text(_LINKER_SCRIPT)
+        self._linker = [self._zig, "ld.lld", "--threads=1", "-T", str(script)]
+
+    def private_folder(self) -> Path:
+        folder = self.scratch / str(os.getpid())
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def run(self, tool: str, *arguments: str | Path, cwd: Path | None = None) -> None:
+        """Run `clang` or `ld.lld`. Its messages go to the object's log."""
+        self._call([self._zig, tool, *map(str, arguments)], tool, cwd)
+
+    def compile_and_link(self, source: Path, target: str, options: Sequence[str]) -> bytes:
+        """LLVM IR or assembly to a code object."""
+        folder = self.private_folder()
+        triple = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}"]
+        self.run("clang", *triple, *options, "-c", source, "-o", folder / "kernel.o")
+        self._call(
+            [*self._linker, "-shared", "--no-undefined", "kernel.o", "-o", "kernel.hsaco"],
+            "ld.lld",
+            folder,
+        )
+        return (folder / "kernel.hsaco").read_bytes()
+
+    def write_linker_wrapper(self, path: Path) -> None:
+        """For a compiler that runs `ld.lld` itself."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f'#!/bin/sh\nexec {shlex.join(self._linker)} "$@"\n')
+        path.chmod(0o755)
+
+    def _call(self, command: list[str], tool: str, cwd: Path | None) -> None:
+        if not os.path.exists(self._zig):
+            raise BuildError("the toolchain's lock has no `ziglang`, which holds clang and LLD")
+        code = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, check=False).returncode
+        if code:
+            raise BuildError(f"{tool} {'crashed' if code < 0 else 'failed'} with status {code}")
