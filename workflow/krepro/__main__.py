@@ -1,0 +1,5 @@
+import sys
+
+from krepro.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,53 @@
+"""Exit 0 when all is well, 1 for findings or a failed compile, 2 for bad usage or set-up."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from krepro.cli.parser import build_parser
+from krepro.errors import KreproError
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    # Each command imports only what it needs, so that all of them start quickly.
+    module, name = arguments.handler.split(".")
+    handler = getattr(importlib.import_module(f"krepro.cli.{module}"), name)
+    return guarded(lambda: handler(arguments), as_json=getattr(arguments, "json", False))
+
+
+def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
+    """Turn an expected failure into a message and an exit code."""
+    try:
+        code = action()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (KreproError, OSError) as error:
+        message = _explain(error) if isinstance(error, OSError) else str(error)
+        print(f"krepro: error: {message}", file=sys.stderr, flush=True)
+        if as_json:
+            from krepro.cli.output import print_json
+
+            print_json({"ok": False, "error": message})
+        return getattr(error, "exit_code", 2)
+    return code
+
+
+def _explain(error: OSError) -> str:
+    import errno
+
+    repairs = {
+        errno.ENOSPC: "free some space and run it again",
+        errno.EDQUOT: "free some space and run it again",
+        errno.EACCES: "check its permissions",
+        errno.EROFS: "use a folder that can be written",
+    }
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}; {repairs.get(error.errno or 0, 'check the path')}"

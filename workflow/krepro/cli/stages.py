@@ -1,0 +1,95 @@
+"""The final stages, one by one."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from krepro.cli.output import conclude, plural
+from krepro.model.finding import errors_in
+from krepro.model.workspace import Workspace
+from krepro.operations import gate as gating
+from krepro.operations.selection import Selection, select
+from krepro.operations.shards import layout
+from krepro.operations.shards.outputs import shown
+
+
+def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
+    workspace = Workspace.find()
+    return workspace, select(workspace, arguments.arch, arguments.producer)
+
+
+def out_folder(arguments: Namespace, workspace: Workspace, default: str) -> Path:
+    return Path(arguments.out).resolve() if arguments.out else workspace.root / default
+
+
+def _dormant(selection: Selection) -> str:
+    return "".join(
+        f"{op}: dormant, with nothing for these architectures\n" for op in selection.dormant
+    )
+
+
+def gate(arguments: Namespace) -> int:
+    workspace, selection = selected(arguments)
+    summary = (
+        f"gate: {plural(len(selection.folders), 'folder')} verified against digests and sources"
+    )
+    findings = gating.gate(workspace, selection)
+    return conclude(
+        arguments.json, findings, _dormant(selection) + summary, dormant=selection.dormant
+    )
+
+
+def descriptors(arguments: Namespace) -> int:
+    from krepro.operations.shards.descriptors import check_descriptors, write_descriptors
+
+    workspace, selection = selected(arguments)
+    out = out_folder(arguments, workspace, layout.DESCRIPTORS)
+    findings, changed = gating.check_inputs(workspace, selection), False
+    if not errors_in(findings):
+        if arguments.check:
+            findings += check_descriptors(workspace, selection, out)
+        else:
+            changed = write_descriptors(workspace, selection, out)
+    summary = f"descriptors: {shown(workspace, out)} {'written' if changed else 'is up to date'}"
+    return conclude(
+        arguments.json,
+        findings,
+        _dormant(selection) + summary,
+        written=changed,
+        dormant=selection.dormant,
+    )
+
+
+def pack(arguments: Namespace) -> int:
+    from krepro.operations.shards import pack as packing
+
+    workspace, selection = selected(arguments)
+    findings = gating.check_inputs(workspace, selection)
+    if errors_in(findings):
+        return conclude(arguments.json, findings, "")
+    out = out_folder(arguments, workspace, layout.INSTALL)
+    packed = packing.pack(workspace, selection, out)
+    summary = (
+        f"pack: {plural(len(selection.shards), 'shard')} with {plural(packed.entries, 'kernel')} "
+        f"in {shown(workspace, out)} ({len(packed.written)} written, {len(packed.removed)} removed)"
+    )
+    return conclude(arguments.json, findings, _dormant(selection) + summary, **asdict(packed))
+
+
+def check_shards(arguments: Namespace) -> int:
+    from krepro.operations.shards import check
+    from krepro.operations.verify.survey import findings_of
+
+    workspace, selection = selected(arguments)
+    findings = findings_of(workspace, selection.folders, with_data=False)
+    if errors_in(findings):
+        return conclude(arguments.json, findings, "")
+    checked = check.check_shards(
+        workspace, selection, out_folder(arguments, workspace, layout.INSTALL)
+    )
+    summary = (
+        f"check-shards: {plural(checked.entries, 'kernel')} in "
+        f"{plural(len(checked.shards), 'shard')} passed"
+    )
+    facts = {"shards": checked.shards, "entries": checked.entries, "dormant": selection.dormant}
+    return conclude(arguments.json, findings + checked.findings, summary, **facts)

@@ -1,0 +1,45 @@
+"""Commands that set a workspace up, or say how it stands."""
+
+import sys
+from argparse import Namespace
+
+from krepro.cli.output import conclude, plural, print_json
+from krepro.model.params import split_names
+from krepro.model.workspace import Workspace
+
+
+def names(flags: list[str]) -> list[str]:
+    return split_names(" ".join(flags))
+
+
+def install(arguments: Namespace) -> int:
+    from krepro.producers.setup import toolchains_of
+
+    results = []
+    for toolchain in toolchains_of(Workspace.find()):
+        if not toolchain.folder.exists():
+            print(f"installing the toolchain of {toolchain.lock.path}", file=sys.stderr, flush=True)
+        installed = toolchain.install()
+        results.append(
+            {"lock": toolchain.lock.path, "folder": str(toolchain.folder), "installed": installed}
+        )
+        if not arguments.json:
+            print(
+                f"{toolchain.lock.path}: {'installed' if installed else 'verified'} in {toolchain.folder}"
+            )
+    if arguments.json:
+        print_json({"ok": True, "toolchains": results})
+    return 0
+
+
+def status(arguments: Namespace) -> int:
+    from krepro.operations.regenerate.plan import plan
+
+    planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets))
+    folders = [
+        {"path": each.state.folder.path, "objects": [request.name for request in each.requests]}
+        for each in planned.folders
+    ]
+    summary = f"status: {plural(planned.unchanged, 'object')} up to date"
+    facts = {"unchanged": planned.unchanged, "to_build": len(planned.requests), "stale": folders}
+    return conclude(arguments.json, planned.reasons, summary, **facts)

@@ -1,0 +1,1 @@
+"""One verb each. An operation plans first, then acts, and returns values for others to print."""

@@ -1,0 +1,42 @@
+"""The first of the final stages: verify everything, then write the index that the others need.
+
+DVC adopts a damaged folder into its pointer as soon as a stage depends on it. So no stage does:
+they depend on this index of digests instead.
+"""
+
+from dataclasses import asdict
+
+from krepro import __version__
+from krepro.formats import json_text
+from krepro.model.finding import Finding, errors_in
+from krepro.model.workspace import Workspace
+from krepro.operations.selection import Selection
+from krepro.operations.verify.survey import findings_of
+from krepro.storage.files import write_atomically
+
+INDEX_VERSION = 1
+
+
+def check_inputs(workspace: Workspace, selection: Selection) -> list[Finding]:
+    if not workspace.ops:
+        roots = ", ".join(workspace.params.roots)
+        message = f"there is no op under {roots}"
+        return [Finding("nothing-to-check", "params.yaml", message, "add a folder with an op.yaml")]
+    return findings_of(workspace, selection.folders)
+
+
+def gate(workspace: Workspace, selection: Selection) -> list[Finding]:
+    findings = check_inputs(workspace, selection)
+    if not errors_in(findings):
+        folders = selection.folders
+        index = {
+            "index_version": INDEX_VERSION,
+            "krepro": __version__,
+            "heuristics": workspace.params.heuristics,
+            "zstd": workspace.params.zstd,
+            "architectures": list(selection.shards),
+            "engines": {f.op_path: asdict(workspace.ops[f.op_path].engine) for f in folders},
+            "locks": {folder.path: workspace.source_digest(folder.lock) for folder in folders},
+        }
+        write_atomically(workspace.build / "index.json", json_text.outline(index, depth=2))
+    return findings

@@ -1,0 +1,139 @@
+"""Check packed shards: would hipDNN load every kernel, and is each the recorded one?"""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from krepro.errors import FormatError
+from krepro.formats import descriptor, json_text, kpack
+from krepro.formats.json_text import Json
+from krepro.model.finding import Finding
+from krepro.model.workspace import Workspace
+from krepro.operations.selection import Selection
+from krepro.operations.shards import layout
+from krepro.operations.shards.archives import ArchiveChecker
+from krepro.operations.shards.contents import Contents, contents_of
+from krepro.operations.shards.describe import describe
+from krepro.operations.shards.loader import Document, Fault, Loader
+from krepro.operations.shards.outputs import shown
+from krepro.operations.shards.pack import COMPLETE
+from krepro.storage.files import list_files, read_if_present
+
+
+@dataclass
+class Checked:
+    findings: list[Finding] = field(default_factory=list)
+    shards: list[str] = field(default_factory=list)
+    entries: int = 0
+
+
+def check_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Checked:
+    """Needs the locks in git, but neither the objects' folders nor DVC."""
+    root, is_default = prefix / layout.LOADER_ROOT, prefix == workspace.root / layout.INSTALL
+    repair = "krepro pack" + selection.flags
+    repair += "" if is_default else f" --out {shlex.quote(shown(workspace, prefix))}"
+    result = Checked()
+
+    def report(code: str, path: str, message: str) -> None:
+        result.findings.append(Finding(code, shown(workspace, root / path), message, repair))
+
+    # An installed tree has neither the stamp nor the sidecars.
+    stamp = read_if_present(root / layout.STAMP)
+    is_build_tree = is_default or stamp is not None
+    present = {entry.name for entry in root.iterdir()} - {layout.STAMP} if root.is_dir() else set()
+    if not selection.shards:
+        report("nothing-to-check", "", "no op has anything for the selected architectures")
+    elif present and is_build_tree and stamp != COMPLETE:
+        report(
+            "shard-missing", layout.STAMP, "is missing or unfinished, so packing did not complete"
+        )
+    for name in sorted(present - selection.shards.keys()):
+        if not (
+            selection.arch_flags and name.startswith("gfx") and name not in selection.arch_flags
+        ):
+            report("shard-extra", name, "is no shard of a selected architecture")
+
+    descriptions = describe(workspace, selection.folders)
+    loader, archives = Loader(), ArchiveChecker()
+    for arch, folders in selection.shards.items():
+        if arch not in present or (root / arch).is_symlink():
+            report(
+                "shard-missing", arch, "is missing, or is a link, which the loader does not enter"
+            )
+            continue
+        files: dict[str, bytes] = {}
+        documents: list[Document] = []
+        faults = [*_read(root / arch, files, documents), *loader.load(arch, documents)]
+        faults += archives.check(arch, files, loader.kernels)
+        expected = contents_of(arch, folders, descriptions)
+        faults += _compare(arch, files, expected, {path for _, path, _ in faults}, is_build_tree)
+        for code, path, message in faults:
+            report(code, f"{arch}/{path}", message)
+        result.shards.append(arch)
+    result.entries = archives.entries
+    return result
+
+
+def _read(shard: Path, files: dict[str, bytes], documents: list[Document]) -> Iterator[Fault]:
+    for path, entry in list_files(shard).items():
+        content = None if entry.is_symlink() else read_if_present(entry.path)
+        if content is None:
+            yield "shard-link", path, "is not a real file, and the provider refuses links"
+            continue
+        files[path] = content
+        if kind := descriptor.kind_of(entry.name):
+            try:
+                documents.append(Document(path, kind, descriptor.read(content, kind)))
+            except FormatError as error:
+                yield "loader-drops-file", path, str(error)
+
+
+def _compare(
+    arch: str,
+    files: Mapping[str, bytes],
+    expected: Contents,
+    reported: set[str],
+    is_build_tree: bool,
+) -> Iterator[Fault]:
+    archive = layout.archive_path(arch)
+    for path in sorted((files.keys() | expected.files.keys() | {archive}) - reported):
+        if path not in files:
+            if is_build_tree or not path.endswith(layout.SIDECAR_SUFFIX):
+                yield "shard-missing", path, "is missing"
+        elif path == archive:
+            for message in _archive_differences(arch, files[path]):
+                yield "shard-changed", path, message
+        elif path not in expected.files:
+            yield "shard-extra", path, "belongs to no selected op"
+        elif files[path] != expected.files[path]:
+            yield "shard-changed", path, _difference(path, files[path], expected.files[path])
+
+
+def _archive_differences(arch: str, content: bytes) -> Iterator[str]:
+    """Its entries are sound by now. This sees a change to the bytes that no reader looks at."""
+    archive = kpack.read(content)
+    entries = [
+        (entry.key, kpack.Blob(archive.stored(entry), entry.original_size))
+        for entry in archive.entries.values()
+        if entry.arch == arch
+    ]
+    if kpack.write(layout.GROUP, arch, entries, archive.scheme) != content:
+        yield "has a header or table of contents that pack would not write"
+
+
+def _difference(path: str, found: bytes, expected: bytes) -> str:
+    if path.endswith(".kdp.json"):
+        ours, theirs = _kernels(expected), _kernels(found)
+        for name in sorted(ours.keys() | theirs.keys()):
+            if name not in theirs or name not in ours:
+                return f"{'lacks the' if name in ours else 'has the unrecorded'} kernel {name}"
+            for key, value in ours[name].items():
+                if theirs[name].get(key) != value:
+                    return f"the {key} of {name} disagrees with the object and the spec that was compiled"
+    return "differs from what the objects and their specs give"
+
+
+def _kernels(pack: bytes) -> dict[str, Json]:
+    kernels = json_text.read_object(pack)["kernelDescriptors"]
+    return {kernel["name"]: kernel for kernel in kernels if isinstance(kernel, dict)}

@@ -1,0 +1,71 @@
+"""Write the authored descriptor root: the form that upstream's own packer takes as input."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from krepro.model.finding import Finding
+from krepro.model.workspace import Workspace
+from krepro.operations.selection import Selection
+from krepro.operations.shards.describe import describe
+from krepro.operations.shards.layout import DESCRIPTORS
+from krepro.operations.shards.outputs import OWNER, require_owned, shown, verified_bytes
+from krepro.storage.files import list_files, read_if_present, remove, swap_in, write_tree
+from krepro.storage.locks import locked
+
+_STAMP = ".krepro"  # upstream's packer skips dot files
+
+
+def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> bool:
+    """Returns whether anything had to change."""
+    if out != workspace.root / DESCRIPTORS:
+        require_owned(out, _STAMP)
+    aside = out.with_name(f".{out.name}.partial")
+    with locked(workspace.build / "descriptors.lock"):
+        if next(check_descriptors(workspace, selection, out), None) is None:
+            return False
+        remove(aside)
+        try:
+            for files in _trees(workspace, selection):
+                write_tree(aside, files)
+            swap_in(aside, out)
+        finally:
+            remove(aside)
+    return True
+
+
+def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> Iterator[Finding]:
+    where = shown(workspace, out)
+    repair = "krepro descriptors" + selection.flags
+    repair += "" if where == DESCRIPTORS else f" --out {shlex.quote(where)}"
+    present = list_files(out)
+    if not present:
+        yield Finding("descriptor-missing", where, "has not been written", repair)
+        return
+    for files in _trees(workspace, selection):
+        for name, content in files.items():
+            entry = present.pop(name, None)
+            if entry is None:
+                yield Finding("descriptor-missing", f"{where}/{name}", "is missing", repair)
+            elif entry.is_symlink() or read_if_present(entry.path) != content:
+                message = "differs from what the objects and their specs give"
+                yield Finding("descriptor-changed", f"{where}/{name}", message, repair)
+    for name in present:
+        yield Finding(
+            "descriptor-extra", f"{where}/{name}", "belongs to no selected object", repair
+        )
+
+
+def _trees(workspace: Workspace, selection: Selection) -> Iterator[dict[str, bytes]]:
+    """The root's files, a folder at a time, so that a large catalog is never all in memory."""
+    descriptions = describe(workspace, selection.folders)
+    yield {_STAMP: OWNER}
+    for description in descriptions.values():
+        yield description.shared_files()
+    for folder in selection.folders:
+        description = descriptions[folder.op_path]
+        files = {description.pack_path(folder.target): description.authored_pack(folder.target)}
+        for built in description.objects(folder.target):
+            place = f"{description.folder}/{folder.target}/{built.file}"
+            files[place] = verified_bytes(workspace, folder, built)
+        yield files

@@ -1,0 +1,124 @@
+"""Are a folder's bytes the recorded ones? Every byte is read, and no cached hash is trusted."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from krepro.errors import FormatError
+from krepro.formats import code_object, pointer
+from krepro.formats.pointer import Pointer
+from krepro.formats.sha256sums import sha256
+from krepro.model import manifest
+from krepro.model.contract import load_faults
+from krepro.model.finding import Finding
+from krepro.model.folder import MANIFEST, Folder
+from krepro.model.record import BuiltObject, Record
+from krepro.model.workspace import Workspace
+from krepro.storage.dvc import DvcProject
+from krepro.storage.files import list_files, read_if_present
+
+
+@dataclass
+class Data:
+    findings: list[Finding] = field(default_factory=list)
+    sound: set[str] = field(default_factory=set)  # objects whose stored bytes can be used
+    unfit: set[str] = field(default_factory=set)  # objects that are wrong although digests agree
+
+
+def check_data(
+    workspace: Workspace, folder: Folder, record: Record, tracked: Pointer | None
+) -> Data:
+    """`tracked` is the pointer, if it can be trusted to fetch these files."""
+    data = Data()
+    dvc = DvcProject(workspace.root)
+    present = list_files(workspace.root / folder.path)
+    if not present:
+        data.findings.append(_not_pulled(dvc, folder, tracked))
+        return data
+
+    def report(code: str, file: str, message: str, repair: str = folder.regen_command) -> None:
+        data.findings.append(Finding(code, f"{folder.path}/{file}", message, repair))
+
+    def restore(file: str) -> str:
+        if tracked is None or not dvc.can_pull(tracked) or dvc.cache_is_damaged(tracked, file):
+            return folder.regen_command
+        pull = f"dvc pull --force {shlex.quote(folder.pointer)}"
+        # DVC goes by size and mtime, so it may not notice the damage unless the file is gone.
+        return f"rm {shlex.quote(f'{folder.path}/{file}')} && {pull}" if file in present else pull
+
+    expected = record.digests()
+    by_file = {built.file: built for built in record.objects.values()}
+    md5s, size = {}, 0
+    for file in sorted(expected.keys() | present.keys()):
+        if file not in expected:
+            path = shlex.quote(f"{folder.path}/{file}")
+            report("data-extra", file, f"is not listed in {folder.digests}", f"rm {path}")
+            continue
+        content = read_if_present(present[file].path) if file in present else None
+        if content is None:
+            report("data-missing", file, "is missing", restore(file))
+        elif sha256(content) != expected[file]:
+            report(
+                "data-damaged",
+                file,
+                f"does not have the SHA-256 in {folder.digests}",
+                restore(file),
+            )
+        else:
+            md5s[file], size = pointer.md5(content), size + len(content)
+            if file == MANIFEST:
+                for fault in _manifest_faults(content, record, folder):
+                    report("manifest-mismatch", file, fault)
+            elif faults := list(_object_faults(content, by_file[file], record)):
+                report("object-unfit", file, "; ".join(faults))
+                data.unfit.add(by_file[file].name)
+            else:
+                data.sound.add(by_file[file].name)
+    if (
+        tracked
+        and len(md5s) == len(expected)
+        and pointer.contents_of(md5s, size) != tracked.contents
+    ):
+        message = "points at other files than the digests name"
+        data.findings.append(
+            Finding("pointer-mismatch", folder.pointer, message, folder.regen_command)
+        )
+    return data
+
+
+def read_object(workspace: Workspace, folder: Folder, built: BuiltObject) -> bytes | None:
+    """An object's bytes from its folder, if they are the recorded ones."""
+    content = read_if_present(os.path.join(workspace.root, folder.path, built.file))
+    return content if content is not None and sha256(content) == built.sha256 else None
+
+
+def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None) -> Finding:
+    if tracked is None:
+        return Finding("data-not-pulled", folder.path, "has no data", folder.regen_command)
+    if dvc.can_pull(tracked):
+        return Finding("data-not-pulled", folder.path, "has not been pulled", folder.pull_command)
+    remote = dvc.remote_name(tracked)
+    message = (
+        f"has no data, and the remote {remote!r} has none either. Regenerate it, or set a shared "
+        f"remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
+    )
+    return Finding("data-not-pulled", folder.path, message, folder.regen_command)
+
+
+def _manifest_faults(content: bytes, record: Record, folder: Folder) -> Iterator[str]:
+    try:
+        yield from manifest.disagreements(content, record, f"{folder.path}/{MANIFEST}")
+    except FormatError as error:
+        yield str(error)
+
+
+def _object_faults(content: bytes, built: BuiltObject, record: Record) -> Iterator[str]:
+    try:
+        code = code_object.read(content)
+    except FormatError as error:
+        yield str(error)
+        return
+    yield from load_faults(code, record.target)
+    if set(code.kernels) != set(built.kernels) or len(content) != built.size:
+        yield "holds other kernels, arguments or registers than the lock records"

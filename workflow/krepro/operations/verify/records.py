@@ -1,0 +1,67 @@
+"""Do a folder's three files in git exist, and agree with one another?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from krepro.errors import FormatError
+from krepro.formats import pointer, sha256sums
+from krepro.formats.pointer import Pointer
+from krepro.formats.text import has_conflict_markers
+from krepro.model.finding import Finding
+from krepro.model.folder import Folder
+from krepro.model.record import Record
+from krepro.model.workspace import Workspace
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass
+class Records:
+    lock: Record | None = None
+    pointer: Pointer | None = None  # only if it agrees with the lock
+    findings: list[Finding] = field(default_factory=list)
+
+
+def check_records(workspace: Workspace, folder: Folder) -> Records:
+    records = Records()
+
+    def report(code: str, path: str, message: str) -> None:
+        records.findings.append(Finding(code, path, message, folder.regen_command))
+
+    def load(path: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
+        content = workspace.read(path)
+        if content is None:
+            report("record-missing", path, "does not exist")
+        elif has_conflict_markers(content):
+            report("merge-conflict", path, "holds merge conflict markers")
+        else:
+            try:
+                return parse(content)
+            except FormatError as error:
+                report("record-unreadable", path, str(error))
+        return None
+
+    if not any(
+        (workspace.root / path).exists() for path in (folder.lock, folder.pointer, folder.digests)
+    ):
+        report("never-built", folder.path, "has not been built")
+        return records
+    records.lock = lock = load(folder.lock, lambda _: workspace.record(folder))
+    digests = load(folder.digests, sha256sums.read)
+    found = load(folder.pointer, pointer.read)
+    if lock and digests is not None:
+        expected = {f"{folder.target}/{file}": digest for file, digest in lock.digests().items()}
+        differing = sorted({path for path, _ in expected.items() ^ digests.items()})
+        if differing:
+            report(
+                "digests-mismatch", folder.digests, f"disagrees with the lock about {differing[0]}"
+            )
+    if lock and found:
+        if (found.path, found.contents) == (folder.target, lock.contents):
+            records.pointer = found
+        else:
+            report(
+                "pointer-mismatch", folder.pointer, "points at other files than the digests name"
+            )
+    return records

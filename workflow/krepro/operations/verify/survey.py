@@ -1,0 +1,70 @@
+"""The state of a workspace's folders: every check of each, and what is left over."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from krepro.formats.amdgpu import TARGETS
+from krepro.formats.pointer import Pointer
+from krepro.formats.text import has_conflict_markers
+from krepro.model.finding import Finding
+from krepro.model.folder import MANIFEST, Folder
+from krepro.model.record import BuiltObject, Record
+from krepro.model.workspace import Workspace
+from krepro.operations.verify.data import Data, check_data
+from krepro.operations.verify.records import check_records
+from krepro.operations.verify.sources import check_sources
+
+JOURNAL = "build/swap/journal.json"
+STAGES_LOCK = "dvc.lock"
+
+
+@dataclass(frozen=True)
+class FolderState:
+    folder: Folder
+    record: Record | None
+    pointer: Pointer | None
+    findings: list[Finding]
+    current: dict[str, BuiltObject]  # recorded objects whose inputs have not changed
+    data: Data
+
+
+def survey(workspace: Workspace, folder: Folder, *, with_data: bool = True) -> FolderState:
+    records = check_records(workspace, folder)
+    findings, current, data = records.findings, {}, Data()
+    if records.lock:
+        freshness = check_sources(workspace, folder, records.lock)
+        if with_data:
+            data = check_data(workspace, folder, records.lock, records.pointer)
+        findings, current = findings + freshness.findings + data.findings, freshness.current
+    return FolderState(folder, records.lock, records.pointer, findings, current, data)
+
+
+def orphans(workspace: Workspace) -> list[Folder]:
+    """What krepro once built for an op or a target that is gone. Others' pointers are left alone."""
+    declared = set(workspace.folders())
+    found = set()
+    for path in workspace.op_folders():
+        for entry in (workspace.root / path).iterdir():
+            folder = Folder(path, entry.name.partition(".")[0])
+            if folder.target in TARGETS and folder not in declared:
+                manifest = workspace.read(f"{folder.path}/{MANIFEST}") or b""
+                if (workspace.root / folder.lock).exists() or b'"recipe_version"' in manifest:
+                    found.add(folder)
+    return sorted(found)
+
+
+def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Finding]:
+    for folder in removed:
+        yield Finding("orphan", folder.path, "is no longer declared by an op", "snakemake regen")
+    if (workspace.root / JOURNAL).exists():
+        yield Finding("interrupted", JOURNAL, "a regeneration was cut short", "snakemake regen")
+    if has_conflict_markers(workspace.read(STAGES_LOCK) or b""):
+        yield Finding("merge-conflict", STAGES_LOCK, "holds merge conflict markers", "snakemake")
+
+
+def findings_of(
+    workspace: Workspace, folders: Iterable[Folder], *, with_data: bool = True
+) -> list[Finding]:
+    states = (survey(workspace, folder, with_data=with_data) for folder in folders)
+    found = [finding for state in states for finding in state.findings]
+    return [*found, *leftovers(workspace, orphans(workspace))]
