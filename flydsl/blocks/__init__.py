@@ -1,0 +1,1 @@
+"""Building blocks that the FlyDSL ops share. An op reaches them with `import_path: [..]`."""
