@@ -1,0 +1,36 @@
+"""Run `make` first. Exits 1 if a target is missed."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import regeneration
+
+BENCHMARKS = {
+    "cold": regeneration.against_baseline,
+    "idle": regeneration.nothing_to_do,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{name:10} {work.__doc__}" for name, work in BENCHMARKS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(f"unknown benchmark {unknown.pop()}; known: {', '.join(BENCHMARKS)}")
+    all_hold = True
+    for name in arguments.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for result in BENCHMARKS[name](Path(scratch)):
+                print(result, flush=True)
+                all_hold &= result.holds
+    return 0 if all_hold else 1
+
+
+sys.exit(main())

@@ -1,0 +1,81 @@
+"""How fast `snakemake regen` is, on the RMSNorm forward kernels."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.measure import CHECKOUT, Result, clone, medians, require_built, run, seconds
+from krepro.formats.json_text import Json
+from krepro.model.folder import Folder
+from krepro.model.workspace import Workspace
+from krepro.producers.setup import toolchains_of
+
+OP = "flydsl/rmsnorm"
+# Plain FlyDSL cannot compile for a generic target.
+TARGETS = ("gfx90a", "gfx942", "gfx950")
+
+
+def plain_flydsl(python: Path, target: str, specs: list[Json], **environment: str) -> str:
+    """The last line that `plain_flydsl.py` prints."""
+    script = Path(__file__).with_name("plain_flydsl.py")
+    with tempfile.TemporaryDirectory() as scratch:
+        output = subprocess.check_output(
+            [python, "-P", script, CHECKOUT / OP, target, json.dumps(specs)],
+            env={"FLYDSL_DUMP_DIR": scratch, "OPENBLAS_NUM_THREADS": "1", **environment},
+            text=True,
+        )
+    return output.splitlines()[-1]
+
+
+def cold_regeneration(scratch: Path, prefix: str = "", flags: str = "") -> float:
+    workspace = clone(scratch / "cold")
+    command = f"{prefix} snakemake regen {flags} --config ops={OP} targets={','.join(TARGETS)}"
+    elapsed = seconds(
+        lambda: run(command, workspace, KREPRO_CACHE_DIR=str(workspace / "build/cache"))
+    )
+    if run("git status --porcelain", workspace):
+        raise SystemExit("a cold regeneration did not give the committed pointers")
+    shutil.rmtree(workspace)
+    return elapsed
+
+
+def against_baseline(scratch: Path) -> Iterator[Result]:
+    """A cold run, against a new interpreter and an IR dump for each object on as many cores."""
+    workspace = Workspace(CHECKOUT)
+    python = toolchains_of(workspace)[0].python
+    records = {target: workspace.record(Folder(OP, target)) for target in TARGETS}
+    work = [
+        (t, built) for t, record in records.items() if record for built in record.objects.values()
+    ]
+
+    def baseline() -> None:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            digests = pool.map(
+                lambda w: plain_flydsl(python, w[0], [w[1].spec], FLYDSL_DUMP_IR="1"), work
+            )
+            if list(digests) != [built.sha256 for _, built in work]:
+                raise SystemExit("the baseline did not give the same objects")
+
+    ours, theirs = cold_regeneration(scratch), seconds(baseline)
+    detail = f"{len(work)} identical objects: {ours:.0f} s against {theirs:.0f} s"
+    yield Result(
+        "cold regen, times as fast as a process and dump each", theirs / ours, 4, detail, True
+    )
+
+
+def nothing_to_do(_: Path) -> Iterator[Result]:
+    """A run on the whole built catalog, against Snakemake's own start."""
+    require_built()
+    ours, bare = medians(
+        lambda: run("snakemake regen", CHECKOUT),
+        lambda: run("snakemake --version", CHECKOUT),
+        rounds=7,
+    )
+    yield Result(
+        "idle regen / snakemake --version", ours / bare, 2, f"{ours:.2f} s against {bare:.2f} s"
+    )

@@ -1,0 +1,64 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from krepro.model.workspace import Workspace
+from krepro.producers.setup import toolchains_of
+from support import CHECKOUT, SCALE, Project
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _offline_environment(tmp_path_factory):
+    home = tmp_path_factory.mktemp("settings")
+    os.environ.update(
+        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        DVC_NO_ANALYTICS="1",
+        DVC_GLOBAL_CONFIG_DIR=str(home / "dvc"),
+        DVC_SITE_CACHE_DIR=str(home / "dvc-state"),
+        AWS_EC2_METADATA_DISABLED="true",
+        GIT_CONFIG_GLOBAL=str(home / "gitconfig"),
+    )
+    (home / "gitconfig").write_text("[user]\nname = krepro tests\nemail = tests@krepro.invalid\n")
+
+
+@pytest.fixture(scope="session")
+def toolchain():
+    pinned = toolchains_of(Workspace(CHECKOUT))[0]
+    if not pinned.python.exists():
+        pytest.skip("the toolchain is not installed; run `krepro toolchain install`")
+    return pinned
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return Project.create(tmp_path / "project")
+
+
+@pytest.fixture
+def unbuilt(empty):
+    """One op with four objects, declared but not compiled."""
+    empty.add_op(SCALE)
+    return empty
+
+
+@pytest.fixture(scope="session")
+def pristine(tmp_path_factory, toolchain):
+    """That op after `snakemake`, committed. Read it only; tests that change it use `built`."""
+    project = Project.create(tmp_path_factory.mktemp("pristine") / "project")
+    project.add_op(SCALE)
+    project.first_run = project.sh("snakemake")
+    project.commit("Add scale")
+    return project
+
+
+@pytest.fixture
+def built(pristine, tmp_path):
+    return pristine.copy(tmp_path / "built")

@@ -1,0 +1,88 @@
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from krepro.model import schema
+from support import CHECKOUT, SCALE
+
+OP = f"{SCALE}/op.yaml"
+ROW = "  - {dtype: [f16, f32], n: 64}"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        (OP, "builder:", "buidler:", "op.yaml:3: unknown key 'buidler'; did you mean 'builder'?"),
+        (OP, "builder: build\n", "", "add the key 'builder'"),
+        (OP, "source: kernel.py", "source: a.py", "op.yaml:2: flydsl/scale/a.py does not exist"),
+        (
+            OP,
+            "builder: build",
+            "builder: build\nbuilder: b",
+            "op.yaml:4: the key 'builder' is repeated",
+        ),
+        (OP, "gfx942,", "gfx924,", "op.yaml:4: unknown target 'gfx924'; did you mean"),
+        (OP, "gfx942,", "gfx1201,", "gfx1201 and gfx12-generic overlap on gfx1201"),
+        (OP, "scale_{dtype}", "scale", "op.yaml:7: duplicate instance 'scale_n64'"),
+        (OP, "f16, f32", "f16, F16", "duplicate instance 'scale_F16_n64'"),
+        (
+            OP,
+            ROW,
+            ROW + "\n  - {dtype: f16, n: 64, name: twin}",
+            "its spec is also that of the row",
+        ),
+        (OP, '"scale_', '"../scale_', "is not a safe file name"),
+        (OP, "f16,", "a/b,", "is not a safe file name"),
+        (OP, "{dtype}", "{dtpye}", "no 'dtpye'; did you mean 'dtype'?"),
+        (OP, "n: 64}", "n: []}", "op.yaml:7: n is an empty list"),
+        (OP, "n: 64}", "n: 64, priority: high}", "priority must be a whole number"),
+        (OP, "n: 64}", "n: 64", "check the indentation"),
+        (OP, "producer: flydsl", "producer: flydls", "did you mean 'flydsl'?"),
+        (OP, "producer:", "version: 2\nproducer:", "format version 2 is newer"),
+        (OP, "producer:", "spills: {vgpr: 4}\nproducer:", "say why"),
+        (OP, "producer:", "environment: {ARCH: x}\nproducer:", "an op cannot set ARCH"),
+        (
+            "params.yaml",
+            "heuristics:",
+            "heuristic:",
+            "params.yaml:9: unknown key 'descriptors.heuristic'",
+        ),
+        ("params.yaml", "[flydsl,", "[../flydsl,", "must be inside the workspace"),
+        (
+            "params.yaml",
+            "toolchain.lock",
+            "other.lock",
+            "other.lock: the toolchain lock does not exist",
+        ),
+        ("params.yaml", "version: 1", "version: 7\nnovel: 1", "format version 7 is newer"),
+    ],
+)
+def test_a_wrong_file_is_explained(unbuilt, file, old, new, expected):
+    unbuilt.edit(file, old, new)
+    outcome = unbuilt.krepro("status")
+    assert outcome.code == 2
+    assert expected in outcome.err
+
+
+def test_a_misnamed_op_file_is_not_taken_for_a_removed_op(unbuilt):
+    (unbuilt / OP).rename(unbuilt / SCALE / "op.yml")
+    assert "rename it to op.yaml" in unbuilt.krepro("status").err
+
+
+def test_an_unknown_op_or_target_lists_the_known_ones(unbuilt):
+    assert "Known: scale" in unbuilt.krepro("status", "--ops", "scael").err
+    assert "served by gfx12-generic" in unbuilt.krepro("status", "--targets", "gfx1200").err
+
+
+@pytest.mark.parametrize("name", ["op", "params"])
+def test_the_published_schemas_accept_this_repository(name):
+    published = json.loads((schema.FOLDER / f"{name}.schema.json").read_text())
+    files = [*CHECKOUT.glob("*/*/op.yaml")] if name == "op" else [CHECKOUT / "params.yaml"]
+    assert files
+    for file in files:
+        document = json.loads(json.dumps(yaml.safe_load(file.read_text())))
+        jsonschema.validate(document, published)
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(document | {"misspelt": 1}, published)

@@ -1,0 +1,178 @@
+"""A real workspace to test in: git, DVC, Snakemake and the pinned compilers, with tiny kernels."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from krepro.cli.main import main
+from krepro.model.workspace import Workspace
+from krepro.operations.regenerate.compile import Compilation
+from krepro.operations.regenerate.plan import plan
+from krepro.operations.regenerate.record import record
+from krepro.operations.shards.layout import INSTALL, LOADER_ROOT
+from krepro.storage.files import list_files
+
+CHECKOUT = Path(__file__).parents[2]
+OPS = Path(__file__).with_name("ops")
+SHARDS = f"{INSTALL}/{LOADER_ROOT}"
+LOCK = "workflow/envs/toolchain.lock"
+SCALE = "flydsl/scale"
+SCALE_F32 = f"{SCALE}/gfx942/scale_f32_n64.hsaco"
+_SKELETON = "Snakefile dvc.yaml params.yaml .gitignore .gitattributes .dvcignore".split()
+_SKELETON += [".dvc/config", ".dvc/.gitignore", "profiles/default/config.yaml", LOCK]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def findings(self):
+        return {(finding["code"], finding["path"]) for finding in self.json["findings"]}
+
+    @property
+    def codes(self):
+        return {code for code, _ in self.findings}
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.cache = root.parent / f"{root.name}-cache"
+        self.env = {"KREPRO_CACHE_DIR": str(self.cache)}
+
+    @classmethod
+    def create(cls, root):
+        for name in _SKELETON:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, root / name)
+        project = cls(root)
+        project.sh("git init -q -b main")
+        return project
+
+    def copy(self, root):
+        other = Project(root)
+        shutil.copytree(self.root, root, symlinks=True)
+        shutil.copytree(self.cache, other.cache)
+        return other
+
+    def clone(self, root, *options):
+        self.sh(f"git clone -q {' '.join(options)} 'file://{self.root}' '{root}'")
+        return Project(root)
+
+    def __truediv__(self, path):
+        return self.root / path
+
+    @property
+    def workspace(self):
+        return Workspace(self.root)
+
+    def add_op(self, path, source=None):
+        source = source or OPS / Path(path).name
+        shutil.copytree(source, self / path, ignore=shutil.ignore_patterns("gfx*", "__pycache__"))
+
+    def write(self, path, content):
+        (self / path).parent.mkdir(parents=True, exist_ok=True)
+        (self / path).unlink(missing_ok=True)
+        (self / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def append(self, path, text):
+        self.write(path, (self / path).read_text() + text)
+
+    def edit(self, path, old, new):
+        text = (self / path).read_text()
+        assert old in text
+        self.write(path, text.replace(old, new))
+
+    def flip(self, path, offset=-200):
+        """Damage a file as a disk would: its size and time stay."""
+        stat, content = (self / path).stat(), bytearray((self / path).read_bytes())
+        content[offset] ^= 0x40
+        (self / path).chmod(0o644)
+        (self / path).write_bytes(content)
+        os.utime(self / path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+    def tree(self, path):
+        return {name: Path(entry).read_bytes() for name, entry in list_files(self / path).items()}
+
+    def sh(self, command, *, check=True, **env):
+        done = subprocess.run(
+            command,
+            shell=True,
+            cwd=self.root,
+            env=os.environ | self.env | env,
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    def commit(self, message="change"):
+        self.sh(f"git add -A && git commit -q -m '{message}'")
+        return self.sh("git rev-parse HEAD").out.strip()
+
+    def dirty(self):
+        return self.sh("git status --porcelain").out
+
+    def krepro(self, *arguments, cwd="."):
+        """Run a command in this process, which saves the interpreter's start."""
+        out, err, saved = io.StringIO(), io.StringIO(), dict(os.environ)
+        os.environ.update(self.env)
+        try:
+            with (
+                contextlib.chdir(self / cwd),
+                contextlib.redirect_stdout(out),
+                contextlib.redirect_stderr(err),
+            ):
+                code = main([str(argument) for argument in arguments])
+        finally:
+            os.environ.clear()
+            os.environ.update(saved)
+        return Outcome(code, out.getvalue(), err.getvalue())
+
+    def compilation(self, **narrowing):
+        workspace = self.workspace
+        planned = plan(workspace, **narrowing)
+        fresh = narrowing.get("fresh", False)
+        return planned, Compilation(
+            workspace, planned, self / "build/scratch", self.cache, fresh=fresh
+        )
+
+    def compile(self, **narrowing):
+        """What a regeneration would make, by name, without recording it."""
+        planned, compilation = self.compilation(**narrowing)
+        results = compilation.compile(planned.requests)
+        return {getattr(result, "built", result).name: result for result in results}
+
+    def vet(self, **narrowing):
+        planned, compilation = self.compilation(**narrowing)
+        return compilation.vet(planned.requests)
+
+    def regenerate(self, **narrowing):
+        """The steps of `snakemake regen`, without Snakemake's start-up."""
+        planned, compilation = self.compilation(**narrowing)
+        report = record(self.workspace, planned, compilation.compile(planned.requests))
+        assert not report.failures, report.failures[0]
+        return report
+
+
+def counts(report):
+    report = report if isinstance(report, dict) else vars(report)
+    return report["compiled"], report["cached"], report["unchanged"]
