@@ -1,5 +1,6 @@
 """How fast `snakemake regen` is, on the RMSNorm forward kernels."""
 
+import functools
 import json
 import os
 import shutil
@@ -12,12 +13,14 @@ from pathlib import Path
 from benchmarks.measure import CHECKOUT, Result, clone, medians, require_built, run, seconds
 from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
+from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.producers.setup import toolchains_of
 
 OP = "flydsl/rmsnorm"
 # Plain FlyDSL cannot compile for a generic target.
 TARGETS = ("gfx90a", "gfx942", "gfx950")
+TURNS = 3
 
 
 def plain_flydsl(python: Path, target: str, specs: list[Json], **environment: str) -> str:
@@ -53,15 +56,19 @@ def against_baseline(scratch: Path) -> Iterator[Result]:
         (t, built) for t, record in records.items() if record for built in record.objects.values()
     ]
 
-    def baseline() -> None:
+    def baseline(share: list[tuple[str, BuiltObject]]) -> None:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             digests = pool.map(
-                lambda w: plain_flydsl(python, w[0], [w[1].spec], FLYDSL_DUMP_IR="1"), work
+                lambda w: plain_flydsl(python, w[0], [w[1].spec], FLYDSL_DUMP_IR="1"), share
             )
-            if list(digests) != [built.sha256 for _, built in work]:
+            if list(digests) != [built.sha256 for _, built in share]:
                 raise SystemExit("the baseline did not give the same objects")
 
-    ours, theirs = cold_regeneration(scratch), seconds(baseline)
+    # They take turns, since a shared machine's speed drifts within minutes.
+    ours = theirs = 0.0
+    for turn in range(TURNS):
+        ours += cold_regeneration(scratch) / TURNS
+        theirs += seconds(functools.partial(baseline, work[turn::TURNS]))
     detail = f"{len(work)} identical objects: {ours:.0f} s against {theirs:.0f} s"
     yield Result(
         "cold regen, times as fast as a process and dump each", theirs / ours, 4, detail, True
