@@ -4,6 +4,7 @@ roots: [flydsl, rocke, external]
 
 toolchain:
   lock: workflow/envs/toolchain.lock
+  rocke_backend: clang  # or comgr; see docs/toolchain.md
 
 descriptors:
   heuristics: portable  # or a, b: the scorer in the older or the newer loader's dialect

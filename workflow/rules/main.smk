@@ -21,3 +21,4 @@ onerror:
 
 include: "regen.smk"
 include: "stages.smk"
+include: "numerics.smk"

@@ -55,6 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = _Commands(parser)
     _add_workspace(commands)
     _add_stages(commands)
+    _add_checks(commands)
     _add_jobs(commands.group("job", None))
     return parser
 
@@ -64,6 +65,10 @@ def _add_workspace(commands: _Commands) -> None:
     toolchain.add(
         "install", "workspace.install", "make or repair the toolchains that the locks pin"
     )
+    digest = toolchain.add(
+        "digest", "workspace.digest", "print the digest that pins a file or folder"
+    )
+    digest.add_argument("path", metavar="PATH")
     _narrowing(commands.add("status", "workspace.status", "say what is stale, and why"))
 
 
@@ -81,6 +86,14 @@ def _add_stages(commands: _Commands) -> None:
     )
     _selection(
         commands.add("check-shards", "stages.check_shards", "check packed shards"), "build/install"
+    )
+
+
+def _add_checks(commands: _Commands) -> None:
+    _narrowing(
+        commands.add(
+            "numerics", "checks.numerics", "run kernels on the CPU against their references"
+        )
     )
 
 

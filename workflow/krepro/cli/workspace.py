@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from krepro.cli.output import conclude, plural, print_json
 from krepro.model.params import split_names
@@ -29,6 +30,17 @@ def install(arguments: Namespace) -> int:
             )
     if arguments.json:
         print_json({"ok": True, "toolchains": results})
+    return 0
+
+
+def digest(arguments: Namespace) -> int:
+    from krepro.toolchain.pins import digest_of_path
+
+    found = digest_of_path(Path(arguments.path))
+    if arguments.json:
+        print_json({"ok": True, "sha256": found})
+    else:
+        print(found)
     return 0
 
 

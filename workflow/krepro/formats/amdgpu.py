@@ -43,10 +43,6 @@ class Target:
     def is_generic(self) -> bool:
         return self.name.endswith("-generic")
 
-    @property
-    def wave_size(self) -> int:
-        return 32 if self.name.startswith("gfx1") else 64
-
 
 TARGETS = {
     f"gfx{number}": Target(

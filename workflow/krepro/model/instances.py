@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from krepro.errors import FormatError
+from krepro.formats import table
 from krepro.formats.json_text import Json
 from krepro.formats.yaml_text import Node, key_text
 from krepro.model.params import target_names
-from krepro.model.schema import suggest
+from krepro.model.schema import suggest, validate_row
 from krepro.worker.protocol import canonical
 
 MOST_INSTANCES = 100_000
@@ -40,9 +41,12 @@ def expand(
 ) -> tuple[Instance, ...]:
     defaults: Row = op["defaults"].value if "defaults" in op.value else {}
     labels: Json = op["labels"].plain() if "labels" in op.value else {}
-    rows = [(node, {"name": op["name"]} | defaults | node.value) for node in op["instances"].value]
-    total = 0
-    for origin, row in rows:
+    unsupported: Json = op["unsupported"].plain() if "unsupported" in op.value else {}
+    rows, total = [], 0
+    for origin, row in _rows(op, {"name": op["name"]} | defaults, read_file):
+        rows.append((origin, row))
+        for key in row.keys() & unsupported.keys():
+            raise origin.error(f"refused: the row sets {key}, but {unsupported[key]}")
         total += math.prod(len(choices) for choices in _choices(row).values())
         if total > MOST_INSTANCES:
             raise origin.error(f"expands to more than {MOST_INSTANCES:,} instances; split the op")
@@ -51,6 +55,23 @@ def expand(
     ]
     _refuse_twins(instances)
     return tuple(instances)
+
+
+def _rows(
+    op: Node, defaults: Row, read_file: Callable[[Node], tuple[str, bytes]]
+) -> Iterator[tuple[Node, Row]]:
+    """Each row with the line that it stands on, in op.yaml or in a table."""
+    for node in op["instances"].value:
+        row = defaults | node.value
+        if "table" not in row:
+            yield node, row
+            continue
+        file, content = read_file(row.pop("table"))
+        for line in table.read(content, file):
+            validate_row(line)
+            for key in line.value.keys() & node.value.keys():
+                raise line.error(f"{key} is also set at {node.place}; keep one")
+            yield line, row | line.value
 
 
 def _choices(row: Row) -> dict[str, list[Any]]:
@@ -80,8 +101,12 @@ def _instances(
         spec = dict(zip(choices, values, strict=True))
         name = _name(template.value, spec, labels)
         if not _NAME.fullmatch(name):
+            odd = [key for key, value in spec.items() if not _NAME.fullmatch(f"_{key_text(value)}")]
+            cause = "".join(
+                f", as {key} is {spec[key]!r} instead of one plain value" for key in odd[:1]
+            )
             raise origin.error(
-                f"the name {name[:80]!r} is not a safe file name; "
+                f"the name {name[:80]!r} is not a safe file name{cause}; "
                 "use up to 200 letters, digits and `_.+=-`, and no leading dot"
             )
         yield Instance(name, spec, priority, targets, origin.place)

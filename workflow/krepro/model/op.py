@@ -48,6 +48,7 @@ class Op:
     grid_rule: str | None
     declarations_sha256: str
     engine: Engine
+    reference: str | None
 
     @property
     def name(self) -> str:
@@ -79,7 +80,13 @@ def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) ->
             raise node.error(f"{file} does not exist; paths start at the op's folder")
         return file, content
 
-    named_file(document["source"])
+    toolchain = params.toolchain | values.get("toolchain", {})
+    elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
+    may_be_in_rocke = values["producer"] == "rocke" and "rocke" in toolchain
+    if not (may_be_in_rocke or any(map(read_file, elsewhere))):
+        named_file(document["source"])
+    if "reference" in values:
+        named_file(document["reference"])
     targets = _targets(document["targets"])
     expanded = instances.expand(document, targets, named_file)
     for target in targets:
@@ -91,11 +98,12 @@ def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) ->
         targets=targets,
         instances=expanded,
         settings=_settings(document),
-        toolchain=params.toolchain | values.get("toolchain", {}),
+        toolchain=toolchain,
         limits=params.limits | values.get("limits", {}),
         contract=contract.read(document),
         grid_rule=values.get("grid_rule"),
         declarations_sha256=digest_of(_declarations(values)),
+        reference=values.get("reference"),
         engine=_engine(values.get("engine", {}), f"{values['producer']}_{name}"),
     )
 

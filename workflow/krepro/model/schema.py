@@ -37,6 +37,11 @@ def validate(document: Node, name: str) -> None:
     _validate(document, _load(name), _load(name), "")
 
 
+def validate_row(row: Node) -> None:
+    """A row of a request table follows the rules of one in op.yaml."""
+    _validate(row, {"$ref": "#/$defs/row"}, _load("op"), "")
+
+
 @functools.cache
 def _load(name: str) -> Json:
     schema: Json = json.loads((FOLDER / f"{name}.schema.json").read_bytes())

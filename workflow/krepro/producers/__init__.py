@@ -6,6 +6,7 @@ To add one: write its adapter in `worker/adapters/`, register it here, and list 
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
+from krepro.formats.json_text import Json
 from krepro.model.op import Op
 from krepro.model.record import Recipe
 from krepro.model.workspace import Workspace
@@ -15,6 +16,7 @@ from krepro.toolchain import lock
 @dataclass(frozen=True)
 class Producer:
     shard_folder: str
+    libraries: tuple[str, ...] = ()  # the pins of `toolchain` that it uses
     # Raise it with any change to the adapter that changes an object's bytes, and keep the
     # older recipe buildable or name its last release in docs/formats.md.
     recipe_version: int = 1
@@ -22,12 +24,28 @@ class Producer:
 
 PRODUCERS = {
     "flydsl": Producer("FlyDSL"),
+    "rocke": Producer("rocKE", ("rocke", "comgr")),
 }
+
+
+def pins_of(op: Op) -> dict[str, Json]:
+    """The pinned libraries that the op's compiles can reach."""
+    uses_comgr = op.toolchain.get("rocke_backend") == "comgr"
+    if uses_comgr and "comgr" not in op.toolchain:
+        raise KreproError(
+            f"params.yaml: {op.path} has rocke_backend: comgr, so add toolchain.comgr with the "
+            "library's path and sha256"
+        )
+    keys = (key for key in PRODUCERS[op.producer].libraries if key != "comgr" or uses_comgr)
+    return {key: op.toolchain[key] for key in keys if key in op.toolchain}
 
 
 def recipe_for(workspace: Workspace, op: Op) -> Recipe:
     """What the op would be built with today. It needs no toolchain to be installed."""
     toolchain = lock.read(workspace, op.toolchain["lock"]).identity()
+    toolchain |= {key: pin["sha256"].lower() for key, pin in pins_of(op).items()}
+    if "rocke" in toolchain and "llvm_flavor" in op.toolchain:
+        toolchain["llvm_flavor"] = op.toolchain["llvm_flavor"]
     return Recipe(op.producer, PRODUCERS[op.producer].recipe_version, toolchain, op.settings)
 
 

@@ -1,18 +1,20 @@
 """Find on this machine what an op's recipe names, and check that it is the pinned thing."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.producers import recipe_for
-from krepro.toolchain import lock
+from krepro.producers import pins_of, recipe_for
+from krepro.toolchain import lock, pins
 from krepro.toolchain.client import Setup
 from krepro.toolchain.environment import Toolchain
 
 
 def setup_for(workspace: Workspace, op: Op) -> Setup:
     toolchain = Toolchain(lock.read(workspace, op.toolchain["lock"]))
-    return Setup(recipe_for(workspace, op), toolchain, {}, op.limits)
+    places = {key: str(pins.locate(workspace.root, pin)) for key, pin in pins_of(op).items()}
+    return Setup(recipe_for(workspace, op), toolchain, places, op.limits)
 
 
 def toolchains_of(workspace: Workspace) -> list[Toolchain]:
@@ -24,8 +26,12 @@ def toolchains_of(workspace: Workspace) -> list[Toolchain]:
 
 def require_pinned(setups: Iterable[Setup]) -> None:
     by_folder: dict[object, list[Setup]] = {}
+    libraries = set()
     for setup in setups:
+        libraries |= {(key, path, setup.recipe.toolchain[key]) for key, path in setup.pins.items()}
         by_folder.setdefault(setup.toolchain.folder, []).append(setup)
+    for key, path, digest in sorted(libraries):
+        pins.require(key, Path(path), digest)
     for sharing in by_folder.values():
         uses_flydsl = any(setup.recipe.producer == "flydsl" for setup in sharing)
         sharing[0].toolchain.require(unused_packages=() if uses_flydsl else ("flydsl",))

@@ -106,9 +106,9 @@ class Worker:
             "folder": str(self.root / request.folder.op_path),
             "target": target.name,
             "chip": target.members[0],
-            "wave_size": target.wave_size,
             "settings": setup.recipe.settings,
             "pins": dict(setup.pins),
+            "llvm_flavor": setup.recipe.toolchain.get("llvm_flavor"),
             "identity": setup.recipe.compiler_identity,
             "seconds": setup.limits["seconds"],
             "megabytes": setup.limits["memory_mb"],
@@ -154,3 +154,10 @@ class Worker:
                 f"the {job['adapter']} worker of {python.parents[1]} stopped early: "
                 f"{said[-1] if said else 'it was killed'}"
             )
+
+
+@contextlib.contextmanager
+def scratch_worker(root: Path) -> Iterator[Worker]:
+    """A worker that uses no cache and leaves nothing behind."""
+    with tempfile.TemporaryDirectory(prefix="krepro-") as scratch:
+        yield Worker(root, Path(scratch), cache=None)

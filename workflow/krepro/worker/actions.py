@@ -1,11 +1,12 @@
-"""What a worker can do with a task: vet its row, or compile it."""
+"""What a worker can do with a task: vet its row, compile it, or check its numbers."""
 
 import base64
+import importlib
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from krepro.worker.adapters import Compiler
+from krepro.worker.adapters import Compiler, Traced
 from krepro.worker.cache import Cache
 from krepro.worker.inputs import InputRecorder
 from krepro.worker.isolation import first_diagnostic, isolated
@@ -20,6 +21,20 @@ class Context:
     inputs: InputRecorder
     tools: Tools
     cache: Cache
+
+
+Action = Callable[[Context, Task], Json]
+
+
+def load_action(name: str, tools: Tools) -> Action:
+    if name == "numerics":
+        action: Action = importlib.import_module("krepro.numerics.run").action(tools)
+        return action
+    return {"vet": vet, "compile": compile_object}[name]
+
+
+def ir_key(group: Group, traced: Traced) -> str:
+    return digest_of([group["identity"], group["target"], traced.key])
 
 
 def vet(context: Context, task: Task) -> Json:
@@ -42,7 +57,7 @@ def compile_object(context: Context, task: Task) -> Json:
 def _compile(context: Context, task: Task) -> Json:
     spec, fields = context.compiler.accept(task["spec"])
     traced = context.compiler.trace(spec)
-    key = digest_of([context.group["identity"], context.group["target"], traced.key])
+    key = ir_key(context.group, traced)
     result: Json = {"fields": fields, "symbol": traced.symbol, "ir_sha256": key}
     if key != task["stored"].get("ir_sha256"):
         code = context.cache.get("code", key)
@@ -64,6 +79,3 @@ def generate_checked(generate: Callable[[], bytes], log: str) -> bytes:
     if diagnostic:
         raise BuildError(diagnostic)
     return code
-
-
-ACTIONS: dict[str, Callable[[Context, Task], Json]] = {"vet": vet, "compile": compile_object}

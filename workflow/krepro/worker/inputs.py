@@ -27,6 +27,7 @@ class InputRecorder:
         """`untracked` folders are pinned in another way, or hold only scratch files."""
         self._root = root
         self._import_path = import_path
+        self._pinned: list[str] = []
         self._tracked = _prefixes([root, *import_path])
         own = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])]
         # A Python installed under /usr must not hide a workspace in /usr/src.
@@ -43,11 +44,22 @@ class InputRecorder:
         sys.path_hooks.insert(0, self._finder)
         sys.addaudithook(self._on_event)
 
+    def add_pinned(self, folders: list[str]) -> None:
+        """Import from folders that are pinned as a whole, after the op's own."""
+        sys.path[len(self._import_path) : len(self._import_path)] = folders
+        self._pinned += folders
+
+    def import_source(self, source: str) -> ModuleType:
+        """Import the first file of that name on the import path."""
+        paths = [os.path.normpath(f"{each}/{source}") for each in self._import_path + self._pinned]
+        return self.import_file(next(filter(os.path.isfile, paths), paths[0]))
+
     def import_file(self, path: str) -> ModuleType:
         """Import a source under the name that its neighbours would use for it."""
         if not os.path.isfile(path):
             raise BuildError(f"{self._relative(path)} does not exist; correct op.yaml")
-        base = next((folder for folder in self._import_path if path.startswith(folder + "/")), None)
+        folders = self._import_path + self._pinned
+        base = next((folder for folder in folders if path.startswith(folder + "/")), None)
         name = path[len(base) + 1 : -len(".py")].replace("/", ".") if base else Path(path).stem
         if "." in name and base:
             return importlib.import_module(name)
@@ -113,7 +125,8 @@ class InputRecorder:
 
     def _finder(self, folder: str) -> FileFinder:
         prefix = os.path.abspath(folder) + "/"
-        if prefix.startswith(self._untracked) or not prefix.startswith(self._tracked):
+        is_tracked = prefix.startswith(self._tracked) and not prefix.startswith(self._untracked)
+        if not (is_tracked or prefix.startswith(_prefixes(self._pinned))):
             raise ImportError(folder)
         return FileFinder(
             folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FreshLoader, [".py"])

@@ -68,7 +68,9 @@ def isolated(work: Callable[[], Json], log: str, seconds: float | None) -> Json:
     signal.signal(signal.SIGTERM, previous)
     os.close(reader)
     if answer is None:
-        return {"error": f"did not finish in {seconds:g} s; if it needs more, raise limits.seconds"}
+        return {
+            "error": f"did not finish in {seconds:g} s: it hangs, or needs a higher limits.seconds"
+        }
     if not answer.endswith(b"\n"):
         return {"error": _cause_of_death(status, log)}
     result: Json = json.loads(answer)
@@ -159,7 +161,7 @@ def _cause_of_death(status: int, log: str) -> str:
         return _OUT_OF_MEMORY_CAUSE
     code = os.waitstatus_to_exitcode(status)
     if code == -signal.SIGALRM:
-        return "importing the source did not finish in time; see limits.seconds"
+        return "its Python code did not finish in time; see limits.seconds"
     ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
     said = _DIAGNOSTIC.search(tail)
     return f"the process {ending}" + (f": {said[0].strip()[:500]}" if said else "")

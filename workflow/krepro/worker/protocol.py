@@ -21,9 +21,9 @@ class Group(TypedDict):
     folder: str
     target: str
     chip: str  # the target, or the first member of a generic one
-    wave_size: int
     settings: Json
     pins: dict[str, str]  # where this machine keeps each pinned library
+    llvm_flavor: str | None
     identity: str  # digest of the toolchain, the pins and the recipe
     seconds: int
     megabytes: int

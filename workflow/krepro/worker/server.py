@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from krepro.worker.actions import ACTIONS, Context
+from krepro.worker.actions import Action, Context, load_action
 from krepro.worker.adapters import Compiler
 from krepro.worker.cache import Cache
 from krepro.worker.inputs import InputRecorder
@@ -35,10 +35,11 @@ def serve() -> None:
     compiler = importlib.import_module(f"krepro.worker.adapters.{job['adapter']}").Adapter(tools)
     if job["action"] != "vet":
         compiler.warm_up()
+    action = load_action(job["action"], tools)
     gc.freeze()  # or each fork's first collection copies every page that holds an object
     for group in job["groups"]:
         log = group["tasks"][0]["log"]
-        work = functools.partial(_serve_group, job, group, compiler, tools, answer)
+        work = functools.partial(_serve_group, job, group, compiler, tools, action, answer)
         outcome = isolated(work, log, seconds=None)
         if "error" in outcome:
             for task in group["tasks"]:
@@ -47,7 +48,12 @@ def serve() -> None:
 
 
 def _serve_group(
-    job: Job, group: Group, compiler: Compiler, tools: Tools, answer: Callable[[Json], None]
+    job: Job,
+    group: Group,
+    compiler: Compiler,
+    tools: Tools,
+    action: Action,
+    answer: Callable[[Json], None],
 ) -> Json:
     settings, folder = group["settings"], group["folder"]
     limit_memory(group["megabytes"])
@@ -67,7 +73,6 @@ def _serve_group(
     gc.enable()
 
     context = Context(compiler, group, inputs, tools, Cache(job["cache"]))
-    action = ACTIONS[job["action"]]
     for task in group["tasks"]:
         started = time.monotonic()
         result = action(context, task)

@@ -79,12 +79,15 @@ class Description:
 
     def pack_header(self, target: str, arches: list[str]) -> Json:
         """A KDP without its kernels, which must come last or the loader parses it twice."""
+        # rocKE's contract says which metadata was read from the spec that the builder was given.
+        knobs = {name for built in self.objects(target) for name in built.knobs}
+        bound = [name for name in self._fields if name in knobs and self.op.producer == "rocke"]
         contract = {
             "engine_id": self._id("ued"),
             "kmd_id": self._id("kmd"),
-            "metadata_fields": [],
-            "matcher_only_fields": list(self._fields),
-            "bindings": {},
+            "metadata_fields": bound,
+            "matcher_only_fields": [name for name in self._fields if name not in bound],
+            "bindings": {name: {"field": name} for name in bound},
             "vocabulary": {},
         }
         return self._head("kdp", f"{self._title} kernels ({target})", f"/{target}") | {
@@ -118,18 +121,22 @@ class Description:
             for name, kind in self._fields.items()
         }
         stem = posixpath.splitext(posixpath.basename(file))[0]
+        source: Json = {"kind": "hsaco", "file": built.file, "symbol": symbol}
+        origin: Json = {"origin_kind": "hsaco", "file": file}
+        if self.op.producer == "rocke":
+            # Upstream allows a bound contract only on this kind.
+            call = {key: self.op.settings[key] for key in ("source", "builder")} | {
+                "spec": built.knobs
+            }
+            source = {"kind": "rocke", **call}
+            origin = {"origin_kind": "rocke", **call, "compile_target": target}
         return Entry(
             built,
             kernel_id(self.op.producer, Folder(self.op.path, target), built.file),
             metadata,
-            source={"kind": "hsaco", "file": built.file, "symbol": symbol},
+            source=source,
             toc_key=f"{stem}_{digest_of({'file': file})[:12]}",
-            provenance={
-                "origin_kind": "hsaco",
-                "file": file,
-                "sha256": built.sha256,
-                "symbol": symbol,
-            },
+            provenance=origin | {"sha256": built.sha256, "symbol": symbol},
         )
 
     def _values(self, built: BuiltObject) -> Json:
@@ -145,7 +152,7 @@ class Description:
                 for name, value in self._values(built).items():
                     seen.setdefault(name, set()).add(type(value))
         fields = {}
-        for name in sorted(seen, key=lambda name: name != "dtype"):
+        for name in sorted(seen, key=lambda name: (name, self.op.producer) != ("dtype", "flydsl")):
             kinds = seen[name] - {type(None)} or {int}
             kinds = {float} if kinds == {int, float} else kinds
             if len(kinds) > 1 or not kinds <= _TYPE_NAMES.keys():

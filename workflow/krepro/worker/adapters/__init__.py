@@ -1,6 +1,5 @@
 """One module for each compiler. Each has a class `Adapter` that extends `Compiler`."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,7 +49,7 @@ class BuilderCompiler(Compiler):
 
     def load_builder(self, group: Group, inputs: InputRecorder) -> None:
         settings = group["settings"]
-        module = inputs.import_file(os.path.normpath(f"{group['folder']}/{settings['source']}"))
+        module = inputs.import_source(settings["source"])
         self.builder = Builder(module, settings["builder"], group["target"])
 
     def accept(self, fields: Json) -> tuple[Any, Json]:

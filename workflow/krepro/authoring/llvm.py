@@ -1,0 +1,11 @@
+"""What a rocKE builder returns when it makes LLVM IR itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LlvmKernel:
+    ir: str
+    symbol: str
+    options: Sequence[str] = ("-O3",)

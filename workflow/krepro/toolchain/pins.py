@@ -1,0 +1,48 @@
+"""Libraries that come from outside the lock, and so are pinned by the digest of their bytes."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from krepro.errors import KreproError
+from krepro.formats import sha256sums
+from krepro.formats.json_text import Json
+from krepro.storage.files import list_files, read_if_present
+from krepro.worker.protocol import source_digest
+
+_VOLATILE = {"__pycache__", ".git"}
+_ROCKE_PARTS = ("platform/python", "library")
+
+
+def locate(root: Path, pin: Json) -> Path:
+    """A pin's path differs between machines, so it may use `~` and `$VARIABLES`."""
+    return root / os.path.expanduser(os.path.expandvars(str(pin["path"])))
+
+
+def digest_of_path(path: Path) -> str:
+    """Of a file: its SHA-256. Of a folder: that of a `sha256sum` list of its files."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if not path.is_dir():
+        raise KreproError(f"{path}: does not exist")
+    # Of a rocKE checkout, only what gets imported: its tests and C++ change all the time.
+    parts = [f"{part}/" for part in _ROCKE_PARTS] if (path / _ROCKE_PARTS[0]).is_dir() else [""]
+    digests = {
+        name: source_digest(read_if_present(entry.path) or b"")
+        for part in parts
+        for name, entry in list_files(path / part, part).items()
+        if not _VOLATILE & {*name.split("/")}
+    }
+    return sha256sums.sha256(sha256sums.write(digests))
+
+
+def require(key: str, path: Path, pinned: str) -> None:
+    if not path.exists():
+        raise KreproError(f"{path}: does not exist; correct toolchain.{key}.path")
+    found = digest_of_path(path)
+    if found != pinned:
+        raise KreproError(
+            f"{path}: has the digest {found}, but toolchain.{key} pins {pinned}; "
+            "restore it, or move the pin"
+        )

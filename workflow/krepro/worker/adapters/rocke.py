@@ -1,0 +1,80 @@
+"""rocKE ops: a builder returns LLVM IR, or a `KernelDef` that rocKE itself lowers to IR."""
+
+import contextlib
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from krepro.authoring.llvm import LlvmKernel
+from krepro.worker.adapters import BuilderCompiler, Traced
+from krepro.worker.adapters.comgr import Comgr
+from krepro.worker.inputs import InputRecorder
+from krepro.worker.protocol import BuildError, Group
+
+_CLANG_FLAVOR = "llvm22"
+_NO_ROCKE = "rocKE is not pinned; name a checkout of it under toolchain.rocke in params.yaml"
+
+
+class Adapter(BuilderCompiler):
+    def prepare(self, group: Group, inputs: InputRecorder) -> None:
+        self._target, pins = group["target"], group["pins"]
+        self._comgr = Comgr(pins["comgr"], self._target) if "comgr" in pins else None
+        self._flavor = group["llvm_flavor"] or (
+            self._comgr.flavor if self._comgr else _CLANG_FLAVOR
+        )
+        # Left alone, rocKE would pick its C++ engine if built, and guess the flavor from the host.
+        os.environ.update(ROCKE_BACKEND="python", ROCKE_LLVM_FLAVOR=self._flavor)
+        if self._comgr:
+            os.environ["ROCKE_COMGR_LIB"] = pins["comgr"]
+        if "rocke" in pins:
+            checkout = [f"{pins['rocke']}/platform/python", f"{pins['rocke']}/library"]
+            inputs.add_pinned(checkout if os.path.isdir(checkout[0]) else [pins["rocke"]])
+        try:
+            self.load_builder(group, inputs)
+        except ModuleNotFoundError as error:
+            if error.name == "rocke":
+                raise BuildError(_NO_ROCKE) from error
+            raise
+
+    def trace(self, spec: Any) -> Traced:
+        kernel = self._as_llvm(self.builder.build(spec))
+        options = [str(option) for option in kernel.options]
+
+        def generate() -> bytes:
+            if self._comgr:
+                return self._comgr.compile(kernel.ir, options)
+            source = Path(self._tools.private_folder(), "kernel.ll")
+            source.write_text(kernel.ir)
+            flags = [*options, "-nogpulib", "-Wno-override-module"]
+            return self._tools.compile_and_link(source, self._target, flags)
+
+        return Traced(
+            {"ir": kernel.ir, "options": options}, generate, lambda: kernel.ir, kernel.symbol
+        )
+
+    def _as_llvm(self, built: Any) -> LlvmKernel:
+        if isinstance(built, LlvmKernel):
+            return built
+        if not any(kind.__name__ == "KernelDef" for kind in type(built).__mro__):
+            raise BuildError(
+                f"the builder returned a {type(built).__name__}; return a rocKE KernelDef, "
+                "or a krepro.authoring.llvm.LlvmKernel(ir, symbol, options)"
+            )
+        if "rocke" not in sys.modules:
+            raise BuildError(_NO_ROCKE)
+        lower = importlib.import_module("rocke.core.lower_llvm").lower_kernel_to_llvm
+        ir = lower(built, llvm_flavor=self._flavor, arch=self._target)
+        return LlvmKernel(ir, built.name, _options_of(built))
+
+
+def _options_of(kernel: Any) -> list[str]:
+    """rocKE's versions differ in the flags that an attribute implies, so ask the pinned one."""
+    with contextlib.suppress(ModuleNotFoundError):
+        helpers = importlib.import_module("rocke.helpers.compile")
+        if hasattr(helpers, "_comgr_options_for_kernel"):
+            return list(helpers._comgr_options_for_kernel(kernel))
+    no_agprs = kernel.attrs.get("agpr_alloc") in ("0,0", (0, 0), [0, 0])
+    in_vgprs = no_agprs or kernel.attrs.get("mfma_vgpr_form")
+    return ["-O3", "-mllvm", "-amdgpu-mfma-vgpr-form"] if in_vgprs else ["-O3"]
