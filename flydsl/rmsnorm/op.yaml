@@ -2,6 +2,7 @@ producer: flydsl
 source: kernel.py
 builder: build
 import_path: [..]
+reference: reference.py
 targets: [gfx90a, gfx942, gfx950, gfx11-generic, gfx12-generic]
 
 name: "rmsnorm_{dtype}_n{N}_bt{block_threads}{scale_f32}{store_rstd}"
