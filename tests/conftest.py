@@ -37,6 +37,21 @@ def toolchain():
     return pinned
 
 
+@pytest.fixture(scope="session")
+def optional_part():
+    """Finds a file of the conda-forge packages that `.ci/run` installs. CI may skip nothing."""
+
+    def find(pattern, package):
+        prefix = Path(os.environ.get("KREPRO_TEST_PREFIX", CHECKOUT / "build/ci"))
+        found = sorted(prefix.glob(pattern))
+        if not found:
+            reason = f"needs conda-forge's {package} in KREPRO_TEST_PREFIX, as .ci/run installs it"
+            (pytest.fail if "KREPRO_TEST_PREFIX" in os.environ else pytest.skip)(reason)
+        return found[0].resolve()
+
+    return find
+
+
 @pytest.fixture
 def empty(tmp_path):
     return Project.create(tmp_path / "project")

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -85,6 +86,17 @@ class Project:
     def add_op(self, path, source=None):
         source = source or OPS / Path(path).name
         shutil.copytree(source, self / path, ignore=shutil.ignore_patterns("gfx*", "__pycache__"))
+
+    def add_catalog_op(self, path, target, rows):
+        """One of this repository's real ops, cut down to a few rows."""
+        self.add_op(path, CHECKOUT / path)
+        if path.startswith("flydsl/") and not (self / "flydsl/blocks").exists():
+            self.add_op("flydsl/blocks", CHECKOUT / "flydsl/blocks")
+        text = (self / path / "op.yaml").read_text()
+        text = re.sub(r"(?m)^targets: .*", f"targets: [{target}]", text)
+        self.write(
+            f"{path}/op.yaml", re.sub(r"(?m)^instances:\n(  .*\n)+", f"instances: {rows}\n", text)
+        )
 
     def write(self, path, content):
         (self / path).parent.mkdir(parents=True, exist_ok=True)

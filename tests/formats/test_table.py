@@ -1,0 +1,40 @@
+import pytest
+
+from krepro.errors import FormatError
+from krepro.formats import table
+
+CLEAN = "N,C,dtype,note\n1,32,fp16,first\n2,64,bf16,\n"
+ROWS = [{"N": 1, "C": 32, "dtype": "fp16"}, {"N": 2, "C": 64, "dtype": "bf16"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("first", "première").encode("cp1252"),
+        CLEAN.replace(",", ";").replace("first", "a, b, c").encode(),
+        ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+        ("Requests,,,\nexported on Monday\n\n" + CLEAN + ",,,\n").encode(),
+        CLEAN.replace(",", " , ").replace("32", "32.0").encode(),
+        ("# one, two, three, four\n" + CLEAN.replace("fp16", '"fp16"')).encode(),
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(content):
+    assert [row.plain() for row in table.read(content, "t.csv")] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n3,4\n", "needs a header"),
+        ("N,C\n", "needs a header"),
+        ("N,N\n1,2\n", "t.csv:1: the column 'N' is repeated"),
+        ("N,C\n1,2\n1,024,3\n", "t.csv:3: '3' is under no column"),
+        ("PK\x03\x04", "save it as CSV"),
+    ],
+)
+def test_a_bad_table_is_explained(text, message):
+    with pytest.raises(FormatError, match=message):
+        table.read(text.encode(), "t.csv")

@@ -1,0 +1,1 @@
+"""The least of rocKE that krepro calls, under the names and signatures of its source."""
