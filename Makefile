@@ -15,17 +15,18 @@ all: setup
 setup: .venv/installed
 	$(BIN)/krepro toolchain install
 
-test: setup
+test: setup .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
 
-lint: .venv/installed
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 locks: .venv/installed
 	$(UV_LOCK) --universal --group bootstrap -o $(ENVS)/bootstrap.lock
-	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -o $(ENVS)/pipeline.lock
+	$(UV_LOCK) --universal pyproject.toml -o $(ENVS)/pipeline.lock
+	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -c $(ENVS)/pipeline.lock -o $(ENVS)/dev.lock
 	$(UV_LOCK) $(ENVS)/toolchain.in -o $(ENVS)/toolchain.lock
 
 # The bootstrap lock holds the installer and the build back ends, so that no step fetches an
@@ -37,4 +38,8 @@ locks: .venv/installed
 	$(UV_INSTALL) --require-hashes -r $(ENVS)/pipeline.lock
 	$(UV_INSTALL) --editable .
 	$(BIN)/python -m compileall -q workflow/krepro
+	touch $@
+
+.venv/installed-dev: .venv/installed $(ENVS)/dev.lock
+	$(UV_INSTALL) --require-hashes -r $(ENVS)/dev.lock
 	touch $@

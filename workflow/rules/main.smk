@@ -22,3 +22,4 @@ onerror:
 include: "regen.smk"
 include: "stages.smk"
 include: "numerics.smk"
+include: "publish.smk"

@@ -5,11 +5,11 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from krepro.cli.output import plural, printable
 from krepro.operations.regenerate.compile import Failure, Made
 from krepro.operations.regenerate.record import Report, record
 from krepro.operations.regenerate.run import Run
 from krepro.operations.regenerate.swap import DISPLACED
+from krepro.reports.text import plural, printable
 
 _NAMED_FOR_A_CAUSE = 10
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from krepro.cli.parser import build_parser
 from krepro.errors import KreproError
+from krepro.reports.text import printable
 
 _INTERRUPTED = 130
 
@@ -31,11 +32,11 @@ def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
         return _INTERRUPTED
     except (KreproError, OSError) as error:
         message = _explain(error) if isinstance(error, OSError) else str(error)
-        print(f"krepro: error: {message}", file=sys.stderr, flush=True)
+        print(f"krepro: error: {printable(message)}", file=sys.stderr, flush=True)
         if as_json:
             from krepro.cli.output import print_json
 
-            print_json({"ok": False, "error": message})
+            print_json({"ok": False, "error": message, **getattr(error, "facts", {})})
         return getattr(error, "exit_code", 2)
     return code
 

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from krepro.formats.json_text import Json
 from krepro.model.finding import Finding, errors_in
+from krepro.reports.text import plural, printable
 
 JSON_VERSION = 1
 _PULL, _REGEN = "dvc pull ", "snakemake regen --config "
@@ -15,15 +16,6 @@ _PULL, _REGEN = "dvc pull ", "snakemake regen --config "
 
 def print_json(document: Json) -> None:
     print(json.dumps({"version": JSON_VERSION, **document}, indent=2))
-
-
-def printable(text: str) -> str:
-    """Names come out of files, so they must not drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-
-
-def plural(count: int, noun: str, many: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
 
 
 def merged_repairs(findings: Sequence[Finding]) -> list[str]:
@@ -49,10 +41,11 @@ def merged_repairs(findings: Sequence[Finding]) -> list[str]:
 
 def print_findings(findings: Sequence[Finding], file: TextIO | None = None) -> None:
     for finding in findings:
-        print(printable(str(finding)), file=file)
-    if findings:
+        advice = f"; {finding.repair}" if finding.severity == "warning" else ""
+        print(printable(f"{finding}{advice}"), file=file)
+    if errors := errors_in(findings):
         print("\nTo repair, from the workspace's root:", file=file)
-        for repair in merged_repairs(findings):
+        for repair in merged_repairs(errors):
             print(f"  {printable(repair)}", file=file)
 
 

@@ -28,6 +28,16 @@ class _Commands:
         return _Commands(self._subparsers.add_parser(name, help=summary, description=summary))
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
+    return int(text)
+
+
+def _count_or_all(text: str) -> int | str:
+    return text if text == "all" else _count(text)
+
+
 def _names(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
     parser.add_argument(flag, action="append", default=[], metavar="NAMES", help=summary)
 
@@ -56,15 +66,17 @@ def build_parser() -> argparse.ArgumentParser:
     _add_workspace(commands)
     _add_stages(commands)
     _add_checks(commands)
+    _add_history(commands)
     _add_jobs(commands.group("job", None))
     return parser
 
 
 def _add_workspace(commands: _Commands) -> None:
     toolchain = commands.group("toolchain", "manage the pinned compilers")
-    toolchain.add(
+    install = toolchain.add(
         "install", "workspace.install", "make or repair the toolchains that the locks pin"
     )
+    install.add_argument("--rev", help="those of this commit, for `krepro rebuild`")
     digest = toolchain.add(
         "digest", "workspace.digest", "print the digest that pins a file or folder"
     )
@@ -95,6 +107,76 @@ def _add_checks(commands: _Commands) -> None:
             "numerics", "checks.numerics", "run kernels on the CPU against their references"
         )
     )
+
+    audit = commands.add("audit", "checks.audit", "verify the whole chain, from sources to shards")
+    _selection(audit, "build/install")
+    audit.add_argument("--no-data", action="store_true", help="work from git alone")
+    audit.add_argument(
+        "--remote", action="store_true", help="read every blob on each pointer's remote"
+    )
+    audit.add_argument(
+        "--rebuild", type=_count_or_all, metavar="N|all", help="compile objects again, and compare"
+    )
+    audit.add_argument(
+        "--seed", type=int, default=0, help="chooses the sample and its order (default 0)"
+    )
+    audit.add_argument(
+        "--repeat", type=_count, default=1, metavar="N", help="rebuild each object N times"
+    )
+    audit.add_argument(
+        "--key", metavar="PUBLIC.pem", help="require a statement signed by it for each shard"
+    )
+    audit.add_argument("--junit", metavar="FILE", help="also write JUnit XML")
+    attest = commands.add("attest", "checks.attest", "write SLSA provenance for each shard")
+    _selection(attest, "build/install, where the shards are")
+    attest.add_argument("--key", metavar="PRIVATE.pem", help="sign the statements")
+    for parser in (audit, attest):
+        parser.add_argument("--attestations", metavar="DIR", help="in place of build/attestations")
+    _narrowing(
+        commands.add("publish", "checks.publish", "push to the remote, verify it and repair it")
+    )
+    report = commands.add("report", "checks.report", "write one HTML page about the catalog")
+    _selection(report)
+    report.add_argument("--out", "--output", metavar="FILE", help="in place of build/report.html")
+    report.add_argument("--no-data", action="store_true", help="work from git alone")
+
+
+def _add_history(commands: _Commands) -> None:
+    trace = commands.add("trace", "history.trace", "say where an artifact came from")
+    rebuild = commands.add(
+        "rebuild", "history.rebuild", "build an artifact again from its commit, and compare"
+    )
+    for parser in (trace, rebuild):
+        parser.add_argument(
+            "what",
+            metavar="WHAT",
+            help="a digest, name, descriptor id, object, folder, shard or .kpack",
+        )
+        parser.add_argument("entry", nargs="?", metavar="ENTRY", help="one entry of an archive")
+        parser.add_argument(
+            "--entry", dest="entry_flag", metavar="ENTRY", help="the same, as a flag"
+        )
+        parser.add_argument("--rev", help="look only at this commit")
+        _narrowing(parser)
+    rebuild.add_argument("--output", metavar="FILE", help="write what was rebuilt here")
+    diff = commands.add(
+        "diff", "history.diff", "show what happened to the objects between revisions"
+    )
+    diff.add_argument("before", metavar="REV", help="also A..B or A...B")
+    diff.add_argument("after", nargs="?", metavar="REV", help="default: the working tree")
+    diff.add_argument(
+        "--format", choices=("terminal", "markdown", "csv", "json"), default="terminal"
+    )
+
+    kpack = commands.group("kpack", "list or extract any version 1 archive")
+    listing = kpack.add("list", "archives.list_entries", "list each entry with its SHA-256")
+    extract = kpack.add("extract", "archives.extract", "write entries to DIR/<arch>/<key>.hsaco")
+    for parser in (listing, extract):
+        parser.add_argument("archive", metavar="FILE")
+    extract.add_argument(
+        "entries", nargs="*", metavar="ENTRY", help="a key or an instance name (default: all)"
+    )
+    extract.add_argument("--out", default=".", metavar="DIR")
 
 
 def _add_jobs(jobs: _Commands) -> None:

@@ -15,7 +15,6 @@ from typing import Any
 import krepro
 from krepro.cli.jobs import print_report
 from krepro.cli.main import guarded
-from krepro.cli.output import plural, printable
 from krepro.errors import KreproError
 from krepro.model.params import split_names
 from krepro.model.schema import suggest
@@ -25,6 +24,7 @@ from krepro.operations.regenerate.plan import Plan, plan
 from krepro.operations.regenerate.record import record
 from krepro.operations.regenerate.run import RUNS, Run, Work
 from krepro.operations.regenerate.swap import exclusive
+from krepro.reports.text import plural, printable
 from krepro.storage.files import cache_folder, remove
 
 _PACKAGE = Path(krepro.__file__).parent

@@ -4,13 +4,14 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from krepro.cli.output import conclude, plural
+from krepro.cli.output import conclude
 from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations import gate as gating
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import shown
+from krepro.reports.text import plural
 
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
@@ -78,18 +79,13 @@ def pack(arguments: Namespace) -> int:
 
 def check_shards(arguments: Namespace) -> int:
     from krepro.operations.shards import check
-    from krepro.operations.verify.survey import findings_of
 
     workspace, selection = selected(arguments)
-    findings = findings_of(workspace, selection.folders, with_data=False)
-    if errors_in(findings):
-        return conclude(arguments.json, findings, "")
-    checked = check.check_shards(
-        workspace, selection, out_folder(arguments, workspace, layout.INSTALL)
-    )
+    prefix = out_folder(arguments, workspace, layout.INSTALL)
+    checked = check.check_current_shards(workspace, selection, prefix)
     summary = (
         f"check-shards: {plural(checked.entries, 'kernel')} in "
         f"{plural(len(checked.shards), 'shard')} passed"
     )
     facts = {"shards": checked.shards, "entries": checked.entries, "dormant": selection.dormant}
-    return conclude(arguments.json, findings + checked.findings, summary, **facts)
+    return conclude(arguments.json, checked.findings, summary, **facts)

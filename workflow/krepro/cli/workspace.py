@@ -4,9 +4,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from krepro.cli.output import conclude, plural, print_json
+from krepro.cli.output import conclude, print_json
 from krepro.model.params import split_names
 from krepro.model.workspace import Workspace
+from krepro.reports.text import plural
 
 
 def names(flags: list[str]) -> list[str]:
@@ -14,10 +15,13 @@ def names(flags: list[str]) -> list[str]:
 
 
 def install(arguments: Namespace) -> int:
+    from krepro.operations.history.revisions import toolchains_at
     from krepro.producers.setup import toolchains_of
 
-    results = []
-    for toolchain in toolchains_of(Workspace.find()):
+    workspace, results = Workspace.find(), []
+    for toolchain in (
+        toolchains_at(workspace, arguments.rev) if arguments.rev else toolchains_of(workspace)
+    ):
         if not toolchain.folder.exists():
             print(f"installing the toolchain of {toolchain.lock.path}", file=sys.stderr, flush=True)
         installed = toolchain.install()

@@ -12,6 +12,7 @@ from krepro.model import contract, instances
 from krepro.model.contract import Contract
 from krepro.model.instances import Instance
 from krepro.model.params import Params, read_versioned, target_names
+from krepro.model.record import BuiltObject
 from krepro.worker.protocol import digest_of
 
 FILE = "op.yaml"
@@ -36,6 +37,15 @@ class Engine:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A stored object to keep, because its compile does not always give the same bytes."""
+
+    sha256: str
+    reason: str
+    place: str
+
+
+@dataclass(frozen=True)
 class Op:
     path: str  # of its folder, from the workspace's root
     producer: str
@@ -49,6 +59,7 @@ class Op:
     declarations_sha256: str
     engine: Engine
     reference: str | None
+    pinned: dict[tuple[str, str], Pin]  # by target and name
 
     @property
     def name(self) -> str:
@@ -57,6 +68,10 @@ class Op:
     @property
     def file(self) -> str:
         return f"{self.path}/{FILE}"
+
+    def is_pinned(self, target: str, built: BuiltObject) -> bool:
+        pin = self.pinned.get((target, built.name))
+        return pin is not None and pin.sha256 == built.sha256
 
     def instances_for(self, target: str) -> list[Instance]:
         chosen = (instance for instance in self.instances if target in instance.targets)
@@ -104,6 +119,7 @@ def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) ->
         grid_rule=values.get("grid_rule"),
         declarations_sha256=digest_of(_declarations(values)),
         reference=values.get("reference"),
+        pinned=_pinned(document, expanded),
         engine=_engine(values.get("engine", {}), f"{values['producer']}_{name}"),
     )
 
@@ -119,6 +135,20 @@ def _targets(node: Node) -> tuple[str, ...]:
                 raise node.error(f"targets: {served[arch]} and {name} overlap on {arch}; keep one")
             served[arch] = name
     return names
+
+
+def _pinned(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str], Pin]:
+    pinned = {}
+    for node in document["pinned"].value if "pinned" in document.value else ():
+        values = node.plain()
+        target, name = key = values["target"].lower(), values["name"]
+        known = [instance.name for instance in expanded if target in instance.targets]
+        if name not in known or key in pinned:
+            raise node.error(
+                f"pinned: {name!r} is pinned twice, or is not built for {target}; remove it"
+            )
+        pinned[key] = Pin(values["sha256"].lower(), values["reason"], node.place)
+    return pinned
 
 
 def _settings(document: Node) -> Json:

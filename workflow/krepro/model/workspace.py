@@ -21,6 +21,7 @@ class Workspace:
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
+        self.home = self.root  # where relative pins start, even for a copy made elsewhere
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
@@ -81,7 +82,7 @@ class Workspace:
     def ops(self) -> dict[str, Op]:
         found = {}
         for path in self.op_folders():
-            if (self.root / path / op.FILE).is_file():
+            if self.read(f"{path}/{op.FILE}") is not None:
                 found[path] = op.read(path, self.params, self.read)
             elif name := next((n for n in _MISNAMED_OP_FILES if self.read(f"{path}/{n}")), None):
                 raise KreproError(f"{path}/{name}: rename it to {op.FILE}")

@@ -17,11 +17,17 @@ from krepro.storage.files import write_atomically
 INDEX_VERSION = 1
 
 
+def nothing_selected(selection: Selection) -> list[Finding]:
+    """A check must never pass on nothing."""
+    if selection.shards:
+        return []
+    message = "no op has anything for the selected architectures and producers"
+    return [Finding("nothing-to-check", "params.yaml", message, "add an op, or select more")]
+
+
 def check_inputs(workspace: Workspace, selection: Selection) -> list[Finding]:
     if not workspace.ops:
-        roots = ", ".join(workspace.params.roots)
-        message = f"there is no op under {roots}"
-        return [Finding("nothing-to-check", "params.yaml", message, "add a folder with an op.yaml")]
+        return nothing_selected(selection)
     return findings_of(workspace, selection.folders)
 
 

@@ -10,6 +10,7 @@ import krepro
 from krepro.formats.json_text import Json
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
+from krepro.model.op import Op
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.batches import run_in_parallel
@@ -80,15 +81,13 @@ def _requests(workspace: Workspace, folders: list[Folder], result: Numerics) -> 
             state = survey(workspace, folder, with_data=False)
             result.findings += state.findings
             requests += [
-                Request(
-                    folder, name, built.spec, setup, {"reference": op.reference, **_facts(built)}
-                )
+                Request(folder, name, built.spec, setup, _facts(op, folder, built))
                 for name, built in state.current.items()
             ]
     return requests
 
 
-def _facts(built: BuiltObject) -> Json:
+def _facts(op: Op, folder: Folder, built: BuiltObject) -> Json:
     kernels = [
         {
             "symbol": kernel.symbol,
@@ -99,7 +98,8 @@ def _facts(built: BuiltObject) -> Json:
         }
         for kernel in built.kernels
     ]
-    return {"sha256": built.sha256, "kernels": kernels}
+    pinned = {"ir_sha256": built.ir_sha256} if op.is_pinned(folder.target, built) else {}
+    return {"reference": op.reference, "sha256": built.sha256, "kernels": kernels, **pinned}
 
 
 @functools.cache

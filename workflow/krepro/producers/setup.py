@@ -13,7 +13,7 @@ from krepro.toolchain.environment import Toolchain
 
 def setup_for(workspace: Workspace, op: Op) -> Setup:
     toolchain = Toolchain(lock.read(workspace, op.toolchain["lock"]))
-    places = {key: str(pins.locate(workspace.root, pin)) for key, pin in pins_of(op).items()}
+    places = {key: str(pins.locate(workspace.home, pin)) for key, pin in pins_of(op).items()}
     return Setup(recipe_for(workspace, op), toolchain, places, op.limits)
 
 

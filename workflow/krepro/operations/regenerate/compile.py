@@ -15,7 +15,6 @@ from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import memo
 from krepro.operations.regenerate.plan import FolderPlan, Plan
-from krepro.operations.verify.data import read_object
 from krepro.producers.setup import require_pinned
 from krepro.storage.files import write_atomically
 from krepro.toolchain.client import Request, Worker
@@ -79,7 +78,7 @@ class Compilation:
             else:
                 answer, code = recalled
                 is_stored = answer["ir_sha256"] == request.stored.get("ir_sha256")
-                yield self._examine(request, answer, (is_stored and self._stored(request)) or code)
+                yield self._examine(request, answer, self._stored(request) if is_stored else code)
         for request, answer in self._worker.run("compile", unknown):
             yield (
                 self._failure(request, answer)
@@ -91,17 +90,11 @@ class Compilation:
         is_suspect = self._fresh or request.name in self._folders[request.folder].state.data.unfit
         return None if is_suspect else memo.recall(self._cache, self._workspace, request)
 
-    def _stored(self, request: Request) -> bytes | None:
-        record = self._folders[request.folder].state.record
-        assert record is not None  # or the request would name no stored object
-        return read_object(self._workspace, request.folder, record.objects[request.name])
+    def _stored(self, request: Request) -> bytes:
+        return self._folders[request.folder].stored_bytes(self._workspace, request.name)
 
     def _accept(self, request: Request, answer: Json) -> Made | Failure:
         code = base64.b64decode(answer["code"]) if "code" in answer else self._stored(request)
-        if code is None:
-            return self._failure(
-                request, {"error": "its stored copy changed meanwhile; run it again"}
-            )
         if self._fresh:
             self._cache.put("code", answer["ir_sha256"], code)
         if not answer["warnings"]:

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from krepro.errors import CheckFailedError
+from krepro.formats.pointer import remote_of
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
+from krepro.operations.verify.data import stored_object
 from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
 from krepro.producers.setup import setup_for
 from krepro.toolchain.client import Request
@@ -19,6 +22,22 @@ class FolderPlan:
     state: FolderState
     keep: dict[str, BuiltObject]
     requests: list[Request]
+
+    def stored_bytes(self, workspace: Workspace, name: str) -> bytes:
+        folder, record = self.state.folder, self.state.record
+        assert record is not None
+        built, remote = record.objects[name], remote_of(workspace.read(folder.pointer) or b"")
+        content = stored_object(workspace, folder, record, built, remote)
+        if content is not None:
+            return content
+        path = f"{folder.path}/{built.file}"
+        if self.op.is_pinned(folder.target, built):
+            raise CheckFailedError(
+                f"{path}: is pinned, so it is never compiled; run `{folder.pull_command}`"
+            )
+        raise CheckFailedError(
+            f"{path}: changed during the regeneration; run `snakemake regen` again"
+        )
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,8 @@ def _plan_folder(workspace: Workspace, state: FolderState, *, fresh: bool) -> Fo
     for instance in op.instances_for(state.folder.target):
         name = instance.name
         is_usable = name in state.data.sound and not fresh
+        if name in recorded and op.is_pinned(state.folder.target, recorded[name]):
+            is_usable = name not in state.data.unfit  # if it is not at hand, that is an error
         if is_usable and is_checked and name in state.current:
             keep[name] = replace(state.current[name], priority=instance.priority)
         else:

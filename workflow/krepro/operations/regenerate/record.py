@@ -8,12 +8,10 @@ from krepro.errors import CheckFailedError
 from krepro.formats import json_text
 from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.compile import Failure, Made
-from krepro.operations.regenerate.plan import FolderPlan, Plan
+from krepro.operations.regenerate.plan import Plan
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
-from krepro.operations.verify.data import read_object
 from krepro.operations.verify.sources import changed_inputs
 from krepro.producers import recipe_for
 from krepro.storage.files import write_atomically
@@ -78,15 +76,8 @@ def _new_folders(
             for path in changed_inputs(now, built.inputs):
                 raise _moved(path)
         code = {name: result.code for name, result in fresh.items()}
-        code |= {name: _kept(now, each, built) for name, built in each.keep.items()}
+        code |= {name: each.stored_bytes(now, name) for name in each.keep}
         yield NewFolder(each.op, folder.target, recipe, objects, code)
-
-
-def _kept(now: Workspace, each: FolderPlan, built: BuiltObject) -> bytes:
-    code = read_object(now, each.state.folder, built)
-    if code is None:
-        raise _moved(f"{each.state.folder.path}/{built.file}")
-    return code
 
 
 def _moved(what: str) -> CheckFailedError:

@@ -8,8 +8,9 @@ from pathlib import Path
 from krepro.errors import FormatError
 from krepro.formats import descriptor, json_text, kpack
 from krepro.formats.json_text import Json
-from krepro.model.finding import Finding
+from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
+from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout
 from krepro.operations.shards.archives import ArchiveChecker
@@ -18,6 +19,7 @@ from krepro.operations.shards.describe import describe
 from krepro.operations.shards.loader import Document, Fault, Loader
 from krepro.operations.shards.outputs import shown
 from krepro.operations.shards.pack import COMPLETE
+from krepro.operations.verify.survey import findings_of
 from krepro.storage.files import list_files, read_if_present
 
 
@@ -28,12 +30,20 @@ class Checked:
     entries: int = 0
 
 
+def check_current_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Checked:
+    """Shards are compared with the locks, so those must be sound and current first."""
+    findings = findings_of(workspace, selection.folders, with_data=False)
+    checked = Checked() if errors_in(findings) else check_shards(workspace, selection, prefix)
+    checked.findings[:0] = findings
+    return checked
+
+
 def check_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Checked:
     """Needs the locks in git, but neither the objects' folders nor DVC."""
     root, is_default = prefix / layout.LOADER_ROOT, prefix == workspace.root / layout.INSTALL
     repair = "krepro pack" + selection.flags
     repair += "" if is_default else f" --out {shlex.quote(shown(workspace, prefix))}"
-    result = Checked()
+    result = Checked(nothing_selected(selection))
 
     def report(code: str, path: str, message: str) -> None:
         result.findings.append(Finding(code, shown(workspace, root / path), message, repair))
@@ -42,9 +52,7 @@ def check_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Ch
     stamp = read_if_present(root / layout.STAMP)
     is_build_tree = is_default or stamp is not None
     present = {entry.name for entry in root.iterdir()} - {layout.STAMP} if root.is_dir() else set()
-    if not selection.shards:
-        report("nothing-to-check", "", "no op has anything for the selected architectures")
-    elif present and is_build_tree and stamp != COMPLETE:
+    if present and is_build_tree and stamp != COMPLETE:
         report(
             "shard-missing", layout.STAMP, "is missing or unfinished, so packing did not complete"
         )

@@ -39,6 +39,22 @@ def kernel_id(producer: str, folder: Folder, file: str) -> str:
     return descriptor_id(producer, f"ukd/{folder.target}/{folder.op_name}/{file}")
 
 
+def shared_ids(producer: str, folder: Folder) -> set[str]:
+    """Those of a folder's pack, and of its op's own descriptors."""
+    op = folder.op_name
+    names = [f"kdp/{op}/{folder.target}", f"umd/{op}/kernel"]
+    return {
+        descriptor_id(producer, name)
+        for name in names + [f"{k}/{op}" for k in ("kmd", "ued", "udd", "uhd")]
+    }
+
+
+def toc_key(producer: str, folder: Folder, file: str) -> str:
+    """As upstream's packer names a prebuilt object."""
+    place = f"{op_folder(producer, folder.op_name)}/{folder.target}/{file}"
+    return f"{posixpath.splitext(posixpath.basename(file))[0]}_{digest_of({'file': place})[:12]}"
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One object, as descriptors and archives refer to it."""
@@ -55,7 +71,7 @@ class Description:
     """One op's descriptors. They do not depend on which architectures are packed."""
 
     def __init__(self, workspace: Workspace, op: Op) -> None:
-        self.op, self.folder = op, op_folder(op)
+        self.op, self.folder = op, op_folder(op.producer, op.name)
         self._heuristics = workspace.params.heuristics
         self._stem = f"{op.producer}_{op.name}"
         self._title = f"{op.producer} {op.name}"
@@ -120,7 +136,7 @@ class Description:
             name: _READ_AT_RUN_TIME[kind] if values.get(name) is None else values[name]
             for name, kind in self._fields.items()
         }
-        stem = posixpath.splitext(posixpath.basename(file))[0]
+        folder = Folder(self.op.path, target)
         source: Json = {"kind": "hsaco", "file": built.file, "symbol": symbol}
         origin: Json = {"origin_kind": "hsaco", "file": file}
         if self.op.producer == "rocke":
@@ -132,10 +148,10 @@ class Description:
             origin = {"origin_kind": "rocke", **call, "compile_target": target}
         return Entry(
             built,
-            kernel_id(self.op.producer, Folder(self.op.path, target), built.file),
+            kernel_id(self.op.producer, folder, built.file),
             metadata,
             source=source,
-            toc_key=f"{stem}_{digest_of({'file': file})[:12]}",
+            toc_key=toc_key(self.op.producer, folder, built.file),
             provenance=origin | {"sha256": built.sha256, "symbol": symbol},
         )
 
@@ -217,9 +233,10 @@ def describe(workspace: Workspace, folders: list[Folder]) -> dict[str, Descripti
     places: dict[str, Op] = {}
     for path in dict.fromkeys(folder.op_path for folder in folders):
         op = workspace.ops[path]
-        first = places.setdefault(op_folder(op).lower(), op)
+        place = op_folder(op.producer, op.name)
+        first = places.setdefault(place.lower(), op)
         if first is not op:
-            raise KreproError(f"{op.path} and {first.path} would share {op_folder(op)}; rename one")
+            raise KreproError(f"{op.path} and {first.path} would share {place}; rename one")
         descriptions[path] = Description(workspace, op)
     return descriptions
 

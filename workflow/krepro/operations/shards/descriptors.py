@@ -4,7 +4,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from krepro.formats.sha256sums import sha256
 from krepro.model.finding import Finding
+from krepro.model.folder import Folder
+from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards.describe import describe
@@ -14,6 +17,8 @@ from krepro.storage.files import list_files, read_if_present, remove, swap_in, w
 from krepro.storage.locks import locked
 
 _STAMP = ".krepro"  # upstream's packer skips dot files
+
+_Object = tuple[Folder, BuiltObject]
 
 
 def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> bool:
@@ -26,8 +31,11 @@ def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
             return False
         remove(aside)
         try:
-            for files in _trees(workspace, selection):
-                write_tree(aside, files)
+            for name, item in _files(workspace, selection):
+                write_tree(
+                    aside,
+                    {name: item if isinstance(item, bytes) else verified_bytes(workspace, *item)},
+                )
             swap_in(aside, out)
         finally:
             remove(aside)
@@ -42,30 +50,34 @@ def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     if not present:
         yield Finding("descriptor-missing", where, "has not been written", repair)
         return
-    for files in _trees(workspace, selection):
-        for name, content in files.items():
-            entry = present.pop(name, None)
-            if entry is None:
-                yield Finding("descriptor-missing", f"{where}/{name}", "is missing", repair)
-            elif entry.is_symlink() or read_if_present(entry.path) != content:
-                message = "differs from what the objects and their specs give"
-                yield Finding("descriptor-changed", f"{where}/{name}", message, repair)
+    for name, expected in _files(workspace, selection):
+        entry = present.pop(name, None)
+        if entry is None:
+            yield Finding("descriptor-missing", f"{where}/{name}", "is missing", repair)
+            continue
+        found = read_if_present(entry.path) or b""
+        is_same = (
+            found == expected
+            if isinstance(expected, bytes)
+            else sha256(found) == expected[1].sha256
+        )
+        if entry.is_symlink() or not is_same:
+            message = "differs from what the objects and their specs give"
+            yield Finding("descriptor-changed", f"{where}/{name}", message, repair)
     for name in present:
         yield Finding(
             "descriptor-extra", f"{where}/{name}", "belongs to no selected object", repair
         )
 
 
-def _trees(workspace: Workspace, selection: Selection) -> Iterator[dict[str, bytes]]:
-    """The root's files, a folder at a time, so that a large catalog is never all in memory."""
+def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, bytes | _Object]]:
+    """One at a time, so that a large catalog is never all in memory."""
     descriptions = describe(workspace, selection.folders)
-    yield {_STAMP: OWNER}
+    yield _STAMP, OWNER
     for description in descriptions.values():
-        yield description.shared_files()
+        yield from description.shared_files().items()
     for folder in selection.folders:
         description = descriptions[folder.op_path]
-        files = {description.pack_path(folder.target): description.authored_pack(folder.target)}
+        yield description.pack_path(folder.target), description.authored_pack(folder.target)
         for built in description.objects(folder.target):
-            place = f"{description.folder}/{folder.target}/{built.file}"
-            files[place] = verified_bytes(workspace, folder, built)
-        yield files
+            yield f"{description.folder}/{folder.target}/{built.file}", (folder, built)

@@ -1,6 +1,5 @@
 """Where hipDNN and upstream's scripts expect things."""
 
-from krepro.model.op import Op
 from krepro.producers import PRODUCERS
 
 DESCRIPTORS = "build/descriptors"
@@ -16,8 +15,8 @@ def archive_path(arch: str) -> str:
     return f"kpack/{GROUP}_{arch}.kpack"
 
 
-def op_folder(op: Op) -> str:
-    return f"{PRODUCERS[op.producer].shard_folder}/{op.name}"
+def op_folder(producer: str, op_name: str) -> str:
+    return f"{PRODUCERS[producer].shard_folder}/{op_name}"
 
 
 def sidecar_path(descriptor_path: str) -> str:

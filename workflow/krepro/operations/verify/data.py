@@ -93,6 +93,16 @@ def read_object(workspace: Workspace, folder: Folder, built: BuiltObject) -> byt
     return content if content is not None and sha256(content) == built.sha256 else None
 
 
+def stored_object(
+    workspace: Workspace, folder: Folder, record: Record, built: BuiltObject, remote: str
+) -> bytes | None:
+    """The same, or else from DVC's cache or a folder remote. It reaches no network."""
+    content = read_object(workspace, folder, built)
+    tracked = Pointer(folder.target, record.contents, remote)
+    content = content or DvcProject(workspace.root).near_file(tracked, built.file)
+    return content if content is not None and sha256(content) == built.sha256 else None
+
+
 def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None) -> Finding:
     if tracked is None:
         return Finding("data-not-pulled", folder.path, "has no data", folder.regen_command)

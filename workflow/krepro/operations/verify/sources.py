@@ -7,6 +7,7 @@ from krepro.formats.json_text import Json
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.instances import Instance
+from krepro.model.op import Op
 from krepro.model.record import BuiltObject, Inputs, Recipe, Record, merged_inputs
 from krepro.model.workspace import Workspace
 from krepro.producers import recipe_for, require_known
@@ -34,7 +35,7 @@ def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Fresh
 
     findings = [
         stale("stale-pin", path or op.file, message)
-        for path, message in _recipe_changes(record.recipe, recipe_for(workspace, op))
+        for path, message in recipe_changes(record.recipe, recipe_for(workspace, op))
     ]
     current = {} if findings else dict(record.objects)
     recorded = merged_inputs(record.objects)
@@ -65,21 +66,41 @@ def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Fresh
         findings.append(
             stale("stale-row", op.file, "its name, kernels, spills or grid_rule changed")
         )
-    return Freshness(findings, current)
+    return Freshness([*findings, *_pin_notes(op, folder, record)], current)
 
 
-def _recipe_changes(old: Recipe, new: Recipe) -> Iterator[tuple[str | None, str]]:
+def _pin_notes(op: Op, folder: Folder, record: Record) -> Iterator[Finding]:
+    for (target, name), pin in op.pinned.items():
+        if target == folder.target and (built := record.objects.get(name)):
+            path = f"{folder.path}/{built.file}"
+            if built.sha256 == pin.sha256:
+                message = f"is pinned as not reproducible: {pin.reason}"
+                yield Finding(
+                    "not-reproducible",
+                    path,
+                    message,
+                    f"unpin it at {pin.place} once it is",
+                    "warning",
+                )
+            else:
+                message = f"is no longer the pinned object, but {built.sha256}"
+                yield Finding(
+                    "pin-lapsed", path, message, f"move or remove the pin at {pin.place}", "warning"
+                )
+
+
+def recipe_changes(old: Recipe, new: Recipe) -> Iterator[tuple[str | None, str]]:
     if (old.producer, old.version) != (new.producer, new.version):
         yield (
             None,
             f"the recipe went from {old.producer} {old.version} to {new.producer} {new.version}",
         )
-    pins = _changed_keys(old.toolchain, new.toolchain)
+    pins = changed_keys(old.toolchain, new.toolchain)
     if pins & {"lock", "sha256", "packages"}:
         yield new.toolchain.get("lock"), "the toolchain's lock changed"
     for key in sorted(pins - {"lock", "sha256", "packages"}):
         yield "params.yaml", f"toolchain.{key} changed"
-    for key in sorted(_changed_keys(old.settings, new.settings)):
+    for key in sorted(changed_keys(old.settings, new.settings)):
         yield None, f"`{key}` changed"
 
 
@@ -87,11 +108,11 @@ def _row_change(instance: Instance, built: BuiltObject | None) -> str | None:
     if built is None:
         return "added"
     if canonical(built.spec) != canonical(instance.spec):
-        return f"changed {', '.join(sorted(_changed_keys(built.spec, instance.spec)))}"
+        return f"changed {', '.join(sorted(changed_keys(built.spec, instance.spec)))}"
     return "changed priority" if built.priority != instance.priority else None
 
 
-def _changed_keys(old: Json, new: Json) -> set[str]:
+def changed_keys(old: Json, new: Json) -> set[str]:
     # Compared as JSON, since Python takes 1, 1.0 and True for the same value.
     return {
         key

@@ -1,0 +1,1 @@
+"""Verify the whole chain: sources, records, objects, shards, the remote and attestations."""

@@ -1,0 +1,63 @@
+"""DSSE envelopes, with keys in PEM files: Ed25519, ECDSA P-256 or RSA."""
+
+from pathlib import Path
+from typing import Any
+
+from krepro.errors import FormatError, KreproError
+from krepro.formats import json_text
+from krepro.formats.json_text import Json
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+
+
+def signer_for(path: Path) -> Any:
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    from securesystemslib.signer import CryptoSigner
+
+    try:
+        return CryptoSigner(load_pem_private_key(path.read_bytes(), password=None))
+    except (ValueError, TypeError):
+        raise KreproError(
+            f"{path}: is not a private key in PEM without a passphrase; "
+            "make one with `openssl genpkey -algorithm ed25519 -out key.pem`"
+        ) from None
+
+
+def public_key(path: Path) -> Any:
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+    from securesystemslib.signer import SSlibKey
+
+    try:
+        return SSlibKey.from_crypto(load_pem_public_key(path.read_bytes()))
+    except ValueError:
+        raise KreproError(
+            f"{path}: is not a public key in PEM; make one with `openssl pkey -in key.pem -pubout`"
+        ) from None
+
+
+def sign(statement: Json, signer: Any) -> Json:
+    from securesystemslib.dsse import Envelope
+
+    envelope = Envelope(json_text.compact(statement), PAYLOAD_TYPE, {})
+    envelope.sign(signer)
+    document: Json = envelope.to_dict()
+    return document
+
+
+def open_envelope(document: Json, key: Any) -> Json:
+    """The statement inside. Its signature is checked unless `key` is None."""
+    from securesystemslib.dsse import Envelope
+    from securesystemslib.exceptions import VerificationError
+
+    try:
+        envelope = Envelope.from_dict(document)
+    except (KeyError, ValueError, TypeError, AttributeError):
+        raise FormatError("is not a signed DSSE envelope") from None
+    if envelope.payload_type != PAYLOAD_TYPE:
+        raise FormatError("holds no in-toto statement")
+    try:
+        if key is not None:
+            envelope.verify([key], threshold=1)
+    except VerificationError:
+        raise FormatError("has no valid signature of the given key") from None
+    return json_text.read_object(envelope.payload)

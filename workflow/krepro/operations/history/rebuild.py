@@ -1,0 +1,210 @@
+"""Build an object, a folder or a shard again from its commit's inputs, and compare."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from krepro.errors import CheckFailedError, FormatError, KreproError
+from krepro.formats import kpack
+from krepro.formats.sha256sums import sha256
+from krepro.model import manifest, params
+from krepro.model.folder import MANIFEST, Folder
+from krepro.model.workspace import Workspace
+from krepro.operations.archives import open_archive
+from krepro.operations.history.artifact import Artifact
+from krepro.operations.history.recompile import (
+    KEPT,
+    Mismatch,
+    copy_inputs,
+    mismatch_of,
+    recompile,
+    requests_in,
+)
+from krepro.operations.history.revisions import History
+from krepro.operations.history.search import Hit
+from krepro.operations.selection import Selection
+from krepro.operations.shards import layout
+from krepro.operations.shards.contents import contents_of
+from krepro.operations.shards.describe import describe
+from krepro.operations.shards.pack import Packed, shard_files
+from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
+
+_COMMITS_TRIED = 20  # of those that record the same objects
+
+
+@dataclass
+class Rebuilt:
+    commit: str | None
+    objects: int
+    mismatches: list[Mismatch] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)  # a single file has the name ""
+
+
+def rebuild(history: History, artifact: Artifact) -> Rebuilt:
+    """It runs that commit's kernel sources, which are Python."""
+    hits = artifact.hits[:1] if artifact.kind == "object" else artifact.hits
+    with _checkout(history, artifact, hits) as (commit, copy, recorded):
+        result = Rebuilt(commit, len(recorded))
+        for hit, outcome in recompile(copy, requests_in(copy, recorded, commit)):
+            if mismatch := mismatch_of(history, hit, outcome, artifact.content):
+                result.mismatches.append(mismatch)
+            if isinstance(outcome, bytes):
+                result.files[f"{hit.folder.path}/{hit.built.file}"] = outcome
+        result.mismatches.sort(key=lambda mismatch: mismatch.label)
+        if artifact.kind == "object":
+            result.files = {"": next(iter(result.files.values()))} if result.files else {}
+        elif artifact.kind == "folder":
+            _add_manifests(copy, recorded, result)
+        elif result.mismatches:
+            result.files = {}
+        else:
+            write_tree(copy.root, result.files)
+            _repack(history, artifact, copy, recorded, result)
+    return result
+
+
+def write_output(result: Rebuilt, output: Path) -> None:
+    if "" in result.files:
+        write_atomically(output, result.files[""])
+    elif result.files:
+        if output.exists() and any(output.iterdir()):
+            raise KreproError(f"{output}: is not empty; give --output a new folder")
+        write_tree(output, result.files)
+
+
+@contextlib.contextmanager
+def _checkout(
+    history: History, artifact: Artifact, hits: list[Hit]
+) -> Iterator[tuple[str | None, Workspace, list[Hit]]]:
+    """A copy of the best revision that records these objects and holds their inputs."""
+    op_paths = {hit.folder.op_path for hit in hits}
+    fault, usable = "no single commit records all of its objects", []
+    for _, (commit, recorded) in zip(
+        range(_COMMITS_TRIED), _revisions(history, artifact, hits), strict=False
+    ):
+        with history.aside(commit, op_paths) as copy:
+            if wrong := copy_inputs(history, copy, recorded):
+                fault = f"{wrong[0]} was never committed as it was when the objects were built"
+            elif _has_same_descriptors(artifact, copy, recorded):
+                yield commit, copy, recorded
+                return
+            else:
+                usable.append((commit, recorded))
+    if not usable:
+        raise CheckFailedError(f"cannot rebuild it: {fault}")
+    commit, recorded = usable[0]
+    with history.aside(commit, op_paths) as copy:
+        copy_inputs(history, copy, recorded)
+        yield commit, copy, recorded
+
+
+def _revisions(
+    history: History, artifact: Artifact, hits: list[Hit]
+) -> Iterator[tuple[str | None, list[Hit]]]:
+    folders = sorted({hit.folder for hit in hits})
+
+    def candidates() -> Iterator[str | None]:
+        own = {hit.commit for hit in hits}
+        yield from own - {None} if len(own) == 1 else ()
+        yield history.git.head()
+        yield None
+        if history.git.head():
+            paths = [path for f in folders for path in (f.lock, f"{f.op_path}/op.yaml")]
+            inputs = {
+                path for hit in hits for path in hit.built.inputs if not path.startswith("../")
+            }
+            yield from history.git.commits_touching([params.FILE, *paths, *sorted(inputs)])
+
+    seen = set()
+    for commit in candidates():
+        if commit not in seen:
+            seen.add(commit)
+            with contextlib.suppress(FormatError):
+                if recorded := _as_recorded(history, commit, hits, whole=artifact.kind != "object"):
+                    yield commit, recorded
+
+
+def _as_recorded(
+    history: History, commit: str | None, hits: list[Hit], *, whole: bool
+) -> list[Hit]:
+    recorded, sizes = [], {}
+    for hit in hits:
+        record = history.record(commit, hit.folder)
+        built = record.objects.get(hit.built.name) if record else None
+        if record is None or built is None or built.sha256 != hit.built.sha256:
+            return []
+        recorded.append(replace(hit, built=built, record=record, commit=commit))
+        sizes[hit.folder] = len(record.objects)
+    return [] if whole and sum(sizes.values()) != len(hits) else recorded
+
+
+def _add_manifests(copy: Workspace, recorded: list[Hit], result: Rebuilt) -> None:
+    records = {hit.folder: hit.record for hit in recorded}
+    for folder, record in records.items():
+        path = f"{folder.path}/{MANIFEST}"
+        content = manifest.write(
+            copy.ops[folder.op_path], folder.target, record.recipe, record.objects
+        )
+        result.files[path] = content
+        if sha256(content) != record.manifest_sha256:
+            cause = "differs from the recorded manifest; op.yaml changed without a regeneration"
+            result.mismatches.append(
+                Mismatch(path, record.manifest_sha256, sha256(content), [cause])
+            )
+    if len(records) == 1:
+        result.files = {
+            name.removeprefix(f"{folder.path}/"): data for name, data in result.files.items()
+        }
+
+
+def _shard_of(artifact: Artifact, recorded: list[Hit]) -> tuple[Path, str, list[Folder]]:
+    """Its path, its architecture, and its folders in the order in which they were packed."""
+    assert artifact.path is not None
+    is_folder = artifact.path.is_dir()
+    arch = (
+        artifact.path.resolve().name
+        if is_folder
+        else next(iter(open_archive(artifact.path).entries))[1]
+    )
+    return artifact.path, arch, list(dict.fromkeys(hit.folder for hit in recorded))
+
+
+def _has_same_descriptors(artifact: Artifact, copy: Workspace, recorded: list[Hit]) -> bool:
+    """Commits with the same objects can differ in priorities or in the heuristic dialect."""
+    if artifact.kind != "shard" or artifact.path is None or not artifact.path.is_dir():
+        return True
+    path, arch, folders = _shard_of(artifact, recorded)
+    files = contents_of(arch, folders, describe(copy, folders)).files
+    return all(
+        read_if_present(path / name) == files[name] for name in files if name.endswith(".json")
+    )
+
+
+def _repack(
+    history: History, artifact: Artifact, copy: Workspace, recorded: list[Hit], result: Rebuilt
+) -> None:
+    path, arch, folders = _shard_of(artifact, recorded)
+    ((_, files),) = shard_files(copy, Selection({arch: folders}, []), Packed())
+    archive = layout.archive_path(arch)
+    if path.is_dir():
+        result.files = files
+        differing = [
+            (name, path / name, f"is {how}")
+            for name, how in tree_differences(path, files)
+            if not (how == "missing" and name.endswith(layout.SIDECAR_SUFFIX))  # never installed
+        ]
+    else:
+        result.files = {"": files[archive]}
+        cause = f"holds the same objects, but was not packed as libzstd {kpack.ZSTD_VERSION} and krepro do"
+        differing = [] if path.read_bytes() == files[archive] else [(archive, path, cause)]
+    for name, place, cause in differing:
+        pair = {"expected": read_if_present(place), "rebuilt": files.get(name)}
+        kept = {
+            f"{KEPT}/{arch}/{side}/{name}": data for side, data in pair.items() if data is not None
+        }
+        write_tree(history.workspace.root, kept)
+        digests = [sha256(data) if data is not None else "" for data in pair.values()]
+        result.mismatches.append(
+            Mismatch(f"{arch}/{name}", digests[0], digests[1], [cause], list(kept))
+        )

@@ -1,0 +1,35 @@
+"""An audit as JUnit XML: a test for each check that passed, and one for each finding."""
+
+from xml.etree import ElementTree
+
+from krepro.operations.audit.chain import Audit
+from krepro.reports.text import printable
+
+
+def junit(audit: Audit) -> bytes:
+    root = ElementTree.Element("testsuites", name="krepro audit")
+    suites: dict[str, ElementTree.Element] = {}
+    for (kind, subject), findings in audit.checks.items():
+        if kind not in suites:
+            suites[kind] = ElementTree.SubElement(root, "testsuite", name=kind)
+        if not findings:
+            ElementTree.SubElement(
+                suites[kind], "testcase", classname=kind, name=printable(subject)
+            )
+        for finding in findings:
+            name = printable(f"{finding.code}: {finding.path}")
+            case = ElementTree.SubElement(suites[kind], "testcase", classname=kind, name=name)
+            tag = "failure" if finding.severity == "error" else "skipped"
+            outcome = ElementTree.SubElement(
+                case, tag, type=finding.code, message=printable(finding.message)
+            )
+            outcome.text = printable(f"Repair: {finding.repair}")
+    for element in (root, *suites.values()):
+        for attribute, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("skipped", "skipped"),
+        ):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
