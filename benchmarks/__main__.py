@@ -5,11 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import regeneration
+from benchmarks import history, regeneration
 
 BENCHMARKS = {
     "cold": regeneration.against_baseline,
     "idle": regeneration.nothing_to_do,
+    "audit": history.audit,
+    "trace": history.trace,
 }
 
 

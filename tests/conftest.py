@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -48,6 +49,21 @@ def optional_part():
             reason = f"needs conda-forge's {package} in KREPRO_TEST_PREFIX, as .ci/run installs it"
             (pytest.fail if "KREPRO_TEST_PREFIX" in os.environ else pytest.skip)(reason)
         return found[0].resolve()
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program of one of the Debian packages that `.ci/run` installs."""
+
+    def find(name):
+        found = shutil.which(name)
+        if found is None:
+            (pytest.fail if "KREPRO_TEST_PREFIX" in os.environ else pytest.skip)(
+                f"needs {name} on PATH"
+            )
+        return found
 
     return find
 

@@ -56,7 +56,7 @@ def test_the_worker_needs_only_the_toolchain():
 def test_consumers_import_no_compiler_and_neither_engine(pristine):
     script = (
         "import sys; from krepro.cli.main import main\n"
-        "codes = [main([c]) for c in ('status', 'pack', 'check-shards')]\n"
+        "codes = [main([c]) for c in ('audit', 'pack', 'check-shards')]\n"
         "print(codes, {'dvc', 'snakemake', 'flydsl', 'pandas', 'numpy'} & sys.modules.keys())"
     )
     said = subprocess.check_output([sys.executable, "-c", script], cwd=pristine.root, text=True)
