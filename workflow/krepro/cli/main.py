@@ -1,5 +1,6 @@
 """Exit 0 when all is well, 1 for findings or a failed compile, 2 for bad usage or set-up."""
 
+import gc
 import importlib
 import os
 import sys
@@ -13,6 +14,8 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        gc.disable()  # a command is short and makes few cycles, but many objects to scan
     arguments = build_parser().parse_args(argv)
     # Each command imports only what it needs, so that all of them start quickly.
     module, name = arguments.handler.split(".")

@@ -1,5 +1,7 @@
 """AMDGPU code objects: what the ELF header and the metadata note say of the kernels inside."""
 
+import functools
+import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -26,6 +28,8 @@ _RESOURCES = {
     "wave_size": ".wavefront_size",
 }
 RESOURCES = tuple(_RESOURCES)
+_ARGUMENT_FIELDS = operator.itemgetter(".value_kind", ".size", ".offset", ".name")
+_UNNAMED = {".name": ""}
 
 
 class Argument(NamedTuple):
@@ -101,8 +105,8 @@ def _metadata(file: elf.Elf) -> Json:
             if len(data) > LARGEST_METADATA:
                 raise FormatError(f"has more than {LARGEST_METADATA >> 20} MiB of metadata")
             try:
-                note = msgpack.unpackb(data)
-            except (ValueError, msgpack.UnpackException):
+                note = msgpack.unpackb(data, strict_map_key=False)
+            except (ValueError, TypeError, msgpack.UnpackException):
                 raise FormatError("has a metadata note that is not MessagePack") from None
             kernels += member(note, "amdhsa.kernels", list)
             merged |= note
@@ -113,17 +117,25 @@ def _metadata(file: elf.Elf) -> Json:
 
 def _kernel(entry: Any) -> Kernel:
     symbol = member(entry, ".name", str)
-    arguments = []
-    for item in member(entry, ".args", list) if ".args" in entry else ():
-        kind = member(item, ".value_kind", str)
-        if not kind.startswith("hidden_"):
-            name = item.get(".name")
-            size, offset = member(item, ".size", int), member(item, ".offset", int)
-            arguments.append(
-                Argument(kind, size, offset, name if type(name) is str and name else None)
-            )
     block = entry.get(".reqd_workgroup_size") or [entry.get(".max_flat_workgroup_size", 0), 1, 1]
     resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
+    try:
+        arguments = _arguments(
+            tuple(map(_ARGUMENT_FIELDS, map(_UNNAMED.__or__, entry.get(".args", ()))))
+        )
+    except (KeyError, TypeError):
+        raise FormatError(f"has malformed arguments in the metadata of {symbol}") from None
     if not isinstance(block, list) or {*map(type, [*block, *resources.values()])} != {int}:
         raise FormatError(f"has sizes that are not integers in the metadata of {symbol}")
-    return Kernel(symbol, tuple(arguments), tuple(block), **resources)
+    return Kernel(symbol, arguments, tuple(block), **resources)
+
+
+@functools.lru_cache(maxsize=256)  # an op's objects mostly share one list
+def _arguments(items: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
+    if any(tuple(map(type, item)) != (str, int, int, str) for item in items):
+        raise TypeError
+    return tuple(
+        Argument(kind, size, offset, name or None)
+        for kind, size, offset, name in items
+        if not kind.startswith("hidden_")
+    )

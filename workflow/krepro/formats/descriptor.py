@@ -4,6 +4,7 @@ The loader logs nothing by default, so a descriptor that breaks one just looks l
 engine. Where the loader's versions differ, a file passes if one of them reads it.
 """
 
+import marshal
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -56,6 +57,20 @@ def _record(required: Mapping[str, Check], **optional: Check) -> Check:
     return check
 
 
+def _unless_just_passed(check: Check) -> Check:
+    """For a long value that a pack repeats in every kernel."""
+    passed: list[bytes] = [b""]
+
+    def remembering(value: Any) -> bool:
+        spelling = marshal.dumps(value, 2)  # unlike ==, it tells 8 from 8.0
+        if spelling != passed[0] and not check(value):
+            return False
+        passed[0] = spelling
+        return True
+
+    return remembering
+
+
 def _text(value: Any) -> bool:
     return type(value) is str and value != ""
 
@@ -104,7 +119,7 @@ _KPACK_SOURCE = _record(
         "toc_key": _text,
         "symbol": _text,
         "sha256": _matches("[0-9a-f]{64}"),
-        "signature": _list_of(_ARGUMENT),
+        "signature": _unless_just_passed(_list_of(_ARGUMENT)),
     }
 )
 _EMBEDDED_SOURCE = _record({"kind": _text, "source_file": _text, "entry_point": _text})

@@ -7,6 +7,12 @@ from krepro.errors import FormatError
 
 Json = dict[str, Any]
 LARGEST_DOCUMENT = 256 << 20
+_COMPACT = {
+    order: json.JSONEncoder(
+        separators=(",", ":"), ensure_ascii=False, sort_keys=order, check_circular=False
+    )
+    for order in (False, True)
+}
 
 
 def read_object(content: bytes) -> Json:
@@ -24,8 +30,7 @@ def read_object(content: bytes) -> Json:
 
 
 def compact(document: object, *, sort_keys: bool = False) -> bytes:
-    text = json.dumps(document, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
-    return text.encode()
+    return _COMPACT[sort_keys].encode(document).encode()
 
 
 def indented(document: object) -> bytes:

@@ -6,7 +6,6 @@ they depend on this index of digests instead.
 
 from dataclasses import asdict
 
-from krepro import __version__
 from krepro.formats import json_text
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
@@ -37,7 +36,6 @@ def gate(workspace: Workspace, selection: Selection) -> list[Finding]:
         folders = selection.folders
         index = {
             "index_version": INDEX_VERSION,
-            "krepro": __version__,
             "heuristics": workspace.params.heuristics,
             "zstd": workspace.params.zstd,
             "architectures": list(selection.shards),

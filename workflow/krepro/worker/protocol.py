@@ -5,6 +5,7 @@ import json
 from typing import Any, TypedDict
 
 Json = dict[str, Any]
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 class Task(TypedDict):
@@ -48,7 +49,7 @@ class RefusedError(BuildError):
 
 
 def canonical(value: object) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return _CANONICAL.encode(value)
 
 
 def digest_of(value: object) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import attestations
 from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import layout
+from krepro.operations.shards.archives import Parsed
 from krepro.operations.shards.check import check_shards
 from krepro.operations.shards.descriptors import check_descriptors
 from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
@@ -59,7 +61,13 @@ def audit(
         "workspace", ".", [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
     )
     if scope.data:
-        _audit_outputs(workspace, _with_locks(selection, states), scope, result)
+        parsed = {
+            built.sha256: (TARGETS[state.folder.target], built.kernels)
+            for state in states
+            for name, built in (state.record.objects.items() if state.record else ())
+            if name in state.data.sound
+        }
+        _audit_outputs(workspace, _with_locks(selection, states), scope, parsed, result)
     if scope.remote:
         from krepro.operations.audit.remotes import Remotes
 
@@ -93,7 +101,13 @@ def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
     return replace(selection, shards=shards, arch_flags=tuple(shards)) if unusable else selection
 
 
-def _audit_outputs(workspace: Workspace, selection: Selection, scope: Scope, result: Audit) -> None:
+def _audit_outputs(
+    workspace: Workspace,
+    selection: Selection,
+    scope: Scope,
+    parsed: dict[str, Parsed],
+    result: Audit,
+) -> None:
     if not selection.shards:
         return
     is_narrowed = bool(selection.arch_flags or selection.producer_flags)
@@ -109,7 +123,7 @@ def _audit_outputs(workspace: Workspace, selection: Selection, scope: Scope, res
     if not (prefix.exists() or scope.prefix or scope.public_key):
         return
     selection = _as_packed(workspace, selection, prefix)
-    checked = check_shards(workspace, selection, prefix)
+    checked = check_shards(workspace, selection, prefix, parsed)
     result.add("shards", layout.LOADER_ROOT, checked.findings)
     result.shards = len(checked.shards)
     statements = scope.attestations or workspace.root / attestations.FOLDER

@@ -1,14 +1,19 @@
 """Open a shard's archives as the provider would, and compare each kernel with its object."""
 
+import functools
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from krepro.errors import FormatError
 from krepro.formats import code_object, kpack
+from krepro.formats.amdgpu import Target
+from krepro.formats.code_object import Argument, Kernel
 from krepro.formats.json_text import Json
 from krepro.formats.sha256sums import sha256
 from krepro.operations.shards.loader import Document, Fault
+
+Parsed = tuple[Target, tuple[Kernel, ...]]  # only the kernels that it exports
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +24,15 @@ class _Facts:
     signatures: dict[str, list[Json]]  # by exported symbol
 
 
+@functools.lru_cache(maxsize=256)
+def _signature(arguments: tuple[Argument, ...]) -> list[Json]:
+    return [argument.to_json() for argument in arguments]
+
+
 class ArchiveChecker:
-    def __init__(self) -> None:
+    def __init__(self, parsed: Mapping[str, Parsed]) -> None:
+        """`parsed` holds, by SHA-256, objects that this same run has read elsewhere."""
+        self._parsed = parsed
         self.entries = 0
         # A generic object is in many shards. Equal stored bytes need opening only once.
         self._known: dict[tuple[bytes, int], _Facts] = {}
@@ -105,13 +117,15 @@ class ArchiveChecker:
         facts = self._known.get(key) or self._previous.get(key)
         if facts is None:
             content = archive.extract(entry)
-            code = code_object.read(content)
-            signatures = {
-                kernel.symbol: [argument.to_json() for argument in kernel.arguments]
-                for kernel in code.kernels
-                if f"{kernel.symbol}.kd" in code.exported
-            }
-            facts = _Facts(sha256(content), code.target.members, code.target.name, signatures)
+            digest = sha256(content)
+            target, kernels = self._parsed.get(digest) or _parse(content)
+            signatures = {kernel.symbol: _signature(kernel.arguments) for kernel in kernels}
+            facts = _Facts(digest, target.members, target.name, signatures)
         if len(facts.arches) > 1:
             self._known[key] = facts
         return facts
+
+
+def _parse(content: bytes) -> Parsed:
+    code = code_object.read(content)
+    return code.target, tuple(each for each in code.kernels if f"{each.symbol}.kd" in code.exported)

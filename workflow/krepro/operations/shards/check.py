@@ -13,7 +13,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout
-from krepro.operations.shards.archives import ArchiveChecker
+from krepro.operations.shards.archives import ArchiveChecker, Parsed
 from krepro.operations.shards.contents import Contents, contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.loader import Document, Fault, Loader
@@ -38,7 +38,9 @@ def check_current_shards(workspace: Workspace, selection: Selection, prefix: Pat
     return checked
 
 
-def check_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Checked:
+def check_shards(
+    workspace: Workspace, selection: Selection, prefix: Path, parsed: Mapping[str, Parsed] = {}
+) -> Checked:
     """Needs the locks in git, but neither the objects' folders nor DVC."""
     root, is_default = prefix / layout.LOADER_ROOT, prefix == workspace.root / layout.INSTALL
     repair = "krepro pack" + selection.flags
@@ -63,7 +65,7 @@ def check_shards(workspace: Workspace, selection: Selection, prefix: Path) -> Ch
             report("shard-extra", name, "is no shard of a selected architecture")
 
     descriptions = describe(workspace, selection.folders)
-    loader, archives = Loader(), ArchiveChecker()
+    loader, archives = Loader(), ArchiveChecker(parsed)
     for arch, folders in selection.shards.items():
         if arch not in present or (root / arch).is_symlink():
             report(

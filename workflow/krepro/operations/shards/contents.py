@@ -1,5 +1,8 @@
 """What one architecture's shard holds. Pack writes it, and check-shards compares with it."""
 
+import functools
+import operator
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -8,6 +11,10 @@ from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
 from krepro.operations.shards.describe import Description, Entry, kernel_descriptor
 from krepro.operations.shards.layout import MARKER, archive_path, sidecar_path
+
+# A blank in a template. It is random, so that no text of a user's can be taken for it.
+_BLANK = os.urandom(8).hex()
+_BLANK_BYTES = _BLANK.encode()
 
 
 @dataclass
@@ -20,38 +27,51 @@ def contents_of(arch: str, folders: list[Folder], descriptions: dict[str, Descri
     contents = Contents()
     for folder in folders:
         description = descriptions[folder.op_path]
-        contents.files |= description.shared_files()
+        contents.files |= description.shared_files
         contents.files.update(_packed(arch, description, folder.target))
         contents.entries += [(folder, entry) for entry in description.entries(folder.target)]
     return contents
 
 
 def _packed(arch: str, description: Description, target: str) -> Iterator[tuple[str, bytes]]:
-    path = description.pack_path(target)
-    library = "../" * path.count("/") + archive_path(arch)
-    kernels, provenance = [], {}
-    signatures: dict[object, object] = {}
-    for entry in description.entries(target):
+    path, name = description.pack_path(target), arch.encode()
+    pack, kernels, provenance = _templates(description, target)
+    digests = (sha256(kernel.replace(_BLANK_BYTES, name)).encode() for kernel in kernels)
+    yield path, pack.replace(_BLANK_BYTES, name) + b"\n"
+    yield (
+        sidecar_path(path),
+        sidecar.write(b"".join(map(operator.add, provenance, [*digests, b""]))),
+    )
+    yield f"{path.rpartition('/')[0]}/{MARKER}", b""
+
+
+@functools.lru_cache(maxsize=64)
+def _templates(description: Description, target: str) -> tuple[bytes, list[bytes], list[bytes]]:
+    """A generic target's shards differ only in one name, so its JSON is made once.
+
+    Gives the KDP, each UKD in the form that is hashed, and the sidecar cut at each of those hashes.
+    """
+    library = "../" * description.pack_path(target).count("/") + archive_path(_BLANK)
+    signature = functools.cache(lambda arguments: [argument.to_json() for argument in arguments])
+    entries, kernels = description.entries(target), {}
+    for entry in entries:
         first = entry.built.kernels[0]
-        if first.arguments not in signatures:
-            signatures[first.arguments] = [argument.to_json() for argument in first.arguments]
         source = {
             "kind": "kpack",
             "library": library,
             "toc_key": entry.toc_key,
             "symbol": first.symbol,
             "sha256": entry.built.sha256,
-            "signature": signatures[first.arguments],
+            "signature": signature(first.arguments),
         }
-        kernels.append(kernel_descriptor(entry, source, [arch]))
-        provenance[entry.id] = {
-            "ukd_sha256": sha256(json_text.compact(kernels[-1], sort_keys=True)),
-            "provenance": entry.provenance,
-        }
-    pack = description.pack_header(target, [arch]) | {"kernelDescriptors": kernels}
-    yield path, json_text.compact(pack) + b"\n"
-    yield (
-        sidecar_path(path),
-        sidecar.write({"version": "1.0", "kdp_id": pack["id"], "entries": provenance}),
+        kernels[entry.id] = kernel_descriptor(entry, source, [_BLANK])
+    pack = description.pack_header(target, [_BLANK]) | {"kernelDescriptors": list(kernels.values())}
+    origins = {
+        entry.id: {"ukd_sha256": _BLANK, "provenance": entry.provenance} for entry in entries
+    }
+    provenance = {"version": "1.0", "kdp_id": pack["id"], "entries": origins}
+    return (
+        json_text.compact(pack),
+        [json_text.compact(kernels[key], sort_keys=True) for key in sorted(kernels)],
+        json_text.compact(provenance, sort_keys=True).split(_BLANK_BYTES),
     )
-    yield f"{path.rpartition('/')[0]}/{MARKER}", b""

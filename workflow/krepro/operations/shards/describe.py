@@ -83,6 +83,7 @@ class Description:
         self._fields = self._field_types()
         self._entries: dict[str, list[Entry]] = {}
 
+    @functools.cached_property
     def shared_files(self) -> dict[str, bytes]:
         """The engine's own descriptors, which every shard repeats byte for byte."""
         return {
@@ -127,7 +128,9 @@ class Description:
     def authored_pack(self, target: str) -> bytes:
         arches = list(TARGETS[target].members)
         kernels = [kernel_descriptor(entry, entry.source, arches) for entry in self.entries(target)]
-        return json_text.indented(self.pack_header(target, arches) | {"kernelDescriptors": kernels})
+        return json_text.outline(
+            self.pack_header(target, arches) | {"kernelDescriptors": kernels}, depth=2
+        )
 
     def _entry(self, target: str, built: BuiltObject) -> Entry:
         file, symbol = f"{self.folder}/{target}/{built.file}", built.kernels[0].symbol
@@ -156,7 +159,8 @@ class Description:
         )
 
     def _values(self, built: BuiltObject) -> Json:
-        values = dict(_flattened(built.knobs))
+        is_nested = dict in map(type, built.knobs.values())
+        values = dict(_flattened(built.knobs) if is_nested else built.knobs)
         for kernel, declared in zip(built.kernels[1:], self.op.contract.kernels[1:], strict=False):
             values[f"{declared.role}_symbol"] = kernel.symbol
         return values
@@ -237,8 +241,13 @@ def describe(workspace: Workspace, folders: list[Folder]) -> dict[str, Descripti
         first = places.setdefault(place.lower(), op)
         if first is not op:
             raise KreproError(f"{op.path} and {first.path} would share {place}; rename one")
-        descriptions[path] = Description(workspace, op)
+        descriptions[path] = _described(workspace, path)
     return descriptions
+
+
+@functools.lru_cache(maxsize=256)  # the audit needs each for the descriptors and for the shards
+def _described(workspace: Workspace, op_path: str) -> Description:
+    return Description(workspace, workspace.ops[op_path])
 
 
 def kernel_descriptor(entry: Entry, source: Json, arches: list[str]) -> Json:

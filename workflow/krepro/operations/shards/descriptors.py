@@ -75,7 +75,7 @@ def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, by
     descriptions = describe(workspace, selection.folders)
     yield _STAMP, OWNER
     for description in descriptions.values():
-        yield from description.shared_files().items()
+        yield from description.shared_files.items()
     for folder in selection.folders:
         description = descriptions[folder.op_path]
         yield description.pack_path(folder.target), description.authored_pack(folder.target)
