@@ -70,6 +70,7 @@ def rebuild(arguments: Namespace) -> int:
             "commit": result.commit,
             "objects": result.objects,
             "sha256": digest,
+            "without_source": result.without_source,
         }
         print_json(
             {
@@ -90,6 +91,10 @@ def rebuild(arguments: Namespace) -> int:
         verdict = (
             f"{len(result.mismatches)} differ" if result.mismatches else f"identical {digest or ''}"
         )
+        if result.without_source:
+            print(
+                f"{plural(result.without_source, 'imported object')} without source went in as they are"
+            )
         source = result.commit or "the working tree"
         print(f"rebuild: {plural(result.objects, 'object')} from {source}: {verdict.strip()}")
     return 1 if result.mismatches else 0

@@ -50,6 +50,7 @@ def _narrowing(parser: argparse.ArgumentParser) -> None:
 def _selection(parser: argparse.ArgumentParser, out: str | None = None) -> None:
     _names(parser, "--arch", "only these architectures, such as gfx942,gfx1100")
     _names(parser, "--producer", "only the ops of these producers")
+    _names(parser, "--without", "leave these folders out, such as flydsl/rmsnorm/gfx942")
     if out:
         parser.add_argument("--out", metavar="DIR", help=f"in place of {out}")
 
@@ -72,6 +73,12 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_workspace(commands: _Commands) -> None:
+    init = commands.add("init", "workspace.init", "make a workspace")
+    init.add_argument("folder", metavar="DIR")
+    init.add_argument("--empty", action="store_true", help="without the starter ops")
+    init.add_argument(
+        "--remote", metavar="URL", help="a shared folder or s3:// address for the objects"
+    )
     toolchain = commands.group("toolchain", "manage the pinned compilers")
     install = toolchain.add(
         "install", "workspace.install", "make or repair the toolchains that the locks pin"
@@ -82,6 +89,26 @@ def _add_workspace(commands: _Commands) -> None:
     )
     digest.add_argument("path", metavar="PATH")
     _narrowing(commands.add("status", "workspace.status", "say what is stale, and why"))
+
+    importing = commands.add(
+        "import", "workspace.import_objects", "track a tree of prebuilt code objects"
+    )
+    importing.add_argument("folder", metavar="DIR")
+    importing.add_argument("--op", required=True, metavar="NAME", help="they go into external/NAME")
+    importing.add_argument(
+        "--origin", help="where they come from (default: the checkout that holds DIR)"
+    )
+    importing.add_argument("--license", "--licence", help="their licence, such as MIT")
+    importing.add_argument(
+        "--notice", metavar="FILE", help="its text (default: a LICENSE file beside them)"
+    )
+    importing.add_argument(
+        "--replace", action="store_true", help="drop the op's objects that DIR lacks"
+    )
+    schema = commands.add(
+        "schema", "workspace.schema", "print a JSON Schema, for editors", json=False
+    )
+    schema.add_argument("name", choices=("op", "params"))
 
 
 def _add_stages(commands: _Commands) -> None:
@@ -99,6 +126,15 @@ def _add_stages(commands: _Commands) -> None:
     _selection(
         commands.add("check-shards", "stages.check_shards", "check packed shards"), "build/install"
     )
+
+    split = commands.add("split", "stages.split", "divide an install tree by architecture")
+    split.add_argument("prefix", metavar="PREFIX")
+    split.add_argument("out", metavar="OUT")
+    cmake = commands.group("cmake", "use krepro from a CMake project")
+    cmake.add("dir", "cmake.module_folder", "print the folder that holds Krepro.cmake", json=False)
+    plan = cmake.add("plan", "cmake.plan", "what that module asks when it configures", json=False)
+    _names(plan, "--arch", "GPU_TARGETS")
+    _names(plan, "--disable", "a producer that is switched off")
 
 
 def _add_checks(commands: _Commands) -> None:

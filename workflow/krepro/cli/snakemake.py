@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import krepro
+from krepro import bundled
 from krepro.cli.jobs import print_report
 from krepro.cli.main import guarded
 from krepro.errors import KreproError
@@ -27,9 +27,7 @@ from krepro.operations.regenerate.swap import exclusive
 from krepro.reports.text import plural, printable
 from krepro.storage.files import cache_folder, remove
 
-_PACKAGE = Path(krepro.__file__).parent
-# A wheel carries the rules inside the package; a checkout keeps them beside it.
-RULES = next(path for path in (_PACKAGE / "rules", _PACKAGE.parent / "rules") if path.is_dir())
+RULES = bundled.ROOT / "workflow/rules"
 _CONFIG_KEYS = ("ops", "targets", "fresh")
 
 

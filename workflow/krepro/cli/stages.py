@@ -1,5 +1,6 @@
 """The final stages, one by one."""
 
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -8,7 +9,7 @@ from krepro.cli.output import conclude
 from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations import gate as gating
-from krepro.operations.selection import Selection, select
+from krepro.operations.selection import Selection, architectures, select
 from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import shown
 from krepro.reports.text import plural
@@ -16,7 +17,7 @@ from krepro.reports.text import plural
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
     workspace = Workspace.find()
-    return workspace, select(workspace, arguments.arch, arguments.producer)
+    return workspace, select(workspace, arguments.arch, arguments.producer, arguments.without)
 
 
 def out_folder(arguments: Namespace, workspace: Workspace, default: str) -> Path:
@@ -78,14 +79,42 @@ def pack(arguments: Namespace) -> int:
 
 
 def check_shards(arguments: Namespace) -> int:
-    from krepro.operations.shards import check
+    from krepro.operations.shards import check, upstream_reader
 
-    workspace, selection = selected(arguments)
-    prefix = out_folder(arguments, workspace, layout.INSTALL)
-    checked = check.check_current_shards(workspace, selection, prefix)
+    source = upstream_reader.source()
+    for note in source.notes:
+        print(f"warning: {note}", file=sys.stderr)
+    if arguments.out and Workspace.root_above(Path.cwd()) is None:
+        prefix, dormant = Path(arguments.out).resolve(), []
+        checked, scope = (
+            check.check_without_workspace(prefix, architectures(arguments.arch)),
+            "no workspace",
+        )
+    else:
+        workspace = Workspace.find()
+        prefix = out_folder(arguments, workspace, layout.INSTALL)
+        arches = arguments.arch or (check.installed_architectures(prefix) if arguments.out else [])
+        selection = select(workspace, arches, arguments.producer, arguments.without)
+        checked, dormant = (
+            check.check_current_shards(workspace, selection, prefix),
+            selection.dormant,
+        )
+        scope = "the locks"
+    if reader := upstream_reader.locate(source):
+        checked.findings += check.second_opinion(reader, prefix, checked.shards)
     summary = (
-        f"check-shards: {plural(checked.entries, 'kernel')} in "
-        f"{plural(len(checked.shards), 'shard')} passed"
+        f"check-shards: {plural(checked.entries, 'kernel')} in {plural(len(checked.shards), 'shard')} "
+        f"passed, compared with {scope}" + (f" and read by {reader}" if reader else "")
     )
-    facts = {"shards": checked.shards, "entries": checked.entries, "dormant": selection.dormant}
-    return conclude(arguments.json, checked.findings, summary, **facts)
+    facts = {"shards": checked.shards, "entries": checked.entries, "dormant": dormant}
+    return conclude(
+        arguments.json, checked.findings, summary, **facts, upstream_reader=reader and str(reader)
+    )
+
+
+def split(arguments: Namespace) -> int:
+    from krepro.operations import split as splitting
+
+    parts = splitting.split(Path(arguments.prefix), Path(arguments.out))
+    summary = "\n".join(f"{name}: {plural(count, 'file')}" for name, count in parts.items())
+    return conclude(arguments.json, [], summary, parts=parts)

@@ -1,13 +1,15 @@
 """Commands that set a workspace up, or say how it stands."""
 
+import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli.output import conclude, print_json
 from krepro.model.params import split_names
+from krepro.model.schema import FOLDER as SCHEMAS
 from krepro.model.workspace import Workspace
-from krepro.reports.text import plural
+from krepro.reports.text import plural, printable
 
 
 def names(flags: list[str]) -> list[str]:
@@ -59,3 +61,35 @@ def status(arguments: Namespace) -> int:
     summary = f"status: {plural(planned.unchanged, 'object')} up to date"
     facts = {"unchanged": planned.unchanged, "to_build": len(planned.requests), "stale": folders}
     return conclude(arguments.json, planned.reasons, summary, **facts)
+
+
+def init(arguments: Namespace) -> int:
+    from krepro.operations.initialise import initialise
+
+    root = Path(arguments.folder).resolve()
+    written = initialise(root, empty=arguments.empty, remote=arguments.remote)
+    steps = [f"cd {shlex.quote(arguments.folder)}", "krepro toolchain install", "snakemake"]
+    summary = "\n  ".join([f"init: {plural(len(written), 'file')} written. Next:", *steps])
+    return conclude(arguments.json, [], summary, files=[str(path) for path in written])
+
+
+def import_objects(arguments: Namespace) -> int:
+    from krepro.operations import importing
+
+    notice = Path(arguments.notice) if arguments.notice else None
+    credit = importing.Credit(arguments.origin, arguments.license, notice)
+    result = importing.import_objects(
+        Workspace.find(), Path(arguments.folder), arguments.op, credit, replace=arguments.replace
+    )
+    for warning in result.warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    counts = ", ".join(f"{count} for {target}" for target, count in result.objects.items())
+    summary = (
+        f"import: {result.op} has {counts}; {plural(result.passed_over, 'other file')} passed over"
+    )
+    return conclude(arguments.json, [], summary, **vars(result))
+
+
+def schema(arguments: Namespace) -> int:
+    sys.stdout.write((SCHEMAS / f"{arguments.name}.schema.json").read_text())
+    return 0

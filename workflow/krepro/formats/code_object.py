@@ -64,7 +64,7 @@ class CodeObject:
     version: int
     generic_version: int
     kernels: tuple[Kernel, ...]
-    exported: frozenset[str]
+    loadable: frozenset[str]  # the kernels whose descriptor symbol it exports
     metadata: Json
 
     def kernel(self, symbol: str) -> Kernel | None:
@@ -93,7 +93,13 @@ def read(content: bytes) -> CodeObject:
         raise FormatError(f"is for an unknown processor, 0x{file.flags & 0xFF:02x}; upgrade krepro")
     metadata = _metadata(file)
     kernels = tuple(_kernel(entry) for entry in metadata["amdhsa.kernels"])
-    return CodeObject(target, version, file.flags >> 24, kernels, file.exported_symbols(), metadata)
+    exported = file.exported_symbols()
+    loadable = frozenset(
+        entry[".name"]
+        for entry in metadata["amdhsa.kernels"]
+        if str(entry.get(".symbol")) in exported
+    )
+    return CodeObject(target, version, file.flags >> 24, kernels, loadable, metadata)
 
 
 def _metadata(file: elf.Elf) -> Json:

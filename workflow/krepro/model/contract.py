@@ -4,6 +4,7 @@ import fnmatch
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from krepro.formats import custom_config
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.code_object import CodeObject, Kernel
 from krepro.formats.yaml_text import Node
@@ -55,6 +56,7 @@ class Contract:
     def breaches(self, code: CodeObject, target: str, symbol: str | None) -> Iterator[str]:
         """Every way in which an object is unfit to ship for `target`."""
         yield from load_faults(code, target)
+        yield from custom_config.faults(code)
         if symbol is not None and code.kernel(symbol) is None:
             yield f"has no kernel {symbol}, only {_symbols(code)}"
         kernels = self.ordered_kernels(code, symbol)
@@ -80,8 +82,8 @@ def load_faults(code: CodeObject, target: str) -> Iterator[str]:
     elif code.target.is_generic and (code.version < 6 or code.generic_version < 1):
         yield "is generic, but lacks code object version 6 or a generic version"
     for kernel in code.kernels:
-        if f"{kernel.symbol}.kd" not in code.exported:
-            yield f"does not export the kernel descriptor {kernel.symbol}.kd"
+        if kernel.symbol not in code.loadable:
+            yield f"does not export the kernel descriptor of {kernel.symbol}"
         if kernel.lds_bytes > TARGETS[target].lds_bytes:
             limit = TARGETS[target].lds_bytes
             yield f"{kernel.symbol} needs {kernel.lds_bytes} bytes of LDS; {target} has {limit}"

@@ -42,5 +42,9 @@ class Folder:
         return f"snakemake regen --config ops={self.op_name} targets={self.target}"
 
     @property
+    def import_command(self) -> str:
+        return f"krepro import DIR --op {self.op_name}"
+
+    @property
     def pull_command(self) -> str:
         return f"dvc pull {shlex.quote(self.pointer)}"

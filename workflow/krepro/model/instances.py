@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from krepro.errors import FormatError
@@ -42,8 +43,10 @@ def expand(
     defaults: Row = op["defaults"].value if "defaults" in op.value else {}
     labels: Json = op["labels"].plain() if "labels" in op.value else {}
     unsupported: Json = op["unsupported"].plain() if "unsupported" in op.value else {}
+    source = op["source"]
+    name = op.value.get("name") or Node(PurePosixPath(source.value).stem, source.file, source.line)
     rows, total = [], 0
-    for origin, row in _rows(op, {"name": op["name"]} | defaults, read_file):
+    for origin, row in _rows(op, {"name": name} | defaults, read_file):
         rows.append((origin, row))
         for key in row.keys() & unsupported.keys():
             raise origin.error(f"refused: the row sets {key}, but {unsupported[key]}")
@@ -54,6 +57,8 @@ def expand(
         instance for origin, row in rows for instance in _instances(origin, row, labels, targets)
     ]
     _refuse_twins(instances)
+    for target in set(targets).difference(*{instance.targets for instance in instances}):
+        raise op["targets"].error(f"no row is built for {target}; remove the target")
     return tuple(instances)
 
 
@@ -61,7 +66,7 @@ def _rows(
     op: Node, defaults: Row, read_file: Callable[[Node], tuple[str, bytes]]
 ) -> Iterator[tuple[Node, Row]]:
     """Each row with the line that it stands on, in op.yaml or in a table."""
-    for node in op["instances"].value:
+    for node in op["instances"].value if "instances" in op.value else [Node({}, op.file, op.line)]:
         row = defaults | node.value
         if "table" not in row:
             yield node, row

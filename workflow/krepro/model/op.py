@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.json_text import Json
+from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
 from krepro.model import contract, instances
 from krepro.model.contract import Contract
@@ -18,8 +19,18 @@ from krepro.worker.protocol import digest_of
 FILE = "op.yaml"
 VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
-# The keys that reach the compiler. A change to one makes every object of the op stale.
-_SETTINGS = ("source", "builder", "import_path", "environment")
+_CREDIT = ("origin", "license")
+# The keys that each producer's lock records. A change to one makes every object of the op stale.
+_SETTINGS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("flydsl", "rocke"), ("source", "builder", "import_path", "environment")),
+    **dict.fromkeys(("hip", "assembly"), ("source", "include_path", "options")),
+    "prebuilt": _CREDIT,
+}
+_REQUIRED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("flydsl", "rocke"), ("source", "builder", "name", "instances")),
+    **dict.fromkeys(("hip", "assembly"), ("source",)),
+    "prebuilt": _CREDIT,
+}
 # The keys that reach only the manifest and the check of each object.
 _DECLARATIONS = ("kernels", "spills", "grid_rule")
 _RESERVED_VARIABLES = ("ARCH", "FLYDSL_GPU_ARCH", "ROCM_PATH", "COMPILE_ONLY")
@@ -60,6 +71,12 @@ class Op:
     engine: Engine
     reference: str | None
     pinned: dict[tuple[str, str], Pin]  # by target and name
+    notice: str | None  # for a third party's kernels
+    other_files: tuple[str, ...]  # those that op.yaml names
+
+    @property
+    def has_source(self) -> bool:
+        return self.producer != "prebuilt"
 
     @property
     def name(self) -> str:
@@ -80,39 +97,36 @@ class Op:
 
 def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) -> Op:
     document = read_versioned(read_file(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
-    values = document.plain()
-    name = posixpath.basename(path)
+    values, name = document.plain(), posixpath.basename(path)
+    producer, other_files = values["producer"], []
     if not NAME.fullmatch(name):
         raise document.error("rename the op's folder, with letters, digits and `_.-` only")
-    for key in ("source", "builder", "name", "instances"):
-        if key not in values:
-            raise document.error(f"add the key {key!r}, which a {values['producer']} op needs")
+    _require_fitting_keys(document, producer)
 
     def named_file(node: Node) -> tuple[str, bytes]:
         file = posixpath.normpath(f"{path}/{node.value}")
         content = read_file(file)
         if content is None:
             raise node.error(f"{file} does not exist; paths start at the op's folder")
+        other_files.append(file)
         return file, content
 
     toolchain = params.toolchain | values.get("toolchain", {})
     elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
-    may_be_in_rocke = values["producer"] == "rocke" and "rocke" in toolchain
-    if not (may_be_in_rocke or any(map(read_file, elsewhere))):
+    may_be_in_rocke = producer == "rocke" and "rocke" in toolchain
+    if "source" in values and not (may_be_in_rocke or any(map(read_file, elsewhere))):
         named_file(document["source"])
     if "reference" in values:
         named_file(document["reference"])
     targets = _targets(document["targets"])
-    expanded = instances.expand(document, targets, named_file)
-    for target in targets:
-        if not any(target in instance.targets for instance in expanded):
-            raise document["targets"].error(f"no row is built for {target}; remove the target")
+    expanded = instances.expand(document, targets, named_file) if "source" in values else ()
+    notice = _notice(document, named_file)
     return Op(
         path=path,
-        producer=values["producer"],
+        producer=producer,
         targets=targets,
         instances=expanded,
-        settings=_settings(document),
+        settings=_settings(document, producer),
         toolchain=toolchain,
         limits=params.limits | values.get("limits", {}),
         contract=contract.read(document),
@@ -120,8 +134,33 @@ def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) ->
         declarations_sha256=digest_of(_declarations(values)),
         reference=values.get("reference"),
         pinned=_pinned(document, expanded),
-        engine=_engine(values.get("engine", {}), f"{values['producer']}_{name}"),
+        engine=_engine(values.get("engine", {}), f"{producer}_{name}"),
+        notice=notice,
+        other_files=tuple(other_files),
     )
+
+
+def _require_fitting_keys(document: Node, producer: str) -> None:
+    for key in _REQUIRED[producer]:
+        if key not in document.value:
+            raise document.error(f"add the key {key!r}, which a {producer} op needs")
+    foreign = {key for keys in _SETTINGS.values() for key in keys} - {
+        *_SETTINGS[producer],
+        *_CREDIT,
+    }
+    if producer == "prebuilt":
+        foreign |= {"name", "instances", "defaults", "reference", "pinned", *_DECLARATIONS}
+    for key in sorted(foreign & document.value.keys()):
+        raise document[key].error(f"{key} has no meaning for a {producer} op; remove it")
+
+
+def _notice(document: Node, named_file: Callable[[Node], tuple[str, bytes]]) -> str | None:
+    lines = [
+        f"{key.capitalize()}: {document[key].value}" for key in _CREDIT if key in document.value
+    ]
+    if "notice" in document.value:
+        lines += ["", decode(named_file(document["notice"])[1]).strip()]
+    return "\n".join(lines).lstrip() + "\n" if lines else None
 
 
 def _targets(node: Node) -> tuple[str, ...]:
@@ -151,8 +190,8 @@ def _pinned(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, s
     return pinned
 
 
-def _settings(document: Node) -> Json:
-    settings = {key: document[key].plain() for key in _SETTINGS if key in document.value}
+def _settings(document: Node, producer: str) -> Json:
+    settings = {key: document[key].plain() for key in _SETTINGS[producer] if key in document.value}
     for variable, value in settings.get("environment", {}).items():
         if variable in _RESERVED_VARIABLES or not variable.isidentifier():
             raise document["environment"][variable].error(f"an op cannot set {variable}; remove it")

@@ -29,20 +29,24 @@ class Workspace:
         self._digests: dict[str, str | None] = {}
         self._records: dict[Folder, Record | None] = {}
 
-    @classmethod
-    def find(cls) -> "Workspace":
-        """The workspace that holds the current folder."""
-        here = Path.cwd()
+    @staticmethod
+    def root_above(here: Path) -> Path | None:
         candidates = [
             folder for folder in (here, *here.parents) if (folder / params.FILE).is_file()
         ]
-        if not candidates:
+        # Other DVC projects have a params.yaml too, so prefer one with a Snakefile beside it.
+        return min(candidates, key=lambda folder: not (folder / "Snakefile").exists(), default=None)
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        """The workspace that holds the current folder."""
+        root = cls.root_above(Path.cwd())
+        if root is None:
             raise KreproError(
-                f"no {params.FILE} in {here} or above it; "
+                f"no {params.FILE} in {Path.cwd()} or above it; "
                 "change to a workspace, or make one with `krepro init DIR`"
             )
-        # Other DVC projects have a params.yaml too, so prefer one with a Snakefile beside it.
-        return cls(next((c for c in candidates if (c / "Snakefile").exists()), candidates[0]))
+        return cls(root)
 
     @property
     def build(self) -> Path:

@@ -36,13 +36,7 @@ def load_runtime(tools: Tools) -> ctypes.CDLL:
 
 class Device:
     def __init__(
-        self,
-        runtime: ctypes.CDLL,
-        tools: Tools,
-        ir: str,
-        kernels: Sequence[Json],
-        target: str,
-        log: str,
+        self, runtime: ctypes.CDLL, tools: Tools, ir: str, kernels: Sequence[Json], target: str
     ) -> None:
         """`kernels` is what the stored object says of its kernels."""
         self._runtime, self._kernels = runtime, kernels
@@ -58,7 +52,7 @@ class Device:
             self._library = ctypes.CDLL(library)
         except (BuildError, OSError) as error:
             raise CannotRunError(
-                f"the host cannot build it: {first_diagnostic(log) or error}"
+                f"the host cannot build it: {first_diagnostic() or error}"
             ) from None
 
     def launch(self, launch: Launch, regions: Mapping[Tensor, Region], *, backwards: bool) -> None:

@@ -14,8 +14,8 @@ from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
 from krepro.numerics.device import Device, KernelFaultError, load_runtime
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError
-from krepro.worker.actions import Action, Context, generate_checked, ir_key
-from krepro.worker.isolation import isolated
+from krepro.worker.actions import Action, Context, ir_key
+from krepro.worker.isolation import generate_checked, isolated
 from krepro.worker.protocol import BuildError, Json, Task
 from krepro.worker.tools import Tools
 
@@ -34,11 +34,11 @@ def _check(runtime: ctypes.CDLL, context: Context, task: Task) -> Json:
         if traced.llvm_ir is None:
             raise CannotRunError("it was not made from LLVM IR")
         ir = traced.llvm_ir()
-        digest = hashlib.sha256(generate_checked(traced.generate, task["log"])).hexdigest()
+        digest = hashlib.sha256(generate_checked(traced.generate)).hexdigest()
         # For an object that is known not to reproduce, equal IR is the most that can be shown.
         if digest != stored["sha256"] and ir_key(group, traced) != stored.get("ir_sha256"):
             return {"differs": digest}
-        device = Device(runtime, context.tools, ir, stored["kernels"], group["target"], task["log"])
+        device = Device(runtime, context.tools, ir, stored["kernels"], group["target"])
     except CannotRunError as error:
         return {"cannot_run": str(error)}
     reference = context.inputs.import_file(

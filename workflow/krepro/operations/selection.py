@@ -18,6 +18,7 @@ class Selection:
     dormant: list[str]  # ops with nothing for these architectures
     arch_flags: tuple[str, ...] = ()  # as asked for on the command line
     producer_flags: tuple[str, ...] = ()
+    without_flags: tuple[str, ...] = ()
 
     @property
     def folders(self) -> list[Folder]:
@@ -26,7 +27,11 @@ class Selection:
     @property
     def flags(self) -> str:
         """What to append to a command so that it selects the same."""
-        named = {"--arch": self.arch_flags, "--producer": self.producer_flags}
+        named = {
+            "--arch": self.arch_flags,
+            "--producer": self.producer_flags,
+            "--without": self.without_flags,
+        }
         return "".join(f" {flag} {','.join(names)}" for flag, names in named.items() if names)
 
 
@@ -42,7 +47,10 @@ def architectures(words: Iterable[str]) -> tuple[str, ...]:
 
 
 def select(
-    workspace: Workspace, arches: Iterable[str] = (), producers: Iterable[str] = ()
+    workspace: Workspace,
+    arches: Iterable[str] = (),
+    producers: Iterable[str] = (),
+    without: Iterable[str] = (),
 ) -> Selection:
     asked = architectures(arches)
     wanted = asked or architectures(workspace.params.architectures)
@@ -51,12 +59,16 @@ def select(
         if name not in PRODUCERS:
             raise KreproError(f"unknown producer {name!r}; {suggest(name, PRODUCERS)}")
     ops = [op for op in workspace.ops.values() if not enabled or op.producer in enabled]
+    left_out = tuple(split_names(" ".join(without)))
+    known = {folder.path for folder in workspace.folders()}
+    for name in set(left_out) - known:
+        raise KreproError(f"--without: unknown folder {name!r}; {suggest(name, known)}")
     shards: dict[str, list[Folder]] = {}
     for op in ops:
         for target in op.targets:
             for arch in TARGETS[target].members:
-                if not wanted or arch in wanted:
+                if (not wanted or arch in wanted) and f"{op.path}/{target}" not in left_out:
                     shards.setdefault(arch, []).append(Folder(op.path, target))
     active = {folder.op_path for folders in shards.values() for folder in folders}
     dormant = [op.path for op in ops if op.path not in active]
-    return Selection(dict(sorted(shards.items())), dormant, asked, enabled)
+    return Selection(dict(sorted(shards.items())), dormant, asked, enabled, left_out)

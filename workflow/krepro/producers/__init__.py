@@ -23,8 +23,11 @@ class Producer:
 
 
 PRODUCERS = {
-    "flydsl": Producer("FlyDSL"),
+    "flydsl": Producer("FlyDSL", ("device_libs",)),
     "rocke": Producer("rocKE", ("rocke", "comgr")),
+    "hip": Producer("external", ("hip_headers",)),
+    "assembly": Producer("external"),
+    "prebuilt": Producer("external"),  # `krepro import` makes these; there is no adapter
 }
 
 
@@ -42,6 +45,8 @@ def pins_of(op: Op) -> dict[str, Json]:
 
 def recipe_for(workspace: Workspace, op: Op) -> Recipe:
     """What the op would be built with today. It needs no toolchain to be installed."""
+    if not op.has_source:
+        return Recipe(op.producer, PRODUCERS[op.producer].recipe_version, {}, op.settings)
     toolchain = lock.read(workspace, op.toolchain["lock"]).identity()
     toolchain |= {key: pin["sha256"].lower() for key, pin in pins_of(op).items()}
     if "rocke" in toolchain and "llvm_flavor" in op.toolchain:

@@ -19,7 +19,10 @@ def setup_for(workspace: Workspace, op: Op) -> Setup:
 
 def toolchains_of(workspace: Workspace) -> list[Toolchain]:
     """The workspace's toolchain, and any other that an op asks for."""
-    settings = [workspace.params.toolchain, *(op.toolchain for op in workspace.ops.values())]
+    settings = [
+        workspace.params.toolchain,
+        *(op.toolchain for op in workspace.ops.values() if op.has_source),
+    ]
     paths = dict.fromkeys(each["lock"] for each in settings)
     return [Toolchain(lock.read(workspace, path)) for path in paths]
 

@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import re
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,6 +69,12 @@ class Git:
             return self.resolve("HEAD")
         except KreproError:
             return None
+
+    def public_url(self) -> str | None:
+        """The origin's address without any credentials. A path would mean nothing elsewhere."""
+        url = self._output("config", "--default", "", "--get", "remote.origin.url").strip()
+        is_remote = re.match(r"(https?|ssh|git)://|[\w.-]+@", url)
+        return re.sub(r"://[^/]*@", "://", url) if is_remote else None
 
     def merge_base(self, one: str, other: str) -> str:
         return self._output("merge-base", self.resolve(one), self.resolve(other)).strip()

@@ -10,16 +10,26 @@ from pathlib import Path
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait until no other process holds `path`."""
+    import fcntl
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab") as file:
-        if sys.platform == "win32":
-            import msvcrt
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
-            msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
-        else:
-            import fcntl
 
-            fcntl.flock(file, fcntl.LOCK_EX)
+@contextlib.contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """The same for an output folder, leaving no file in it. Windows has no such lock."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            with contextlib.suppress(ImportError, OSError):  # nor has every file system
+                import fcntl
+
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from krepro.worker.adapters import Compiler, Traced
 from krepro.worker.cache import Cache
 from krepro.worker.inputs import InputRecorder
-from krepro.worker.isolation import first_diagnostic, isolated
-from krepro.worker.protocol import BuildError, Group, Json, RefusedError, Task, digest_of
+from krepro.worker.isolation import generate_checked, isolated
+from krepro.worker.protocol import Group, Json, RefusedError, Task, digest_of
 from krepro.worker.tools import Tools
 
 
@@ -62,20 +62,8 @@ def _compile(context: Context, task: Task) -> Json:
     if key != task["stored"].get("ir_sha256"):
         code = context.cache.get("code", key)
         if code is None:
-            code = generate_checked(traced.generate, task["log"])
+            code = generate_checked(traced.generate)
             context.cache.put("code", key, code)
             result["compiled"] = True
         result["code"] = base64.b64encode(code).decode()
     return {**result, "inputs": context.inputs.finish(), "warnings": context.inputs.warnings()}
-
-
-def generate_checked(generate: Callable[[], bytes], log: str) -> bytes:
-    """LLVM can report an error and still return an object, so the log has the last word."""
-    try:
-        code = generate()
-    except BuildError as error:
-        raise BuildError(first_diagnostic(log) or str(error)) from None
-    diagnostic = first_diagnostic(log)
-    if diagnostic:
-        raise BuildError(diagnostic)
-    return code

@@ -44,6 +44,10 @@ class InputRecorder:
         sys.path_hooks.insert(0, self._finder)
         sys.addaudithook(self._on_event)
 
+    def track(self, folders: Iterable[str]) -> None:
+        """Count files in these folders as inputs, even where they lie outside the workspace."""
+        self._tracked += _prefixes(folders)
+
     def add_pinned(self, folders: list[str]) -> None:
         """Import from folders that are pinned as a whole, after the op's own."""
         sys.path[len(self._import_path) : len(self._import_path)] = folders

@@ -26,6 +26,8 @@ _OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory
 # LLVM, clang and LLD all write `error:` first on a line, or after a place or a program's name.
 _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
 
+_log = os.devnull
+
 
 def die_with(parent: int) -> None:
     _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
@@ -77,11 +79,11 @@ def isolated(work: Callable[[], Json], log: str, seconds: float | None) -> Json:
     return result
 
 
-def first_diagnostic(log: str) -> str | None:
-    """The first `error:` line that a compiler wrote to a log."""
+def first_diagnostic() -> str | None:
+    """The first `error:` line that a compiler wrote to this process's log."""
     sys.stdout.flush()
     sys.stderr.flush()
-    with open(log, encoding="utf-8", errors="replace") as lines:
+    with open(_log, encoding="utf-8", errors="replace") as lines:
         for line in lines:
             if "rror" in line or "RROR" in line:
                 found = _DIAGNOSTIC.match(line)
@@ -90,7 +92,21 @@ def first_diagnostic(log: str) -> str | None:
     return None
 
 
+def generate_checked(generate: Callable[[], bytes]) -> bytes:
+    """LLVM can report an error and still return an object, so the log has the last word."""
+    try:
+        code = generate()
+    except BuildError as error:
+        raise BuildError(first_diagnostic() or str(error)) from None
+    diagnostic = first_diagnostic()
+    if diagnostic:
+        raise BuildError(diagnostic)
+    return code
+
+
 def _run_child(work: Callable[[], Json], log: str, answer: int, parent: int) -> NoReturn:
+    global _log
+    _log = log
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

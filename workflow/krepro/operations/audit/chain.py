@@ -80,6 +80,17 @@ def audit(
         sample = Sample(
             scope.rebuild if isinstance(scope.rebuild, int) else None, scope.seed, scope.repeat
         )
+        for op in map(
+            workspace.ops.__getitem__, dict.fromkeys(f.op_path for f in selection.folders)
+        ):
+            if not op.has_source:
+                message, advice = (
+                    "was imported, so it cannot be rebuilt",
+                    "ask its vendor for the source",
+                )
+                result.add(
+                    "rebuild", op.path, [Finding("no-source", op.path, message, advice, "warning")]
+                )
         hits = choose(workspace, states, sample)
         result.rebuilt = sorted(hit.label for hit in hits)
         result.add(
@@ -110,7 +121,7 @@ def _audit_outputs(
 ) -> None:
     if not selection.shards:
         return
-    is_narrowed = bool(selection.arch_flags or selection.producer_flags)
+    is_narrowed = bool(selection.flags)
     descriptors = workspace.root / layout.DESCRIPTORS
     if descriptors.exists():
         found = check_descriptors(workspace, selection, descriptors)

@@ -26,12 +26,13 @@ class Sample:
 
 
 def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) -> list[Hit]:
-    """Stale and pinned objects are left out: both are findings already."""
+    """Stale, pinned and imported objects are left out: each is a finding already."""
     hits = [
         Hit(state.folder, built, state.record, None)
         for state in states
         for _, built in sorted(state.current.items())
         if state.record
+        and state.record.recipe.producer != "prebuilt"
         and not workspace.ops[state.folder.op_path].is_pinned(state.folder.target, built)
     ]
     return random.Random(sample.seed).sample(hits, min(sample.count or len(hits), len(hits)))

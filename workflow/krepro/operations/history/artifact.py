@@ -27,6 +27,9 @@ class Artifact:
     content: bytes | None = None  # of an object that was given as bytes
     unknown: list[str] = field(default_factory=list)  # what each unrecorded object says of itself
     expected_here: list[Hit] = field(default_factory=list)  # if it lies in a tracked folder
+    prebuilt: dict[str, bytes] = field(
+        default_factory=dict
+    )  # a shard's imported objects, by SHA-256
 
 
 class AmbiguousError(KreproError):
@@ -142,6 +145,8 @@ def _from_archive(search: Search, file: Path, entry: str | None, given: Path) ->
     for each, digest in digests.items():
         if hit := hits.get((digest, each.key)):
             artifact.hits.append(hit)
+            if not hit.has_source:
+                artifact.prebuilt[digest] = archive.extract(each)
         else:
             artifact.unknown.append(_self_description(each.key, archive.extract(each)))
         if entry:

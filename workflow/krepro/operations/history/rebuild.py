@@ -37,6 +37,7 @@ _COMMITS_TRIED = 20  # of those that record the same objects
 class Rebuilt:
     commit: str | None
     objects: int
+    without_source: int = 0  # imported objects of a shard, which are packed again as they are
     mismatches: list[Mismatch] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)  # a single file has the name ""
 
@@ -44,9 +45,20 @@ class Rebuilt:
 def rebuild(history: History, artifact: Artifact) -> Rebuilt:
     """It runs that commit's kernel sources, which are Python."""
     hits = artifact.hits[:1] if artifact.kind == "object" else artifact.hits
+    if not any(hit.has_source for hit in hits):
+        origin = hits[0].record.recipe.settings.get("origin")
+        raise CheckFailedError(
+            f"{hits[0].folder.path}: has no source to rebuild; it was imported prebuilt from {origin}"
+        )
     with _checkout(history, artifact, hits) as (commit, copy, recorded):
-        result = Rebuilt(commit, len(recorded))
-        for hit, outcome in recompile(copy, requests_in(copy, recorded, commit)):
+        compiled = [hit for hit in recorded if hit.has_source]
+        result = Rebuilt(commit, len(compiled), without_source=len(recorded) - len(compiled))
+        for hit in recorded:
+            if not hit.has_source:
+                result.files[f"{hit.folder.path}/{hit.built.file}"] = artifact.prebuilt[
+                    hit.built.sha256
+                ]
+        for hit, outcome in recompile(copy, requests_in(copy, compiled, commit)):
             if mismatch := mismatch_of(history, hit, outcome, artifact.content):
                 result.mismatches.append(mismatch)
             if isinstance(outcome, bytes):

@@ -26,6 +26,10 @@ class Hit:
     commit: str | None  # where `record` is from; None is the working tree
 
     @property
+    def has_source(self) -> bool:
+        return self.record.recipe.producer != "prebuilt"
+
+    @property
     def label(self) -> str:
         return f"{self.folder.path}/{self.built.name}"
 

@@ -40,6 +40,7 @@ def trace(history: History, hits: list[Hit]) -> list[Json]:
                 "toolchain": recipe.toolchain,
                 "settings": recipe.settings,
                 "recipe_version": recipe.version,
+                "has_source": hit.has_source,
                 "current": hit.commit is None,
                 "commit": introduced and asdict(history.git.commit(introduced)),
                 "pointer": pointers[hit.commit, folder],

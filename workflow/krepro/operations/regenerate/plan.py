@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from krepro.errors import CheckFailedError
+from krepro.errors import CheckFailedError, FormatError
 from krepro.formats.pointer import remote_of
+from krepro.formats.text import our_side
+from krepro.model import record as lock
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.op import Op
@@ -31,6 +33,10 @@ class FolderPlan:
         if content is not None:
             return content
         path = f"{folder.path}/{built.file}"
+        if not self.op.has_source:
+            raise CheckFailedError(
+                f"{path}: has no source to compile; run `{folder.pull_command}` or `{folder.import_command}`"
+            )
         if self.op.is_pinned(folder.target, built):
             raise CheckFailedError(
                 f"{path}: is pinned, so it is never compiled; run `{folder.pull_command}`"
@@ -82,6 +88,8 @@ def plan(
 
 def _plan_folder(workspace: Workspace, state: FolderState, *, fresh: bool) -> FolderPlan:
     op = workspace.ops[state.folder.op_path]
+    if not op.has_source:
+        return _plan_imported(workspace, op, state)
     setup = setup_for(workspace, op)
     recorded = state.record.objects if state.record else {}
     # Under new declarations, every object has to pass them like a new one.
@@ -99,3 +107,21 @@ def _plan_folder(workspace: Workspace, state: FolderState, *, fresh: bool) -> Fo
             stored = {"ir_sha256": recorded[name].ir_sha256} if is_usable else {}
             requests.append(Request(state.folder, name, instance.spec, setup, stored))
     return FolderPlan(op, state, keep, requests)
+
+
+def _plan_imported(workspace: Workspace, op: Op, state: FolderState) -> FolderPlan:
+    """Only its lock says which objects it has, so after a merge our side of that stands."""
+    folder = state.folder
+    try:
+        record = state.record or lock.read(
+            our_side(workspace.read(folder.lock) or b""), folder.lock
+        )
+    except FormatError:
+        raise CheckFailedError(
+            f"{folder.lock}: is missing or unreadable; restore it from git, or run `{folder.import_command}`"
+        ) from None
+    if state.data.unfit:
+        raise CheckFailedError(
+            f"{folder.path}: holds other objects than its lock; run `{folder.import_command}`"
+        )
+    return FolderPlan(op, replace(state, record=record), record.objects, [])

@@ -128,4 +128,4 @@ class ArchiveChecker:
 
 def _parse(content: bytes) -> Parsed:
     code = code_object.read(content)
-    return code.target, tuple(each for each in code.kernels if f"{each.symbol}.kd" in code.exported)
+    return code.target, tuple(each for each in code.kernels if each.symbol in code.loadable)

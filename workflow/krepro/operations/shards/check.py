@@ -1,18 +1,19 @@
 """Check packed shards: would hipDNN load every kernel, and is each the recorded one?"""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.errors import FormatError
 from krepro.formats import descriptor, json_text, kpack
+from krepro.formats.amdgpu import TARGETS
 from krepro.formats.json_text import Json
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout
+from krepro.operations.shards import layout, upstream_reader
 from krepro.operations.shards.archives import ArchiveChecker, Parsed
 from krepro.operations.shards.contents import Contents, contents_of
 from krepro.operations.shards.describe import describe
@@ -67,22 +68,71 @@ def check_shards(
     descriptions = describe(workspace, selection.folders)
     loader, archives = Loader(), ArchiveChecker(parsed)
     for arch, folders in selection.shards.items():
-        if arch not in present or (root / arch).is_symlink():
-            report(
-                "shard-missing", arch, "is missing, or is a link, which the loader does not enter"
+        files, faults = _inspect(root / arch, loader, archives)
+        if files:
+            expected = contents_of(arch, folders, descriptions)
+            faults += _compare(
+                arch, files, expected, {path for _, path, _ in faults}, is_build_tree
             )
-            continue
-        files: dict[str, bytes] = {}
-        documents: list[Document] = []
-        faults = [*_read(root / arch, files, documents), *loader.load(arch, documents)]
-        faults += archives.check(arch, files, loader.kernels)
-        expected = contents_of(arch, folders, descriptions)
-        faults += _compare(arch, files, expected, {path for _, path, _ in faults}, is_build_tree)
+            result.shards.append(arch)
         for code, path, message in faults:
             report(code, f"{arch}/{path}", message)
-        result.shards.append(arch)
     result.entries = archives.entries
     return result
+
+
+def installed_architectures(prefix: Path) -> list[str]:
+    """Those of an installed tree, which holds what its build chose. A build tree must hold all."""
+    root = prefix / layout.LOADER_ROOT
+    is_installed = root.is_dir() and not (root / layout.STAMP).exists()
+    return (
+        sorted(entry.name for entry in root.iterdir() if entry.name in TARGETS)
+        if is_installed
+        else []
+    )
+
+
+def check_without_workspace(prefix: Path, arches: Sequence[str]) -> Checked:
+    """The loader's rules and each archive's bytes, with no locks to say what should be there."""
+    root, result = prefix / layout.LOADER_ROOT, Checked()
+    loader, archives = Loader(), ArchiveChecker({})
+    for arch in arches or sorted(path.name for path in root.glob("gfx*")):
+        _, faults = _inspect(root / arch, loader, archives)
+        result.findings += [
+            Finding(code, str(root / arch / path), message, "pack and install it again")
+            for code, path, message in faults
+        ]
+        result.shards.append(arch)
+    result.entries = archives.entries
+    if not (result.entries or result.findings):
+        result.findings.append(
+            Finding("nothing-to-check", str(root), "holds no kernel", "correct --out")
+        )
+    return result
+
+
+def second_opinion(reader: Path, prefix: Path, arches: Sequence[str]) -> Iterator[Finding]:
+    archives = [
+        path
+        for arch in arches
+        for path in sorted((prefix / layout.LOADER_ROOT / arch).rglob("*.kpack"))
+    ]
+    for path, message in upstream_reader.disagreements(reader, archives):
+        yield Finding("archive-unreadable", str(path), message, "krepro pack")
+
+
+def _inspect(
+    shard: Path, loader: Loader, archives: ArchiveChecker
+) -> tuple[dict[str, bytes], list[Fault]]:
+    files: dict[str, bytes] = {}
+    documents: list[Document] = []
+    faults = [] if shard.is_symlink() else list(_read(shard, files, documents))
+    if not files:
+        return files, [
+            ("shard-missing", "", "is missing, or is a link, which the loader does not enter")
+        ]
+    faults += loader.load(shard.name, documents)
+    return files, [*faults, *archives.check(shard.name, files, loader.kernels)]
 
 
 def _read(shard: Path, files: dict[str, bytes], documents: list[Document]) -> Iterator[Fault]:

@@ -85,11 +85,14 @@ class Description:
 
     @functools.cached_property
     def shared_files(self) -> dict[str, bytes]:
-        """The engine's own descriptors, which every shard repeats byte for byte."""
-        return {
+        """The op's own descriptors and notice, which every shard repeats byte for byte."""
+        files = {
             f"{self.folder}/{self._stem}{suffix}.json": json_text.indented(document)
             for suffix, document in self._shared()
         }
+        return files | (
+            {f"{self.folder}/NOTICE": self.op.notice.encode()} if self.op.notice else {}
+        )
 
     def pack_path(self, target: str) -> str:
         return f"{self.folder}/{target}/{self._stem}.kdp.json"

@@ -14,7 +14,7 @@ from krepro.operations.shards.describe import describe
 from krepro.operations.shards.layout import DESCRIPTORS
 from krepro.operations.shards.outputs import OWNER, require_owned, shown, verified_bytes
 from krepro.storage.files import list_files, read_if_present, remove, swap_in, write_tree
-from krepro.storage.locks import locked
+from krepro.storage.locks import locked_folder
 
 _STAMP = ".krepro"  # upstream's packer skips dot files
 
@@ -26,7 +26,7 @@ def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     if out != workspace.root / DESCRIPTORS:
         require_owned(out, _STAMP)
     aside = out.with_name(f".{out.name}.partial")
-    with locked(workspace.build / "descriptors.lock"):
+    with locked_folder(out.parent):
         if next(check_descriptors(workspace, selection, out), None) is None:
             return False
         remove(aside)

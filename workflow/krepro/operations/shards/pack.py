@@ -15,7 +15,7 @@ from krepro.operations.shards.contents import contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.outputs import OWNER, require_owned, verified_bytes
 from krepro.storage.files import read_if_present, remove, sync_tree, write_atomically
-from krepro.storage.locks import locked
+from krepro.storage.locks import locked_folder
 
 COMPLETE = OWNER + b"complete\n"
 _UNDER_WAY = OWNER + b"under way\n"
@@ -39,7 +39,7 @@ def pack(workspace: Workspace, selection: Selection, prefix: Path) -> Packed:
     result = Packed(dormant=selection.dormant)
     # Outside the root, since the loader would walk into a half-written shard.
     aside = prefix / ".krepro-partial"
-    with locked(workspace.build / "pack.lock"):
+    with locked_folder(prefix):
         if read_if_present(root / layout.STAMP) != COMPLETE:
             write_atomically(root / layout.STAMP, _UNDER_WAY)
         for arch, files in shard_files(workspace, selection, result):

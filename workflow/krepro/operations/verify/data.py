@@ -31,18 +31,19 @@ def check_data(
 ) -> Data:
     """`tracked` is the pointer, if it can be trusted to fetch these files."""
     data = Data()
+    remake = folder.import_command if record.recipe.producer == "prebuilt" else folder.regen_command
     dvc = DvcProject(workspace.root)
     present = list_files(workspace.root / folder.path)
     if not present:
-        data.findings.append(_not_pulled(dvc, folder, tracked))
+        data.findings.append(_not_pulled(dvc, folder, tracked, remake))
         return data
 
-    def report(code: str, file: str, message: str, repair: str = folder.regen_command) -> None:
+    def report(code: str, file: str, message: str, repair: str = remake) -> None:
         data.findings.append(Finding(code, f"{folder.path}/{file}", message, repair))
 
     def restore(file: str) -> str:
         if tracked is None or not dvc.can_pull(tracked) or dvc.cache_is_damaged(tracked, file):
-            return folder.regen_command
+            return remake
         pull = f"dvc pull --force {shlex.quote(folder.pointer)}"
         # DVC goes by size and mtime, so it may not notice the damage unless the file is gone.
         return f"rm {shlex.quote(f'{folder.path}/{file}')} && {pull}" if file in present else pull
@@ -103,17 +104,17 @@ def stored_object(
     return content if content is not None and sha256(content) == built.sha256 else None
 
 
-def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None) -> Finding:
+def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None, remake: str) -> Finding:
     if tracked is None:
-        return Finding("data-not-pulled", folder.path, "has no data", folder.regen_command)
+        return Finding("data-not-pulled", folder.path, "has no data", remake)
     if dvc.can_pull(tracked):
         return Finding("data-not-pulled", folder.path, "has not been pulled", folder.pull_command)
     remote = dvc.remote_name(tracked)
     message = (
-        f"has no data, and the remote {remote!r} has none either. Regenerate it, or set a shared "
+        f"has no data, and the remote {remote!r} has none either. Make it again, or set a shared "
         f"remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
     )
-    return Finding("data-not-pulled", folder.path, message, folder.regen_command)
+    return Finding("data-not-pulled", folder.path, message, remake)
 
 
 def _manifest_faults(content: bytes, record: Record, folder: Folder) -> Iterator[str]:
@@ -129,6 +130,8 @@ def _object_faults(content: bytes, built: BuiltObject, record: Record) -> Iterat
     except FormatError as error:
         yield str(error)
         return
-    yield from load_faults(code, record.target)
+    # Whatever is odd about a vendor's object was a warning when it was imported.
+    if record.recipe.producer != "prebuilt" or code.target.name != record.target:
+        yield from load_faults(code, record.target)
     if set(code.kernels) != set(built.kernels) or len(content) != built.size:
         yield "holds other kernels, arguments or registers than the lock records"

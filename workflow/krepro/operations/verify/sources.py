@@ -55,7 +55,7 @@ def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Fresh
             changes.setdefault((instance.place, change), []).append(name)
             if built and canonical(built.spec) != canonical(instance.spec):
                 current.pop(name, None)
-    for name in sorted(record.objects.keys() - instances.keys()):
+    for name in sorted(record.objects.keys() - instances.keys()) if op.has_source else ():
         changes.setdefault((op.file, "removed"), []).append(name)
         current.pop(name, None)
     findings += [

@@ -64,10 +64,12 @@ class Adapter(BuilderCompiler):
         return self._capture(lambda: self.builder.build(spec))
 
     def _select(self, target: str, chip: str, device_libs: str | None) -> None:
-        self._chip = chip
+        self._chip, self._has_device_libs = chip, device_libs is not None
         rocm = self._tools.private_folder() / "rocm"
         self._tools.write_linker_wrapper(rocm / "llvm/bin/ld.lld")
         if device_libs:
+            if not os.path.exists(f"{device_libs}/ocml.bc"):
+                raise BuildError(f"{device_libs} has no ocml.bc; pin the `amdgcn/bitcode` folder")
             (rocm / "amdgcn").mkdir()
             (rocm / "amdgcn/bitcode").symlink_to(device_libs)
         # Given a generic name, FlyDSL would take it for CDNA and emit other buffer descriptors.
@@ -99,6 +101,10 @@ class Adapter(BuilderCompiler):
             return parsed
 
         def generate() -> bytes:
+            if not self._has_device_libs and _calls_device_libs(lowered()):
+                raise BuildError(
+                    "calls ROCm's device libraries; pin them under toolchain.device_libs"
+                )
             self._run(lowered(), [to_binary], options)
             return self._object_of(lowered())
 
@@ -137,6 +143,15 @@ class Adapter(BuilderCompiler):
         if len(objects) != 1:
             raise BuildError(f"the launcher made {len(objects)} code objects instead of one")
         return objects.pop()
+
+
+def _calls_device_libs(module: Any) -> bool:
+    return any(
+        str(function.attributes["sym_name"]).startswith(('"__ocml_', '"__ockl_'))
+        for device_module in module.body.operations
+        for function in device_module.regions[0].blocks[0].operations
+        if function.operation.name == "llvm.func"
+    )
 
 
 class TensorPlaceholder:

@@ -1,0 +1,3 @@
+producer: assembly
+source: fill.s
+targets: [gfx942, gfx950]

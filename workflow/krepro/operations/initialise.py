@@ -1,0 +1,111 @@
+"""Make a workspace, in a new repository or inside an existing one. Nothing is overwritten."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from krepro import bundled
+from krepro.errors import KreproError
+from krepro.formats import kpack
+from krepro.formats.pointer import DEFAULT_REMOTE
+from krepro.storage.dvc import DvcProject
+from krepro.storage.files import list_files, read_if_present, write_atomically
+from krepro.storage.git import Git
+
+# The lock is copied, so that upgrading krepro never moves a workspace's pin.
+_COPIED = (
+    "Snakefile",
+    "dvc.yaml",
+    "params.yaml",
+    "workflow/envs/toolchain.in",
+    "workflow/envs/toolchain.lock",
+)
+_STARTERS = ("flydsl", "rocke")
+_LOCAL_REMOTE = ".dvc-remote"
+_LINES = {
+    ".gitignore": ["/build/", "/.snakemake/", f"/{_LOCAL_REMOTE}/", "__pycache__/"],
+    ".dvcignore": [".snakemake/", f"{_LOCAL_REMOTE}/", "__pycache__/"],
+    ".gitattributes": ["* text=auto eol=lf"],
+}
+_DVC_CORE = (
+    f"[core]\n    analytics = false\n    check_update = false\n    remote = {DEFAULT_REMOTE}\n"
+)
+
+
+def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
+    """Returns the files that it wrote or added lines to."""
+    files = {root / name: content for name, content in _templates(empty=empty).items()}
+    for path, content in files.items():
+        if os.path.lexists(path) and read_if_present(path) != content:
+            raise KreproError(
+                f"{path}: exists, and init overwrites nothing; name a new sub-folder instead"
+            )
+    root.mkdir(parents=True, exist_ok=True)
+    prefix = Git(root).prefix
+    files |= _dvc_files(root, prefix, remote)
+    for name, lines in _LINES.items():
+        present = (read_if_present(root / name) or b"").decode(errors="replace").splitlines()
+        # At the top of someone's repository, only krepro's own files may have their endings set.
+        if name == ".gitattributes" and present:
+            lines = [f"{pattern} text eol=lf" for pattern in ("*.dvc", "*.sha256", "dvc.lock")]
+        files[root / name] = _appended(
+            root / name, "".join(f"{x}\n" for x in lines if x not in present)
+        )
+    if prefix is None:
+        subprocess.run(["git", "init", "--quiet", root], check=True, capture_output=True)
+    changed = [path for path, content in files.items() if read_if_present(path) != content]
+    for path in changed:
+        write_atomically(path, files[path])
+    return changed
+
+
+def _templates(*, empty: bool) -> dict[str, bytes]:
+    sources = {name: bundled.ROOT / name for name in _COPIED}
+    trees = {"profiles": "profiles"} | (
+        {} if empty else {name: f"examples/{name}" for name in _STARTERS}
+    )
+    for name, source in trees.items():
+        found = list_files(bundled.ROOT / source, f"{name}/").items()
+        sources |= {path: Path(entry) for path, entry in found if "__pycache__" not in path}
+    files = {name: path.read_bytes() for name, path in sources.items()}
+    files["params.yaml"] = re.sub(
+        rb"zstd: \S+", f"zstd: {kpack.ZSTD_VERSION}".encode(), files["params.yaml"]
+    )
+    return files
+
+
+def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path, bytes]:
+    dvc = DvcProject(root)
+    is_in_project = (
+        dvc.root is not None
+        and git_prefix is not None
+        and len(root.relative_to(dvc.root).parts) <= git_prefix.count("/")
+    )
+    folder = (dvc.root if dvc.root and is_in_project else root) / ".dvc"
+    if is_in_project and dvc.has_remote(DEFAULT_REMOTE):
+        if url is not None:
+            raise KreproError(
+                f"{folder / 'config'}: has a remote {DEFAULT_REMOTE!r} already; drop --remote, "
+                f"or move it with `dvc remote modify {DEFAULT_REMOTE} url URL`"
+            )
+        return {}
+    if url is None:
+        url = Path(os.path.relpath(root / _LOCAL_REMOTE, folder)).as_posix()
+    elif "://" not in url:
+        url = Path(url).expanduser().absolute().as_posix()
+    if '"' in url or not url.isprintable():
+        raise KreproError(f"--remote: {url!r} holds a quote or a control character")
+    value = f'"{url}"' if re.search(r"[#,']", url) else url
+    section = f"['remote \"{DEFAULT_REMOTE}\"']\n    url = {value}\n    verify = true\n"
+    if is_in_project or folder.exists():
+        return {folder / "config": _appended(folder / "config", section)}
+    return {
+        folder / "config": (_DVC_CORE + section).encode(),
+        folder / ".gitignore": b"/config.local\n/tmp\n/cache\n",
+    }
+
+
+def _appended(path: Path, text: str) -> bytes:
+    content = read_if_present(path) or b""
+    return content + b"\n" * bool(text and content and not content.endswith(b"\n")) + text.encode()

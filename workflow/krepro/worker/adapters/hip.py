@@ -1,0 +1,28 @@
+"""HIP sources, compiled for the device alone."""
+
+from typing import Any
+
+from krepro.worker.adapters import Traced
+from krepro.worker.adapters.native import NativeCompiler
+
+_DEVICE_ONLY = (
+    "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3"
+)
+
+
+class Adapter(NativeCompiler):
+    def trace(self, spec: Any) -> Traced:
+        flags = [f"--offload-arch={self._target}", *_DEVICE_ONLY.split()]
+        text = self.preprocess(["-x", "hip", *flags], spec).read_text(errors="surrogateescape")
+        folder = self._tools.private_folder()
+        (folder / "kernel.hip").write_text(text, errors="surrogateescape")
+
+        def generate() -> bytes:
+            options = [*flags, "-nostdinc", *self._options, "-Wno-unused-command-line-argument"]
+            self._tools.run(
+                "clang", "-x", "hip", *options, "-S", "kernel.hip", "-o", "kernel.s", cwd=folder
+            )
+            versions = [each for each in self._options if each.startswith("-mcode-object-version")]
+            return self._tools.compile_and_link(folder / "kernel.s", self._target, versions)
+
+        return Traced({"source": text, "options": self._options}, generate)
