@@ -13,7 +13,7 @@ LAYERS = [
     {"producers", "toolchain", "storage"},
     {"model"},
     {"formats"},
-    {"worker", "authoring", "numerics", "errors", "__init__"},
+    {"worker", "authoring", "numerics", "errors", "bundled", "__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 
@@ -29,8 +29,7 @@ def imports(path):
 def modules():
     for path in PACKAGE.rglob("*.py"):
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        if part != "templates":
-            yield part, path
+        yield part, path
 
 
 def test_no_module_imports_from_a_layer_above_it():

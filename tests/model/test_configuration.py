@@ -86,3 +86,19 @@ def test_the_published_schemas_accept_this_repository(name):
         jsonschema.validate(document, published)
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(document | {"misspelt": 1}, published)
+
+
+def test_files_as_people_save_them_declare_the_same(unbuilt):
+    def declared():
+        workspace = unbuilt.workspace
+        op = workspace.ops[SCALE]
+        return workspace.params, op.targets, [(each.name, each.spec) for each in op.instances]
+
+    clean = declared()
+    unbuilt.edit(OP, "[gfx942, gfx12-generic]", "GFX942; gfx12-Generic")
+    unbuilt.edit(OP, ROW, "  - {<<: *shape, dtype: f16}\n  - {table: more.csv}")
+    unbuilt.edit(OP, "producer:", "---\nx-shape: &shape {n: 0x40}\nproducer:")
+    unbuilt.write(f"{SCALE}/more.csv", "My requests;\r\ndtype;n\r\nf32;64\r\n".encode("utf-8-sig"))
+    for file in (OP, "params.yaml"):
+        unbuilt.write(file, (unbuilt / file).read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert declared() == clean
