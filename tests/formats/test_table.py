@@ -25,6 +25,10 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
     assert [row.plain() for row in table.read(content, "t.csv")] == ROWS
 
 
+def test_a_spreadsheets_error_is_no_comment():
+    assert table.read(b"N,C\n#N/A,2\n", "t.csv")[0].plain() == {"N": "#N/A", "C": 2}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

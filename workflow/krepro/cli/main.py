@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         gc.disable()  # a command is short and makes few cycles, but many objects to scan
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     # Each command imports only what it needs, so that all of them start quickly.
     module, name = arguments.handler.split(".")

@@ -16,7 +16,9 @@ from krepro.formats.yaml_text import Node, scalar
 
 LARGEST_FILE = 16 << 20
 _DELIMITERS = ",;\t|"
-_REMARKS = ("note", "notes", "comment", "comments")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
+# A spreadsheet's `#N/A` or `#REF!` is a bad value, and must not drop its row in silence.
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#*$)|```")
 _COLUMN = re.compile(r"[A-Za-z_]\w*")
 
 Line = tuple[int, list[str]]
@@ -54,7 +56,7 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells and not _COMMENT.match(cells[0]):
             yield reader.line_num, cells
 
 
