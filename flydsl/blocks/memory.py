@@ -49,17 +49,58 @@ class Span:
             )
             (self._start + (index + first)).store(part)
 
+    def gather(self, index: Any, count: int, step: int) -> fx.Vector:
+        """`count` elements that lie `step` apart, and so need no alignment."""
+        first = self._start + index
+        return fx.Vector.from_elements([first[n * step] for n in range(count)], self.dtype)
+
+    def scatter(self, index: Any, values: fx.Vector, step: int) -> None:
+        first, rounded = self._start + index, values.to(self.dtype)
+        for n in range(values.numel):
+            first[n * step] = rounded[n]
+
 
 def extent(tensor: fx.Tensor, axis: int) -> fx.Int32:
-    return fx.Int32(fx.get_scalar(fx.get_(tensor.shape, axis)))
+    shape = tensor.shape
+    return fx.Int32(fx.get_scalar(shape if shape.is_leaf else fx.get_(shape, axis)))
 
 
-def row_stride(matrix: fx.Tensor) -> fx.Int64:
-    return fx.Int64(fx.get_scalar(fx.get_(matrix.stride, 0)))
+def stride(tensor: fx.Tensor, axis: int) -> fx.Int64:
+    return fx.Int64(fx.get_scalar(fx.get_(tensor.stride, axis)))
+
+
+def address_of(tensor: fx.Tensor, *indices: Any) -> fx.Pointer:
+    """Index the leading axes, in 64 bits."""
+    offsets = [fx.Int64(index) * stride(tensor, axis) for axis, index in enumerate(indices)]
+    return tensor.iter + sum(offsets[1:], offsets[0])
 
 
 def row_of(matrix: fx.Tensor, row: Any, width: Any) -> Span:
-    return Span(matrix.iter + fx.Int64(row) * row_stride(matrix), width)
+    return Span(address_of(matrix, row), width)
+
+
+def rows_are_aligned(width: Any, *matrices: fx.Tensor) -> fx.Boolean:
+    """Rows start on 16 bytes only if the width and every stride are whole vectors."""
+    bits = fx.Int64(width)
+    for matrix in matrices:
+        bits = bits | stride(matrix, 0)
+    return bits % elements_per_access(matrices[0].dtype) == 0
+
+
+def load_aligned(address: fx.Pointer, count: int) -> fx.Vector:
+    return _aligned(address, count).load(fx.Vector[address.dtype, count])
+
+
+def store_aligned(address: fx.Pointer, values: fx.Vector) -> None:
+    _aligned(address, values.numel).store(values)
+
+
+def _aligned(address: fx.Pointer, count: int) -> fx.Pointer:
+    """Promise the alignment of a whole vector, which a run-time offset hides from the compiler."""
+    alignment = min(WIDEST_ACCESS, count * bytes_of(address.dtype))
+    return fx.recast_iter(
+        fx.PointerType.get(address.dtype.ir_type, address.memspace, alignment), address
+    )
 
 
 def shared_array(allocator: fx.SharedAllocator, dtype: Any, length: int) -> fx.Pointer:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import flydsl.compiler as flyc
 import flydsl.expr as fx
 from blocks.control import fold, repeat, when
-from blocks.memory import DTYPES, Span, elements_per_access, extent, row_of, row_stride
+from blocks.memory import DTYPES, Span, elements_per_access, extent, row_of, rows_are_aligned
 from blocks.reduce import WorkgroupSum, vector_sum
 
 from krepro.authoring.flydsl import tensor
@@ -91,8 +91,7 @@ def rmsnorm_kernel(
     if fx.const_expr(spec.N is not None):
         row.normalise_in_registers(count)
     else:
-        # Rows start on 16 bytes only if the width and both strides are whole vectors.
-        aligned = (fx.Int64(row.width) | row_stride(x) | row_stride(y)) % count == 0
+        aligned = rows_are_aligned(row.width, x, y)
         when(aligned, lambda: row.normalise_in_two_passes(count))
         when(~aligned, lambda: row.normalise_in_two_passes(1))
 

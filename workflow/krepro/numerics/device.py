@@ -19,6 +19,7 @@ _OUTCOMES = {
     3: "trapped: an integer division by zero, or code that must not be reached",
     4: "would deadlock: lanes of one wave wait at different barriers",
     5: "ran a matrix instruction with only part of its wave",
+    7: "gave a gfx11 WMMA operands that differ between the halves of its wave",
 }
 _DYNAMIC_LDS_BYTES = 320 << 10
 

@@ -28,6 +28,7 @@ _PLAIN = {
 }
 # The runtime takes the tile's size and depth, and the input type.
 _MFMA = re.compile(r"mfma\.f32\.(16x16x16|16x16x32|32x32x8|32x32x16)\.?(f16|bf16)(\.1k)?")
+_WMMA = re.compile(r"wmma\.f32\.16x16x16\.(f16|bf16)(\.v8f32\.v(8|16)[if]16)?")
 
 
 class StandIn(NamedTuple):
@@ -46,6 +47,8 @@ def stand_in(intrinsic: str) -> StandIn | None:
     if found := _MFMA.fullmatch(intrinsic):
         size, _, depth = map(int, found[1].split("x"))
         return StandIn("mfma", (size, depth, found[2] == "bf16"))
+    if found := _WMMA.fullmatch(intrinsic):
+        return StandIn("wmma", (found[1] == "bf16",))
     for pattern, function in _PLAIN.items():
         if found := re.fullmatch(pattern, intrinsic):
             return StandIn(found.expand(function))

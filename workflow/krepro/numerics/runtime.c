@@ -13,7 +13,9 @@ typedef unsigned long u64;
 #define STACK_BYTES (256 << 10)
 
 // Mirrored in device.py.
-enum Outcome { FINISHED, BAD_READ, BAD_WRITE, TRAPPED, SPLIT_BARRIER, PARTIAL_MATRIX, UNMODELLED };
+enum Outcome {
+  FINISHED, BAD_READ, BAD_WRITE, TRAPPED, SPLIT_BARRIER, PARTIAL_MATRIX, UNMODELLED, UNEQUAL_HALVES
+};
 
 typedef struct { u32 result_bytes, first_bytes, constant[3]; } Facts;
 typedef struct Lane Lane;
@@ -353,6 +355,27 @@ WAVE_OPERATION(mfma) {
   EACH_LANE for (u32 n = 0; n < results; n++) {
     u32 row = n / 4 * 4 * groups + lane / size * 4 + n % 4;
     ((float *)wave[lane].out)[n] = ((float *)wave[lane].in[2])[n] + product[row][lane % size];
+  }
+}
+
+// On gfx11 a lane holds a whole row of 16, and both halves of the wave must hold the same.
+// On gfx12 the halves take turns in runs of four.
+WAVE_OPERATION(wmma) {
+  u32 inputs = facts->first_bytes / 2, is_gfx11 = inputs == 16, is_bfloat = facts->constant[0];
+  if (wave_size != 32) outcome = UNMODELLED;
+  else if (active != 0xFFFFFFFF) outcome = PARTIAL_MATRIX;
+  if (outcome) return;
+  EACH_LANE for (u32 n = 0; n < inputs; n++) {
+    u32 k = is_gfx11 ? n : n / 4 * 8 + lane / 16 * 4 + n % 4;
+    a[lane % 16][k] = element(wave[lane].in[0], n, is_bfloat);
+    b[k][lane % 16] = element(wave[lane].in[1], n, is_bfloat);
+    for (u32 side = 0; is_gfx11 && side < 2; side++)
+      if (((u16 *)wave[lane].in[side])[n] != ((u16 *)wave[lane ^ 16].in[side])[n]) outcome = UNEQUAL_HALVES;
+  }
+  multiply(16, 16);
+  EACH_LANE for (u32 n = 0; n < 8; n++) {
+    u32 row = is_gfx11 ? 2 * n + lane / 16 : n + lane / 16 * 8;
+    ((float *)wave[lane].out)[n] = ((float *)wave[lane].in[2])[n] + product[row][lane % 16];
   }
 }
 

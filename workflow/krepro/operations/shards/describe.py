@@ -73,13 +73,13 @@ class Description:
     def __init__(self, workspace: Workspace, op: Op) -> None:
         self.op, self.folder = op, op_folder(op.producer, op.name)
         self._heuristics = workspace.params.heuristics
-        self._stem = f"{op.producer}_{op.name}"
+        self.stem = f"{op.producer}_{op.name}"
         self._title = f"{op.producer} {op.name}"
-        self._records: dict[str, Record] = {}
+        self.records: dict[str, Record] = {}
         for target in op.targets:
             with contextlib.suppress(FormatError):  # the checks report it, if it is selected
                 if record := workspace.record(Folder(op.path, target)):
-                    self._records[target] = record
+                    self.records[target] = record
         self._fields = self._field_types()
         self._entries: dict[str, list[Entry]] = {}
 
@@ -87,7 +87,7 @@ class Description:
     def shared_files(self) -> dict[str, bytes]:
         """The op's own descriptors and notice, which every shard repeats byte for byte."""
         files = {
-            f"{self.folder}/{self._stem}{suffix}.json": json_text.indented(document)
+            f"{self.folder}/{self.stem}{suffix}.json": json_text.indented(document)
             for suffix, document in self._shared()
         }
         return files | (
@@ -95,7 +95,7 @@ class Description:
         )
 
     def pack_path(self, target: str) -> str:
-        return f"{self.folder}/{target}/{self._stem}.kdp.json"
+        return f"{self.folder}/{target}/{self.stem}.kdp.json"
 
     def pack_header(self, target: str, arches: list[str]) -> Json:
         """A KDP without its kernels, which must come last or the loader parses it twice."""
@@ -121,7 +121,7 @@ class Description:
         }
 
     def objects(self, target: str) -> list[BuiltObject]:
-        return [built for _, built in sorted(self._records[target].objects.items())]
+        return [built for _, built in sorted(self.records[target].objects.items())]
 
     def entries(self, target: str) -> list[Entry]:
         if target not in self._entries:
@@ -170,7 +170,7 @@ class Description:
 
     def _field_types(self) -> dict[str, str]:
         seen: dict[str, set[type]] = {}
-        for record in self._records.values():
+        for record in self.records.values():
             for built in record.objects.values():
                 for name, value in self._values(built).items():
                     seen.setdefault(name, set()).add(type(value))

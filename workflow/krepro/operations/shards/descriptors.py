@@ -11,6 +11,7 @@ from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards.describe import describe
+from krepro.operations.shards.header import header
 from krepro.operations.shards.layout import DESCRIPTORS
 from krepro.operations.shards.outputs import OWNER, require_owned, shown, verified_bytes
 from krepro.storage.files import list_files, read_if_present, remove, swap_in, write_tree
@@ -76,6 +77,7 @@ def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, by
     yield _STAMP, OWNER
     for description in descriptions.values():
         yield from description.shared_files.items()
+        yield f"include/{description.stem}.h", header(description)
     for folder in selection.folders:
         description = descriptions[folder.op_path]
         yield description.pack_path(folder.target), description.authored_pack(folder.target)
