@@ -2,11 +2,14 @@ producer: rocke
 source: probes.py
 builder: build
 reference: probes.py
-targets: [gfx950]
+targets: [gfx950, gfx1100, gfx1200]
 name: "{probe}"
 limits: {seconds: 5}
 instances:
-  - probe:
+  - {probe: wmma_gfx11, targets: [gfx1100]}
+  - {probe: wmma_gfx12, targets: [gfx1200]}
+  - targets: [gfx950]
+    probe:
       - mfma_16x16x16
       - mfma_32x32x8
       - mfma_16x16x32

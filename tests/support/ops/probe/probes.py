@@ -118,6 +118,12 @@ LAYOUTS = {
         lambda i, k: (32 * (k // 8) + i, k % 8),
         lambda i, j: (32 * (i // 4) % 64 + j, 4 * (i // 8) + i % 4),
     ),
+    # On gfx11, the upper half of the wave repeats the lower half's operands.
+    "wmma_gfx11": (lambda i, k: (i, k), lambda i, j: (16 * (i % 2) + j, i // 2)),
+    "wmma_gfx12": (
+        lambda i, k: (16 * (k // 4 % 2) + i, k % 4 + 4 * (k // 8)),
+        lambda i, j: (16 * (i // 8) + j, i % 8),
+    ),
 }
 
 
@@ -128,6 +134,8 @@ class Spec:
 
 def shape_of(probe):
     """The tile's size and depth, the lanes, and each lane's inputs and results."""
+    if probe.startswith("wmma"):
+        return 16, 16, 32, 16 if probe == "wmma_gfx11" else 8, 8
     size, _, depth = map(int, probe.split("_")[1].split("x"))
     return size, depth, 64, size * depth // 64, size * size // 64
 
@@ -139,14 +147,18 @@ def build(spec: Spec, arch):
     size, depth, _, inputs, results = shape_of(spec.probe)
     fragment, result = f"<{inputs} x half>", f"<{results} x float>"
     name = f"@llvm.amdgcn.mfma.f32.{size}x{size}x{depth}{'.' if inputs == 8 else ''}f16"
+    modifiers = ["i32"] * 3
+    if spec.probe.startswith("wmma"):
+        name, modifiers = f"@llvm.amdgcn.wmma.f32.16x16x16.f16.v8f32.v{inputs}f16", []
+    zeros = "".join(f", {kind} 0" for kind in modifiers)
     body = f"""
       %first = getelementptr [2 x {fragment}], ptr addrspace(1) %data, i32 %lane
       %second = getelementptr {fragment}, ptr addrspace(1) %first, i32 1
       %a = load {fragment}, ptr addrspace(1) %first, align 2
       %b = load {fragment}, ptr addrspace(1) %second, align 2
       %result = call {result} {name}(
-          {fragment} %a, {fragment} %b, {result} splat (float 1.0), i32 0, i32 0, i32 0)"""
-    declaration = f"declare {result} {name}({fragment}, {fragment}, {result}, i32, i32, i32)"
+          {fragment} %a, {fragment} %b, {result} splat (float 1.0){zeros})"""
+    declaration = f"declare {result} {name}({', '.join([fragment, fragment, result, *modifiers])})"
     return LlvmKernel(FRAME.format(declarations=declaration, body=body, result=result), "probe")
 
 
@@ -167,6 +179,8 @@ def cases(spec: Spec, arch):
     for i, k in np.ndindex(size, depth):
         lane, position = input_place(i, k)
         fragments[lane, :, position] = a[i, k], b[i, k]
+    if spec.probe == "wmma_gfx11":
+        fragments[16:] = fragments[:16]
     for i, j in np.ndindex(size, size):
         expected[result_place(i, j)] = a[i] @ b[j] + 1
     out = Tensor.output("out", expected.shape, "f32")
