@@ -83,6 +83,10 @@ class Project:
     def workspace(self):
         return Workspace(self.root)
 
+    @property
+    def last_regeneration(self):
+        return json.loads((self / "build/regen.json").read_text())
+
     def add_op(self, path, source=None):
         source = source or OPS / Path(path).name
         shutil.copytree(source, self / path, ignore=shutil.ignore_patterns("gfx*", "__pycache__"))

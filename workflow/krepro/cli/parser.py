@@ -1,6 +1,7 @@
 """Every command and flag. A handler is named as `module.function` within this package."""
 
 import argparse
+import re
 
 from krepro import __version__
 
@@ -36,6 +37,13 @@ def _count(text: str) -> int:
 
 def _count_or_all(text: str) -> int | str:
     return text if text == "all" else _count(text)
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)I?B?", text.upper())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2G")
+    return int(float(found[1]) * (1 << 10 * " KMGT".index(found[2] or " ")))
 
 
 def _names(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
@@ -88,6 +96,13 @@ def _add_workspace(commands: _Commands) -> None:
         "digest", "workspace.digest", "print the digest that pins a file or folder"
     )
     digest.add_argument("path", metavar="PATH")
+    cache = commands.add("cache", "workspace.cache", "show the cache's size, or prune it")
+    cache.add_argument(
+        "--max-size", type=_size, metavar="SIZE", help="prune to this, such as 500M or 0"
+    )
+    cache.add_argument(
+        "--max-days", type=_count, metavar="DAYS", help="prune what was unused for longer"
+    )
     _narrowing(commands.add("status", "workspace.status", "say what is stale, and why"))
 
     importing = commands.add(

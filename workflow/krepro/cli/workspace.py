@@ -50,6 +50,20 @@ def digest(arguments: Namespace) -> int:
     return 0
 
 
+def cache(arguments: Namespace) -> int:
+    from krepro.operations.cache import prune
+    from krepro.storage.files import cache_folder
+
+    folder = cache_folder()
+    usage = prune(folder, max_bytes=arguments.max_size, max_days=arguments.max_days)
+    summary = (
+        f"cache: {usage.bytes / 2**20:.1f} MiB in {plural(usage.entries, 'file')}, in {folder}"
+    )
+    if usage.removed_entries:
+        summary += f"; {usage.removed_bytes / 2**20:.1f} MiB removed"
+    return conclude(arguments.json, [], summary, folder=str(folder), **vars(usage))
+
+
 def status(arguments: Namespace) -> int:
     from krepro.operations.regenerate.plan import plan
 

@@ -1,0 +1,43 @@
+"""Every reader of bytes that come from outside. Each may refuse with KreproError, and no otherwise."""
+
+import contextlib
+
+from krepro.errors import KreproError
+from krepro.formats import code_object, kpack, pointer, sha256sums
+from krepro.model import manifest, record
+
+
+def _archive(content):
+    archive = kpack.read(content)
+    for entry in archive.entries.values():
+        archive.extract(entry)
+
+
+def _manifest(content):
+    nothing = record.Record("op", "gfx942", None, "", {}, "", None)
+    list(manifest.disagreements(content, nothing, "manifest.json"))
+
+
+def _lock(content):
+    record.read(content, "gfx942.lock")
+
+
+READERS = (
+    code_object.read,
+    _archive,
+    _manifest,
+    _lock,
+    pointer.read,
+    pointer.read_listing,
+    sha256sums.read,
+)
+
+
+def read_every_way(content):
+    """How many readers accept it."""
+    accepted = 0
+    for reader in READERS:
+        with contextlib.suppress(KreproError):
+            reader(content)
+            accepted += 1
+    return accepted

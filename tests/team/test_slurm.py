@@ -1,0 +1,22 @@
+import shutil
+import subprocess
+
+import pytest
+
+from support import CHECKOUT, SCALE, counts
+
+
+def test_a_cluster_gives_the_pointers_of_a_local_run(pristine, program, tmp_path):
+    program("slurmctld")
+    if subprocess.run("unshare --net --uts --mount true", shell=True).returncode:
+        pytest.skip("needs the right to make namespaces")
+    clone = pristine.clone(tmp_path / "clone")
+    shutil.copytree(CHECKOUT / "profiles/slurm", clone / "profiles/slurm")
+    outcome = clone.sh(
+        f"unshare --net --uts --mount {CHECKOUT}/tests/support/one_node_slurm.sh {tmp_path}/slurm "
+        "timeout -k 5 200 snakemake regen --profile profiles/slurm --slurm-no-account"
+    )
+    assert set(outcome.out.splitlines()) == {"job COMPLETED"}, outcome.text
+    assert counts(clone.last_regeneration) == (4, 0, 0)
+    assert clone.dirty() == "?? profiles/slurm/\n"
+    assert clone.tree(f"{SCALE}/gfx942") == pristine.tree(f"{SCALE}/gfx942")
