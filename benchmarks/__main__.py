@@ -5,11 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import history, regeneration
+from benchmarks import history, packing, regeneration, startup, workers
 
 BENCHMARKS = {
     "cold": regeneration.against_baseline,
     "idle": regeneration.nothing_to_do,
+    "cores": regeneration.two_cores,
+    "object": workers.per_object,
+    "cluster": workers.cluster,
+    "writer": packing.writer,
+    "scale": packing.scale,
+    "start": startup.start,
     "audit": history.audit,
     "trace": history.trace,
 }
@@ -23,7 +29,9 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
+    parser.add_argument("--rocm-kpack", metavar="DIR", help="the folder that holds rocm_kpack/")
     arguments = parser.parse_args()
+    sys.path += [arguments.rocm_kpack] if arguments.rocm_kpack else []
     if unknown := set(arguments.names) - BENCHMARKS.keys():
         parser.error(f"unknown benchmark {unknown.pop()}; known: {', '.join(BENCHMARKS)}")
     all_hold = True

@@ -75,6 +75,15 @@ def against_baseline(scratch: Path) -> Iterator[Result]:
     )
 
 
+def two_cores(scratch: Path) -> Iterator[Result]:
+    """A cold run held to two cores, against one held to one."""
+    first, second, *_ = sorted(os.sched_getaffinity(0))
+    two = cold_regeneration(scratch, f"taskset -c {first},{second}", "--cores 2")
+    one = cold_regeneration(scratch, f"taskset -c {first}", "--cores 1")
+    detail = f"{two:.0f} s against {one:.0f} s"
+    yield Result("cold regen, two cores times as fast as one", one / two, 1.7, detail, True)
+
+
 def nothing_to_do(_: Path) -> Iterator[Result]:
     """A run on the whole built catalog, against Snakemake's own start."""
     require_built()

@@ -1,0 +1,107 @@
+"""How packing and checking fare against upstream's writer, and at ten times the size."""
+
+import itertools
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import CHECKOUT, ENVIRONMENT, Result, medians, require_built, run
+from krepro.formats import kpack
+from krepro.formats.amdgpu import TARGETS
+from krepro.formats.sha256sums import sha256
+
+OBJECTS_IN_AN_OP = 1500
+COMMANDS = ("status", "pack", "check-shards", "audit")
+
+
+def catalog() -> list[Path]:
+    require_built()
+    return sorted(CHECKOUT.glob("flydsl/*/gfx*/*.hsaco"))
+
+
+def writer(scratch: Path) -> Iterator[Result]:
+    """Writing an archive of the catalog, against the rocm_kpack that --rocm-kpack names."""
+    try:
+        from rocm_kpack.compression import ZstdCompressor
+        from rocm_kpack.kpack import PackedKernelArchive
+    except ImportError:
+        print("writer: skipped; give --rocm-kpack the folder that holds rocm_kpack/")
+        return
+    digests = {str(path): sha256(path.read_bytes()) for path in catalog()}
+
+    def verified() -> Iterator[tuple[str, bytes]]:
+        for path, digest in digests.items():
+            content = Path(path).read_bytes()
+            if sha256(content) != digest:
+                raise SystemExit(f"{path} has changed")
+            yield path, content
+
+    def ours() -> None:
+        compress = kpack.Compressor()
+        entries = [(key, compress(content)) for key, content in verified()]
+        (scratch / "ours").write_bytes(kpack.write("group", "gfx942", entries))
+
+    def theirs() -> None:
+        archive = PackedKernelArchive("group", "gfx942", ["gfx942"], compressor=ZstdCompressor())
+        for key, content in verified():
+            archive.add_kernel(archive.prepare_kernel(key, "gfx942", content, {"variant_key": key}))
+        archive.finalize_archive()
+        archive.write(scratch / "theirs")
+
+    mine, upstream = medians(ours, theirs, rounds=9)
+    detail = f"{len(digests):,} objects: {mine:.3f} s against {upstream:.3f} s"
+    yield Result("archive writer, times as fast as upstream's", upstream / mine, 1, detail, True)
+
+
+def _import(workspace: Path, op: str, objects: list[Path], *, salt: str = "") -> None:
+    """Bytes after an ELF file's end make each copy distinct, so that none is stored once for all."""
+    tree = workspace.with_name(f"{workspace.name}-{op}")
+    tree.mkdir(exist_ok=True)
+    for number, path in zip(range(OBJECTS_IN_AN_OP), itertools.cycle(objects)):
+        tail = f"{op}{number}{salt if number == 0 else ''}".encode()
+        (tree / f"k{number}.hsaco").write_bytes(path.read_bytes() + tail)
+    run(f"krepro import '{tree}' --op {op} --origin benchmark --license MIT --replace", workspace)
+
+
+def _cost(command: str, workspace: Path) -> tuple[float, float]:
+    """Seconds, and the peak of resident megabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        ["krepro", command], cwd=workspace, env=ENVIRONMENT, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"`krepro {command}` failed in {workspace}")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+
+
+def scale(scratch: Path) -> Iterator[Result]:
+    """15,000 imported copies of the catalog's objects, against 1,500."""
+    objects, small, large = catalog(), scratch / "small", scratch / "large"
+    for workspace, ops in ((small, 1), (large, 10)):
+        run(f"krepro init --empty '{workspace}'", scratch)
+        for number in range(ops):
+            _import(workspace, f"op{number}", objects)
+        run("krepro descriptors", workspace)
+    for command in COMMANDS:
+        (few, _), (many, megabytes) = _cost(command, small), _cost(command, large)
+        yield Result(
+            f"{command} at 15,000 / at 1,500", many / few, 11, f"{many:.1f} s against {few:.1f} s"
+        )
+        yield Result(f"{command} at 15,000, MB", megabytes, 400, "")
+
+    _import(small, "op0", objects, salt="changed")
+    packed = json.loads(run("krepro pack --json", small))
+    detail = f"{packed['entries']:,} entries"
+    yield Result("compressions for each object", packed["compressed"] / OBJECTS_IN_AN_OP, 1, detail)
+    detail = f"{objects[0].parent.name} changed; written: {' '.join(packed['written'])}"
+    holders = len(TARGETS[objects[0].parent.name].members)
+    yield Result(
+        "shards rewritten / shards that hold the object",
+        len(packed["written"]) / holders,
+        1,
+        detail,
+    )

@@ -1,0 +1,80 @@
+"""What a process for each object costs, and how the batches would fill a cluster."""
+
+import heapq
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import CHECKOUT, Result
+from benchmarks.regeneration import OP, plain_flydsl
+from krepro.model.workspace import Workspace
+from krepro.operations.regenerate.batches import batches_of
+from krepro.operations.regenerate.plan import Plan, plan
+from krepro.toolchain.client import Request, Worker
+
+CORES = 64
+SAMPLED_IN_A_FOLDER = 3
+COPIES = 5  # of the catalog, which is about the size of upstream's
+
+
+def _times(requests: list[Request], scratch: Path) -> list[float]:
+    """The seconds from one answer to the next. The first includes the worker's start."""
+    times, last = [], time.perf_counter()
+    for request, answer in Worker(CHECKOUT, scratch, None).run("compile", requests):
+        if "error" in answer:
+            raise SystemExit(f"{request.label}: {answer['error']}")
+        times.append(time.perf_counter() - last)
+        last += times[-1]
+    return times
+
+
+def per_object(scratch: Path) -> Iterator[Result]:
+    """A worker's forks, against plain FlyDSL in one process. Neither's first object counts."""
+    requests = plan(Workspace(CHECKOUT), [OP], ["gfx942"], fresh=True).requests[::3]
+    python, specs = requests[0].setup.toolchain.python, [request.spec for request in requests]
+    ours = theirs = 0.0
+    for _ in range(2):
+        ours += sum(_times(requests, scratch)[1:])
+        theirs += sum(json.loads(plain_flydsl(python, "gfx942", specs))[1:])
+    count = 2 * (len(specs) - 1)
+    detail = f"{ours / count:.3f} s against {theirs / count:.3f} s"
+    yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.25, detail)
+
+
+def cluster(scratch: Path) -> Iterator[Result]:
+    """A simulation of 64 cores. Each folder's seconds for a byte are measured on a few objects."""
+    whole = plan(Workspace(CHECKOUT), fresh=True)
+    sizes = {
+        request: each.state.record.objects[request.name].size
+        for each in whole.folders
+        if each.state.record
+        for request in each.requests
+    }
+    samples = [
+        each.requests[:: len(each.requests) // SAMPLED_IN_A_FOLDER][:SAMPLED_IN_A_FOLDER]
+        for each in whole.folders
+    ]
+    seconds, job_start = {}, 0.0
+    for producer in {sample[0].setup.recipe.producer for sample in samples}:
+        asked = [r for sample in samples for r in sample if r.setup.recipe.producer == producer]
+        first, *times = _times([asked[0], *asked], scratch)
+        seconds |= dict(zip(asked, times, strict=True))
+        job_start = max(job_start, first - times[0])
+    rates = {
+        sample[0].folder: sum(seconds[r] for r in sample) / sum(sizes[r] for r in sample)
+        for sample in samples
+    }
+    for copies in (1, COPIES):
+        batches = batches_of(Plan(whole.folders * copies), CORES)
+        free_at = [0.0] * CORES
+        for batch in batches:
+            work = sum(sizes[request] * rates[request.folder] for request in batch)
+            heapq.heapreplace(free_at, free_at[0] + job_start + work)
+        detail = (
+            f"{len(batches)} jobs, each starting in {job_start:.1f} s; {max(free_at):.0f} s in all"
+        )
+        busy = sum(free_at) / (CORES * max(free_at))
+        yield Result(
+            f"busy share of {CORES} cores, {len(sizes) * copies:,} objects", busy, 0.8, detail, True
+        )
