@@ -1,8 +1,9 @@
 import os
 import subprocess
 
+from krepro.operations.regenerate.plan import plan
 from krepro.worker.cache import Cache
-from support import SCALE, counts
+from support import SCALE, SCALE_F32, counts
 
 
 def test_checkouts_share_a_cache_and_rebuild_a_bad_entry(pristine, tmp_path):
@@ -39,3 +40,12 @@ def test_a_cache_that_cannot_be_written_fails_no_build(built):
     built.edit(f"{SCALE}/op.yaml", "n: 64", "n: [64, 128]")
     built.sh("snakemake regen")
     assert counts(built.last_regeneration) == (4, 0, 4)
+
+
+def test_a_remembered_verdict_hides_no_damage(built):
+    verdicts = Cache(built.cache)
+    assert not plan(built.workspace, verdicts=verdicts).has_work
+    assert len(list(built.cache.glob("v1/fit/*/*"))) == 2
+    built.flip(SCALE_F32)
+    (request,) = plan(built.workspace, verdicts=verdicts).requests
+    assert f"{request.label}.hsaco" == SCALE_F32

@@ -26,6 +26,7 @@ from krepro.operations.regenerate.run import RUNS, Run, Work
 from krepro.operations.regenerate.swap import exclusive
 from krepro.reports.text import plural, printable
 from krepro.storage.files import cache_folder, remove
+from krepro.worker.cache import Cache
 
 RULES = bundled.ROOT / "workflow/rules"
 _CONFIG_KEYS = ("ops", "targets", "fresh")
@@ -95,7 +96,11 @@ class Pipeline:
         def planned() -> tuple[Workspace, Plan]:
             workspace = Workspace(Path.cwd())
             return workspace, plan(
-                workspace, self._names("ops"), self._names("targets"), fresh=is_fresh
+                workspace,
+                self._names("ops"),
+                self._names("targets"),
+                fresh=is_fresh,
+                verdicts=Cache(cache_folder()),
             )
 
         if self._workflow.dryrun:

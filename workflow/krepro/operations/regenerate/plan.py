@@ -16,6 +16,7 @@ from krepro.operations.verify.data import stored_object
 from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
 from krepro.producers.setup import setup_for
 from krepro.toolchain.client import Request
+from krepro.worker.cache import Cache
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ def plan(
     targets: Iterable[str] = (),
     *,
     fresh: bool = False,
+    verdicts: Cache | None = None,
 ) -> Plan:
     """With `fresh`, nothing that is stored or cached is trusted to be what a compile would give."""
     chosen = workspace.narrow([*workspace.folders(), *orphans(workspace)], ops, targets)
@@ -76,7 +78,7 @@ def plan(
     folders, reasons, unchanged = [], [], 0
     for folder in chosen:
         if folder in declared:
-            state = survey(workspace, folder)
+            state = survey(workspace, folder, verdicts=None if fresh else verdicts)
             reasons += state.findings
             if fresh or errors_in(state.findings):
                 folders.append(_plan_folder(workspace, state, fresh=fresh))

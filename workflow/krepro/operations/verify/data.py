@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from krepro import __version__
 from krepro.errors import FormatError
 from krepro.formats import code_object, pointer
 from krepro.formats.pointer import Pointer
@@ -17,6 +18,7 @@ from krepro.model.record import BuiltObject, Record
 from krepro.model.workspace import Workspace
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import list_files, read_if_present
+from krepro.worker.cache import Cache
 
 
 @dataclass
@@ -27,9 +29,16 @@ class Data:
 
 
 def check_data(
-    workspace: Workspace, folder: Folder, record: Record, tracked: Pointer | None
+    workspace: Workspace,
+    folder: Folder,
+    record: Record,
+    tracked: Pointer | None,
+    verdicts: Cache | None = None,
 ) -> Data:
-    """`tracked` is the pointer, if it can be trusted to fetch these files."""
+    """`tracked` is the pointer, if it can be trusted to fetch these files.
+
+    With `verdicts`, files that once agreed with this very lock are hashed, but not parsed again.
+    """
     data = Data()
     remake = folder.import_command if record.recipe.producer == "prebuilt" else folder.regen_command
     dvc = DvcProject(workspace.root)
@@ -48,6 +57,9 @@ def check_data(
         # DVC goes by size and mtime, so it may not notice the damage unless the file is gone.
         return f"rm {shlex.quote(f'{folder.path}/{file}')} && {pull}" if file in present else pull
 
+    verdicts = verdicts or Cache(None)
+    key = sha256(f"{__version__}{tracked}".encode() + (workspace.read(folder.lock) or b""))
+    is_known_fit = verdicts.get("fit", key) is not None
     expected = record.digests()
     by_file = {built.file: built for built in record.objects.values()}
     md5s, size = {}, 0
@@ -66,6 +78,8 @@ def check_data(
                 f"does not have the SHA-256 in {folder.digests}",
                 restore(file),
             )
+        elif is_known_fit:
+            data.sound.update([by_file[file].name] if file in by_file else [])
         else:
             md5s[file], size = pointer.md5(content), size + len(content)
             if file == MANIFEST:
@@ -85,6 +99,8 @@ def check_data(
         data.findings.append(
             Finding("pointer-mismatch", folder.pointer, message, folder.regen_command)
         )
+    if not (is_known_fit or data.findings):
+        verdicts.put("fit", key, b"")
     return data
 
 

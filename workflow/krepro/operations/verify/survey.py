@@ -13,6 +13,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.verify.data import Data, check_data
 from krepro.operations.verify.records import check_records
 from krepro.operations.verify.sources import check_sources
+from krepro.worker.cache import Cache
 
 JOURNAL = "build/swap/journal.json"
 STAGES_LOCK = "dvc.lock"
@@ -28,13 +29,15 @@ class FolderState:
     data: Data
 
 
-def survey(workspace: Workspace, folder: Folder, *, with_data: bool = True) -> FolderState:
+def survey(
+    workspace: Workspace, folder: Folder, *, with_data: bool = True, verdicts: Cache | None = None
+) -> FolderState:
     records = check_records(workspace, folder)
     findings, current, data = records.findings, {}, Data()
     if records.lock:
         freshness = check_sources(workspace, folder, records.lock)
         if with_data:
-            data = check_data(workspace, folder, records.lock, records.pointer)
+            data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
         findings, current = findings + freshness.findings + data.findings, freshness.current
     return FolderState(folder, records.lock, records.pointer, findings, current, data)
 
