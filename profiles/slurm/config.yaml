@@ -4,7 +4,7 @@ jobs: 64
 default-resources:
   mem_mb: 4096
   runtime: 60
-# sacct needs an accounting database, and squeue does not.
+# sacct needs an accounting database, and squeue does not. It needs a MinJobAge that keeps ended jobs listed.
 slurm-status-command: squeue
 # A batch is short, and the plugin would wait 40 seconds before it first looks.
 slurm-init-seconds-before-status-checks: 2
