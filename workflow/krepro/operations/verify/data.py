@@ -57,9 +57,8 @@ def check_data(
         # DVC goes by size and mtime, so it may not notice the damage unless the file is gone.
         return f"rm {shlex.quote(f'{folder.path}/{file}')} && {pull}" if file in present else pull
 
-    verdicts = verdicts or Cache(None)
-    key = sha256(f"{__version__}{tracked}".encode() + (workspace.read(folder.lock) or b""))
-    is_known_fit = verdicts.get("fit", key) is not None
+    key = _verdict_key(workspace, folder, tracked) if verdicts else ""
+    is_known_fit = verdicts is not None and verdicts.get("fit", key) is not None
     expected = record.digests()
     by_file = {built.file: built for built in record.objects.values()}
     md5s, size = {}, 0
@@ -99,7 +98,7 @@ def check_data(
         data.findings.append(
             Finding("pointer-mismatch", folder.pointer, message, folder.regen_command)
         )
-    if not (is_known_fit or data.findings):
+    if verdicts and not (is_known_fit or data.findings):
         verdicts.put("fit", key, b"")
     return data
 
@@ -118,6 +117,10 @@ def stored_object(
     tracked = Pointer(folder.target, record.contents, remote)
     content = content or DvcProject(workspace.root).near_file(tracked, built.file)
     return content if content is not None and sha256(content) == built.sha256 else None
+
+
+def _verdict_key(workspace: Workspace, folder: Folder, tracked: Pointer | None) -> str:
+    return sha256(f"{__version__}{tracked}".encode() + (workspace.read(folder.lock) or b""))
 
 
 def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None, remake: str) -> Finding:
