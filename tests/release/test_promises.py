@@ -1,0 +1,66 @@
+"""What a release stored still opens and rebuilds, and what it offered still works.
+
+`freeze.sh` made the archive. It is one file, since ROCm's fetcher follows every `.dvc` file.
+"""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support import SHARDS, Project
+
+ARCHIVE = Path(__file__).with_name("e3b011f.tar.gz")
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Project(tmp_path / "workspace")
+
+
+def lost(old, new, place=""):
+    """What an old answer said and a new one does not. Keys and warnings may be added."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            if key not in new:
+                yield f"{place}.{key} is gone"
+            elif key == "findings":
+                yield from (each for each in value if each not in new[key])
+            else:
+                yield from lost(value, new[key], f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for before, after in zip(old, new, strict=True):
+            yield from lost(before, after, f"{place}[]")
+    elif old != new:
+        yield f"{place} was {old!r}, and is {new!r}"
+
+
+def test_commands_give_the_exit_codes_and_json_of_the_release(frozen, toolchain):
+    answers = [json.loads(path.read_text()) for path in (frozen / "../answers").iterdir()]
+    assert len(answers) == 12
+    for old in answers:
+        new = frozen.krepro(*old["command"].split(), "--json")
+        assert (new.code, [*lost(old["json"], new.json)]) == (old["code"], []), old["command"]
+    assert frozen.dirty() == ""
+
+
+def test_a_consumer_pulls_and_packs_the_same_shards(frozen, tmp_path):
+    clone = frozen.clone(tmp_path / "consumer")
+    clone.env["KREPRO_TOOLCHAIN_DIR"] = str(tmp_path / "none")
+    assert clone.krepro("audit", "--no-data").code == 0
+    shutil.copytree(frozen / ".dvc-remote", clone / ".dvc-remote")
+    clone.sh("dvc pull && dvc repro")
+    assert clone.tree(SHARDS) == frozen.tree(SHARDS)
+    assert clone.dirty() == ""
+
+
+def test_the_shards_of_both_commits_rebuild(frozen, toolchain):
+    first = frozen.sh("git rev-parse HEAD~1").out.strip()
+    old = frozen.krepro("rebuild", "../shipped/gfx942", "--json").json
+    assert (old["ok"], old["commit"], old["objects"]) == (True, first, 9)
+    new = frozen.krepro("rebuild", f"{SHARDS}/gfx942", "--json").json
+    assert (new["ok"], new["objects"], new["without_source"]) == (True, 11, 1)
