@@ -12,6 +12,7 @@ BENCHMARKS = {
     "idle": regeneration.nothing_to_do,
     "cores": regeneration.two_cores,
     "object": workers.per_object,
+    "observe": workers.observation,
     "cluster": workers.cluster,
     "writer": packing.writer,
     "scale": packing.scale,

@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import statistics
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,14 +15,16 @@ from krepro.operations.regenerate.plan import Plan, plan
 from krepro.toolchain.client import Request, Worker
 
 CORES = 64
+TURNS = 5
 SAMPLED_IN_A_FOLDER = 3
 COPIES = 5  # of the catalog, which is about the size of upstream's
 
 
-def _times(requests: list[Request], scratch: Path) -> list[float]:
+def _times(requests: list[Request], scratch: Path, *, is_observed: bool = True) -> list[float]:
     """The seconds from one answer to the next. The first includes the worker's start."""
     times, last = [], time.perf_counter()
-    for request, answer in Worker(CHECKOUT, scratch, None).run("compile", requests):
+    worker = Worker(CHECKOUT, scratch, None, is_observed=is_observed)
+    for request, answer in worker.run("compile", requests):
         if "error" in answer:
             raise SystemExit(f"{request.label}: {answer['error']}")
         times.append(time.perf_counter() - last)
@@ -40,6 +43,21 @@ def per_object(scratch: Path) -> Iterator[Result]:
     count = 2 * (len(specs) - 1)
     detail = f"{ours / count:.3f} s against {theirs / count:.3f} s"
     yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.25, detail)
+
+
+def observation(scratch: Path) -> Iterator[Result]:
+    """The same objects with and without the observer, in turns. Each one's best time counts."""
+    for op, target in ((OP, "gfx942"), ("conv_fwd", "gfx950")):
+        requests = plan(Workspace(CHECKOUT), [op], [target], fresh=True).requests[::6]
+        times: dict[bool, list[list[float]]] = {True: [], False: []}
+        for _ in range(TURNS):
+            for is_observed, turns in times.items():
+                turns.append(_times(requests, scratch, is_observed=is_observed)[1:])
+        observed, plain = (
+            statistics.mean(map(min, zip(*turns, strict=True))) for turns in times.values()
+        )
+        detail = f"{observed:.3f} s against {plain:.3f} s"
+        yield Result(f"an observed {op} object / an unobserved one", observed / plain, 1.1, detail)
 
 
 def cluster(scratch: Path) -> Iterator[Result]:

@@ -4,9 +4,9 @@ jobs: 64
 default-resources:
   mem_mb: 4096
   runtime: 60
-# sacct needs an accounting database, and squeue does not. It needs a MinJobAge that keeps ended jobs listed.
+# sacct needs an accounting database, and squeue does not. squeue needs a MinJobAge of 300 seconds,
+# Slurm's default, or a job can end and vanish between two looks, and the run waits for ever.
+# Keep slurm-init-seconds-before-status-checks at 40: the plugin's guard against that is three times it.
 slurm-status-command: squeue
-# A batch is short, and the plugin would wait 40 seconds before it first looks.
-slurm-init-seconds-before-status-checks: 2
 seconds-between-status-checks: 2
 latency-wait: 60

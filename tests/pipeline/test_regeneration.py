@@ -159,7 +159,7 @@ def test_a_source_edited_before_the_record_step_records_nothing(built):
 
 
 def test_a_newer_lock_is_refused_and_left_alone(built):
-    built.edit(f"{SCALE}/gfx942.lock.json", '"lock_version": 1', '"lock_version": 2')
+    built.edit(f"{SCALE}/gfx942.lock.json", '"lock_version": 2', '"lock_version": 3')
     outcome = built.sh("snakemake regen", check=False)
     assert outcome.code == 2 and "upgrade krepro" in outcome.err
-    assert '"lock_version": 2' in (built / SCALE / "gfx942.lock.json").read_text()
+    assert '"lock_version": 3' in (built / SCALE / "gfx942.lock.json").read_text()

@@ -3,6 +3,7 @@
 import pytest
 
 from krepro.operations.regenerate.compile import Made
+from krepro.worker.inputs import files_of
 from support import SCALE
 
 KERNEL, OP = f"{SCALE}/kernel.py", f"{SCALE}/op.yaml"
@@ -27,7 +28,7 @@ def test_a_package_its_data_and_declared_variables_reach_the_compile(unbuilt, mo
     unbuilt.edit(f"{SCALE}/factors.py", "3.0", "__import__('theirs').FACTOR")
     unbuilt.append(OP, "import_path: [../../vendor]\nenvironment: {TUNE: 1}\n")
     first = one(unbuilt)
-    assert "vendor/theirs/f.txt" in first.built.inputs
+    assert "vendor/theirs/f.txt" in files_of(first.built.inputs)
     unbuilt.edit(OP, "TUNE: 1", "TUNE: 2")
     assert one(unbuilt).code != first.code
 

@@ -4,7 +4,7 @@ import contextlib
 
 from krepro.errors import KreproError
 from krepro.formats import code_object, kpack, pointer, sha256sums
-from krepro.model import manifest, record
+from krepro.model import lock_file, manifest, record
 
 
 def _archive(content):
@@ -14,12 +14,12 @@ def _archive(content):
 
 
 def _manifest(content):
-    nothing = record.Record("op", "gfx942", None, "", {}, "", None)
+    nothing = record.Record("op", "op", "gfx942", None, "", {}, "", None)
     list(manifest.disagreements(content, nothing, "manifest.json"))
 
 
 def _lock(content):
-    record.read(content, "gfx942.lock")
+    lock_file.read(content, "gfx942.lock")
 
 
 READERS = (

@@ -14,7 +14,8 @@ def test_a_cluster_gives_the_pointers_of_a_local_run(pristine, program, tmp_path
     shutil.copytree(CHECKOUT / "profiles/slurm", clone / "profiles/slurm")
     outcome = clone.sh(
         f"unshare --net --uts --mount {CHECKOUT}/tests/support/one_node_slurm.sh {tmp_path}/slurm "
-        "timeout -k 5 200 snakemake regen --profile profiles/slurm --slurm-no-account"
+        "timeout -k 5 200 snakemake regen --profile profiles/slurm --slurm-no-account "
+        "--slurm-init-seconds-before-status-checks 2"
     )
     assert set(outcome.out.splitlines()) == {"job COMPLETED"}, outcome.text
     assert counts(clone.last_regeneration) == (4, 0, 0)

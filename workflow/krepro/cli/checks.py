@@ -38,8 +38,10 @@ def audit(arguments: Namespace) -> int:
     from krepro.operations.audit import chain
 
     workspace, selection = selected(arguments)
-    if arguments.no_data and (arguments.key or arguments.out):
-        raise KreproError("--key and --out check shards, which --no-data does not read; drop one")
+    if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
+        raise KreproError(
+            "--key, --out and --attestations check shards, which --no-data does not read; drop one"
+        )
     if arguments.rebuild is None and (arguments.repeat != 1 or arguments.seed):
         raise KreproError("--seed and --repeat need --rebuild")
     scope = chain.Scope(
@@ -93,10 +95,11 @@ def attest(arguments: Namespace) -> int:
     prefix = out_folder(arguments, workspace, INSTALL)
     folder = _path(arguments.attestations) or workspace.root / attestations.FOLDER
     findings, written = check_current_shards(workspace, selection, prefix).findings, []
+    attestor = attestations.Attestor(workspace, selection, prefix, folder)
     if not errors_in(findings):
-        written = attestations.Attestor(workspace, selection, prefix, folder).write(
-            _path(arguments.key)
-        )
+        findings += attestor.obstacles()
+    if not errors_in(findings):
+        written = attestor.write(_path(arguments.key))
     kind = "signed statement" if arguments.key else "unsigned statement"
     summary = f"attest: {plural(len(written), kind)} in {shown(workspace, folder)}"
     return conclude(

@@ -63,6 +63,8 @@ def rebuild(arguments: Namespace) -> int:
     result = rebuilding.rebuild(history, artifact)
     if arguments.output:
         rebuilding.write_output(result, Path(arguments.output))
+    for note in result.notes:
+        print(f"warning: {printable(note)}", file=sys.stderr)
     digest = artifact.hits[0].built.sha256 if artifact.kind == "object" else None
     if arguments.json:
         facts = {
@@ -71,6 +73,7 @@ def rebuild(arguments: Namespace) -> int:
             "objects": result.objects,
             "sha256": digest,
             "without_source": result.without_source,
+            "notes": result.notes,
         }
         print_json(
             {
@@ -113,5 +116,7 @@ def diff(arguments: Namespace) -> int:
             "markdown": review.as_markdown,
             "csv": review.as_csv,
         }
+        for warning in result.warnings if arguments.format == "csv" else ():
+            print(f"warning: {printable(warning)}", file=sys.stderr)
         sys.stdout.write(layouts[arguments.format](result))
     return 0

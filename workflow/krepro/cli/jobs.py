@@ -5,10 +5,10 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
+from krepro.cli.output import print_displaced
 from krepro.operations.regenerate.compile import Failure, Made
 from krepro.operations.regenerate.record import Report, record
 from krepro.operations.regenerate.run import Run
-from krepro.operations.regenerate.swap import DISPLACED
 from krepro.reports.text import plural, printable
 
 _NAMED_FOR_A_CAUSE = 10
@@ -57,10 +57,7 @@ def print_report(report: Report, started: float) -> None:
     _print_failures(report.failures)
     for warning in report.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
-    for path in report.displaced:
-        print(
-            f"warning: moved the unlisted file {printable(path)} to {DISPLACED}/", file=sys.stderr
-        )
+    print_displaced(report.displaced)
     print(_summary(report, time.time() - started), file=sys.stderr)
 
 

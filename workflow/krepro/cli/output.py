@@ -8,9 +8,11 @@ from typing import TextIO
 
 from krepro.formats.json_text import Json
 from krepro.model.finding import Finding, errors_in
+from krepro.operations.displace import DISPLACED
 from krepro.reports.text import plural, printable
 
 JSON_VERSION = 1
+_DISPLACED_NAMED = 20
 _PULL, _REGEN = "dvc pull ", "snakemake regen --config "
 
 
@@ -47,6 +49,14 @@ def print_findings(findings: Sequence[Finding], file: TextIO | None = None) -> N
         print("\nTo repair, from the workspace's root:", file=file)
         for repair in merged_repairs(errors):
             print(f"  {printable(repair)}", file=file)
+
+
+def print_displaced(paths: Sequence[str]) -> None:
+    lines = [f"moved {path} to {DISPLACED}/" for path in paths[:_DISPLACED_NAMED]]
+    if len(paths) > _DISPLACED_NAMED:
+        lines.append(f"moved {len(paths) - _DISPLACED_NAMED} more files there too")
+    for line in lines:
+        print(f"warning: {printable(line)}, as krepro cannot make that again", file=sys.stderr)
 
 
 def conclude(as_json: bool, findings: Sequence[Finding], summary: str, **facts: object) -> int:

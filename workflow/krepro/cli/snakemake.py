@@ -15,6 +15,7 @@ from typing import Any
 from krepro import bundled
 from krepro.cli.jobs import print_report
 from krepro.cli.main import guarded
+from krepro.cli.output import print_displaced
 from krepro.errors import KreproError
 from krepro.model.params import split_names
 from krepro.model.schema import suggest
@@ -25,7 +26,7 @@ from krepro.operations.regenerate.record import record
 from krepro.operations.regenerate.run import RUNS, Run, Work
 from krepro.operations.regenerate.swap import exclusive
 from krepro.reports.text import plural, printable
-from krepro.storage.files import cache_folder, remove
+from krepro.storage.files import cache_folder
 from krepro.worker.cache import Cache
 
 RULES = bundled.ROOT / "workflow/rules"
@@ -41,6 +42,7 @@ class Pipeline:
         self._work: Work | None = None
         self._is_planned = self._is_empty = False
         self.run = f"{RUNS}/{os.urandom(6).hex()}"
+        self._run = Run(Path(self.run))
         # Rules and DVC's stages must find this installation, whether or not it is activated.
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         os.environ["DVC_NO_ANALYTICS"] = "1"
@@ -75,10 +77,10 @@ class Pipeline:
         # Snakemake's own handler can hang. Dying at once is safe, and the jobs follow.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if work := self._work:
-            _or_exit(lambda: Run(Path(self.run)).begin(work))
+            _or_exit(lambda: self._run.begin(work))
 
     def end(self) -> None:
-        remove(Path(self.run))
+        self._run.end()
 
     def _names(self, key: str) -> list[str]:
         value = self._config.get(key) or []
@@ -106,7 +108,8 @@ class Pipeline:
         if self._workflow.dryrun:
             workspace, result = planned()
         else:
-            with exclusive(Path.cwd()):
+            with exclusive(Path.cwd()) as displaced:
+                print_displaced(displaced)
                 workspace, result = planned()
         self._explain(result)
         self._is_empty = not workspace.ops

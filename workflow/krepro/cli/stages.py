@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from krepro.cli.output import conclude
+from krepro.cli.output import conclude, print_displaced
 from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations import gate as gating
@@ -51,7 +51,9 @@ def descriptors(arguments: Namespace) -> int:
         if arguments.check:
             findings += check_descriptors(workspace, selection, out)
         else:
-            changed = write_descriptors(workspace, selection, out)
+            written = write_descriptors(workspace, selection, out)
+            changed = written.has_changed
+            print_displaced(written.displaced)
     summary = f"descriptors: {shown(workspace, out)} {'written' if changed else 'is up to date'}"
     return conclude(
         arguments.json,
@@ -71,6 +73,7 @@ def pack(arguments: Namespace) -> int:
         return conclude(arguments.json, findings, "")
     out = out_folder(arguments, workspace, layout.INSTALL)
     packed = packing.pack(workspace, selection, out)
+    print_displaced(packed.displaced)
     summary = (
         f"pack: {plural(len(selection.shards), 'shard')} with {plural(packed.entries, 'kernel')} "
         f"in {shown(workspace, out)} ({len(packed.written)} written, {len(packed.removed)} removed)"

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from krepro.cli.output import conclude, print_json
+from krepro.cli.output import conclude, print_displaced, print_json
 from krepro.model.params import split_names
 from krepro.model.schema import FOLDER as SCHEMAS
 from krepro.model.workspace import Workspace
@@ -17,7 +17,7 @@ def names(flags: list[str]) -> list[str]:
 
 
 def install(arguments: Namespace) -> int:
-    from krepro.operations.history.revisions import toolchains_at
+    from krepro.operations.history.copies import toolchains_at
     from krepro.producers.setup import toolchains_of
 
     workspace, results = Workspace.find(), []
@@ -67,12 +67,14 @@ def cache(arguments: Namespace) -> int:
 def status(arguments: Namespace) -> int:
     from krepro.operations.regenerate.plan import plan
 
-    planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets))
+    planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets), renew=False)
     folders = [
         {"path": each.state.folder.path, "objects": [request.name for request in each.requests]}
         for each in planned.folders
     ]
     summary = f"status: {plural(planned.unchanged, 'object')} up to date"
+    if any(finding.code in ("not-observed", "outside-input") for finding in planned.reasons):
+        summary += ", as far as their inputs are known"
     facts = {"unchanged": planned.unchanged, "to_build": len(planned.requests), "stale": folders}
     return conclude(arguments.json, planned.reasons, summary, **facts)
 
@@ -97,6 +99,7 @@ def import_objects(arguments: Namespace) -> int:
     )
     for warning in result.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
+    print_displaced(result.displaced)
     counts = ", ".join(f"{count} for {target}" for target, count in result.objects.items())
     summary = (
         f"import: {result.op} has {counts}; {plural(result.passed_over, 'other file')} passed over"

@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgpack
@@ -17,6 +18,7 @@ LARGEST_METADATA = 16 << 20
 
 _AMDGPU_MACHINE, _HSA, _SHARED_OBJECT = 224, 64, 3
 _METADATA_NOTE = (b"AMDGPU", 32)
+_DESCRIPTOR = struct.Struct("<II")  # its first fields: the fixed sizes of LDS and of scratch
 _RESOURCES = {
     "kernarg_segment_size": ".kernarg_segment_size",
     "lds_bytes": ".group_segment_fixed_size",
@@ -92,14 +94,30 @@ def read(content: bytes) -> CodeObject:
     if target is None:
         raise FormatError(f"is for an unknown processor, 0x{file.flags & 0xFF:02x}; upgrade krepro")
     metadata = _metadata(file)
-    kernels = tuple(_kernel(entry) for entry in metadata["amdhsa.kernels"])
     exported = file.exported_symbols()
-    loadable = frozenset(
-        entry[".name"]
-        for entry in metadata["amdhsa.kernels"]
-        if str(entry.get(".symbol")) in exported
+    kernels, loadable = [], set()
+    for entry in metadata["amdhsa.kernels"]:
+        kernel = _kernel(entry)
+        if descriptor := exported.get(str(entry.get(".symbol"))):
+            loadable.add(kernel.symbol)
+            kernel = _as_launched(kernel, file.data_at(descriptor, _DESCRIPTOR.size))
+        kernels.append(kernel)
+    generic_version = file.flags >> 24
+    return CodeObject(
+        target, version, generic_version, tuple(kernels), frozenset(loadable), metadata
     )
-    return CodeObject(target, version, file.flags >> 24, kernels, loadable, metadata)
+
+
+def _as_launched(kernel: Kernel, descriptor: bytes) -> Kernel:
+    """The GPU obeys the kernel descriptor. In assembly, the note is written by hand and may say less."""
+    lds_bytes, scratch_bytes = _DESCRIPTOR.unpack(descriptor) if descriptor else (0, 0)
+    if lds_bytes <= kernel.lds_bytes and scratch_bytes <= kernel.scratch_bytes:
+        return kernel
+    return replace(
+        kernel,
+        lds_bytes=max(lds_bytes, kernel.lds_bytes),
+        scratch_bytes=max(scratch_bytes, kernel.scratch_bytes),
+    )
 
 
 def _metadata(file: elf.Elf) -> Json:

@@ -11,8 +11,8 @@ MAGIC = b"\x7fELF"
 MOST_SECTIONS = 4096
 
 _HEADER = struct.Struct("<4sBBxBB7xHH4x16xQI6xHHH")
-_SECTION = struct.Struct("<II16xQQI20x")
-_SYMBOL = struct.Struct("<I2xH16x")
+_SECTION = struct.Struct("<II8xQQQI20x")
+_SYMBOL = struct.Struct("<I2xHQ8x")
 _NOTE = struct.Struct("<III")
 _NOTES, _NO_BITS, _DYNAMIC_SYMBOLS = 7, 8, 11
 _LONGEST_NAME = 1 << 16
@@ -21,9 +21,15 @@ _LONGEST_NAME = 1 << 16
 class Section(NamedTuple):
     name_offset: int
     type: int
+    address: int
     offset: int
     size: int
     link: int
+
+
+class Symbol(NamedTuple):
+    section: int
+    address: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +68,23 @@ class Elf:
                 yield owner, kind, block[data_at : data_at + data_size]
                 at = data_at + -data_size % 4 + data_size
 
-    def exported_symbols(self) -> frozenset[str]:
+    def exported_symbols(self) -> dict[str, Symbol]:
         table = next((s for s in self.sections if s.type == _DYNAMIC_SYMBOLS), None)
         if table is None:
-            return frozenset()
+            return {}
         entries = self.data(table)[: table.size - table.size % _SYMBOL.size]
-        names = {name for name, section in _SYMBOL.iter_unpack(entries) if section}
-        return frozenset(self._string(table.link, name) for name in names)
+        defined = {name: rest for name, *rest in _SYMBOL.iter_unpack(entries) if rest[0]}
+        return {self._string(table.link, name): Symbol(*rest) for name, rest in defined.items()}
+
+    def data_at(self, symbol: Symbol, size: int) -> bytes:
+        """Fewer bytes than `size`, if the symbol's section does not hold them."""
+        if symbol.section >= len(self.sections):
+            return b""
+        section = self.sections[symbol.section]
+        start = symbol.address - section.address
+        if section.type == _NO_BITS or not 0 <= start <= section.size - size:
+            return b""
+        return self.content[section.offset + start : section.offset + start + size]
 
     def _string(self, table_index: int, offset: int) -> str:
         if table_index >= len(self.sections):

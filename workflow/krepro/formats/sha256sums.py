@@ -29,3 +29,12 @@ def read(content: bytes) -> dict[str, str]:
                 raise FormatError(f"line {number} is not a digest and a new path inside the op")
             digests[found[2]] = found[1].lower()
     return digests
+
+
+def read_merged(content: bytes) -> dict[str, list[str]]:
+    """Every digest that a path has. It passes over conflict markers and other broken lines."""
+    digests: dict[str, list[str]] = {}
+    for found in filter(None, map(_LINE.fullmatch, decode(content).split("\n"))):
+        if stays_inside(found[2]) and found[1].lower() not in digests.setdefault(found[2], []):
+            digests[found[2]].append(found[1].lower())
+    return digests

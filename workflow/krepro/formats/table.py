@@ -5,10 +5,10 @@ comment rows, and columns called `note` or `comment`.
 """
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from krepro.errors import FormatError
 from krepro.formats.text import decode, has_conflict_markers
@@ -19,9 +19,15 @@ _DELIMITERS = ",;\t|"
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 # A spreadsheet's `#N/A` or `#REF!` is a bad value, and must not drop its row in silence.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#*$)|```")
+_PLAINLY_A_COMMENT = re.compile(r"#[#\s]|```")
 _COLUMN = re.compile(r"[A-Za-z_]\w*")
 
-Line = tuple[int, list[str]]
+
+class Line(NamedTuple):
+    number: int
+    cells: list[str]
+    is_comment: bool = False
+    fault: str | None = None  # with this delimiter, which may be the wrong one
 
 
 def read(content: bytes, file: str) -> list[Node]:
@@ -33,54 +39,109 @@ def read(content: bytes, file: str) -> list[Node]:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FormatError(f"{file}: is a spreadsheet; save it as CSV")
     text = decode(content)
-    try:
-        lines = max((list(_lines(text, each)) for each in _DELIMITERS), key=_usual_width)
-    except csv.Error as error:
-        raise FormatError(f"{file}: {error}; save it as CSV") from None
+    lines = max((list(_lines(text, each)) for each in _DELIMITERS), key=_usual_width)
+    for line in lines:
+        if line.fault:
+            raise FormatError(f"{file}:{line.number}: {line.fault}")
     width = _usual_width(lines)
-    start = next((n for n, (_, cells) in enumerate(lines) if _is_header(cells, width)), None)
-    if start is None or start == len(lines) - 1:
+    start = next((n for n, line in enumerate(lines) if _is_header(line, width)), len(lines))
+    rows = []
+    if lines[start:]:
+        header = lines[start].cells
+        _refuse_repeats(lines[start], file)
+        below = (line for line in lines[start + 1 :] if line.cells != header)
+        rows = list(_without_comments(header, list(below), file))
+    if not rows:
         raise FormatError(
             f"{file}: needs a header of field names, such as N,C,K, and a row below it"
         )
-    number, header = lines[start]
-    for name, count in Counter(filter(None, header)).items():
-        if count > 1:
-            raise FormatError(f"{file}:{number}: the column {name!r} is repeated; keep one")
-    return [_row(header, line, file) for line in lines[start + 1 :] if line[1] != header]
+    return [_row(header, line, file) for line in rows]
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row]
+    """A line is a record, unless it opens a quoted cell. A comment's quotes open nothing."""
+    texts, at = text.split("\n"), 0
+    while at < len(texts):
+        first, number = texts[at].lstrip(" "), at + 1
+        opening = first.removeprefix('"')
+        reader = csv.reader(
+            _from(texts, at, alone=first.startswith(("#", "```"))),
+            delimiter=delimiter,
+            skipinitialspace=True,
+        )
+        try:
+            cells = [cell.strip() for cell in next(reader, [])]
+        except csv.Error as error:
+            yield Line(number, [], fault=f"{error}; close its quote, or save it as CSV")
+            return
+        taken = texts[at : at + reader.line_num]
+        fault = _swallowed_rows(taken, delimiter, len(cells), ends=len(taken) < reader.line_num)
+        at += reader.line_num
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not _COMMENT.match(cells[0]):
-            yield reader.line_num, cells
+        if fault or (cells and not _PLAINLY_A_COMMENT.match(opening)):
+            is_comment = opening == first and bool(_COMMENT.match(cells[0]))
+            yield Line(number, cells, is_comment, fault)
+
+
+def _from(texts: list[str], start: int, *, alone: bool) -> Iterator[str]:
+    """One more line than there is, so that a quote that is open at the end shows."""
+    yield texts[start] + "\n"
+    if not alone:
+        yield from (texts[at] + "\n" for at in range(start + 1, len(texts)))
+        yield "\n"
+
+
+def _swallowed_rows(taken: list[str], delimiter: str, width: int, *, ends: bool) -> str | None:
+    """A cell may hold a line break, but not what looks like a whole row."""
+    unquoted = [text.partition('"')[0] for text in taken[1:]]
+    if ends or any(text.count(delimiter) >= max(width - 1, 1) for text in unquoted):
+        return "a quote opens here and is not closed on its row; close it"
+    return None
 
 
 def _usual_width(lines: list[Line]) -> int:
-    widths = sorted(len(cells) for _, cells in lines)
+    widths = sorted(len(line.cells) for line in lines if not line.is_comment)
     return widths[len(widths) // 2] if widths else 0
 
 
-def _is_header(cells: list[str], width: int) -> bool:
-    return len(cells) >= width and all(_COLUMN.fullmatch(cell) for cell in cells if cell)
+def _is_header(line: Line, width: int) -> bool:
+    return len(line.cells) >= width and all(_COLUMN.fullmatch(cell) for cell in line.cells if cell)
+
+
+def _refuse_repeats(header: Line, file: str) -> None:
+    for name, count in Counter(filter(None, header.cells)).items():
+        if count > 1:
+            raise FormatError(f"{file}:{header.number}: the column {name!r} is repeated; keep one")
+
+
+def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterator[Line]:
+    """`#4711,32` may be a row that is switched off, or one with a ticket's number."""
+    narrowest = min((len(line.cells) for line in lines if not line.is_comment), default=1)
+    starts_with_remarks = header[0].lower() in _REMARKS
+    for line in lines:
+        if not line.is_comment or (starts_with_remarks and line.cells[0][1:].isdecimal()):
+            yield line
+        elif len(line.cells) >= narrowest:
+            raise FormatError(
+                f"{file}:{line.number}: {line.cells[0][:40]!r} may be a value or start a comment; "
+                "put a space after the `#` to leave the row out, or the cell in quotes to keep it"
+            )
 
 
 def _row(header: list[str], line: Line, file: str) -> Node:
-    number, cells = line
     fields = {}
-    for position, cell in enumerate(cells):
+    for position, cell in enumerate(line.cells):
         name = header[position] if position < len(header) else ""
         if cell and not name:
             raise FormatError(
-                f"{file}:{number}: {cell[:40]!r} is under no column; name or remove it"
+                f"{file}:{line.number}: {cell[:40]!r} is under no column; name or remove it"
             )
         if cell and name.lower() not in _REMARKS:
             value = scalar(cell)
             # Spreadsheets write 64 as 64.0. A float field turns it back.
-            is_whole = type(value) is float and value.is_integer() and abs(value) < 1 << 53
-            fields[name] = Node(int(value) if is_whole else value, file, number)
-    return Node(fields, file, number)
+            if type(value) is float and value.is_integer() and abs(value) < 1 << 53:
+                value = int(value)
+            spelling = "" if isinstance(value, str) else cell
+            fields[name] = Node(value, file, line.number, cell=spelling)
+    return Node(fields, file, line.number)

@@ -5,6 +5,7 @@ import re
 
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _OURS = re.compile(rb"^<{7}.*?\n(.*?)^(?:\|{7}|={7}).*?^>{7}.*?(?:\n|\Z)", re.MULTILINE | re.DOTALL)
+_THEIRS = re.compile(rb"^<{7}.*?^={7}.*?\n(.*?)^>{7}.*?(?:\n|\Z)", re.MULTILINE | re.DOTALL)
 
 
 def decode(content: bytes) -> str:
@@ -26,3 +27,10 @@ def has_conflict_markers(content: bytes) -> bool:
 def our_side(content: bytes) -> bytes:
     """Resolve every merge conflict in favour of the checked-out branch."""
     return _OURS.sub(rb"\1", content)
+
+
+def both_sides(content: bytes) -> list[bytes]:
+    """The file as each branch would have it, or the file alone if it has no conflict."""
+    if not has_conflict_markers(content):
+        return [content]
+    return [our_side(content), _THEIRS.sub(rb"\1", content)]

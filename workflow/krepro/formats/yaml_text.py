@@ -31,6 +31,7 @@ class Node:
     line: int
     size: int = 1
     depth: int = 0
+    cell: str = ""  # the text of a table's cell that was read as a number, a bool or a null
 
     @property
     def place(self) -> str:

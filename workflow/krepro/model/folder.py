@@ -2,7 +2,10 @@
 
 import posixpath
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from krepro.formats.amdgpu import TARGETS
 
 MANIFEST = "manifest.json"
 LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX = ".lock.json", ".sha256", ".dvc"
@@ -46,5 +49,16 @@ class Folder:
         return f"krepro import DIR --op {self.op_name}"
 
     @property
+    def fetch_command(self) -> str:
+        """For the objects of every branch, as a merge needs them."""
+        return f"dvc fetch --all-commits {shlex.quote(self.pointer)}"
+
+    @property
     def pull_command(self) -> str:
         return f"dvc pull {shlex.quote(self.pointer)}"
+
+
+def folders_among(paths: Iterable[str]) -> list[Folder]:
+    """The folders whose locks are among these paths."""
+    found = (Folder.beside(path, LOCK_SUFFIX) for path in paths if path.endswith(LOCK_SUFFIX))
+    return sorted(folder for folder in found if folder.target in TARGETS)

@@ -31,6 +31,7 @@ class Instance:
     priority: int
     targets: tuple[str, ...]
     place: str  # the file and line of its row
+    cells: dict[str, str]  # how a table spells each value that was not read as text
 
     @property
     def file(self) -> str:
@@ -98,6 +99,7 @@ def _instances(
             raise row["targets"].error(f"{target} is not among the op's targets; add it there")
     priority = row["priority"].value if "priority" in row else 0
     choices = _choices(row)
+    cells = {key: row[key].cell for key in choices if row[key].cell}
     template = row["name"]
     for slot in _SLOT.findall(template.value):
         if slot not in choices:
@@ -114,7 +116,7 @@ def _instances(
                 f"the name {name[:80]!r} is not a safe file name{cause}; "
                 "use up to 200 letters, digits and `_.+=-`, and no leading dot"
             )
-        yield Instance(name, spec, priority, targets, origin.place)
+        yield Instance(name, spec, priority, targets, origin.place, cells)
 
 
 def _name(template: str, spec: Json, labels: Json) -> str:

@@ -1,16 +1,46 @@
 """`manifest.json`, which travels with the objects. Its keys are upstream's where they can be."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from krepro.errors import NewerFormatError
+from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.code_object import Kernel
 from krepro.formats.json_text import Json, member
 from krepro.model.contract import DeclaredKernel
 from krepro.model.op import Op
 from krepro.model.record import BuiltObject, Recipe, Record, merged_inputs
+from krepro.worker.inputs import files_of
 
 VERSION = 1
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a folder's own manifest says of its objects, for when the lock is lost or another's."""
+
+    producer: str
+    toolchain: Json
+    inputs: dict[str, str]
+    digests: dict[str, str]  # by file
+    knobs: dict[str, Json]  # by file
+
+
+def origin_of(content: bytes | None) -> Origin | None:
+    """None unless krepro wrote it."""
+    try:
+        document = json_text.read_object(content or b"")
+        member(document, "recipe_version", int)
+        items = {member(item, "file", str): item for item in member(document, "instances", list)}
+        return Origin(
+            member(document, "producer", str),
+            member(document, "toolchain", dict),
+            member(document, "inputs", dict),
+            {file: member(item, "sha256", str) for file, item in items.items()},
+            {file: member(item, "knobs", dict) for file, item in items.items()},
+        )
+    except FormatError:
+        return None
 
 
 def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject]) -> bytes:
@@ -26,7 +56,7 @@ def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject
         "producer": recipe.producer,
         "recipe_version": recipe.version,
         "toolchain": toolchain,
-        "inputs": {path: digest for path, digest in merged_inputs(objects).items() if digest},
+        "inputs": files_of(merged_inputs(objects)),
         "instances": [_instance(op, built) for _, built in sorted(objects.items())],
     }
     return json_text.outline(document, depth=3)

@@ -95,31 +95,38 @@ class Op:
         return sorted(chosen, key=lambda instance: instance.name)
 
 
-def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) -> Op:
+def read(
+    path: str, params: Params, read_file: Callable[[str], bytes | None], *, with_rows: bool = True
+) -> Op:
+    """A rebuild takes its rows from the lock, so that stricter rules never bar an old commit."""
     document = read_versioned(read_file(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
     values, name = document.plain(), posixpath.basename(path)
     producer, other_files = values["producer"], []
     if not NAME.fullmatch(name):
         raise document.error("rename the op's folder, with letters, digits and `_.-` only")
     _require_fitting_keys(document, producer)
+    targets = _targets(document["targets"])
 
     def named_file(node: Node) -> tuple[str, bytes]:
         file = posixpath.normpath(f"{path}/{node.value}")
         content = read_file(file)
         if content is None:
             raise node.error(f"{file} does not exist; paths start at the op's folder")
+        _refuse_in_a_target(node, path, targets)
         other_files.append(file)
         return file, content
 
     toolchain = params.toolchain | values.get("toolchain", {})
-    elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
-    may_be_in_rocke = producer == "rocke" and "rocke" in toolchain
-    if "source" in values and not (may_be_in_rocke or any(map(read_file, elsewhere))):
-        named_file(document["source"])
-    if "reference" in values:
-        named_file(document["reference"])
-    targets = _targets(document["targets"])
-    expanded = instances.expand(document, targets, named_file) if "source" in values else ()
+    expanded: tuple[Instance, ...] = ()
+    if with_rows and "source" in values:
+        import_path = values.get("import_path", ())
+        elsewhere = (f"{path}/{each}/{values['source']}" for each in import_path)
+        may_be_in_rocke = producer == "rocke" and "rocke" in toolchain
+        if not (may_be_in_rocke or any(map(read_file, elsewhere))):
+            named_file(document["source"])
+        if "reference" in values:
+            named_file(document["reference"])
+        expanded = instances.expand(document, targets, named_file)
     notice = _notice(document, named_file)
     return Op(
         path=path,
@@ -133,7 +140,7 @@ def read(path: str, params: Params, read_file: Callable[[str], bytes | None]) ->
         grid_rule=values.get("grid_rule"),
         declarations_sha256=digest_of(_declarations(values)),
         reference=values.get("reference"),
-        pinned=_pinned(document, expanded),
+        pinned=_pinned(document, expanded) if with_rows else {},
         engine=_engine(values.get("engine", {}), f"{producer}_{name}"),
         notice=notice,
         other_files=tuple(other_files),
@@ -152,6 +159,16 @@ def _require_fitting_keys(document: Node, producer: str) -> None:
         foreign |= {"name", "instances", "defaults", "reference", "pinned", *_DECLARATIONS}
     for key in sorted(foreign & document.value.keys()):
         raise document[key].error(f"{key} has no meaning for a {producer} op; remove it")
+
+
+def _refuse_in_a_target(node: Node, op_path: str, targets: tuple[str, ...]) -> None:
+    file = posixpath.normpath(f"{op_path}/{node.value}")
+    for target in targets:
+        if file.startswith(f"{op_path}/{target}/"):
+            raise node.error(
+                f"{file} lies in a target's folder, which holds only what krepro writes; "
+                "move it out"
+            )
 
 
 def _notice(document: Node, named_file: Callable[[Node], tuple[str, bytes]]) -> str | None:

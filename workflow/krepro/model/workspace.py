@@ -1,16 +1,18 @@
 """A workspace: the folder that holds `params.yaml`, and the ops under its roots."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
-from krepro.model import op, params, record
-from krepro.model.folder import Folder
+from krepro.model import lock_file, op, params
+from krepro.model.folder import Folder, folders_among
 from krepro.model.op import Op
 from krepro.model.record import Record
 from krepro.model.schema import suggest
+from krepro.worker.inputs import Change, Inputs, Tree
 from krepro.worker.protocol import source_digest
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
@@ -27,6 +29,7 @@ class Workspace:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
         self.params = params.read(content)
         self._digests: dict[str, str | None] = {}
+        self._changes: dict[Inputs, list[Change]] = {}
         self._records: dict[Folder, Record | None] = {}
 
     @staticmethod
@@ -64,11 +67,27 @@ class Workspace:
             self._digests[path] = None if content is None else source_digest(content)
         return self._digests[path]
 
+    @functools.cached_property
+    def outputs(self) -> list[str]:
+        """Every target's folder: those that ops declare, and those that they once did."""
+        found = {*self.folders(), *self.folders_with_a_lock()}
+        return sorted(folder.path for folder in found)
+
+    @functools.cached_property
+    def tree(self) -> Tree:
+        return Tree(str(self.root), self.outputs)
+
+    def changes(self, inputs: Inputs) -> list[Change]:
+        """How the workspace differs from what a compile saw of it."""
+        if inputs not in self._changes:
+            self._changes[inputs] = self.tree.changes(inputs)
+        return self._changes[inputs]
+
     def record(self, folder: Folder) -> Record | None:
         """The folder's lock, or None if it has none. Raises FormatError for a damaged one."""
         if folder not in self._records:
             content = self.read(folder.lock)
-            found = None if content is None else record.read(content, folder.lock)
+            found = None if content is None else lock_file.read(content, folder.lock)
             if found and found.target != folder.target:
                 raise FormatError(f"is the lock of {found.target}")
             self._records[folder] = found
@@ -81,6 +100,11 @@ class Workspace:
                 for child in sorted((self.root / root).iterdir()):
                     if child.is_dir() and not child.name.startswith("."):
                         yield f"{root}/{child.name}"
+
+    def folders_with_a_lock(self) -> list[Folder]:
+        """It parses no op.yaml, so a broken one does not get in the way."""
+        paths = (f"{op}/{name}" for op in self.op_folders() for name in os.listdir(self.root / op))
+        return folders_among(paths)
 
     @functools.cached_property
     def ops(self) -> dict[str, Op]:

@@ -28,7 +28,7 @@ def action(tools: Tools) -> Action:
 def _check(runtime: ctypes.CDLL, context: Context, task: Task) -> Json:
     group, stored = context.group, task["stored"]
     signal.alarm(group["seconds"])
-    spec, _ = context.compiler.accept(task["spec"])
+    spec = context.compiler.accept(task["row"]).spec
     traced = context.compiler.trace(spec)
     try:
         if traced.llvm_ir is None:
@@ -41,7 +41,7 @@ def _check(runtime: ctypes.CDLL, context: Context, task: Task) -> Json:
         device = Device(runtime, context.tools, ir, stored["kernels"], group["target"])
     except CannotRunError as error:
         return {"cannot_run": str(error)}
-    reference = context.inputs.import_file(
+    reference = context.importer.import_file(
         os.path.normpath(f"{group['folder']}/{stored['reference']}")
     )
     if not hasattr(reference, "cases"):
@@ -54,11 +54,7 @@ def _check(runtime: ctypes.CDLL, context: Context, task: Task) -> Json:
         signal.alarm(group["seconds"])
     if not results:
         raise BuildError(f"{stored['reference']} yields no case for this spec")
-    return {
-        "cases": results,
-        "inputs": context.inputs.finish(),
-        "warnings": context.inputs.warnings(),
-    }
+    return {"cases": results, **context.imported.then(context.watch.take()).summary()}
 
 
 def _run_case(device: Device, case: Case) -> Json:

@@ -11,6 +11,7 @@ from krepro.operations.selection import select
 from krepro.operations.shards import upstream_reader
 from krepro.operations.verify.survey import survey
 from krepro.producers import PRODUCERS
+from krepro.worker.inputs import Kind, files_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ def configure(
         stale += [finding for finding in errors_in(state.findings) if finding not in absent]
         without += [folder.path] if absent else []
         depends |= {folder.pointer, folder.digests, folder.lock, *op.other_files}
-        depends |= merged_inputs(state.record.objects).keys() if state.record else set()
+        if state.record:
+            inputs = merged_inputs(state.record.objects)
+            depends |= files_of(inputs).keys()
+            depends |= {each.path for each in inputs if each.kind is Kind.LISTING}
     shipped = select(workspace, arches, producers, without)
     dormant = [
         f"the {producer} producer"

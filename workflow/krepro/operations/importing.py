@@ -1,23 +1,23 @@
 """Track a tree of prebuilt code objects as an op that has no source."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
-
 from krepro.errors import FormatError, KreproError
-from krepro.formats import bundle, code_object, custom_config, yaml_text
+from krepro.formats import bundle, code_object, custom_config, yaml_edit, yaml_text
+from krepro.formats.amdgpu import TARGETS
 from krepro.formats.code_object import CodeObject
 from krepro.formats.paths import stays_inside
-from krepro.formats.sha256sums import sha256
 from krepro.model import op as op_file
 from krepro.model.contract import load_faults
 from krepro.model.folder import Folder
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
+from krepro.operations.displace import displace
+from krepro.operations.merging import add_merge_rules
+from krepro.operations.regenerate.imported import describe, recorded_digests
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
 from krepro.producers import recipe_for
 from krepro.storage.files import list_files, read_if_present, write_atomically
@@ -35,6 +35,7 @@ class Imported:
     objects: dict[str, int] = field(default_factory=dict)  # by target
     passed_over: int = 0
     warnings: list[str] = field(default_factory=list)
+    displaced: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Credit:
     origin: str | None = None
     license: str | None = None
     notice: Path | None = None
+
+
+@dataclass(frozen=True)
+class _NewText:
+    content: bytes
+    loses_text: bool  # of the file that is there, which is therefore displaced
 
 
 def import_objects(
@@ -58,7 +65,7 @@ def import_objects(
     result = Imported(f"{ROOT}/{name}")
     found: dict[str, dict[str, tuple[BuiltObject, bytes]]] = {}
     for path, content, code in _objects(tree, result):
-        built = _describe(path, content, code)
+        built = describe(path, content, code)
         found.setdefault(code.target.name, {})[path] = (built, content)
         result.warnings += [f"{path}: {oddity}" for oddity in _oddities(code)]
     if not found:
@@ -67,10 +74,11 @@ def import_objects(
     result.objects = {target: len(objects) for target, objects in sorted(found.items())}
 
     texts = _op_files(workspace, tree, credit, result)
+    contents = {path: text.content for path, text in texts.items()}
     op = op_file.read(
-        result.op, workspace.params, lambda path: texts.get(path) or workspace.read(path)
+        result.op, workspace.params, lambda path: contents.get(path) or workspace.read(path)
     )
-    with exclusive(workspace.root):
+    with exclusive(workspace.root) as result.displaced:
         now = Workspace(workspace.root)
         before = _recorded_files(now, result.op)
         dropped = [
@@ -83,8 +91,12 @@ def import_objects(
                 f"{result.op}: holds {min(dropped)} and {len(dropped) - 1} more that {tree} does not; "
                 "choose another --op, or add --replace to drop them"
             )
-        for path, content in texts.items():
-            write_atomically(workspace.root / path, content)
+        add_merge_rules(workspace.root)
+        for path, text in texts.items():
+            if text.loses_text:
+                displace(workspace.root, workspace.root / path, path)
+                result.displaced.append(path)
+            write_atomically(workspace.root / path, text.content)
         new = [
             NewFolder(
                 op,
@@ -95,7 +107,9 @@ def import_objects(
             )
             for target, objects in sorted(found.items())
         ]
-        swap(now, new, [folder for folder in before if folder.target not in found])
+        result.displaced += swap(
+            now, new, [folder for folder in before if folder.target not in found]
+        )
     return result
 
 
@@ -130,14 +144,6 @@ def _objects(tree: Path, result: Imported) -> Iterator[tuple[str, bytes, CodeObj
         yield from ((path, item, code) for item, code in codes)
 
 
-def _describe(path: str, content: bytes, code: CodeObject) -> BuiltObject:
-    kernels = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
-    spec = {"file": path}
-    return BuiltObject(
-        path, path, sha256(content), len(content), 0, spec, spec, None, {}, tuple(kernels)
-    )
-
-
 def _oddities(code: CodeObject) -> Iterator[str]:
     yield from load_faults(code, code.target.name)
     yield from custom_config.faults(code)
@@ -149,20 +155,16 @@ def _oddities(code: CodeObject) -> Iterator[str]:
 
 
 def _recorded_files(workspace: Workspace, op_path: str) -> dict[Folder, set[str]]:
-    recorded = {}
-    for lock in (workspace.root / op_path).glob("gfx*.lock.json"):
-        folder = Folder(op_path, lock.name.partition(".")[0])
-        recorded[folder] = set[str]()
-        with contextlib.suppress(FormatError):
-            record = workspace.record(folder)
-            recorded[folder] = set(record.objects) if record else set()
-    return recorded
+    names = (path.name.partition(".")[0] for path in (workspace.root / op_path).glob("gfx*.*"))
+    folders = (Folder(op_path, name) for name in sorted(TARGETS.keys() & set(names)))
+    recorded = {folder: set(recorded_digests(workspace, folder)) for folder in folders}
+    return {f: files for f, files in recorded.items() if files or workspace.read(f.lock)}
 
 
 def _op_files(
     workspace: Workspace, tree: Path, credit: Credit, result: Imported
-) -> dict[str, bytes]:
-    """The op's `op.yaml` and notice, where they have to change. Other keys of a user's are kept."""
+) -> dict[str, _NewText]:
+    """The op's `op.yaml` and notice, where they have to change."""
     file = f"{result.op}/{op_file.FILE}"
     content = workspace.read(file)
     old = {"producer": "prebuilt"} if content is None else yaml_text.read(content, file).plain()
@@ -170,7 +172,7 @@ def _op_files(
         raise KreproError(f"{file}: is an op that is built from source; choose another --op")
     notice = credit.notice.read_bytes() if credit.notice else _licence_text(tree, workspace.root)
     is_mit = notice is not None and b"Permission is hereby granted, free of charge" in notice
-    values = old | {
+    values = {
         "targets": list(result.objects),
         "origin": credit.origin
         or _origin(tree, workspace.root)
@@ -182,12 +184,18 @@ def _op_files(
         result.warnings.append(f"no licence is known; give --license and --notice, or edit {file}")
     texts = {}
     if notice:
-        values["notice"] = _NOTICE
-        texts[f"{result.op}/{_NOTICE}"] = notice
-    if values != old:
-        texts[file] = yaml.safe_dump(
-            values, sort_keys=False, default_flow_style=None, width=1000
-        ).encode()
+        name = _NOTICE if credit.notice else old.get("notice", _NOTICE)
+        path = f"{result.op}/{name}"
+        values["notice"], present = name, workspace.read(path)
+        if present is None or (credit.notice and present != notice):
+            texts[path] = _NewText(notice, loses_text=present is not None)
+        elif present != notice:
+            result.warnings.append(
+                f"{path}: is kept, but differs from the licence beside {tree}; --notice replaces it"
+            )
+    if changed := {key: value for key, value in values.items() if old.get(key) != value}:
+        edited = yaml_edit.with_values(content or b"producer: prebuilt\n", changed)
+        texts[file] = _NewText(edited.content, edited.loses_comments)
     return texts
 
 

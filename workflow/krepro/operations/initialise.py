@@ -2,15 +2,15 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from krepro import bundled
 from krepro.errors import KreproError
 from krepro.formats import kpack
 from krepro.formats.pointer import DEFAULT_REMOTE
+from krepro.operations.merging import MERGE_RULES
 from krepro.storage.dvc import DvcProject
-from krepro.storage.files import list_files, read_if_present, write_atomically
+from krepro.storage.files import appended, list_files, read_if_present, with_lines, write_atomically
 from krepro.storage.git import Git
 
 # The lock is copied, so that upgrading krepro never moves a workspace's pin.
@@ -45,15 +45,14 @@ def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
     prefix = Git(root).prefix
     files |= _dvc_files(root, prefix, remote)
     for name, lines in _LINES.items():
-        present = (read_if_present(root / name) or b"").decode(errors="replace").splitlines()
         # At the top of someone's repository, only krepro's own files may have their endings set.
-        if name == ".gitattributes" and present:
+        if name == ".gitattributes" and read_if_present(root / name):
             lines = [f"{pattern} text eol=lf" for pattern in ("*.dvc", "*.sha256", "dvc.lock")]
-        files[root / name] = _appended(
-            root / name, "".join(f"{x}\n" for x in lines if x not in present)
-        )
+        if name == ".gitattributes":
+            lines = [*lines, *MERGE_RULES]
+        files[root / name] = with_lines(root / name, lines)
     if prefix is None:
-        subprocess.run(["git", "init", "--quiet", root], check=True, capture_output=True)
+        Git(root).create()
     changed = [path for path, content in files.items() if read_if_present(path) != content]
     for path in changed:
         write_atomically(path, files[path])
@@ -83,7 +82,7 @@ def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path
         and len(root.relative_to(dvc.root).parts) <= git_prefix.count("/")
     )
     folder = (dvc.root if dvc.root and is_in_project else root) / ".dvc"
-    if is_in_project and dvc.has_remote(DEFAULT_REMOTE):
+    if is_in_project and dvc.remote(DEFAULT_REMOTE):
         if url is not None:
             raise KreproError(
                 f"{folder / 'config'}: has a remote {DEFAULT_REMOTE!r} already; drop --remote, "
@@ -99,13 +98,8 @@ def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path
     value = f'"{url}"' if re.search(r"[#,']", url) else url
     section = f"['remote \"{DEFAULT_REMOTE}\"']\n    url = {value}\n    verify = true\n"
     if is_in_project or folder.exists():
-        return {folder / "config": _appended(folder / "config", section)}
+        return {folder / "config": appended(folder / "config", section)}
     return {
         folder / "config": (_DVC_CORE + section).encode(),
         folder / ".gitignore": b"/config.local\n/tmp\n/cache\n",
     }
-
-
-def _appended(path: Path, text: str) -> bytes:
-    content = read_if_present(path) or b""
-    return content + b"\n" * bool(text and content and not content.endswith(b"\n")) + text.encode()

@@ -14,11 +14,11 @@ from krepro.model.op import Op
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.batches import run_in_parallel
-from krepro.operations.verify.sources import changed_inputs
 from krepro.operations.verify.survey import survey
 from krepro.producers.setup import require_pinned, setup_for
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.client import Request, scratch_worker
+from krepro.worker import inputs
 from krepro.worker.cache import Cache
 from krepro.worker.protocol import digest_of, source_digest
 
@@ -48,7 +48,7 @@ def check_numerics(
     unknown = []
     for request in requests:
         answer = json.loads(cache.get("numerics", _key(request)) or b"null")
-        if answer and not changed_inputs(workspace, answer["inputs"]):
+        if answer and not workspace.changes(inputs.from_json(answer["seen"])):
             result.cached += 1
             _judge(workspace, request, answer, result)
         else:
@@ -58,7 +58,7 @@ def check_numerics(
         answers = run_in_parallel(worker, "numerics", unknown)
         for number, (request, answer) in enumerate(answers, start=1):
             verdict = _judge(workspace, request, answer, result)
-            if verdict != "FAILED" and not answer["warnings"]:
+            if verdict != "FAILED" and answer["gap"] is None:
                 cache.put("numerics", _key(request), json.dumps(answer).encode())
             progress(f"[{number}/{len(unknown)}] {verdict} {request.label}")
     result.sampled.sort()
@@ -81,7 +81,9 @@ def _requests(workspace: Workspace, folders: list[Folder], result: Numerics) -> 
             state = survey(workspace, folder, with_data=False)
             result.findings += state.findings
             requests += [
-                Request(folder, name, built.spec, setup, _facts(op, folder, built))
+                Request(
+                    folder, name, built.spec, setup, _facts(op, folder, built), is_recorded=True
+                )
                 for name, built in state.current.items()
             ]
     return requests
@@ -111,9 +113,8 @@ def _runner_version() -> str:
 
 def _key(request: Request) -> str:
     identity = request.setup.recipe.compiler_identity
-    return digest_of(
-        [_runner_version(), identity, request.folder.path, request.spec, request.stored]
-    )
+    row = [request.folder.path, request.setup.recipe.settings, request.spec, request.stored]
+    return digest_of([_runner_version(), identity, *row])
 
 
 def _judge(workspace: Workspace, request: Request, answer: Json, result: Numerics) -> str:

@@ -17,8 +17,8 @@ from krepro.toolchain import lock
 class Producer:
     shard_folder: str
     libraries: tuple[str, ...] = ()  # the pins of `toolchain` that it uses
-    # Raise it with any change to the adapter that changes an object's bytes, and keep the
-    # older recipe buildable or name its last release in docs/formats.md.
+    # Raise it with any change to the adapter that changes an object's bytes. Add it to the
+    # adapter's `recipe_versions`, and keep the older ones there: rebuilds ask for them.
     recipe_version: int = 1
 
 

@@ -1,11 +1,13 @@
 """Find on this machine what an op's recipe names, and check that it is the pinned thing."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.producers import pins_of, recipe_for
+from krepro.storage.git import repository_of
 from krepro.toolchain import lock, pins
 from krepro.toolchain.client import Setup
 from krepro.toolchain.environment import Toolchain
@@ -14,7 +16,14 @@ from krepro.toolchain.environment import Toolchain
 def setup_for(workspace: Workspace, op: Op) -> Setup:
     toolchain = Toolchain(lock.read(workspace, op.toolchain["lock"]))
     places = {key: str(pins.locate(workspace.home, pin)) for key, pin in pins_of(op).items()}
-    return Setup(recipe_for(workspace, op), toolchain, places, op.limits)
+    repository = repository_of(workspace.root) or workspace.root
+    recipe = recipe_for(workspace, op)
+    return Setup(recipe, toolchain, places, op.limits, repository, workspace.outputs)
+
+
+def is_at_hand(setup: Setup) -> bool:
+    """Whether this machine has the op's compilers at all. A consumer's does not."""
+    return setup.toolchain.python.exists() and all(map(os.path.exists, setup.pins.values()))
 
 
 def toolchains_of(workspace: Workspace) -> list[Toolchain]:

@@ -24,6 +24,8 @@ def in_full(answer: Json) -> Iterator[str]:
         sources = [
             f"none: it was imported prebuilt from {settings['origin']}, under {settings['license']}"
         ]
+    if answer["gap"]:
+        sources.append("and perhaps others: not all that its compile looked at was recorded")
     rows = {
         "sha256": [answer["sha256"]],
         "op": [f"{answer['op']} ({answer['producer']})"],

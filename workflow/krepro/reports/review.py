@@ -31,7 +31,8 @@ def counts(diff: Diff) -> dict[str, int]:
 def as_json(diff: Diff) -> Json:
     objects = json.loads(diff.objects.to_json(orient="records"))
     revisions = {"before": diff.before, "after": diff.after}
-    return revisions | counts(diff) | {"objects": objects, "same_objects": diff.same_objects}
+    found = {"objects": objects, "same_objects": diff.same_objects, "warnings": diff.warnings}
+    return revisions | counts(diff) | found
 
 
 def as_csv(diff: Diff) -> str:
@@ -91,6 +92,8 @@ def _document(diff: Diff, heading: str, lay_out: Callable[[pd.DataFrame], str]) 
 
 def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
     table = diff.objects
+    stale = pd.DataFrame(diff.warnings, columns=["warning"])
+    yield "Stale, so its changes are not counted; run `snakemake regen`", stale
     yield "ABI changes, which host code must follow", table.loc[table.abi != "", [*KEYS, "abi"]]
     yield "Causes", table.groupby(["op", "change", "cause"]).size().reset_index(name="objects")
     for change in ("changed", "added", "removed"):

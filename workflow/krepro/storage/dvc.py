@@ -1,18 +1,20 @@
-"""The DVC project around a workspace. Its settings and cache are read without importing DVC."""
+"""The DVC project around a workspace. DVC is imported only when one of its settings is needed."""
 
-import configparser
 import functools
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
 from krepro.formats.pointer import Pointer
-from krepro.formats.text import decode
+from krepro.formats.sha256sums import sha256
 from krepro.storage.files import read_if_present
+from krepro.storage.git import plain_environment
 
 
 def blob_path(md5: str) -> str:
@@ -20,82 +22,112 @@ def blob_path(md5: str) -> str:
     return f"files/md5/{md5[:2]}/{md5[2:]}"
 
 
+@dataclass(frozen=True)
+class RemoteSettings:
+    folder: Path | None  # None for a server
+    keeps_versions: bool  # it stores files under their own names, and not by content
+
+
 class DvcProject:
+    """A snapshot, like a workspace. "Near" is the cache or a folder remote: no network is used."""
+
     def __init__(self, workspace_root: Path) -> None:
         self._workspace = workspace_root
         folders = (workspace_root, *workspace_root.parents)
         self.root = next((folder for folder in folders if (folder / ".dvc").is_dir()), None)
+        self._remotes: dict[str, RemoteSettings | None] = {}
+        self._listings: dict[tuple[str, str], dict[str, str]] = {}
 
     @functools.cached_property
-    def _settings(self) -> dict[tuple[str, str], tuple[str, Path]]:
-        """By section and key: the value, and the folder that a relative path starts from."""
-        home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "dvc")
-        files = [
-            Path(os.environ.get("DVC_SYSTEM_CONFIG_DIR", "/etc/xdg/dvc"), "config"),
-            Path(os.environ.get("DVC_GLOBAL_CONFIG_DIR", home), "config"),
-            *(
-                (self.root / ".dvc" / name for name in ("config", "config.local"))
-                if self.root
-                else ()
-            ),
-        ]
-        settings = {}
-        for file in files:
-            parser = configparser.ConfigParser(interpolation=None, strict=False)
-            lines = decode(read_if_present(file) or b"").split("\n")
-            try:
-                parser.read_file(map(str.strip, lines))
-            except configparser.Error:
-                raise KreproError(
-                    f"{file}: is not a DVC configuration; repair it by hand"
-                ) from None
-            for section in parser.sections():
-                for key, value in parser[section].items():
-                    settings[section.strip("'"), key] = (value.strip("'\""), file.parent)
-        return settings
+    def _config(self) -> Any:
+        """Read by DVC itself, so that both take every line for the same thing."""
+        from dvc.config import Config, ConfigError
 
-    def _folder_setting(self, section: str, key: str) -> Path | None:
-        value, base = self._settings.get((section, key), ("", Path()))
-        if not value or "://" in value:
-            return None
-        return Path(os.path.normpath(base / os.path.expanduser(value)))
+        folder = (self.root or self._workspace) / ".dvc"
+        try:
+            return Config(str(folder) if self.root else None)
+        except ConfigError as error:
+            raise KreproError(f"{folder / 'config'}: {error}; repair it by hand") from None
 
-    @property
+    @functools.cached_property
     def cache(self) -> Path:
-        return self._folder_setting("cache", "dir") or (self.root or self._workspace) / ".dvc/cache"
+        settings = self._config["cache"]
+        named = self.remote(settings["local"]) if settings.get("local") else None
+        folder = named.folder if named else settings.get("dir")
+        return Path(folder or (self.root or self._workspace) / ".dvc/cache")
 
     def remote_name(self, of: Pointer) -> str:
-        return of.remote or self._settings.get(("core", "remote"), (pointer.DEFAULT_REMOTE,))[0]
+        return of.remote or self._config["core"].get("remote") or pointer.DEFAULT_REMOTE
 
-    def has_remote(self, name: str) -> bool:
-        return (f'remote "{name}"', "url") in self._settings
+    def remote(self, name: str) -> RemoteSettings | None:
+        """None if DVC has no remote of that name."""
+        if name not in self._remotes:
+            self._remotes[name] = self._read_remote(name)
+        return self._remotes[name]
 
-    def remote_folder(self, name: str) -> Path | None:
-        """None unless the remote is a plain folder."""
-        return self._folder_setting(f'remote "{name}"', "url")
+    def _read_remote(self, name: str) -> RemoteSettings | None:
+        from dvc.config import ConfigError, RemoteNotFoundError
+        from dvc.fs import LocalFileSystem, get_cloud_fs
+
+        try:
+            system, settings, path = get_cloud_fs(self._config, name=name)
+        except RemoteNotFoundError:
+            return None
+        except (ConfigError, RecursionError) as error:
+            raise KreproError(f"DVC's remote {name!r}: {error}; repair .dvc/config") from None
+        except ImportError:  # its plugin, which only reaching it needs
+            return RemoteSettings(None, keeps_versions=False)
+        return RemoteSettings(
+            Path(path) if issubclass(system, LocalFileSystem) else None,
+            keeps_versions=bool(settings.get("version_aware") or settings.get("worktree")),
+        )
+
+    def is_on_a_server(self, of: Pointer) -> bool:
+        remote = self.remote(self.remote_name(of))
+        return remote is not None and remote.folder is None
+
+    def lost_files(self, of: Pointer) -> list[str] | None:
+        """The files that have no sound blob near. None if their listing has none either."""
+        listing = self._near_listing(of, of.contents.md5)
+        lost = [file for file, md5 in listing.items() if self._near_blob(of, md5) is None]
+        return lost if listing else None
 
     def can_pull(self, of: Pointer) -> bool:
         """Whether `dvc pull` stands a chance, as far as can be told with no network."""
-        name = self.remote_name(of)
-        is_on_a_server = self.has_remote(name) and self.remote_folder(name) is None
-        return is_on_a_server or self._near_blob(of, of.contents.md5) is not None
+        return self.is_on_a_server(of) or self.lost_files(of) == []
 
     def cache_is_damaged(self, of: Pointer, file: str) -> bool:
         """Then a pull would put the damage back, as DVC trusts its cache."""
-        md5 = self._near_listing(of).get(file)
+        md5 = self._near_listing(of, of.contents.md5).get(file)
         cached = read_if_present(self.cache / blob_path(md5)) if md5 else None
         return cached is not None and pointer.md5(cached) != md5
 
-    def near_file(self, of: Pointer, file: str) -> bytes | None:
-        """A file of a tracked folder, from the local cache or a folder remote."""
-        md5 = self._near_listing(of).get(file)
-        return None if md5 is None else self._near_blob(of, md5)
+    def has_cached(self, content: bytes) -> bool:
+        return read_if_present(self.cache / blob_path(pointer.md5(content))) == content
 
-    def _near_listing(self, of: Pointer) -> dict[str, str]:
-        try:
-            return pointer.read_listing(self._near_blob(of, of.contents.md5) or b"[]")
-        except FormatError:
-            return {}
+    def near_file(self, of: Pointer, file: str, digest: str, *, search: bool) -> bytes | None:
+        """A file of a tracked folder. With `search`, from any folder that ever held it."""
+        for listing in self._listings_to_try(of, search=search):
+            md5 = self._near_listing(of, listing).get(file)
+            content = self._near_blob(of, md5) if md5 else None
+            if content is not None and sha256(content) == digest:
+                return content
+        return None
+
+    def _listings_to_try(self, of: Pointer, *, search: bool) -> Iterator[str]:
+        yield of.contents.md5
+        for store in self._near_stores(of) if search else ():
+            for path in sorted(store.glob("files/md5/??/*.dir")):
+                yield path.parent.name + path.name
+
+    def _near_listing(self, of: Pointer, md5: str) -> dict[str, str]:
+        key = (self.remote_name(of), md5)
+        if key not in self._listings:
+            try:
+                self._listings[key] = pointer.read_listing(self._near_blob(of, md5) or b"[]")
+            except FormatError:
+                self._listings[key] = {}
+        return self._listings[key]
 
     def _near_blob(self, of: Pointer, md5: str) -> bytes | None:
         for store in self._near_stores(of):
@@ -106,8 +138,9 @@ class DvcProject:
 
     def _near_stores(self, of: Pointer) -> Iterator[Path]:
         yield self.cache
-        if remote := self.remote_folder(self.remote_name(of)):
-            yield remote
+        remote = self.remote(self.remote_name(of))
+        if remote and remote.folder:
+            yield remote.folder
 
     def run(self, *arguments: str, quiet: bool = True) -> None:
         """Run DVC in the workspace. It waits for another DVC command rather than failing."""
@@ -116,7 +149,7 @@ class DvcProject:
         done = subprocess.run(
             [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments],
             cwd=self._workspace,
-            env=os.environ | {"DVC_NO_ANALYTICS": "1"},
+            env=plain_environment(self._workspace) | {"DVC_NO_ANALYTICS": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=quiet,
             text=True,

@@ -1,10 +1,11 @@
 """File operations that leave the old state or the new one, and never write through a link."""
 
 import contextlib
+import errno
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 _AT_CWD, _RENAME_EXCHANGE = -100, 2
@@ -39,6 +40,18 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def appended(path: Path, text: str) -> bytes:
+    """A file's content, with text added on a line of its own."""
+    content = read_if_present(path) or b""
+    return content + b"\n" * bool(text and content and not content.endswith(b"\n")) + text.encode()
+
+
+def with_lines(path: Path, lines: Iterable[str]) -> bytes:
+    """A file's content, with those of the lines that it lacks."""
+    present = (read_if_present(path) or b"").decode(errors="replace").splitlines()
+    return appended(path, "".join(f"{line}\n" for line in lines if line not in present))
 
 
 def list_files(folder: Path | str, prefix: str = "") -> dict[str, os.DirEntry[str]]:
@@ -105,6 +118,29 @@ def swap_in(new: Path, place: Path) -> None:
         place.rename(old)
         new.rename(place)
         old.rename(new)
+
+
+def move(source: Path, place: Path) -> None:
+    """Rename, or copy to another file system. `source` stays whole until `place` is."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.rename(place)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        if source.is_dir() and not source.is_symlink():
+            shutil.copytree(source, place, symlinks=True, copy_function=shutil.copy)
+            source = source.rename(source.with_name(f"{source.name}.moved"))
+        else:
+            shutil.copy(source, place, follow_symlinks=False)
+        remove(source)
+
+
+def remove_empty_folders(folder: Path) -> None:
+    """Those below it, and then the folder itself. Unlike `remove`, it can take no file along."""
+    for path, _, _ in os.walk(folder, topdown=False):
+        with contextlib.suppress(OSError):
+            os.rmdir(path)
 
 
 def remove(path: Path) -> None:

@@ -1,20 +1,35 @@
-"""The git repository around a workspace. Paths are from the workspace's root, and it only reads."""
+"""The git repository around a workspace. Paths are from the workspace's root."""
 
 import functools
+import os
 import posixpath
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from krepro.errors import KreproError
 
-# Whatever the user's settings, the output must be plain.
-_GIT = ["git", "--no-optional-locks", "-c", "core.quotepath=off", "-c", "log.showSignature=false"]
-_PLAIN_DIFF = "--no-color --no-ext-diff --no-textconv --no-renames --no-prefix --relative".split()
+# Whatever the user's settings, the output must be plain and whole.
+_SETTINGS = (
+    "core.quotepath=off log.showSignature=false log.follow=false i18n.logOutputEncoding=UTF-8"
+)
+_GIT = [
+    "git",
+    "--no-optional-locks",
+    *(word for each in _SETTINGS.split() for word in ("-c", each)),
+]
+_PLAIN_DIFF = "--text --no-color --no-ext-diff --no-textconv --no-renames --no-prefix --relative"
 _EVERY_BRANCH = ["--ignore-missing", "HEAD", "--branches", "--tags", "--remotes"]
+# A hook gets these for the folder that it starts in. They mislead git in any other.
+_OF_A_HOOK = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_PREFIX GIT_COMMON_DIR".split()
+_CHANGE_THE_MEANING = (
+    "GIT_DIFF_OPTS",
+    *(f"GIT_{how}_PATHSPECS" for how in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+)
+_LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
 
 
 @dataclass(frozen=True)
@@ -32,18 +47,34 @@ class ChangedLine(NamedTuple):
     text: str
 
 
+class File(NamedTuple):
+    path: str
+    content: bytes  # of a link, where it leads
+    is_link: bool
+    is_program: bool
+
+
+def repository_of(folder: Path) -> Path | None:
+    """The top of the checkout that holds a folder. It needs no git."""
+    for each in (folder, *folder.parents):
+        if (each / ".git").is_file() or (each / ".git/HEAD").exists():
+            return each
+    return None
+
+
 class Git:
+    """Raises KreproError whenever git fails: a failure must never pass for an empty history."""
+
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root = root.resolve()
         self._commits: dict[str, Commit] = {}
 
     @functools.cached_property
     def prefix(self) -> str | None:
         """The workspace's place in the repository, or None if it is in none."""
-        try:
-            return self._output("rev-parse", "--show-prefix").removesuffix("\n")
-        except KreproError:
+        if repository_of(self._root) is None and not _is_named_outright(self._root):
             return None
+        return self._output("rev-parse", "--show-prefix").removesuffix("\n")
 
     @property
     def is_shallow(self) -> bool:
@@ -51,24 +82,26 @@ class Git:
             "rev-parse", "--is-shallow-repository"
         )
 
+    def create(self) -> None:
+        self._run("init", "--quiet")
+
     def resolve(self, revision: str) -> str:
-        try:
-            return self._output(
-                "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
-            ).strip()
-        except KreproError:
-            hint = (
-                "this clone is shallow, so try `git fetch --unshallow`"
-                if self.is_shallow
-                else "see `git log`"
-            )
-            raise KreproError(f"git knows no commit {revision!r} here; {hint}") from None
+        if self.prefix is None:
+            raise KreproError(f"{self._root} is in no git repository; run `git init`, and commit")
+        if commit := self.commit_named(revision):
+            return commit
+        hint = "see `git log`"
+        if self.is_shallow:
+            hint = "this clone is shallow, so try `git fetch --unshallow`"
+        raise KreproError(f"git knows no commit {revision!r} here; {hint}")
 
     def head(self) -> str | None:
-        try:
-            return self.resolve("HEAD")
-        except KreproError:
-            return None
+        """None before the first commit, and outside a repository."""
+        return None if self.prefix is None else self.commit_named("HEAD")
+
+    def commit_named(self, revision: str) -> str | None:
+        arguments = ("--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return self._run("rev-parse", *arguments, may_find_nothing=True).decode().strip() or None
 
     def public_url(self) -> str | None:
         """The origin's address without any credentials. A path would mean nothing elsewhere."""
@@ -86,7 +119,7 @@ class Git:
         return self._commits[commit]
 
     def files(self, commit: str) -> list[str]:
-        return self._output("ls-tree", "-r", "-z", "--name-only", commit).split("\0")[:-1]
+        return self._names("ls-tree", "-r", "-z", "--name-only", commit)
 
     def read(self, commit: str, path: str) -> bytes | None:
         place = posixpath.normpath(f"{self.prefix}{path}")
@@ -98,8 +131,71 @@ class Git:
         header, _, rest = done.partition(b"\n")
         return rest[:-1] if header.split()[1:2] == [b"blob"] else None
 
+    def export(self, commit: str, paths: Sequence[str] = (".",)) -> Iterator[File]:
+        """Every file of a commit at or below these paths, with those of checked-out submodules."""
+        literal = [f":(literal){path}" for path in paths if self.holds(path)]
+        listed = self._run("ls-tree", "-r", "-z", commit, "--", *literal) if literal else b""
+        blobs = []
+        for line in listed.split(b"\0")[:-1]:
+            head, _, name = line.partition(b"\t")
+            mode, _, identifier = head.decode().split()
+            if mode == _SUBMODULE:
+                yield from self._export_submodule(os.fsdecode(name), identifier)
+            else:
+                blobs.append((os.fsdecode(name), mode, identifier))
+        questions = "".join(f"{identifier}\n" for *_, identifier in blobs).encode()
+        answers, at = self._run("cat-file", "--batch", feed=questions), 0
+        for path, mode, _ in blobs:
+            start = answers.index(b"\n", at) + 1
+            size = answers[at:start].split()[-1]
+            if not size.isdigit():
+                raise KreproError(f"git has lost {path} of {commit[:12]}; run `git fsck`")
+            at = start + int(size) + 1
+            yield File(path, answers[start : at - 1], mode == _LINK, mode == _PROGRAM)
+
+    def _export_submodule(self, path: str, commit: str) -> Iterator[File]:
+        inner = Git(self._root / path)
+        if repository_of(inner._root) == inner._root and inner.commit_named(commit):
+            for file in inner.export(commit):
+                yield file._replace(path=f"{path}/{file.path}")
+
+    def tracked(self, paths: Collection[str]) -> set[str]:
+        """Those of these files that git tracks, and of these folders that hold such a file."""
+        places = {"."} | {path for path in paths if path.startswith("../") and self.holds(path)}
+        literal = (f":(literal){path}" for path in sorted(places))
+        found = {"."}
+        for path in self._names("ls-files", "-z", "--recurse-submodules", "--", *literal):
+            while path and path not in found:
+                found.add(path)
+                path = posixpath.dirname(path)
+        return found.intersection(paths)
+
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        feed = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths if self.holds(path))
+        arguments = ("check-ignore", "-z", "--no-index", "--stdin")
+        found = self._run(*arguments, feed=feed, may_find_nothing=True) if feed else b""
+        return {os.fsdecode(path).removeprefix("./") for path in found.split(b"\0")[:-1]}
+
+    def left_out(self) -> list[str]:
+        """The files that a sparse checkout leaves out. Git runs only if this is one."""
+        top = repository_of(self._root)
+        if top is None:
+            return []
+        folder = top / ".git"
+        if folder.is_file():
+            folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+        if not (folder / "info/sparse-checkout").exists():
+            return []
+        return [line[2:] for line in self._names("ls-files", "-z", "-t") if line.startswith("S ")]
+
+    def holds(self, path: str) -> bool:
+        """Whether a path lies inside the repository."""
+        return posixpath.normpath(f"{self.prefix}{path}").split("/")[0] != ".."
+
     def commits_touching(self, paths: list[str]) -> list[str]:
         """Newest first, on any branch."""
+        if self.prefix is None:
+            return []
         literal = [f":(literal){path}" for path in paths]
         return self._output("rev-list", "--full-history", *_EVERY_BRANCH, "--", *literal).split()
 
@@ -124,7 +220,7 @@ class Git:
             "-p",
             "-U0",
             *options,
-            *_PLAIN_DIFF,
+            *_PLAIN_DIFF.split(),
             *search,
             *_EVERY_BRANCH,
         ]
@@ -140,15 +236,36 @@ class Git:
     def _output(self, *arguments: str) -> str:
         return self._run(*arguments).decode(errors="replace")
 
-    def _run(self, *arguments: str, feed: bytes = b"") -> bytes:
+    def _names(self, *arguments: str) -> list[str]:
+        return [os.fsdecode(name) for name in self._run(*arguments).split(b"\0")[:-1]]
+
+    def _run(self, *arguments: str, feed: bytes = b"", may_find_nothing: bool = False) -> bytes:
+        """Git exits with 1 for "none", and with more for a failure."""
         try:
             done = subprocess.run(
-                [*_GIT, *arguments], cwd=self._root, input=feed, capture_output=True
+                [*_GIT, *arguments],
+                cwd=self._root,
+                env=plain_environment(self._root),
+                input=feed,
+                capture_output=True,
             )
         except FileNotFoundError:
             raise KreproError("git is not on PATH; install it") from None
-        if done.returncode:
+        if done.returncode and not (may_find_nothing and done.returncode == 1):
             raise KreproError(
                 f"`git {arguments[0]}` failed: {done.stderr.decode(errors='replace').strip()}"
             )
         return done.stdout
+
+
+def plain_environment(folder: Path) -> dict[str, str]:
+    """The environment in which git finds the repository that holds a folder."""
+    unwanted = (*_CHANGE_THE_MEANING, *(() if _is_named_outright(folder) else _OF_A_HOOK))
+    return {name: value for name, value in os.environ.items() if name not in unwanted}
+
+
+def _is_named_outright(folder: Path) -> bool:
+    """Whether only the environment says which repository this work tree belongs to."""
+    repository, top = (Path(os.environ.get(name, "")) for name in ("GIT_DIR", "GIT_WORK_TREE"))
+    is_named = repository.is_absolute() and top.is_absolute()
+    return is_named and folder.is_relative_to(top.resolve()) and repository_of(folder) is None

@@ -33,10 +33,13 @@ def locked_folder(folder: Path) -> Iterator[None]:
         yield
 
 
-def hold_until_exit(path: Path) -> None:
+def hold(path: Path) -> int:
+    """Until this process ends, or closes the returned descriptor."""
     import fcntl
 
-    fcntl.flock(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), fcntl.LOCK_EX)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
 
 
 def is_held(path: Path) -> bool:

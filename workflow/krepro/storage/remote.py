@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
@@ -10,10 +11,19 @@ from krepro.errors import KreproError
 from krepro.storage.dvc import DvcProject, blob_path
 from krepro.storage.files import read_if_present, write_atomically
 
+_FORBIDDEN = 403
+
+
+class WithheldError(KreproError):
+    """The server knows who asks, but will not say whether it has a blob.
+
+    S3 answers so for a missing one, to whoever may not list the bucket.
+    """
+
 
 class Remote(Protocol):
     def get(self, md5: str) -> bytes | None:
-        """None only if the remote says that it has no such blob."""
+        """None only if the remote says that it has no such blob. May raise WithheldError."""
 
     def put(self, md5: str, content: bytes) -> None: ...
 
@@ -38,21 +48,34 @@ class _Server:
 
             with Repo(str(project.root)) as repository:
                 remote = repository.cloud.get_remote(name)
-            self._files, self._base = remote.fs.fs, remote.path.rstrip("/")
+            self._files, self._base = remote.fs, remote.path.rstrip("/")
 
     def get(self, md5: str) -> bytes | None:
-        with self._explained(), contextlib.suppress(FileNotFoundError):
-            return bytes(self._files.cat_file(f"{self._base}/{blob_path(md5)}"))
-        return None
+        with self._explained():
+            try:
+                return bytes(self._files.cat_file(f"{self._base}/{blob_path(md5)}"))
+            except Exception as error:
+                code = _code_of(error)
+                if code in ("AccessDenied", _FORBIDDEN):
+                    raise WithheldError(f"the remote {self._name!r} withholds {md5}") from None
+                if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
+                    return None
+                raise
 
     def put(self, md5: str, content: bytes) -> None:
-        with self._explained():
-            self._files.pipe_file(f"{self._base}/{blob_path(md5)}", content)
+        """From a file, as DVC uploads: only that way follows a setting such as HTTP's `method`."""
+        path = f"{self._base}/{blob_path(md5)}"
+        with self._explained(), tempfile.TemporaryDirectory() as folder:
+            Path(folder, "blob").write_bytes(content)
+            self._files.makedirs(self._files.parent(path), exist_ok=True)
+            self._files.put_file(f"{folder}/blob", path)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except WithheldError:
+            raise
         except Exception as error:  # each of DVC's back ends has errors of its own
             needs_plugin = isinstance(error, ImportError) or "Missing" in type(error).__name__
             repair = (
@@ -66,7 +89,21 @@ class _Server:
 
 
 def open_remote(project: DvcProject, name: str) -> Remote:
-    if not project.has_remote(name):
+    settings = project.remote(name)
+    if settings is None:
         raise KreproError(f"DVC has no remote {name!r}; add it with `dvc remote add {name} URL`")
-    folder = project.remote_folder(name)
-    return _Folder(folder) if folder else _Server(project, name)
+    if settings.keeps_versions:
+        raise KreproError(
+            f"the remote {name!r} has `version_aware` or `worktree` set, so DVC would rewrite each "
+            "pointer into a form that neither krepro nor ROCm's fetcher reads; remove that setting "
+            "from .dvc/config, or name another remote in the pointers"
+        )
+    return _Folder(settings.folder) if settings.folder else _Server(project, name)
+
+
+def _code_of(error: Exception) -> str | int | None:
+    """S3's name for an error, or HTTP's status."""
+    response = getattr(error.__cause__, "response", None)
+    if isinstance(response, dict):
+        return str(response.get("Error", {}).get("Code"))
+    return getattr(error, "status", None)

@@ -25,13 +25,12 @@ _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
     "LC_ALL": "C.UTF-8",
     "TZ": "UTC",
+    "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUTF8": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
-# Where the host's Python finds its own shared library.
-_PASSED_ON = ("LD_LIBRARY_PATH",)
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Setup:
     toolchain: Toolchain
     pins: Mapping[str, str]  # the path of each pinned library
     limits: Json
+    repository: Path  # all of whose files count as inputs
+    outputs: Sequence[str]  # the workspace's target folders, which no compile sees
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Request:
     spec: Json
     setup: Setup
     stored: Json = field(default_factory=dict)
+    cells: Mapping[str, str] = field(default_factory=dict)
+    is_recorded: bool = False  # the row comes from a lock, and is not vetted again
 
     @property
     def label(self) -> str:
@@ -64,6 +67,8 @@ class Worker:
     cache: Path | None
     environment: Mapping[str, str] = field(default_factory=dict)
     umask: int = -1
+    is_observed: bool = True  # the benchmark compares with a worker that is not
+    is_confined: bool = False  # to writing in `scratch` and `root`, and with no TCP
 
     def run(self, action: str, requests: Sequence[Request]) -> Iterator[tuple[Request, Json]]:
         """Each request with its answer. One with an `error` also carries its log's `output`."""
@@ -74,7 +79,7 @@ class Worker:
         self.scratch.mkdir(parents=True, exist_ok=True)
         for (python, producer), share in servers.items():
             with tempfile.TemporaryDirectory(
-                dir=self.scratch, ignore_cleanup_errors=True
+                dir=self.scratch.resolve(), ignore_cleanup_errors=True
             ) as scratch:
                 yield from self._serve(python, self._job(producer, action, share, scratch), share)
 
@@ -86,7 +91,11 @@ class Worker:
             groups[request.folder]["tasks"].append(
                 {
                     "id": number,
-                    "spec": request.spec,
+                    "row": {
+                        "spec": request.spec,
+                        "cells": dict(request.cells),
+                        "is_recorded": request.is_recorded,
+                    },
                     "stored": request.stored,
                     "log": f"{scratch}/{number}.log",
                 }
@@ -97,6 +106,8 @@ class Worker:
             "root": str(self.root),
             "scratch": scratch,
             "cache": str(self.cache) if self.cache else None,
+            "is_observed": self.is_observed,
+            "writable": [str(self.root)] if self.is_confined else None,
             "groups": list(groups.values()),
         }
 
@@ -106,10 +117,13 @@ class Worker:
             "folder": str(self.root / request.folder.op_path),
             "target": target.name,
             "chip": target.members[0],
+            "recipe_version": setup.recipe.version,
             "settings": setup.recipe.settings,
             "pins": dict(setup.pins),
             "llvm_flavor": setup.recipe.toolchain.get("llvm_flavor"),
             "identity": setup.recipe.compiler_identity,
+            "repository": str(setup.repository),
+            "outputs": list(setup.outputs),
             "seconds": setup.limits["seconds"],
             "megabytes": setup.limits["memory_mb"],
             "tasks": [],
@@ -120,8 +134,8 @@ class Worker:
     ) -> Iterator[tuple[Request, Json]]:
         scratch = Path(job["scratch"])
         (scratch / "job.json").write_text(json.dumps(job))
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        environment |= {"HOME": str(scratch), "TMPDIR": str(scratch), **_ENVIRONMENT}
+        environment = {"HOME": str(scratch), "TMPDIR": str(scratch), **_ENVIRONMENT}
+        environment |= _library_path()
         pending = dict(enumerate(requests))
         with (
             (scratch / "job.json").open() as question,
@@ -154,6 +168,12 @@ class Worker:
                 f"the {job['adapter']} worker of {python.parents[1]} stopped early: "
                 f"{said[-1] if said else 'it was killed'}"
             )
+
+
+def _library_path() -> dict[str, str]:
+    """Where the host's Python finds its shared library. A relative entry would be the workspace."""
+    entries = [each for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each[:1] == "/"]
+    return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}
 
 
 @contextlib.contextmanager

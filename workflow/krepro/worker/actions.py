@@ -8,9 +8,12 @@ from dataclasses import dataclass
 
 from krepro.worker.adapters import Compiler, Traced
 from krepro.worker.cache import Cache
-from krepro.worker.inputs import InputRecorder
+from krepro.worker.imports import Importer
+from krepro.worker.inputs import without_implied
 from krepro.worker.isolation import generate_checked, isolated
-from krepro.worker.protocol import Group, Json, RefusedError, Task, digest_of
+from krepro.worker.observation.seen import Seen
+from krepro.worker.observation.watch import Watch
+from krepro.worker.protocol import Group, Json, RefusedError, Task, code_key, digest_of
 from krepro.worker.tools import Tools
 
 
@@ -18,7 +21,9 @@ from krepro.worker.tools import Tools
 class Context:
     compiler: Compiler
     group: Group
-    inputs: InputRecorder
+    importer: Importer
+    watch: Watch
+    imported: Seen  # by importing the source, which counts for every object
     tools: Tools
     cache: Cache
 
@@ -41,7 +46,7 @@ def vet(context: Context, task: Task) -> Json:
     """Only the spec class and the predicate run, and no object comes of it: no fork is needed."""
     signal.alarm(context.group["seconds"])
     try:
-        context.compiler.accept(task["spec"])
+        context.compiler.accept(task["row"])
     except Exception as error:
         cause = error if isinstance(error, RefusedError) else f"{type(error).__name__}: {error}"
         return {"error": str(cause), "refused": True}
@@ -55,15 +60,26 @@ def compile_object(context: Context, task: Task) -> Json:
 
 
 def _compile(context: Context, task: Task) -> Json:
-    spec, fields = context.compiler.accept(task["spec"])
-    traced = context.compiler.trace(spec)
+    accepted = context.compiler.accept(task["row"])
+    traced = context.compiler.trace(accepted.spec)
+    seen = context.imported.then(context.watch.take())
     key = ir_key(context.group, traced)
-    result: Json = {"fields": fields, "symbol": traced.symbol, "ir_sha256": key}
+    result: Json = {"row": accepted.row, "fields": accepted.fields, "symbol": traced.symbol}
     if key != task["stored"].get("ir_sha256"):
-        code = context.cache.get("code", key)
+        code = context.cache.get("code", code_key(key))
         if code is None:
             code = generate_checked(traced.generate)
-            context.cache.put("code", key, code)
+            generating = context.watch.take()
+            seen = seen.then(generating)
+            key = _key_with(key, generating)
+            if generating.gap is None:
+                context.cache.put("code", code_key(key), code)
             result["compiled"] = True
         result["code"] = base64.b64encode(code).decode()
-    return {**result, "inputs": context.inputs.finish(), "warnings": context.inputs.warnings()}
+    return {**result, "ir_sha256": key, **seen.summary()}
+
+
+def _key_with(key: str, generating: Seen) -> str:
+    """If code generation looks at the workspace, the IR alone must never find its result again."""
+    inputs = sorted(without_implied(generating.inputs))
+    return digest_of([key, inputs]) if inputs else key

@@ -1,22 +1,23 @@
 """rocKE's builder contract, which FlyDSL ops share: `build(spec, arch)` and a support predicate."""
 
+import contextlib
 import dataclasses
-import difflib
 import enum
+import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from krepro.worker.protocol import BuildError, Json, RefusedError
+from krepro.worker.spec import instantiate, suggestion, with_text
 
 _PREDICATE_ALIASES = {
     "build_unified_attention_2d_tiled": "supports_tiled_2d_spec",
     "build_unified_attention_3d_tiled": "supports_tiled_3d_spec",
     "build_gfx942_4warp_gqa": "supports_gfx942_4warp_gqa_spec",
 }
-_BOOLEAN_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -25,22 +26,33 @@ class Builder:
         function = getattr(module, name, None)
         if not callable(function):
             known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            raise BuildError(f"the source has no function {name!r}{_suggestion(name, known)}")
+            raise BuildError(f"the source has no function {name!r}{suggestion(name, known)}")
         self._function: Callable[..., Any] = function
         self._arch = arch
         self._spec_class = _spec_class(function)
-        self._predicate = next(_predicates(module, name, self._spec_class), None)
+        self._module, self._name = module, name
+
+    def with_text(self, fields: Json, cells: dict[str, str]) -> Json:
+        return with_text(self._spec_class, fields, cells)
 
     def accept(self, fields: Json) -> Any:
         """The spec object for a row, if the spec class and the predicate both take it."""
-        spec = _instantiate(self._spec_class, fields)
+        spec = instantiate(self._spec_class, fields)
         if self._predicate is not None:
-            takes_arch = "arch" in inspect.signature(self._predicate).parameters
-            verdict = self._predicate(spec, **({"arch": self._arch} if takes_arch else {}))
-            supported, reason = verdict if isinstance(verdict, tuple) else (verdict, "")
-            if not supported:
-                raise RefusedError(reason or f"{self._predicate.__name__} returned False")
+            self._predicate.require(spec, self._arch)
         return spec
+
+    def recall(self, fields: Json) -> Any:
+        """The spec object for a row that a lock records. Stricter rules must not bar its rebuild."""
+        spec = instantiate(self._spec_class, fields, strict=False)
+        with contextlib.suppress(Exception):
+            if self._predicate is not None:
+                self._predicate.require(spec, self._arch)  # it ran before the builder then, too
+        return spec
+
+    @functools.cached_property
+    def _predicate(self) -> "_Predicate | None":
+        return _find_predicate(self._module, self._name, self._spec_class)
 
     def build(self, spec: Any) -> Any:
         try:
@@ -79,78 +91,54 @@ def _spec_class(function: Callable[..., Any]) -> type:
     return annotation
 
 
-def _predicates(
-    module: types.ModuleType, builder: str, spec_class: type
-) -> Iterator[Callable[..., Any]]:
-    names = [
-        _PREDICATE_ALIASES.get(builder, ""),
-        "supports" + builder.removeprefix("build"),
-        *sorted(name for name in vars(module) if name.startswith("is_valid")),
-    ]
-    for name in names:
-        candidate = getattr(module, name, None)
-        if not inspect.isfunction(candidate):
+@dataclasses.dataclass(frozen=True)
+class _Predicate:
+    name: str
+    function: Callable[..., Any]
+
+    def require(self, spec: Any, arch: str) -> None:
+        takes_arch = "arch" in inspect.signature(self.function).parameters
+        verdict = self.function(spec, **({"arch": arch} if takes_arch else {}))
+        supported, reason = verdict if isinstance(verdict, tuple | list) else (verdict, "")
+        if isinstance(supported, str):
+            raise RefusedError(f"{self.name} returned text; return a bool, or (bool, reason)")
+        if not supported:
+            raise RefusedError(reason or f"{self.name} returned False")
+
+
+def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) -> _Predicate | None:
+    """One that is named after the builder needs no annotation, and is never passed over unsaid."""
+    named = [_PREDICATE_ALIASES.get(builder, ""), "supports" + builder.removeprefix("build")]
+    others = sorted(name for name in vars(module) if name.startswith("is_valid"))
+    unusable = None
+    for name in (*named, *others):
+        function: Any = getattr(module, name, None)
+        while hasattr(function, "cache_info"):  # a cache could not hold a spec that may change
+            function = function.__wrapped__
+        if not callable(function) or isinstance(function, type):
             continue
-        parameters = list(inspect.signature(candidate).parameters.values())
-        annotation = parameters and typing.get_type_hints(candidate).get(parameters[0].name)
-        needs_more = any(
-            p.name != "arch" and p.default is p.empty and p.kind not in _VARIADIC
-            for p in parameters[1:]
-        )
-        if isinstance(annotation, type) and issubclass(spec_class, annotation) and not needs_more:
-            yield candidate
+        parameters = list(inspect.signature(function).parameters.values())
+        if not (parameters and _takes_spec(function, parameters[0], spec_class, name in named)):
+            continue
+        rest = parameters[1:]
+        if all(p.name == "arch" or p.default is not p.empty or p.kind in _VARIADIC for p in rest):
+            return _Predicate(name, function)
+        if name in named:
+            unusable = name
+    if unusable:
+        raise BuildError(f"{unusable} must take (spec) or (spec, arch), or no row can be put to it")
+    return None
 
 
-def _instantiate(spec_class: type, fields: Json) -> Any:
-    declared = {field.name: field for field in dataclasses.fields(spec_class) if field.init}
-    for key in fields:
-        if key not in declared:
-            raise RefusedError(
-                f"{spec_class.__name__} has no field {key!r}{_suggestion(key, list(declared))}"
-            )
-    for name, field in declared.items():
-        if name not in fields and field.default is field.default_factory is dataclasses.MISSING:
-            raise RefusedError(f"{spec_class.__name__} needs a value for {name!r}")
-    hints = typing.get_type_hints(spec_class)
-    return spec_class(**{key: _convert(key, hints[key], value) for key, value in fields.items()})
-
-
-def _convert(key: str, hint: Any, value: Any) -> Any:
-    origin, options = typing.get_origin(hint), typing.get_args(hint)
-    if origin in (typing.Union, types.UnionType):
-        present = [option for option in options if option is not types.NoneType]
-        if len(present) != 1:
-            raise RefusedError(f"{key} is a union of several types, which a spec cannot hold")
-        return None if value is None else _convert(key, present[0], value)
-    if origin is typing.Literal:
-        if value not in options:
-            raise RefusedError(f"{key} is {value!r}; use one of {', '.join(map(repr, options))}")
-        return value
-    if (origin or hint) in (list, tuple):
-        raise RefusedError(f"{key} is a list or tuple, which a spec cannot hold")
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        if not isinstance(value, dict):
-            raise RefusedError(f"{key} needs a mapping of {hint.__name__}'s fields")
-        return _instantiate(hint, value)
-    return _follow_type(key, hint, value)
-
-
-def _follow_type(key: str, hint: Any, value: Any) -> Any:
-    """Read a value that YAML or a table left ambiguous as the field's type. Others pass as is."""
-    if hint is str and isinstance(value, bool | int | float):
-        raise RefusedError(f"{key} is text, but was read as {value!r}; put it in quotes")
-    if hint is float and type(value) is int:
-        return float(value)
-    if hint is bool and value in (0, 1):
-        return bool(value)
-    if hint in (bool, int, float) and isinstance(value, str):
-        try:
-            return _BOOLEAN_WORDS[value.lower()] if hint is bool else hint(value)
-        except (KeyError, ValueError):
-            raise RefusedError(f"{key} must be one {hint.__name__}, not {value!r}") from None
-    return value
-
-
-def _suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f"; did you mean {close[0]!r}?" if close else f"; it has {', '.join(known) or 'none'}"
+def _takes_spec(
+    function: Callable[..., Any], first: inspect.Parameter, spec_class: type, is_named: bool
+) -> bool:
+    if first.kind is first.KEYWORD_ONLY or first.name == "arch":
+        return False
+    annotation = first.annotation
+    if isinstance(annotation, str):
+        with contextlib.suppress(Exception):  # it may name what only a type checker imports
+            annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+    if isinstance(annotation, type) and annotation not in (first.empty, Any):
+        return issubclass(spec_class, annotation)
+    return is_named

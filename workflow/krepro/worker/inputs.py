@@ -1,149 +1,316 @@
-"""Record which files a compile really reads, with the digest of each at that moment."""
+"""What a compile can learn from a workspace, and whether it still holds.
 
-import importlib.util
+The observer records with this module and `krepro status` checks with it, so the two cannot disagree.
+A path is named from the workspace's root, with `/`, and the root itself is `.`.
+"""
+
+import contextlib
+import enum
+import hashlib
 import os
-import sys
-from collections.abc import Iterable
-from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, FileFinder
-from importlib.machinery import SourceFileLoader as _SourceFileLoader
-from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
+import posixpath
+import re
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
-from krepro.worker.protocol import BuildError, source_digest
+from krepro.worker.protocol import Json
 
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", "/lib")
-
-
-class _FreshLoader(_SourceFileLoader):
-    """Ignores `__pycache__`, which goes by mtime and so can hold code that the file does not."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+# What krepro and its engines keep beside a target's folder, and in the workspace's root.
+_BESIDE_A_TARGET = ("", ".dvc", ".sha256", ".lock.json", ".krepro-new", ".krepro-old")
+_IN_THE_ROOT = "build dvc.lock .dvc .dvc-remote .gitattributes .snakemake .venv".split()
+_EXTENSION_MODULE = re.compile(r"([^.]+)(\.[^.]+)?\.so")
+_CONTROL_BYTES = bytes({*range(32), 127} - {*b"\b\t\n\f\r\x1b"})
+_MOST_LINKS = 40  # Linux gives up there too
+FOLDER_MARK, LINK_MARK = "/", "/link"  # after a name in a listing
 
 
-class InputRecorder:
-    def __init__(self, root: str, import_path: list[str], untracked: Iterable[str]) -> None:
-        """`untracked` folders are pinned in another way, or hold only scratch files."""
-        self._root = root
-        self._import_path = import_path
-        self._pinned: list[str] = []
-        self._tracked = _prefixes([root, *import_path])
-        own = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])]
-        # A Python installed under /usr must not hide a workspace in /usr/src.
-        self._untracked = tuple(
-            prefix for prefix in _prefixes([*own, *untracked]) if not root.startswith(prefix)
-        )
-        self._digests: dict[str, str | None] = {}
-        self._outside: set[str] = set()
-        self._edited: set[str] = set()
-        self._busy = False
+class Kind(enum.StrEnum):
+    FILE = "file"  # was read or found; its value is the digest
+    ABSENT = "absent"
+    FOLDER = "folder"  # was found
+    LINK = "link"  # was followed or read; its value is where it leads
+    LISTING = "listing"  # its value is the names
+    IMPORT = "import"  # `folder/name`: each file that could provide that module is an input too
 
-    def start(self) -> None:
-        sys.path[:0] = self._import_path
-        sys.path_hooks.insert(0, self._finder)
-        sys.addaudithook(self._on_event)
 
-    def track(self, folders: Iterable[str]) -> None:
-        """Count files in these folders as inputs, even where they lie outside the workspace."""
-        self._tracked += _prefixes(folders)
+class Input(NamedTuple):
+    path: str
+    kind: Kind
+    value: str | tuple[str, ...] = ""
 
-    def add_pinned(self, folders: list[str]) -> None:
-        """Import from folders that are pinned as a whole, after the op's own."""
-        sys.path[len(self._import_path) : len(self._import_path)] = folders
-        self._pinned += folders
 
-    def import_source(self, source: str) -> ModuleType:
-        """Import the first file of that name on the import path."""
-        paths = [os.path.normpath(f"{each}/{source}") for each in self._import_path + self._pinned]
-        return self.import_file(next(filter(os.path.isfile, paths), paths[0]))
+Inputs = frozenset[Input]
 
-    def import_file(self, path: str) -> ModuleType:
-        """Import a source under the name that its neighbours would use for it."""
-        if not os.path.isfile(path):
-            raise BuildError(f"{self._relative(path)} does not exist; correct op.yaml")
-        folders = self._import_path + self._pinned
-        base = next((folder for folder in folders if path.startswith(folder + "/")), None)
-        name = path[len(base) + 1 : -len(".py")].replace("/", ".") if base else Path(path).stem
-        if "." in name and base:
-            return importlib.import_module(name)
-        if getattr(sys.modules.get(name), "__file__", None) == path:
-            return sys.modules[name]
-        if name in sys.modules:
-            name = f"krepro_op_{name}"  # a source called `copy.py` must not replace the library's
-        spec = importlib.util.spec_from_file_location(name, path, loader=_FreshLoader(name, path))
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
 
-    def note(self, path: str) -> None:
-        """Count a file as an input. A missing one counts too: its arrival may change the result."""
-        path = os.path.abspath(path)
-        if path.startswith(self._untracked) or os.path.isdir(path):
-            return
-        if not path.startswith(self._tracked):
-            if not path.startswith(_prefixes(_SYSTEM)) and os.path.isfile(path):
-                self._outside.add(path)
-            return
-        self._busy = True
+class Event(enum.StrEnum):
+    CHANGED = "changed"
+    APPEARED = "has appeared"
+    DELETED = "was deleted"
+
+
+class Change(NamedTuple):
+    path: str
+    event: Event
+
+
+class Route(NamedTuple):
+    """The way to a path."""
+
+    end: str
+    links: list[Input]
+    turns: list[str]  # folders that were entered, and left again by `..`
+    exits: list[str]  # links that lead out of the workspace, and count as what they lead to
+
+
+class Tree:
+    def __init__(self, root: str, outputs: Collection[str]) -> None:
+        """`outputs` are the targets' folders. A compile sees the tree as if it were never built."""
+        self.root = root
+        self._outputs = tuple(f"{folder}/" for folder in outputs)
+        self._hidden = {folder + suffix for folder in outputs for suffix in _BESIDE_A_TARGET}
+        ignore_files = {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
+        self._unlisted = {*_IN_THE_ROOT, *ignore_files}
+        self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
+
+    def is_hidden(self, path: str) -> bool:
+        return path in self._hidden or "/__pycache__/" in f"/{path}/"
+
+    def is_in_output(self, path: str) -> bool:
+        return path.startswith(self._outputs)
+
+    def route(self, path: str) -> Route:
+        """Follow links as the system does: `..` after one starts from where the link leads."""
+        here: list[str] = []
+        links: list[Input] = []
+        turns: list[str] = []
+        exits: list[str] = []
+        pending = path.split("/")[::-1]
+        while pending:
+            part = pending.pop()
+            if part in ("", "."):
+                continue
+            if part == ".." and here and here[-1] != ".." and "/".join(here) not in exits:
+                turns.append("/".join(here))
+                here.pop()
+                continue
+            here.append(part)
+            name = "/".join(here)
+            target = self._link_target(name)
+            if target is None or len(links) == _MOST_LINKS:
+                continue
+            if exits or _leads_out(name, target):
+                exits.append(name)
+            else:
+                links.append(Input(name, Kind.LINK, target))
+                here.pop()
+                pending += target.split("/")[::-1]
+        return Route("/".join(here) or ".", links, turns, exits)
+
+    def look(self, path: str) -> Input:
+        """What is at the end of a route."""
+        status = self._status(path)
+        if status is not None and stat.S_ISDIR(status.st_mode):
+            return Input(path, Kind.FOLDER)
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return Input(path, Kind.ABSENT)
+        key = (path, _stamp(status))
+        if key not in self._digests:
+            with open(f"{self.root}/{path}", "rb") as file:
+                self._digests[key] = input_digest(file.read())
+        return Input(path, Kind.FILE, self._digests[key])
+
+    def stamp(self, path: str) -> tuple[int, ...] | None:
+        """It changes with every write, even one that puts the old content back."""
+        status = self._status(path)
+        return None if status is None else _stamp(status)
+
+    def names(self, folder: str) -> tuple[str, ...]:
+        """A folder's listing, sorted, without what krepro, git and Python put there."""
+        names = []
+        with os.scandir(f"{self.root}/{folder}") as entries:
+            for entry in entries:
+                path = join(folder, entry.name)
+                if entry.name == ".git" or path in self._unlisted or self._is_unseen(path):
+                    continue
+                is_exit = entry.is_symlink() and _leads_out(path, os.readlink(entry))
+                if entry.is_symlink() and not is_exit:
+                    names.append(entry.name + LINK_MARK)
+                else:
+                    names.append(entry.name + (FOLDER_MARK if entry.is_dir() else ""))
+        return tuple(sorted(names))
+
+    def module_files(self, module: str) -> list[str]:
+        """The files that could provide `folder/name` to some version of Python."""
+        folder, name = posixpath.split(module)
+        found = []
+        for place, stem in ((module, "__init__"), (folder or ".", name)):
+            if not self.is_hidden(place):
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    files = os.listdir(f"{self.root}/{place}")
+                    found += [join(place, file) for file in files if _module_in(file) == stem]
+        return sorted(found)
+
+    def changes(self, inputs: Inputs) -> list[Change]:
+        """How the tree differs from what a compile saw of it."""
+        known = {each.path for each in inputs if each.kind is not Kind.IMPORT}
+        return sorted({change for each in inputs for change in self._changes(each, known)})
+
+    def _changes(self, old: Input, known: set[str]) -> Iterator[Change]:
+        way = posixpath.dirname(old.path) if old.kind in (Kind.LINK, Kind.IMPORT) else old.path
+        if new_links := self.route(way).links:
+            is_new = old.kind is Kind.ABSENT and new_links[0].path == old.path
+            yield Change(new_links[0].path, Event.APPEARED if is_new else Event.CHANGED)
+        elif old.kind is Kind.IMPORT:
+            files = self.module_files(old.path)
+            yield from (Change(file, Event.APPEARED) for file in files if file not in known)
+        elif old.kind is Kind.LINK:
+            if self._link_target(old.path) != old.value:
+                yield Change(old.path, Event.CHANGED)
+        elif old.kind is Kind.LISTING and self.look(old.path).kind is Kind.FOLDER:
+            before, now = set(old.value), set(self.names(old.path))
+            for names, event in ((now - before, Event.APPEARED), (before - now, Event.DELETED)):
+                yield from (Change(join(old.path, bare_name(name)), event) for name in names)
+        elif (new := self.look(old.path)) != old:
+            yield Change(old.path, event_between(old, new))
+
+    def _link_target(self, path: str) -> str | None:
+        if self.is_hidden(path):
+            return None
         try:
-            with open(path, "rb") as file:
-                digest = source_digest(file.read())
+            return os.readlink(f"{self.root}/{path}")
+        except (OSError, ValueError):
+            return None
+
+    def _status(self, path: str) -> os.stat_result | None:
+        if self._is_unseen(path):
+            return None
+        try:
+            return os.stat(f"{self.root}/{path}")
+        except PermissionError:
+            raise
+        except (OSError, ValueError):
+            return None
+
+    def _is_unseen(self, path: str) -> bool:
+        return self.is_hidden(path) or self._is_left_by_sqlite(path)
+
+    def _is_left_by_sqlite(self, path: str) -> bool:
+        """Only reading a database can leave an index and an empty log beside it."""
+        if not path.endswith(("-shm", "-wal")):
+            return False
+        try:
+            with open(f"{self.root}/{path[:-4]}", "rb") as database:
+                is_database = database.read(6) == b"SQLite"
+            holds_data = path.endswith("-wal") and os.path.getsize(f"{self.root}/{path}") > 0
         except OSError:
-            digest = None
-        finally:
-            self._busy = False
-        if self._digests.setdefault(path, digest) != digest:
-            self._edited.add(path)
-
-    def finish(self) -> dict[str, str | None]:
-        """Each input's digest by workspace-relative path; None for a file that must be absent."""
-        for path in list(self._digests):
-            self.note(path)
-            if path.endswith(".py"):
-                self._note_shadows(path)
-        if self._edited:
-            edited = self._relative(min(self._edited))
-            raise BuildError(f"{edited} was edited during the compile; run it again")
-        return {self._relative(path): digest for path, digest in sorted(self._digests.items())}
-
-    def warnings(self) -> list[str]:
-        return [
-            f"reads {path}, outside the workspace: a change to it will go unnoticed"
-            for path in sorted(self._outside)
-        ]
-
-    def _note_shadows(self, module: str) -> None:
-        """A new module of the same name, earlier on the import path, would be imported instead."""
-        for position, folder in enumerate(self._import_path):
-            if module.startswith(folder + "/"):
-                name = module[len(folder) + 1 :].split("/")[0].removesuffix(".py")
-                for earlier in self._import_path[:position]:
-                    self.note(f"{earlier}/{name}.py")
-                    self.note(f"{earlier}/{name}/__init__.py")
-                return
-
-    def _relative(self, path: str) -> str:
-        return os.path.relpath(path, self._root)
-
-    def _finder(self, folder: str) -> FileFinder:
-        prefix = os.path.abspath(folder) + "/"
-        is_tracked = prefix.startswith(self._tracked) and not prefix.startswith(self._untracked)
-        if not (is_tracked or prefix.startswith(_prefixes(self._pinned))):
-            raise ImportError(folder)
-        return FileFinder(
-            folder, (ExtensionFileLoader, EXTENSION_SUFFIXES), (_FreshLoader, [".py"])
-        )
-
-    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not self._busy:
-            path, _, flags = arguments
-            if not isinstance(path, int) and flags & os.O_ACCMODE == os.O_RDONLY:
-                name = os.fsdecode(path)
-                if not os.path.basename(name).startswith("<"):  # tracebacks try `<string>`
-                    self.note(name)
+            return False
+        return is_database and not holds_data
 
 
-def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
-    return tuple(os.path.abspath(folder) + "/" for folder in folders)
+def input_digest(content: bytes) -> str:
+    """SHA-256 of a file. What git takes for text counts the same with either line ending."""
+    if b"\r\n" in content and _is_text_to_git(content):
+        content = content.replace(b"\r\n", b"\n")
+    return hashlib.sha256(content).hexdigest()
+
+
+def event_between(old: Input, new: Input) -> Event:
+    if old.kind is Kind.ABSENT:
+        return Event.APPEARED
+    return Event.DELETED if new.kind is Kind.ABSENT else Event.CHANGED
+
+
+def files_of(inputs: Iterable[Input]) -> dict[str, str]:
+    """The digest of each file that was read or found."""
+    return {each.path: str(each.value) for each in sorted(inputs) if each.kind is Kind.FILE}
+
+
+def without_implied(inputs: Inputs) -> Inputs:
+    """Leave out what other inputs already say, since Pythons differ in how much of it they ask."""
+    modules = {each.path for each in inputs if each.kind is Kind.IMPORT}
+    folders = {"."} | {each.path for each in inputs if each.kind is Kind.LISTING}
+    for each in inputs:
+        if each.kind not in (Kind.ABSENT, Kind.IMPORT):
+            folders.update(parents(each.path))
+
+    def is_implied(each: Input) -> bool:
+        if each.kind is Kind.ABSENT:
+            folder, file = posixpath.split(each.path)
+            name = _module_in(file) or ""
+            module = folder if name == "__init__" else join(folder, name)
+            return bool(name) and module in modules
+        return each.kind is Kind.FOLDER and each.path in folders
+
+    return frozenset(each for each in inputs if not is_implied(each))
+
+
+def to_json(inputs: Iterable[Input]) -> Json:
+    """The keys that a lock and a worker's answer hold them under. An empty one is left out."""
+    keys: Json = {"inputs": {}, "folders": [], "links": {}, "listings": {}, "imports": {}}
+    for path, kind, value in sorted(inputs):
+        match kind:
+            case Kind.FILE | Kind.ABSENT:
+                keys["inputs"][path] = value or None
+            case Kind.FOLDER:
+                keys["folders"].append(path)
+            case Kind.LINK:
+                keys["links"][path] = value
+            case Kind.LISTING:
+                keys["listings"][path] = list(value)
+            case Kind.IMPORT:
+                folder, name = posixpath.split(path)
+                keys["imports"].setdefault(folder or ".", []).append(name)
+    return {key: value for key, value in keys.items() if value}
+
+
+def from_json(keys: Json) -> Inputs:
+    found = [Input(path, Kind.FOLDER) for path in keys.get("folders", ())]
+    for path, digest in keys.get("inputs", {}).items():
+        found.append(Input(path, Kind.ABSENT) if digest is None else Input(path, Kind.FILE, digest))
+    for path, target in keys.get("links", {}).items():
+        found.append(Input(path, Kind.LINK, target))
+    for path, names in keys.get("listings", {}).items():
+        found.append(Input(path, Kind.LISTING, tuple(names)))
+    for folder, names in keys.get("imports", {}).items():
+        found += [Input(join(folder, name), Kind.IMPORT) for name in names]
+    return frozenset(found)
+
+
+def join(folder: str, name: str) -> str:
+    return name if folder in ("", ".") else f"{folder}/{name}"
+
+
+def parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def bare_name(listed: str) -> str:
+    return listed.partition("/")[0]
+
+
+def _module_in(file: str) -> str | None:
+    if file.endswith(".py"):
+        return file.removesuffix(".py")
+    extension = _EXTENSION_MODULE.fullmatch(file)
+    return extension[1] if extension else None
+
+
+def _leads_out(link: str, target: str) -> bool:
+    end = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
+    return os.path.isabs(target) or end.split("/")[0] == ".."
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_text_to_git(content: bytes) -> bool:
+    """Git's own rule: no NUL, no lone CR, and at most one control byte in 128 printable ones."""
+    line_ends = content.count(b"\r\n")
+    if b"\0" in content or content.count(b"\r") != line_ends:
+        return False
+    controls = len(content) - len(content.translate(None, _CONTROL_BYTES))
+    printable = len(content) - controls - line_ends - content.count(b"\n")
+    return printable // 128 >= controls - content.endswith(b"\x1a")

@@ -17,8 +17,8 @@ from typing import NoReturn
 
 from krepro.worker.protocol import BuildError, Json, RefusedError
 
-_PR_SET_PDEATHSIG = 1
-_LIBC = ctypes.CDLL(None)
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_LIBC = ctypes.CDLL(None, use_errno=True)
 _LARGEST_FILE = 1 << 30
 _LOG_TAIL = 1 << 20
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|Cannot allocate memory")
@@ -35,6 +35,19 @@ def die_with(parent: int) -> None:
         os._exit(1)
 
 
+def forgo_privileges() -> None:
+    """Linux asks this of a process that restricts itself: no program that it runs gains any."""
+    _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def system_call(number: int, *arguments: int | bytes) -> int:
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = _LIBC.syscall(ctypes.c_long(number), *words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
 def limit_memory(megabytes: int) -> None:
     for kind, wanted in (
         (resource.RLIMIT_AS, megabytes << 20),
@@ -46,8 +59,16 @@ def limit_memory(megabytes: int) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def isolated(work: Callable[[], Json], log: str, seconds: float | None) -> Json:
-    """Return what `work` returns, or `{"error": cause}`. Its output is appended to `log`."""
+def isolated(
+    work: Callable[[], Json],
+    log: str,
+    seconds: float | None,
+    meanwhile: Callable[[int], None] | None = None,
+) -> Json:
+    """Return what `work` returns, or `{"error": cause}`. Its output is appended to `log`.
+
+    `meanwhile` runs in this process, until the descriptor that it is given can be read.
+    """
     reader, writer = os.pipe()
     parent = os.getpid()
     child = os.fork()
@@ -63,6 +84,8 @@ def isolated(work: Callable[[], Json], log: str, seconds: float | None) -> Json:
         os._exit(1)
 
     previous = signal.signal(signal.SIGTERM, stop)
+    if meanwhile:
+        meanwhile(reader)
     answer = _read_line(reader, seconds)
     # Also ends a linker or anything else that the child started and left behind.
     _signal_group(child, signal.SIGKILL)

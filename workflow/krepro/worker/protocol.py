@@ -1,5 +1,6 @@
 """What the pipeline asks of a worker. A job goes in as JSON; one line a task comes back."""
 
+import enum
 import hashlib
 import json
 from typing import Any, TypedDict
@@ -8,9 +9,22 @@ Json = dict[str, Any]
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
+class Gap(enum.StrEnum):
+    """Why an object may depend on more than its recorded inputs."""
+
+    UNOBSERVED = "unobserved"
+    OUTSIDE = "outside"  # it read a file from beyond the workspace
+
+
+class Row(TypedDict):
+    spec: Json
+    cells: dict[str, str]  # the text of each field that came from a table
+    is_recorded: bool  # a lock holds it, so it was accepted once, by the rules of that day
+
+
 class Task(TypedDict):
     id: int
-    spec: Json
+    row: Row
     log: str
     # What is known of the stored object: `ir_sha256` to skip code generation, and so on.
     stored: Json
@@ -22,10 +36,13 @@ class Group(TypedDict):
     folder: str
     target: str
     chip: str  # the target, or the first member of a generic one
+    recipe_version: int
     settings: Json
     pins: dict[str, str]  # where this machine keeps each pinned library
     llvm_flavor: str | None
     identity: str  # digest of the toolchain, the pins and the recipe
+    repository: str  # the folder whose files are all inputs: the workspace, or one above it
+    outputs: list[str]  # every target's folder in the workspace
     seconds: int
     megabytes: int
     tasks: list[Task]
@@ -37,6 +54,8 @@ class Job(TypedDict):
     root: str
     scratch: str
     cache: str | None
+    is_observed: bool
+    writable: list[str] | None  # if given, a compile is confined to writing there and in `scratch`
     groups: list[Group]
 
 
@@ -56,8 +75,13 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
+def code_key(ir_sha256: str) -> str:
+    """Where the cache keeps an object. Under the IR's own digest lie those made unobserved."""
+    return digest_of(["observed", ir_sha256])
+
+
 def source_digest(content: bytes) -> str:
-    """SHA-256 of an input. Text counts the same with either line ending, as git may change it."""
+    """SHA-256 with LF line endings, as pins, statements and version 1 locks hold it."""
     if b"\0" not in content:
         content = content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()

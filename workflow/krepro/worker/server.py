@@ -9,15 +9,31 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.worker.actions import Action, Context, load_action
 from krepro.worker.adapters import Compiler
 from krepro.worker.cache import Cache
-from krepro.worker.inputs import InputRecorder
+from krepro.worker.confinement import confine
+from krepro.worker.home import Home
+from krepro.worker.imports import Importer
+from krepro.worker.inputs import Tree
 from krepro.worker.isolation import die_with, isolated, limit_memory
+from krepro.worker.observation.area import Area
+from krepro.worker.observation.observer import Observer
+from krepro.worker.observation.seen import Seen
 from krepro.worker.protocol import Group, Job, Json
 from krepro.worker.tools import Tools
+
+
+@dataclass(frozen=True)
+class _Server:
+    job: Job
+    compiler: Compiler
+    tools: Tools
+    action: Action
+    answer: Callable[[Json], None]
 
 
 def serve() -> None:
@@ -35,46 +51,59 @@ def serve() -> None:
     compiler = importlib.import_module(f"krepro.worker.adapters.{job['adapter']}").Adapter(tools)
     if job["action"] != "vet":
         compiler.warm_up()
-    action = load_action(job["action"], tools)
+    server = _Server(job, compiler, tools, load_action(job["action"], tools), answer)
     gc.freeze()  # or each fork's first collection copies every page that holds an object
     for group in job["groups"]:
         log = group["tasks"][0]["log"]
-        work = functools.partial(_serve_group, job, group, compiler, tools, action, answer)
-        outcome = isolated(work, log, seconds=None)
+        observer = Observer(_area_of(job, group))
+        work = functools.partial(_serve_group, server, group, observer)
+        outcome = isolated(work, log, seconds=None, meanwhile=observer.serve_until)
         if "error" in outcome:
             for task in group["tasks"]:
                 answer({**outcome, "id": task["id"], "log": log})
     os._exit(0)
 
 
-def _serve_group(
-    job: Job,
-    group: Group,
-    compiler: Compiler,
-    tools: Tools,
-    action: Action,
-    answer: Callable[[Json], None],
-) -> Json:
-    settings, folder = group["settings"], group["folder"]
+def _serve_group(server: _Server, group: Group, observer: Observer) -> Json:
+    job = server.job
     limit_memory(group["megabytes"])
-    os.environ.update(settings.get("environment", {}))
-    search = [".", *settings.get("import_path", [])]
-    inputs = InputRecorder(
-        job["root"],
-        [os.path.normpath(f"{folder}/{entry}") for entry in search],
-        untracked=[job["scratch"], *filter(None, [job["cache"]]), *group["pins"].values()],
-    )
-    inputs.start()
+    home = Home(server.tools.private_folder() / "home")
+    os.environ.update(group["settings"].get("environment", {}))
+    if job["writable"] is not None:
+        confine([job["scratch"], *job["writable"]])
+    watch = observer.attach(_folders(group, "include_path"), is_wanted=job["is_observed"])
+    importer = Importer(_folders(group, "import_path"), watch)
+    importer.start()
     signal.alarm(group["seconds"])
-    compiler.prepare(group, inputs)
+    server.compiler.use_recipe(group["recipe_version"])
+    server.compiler.prepare(group, importer)
     signal.alarm(0)
+    imported = Seen().then(watch.take())
+    home.remember()
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
 
-    context = Context(compiler, group, inputs, tools, Cache(job["cache"]))
+    cache = Cache(job["cache"])
+    context = Context(server.compiler, group, importer, watch, imported, server.tools, cache)
     for task in group["tasks"]:
         started = time.monotonic()
-        result = action(context, task)
-        answer({**result, "id": task["id"], "seconds": time.monotonic() - started})
+        result = server.action(context, task)
+        home.restore()
+        watch.take()  # what a failed object left behind is not the next one's
+        server.answer({**result, "id": task["id"], "seconds": time.monotonic() - started})
     return {}
+
+
+def _area_of(job: Job, group: Group) -> Area:
+    reach = [group["repository"], *_folders(group, "import_path"), *_folders(group, "include_path")]
+    source = os.path.normpath(f"{group['folder']}/{group['settings']['source']}")
+    reach.append(os.path.dirname(source))
+    pinned = [job["scratch"], *filter(None, [job["cache"]]), *group["pins"].values()]
+    return Area(Tree(job["root"], group["outputs"]), reach, pinned)
+
+
+def _folders(group: Group, key: str) -> list[str]:
+    """The op's own folder, and those that a setting adds."""
+    entries = [".", *group["settings"].get(key, [])]
+    return [os.path.normpath(f"{group['folder']}/{entry}") for entry in entries]

@@ -31,11 +31,16 @@ class Tools:
         """Run `clang` or `ld.lld`. Its messages go to the object's log."""
         self._call([self._zig, tool, *map(str, arguments)], tool, cwd)
 
+    def placeless(self) -> list[str]:
+        """Flags that keep this machine's folders out of debug information."""
+        return ["-fdebug-compilation-dir=.", f"-fdebug-prefix-map={self.private_folder()}=."]
+
     def compile_and_link(self, source: Path, target: str, options: Sequence[str]) -> bytes:
         """LLVM IR or assembly to a code object."""
         folder = self.private_folder()
         triple = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}"]
-        self.run("clang", *triple, *options, "-c", source, "-o", folder / "kernel.o")
+        flags = [*triple, *self.placeless(), *options]
+        self.run("clang", *flags, "-c", source, "-o", folder / "kernel.o")
         self._call(
             [*self._linker, "-shared", "--no-undefined", "kernel.o", "-o", "kernel.hsaco"],
             "ld.lld",

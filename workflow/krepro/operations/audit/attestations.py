@@ -4,6 +4,7 @@ It names a commit, so it cannot be an output of a stage whose lock that commit h
 is a pure function of the shard and the commit, so the audit can make it again and compare.
 """
 
+import contextlib
 import json
 import shlex
 from collections.abc import Iterator
@@ -11,21 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from krepro import __version__
-from krepro.errors import CheckFailedError, FormatError, KreproError, NewerFormatError
+from krepro.errors import CheckFailedError, FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.json_text import Json, member
 from krepro.formats.sha256sums import sha256
 from krepro.model import params
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
-from krepro.model.record import merged_inputs
+from krepro.model.record import Record, merged_inputs
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import signing
+from krepro.operations.audit.committed import differences, untracked_inputs
+from krepro.operations.history.revisions import History
 from krepro.operations.selection import Selection
 from krepro.operations.shards.layout import LOADER_ROOT, SIDECAR_SUFFIX
 from krepro.operations.shards.outputs import shown
+from krepro.operations.verify.survey import ops_among
 from krepro.storage.files import list_files, read_if_present, write_atomically
-from krepro.storage.git import Git
+from krepro.worker.inputs import files_of
 from krepro.worker.protocol import source_digest
 
 FOLDER = "build/attestations"
@@ -45,28 +49,38 @@ class Attestor:
             prefix,
             folder,
         )
-        self._git = Git(workspace.root)
-        self._committed: dict[tuple[str, str], str | None] = {}
+        self._history = History(workspace)
+        self._git = self._history.git
+        self._records: dict[str | None, dict[Folder, Record]] = {}
+        self._differences: dict[str, dict[Folder, str]] = {}
+
+    def obstacles(self) -> list[Finding]:
+        """Inputs that git does not have. The shards must have passed their check."""
+        return list(untracked_inputs(self._workspace, self._recorded(None), "error"))
 
     def write(self, key: Path | None) -> list[Path]:
-        """The shards must have passed their check."""
         signer = signing.signer_for(key) if key else None
         commit = self._git.resolve("HEAD")
+        for path in ops_among(self._workspace, self._git.files(commit)):
+            if path not in self._workspace.ops:
+                raise CheckFailedError(
+                    f"{path}: is an op of HEAD, which the statement names, but is not here; "
+                    "commit its removal, or run `git sparse-checkout disable`"
+                )
+        for path in differences(self._history, commit, self._recorded(None)).values():
+            raise CheckFailedError(
+                f"{path}: differs from HEAD, which the statement names; commit it"
+            )
         statements = {
             arch: self._statement(arch, commit, __version__) for arch in self._selection.shards
         }
-        for arch in statements:
-            if path := self._uncommitted(arch, commit):
-                raise CheckFailedError(
-                    f"{path}: differs from HEAD, which the statement names; commit it"
-                )
         for arch, statement in statements.items():
             document = signing.sign(statement, signer) if signer else statement
             write_atomically(self._folder / f"{arch}{_SUFFIX}", json_text.indented(document))
         return [self._folder / f"{arch}{_SUFFIX}" for arch in statements]
 
-    def verify(self, public_key: Path | None) -> Iterator[Finding]:
-        """With a key, every shard needs a statement that it signed."""
+    def verify(self, public_key: Path | None, *, is_required: bool) -> Iterator[Finding]:
+        """With a key, every statement must be one that it signed."""
         key = signing.public_key(public_key) if public_key else None
         for arch in self._selection.shards:
             path = self._folder / f"{arch}{_SUFFIX}"
@@ -79,7 +93,7 @@ class Attestor:
             )
             repair += ' --key "$KREPRO_SIGNING_KEY"' if key else ""
             if content is None:
-                if key:
+                if is_required:
                     yield Finding("attestation-missing", where, "does not exist", repair)
                 continue
             try:
@@ -111,42 +125,47 @@ class Attestor:
             raise NewerFormatError(where, version, VERSION)
         commit = member(definition.get("externalParameters"), "commit", str)
         builder = member(predicate.get("runDetails"), "builder", dict)
+        if self._git.prefix is None or self._git.commit_named(commit) != commit:
+            fetch = "git fetch --unshallow" if self._git.is_shallow else "git fetch"
+            raise FormatError(f"cannot be checked: git knows no commit {commit}; try `{fetch}`")
         expected = self._statement(arch, commit, member(builder.get("version"), "krepro", str))
         if statement.get("subject") != expected["subject"]:
             raise FormatError("names other files or digests than the shard has")
         if statement != expected:
             raise FormatError("names other sources, objects or tools than the locks record")
-        try:
-            is_commit_id = self._git.resolve(commit) == commit
-        except KreproError as error:
-            raise FormatError(f"cannot be checked: {error}") from None
-        if not is_commit_id or self._uncommitted(arch, commit):
-            raise FormatError(f"names the commit {commit}, whose files did not make this shard")
+        if commit not in self._differences:
+            self._differences[commit] = differences(self._history, commit, self._recorded(commit))
+        for folder in self._selection.shards[arch]:
+            if path := self._differences[commit].get(folder):
+                raise FormatError(
+                    f"names the commit {commit}, whose {path} did not make this shard"
+                )
 
-    def _sources(self, folders: list[Folder]) -> dict[str, str]:
-        paths = {params.FILE}
+    def _recorded(self, commit: str | None) -> dict[Folder, Record]:
+        """The locks here. For one that was only upgraded since a commit, that commit's."""
+        if commit not in self._records:
+            self._records[commit] = {}
+            for folder in self._selection.folders:
+                record = self._workspace.record(folder)
+                assert record is not None
+                with contextlib.suppress(FormatError):
+                    old = self._history.record(commit, folder) if commit else None
+                    if old and old.version < record.version and _shipped(old) == _shipped(record):
+                        record = old
+                self._records[commit][folder] = record
+        return self._records[commit]
+
+    def _sources(self, folders: list[Folder], commit: str) -> dict[str, str]:
+        paths, old_locks = {params.FILE}, {}
         for folder in folders:
-            op, record = self._workspace.ops[folder.op_path], self._workspace.record(folder)
-            assert record is not None
-            paths |= {op.file, folder.lock, *merged_inputs(record.objects)}
-            paths |= (
-                {record.recipe.toolchain["lock"]} if "lock" in record.recipe.toolchain else set()
-            )
-        digests = {path: self._workspace.source_digest(path) for path in sorted(paths)}
+            op, record = self._workspace.ops[folder.op_path], self._recorded(commit)[folder]
+            paths |= {op.file, folder.lock, *files_of(merged_inputs(record.objects))}
+            if "lock" in record.recipe.toolchain:
+                paths.add(record.recipe.toolchain["lock"])
+            if record is not self._workspace.record(folder):
+                old_locks[folder.lock] = source_digest(self._git.read(commit, folder.lock) or b"")
+        digests = {path: self._workspace.source_digest(path) for path in sorted(paths)} | old_locks
         return {path: digest for path, digest in digests.items() if digest}
-
-    def _uncommitted(self, arch: str, commit: str) -> str | None:
-        for path, digest in self._sources(self._selection.shards[arch]).items():
-            if (commit, path) not in self._committed:
-                content = self._git.read(commit, path)
-                self._committed[commit, path] = None if content is None else source_digest(content)
-            # An input in a submodule is not in the commit, whose lock still holds its digest.
-            is_held_by_lock = (
-                not path.endswith((".yaml", ".lock.json")) and not self._committed[commit, path]
-            )
-            if self._committed[commit, path] != digest and not is_held_by_lock:
-                return path
-        return None
 
     def _statement(self, arch: str, commit: str, krepro_version: str) -> Json:
         from google.protobuf import json_format
@@ -157,7 +176,7 @@ class Attestor:
         folders = self._selection.shards[arch]
         dependencies: list[Json] = [{"name": "workspace", "digest": {"gitCommit": commit}}]
         dependencies += [
-            {"name": p, "digest": {"sha256": d}} for p, d in self._sources(folders).items()
+            {"name": p, "digest": {"sha256": d}} for p, d in self._sources(folders, commit).items()
         ]
         provenance = {
             "buildDefinition": {
@@ -189,3 +208,10 @@ class Attestor:
             json.dumps(json_format.MessageToDict(statement.pb), sort_keys=True)
         )
         return {"subject": []} | document if not subjects else document
+
+
+def _shipped(record: Record) -> list[object]:
+    objects = {
+        name: (each.sha256, each.priority, each.knobs) for name, each in record.objects.items()
+    }
+    return [record.recipe, objects]

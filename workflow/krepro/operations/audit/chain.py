@@ -131,16 +131,18 @@ def _audit_outputs(
             (f for f in found if not (is_narrowed and f.code == "descriptor-extra")),
         )
     prefix = scope.prefix or workspace.root / layout.INSTALL
-    if not (prefix.exists() or scope.prefix or scope.public_key):
+    needs_statements = bool(scope.public_key or scope.attestations)
+    if not (prefix.exists() or scope.prefix or needs_statements):
         return
     selection = _as_packed(workspace, selection, prefix)
     checked = check_shards(workspace, selection, prefix, parsed)
     result.add("shards", layout.LOADER_ROOT, checked.findings)
     result.shards = len(checked.shards)
     statements = scope.attestations or workspace.root / attestations.FOLDER
-    if statements.exists() or scope.public_key:
+    if needs_statements or any(statements.glob("*.json")):
         attestor = attestations.Attestor(workspace, selection, prefix, statements)
-        result.add("attestations", statements.name, attestor.verify(scope.public_key))
+        findings = attestor.verify(scope.public_key, is_required=needs_statements)
+        result.add("attestations", statements.name, findings)
 
 
 def _as_packed(workspace: Workspace, selection: Selection, prefix: Path) -> Selection:

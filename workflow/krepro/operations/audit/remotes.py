@@ -3,8 +3,10 @@
 DVC takes a folder's listing on the remote as proof of its files, and never replaces a blob.
 """
 
+import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -14,9 +16,11 @@ from krepro.formats.sha256sums import sha256
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
-from krepro.operations.verify.survey import FolderState, survey
+from krepro.operations.audit.committed import untracked_inputs
+from krepro.operations.verify.survey import FolderState, leftovers, survey
 from krepro.storage.dvc import DvcProject, blob_path
-from krepro.storage.remote import Remote, open_remote
+from krepro.storage.git import repository_of
+from krepro.storage.remote import Remote, WithheldError, open_remote
 
 _CONNECTIONS = 10
 
@@ -41,20 +45,24 @@ class Remotes:
         remote, digests = self._open(name), state.record.digests()
         repair = f"snakemake publish --config ops={folder.op_name} targets={folder.target}"
 
-        def finding(path: str, md5: str, content: bytes | None) -> Finding:
-            code, fault = (
-                ("remote-missing", "is missing")
-                if content is None
-                else ("remote-corrupt", "is corrupt")
-            )
-            return Finding(
-                code, path, f"its blob {blob_path(md5)} on the remote {name!r} {fault}", repair
-            )
+        def fetch(path: str, md5: str, is_right: Callable[[bytes], bool]) -> bytes | Finding:
+            try:
+                content = remote.get(md5)
+            except WithheldError:
+                code, fault = "remote-missing", "is missing, or these credentials may not read it"
+            else:
+                if content is not None and is_right(content):
+                    return content
+                code, fault = ("remote-missing", "is missing")
+                if content is not None:
+                    code, fault = "remote-corrupt", "is corrupt"
+            message = f"its blob {blob_path(md5)} on the remote {name!r} {fault}"
+            return Finding(code, path, message, repair)
 
-        listing_md5 = state.pointer.contents.md5
-        listing = remote.get(listing_md5)
-        if listing is None or pointer.md5(listing) + ".dir" != listing_md5:
-            yield finding(folder.pointer, listing_md5, listing)
+        md5 = state.pointer.contents.md5
+        listing = fetch(folder.pointer, md5, lambda content: pointer.md5(content) + ".dir" == md5)
+        if isinstance(listing, Finding):
+            yield listing
             return
         try:
             md5s = pointer.read_listing(listing)
@@ -66,13 +74,31 @@ class Remotes:
             return
 
         def examine(file: str) -> Finding | None:
-            content = remote.get(md5s[file])
-            if content is not None and sha256(content) == digests[file]:
-                return None
-            return finding(f"{folder.path}/{file}", md5s[file], content)
+            path = f"{folder.path}/{file}"
+            found = fetch(path, md5s[file], lambda content: sha256(content) == digests[file])
+            return found if isinstance(found, Finding) else None
 
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             yield from filter(None, pool.map(examine, md5s))
+
+    def reach(self, states: Sequence[FolderState]) -> Iterator[Finding]:
+        """Before a push: raises for a remote that is unfit or cannot be reached."""
+        pointers = {
+            self._dvc.remote_name(each.pointer): each.pointer for each in states if each.pointer
+        }
+        checkout = repository_of(self._workspace.root) or self._workspace.root
+        for name, tracked in pointers.items():
+            with contextlib.suppress(WithheldError):
+                self._open(name).get(tracked.contents.md5)
+            settings = self._dvc.remote(name)
+            if settings and settings.folder and settings.folder.resolve().is_relative_to(checkout):
+                message = (
+                    f"the remote {name!r} lies inside this checkout, where `git clean -x` would "
+                    "delete the last copy of each object"
+                )
+                path = os.path.relpath(settings.folder, self._workspace.root)
+                advice = f"share one with `dvc remote modify {name} url URL`"
+                yield Finding("remote-inside", path, message, advice, "warning")
 
     def repair(self, state: FolderState) -> Iterator[str]:
         """Upload from the verified folder whatever the remote lacks. The listing goes last."""
@@ -96,24 +122,30 @@ def publish(workspace: Workspace, folders: Sequence[Folder]) -> Published:
     findings = [
         each for state in states for each in state.findings if each.code != "data-not-pulled"
     ]
-    result = Published(len(states), findings=findings)
-    if errors_in(findings):
+    result = Published(len(states), findings=[*findings, *leftovers(workspace, ())])
+    if errors_in(result.findings):
         return result
+    remotes = Remotes(workspace)
+    result.findings += remotes.reach(states)
     local = [state for state in states if state.data.sound]
     if local:
         DvcProject(workspace.root).run("push", "--", *(state.folder.pointer for state in local))
-    remotes = Remotes(workspace)
     for state in states:
         faults = list(remotes.check(state))
         if faults and state.data.sound:
             result.repaired += remotes.repair(state)
             faults = list(remotes.check(state))
         result.findings += faults
+    records = {state.folder: state.record for state in states if state.record}
+    result.findings += untracked_inputs(workspace, records, "warning")
     return result
 
 
 def _replace(remote: Remote, md5: str, content: bytes) -> bool:
-    is_wrong = remote.get(md5) != content
+    try:
+        is_wrong = remote.get(md5) != content
+    except WithheldError:
+        is_wrong = True
     if is_wrong:
         remote.put(md5, content)
     return is_wrong

@@ -1,4 +1,4 @@
-"""Rebuild recorded objects under other conditions than a regeneration's."""
+"""Rebuild recorded objects from a copy of the whole tree, under other conditions than before."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from krepro.model.finding import Finding
 from krepro.model.workspace import Workspace
-from krepro.operations.history.recompile import copy_inputs, mismatch_of, recompile, requests_in
+from krepro.operations.history.copies import aside
+from krepro.operations.history.recompile import inputs_of, mismatch_of, recompile, requests_in
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.verify.survey import FolderState
@@ -48,8 +49,8 @@ def check_reproducible(
         remaining.sort(
             key=lambda hit: hit.folder, reverse=True
         )  # a folder's objects share an import
-        with history.aside(None, {hit.folder.op_path for hit in remaining}) as copy:
-            copy_inputs(history, copy, remaining)
+        with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
+            copy.fill(inputs_of(remaining))
             outcomes = recompile(copy, requests_in(copy, remaining, None), *_CONDITIONS[number % 2])
             for done, (hit, outcome) in enumerate(outcomes, start=1):
                 mismatch = mismatch_of(history, hit, outcome)

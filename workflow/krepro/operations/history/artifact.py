@@ -23,7 +23,7 @@ _PREFIX = re.compile(r"[0-9a-f]{4,64}")
 class Artifact:
     kind: Literal["object", "folder", "shard"]
     hits: list[Hit]
-    path: Path | None = None  # of a shard: its archive or its folder
+    path: Path | None = None  # of a shard's archive or folder, or of a target's folder
     content: bytes | None = None  # of an object that was given as bytes
     unknown: list[str] = field(default_factory=list)  # what each unrecorded object says of itself
     expected_here: list[Hit] = field(default_factory=list)  # if it lies in a tracked folder
@@ -81,6 +81,10 @@ def identify(
 
 
 def nothing_found(history: History, what: str) -> CheckFailedError:
+    if history.git.prefix is None:
+        return CheckFailedError(
+            f"{what}: no lock records it, and there is no git history to search"
+        )
     message = f"{what}: no commit of this repository records it"
     if history.git.is_shallow:
         message += ". This clone is shallow, which may be the cause: run `git fetch --unshallow`"
@@ -102,7 +106,8 @@ def _from_words(search: Search, what: str) -> Artifact:
         place.relative_to(root).as_posix() if place.is_relative_to(root) else "",
     }
     if hits := [hit for hit in search.present if paths & {hit.folder.path, hit.folder.pointer}]:
-        return Artifact("folder", hits)
+        is_here = hits[0].commit is None
+        return Artifact("folder", hits, root / hits[0].folder.path if is_here else None)
     if _UUID.fullmatch(word):
         hits = search.by_id(word)
         return Artifact("object" if len(hits) == 1 else "folder", hits)

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from krepro.errors import KreproError
 from krepro.formats.comparison import first_difference
 from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject, Record
+from krepro.model.record import BuiltObject, Record, merged_inputs
+from krepro.operations.history.copies import aside
 from krepro.operations.history.revisions import History
 from krepro.operations.verify.sources import changed_keys, recipe_changes
+from krepro.operations.verify.survey import findings_of, ops_among
+from krepro.worker.inputs import Kind
 
 KEYS = ["op", "target", "name"]
 MEASURES = ["vgprs", "sgprs", "lds_bytes", "spills", "bytes"]
@@ -26,6 +30,7 @@ class Diff:
     objects: pd.DataFrame  # one row for each object that was added, removed or changed
     same_objects: dict[str, str]  # folders whose pointer moved although no object did, and why
     unchanged: int
+    warnings: list[str]  # where the later side's locks do not describe its sources
 
 
 def measures(built: BuiltObject) -> Json:
@@ -61,7 +66,29 @@ def diff(history: History, first: str, second: str | None) -> Diff:
         for folder in sorted(old.keys() & new.keys() - touched)
         if old[folder].contents != new[folder].contents
     }
-    return Diff(before, after, table[COLUMNS], same_objects, int(is_same.sum()))
+    return Diff(
+        before, after, table[COLUMNS], same_objects, int(is_same.sum()), _staleness(history, after)
+    )
+
+
+def _staleness(history: History, commit: str | None) -> list[str]:
+    """Only locks are compared, so a change that was not regenerated would look like none."""
+    try:
+        if commit is None:
+            workspace = history.workspace
+            findings = findings_of(workspace, workspace.folders(), with_data=False)
+        else:
+            ops = ops_among(history.workspace, history.git.files(commit))
+            with aside(history, commit, ops, with_rows=True) as copy:
+                records = _records(history, commit).values()
+                inputs = frozenset().union(*(merged_inputs(each.objects) for each in records))
+                copy.fill(inputs)
+                copy.borrow(inputs)
+                findings = findings_of(copy, copy.folders(), with_data=False)
+    except KreproError as error:
+        return [f"its sources could not be checked: {error}"]
+    told = (each for each in findings if each.severity == "error" or each.code == "sparse-checkout")
+    return [f"{finding.path}: {finding.message}" for finding in told]
 
 
 def _records(history: History, commit: str | None) -> dict[Folder, Record]:
@@ -101,10 +128,15 @@ def _verdict(old: Record | None, new: Record | None, name: str) -> tuple[str, st
 
 def _causes(old: Record, new: Record, name: str) -> list[str]:
     before, after = old.objects[name], new.objects[name]
-    paths = before.inputs.keys() | after.inputs.keys()
-    causes = sorted(path for path in paths if before.inputs.get(path) != after.inputs.get(path))
+    causes = _changed_paths(before, after)
     causes += [f"{key} in its row" for key in sorted(changed_keys(before.spec, after.spec))]
     return causes + [change for _, change in recipe_changes(old.recipe, new.recipe)]
+
+
+def _changed_paths(before: BuiltObject, after: BuiltObject) -> list[str]:
+    """A name that only one side looked for in vain is no cause."""
+    differing = before.inputs ^ after.inputs
+    return sorted({each.path for each in differing if each.kind not in (Kind.ABSENT, Kind.IMPORT)})
 
 
 def _folder_cause(old: Record, new: Record) -> str:

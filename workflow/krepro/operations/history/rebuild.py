@@ -13,10 +13,11 @@ from krepro.model.folder import MANIFEST, Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.archives import open_archive
 from krepro.operations.history.artifact import Artifact
+from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.recompile import (
     KEPT,
     Mismatch,
-    copy_inputs,
+    inputs_of,
     mismatch_of,
     recompile,
     requests_in,
@@ -28,7 +29,9 @@ from krepro.operations.shards import layout
 from krepro.operations.shards.contents import contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.pack import Packed, shard_files
+from krepro.operations.verify.sources import changed_inputs
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
+from krepro.worker import confinement
 
 _COMMITS_TRIED = 20  # of those that record the same objects
 
@@ -40,10 +43,11 @@ class Rebuilt:
     without_source: int = 0  # imported objects of a shard, which are packed again as they are
     mismatches: list[Mismatch] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)  # a single file has the name ""
+    notes: list[str] = field(default_factory=list)  # what the verdict does not cover
 
 
 def rebuild(history: History, artifact: Artifact) -> Rebuilt:
-    """It runs that commit's kernel sources, which are Python."""
+    """It runs that commit's kernel sources, which are Python, as confined as the system allows."""
     hits = artifact.hits[:1] if artifact.kind == "object" else artifact.hits
     if not any(hit.has_source for hit in hits):
         origin = hits[0].record.recipe.settings.get("origin")
@@ -58,16 +62,22 @@ def rebuild(history: History, artifact: Artifact) -> Rebuilt:
                 result.files[f"{hit.folder.path}/{hit.built.file}"] = artifact.prebuilt[
                     hit.built.sha256
                 ]
-        for hit, outcome in recompile(copy, requests_in(copy, compiled, commit)):
+        for hit, outcome in recompile(copy, requests_in(copy, compiled, commit), is_confined=True):
             if mismatch := mismatch_of(history, hit, outcome, artifact.content):
                 result.mismatches.append(mismatch)
             if isinstance(outcome, bytes):
                 result.files[f"{hit.folder.path}/{hit.built.file}"] = outcome
-        result.mismatches.sort(key=lambda mismatch: mismatch.label)
+    result.mismatches.sort(key=lambda mismatch: mismatch.label)
+    if shortfall := confinement.shortfall():
+        result.notes.append(f"that commit's code has run, and {shortfall}")
+    # A new copy, since the compiles could write to theirs.
+    with aside(history, commit, {hit.folder.op_path for hit in recorded}) as copy:
         if artifact.kind == "object":
             result.files = {"": next(iter(result.files.values()))} if result.files else {}
         elif artifact.kind == "folder":
             _add_manifests(copy, recorded, result)
+            if artifact.path is not None:
+                _compare_with_folder(history, artifact.path, result)
         elif result.mismatches:
             result.files = {}
         else:
@@ -95,9 +105,9 @@ def _checkout(
     for _, (commit, recorded) in zip(
         range(_COMMITS_TRIED), _revisions(history, artifact, hits), strict=False
     ):
-        with history.aside(commit, op_paths) as copy:
-            if wrong := copy_inputs(history, copy, recorded):
-                fault = f"{wrong[0]} was never committed as it was when the objects were built"
+        with aside(history, commit, op_paths) as copy:
+            if wrong := _fill(copy, recorded):
+                fault = f"{wrong} was never committed as it was when the objects were built"
             elif _has_same_descriptors(artifact, copy, recorded):
                 yield commit, copy, recorded
                 return
@@ -106,9 +116,20 @@ def _checkout(
     if not usable:
         raise CheckFailedError(f"cannot rebuild it: {fault}")
     commit, recorded = usable[0]
-    with history.aside(commit, op_paths) as copy:
-        copy_inputs(history, copy, recorded)
+    with aside(history, commit, op_paths) as copy:
+        _fill(copy, recorded)
         yield commit, copy, recorded
+
+
+def _fill(copy: Copy, hits: list[Hit]) -> str | None:
+    """Returns an input that is not the recorded one, if there is any."""
+    inputs = inputs_of(hits)
+    copy.fill(inputs)
+    copy.borrow(inputs)
+    for hit in hits:
+        if changes := changed_inputs(copy, hit.built.inputs, hit.record.version):
+            return changes[0].path
+    return None
 
 
 def _revisions(
@@ -123,9 +144,7 @@ def _revisions(
         yield None
         if history.git.head():
             paths = [path for f in folders for path in (f.lock, f"{f.op_path}/op.yaml")]
-            inputs = {
-                path for hit in hits for path in hit.built.inputs if not path.startswith("../")
-            }
+            inputs = {each.path for each in inputs_of(hits) if not each.path.startswith("..")}
             yield from history.git.commits_touching([params.FILE, *paths, *sorted(inputs)])
 
     seen = set()
@@ -143,7 +162,7 @@ def _as_recorded(
     recorded, sizes = [], {}
     for hit in hits:
         record = history.record(commit, hit.folder)
-        built = record.objects.get(hit.built.name) if record else None
+        built = record.trusted.get(hit.built.name) if record else None
         if record is None or built is None or built.sha256 != hit.built.sha256:
             return []
         recorded.append(replace(hit, built=built, record=record, commit=commit))
@@ -168,6 +187,22 @@ def _add_manifests(copy: Workspace, recorded: list[Hit], result: Rebuilt) -> Non
         result.files = {
             name.removeprefix(f"{folder.path}/"): data for name, data in result.files.items()
         }
+
+
+def _compare_with_folder(history: History, folder: Path, result: Rebuilt) -> None:
+    """So far the objects were compared with the lock. The folder's files are what ships."""
+    name = folder.relative_to(history.workspace.root).as_posix()
+    if not folder.is_dir():
+        result.notes.append(f"{name} has no data here, so only its lock's digests were compared")
+    elif not result.mismatches:
+        for file, how in tree_differences(folder, result.files):
+            stored, rebuilt = read_if_present(folder / file), result.files.get(file)
+            if stored != rebuilt:  # DVC may have made it a link to its cache
+                digests = [sha256(each) if each is not None else "" for each in (stored, rebuilt)]
+                cause = f"is {how} in the folder; `krepro status` prints the repair"
+                result.mismatches.append(
+                    Mismatch(f"{name}/{file}", digests[0], digests[1], [cause])
+                )
 
 
 def _shard_of(artifact: Artifact, recorded: list[Hit]) -> tuple[Path, str, list[Folder]]:

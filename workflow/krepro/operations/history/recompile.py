@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from krepro.errors import CheckFailedError, FormatError, KreproError
-from krepro.formats import code_object, pointer
+from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
 from krepro.formats.sha256sums import sha256
 from krepro.model.workspace import Workspace
@@ -14,13 +14,12 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.regenerate.batches import run_in_parallel
 from krepro.operations.verify.data import stored_object
-from krepro.operations.verify.sources import changed_inputs
 from krepro.producers import require_known
 from krepro.producers.setup import require_pinned, setup_for
 from krepro.storage.files import write_atomically
 from krepro.toolchain import disassembler
 from krepro.toolchain.client import Request, scratch_worker
-from krepro.worker.protocol import source_digest
+from krepro.worker.inputs import Inputs
 
 KEPT = "build/rebuild"
 _INSTRUCTIONS_SHOWN = 12
@@ -35,18 +34,8 @@ class Mismatch:
     kept: list[str] = field(default_factory=list)
 
 
-def copy_inputs(history: History, copy: Workspace, hits: Sequence[Hit]) -> list[str]:
-    """Fill the copy with the objects' inputs. Returns those that are not the recorded ones."""
-    wrong = set()
-    for inputs in {id(hit.built.inputs): hit.built.inputs for hit in hits}.values():
-        for path in changed_inputs(copy, inputs):
-            # A submodule's files are not in the commit. Any copy with the right digest will do.
-            content = history.workspace.read(path)
-            if content is not None and source_digest(content) == inputs[path]:
-                write_atomically((copy.root / path).resolve(), content)
-            else:
-                wrong.add(path)
-    return sorted(wrong)
+def inputs_of(hits: Sequence[Hit]) -> Inputs:
+    return frozenset().union(*{hit.built.inputs for hit in hits})
 
 
 def requests_in(copy: Workspace, hits: Sequence[Hit], commit: str | None) -> dict[Request, Hit]:
@@ -56,6 +45,9 @@ def requests_in(copy: Workspace, hits: Sequence[Hit], commit: str | None) -> dic
             require_known(hit.record.recipe, hit.folder.lock)
             op = copy.ops.get(hit.folder.op_path)
             setup = setup_for(copy, op) if op else None
+            if setup:  # the recipe of that day, whatever today's is
+                recipe = replace(setup.recipe, version=hit.record.recipe.version)
+                setup = replace(setup, recipe=recipe)
             if setup is None or setup.recipe != hit.record.recipe:
                 raise CheckFailedError(
                     f"{hit.folder.lock}: at {commit or 'the working tree'}, op.yaml or the toolchain "
@@ -69,7 +61,12 @@ def requests_in(copy: Workspace, hits: Sequence[Hit], commit: str | None) -> dic
         raise KreproError(
             str(error).replace(install, f"{install} --rev {commit}" if commit else install)
         ) from None
-    return {Request(h.folder, h.built.name, h.built.spec, setups[h.folder]): h for h in hits}
+    return {
+        Request(
+            hit.folder, hit.built.name, hit.built.spec, setups[hit.folder], is_recorded=True
+        ): hit
+        for hit in hits
+    }
 
 
 def recompile(
@@ -77,10 +74,12 @@ def recompile(
     requests: Mapping[Request, Hit],
     environment: Mapping[str, str] = {},
     umask: int = -1,
+    *,
+    is_confined: bool = False,
 ) -> Iterator[tuple[Hit, bytes | str]]:
     """Each object's new bytes, or why there are none."""
     with scratch_worker(copy.root) as plain:
-        worker = replace(plain, environment=environment, umask=umask)
+        worker = replace(plain, environment=environment, umask=umask, is_confined=is_confined)
         for request, answer in run_in_parallel(worker, "compile", list(requests)):
             yield requests[request], answer.get("error") or base64.b64decode(answer["code"])
 
@@ -94,7 +93,9 @@ def mismatch_of(
         return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {result}"])
     if sha256(result) == expected_sha256:
         return None
-    expected = given or _recorded_bytes(history, hit)
+    expected = given or stored_object(
+        history.workspace, hit.folder, hit.built.file, hit.built.sha256, search=True
+    )
     mismatch = Mismatch(
         hit.label, expected_sha256, sha256(result), list(_explain(hit, expected, result))
     )
@@ -103,11 +104,6 @@ def mismatch_of(
             mismatch.kept.append(f"{KEPT}/{hit.label}/{name}.hsaco")
             write_atomically(history.workspace.root / mismatch.kept[-1], content)
     return mismatch
-
-
-def _recorded_bytes(history: History, hit: Hit) -> bytes | None:
-    remote = pointer.remote_of(history.read(hit.commit, hit.folder.pointer) or b"")
-    return stored_object(history.workspace, hit.folder, hit.record, hit.built, remote)
 
 
 def _explain(hit: Hit, expected: bytes | None, rebuilt: bytes) -> Iterator[str]:

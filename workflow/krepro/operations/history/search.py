@@ -60,7 +60,7 @@ class Search:
             with contextlib.suppress(FormatError):  # in mid-merge, history still has the answer
                 if record := self.history.record(self._commit, folder):
                     hits += [
-                        Hit(folder, each, record, self._commit) for each in record.objects.values()
+                        Hit(folder, each, record, self._commit) for each in record.trusted.values()
                     ]
         return hits
 
@@ -157,7 +157,7 @@ class Search:
         for commit, folder, file, sha256 in candidates:
             with contextlib.suppress(FormatError):
                 record = self.history.record(commit, folder)
-                for built in record.objects.values() if record else ():
+                for built in record.trusted.values() if record else ():
                     if record and (built.file, built.sha256) == (file, sha256):
                         return Hit(folder, built, record, commit)
         return None

@@ -11,6 +11,7 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, introductions
 from krepro.operations.selection import architectures
 from krepro.operations.shards.describe import kernel_id, toc_key
+from krepro.worker.inputs import files_of
 
 
 def trace(history: History, hits: list[Hit]) -> list[Json]:
@@ -36,7 +37,8 @@ def trace(history: History, hits: list[Hit]) -> list[Json]:
                 "producer": recipe.producer,
                 "target": folder.target,
                 "spec": built.knobs,
-                "sources": {path: digest for path, digest in built.inputs.items() if digest},
+                "sources": files_of(built.inputs),
+                "gap": built.gap,
                 "toolchain": recipe.toolchain,
                 "settings": recipe.settings,
                 "recipe_version": recipe.version,

@@ -13,12 +13,14 @@ from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate import memo
+from krepro.operations.regenerate import memo, pins
 from krepro.operations.regenerate.plan import FolderPlan, Plan
 from krepro.producers.setup import require_pinned
 from krepro.storage.files import write_atomically
 from krepro.toolchain.client import Request, Worker
+from krepro.worker import inputs
 from krepro.worker.cache import Cache
+from krepro.worker.protocol import Gap, code_key
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,7 @@ class Compilation:
             if recalled is None:
                 unknown.append(request)
             else:
-                answer, code = recalled
-                is_stored = answer["ir_sha256"] == request.stored.get("ir_sha256")
-                yield self._examine(request, answer, self._stored(request) if is_stored else code)
+                yield self._choose(request, *recalled)
         for request, answer in self._worker.run("compile", unknown):
             yield (
                 self._failure(request, answer)
@@ -90,16 +90,30 @@ class Compilation:
         is_suspect = self._fresh or request.name in self._folders[request.folder].state.data.unfit
         return None if is_suspect else memo.recall(self._cache, self._workspace, request)
 
-    def _stored(self, request: Request) -> bytes:
-        return self._folders[request.folder].stored_bytes(self._workspace, request.name)
-
     def _accept(self, request: Request, answer: Json) -> Made | Failure:
-        code = base64.b64decode(answer["code"]) if "code" in answer else self._stored(request)
-        if self._fresh:
-            self._cache.put("code", answer["ir_sha256"], code)
-        if not answer["warnings"]:
+        code = base64.b64decode(answer["code"]) if "code" in answer else None
+        if answer["gap"] is None:
+            if self._fresh and code is not None:
+                self._cache.put("code", code_key(answer["ir_sha256"]), code)
             memo.remember(self._cache, request, answer)
-        return self._examine(request, answer, code)
+        return self._choose(request, answer, code)
+
+    def _choose(self, request: Request, answer: Json, code: bytes | None) -> Made | Failure:
+        """The stored or the pinned bytes stay, if they are those of the same sources."""
+        each = self._folders[request.folder]
+        stored = each.reusable.get(request.name)
+        has_same_ir = stored is not None and stored.ir_sha256 == answer["ir_sha256"]
+        if stored and has_same_ir and (code is None or answer["gap"] is None):
+            code = each.stored_bytes(self._workspace, stored)
+        assert code is not None
+        made = self._examine(request, answer, code)
+        pin = each.op.pinned.get((request.folder.target, request.name))
+        if isinstance(made, Failure) or pin is None or pin.sha256 == made.built.sha256:
+            return made
+        where = (self._workspace, each.op, request.folder)
+        if not pins.still_holds(*where, request.setup.recipe, made.built):
+            return made
+        return self._examine(request, answer, pins.stored_bytes(*where, request.name))
 
     def _examine(self, request: Request, answer: Json, code: bytes) -> Made | Failure:
         each: FolderPlan = self._folders[request.folder]
@@ -119,11 +133,12 @@ class Compilation:
             sha256=sha256(code),
             size=len(code),
             priority=instance.priority,
-            spec=instance.spec,
+            spec=answer["row"],
             knobs=answer["fields"],
             ir_sha256=answer["ir_sha256"],
-            inputs=answer["inputs"],
+            inputs=inputs.from_json(answer["seen"]),
             kernels=each.op.contract.ordered_kernels(parsed, answer["symbol"]),
+            gap=answer["gap"] and Gap(answer["gap"]),
         )
         return Made(request.folder, built, code, "compiled" in answer, answer.get("warnings", ()))
 

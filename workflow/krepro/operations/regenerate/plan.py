@@ -3,18 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from krepro.errors import CheckFailedError, FormatError
-from krepro.formats.pointer import remote_of
-from krepro.formats.text import our_side
-from krepro.model import record as lock
+from krepro.errors import CheckFailedError
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject
+from krepro.model.record import VERSION, BuiltObject
 from krepro.model.workspace import Workspace
+from krepro.operations.regenerate import pins
 from krepro.operations.verify.data import stored_object
 from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
-from krepro.producers.setup import setup_for
+from krepro.producers.setup import is_at_hand, setup_for
 from krepro.toolchain.client import Request
 from krepro.worker.cache import Cache
 
@@ -25,26 +23,20 @@ class FolderPlan:
     state: FolderState
     keep: dict[str, BuiltObject]
     requests: list[Request]
+    # Stored objects whose bytes will do, if their sources still lower to the same IR.
+    reusable: dict[str, BuiltObject] = field(default_factory=dict)
 
-    def stored_bytes(self, workspace: Workspace, name: str) -> bytes:
-        folder, record = self.state.folder, self.state.record
-        assert record is not None
-        built, remote = record.objects[name], remote_of(workspace.read(folder.pointer) or b"")
-        content = stored_object(workspace, folder, record, built, remote)
-        if content is not None:
-            return content
-        path = f"{folder.path}/{built.file}"
-        if not self.op.has_source:
-            raise CheckFailedError(
-                f"{path}: has no source to compile; run `{folder.pull_command}` or `{folder.import_command}`"
-            )
+    def stored_bytes(self, workspace: Workspace, built: BuiltObject) -> bytes:
+        folder = self.state.folder
         if self.op.is_pinned(folder.target, built):
+            return pins.stored_bytes(workspace, self.op, folder, built.name)
+        content = stored_object(workspace, folder, built.file, built.sha256)
+        if content is None:
             raise CheckFailedError(
-                f"{path}: is pinned, so it is never compiled; run `{folder.pull_command}`"
+                f"{folder.path}/{built.file}: changed during the regeneration; "
+                "run `snakemake regen` again"
             )
-        raise CheckFailedError(
-            f"{path}: changed during the regeneration; run `snakemake regen` again"
-        )
+        return content
 
 
 @dataclass(frozen=True)
@@ -69,9 +61,14 @@ def plan(
     targets: Iterable[str] = (),
     *,
     fresh: bool = False,
+    renew: bool = True,
     verdicts: Cache | None = None,
 ) -> Plan:
-    """With `fresh`, nothing that is stored or cached is trusted to be what a compile would give."""
+    """With `fresh`, nothing that is stored or cached is trusted to be what a compile would give.
+
+    With `renew`, old locks are upgraded, and objects whose inputs may be incomplete are compiled
+    again. That is left out where the compilers are not at hand, since nothing is known to be stale.
+    """
     chosen = workspace.narrow([*workspace.folders(), *orphans(workspace)], ops, targets)
     declared = set(workspace.folders())
     removed = [folder for folder in chosen if folder not in declared]
@@ -80,50 +77,47 @@ def plan(
         if folder in declared:
             state = survey(workspace, folder, verdicts=None if fresh else verdicts)
             reasons += state.findings
-            if fresh or errors_in(state.findings):
-                folders.append(_plan_folder(workspace, state, fresh=fresh))
+            is_renewed = renew and _can_be_renewed(workspace, state)
+            if fresh or is_renewed or errors_in(state.findings):
+                folders.append(_plan_folder(workspace, state, fresh=fresh, renew=is_renewed))
                 unchanged += len(folders[-1].keep)
             else:
                 unchanged += len(state.current)
     return Plan(folders, removed, [*reasons, *leftovers(workspace, removed)], unchanged)
 
 
-def _plan_folder(workspace: Workspace, state: FolderState, *, fresh: bool) -> FolderPlan:
-    op = workspace.ops[state.folder.op_path]
+def _can_be_renewed(workspace: Workspace, state: FolderState) -> bool:
+    op, record = workspace.ops[state.folder.op_path], state.record
+    if record is None:
+        return False
+    if record.version == VERSION and not any(built.gap for built in record.objects.values()):
+        return False
+    return not op.has_source or is_at_hand(setup_for(workspace, op))
+
+
+def _plan_folder(
+    workspace: Workspace, state: FolderState, *, fresh: bool, renew: bool
+) -> FolderPlan:
+    op, target = workspace.ops[state.folder.op_path], state.folder.target
     if not op.has_source:
-        return _plan_imported(workspace, op, state)
+        return FolderPlan(op, state, state.record.objects if state.record else {}, [])
     setup = setup_for(workspace, op)
-    recorded = state.record.objects if state.record else {}
+    trusted = state.record.trusted if state.record else {}
     # Under new declarations, every object has to pass them like a new one.
     is_checked = state.record and state.record.declarations_sha256 == op.declarations_sha256
-    keep, requests = {}, []
-    for instance in op.instances_for(state.folder.target):
-        name = instance.name
+    keep, requests, reusable = {}, [], {}
+    for instance in op.instances_for(target):
+        name, built = instance.name, trusted.get(instance.name)
         is_usable = name in state.data.sound and not fresh
-        if name in recorded and op.is_pinned(state.folder.target, recorded[name]):
+        if built and op.is_pinned(target, built):
             is_usable = name not in state.data.unfit  # if it is not at hand, that is an error
-        if is_usable and is_checked and name in state.current:
-            keep[name] = replace(state.current[name], priority=instance.priority)
-        else:
-            # If the source still lowers to the same IR, the stored bytes will do.
-            stored = {"ir_sha256": recorded[name].ir_sha256} if is_usable else {}
-            requests.append(Request(state.folder, name, instance.spec, setup, stored))
-    return FolderPlan(op, state, keep, requests)
-
-
-def _plan_imported(workspace: Workspace, op: Op, state: FolderState) -> FolderPlan:
-    """Only its lock says which objects it has, so after a merge our side of that stands."""
-    folder = state.folder
-    try:
-        record = state.record or lock.read(
-            our_side(workspace.read(folder.lock) or b""), folder.lock
-        )
-    except FormatError:
-        raise CheckFailedError(
-            f"{folder.lock}: is missing or unreadable; restore it from git, or run `{folder.import_command}`"
-        ) from None
-    if state.data.unfit:
-        raise CheckFailedError(
-            f"{folder.path}: holds other objects than its lock; run `{folder.import_command}`"
-        )
-    return FolderPlan(op, replace(state, record=record), record.objects, [])
+        stored = {}
+        if built and is_usable:
+            if is_checked and name in state.current and not (renew and built.gap):
+                keep[name] = replace(built, priority=instance.priority)
+                continue
+            reusable[name] = built
+            # Unless all was seen, code generation has to run to show what it looks at.
+            stored = {} if built.gap else {"ir_sha256": built.ir_sha256}
+        requests.append(Request(state.folder, name, instance.spec, setup, stored, instance.cells))
+    return FolderPlan(op, state, keep, requests, reusable)

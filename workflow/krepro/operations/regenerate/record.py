@@ -9,10 +9,11 @@ from krepro.formats import json_text
 from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.operations.merging import add_merge_rules
+from krepro.operations.regenerate import imported
 from krepro.operations.regenerate.compile import Failure, Made
 from krepro.operations.regenerate.plan import Plan
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
-from krepro.operations.verify.sources import changed_inputs
 from krepro.producers import recipe_for
 from krepro.storage.files import write_atomically
 
@@ -49,10 +50,14 @@ def record(planned: Workspace, plan: Plan, results: Iterable[Made | Failure]) ->
             report.warnings += [f"{result.folder.op_path} {text}" for text in result.warnings]
     report.warnings = sorted(set(report.warnings))
     if not report.failures and plan.has_work:
-        with exclusive(planned.root):
+        with exclusive(planned.root) as displaced:
             now = Workspace(planned.root)
             removed = [folder for folder in plan.removed if folder not in now.folders()]
-            report.displaced = swap(now, _new_folders(planned, now, plan, made), removed)
+            report.displaced = displaced + swap(
+                now, _new_folders(planned, now, plan, made), removed
+            )
+            if any(each.state.record and each.state.record.version == 1 for each in plan.folders):
+                add_merge_rules(now.root)
         report.recorded = [each.state.folder.path for each in plan.folders]
         report.removed = [folder.path for folder in removed]
     write_report(planned.root, report)
@@ -71,12 +76,16 @@ def _new_folders(
         recipe = each.requests[0].setup.recipe if each.requests else recipe_for(planned, each.op)
         if now.ops.get(each.op.path) != each.op or recipe_for(now, each.op) != recipe:
             raise _moved(f"{each.op.file} or its toolchain")
-        objects = each.keep | {name: result.built for name, result in fresh.items()}
-        for built in objects.values():
-            for path in changed_inputs(now, built.inputs):
-                raise _moved(path)
-        code = {name: result.code for name, result in fresh.items()}
-        code |= {name: each.stored_bytes(now, name) for name in each.keep}
+        if each.op.has_source:
+            found = [(built, each.stored_bytes(now, built)) for built in each.keep.values()]
+            found += [(result.built, result.code) for result in fresh.values()]
+        else:
+            found = imported.gather(now, folder)
+        for built, _ in found:
+            for change in now.changes(built.inputs)[:1]:
+                raise _moved(change.path)
+        objects = {built.name: built for built, _ in found}
+        code = {built.name: content for built, content in found}
         yield NewFolder(each.op, folder.target, recipe, objects, code)
 
 

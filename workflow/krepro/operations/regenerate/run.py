@@ -6,6 +6,8 @@ its own, whose files are always missing at first, and the plan alone decides wha
 
 import os
 import pickle
+import re
+import shutil
 import socket
 import threading
 import time
@@ -16,11 +18,12 @@ from pathlib import Path
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.compile import Compilation, Failure, Made
 from krepro.operations.regenerate.plan import Plan
-from krepro.storage.files import remove, write_atomically
-from krepro.storage.locks import hold_until_exit, is_held, locked
+from krepro.storage.files import write_atomically
+from krepro.storage.locks import hold, is_held, locked
 from krepro.toolchain.client import Request
 
 RUNS = "build/runs"
+_RUN_NAME = re.compile(r"[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -37,16 +40,24 @@ class Work:
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
+        self._sign_of_life: int | None = None
 
     def begin(self, work: Work) -> None:
         """Called by Snakemake's own process, whose life the run then shares."""
         with locked(self.folder.parent / "sweep.lock"):
             for other in self.folder.parent.iterdir():
-                if other.is_dir() and not is_held(other / "alive"):
-                    remove(other)
+                if _RUN_NAME.fullmatch(other.name) and not is_held(other / "alive"):
+                    Run(other).end()
             self.folder.mkdir(exist_ok=True)
-            hold_until_exit(self.folder / "alive")
+            self._sign_of_life = hold(self.folder / "alive")
         write_atomically(self.folder / "work", pickle.dumps(work))
+
+    def end(self) -> None:
+        """NFS keeps an open file under another name, so what cannot go now goes in a later sweep."""
+        if self._sign_of_life is not None:
+            os.close(self._sign_of_life)
+            self._sign_of_life = None
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def join(self) -> Work:
         """Called by a job. It ends with Snakemake, which leaves its jobs running when killed."""

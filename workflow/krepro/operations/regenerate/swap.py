@@ -7,6 +7,7 @@ after it can be repeated.
 
 import contextlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,18 +16,26 @@ from krepro.errors import KreproError, NewerFormatError
 from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers, our_side
-from krepro.model import manifest
+from krepro.model import lock_file, manifest
 from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_SUFFIX, Folder
 from krepro.model.op import Op
 from krepro.model.record import BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
+from krepro.operations.displace import DISPLACED
+from krepro.operations.regenerate.clearing import Clearing
 from krepro.operations.verify.survey import JOURNAL, STAGES_LOCK
 from krepro.storage.dvc import DvcProject, blob_path
-from krepro.storage.files import list_files, read_if_present, remove, write_atomically, write_tree
+from krepro.storage.files import (
+    list_files,
+    move,
+    read_if_present,
+    remove,
+    write_atomically,
+    write_tree,
+)
 from krepro.storage.locks import locked
 
 JOURNAL_VERSION = 1
-DISPLACED = "build/displaced"
 _SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
 
 
@@ -40,41 +49,45 @@ class NewFolder:
 
 
 @contextlib.contextmanager
-def exclusive(root: Path) -> Iterator[None]:
-    """Be the only process that changes this workspace's folders, starting from a whole state."""
+def exclusive(root: Path) -> Iterator[list[str]]:
+    """Be the only process that changes this workspace's folders, starting from a whole state.
+
+    Gives the files that were displaced in completing a swap that had been cut short.
+    """
     with locked(root / "build" / "swap.lock"):
-        _complete(root)
-        yield
+        yield _complete(root, DvcProject(root))
 
 
 def swap(workspace: Workspace, new: Iterable[NewFolder], removed: Sequence[Folder]) -> list[str]:
-    """Call it inside `exclusive`. Returns the unlisted files that were moved out of the way."""
-    stage = (workspace.root / JOURNAL).parent
+    """Call it inside `exclusive`. Returns the files that were displaced."""
+    stage, dvc = (workspace.root / JOURNAL).parent, DvcProject(workspace.root)
     try:
-        staged = [_stage(workspace, each, stage / str(number)) for number, each in enumerate(new)]
-        displaced = [path for *_, strays in staged for path in strays]
+        staged = [
+            _stage(workspace, dvc, each, stage / str(number)) for number, each in enumerate(new)
+        ]
         journal = {
             "journal_version": JOURNAL_VERSION,
-            "folders": [[folder.path, text.decode()] for folder, text, _ in staged],
+            "folders": [[folder.path, text.decode()] for folder, text in staged],
             "removed": [folder.path for folder in removed],
-            "displaced": displaced,
         }
         write_atomically(workspace.root / JOURNAL, json.dumps(journal).encode())
     except BaseException:
         if not (workspace.root / JOURNAL).exists():
             remove(stage)
         raise
-    _complete(workspace.root)
-    return displaced
+    return _complete(workspace.root, dvc)
 
 
-def _stage(workspace: Workspace, new: NewFolder, stage: Path) -> tuple[Folder, bytes, list[str]]:
+def _stage(
+    workspace: Workspace, dvc: DvcProject, new: NewFolder, stage: Path
+) -> tuple[Folder, bytes]:
     folder = Folder(new.op.path, new.target)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
     md5s = {name: pointer.md5(content) for name, content in files.items()}
     record = Record(
         new.op.name,
+        new.op.path,
         new.target,
         new.recipe,
         new.op.declarations_sha256,
@@ -86,20 +99,12 @@ def _stage(workspace: Workspace, new: NewFolder, stage: Path) -> tuple[Folder, b
     pointer_text = Pointer(new.target, record.contents, remote).to_bytes()
     digests = {f"{new.target}/{file}": digest for file, digest in record.digests().items()}
     tree = {f"new/{name}": content for name, content in files.items()}
-    texts = (record.to_bytes(), sha256sums.write(digests), pointer_text)
+    texts = (lock_file.write(record), sha256sums.write(digests), pointer_text)
     write_tree(
         stage, tree | {f"new{suffix}": text for suffix, text in zip(_SUFFIXES, texts, strict=True)}
     )
-    _drop_damaged_blobs(DvcProject(workspace.root), md5s.values())
-
-    # An object that no row names any more goes. Anything else may be someone's only copy.
-    known = workspace.read(f"{folder.path}/{MANIFEST}") or b""
-    strays = [
-        f"{folder.path}/{name}"
-        for name in list_files(workspace.root / folder.path)
-        if name not in files and json.dumps(name).encode() not in known
-    ]
-    return folder, pointer_text, strays
+    _drop_damaged_blobs(dvc, md5s.values())
+    return folder, pointer_text
 
 
 def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
@@ -111,53 +116,47 @@ def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
             (cache / blob_path(md5)).unlink()
 
 
-def _complete(root: Path) -> None:
-    stage = (root / JOURNAL).parent
+def _complete(root: Path, dvc: DvcProject) -> list[str]:
+    stage, clearing = (root / JOURNAL).parent, Clearing(root, dvc)
     content = read_if_present(root / JOURNAL)
     if content is not None:
         journal = json.loads(content)
         if journal["journal_version"] > JOURNAL_VERSION:
             raise NewerFormatError(JOURNAL, journal["journal_version"], JOURNAL_VERSION)
         for number, (path, _) in enumerate(journal["folders"]):
-            strays = [stray for stray in journal["displaced"] if stray.startswith(f"{path}/")]
-            _move_in(root, stage / str(number), path, strays)
+            _move_in(root, stage / str(number), Folder.beside(path, ""), clearing)
         for path in journal["removed"]:
-            _remove_folder(root, Folder.beside(path, ""))
+            clearing.remove(Folder.beside(path, ""))
         _repair_stages_lock(root)
-        _track(root, dict(journal["folders"]))
+        try:
+            _track(root, dvc, dict(journal["folders"]))
+        except KreproError as error:
+            moved = (f"moved {path} to {DISPLACED}/" for path in clearing.displaced)
+            raise KreproError("\n".join([str(error), *moved])) from None
         (root / JOURNAL).unlink()
     remove(stage)
+    return clearing.displaced
 
 
-def _move_in(root: Path, stage: Path, path: str, strays: list[str]) -> None:
-    place = root / path
-    place.parent.mkdir(parents=True, exist_ok=True)
+def _move_in(root: Path, stage: Path, folder: Folder, clearing: Clearing) -> None:
+    """`build/` may be on another file system, so the folders change places beside each other."""
+    place = root / folder.path
+    new, old = (place.with_name(f"{place.name}.krepro-{age}") for age in ("new", "old"))
     if (stage / "new").exists():
-        for stray in strays:
-            if (root / stray).is_symlink() or (root / stray).exists():
-                (root / DISPLACED / stray).parent.mkdir(parents=True, exist_ok=True)
-                (root / stray).replace(root / DISPLACED / stray)
-        if place.is_symlink() or place.exists():
-            remove(stage / "old")
-            place.rename(stage / "old")
-        (stage / "new").rename(place)
+        remove(new)
+        move(stage / "new", new)
+    if new.exists():
+        if os.path.lexists(place):
+            clearing.empty(old, folder, new)
+            place.rename(old)
+        new.rename(place)
+    clearing.empty(old, folder, place)
+    if (stage / f"new{LOCK_SUFFIX}").exists():
+        clearing.make_room_for_records(folder)
     for suffix in _SUFFIXES:
-        with contextlib.suppress(FileNotFoundError):
-            (stage / f"new{suffix}").replace(root / f"{path}{suffix}")
-
-
-def _remove_folder(root: Path, folder: Folder) -> None:
-    for path in (folder.path, folder.pointer, folder.digests, folder.lock):
-        remove(root / path)
-    ignores = root / folder.op_path / ".gitignore"
-    lines = (read_if_present(ignores) or b"").splitlines(keepends=True)
-    kept = [line for line in lines if line.strip() != f"/{folder.target}".encode()]
-    if not b"".join(kept).strip():
-        remove(ignores)
-    elif kept != lines:
-        write_atomically(ignores, b"".join(kept))
-    with contextlib.suppress(OSError):
-        (root / folder.op_path).rmdir()
+        if (content := read_if_present(stage / f"new{suffix}")) is not None:
+            write_atomically(root / f"{folder.path}{suffix}", content)
+            (stage / f"new{suffix}").unlink()
 
 
 def _repair_stages_lock(root: Path) -> None:
@@ -171,13 +170,13 @@ def _repair_stages_lock(root: Path) -> None:
             write_atomically(root / STAGES_LOCK, resolved)
 
 
-def _track(root: Path, pointers: dict[str, str]) -> None:
+def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
     """One `dvc add` for all: each call takes DVC's only lock, and a second or more."""
     if not pointers:
         return
     changed = []
     try:
-        DvcProject(root).run("add", "--no-relink", "--", *pointers)
+        dvc.run("add", "--no-relink", "--", *pointers)
     except KreproError as error:
         # Nothing is half done: the folders and their files are whole. Only DVC's cache lacks them.
         raise KreproError(f"{error}\nMend that, then run `snakemake regen` again.") from None
@@ -187,8 +186,17 @@ def _track(root: Path, pointers: dict[str, str]) -> None:
                 changed.append(path)
                 write_atomically(root / f"{path}{POINTER_SUFFIX}", text.encode())
     if changed:
-        (root / JOURNAL).unlink()
+        # While the journal stays, the next run gives these folders to DVC again.
+        if not all(_holds(root / path, pointers[path]) for path in changed):
+            (root / JOURNAL).unlink()
         raise KreproError(
             f"{changed[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
             "then run `snakemake regen` again"
         )
+
+
+def _holds(folder: Path, pointer_text: str) -> bool:
+    files = {name: read_if_present(entry.path) or b"" for name, entry in list_files(folder).items()}
+    md5s = {name: pointer.md5(content) for name, content in files.items()}
+    contents = pointer.contents_of(md5s, sum(map(len, files.values())))
+    return contents == pointer.read(pointer_text.encode()).contents

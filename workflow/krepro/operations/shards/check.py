@@ -13,7 +13,7 @@ from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout, upstream_reader
+from krepro.operations.shards import layout, strays, upstream_reader
 from krepro.operations.shards.archives import ArchiveChecker, Parsed
 from krepro.operations.shards.contents import Contents, contents_of
 from krepro.operations.shards.describe import describe
@@ -78,7 +78,20 @@ def check_shards(
         for code, path, message in faults:
             report(code, f"{arch}/{path}", message)
     result.entries = archives.entries
+    usual = f"{layout.INSTALL}/{layout.LOADER_ROOT}"
+    if result.findings and not strays.is_under_build(workspace, root, usual):
+        others = _strays(root, present, selection)
+        result.findings = list(strays.with_removals(workspace, result.findings, others))
     return result
+
+
+def _strays(root: Path, present: set[str], selection: Selection) -> Iterator[Path]:
+    for name in present:
+        if (root / name).is_symlink() or not (root / name).is_dir():
+            yield root / name
+        elif others := strays.strays_in(root / name):
+            is_selected = name in selection.shards
+            yield from (root / name / other for other in others) if is_selected else [root / name]
 
 
 def installed_architectures(prefix: Path) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.formats.sha256sums import sha256
@@ -10,10 +11,11 @@ from krepro.model.folder import Folder
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
+from krepro.operations.shards import strays
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.header import header
 from krepro.operations.shards.layout import DESCRIPTORS
-from krepro.operations.shards.outputs import OWNER, require_owned, shown, verified_bytes
+from krepro.operations.shards.outputs import OWNER, shown, verified_bytes
 from krepro.storage.files import list_files, read_if_present, remove, swap_in, write_tree
 from krepro.storage.locks import locked_folder
 
@@ -22,28 +24,51 @@ _STAMP = ".krepro"  # upstream's packer skips dot files
 _Object = tuple[Folder, BuiltObject]
 
 
-def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> bool:
-    """Returns whether anything had to change."""
-    if out != workspace.root / DESCRIPTORS:
-        require_owned(out, _STAMP)
-    aside = out.with_name(f".{out.name}.partial")
+@dataclass
+class Written:
+    has_changed: bool
+    displaced: list[str]
+
+
+def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> Written:
+    is_ours = strays.is_under_build(workspace, out, DESCRIPTORS)
+    if not is_ours:
+        strays.require_owned(out, _STAMP)
     with locked_folder(out.parent):
-        if next(check_descriptors(workspace, selection, out), None) is None:
-            return False
+        if next(_differences(workspace, selection, out), None) is None:
+            return Written(False, [])
+        names = {name for name, _ in _files(workspace, selection)}
+        others = strays.strays_in(out, names)
+        files = (
+            (name, item if isinstance(item, bytes) else verified_bytes(workspace, *item))
+            for name, item in _files(workspace, selection)
+        )
+        if not is_ours:
+            return Written(strays.update_beside(out, others, names, files), [])
+        displaced = strays.displace_all(workspace, out, others)
+        aside = out.with_name(f".{out.name}.partial")
         remove(aside)
         try:
-            for name, item in _files(workspace, selection):
-                write_tree(
-                    aside,
-                    {name: item if isinstance(item, bytes) else verified_bytes(workspace, *item)},
-                )
+            for name, content in files:
+                write_tree(aside, {name: content})
             swap_in(aside, out)
         finally:
             remove(aside)
-    return True
+    return Written(True, displaced)
 
 
-def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> Iterator[Finding]:
+def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> list[Finding]:
+    findings = list(_differences(workspace, selection, out))
+    if not findings or strays.is_under_build(workspace, out, DESCRIPTORS):
+        return findings
+    others = strays.strays_in(out, {name for name, _ in _files(workspace, selection)})
+    # Upstream's packer skips dot files, so a folder may well be a checkout of its own.
+    skipped = {shown(workspace, out / name) for name in others if "/." in f"/{name}"}
+    findings = [finding for finding in findings if finding.path not in skipped]
+    return list(strays.with_removals(workspace, findings, (out / name for name in others)))
+
+
+def _differences(workspace: Workspace, selection: Selection, out: Path) -> Iterator[Finding]:
     where = shown(workspace, out)
     repair = "krepro descriptors" + selection.flags
     repair += "" if where == DESCRIPTORS else f" --out {shlex.quote(where)}"

@@ -1,13 +1,12 @@
-"""What the writing stages share: verified input, and an output folder that is theirs to change."""
+"""What the writing stages share: verified input, and how they name their files."""
 
 from pathlib import Path
 
-from krepro.errors import CheckFailedError, KreproError
+from krepro.errors import CheckFailedError
 from krepro.model.folder import Folder
 from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.verify.data import read_object
-from krepro.storage.files import read_if_present
 
 OWNER = b"written by krepro\n"
 
@@ -20,15 +19,6 @@ def verified_bytes(workspace: Workspace, folder: Folder, built: BuiltObject) -> 
             f"{folder.path}/{built.file}: changed while it was read; run it again"
         )
     return content
-
-
-def require_owned(folder: Path, stamp: str) -> None:
-    """A stage removes stale files, so it must not be aimed at a folder of someone else's."""
-    is_ours = (read_if_present(folder / stamp) or b"").startswith(OWNER)
-    if not is_ours and folder.exists() and any(folder.iterdir()):
-        raise KreproError(
-            f"{folder}: holds files that krepro did not write; give --out an empty folder"
-        )
 
 
 def shown(workspace: Workspace, path: Path) -> str:

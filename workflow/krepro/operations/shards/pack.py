@@ -1,5 +1,6 @@
 """Pack one shard for each concrete architecture."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,11 +11,11 @@ from krepro.formats import kpack
 from krepro.formats.kpack import Blob
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout
+from krepro.operations.shards import layout, strays
 from krepro.operations.shards.contents import contents_of
 from krepro.operations.shards.describe import describe
-from krepro.operations.shards.outputs import OWNER, require_owned, verified_bytes
-from krepro.storage.files import read_if_present, remove, sync_tree, write_atomically
+from krepro.operations.shards.outputs import OWNER, verified_bytes
+from krepro.storage.files import list_files, read_if_present, remove, sync_tree, write_atomically
 from krepro.storage.locks import locked_folder
 
 COMPLETE = OWNER + b"complete\n"
@@ -27,33 +28,67 @@ class Packed:
     unchanged: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     dormant: list[str] = field(default_factory=list)
+    displaced: list[str] = field(default_factory=list)
     entries: int = 0
     compressed: int = 0
 
 
 def pack(workspace: Workspace, selection: Selection, prefix: Path) -> Packed:
-    """Afterwards the loader's root holds the selected shards and nothing else."""
+    """Afterwards the loader's root holds the selected shards, and no other of krepro's."""
     root = prefix / layout.LOADER_ROOT
-    if prefix != workspace.root / layout.INSTALL:
-        require_owned(root, layout.STAMP)
+    is_ours = strays.is_under_build(workspace, root, f"{layout.INSTALL}/{layout.LOADER_ROOT}")
     result = Packed(dormant=selection.dormant)
-    # Outside the root, since the loader would walk into a half-written shard.
-    aside = prefix / ".krepro-partial"
+    if not is_ours:
+        strays.require_owned(root, layout.STAMP)
     with locked_folder(prefix):
+        if not strays.has_stamp(root, layout.STAMP):
+            result.displaced += strays.displace_all(workspace, root, list_files(root))
         if read_if_present(root / layout.STAMP) != COMPLETE:
             write_atomically(root / layout.STAMP, _UNDER_WAY)
+        write = _replace_shard if is_ours else _update_shard
         for arch, files in shard_files(workspace, selection, result):
-            changed = sync_tree(root / arch, files, aside)
-            (result.written if changed else result.unchanged).append(arch)
-        for entry in sorted(root.iterdir()):
-            if entry.name != layout.STAMP and entry.name not in selection.shards:
-                remove(aside)
-                entry.rename(aside)
-                result.removed.append(entry.name)
-        remove(aside)
+            has_changed = write(workspace, root / arch, files, result)
+            (result.written if has_changed else result.unchanged).append(arch)
+        for name in sorted({*os.listdir(root)} - {layout.STAMP, *selection.shards}):
+            if write(workspace, root / name, {}, result):
+                result.removed.append(name)
         if read_if_present(root / layout.STAMP) != COMPLETE:
             write_atomically(root / layout.STAMP, COMPLETE)
     return result
+
+
+def _replace_shard(
+    workspace: Workspace, shard: Path, files: dict[str, bytes], tally: Packed
+) -> bool:
+    """In krepro's own folder. No files means no shard. Returns whether it had to change."""
+    if shard.is_symlink() or shard.is_file():
+        tally.displaced += strays.displace_all(workspace, shard.parent, [shard.name])
+    tally.displaced += strays.displace_all(workspace, shard, strays.strays_in(shard, files))
+    return _swap_shard(shard, files)
+
+
+def _update_shard(
+    workspace: Workspace, shard: Path, files: dict[str, bytes], tally: Packed
+) -> bool:
+    """The same in a user's folder, where strays stay."""
+    if shard.is_symlink() or shard.is_file():
+        strays.require_room(shard.parent, [shard.name], [f"{shard.name}/{name}" for name in files])
+        return False
+    if others := strays.strays_in(shard, files):
+        return strays.update_beside(shard, others, files, files.items())
+    return _swap_shard(shard, files)
+
+
+def _swap_shard(shard: Path, files: dict[str, bytes]) -> bool:
+    # Outside the root, since the loader would walk into a half-written shard.
+    aside = shard.parent.resolve().with_name(".krepro-partial")
+    if files:
+        return sync_tree(shard, files, aside)
+    if not shard.exists():
+        return False
+    remove(aside)
+    remove(shard.rename(aside))
+    return True
 
 
 def shard_files(

@@ -1,20 +1,22 @@
 """Are a folder's bytes the recorded ones? Every byte is read, and no cached hash is trusted."""
 
+import functools
 import os
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from krepro import __version__
 from krepro.errors import FormatError
 from krepro.formats import code_object, pointer
 from krepro.formats.pointer import Pointer
 from krepro.formats.sha256sums import sha256
+from krepro.formats.text import our_side
 from krepro.model import manifest
 from krepro.model.contract import load_faults
 from krepro.model.finding import Finding
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.record import BuiltObject, Record
+from krepro.model.record import VERSION, BuiltObject, Record
 from krepro.model.workspace import Workspace
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import list_files, read_if_present
@@ -41,7 +43,7 @@ def check_data(
     """
     data = Data()
     remake = folder.import_command if record.recipe.producer == "prebuilt" else folder.regen_command
-    dvc = DvcProject(workspace.root)
+    dvc = dvc_of(workspace)
     present = list_files(workspace.root / folder.path)
     if not present:
         data.findings.append(_not_pulled(dvc, folder, tracked, remake))
@@ -50,8 +52,10 @@ def check_data(
     def report(code: str, file: str, message: str, repair: str = remake) -> None:
         data.findings.append(Finding(code, f"{folder.path}/{file}", message, repair))
 
+    can_pull = functools.cache(dvc.can_pull)
+
     def restore(file: str) -> str:
-        if tracked is None or not dvc.can_pull(tracked) or dvc.cache_is_damaged(tracked, file):
+        if tracked is None or not can_pull(tracked) or dvc.cache_is_damaged(tracked, file):
             return remake
         pull = f"dvc pull --force {shlex.quote(folder.pointer)}"
         # DVC goes by size and mtime, so it may not notice the damage unless the file is gone.
@@ -110,29 +114,61 @@ def read_object(workspace: Workspace, folder: Folder, built: BuiltObject) -> byt
 
 
 def stored_object(
-    workspace: Workspace, folder: Folder, record: Record, built: BuiltObject, remote: str
+    workspace: Workspace, folder: Folder, file: str, digest: str, *, search: bool = False
 ) -> bytes | None:
-    """The same, or else from DVC's cache or a folder remote. It reaches no network."""
-    content = read_object(workspace, folder, built)
-    tracked = Pointer(folder.target, record.contents, remote)
-    content = content or DvcProject(workspace.root).near_file(tracked, built.file)
-    return content if content is not None and sha256(content) == built.sha256 else None
+    """An object from its folder, DVC's cache or a folder remote. It reaches no network.
+
+    With `search` it looks beyond what the folder's pointer names, for one that cannot be compiled.
+    """
+    content = read_if_present(os.path.join(workspace.root, folder.path, file))
+    if content is not None and sha256(content) == digest:
+        return content
+    return dvc_of(workspace).near_file(_pointer_of(workspace, folder), file, digest, search=search)
+
+
+@functools.lru_cache(maxsize=1)
+def dvc_of(workspace: Workspace) -> DvcProject:
+    return DvcProject(workspace.root)
+
+
+@functools.lru_cache(maxsize=1)
+def _pointer_of(workspace: Workspace, folder: Folder) -> Pointer:
+    """As much of it as a merge has left."""
+    content = workspace.read(folder.pointer) or b""
+    try:
+        contents = pointer.read(our_side(content)).contents
+    except FormatError:
+        contents = pointer.contents_of({}, 0)
+    return Pointer(folder.target, contents, pointer.remote_of(content))
 
 
 def _verdict_key(workspace: Workspace, folder: Folder, tracked: Pointer | None) -> str:
-    return sha256(f"{__version__}{tracked}".encode() + (workspace.read(folder.lock) or b""))
+    return sha256(
+        f"{__version__} {VERSION} {tracked}".encode() + (workspace.read(folder.lock) or b"")
+    )
 
 
 def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None, remake: str) -> Finding:
     if tracked is None:
         return Finding("data-not-pulled", folder.path, "has no data", remake)
-    if dvc.can_pull(tracked):
-        return Finding("data-not-pulled", folder.path, "has not been pulled", folder.pull_command)
     remote = dvc.remote_name(tracked)
-    message = (
-        f"has no data, and the remote {remote!r} has none either. Make it again, or set a shared "
-        f"remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
-    )
+    if dvc.is_on_a_server(tracked):
+        message = "has not been pulled. If the pull fails, `krepro audit --remote` says why"
+        return Finding("data-not-pulled", folder.path, message, folder.pull_command)
+    lost = dvc.lost_files(tracked)
+    if lost == []:
+        return Finding("data-not-pulled", folder.path, "has not been pulled", folder.pull_command)
+    if lost:
+        more = f" and {len(lost) - 1} more" if lost[1:] else ""
+        message = (
+            f"cannot be pulled, as the blob of {lost[0]}{more} is missing or corrupt on the remote "
+            f"{remote!r}. Make it again; `snakemake publish` then mends the remote"
+        )
+    else:
+        message = (
+            f"has no data, and the remote {remote!r} has none either. Make it again, or set a "
+            f"shared remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
+        )
     return Finding("data-not-pulled", folder.path, message, remake)
 
 
@@ -152,5 +188,9 @@ def _object_faults(content: bytes, built: BuiltObject, record: Record) -> Iterat
     # Whatever is odd about a vendor's object was a warning when it was imported.
     if record.recipe.producer != "prebuilt" or code.target.name != record.target:
         yield from load_faults(code, record.target)
-    if set(code.kernels) != set(built.kernels) or len(content) != built.size:
+    found, recorded = set(code.kernels), set(built.kernels)
+    if found != recorded and record.version == 1:  # it has these from the metadata note alone
+        found = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in found}
+        recorded = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in recorded}
+    if found != recorded or len(content) != built.size:
         yield "holds other kernels, arguments or registers than the lock records"

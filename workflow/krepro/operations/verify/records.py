@@ -1,13 +1,14 @@
 """Do a folder's three files in git exist, and agree with one another?"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from krepro.errors import FormatError
 from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers
+from krepro.model import manifest
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.record import Record
@@ -35,6 +36,8 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
             report("record-missing", path, "does not exist")
         elif has_conflict_markers(content):
             report("merge-conflict", path, "holds merge conflict markers")
+        elif path == folder.digests and _has_both_sides(content):
+            report("merge-conflict", path, "holds the digests of two branches")
         else:
             try:
                 return parse(content)
@@ -47,9 +50,12 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
     ):
         report("never-built", folder.path, "has not been built")
         return records
-    records.lock = lock = load(folder.lock, lambda _: workspace.record(folder))
+    records.lock = lock = load(folder.lock, lambda _: _checked_lock(workspace, folder))
     digests = load(folder.digests, sha256sums.read)
     found = load(folder.pointer, pointer.read)
+    if lock and lock.is_altered:
+        message = "is not as krepro wrote it: a merge or an edit has changed it"
+        report("record-altered", folder.lock, message)
     if lock and digests is not None:
         expected = {f"{folder.target}/{file}": digest for file, digest in lock.digests().items()}
         differing = sorted({path for path, _ in expected.items() ^ digests.items()})
@@ -65,3 +71,26 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
                 "pointer-mismatch", folder.pointer, "points at other files than the digests name"
             )
     return records
+
+
+def _checked_lock(workspace: Workspace, folder: Folder) -> Record | None:
+    """A version 1 lock has no seals. The digest of the manifest, made again from it, stands in."""
+    lock, op = workspace.record(folder), workspace.ops[folder.op_path]
+    if lock is None or lock.version > 1:
+        return lock
+    if (lock.op, lock.declarations_sha256) != (op.name, op.declarations_sha256):
+        return lock  # it is stale in any case
+    try:
+        content = manifest.write(op, folder.target, lock.recipe, lock.objects)
+    except (IndexError, AttributeError):
+        content = b""
+    if sha256sums.sha256(content) == lock.manifest_sha256:
+        return lock
+    return replace(lock, is_altered=True, altered_objects=frozenset(lock.objects))
+
+
+def _has_both_sides(content: bytes) -> bool:
+    """The manifest differs whenever the objects do, so both sides have changed its line."""
+    return content.count(b"/manifest.json") > 1 and any(
+        len(digests) > 1 for digests in sha256sums.read_merged(content).values()
+    )

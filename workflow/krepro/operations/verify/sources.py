@@ -1,5 +1,6 @@
 """Are a folder's objects those of today's sources, rows and pins? Git alone can tell."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,10 +9,12 @@ from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.instances import Instance
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Inputs, Recipe, Record, merged_inputs
+from krepro.model.record import VERSION, BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
 from krepro.producers import recipe_for, require_known
-from krepro.worker.protocol import canonical
+from krepro.worker.inputs import Change, Event, Inputs, files_of
+from krepro.worker.protocol import Gap, canonical
+from krepro.worker.spec import is_ambiguous_number
 
 _ROWS_NAMED = 3
 
@@ -22,8 +25,16 @@ class Freshness:
     current: dict[str, BuiltObject]  # the recorded objects that a compile would give again
 
 
-def changed_inputs(workspace: Workspace, inputs: Inputs) -> list[str]:
-    return [path for path, digest in inputs.items() if workspace.source_digest(path) != digest]
+def changed_inputs(workspace: Workspace, inputs: Inputs, version: int = VERSION) -> list[Change]:
+    """A version 1 lock folds more line endings into its digests, and takes a folder for no file."""
+    changes = workspace.changes(inputs)
+    if version == 1 and changes:
+        files = files_of(inputs)
+        paths = {each.path for each in inputs}
+        changed = {path for path in paths if workspace.source_digest(path) != files.get(path)}
+        events = {change.path: change.event for change in changes}
+        return [Change(path, events.get(path, Event.CHANGED)) for path in sorted(changed)]
+    return changes
 
 
 def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Freshness:
@@ -37,36 +48,68 @@ def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Fresh
         stale("stale-pin", path or op.file, message)
         for path, message in recipe_changes(record.recipe, recipe_for(workspace, op))
     ]
-    current = {} if findings else dict(record.objects)
-    recorded = merged_inputs(record.objects)
-    for path in changed_inputs(workspace, recorded):
-        readers = [name for name, built in record.objects.items() if path in built.inputs]
-        event = "changed" if workspace.source_digest(path) else "was deleted"
-        event = event if recorded[path] else "appeared"
-        findings.append(stale("stale-source", path, f"{event} since {_count(readers)} used it"))
-        for name in readers:
+    if _is_of_another_op(workspace, op, record):
+        findings.append(stale("stale-row", op.file, "its lock was made for another op"))
+    current = {} if findings else record.trusted
+
+    readers: dict[Change, list[str]] = {}
+    for name, built in record.objects.items():
+        for change in changed_inputs(workspace, built.inputs, record.version):
+            readers.setdefault(change, []).append(name)
             current.pop(name, None)
+    for (path, event), names in sorted(readers.items()):
+        use = "looked for it" if event is Event.APPEARED else "used it"
+        findings.append(stale("stale-source", path, f"{event} since {_count(names)} {use}"))
 
     instances = {instance.name: instance for instance in op.instances_for(folder.target)}
     changes: dict[tuple[str, str], list[str]] = {}
     for name, instance in instances.items():
-        built = record.objects.get(name)
-        if change := _row_change(instance, built):
-            changes.setdefault((instance.place, change), []).append(name)
-            if built and canonical(built.spec) != canonical(instance.spec):
+        recorded = record.objects.get(name)
+        if row_change := _row_change(instance, recorded):
+            changes.setdefault((instance.place, row_change), []).append(name)
+            if recorded and changed_fields(instance, recorded):
                 current.pop(name, None)
     for name in sorted(record.objects.keys() - instances.keys()) if op.has_source else ():
         changes.setdefault((op.file, "removed"), []).append(name)
         current.pop(name, None)
     findings += [
-        stale("stale-row", place, f"{change}: {_some(names)}")
-        for (place, change), names in changes.items()
+        stale("stale-row", place, f"{row_change}: {_some(names)}")
+        for (place, row_change), names in changes.items()
     ]
-    if (record.op, record.declarations_sha256) != (op.name, op.declarations_sha256):
-        findings.append(
-            stale("stale-row", op.file, "its name, kernels, spills or grid_rule changed")
-        )
-    return Freshness([*findings, *_pin_notes(op, folder, record)], current)
+    if record.declarations_sha256 != op.declarations_sha256:
+        findings.append(stale("stale-row", op.file, "its kernels, spills or grid_rule changed"))
+    notes = [*_pin_notes(op, folder, record), *_gap_notes(folder, record, current)]
+    return Freshness([*findings, *notes], current)
+
+
+def _is_of_another_op(workspace: Workspace, op: Op, record: Record) -> bool:
+    if record.op_path is not None:
+        return (record.op_path, record.op) != (op.path, op.name)
+    if record.op != op.name or not op.has_source:
+        return record.op != op.name
+    # The first release renamed the lock of a copied op, and kept the original's inputs in it.
+    source = posixpath.normpath(f"{op.path}/{op.settings['source']}")
+    is_unread = any(source not in files_of(built.inputs) for built in record.objects.values())
+    return is_unread and record.recipe.settings == op.settings and bool(workspace.read(source))
+
+
+def _gap_notes(
+    folder: Folder, record: Record, current: dict[str, BuiltObject]
+) -> Iterator[Finding]:
+    for gap in Gap:
+        names = [name for name, built in current.items() if built.gap is gap]
+        if not names:
+            continue
+        if gap is Gap.OUTSIDE:
+            code, cause = "outside-input", "read a file from outside the workspace"
+            advice = "move that file in, or name its folder under import_path or include_path"
+        else:
+            code, cause = "not-observed", "came from a compile that was not observed"
+            advice = "`snakemake regen` mends that, on a system that allows observing"
+        if record.version == 1:
+            advice = "`snakemake regen` upgrades its version 1 lock, and changes no object"
+        message = f"{_count(names)} {cause}, and may have inputs that the lock does not list"
+        yield Finding(code, folder.lock, message, advice, "warning")
 
 
 def _pin_notes(op: Op, folder: Folder, record: Record) -> Iterator[Finding]:
@@ -107,9 +150,22 @@ def recipe_changes(old: Recipe, new: Recipe) -> Iterator[tuple[str | None, str]]
 def _row_change(instance: Instance, built: BuiltObject | None) -> str | None:
     if built is None:
         return "added"
-    if canonical(built.spec) != canonical(instance.spec):
-        return f"changed {', '.join(sorted(changed_keys(built.spec, instance.spec)))}"
+    if fields := changed_fields(instance, built):
+        return f"changed {', '.join(sorted(fields))}"
     return "changed priority" if built.priority != instance.priority else None
+
+
+def changed_fields(instance: Instance, built: BuiltObject) -> set[str]:
+    """A table's cell is recorded as text if its field is text, and else as the value that it spells."""
+    as_text = {key: text for key, text in instance.cells.items() if built.spec.get(key) == text}
+    now_refused = {
+        key
+        for key, text in instance.cells.items()
+        if type(built.knobs.get(key)) is int and is_ambiguous_number(text)
+    }
+    row = instance.spec | as_text
+    is_same = canonical(built.spec) == canonical(row)
+    return now_refused if is_same else now_refused | changed_keys(built.spec, row)
 
 
 def changed_keys(old: Json, new: Json) -> set[str]:

@@ -1,11 +1,13 @@
 """The state of a workspace's folders: every check of each, and what is left over."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers
+from krepro.model import op
 from krepro.model.finding import Finding
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.record import BuiltObject, Record
@@ -13,6 +15,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.verify.data import Data, check_data
 from krepro.operations.verify.records import check_records
 from krepro.operations.verify.sources import check_sources
+from krepro.storage.git import Git
 from krepro.worker.cache import Cache
 
 JOURNAL = "build/swap/journal.json"
@@ -63,6 +66,24 @@ def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Findi
         yield Finding("interrupted", JOURNAL, "a regeneration was cut short", "snakemake regen")
     if has_conflict_markers(workspace.read(STAGES_LOCK) or b""):
         yield Finding("merge-conflict", STAGES_LOCK, "holds merge conflict markers", "snakemake")
+    if left_out := ops_left_out(workspace):
+        message = f"this sparse checkout leaves out {', '.join(left_out)}, so nothing covers them"
+        yield Finding("sparse-checkout", ".", message, "git sparse-checkout disable", "warning")
+
+
+def ops_left_out(workspace: Workspace) -> list[str]:
+    return ops_among(workspace, Git(workspace.root).left_out())
+
+
+def ops_among(workspace: Workspace, paths: Iterable[str]) -> list[str]:
+    """The ops whose `op.yaml` is among these paths."""
+    folders = (path.removesuffix(f"/{op.FILE}") for path in paths if path.endswith(f"/{op.FILE}"))
+    return [
+        folder
+        for folder in folders
+        if posixpath.dirname(folder) in workspace.params.roots
+        and not posixpath.basename(folder).startswith(".")
+    ]
 
 
 def findings_of(

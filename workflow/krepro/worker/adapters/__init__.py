@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from krepro.worker.builder import Builder, completed_fields
-from krepro.worker.inputs import InputRecorder
-from krepro.worker.protocol import Group, Json
+from krepro.worker.imports import Importer
+from krepro.worker.protocol import BuildError, Group, Json, Row
 from krepro.worker.tools import Tools
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """A row that its op takes."""
+
+    spec: Any  # what `trace` is given
+    row: Json  # its values, with a table's cell as text where the field is text
+    fields: Json  # the spec's, with the defaults filled in
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,9 @@ class Traced:
 
 
 class Compiler(ABC):
+    # Every recipe that a release has recorded. Where they differ, ask `self.recipe_version`.
+    recipe_versions: tuple[int, ...] = (1,)
+
     def __init__(self, tools: Tools) -> None:
         """Import the compiler. Runs once, in the server."""
         self._tools = tools
@@ -29,13 +41,19 @@ class Compiler(ABC):
     def warm_up(self) -> None:  # noqa: B027 - optional
         """Do the compiler's first-use set-up. Runs once, in the server."""
 
+    def use_recipe(self, version: int) -> None:
+        """The newest for a regeneration, and the recorded one for a rebuild."""
+        if version not in self.recipe_versions:
+            raise BuildError(f"this krepro has no recipe {version}; use the release that had it")
+        self.recipe_version = version
+
     @abstractmethod
-    def prepare(self, group: Group, inputs: InputRecorder) -> None:
+    def prepare(self, group: Group, importer: Importer) -> None:
         """Set the target and import the op's source. Runs once for each op and target."""
 
     @abstractmethod
-    def accept(self, fields: Json) -> tuple[Any, Json]:
-        """The spec of a row, and its fields with defaults filled in. May refuse it."""
+    def accept(self, row: Row) -> Accepted:
+        """Raises RefusedError for a row that the op does not take."""
 
     @abstractmethod
     def trace(self, spec: Any) -> Traced:
@@ -47,11 +65,15 @@ class BuilderCompiler(Compiler):
 
     builder: Builder
 
-    def load_builder(self, group: Group, inputs: InputRecorder) -> None:
+    def load_builder(self, group: Group, importer: Importer) -> None:
         settings = group["settings"]
-        module = inputs.import_source(settings["source"])
+        module = importer.import_source(settings["source"])
         self.builder = Builder(module, settings["builder"], group["target"])
 
-    def accept(self, fields: Json) -> tuple[Any, Json]:
-        spec = self.builder.accept(fields)
-        return spec, completed_fields(spec)
+    def accept(self, row: Row) -> Accepted:
+        if row["is_recorded"]:
+            spec = self.builder.recall(row["spec"])
+            return Accepted(spec, row["spec"], completed_fields(spec))
+        values = self.builder.with_text(row["spec"], row["cells"])
+        spec = self.builder.accept(values)
+        return Accepted(spec, values, completed_fields(spec))

@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from krepro.worker.adapters import BuilderCompiler, Traced
-from krepro.worker.inputs import InputRecorder
+from krepro.worker.adapters.flydsl_locations import without_places
+from krepro.worker.imports import Importer
 from krepro.worker.protocol import BuildError, Group
 from krepro.worker.tools import Tools
 
@@ -56,9 +57,9 @@ class Adapter(BuilderCompiler):
         self._select("gfx942", "gfx942", device_libs=None)
         self._capture(importlib.import_module(f"{__name__}_warmup").build).generate()
 
-    def prepare(self, group: Group, inputs: InputRecorder) -> None:
+    def prepare(self, group: Group, importer: Importer) -> None:
         self._select(group["target"], group["chip"], group["pins"].get("device_libs"))
-        self.load_builder(group, inputs)
+        self.load_builder(group, importer)
 
     def trace(self, spec: Any) -> Traced:
         return self._capture(lambda: self.builder.build(spec))
@@ -88,6 +89,9 @@ class Adapter(BuilderCompiler):
             for fragment in pipeline.fragments
         )
         options = pipeline.llvm_opts or {}
+        has_line_tables = any("debug-info" in fragment for fragment in lowering)
+        if has_line_tables:
+            text = without_places(text)
 
         @functools.cache
         def lowered() -> Any:
@@ -96,6 +100,8 @@ class Adapter(BuilderCompiler):
                     operation.operation.erase()  # the host launcher, which nobody ships
             # As FlyDSL does: some attributes only take their final form when parsed.
             located = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+            if has_line_tables:
+                located = without_places(located)
             parsed = self._ir.Module.parse(located, context=module.context)
             self._run(parsed, lowering, options)
             return parsed

@@ -6,7 +6,8 @@ from krepro.worker.adapters import Traced
 from krepro.worker.adapters.native import NativeCompiler
 
 _DEVICE_ONLY = (
-    "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3"
+    "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3 "
+    "--rocm-path=/dev/null"  # or clang reads the version of a ROCm that the host happens to have
 )
 
 
@@ -18,7 +19,8 @@ class Adapter(NativeCompiler):
         (folder / "kernel.hip").write_text(text, errors="surrogateescape")
 
         def generate() -> bytes:
-            options = [*flags, "-nostdinc", *self._options, "-Wno-unused-command-line-argument"]
+            options = [*flags, "-nostdinc", *self._tools.placeless(), *self._options]
+            options.append("-Wno-unused-command-line-argument")
             self._tools.run(
                 "clang", "-x", "hip", *options, "-S", "kernel.hip", "-o", "kernel.s", cwd=folder
             )

@@ -1,24 +1,22 @@
 """What HIP and assembly sources share: the pinned clang, with a row's fields as macros."""
 
 import os
-import re
 from pathlib import Path
-from typing import Any
 
-from krepro.worker.adapters import Compiler
-from krepro.worker.inputs import InputRecorder
+from krepro.worker.adapters import Accepted, Compiler
+from krepro.worker.imports import Importer
 from krepro.worker.isolation import generate_checked
-from krepro.worker.protocol import Group, Json, RefusedError
+from krepro.worker.protocol import Group, Json, RefusedError, Row
+from krepro.worker.spec import require_plain_number
 
-# Device-only compiles write no dependency file, but the preprocessor marks each file that it enters.
-_LINE_MARKER = re.compile(rb'^# 1 "([^<].*)"', re.MULTILINE)
+_OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")
 
 
 class NativeCompiler(Compiler):
     """Paths are relative to the workspace's root, so that none of this machine's reach an object."""
 
-    def prepare(self, group: Group, inputs: InputRecorder) -> None:
-        settings, self._inputs, self._target = group["settings"], inputs, group["target"]
+    def prepare(self, group: Group, importer: Importer) -> None:
+        settings, self._target = group["settings"], group["target"]
         self._source = os.path.relpath(f"{group['folder']}/{settings['source']}")
         declared = [
             os.path.relpath(f"{group['folder']}/{each}")
@@ -27,39 +25,47 @@ class NativeCompiler(Compiler):
         self._folders = [os.path.dirname(self._source), *declared]
         self._options: list[str] = settings.get("options", [])
         self._search = [f"-I{folder}" for folder in self._folders]
-        if headers := group["pins"].get("hip_headers"):
-            self._search += ["-isystem", headers, f"-ffile-prefix-map={headers}=hip_headers"]
-        inputs.track(self._folders)
+        self._headers = group["pins"].get("hip_headers")
+        if self._headers:
+            self._search += ["-isystem", self._headers]
+            self._search += [f"-ffile-prefix-map={self._headers}=hip_headers"]
 
-    def accept(self, fields: Json) -> tuple[Any, Json]:
-        for key, value in fields.items():
-            if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):
-                raise RefusedError(f"{key} becomes a macro, so it needs a C name and a plain value")
-        return {
+    def accept(self, row: Row) -> Accepted:
+        fields = row["spec"]
+        for key, value in () if row["is_recorded"] else fields.items():
+            self.check_field(key, value)
+            require_plain_number(key, row["cells"].get(key, ""), value)
+        macros = {
             key: int(bool(value)) if isinstance(value, bool | None) else value
             for key, value in fields.items()
-        }, fields
+        }
+        return Accepted(macros, fields, fields)
+
+    def check_field(self, key: str, value: object) -> None:
+        if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):
+            raise RefusedError(f"{key} becomes a macro, so it needs a C name and a plain value")
 
     def preprocess(self, flags: list[str], macros: Json) -> Path:
         """Host headers can never be found: only the op's own folders are searched."""
         output = self._tools.private_folder() / "preprocessed"
         flags = [*flags, "-nostdinc", "-Werror=date-time", *self._search, *self._options]
         flags += [f"-D{key}={value}" for key, value in macros.items()]
+        flags += ["-E"] if self._keeps_lines() else ["-E", "-P"]
 
-        def run(*action: str) -> bytes:
-            self._tools.run("clang", *flags, *action, "-o", output, "--", self._source)
+        def run() -> bytes:
+            self._tools.run("clang", *flags, "-o", output, "--", self._source)
             return output.read_bytes()
 
-        # The files are hashed before they are read for good, and again at the end.
-        for spelt in dict.fromkeys(_LINE_MARKER.findall(generate_checked(lambda: run("-E")))):
-            self.note_included(os.fsdecode(spelt.decode("unicode_escape").encode("latin-1")))
-        generate_checked(lambda: run("-E", "-P"))
+        text = generate_checked(run)
+        if self._headers and self._keeps_lines():
+            output.write_bytes(text.replace(f'"{self._headers}/'.encode(), b'"hip_headers/'))
         return output
 
-    def note_included(self, path: str) -> None:
-        """A new file of the same name, earlier in the search, would be included instead."""
-        self._inputs.note(path)
-        for position, folder in enumerate(self._folders):
-            if not os.path.relpath(path, folder).startswith("../"):
-                for earlier in self._folders[:position]:
-                    self._inputs.note(os.path.join(earlier, os.path.relpath(path, folder)))
+    def _keeps_lines(self) -> bool:
+        """Debug information then names the sources' own files and lines.
+
+        An op that sets the compilation's folder itself was reproducible with `-g` under recipe 1
+        without them, so it stays that way.
+        """
+        has_debug_info = any(each.startswith("-g") and each != "-g0" for each in self._options)
+        return has_debug_info and not any(each.startswith(_OWN_PLACE) for each in self._options)

@@ -10,7 +10,7 @@ from typing import Any
 from krepro.authoring.llvm import LlvmKernel
 from krepro.worker.adapters import BuilderCompiler, Traced
 from krepro.worker.adapters.comgr import Comgr
-from krepro.worker.inputs import InputRecorder
+from krepro.worker.imports import Importer
 from krepro.worker.protocol import BuildError, Group
 
 _CLANG_FLAVOR = "llvm22"
@@ -18,7 +18,7 @@ _NO_ROCKE = "rocKE is not pinned; name a checkout of it under toolchain.rocke in
 
 
 class Adapter(BuilderCompiler):
-    def prepare(self, group: Group, inputs: InputRecorder) -> None:
+    def prepare(self, group: Group, importer: Importer) -> None:
         self._target, pins = group["target"], group["pins"]
         self._comgr = Comgr(pins["comgr"], self._target) if "comgr" in pins else None
         self._flavor = group["llvm_flavor"] or (
@@ -30,9 +30,9 @@ class Adapter(BuilderCompiler):
             os.environ["ROCKE_COMGR_LIB"] = pins["comgr"]
         if "rocke" in pins:
             checkout = [f"{pins['rocke']}/platform/python", f"{pins['rocke']}/library"]
-            inputs.add_pinned(checkout if os.path.isdir(checkout[0]) else [pins["rocke"]])
+            importer.add_pinned(checkout if os.path.isdir(checkout[0]) else [pins["rocke"]])
         try:
-            self.load_builder(group, inputs)
+            self.load_builder(group, importer)
         except ModuleNotFoundError as error:
             if error.name == "rocke":
                 raise BuildError(_NO_ROCKE) from error

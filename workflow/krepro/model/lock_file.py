@@ -1,0 +1,223 @@
+"""`<target>.lock.json`, which stores a record.
+
+Each object's seal is one digest of its entry and of all that the entry leans on: op, target, recipe
+and inputs. Git merges lines and knows nothing of that, so an entry that lands among other lines than
+its own no longer matches its seal. The lock's own seal does the same for the set of objects.
+"""
+
+import functools
+from dataclasses import asdict
+from typing import Any
+
+from krepro.errors import FormatError, NewerFormatError
+from krepro.formats import json_text, pointer
+from krepro.formats.code_object import RESOURCES, Argument, Kernel
+from krepro.formats.json_text import Json, member
+from krepro.formats.paths import stays_inside
+from krepro.formats.sha256sums import DIGEST
+from krepro.model.record import VERSION, BuiltObject, Recipe, Record
+from krepro.worker import inputs
+from krepro.worker.inputs import Inputs
+from krepro.worker.protocol import Gap, digest_of
+
+_OF_ALL_OBJECTS = ("manifest_sha256", "pointer", "layouts", "objects", "seal")
+_INPUT_KEYS = {"inputs": dict, "folders": list, "links": dict, "listings": dict, "imports": dict}
+
+
+def write(record: Record) -> bytes:
+    """The inputs that all objects share stand once. An entry holds the rest of its own."""
+    distinct = {built.inputs for built in record.objects.values()}
+    shared = frozenset.intersection(*distinct) if distinct else frozenset()
+    layouts: dict[tuple[Argument, ...], int] = {}
+    entries = {
+        name: _entry(built, shared, layouts) for name, built in sorted(record.objects.items())
+    }
+    document = {
+        "lock_version": VERSION,
+        "op": record.op,
+        "op_path": record.op_path,
+        "target": record.target,
+        "producer": record.recipe.producer,
+        "recipe_version": record.recipe.version,
+        "toolchain": record.recipe.toolchain,
+        "settings": record.recipe.settings,
+        "declarations_sha256": record.declarations_sha256,
+        "inputs": {},
+        **inputs.to_json(shared),
+        "manifest_sha256": record.manifest_sha256,
+        "pointer": asdict(record.contents),
+        "layouts": [[argument.to_json() for argument in layout] for layout in layouts],
+        "objects": entries,
+    }
+    for name, seal in _object_seals(document).items():
+        entries[name]["seal"] = seal
+    return json_text.outline(document | {"seal": _lock_seal(document)}, depth=3)
+
+
+def read(content: bytes, where: str) -> Record:
+    document = json_text.read_object(content)
+    version = member(document, "lock_version", int)
+    if version > VERSION:
+        raise NewerFormatError(where, version, VERSION)
+    member(document, "inputs", dict)
+    shared = _inputs(document)
+    layouts = [_layout(layout) for layout in member(document, "layouts", list)]
+    recipe = Recipe(
+        member(document, "producer", str),
+        member(document, "recipe_version", int),
+        member(document, "toolchain", dict),
+        member(document, "settings", dict),
+    )
+    entries = member(document, "objects", dict)
+    is_sealed = version > 1 or "seal" in document
+    objects = {}
+    for name, entry in entries.items():
+        if not isinstance(entry, dict):
+            raise FormatError(f"has a malformed entry for {name!r}")
+        if is_sealed:
+            own = _inputs(entry)
+            seen, gap = shared | own if own else shared, _gap(entry)
+        else:
+            seen = _version_1_inputs(name, entry, shared)
+            gap = None if recipe.producer == "prebuilt" else Gap.UNOBSERVED
+        objects[name] = _object(name, entry, seen, gap, layouts)
+    seals = _object_seals(document) if is_sealed else {}
+    altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
+    return Record(
+        member(document, "op", str),
+        member(document, "op_path", str) if is_sealed else None,
+        member(document, "target", str),
+        recipe,
+        member(document, "declarations_sha256", str),
+        objects,
+        member(document, "manifest_sha256", str),
+        pointer.read_contents(document.get("pointer")),
+        VERSION if is_sealed else 1,
+        is_altered=is_sealed and (bool(altered) or document.get("seal") != _lock_seal(document)),
+        altered_objects=altered,
+    )
+
+
+def _object_seals(document: Json) -> dict[str, str]:
+    context = digest_of({key: document[key] for key in document if key not in _OF_ALL_OBJECTS})
+    layouts = [digest_of(layout) for layout in document["layouts"]]
+    seals = {}
+    for name, entry in document["objects"].items():
+        own = {key: value for key, value in entry.items() if key != "seal"}
+        arguments = [layouts[kernel["layout"]] for kernel in entry["kernels"]]
+        seals[name] = digest_of([context, name, own, arguments])
+    return seals
+
+
+def _lock_seal(document: Json) -> str:
+    seals = {name: entry.get("seal") for name, entry in document["objects"].items()}
+    return digest_of([seals, document.get("manifest_sha256"), document.get("pointer")])
+
+
+def _entry(built: BuiltObject, shared: Inputs, layouts: dict[tuple[Argument, ...], int]) -> Json:
+    entry: Json = {} if built.file == f"{built.name}.hsaco" else {"file": built.file}
+    entry |= {"sha256": built.sha256, "bytes": built.size, "priority": built.priority}
+    entry |= {"spec": built.spec, "knobs": built.knobs, "ir_sha256": built.ir_sha256}
+    entry |= inputs.to_json(built.inputs - shared)
+    if built.gap:
+        entry["gap"] = built.gap
+    entry["kernels"] = []
+    for kernel in built.kernels:
+        layout = layouts.setdefault(kernel.arguments, len(layouts))
+        resources = {key: getattr(kernel, key) for key in RESOURCES if getattr(kernel, key)}
+        entry["kernels"].append(
+            {"symbol": kernel.symbol, "layout": layout, "block": kernel.block, **resources}
+        )
+    return entry
+
+
+def _inputs(keys: Json) -> Inputs:
+    if keys.keys().isdisjoint(_INPUT_KEYS):
+        return frozenset()
+    for key in keys.keys() & _INPUT_KEYS.keys():
+        member(keys, key, _INPUT_KEYS[key])
+    lists = [keys.get("folders", []), *keys.get("listings", {}).values()]
+    lists += [list(keys.get("links", {}).values()), *keys.get("imports", {}).values()]
+    digests = [digest for digest in keys.get("inputs", {}).values() if digest is not None]
+    are_texts = all(map(_is_list_of_text, [*lists, digests]))
+    if not (are_texts and all(map(DIGEST.fullmatch, digests))):
+        raise FormatError("lacks a valid 'inputs'")
+    found = inputs.from_json(keys)
+    if any(not each.path or each.path.startswith("/") or "\0" in each.path for each in found):
+        raise FormatError("has an input whose path is empty or absolute")
+    return found
+
+
+def _is_list_of_text(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _version_1_inputs(name: str, entry: Json, shared: Inputs) -> Inputs:
+    """There the lock lists every object's inputs, and an entry names those that it has."""
+    if "inputs" not in entry:
+        return shared
+    paths = member(entry, "inputs", list)
+    chosen = _chosen(shared, tuple(paths)) if _is_list_of_text(paths) else None
+    if chosen is None or len(chosen) != len(paths):
+        raise FormatError(f"gives {name!r} an input that it does not list")
+    return chosen
+
+
+@functools.lru_cache(maxsize=64)
+def _chosen(shared: Inputs, paths: tuple[str, ...]) -> Inputs:
+    return frozenset(each for each in shared if each.path in paths)
+
+
+def _gap(entry: Json) -> Gap | None:
+    try:
+        return Gap(entry["gap"]) if "gap" in entry else None
+    except ValueError:
+        raise FormatError("lacks a valid 'gap'") from None
+
+
+def _layout(arguments: Any) -> tuple[Argument, ...]:
+    if not isinstance(arguments, list):
+        raise FormatError("lacks a valid 'layouts'")
+    return tuple(
+        Argument(
+            member(item, "kind", str),
+            member(item, "size", int),
+            member(item, "offset", int),
+            member(item, "name", str | None),
+        )
+        for item in arguments
+    )
+
+
+def _object(
+    name: str, entry: Json, seen: Inputs, gap: Gap | None, layouts: list[tuple[Argument, ...]]
+) -> BuiltObject:
+    sha256 = member(entry, "sha256", str)
+    file = member(entry, "file", str | None) or f"{name}.hsaco"
+    if not (stays_inside(file) and DIGEST.fullmatch(sha256)):
+        raise FormatError(f"gives {name!r} a path that leaves its folder, or a malformed digest")
+    kernels = tuple(_kernel(item, layouts) for item in member(entry, "kernels", list))
+    if not kernels:
+        raise FormatError(f"gives {name!r} no kernel")
+    return BuiltObject(
+        name,
+        file,
+        sha256,
+        member(entry, "bytes", int),
+        member(entry, "priority", int),
+        member(entry, "spec", dict),
+        member(entry, "knobs", dict),
+        member(entry, "ir_sha256", str | None),
+        seen,
+        kernels,
+        gap,
+    )
+
+
+def _kernel(item: Any, layouts: list[tuple[Argument, ...]]) -> Kernel:
+    layout = member(item, "layout", int)
+    resources = {key: item.get(key, 0) for key in RESOURCES}
+    block = member(item, "block", list)
+    if not 0 <= layout < len(layouts) or {*map(type, [*block, *resources.values()])} != {int}:
+        raise FormatError("has a malformed kernel")
+    return Kernel(member(item, "symbol", str), layouts[layout], tuple(block), **resources)

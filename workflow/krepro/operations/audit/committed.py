@@ -1,0 +1,96 @@
+"""Would a clone have everything that made these folders?"""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from krepro.model import params
+from krepro.model.finding import Finding
+from krepro.model.folder import Folder
+from krepro.model.record import Record, merged_inputs
+from krepro.model.workspace import Workspace
+from krepro.operations.history.copies import Copy, aside
+from krepro.operations.history.revisions import History
+from krepro.operations.verify.sources import changed_inputs
+from krepro.storage.git import Git
+from krepro.worker.inputs import Kind, bare_name, files_of, join
+
+
+def untracked_inputs(
+    workspace: Workspace, records: Mapping[Folder, Record], severity: Literal["error", "warning"]
+) -> Iterator[Finding]:
+    """`severity` is that of a file which `git add -A` would take. Any other is an error."""
+    git = Git(workspace.root)
+    if git.prefix is None:
+        return
+    paths = {_as_git_names_it(workspace, path) for path in _present_inputs(workspace, records)}
+    missing = paths - git.tracked(paths)
+    ignored = git.ignored(missing)
+    for path in sorted(missing):
+        place, word = workspace.root / path, shlex.quote(path)
+        if not git.holds(path):
+            message = "is an input, but lies outside the repository, so a clone will not have it"
+            repair = "move it into the repository, or make it a submodule, and regenerate"
+            yield Finding("input-untracked", path, message, repair)
+        elif path in ignored:
+            message = "is an input, but git ignores it, so a clone will not have it"
+            yield Finding("input-ignored", path, message, f"git add --force -- {word}")
+        elif place.is_dir() and not any(place.iterdir()):
+            message = "is an input, but git keeps no empty folder, so a clone will not have it"
+            keeper = shlex.quote(f"{path}/.gitkeep")
+            repair = f"touch {keeper} && git add -- {keeper} && snakemake regen"
+            yield Finding("input-untracked", path, message, repair)
+        else:
+            message = "is an input, but git does not track it yet"
+            yield Finding("input-untracked", path, message, f"git add -- {word}", severity)
+
+
+def differences(
+    history: History, commit: str, records: Mapping[Folder, Record]
+) -> dict[Folder, str]:
+    """For each folder that the commit would not make as it is here, a file that differs."""
+    inputs = frozenset().union(*(merged_inputs(record.objects) for record in records.values()))
+    if history.read(commit, params.FILE) is None:
+        return dict.fromkeys(records, params.FILE)
+    with aside(history, commit, ()) as copy:
+        copy.fill(inputs)
+        found = {
+            folder: next(_differences(history.workspace, copy, folder, record), None)
+            for folder, record in records.items()
+        }
+    return {folder: path for folder, path in found.items() if path}
+
+
+def _differences(workspace: Workspace, copy: Copy, folder: Folder, record: Record) -> Iterator[str]:
+    # After an upgrade, `record` is the commit's own, and the three files here are newer.
+    is_upgraded = record is not workspace.record(folder)
+    records = () if is_upgraded else (folder.lock, folder.digests, folder.pointer)
+    for path in (*_settings_of(workspace, folder, record), *records):
+        if not copy.holds(path) or copy.source_digest(path) != workspace.source_digest(path):
+            yield path
+    inputs = merged_inputs(record.objects)
+    yield from (change.path for change in changed_inputs(copy, inputs, record.version))
+    yield from (path for path in files_of(inputs) if not copy.holds(path))
+
+
+def _settings_of(workspace: Workspace, folder: Folder, record: Record) -> list[str]:
+    """The files that krepro itself reads for a folder."""
+    op, lock = workspace.ops[folder.op_path], record.recipe.toolchain.get("lock")
+    return [params.FILE, op.file, *op.other_files, *([lock] if lock else [])]
+
+
+def _present_inputs(workspace: Workspace, records: Mapping[Folder, Record]) -> Iterable[str]:
+    for folder, record in records.items():
+        yield from _settings_of(workspace, folder, record)
+        for path, kind, value in merged_inputs(record.objects):
+            if kind is Kind.LISTING:
+                yield from (join(path, bare_name(name)) for name in value)
+            if kind not in (Kind.ABSENT, Kind.IMPORT):
+                yield path
+
+
+def _as_git_names_it(workspace: Workspace, path: str) -> str:
+    """Git follows no link on the way to a file."""
+    folder, name = os.path.split(os.path.normpath(workspace.root / path))
+    return os.path.relpath(os.path.join(os.path.realpath(folder), name), workspace.root)

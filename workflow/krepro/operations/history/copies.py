@@ -1,0 +1,180 @@
+"""A commit, or the working tree, in a temporary folder."""
+
+import contextlib
+import functools
+import os
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from krepro.model import op
+from krepro.model.op import Op
+from krepro.model.workspace import Workspace
+from krepro.operations.history.revisions import History
+from krepro.producers.setup import toolchains_of
+from krepro.storage.files import read_if_present, remove, write_atomically
+from krepro.storage.git import File, repository_of
+from krepro.toolchain.environment import Toolchain
+from krepro.worker.inputs import Input, Inputs, Kind, Tree, bare_name, input_digest, join
+from krepro.worker.protocol import source_digest
+
+# Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
+_ASIDE = "1/2/3/4/5/6/7/8/another pläce"
+_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+
+
+@contextlib.contextmanager
+def aside(
+    history: History, commit: str | None, op_paths: Iterable[str], *, with_rows: bool = False
+) -> Iterator["Copy"]:
+    with tempfile.TemporaryDirectory(prefix="krepro-", ignore_cleanup_errors=True) as top:
+        yield Copy(Path(top), history, commit, op_paths, with_rows=with_rows)
+
+
+class Copy(Workspace):
+    """It has only the named ops. A file arrives when it is read, or when `fill` brings them all."""
+
+    def __init__(
+        self,
+        top: Path,
+        history: History,
+        commit: str | None,
+        op_paths: Iterable[str],
+        *,
+        with_rows: bool,
+    ) -> None:
+        self._top, self._history, self._commit = top.resolve(), history, commit
+        self._op_paths, self._with_rows = sorted(op_paths), with_rows
+        (top / _ASIDE).mkdir(parents=True)
+        super().__init__(top / _ASIDE)
+        self.home = history.workspace.root
+
+    @functools.cached_property
+    def ops(self) -> dict[str, Op]:
+        return {
+            path: op.read(path, self.params, self.read, with_rows=self._with_rows)
+            for path in self._op_paths
+            if self.read(f"{path}/{op.FILE}") is not None
+        }
+
+    @functools.cached_property
+    def outputs(self) -> list[str]:
+        folders = {*self.folders(), *self._history.folders(self._commit)}
+        return sorted(folder.path for folder in folders)
+
+    def read(self, path: str) -> bytes | None:
+        path = posixpath.normpath(path)
+        content = super().read(path)
+        if content is None and (content := self._history.read(self._commit, path)) is not None:
+            self._write(path, content)
+        return content
+
+    def holds(self, path: str) -> bool:
+        """False where a link leads out of the copy."""
+        return Path(os.path.realpath(self.root / path)).is_relative_to(self._top)
+
+    def fill(self, recorded: Inputs) -> None:
+        """Bring the whole workspace. `recorded` only says how much is needed from above it."""
+        if self._commit is None:
+            self._copy_folder(Tree(str(self.home), self.outputs), ".")
+            self._link_surroundings(recorded)
+            return
+        self._unpack(self._history.git.export(self._commit))
+        above = {path for each in recorded for path in self._above(each)}
+        self._unpack(self._history.git.export(self._commit, sorted(above)))
+        if (prefix := self._history.git.prefix) and self.holds("../" * prefix.count("/")):
+            self._write("../" * prefix.count("/") + ".git", b"")  # where the repository starts
+
+    def borrow(self, recorded: Inputs) -> None:
+        """For what was never committed, any copy with the recorded digest will do."""
+        for path, kind, value in sorted(recorded):
+            if kind is Kind.FOLDER and self.holds(path) and not os.path.lexists(self.root / path):
+                (self.root / path).resolve().mkdir(parents=True)
+            elif kind is Kind.FILE and not _has_digest(self.read(path), value):
+                content = read_if_present(self.home / path)
+                if content is not None and _has_digest(content, value):
+                    self._write(path, content)
+
+    def _above(self, each: Input) -> list[str]:
+        """The paths that an input stands for, if it lies above the workspace or behind a link."""
+        path = os.path.relpath(os.path.realpath(self.root / each.path), self.root)
+        if not path.startswith("../"):
+            return []
+        return [f"{path}.py", f"{path}/__init__.py"] if each.kind is Kind.IMPORT else [path]
+
+    def _unpack(self, files: Iterable[File]) -> None:
+        for file in files:
+            place = self.root / file.path
+            if not file.is_link:
+                self._write(file.path, file.content, is_program=file.is_program)
+            elif self.holds(posixpath.dirname(file.path)) and place.name != "..":
+                _link(place, os.fsdecode(file.content))
+
+    def _write(self, path: str, content: bytes, *, is_program: bool = False) -> None:
+        """A commit's names and links must not lead a write out of the copy."""
+        if self.holds(path):
+            place = Path(os.path.realpath(self.root / path))
+            write_atomically(place, content)
+            if is_program:
+                place.chmod(0o755)
+
+    def _copy_folder(self, original: Tree, folder: str) -> None:
+        """What is no part of the sources, and may be large, is linked."""
+        (self.root / folder).mkdir(exist_ok=True)
+        listed = set(map(bare_name, original.names(folder)))
+        for name in os.listdir(self.home / folder):
+            path = join(folder, name)
+            source, place = self.home / path, self.root / path
+            if original.is_hidden(path):
+                continue
+            is_linked = name not in listed or _is_an_environment(source)
+            if source.is_symlink() or is_linked or not os.access(source, os.R_OK):
+                is_inner = source.is_symlink() and not original.route(path).exits
+                _link(place, os.readlink(source) if is_inner else source)
+            elif source.is_dir():
+                self._copy_folder(original, path)
+            elif source.is_file():
+                shutil.copy(source, place)
+
+    def _link_surroundings(self, recorded: Inputs) -> None:
+        """All of the repository, and as far above it as an op or an input reaches."""
+        repository = repository_of(self.home) or self.home
+        paths = [os.path.relpath(repository, self.home), *(each.path for each in recorded)]
+        for each in self.ops.values():
+            folders = [
+                *each.settings.get("import_path", ()),
+                *each.settings.get("include_path", ()),
+            ]
+            paths += [posixpath.normpath(f"{each.path}/{folder}") for folder in folders]
+        levels = min(max(path.split("/").count("..") for path in paths), _ASIDE.count("/"))
+        theirs, ours = self.home, self.root
+        for _ in range(levels):
+            for name in os.listdir(theirs.parent):
+                place = ours.parent / name
+                if place != ours:
+                    _link(place, ours if name == theirs.name else theirs.parent / name)
+            theirs, ours = theirs.parent, ours.parent
+
+
+def _link(place: Path, target: Path | str) -> None:
+    """A file that was read earlier may have arrived in the link's place."""
+    remove(place)
+    place.parent.mkdir(parents=True, exist_ok=True)
+    place.symlink_to(target)
+
+
+def _has_digest(content: bytes | None, digest: object) -> bool:
+    return content is not None and digest in (input_digest(content), source_digest(content))
+
+
+def _is_an_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
+
+
+def toolchains_at(workspace: Workspace, revision: str) -> list[Toolchain]:
+    history = History(workspace)
+    commit = history.git.resolve(revision)
+    with aside(history, commit, {folder.op_path for folder in history.folders(commit)}) as copy:
+        return toolchains_of(copy)

@@ -1,0 +1,102 @@
+"""Clear a target's old folder away. Only what can be had again is deleted, and the rest is displaced.
+
+That is a file which the new folder has too, the manifest, and an object that krepro compiled and
+DVC's cache holds. Each file is judged by its bytes at the moment when it goes.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+from krepro.errors import FormatError
+from krepro.formats.sha256sums import sha256
+from krepro.model import lock_file, manifest
+from krepro.model.folder import MANIFEST, Folder
+from krepro.model.record import Record
+from krepro.operations.displace import displace
+from krepro.storage.dvc import DvcProject
+from krepro.storage.files import (
+    list_files,
+    read_if_present,
+    remove_empty_folders,
+    write_atomically,
+)
+
+
+class Clearing:
+    def __init__(self, root: Path, dvc: DvcProject) -> None:
+        self._root, self._dvc = root, dvc
+        self.displaced: list[str] = []
+
+    def empty(self, old: Path, folder: Folder, new: Path | None) -> None:
+        """`old` holds what was the folder, and is gone afterwards."""
+        if old.is_symlink() or old.is_file():
+            self._displace(old, folder.path)
+        if not old.exists():
+            return
+        origin = manifest.origin_of(read_if_present(old / MANIFEST))
+        compiled = self._compiled(folder, origin)
+        # The manifest goes last, so that a step that was cut short still has it.
+        for name in sorted(list_files(old), key=lambda name: name == MANIFEST):
+            content = read_if_present(old / name)
+            if content is None:
+                is_spare = False
+            elif name == MANIFEST:
+                is_spare = origin is not None
+            elif new and read_if_present(new / name) == content:
+                is_spare = True
+            else:
+                is_spare = sha256(content) in compiled and self._dvc.has_cached(content)
+            if is_spare:
+                (old / name).unlink()
+            else:
+                self._displace(old / name, f"{folder.path}/{name}")
+        remove_empty_folders(old)
+
+    def make_room_for_records(self, folder: Folder) -> None:
+        """A pointer or digests with no lock beside them may be someone else's."""
+        if not (self._root / folder.lock).exists():
+            self._displace_records(folder)
+
+    def remove(self, folder: Folder) -> None:
+        """A folder that no op declares any more, with its records and its line in `.gitignore`."""
+        self.empty(self._root / folder.path, folder, None)
+        record = self._record(folder)
+        if record is None or record.recipe.producer == "prebuilt":
+            self._displace_records(folder)
+        for path in (folder.pointer, folder.digests, folder.lock):
+            (self._root / path).unlink(missing_ok=True)
+        ignores = self._root / folder.op_path / ".gitignore"
+        lines = (read_if_present(ignores) or b"").splitlines(keepends=True)
+        kept = [line for line in lines if line.strip() != f"/{folder.target}".encode()]
+        if not b"".join(kept).strip():
+            ignores.unlink(missing_ok=True)
+        elif kept != lines:
+            write_atomically(ignores, b"".join(kept))
+        with contextlib.suppress(OSError):
+            (self._root / folder.op_path).rmdir()
+
+    def _compiled(self, folder: Folder, origin: manifest.Origin | None) -> set[str]:
+        """After a checkout the data may be another revision's, which only its manifest knows."""
+        digests = set()
+        record = self._record(folder)
+        if record and record.recipe.producer != "prebuilt":
+            digests |= {built.sha256 for built in record.objects.values()}
+        if origin and origin.producer != "prebuilt":
+            digests |= set(origin.digests.values())
+        return digests
+
+    def _record(self, folder: Folder) -> Record | None:
+        try:
+            return lock_file.read(read_if_present(self._root / folder.lock) or b"", folder.lock)
+        except FormatError:
+            return None
+
+    def _displace_records(self, folder: Folder) -> None:
+        for path in (folder.pointer, folder.digests, folder.lock):
+            if os.path.lexists(self._root / path):
+                self._displace(self._root / path, path)
+
+    def _displace(self, file: Path, name: str) -> None:
+        displace(self._root, file, name)
+        self.displaced.append(name)

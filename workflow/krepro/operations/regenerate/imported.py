@@ -1,0 +1,78 @@
+"""Make a folder of imported objects again, from their bytes. No row declares them.
+
+After a merge it holds what either branch imported. The digests name those, as git keeps the lines of
+both sides there, and the lock adds any that they lack.
+"""
+
+from krepro.errors import CheckFailedError, FormatError
+from krepro.formats import code_object, sha256sums
+from krepro.formats.code_object import CodeObject
+from krepro.model.folder import MANIFEST, Folder
+from krepro.model.record import BuiltObject
+from krepro.model.workspace import Workspace
+from krepro.operations.merging import sides_of_lock
+from krepro.operations.verify.data import stored_object
+
+
+def describe(file: str, content: bytes, code: CodeObject) -> BuiltObject:
+    kernels = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
+    return BuiltObject(
+        name=file,
+        file=file,
+        sha256=sha256sums.sha256(content),
+        size=len(content),
+        priority=0,
+        spec={"file": file},
+        knobs={"file": file},
+        ir_sha256=None,
+        inputs=frozenset(),
+        kernels=tuple(kernels),
+    )
+
+
+def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str]]:
+    """By file. One that both branches changed has two."""
+    listed = sha256sums.read_merged(workspace.read(folder.digests) or b"")
+    prefix = f"{folder.target}/"
+    digests = {
+        path.removeprefix(prefix): listed[path] for path in listed if path.startswith(prefix)
+    }
+    digests.pop(MANIFEST, None)
+    for record in sides_of_lock(workspace, folder):
+        for built in record.objects.values():
+            digests.setdefault(built.file, [built.sha256])
+    return digests
+
+
+def gather(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
+    recorded = recorded_digests(workspace, folder)
+    if not recorded:
+        raise CheckFailedError(
+            f"{folder.lock}: is missing or unreadable; restore it from git, "
+            f"or run `{folder.import_command}`"
+        )
+    return [_gather_one(workspace, folder, file, recorded[file]) for file in sorted(recorded)]
+
+
+def _gather_one(
+    workspace: Workspace, folder: Folder, file: str, digests: list[str]
+) -> tuple[BuiltObject, bytes]:
+    path = f"{folder.path}/{file}"
+    if len(digests) > 1:
+        raise CheckFailedError(
+            f"{path}: the branches hold different versions of it; delete the line of the one that "
+            f"you do not want from {folder.digests}, and run `snakemake regen` again"
+        )
+    content = stored_object(workspace, folder, file, digests[0], search=True)
+    if content is None:
+        raise CheckFailedError(
+            f"{path}: has no source to compile; run `{folder.pull_command}`, or after a merge "
+            f"`{folder.fetch_command}`, or else `{folder.import_command}`"
+        )
+    try:
+        code = code_object.read(content)
+        if code.target.name != folder.target:
+            raise FormatError(f"is built for {code.target.name}")
+    except FormatError as error:
+        raise CheckFailedError(f"{path}: {error}; run `{folder.import_command}`") from None
+    return describe(file, content, code), content

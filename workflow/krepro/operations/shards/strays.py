@@ -1,0 +1,111 @@
+"""Tell what a stage wrote into its output folder from what someone else put there.
+
+A stage removes only its own files. A stray is displaced from the stage's folder under `build/`, and
+left alone in any other, which is the user's.
+"""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from krepro.errors import FormatError, KreproError
+from krepro.formats import json_text
+from krepro.model.finding import Finding
+from krepro.model.workspace import Workspace
+from krepro.operations.displace import displace
+from krepro.operations.shards import layout
+from krepro.operations.shards.outputs import OWNER, shown
+from krepro.producers import PRODUCERS
+from krepro.storage.files import list_files, read_if_present, write_atomically
+from krepro.worker.inputs import parents
+
+_DESCRIPTOR = re.compile(
+    rf"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?(?P<stem>({'|'.join(PRODUCERS)})_(?P=op))"
+    r"(\.(kmd|udd|ued|uhd|kdp)\.json|_kernel_match\.umd\.json|\.kdp\.provenance\.json\.gz)"
+)
+
+
+def is_under_build(workspace: Workspace, folder: Path, default: str) -> bool:
+    """Whether it is the stage's usual folder, and no link below `build/` leads elsewhere."""
+    return folder.resolve() == workspace.build.resolve() / default.removeprefix("build/")
+
+
+def has_stamp(folder: Path, stamp: str) -> bool:
+    return (read_if_present(folder / stamp) or b"").startswith(OWNER)
+
+
+def require_owned(folder: Path, stamp: str) -> None:
+    if not has_stamp(folder, stamp) and folder.exists() and any(folder.iterdir()):
+        raise KreproError(
+            f"{folder.resolve()}: holds files that krepro did not write; give --out an empty folder"
+        )
+
+
+def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
+    """Of a descriptor root or of one shard. Files of ops that have gone are known by their names."""
+    others = [name for name in list_files(folder) if name not in expected]
+    own = {layout.archive_path(folder.name)}
+    for found in filter(None, map(_DESCRIPTOR.fullmatch, list_files(folder) if others else ())):
+        own |= {found[0], f"{found['folder']}/NOTICE", f"include/{found['stem']}.h"}
+        if found["target"]:
+            beside = [layout.MARKER, *_objects_named_by(folder / found[0])]
+            own |= {f"{found['folder']}/{found['target']}{name}" for name in beside}
+    return [name for name in others if name not in own]
+
+
+def displace_all(workspace: Workspace, folder: Path, names: Iterable[str]) -> list[str]:
+    paths = [shown(workspace, folder / name) for name in names]
+    for path in paths:
+        displace(workspace.root, workspace.root / path, path)
+    return paths
+
+
+def update_beside(
+    folder: Path,
+    strays: Collection[str],
+    names: Collection[str],
+    files: Iterable[tuple[str, bytes]],
+) -> bool:
+    """Make a folder hold `files`, which have these names, one by one. Returns whether any changed."""
+    require_room(folder, strays, names)
+    gone = list_files(folder).keys() - {*strays, *names}
+    for name in gone:
+        (folder / name).unlink()
+        for parent in parents(name):
+            with contextlib.suppress(OSError):
+                (folder / parent).rmdir()
+    has_changed = bool(gone)
+    for name, content in files:
+        if (folder / name).is_symlink() or read_if_present(folder / name) != content:
+            write_atomically(folder / name, content)
+            has_changed = True
+    return has_changed
+
+
+def require_room(folder: Path, strays: Collection[str], names: Iterable[str]) -> None:
+    """A stray in the place of a folder may be a link, and a write must not go through it."""
+    for stray in {parent for name in names for parent in parents(name)}.intersection(strays):
+        raise KreproError(f"{folder / stray}: is where krepro writes a folder; move it away")
+
+
+def with_removals(
+    workspace: Workspace, findings: Iterable[Finding], strays: Iterable[Path]
+) -> Iterator[Finding]:
+    """Running the stage again does not take a stray out of a user's folder."""
+    paths = {shown(workspace, path) for path in strays}
+    for finding in findings:
+        if finding.path in paths:
+            yield replace(finding, repair=f"rm -r -- {shlex.quote(finding.path)}")
+        else:
+            yield finding
+
+
+def _objects_named_by(pack: Path) -> list[str]:
+    try:
+        kernels = json_text.read_object(read_if_present(pack) or b"")["kernelDescriptors"]
+        return [each["kernel_source"].get("file", f"{each['name']}.hsaco") for each in kernels]
+    except (FormatError, LookupError, TypeError, AttributeError):
+        return []

@@ -1,0 +1,74 @@
+"""The compile's side: ask what has been seen.
+
+A message to the observer is a call on a path that exists nowhere. It is answered in order with all
+other calls, from whichever thread or process sends it.
+"""
+
+import os
+import pickle
+from typing import Protocol
+
+from krepro.worker.observation.area import Area
+from krepro.worker.observation.calls import Use
+from krepro.worker.observation.notebook import Notebook
+from krepro.worker.observation.seen import Seen
+from krepro.worker.protocol import BuildError
+
+MESSAGES = "/proc/krepro/"
+CLOSE_NOTEBOOK = f"{MESSAGES}close"
+NOTE_IMPORT = f"{MESSAGES}import"
+
+
+class Watch(Protocol):
+    def note_import(self, module: str) -> None:
+        """Say that a folder was asked for a module, given as `/folder/name`."""
+
+    def take(self) -> Seen:
+        """What has been seen since the last time."""
+
+
+class Observed:
+    def __init__(self, report: int) -> None:
+        self._report = report
+
+    def note_import(self, module: str) -> None:
+        os.access(NOTE_IMPORT + module, os.F_OK)
+
+    def take(self) -> Seen:
+        if not os.access(CLOSE_NOTEBOOK, os.F_OK):
+            raise BuildError("its inputs could not be read again; check their permissions")
+        seen: Seen = pickle.loads(os.pread(self._report, os.fstat(self._report).st_size, 0))
+        return seen
+
+
+class Blind:
+    """Where observing is not allowed. The imports and the op's own files are the best guess."""
+
+    def __init__(self, area: Area, own_folders: list[str], reason: str) -> None:
+        self._area, self._reason = area, reason
+        self._notebook = Notebook(area)
+        for folder in own_folders:
+            self._note_files(folder)
+
+    def note_import(self, module: str) -> None:
+        self._notebook.note_import(module)
+
+    def take(self) -> Seen:
+        notebook, self._notebook = self._notebook, Notebook(self._area)
+        notebook.blindness = self._reason
+        return notebook.close()
+
+    def _note_files(self, folder: str) -> None:
+        for parent, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if self._note(parent, name)]
+            for name in files:
+                self._note(parent, name)
+
+    def _note(self, parent: str, name: str) -> bool:
+        is_an_editors = name.startswith(".") or name.endswith("~")
+        return not is_an_editors and self._notebook.note(f"{parent}/{name}", Use.LOOK)
+
+
+def write_report(report: int, seen: Seen) -> None:
+    os.ftruncate(report, 0)
+    os.pwrite(report, pickle.dumps(seen), 0)

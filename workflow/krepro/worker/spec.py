@@ -1,0 +1,106 @@
+"""Read a row's values into an op's spec class."""
+
+import dataclasses
+import difflib
+import re
+import types
+import typing
+from typing import Any
+
+from krepro.worker.protocol import Json, RefusedError
+
+_BOOLEAN_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
+
+
+def instantiate(spec_class: type, fields: Json, *, strict: bool = True) -> Any:
+    """Unless `strict`, a scalar of another type than its field's is passed on as it is."""
+    declared = {field.name: field for field in dataclasses.fields(spec_class) if field.init}
+    for key in fields:
+        if key not in declared:
+            raise RefusedError(
+                f"{spec_class.__name__} has no field {key!r}{suggestion(key, list(declared))}"
+            )
+    for name, field in declared.items():
+        if name not in fields and field.default is field.default_factory is dataclasses.MISSING:
+            raise RefusedError(f"{spec_class.__name__} needs a value for {name!r}")
+    hints = typing.get_type_hints(spec_class)
+    values = {key: _convert(key, hints[key], value, strict) for key, value in fields.items()}
+    return spec_class(**values)
+
+
+def with_text(spec_class: type, fields: Json, cells: dict[str, str]) -> Json:
+    """A table has no types, so a cell that looks like a number or a null is text in a text field."""
+    hints = typing.get_type_hints(spec_class)
+    values = dict(fields)
+    for key, text in cells.items():
+        options = _options(hints.get(key))
+        if values[key] is None and types.NoneType in options:
+            continue
+        if str in options or any(text in typing.get_args(option) for option in options):
+            values[key] = text
+        elif float not in options:
+            require_plain_number(key, text, values[key])
+    return values
+
+
+def is_ambiguous_number(text: str) -> bool:
+    """`16.000` is sixteen in some countries, and sixteen thousand in others."""
+    return _GROUPED_THOUSANDS.fullmatch(text) is not None
+
+
+def require_plain_number(key: str, text: str, value: Any) -> None:
+    if is_ambiguous_number(text):
+        raise RefusedError(f"{key} is {text}, which may mean {value} or {value}000; write which")
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else f"; it has {', '.join(known) or 'none'}"
+
+
+def _options(hint: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    return typing.get_args(hint) if is_union else (hint,)
+
+
+def _convert(key: str, hint: Any, value: Any, strict: bool) -> Any:
+    origin, options = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (typing.Union, types.UnionType):
+        present = [option for option in options if option is not types.NoneType]
+        if len(present) != 1:
+            raise RefusedError(f"{key} is a union of several types, which a spec cannot hold")
+        return None if value is None else _convert(key, present[0], value, strict)
+    if origin is typing.Literal:
+        # Python takes True and 1.0 for 1.
+        is_alien = isinstance(value, bool | float) and type(value) not in map(type, options)
+        if value not in options or (strict and is_alien):
+            raise RefusedError(f"{key} is {value!r}; use one of {', '.join(map(repr, options))}")
+        return value
+    if (origin or hint) in (list, tuple):
+        raise RefusedError(f"{key} is a list or tuple, which a spec cannot hold")
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        if not isinstance(value, dict):
+            raise RefusedError(f"{key} needs a mapping of {hint.__name__}'s fields")
+        return instantiate(hint, value, strict=strict)
+    value = _follow_type(key, hint, value)
+    if strict and hint in (bool, int, float, str) and type(value) is not hint:
+        advice = f"; to allow null, make the field `{hint.__name__} | None`" * (value is None)
+        raise RefusedError(f"{key} must be one {hint.__name__}, not {value!r}{advice}")
+    return value
+
+
+def _follow_type(key: str, hint: Any, value: Any) -> Any:
+    """Read a value that YAML or a table left ambiguous as the field's type. Others pass as is."""
+    if hint is str and isinstance(value, bool | int | float):
+        raise RefusedError(f"{key} is text, but was read as {value!r}; put it in quotes")
+    if hint is float and type(value) is int:
+        return float(value)
+    if hint is bool and value in (0, 1):
+        return bool(value)
+    if hint in (bool, int, float) and isinstance(value, str):
+        try:
+            return _BOOLEAN_WORDS[value.lower()] if hint is bool else hint(value)
+        except (KeyError, ValueError):
+            raise RefusedError(f"{key} must be one {hint.__name__}, not {value!r}") from None
+    return value
