@@ -20,11 +20,18 @@ class Home:
 
     def remember(self) -> None:
         """What importing the source put here stays for every object."""
-        self._kept = set(self._folder.rglob("*"))
+        self._kept = self._paths()
 
     def restore(self) -> None:
-        for path in sorted(set(self._folder.rglob("*")) - self._kept):
+        for path in sorted(self._paths() - self._kept):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path, ignore_errors=True)
             else:
                 path.unlink(missing_ok=True)
+
+    def _paths(self) -> set[Path]:
+        return {
+            Path(parent, name)
+            for parent, folders, files in os.walk(self._folder)
+            for name in (*folders, *files)
+        }

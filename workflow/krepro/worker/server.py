@@ -90,7 +90,8 @@ def _serve_group(server: _Server, group: Group, observer: Observer) -> Json:
         started = time.monotonic()
         result = server.action(context, task)
         home.restore()
-        watch.take()  # what a failed object left behind is not the next one's
+        if "seen" not in result:
+            watch.take()  # what a failed object looked at is not the next one's
         server.answer({**result, "id": task["id"], "seconds": time.monotonic() - started})
     return {}
 

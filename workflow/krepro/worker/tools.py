@@ -17,6 +17,7 @@ _LINKER_SCRIPT = "SECTIONS { /DISCARD/ : { *(.comment) } } INSERT AFTER .text;\n
 class Tools:
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
+        self._made: Path | None = None
         self._zig = str(Path(sysconfig.get_path("platlib"), "ziglang", "zig"))
         script = scratch / "discard-comment.ld"
         script.write_text(_LINKER_SCRIPT)
@@ -24,23 +25,33 @@ class Tools:
 
     def private_folder(self) -> Path:
         folder = self.scratch / str(os.getpid())
-        folder.mkdir(exist_ok=True)
+        if folder != self._made:
+            folder.mkdir(exist_ok=True)
+            self._made = folder
         return folder
 
     def run(self, tool: str, *arguments: str | Path, cwd: Path | None = None) -> None:
         """Run `clang` or `ld.lld`. Its messages go to the object's log."""
-        self._call([self._zig, tool, *map(str, arguments)], tool, cwd)
+        own = self._hostless() if tool == "clang" else []
+        self._call([self._zig, tool, *own, *map(str, arguments)], tool, cwd)
 
-    def placeless(self) -> list[str]:
-        """Flags that keep this machine's folders out of debug information."""
-        return ["-fdebug-compilation-dir=.", f"-fdebug-prefix-map={self.private_folder()}=."]
+    def _hostless(self) -> list[str]:
+        """Clang then looks for no ROCm on the host, and names no folder of it in debug information."""
+        return [
+            "--start-no-unused-arguments",
+            "--no-default-config",
+            "-no-canonical-prefixes",
+            "--rocm-path=/dev/null",
+            "-fdebug-compilation-dir=.",
+            f"-fdebug-prefix-map={self.private_folder()}=.",
+            "--end-no-unused-arguments",
+        ]
 
     def compile_and_link(self, source: Path, target: str, options: Sequence[str]) -> bytes:
         """LLVM IR or assembly to a code object."""
         folder = self.private_folder()
         triple = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}"]
-        flags = [*triple, *self.placeless(), *options]
-        self.run("clang", *flags, "-c", source, "-o", folder / "kernel.o")
+        self.run("clang", *triple, *options, "-c", source, "-o", folder / "kernel.o")
         self._call(
             [*self._linker, "-shared", "--no-undefined", "kernel.o", "-o", "kernel.hsaco"],
             "ld.lld",

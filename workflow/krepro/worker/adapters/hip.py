@@ -6,8 +6,7 @@ from krepro.worker.adapters import Traced
 from krepro.worker.adapters.native import NativeCompiler
 
 _DEVICE_ONLY = (
-    "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3 "
-    "--rocm-path=/dev/null"  # or clang reads the version of a ROCm that the host happens to have
+    "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3"
 )
 
 
@@ -19,7 +18,7 @@ class Adapter(NativeCompiler):
         (folder / "kernel.hip").write_text(text, errors="surrogateescape")
 
         def generate() -> bytes:
-            options = [*flags, "-nostdinc", *self._tools.placeless(), *self._options]
+            options = [*flags, "-nostdinc", *self._options]
             options.append("-Wno-unused-command-line-argument")
             self._tools.run(
                 "clang", "-x", "hip", *options, "-S", "kernel.hip", "-o", "kernel.s", cwd=folder

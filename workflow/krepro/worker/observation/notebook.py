@@ -21,11 +21,20 @@ class Notebook:
         self._stamps: dict[str, tuple[int, ...] | None] = {}
         self._written: set[str] = set()
         self._outside: set[str] = set()
+        self._answers: dict[tuple[str, Use], bool] = {}  # since the compile last wrote
         self._fault: str | None = None
         self.blindness: str | None = None
 
     def note(self, path: str, use: Use) -> bool:
         """Returns whether the compile may see the path, which is absolute."""
+        if use not in (Use.LOOK, Use.READ):
+            self._answers.clear()
+            return self._note(path, use)
+        if (path, use) not in self._answers:
+            self._answers[path, use] = self._note(path, use)
+        return self._answers[path, use]
+
+    def _note(self, path: str, use: Use) -> bool:
         route = self._area.locate(path)
         if route is Elsewhere.OUTSIDE:
             self._note_outside(os.path.realpath(path), use)
