@@ -9,6 +9,7 @@ from hypothesis import settings
 from krepro.model.workspace import Workspace
 from krepro.producers.setup import toolchains_of
 from support import CHECKOUT, SCALE, Project
+from support.tiny import add_builder
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -88,6 +89,22 @@ def pristine(tmp_path_factory, toolchain):
     project.first_run = project.sh("snakemake")
     project.commit("Add scale")
     return project
+
+
+@pytest.fixture(scope="session")
+def _tiny(tmp_path_factory, toolchain):
+    project = Project.create(tmp_path_factory.mktemp("tiny") / "project")
+    add_builder(project, "rocke/k", "from factor import VALUE\nreturn VALUE", rows=(1, 5))
+    project.write("rocke/k/factor.py", "VALUE = 1\n")
+    project.regenerate()
+    project.commit("Add k")
+    return project
+
+
+@pytest.fixture
+def tiny(_tiny, tmp_path):
+    """The op `rocke/k`, regenerated and committed. Its objects `k1` and `k5` compile in a blink."""
+    return _tiny.copy(tmp_path / "tiny")
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.compile import Compilation
 from krepro.operations.regenerate.plan import plan
 from krepro.operations.regenerate.record import record
+from krepro.operations.regenerate.swap import exclusive
 from krepro.operations.shards.layout import INSTALL, LOADER_ROOT
 from krepro.storage.files import list_files
 
@@ -71,6 +73,14 @@ class Project:
         shutil.copytree(self.root, root, symlinks=True)
         shutil.copytree(self.cache, other.cache)
         return other
+
+    def sources_at(self, root):
+        """A copy that has never been built."""
+        generated = shutil.ignore_patterns("gfx*", "build", ".git", ".dvc-remote", "cache")
+        shutil.copytree(self.root, root, symlinks=True, ignore=generated)
+        project = Project(root)
+        project.sh("git init -q -b main")
+        return project
 
     def clone(self, root, *options):
         self.sh(f"git clone -q {' '.join(options)} 'file://{self.root}' '{root}'")
@@ -183,10 +193,17 @@ class Project:
 
     def regenerate(self, **narrowing):
         """The steps of `snakemake regen`, without Snakemake's start-up."""
+        with exclusive(self.root):
+            pass
         planned, compilation = self.compilation(**narrowing)
         report = record(self.workspace, planned, compilation.compile(planned.requests))
         assert not report.failures, report.failures[0]
         return report
+
+
+def without_call(number):
+    """The start of a command that runs in a sandbox with no such system call."""
+    return f"{sys.executable} {Path(__file__).with_name('refuse_call.py')} {number}"
 
 
 def counts(report):

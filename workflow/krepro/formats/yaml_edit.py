@@ -30,7 +30,7 @@ def with_values(content: bytes, values: Json) -> Edited:
             spliced = _with_value(spliced, key, value)
         if yaml_text.read(spliced.encode(), "").plain() == wanted:
             after = spliced
-    return Edited(after.encode(), not {*_COMMENT.findall(before)} <= {*_COMMENT.findall(after)})
+    return Edited(after.encode(), any(each not in after for each in _COMMENT.findall(before)))
 
 
 def _with_value(text: str, key: str, value: Any) -> str:

@@ -74,7 +74,12 @@ class Tree:
         self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def is_hidden(self, path: str) -> bool:
+        """Whether a compile is told that it does not exist."""
         return path in self._hidden or "/__pycache__/" in f"/{path}/"
+
+    def is_unseen(self, path: str) -> bool:
+        """Whether it counts as absent, whatever is there."""
+        return self.is_hidden(path) or self._is_left_by_sqlite(path)
 
     def is_in_output(self, path: str) -> bool:
         return path.startswith(self._outputs)
@@ -131,7 +136,7 @@ class Tree:
         with os.scandir(f"{self.root}/{folder}") as entries:
             for entry in entries:
                 path = join(folder, entry.name)
-                if entry.name == ".git" or path in self._unlisted or self._is_unseen(path):
+                if entry.name == ".git" or path in self._unlisted or self.is_unseen(path):
                     continue
                 is_exit = entry.is_symlink() and _leads_out(path, os.readlink(entry))
                 if entry.is_symlink() and not is_exit:
@@ -183,7 +188,7 @@ class Tree:
             return None
 
     def _status(self, path: str) -> os.stat_result | None:
-        if self._is_unseen(path):
+        if self.is_unseen(path):
             return None
         try:
             return os.stat(f"{self.root}/{path}")
@@ -191,9 +196,6 @@ class Tree:
             raise
         except (OSError, ValueError):
             return None
-
-    def _is_unseen(self, path: str) -> bool:
-        return self.is_hidden(path) or self._is_left_by_sqlite(path)
 
     def _is_left_by_sqlite(self, path: str) -> bool:
         """Only reading a database can leave an index and an empty log beside it."""
@@ -229,18 +231,25 @@ def files_of(inputs: Iterable[Input]) -> dict[str, str]:
 def without_implied(inputs: Inputs) -> Inputs:
     """Leave out what other inputs already say, since Pythons differ in how much of it they ask."""
     modules = {each.path for each in inputs if each.kind is Kind.IMPORT}
-    folders = {"."} | {each.path for each in inputs if each.kind is Kind.LISTING}
+    listed = {each.path for each in inputs if each.kind is Kind.LISTING}
+    folders = {"."} | listed
     for each in inputs:
         if each.kind not in (Kind.ABSENT, Kind.IMPORT):
             folders.update(parents(each.path))
 
     def is_implied(each: Input) -> bool:
-        if each.kind is Kind.ABSENT:
-            folder, file = posixpath.split(each.path)
-            name = _module_in(file) or ""
-            module = folder if name == "__init__" else join(folder, name)
-            return bool(name) and module in modules
-        return each.kind is Kind.FOLDER and each.path in folders
+        if each.kind not in (Kind.ABSENT, Kind.FOLDER):
+            return False
+        folder, file = posixpath.split(each.path)
+        # A listing leaves out some names of the root, and some that start with a dot.
+        if folder in listed and not file.startswith("."):
+            return True
+        if each.kind is Kind.FOLDER:
+            return each.path in folders
+        name = _module_in(file)
+        return (
+            name is not None and (folder if name == "__init__" else join(folder, name)) in modules
+        )
 
     return frozenset(each for each in inputs if not is_implied(each))
 

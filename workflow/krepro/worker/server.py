@@ -22,6 +22,7 @@ from krepro.worker.inputs import Tree
 from krepro.worker.isolation import die_with, isolated, limit_memory
 from krepro.worker.observation.area import Area
 from krepro.worker.observation.observer import Observer
+from krepro.worker.observation.python312 import align_glob
 from krepro.worker.observation.seen import Seen
 from krepro.worker.protocol import Group, Job, Json
 from krepro.worker.tools import Tools
@@ -47,6 +48,7 @@ def serve() -> None:
         answers.flush()
 
     gc.disable()  # importing makes no garbage worth the collector's passes
+    align_glob()
     tools = Tools(Path(job["scratch"]))
     compiler = importlib.import_module(f"krepro.worker.adapters.{job['adapter']}").Adapter(tools)
     if job["action"] != "vet":

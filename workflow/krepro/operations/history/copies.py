@@ -22,6 +22,7 @@ from krepro.worker.protocol import source_digest
 
 # Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
 _ASIDE = "1/2/3/4/5/6/7/8/another pläce"
+_LFS_POINTER = b"version https://git-lfs."
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
@@ -50,6 +51,7 @@ class Copy(Workspace):
         (top / _ASIDE).mkdir(parents=True)
         super().__init__(top / _ASIDE)
         self.home = history.workspace.root
+        self.borrowed: list[str] = []
 
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
@@ -88,14 +90,15 @@ class Copy(Workspace):
             self._write("../" * prefix.count("/") + ".git", b"")  # where the repository starts
 
     def borrow(self, recorded: Inputs) -> None:
-        """For what was never committed, any copy with the recorded digest will do."""
+        """Take from the working tree what git does not hold, if it has the recorded digest."""
         for path, kind, value in sorted(recorded):
             if kind is Kind.FOLDER and self.holds(path) and not os.path.lexists(self.root / path):
                 (self.root / path).resolve().mkdir(parents=True)
-            elif kind is Kind.FILE and not _has_digest(self.read(path), value):
+            elif kind is Kind.FILE and _is_not_held(self.read(path)):
                 content = read_if_present(self.home / path)
-                if content is not None and _has_digest(content, value):
+                if content is not None and value in (input_digest(content), source_digest(content)):
                     self._write(path, content)
+                    self.borrowed.append(path)
 
     def _above(self, each: Input) -> list[str]:
         """The paths that an input stands for, if it lies above the workspace or behind a link."""
@@ -127,7 +130,7 @@ class Copy(Workspace):
         for name in os.listdir(self.home / folder):
             path = join(folder, name)
             source, place = self.home / path, self.root / path
-            if original.is_hidden(path):
+            if original.is_unseen(path):
                 continue
             is_linked = name not in listed or _is_an_environment(source)
             if source.is_symlink() or is_linked or not os.access(source, os.R_OK):
@@ -165,8 +168,8 @@ def _link(place: Path, target: Path | str) -> None:
     place.symlink_to(target)
 
 
-def _has_digest(content: bytes | None, digest: object) -> bool:
-    return content is not None and digest in (input_digest(content), source_digest(content))
+def _is_not_held(content: bytes | None) -> bool:
+    return content is None or content.startswith(_LFS_POINTER)
 
 
 def _is_an_environment(folder: Path) -> bool:

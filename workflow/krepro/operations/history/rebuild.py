@@ -57,6 +57,9 @@ def rebuild(history: History, artifact: Artifact) -> Rebuilt:
     with _checkout(history, artifact, hits) as (commit, copy, recorded):
         compiled = [hit for hit in recorded if hit.has_source]
         result = Rebuilt(commit, len(compiled), without_source=len(recorded) - len(compiled))
+        result.notes += [
+            f"{path} came from the working tree, as git lacks it" for path in copy.borrowed
+        ]
         for hit in recorded:
             if not hit.has_source:
                 result.files[f"{hit.folder.path}/{hit.built.file}"] = artifact.prebuilt[

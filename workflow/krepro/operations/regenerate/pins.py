@@ -11,10 +11,11 @@ from krepro.formats.sha256sums import sha256
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Recipe
+from krepro.model.record import BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import committed_locks, sides_of_lock
 from krepro.operations.verify.data import stored_object
+from krepro.operations.verify.sources import changed_inputs
 from krepro.storage.files import read_if_present
 from krepro.worker.inputs import files_of
 from krepro.worker.protocol import canonical
@@ -29,7 +30,7 @@ def still_holds(
     for record in itertools.chain(present, committed_locks(workspace, folder)):
         earlier = record.trusted.get(compiled.name)
         if earlier and earlier.sha256 == digest:
-            if _has_the_same_sources(earlier, compiled, is_same_recipe=record.recipe == recipe):
+            if _has_the_same_sources(workspace, record, recipe, compiled):
                 return True
             was_recorded = True
     if was_recorded:
@@ -54,16 +55,20 @@ def stored_bytes(workspace: Workspace, op: Op, folder: Folder, name: str) -> byt
 
 
 def _has_the_same_sources(
-    earlier: BuiltObject, compiled: BuiltObject, *, is_same_recipe: bool
+    workspace: Workspace, record: Record, recipe: Recipe, compiled: BuiltObject
 ) -> bool:
-    """Where a compile was not observed, its IR says too little, and the files have to agree."""
+    """Either the IR or the inputs must agree: the IR, too, may differ from run to run."""
+    earlier = record.objects[compiled.name]
+    if compiled.gap is None and earlier.ir_sha256 == compiled.ir_sha256:
+        return True
+    if record.recipe != recipe or canonical(earlier.knobs) != canonical(compiled.knobs):
+        return False
     if earlier.gap is None and compiled.gap is None:
-        return earlier.ir_sha256 == compiled.ir_sha256
-    before, now = files_of(earlier.inputs), files_of(compiled.inputs)
-    is_same_row = canonical(earlier.knobs) == canonical(compiled.knobs)
-    has_same_files = all(before.get(path) == digest for path, digest in now.items())
-    is_same_ir = compiled.gap is None and earlier.ir_sha256 == compiled.ir_sha256
-    return is_same_ir or (is_same_recipe and is_same_row and has_same_files)
+        return earlier.inputs == compiled.inputs
+    # One of the two may not know all of its inputs.
+    is_unchanged = not changed_inputs(workspace, earlier.inputs, record.version)
+    known = files_of(earlier.inputs).keys()
+    return is_unchanged and (compiled.gap is not None or files_of(compiled.inputs).keys() <= known)
 
 
 def _agrees_with(

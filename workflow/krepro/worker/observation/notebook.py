@@ -45,7 +45,7 @@ class Notebook:
         if posixpath.basename(route.end).startswith("<"):  # a traceback tries `<string>`
             return True
         self._note_route(route)
-        if self._tree.is_in_output(route.end) and (use is not Use.LOOK or os.path.lexists(path)):
+        if self._tree.is_in_output(route.end):
             return self._note_output(route.end, use)
         if _is_made_by(use, path):
             if use is Use.UPDATE:
@@ -103,14 +103,15 @@ class Notebook:
             self._look(folder)
 
     def _note_output(self, path: str, use: Use) -> bool:
-        if use is Use.READ and self._tree.look(path).kind is Kind.ABSENT:
+        is_read = use in (Use.LOOK, Use.READ)
+        if is_read and self._tree.look(path).kind is Kind.ABSENT:
             self._look(path)
         else:
             self._fault = (
                 f"the compile uses {path}, but a target's folder holds only what krepro writes; "
                 "move that file out of it"
             )
-        return False
+        return is_read
 
     def _note_outside(self, path: str, use: Use) -> None:
         is_read = use in (Use.READ, Use.RUN, Use.UPDATE) and os.path.isfile(path)

@@ -6,6 +6,7 @@ import re
 import select
 import socket
 import struct
+import tempfile
 
 from krepro.worker.observation import calls, seccomp, watch
 from krepro.worker.observation.area import Area
@@ -29,7 +30,8 @@ class Observer:
         self._area = area
         self._notebook = Notebook(area)
         self._parents_end, self._childs_end = socket.socketpair()
-        self._report = os.memfd_create("seen")
+        self._report, name = tempfile.mkstemp()
+        os.unlink(name)
         self._has_made_links = False
 
     def attach(self, own_folders: list[str], *, is_wanted: bool) -> Watch:
