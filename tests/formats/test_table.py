@@ -42,3 +42,30 @@ def test_a_spreadsheets_error_is_no_comment():
 def test_a_bad_table_is_explained(text, message):
     with pytest.raises(FormatError, match=message):
         table.read(text.encode(), "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('N,note\n1,"open\n2,b\n3,c\n', "t.csv:2: a quote opens here"),
+        ('N,note\n1,"open\n2,b\n3,"c"\n', "t.csv:2: a quote opens here"),
+        ('N,note\n1,a\n2,"open', "t.csv:3: a quote opens here"),
+        ("N,C\n#4711,2\n3,4\n", "t.csv:2: '#4711' may be a value or start a comment"),
+    ],
+)
+def test_no_row_is_dropped_in_silence(text, message):
+    with pytest.raises(FormatError, match=message):
+        table.read(text.encode(), "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('N,note\n1,"two\nlines"\n2,\n', [{"N": 1}, {"N": 2}]),
+        ('N,C\n# 5,"6\n#later\n1,2\n', [{"N": 1, "C": 2}]),
+        ("note,N\n#4711,1\nx,2\n", [{"N": 1}, {"N": 2}]),
+        ('C,N\n"#4711",1\n', [{"C": "#4711", "N": 1}]),
+    ],
+)
+def test_comments_are_told_from_cells(text, rows):
+    assert [row.plain() for row in table.read(text.encode(), "t.csv")] == rows

@@ -88,3 +88,40 @@ def test_the_first_fitting_predicate_wins():
     assert builder(fitting + named).accept({"n": 1}).n == 1
     with pytest.raises(RefusedError, match="supports_it returned False"):
         builder(fitting + named).accept({"n": 0})
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    [
+        "def supports_it(spec, arch): return spec.n > 0",
+        "import functools\n@functools.cache\ndef supports_it(spec: Spec, arch): return spec.n > 0",
+        "def supports_it(spec: 'OnlyForTypeCheckers'): return [spec.n > 0, 'too small']",
+        "import functools\nsupports_it = functools.partial(lambda spec, low: spec.n > low, low=0)",
+    ],
+)
+def test_a_predicate_that_is_named_after_its_builder_is_always_asked(predicate):
+    assert builder(predicate).accept({"n": 1}).n == 1
+    with pytest.raises(RefusedError):
+        builder(predicate).accept({"n": 0})
+
+
+@pytest.mark.parametrize(
+    ("predicate", "cause"),
+    [
+        ("def supports_it(spec, target): return True", r"must take \(spec\) or \(spec, arch\)"),
+        ("def supports_it(spec): return 'too small'", "returned text"),
+    ],
+)
+def test_a_predicate_that_cannot_be_understood_is_not_passed_over(predicate, cause):
+    with pytest.raises(BuildError, match=cause):
+        builder(predicate).accept({"n": 1})
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"n": 1.5}, {"n": True}, {"n": None}, {"causal": 2}, {"epsilon": True}, {"label": None}],
+)
+def test_a_value_of_another_type_is_refused_unless_a_lock_records_it(fields):
+    with pytest.raises(RefusedError, match="must be one"):
+        builder().accept({"n": 1} | fields)
+    assert fields.items() <= completed_fields(builder().recall({"n": 1} | fields)).items()

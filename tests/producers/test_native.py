@@ -73,3 +73,18 @@ def test_split_k_with_a_split_term_passes(examples):
     examples.edit(f"{ASSEMBLY}/fill.s", "GlobalSplitU: 1", "GlobalSplitU: 4")
     examples.edit(f"{ASSEMBLY}/fill.s", "TilesX, One", "TilesX, TilesYGSU")
     assert isinstance(examples.compile(ops=["fill"], targets=["gfx942"])["fill"], Made)
+
+
+@pytest.mark.parametrize("value", ["1.5", "fast"])
+def test_a_value_that_cannot_be_an_assembler_symbol_is_refused(examples, value):
+    examples.append(f"{ASSEMBLY}/op.yaml", f"instances: [{{MODE: {value}}}]\n")
+    (failure,) = examples.vet(ops=["fill"], targets=["gfx942"])
+    assert "an assembler symbol is an integer" in failure.cause
+
+
+def test_lds_is_taken_from_the_kernel_descriptor_which_the_gpu_obeys(examples):
+    ask = ".amdhsa_group_segment_fixed_size 163840\n.end_amdhsa_kernel"
+    examples.edit(f"{ASSEMBLY}/fill.s", ".end_amdhsa_kernel", ask)
+    assert "163840 bytes of LDS" in examples.compile(ops=["fill"], targets=["gfx942"])["fill"].cause
+    made = examples.compile(ops=["fill"], targets=["gfx950"])["fill"]
+    assert made.built.kernels[0].lds_bytes == 163840

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from support import SHARDS, Project
+from krepro.formats.sha256sums import sha256
+from support import SHARDS, Project, counts
+from support.tiny import objects
 
 ARCHIVE = Path(__file__).with_name("e3b011f.tar.gz")
 
@@ -64,3 +66,33 @@ def test_the_shards_of_both_commits_rebuild(frozen, toolchain):
     assert (old["ok"], old["commit"], old["objects"]) == (True, first, 9)
     new = frozen.krepro("rebuild", f"{SHARDS}/gfx942", "--json").json
     assert (new["ok"], new["objects"], new["without_source"]) == (True, 11, 1)
+
+
+def test_a_regeneration_upgrades_the_locks_and_changes_nothing_that_ships(frozen, toolchain):
+    before, shards = objects(frozen), frozen.tree(SHARDS)
+    frozen.sh("snakemake")
+    assert (objects(frozen), frozen.tree(SHARDS)) == (before, shards)
+    versions = {
+        json.loads(path.read_text())["lock_version"] for path in frozen.root.glob("*/*/*.lock.json")
+    }
+    assert versions == {2}
+    assert "union" in frozen.sh("git check-attr merge external/vendor/gfx942.sha256").out
+    outcome = frozen.krepro("audit", "--key", "../key.pub", "--rebuild", "all", "--json")
+    assert (outcome.code, outcome.codes) == (0, {"not-reproducible", "no-source"})
+
+
+def test_with_no_compilers_a_regeneration_leaves_old_objects_as_they_are(
+    frozen, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KREPRO_TOOLCHAIN_DIR", str(tmp_path / "none"))
+    assert counts(frozen.regenerate()) == (0, 0, 21)
+
+
+def test_an_old_lock_is_not_fooled_either(frozen):
+    source, lock = "rocke/store/kernel.py", "rocke/store/gfx942.lock.json"
+    frozen.sh("cp -r rocke/store rocke/twin")
+    assert frozen.krepro("status", "--ops", "twin", "--json").json["unchanged"] == 0
+    old = sha256((frozen / source).read_bytes())
+    frozen.edit(source, "1 + spec", "2 + spec")
+    frozen.edit(lock, old, sha256((frozen / source).read_bytes()))
+    assert ("record-altered", lock) in frozen.krepro("audit", "--no-data", "--json").findings

@@ -1,6 +1,7 @@
 """Against a real MinIO on loopback."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -126,3 +127,29 @@ def test_a_push_that_loses_its_server_fails_and_can_be_repeated(built, minio):
     assert outcome.code == 2, outcome.text
     minio.start()
     assert built.sh("krepro publish --json").json["ok"]
+
+
+def test_a_mistyped_bucket_is_an_error_and_a_withheld_blob_a_finding(tiny, minio):
+    minio.serve(tiny, "ingestor")
+    tiny.sh("krepro publish")
+    path = "rocke/k/gfx942/k1.hsaco"
+    minio.client.delete_object(Bucket="ingestor", Key=key_of(tiny, path))
+    # Amazon answers 403 for a missing key to a reader who may not list. A policy does that here.
+    everyone = {"Principal": {"AWS": ["*"]}, "Action": ["s3:GetObject"]}
+    rules = [
+        everyone | {"Effect": "Allow", "Resource": ["arn:aws:s3:::ingestor/*"]},
+        everyone | {"Effect": "Deny", "Resource": [f"arn:aws:s3:::ingestor/{key_of(tiny, path)}"]},
+    ]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": rules})
+    minio.client.put_bucket_policy(Bucket="ingestor", Policy=policy)
+    tiny.append(".dvc/config", "    allow_anonymous_login = true\n")
+    nobody = "unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY;"
+    outcome = tiny.sh(f"{nobody} krepro audit --remote --json", check=False)
+    assert outcome.findings == {("remote-missing", path)} and "may not read it" in outcome.out
+
+    tiny.edit(".dvc/config", "    allow_anonymous_login = true\n", "")
+    tiny.edit(".dvc/config", "s3://ingestor", "s3://ingestro")
+    for command in ("audit --remote", "publish"):
+        outcome = tiny.sh(f"krepro {command}", check=False)
+        assert outcome.code == 2 and "bucket does not exist" in outcome.err
+    assert [each["Name"] for each in minio.client.list_buckets()["Buckets"]] == ["ingestor"]

@@ -2,6 +2,7 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from support import CHECKOUT, SCALE, counts
 
@@ -21,3 +22,8 @@ def test_a_cluster_gives_the_pointers_of_a_local_run(pristine, program, tmp_path
     assert counts(clone.last_regeneration) == (4, 0, 0)
     assert clone.dirty() == "?? profiles/slurm/\n"
     assert clone.tree(f"{SCALE}/gfx942") == pristine.tree(f"{SCALE}/gfx942")
+
+
+def test_the_profile_leaves_the_plugins_guard_against_vanishing_jobs_alone():
+    profile = yaml.safe_load((CHECKOUT / "profiles/slurm/config.yaml").read_text())
+    assert 3 * profile.get("slurm-init-seconds-before-status-checks", 40) >= 120

@@ -53,7 +53,7 @@ class _Server:
     def get(self, md5: str) -> bytes | None:
         with self._explained():
             try:
-                return bytes(self._files.cat_file(f"{self._base}/{blob_path(md5)}"))
+                return self._read(f"{self._base}/{blob_path(md5)}")
             except Exception as error:
                 code = _code_of(error)
                 if code in ("AccessDenied", _FORBIDDEN):
@@ -61,6 +61,15 @@ class _Server:
                 if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                     return None
                 raise
+
+    def _read(self, path: str) -> bytes:
+        try:
+            return bytes(self._files.cat_file(path))
+        except OSError as error:
+            # s3fs starts with HEAD, whose answer gives no cause. That of a request for a range does.
+            if _code_of(error) in ("403", "404"):
+                self._files.cat_file(path, start=0, end=1)
+            raise
 
     def put(self, md5: str, content: bytes) -> None:
         """From a file, as DVC uploads: only that way follows a setting such as HTTP's `method`."""
