@@ -101,7 +101,7 @@ def write_output(result: Rebuilt, output: Path) -> None:
 @contextlib.contextmanager
 def _checkout(
     history: History, artifact: Artifact, hits: list[Hit]
-) -> Iterator[tuple[str | None, Workspace, list[Hit]]]:
+) -> Iterator[tuple[str | None, Copy, list[Hit]]]:
     """A copy of the best revision that records these objects and holds their inputs."""
     op_paths = {hit.folder.op_path for hit in hits}
     fault, usable = "no single commit records all of its objects", []
