@@ -50,6 +50,9 @@ def test_a_bad_table_is_explained(text, message):
         ('N,note\n1,"open\n2,b\n3,c\n', "t.csv:2: a quote opens here"),
         ('N,note\n1,"open\n2,b\n3,"c"\n', "t.csv:2: a quote opens here"),
         ('N,note\n1,a\n2,"open', "t.csv:3: a quote opens here"),
+        ('N,note,M\n1,"foo,3\n2,"bar",4\n', "t.csv:2: a quote opens here"),
+        ('N,note\n1,a\n,"', "t.csv:3: a quote opens here"),
+        ("T,N,M\nA1,1,2\n#4711,3,\n", "t.csv:3: '#4711' may be a value"),
         ("N,C\n#4711,2\n3,4\n", "t.csv:2: '#4711' may be a value or start a comment"),
     ],
 )
@@ -63,6 +66,7 @@ def test_no_row_is_dropped_in_silence(text, message):
     [
         ('N,note\n1,"two\nlines"\n2,\n', [{"N": 1}, {"N": 2}]),
         ('N,C\n# 5,"6\n#later\n1,2\n', [{"N": 1, "C": 2}]),
+        ('N,C\n"# a, b",\n#later,\n###,3\n"# 1",2\n', [{"N": "###", "C": 3}, {"N": "# 1", "C": 2}]),
         ("note,N\n#4711,1\nx,2\n", [{"N": 1}, {"N": 2}]),
         ('C,N\n"#4711",1\n', [{"C": "#4711", "N": 1}]),
     ],

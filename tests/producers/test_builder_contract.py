@@ -94,6 +94,8 @@ def test_the_first_fitting_predicate_wins():
     "predicate",
     [
         "def supports_it(spec, arch): return spec.n > 0",
+        "def supports_it(arch, spec): return spec.n > 0",
+        "def supports_it(*, spec, arch): return spec.n > 0",
         "import functools\n@functools.cache\ndef supports_it(spec: Spec, arch): return spec.n > 0",
         "def supports_it(spec: 'OnlyForTypeCheckers'): return [spec.n > 0, 'too small']",
         "import functools\nsupports_it = functools.partial(lambda spec, low: spec.n > low, low=0)",

@@ -91,6 +91,12 @@ def test_a_kernel_def_is_lowered_by_the_pinned_checkout(empty, tmp_path):
     (kernel,) = empty.compile()["empty_4"].built.kernels
     assert (kernel.symbol, kernel.arguments[0].name) == ("empty_4", "python_llvm22_gfx950")
 
+    (checkout / "VERSION").write_text("1")
+    empty.write("rocke/empty/kernels/empty.py", (checkout / "library/kernels/empty.py").read_text())
+    empty.append("rocke/empty/kernels/empty.py", f"open('{checkout}/VERSION')\n")
+    empty.write("rocke/empty/kernels/__init__.py", "")
+    assert empty.compile()["empty_4"].built.gap == "outside"  # the pin does not cover that file
+
     (checkout / "library/kernels/table.json").write_text("{}")
     with pytest.raises(KreproError, match=r"but toolchain\.rocke pins"):
         empty.vet()

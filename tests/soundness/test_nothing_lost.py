@@ -6,9 +6,10 @@ import subprocess
 import pytest
 
 from krepro.errors import KreproError
+from krepro.operations.regenerate.swap import exclusive
 from krepro.operations.shards.layout import LOADER_ROOT
 from support import SHARDS
-from support.tiny import add_builder
+from support.tiny import add_builder, add_native
 
 OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
@@ -40,6 +41,7 @@ def test_strays_and_a_patched_object_outlive_their_folder(tiny, change):
         "notes/today.txt": b"mine",
         "gfx942": b"named like a string of the manifest",
         "k5.hsaco": b"patched",
+        "before.hsaco": (tiny / FOLDER / "k1.hsaco").read_bytes(),
     }
     for name, content in mine.items():
         tiny.write(f"{FOLDER}/{name}", content)
@@ -101,7 +103,12 @@ def test_a_second_run_into_a_users_folder_takes_only_its_own_files(tiny, stage, 
     add_builder(tiny, "rocke/gone")
     tiny.regenerate()
     tiny.krepro(stage, "--out", "out")
-    mine = {".git/HEAD": b"ref", "README": b"mine", "rocKE/gone/notes": b"mine too"}
+    mine = {
+        ".git/HEAD": b"ref",
+        "README": b"mine",
+        "rocKE/k/NOTICE": b"mine too",
+        "rocKE/mine/rocke_mine.kmd.json": b"{}",
+    }
     for name, content in mine.items():
         tiny.write(f"out/{inside}/{name}", content)
     shutil.rmtree(tiny / "rocke/gone")
@@ -182,3 +189,42 @@ def test_a_network_like_or_second_file_system_works(tiny, mount, program):
     )
     outcome = tiny.sh(f"unshare --mount sh -c '{mount} && {work}; {unmount}'")
     assert outcome.out.endswith("keepsweep.lock\n")
+
+
+@pytest.mark.parametrize(
+    ("stage", "inside"), [("descriptors", ""), ("pack", f"{LOADER_ROOT}/gfx942/")]
+)
+def test_an_edited_file_in_a_users_folder_is_displaced_before_it_is_written_again(
+    tiny, stage, inside
+):
+    path = f"out/{inside}rocKE/k/rocke_k.kmd.json"
+    tiny.krepro(stage, "--out", "out")
+    before = tiny.tree("out")
+    tiny.write(path, "tuned by hand")
+    assert f"moved {path}" in tiny.krepro(stage, "--out", "out").err
+    assert (tiny.tree("out"), displaced(tiny)) == (before, {path: b"tuned by hand"})
+
+
+def test_an_origin_that_someone_wrote_is_kept_when_an_import_finds_another(tiny, vendor):
+    tiny.krepro("import", vendor, "--op", "v", "--origin", "drop 7")
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm drop")
+    tiny.krepro("import", vendor, "--op", "v")
+    assert b"drop 7" in displaced(tiny)["external/v/op.yaml"]
+
+
+def test_a_swap_that_was_cut_short_advises_only_its_completion_and_yields_to_a_checkout(tiny):
+    tiny.append(".dvcignore", "*.hsaco\n")
+    tiny.write(f"{OP}/factor.py", "VALUE = 2\n")
+    with pytest.raises(KreproError, match="dvcignore"):
+        tiny.regenerate()
+    tiny.sh("git checkout -q .")
+    findings = tiny.krepro("status", "--json").json["findings"]
+    assert len(findings) > 1 and {each["repair"] for each in findings} == {"snakemake regen"}
+    with exclusive(tiny.root):
+        assert tiny.dirty() == ""
+
+
+def test_a_header_in_a_targets_folder_is_explained(empty, toolchain):
+    add_native(empty, "external/k", "k.hip", '#include "gfx942/t.h"')
+    empty.write("external/k/gfx942/t.h", "#define VALUE 1")
+    assert "does not see into a target's folder" in empty.compile()["k"].cause

@@ -219,3 +219,56 @@ def test_a_rocm_on_the_host_is_not_read(empty, tmp_path):
     rocm = "mkdir -p /opt/rocm/bin && echo HIP_VERSION_MAJOR=6 > /opt/rocm/bin/.hipVersion"
     empty.sh(f"unshare --mount sh -c 'mount -t tmpfs tmpfs /opt && {rocm} && snakemake regen'")
     assert empty.krepro("status", "--json").findings == set()
+
+
+def test_a_machines_library_path_neither_reaches_a_lock_nor_hides_an_input(empty, monkeypatch):
+    op = add_way(empty, "child")
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{empty / op}:{empty / 'lib'}:.:")
+    empty.regenerate()
+    lock = lock_of(empty, op)
+    assert list(lock["inputs"]) == [f"{op}/kernel.py", f"{op}/value"] and "folders" not in lock
+
+
+def test_a_file_that_the_compile_looks_for_and_then_makes_becomes_an_input(empty):
+    body = (
+        "import contextlib, py_compile\n"
+        "py_compile.compile(HERE / 'kernel.py', doraise=True)\n"
+        "with contextlib.suppress(FileExistsError), open(HERE / 'default', 'x') as file:\n"
+        "    file.write('3')\n"
+        "return int((HERE / 'default').read_text())"
+    )
+    add_builder(empty, "rocke/k", body)
+    assert empty.regenerate().warnings == ["rocke/k made its own input rocke/k/default; commit it"]
+    assert empty.krepro("status", "--json").codes == {"created-input"}
+    empty.regenerate()
+    assert empty.krepro("status", "--json").codes == set()
+    empty.write("rocke/k/default", "4")
+    assert empty.krepro("status", "--json").findings == {("stale-source", "rocke/k/default")}
+
+
+def test_what_a_builder_writes_for_the_assembler_is_not_served_from_the_cache(empty):
+    body = "import os, tempfile\nos.chdir(tempfile.mkdtemp())\nPath('g.inc').write_text('s_nop 1')"
+    add_builder(empty, "rocke/k", f"{body}\nreturn 1")
+    include = 'call void asm sideeffect \\".include \\\\22g.inc\\\\22\\", \\"\\"() store i32'
+    empty.edit("rocke/k/kernel.py", "store i32", include)
+    empty.regenerate()
+    before = objects(empty)
+    empty.edit("rocke/k/kernel.py", "s_nop 1", "s_nop 2")
+    empty.regenerate()
+    assert objects(empty) != before
+
+
+def test_a_link_into_a_pinned_folder_is_an_input(empty):
+    for number in (1, 2):
+        empty.write(f"third/v{number}.py", f"VALUE = {number}\n")
+    digest = empty.krepro("toolchain", "digest", "third").out.strip()
+    pin = f"toolchain: {{rocke: {{path: third, sha256: '{digest}'}}}}\n"
+    add_builder(empty, "rocke/k", "import variant\nreturn variant.VALUE", more=pin)
+    (empty / "rocke/k/variant.py").symlink_to("../../third/v1.py")
+    empty.regenerate()
+    empty.sh("ln -sf ../../third/v2.py rocke/k/variant.py")
+    assert ("stale-source", "rocke/k/variant.py") in empty.krepro("status", "--json").findings
+
+
+def test_the_rebuild_audit_may_have_its_temporary_folder_in_the_workspace(tiny):
+    tiny.sh("mkdir tmp && TMPDIR=$PWD/tmp krepro audit --rebuild 1")

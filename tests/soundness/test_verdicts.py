@@ -88,7 +88,26 @@ def test_a_sparse_checkout_is_named_and_not_attested(packed):
     for command in ("status", "gate", "audit", "check-shards"):
         assert "leaves out rocke/second" in packed.krepro(command).out
     outcome = packed.krepro("attest")
-    assert outcome.code == 1 and "rocke/second: is an op of HEAD" in outcome.err
+    assert outcome.code == 1 and "leaves out rocke/second" in outcome.err
+
+
+def test_an_op_that_is_gone_from_the_tree_alone_is_not_attested(packed):
+    shutil.rmtree(packed / "rocke/second")
+    packed.krepro("pack")
+    assert "rocke/second: is an op of HEAD" in packed.krepro("attest").err
+
+
+def test_an_op_in_a_submodule_counts_and_is_missed_if_that_is_not_checked_out(packed):
+    packed.sh("git rm -rq --cached rocke/second")
+    packed.sh("cd rocke/second && git init -q && git add -A && git commit -qm op")
+    packed.sh("git submodule add -q ./unused rocke/second && git submodule absorbgitdirs")
+    packed.commit()
+    assert packed.krepro("attest").code == 0
+    assert packed.krepro("diff", "HEAD", "--json").json["added"] == 0
+    packed.sh("git submodule deinit -q -f rocke/second")
+    packed.krepro("pack")
+    assert packed.krepro("status", "--json").findings == {("sparse-checkout", "rocke/second")}
+    assert "is a submodule that is not checked out" in packed.krepro("attest").err
 
 
 def test_named_attestations_must_exist(packed):
@@ -103,6 +122,7 @@ def test_rebuilding_a_folder_compares_its_files(tiny):
     outcome = tiny.krepro("rebuild", f"{OP}/gfx942", "--json")
     assert outcome.code == 1
     assert [each["label"] for each in outcome.json["mismatches"]] == [f"{OP}/gfx942/extra", K1]
+    assert tiny.krepro("rebuild", f"{OP}/gfx942", "--rev", "HEAD").code == 1
     shutil.rmtree(tiny / OP / "gfx942")
     assert "only its lock's digests were compared" in tiny.krepro("rebuild", f"{OP}/gfx942").err
 
@@ -165,6 +185,18 @@ def test_a_git_that_fails_is_an_error(_moved_on, command, variables, cause, monk
     outcome = _moved_on.krepro(*command.split())
     assert outcome.code == 2 and cause in outcome.err
     assert _moved_on.krepro("status").code == 0
+
+
+def test_a_repository_that_has_lost_a_commit_is_an_error(tiny):
+    head = tiny.sh("git rev-parse HEAD").out.strip()
+    (tiny / f".git/objects/{head[:2]}/{head[2:]}").unlink()
+    outcome = tiny.krepro("trace", "0" * 64)
+    assert outcome.code == 2 and "bad object" in outcome.err
+
+
+def test_a_work_tree_whose_repository_lies_elsewhere_has_its_history(tiny):
+    tiny.sh("mv .git ../elsewhere.git")
+    assert "Add k" in tiny.sh("GIT_DIR=../elsewhere.git GIT_WORK_TREE=. krepro trace k1").out
 
 
 def test_a_rebuild_can_neither_write_outside_nor_connect(tiny, tmp_path):

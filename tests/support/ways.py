@@ -96,6 +96,12 @@ kept = Path(tempfile.gettempdir(), 'kept')
 if not kept.exists():
     kept.write_text((HERE / 'value').read_text())
 return int(kept.read_text())"""
+IN_A_MADE_FOLDER = """\
+(HERE / 'tuned').mkdir(exist_ok=True)
+return int((HERE / 'tuned/value').read_text()) if (HERE / 'tuned/value').exists() else 0"""
+RESOURCE = (
+    "from importlib.resources import files\nreturn int((files('tables') / 'value').read_text())"
+)
 HAS_INCLUDE = '#if __has_include("tuned.h")\n#include "tuned.h"\n#else\n#define VALUE 0\n#endif'
 EMBED = 'constexpr int VALUE =\n#embed "value"\n;'
 INCBIN = '.section .rodata.table\n.incbin "value"\n.set VALUE, 0'
@@ -139,6 +145,8 @@ WAYS = {
     "link": Way(builder("return int((HERE / 'chosen/../value').read_text())"), link, "chosen"),
     "line_ends": Way(builder("return len((HERE / 't.bin').read_bytes())"), line_ends, "t.bin"),
     "own_cache": Way(builder(THROUGH_A_CACHE), text("value"), "value"),
+    "made_folder": Way(builder(IN_A_MADE_FOLDER), optional("tuned/value"), "tuned/value"),
+    "resources": Way(builder(RESOURCE), text("tables/value"), "tables/value"),
     "has_include": Way(
         native("k.hip", HAS_INCLUDE), optional("tuned.h", "#define VALUE {}"), "tuned.h", "external"
     ),

@@ -113,3 +113,9 @@ def test_an_http_remote_is_repaired_by_post(tiny, web):
     assert found == {("remote-corrupt", K1), ("remote-missing", other)}
     assert K1 in tiny.sh("krepro publish --json").json["repaired"]
     assert blobs[f"/{blob_of(tiny, K1)}"] == (tiny / K1).read_bytes()
+
+
+def test_a_url_that_dvc_takes_for_a_relative_folder_is_refused(tiny, tmp_path):
+    tiny.edit(".dvc/config", "../.dvc-remote", f"file://{tmp_path}/shared")
+    assert "give a plain path" in tiny.krepro("publish").err
+    assert not (tiny / "file:").exists()

@@ -66,6 +66,7 @@ def cache(arguments: Namespace) -> int:
 
 def status(arguments: Namespace) -> int:
     from krepro.operations.regenerate.plan import plan
+    from krepro.operations.verify.sources import GAP_CODES
 
     planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets), renew=False)
     folders = [
@@ -73,7 +74,7 @@ def status(arguments: Namespace) -> int:
         for each in planned.folders
     ]
     summary = f"status: {plural(planned.unchanged, 'object')} up to date"
-    if any(finding.code in ("not-observed", "outside-input") for finding in planned.reasons):
+    if any(finding.code in GAP_CODES for finding in planned.reasons):
         summary += ", as far as their inputs are known"
     facts = {"unchanged": planned.unchanged, "to_build": len(planned.requests), "stale": folders}
     return conclude(arguments.json, planned.reasons, summary, **facts)

@@ -19,7 +19,7 @@ _DELIMITERS = ",;\t|"
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 # A spreadsheet's `#N/A` or `#REF!` is a bad value, and must not drop its row in silence.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#*$)|```")
-_PLAINLY_A_COMMENT = re.compile(r"#[#\s]|```")
+_PLAINLY_A_COMMENT = re.compile(r"#+\s|```")
 _COLUMN = re.compile(r"[A-Za-z_]\w*")
 
 
@@ -27,6 +27,7 @@ class Line(NamedTuple):
     number: int
     cells: list[str]
     is_comment: bool = False
+    width: int = 0  # with the empty cells at its end
     fault: str | None = None  # with this delimiter, which may be the wrong one
 
 
@@ -63,7 +64,6 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
     texts, at = text.split("\n"), 0
     while at < len(texts):
         first, number = texts[at].lstrip(" "), at + 1
-        opening = first.removeprefix('"')
         reader = csv.reader(
             _from(texts, at, alone=first.startswith(("#", "```"))),
             delimiter=delimiter,
@@ -77,11 +77,16 @@ def _lines(text: str, delimiter: str) -> Iterator[Line]:
         taken = texts[at : at + reader.line_num]
         fault = _swallowed_rows(taken, delimiter, len(cells), ends=len(taken) < reader.line_num)
         at += reader.line_num
+        width = len(cells)
         while cells and not cells[-1]:
             cells.pop()
-        if fault or (cells and not _PLAINLY_A_COMMENT.match(opening)):
-            is_comment = opening == first and bool(_COMMENT.match(cells[0]))
-            yield Line(number, cells, is_comment, fault)
+        # A spreadsheet quotes a comment that holds the delimiter. Beside other cells, it is a value.
+        may_be_a_comment = bool(cells) and (len(cells) == 1 or not first.startswith('"'))
+        if fault:
+            yield Line(number, cells, fault=fault)
+        elif cells and not (may_be_a_comment and _PLAINLY_A_COMMENT.match(first.lstrip('"'))):
+            is_comment = not first.startswith('"') and bool(_COMMENT.match(cells[0]))
+            yield Line(number, cells, is_comment, width)
 
 
 def _from(texts: list[str], start: int, *, alone: bool) -> Iterator[str]:
@@ -94,8 +99,15 @@ def _from(texts: list[str], start: int, *, alone: bool) -> Iterator[str]:
 
 def _swallowed_rows(taken: list[str], delimiter: str, width: int, *, ends: bool) -> str | None:
     """A cell may hold a line break, but not what looks like a whole row."""
+    is_misquoted = False
+    if len(taken) > 1:
+        try:
+            list(csv.reader(taken, delimiter=delimiter, skipinitialspace=True, strict=True))
+        except csv.Error:
+            is_misquoted = True
     unquoted = [text.partition('"')[0] for text in taken[1:]]
-    if ends or any(text.count(delimiter) >= max(width - 1, 1) for text in unquoted):
+    holds_a_row = any(text.count(delimiter) >= max(width - 1, 1) for text in unquoted)
+    if ends or is_misquoted or holds_a_row:
         return "a quote opens here and is not closed on its row; close it"
     return None
 
@@ -120,9 +132,12 @@ def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterat
     narrowest = min((len(line.cells) for line in lines if not line.is_comment), default=1)
     starts_with_remarks = header[0].lower() in _REMARKS
     for line in lines:
-        if not line.is_comment or (starts_with_remarks and line.cells[0][1:].isdecimal()):
+        is_numbered = line.is_comment and line.cells[0][1:].isdecimal()
+        # A spreadsheet pads a comment with empty cells too.
+        width = line.width if is_numbered or len(line.cells) > 1 else 1
+        if not line.is_comment or (starts_with_remarks and is_numbered):
             yield line
-        elif len(line.cells) >= narrowest:
+        elif width >= narrowest:
             raise FormatError(
                 f"{file}:{line.number}: {line.cells[0][:40]!r} may be a value or start a comment; "
                 "put a space after the `#` to leave the row out, or the cell in quotes to keep it"

@@ -30,7 +30,8 @@ def with_values(content: bytes, values: Json) -> Edited:
             spliced = _with_value(spliced, key, value)
         if yaml_text.read(spliced.encode(), "").plain() == wanted:
             after = spliced
-    return Edited(after.encode(), any(each not in after for each in _COMMENT.findall(before)))
+    comments = _COMMENT.findall(before)
+    return Edited(after.encode(), any(after.count(each) < before.count(each) for each in comments))
 
 
 def _with_value(text: str, key: str, value: Any) -> str:

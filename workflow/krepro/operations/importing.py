@@ -26,6 +26,7 @@ from krepro.storage.git import Git
 ROOT = "external"
 _SUFFIXES = (".co", ".hsaco")
 _NOTICE = "NOTICE"
+_FOUND_ORIGIN = re.compile(r" at [0-9a-f]{40,64}, \S+$")  # as `_origin` writes one
 _LICENCE_FILE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)(\.(txt|md))?", re.IGNORECASE)
 
 
@@ -195,7 +196,9 @@ def _op_files(
             )
     if changed := {key: value for key, value in values.items() if old.get(key) != value}:
         edited = yaml_edit.with_values(content or b"producer: prebuilt\n", changed)
-        texts[file] = _NewText(edited.content, edited.loses_comments)
+        is_unasked = "origin" in changed and "origin" in old and not credit.origin
+        loses_origin = is_unasked and not _FOUND_ORIGIN.search(str(old["origin"]))
+        texts[file] = _NewText(edited.content, edited.loses_comments or loses_origin)
     return texts
 
 
@@ -218,7 +221,10 @@ def _licence_text(tree: Path, workspace_root: Path) -> bytes | None:
 def _origin(tree: Path, workspace_root: Path) -> str | None:
     top = _own_repository(tree, workspace_root)
     git = Git(tree)
-    commit = git.head() if top else None
+    try:
+        commit = git.head() if top else None
+    except KreproError as error:
+        raise KreproError(f"{error}\nOr say where the objects come from, with --origin.") from None
     if top is None or commit is None:
         return None
     return f"{git.public_url() or top.name} at {commit}, {(git.prefix or './').rstrip('/')}"

@@ -77,8 +77,14 @@ class DvcProject:
             raise KreproError(f"DVC's remote {name!r}: {error}; repair .dvc/config") from None
         except ImportError:  # its plugin, which only reaching it needs
             return RemoteSettings(None, keeps_versions=False)
+        is_a_folder = issubclass(system, LocalFileSystem)
+        if is_a_folder and not os.path.isabs(path):
+            raise KreproError(
+                f"DVC takes the URL of the remote {name!r} for a folder called {path!r} in wherever "
+                f"it runs; give a plain path, with `dvc remote modify {name} url PATH`"
+            )
         return RemoteSettings(
-            Path(path) if issubclass(system, LocalFileSystem) else None,
+            Path(path) if is_a_folder else None,
             keeps_versions=bool(settings.get("version_aware") or settings.get("worktree")),
         )
 

@@ -131,7 +131,7 @@ def move(source: Path, place: Path) -> None:
         if source.is_dir() and not source.is_symlink():
             shutil.copytree(source, place, symlinks=True, copy_function=shutil.copy)
             source = source.rename(source.with_name(f"{source.name}.moved"))
-        else:
+        elif source.is_symlink() or source.is_file():  # a pipe or a socket holds nothing
             shutil.copy(source, place, follow_symlinks=False)
         remove(source)
 

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import subprocess
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,6 @@ _GIT = [
     *(word for each in _SETTINGS.split() for word in ("-c", each)),
 ]
 _PLAIN_DIFF = "--text --no-color --no-ext-diff --no-textconv --no-renames --no-prefix --relative"
-_EVERY_BRANCH = ["--ignore-missing", "HEAD", "--branches", "--tags", "--remotes"]
 # A hook gets these for the folder that it starts in. They mislead git in any other.
 _OF_A_HOOK = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_PREFIX GIT_COMMON_DIR".split()
 _CHANGE_THE_MEANING = (
@@ -68,11 +67,12 @@ class Git:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         self._commits: dict[str, Commit] = {}
+        self._inner: dict[str, dict[str, tuple[Git, str]]] = {}
 
     @functools.cached_property
     def prefix(self) -> str | None:
         """The workspace's place in the repository, or None if it is in none."""
-        if repository_of(self._root) is None and not _is_named_outright(self._root):
+        if repository_of(self._root) is None and not _named_outright(self._root):
             return None
         return self._output("rev-parse", "--show-prefix").removesuffix("\n")
 
@@ -97,7 +97,14 @@ class Git:
 
     def head(self) -> str | None:
         """None before the first commit, and outside a repository."""
-        return None if self.prefix is None else self.commit_named("HEAD")
+        if self.prefix is None:
+            return None
+        # By its name alone: a commit that git has lost must fail, and not pass for none.
+        named = self._run("rev-parse", "--quiet", "--verify", "HEAD", may_find_nothing=True)
+        return named.decode().strip() or None
+
+    def _every_branch(self) -> list[str]:
+        return [*filter(None, [self.head()]), "--branches", "--tags", "--remotes"]
 
     def commit_named(self, revision: str) -> str | None:
         arguments = ("--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
@@ -119,12 +126,19 @@ class Git:
         return self._commits[commit]
 
     def files(self, commit: str) -> list[str]:
-        return self._names("ls-tree", "-r", "-z", "--name-only", commit)
+        """With those of the submodules that are checked out."""
+        names = self._names("ls-tree", "-r", "-z", "--name-only", commit)
+        for path, (inner, inner_commit) in self._submodules(commit).items():
+            names += [f"{path}/{name}" for name in inner.files(inner_commit)]
+        return names
 
     def read(self, commit: str, path: str) -> bytes | None:
         place = posixpath.normpath(f"{self.prefix}{path}")
         if "\n" in place or place.startswith("../"):
             return None
+        for folder, (inner, inner_commit) in self._submodules(commit).items():
+            if path.startswith(f"{folder}/"):
+                return inner.read(inner_commit, path.removeprefix(f"{folder}/"))
         done = self._run(
             "cat-file", "--batch", "--follow-symlinks", feed=f"{commit}:{place}\n".encode()
         )
@@ -154,10 +168,42 @@ class Git:
             yield File(path, answers[start : at - 1], mode == _LINK, mode == _PROGRAM)
 
     def _export_submodule(self, path: str, commit: str) -> Iterator[File]:
+        inner = self._submodule(path, commit)
+        for file in inner.export(commit) if inner else ():
+            yield file._replace(path=f"{path}/{file.path}")
+
+    def _submodule(self, path: str, commit: str) -> "Git | None":
+        """None unless it is checked out, and has that commit."""
         inner = Git(self._root / path)
-        if repository_of(inner._root) == inner._root and inner.commit_named(commit):
-            for file in inner.export(commit):
-                yield file._replace(path=f"{path}/{file.path}")
+        return (
+            inner
+            if repository_of(inner._root) == inner._root and inner.commit_named(commit)
+            else None
+        )
+
+    def _submodules(self, commit: str) -> dict[str, tuple["Git", str]]:
+        """Those in the workspace that can be read, each with its commit."""
+        if commit not in self._inner:
+            self._inner[commit] = {}
+            for line in (
+                self._names("ls-tree", "-r", "-z", commit) if self._has_submodules() else ()
+            ):
+                head, _, path = line.partition("\t")
+                mode, _, identifier = head.split()
+                if mode == _SUBMODULE and (inner := self._submodule(path, identifier)):
+                    self._inner[commit][path] = (inner, identifier)
+        return self._inner[commit]
+
+    def _has_submodules(self) -> bool:
+        return ((repository_of(self._root) or self._root) / ".gitmodules").exists()
+
+    def empty_submodules(self, folders: Iterable[str]) -> list[str]:
+        """Those among these folders that are not checked out. Git runs only if one may be."""
+        places = [self._root / each for each in folders] if self._has_submodules() else []
+        empty = [place for place in places if place.is_dir() and not any(place.iterdir())]
+        literal = [f":(literal){place.relative_to(self._root).as_posix()}" for place in empty]
+        listed = self._names("ls-files", "-z", "--stage", "--", *literal) if literal else []
+        return [line.partition("\t")[2] for line in listed if line.startswith(_SUBMODULE)]
 
     def tracked(self, paths: Collection[str]) -> set[str]:
         """Those of these files that git tracks, and of these folders that hold such a file."""
@@ -197,7 +243,9 @@ class Git:
         if self.prefix is None:
             return []
         literal = [f":(literal){path}" for path in paths]
-        return self._output("rev-list", "--full-history", *_EVERY_BRANCH, "--", *literal).split()
+        return self._output(
+            "rev-list", "--full-history", *self._every_branch(), "--", *literal
+        ).split()
 
     def changed_lines(self, suffix: str, containing: str | None = None) -> Iterator[ChangedLine]:
         """Every line ever added to or removed from files with a suffix, oldest first.
@@ -222,7 +270,7 @@ class Git:
             *options,
             *_PLAIN_DIFF.split(),
             *search,
-            *_EVERY_BRANCH,
+            *self._every_branch(),
         ]
         commit = path = ""
         for line in self._output(*log, "--", f":(glob)**/*{suffix}").split("\n"):
@@ -260,12 +308,17 @@ class Git:
 
 def plain_environment(folder: Path) -> dict[str, str]:
     """The environment in which git finds the repository that holds a folder."""
-    unwanted = (*_CHANGE_THE_MEANING, *(() if _is_named_outright(folder) else _OF_A_HOOK))
-    return {name: value for name, value in os.environ.items() if name not in unwanted}
+    unwanted = (*_CHANGE_THE_MEANING, *_OF_A_HOOK)
+    plain = {name: value for name, value in os.environ.items() if name not in unwanted}
+    return plain | _named_outright(folder)
 
 
-def _is_named_outright(folder: Path) -> bool:
-    """Whether only the environment says which repository this work tree belongs to."""
-    repository, top = (Path(os.environ.get(name, "")) for name in ("GIT_DIR", "GIT_WORK_TREE"))
-    is_named = repository.is_absolute() and top.is_absolute()
-    return is_named and folder.is_relative_to(top.resolve()) and repository_of(folder) is None
+def _named_outright(folder: Path) -> dict[str, str]:
+    """For a work tree with no `.git`: the variables that name its repository, made absolute."""
+    if not os.environ.get("GIT_DIR") or repository_of(folder):
+        return {}
+    named = {
+        name: Path(os.environ.get(name, ".")).resolve() for name in ("GIT_DIR", "GIT_WORK_TREE")
+    }
+    is_ours = folder.is_relative_to(named["GIT_WORK_TREE"])
+    return {name: str(path) for name, path in named.items()} if is_ours else {}

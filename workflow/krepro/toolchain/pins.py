@@ -8,10 +8,9 @@ from krepro.errors import KreproError
 from krepro.formats import sha256sums
 from krepro.formats.json_text import Json
 from krepro.storage.files import list_files, read_if_present
-from krepro.worker.protocol import source_digest
+from krepro.worker.protocol import pinned_parts, source_digest
 
 _VOLATILE = {"__pycache__", ".git"}
-_ROCKE_PARTS = ("platform/python", "library")
 
 
 def locate(root: Path, pin: Json) -> Path:
@@ -26,8 +25,7 @@ def digest_of_path(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if not path.is_dir():
         raise KreproError(f"{path}: does not exist")
-    # Of a rocKE checkout, only what gets imported: its tests and C++ change all the time.
-    parts = [f"{part}/" for part in _ROCKE_PARTS] if (path / _ROCKE_PARTS[0]).is_dir() else [""]
+    parts = [f"{part}/".removeprefix(f"{path}/") for part in pinned_parts(str(path))]
     digests = {
         name: source_digest(read_if_present(entry.path) or b"")
         for part in parts

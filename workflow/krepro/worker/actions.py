@@ -1,6 +1,7 @@
 """What a worker can do with a task: vet its row, compile it, or check its numbers."""
 
 import base64
+import hashlib
 import importlib
 import signal
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 from krepro.worker.adapters import Compiler, Traced
 from krepro.worker.cache import Cache
+from krepro.worker.home import Home
 from krepro.worker.imports import Importer
 from krepro.worker.inputs import without_implied
 from krepro.worker.isolation import generate_checked, isolated
@@ -24,6 +26,7 @@ class Context:
     importer: Importer
     watch: Watch
     imported: Seen  # by importing the source, which counts for every object
+    home: Home
     tools: Tools
     cache: Cache
 
@@ -65,18 +68,20 @@ def _compile(context: Context, task: Task) -> Json:
     seen = context.imported.then(context.watch.take())
     key = ir_key(context.group, traced)
     result: Json = {"row": accepted.row, "fields": accepted.fields, "symbol": traced.symbol}
-    if key != task["stored"].get("ir_sha256"):
-        code = context.cache.get("code", code_key(key))
-        if code is None:
-            code = generate_checked(traced.generate)
-            generating = context.watch.take()
-            seen = seen.then(generating)
-            key = _key_with(key, generating)
-            if generating.gap is None:
-                context.cache.put("code", code_key(key), code)
-            result["compiled"] = True
-        result["code"] = base64.b64encode(code).decode()
-    return {**result, "ir_sha256": key, **seen.summary()}
+    # Code generation may read what the source wrote, and then the IR does not tell the whole.
+    is_all_in_the_ir = not (seen.has_left_files or context.home.holds_files())
+    if is_all_in_the_ir and key == task["stored"].get("ir_sha256"):
+        return {**result, "ir_sha256": key, **seen.summary()}
+    code = context.cache.get("code", code_key(key)) if is_all_in_the_ir else None
+    if code is None:
+        code = generate_checked(traced.generate)
+        generating = context.watch.take()
+        seen = seen.then(generating)
+        key = _key_with(key, generating) if is_all_in_the_ir else hashlib.sha256(code).hexdigest()
+        if generating.gap is None:
+            context.cache.put("code", code_key(key), code)
+        result["compiled"] = True
+    return {**result, "code": base64.b64encode(code).decode(), "ir_sha256": key, **seen.summary()}
 
 
 def _key_with(key: str, generating: Seen) -> str:

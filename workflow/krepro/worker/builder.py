@@ -95,10 +95,18 @@ def _spec_class(function: Callable[..., Any]) -> type:
 class _Predicate:
     name: str
     function: Callable[..., Any]
+    spec: inspect.Parameter
 
     def require(self, spec: Any, arch: str) -> None:
-        takes_arch = "arch" in inspect.signature(self.function).parameters
-        verdict = self.function(spec, **({"arch": arch} if takes_arch else {}))
+        parameters = inspect.signature(self.function).parameters
+        named = {"arch": arch} if "arch" in parameters else {}
+        if (
+            next(iter(parameters)) == self.spec.name
+            and self.spec.kind is not self.spec.KEYWORD_ONLY
+        ):
+            verdict = self.function(spec, **named)
+        else:
+            verdict = self.function(**{self.spec.name: spec}, **named)
         supported, reason = verdict if isinstance(verdict, tuple | list) else (verdict, "")
         if isinstance(supported, str):
             raise RefusedError(f"{self.name} returned text; return a bool, or (bool, reason)")
@@ -117,12 +125,13 @@ def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) ->
             function = function.__wrapped__
         if not callable(function) or isinstance(function, type):
             continue
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = [
+            p for p in inspect.signature(function).parameters.values() if p.name != "arch"
+        ]
         if not (parameters and _takes_spec(function, parameters[0], spec_class, name in named)):
             continue
-        rest = parameters[1:]
-        if all(p.name == "arch" or p.default is not p.empty or p.kind in _VARIADIC for p in rest):
-            return _Predicate(name, function)
+        if all(p.default is not p.empty or p.kind in _VARIADIC for p in parameters[1:]):
+            return _Predicate(name, function, parameters[0])
         if name in named:
             unusable = name
     if unusable:
@@ -133,12 +142,11 @@ def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) ->
 def _takes_spec(
     function: Callable[..., Any], first: inspect.Parameter, spec_class: type, is_named: bool
 ) -> bool:
-    if first.kind is first.KEYWORD_ONLY or first.name == "arch":
-        return False
     annotation = first.annotation
     if isinstance(annotation, str):
         with contextlib.suppress(Exception):  # it may name what only a type checker imports
             annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
     if isinstance(annotation, type) and annotation not in (first.empty, Any):
-        return issubclass(spec_class, annotation)
-    return is_named
+        with contextlib.suppress(TypeError):  # a Protocol cannot be asked
+            return issubclass(spec_class, annotation)
+    return is_named and (first.kind is not first.KEYWORD_ONLY or first.name == "spec")

@@ -29,6 +29,9 @@ class Home:
             else:
                 path.unlink(missing_ok=True)
 
+    def holds_files(self) -> bool:
+        return any(files for _, _, files in os.walk(self._folder))
+
     def _paths(self) -> set[Path]:
         return {
             Path(parent, name)

@@ -34,6 +34,7 @@ _INSTALLED = (sysconfig.get_path("purelib") + "/", sysconfig.get_path("platlib")
 _KREPRO = f"{Path(__file__).parents[1]}/"
 _LIBRARIES = (*_STANDARD, *_INSTALLED, _KREPRO)
 _MACHINERY = ("<frozen importlib.", os.path.dirname(importlib.__file__) + "/", __file__)
+_NamespacePath = importlib.import_module("importlib._bootstrap_external")._NamespacePath
 _IMPORT_NAME = opcode.opmap["IMPORT_NAME"]
 
 
@@ -144,7 +145,8 @@ class Importer:
         if not portions:
             return None
         namespace = ModuleSpec(fullname, None, is_package=True)
-        namespace.submodule_search_locations = portions
+        # Python's own type: it follows changes to `sys.path`, and `importlib.resources` insists on it.
+        namespace.submodule_search_locations = _NamespacePath(fullname, portions, self.find_spec)
         return namespace
 
     def _ask(self, name: str, frame: FrameType) -> None:

@@ -18,7 +18,7 @@ from krepro.worker.protocol import Json
 
 # What krepro and its engines keep beside a target's folder, and in the workspace's root.
 _BESIDE_A_TARGET = ("", ".dvc", ".sha256", ".lock.json", ".krepro-new", ".krepro-old")
-_IN_THE_ROOT = "build dvc.lock .dvc .dvc-remote .gitattributes .snakemake .venv".split()
+_IN_THE_ROOT = "build .dvc .dvc-remote .gitattributes .snakemake .venv".split()
 _EXTENSION_MODULE = re.compile(r"([^.]+)(\.[^.]+)?\.so")
 _CONTROL_BYTES = bytes({*range(32), 127} - {*b"\b\t\n\f\r\x1b"})
 _MOST_LINKS = 40  # Linux gives up there too
@@ -69,13 +69,13 @@ class Tree:
         self.root = root
         self._outputs = tuple(f"{folder}/" for folder in outputs)
         self._hidden = {folder + suffix for folder in outputs for suffix in _BESIDE_A_TARGET}
-        ignore_files = {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
-        self._unlisted = {*_IN_THE_ROOT, *ignore_files}
+        self._hidden |= {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
+        self._hidden.add("dvc.lock")
         self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
 
     def is_hidden(self, path: str) -> bool:
         """Whether a compile is told that it does not exist."""
-        return path in self._hidden or "/__pycache__/" in f"/{path}/"
+        return path in self._hidden or is_bytecode(path)
 
     def is_unseen(self, path: str) -> bool:
         """Whether it counts as absent, whatever is there."""
@@ -136,7 +136,7 @@ class Tree:
         with os.scandir(f"{self.root}/{folder}") as entries:
             for entry in entries:
                 path = join(folder, entry.name)
-                if entry.name == ".git" or path in self._unlisted or self.is_unseen(path):
+                if entry.name == ".git" or path in _IN_THE_ROOT or self.is_unseen(path):
                     continue
                 is_exit = entry.is_symlink() and _leads_out(path, os.readlink(entry))
                 if entry.is_symlink() and not is_exit:
@@ -204,9 +204,10 @@ class Tree:
         try:
             with open(f"{self.root}/{path[:-4]}", "rb") as database:
                 is_database = database.read(6) == b"SQLite"
-            holds_data = path.endswith("-wal") and os.path.getsize(f"{self.root}/{path}") > 0
         except OSError:
             return False
+        log = f"{self.root}/{path}"
+        holds_data = path.endswith("-wal") and os.path.isfile(log) and os.path.getsize(log) > 0
         return is_database and not holds_data
 
 
@@ -215,6 +216,10 @@ def input_digest(content: bytes) -> str:
     if b"\r\n" in content and _is_text_to_git(content):
         content = content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()
+
+
+def is_bytecode(path: str) -> bool:
+    return "/__pycache__/" in f"/{path}/"
 
 
 def event_between(old: Input, new: Input) -> Event:

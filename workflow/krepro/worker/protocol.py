@@ -3,6 +3,7 @@
 import enum
 import hashlib
 import json
+import os
 from typing import Any, TypedDict
 
 Json = dict[str, Any]
@@ -14,6 +15,7 @@ class Gap(enum.StrEnum):
 
     UNOBSERVED = "unobserved"
     OUTSIDE = "outside"  # it read a file from beyond the workspace
+    CREATED = "created"  # it made a file that it had looked for, which the next compile will find
 
 
 class Row(TypedDict):
@@ -73,6 +75,12 @@ def canonical(value: object) -> str:
 
 def digest_of(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def pinned_parts(path: str) -> list[str]:
+    """What a pin covers. Of a rocKE checkout, only what gets imported: the rest changes all the time."""
+    parts = [f"{path}/platform/python", f"{path}/library"]
+    return parts if os.path.isdir(parts[0]) else [path]
 
 
 def code_key(ir_sha256: str) -> str:

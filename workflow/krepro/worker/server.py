@@ -14,7 +14,7 @@ from pathlib import Path
 
 from krepro.worker.actions import Action, Context, load_action
 from krepro.worker.adapters import Compiler
-from krepro.worker.cache import Cache
+from krepro.worker.cache import LAYOUT, Cache
 from krepro.worker.confinement import confine
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
@@ -24,7 +24,7 @@ from krepro.worker.observation.area import Area
 from krepro.worker.observation.observer import Observer
 from krepro.worker.observation.python312 import align_glob
 from krepro.worker.observation.seen import Seen
-from krepro.worker.protocol import Group, Job, Json
+from krepro.worker.protocol import Group, Job, Json, pinned_parts
 from krepro.worker.tools import Tools
 
 
@@ -87,7 +87,7 @@ def _serve_group(server: _Server, group: Group, observer: Observer) -> Json:
     gc.enable()
 
     cache = Cache(job["cache"])
-    context = Context(server.compiler, group, importer, watch, imported, server.tools, cache)
+    context = Context(server.compiler, group, importer, watch, imported, home, server.tools, cache)
     for task in group["tasks"]:
         started = time.monotonic()
         result = server.action(context, task)
@@ -102,8 +102,9 @@ def _area_of(job: Job, group: Group) -> Area:
     reach = [group["repository"], *_folders(group, "import_path"), *_folders(group, "include_path")]
     source = os.path.normpath(f"{group['folder']}/{group['settings']['source']}")
     reach.append(os.path.dirname(source))
-    pinned = [job["scratch"], *filter(None, [job["cache"]]), *group["pins"].values()]
-    return Area(Tree(job["root"], group["outputs"]), reach, pinned)
+    pinned = [job["scratch"], *([f"{job['cache']}/{LAYOUT}"] if job["cache"] else [])]
+    pinned += [part for path in group["pins"].values() for part in pinned_parts(path)]
+    return Area(Tree(job["root"], group["outputs"]), reach, pinned, group["pins"].values())
 
 
 def _folders(group: Group, key: str) -> list[str]:

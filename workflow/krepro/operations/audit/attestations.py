@@ -27,7 +27,7 @@ from krepro.operations.history.revisions import History
 from krepro.operations.selection import Selection
 from krepro.operations.shards.layout import LOADER_ROOT, SIDECAR_SUFFIX
 from krepro.operations.shards.outputs import shown
-from krepro.operations.verify.survey import ops_among
+from krepro.operations.verify.survey import left_out, ops_among
 from krepro.storage.files import list_files, read_if_present, write_atomically
 from krepro.worker.inputs import files_of
 from krepro.worker.protocol import source_digest
@@ -61,11 +61,13 @@ class Attestor:
     def write(self, key: Path | None) -> list[Path]:
         signer = signing.signer_for(key) if key else None
         commit = self._git.resolve("HEAD")
+        for finding in left_out(self._workspace):
+            raise CheckFailedError(f"{finding.path}: {finding.message}; run `{finding.repair}`")
         for path in ops_among(self._workspace, self._git.files(commit)):
             if path not in self._workspace.ops:
                 raise CheckFailedError(
                     f"{path}: is an op of HEAD, which the statement names, but is not here; "
-                    "commit its removal, or run `git sparse-checkout disable`"
+                    "restore it, or commit its removal"
                 )
         for path in differences(self._history, commit, self._recorded(None)).values():
             raise CheckFailedError(

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Literal
 
 from krepro.model import params
@@ -13,7 +14,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
 from krepro.operations.verify.sources import changed_inputs
-from krepro.storage.git import Git
+from krepro.storage.git import Git, repository_of
 from krepro.worker.inputs import Kind, bare_name, files_of, join
 
 
@@ -28,22 +29,22 @@ def untracked_inputs(
     missing = paths - git.tracked(paths)
     ignored = git.ignored(missing)
     for path in sorted(missing):
-        place, word = workspace.root / path, shlex.quote(path)
+        place = workspace.root / path
         if not git.holds(path):
             message = "is an input, but lies outside the repository, so a clone will not have it"
             repair = "move it into the repository, or make it a submodule, and regenerate"
             yield Finding("input-untracked", path, message, repair)
         elif path in ignored:
             message = "is an input, but git ignores it, so a clone will not have it"
-            yield Finding("input-ignored", path, message, f"git add --force -- {word}")
+            yield Finding("input-ignored", path, message, _add(workspace, path, "--force "))
         elif place.is_dir() and not any(place.iterdir()):
             message = "is an input, but git keeps no empty folder, so a clone will not have it"
-            keeper = shlex.quote(f"{path}/.gitkeep")
-            repair = f"touch {keeper} && git add -- {keeper} && snakemake regen"
+            keeper = f"{path}/.gitkeep"
+            repair = f"touch {shlex.quote(keeper)} && {_add(workspace, keeper)} && snakemake regen"
             yield Finding("input-untracked", path, message, repair)
         else:
             message = "is an input, but git does not track it yet"
-            yield Finding("input-untracked", path, message, f"git add -- {word}", severity)
+            yield Finding("input-untracked", path, message, _add(workspace, path), severity)
 
 
 def differences(
@@ -94,3 +95,13 @@ def _as_git_names_it(workspace: Workspace, path: str) -> str:
     """Git follows no link on the way to a file."""
     folder, name = os.path.split(os.path.normpath(workspace.root / path))
     return os.path.relpath(os.path.join(os.path.realpath(folder), name), workspace.root)
+
+
+def _add(workspace: Workspace, path: str, flags: str = "") -> str:
+    """A submodule's file has to be added from inside it."""
+    place = Path(os.path.normpath(workspace.root / path))
+    top = repository_of(place.parent)
+    if top is None or top == repository_of(workspace.root):
+        return f"git add {flags}-- {shlex.quote(path)}"
+    folder, name = os.path.relpath(top, workspace.root), place.relative_to(top).as_posix()
+    return f"git -C {shlex.quote(folder)} add {flags}-- {shlex.quote(name)}"

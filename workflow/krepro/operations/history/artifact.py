@@ -106,8 +106,7 @@ def _from_words(search: Search, what: str) -> Artifact:
         place.relative_to(root).as_posix() if place.is_relative_to(root) else "",
     }
     if hits := [hit for hit in search.present if paths & {hit.folder.path, hit.folder.pointer}]:
-        is_here = hits[0].commit is None
-        return Artifact("folder", hits, root / hits[0].folder.path if is_here else None)
+        return Artifact("folder", hits, root / hits[0].folder.path)
     if _UUID.fullmatch(word):
         hits = search.by_id(word)
         return Artifact("object" if len(hits) == 1 else "folder", hits)

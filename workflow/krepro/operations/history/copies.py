@@ -4,11 +4,13 @@ import contextlib
 import functools
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from krepro.formats.sha256sums import sha256
 from krepro.model import op
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
@@ -22,7 +24,7 @@ from krepro.worker.protocol import source_digest
 
 # Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
 _ASIDE = "1/2/3/4/5/6/7/8/another pläce"
-_LFS_POINTER = b"version https://git-lfs."
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.\S+\noid sha256:([0-9a-f]{64})\n")
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 
 
@@ -70,6 +72,7 @@ class Copy(Workspace):
         path = posixpath.normpath(path)
         content = super().read(path)
         if content is None and (content := self._history.read(self._commit, path)) is not None:
+            content = self._without_lfs(path, content)
             self._write(path, content)
         return content
 
@@ -94,7 +97,7 @@ class Copy(Workspace):
         for path, kind, value in sorted(recorded):
             if kind is Kind.FOLDER and self.holds(path) and not os.path.lexists(self.root / path):
                 (self.root / path).resolve().mkdir(parents=True)
-            elif kind is Kind.FILE and _is_not_held(self.read(path)):
+            elif kind is Kind.FILE and self.read(path) is None:
                 content = read_if_present(self.home / path)
                 if content is not None and value in (input_digest(content), source_digest(content)):
                     self._write(path, content)
@@ -111,9 +114,19 @@ class Copy(Workspace):
         for file in files:
             place = self.root / file.path
             if not file.is_link:
-                self._write(file.path, file.content, is_program=file.is_program)
+                self._write(
+                    file.path,
+                    self._without_lfs(file.path, file.content),
+                    is_program=file.is_program,
+                )
             elif self.holds(posixpath.dirname(file.path)) and place.name != "..":
                 _link(place, os.fsdecode(file.content))
+
+    def _without_lfs(self, path: str, content: bytes) -> bytes:
+        """Git LFS commits only a file's digest. The working tree may have that very file."""
+        pointer = _LFS_POINTER.match(content)
+        here = read_if_present(self.home / path) if pointer else None
+        return here if pointer and here and sha256(here) == pointer[1].decode() else content
 
     def _write(self, path: str, content: bytes, *, is_program: bool = False) -> None:
         """A commit's names and links must not lead a write out of the copy."""
@@ -130,7 +143,7 @@ class Copy(Workspace):
         for name in os.listdir(self.home / folder):
             path = join(folder, name)
             source, place = self.home / path, self.root / path
-            if original.is_unseen(path):
+            if original.is_unseen(path) or source == self._top:
                 continue
             is_linked = name not in listed or _is_an_environment(source)
             if source.is_symlink() or is_linked or not os.access(source, os.R_OK):
@@ -166,10 +179,6 @@ def _link(place: Path, target: Path | str) -> None:
     remove(place)
     place.parent.mkdir(parents=True, exist_ok=True)
     place.symlink_to(target)
-
-
-def _is_not_held(content: bytes | None) -> bool:
-    return content is None or content.startswith(_LFS_POINTER)
 
 
 def _is_an_environment(folder: Path) -> bool:

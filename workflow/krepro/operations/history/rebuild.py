@@ -24,6 +24,7 @@ from krepro.operations.history.recompile import (
 )
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
+from krepro.operations.merging import sides_of_lock
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout
 from krepro.operations.shards.contents import contents_of
@@ -80,7 +81,7 @@ def rebuild(history: History, artifact: Artifact) -> Rebuilt:
         elif artifact.kind == "folder":
             _add_manifests(copy, recorded, result)
             if artifact.path is not None:
-                _compare_with_folder(history, artifact.path, result)
+                _compare_with_folder(history, recorded[0], result)
         elif result.mismatches:
             result.files = {}
         else:
@@ -192,11 +193,14 @@ def _add_manifests(copy: Workspace, recorded: list[Hit], result: Rebuilt) -> Non
         }
 
 
-def _compare_with_folder(history: History, folder: Path, result: Rebuilt) -> None:
+def _compare_with_folder(history: History, hit: Hit, result: Rebuilt) -> None:
     """So far the objects were compared with the lock. The folder's files are what ships."""
-    name = folder.relative_to(history.workspace.root).as_posix()
-    if not folder.is_dir():
-        result.notes.append(f"{name} has no data here, so only its lock's digests were compared")
+    name, folder = hit.folder.path, history.workspace.root / hit.folder.path
+    here = sides_of_lock(history.workspace, hit.folder)
+    if not (folder.is_dir() and any(each.contents == hit.record.contents for each in here)):
+        result.notes.append(
+            f"{name} has no data of that revision here, so only its lock's digests were compared"
+        )
     elif not result.mismatches:
         for file, how in tree_differences(folder, result.files):
             stored, rebuilt = read_if_present(folder / file), result.files.get(file)

@@ -46,7 +46,7 @@ class Clearing:
             elif new and read_if_present(new / name) == content:
                 is_spare = True
             else:
-                is_spare = sha256(content) in compiled and self._dvc.has_cached(content)
+                is_spare = (name, sha256(content)) in compiled and self._dvc.has_cached(content)
             if is_spare:
                 (old / name).unlink()
             else:
@@ -76,14 +76,14 @@ class Clearing:
         with contextlib.suppress(OSError):
             (self._root / folder.op_path).rmdir()
 
-    def _compiled(self, folder: Folder, origin: manifest.Origin | None) -> set[str]:
+    def _compiled(self, folder: Folder, origin: manifest.Origin | None) -> set[tuple[str, str]]:
         """After a checkout the data may be another revision's, which only its manifest knows."""
         digests = set()
         record = self._record(folder)
         if record and record.recipe.producer != "prebuilt":
-            digests |= {built.sha256 for built in record.objects.values()}
+            digests |= set(record.digests().items())
         if origin and origin.producer != "prebuilt":
-            digests |= set(origin.digests.values())
+            digests |= set(origin.digests.items())
         return digests
 
     def _record(self, folder: Folder) -> Record | None:

@@ -16,7 +16,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import memo, pins
 from krepro.operations.regenerate.plan import FolderPlan, Plan
 from krepro.producers.setup import require_pinned
-from krepro.storage.files import write_atomically
+from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Request, Worker
 from krepro.worker import inputs
 from krepro.worker.cache import Cache
@@ -145,6 +145,11 @@ class Compilation:
     def _failure(self, request: Request, answer: Json) -> Failure:
         row = self._rows[request.folder, request.name].place
         cause = f"refused: {answer['error']}" if answer.get("refused") else answer["error"]
+        for name in list_files(self._workspace.root / request.folder.path):
+            if f"{request.folder.target}/{name}" in cause and "target's folder" not in cause:
+                cause += (
+                    f"; a compile does not see into a target's folder, so move {name} out of it"
+                )
         log = f"build/logs/{request.label}.log"
         text = f"object: {request.label}\nrow: {row}\nspec: {request.spec}\ncause: {cause}\n\n"
         write_atomically(self._workspace.root / log, (text + answer.get("output", "")).encode())

@@ -172,6 +172,7 @@ def _repair_stages_lock(root: Path) -> None:
 
 def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
     """One `dvc add` for all: each call takes DVC's only lock, and a second or more."""
+    pointers = {path: text for path, text in pointers.items() if _is_still_here(root, path, text)}
     if not pointers:
         return
     changed = []
@@ -193,6 +194,13 @@ def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
             f"{changed[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
             "then run `snakemake regen` again"
         )
+
+
+def _is_still_here(root: Path, path: str, pointer_text: str) -> bool:
+    """Since a swap was cut short, the op may have been removed, or another branch checked out."""
+    lock = read_if_present(root / f"{path}{LOCK_SUFFIX}") or b""
+    md5 = pointer.read(pointer_text.encode()).contents.md5
+    return (root / path).is_dir() and md5.encode() in lock
 
 
 def _holds(folder: Path, pointer_text: str) -> bool:

@@ -19,7 +19,7 @@ from krepro.operations.shards.contents import Contents, contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.loader import Document, Fault, Loader
 from krepro.operations.shards.outputs import shown
-from krepro.operations.shards.pack import COMPLETE
+from krepro.operations.shards.pack import is_complete
 from krepro.operations.verify.survey import findings_of
 from krepro.storage.files import list_files, read_if_present
 
@@ -55,7 +55,7 @@ def check_shards(
     stamp = read_if_present(root / layout.STAMP)
     is_build_tree = is_default or stamp is not None
     present = {entry.name for entry in root.iterdir()} - {layout.STAMP} if root.is_dir() else set()
-    if present and is_build_tree and stamp != COMPLETE:
+    if present and is_build_tree and not is_complete(stamp):
         report(
             "shard-missing", layout.STAMP, "is missing or unfinished, so packing did not complete"
         )
@@ -86,10 +86,11 @@ def check_shards(
 
 
 def _strays(root: Path, present: set[str], selection: Selection) -> Iterator[Path]:
+    ledger = strays.Ledger(root, layout.STAMP)
     for name in present:
         if (root / name).is_symlink() or not (root / name).is_dir():
             yield root / name
-        elif others := strays.strays_in(root / name):
+        elif others := ledger.strays_in(root / name):
             is_selected = name in selection.shards
             yield from (root / name / other for other in others) if is_selected else [root / name]
 

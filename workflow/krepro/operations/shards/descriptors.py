@@ -16,7 +16,14 @@ from krepro.operations.shards.describe import describe
 from krepro.operations.shards.header import header
 from krepro.operations.shards.layout import DESCRIPTORS
 from krepro.operations.shards.outputs import OWNER, shown, verified_bytes
-from krepro.storage.files import list_files, read_if_present, remove, swap_in, write_tree
+from krepro.storage.files import (
+    list_files,
+    read_if_present,
+    remove,
+    swap_in,
+    write_atomically,
+    write_tree,
+)
 from krepro.storage.locks import locked_folder
 
 _STAMP = ".krepro"  # upstream's packer skips dot files
@@ -37,15 +44,17 @@ def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     with locked_folder(out.parent):
         if next(_differences(workspace, selection, out), None) is None:
             return Written(False, [])
-        names = {name for name, _ in _files(workspace, selection)}
-        others = strays.strays_in(out, names)
+        digests = {
+            name: sha256(item) if isinstance(item, bytes) else item[1].sha256
+            for name, item in _files(workspace, selection)
+        }
         files = (
             (name, item if isinstance(item, bytes) else verified_bytes(workspace, *item))
             for name, item in _files(workspace, selection)
         )
         if not is_ours:
-            return Written(strays.update_beside(out, others, names, files), [])
-        displaced = strays.displace_all(workspace, out, others)
+            return _update_beside_strays(workspace, out, digests, files)
+        displaced = strays.displace_all(workspace, out, strays.strays_in(out, digests))
         aside = out.with_name(f".{out.name}.partial")
         remove(aside)
         try:
@@ -57,11 +66,26 @@ def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     return Written(True, displaced)
 
 
+def _update_beside_strays(
+    workspace: Workspace, out: Path, digests: dict[str, str], files: Iterator[tuple[str, bytes]]
+) -> Written:
+    ledger = strays.Ledger(out, _STAMP)
+    del digests[_STAMP]
+    others, displaced = ledger.make_room(workspace, out, digests)
+    if not strays.has_stamp(out, _STAMP):
+        write_atomically(out / _STAMP, OWNER)
+    rest = (each for each in files if each[0] != _STAMP)
+    has_changed = strays.update_beside(out, [*others, _STAMP], digests, rest)
+    write_atomically(out / _STAMP, OWNER + ledger.to_bytes())
+    return Written(has_changed, displaced)
+
+
 def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> list[Finding]:
     findings = list(_differences(workspace, selection, out))
     if not findings or strays.is_under_build(workspace, out, DESCRIPTORS):
         return findings
-    others = strays.strays_in(out, {name for name, _ in _files(workspace, selection)})
+    names = {name for name, _ in _files(workspace, selection)}
+    others = set(strays.Ledger(out, _STAMP).strays_in(out, names)) - names
     # Upstream's packer skips dot files, so a folder may well be a checkout of its own.
     skipped = {shown(workspace, out / name) for name in others if "/." in f"/{name}"}
     findings = [finding for finding in findings if finding.path not in skipped]
@@ -82,6 +106,8 @@ def _differences(workspace: Workspace, selection: Selection, out: Path) -> Itera
             yield Finding("descriptor-missing", f"{where}/{name}", "is missing", repair)
             continue
         found = read_if_present(entry.path) or b""
+        if name == _STAMP:
+            found = found[: len(OWNER)]  # in a user's folder, it goes on to list the files
         is_same = (
             found == expected
             if isinstance(expected, bytes)

@@ -1,5 +1,6 @@
 """Pack one shard for each concrete architecture."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from krepro.errors import KreproError
 from krepro.formats import kpack
 from krepro.formats.kpack import Blob
+from krepro.formats.sha256sums import sha256
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout, strays
@@ -18,7 +20,7 @@ from krepro.operations.shards.outputs import OWNER, verified_bytes
 from krepro.storage.files import list_files, read_if_present, remove, sync_tree, write_atomically
 from krepro.storage.locks import locked_folder
 
-COMPLETE = OWNER + b"complete\n"
+_COMPLETE = OWNER + b"complete\n"
 _UNDER_WAY = OWNER + b"under way\n"
 
 
@@ -43,18 +45,24 @@ def pack(workspace: Workspace, selection: Selection, prefix: Path) -> Packed:
     with locked_folder(prefix):
         if not strays.has_stamp(root, layout.STAMP):
             result.displaced += strays.displace_all(workspace, root, list_files(root))
-        if read_if_present(root / layout.STAMP) != COMPLETE:
+        if not is_complete(read_if_present(root / layout.STAMP)):
             write_atomically(root / layout.STAMP, _UNDER_WAY)
-        write = _replace_shard if is_ours else _update_shard
+        ledger = strays.Ledger(root, layout.STAMP)
+        write = _replace_shard if is_ours else functools.partial(_update_shard, ledger)
         for arch, files in shard_files(workspace, selection, result):
             has_changed = write(workspace, root / arch, files, result)
             (result.written if has_changed else result.unchanged).append(arch)
         for name in sorted({*os.listdir(root)} - {layout.STAMP, *selection.shards}):
             if write(workspace, root / name, {}, result):
                 result.removed.append(name)
-        if read_if_present(root / layout.STAMP) != COMPLETE:
-            write_atomically(root / layout.STAMP, COMPLETE)
+        stamp = _COMPLETE + ledger.to_bytes()
+        if read_if_present(root / layout.STAMP) != stamp:
+            write_atomically(root / layout.STAMP, stamp)
     return result
+
+
+def is_complete(stamp: bytes | None) -> bool:
+    return stamp is not None and stamp.startswith(_COMPLETE)
 
 
 def _replace_shard(
@@ -68,13 +76,16 @@ def _replace_shard(
 
 
 def _update_shard(
-    workspace: Workspace, shard: Path, files: dict[str, bytes], tally: Packed
+    ledger: strays.Ledger, workspace: Workspace, shard: Path, files: dict[str, bytes], tally: Packed
 ) -> bool:
     """The same in a user's folder, where strays stay."""
     if shard.is_symlink() or shard.is_file():
         strays.require_room(shard.parent, [shard.name], [f"{shard.name}/{name}" for name in files])
         return False
-    if others := strays.strays_in(shard, files):
+    digests = {name: sha256(content) for name, content in files.items()}
+    others, displaced = ledger.make_room(workspace, shard, digests)
+    tally.displaced += displaced
+    if others:
         return strays.update_beside(shard, others, files, files.items())
     return _swap_shard(shard, files)
 

@@ -1,18 +1,19 @@
 """Tell what a stage wrote into its output folder from what someone else put there.
 
 A stage removes only its own files. A stray is displaced from the stage's folder under `build/`, and
-left alone in any other, which is the user's.
+left alone in any other, which is the user's. There the stamp lists what was written, with digests.
 """
 
 import contextlib
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
-from krepro.formats import json_text
+from krepro.formats import json_text, sha256sums
+from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
@@ -23,7 +24,7 @@ from krepro.storage.files import list_files, read_if_present, write_atomically
 from krepro.worker.inputs import parents
 
 _DESCRIPTOR = re.compile(
-    rf"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?(?P<stem>({'|'.join(PRODUCERS)})_(?P=op))"
+    rf"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?(?P<stem>(?P<producer>{'|'.join(PRODUCERS)})_(?P=op))"
     r"(\.(kmd|udd|ued|uhd|kdp)\.json|_kernel_match\.umd\.json|\.kdp\.provenance\.json\.gz)"
 )
 
@@ -49,11 +50,49 @@ def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
     others = [name for name in list_files(folder) if name not in expected]
     own = {layout.archive_path(folder.name)}
     for found in filter(None, map(_DESCRIPTOR.fullmatch, list_files(folder) if others else ())):
+        if found["folder"] != layout.op_folder(found["producer"], found["op"]):
+            continue
         own |= {found[0], f"{found['folder']}/NOTICE", f"include/{found['stem']}.h"}
         if found["target"]:
             beside = [layout.MARKER, *_objects_named_by(folder / found[0])]
             own |= {f"{found['folder']}/{found['target']}{name}" for name in beside}
     return [name for name in others if name not in own]
+
+
+class Ledger:
+    """The files that a stage wrote into a user's folder. The first release listed none."""
+
+    def __init__(self, root: Path, stamp: str) -> None:
+        self._root = root
+        self._before = sha256sums.read_merged(read_if_present(root / stamp) or b"")
+        self._now: dict[str, str] = {}
+
+    def strays_in(self, folder: Path, expected: Collection[str] = ()) -> list[str]:
+        """Of the root, or of a shard in it. A file that someone has edited is theirs."""
+        is_a_shard = folder != self._root
+        if not self._before and (not is_a_shard or folder.name in TARGETS):
+            return strays_in(folder, expected)
+        prefix = f"{folder.name}/" if is_a_shard else ""
+        return [
+            name
+            for name in list_files(folder)
+            if _digest(folder / name) not in self._before.get(prefix + name, ())
+        ]
+
+    def make_room(
+        self, workspace: Workspace, folder: Path, digests: Mapping[str, str]
+    ) -> tuple[list[str], list[str]]:
+        """For files that are about to be written. Gives the strays that stay, and those displaced."""
+        prefix = "" if folder == self._root else f"{folder.name}/"
+        self._now |= {prefix + name: digest for name, digest in digests.items()}
+        others = self.strays_in(folder, digests)
+        staying = [name for name in others if name not in digests]
+        require_room(folder, staying, digests)
+        in_the_way = [n for n in others if n in digests and _digest(folder / n) != digests[n]]
+        return staying, displace_all(workspace, folder, in_the_way)
+
+    def to_bytes(self) -> bytes:
+        return sha256sums.write(self._now)
 
 
 def displace_all(workspace: Workspace, folder: Path, names: Iterable[str]) -> list[str]:
@@ -70,7 +109,6 @@ def update_beside(
     files: Iterable[tuple[str, bytes]],
 ) -> bool:
     """Make a folder hold `files`, which have these names, one by one. Returns whether any changed."""
-    require_room(folder, strays, names)
     gone = list_files(folder).keys() - {*strays, *names}
     for name in gone:
         (folder / name).unlink()
@@ -101,6 +139,11 @@ def with_removals(
             yield replace(finding, repair=f"rm -r -- {shlex.quote(finding.path)}")
         else:
             yield finding
+
+
+def _digest(path: Path) -> str | None:
+    content = None if path.is_symlink() else read_if_present(path)
+    return None if content is None else sha256sums.sha256(content)
 
 
 def _objects_named_by(pack: Path) -> list[str]:

@@ -17,6 +17,24 @@ from krepro.worker.protocol import Gap, canonical
 from krepro.worker.spec import is_ambiguous_number
 
 _ROWS_NAMED = 3
+_GAPS = {  # the finding's code, its cause and its advice
+    Gap.UNOBSERVED: (
+        "not-observed",
+        "came from a compile that was not observed",
+        "`snakemake regen` mends that, on a system that allows observing",
+    ),
+    Gap.OUTSIDE: (
+        "outside-input",
+        "read a file from outside the workspace",
+        "move that file in, or name its folder under import_path or include_path",
+    ),
+    Gap.CREATED: (
+        "created-input",
+        "made a file that the next compile will find",
+        "run `snakemake regen` again",
+    ),
+}
+GAP_CODES = tuple(code for code, _, _ in _GAPS.values())
 
 
 @dataclass(frozen=True)
@@ -100,12 +118,7 @@ def _gap_notes(
         names = [name for name, built in current.items() if built.gap is gap]
         if not names:
             continue
-        if gap is Gap.OUTSIDE:
-            code, cause = "outside-input", "read a file from outside the workspace"
-            advice = "move that file in, or name its folder under import_path or include_path"
-        else:
-            code, cause = "not-observed", "came from a compile that was not observed"
-            advice = "`snakemake regen` mends that, on a system that allows observing"
+        code, cause, advice = _GAPS[gap]
         if record.version == 1:
             advice = "`snakemake regen` upgrades its version 1 lock, and changes no object"
         message = f"{_count(names)} {cause}, and may have inputs that the lock does not list"

@@ -1,14 +1,15 @@
 """The state of a workspace's folders: every check of each, and what is left over."""
 
 import posixpath
+import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers
 from krepro.model import op
-from krepro.model.finding import Finding
+from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.record import BuiltObject, Record
 from krepro.model.workspace import Workspace
@@ -17,6 +18,7 @@ from krepro.operations.verify.records import check_records
 from krepro.operations.verify.sources import check_sources
 from krepro.storage.git import Git
 from krepro.worker.cache import Cache
+from krepro.worker.inputs import parents
 
 JOURNAL = "build/swap/journal.json"
 STAGES_LOCK = "dvc.lock"
@@ -42,6 +44,9 @@ def survey(
         if with_data:
             data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
         findings, current = findings + freshness.findings + data.findings, freshness.current
+    if errors_in(findings) and (workspace.root / JOURNAL).exists():
+        # Any other repair would work against the swap that is still to be completed.
+        findings = [replace(finding, repair="snakemake regen") for finding in errors_in(findings)]
     return FolderState(folder, records.lock, records.pointer, findings, current, data)
 
 
@@ -66,13 +71,20 @@ def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Findi
         yield Finding("interrupted", JOURNAL, "a regeneration was cut short", "snakemake regen")
     if has_conflict_markers(workspace.read(STAGES_LOCK) or b""):
         yield Finding("merge-conflict", STAGES_LOCK, "holds merge conflict markers", "snakemake")
-    if left_out := ops_left_out(workspace):
-        message = f"this sparse checkout leaves out {', '.join(left_out)}, so nothing covers them"
+    yield from left_out(workspace)
+
+
+def left_out(workspace: Workspace) -> Iterator[Finding]:
+    """Ops that git has, and this checkout does not."""
+    git = Git(workspace.root)
+    if ops := ops_among(workspace, git.left_out()):
+        message = f"this sparse checkout leaves out {', '.join(ops)}, so nothing covers them"
         yield Finding("sparse-checkout", ".", message, "git sparse-checkout disable", "warning")
-
-
-def ops_left_out(workspace: Workspace) -> list[str]:
-    return ops_among(workspace, Git(workspace.root).left_out())
+    above = (folder for root in workspace.params.roots for folder in (root, *parents(root)))
+    for path in git.empty_submodules([*above, *workspace.op_folders()]):
+        message = "is a submodule that is not checked out, so nothing covers an op in it"
+        repair = f"git submodule update --init -- {shlex.quote(path)}"
+        yield Finding("sparse-checkout", path, message, repair, "warning")
 
 
 def ops_among(workspace: Workspace, paths: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from krepro.authoring.llvm import LlvmKernel
 from krepro.worker.adapters import BuilderCompiler, Traced
 from krepro.worker.adapters.comgr import Comgr
 from krepro.worker.imports import Importer
-from krepro.worker.protocol import BuildError, Group
+from krepro.worker.protocol import BuildError, Group, pinned_parts
 
 _CLANG_FLAVOR = "llvm22"
 _NO_ROCKE = "rocKE is not pinned; name a checkout of it under toolchain.rocke in params.yaml"
@@ -29,8 +29,7 @@ class Adapter(BuilderCompiler):
         if self._comgr:
             os.environ["ROCKE_COMGR_LIB"] = pins["comgr"]
         if "rocke" in pins:
-            checkout = [f"{pins['rocke']}/platform/python", f"{pins['rocke']}/library"]
-            importer.add_pinned(checkout if os.path.isdir(checkout[0]) else [pins["rocke"]])
+            importer.add_pinned(pinned_parts(pins["rocke"]))
         try:
             self.load_builder(group, importer)
         except ModuleNotFoundError as error:

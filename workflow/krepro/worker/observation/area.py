@@ -4,13 +4,15 @@ import enum
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from krepro.worker.inputs import Route, Tree, parents
 
 _SYSTEM = "/proc /sys /dev /etc /run /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/share"
+_OF_PYTHON = ("bin", "lib", "lib64", "share/zoneinfo")
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_LOADERS_FOLDER = re.compile(r"(/(glibc-hwcaps|tls|x86[-_]64[-\w]*|haswell|xeon_phi|avx512_1))*$")
 
 
 class Elsewhere(enum.Enum):
@@ -19,8 +21,13 @@ class Elsewhere(enum.Enum):
 
 
 class Area:
-    def __init__(self, tree: Tree, reach: Iterable[str], pinned: Iterable[str]) -> None:
-        """`reach` is folders whose files are inputs even if they lie outside the workspace."""
+    def __init__(
+        self, tree: Tree, reach: Iterable[str], pinned: Iterable[str], borrowed: Iterable[str]
+    ) -> None:
+        """`reach` is folders whose files are inputs even if they lie outside the workspace.
+
+        `borrowed` folders hold a pinned one. Their place differs by machine, so they are outside.
+        """
         self.tree = tree
         self._names = {tree.root: "."}
         for folder in reach:
@@ -28,11 +35,13 @@ class Area:
                 name = os.path.relpath(folder, tree.root)
                 self._names.setdefault(folder, name)
                 self._names.setdefault(os.path.realpath(folder), name)
-        own = [sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), *pinned]
-        own += filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-        self._pinned = self._prefixes(own)
-        self._system = self._prefixes(_SYSTEM.split())
-        self._quiet = self._pinned + self._system
+        python = [sys.prefix, *(f"{sys.base_prefix}/{part}" for part in _OF_PYTHON)]
+        self._pinned = _prefixes([*python, str(Path(__file__).parents[2]), *pinned], [tree.root])
+        self._system = _prefixes(_SYSTEM.split(), [])
+        self._borrowed = _prefixes(borrowed, [tree.root])
+        libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+        self._libraries = _prefixes(libraries, [])
+        self._quiet = self._pinned + _prefixes(_SYSTEM.split(), self._names)
         self._ancestors = {"/"} | {
             folder for prefix in (*self._pinned, tree.root) for folder in parents(prefix)
         }
@@ -46,18 +55,32 @@ class Area:
         return path in self._ancestors
 
     def locate(self, path: str) -> Route | Elsewhere:
-        real = os.path.realpath(path)
-        if f"{real}/".startswith(self._pinned):
-            return Elsewhere.PINNED
-        for spelling in (path, real):
-            name = self._name(spelling)
-            route = None if name is None else self.tree.route(name)
-            if route is not None and self._stays_within(route):
-                for link in route.exits:  # from now on, the compile may use the real path
-                    self._names.setdefault(os.path.realpath(f"{self.tree.root}/{link}"), link)
-                return route
+        real, route = os.path.realpath(path), self._route(path)
+        # A link of the workspace's may be moved to another pinned file, so what it leads to counts.
+        is_linked = route is not None and bool(route.links or route.exits)
+        if not is_linked or f"{os.path.normpath(path)}/".startswith(self._pinned + self._borrowed):
+            if f"{real}/".startswith(self._pinned):
+                return Elsewhere.PINNED
+            if f"{real}/".startswith(self._borrowed):
+                return Elsewhere.OUTSIDE
+        if route := route or self._route(real):
+            for link in route.exits:  # from now on, the compile may use the real path
+                self._names.setdefault(os.path.realpath(f"{self.tree.root}/{link}"), link)
+            return route
         is_the_systems = f"{real}/".startswith(self._system) or _SHARED_LIBRARY.search(real)
         return Elsewhere.PINNED if is_the_systems else Elsewhere.OUTSIDE
+
+    def _route(self, path: str) -> Route | None:
+        name = self._name(path)
+        route = None if name is None else self.tree.route(name)
+        return route if route is not None and self._stays_within(route) else None
+
+    def is_the_loaders(self, path: str) -> bool:
+        """Whether a search along this machine's `LD_LIBRARY_PATH` would try it."""
+        if not f"{path}/".startswith(self._libraries):
+            return False
+        folder = os.path.dirname(path) if _SHARED_LIBRARY.search(path) else path.rstrip("/")
+        return _LOADERS_FOLDER.sub("", folder) + "/" in self._libraries
 
     def _name(self, path: str) -> str | None:
         if f"{path}/".startswith(f"{self.tree.root}/"):
@@ -74,10 +97,9 @@ class Area:
         name = self._name(os.path.normpath(f"{self.tree.root}/{route.end}"))
         return name is not None and name.startswith("..")
 
-    def _prefixes(self, folders: Iterable[str]) -> tuple[str, ...]:
-        """A Python that is installed under /usr must not hide a workspace in /usr/src."""
-        spellings = {
-            spell(each) for each in folders for spell in (os.path.abspath, os.path.realpath)
-        }
-        prefixes = (f"{folder}/" for folder in spellings)
-        return tuple(each for each in prefixes if not f"{self.tree.root}/".startswith(each))
+
+def _prefixes(folders: Iterable[str], watched: Collection[str]) -> tuple[str, ...]:
+    """Without those that hold a watched folder: /dev must not hide a workspace in /dev/shm."""
+    spellings = {spell(each) for each in folders for spell in (os.path.abspath, os.path.realpath)}
+    prefixes = (f"{folder}/" for folder in spellings)
+    return tuple(each for each in prefixes if not any(f"{x}/".startswith(each) for x in watched))

@@ -12,6 +12,7 @@ class Use(enum.Enum):
     UPDATE = enum.auto()  # reads it, and makes it if it is missing
     REPLACE = enum.auto()  # its content is the compile's own from now on
     CREATE = enum.auto()  # the same, unless it exists
+    MAKE_FOLDER = enum.auto()
     APPEND = enum.auto()  # writes to it without reading
     OPEN = enum.auto()  # one of those, by the flags in the next argument
     OPEN_HOW = enum.auto()  # the same, with a pointer to the flags
@@ -45,7 +46,7 @@ OPERANDS = {
     76: _plain(Use.LOOK),  # truncate
     80: _plain(Use.LOOK),  # chdir
     82: _TWO_PLAIN,  # rename
-    83: _plain(Use.CREATE),  # mkdir
+    83: _plain(Use.MAKE_FOLDER),  # mkdir
     84: _plain(Use.LOOK),  # rmdir
     85: _plain(Use.REPLACE),  # creat
     86: (Operand(Use.READ, 0), Operand(Use.CREATE, 1)),  # link
@@ -59,7 +60,7 @@ OPERANDS = {
     194: _plain(Use.LOOK),  # listxattr
     195: _plain(Use.LOOK),  # llistxattr
     257: _at(Use.OPEN),  # openat
-    258: _at(Use.CREATE),  # mkdirat
+    258: _at(Use.MAKE_FOLDER),  # mkdirat
     NEWFSTATAT: _at(Use.LOOK),
     263: _at(Use.LOOK),  # unlinkat
     264: _TWO_AT,  # renameat

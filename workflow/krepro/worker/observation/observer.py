@@ -16,9 +16,7 @@ from krepro.worker.observation.notebook import Notebook, interpreter_of
 from krepro.worker.observation.seccomp import Call, Listener
 from krepro.worker.observation.watch import Blind, Observed, Watch
 
-_THROUGH_ITSELF = re.compile(
-    r"/(?:proc/(?:self|thread-self|\d+)|dev(?=/fd))(/(?:cwd|root|fd/\d+)/.*)"
-)
+_THROUGH_ITSELF = re.compile(r"/(?:proc/(?:self|thread-self)|dev(?=/fd))(/(?:cwd|root|fd/\d+)/.*)")
 # The caller passed a bad address or descriptor, so its call is about to fail in any case.
 _CALLERS_FAULTS = (errno.EIO, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
 
@@ -111,7 +109,7 @@ class Observer:
     def _is_plainly_no_input(self, path: str) -> bool:
         """A link in the scratch folder could lead into the workspace."""
         is_pinned = self._area.is_plainly_pinned(path) and not self._has_made_links
-        return is_pinned or self._area.is_on_the_way(path)
+        return is_pinned or self._area.is_on_the_way(path) or self._area.is_the_loaders(path)
 
     def _note_listing(self, listener: Listener, call: Call) -> int | None:
         folder = call.place(call.descriptor(0))

@@ -10,8 +10,10 @@ from krepro.worker.protocol import BuildError, Gap, Json
 @dataclass(frozen=True)
 class Seen:
     inputs: Inputs = frozenset()
-    written: frozenset[str] = frozenset()  # files and folders that the compile made itself
+    written: frozenset[str] = frozenset()  # files whose content the compile made itself
+    created: frozenset[str] = frozenset()  # those that it had looked for, and has left behind
     outside: frozenset[str] = frozenset()  # files that it read from beyond the workspace
+    has_left_files: bool = False
     blindness: str | None = None  # why it could not be observed
     fault: str | None = None  # why its result must not be used
 
@@ -19,17 +21,19 @@ class Seen:
     def gap(self) -> Gap | None:
         if self.blindness:
             return Gap.UNOBSERVED
-        return Gap.OUTSIDE if self.outside else None
+        if self.outside:
+            return Gap.OUTSIDE
+        return Gap.CREATED if self.created else None
 
     def then(self, later: "Seen") -> "Seen":
         """Both stretches as one. Raises if either had a fault, or if they saw different trees."""
-        new = {each for each in later.inputs if not is_within(each.path, self.written)}
-        outside = {path for path in later.outside if not is_within(path, self.written)}
         both = Seen(
-            self.inputs | new,
-            self.written | later.written,
-            self.outside | outside,
-            self.blindness or later.blindness,
+            inputs=self.inputs | {each for each in later.inputs if each.path not in self.written},
+            written=self.written | later.written,
+            created=self.created | later.created,
+            outside=self.outside | (later.outside - self.written),
+            has_left_files=self.has_left_files or later.has_left_files,
+            blindness=self.blindness or later.blindness,
         )
         if fault := self.fault or later.fault or _contradiction(both.inputs):
             raise BuildError(fault)
@@ -41,14 +45,11 @@ class Seen:
             f"reads {path}, outside the workspace: a change to it will go unnoticed"
             for path in sorted(self.outside)
         ]
+        warnings += [f"made its own input {path}; commit it" for path in sorted(self.created)]
         if self.blindness:
             warnings.append(f"was compiled unobserved, as {self.blindness}")
         seen = inputs.to_json(inputs.without_implied(self.inputs))
         return {"seen": seen, "gap": self.gap, "warnings": warnings}
-
-
-def is_within(path: str, folders: frozenset[str] | set[str]) -> bool:
-    return path in folders or not folders.isdisjoint(inputs.parents(path))
 
 
 def edited(path: str) -> str:
