@@ -15,7 +15,7 @@ from krepro.operations.regenerate.plan import Plan, plan
 from krepro.toolchain.client import Request, Worker
 
 CORES = 64
-TURNS = 5
+TURNS = 9
 SAMPLED_IN_A_FOLDER = 3
 COPIES = 5  # of the catalog, which is about the size of upstream's
 
