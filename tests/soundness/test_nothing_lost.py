@@ -142,6 +142,7 @@ def test_a_stray_under_build_is_displaced(tiny):
         f"{SHARDS}/mine",
         f"{SHARDS}/gfx942/mine",
         f"{SHARDS}/gfx900/mine",
+        f"{SHARDS}/gfx942.bak/rocKE/k/rocke_k.kmd.json",
     ]
     tiny.krepro("pack")
     for path in paths:

@@ -12,8 +12,9 @@ from krepro.model.folder import Folder, folders_among
 from krepro.model.op import Op
 from krepro.model.record import Record
 from krepro.model.schema import suggest
-from krepro.worker.inputs import Change, Inputs, Tree
+from krepro.worker.inputs import Change, Inputs
 from krepro.worker.protocol import source_digest
+from krepro.worker.tree import Tree
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 

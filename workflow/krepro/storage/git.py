@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -28,7 +28,7 @@ _CHANGE_THE_MEANING = (
     "GIT_DIFF_OPTS",
     *(f"GIT_{how}_PATHSPECS" for how in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
 )
-_LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
+_LINK, _PROGRAM, SUBMODULE = "120000", "100755", "160000"
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Git:
         for line in listed.split(b"\0")[:-1]:
             head, _, name = line.partition(b"\t")
             mode, _, identifier = head.decode().split()
-            if mode == _SUBMODULE:
+            if mode == SUBMODULE:
                 yield from self._export_submodule(os.fsdecode(name), identifier)
             else:
                 blobs.append((os.fsdecode(name), mode, identifier))
@@ -175,64 +175,23 @@ class Git:
     def _submodule(self, path: str, commit: str) -> "Git | None":
         """None unless it is checked out, and has that commit."""
         inner = Git(self._root / path)
-        return (
-            inner
-            if repository_of(inner._root) == inner._root and inner.commit_named(commit)
-            else None
-        )
+        is_checked_out = repository_of(inner._root) == inner._root
+        return inner if is_checked_out and inner.commit_named(commit) else None
 
     def _submodules(self, commit: str) -> dict[str, tuple["Git", str]]:
         """Those in the workspace that can be read, each with its commit."""
         if commit not in self._inner:
             self._inner[commit] = {}
-            for line in (
-                self._names("ls-tree", "-r", "-z", commit) if self._has_submodules() else ()
-            ):
+            lines = self._names("ls-tree", "-r", "-z", commit) if self._has_submodules() else []
+            for line in lines:
                 head, _, path = line.partition("\t")
                 mode, _, identifier = head.split()
-                if mode == _SUBMODULE and (inner := self._submodule(path, identifier)):
+                if mode == SUBMODULE and (inner := self._submodule(path, identifier)):
                     self._inner[commit][path] = (inner, identifier)
         return self._inner[commit]
 
     def _has_submodules(self) -> bool:
         return ((repository_of(self._root) or self._root) / ".gitmodules").exists()
-
-    def empty_submodules(self, folders: Iterable[str]) -> list[str]:
-        """Those among these folders that are not checked out. Git runs only if one may be."""
-        places = [self._root / each for each in folders] if self._has_submodules() else []
-        empty = [place for place in places if place.is_dir() and not any(place.iterdir())]
-        literal = [f":(literal){place.relative_to(self._root).as_posix()}" for place in empty]
-        listed = self._names("ls-files", "-z", "--stage", "--", *literal) if literal else []
-        return [line.partition("\t")[2] for line in listed if line.startswith(_SUBMODULE)]
-
-    def tracked(self, paths: Collection[str]) -> set[str]:
-        """Those of these files that git tracks, and of these folders that hold such a file."""
-        places = {"."} | {path for path in paths if path.startswith("../") and self.holds(path)}
-        literal = (f":(literal){path}" for path in sorted(places))
-        found = {"."}
-        for path in self._names("ls-files", "-z", "--recurse-submodules", "--", *literal):
-            while path and path not in found:
-                found.add(path)
-                path = posixpath.dirname(path)
-        return found.intersection(paths)
-
-    def ignored(self, paths: Collection[str]) -> set[str]:
-        feed = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths if self.holds(path))
-        arguments = ("check-ignore", "-z", "--no-index", "--stdin")
-        found = self._run(*arguments, feed=feed, may_find_nothing=True) if feed else b""
-        return {os.fsdecode(path).removeprefix("./") for path in found.split(b"\0")[:-1]}
-
-    def left_out(self) -> list[str]:
-        """The files that a sparse checkout leaves out. Git runs only if this is one."""
-        top = repository_of(self._root)
-        if top is None:
-            return []
-        folder = top / ".git"
-        if folder.is_file():
-            folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
-        if not (folder / "info/sparse-checkout").exists():
-            return []
-        return [line[2:] for line in self._names("ls-files", "-z", "-t") if line.startswith("S ")]
 
     def holds(self, path: str) -> bool:
         """Whether a path lies inside the repository."""

@@ -1,27 +1,17 @@
-"""What a compile can learn from a workspace, and whether it still holds.
+"""What a compile can learn from a workspace.
 
-The observer records with this module and `krepro status` checks with it, so the two cannot disagree.
 A path is named from the workspace's root, with `/`, and the root itself is `.`.
 """
 
-import contextlib
 import enum
-import hashlib
-import os
 import posixpath
 import re
-import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from krepro.worker.protocol import Json
 
-# What krepro and its engines keep beside a target's folder, and in the workspace's root.
-_BESIDE_A_TARGET = ("", ".dvc", ".sha256", ".lock.json", ".krepro-new", ".krepro-old")
-_IN_THE_ROOT = "build .dvc .dvc-remote .gitattributes .snakemake .venv".split()
 _EXTENSION_MODULE = re.compile(r"([^.]+)(\.[^.]+)?\.so")
-_CONTROL_BYTES = bytes({*range(32), 127} - {*b"\b\t\n\f\r\x1b"})
-_MOST_LINKS = 40  # Linux gives up there too
 FOLDER_MARK, LINK_MARK = "/", "/link"  # after a name in a listing
 
 
@@ -54,180 +44,6 @@ class Change(NamedTuple):
     event: Event
 
 
-class Route(NamedTuple):
-    """The way to a path."""
-
-    end: str
-    links: list[Input]
-    turns: list[str]  # folders that were entered, and left again by `..`
-    exits: list[str]  # links that lead out of the workspace, and count as what they lead to
-
-
-class Tree:
-    def __init__(self, root: str, outputs: Collection[str]) -> None:
-        """`outputs` are the targets' folders. A compile sees the tree as if it were never built."""
-        self.root = root
-        self._outputs = tuple(f"{folder}/" for folder in outputs)
-        self._hidden = {folder + suffix for folder in outputs for suffix in _BESIDE_A_TARGET}
-        self._hidden |= {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
-        self._hidden.add("dvc.lock")
-        self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
-
-    def is_hidden(self, path: str) -> bool:
-        """Whether a compile is told that it does not exist."""
-        return path in self._hidden or is_bytecode(path)
-
-    def is_unseen(self, path: str) -> bool:
-        """Whether it counts as absent, whatever is there."""
-        return self.is_hidden(path) or self._is_left_by_sqlite(path)
-
-    def is_in_output(self, path: str) -> bool:
-        return path.startswith(self._outputs)
-
-    def route(self, path: str) -> Route:
-        """Follow links as the system does: `..` after one starts from where the link leads."""
-        here: list[str] = []
-        links: list[Input] = []
-        turns: list[str] = []
-        exits: list[str] = []
-        pending = path.split("/")[::-1]
-        while pending:
-            part = pending.pop()
-            if part in ("", "."):
-                continue
-            if part == ".." and here and here[-1] != ".." and "/".join(here) not in exits:
-                turns.append("/".join(here))
-                here.pop()
-                continue
-            here.append(part)
-            name = "/".join(here)
-            target = self._link_target(name)
-            if target is None or len(links) == _MOST_LINKS:
-                continue
-            if exits or _leads_out(name, target):
-                exits.append(name)
-            else:
-                links.append(Input(name, Kind.LINK, target))
-                here.pop()
-                pending += target.split("/")[::-1]
-        return Route("/".join(here) or ".", links, turns, exits)
-
-    def look(self, path: str) -> Input:
-        """What is at the end of a route."""
-        status = self._status(path)
-        if status is not None and stat.S_ISDIR(status.st_mode):
-            return Input(path, Kind.FOLDER)
-        if status is None or not stat.S_ISREG(status.st_mode):
-            return Input(path, Kind.ABSENT)
-        key = (path, _stamp(status))
-        if key not in self._digests:
-            with open(f"{self.root}/{path}", "rb") as file:
-                self._digests[key] = input_digest(file.read())
-        return Input(path, Kind.FILE, self._digests[key])
-
-    def stamp(self, path: str) -> tuple[int, ...] | None:
-        """It changes with every write, even one that puts the old content back."""
-        status = self._status(path)
-        return None if status is None else _stamp(status)
-
-    def names(self, folder: str) -> tuple[str, ...]:
-        """A folder's listing, sorted, without what krepro, git and Python put there."""
-        names = []
-        with os.scandir(f"{self.root}/{folder}") as entries:
-            for entry in entries:
-                path = join(folder, entry.name)
-                if entry.name == ".git" or path in _IN_THE_ROOT or self.is_unseen(path):
-                    continue
-                is_exit = entry.is_symlink() and _leads_out(path, os.readlink(entry))
-                if entry.is_symlink() and not is_exit:
-                    names.append(entry.name + LINK_MARK)
-                else:
-                    names.append(entry.name + (FOLDER_MARK if entry.is_dir() else ""))
-        return tuple(sorted(names))
-
-    def module_files(self, module: str) -> list[str]:
-        """The files that could provide `folder/name` to some version of Python."""
-        folder, name = posixpath.split(module)
-        found = []
-        for place, stem in ((module, "__init__"), (folder or ".", name)):
-            if not self.is_hidden(place):
-                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    files = os.listdir(f"{self.root}/{place}")
-                    found += [join(place, file) for file in files if _module_in(file) == stem]
-        return sorted(found)
-
-    def changes(self, inputs: Inputs) -> list[Change]:
-        """How the tree differs from what a compile saw of it."""
-        known = {each.path for each in inputs if each.kind is not Kind.IMPORT}
-        return sorted({change for each in inputs for change in self._changes(each, known)})
-
-    def _changes(self, old: Input, known: set[str]) -> Iterator[Change]:
-        way = posixpath.dirname(old.path) if old.kind in (Kind.LINK, Kind.IMPORT) else old.path
-        if new_links := self.route(way).links:
-            is_new = old.kind is Kind.ABSENT and new_links[0].path == old.path
-            yield Change(new_links[0].path, Event.APPEARED if is_new else Event.CHANGED)
-        elif old.kind is Kind.IMPORT:
-            files = self.module_files(old.path)
-            yield from (Change(file, Event.APPEARED) for file in files if file not in known)
-        elif old.kind is Kind.LINK:
-            if self._link_target(old.path) != old.value:
-                yield Change(old.path, Event.CHANGED)
-        elif old.kind is Kind.LISTING and self.look(old.path).kind is Kind.FOLDER:
-            before, now = set(old.value), set(self.names(old.path))
-            for names, event in ((now - before, Event.APPEARED), (before - now, Event.DELETED)):
-                yield from (Change(join(old.path, bare_name(name)), event) for name in names)
-        elif (new := self.look(old.path)) != old:
-            yield Change(old.path, event_between(old, new))
-
-    def _link_target(self, path: str) -> str | None:
-        if self.is_hidden(path):
-            return None
-        try:
-            return os.readlink(f"{self.root}/{path}")
-        except (OSError, ValueError):
-            return None
-
-    def _status(self, path: str) -> os.stat_result | None:
-        if self.is_unseen(path):
-            return None
-        try:
-            return os.stat(f"{self.root}/{path}")
-        except PermissionError:
-            raise
-        except (OSError, ValueError):
-            return None
-
-    def _is_left_by_sqlite(self, path: str) -> bool:
-        """Only reading a database can leave an index and an empty log beside it."""
-        if not path.endswith(("-shm", "-wal")):
-            return False
-        try:
-            with open(f"{self.root}/{path[:-4]}", "rb") as database:
-                is_database = database.read(6) == b"SQLite"
-        except OSError:
-            return False
-        log = f"{self.root}/{path}"
-        holds_data = path.endswith("-wal") and os.path.isfile(log) and os.path.getsize(log) > 0
-        return is_database and not holds_data
-
-
-def input_digest(content: bytes) -> str:
-    """SHA-256 of a file. What git takes for text counts the same with either line ending."""
-    if b"\r\n" in content and _is_text_to_git(content):
-        content = content.replace(b"\r\n", b"\n")
-    return hashlib.sha256(content).hexdigest()
-
-
-def is_bytecode(path: str) -> bool:
-    return "/__pycache__/" in f"/{path}/"
-
-
-def event_between(old: Input, new: Input) -> Event:
-    if old.kind is Kind.ABSENT:
-        return Event.APPEARED
-    return Event.DELETED if new.kind is Kind.ABSENT else Event.CHANGED
-
-
 def files_of(inputs: Iterable[Input]) -> dict[str, str]:
     """The digest of each file that was read or found."""
     return {each.path: str(each.value) for each in sorted(inputs) if each.kind is Kind.FILE}
@@ -251,7 +67,7 @@ def without_implied(inputs: Inputs) -> Inputs:
             return True
         if each.kind is Kind.FOLDER:
             return each.path in folders
-        name = _module_in(file)
+        name = module_in(file)
         return (
             name is not None and (folder if name == "__init__" else join(folder, name)) in modules
         )
@@ -304,27 +120,9 @@ def bare_name(listed: str) -> str:
     return listed.partition("/")[0]
 
 
-def _module_in(file: str) -> str | None:
+def module_in(file: str) -> str | None:
+    """The module that a file of this name would provide."""
     if file.endswith(".py"):
         return file.removesuffix(".py")
     extension = _EXTENSION_MODULE.fullmatch(file)
     return extension[1] if extension else None
-
-
-def _leads_out(link: str, target: str) -> bool:
-    end = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
-    return os.path.isabs(target) or end.split("/")[0] == ".."
-
-
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _is_text_to_git(content: bytes) -> bool:
-    """Git's own rule: no NUL, no lone CR, and at most one control byte in 128 printable ones."""
-    line_ends = content.count(b"\r\n")
-    if b"\0" in content or content.count(b"\r") != line_ends:
-        return False
-    controls = len(content) - len(content.translate(None, _CONTROL_BYTES))
-    printable = len(content) - controls - line_ends - content.count(b"\n")
-    return printable // 128 >= controls - content.endswith(b"\x1a")

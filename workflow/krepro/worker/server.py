@@ -18,7 +18,6 @@ from krepro.worker.cache import LAYOUT, Cache
 from krepro.worker.confinement import confine
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
-from krepro.worker.inputs import Tree
 from krepro.worker.isolation import die_with, isolated, limit_memory
 from krepro.worker.observation.area import Area
 from krepro.worker.observation.observer import Observer
@@ -26,6 +25,7 @@ from krepro.worker.observation.python312 import align_glob
 from krepro.worker.observation.seen import Seen
 from krepro.worker.protocol import Group, Job, Json, pinned_parts
 from krepro.worker.tools import Tools
+from krepro.worker.tree import Tree
 
 
 @dataclass(frozen=True)

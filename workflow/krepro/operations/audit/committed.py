@@ -14,7 +14,8 @@ from krepro.model.workspace import Workspace
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
 from krepro.operations.verify.sources import changed_inputs
-from krepro.storage.git import Git, repository_of
+from krepro.storage.checkout import Checkout
+from krepro.storage.git import repository_of
 from krepro.worker.inputs import Kind, bare_name, files_of, join
 
 
@@ -22,7 +23,7 @@ def untracked_inputs(
     workspace: Workspace, records: Mapping[Folder, Record], severity: Literal["error", "warning"]
 ) -> Iterator[Finding]:
     """`severity` is that of a file which `git add -A` would take. Any other is an error."""
-    git = Git(workspace.root)
+    git = Checkout(workspace.root)
     if git.prefix is None:
         return
     paths = {_as_git_names_it(workspace, path) for path in _present_inputs(workspace, records)}

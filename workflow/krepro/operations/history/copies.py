@@ -19,8 +19,9 @@ from krepro.producers.setup import toolchains_of
 from krepro.storage.files import read_if_present, remove, write_atomically
 from krepro.storage.git import File, repository_of
 from krepro.toolchain.environment import Toolchain
-from krepro.worker.inputs import Input, Inputs, Kind, Tree, bare_name, input_digest, join
+from krepro.worker.inputs import Input, Inputs, Kind, bare_name, join
 from krepro.worker.protocol import source_digest
+from krepro.worker.tree import Tree, input_digest
 
 # Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
 _ASIDE = "1/2/3/4/5/6/7/8/another pläce"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.formats import kpack
+from krepro.formats.amdgpu import TARGETS
 from krepro.formats.kpack import Blob
 from krepro.formats.sha256sums import sha256
 from krepro.model.workspace import Workspace
@@ -71,7 +72,8 @@ def _replace_shard(
     """In krepro's own folder. No files means no shard. Returns whether it had to change."""
     if shard.is_symlink() or shard.is_file():
         tally.displaced += strays.displace_all(workspace, shard.parent, [shard.name])
-    tally.displaced += strays.displace_all(workspace, shard, strays.strays_in(shard, files))
+    others = strays.strays_in(shard, files) if shard.name in TARGETS else list_files(shard)
+    tally.displaced += strays.displace_all(workspace, shard, others)
     return _swap_shard(shard, files)
 
 

@@ -24,7 +24,8 @@ from krepro.storage.files import list_files, read_if_present, write_atomically
 from krepro.worker.inputs import parents
 
 _DESCRIPTOR = re.compile(
-    rf"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?(?P<stem>(?P<producer>{'|'.join(PRODUCERS)})_(?P=op))"
+    r"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?"
+    rf"(?P<stem>(?P<producer>{'|'.join(PRODUCERS)})_(?P=op))"
     r"(\.(kmd|udd|ued|uhd|kdp)\.json|_kernel_match\.umd\.json|\.kdp\.provenance\.json\.gz)"
 )
 

@@ -16,7 +16,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.verify.data import Data, check_data
 from krepro.operations.verify.records import check_records
 from krepro.operations.verify.sources import check_sources
-from krepro.storage.git import Git
+from krepro.storage.checkout import Checkout
 from krepro.worker.cache import Cache
 from krepro.worker.inputs import parents
 
@@ -76,7 +76,7 @@ def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Findi
 
 def left_out(workspace: Workspace) -> Iterator[Finding]:
     """Ops that git has, and this checkout does not."""
-    git = Git(workspace.root)
+    git = Checkout(workspace.root)
     if ops := ops_among(workspace, git.left_out()):
         message = f"this sparse checkout leaves out {', '.join(ops)}, so nothing covers them"
         yield Finding("sparse-checkout", ".", message, "git sparse-checkout disable", "warning")

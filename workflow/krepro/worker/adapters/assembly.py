@@ -5,8 +5,8 @@ from typing import Any
 
 from krepro.worker.adapters import Traced
 from krepro.worker.adapters.native import NativeCompiler
-from krepro.worker.inputs import input_digest
 from krepro.worker.protocol import RefusedError
+from krepro.worker.tree import input_digest
 
 
 class Adapter(NativeCompiler):
