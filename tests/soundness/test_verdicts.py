@@ -66,6 +66,18 @@ def test_an_input_in_a_submodule_must_be_the_one_that_the_commit_names(packed, t
         assert packed.krepro("attest").code == code
 
 
+def test_an_input_in_git_lfs_counts_as_committed_if_its_digest_is(packed, program):
+    program("git-lfs")
+    packed.sh(f"git lfs install --local && git lfs track {OP}/factor.py && git add --renormalize .")
+    packed.commit()
+    assert "git-lfs" in packed.sh(f"git show HEAD:{OP}/factor.py").out
+    assert packed.krepro("attest").code == packed.krepro("rebuild", "k5", "--rev", "HEAD").code == 0
+    packed.append(f"{OP}/factor.py", "# a remark\n")
+    packed.regenerate()
+    packed.sh(f"git commit -qm records {OP}/gfx942.*")
+    assert f"{OP}/factor.py: differs from HEAD" in packed.krepro("attest").err
+
+
 def test_publish_names_an_ignored_input_and_a_remote_that_git_clean_would_take(packed):
     packed.append(".gitignore", "factor.py\n")
     packed.sh(f"git rm -q --cached {OP}/factor.py {OP}/NOTICE")
