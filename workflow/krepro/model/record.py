@@ -74,5 +74,6 @@ class Record:
         return files | {MANIFEST: self.manifest_sha256}
 
 
-def merged_inputs(objects: Mapping[str, BuiltObject]) -> Inputs:
-    return frozenset().union(*{built.inputs for built in objects.values()})
+def merged_inputs(*folders: Mapping[str, BuiltObject]) -> Inputs:
+    """Those of every object, in one folder or in several."""
+    return frozenset().union(*{built.inputs for objects in folders for built in objects.values()})

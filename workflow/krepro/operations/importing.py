@@ -21,7 +21,7 @@ from krepro.operations.regenerate.imported import describe, recorded_digests
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
 from krepro.producers import recipe_for
 from krepro.storage.files import list_files, read_if_present, write_atomically
-from krepro.storage.git import Git
+from krepro.storage.git import Git, repository_of
 
 ROOT = "external"
 _SUFFIXES = (".co", ".hsaco")
@@ -204,9 +204,7 @@ def _op_files(
 
 def _own_repository(tree: Path, workspace_root: Path) -> Path | None:
     """The checkout that the files come from, unless it is the workspace's own."""
-    top = next(
-        (f for f in (tree.resolve(), *tree.resolve().parents) if (f / ".git").exists()), None
-    )
+    top = repository_of(tree.resolve())
     return None if top is None or workspace_root.is_relative_to(top) else top
 
 

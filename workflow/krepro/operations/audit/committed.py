@@ -52,7 +52,7 @@ def differences(
     history: History, commit: str, records: Mapping[Folder, Record]
 ) -> dict[Folder, str]:
     """For each folder that the commit would not make as it is here, a file that differs."""
-    inputs = frozenset().union(*(merged_inputs(record.objects) for record in records.values()))
+    inputs = merged_inputs(*(record.objects for record in records.values()))
     if history.read(commit, params.FILE) is None:
         return dict.fromkeys(records, params.FILE)
     with aside(history, commit, ()) as copy:

@@ -17,8 +17,9 @@ from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.committed import untracked_inputs
+from krepro.operations.verify.data import dvc_of
 from krepro.operations.verify.survey import FolderState, leftovers, survey
-from krepro.storage.dvc import DvcProject, blob_path
+from krepro.storage.dvc import blob_path
 from krepro.storage.git import repository_of
 from krepro.storage.remote import Remote, WithheldError, open_remote
 
@@ -34,7 +35,7 @@ class Published:
 
 class Remotes:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._dvc = workspace, DvcProject(workspace.root)
+        self._workspace, self._dvc = workspace, dvc_of(workspace)
         self._open = functools.cache(functools.partial(open_remote, self._dvc))
 
     def check(self, state: FolderState) -> Iterator[Finding]:
@@ -51,10 +52,11 @@ class Remotes:
             except WithheldError:
                 code, fault = "remote-missing", "is missing, or these credentials may not read it"
             else:
-                if content is not None and is_right(content):
+                if content is None:
+                    code, fault = "remote-missing", "is missing"
+                elif is_right(content):
                     return content
-                code, fault = ("remote-missing", "is missing")
-                if content is not None:
+                else:
                     code, fault = "remote-corrupt", "is corrupt"
             message = f"its blob {blob_path(md5)} on the remote {name!r} {fault}"
             return Finding(code, path, message, repair)
@@ -129,7 +131,7 @@ def publish(workspace: Workspace, folders: Sequence[Folder]) -> Published:
     result.findings += remotes.reach(states)
     local = [state for state in states if state.data.sound]
     if local:
-        DvcProject(workspace.root).run("push", "--", *(state.folder.pointer for state in local))
+        dvc_of(workspace).run("push", "--", *(state.folder.pointer for state in local))
     for state in states:
         faults = list(remotes.check(state))
         if faults and state.data.sound:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from krepro.formats.sha256sums import sha256
 from krepro.model import op
+from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations.history.revisions import History
@@ -64,10 +65,8 @@ class Copy(Workspace):
             if self.read(f"{path}/{op.FILE}") is not None
         }
 
-    @functools.cached_property
-    def outputs(self) -> list[str]:
-        folders = {*self.folders(), *self._history.folders(self._commit)}
-        return sorted(folder.path for folder in folders)
+    def folders_with_a_lock(self) -> list[Folder]:
+        return self._history.folders(self._commit)
 
     def read(self, path: str) -> bytes | None:
         path = posixpath.normpath(path)

@@ -81,7 +81,7 @@ def _staleness(history: History, commit: str | None) -> list[str]:
             ops = ops_among(history.workspace, history.git.files(commit))
             with aside(history, commit, ops, with_rows=True) as copy:
                 records = _records(history, commit).values()
-                inputs = frozenset().union(*(merged_inputs(each.objects) for each in records))
+                inputs = merged_inputs(*(record.objects for record in records))
                 copy.fill(inputs)
                 copy.borrow(inputs)
                 findings = findings_of(copy, copy.folders(), with_data=False)

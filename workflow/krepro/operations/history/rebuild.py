@@ -1,7 +1,7 @@
 """Build an object, a folder or a shard again from its commit's inputs, and compare."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -205,11 +205,8 @@ def _compare_with_folder(history: History, hit: Hit, result: Rebuilt) -> None:
         for file, how in tree_differences(folder, result.files):
             stored, rebuilt = read_if_present(folder / file), result.files.get(file)
             if stored != rebuilt:  # DVC may have made it a link to its cache
-                digests = [sha256(each) if each is not None else "" for each in (stored, rebuilt)]
                 cause = f"is {how} in the folder; `krepro status` prints the repair"
-                result.mismatches.append(
-                    Mismatch(f"{name}/{file}", digests[0], digests[1], [cause])
-                )
+                result.mismatches.append(_file_mismatch(f"{name}/{file}", stored, rebuilt, cause))
 
 
 def _shard_of(artifact: Artifact, recorded: list[Hit]) -> tuple[Path, str, list[Folder]]:
@@ -258,7 +255,14 @@ def _repack(
             f"{KEPT}/{arch}/{side}/{name}": data for side, data in pair.items() if data is not None
         }
         write_tree(history.workspace.root, kept)
-        digests = [sha256(data) if data is not None else "" for data in pair.values()]
         result.mismatches.append(
-            Mismatch(f"{arch}/{name}", digests[0], digests[1], [cause], list(kept))
+            _file_mismatch(f"{arch}/{name}", pair["expected"], pair["rebuilt"], cause, kept)
         )
+
+
+def _file_mismatch(
+    label: str, expected: bytes | None, rebuilt: bytes | None, cause: str, kept: Iterable[str] = ()
+) -> Mismatch:
+    """A side that lacks the file has an empty digest."""
+    before, after = ("" if each is None else sha256(each) for each in (expected, rebuilt))
+    return Mismatch(label, before, after, [cause], list(kept))
