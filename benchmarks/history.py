@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result, clone, medians, require_built, run
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from krepro.model.workspace import Workspace
 
 COMMITS = 1000

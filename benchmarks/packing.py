@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, ENVIRONMENT, Result, medians, require_built, run
+from krepro.common.digests import sha256
 from krepro.formats import kpack
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.sha256sums import sha256
 
 OBJECTS_IN_AN_OP = 1500
 COMMANDS = ("status", "pack", "check-shards", "audit")

@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result, clone, medians, require_built, run, seconds
-from krepro.formats.json_text import Json
+from krepro.common import Json
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
-from krepro.producers.setup import toolchains_of
+from krepro.toolchain.setup import toolchains_of
 
 OP = "flydsl/rmsnorm"
 # Plain FlyDSL cannot compile for a generic target.

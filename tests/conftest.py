@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from krepro.model.workspace import Workspace
-from krepro.producers.setup import toolchains_of
+from krepro.toolchain.setup import toolchains_of
 from support import CHECKOUT, SCALE, Project
 from support.tiny import add_builder
 

@@ -13,7 +13,7 @@ LAYERS = [
     {"producers", "toolchain", "storage"},
     {"model"},
     {"formats"},
-    {"worker", "authoring", "numerics", "errors", "bundled", "__init__"},
+    {"worker", "authoring", "numerics", "common", "errors", "bundled", "__init__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 

@@ -5,7 +5,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from support import SCALE, SHARDS
 
 STATEMENT = "build/attestations/gfx942.intoto.json"

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from krepro.common.digests import sha256
 from krepro.formats import pointer
-from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
 from krepro.operations.regenerate.swap import NewFolder, swap
 from krepro.storage.dvc import blob_path

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from krepro.formats.sha256sums import sha256
-from krepro.producers.setup import toolchains_of
+from krepro.common.digests import sha256
+from krepro.toolchain.setup import toolchains_of
 from support import LOCK, SCALE, SCALE_F32, SHARDS
 
 ARCHIVE = f"{SHARDS}/gfx942/kpack/hip_kernel_provider_gfx942.kpack"

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from krepro.errors import KreproError
-from krepro.producers.setup import toolchains_of
+from krepro.toolchain.setup import toolchains_of
 from support import LOCK
 
 

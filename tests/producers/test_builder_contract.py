@@ -3,7 +3,7 @@ import types
 import pytest
 
 from krepro.worker.builder import Builder, completed_fields
-from krepro.worker.protocol import BuildError, RefusedError
+from krepro.worker.errors import BuildError, RefusedError
 
 SOURCE = """
 from dataclasses import dataclass

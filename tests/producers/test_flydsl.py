@@ -2,8 +2,8 @@
 
 import pytest
 
+from krepro.common.inputs import files_of
 from krepro.operations.regenerate.compile import Made
-from krepro.worker.inputs import files_of
 from support import SCALE
 
 KERNEL, OP = f"{SCALE}/kernel.py", f"{SCALE}/op.yaml"

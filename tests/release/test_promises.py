@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from support import SHARDS, Project, counts
 from support.tiny import objects
 

@@ -1,6 +1,6 @@
 import pytest
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from support import SCALE, SCALE_F32
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -9,9 +9,9 @@ import shutil
 
 import pytest
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from krepro.model.finding import errors_in
-from krepro.operations.verify.survey import survey
+from krepro.operations.survey.folders import survey
 from support import Project
 from support.tiny import cold_objects, objects
 from support.ways import WAYS, add_way

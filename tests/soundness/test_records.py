@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError
-from krepro.formats.sha256sums import sha256
 from support import counts
 from support.tiny import add_builder, cold_objects, objects
 

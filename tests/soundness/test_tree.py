@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from krepro.worker.tree import input_digest
+from krepro.common.tree import input_digest
 
 PIECES = [
     b"\r\n",

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from krepro.worker import confinement
+from krepro.common import confinement
 from support import CHECKOUT, LOCK, without_call
 from support.tiny import add_builder, objects
 

@@ -4,7 +4,7 @@ import contextlib
 
 from krepro.errors import KreproError
 from krepro.formats import code_object, kpack, pointer, sha256sums
-from krepro.model import lock_file, manifest, record
+from krepro.model import lock, lock_file, manifest
 
 
 def _archive(content):
@@ -14,7 +14,7 @@ def _archive(content):
 
 
 def _manifest(content):
-    nothing = record.Record("op", "op", "gfx942", None, "", {}, "", None)
+    nothing = lock.Lock("op", "op", "gfx942", None, "", {}, "", None)
     list(manifest.disagreements(content, nothing, "manifest.json"))
 
 

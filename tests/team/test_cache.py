@@ -1,8 +1,8 @@
 import os
 import subprocess
 
+from krepro.common.cache import Cache
 from krepro.operations.regenerate.plan import plan
-from krepro.worker.cache import Cache
 from support import SCALE, SCALE_F32, counts
 
 

@@ -12,7 +12,7 @@ from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.shards.layout import INSTALL
 from krepro.operations.shards.outputs import shown
-from krepro.reports.text import plural
+from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
 
 
@@ -89,7 +89,7 @@ def publish(arguments: Namespace) -> int:
 
 def attest(arguments: Namespace) -> int:
     from krepro.operations.audit import attestations
-    from krepro.operations.shards.check import check_current_shards
+    from krepro.operations.stages.check_shards import check_current_shards
 
     workspace, selection = selected(arguments)
     prefix = out_folder(arguments, workspace, INSTALL)

@@ -11,7 +11,7 @@ from krepro.errors import CheckFailedError
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Artifact, identify, nothing_found
 from krepro.operations.history.revisions import History
-from krepro.reports.text import plural, printable
+from krepro.reports.wording import plural, printable
 
 
 def _identify(history: History, arguments: Namespace) -> Artifact:

@@ -9,7 +9,7 @@ from krepro.cli.output import print_displaced
 from krepro.operations.regenerate.compile import Failure, Made
 from krepro.operations.regenerate.record import Report, record
 from krepro.operations.regenerate.run import Run
-from krepro.reports.text import plural, printable
+from krepro.reports.wording import plural, printable
 
 _NAMED_FOR_A_CAUSE = 10
 

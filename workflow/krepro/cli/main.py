@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from krepro.cli.parser import build_parser
 from krepro.errors import KreproError
-from krepro.reports.text import printable
+from krepro.reports.wording import printable
 
 _INTERRUPTED = 130
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 from krepro.model.finding import Finding, errors_in
 from krepro.operations.displace import DISPLACED
-from krepro.reports.text import plural, printable
+from krepro.reports.wording import plural, printable
 
 JSON_VERSION = 1
 _DISPLACED_NAMED = 20

@@ -220,8 +220,8 @@ def _add_history(commands: _Commands) -> None:
     )
 
     kpack = commands.group("kpack", "list or extract any version 1 archive")
-    listing = kpack.add("list", "archives.list_entries", "list each entry with its SHA-256")
-    extract = kpack.add("extract", "archives.extract", "write entries to DIR/<arch>/<key>.hsaco")
+    listing = kpack.add("list", "kpack.list_entries", "list each entry with its SHA-256")
+    extract = kpack.add("extract", "kpack.extract", "write entries to DIR/<arch>/<key>.hsaco")
     for parser in (listing, extract):
         parser.add_argument("archive", metavar="FILE")
     extract.add_argument(

@@ -16,6 +16,7 @@ from krepro import bundled
 from krepro.cli.jobs import print_report
 from krepro.cli.main import guarded
 from krepro.cli.output import print_displaced
+from krepro.common.cache import Cache
 from krepro.errors import KreproError
 from krepro.model.params import split_names
 from krepro.model.schema import suggest
@@ -25,9 +26,8 @@ from krepro.operations.regenerate.plan import Plan, plan
 from krepro.operations.regenerate.record import record
 from krepro.operations.regenerate.run import RUNS, Run, Work
 from krepro.operations.regenerate.swap import exclusive
-from krepro.reports.text import plural, printable
+from krepro.reports.wording import plural, printable
 from krepro.storage.files import cache_folder
-from krepro.worker.cache import Cache
 
 RULES = bundled.ROOT / "workflow/rules"
 _CONFIG_KEYS = ("ops", "targets", "fresh")

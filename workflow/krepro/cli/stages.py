@@ -8,11 +8,11 @@ from pathlib import Path
 from krepro.cli.output import conclude, print_displaced
 from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
-from krepro.operations import gate as gating
 from krepro.operations.selection import Selection, architectures, select
 from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import shown
-from krepro.reports.text import plural
+from krepro.operations.stages import gate as gating
+from krepro.reports.wording import plural
 
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
@@ -42,7 +42,7 @@ def gate(arguments: Namespace) -> int:
 
 
 def descriptors(arguments: Namespace) -> int:
-    from krepro.operations.shards.descriptors import check_descriptors, write_descriptors
+    from krepro.operations.stages.descriptors import check_descriptors, write_descriptors
 
     workspace, selection = selected(arguments)
     out = out_folder(arguments, workspace, layout.DESCRIPTORS)
@@ -65,7 +65,7 @@ def descriptors(arguments: Namespace) -> int:
 
 
 def pack(arguments: Namespace) -> int:
-    from krepro.operations.shards import pack as packing
+    from krepro.operations.stages import pack as packing
 
     workspace, selection = selected(arguments)
     findings = gating.check_inputs(workspace, selection)
@@ -82,7 +82,8 @@ def pack(arguments: Namespace) -> int:
 
 
 def check_shards(arguments: Namespace) -> int:
-    from krepro.operations.shards import check, upstream_reader
+    from krepro.operations.shards import upstream_reader
+    from krepro.operations.stages import check_shards
 
     source = upstream_reader.source()
     for note in source.notes:
@@ -90,21 +91,23 @@ def check_shards(arguments: Namespace) -> int:
     if arguments.out and Workspace.root_above(Path.cwd()) is None:
         prefix, dormant = Path(arguments.out).resolve(), []
         checked, scope = (
-            check.check_without_workspace(prefix, architectures(arguments.arch)),
+            check_shards.check_without_workspace(prefix, architectures(arguments.arch)),
             "no workspace",
         )
     else:
         workspace = Workspace.find()
         prefix = out_folder(arguments, workspace, layout.INSTALL)
-        arches = arguments.arch or (check.installed_architectures(prefix) if arguments.out else [])
+        arches = arguments.arch or (
+            check_shards.installed_architectures(prefix) if arguments.out else []
+        )
         selection = select(workspace, arches, arguments.producer, arguments.without)
         checked, dormant = (
-            check.check_current_shards(workspace, selection, prefix),
+            check_shards.check_current_shards(workspace, selection, prefix),
             selection.dormant,
         )
         scope = "the locks"
     if reader := upstream_reader.locate(source):
-        checked.findings += check.second_opinion(reader, prefix, checked.shards)
+        checked.findings += check_shards.second_opinion(reader, prefix, checked.shards)
     summary = (
         f"check-shards: {plural(checked.entries, 'kernel')} in {plural(len(checked.shards), 'shard')} "
         f"passed, compared with {scope}" + (f" and read by {reader}" if reader else "")

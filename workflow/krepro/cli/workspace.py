@@ -9,7 +9,7 @@ from krepro.cli.output import conclude, print_displaced, print_json
 from krepro.model.params import split_names
 from krepro.model.schema import FOLDER as SCHEMAS
 from krepro.model.workspace import Workspace
-from krepro.reports.text import plural, printable
+from krepro.reports.wording import plural, printable
 
 
 def names(flags: list[str]) -> list[str]:
@@ -18,7 +18,7 @@ def names(flags: list[str]) -> list[str]:
 
 def install(arguments: Namespace) -> int:
     from krepro.operations.history.copies import toolchains_at
-    from krepro.producers.setup import toolchains_of
+    from krepro.toolchain.setup import toolchains_of
 
     workspace, results = Workspace.find(), []
     for toolchain in (
@@ -40,7 +40,7 @@ def install(arguments: Namespace) -> int:
 
 
 def digest(arguments: Namespace) -> int:
-    from krepro.toolchain.pins import digest_of_path
+    from krepro.toolchain.libraries import digest_of_path
 
     found = digest_of_path(Path(arguments.path))
     if arguments.json:
@@ -51,7 +51,7 @@ def digest(arguments: Namespace) -> int:
 
 
 def cache(arguments: Namespace) -> int:
-    from krepro.operations.cache import prune
+    from krepro.operations.prune import prune
     from krepro.storage.files import cache_folder
 
     folder = cache_folder()
@@ -66,7 +66,7 @@ def cache(arguments: Namespace) -> int:
 
 def status(arguments: Namespace) -> int:
     from krepro.operations.regenerate.plan import plan
-    from krepro.operations.verify.sources import GAP_CODES
+    from krepro.operations.survey.sources import GAP_CODES
 
     planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets), renew=False)
     folders = [

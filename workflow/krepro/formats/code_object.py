@@ -4,14 +4,16 @@ import functools
 import operator
 import struct
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgpack
 
+from krepro.common import Json
+from krepro.common.kernel import Argument, Kernel
 from krepro.errors import FormatError
 from krepro.formats import bundle, elf
 from krepro.formats.amdgpu import BY_MACHINE, Target
-from krepro.formats.json_text import Json, member
+from krepro.formats.json_text import member
 
 LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
 LARGEST_METADATA = 16 << 20
@@ -32,32 +34,6 @@ _RESOURCES = {
 RESOURCES = tuple(_RESOURCES)
 _ARGUMENT_FIELDS = operator.itemgetter(".value_kind", ".size", ".offset", ".name")
 _UNNAMED = {".name": ""}
-
-
-class Argument(NamedTuple):
-    kind: str
-    size: int
-    offset: int
-    name: str | None = None
-
-    def to_json(self) -> Json:
-        fields = {"kind": self.kind, "size": self.size, "offset": self.offset}
-        return fields | {"name": self.name} if self.name else fields
-
-
-@dataclass(frozen=True, slots=True)
-class Kernel:
-    symbol: str
-    arguments: tuple[Argument, ...]  # without the hidden ones, which the runtime fills in
-    block: tuple[int, ...]
-    kernarg_segment_size: int
-    lds_bytes: int
-    scratch_bytes: int
-    vgprs: int
-    sgprs: int
-    vgpr_spills: int
-    sgpr_spills: int
-    wave_size: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from krepro.common.kernel import Kernel
 from krepro.errors import FormatError
 from krepro.formats import code_object
-from krepro.formats.code_object import RESOURCES, Kernel
+from krepro.formats.code_object import RESOURCES
 
 _FIELDS_SHOWN = 20
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from krepro.formats.code_object import CodeObject, Kernel
+from krepro.common.kernel import Kernel
+from krepro.formats.code_object import CodeObject
 
 _ALWAYS = ("InternalSupportParams.KernArgsVersion",)
 _IF_EXTERNAL: tuple[str, ...] = (

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from krepro.common import Json
 from krepro.errors import FormatError
 
-Json = dict[str, Any]
 LARGEST_DOCUMENT = 256 << 20
 _COMPACT = {
     order: json.JSONEncoder(

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import msgpack
 import zstandard
 
+from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats.code_object import LARGEST_OBJECT
-from krepro.formats.json_text import Json, member
+from krepro.formats.json_text import member
 
 MAGIC = b"KPAK"
 VERSION = 1

@@ -1,6 +1,5 @@
 """The format of `sha256sum -c`."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 
@@ -10,10 +9,6 @@ from krepro.formats.text import decode
 
 DIGEST = re.compile(r"[0-9a-f]{64}")
 _LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](.+)")
-
-
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def write(digests: Mapping[str, str]) -> bytes:

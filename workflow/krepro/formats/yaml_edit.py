@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats import yaml_text
-from krepro.formats.json_text import Json
 from krepro.formats.text import decode
 
 _COMMENT = re.compile(r"(?:^|\s)(#.*)", re.MULTILINE)

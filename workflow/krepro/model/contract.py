@@ -4,9 +4,10 @@ import fnmatch
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from krepro.common.kernel import Kernel
 from krepro.formats import custom_config
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.code_object import CodeObject, Kernel
+from krepro.formats.code_object import CodeObject
 from krepro.formats.yaml_text import Node
 from krepro.model.schema import suggest
 

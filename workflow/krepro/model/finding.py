@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 
 
 @dataclass(frozen=True, slots=True)

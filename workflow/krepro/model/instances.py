@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from krepro.common import Json
+from krepro.common.digests import canonical
 from krepro.errors import FormatError
 from krepro.formats import table
-from krepro.formats.json_text import Json
 from krepro.formats.yaml_text import Node, key_text
 from krepro.model.params import target_names
 from krepro.model.schema import suggest, validate_row
-from krepro.worker.protocol import canonical
 
 MOST_INSTANCES = 100_000
 _ROW_KEYS = ("name", "priority", "targets")

@@ -9,22 +9,23 @@ import functools
 from dataclasses import asdict
 from typing import Any
 
+from krepro.common import Json, inputs
+from krepro.common.digests import digest_of
+from krepro.common.inputs import Gap, Inputs
+from krepro.common.kernel import Argument, Kernel
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text, pointer
-from krepro.formats.code_object import RESOURCES, Argument, Kernel
-from krepro.formats.json_text import Json, member
+from krepro.formats.code_object import RESOURCES
+from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.sha256sums import DIGEST
-from krepro.model.record import VERSION, BuiltObject, Recipe, Record
-from krepro.worker import inputs
-from krepro.worker.inputs import Inputs
-from krepro.worker.protocol import Gap, digest_of
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe
 
 _OF_ALL_OBJECTS = ("manifest_sha256", "pointer", "layouts", "objects", "seal")
 _INPUT_KEYS = {"inputs": dict, "folders": list, "links": dict, "listings": dict, "imports": dict}
 
 
-def write(record: Record) -> bytes:
+def write(record: Lock) -> bytes:
     """The inputs that all objects share stand once. An entry holds the rest of its own."""
     distinct = {built.inputs for built in record.objects.values()}
     shared = frozenset.intersection(*distinct) if distinct else frozenset()
@@ -54,7 +55,7 @@ def write(record: Record) -> bytes:
     return json_text.outline(document | {"seal": _lock_seal(document)}, depth=3)
 
 
-def read(content: bytes, where: str) -> Record:
+def read(content: bytes, where: str) -> Lock:
     document = json_text.read_object(content)
     version = member(document, "lock_version", int)
     if version > VERSION:
@@ -83,7 +84,7 @@ def read(content: bytes, where: str) -> Record:
         objects[name] = _object(name, entry, seen, gap, layouts)
     seals = _object_seals(document) if is_sealed else {}
     altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
-    return Record(
+    return Lock(
         member(document, "op", str),
         member(document, "op_path", str) if is_sealed else None,
         member(document, "target", str),

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from krepro.common import Json
+from krepro.common.inputs import files_of
+from krepro.common.kernel import Kernel
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text
-from krepro.formats.code_object import Kernel
-from krepro.formats.json_text import Json, member
+from krepro.formats.json_text import member
 from krepro.model.contract import DeclaredKernel
+from krepro.model.lock import BuiltObject, Lock, Recipe, merged_inputs
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Recipe, Record, merged_inputs
-from krepro.worker.inputs import files_of
 
 VERSION = 1
 
@@ -62,7 +63,7 @@ def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject
     return json_text.outline(document, depth=3)
 
 
-def disagreements(content: bytes, record: Record, where: str) -> Iterator[str]:
+def disagreements(content: bytes, record: Lock, where: str) -> Iterator[str]:
     """How a stored manifest differs from the lock, in what both of them state."""
     document = json_text.read_object(content)
     version = member(document, "manifest_version", int)

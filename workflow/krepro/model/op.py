@@ -5,16 +5,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from krepro.common import Json
+from krepro.common.digests import digest_of
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
 from krepro.model import contract, instances
 from krepro.model.contract import Contract
 from krepro.model.instances import Instance
+from krepro.model.lock import BuiltObject
 from krepro.model.params import Params, read_versioned, target_names
-from krepro.model.record import BuiltObject
-from krepro.worker.protocol import digest_of
 
 FILE = "op.yaml"
 VERSION = 1

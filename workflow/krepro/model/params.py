@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from krepro.common import Json
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.formats.paths import stays_inside
 from krepro.formats.yaml_text import Node
 from krepro.model import schema

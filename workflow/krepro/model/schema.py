@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 from krepro.formats.yaml_text import Node
 
 FOLDER = Path(__file__).with_name("schemas")

@@ -5,16 +5,16 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from krepro.common.digests import source_digest
+from krepro.common.inputs import Change, Inputs
+from krepro.common.tree import Tree
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
+from krepro.model.lock import Lock
 from krepro.model.op import Op
-from krepro.model.record import Record
 from krepro.model.schema import suggest
-from krepro.worker.inputs import Change, Inputs
-from krepro.worker.protocol import source_digest
-from krepro.worker.tree import Tree
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 
@@ -31,7 +31,7 @@ class Workspace:
         self.params = params.read(content)
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
-        self._records: dict[Folder, Record | None] = {}
+        self._records: dict[Folder, Lock | None] = {}
 
     @staticmethod
     def root_above(here: Path) -> Path | None:
@@ -84,7 +84,7 @@ class Workspace:
             self._changes[inputs] = self.tree.changes(inputs)
         return self._changes[inputs]
 
-    def record(self, folder: Folder) -> Record | None:
+    def record(self, folder: Folder) -> Lock | None:
         """The folder's lock, or None if it has none. Raises FormatError for a damaged one."""
         if folder not in self._records:
             content = self.read(folder.lock)

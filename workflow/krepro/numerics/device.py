@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from krepro.authoring.numerics import POISON, Launch, Tensor
+from krepro.common import Json
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError, translate
+from krepro.worker.errors import BuildError
 from krepro.worker.isolation import first_diagnostic
-from krepro.worker.protocol import BuildError, Json
 from krepro.worker.tools import Tools
 
 _Triple = ctypes.c_uint32 * 3

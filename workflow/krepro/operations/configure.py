@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from krepro.common.inputs import Kind, files_of
 from krepro.model import params
 from krepro.model.finding import Finding, errors_in
-from krepro.model.record import merged_inputs
+from krepro.model.lock import merged_inputs
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import select
 from krepro.operations.shards import upstream_reader
-from krepro.operations.verify.survey import survey
+from krepro.operations.survey.folders import survey
 from krepro.producers import PRODUCERS
-from krepro.worker.inputs import Kind, files_of
 
 
 @dataclass(frozen=True)

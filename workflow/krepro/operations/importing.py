@@ -13,7 +13,7 @@ from krepro.formats.paths import stays_inside
 from krepro.model import op as op_file
 from krepro.model.contract import load_faults
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.merging import add_merge_rules

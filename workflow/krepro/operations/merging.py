@@ -8,7 +8,7 @@ from krepro.errors import FormatError
 from krepro.formats.text import both_sides
 from krepro.model import lock_file
 from krepro.model.folder import Folder
-from krepro.model.record import Record
+from krepro.model.lock import Lock
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, with_lines, write_atomically
 from krepro.storage.git import Git
@@ -26,19 +26,19 @@ def add_merge_rules(root: Path) -> None:
         write_atomically(path, content)
 
 
-def sides_of_lock(workspace: Workspace, folder: Folder) -> Iterator[Record]:
+def sides_of_lock(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
     """The folder's lock, or each branch's if it has conflict markers. Ours comes first."""
     yield from _readable(both_sides(workspace.read(folder.lock) or b""), folder)
 
 
-def committed_locks(workspace: Workspace, folder: Folder) -> Iterator[Record]:
+def committed_locks(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
     """Every version that git holds, newest first."""
     git = Git(workspace.root)
     for commit in git.commits_touching([folder.lock]):
         yield from _readable([git.read(commit, folder.lock) or b""], folder)
 
 
-def _readable(contents: list[bytes], folder: Folder) -> Iterator[Record]:
+def _readable(contents: list[bytes], folder: Folder) -> Iterator[Lock]:
     for content in contents:
         with contextlib.suppress(FormatError):
             yield lock_file.read(content, folder.lock)

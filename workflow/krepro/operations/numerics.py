@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import krepro
-from krepro.formats.json_text import Json
+from krepro.common import Json, inputs
+from krepro.common.cache import Cache
+from krepro.common.digests import digest_of, source_digest
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
+from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.batches import run_in_parallel
-from krepro.operations.verify.survey import survey
-from krepro.producers.setup import require_pinned, setup_for
+from krepro.operations.survey.folders import survey
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.client import Request, scratch_worker
-from krepro.worker import inputs
-from krepro.worker.cache import Cache
-from krepro.worker.protocol import digest_of, source_digest
+from krepro.toolchain.setup import require_pinned, setup_for
 
 _ADD_REFERENCE = "add `reference: reference.py` to op.yaml"
 

@@ -1,7 +1,7 @@
 """The facts that the HTML report shows."""
 
+from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.chain import Scope, audit
 from krepro.operations.history.diff import measures

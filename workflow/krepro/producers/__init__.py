@@ -5,12 +5,12 @@ To add one: write its adapter in `worker/adapters/`, register it here, and list 
 
 from dataclasses import dataclass
 
+from krepro.common import Json
 from krepro.errors import KreproError
-from krepro.formats.json_text import Json
+from krepro.model.lock import Recipe
 from krepro.model.op import Op
-from krepro.model.record import Recipe
 from krepro.model.workspace import Workspace
-from krepro.toolchain import lock
+from krepro.toolchain import requirements
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def recipe_for(workspace: Workspace, op: Op) -> Recipe:
     """What the op would be built with today. It needs no toolchain to be installed."""
     if not op.has_source:
         return Recipe(op.producer, PRODUCERS[op.producer].recipe_version, {}, op.settings)
-    toolchain = lock.read(workspace, op.toolchain["lock"]).identity()
+    toolchain = requirements.read(workspace, op.toolchain["lock"]).identity()
     toolchain |= {key: pin["sha256"].lower() for key, pin in pins_of(op).items()}
     if "rocke" in toolchain and "llvm_flavor" in op.toolchain:
         toolchain["llvm_flavor"] = op.toolchain["llvm_flavor"]

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from krepro.operations.audit.chain import Audit
-from krepro.reports.text import printable
+from krepro.reports.wording import printable
 
 
 def junit(audit: Audit) -> bytes:

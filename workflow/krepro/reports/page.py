@@ -6,7 +6,7 @@ import json
 import re
 from pathlib import Path
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 
 _PARTS = Path(__file__).with_name("assets")
 _SHARED = ("sources", "toolchain", "settings", "commit", "pointer", "shards")

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
-from krepro.formats.json_text import Json
-from krepro.reports.text import plural
+from krepro.common import Json
+from krepro.reports.wording import plural
 
 
 def in_full(answer: Json) -> Iterator[str]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 from krepro.operations.history.diff import KEYS, MEASURES, Diff
-from krepro.reports.text import printable
+from krepro.reports.wording import printable
 
 _HEADINGS = {
     "vgprs": "VGPRs",

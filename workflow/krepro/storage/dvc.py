@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
 from krepro.formats.pointer import Pointer
-from krepro.formats.sha256sums import sha256
 from krepro.storage.files import read_if_present
 from krepro.storage.git import plain_environment
 
@@ -170,6 +170,6 @@ class DvcProject:
 def _dying_with_this_process() -> "functools.partial[None] | None":
     if sys.platform != "linux":
         return None
-    from krepro.worker.isolation import die_with
+    from krepro.common.linux import die_with
 
     return functools.partial(die_with, os.getpid())

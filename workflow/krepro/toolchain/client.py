@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import krepro.worker
+from krepro.common import Json
+from krepro.common.orders import Group, Job
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
-from krepro.model.record import Recipe
+from krepro.model.lock import Recipe
 from krepro.storage.files import read_if_present
 from krepro.toolchain.environment import Toolchain
-from krepro.worker.protocol import Group, Job
 
 _LAUNCHER = Path(krepro.worker.__file__).with_name("launch.py")
 # All that a compile sees of the environment, besides what its op declares.

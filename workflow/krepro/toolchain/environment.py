@@ -14,8 +14,8 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.storage.files import remove, user_folder, write_atomically
-from krepro.storage.locks import locked
-from krepro.toolchain.lock import ToolchainLock
+from krepro.storage.mutex import locked
+from krepro.toolchain.requirements import ToolchainLock
 
 _REPAIR = "run `krepro toolchain install`"
 _INVENTORY = "krepro-files-v1.json"

@@ -7,15 +7,18 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from krepro.common import Json
+from krepro.common.cache import Cache, code_key
+from krepro.common.digests import digest_of
+from krepro.common.inputs import without_implied
+from krepro.common.orders import Group, Task
 from krepro.worker.adapters import Compiler, Traced
-from krepro.worker.cache import Cache
+from krepro.worker.errors import RefusedError
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
-from krepro.worker.inputs import without_implied
 from krepro.worker.isolation import generate_checked, isolated
 from krepro.worker.observation.seen import Seen
 from krepro.worker.observation.watch import Watch
-from krepro.worker.protocol import Group, Json, RefusedError, Task, code_key, digest_of
 from krepro.worker.tools import Tools
 
 
@@ -36,7 +39,7 @@ Action = Callable[[Context, Task], Json]
 
 def load_action(name: str, tools: Tools) -> Action:
     if name == "numerics":
-        action: Action = importlib.import_module("krepro.numerics.run").action(tools)
+        action: Action = importlib.import_module("krepro.numerics.driver").action(tools)
         return action
     return {"vet": vet, "compile": compile_object}[name]
 

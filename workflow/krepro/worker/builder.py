@@ -10,7 +10,8 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from krepro.worker.protocol import BuildError, Json, RefusedError
+from krepro.common import Json
+from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.spec import instantiate, suggestion, with_text
 
 _PREDICATE_ALIASES = {

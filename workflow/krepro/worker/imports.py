@@ -26,8 +26,8 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+from krepro.worker.errors import BuildError
 from krepro.worker.observation.watch import Watch
-from krepro.worker.protocol import BuildError
 
 _STANDARD = ("<frozen ", sysconfig.get_path("stdlib") + "/")
 _INSTALLED = (sysconfig.get_path("purelib") + "/", sysconfig.get_path("platlib") + "/")

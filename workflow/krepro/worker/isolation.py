@@ -1,7 +1,6 @@
 """Run a function in a process of its own, so that a crash, a hang or a leak ends only that."""
 
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -15,10 +14,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from krepro.worker.protocol import BuildError, Json, RefusedError
+from krepro.common import Json
+from krepro.common.linux import die_with
+from krepro.worker.errors import BuildError, RefusedError
 
-_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
-_LIBC = ctypes.CDLL(None, use_errno=True)
 _LARGEST_FILE = 1 << 30
 _LOG_TAIL = 1 << 20
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|Cannot allocate memory")
@@ -27,25 +26,6 @@ _OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory
 _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
 
 _log = os.devnull
-
-
-def die_with(parent: int) -> None:
-    _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def forgo_privileges() -> None:
-    """Linux asks this of a process that restricts itself: no program that it runs gains any."""
-    _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-
-
-def system_call(number: int, *arguments: int | bytes) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    result: int = _LIBC.syscall(ctypes.c_long(number), *words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
 
 
 def limit_memory(megabytes: int) -> None:

@@ -12,20 +12,23 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.common import Json
+from krepro.common.cache import LAYOUT, Cache
+from krepro.common.confinement import confine
+from krepro.common.digests import covered_parts
+from krepro.common.linux import die_with
+from krepro.common.orders import Group, Job
+from krepro.common.tree import Tree
 from krepro.worker.actions import Action, Context, load_action
 from krepro.worker.adapters import Compiler
-from krepro.worker.cache import LAYOUT, Cache
-from krepro.worker.confinement import confine
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import die_with, isolated, limit_memory
+from krepro.worker.isolation import isolated, limit_memory
 from krepro.worker.observation.area import Area
 from krepro.worker.observation.observer import Observer
 from krepro.worker.observation.python312 import align_glob
 from krepro.worker.observation.seen import Seen
-from krepro.worker.protocol import Group, Job, Json, pinned_parts
 from krepro.worker.tools import Tools
-from krepro.worker.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def _area_of(job: Job, group: Group) -> Area:
     source = os.path.normpath(f"{group['folder']}/{group['settings']['source']}")
     reach.append(os.path.dirname(source))
     pinned = [job["scratch"], *([f"{job['cache']}/{LAYOUT}"] if job["cache"] else [])]
-    pinned += [part for path in group["pins"].values() for part in pinned_parts(path)]
+    pinned += [part for path in group["pins"].values() for part in covered_parts(path)]
     return Area(Tree(job["root"], group["outputs"]), reach, pinned, group["pins"].values())
 
 

@@ -2,15 +2,15 @@
 
 import dataclasses
 import difflib
-import re
 import types
 import typing
 from typing import Any
 
-from krepro.worker.protocol import Json, RefusedError
+from krepro.common import Json
+from krepro.common.cells import is_ambiguous_number
+from krepro.worker.errors import RefusedError
 
 _BOOLEAN_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
-_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.000")
 
 
 def instantiate(spec_class: type, fields: Json, *, strict: bool = True) -> Any:
@@ -42,11 +42,6 @@ def with_text(spec_class: type, fields: Json, cells: dict[str, str]) -> Json:
         elif float not in options:
             require_plain_number(key, text, values[key])
     return values
-
-
-def is_ambiguous_number(text: str) -> bool:
-    """`16.000` is sixteen in some countries, and sixteen thousand in others."""
-    return _GROUPED_THOUSANDS.fullmatch(text) is not None
 
 
 def require_plain_number(key: str, text: str, value: Any) -> None:

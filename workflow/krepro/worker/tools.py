@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
-from krepro.worker.protocol import BuildError
+from krepro.worker.errors import BuildError
 
 # LLD writes its packager's name into .comment. Without it, a linker update changes only the
 # objects that it really changes.

@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from krepro import __version__
+from krepro.common import Json
+from krepro.common.digests import sha256, source_digest
+from krepro.common.inputs import files_of
 from krepro.errors import CheckFailedError, FormatError, NewerFormatError
 from krepro.formats import json_text
-from krepro.formats.json_text import Json, member
-from krepro.formats.sha256sums import sha256
+from krepro.formats.json_text import member
 from krepro.model import params
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
-from krepro.model.record import Record, merged_inputs
+from krepro.model.lock import Lock, merged_inputs
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import signing
 from krepro.operations.audit.committed import differences, untracked_inputs
@@ -27,10 +29,8 @@ from krepro.operations.history.revisions import History
 from krepro.operations.selection import Selection
 from krepro.operations.shards.layout import LOADER_ROOT, SIDECAR_SUFFIX
 from krepro.operations.shards.outputs import shown
-from krepro.operations.verify.survey import left_out, ops_among
+from krepro.operations.survey.folders import left_out, ops_among
 from krepro.storage.files import list_files, read_if_present, write_atomically
-from krepro.worker.inputs import files_of
-from krepro.worker.protocol import source_digest
 
 FOLDER = "build/attestations"
 VERSION = 1
@@ -51,7 +51,7 @@ class Attestor:
         )
         self._history = History(workspace)
         self._git = self._history.git
-        self._records: dict[str | None, dict[Folder, Record]] = {}
+        self._records: dict[str | None, dict[Folder, Lock]] = {}
         self._differences: dict[str, dict[Folder, str]] = {}
 
     def obstacles(self) -> list[Finding]:
@@ -143,7 +143,7 @@ class Attestor:
                     f"names the commit {commit}, whose {path} did not make this shard"
                 )
 
-    def _recorded(self, commit: str | None) -> dict[Folder, Record]:
+    def _recorded(self, commit: str | None) -> dict[Folder, Lock]:
         """The locks here. For one that was only upgraded since a commit, that commit's."""
         if commit not in self._records:
             self._records[commit] = {}
@@ -212,7 +212,7 @@ class Attestor:
         return {"subject": []} | document if not subjects else document
 
 
-def _shipped(record: Record) -> list[object]:
+def _shipped(record: Lock) -> list[object]:
     objects = {
         name: (each.sha256, each.priority, each.knobs) for name, each in record.objects.items()
     }

@@ -8,13 +8,13 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import attestations
-from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import layout
-from krepro.operations.shards.archives import Parsed
-from krepro.operations.shards.check import check_shards
-from krepro.operations.shards.descriptors import check_descriptors
-from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
+from krepro.operations.shards.archive_check import Parsed
+from krepro.operations.stages.check_shards import check_shards
+from krepro.operations.stages.descriptors import check_descriptors
+from krepro.operations.stages.gate import nothing_selected
+from krepro.operations.survey.folders import FolderState, leftovers, orphans, survey
 
 
 @dataclass(frozen=True)

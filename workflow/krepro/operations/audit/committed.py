@@ -6,21 +6,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
+from krepro.common.inputs import Kind, bare_name, files_of, join
 from krepro.model import params
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
-from krepro.model.record import Record, merged_inputs
+from krepro.model.lock import Lock, merged_inputs
 from krepro.model.workspace import Workspace
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
-from krepro.operations.verify.sources import changed_inputs
+from krepro.operations.survey.sources import changed_inputs
 from krepro.storage.checkout import Checkout
 from krepro.storage.git import repository_of
-from krepro.worker.inputs import Kind, bare_name, files_of, join
 
 
 def untracked_inputs(
-    workspace: Workspace, records: Mapping[Folder, Record], severity: Literal["error", "warning"]
+    workspace: Workspace, records: Mapping[Folder, Lock], severity: Literal["error", "warning"]
 ) -> Iterator[Finding]:
     """`severity` is that of a file which `git add -A` would take. Any other is an error."""
     git = Checkout(workspace.root)
@@ -48,9 +48,7 @@ def untracked_inputs(
             yield Finding("input-untracked", path, message, _add(workspace, path), severity)
 
 
-def differences(
-    history: History, commit: str, records: Mapping[Folder, Record]
-) -> dict[Folder, str]:
+def differences(history: History, commit: str, records: Mapping[Folder, Lock]) -> dict[Folder, str]:
     """For each folder that the commit would not make as it is here, a file that differs."""
     inputs = merged_inputs(*(record.objects for record in records.values()))
     if history.read(commit, params.FILE) is None:
@@ -64,7 +62,7 @@ def differences(
     return {folder: path for folder, path in found.items() if path}
 
 
-def _differences(workspace: Workspace, copy: Copy, folder: Folder, record: Record) -> Iterator[str]:
+def _differences(workspace: Workspace, copy: Copy, folder: Folder, record: Lock) -> Iterator[str]:
     # After an upgrade, `record` is the commit's own, and the three files here are newer.
     is_upgraded = record is not workspace.record(folder)
     records = () if is_upgraded else (folder.lock, folder.digests, folder.pointer)
@@ -76,13 +74,13 @@ def _differences(workspace: Workspace, copy: Copy, folder: Folder, record: Recor
     yield from (path for path in files_of(inputs) if not copy.holds(path))
 
 
-def _settings_of(workspace: Workspace, folder: Folder, record: Record) -> list[str]:
+def _settings_of(workspace: Workspace, folder: Folder, record: Lock) -> list[str]:
     """The files that krepro itself reads for a folder."""
     op, lock = workspace.ops[folder.op_path], record.recipe.toolchain.get("lock")
     return [params.FILE, op.file, *op.other_files, *([lock] if lock else [])]
 
 
-def _present_inputs(workspace: Workspace, records: Mapping[Folder, Record]) -> Iterable[str]:
+def _present_inputs(workspace: Workspace, records: Mapping[Folder, Lock]) -> Iterable[str]:
     for folder, record in records.items():
         yield from _settings_of(workspace, folder, record)
         for path, kind, value in merged_inputs(record.objects):

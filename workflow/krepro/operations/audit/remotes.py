@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import pointer
-from krepro.formats.sha256sums import sha256
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.committed import untracked_inputs
-from krepro.operations.verify.data import dvc_of
-from krepro.operations.verify.survey import FolderState, leftovers, survey
+from krepro.operations.survey.data import dvc_of
+from krepro.operations.survey.folders import FolderState, leftovers, survey
 from krepro.storage.dvc import blob_path
 from krepro.storage.git import repository_of
 from krepro.storage.remote import Remote, WithheldError, open_remote

@@ -10,7 +10,7 @@ from krepro.operations.history.copies import aside
 from krepro.operations.history.recompile import inputs_of, mismatch_of, recompile, requests_in
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
-from krepro.operations.verify.survey import FolderState
+from krepro.operations.survey.folders import FolderState
 
 # Time zone, locale and umask, by round. Each round also has a path and an order of its own.
 _CONDITIONS = (

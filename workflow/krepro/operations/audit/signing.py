@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from krepro.common import Json
 from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text
-from krepro.formats.json_text import Json
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError, KreproError
 from krepro.formats import code_object, kpack
-from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
-from krepro.operations.archives import open_archive, pick_entries
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, Search
 from krepro.operations.shards.layout import archive_path
+from krepro.operations.unpack import open_archive, pick_entries
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")

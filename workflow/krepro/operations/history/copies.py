@@ -10,19 +10,18 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256, source_digest
+from krepro.common.inputs import Input, Inputs, Kind, bare_name, join
+from krepro.common.tree import Tree, input_digest
 from krepro.model import op
 from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations.history.revisions import History
-from krepro.producers.setup import toolchains_of
 from krepro.storage.files import read_if_present, remove, write_atomically
 from krepro.storage.git import File, repository_of
 from krepro.toolchain.environment import Toolchain
-from krepro.worker.inputs import Input, Inputs, Kind, bare_name, join
-from krepro.worker.protocol import source_digest
-from krepro.worker.tree import Tree, input_digest
+from krepro.toolchain.setup import toolchains_of
 
 # Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
 _ASIDE = "1/2/3/4/5/6/7/8/another pläce"

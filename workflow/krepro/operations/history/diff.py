@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from krepro.common import Json
+from krepro.common.inputs import Kind
 from krepro.errors import KreproError
 from krepro.formats.comparison import first_difference
-from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject, Record, merged_inputs
+from krepro.model.lock import BuiltObject, Lock, merged_inputs
 from krepro.operations.history.copies import aside
 from krepro.operations.history.revisions import History
-from krepro.operations.verify.sources import changed_keys, recipe_changes
-from krepro.operations.verify.survey import findings_of, ops_among
-from krepro.worker.inputs import Kind
+from krepro.operations.survey.folders import findings_of, ops_among
+from krepro.operations.survey.sources import changed_keys, recipe_changes
 
 KEYS = ["op", "target", "name"]
 MEASURES = ["vgprs", "sgprs", "lds_bytes", "spills", "bytes"]
@@ -91,12 +91,12 @@ def _staleness(history: History, commit: str | None) -> list[str]:
     return [f"{finding.path}: {finding.message}" for finding in told]
 
 
-def _records(history: History, commit: str | None) -> dict[Folder, Record]:
+def _records(history: History, commit: str | None) -> dict[Folder, Lock]:
     found = {folder: history.record(commit, folder) for folder in history.folders(commit)}
     return {folder: record for folder, record in found.items() if record}
 
 
-def _frame(records: dict[Folder, Record]) -> pd.DataFrame:
+def _frame(records: dict[Folder, Lock]) -> pd.DataFrame:
     rows = [
         [
             folder.op_path,
@@ -115,7 +115,7 @@ def _frame(records: dict[Folder, Record]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
-def _verdict(old: Record | None, new: Record | None, name: str) -> tuple[str, str, str]:
+def _verdict(old: Lock | None, new: Lock | None, name: str) -> tuple[str, str, str]:
     if old is None or name not in old.objects:
         return "added", "", "new row" if old else "new op or target"
     if new is None or name not in new.objects:
@@ -126,7 +126,7 @@ def _verdict(old: Record | None, new: Record | None, name: str) -> tuple[str, st
     return "changed", _abi_change(before, after), "; ".join(_causes(old, new, name)) or NO_CAUSE
 
 
-def _causes(old: Record, new: Record, name: str) -> list[str]:
+def _causes(old: Lock, new: Lock, name: str) -> list[str]:
     before, after = old.objects[name], new.objects[name]
     causes = _changed_paths(before, after)
     causes += [f"{key} in its row" for key in sorted(changed_keys(before.spec, after.spec))]
@@ -139,7 +139,7 @@ def _changed_paths(before: BuiltObject, after: BuiltObject) -> list[str]:
     return sorted({each.path for each in differing if each.kind not in (Kind.ABSENT, Kind.IMPORT)})
 
 
-def _folder_cause(old: Record, new: Record) -> str:
+def _folder_cause(old: Lock, new: Lock) -> str:
     causes = {cause for name in old.objects for cause in _causes(old, new, name)}
     return "; ".join(sorted(causes)) or "the manifest"
 

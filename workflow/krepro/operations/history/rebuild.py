@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from krepro.common import confinement
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError, KreproError
 from krepro.formats import kpack
-from krepro.formats.sha256sums import sha256
 from krepro.model import manifest, params
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.workspace import Workspace
-from krepro.operations.archives import open_archive
 from krepro.operations.history.artifact import Artifact
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.recompile import (
@@ -29,10 +29,10 @@ from krepro.operations.selection import Selection
 from krepro.operations.shards import layout
 from krepro.operations.shards.contents import contents_of
 from krepro.operations.shards.describe import describe
-from krepro.operations.shards.pack import Packed, shard_files
-from krepro.operations.verify.sources import changed_inputs
+from krepro.operations.stages.pack import Packed, shard_files
+from krepro.operations.survey.sources import changed_inputs
+from krepro.operations.unpack import open_archive
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
-from krepro.worker import confinement
 
 _COMMITS_TRIED = 20  # of those that record the same objects
 

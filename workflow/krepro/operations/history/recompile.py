@@ -5,21 +5,21 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from krepro.common.digests import sha256
+from krepro.common.inputs import Inputs
 from krepro.errors import CheckFailedError, FormatError, KreproError
 from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
-from krepro.formats.sha256sums import sha256
 from krepro.model.workspace import Workspace
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.regenerate.batches import run_in_parallel
-from krepro.operations.verify.data import stored_object
+from krepro.operations.survey.data import stored_object
 from krepro.producers import require_known
-from krepro.producers.setup import require_pinned, setup_for
 from krepro.storage.files import write_atomically
 from krepro.toolchain import disassembler
 from krepro.toolchain.client import Request, scratch_worker
-from krepro.worker.inputs import Inputs
+from krepro.toolchain.setup import require_pinned, setup_for
 
 KEPT = "build/rebuild"
 _INSTRUCTIONS_SHOWN = 12

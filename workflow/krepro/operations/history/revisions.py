@@ -3,7 +3,7 @@
 from krepro.errors import FormatError
 from krepro.model import lock_file
 from krepro.model.folder import Folder, folders_among
-from krepro.model.record import Record
+from krepro.model.lock import Lock
 from krepro.model.workspace import Workspace
 from krepro.storage.git import Git
 
@@ -11,7 +11,7 @@ from krepro.storage.git import Git
 class History:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.git = workspace, Git(workspace.root)
-        self._records: dict[tuple[str | None, Folder], Record | None] = {}
+        self._records: dict[tuple[str | None, Folder], Lock | None] = {}
 
     def read(self, commit: str | None, path: str) -> bytes | None:
         return self.workspace.read(path) if commit is None else self.git.read(commit, path)
@@ -22,7 +22,7 @@ class History:
             return self.workspace.folders_with_a_lock()
         return folders_among(self.git.files(commit))
 
-    def record(self, commit: str | None, folder: Folder) -> Record | None:
+    def record(self, commit: str | None, folder: Folder) -> Lock | None:
         if (commit, folder) not in self._records:
             content = self.read(commit, folder.lock)
             try:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from krepro.errors import FormatError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import DIGESTS_SUFFIX, MANIFEST, Folder
-from krepro.model.record import BuiltObject, Record
+from krepro.model.lock import BuiltObject, Lock
 from krepro.operations.history.revisions import History
 from krepro.operations.shards.describe import kernel_id, shared_ids, toc_key
 from krepro.producers import PRODUCERS
@@ -22,7 +22,7 @@ _DIGEST_LINE = re.compile(r"([0-9a-f]{64})  ([^/]+)/(.+)")
 class Hit:
     folder: Folder
     built: BuiltObject
-    record: Record
+    record: Lock
     commit: str | None  # where `record` is from; None is the working tree
 
     @property

@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
+from krepro.common import Json
+from krepro.common.inputs import files_of
 from krepro.errors import FormatError
 from krepro.formats import pointer
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, introductions
 from krepro.operations.selection import architectures
 from krepro.operations.shards.describe import kernel_id, toc_key
-from krepro.worker.inputs import files_of
 
 
 def trace(history: History, hits: list[Hit]) -> list[Json]:

@@ -10,7 +10,7 @@ import queue
 import threading
 from collections.abc import Iterator, Sequence
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
 from krepro.operations.regenerate.plan import Plan
 from krepro.toolchain.client import Request, Worker
 

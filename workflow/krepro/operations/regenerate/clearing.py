@@ -8,11 +8,11 @@ import contextlib
 import os
 from pathlib import Path
 
+from krepro.common.digests import sha256
 from krepro.errors import FormatError
-from krepro.formats.sha256sums import sha256
 from krepro.model import lock_file, manifest
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.record import Record
+from krepro.model.lock import Lock
 from krepro.operations.displace import displace
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import (
@@ -86,7 +86,7 @@ class Clearing:
             digests |= set(origin.digests.items())
         return digests
 
-    def _record(self, folder: Folder) -> Record | None:
+    def _record(self, folder: Folder) -> Lock | None:
         try:
             return lock_file.read(read_if_present(self._root / folder.lock) or b"", folder.lock)
         except FormatError:

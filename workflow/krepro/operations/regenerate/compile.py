@@ -6,21 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.common import Json, inputs
+from krepro.common.cache import Cache, code_key
+from krepro.common.digests import sha256
+from krepro.common.inputs import Gap
 from krepro.errors import FormatError
 from krepro.formats import code_object
-from krepro.formats.json_text import Json
-from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import memo, pins
 from krepro.operations.regenerate.plan import FolderPlan, Plan
-from krepro.producers.setup import require_pinned
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Request, Worker
-from krepro.worker import inputs
-from krepro.worker.cache import Cache
-from krepro.worker.protocol import Gap, code_key
+from krepro.toolchain.setup import require_pinned
 
 
 @dataclass(frozen=True)

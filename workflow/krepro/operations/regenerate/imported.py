@@ -4,14 +4,15 @@ After a merge it holds what either branch imported. The digests name those, as g
 both sides there, and the lock adds any that they lack.
 """
 
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import code_object, sha256sums
 from krepro.formats.code_object import CodeObject
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import sides_of_lock
-from krepro.operations.verify.data import stored_object
+from krepro.operations.survey.data import stored_object
 
 
 def describe(file: str, content: bytes, code: CodeObject) -> BuiltObject:
@@ -19,7 +20,7 @@ def describe(file: str, content: bytes, code: CodeObject) -> BuiltObject:
     return BuiltObject(
         name=file,
         file=file,
-        sha256=sha256sums.sha256(content),
+        sha256=sha256(content),
         size=len(content),
         priority=0,
         spec={"file": file},

@@ -2,12 +2,11 @@
 
 import json
 
-from krepro.formats.json_text import Json
+from krepro.common import Json, inputs
+from krepro.common.cache import Cache, code_key
+from krepro.common.digests import digest_of
 from krepro.model.workspace import Workspace
 from krepro.toolchain.client import Request
-from krepro.worker import inputs
-from krepro.worker.cache import Cache
-from krepro.worker.protocol import code_key, digest_of
 
 _VERSIONS_KEPT = 8  # of one row's inputs, for those who switch between branches
 _REMEMBERED = ("seen", "gap", "ir_sha256", "row", "fields", "symbol")

@@ -6,19 +6,18 @@ but it may be in conflict, lost or not yet written.
 
 import itertools
 
+from krepro.common.digests import canonical, sha256
+from krepro.common.inputs import files_of
 from krepro.errors import CheckFailedError
-from krepro.formats.sha256sums import sha256
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
+from krepro.model.lock import BuiltObject, Lock, Recipe
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import committed_locks, sides_of_lock
-from krepro.operations.verify.data import stored_object
-from krepro.operations.verify.sources import changed_inputs
+from krepro.operations.survey.data import stored_object
+from krepro.operations.survey.sources import changed_inputs
 from krepro.storage.files import read_if_present
-from krepro.worker.inputs import files_of
-from krepro.worker.protocol import canonical
 
 
 def still_holds(
@@ -55,7 +54,7 @@ def stored_bytes(workspace: Workspace, op: Op, folder: Folder, name: str) -> byt
 
 
 def _has_the_same_sources(
-    workspace: Workspace, record: Record, recipe: Recipe, compiled: BuiltObject
+    workspace: Workspace, record: Lock, recipe: Recipe, compiled: BuiltObject
 ) -> bool:
     """Either the IR or the inputs must agree: the IR, too, may differ from run to run."""
     earlier = record.objects[compiled.name]

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from krepro.common.cache import Cache
 from krepro.errors import CheckFailedError
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
+from krepro.model.lock import VERSION, BuiltObject
 from krepro.model.op import Op
-from krepro.model.record import VERSION, BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import pins
-from krepro.operations.verify.data import stored_object
-from krepro.operations.verify.survey import FolderState, leftovers, orphans, survey
-from krepro.producers.setup import is_at_hand, setup_for
+from krepro.operations.survey.data import stored_object
+from krepro.operations.survey.folders import FolderState, leftovers, orphans, survey
 from krepro.toolchain.client import Request
-from krepro.worker.cache import Cache
+from krepro.toolchain.setup import is_at_hand, setup_for
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from krepro.common import Json
 from krepro.errors import CheckFailedError
 from krepro.formats import json_text
-from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import add_merge_rules

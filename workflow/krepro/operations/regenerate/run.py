@@ -19,7 +19,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.compile import Compilation, Failure, Made
 from krepro.operations.regenerate.plan import Plan
 from krepro.storage.files import write_atomically
-from krepro.storage.locks import hold, is_held, locked
+from krepro.storage.mutex import hold, is_held, locked
 from krepro.toolchain.client import Request
 
 RUNS = "build/runs"

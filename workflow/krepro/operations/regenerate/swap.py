@@ -12,18 +12,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.common.digests import sha256
 from krepro.errors import KreproError, NewerFormatError
 from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers, our_side
 from krepro.model import lock_file, manifest
 from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_SUFFIX, Folder
+from krepro.model.lock import BuiltObject, Lock, Recipe
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import DISPLACED
 from krepro.operations.regenerate.clearing import Clearing
-from krepro.operations.verify.survey import JOURNAL, STAGES_LOCK
+from krepro.operations.survey.folders import JOURNAL, STAGES_LOCK
 from krepro.storage.dvc import DvcProject, blob_path
 from krepro.storage.files import (
     list_files,
@@ -33,7 +34,7 @@ from krepro.storage.files import (
     write_atomically,
     write_tree,
 )
-from krepro.storage.locks import locked
+from krepro.storage.mutex import locked
 
 JOURNAL_VERSION = 1
 _SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
@@ -85,14 +86,14 @@ def _stage(
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
     md5s = {name: pointer.md5(content) for name, content in files.items()}
-    record = Record(
+    record = Lock(
         new.op.name,
         new.op.path,
         new.target,
         new.recipe,
         new.op.declarations_sha256,
         dict(new.objects),
-        sha256sums.sha256(files[MANIFEST]),
+        sha256(files[MANIFEST]),
         pointer.contents_of(md5s, sum(map(len, files.values()))),
     )
     remote = pointer.remote_of(workspace.read(folder.pointer) or b"")

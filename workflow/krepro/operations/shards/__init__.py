@@ -1,1 +1,1 @@
-"""The final stages: describe the objects to hipDNN, pack the shards, and check them."""
+"""What a shard holds, and the rules by which hipDNN loads it."""

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from krepro.common.digests import sha256
 from krepro.formats import json_text, sidecar
-from krepro.formats.sha256sums import sha256
 from krepro.model.folder import Folder
 from krepro.operations.shards.describe import Description, Entry, kernel_descriptor
 from krepro.operations.shards.layout import MARKER, archive_path, sidecar_path

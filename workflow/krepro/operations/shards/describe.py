@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from krepro.common import Json
+from krepro.common.digests import digest_of
 from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.model.folder import Folder
+from krepro.model.lock import BuiltObject, Lock
 from krepro.model.op import Op
-from krepro.model.record import BuiltObject, Record
 from krepro.model.schema import suggest
 from krepro.model.workspace import Workspace
 from krepro.operations.shards.layout import op_folder
-from krepro.worker.protocol import digest_of
 
 # Upstream derives FlyDSL's ids from this address with `flydsl` appended. Nothing is fetched.
 _NAMESPACE_URL = "https://github.com/ROCm/rocm-libraries/dnn-providers/hip-kernel-provider/"
@@ -75,7 +75,7 @@ class Description:
         self._heuristics = workspace.params.heuristics
         self.stem = f"{op.producer}_{op.name}"
         self._title = f"{op.producer} {op.name}"
-        self.records: dict[str, Record] = {}
+        self.records: dict[str, Lock] = {}
         for target in op.targets:
             with contextlib.suppress(FormatError):  # the checks report it, if it is selected
                 if record := workspace.record(Folder(op.path, target)):

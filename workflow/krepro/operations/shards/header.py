@@ -6,7 +6,7 @@ Offsets and sizes are the objects'. Names and types are those that `op.yaml` dec
 import re
 from collections.abc import Iterator
 
-from krepro.formats.code_object import Argument
+from krepro.common.kernel import Argument
 from krepro.model.contract import Parameter
 from krepro.operations.shards.describe import Description
 

@@ -7,9 +7,9 @@ must resolve within it.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.descriptor import FIELD_TYPES, HEURISTIC_ROLES
-from krepro.formats.json_text import Json
+from krepro.formats.descriptor_rules import FIELD_TYPES, HEURISTIC_ROLES
 
 Fault = tuple[str, str, str]  # code, path within the shard, message
 

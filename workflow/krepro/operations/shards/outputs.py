@@ -4,9 +4,9 @@ from pathlib import Path
 
 from krepro.errors import CheckFailedError
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
-from krepro.operations.verify.data import read_object
+from krepro.operations.survey.data import read_object
 
 OWNER = b"written by krepro\n"
 

@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from krepro.common.digests import sha256
+from krepro.common.inputs import parents
 from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text, sha256sums
 from krepro.formats.amdgpu import TARGETS
@@ -21,7 +23,6 @@ from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import OWNER, shown
 from krepro.producers import PRODUCERS
 from krepro.storage.files import list_files, read_if_present, write_atomically
-from krepro.worker.inputs import parents
 
 _DESCRIPTOR = re.compile(
     r"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?"
@@ -144,7 +145,7 @@ def with_removals(
 
 def _digest(path: Path) -> str | None:
     content = None if path.is_symlink() else read_if_present(path)
-    return None if content is None else sha256sums.sha256(content)
+    return None if content is None else sha256(content)
 
 
 def _objects_named_by(pack: Path) -> list[str]:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import kpack
-from krepro.formats.sha256sums import sha256
 from krepro.storage.files import cache_folder
 
 _DIR, _DEPRECATED_DIR = "HIPKERNELPROVIDER_KPACK_PYTHON_DIR", "ROCKE_KPACK_PYTHON_DIR"

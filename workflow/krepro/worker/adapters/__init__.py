@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from krepro.common import Json
+from krepro.common.orders import Group, Row
 from krepro.worker.builder import Builder, completed_fields
+from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
-from krepro.worker.protocol import BuildError, Group, Json, Row
 from krepro.worker.tools import Tools
 
 

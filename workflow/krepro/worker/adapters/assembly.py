@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from krepro.common.tree import input_digest
 from krepro.worker.adapters import Traced
 from krepro.worker.adapters.native import NativeCompiler
-from krepro.worker.protocol import RefusedError
-from krepro.worker.tree import input_digest
+from krepro.worker.errors import RefusedError
 
 
 class Adapter(NativeCompiler):

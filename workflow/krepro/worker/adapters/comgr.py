@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from krepro.worker.protocol import BuildError
+from krepro.worker.errors import BuildError
 
 _SOURCE, _LOG, _EXECUTABLE = 1, 5, 8
 

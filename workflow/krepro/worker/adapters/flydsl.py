@@ -12,10 +12,11 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from krepro.common.orders import Group
 from krepro.worker.adapters import BuilderCompiler, Traced
 from krepro.worker.adapters.flydsl_locations import without_places
+from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
-from krepro.worker.protocol import BuildError, Group
 from krepro.worker.tools import Tools
 
 _ENVIRONMENT = {

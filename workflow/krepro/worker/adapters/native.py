@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+from krepro.common import Json
+from krepro.common.orders import Group, Row
 from krepro.worker.adapters import Accepted, Compiler
+from krepro.worker.errors import RefusedError
 from krepro.worker.imports import Importer
 from krepro.worker.isolation import generate_checked
-from krepro.worker.protocol import Group, Json, RefusedError, Row
 from krepro.worker.spec import require_plain_number
 
 _OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")

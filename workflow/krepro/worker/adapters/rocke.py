@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from krepro.authoring.llvm import LlvmKernel
+from krepro.common.digests import covered_parts
+from krepro.common.orders import Group
 from krepro.worker.adapters import BuilderCompiler, Traced
 from krepro.worker.adapters.comgr import Comgr
+from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
-from krepro.worker.protocol import BuildError, Group, pinned_parts
 
 _CLANG_FLAVOR = "llvm22"
 _NO_ROCKE = "rocKE is not pinned; name a checkout of it under toolchain.rocke in params.yaml"
@@ -29,7 +31,7 @@ class Adapter(BuilderCompiler):
         if self._comgr:
             os.environ["ROCKE_COMGR_LIB"] = pins["comgr"]
         if "rocke" in pins:
-            importer.add_pinned(pinned_parts(pins["rocke"]))
+            importer.add_pinned(covered_parts(pins["rocke"]))
         try:
             self.load_builder(group, importer)
         except ModuleNotFoundError as error:

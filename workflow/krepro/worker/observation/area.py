@@ -7,8 +7,8 @@ import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from krepro.worker.inputs import parents
-from krepro.worker.tree import Route, Tree
+from krepro.common.inputs import parents
+from krepro.common.tree import Route, Tree
 
 _SYSTEM = "/proc /sys /dev /etc /run /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/share"
 _OF_PYTHON = ("bin", "lib", "lib64", "share/zoneinfo")

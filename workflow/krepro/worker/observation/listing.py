@@ -9,7 +9,7 @@ import re
 import struct
 from collections.abc import Sequence
 
-from krepro.worker.inputs import FOLDER_MARK, LINK_MARK, bare_name
+from krepro.common.inputs import FOLDER_MARK, LINK_MARK, bare_name
 from krepro.worker.observation.seccomp import Call, Listener
 
 _HEAD = struct.Struct("=QqHB")  # inode, the next entry's position, this one's size, its type

@@ -4,11 +4,11 @@ import os
 import posixpath
 import re
 
-from krepro.worker.inputs import Input, Kind, bare_name, join, parents
+from krepro.common.inputs import Input, Kind, bare_name, join, parents
+from krepro.common.tree import Route, is_bytecode
 from krepro.worker.observation.area import Area, Elsewhere
 from krepro.worker.observation.calls import Use
 from krepro.worker.observation.seen import Seen, edited
-from krepro.worker.tree import Route, is_bytecode
 
 _INTERPRETER = re.compile(rb"#!\s*(\S+)")
 _ONLY_ASKING = (Use.LOOK, Use.READ)

@@ -9,7 +9,7 @@ import re
 import struct
 from typing import NamedTuple
 
-from krepro.worker.isolation import forgo_privileges, system_call
+from krepro.common.linux import forgo_privileges, system_call
 from krepro.worker.observation import calls
 
 AT_CWD = 2**32 - 100  # AT_FDCWD, as the low half of an argument

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from krepro.worker import inputs
-from krepro.worker.inputs import Inputs
-from krepro.worker.protocol import BuildError, Gap, Json
+from krepro.common import Json, inputs
+from krepro.common.inputs import Gap, Inputs
+from krepro.worker.errors import BuildError
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import os
 import pickle
 from typing import Protocol
 
+from krepro.worker.errors import BuildError
 from krepro.worker.observation.area import Area
 from krepro.worker.observation.calls import Use
 from krepro.worker.observation.notebook import Notebook
 from krepro.worker.observation.seen import Seen
-from krepro.worker.protocol import BuildError
 
 MESSAGES = "/proc/krepro/"
 CLOSE_NOTEBOOK = f"{MESSAGES}close"

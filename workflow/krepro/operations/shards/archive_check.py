@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from krepro.common import Json
+from krepro.common.digests import sha256
+from krepro.common.kernel import Argument, Kernel
 from krepro.errors import FormatError
 from krepro.formats import code_object, kpack
 from krepro.formats.amdgpu import Target
-from krepro.formats.code_object import Argument, Kernel
-from krepro.formats.json_text import Json
-from krepro.formats.sha256sums import sha256
 from krepro.operations.shards.loader import Document, Fault
 
 Parsed = tuple[Target, tuple[Kernel, ...]]  # only the kernels that it exports

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats import json_text
-from krepro.formats.json_text import Json
 
 KINDS = ("kmd", "uhd", "ued", "umd", "udd", "kdp", "ukd")
 ENGINE_NAME = re.compile(r"[A-Za-z0-9_.-]+:[A-Za-z0-9_.-]+")

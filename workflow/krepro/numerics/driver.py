@@ -11,12 +11,14 @@ import numpy as np
 import numpy.random  # references use it, so the server imports it once
 
 from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
+from krepro.common import Json
+from krepro.common.orders import Task
 from krepro.numerics.device import Device, KernelFaultError, load_runtime
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError
 from krepro.worker.actions import Action, Context, ir_key
+from krepro.worker.errors import BuildError
 from krepro.worker.isolation import generate_checked, isolated
-from krepro.worker.protocol import BuildError, Json, Task
 from krepro.worker.tools import Tools
 
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from krepro.common import Json
+from krepro.common.digests import source_digest
 from krepro.errors import KreproError
-from krepro.formats.json_text import Json
 from krepro.formats.text import decode, has_conflict_markers
 from krepro.model.workspace import Workspace
-from krepro.worker.protocol import source_digest
 
 _REQUIREMENT = re.compile(
     r"([A-Za-z0-9][\w.-]*)(?:\[[\w,. -]*\])?==([\w.+!-]+)\s.*--hash=sha256:.*"

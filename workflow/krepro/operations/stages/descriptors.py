@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from krepro.formats.sha256sums import sha256
+from krepro.common.digests import sha256
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
-from krepro.model.record import BuiltObject
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards import strays
@@ -24,7 +24,7 @@ from krepro.storage.files import (
     write_atomically,
     write_tree,
 )
-from krepro.storage.locks import locked_folder
+from krepro.storage.mutex import locked_folder
 
 _STAMP = ".krepro"  # upstream's packer skips dot files
 

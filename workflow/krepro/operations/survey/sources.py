@@ -4,17 +4,17 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from krepro.formats.json_text import Json
+from krepro.common import Json
+from krepro.common.cells import is_ambiguous_number
+from krepro.common.digests import canonical
+from krepro.common.inputs import Change, Event, Gap, Inputs, files_of
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.instances import Instance
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe
 from krepro.model.op import Op
-from krepro.model.record import VERSION, BuiltObject, Recipe, Record
 from krepro.model.workspace import Workspace
 from krepro.producers import recipe_for, require_known
-from krepro.worker.inputs import Change, Event, Inputs, files_of
-from krepro.worker.protocol import Gap, canonical
-from krepro.worker.spec import is_ambiguous_number
 
 _ROWS_NAMED = 3
 _GAPS = {  # the finding's code, its cause and its advice
@@ -55,7 +55,7 @@ def changed_inputs(workspace: Workspace, inputs: Inputs, version: int = VERSION)
     return changes
 
 
-def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Freshness:
+def check_sources(workspace: Workspace, folder: Folder, record: Lock) -> Freshness:
     op = workspace.ops[folder.op_path]
     require_known(record.recipe, folder.lock)
 
@@ -100,7 +100,7 @@ def check_sources(workspace: Workspace, folder: Folder, record: Record) -> Fresh
     return Freshness([*findings, *notes], current)
 
 
-def _is_of_another_op(workspace: Workspace, op: Op, record: Record) -> bool:
+def _is_of_another_op(workspace: Workspace, op: Op, record: Lock) -> bool:
     if record.op_path is not None:
         return (record.op_path, record.op) != (op.path, op.name)
     if record.op != op.name or not op.has_source:
@@ -111,9 +111,7 @@ def _is_of_another_op(workspace: Workspace, op: Op, record: Record) -> bool:
     return is_unread and record.recipe.settings == op.settings and bool(workspace.read(source))
 
 
-def _gap_notes(
-    folder: Folder, record: Record, current: dict[str, BuiltObject]
-) -> Iterator[Finding]:
+def _gap_notes(folder: Folder, record: Lock, current: dict[str, BuiltObject]) -> Iterator[Finding]:
     for gap in Gap:
         names = [name for name, built in current.items() if built.gap is gap]
         if not names:
@@ -125,7 +123,7 @@ def _gap_notes(
         yield Finding(code, folder.lock, message, advice, "warning")
 
 
-def _pin_notes(op: Op, folder: Folder, record: Record) -> Iterator[Finding]:
+def _pin_notes(op: Op, folder: Folder, record: Lock) -> Iterator[Finding]:
     for (target, name), pin in op.pinned.items():
         if target == folder.target and (built := record.objects.get(name)):
             path = f"{folder.path}/{built.file}"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.common.cache import LAYOUT
 from krepro.errors import KreproError
-from krepro.worker.cache import LAYOUT
 
 _DAY = 86_400
 

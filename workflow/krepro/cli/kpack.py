@@ -4,8 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli.output import print_json
-from krepro.operations.archives import extract_archive, list_archive
-from krepro.reports.text import printable
+from krepro.operations.unpack import extract_archive, list_archive
+from krepro.reports.wording import printable
 
 
 def list_entries(arguments: Namespace) -> int:

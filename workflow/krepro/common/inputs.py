@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from krepro.worker.protocol import Json
+from krepro.common import Json
 
 _EXTENSION_MODULE = re.compile(r"([^.]+)(\.[^.]+)?\.so")
 FOLDER_MARK, LINK_MARK = "/", "/link"  # after a name in a listing
@@ -31,6 +31,14 @@ class Input(NamedTuple):
 
 
 Inputs = frozenset[Input]
+
+
+class Gap(enum.StrEnum):
+    """Why an object may depend on more than its recorded inputs."""
+
+    UNOBSERVED = "unobserved"
+    OUTSIDE = "outside"  # it read a file from beyond the workspace
+    CREATED = "created"  # it made a file that it had looked for, which the next compile will find
 
 
 class Event(enum.StrEnum):

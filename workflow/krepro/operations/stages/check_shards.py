@@ -5,22 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from krepro.common import Json
 from krepro.errors import FormatError
-from krepro.formats import descriptor, json_text, kpack
+from krepro.formats import descriptor_rules, json_text, kpack
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.json_text import Json
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
-from krepro.operations.gate import nothing_selected
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout, strays, upstream_reader
-from krepro.operations.shards.archives import ArchiveChecker, Parsed
+from krepro.operations.shards.archive_check import ArchiveChecker, Parsed
 from krepro.operations.shards.contents import Contents, contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.loader import Document, Fault, Loader
 from krepro.operations.shards.outputs import shown
-from krepro.operations.shards.pack import is_complete
-from krepro.operations.verify.survey import findings_of
+from krepro.operations.stages.gate import nothing_selected
+from krepro.operations.stages.pack import is_complete
+from krepro.operations.survey.folders import findings_of
 from krepro.storage.files import list_files, read_if_present
 
 
@@ -156,9 +156,9 @@ def _read(shard: Path, files: dict[str, bytes], documents: list[Document]) -> It
             yield "shard-link", path, "is not a real file, and the provider refuses links"
             continue
         files[path] = content
-        if kind := descriptor.kind_of(entry.name):
+        if kind := descriptor_rules.kind_of(entry.name):
             try:
-                documents.append(Document(path, kind, descriptor.read(content, kind)))
+                documents.append(Document(path, kind, descriptor_rules.read(content, kind)))
             except FormatError as error:
                 yield "loader-drops-file", path, str(error)
 

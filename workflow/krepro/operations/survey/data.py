@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from krepro import __version__
+from krepro.common.cache import Cache
+from krepro.common.digests import sha256
 from krepro.errors import FormatError
 from krepro.formats import code_object, pointer
 from krepro.formats.pointer import Pointer
-from krepro.formats.sha256sums import sha256
 from krepro.formats.text import our_side
 from krepro.model import manifest
 from krepro.model.contract import load_faults
 from krepro.model.finding import Finding
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.record import VERSION, BuiltObject, Record
+from krepro.model.lock import VERSION, BuiltObject, Lock
 from krepro.model.workspace import Workspace
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import list_files, read_if_present
-from krepro.worker.cache import Cache
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Data:
 def check_data(
     workspace: Workspace,
     folder: Folder,
-    record: Record,
+    record: Lock,
     tracked: Pointer | None,
     verdicts: Cache | None = None,
 ) -> Data:
@@ -172,14 +172,14 @@ def _not_pulled(dvc: DvcProject, folder: Folder, tracked: Pointer | None, remake
     return Finding("data-not-pulled", folder.path, message, remake)
 
 
-def _manifest_faults(content: bytes, record: Record, folder: Folder) -> Iterator[str]:
+def _manifest_faults(content: bytes, record: Lock, folder: Folder) -> Iterator[str]:
     try:
         yield from manifest.disagreements(content, record, f"{folder.path}/{MANIFEST}")
     except FormatError as error:
         yield str(error)
 
 
-def _object_faults(content: bytes, built: BuiltObject, record: Record) -> Iterator[str]:
+def _object_faults(content: bytes, built: BuiltObject, record: Lock) -> Iterator[str]:
     try:
         code = code_object.read(content)
     except FormatError as error:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from krepro.common.digests import sha256
 from krepro.errors import FormatError
 from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
@@ -11,7 +12,7 @@ from krepro.formats.text import has_conflict_markers
 from krepro.model import manifest
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
-from krepro.model.record import Record
+from krepro.model.lock import Lock
 from krepro.model.workspace import Workspace
 
 Parsed = TypeVar("Parsed")
@@ -19,7 +20,7 @@ Parsed = TypeVar("Parsed")
 
 @dataclass
 class Records:
-    lock: Record | None = None
+    lock: Lock | None = None
     pointer: Pointer | None = None  # only if it agrees with the lock
     findings: list[Finding] = field(default_factory=list)
 
@@ -73,7 +74,7 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
     return records
 
 
-def _checked_lock(workspace: Workspace, folder: Folder) -> Record | None:
+def _checked_lock(workspace: Workspace, folder: Folder) -> Lock | None:
     """A version 1 lock has no seals. The digest of the manifest, made again from it, stands in."""
     lock, op = workspace.record(folder), workspace.ops[folder.op_path]
     if lock is None or lock.version > 1:
@@ -84,7 +85,7 @@ def _checked_lock(workspace: Workspace, folder: Folder) -> Record | None:
         content = manifest.write(op, folder.target, lock.recipe, lock.objects)
     except (IndexError, AttributeError):
         content = b""
-    if sha256sums.sha256(content) == lock.manifest_sha256:
+    if sha256(content) == lock.manifest_sha256:
         return lock
     return replace(lock, is_altered=True, altered_objects=frozenset(lock.objects))
 

@@ -5,20 +5,20 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from krepro.common.cache import Cache
+from krepro.common.inputs import parents
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers
 from krepro.model import op
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.record import BuiltObject, Record
+from krepro.model.lock import BuiltObject, Lock
 from krepro.model.workspace import Workspace
-from krepro.operations.verify.data import Data, check_data
-from krepro.operations.verify.records import check_records
-from krepro.operations.verify.sources import check_sources
+from krepro.operations.survey.data import Data, check_data
+from krepro.operations.survey.records import check_records
+from krepro.operations.survey.sources import check_sources
 from krepro.storage.checkout import Checkout
-from krepro.worker.cache import Cache
-from krepro.worker.inputs import parents
 
 JOURNAL = "build/swap/journal.json"
 STAGES_LOCK = "dvc.lock"
@@ -27,7 +27,7 @@ STAGES_LOCK = "dvc.lock"
 @dataclass(frozen=True)
 class FolderState:
     folder: Folder
-    record: Record | None
+    record: Lock | None
     pointer: Pointer | None
     findings: list[Finding]
     current: dict[str, BuiltObject]  # recorded objects whose inputs have not changed

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from krepro.common.digests import sha256
 from krepro.errors import KreproError
 from krepro.formats import kpack
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.kpack import Blob
-from krepro.formats.sha256sums import sha256
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout, strays
@@ -19,7 +19,7 @@ from krepro.operations.shards.contents import contents_of
 from krepro.operations.shards.describe import describe
 from krepro.operations.shards.outputs import OWNER, verified_bytes
 from krepro.storage.files import list_files, read_if_present, remove, sync_tree, write_atomically
-from krepro.storage.locks import locked_folder
+from krepro.storage.mutex import locked_folder
 
 _COMPLETE = OWNER + b"complete\n"
 _UNDER_WAY = OWNER + b"under way\n"

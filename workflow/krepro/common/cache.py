@@ -9,6 +9,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from krepro.common.digests import digest_of
+
 LAYOUT = "v1"
 _CHECKSUM_BYTES = 32
 
@@ -46,6 +48,11 @@ class Cache:
         except OSError:
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+def code_key(ir_sha256: str) -> str:
+    """Where the cache keeps an object. Under the IR's own digest lie those made unobserved."""
+    return digest_of(["observed", ir_sha256])
 
 
 def _checksum(key: str, value: bytes) -> bytes:

@@ -4,7 +4,7 @@ import os
 import struct
 from collections.abc import Iterable
 
-from krepro.worker.isolation import forgo_privileges, system_call
+from krepro.common.linux import forgo_privileges, system_call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_FOR_THE_VERSION = _PATH_BENEATH = 1

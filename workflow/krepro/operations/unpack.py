@@ -5,10 +5,10 @@ import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
 
+from krepro.common import Json
+from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError, KreproError
 from krepro.formats import kpack
-from krepro.formats.json_text import Json
-from krepro.formats.sha256sums import sha256
 from krepro.storage.files import read_if_present, write_atomically
 
 LARGEST_ARCHIVE = 8 << 30

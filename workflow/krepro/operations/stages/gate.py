@@ -10,7 +10,7 @@ from krepro.formats import json_text
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
-from krepro.operations.verify.survey import findings_of
+from krepro.operations.survey.folders import findings_of
 from krepro.storage.files import write_atomically
 
 INDEX_VERSION = 1

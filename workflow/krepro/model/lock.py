@@ -6,12 +6,12 @@ It is in git, so git alone can tell what is stale, where an object came from and
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from krepro.formats.code_object import Kernel
-from krepro.formats.json_text import Json
+from krepro.common import Json
+from krepro.common.digests import digest_of
+from krepro.common.inputs import Gap, Inputs
+from krepro.common.kernel import Kernel
 from krepro.formats.pointer import Contents
 from krepro.model.folder import MANIFEST
-from krepro.worker.inputs import Inputs
-from krepro.worker.protocol import Gap, digest_of
 
 VERSION = 2
 
@@ -47,7 +47,7 @@ class BuiltObject:
 
 
 @dataclass(frozen=True)
-class Record:
+class Lock:
     op: str
     op_path: str | None  # a version 1 lock has only the op's name
     target: str

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from krepro.worker.inputs import (
+from krepro.common.inputs import (
     FOLDER_MARK,
     LINK_MARK,
     Change,

@@ -4,11 +4,11 @@ import hashlib
 import os
 from pathlib import Path
 
+from krepro.common import Json
+from krepro.common.digests import covered_parts, sha256, source_digest
 from krepro.errors import KreproError
 from krepro.formats import sha256sums
-from krepro.formats.json_text import Json
 from krepro.storage.files import list_files, read_if_present
-from krepro.worker.protocol import pinned_parts, source_digest
 
 _VOLATILE = {"__pycache__", ".git"}
 
@@ -25,14 +25,14 @@ def digest_of_path(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if not path.is_dir():
         raise KreproError(f"{path}: does not exist")
-    parts = [f"{part}/".removeprefix(f"{path}/") for part in pinned_parts(str(path))]
+    parts = [f"{part}/".removeprefix(f"{path}/") for part in covered_parts(str(path))]
     digests = {
         name: source_digest(read_if_present(entry.path) or b"")
         for part in parts
         for name, entry in list_files(path / part, part).items()
         if not _VOLATILE & {*name.split("/")}
     }
-    return sha256sums.sha256(sha256sums.write(digests))
+    return sha256(sha256sums.write(digests))
 
 
 def require(key: str, path: Path, pinned: str) -> None:

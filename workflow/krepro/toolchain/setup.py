@@ -8,14 +8,14 @@ from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.producers import pins_of, recipe_for
 from krepro.storage.git import repository_of
-from krepro.toolchain import lock, pins
+from krepro.toolchain import libraries, requirements
 from krepro.toolchain.client import Setup
 from krepro.toolchain.environment import Toolchain
 
 
 def setup_for(workspace: Workspace, op: Op) -> Setup:
-    toolchain = Toolchain(lock.read(workspace, op.toolchain["lock"]))
-    places = {key: str(pins.locate(workspace.home, pin)) for key, pin in pins_of(op).items()}
+    toolchain = Toolchain(requirements.read(workspace, op.toolchain["lock"]))
+    places = {key: str(libraries.locate(workspace.home, pin)) for key, pin in pins_of(op).items()}
     repository = repository_of(workspace.root) or workspace.root
     recipe = recipe_for(workspace, op)
     return Setup(recipe, toolchain, places, op.limits, repository, workspace.outputs)
@@ -33,17 +33,17 @@ def toolchains_of(workspace: Workspace) -> list[Toolchain]:
         *(op.toolchain for op in workspace.ops.values() if op.has_source),
     ]
     paths = dict.fromkeys(each["lock"] for each in settings)
-    return [Toolchain(lock.read(workspace, path)) for path in paths]
+    return [Toolchain(requirements.read(workspace, path)) for path in paths]
 
 
 def require_pinned(setups: Iterable[Setup]) -> None:
     by_folder: dict[object, list[Setup]] = {}
-    libraries = set()
+    used = set()
     for setup in setups:
-        libraries |= {(key, path, setup.recipe.toolchain[key]) for key, path in setup.pins.items()}
+        used |= {(key, path, setup.recipe.toolchain[key]) for key, path in setup.pins.items()}
         by_folder.setdefault(setup.toolchain.folder, []).append(setup)
-    for key, path, digest in sorted(libraries):
-        pins.require(key, Path(path), digest)
+    for key, path, digest in sorted(used):
+        libraries.require(key, Path(path), digest)
     for sharing in by_folder.values():
         uses_flydsl = any(setup.recipe.producer == "flydsl" for setup in sharing)
         sharing[0].toolchain.require(unused_packages=() if uses_flydsl else ("flydsl",))

@@ -1,0 +1,1 @@
+"""The four stages of `dvc.yaml`, one file each."""

@@ -1,0 +1,1 @@
+"""How a folder stands: its records, its sources and its data. Every check starts from that."""

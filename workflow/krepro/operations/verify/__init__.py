@@ -1,1 +1,0 @@
-"""The checks of a tracked folder. Status, the gate, regeneration and the audit all share them."""
