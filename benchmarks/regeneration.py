@@ -51,15 +51,13 @@ def against_baseline(scratch: Path) -> Iterator[Result]:
     """A cold run, against a new interpreter and an IR dump for each object on as many cores."""
     workspace = Workspace(CHECKOUT)
     python = toolchains_of(workspace)[0].python
-    records = {target: workspace.record(Folder(OP, target)) for target in TARGETS}
-    work = [
-        (t, built) for t, record in records.items() if record for built in record.objects.values()
-    ]
+    locks = {target: workspace.lock(Folder(OP, target)) for target in TARGETS}
+    work = [(t, built) for t, lock in locks.items() if lock for built in lock.objects.values()]
 
     def baseline(share: list[tuple[str, BuiltObject]]) -> None:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             digests = pool.map(
-                lambda w: plain_flydsl(python, w[0], [w[1].spec], FLYDSL_DUMP_IR="1"), share
+                lambda w: plain_flydsl(python, w[0], [w[1].row], FLYDSL_DUMP_IR="1"), share
             )
             if list(digests) != [built.sha256 for _, built in share]:
                 raise SystemExit("the baseline did not give the same objects")

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result
 from benchmarks.regeneration import OP, plain_flydsl
+from krepro.common.answers import Failed
+from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.batches import batches_of
-from krepro.operations.regenerate.plan import Plan, plan
-from krepro.toolchain.client import Request, Worker
+from krepro.operations.regenerate.course import batches_of
+from krepro.operations.regenerate.plan import Goal, Plan, plan
+from krepro.toolchain.client import Task, Worker
 
 CORES = 64
 TURNS = 9
@@ -20,13 +22,17 @@ SAMPLED_IN_A_FOLDER = 3
 COPIES = 5  # of the catalog, which is about the size of upstream's
 
 
-def _times(requests: list[Request], scratch: Path, *, is_observed: bool = True) -> list[float]:
+def _whole_plan(narrowing: Narrowing) -> Plan:
+    return plan(Workspace(CHECKOUT), Goal(narrowing, is_all_fresh=True))
+
+
+def _times(tasks: list[Task], scratch: Path, *, is_observed: bool = True) -> list[float]:
     """The seconds from one answer to the next. The first includes the worker's start."""
     times, last = [], time.perf_counter()
     worker = Worker(CHECKOUT, scratch, None, is_observed=is_observed)
-    for request, answer in worker.run("compile", requests):
-        if "error" in answer:
-            raise SystemExit(f"{request.label}: {answer['error']}")
+    for task, answer in worker.compile(tasks):
+        if isinstance(answer, Failed):
+            raise SystemExit(f"{task.label}: {answer.cause}")
         times.append(time.perf_counter() - last)
         last += times[-1]
     return times
@@ -34,11 +40,11 @@ def _times(requests: list[Request], scratch: Path, *, is_observed: bool = True) 
 
 def per_object(scratch: Path) -> Iterator[Result]:
     """A worker's forks, against plain FlyDSL in one process. Neither's first object counts."""
-    requests = plan(Workspace(CHECKOUT), [OP], ["gfx942"], fresh=True).requests[::3]
-    python, specs = requests[0].setup.toolchain.python, [request.spec for request in requests]
+    tasks = _whole_plan(Narrowing((OP,), ("gfx942",))).tasks[::3]
+    python, specs = tasks[0].setup.toolchain.python, [task.row.values for task in tasks]
     ours = theirs = 0.0
     for _ in range(2):
-        ours += sum(_times(requests, scratch)[1:])
+        ours += sum(_times(tasks, scratch)[1:])
         theirs += sum(json.loads(plain_flydsl(python, "gfx942", specs))[1:])
     count = 2 * (len(specs) - 1)
     detail = f"{ours / count:.3f} s against {theirs / count:.3f} s"
@@ -48,11 +54,11 @@ def per_object(scratch: Path) -> Iterator[Result]:
 def observation(scratch: Path) -> Iterator[Result]:
     """The same objects with and without the observer, in turns. Each one's best time counts."""
     for op, target in ((OP, "gfx942"), ("conv_fwd", "gfx950")):
-        requests = plan(Workspace(CHECKOUT), [op], [target], fresh=True).requests[::6]
+        tasks = _whole_plan(Narrowing((op,), (target,))).tasks[::6]
         times: dict[bool, list[list[float]]] = {True: [], False: []}
         for _ in range(TURNS):
             for is_observed, turns in times.items():
-                turns.append(_times(requests, scratch, is_observed=is_observed)[1:])
+                turns.append(_times(tasks, scratch, is_observed=is_observed)[1:])
         observed, plain = (
             statistics.mean(map(min, zip(*turns, strict=True))) for turns in times.values()
         )
@@ -62,15 +68,15 @@ def observation(scratch: Path) -> Iterator[Result]:
 
 def cluster(scratch: Path) -> Iterator[Result]:
     """A simulation of 64 cores. Each folder's seconds for a byte are measured on a few objects."""
-    whole = plan(Workspace(CHECKOUT), fresh=True)
+    whole = _whole_plan(Narrowing())
     sizes = {
-        request: each.state.record.objects[request.name].size
+        task: each.state.lock.objects[task.name].size
         for each in whole.folders
-        if each.state.record
-        for request in each.requests
+        if each.state.lock
+        for task in each.tasks
     }
     samples = [
-        each.requests[:: len(each.requests) // SAMPLED_IN_A_FOLDER][:SAMPLED_IN_A_FOLDER]
+        each.tasks[:: len(each.tasks) // SAMPLED_IN_A_FOLDER][:SAMPLED_IN_A_FOLDER]
         for each in whole.folders
     ]
     seconds, job_start = {}, 0.0
@@ -87,7 +93,7 @@ def cluster(scratch: Path) -> Iterator[Result]:
         batches = batches_of(Plan(whole.folders * copies), CORES)
         free_at = [0.0] * CORES
         for batch in batches:
-            work = sum(sizes[request] * rates[request.folder] for request in batch)
+            work = sum(sizes[task] * rates[task.folder] for task in batch)
             heapq.heapreplace(free_at, free_at[0] + job_start + work)
         detail = (
             f"{len(batches)} jobs, each starting in {job_start:.1f} s; {max(free_at):.0f} s in all"

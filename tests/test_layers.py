@@ -10,8 +10,9 @@ PACKAGE = CHECKOUT / "workflow/krepro"
 LAYERS = [
     {"cli", "reports", "__main__"},
     {"operations"},
-    {"producers", "toolchain", "storage"},
+    {"toolchain", "storage"},
     {"model"},
+    {"producers"},
     {"formats"},
     {"worker", "authoring", "numerics", "common", "errors", "bundled", "__init__"},
 ]

@@ -1,7 +1,6 @@
 """Each fault is named with the right file, and its printed repair is run and must work."""
 
 import dataclasses
-import re
 import shutil
 import subprocess
 from xml.etree import ElementTree
@@ -32,17 +31,16 @@ def repair_until_clean(project, *flags):
 
 def forge_other_architecture(project):
     workspace, folder = project.workspace, Folder(SCALE, "gfx942")
-    record = workspace.record(folder)
+    lock = workspace.lock(folder)
     code = {
-        name: workspace.read(f"{folder.path}/{built.file}")
-        for name, built in record.objects.items()
+        name: workspace.read(f"{folder.path}/{built.file}") for name, built in lock.objects.items()
     }
     foreign = code["scale_f32_n64"] = workspace.read(SCALE_F32.replace("gfx942", "gfx12-generic"))
     forged = dataclasses.replace(
-        record.objects["scale_f32_n64"], sha256=sha256(foreign), size=len(foreign)
+        lock.objects["scale_f32_n64"], sha256=sha256(foreign), size=len(foreign)
     )
-    objects = record.objects | {"scale_f32_n64": forged}
-    swap(workspace, [NewFolder(workspace.ops[SCALE], "gfx942", record.recipe, objects, code)], [])
+    objects = lock.objects | {"scale_f32_n64": forged}
+    swap(workspace, [NewFolder(workspace.ops[SCALE], "gfx942", lock.recipe, objects, code)], [])
 
 
 def clear_data(project):
@@ -157,17 +155,3 @@ def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
 def test_the_github_workflow_passes_actionlint(optional_part):
     actionlint = optional_part("bin/actionlint", "actionlint")
     subprocess.run([actionlint, CHECKOUT / ".github/workflows/audit.yml"], check=True)
-
-
-def test_every_code_in_the_source_is_documented():
-    source = "".join(
-        path.read_text() for path in (CHECKOUT / "workflow/krepro/operations").rglob("*.py")
-    )
-    codes = set(
-        re.findall(
-            r'(?:Finding\(|report\(|stale\(|yield \(?|return |\(\()\s*"([a-z]+(?:-[a-z]+)+)",',
-            source,
-        )
-    )
-    documented = (CHECKOUT / "docs/checks.md").read_text()
-    assert len(codes) > 30 and {code for code in codes if f"`{code}`" not in documented} == set()

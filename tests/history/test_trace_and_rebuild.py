@@ -5,7 +5,7 @@ import pytest
 
 from krepro.common.digests import sha256
 from krepro.toolchain.setup import toolchains_of
-from support import LOCK, SCALE, SCALE_F32, SHARDS
+from support import REQUIREMENTS, SCALE, SCALE_F32, SHARDS
 
 ARCHIVE = f"{SHARDS}/gfx942/kpack/hip_kernel_provider_gfx942.kpack"
 
@@ -102,7 +102,7 @@ def test_an_old_shard_is_traced_and_rebuilt_after_source_and_toolchain_moved(
 
     built.edit(f"{SCALE}/factors.py", "3.0", "4.0")
     built.edit(f"{SCALE}/op.yaml", "scale_{dtype}", "renamed_{dtype}")
-    built.append(LOCK, "# a later pin\n")
+    built.append(REQUIREMENTS, "# a later pin\n")
     toolchains = tmp_path / "toolchains"
     toolchains.mkdir()
     later = toolchains / toolchains_of(built.workspace)[0].folder.name

@@ -31,7 +31,7 @@ ROW = "  - {dtype: [f16, f32], n: 64}"
             OP,
             ROW,
             ROW + "\n  - {dtype: f16, n: 64, name: twin}",
-            "its spec is also that of the row",
+            "its fields are also those of the row",
         ),
         (OP, '"scale_', '"../scale_', "is not a safe file name"),
         (OP, "f16,", "a/b,", "is not a safe file name"),
@@ -54,7 +54,7 @@ ROW = "  - {dtype: [f16, f32], n: 64}"
             "params.yaml",
             "toolchain.lock",
             "other.lock",
-            "other.lock: the toolchain lock does not exist",
+            "other.lock: the toolchain's requirements file does not exist",
         ),
         ("params.yaml", "version: 1", "version: 7\nnovel: 1", "format version 7 is newer"),
     ],
@@ -78,7 +78,7 @@ def test_an_unknown_op_or_target_lists_the_known_ones(unbuilt):
 
 @pytest.mark.parametrize("name", ["op", "params"])
 def test_the_published_schemas_accept_this_repository(name):
-    published = json.loads((schema.FOLDER / f"{name}.schema.json").read_text())
+    published = schema.published(name)
     files = [*CHECKOUT.glob("*/*/op.yaml")] if name == "op" else [CHECKOUT / "params.yaml"]
     assert files
     for file in files:
@@ -92,7 +92,7 @@ def test_files_as_people_save_them_declare_the_same(unbuilt):
     def declared():
         workspace = unbuilt.workspace
         op = workspace.ops[SCALE]
-        return workspace.params, op.targets, [(each.name, each.spec) for each in op.instances]
+        return workspace.params, op.targets, [(each.name, each.row) for each in op.instances]
 
     clean = declared()
     unbuilt.edit(OP, "[gfx942, gfx12-generic]", "GFX942; gfx12-Generic")

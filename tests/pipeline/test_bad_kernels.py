@@ -113,7 +113,7 @@ def test_spills_are_held_to_the_declared_limit(unbuilt):
 def test_a_misspelt_spec_field_is_refused_before_any_compile(unbuilt):
     unbuilt.append(OP, "  - {dtype: f32, n: 8, dtpye: f16}\n")
     (failure,) = unbuilt.vet(targets=["gfx942"])
-    assert (failure.row, failure.cause) == (
+    assert (failure.place, failure.cause) == (
         f"{OP}:8",
         "refused: Spec has no field 'dtpye'; did you mean 'dtype'?",
     )

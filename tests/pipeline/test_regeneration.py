@@ -6,7 +6,7 @@ import pytest
 
 from krepro.errors import CheckFailedError
 from krepro.operations.regenerate.record import record
-from support import LOCK, SCALE, SCALE_F32, SHARDS, counts
+from support import REQUIREMENTS, SCALE, SCALE_F32, SHARDS, counts
 
 OP = f"{SCALE}/op.yaml"
 
@@ -76,9 +76,9 @@ def test_a_comment_runs_no_code_generation_even_with_no_cache(built):
     assert objects(built) == before
 
 
-def test_a_changed_pin_is_named(built):
-    built.append(LOCK, "# moved\n")
-    assert built.krepro("status", "--json").findings == {("stale-pin", LOCK)}
+def test_changed_requirements_are_named(built):
+    built.append(REQUIREMENTS, "# moved\n")
+    assert built.krepro("status", "--json").findings == {("stale-pin", REQUIREMENTS)}
 
 
 def test_what_is_removed_takes_its_objects_and_pointer_along(built):
@@ -149,12 +149,11 @@ def test_dvc_repro_fails_on_a_bad_object_and_adopts_nothing(built, fault):
 
 def test_a_source_edited_before_the_record_step_records_nothing(built):
     built.edit(f"{SCALE}/factors.py", "3.0", "4.0")
-    workspace = built.workspace
-    planned, compilation = built.compilation()
-    results = list(compilation.compile(planned.requests))
+    work = built.prepare()
+    results = list(built.compilation(work).compile(work.plan.tasks))
     built.edit(f"{SCALE}/factors.py", "4.0", "6.0")
     with pytest.raises(CheckFailedError, match=r"factors\.py changed during"):
-        record(workspace, planned, results)
+        record(work.workspace, work.plan, results)
     assert built.dirty() == f" M {SCALE}/factors.py\n"
 
 

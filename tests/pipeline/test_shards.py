@@ -7,7 +7,7 @@ import msgpack
 import pytest
 
 from krepro.formats import kpack
-from krepro.operations.shards.describe import descriptor_id
+from krepro.operations.shards.ids import descriptor_id
 from support import SCALE, SHARDS
 
 SHARD = f"{SHARDS}/gfx942"

@@ -8,10 +8,10 @@ import pytest
 
 from krepro.errors import KreproError
 from krepro.toolchain.setup import toolchains_of
-from support import LOCK
+from support import REQUIREMENTS
 
 
-def lock_with_wheel(folder, tag):
+def requirements_with_wheel(folder, tag):
     files = {
         "linker/ld.py": b"VERSION = 1\n",
         "linker-1.dist-info/METADATA": b"Metadata-Version: 2.1\nName: linker\nVersion: 1\n",
@@ -35,7 +35,7 @@ def _own_toolchains(tmp_path, monkeypatch):
 
 
 def test_a_changed_file_is_named_and_install_repairs_it(empty, tmp_path):
-    empty.write(LOCK, lock_with_wheel(tmp_path, "py3-none-any"))
+    empty.write(REQUIREMENTS, requirements_with_wheel(tmp_path, "py3-none-any"))
     assert "installed in" in empty.krepro("toolchain", "install").out
     assert "verified in" in empty.krepro("toolchain", "install").out
     (toolchain,) = toolchains_of(empty.workspace)
@@ -48,12 +48,12 @@ def test_a_changed_file_is_named_and_install_repairs_it(empty, tmp_path):
     assert "installed in" in empty.krepro("toolchain", "install").out
     toolchain.require()
 
-    empty.append(LOCK, "# another pin\n")
+    empty.append(REQUIREMENTS, "# another toolchain\n")
     assert toolchains_of(empty.workspace)[0].folder != toolchain.folder
 
 
 def test_a_host_with_no_wheel_is_told_what_it_can_still_do(empty, tmp_path):
-    empty.write(LOCK, lock_with_wheel(tmp_path, "py3-none-linux_s390x"))
+    empty.write(REQUIREMENTS, requirements_with_wheel(tmp_path, "py3-none-linux_s390x"))
     outcome = empty.krepro("toolchain", "install")
     assert outcome.code == 2
     assert "no wheel of linker==1" in outcome.err and "need no toolchain" in outcome.err
@@ -61,8 +61,8 @@ def test_a_host_with_no_wheel_is_told_what_it_can_still_do(empty, tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("numpy>=2", "is not pinned"), ("rocke==0.1.0 --hash=sha256:00", "is not AMD's rocKE")],
+    [("numpy>=2", "lacks `==` or a hash"), ("rocke==0.1.0 --hash=sha256:00", "is not AMD's rocKE")],
 )
-def test_a_lock_that_pins_nothing_or_a_strangers_package_is_refused(empty, line, cause):
-    empty.write(LOCK, line)
+def test_loose_requirements_or_a_strangers_package_are_refused(empty, line, cause):
+    empty.write(REQUIREMENTS, line)
     assert cause in empty.krepro("toolchain", "install").err

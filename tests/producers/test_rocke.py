@@ -14,7 +14,7 @@ HEADER = "N,Hi,Wi,C,K,Y,X,pH,layout,groups"
 pytestmark = pytest.mark.usefixtures("toolchain")
 
 
-def pin(project, key, path):
+def add_library(project, key, path):
     digest = project.krepro("toolchain", "digest", path).out.strip()
     project.edit(
         "params.yaml",
@@ -24,7 +24,7 @@ def pin(project, key, path):
 
 
 def use_comgr(project, library):
-    pin(project, "comgr", library)
+    add_library(project, "comgr", library)
     project.edit("params.yaml", "rocke_backend: clang", "rocke_backend: comgr")
 
 
@@ -38,17 +38,17 @@ def test_an_object_is_the_same_alone_first_or_last(empty, backend, request):
     empty.add_op(TILE)
     if backend == "comgr":
         use_comgr(empty, request.getfixturevalue("comgr"))
-    requests = empty.compilation()[0].requests
+    tasks = empty.prepare().plan.tasks
     assert empty.vet() == []
 
     def compiled(batch):
         with scratch_worker(empty.root) as worker:
-            return {each.label: answer["code"] for each, answer in worker.run("compile", batch)}
+            return {each.label: answer.code for each, answer in worker.compile(batch)}
 
-    forwards = compiled(requests)
+    forwards = compiled(tasks)
     assert len(set(forwards.values())) == 6
-    assert compiled(requests[::-1]) == forwards
-    assert all(compiled([each])[each.label] == forwards[each.label] for each in requests)
+    assert compiled(tasks[::-1]) == forwards
+    assert all(compiled([each])[each.label] == forwards[each.label] for each in tasks)
 
 
 def test_comgr_without_gfx950_says_so(empty, comgr):
@@ -79,14 +79,14 @@ def test_a_library_that_only_links_to_comgr_is_refused(empty, comgr, toolchain):
     assert "only leads to" in empty.vet()[0].cause
 
 
-def test_a_kernel_def_is_lowered_by_the_pinned_checkout(empty, tmp_path):
+def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, tmp_path):
     checkout = shutil.copytree(OPS.with_name("rocke_double"), tmp_path / "checkout")
     empty.write(
         "rocke/empty/op.yaml",
         "producer: rocke\nsource: kernels/empty.py\nbuilder: build_empty\n"
         "targets: [gfx950]\nname: 'empty_{size}'\ninstances: [{size: 4}]\n",
     )
-    pin(empty, "rocke", checkout)
+    add_library(empty, "rocke", checkout)
     assert empty.vet() == []
     (kernel,) = empty.compile()["empty_4"].built.kernels
     assert (kernel.symbol, kernel.arguments[0].name) == ("empty_4", "python_llvm22_gfx950")
@@ -95,17 +95,17 @@ def test_a_kernel_def_is_lowered_by_the_pinned_checkout(empty, tmp_path):
     empty.write("rocke/empty/kernels/empty.py", (checkout / "library/kernels/empty.py").read_text())
     empty.append("rocke/empty/kernels/empty.py", f"open('{checkout}/VERSION')\n")
     empty.write("rocke/empty/kernels/__init__.py", "")
-    assert empty.compile()["empty_4"].built.gap == "outside"  # the pin does not cover that file
+    assert empty.compile()["empty_4"].built.gap == "outside"  # the digest does not cover that file
 
     (checkout / "library/kernels/table.json").write_text("{}")
-    with pytest.raises(KreproError, match=r"but toolchain\.rocke pins"):
+    with pytest.raises(KreproError, match=r"but toolchain\.rocke gives"):
         empty.vet()
 
 
-def test_rocke_is_never_found_unless_it_is_pinned(empty):
+def test_rocke_is_never_found_unless_the_toolchain_names_it(empty):
     empty.add_op(TILE)
     empty.append(f"{TILE}/kernel.py", "import rocke\n")
-    assert "rocKE is not pinned" in empty.vet()[0].cause
+    assert "the toolchain has no rocKE" in empty.vet()[0].cause
 
 
 def test_unserved_requests_are_refused_with_their_row(empty):
@@ -119,7 +119,7 @@ def test_unserved_requests_are_refused_with_their_row(empty):
         "1,2,2,32,32,3,3,0,NHWC,1": "larger than the padded image",
     }
     empty.write(f"{CONV}/requests.csv", "\n".join([HEADER, "1,8,8,32,32,3,3,1,NHWC,1", *rows]))
-    refusals = {failure.row: failure.cause for failure in empty.vet()}
+    refusals = {failure.place: failure.cause for failure in empty.vet()}
     assert len(refusals) == len(rows)
     for line, reason in enumerate(rows.values(), start=3):
         assert reason in refusals[f"{CONV}/requests.csv:{line}"]

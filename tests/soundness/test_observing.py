@@ -258,12 +258,12 @@ def test_what_a_builder_writes_for_the_assembler_is_not_served_from_the_cache(em
     assert objects(empty) != before
 
 
-def test_a_link_into_a_pinned_folder_is_an_input(empty):
+def test_a_link_into_a_library_is_an_input(empty):
     for number in (1, 2):
         empty.write(f"third/v{number}.py", f"VALUE = {number}\n")
     digest = empty.krepro("toolchain", "digest", "third").out.strip()
-    pin = f"toolchain: {{rocke: {{path: third, sha256: '{digest}'}}}}\n"
-    add_builder(empty, "rocke/k", "import variant\nreturn variant.VALUE", more=pin)
+    library = f"toolchain: {{rocke: {{path: third, sha256: '{digest}'}}}}\n"
+    add_builder(empty, "rocke/k", "import variant\nreturn variant.VALUE", more=library)
     (empty / "rocke/k/variant.py").symlink_to("../../third/v1.py")
     empty.regenerate()
     empty.sh("ln -sf ../../third/v2.py rocke/k/variant.py")

@@ -65,7 +65,7 @@ class Team:
 
     def edit_comment(self):
         op = self.project.workspace.ops[self.some_op()]
-        mark = "#" if op.producer == "rocke" else "//"
+        mark = "#" if op.producer.name == "rocke" else "//"
         self.project.append(f"{op.path}/{op.settings['source']}", f"{mark} {self.number()}\n")
 
     def copy_op(self):

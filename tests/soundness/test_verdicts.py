@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from krepro.common import confinement
-from support import CHECKOUT, LOCK, without_call
+from support import CHECKOUT, REQUIREMENTS, without_call
 from support.tiny import add_builder, objects
 
 OP = "rocke/k"
@@ -33,7 +33,9 @@ def packed(_packed, tmp_path):
     return _packed.copy(tmp_path / "packed")
 
 
-@pytest.mark.parametrize("path", [f"{OP}/factor.py", LOCK, f"{OP}/rows.csv", f"{OP}/NOTICE"])
+@pytest.mark.parametrize(
+    "path", [f"{OP}/factor.py", REQUIREMENTS, f"{OP}/rows.csv", f"{OP}/NOTICE"]
+)
 def test_attest_needs_every_input_in_the_commit(packed, path):
     packed.sh(f"git rm -q --cached {path} && git commit -qm without")
     (finding,) = packed.krepro("attest", "--json").json["findings"]
@@ -245,7 +247,7 @@ def test_a_rebuild_can_neither_write_outside_nor_connect(tiny, tmp_path):
 def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_has_moved(tiny, tmp_path):
     shutil.copytree(CHECKOUT / "workflow", tiny / "../later/workflow")
     package = "../later/workflow/krepro"
-    tiny.edit(f"{package}/producers/__init__.py", '("rocke", "comgr")', '("rocke", "comgr"), 2')
+    tiny.edit(f"{package}/producers/rocke.py", "    keys=", "    recipe_version=2,\n    keys=")
     adapter = f"{package}/worker/adapters/rocke.py"
     tiny.edit(adapter, "    def prepare", "    recipe_versions = (1, 2)\n\n    def prepare")
     tiny.edit(

@@ -1,4 +1,4 @@
-"""A real workspace to test in: git, DVC, Snakemake and the pinned compilers, with tiny kernels."""
+"""A real workspace to test in: git, DVC, Snakemake and the real compilers, with tiny kernels."""
 
 import contextlib
 import io
@@ -10,24 +10,25 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from krepro.cli.main import main
+from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
+from krepro.operations.regenerate import course
 from krepro.operations.regenerate.compile import Compilation
-from krepro.operations.regenerate.plan import plan
-from krepro.operations.regenerate.record import record
-from krepro.operations.regenerate.swap import exclusive
+from krepro.operations.regenerate.plan import Goal
 from krepro.operations.shards.layout import INSTALL, LOADER_ROOT
 from krepro.storage.files import list_files
 
 CHECKOUT = Path(__file__).parents[2]
 OPS = Path(__file__).with_name("ops")
 SHARDS = f"{INSTALL}/{LOADER_ROOT}"
-LOCK = "workflow/envs/toolchain.lock"
+REQUIREMENTS = "workflow/envs/toolchain.lock"
 SCALE = "flydsl/scale"
 SCALE_F32 = f"{SCALE}/gfx942/scale_f32_n64.hsaco"
 _SKELETON = "Snakefile dvc.yaml params.yaml .gitignore .gitattributes .dvcignore".split()
-_SKELETON += [".dvc/config", ".dvc/.gitignore", "profiles/default/config.yaml", LOCK]
+_SKELETON += [".dvc/config", ".dvc/.gitignore", "profiles/default/config.yaml", REQUIREMENTS]
 
 
 @dataclass
@@ -56,8 +57,15 @@ class Outcome:
 class Project:
     def __init__(self, root):
         self.root = root
-        self.cache = root.parent / f"{root.name}-cache"
-        self.env = {"KREPRO_CACHE_DIR": str(self.cache)}
+        self.env = {"KREPRO_CACHE_DIR": str(root.parent / f"{root.name}-cache")}
+
+    @property
+    def cache(self):
+        return Path(self.env["KREPRO_CACHE_DIR"])
+
+    @cache.setter
+    def cache(self, folder):
+        self.env["KREPRO_CACHE_DIR"] = str(folder)
 
     @classmethod
     def create(cls, root):
@@ -157,48 +165,40 @@ class Project:
     def dirty(self):
         return self.sh("git status --porcelain").out
 
+    @contextlib.contextmanager
+    def entered(self, cwd="."):
+        """This process, as if it had been started there. That saves the interpreter's start."""
+        with mock.patch.dict(os.environ, self.env), contextlib.chdir(self / cwd):
+            yield
+
     def krepro(self, *arguments, cwd="."):
-        """Run a command in this process, which saves the interpreter's start."""
-        out, err, saved = io.StringIO(), io.StringIO(), dict(os.environ)
-        os.environ.update(self.env)
-        try:
-            with (
-                contextlib.chdir(self / cwd),
-                contextlib.redirect_stdout(out),
-                contextlib.redirect_stderr(err),
-            ):
-                code = main([str(argument) for argument in arguments])
-        finally:
-            os.environ.clear()
-            os.environ.update(saved)
+        out, err = io.StringIO(), io.StringIO()
+        with self.entered(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            code = main([str(argument) for argument in arguments])
         return Outcome(code, out.getvalue(), err.getvalue())
 
-    def compilation(self, **narrowing):
-        workspace = self.workspace
-        planned = plan(workspace, **narrowing)
-        fresh = narrowing.get("fresh", False)
-        return planned, Compilation(
-            workspace, planned, self / "build/scratch", self.cache, fresh=fresh
-        )
+    def prepare(self, ops=(), targets=(), fresh=False):
+        with self.entered():
+            return course.prepare(self.root, Goal(Narrowing(ops, targets), is_all_fresh=fresh))
 
-    def compile(self, **narrowing):
-        """What a regeneration would make, by name, without recording it."""
-        planned, compilation = self.compilation(**narrowing)
-        results = compilation.compile(planned.requests)
+    def compilation(self, work):
+        return Compilation(work.workspace, work.plan, self / "build/scratch", work.cache)
+
+    def compile(self, **goal):
+        """What the compile step alone makes, by name. Nothing is vetted or recorded."""
+        work = self.prepare(**goal)
+        results = self.compilation(work).compile(work.plan.tasks)
         return {getattr(result, "built", result).name: result for result in results}
 
-    def vet(self, **narrowing):
-        planned, compilation = self.compilation(**narrowing)
-        return compilation.vet(planned.requests)
+    def vet(self, **goal):
+        work = self.prepare(**goal)
+        return self.compilation(work).vet(work.plan.tasks)
 
-    def regenerate(self, **narrowing):
-        """The steps of `snakemake regen`, without Snakemake's start-up."""
-        with exclusive(self.root):
-            pass
-        planned, compilation = self.compilation(**narrowing)
-        report = record(self.workspace, planned, compilation.compile(planned.requests))
-        assert not report.failures, report.failures[0]
-        return report
+    def regenerate(self, **goal):
+        """`snakemake regen`, without Snakemake's start."""
+        summary = course.complete(self.prepare(**goal))
+        assert not summary.failures, summary.failures[0]
+        return summary
 
 
 def without_call(number):

@@ -86,10 +86,10 @@ def objects(project):
 def cold_objects(project, place):
     """What a build gives that has only the sources: no lock, no object and no cache."""
     cold = project.sources_at(place)
-    planned, compilation = cold.compilation()
-    results = list(compilation.compile(planned.requests))
+    work = cold.prepare()
+    results = list(cold.compilation(work).compile(work.plan.tasks))
     assert all(isinstance(result, Made) for result in results), results
-    return {f"{result.folder.path}/{result.built.name}": result.code for result in results}
+    return {result.label: result.code for result in results}
 
 
 def lock_of(project, op, target="gfx942"):

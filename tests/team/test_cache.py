@@ -2,7 +2,7 @@ import os
 import subprocess
 
 from krepro.common.cache import Cache
-from krepro.operations.regenerate.plan import plan
+from krepro.operations.regenerate.plan import Goal, plan
 from support import SCALE, SCALE_F32, counts
 
 
@@ -44,8 +44,8 @@ def test_a_cache_that_cannot_be_written_fails_no_build(built):
 
 def test_a_remembered_verdict_hides_no_damage(built):
     verdicts = Cache(built.cache)
-    assert not plan(built.workspace, verdicts=verdicts).has_work
+    assert not plan(built.workspace, Goal(), verdicts=verdicts).has_work
     assert len(list(built.cache.glob("v1/fit/*/*"))) == 2
     built.flip(SCALE_F32)
-    (request,) = plan(built.workspace, verdicts=verdicts).requests
-    assert f"{request.label}.hsaco" == SCALE_F32
+    (task,) = plan(built.workspace, Goal(), verdicts=verdicts).tasks
+    assert f"{task.label}.hsaco" == SCALE_F32

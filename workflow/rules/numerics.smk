@@ -2,9 +2,11 @@ rule numerics:
     """Regenerate, then run each kernel on the CPU against its op's reference."""
     input:
         pipeline.regenerated,
+    log:
+        f"{pipeline.logs}/numerics.log",
     params:
         narrowing=pipeline.narrowing,
     threads: workflow.cores or 1
     localrule: True
     shell:
-        "krepro numerics {params.narrowing}"
+        "krepro --log {log} numerics --jobs {threads} {params.narrowing}"

@@ -2,8 +2,10 @@ rule publish:
     """Regenerate, push, then read every blob back and repair those that are lost or corrupt."""
     input:
         pipeline.regenerated,
+    log:
+        f"{pipeline.logs}/publish.log",
     params:
         narrowing=pipeline.narrowing,
     localrule: True
     shell:
-        "krepro publish {params.narrowing}"
+        "krepro --log {log} publish {params.narrowing}"

@@ -2,11 +2,6 @@
 # The outputs are files of this run alone, and the plan decides from content which are asked for.
 
 
-wildcard_constraints:
-    run="build/runs/[0-9a-f]+",
-    batch="[0-9]+",
-
-
 rule regen:
     """Compile what is stale or missing. Narrow it with --config ops=A,B targets=X,Y."""
     input:
@@ -14,24 +9,46 @@ rule regen:
     localrule: True
 
 
-rule vet:
-    """Check the toolchain against its pin, and each row against its op's predicate."""
+# It has no command, and Snakemake leaves the outputs of such a rule where they are.
+rule regen_folder:
+    """The same for one folder, named by its pointer."""
+    input:
+        pipeline.regenerated_folder,
     output:
-        "{run}/vetted",
+        "{op}/{target}.dvc",
+    wildcard_constraints:
+        op=".+",
+        target=pipeline.any_target,
+    localrule: True
+
+
+rule vet:
+    """Check that the toolchain is unchanged, and put each row to its op's predicate."""
+    output:
+        "build/runs/{run}/vetted",
+    log:
+        "build/logs/runs/{run}/vet.log",
+    wildcard_constraints:
+        run=pipeline.any_run,
     localrule: True
     shell:
-        "krepro job vet {output}"
+        "krepro --log {log} job vet {wildcards.run}"
 
 
 rule compile:
     """Compile one batch of objects, aside."""
     input:
-        "{run}/vetted",
+        "build/runs/{run}/vetted",
     output:
-        "{run}/batch-{batch}",
+        "build/runs/{run}/batch-{batch}",
+    log:
+        "build/logs/runs/{run}/compile-{batch}.log",
+    wildcard_constraints:
+        run=pipeline.any_run,
+        batch="[0-9]+",
     priority: lambda wildcards: -int(wildcards.batch)
     shell:
-        "krepro job compile {output}"
+        "krepro --log {log} job compile {wildcards.run} {wildcards.batch}"
 
 
 rule record:
@@ -39,7 +56,11 @@ rule record:
     input:
         pipeline.batches,
     output:
-        "{run}/recorded",
+        "build/runs/{run}/recorded",
+    log:
+        "build/logs/runs/{run}/record.log",
+    wildcard_constraints:
+        run=pipeline.any_run,
     localrule: True
     shell:
-        "krepro job record {output}"
+        "krepro --log {log} job record {wildcards.run}"

@@ -7,8 +7,10 @@ rule stages:
         pipeline.regenerated,
     output:
         touch(f"{pipeline.run}/packed"),
+    log:
+        f"{pipeline.logs}/stages.log",
     params:
-        command=pipeline.final_stages,
+        run=pipeline.name,
     localrule: True
     shell:
-        "{params.command}"
+        "krepro --log {log} job stages {params.run}"

@@ -1,1 +1,1 @@
-"""The command line: parsing and printing, and no logic."""
+"""The command line and the Snakefile's side: read the flags, call an operation, print its result."""

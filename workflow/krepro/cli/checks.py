@@ -1,85 +1,88 @@
 """Commands that check the catalog as a whole."""
 
-import sys
 from argparse import Namespace
 from pathlib import Path
 
-from krepro.cli.output import conclude
-from krepro.cli.stages import out_folder, selected
-from krepro.cli.workspace import names
+from krepro.cli import flags
+from krepro.cli.output import conclude, tell
 from krepro.errors import KreproError
-from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
+from krepro.operations.audit.scope import Sample, Scope
 from krepro.operations.shards.layout import INSTALL
 from krepro.operations.shards.outputs import shown
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
 
 
-def progress(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
-
-
 def numerics(arguments: Namespace) -> int:
     from krepro.operations.numerics import check_numerics
 
-    result = check_numerics(
-        Workspace.find(), names(arguments.ops), names(arguments.targets), progress
-    )
+    result = check_numerics(Workspace.find(), flags.narrowing(arguments), arguments.jobs, tell)
     summary = (
         f"numerics: {plural(result.passed, 'object')} passed {plural(result.cases, 'case')} "
         f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only)"
     )
-    facts = {key: value for key, value in vars(result).items() if key != "findings"}
-    return conclude(arguments.json, result.findings, summary, **facts)
+    return conclude(
+        arguments.json,
+        result.findings,
+        summary,
+        passed=result.passed,
+        cached=result.cached,
+        cases=result.cases,
+        sampled=result.sampled,
+    )
 
 
 def audit(arguments: Namespace) -> int:
     from krepro.operations.audit import chain
 
-    workspace, selection = selected(arguments)
-    if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
-        raise KreproError(
-            "--key, --out and --attestations check shards, which --no-data does not read; drop one"
-        )
-    if arguments.rebuild is None and (arguments.repeat != 1 or arguments.seed):
-        raise KreproError("--seed and --repeat need --rebuild")
-    scope = chain.Scope(
+    workspace, selection = flags.selected(arguments)
+    scope = Scope(
         data=not arguments.no_data,
         remote=arguments.remote,
-        rebuild=arguments.rebuild,
-        seed=arguments.seed,
-        repeat=arguments.repeat,
-        prefix=_path(arguments.out),
-        attestations=_path(arguments.attestations),
-        public_key=_path(arguments.key),
+        rebuild=_sample(arguments),
+        prefix=flags.path(arguments.out),
+        attestations=flags.path(arguments.attestations),
+        public_key=flags.path(arguments.key),
     )
-    result = chain.audit(workspace, selection, scope, progress)
+    result = chain.audit(workspace, selection, scope, tell)
     if arguments.junit:
         from krepro.reports.junit import junit
 
         write_atomically(Path(arguments.junit), junit(result))
-    checked = list(dict.fromkeys(kind for kind, _ in result.checks))
+
     summary = (
         f"audit: {plural(result.objects, 'object')} and {plural(result.shards, 'shard')} passed"
     )
-    summary += f", {len(result.rebuilt)} rebuilt with seed {scope.seed}" if result.rebuilt else ""
-    summary += f" ({', '.join(checked)}{'' if scope.data else '; no data was read'})"
-    facts = {
-        "checked": checked,
-        "objects": result.objects,
-        "shards": result.shards,
-        "rebuilt": result.rebuilt,
-    }
-    return conclude(arguments.json, result.findings, summary, **facts)
+    if result.rebuilt:
+        summary += f", {len(result.rebuilt)} rebuilt with seed {arguments.seed}"
+    covered = ", ".join(result.kinds)
+    if not scope.data:
+        covered += "; no data was read"
+    return conclude(
+        arguments.json,
+        result.findings,
+        f"{summary} ({covered})",
+        checked=result.kinds,
+        objects=result.objects,
+        shards=result.shards,
+        rebuilt=result.rebuilt,
+    )
+
+
+def _sample(arguments: Namespace) -> Sample | None:
+    if arguments.rebuild is not None:
+        count = None if arguments.rebuild == "all" else arguments.rebuild
+        return Sample(count, arguments.seed, arguments.repeat, arguments.jobs)
+    if arguments.repeat != 1 or arguments.seed:
+        raise KreproError("--seed and --repeat need --rebuild")
+    return None
 
 
 def publish(arguments: Namespace) -> int:
-    from krepro.operations.audit import remotes
+    from krepro.operations import publish as publishing
 
-    workspace = Workspace.find()
-    folders = workspace.narrow(workspace.folders(), names(arguments.ops), names(arguments.targets))
-    result = remotes.publish(workspace, folders)
+    result = publishing.publish(Workspace.find(), flags.narrowing(arguments))
     repaired = plural(len(result.repaired), "blob")
     summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
     return conclude(
@@ -88,34 +91,24 @@ def publish(arguments: Namespace) -> int:
 
 
 def attest(arguments: Namespace) -> int:
-    from krepro.operations.audit import attestations
-    from krepro.operations.stages.check_shards import check_current_shards
+    from krepro.operations import attest as attesting
+    from krepro.operations.audit.attestations import FOLDER
 
-    workspace, selection = selected(arguments)
-    prefix = out_folder(arguments, workspace, INSTALL)
-    folder = _path(arguments.attestations) or workspace.root / attestations.FOLDER
-    findings, written = check_current_shards(workspace, selection, prefix).findings, []
-    attestor = attestations.Attestor(workspace, selection, prefix, folder)
-    if not errors_in(findings):
-        findings += attestor.obstacles()
-    if not errors_in(findings):
-        written = attestor.write(_path(arguments.key))
+    workspace, selection = flags.selected(arguments)
+    prefix = flags.out(arguments) or workspace.root / INSTALL
+    folder = flags.path(arguments.attestations) or workspace.root / FOLDER
+    result = attesting.attest(workspace, selection, prefix, folder, flags.path(arguments.key))
     kind = "signed statement" if arguments.key else "unsigned statement"
-    summary = f"attest: {plural(len(written), kind)} in {shown(workspace, folder)}"
-    return conclude(
-        arguments.json, findings, summary, files=[shown(workspace, path) for path in written]
-    )
+    summary = f"attest: {plural(len(result.files), kind)} in {shown(workspace, folder)}"
+    files = [shown(workspace, path) for path in result.files]
+    return conclude(arguments.json, result.findings, summary, files=files)
 
 
 def report(arguments: Namespace) -> int:
     from krepro.operations.overview import overview
     from krepro.reports.page import page
 
-    workspace, selection = selected(arguments)
-    path = out_folder(arguments, workspace, "build/report.html")
+    workspace, selection = flags.selected(arguments)
+    path = flags.out(arguments) or workspace.build / "report.html"
     write_atomically(path, page(overview(workspace, selection, with_data=not arguments.no_data)))
     return conclude(arguments.json, [], f"report: {shown(workspace, path)}", file=str(path))
-
-
-def _path(text: str | None) -> Path | None:
-    return None if text is None else Path(text).resolve()

@@ -1,13 +1,13 @@
 """What `cmake/Krepro.cmake` asks, and where that module is."""
 
 from argparse import Namespace
-from dataclasses import asdict
+from pathlib import Path
 
 from krepro import bundled
-from krepro.cli.output import merged_repairs, print_json
+from krepro.cli.output import print_json
 from krepro.model.finding import Finding
-from krepro.model.workspace import Workspace
-from krepro.operations.configure import configure
+from krepro.producers import PRODUCERS
+from krepro.reports.findings import merged_repairs
 
 
 def module_folder(_: Namespace) -> int:
@@ -15,15 +15,34 @@ def module_folder(_: Namespace) -> int:
     return 0
 
 
+def switches(_: Namespace) -> int:
+    listed = [
+        {"producer": each.name, "variable": each.cmake_switch, "help": f"Ship the {each.title} ops"}
+        for each in PRODUCERS.values()
+    ]
+    print_json({"switches": listed})
+    return 0
+
+
 def plan(arguments: Namespace) -> int:
+    from krepro.model.workspace import Workspace
+    from krepro.operations.configure import configure
+
     workspace = Workspace.find()
     found = configure(workspace, arguments.arch, arguments.disable)
-
-    def message(findings: list[Finding]) -> str:
-        """Indented, since CMake would wrap any other line, and a command with it."""
-        lines = [f"  {each.path}: {each.message}" for each in findings]
-        commands = [f"  {repair}" for repair in merged_repairs(findings)]
-        return "\n".join([*lines, f"Run this in {workspace.root}:", *commands]) if findings else ""
-
-    print_json(asdict(found) | {"missing": message(found.missing), "stale": message(found.stale)})
+    messages = {
+        "missing": _message(found.missing, workspace.root),
+        "stale": _message(found.stale, workspace.root),
+    }
+    print_json(vars(found) | messages)
     return 0
+
+
+def _message(findings: list[Finding], root: Path) -> str:
+    """Indented, since CMake would wrap any other line, and a command with it."""
+    if not findings:
+        return ""
+    lines = [f"  {each.path}: {each.message}" for each in findings]
+    lines.append(f"Run this in {root}:")
+    lines += [f"  {repair}" for repair in merged_repairs(findings)]
+    return "\n".join(lines)

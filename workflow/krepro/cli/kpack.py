@@ -1,21 +1,22 @@
 """`krepro kpack`, which needs no workspace."""
 
 from argparse import Namespace
+from dataclasses import asdict
 from pathlib import Path
 
-from krepro.cli.output import print_json
+from krepro.cli.output import print_json, print_lines
 from krepro.operations.unpack import extract_archive, list_archive
-from krepro.reports.wording import printable
 
 
 def list_entries(arguments: Namespace) -> int:
     listing = list_archive(Path(arguments.archive))
     if arguments.json:
-        print_json({"ok": True, **listing})
+        print_json({"ok": True, **asdict(listing)})
         return 0
-    print(printable(f"{listing['group']}: {', '.join(listing['arches'])}; {listing['scheme']}"))
-    for entry in listing["entries"]:
-        print(printable(f"{entry['sha256']} {entry['bytes']:>9}  {entry['arch']}  {entry['key']}"))
+    print_lines([f"{listing.group}: {', '.join(listing.arches)}; {listing.scheme}"])
+    print_lines(
+        f"{each.sha256} {each.bytes:>9}  {each.arch}  {each.key}" for each in listing.entries
+    )
     return 0
 
 

@@ -23,7 +23,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Each command imports only what it needs, so that all of them start quickly.
     module, name = arguments.handler.split(".")
     handler = getattr(importlib.import_module(f"krepro.cli.{module}"), name)
-    return guarded(lambda: handler(arguments), as_json=getattr(arguments, "json", False))
+    as_json = getattr(arguments, "json", False)
+
+    def run() -> int:
+        return guarded(lambda: handler(arguments), as_json=as_json)
+
+    return guarded(lambda: _logged(run, arguments.log)) if arguments.log else run()
+
+
+def _logged(run: Callable[[], int], log: str) -> int:
+    from pathlib import Path
+
+    from krepro.cli.log import copied_to
+
+    with copied_to(Path(log)):
+        return run()
 
 
 def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:

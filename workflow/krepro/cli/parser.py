@@ -1,10 +1,12 @@
 """Every command and flag. A handler is named as `module.function` within this package."""
 
 import argparse
+import os
 import re
 
 from krepro import __version__
 
+JOBS_VARIABLE = "KREPRO_JOBS"
 _EPILOG = """\
 Compile with `snakemake regen`; run everything with `snakemake`.
 Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up."""
@@ -55,6 +57,18 @@ def _narrowing(parser: argparse.ArgumentParser) -> None:
     _names(parser, "--targets", "only these targets")
 
 
+def _jobs(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        "--cores",
+        type=_count,
+        default=os.environ.get(JOBS_VARIABLE) or None,
+        metavar="N",
+        help=f"{what} N objects at a time (default: ${JOBS_VARIABLE}, or one for each core)",
+    )
+
+
 def _selection(parser: argparse.ArgumentParser, out: str | None = None) -> None:
     _names(parser, "--arch", "only these architectures, such as gfx942,gfx1100")
     _names(parser, "--producer", "only the ops of these producers")
@@ -71,6 +85,7 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"krepro {__version__}")
+    parser.add_argument("--log", metavar="FILE", help="write the output to this file too")
     commands = _Commands(parser)
     _add_workspace(commands)
     _add_stages(commands)
@@ -87,13 +102,13 @@ def _add_workspace(commands: _Commands) -> None:
     init.add_argument(
         "--remote", metavar="URL", help="a shared folder or s3:// address for the objects"
     )
-    toolchain = commands.group("toolchain", "manage the pinned compilers")
+    toolchain = commands.group("toolchain", "manage the compilers")
     install = toolchain.add(
-        "install", "workspace.install", "make or repair the toolchains that the locks pin"
+        "install", "workspace.install", "make or repair the workspace's toolchains"
     )
     install.add_argument("--rev", help="those of this commit, for `krepro rebuild`")
     digest = toolchain.add(
-        "digest", "workspace.digest", "print the digest that pins a file or folder"
+        "digest", "workspace.digest", "print a library's digest, for `toolchain`"
     )
     digest.add_argument("path", metavar="PATH")
     cache = commands.add("cache", "workspace.cache", "show the cache's size, or prune it")
@@ -147,17 +162,18 @@ def _add_stages(commands: _Commands) -> None:
     split.add_argument("out", metavar="OUT")
     cmake = commands.group("cmake", "use krepro from a CMake project")
     cmake.add("dir", "cmake.module_folder", "print the folder that holds Krepro.cmake", json=False)
+    cmake.add("switches", "cmake.switches", "the options that the module defines", json=False)
     plan = cmake.add("plan", "cmake.plan", "what that module asks when it configures", json=False)
     _names(plan, "--arch", "GPU_TARGETS")
     _names(plan, "--disable", "a producer that is switched off")
 
 
 def _add_checks(commands: _Commands) -> None:
-    _narrowing(
-        commands.add(
-            "numerics", "checks.numerics", "run kernels on the CPU against their references"
-        )
+    numerics = commands.add(
+        "numerics", "checks.numerics", "run kernels on the CPU against their references"
     )
+    _narrowing(numerics)
+    _jobs(numerics, "check")
 
     audit = commands.add("audit", "checks.audit", "verify the whole chain, from sources to shards")
     _selection(audit, "build/install")
@@ -174,6 +190,7 @@ def _add_checks(commands: _Commands) -> None:
     audit.add_argument(
         "--repeat", type=_count, default=1, metavar="N", help="rebuild each object N times"
     )
+    _jobs(audit, "rebuild")
     audit.add_argument(
         "--key", metavar="PUBLIC.pem", help="require a statement signed by it for each shard"
     )
@@ -209,6 +226,7 @@ def _add_history(commands: _Commands) -> None:
         )
         parser.add_argument("--rev", help="look only at this commit")
         _narrowing(parser)
+    _jobs(rebuild, "compile")
     rebuild.add_argument("--output", metavar="FILE", help="write what was rebuilt here")
     diff = commands.add(
         "diff", "history.diff", "show what happened to the objects between revisions"
@@ -232,6 +250,8 @@ def _add_history(commands: _Commands) -> None:
 
 def _add_jobs(jobs: _Commands) -> None:
     """The steps that Snakemake's rules run. They are not for direct use."""
-    for name in ("vet", "compile", "record"):
-        job = jobs.add(name, f"jobs.{name}_job", f"the {name} step of a regeneration", json=False)
-        job.add_argument("output", help="the step's file in the run's folder")
+    for name in ("vet", "compile", "record", "stages"):
+        job = jobs.add(name, f"jobs.{name}_job", f"the job of the rule `{name}`", json=False)
+        job.add_argument("run", help="the run's name")
+        if name == "compile":
+            job.add_argument("batch", type=int)

@@ -1,41 +1,31 @@
 """Commands that set a workspace up, or say how it stands."""
 
+import json
 import shlex
-import sys
 from argparse import Namespace
 from pathlib import Path
 
-from krepro.cli.output import conclude, print_displaced, print_json
-from krepro.model.params import split_names
-from krepro.model.schema import FOLDER as SCHEMAS
+from krepro.cli import flags
+from krepro.cli.output import conclude, print_json, tell, warn, warn_of_displaced
+from krepro.model.schema import published
 from krepro.model.workspace import Workspace
-from krepro.reports.wording import plural, printable
-
-
-def names(flags: list[str]) -> list[str]:
-    return split_names(" ".join(flags))
+from krepro.reports.wording import plural
 
 
 def install(arguments: Namespace) -> int:
-    from krepro.operations.history.copies import toolchains_at
-    from krepro.toolchain.setup import toolchains_of
+    from krepro.operations import install as installing
 
-    workspace, results = Workspace.find(), []
-    for toolchain in (
-        toolchains_at(workspace, arguments.rev) if arguments.rev else toolchains_of(workspace)
-    ):
-        if not toolchain.folder.exists():
-            print(f"installing the toolchain of {toolchain.lock.path}", file=sys.stderr, flush=True)
-        installed = toolchain.install()
-        results.append(
-            {"lock": toolchain.lock.path, "folder": str(toolchain.folder), "installed": installed}
+    toolchains = []
+    for each in installing.install(Workspace.find(), arguments.rev, tell):
+        toolchains.append(
+            {"lock": each.requirements, "folder": str(each.folder), "installed": each.is_new}
         )
         if not arguments.json:
             print(
-                f"{toolchain.lock.path}: {'installed' if installed else 'verified'} in {toolchain.folder}"
+                f"{each.requirements}: {'installed' if each.is_new else 'verified'} in {each.folder}"
             )
     if arguments.json:
-        print_json({"ok": True, "toolchains": results})
+        print_json({"ok": True, "toolchains": toolchains})
     return 0
 
 
@@ -52,32 +42,29 @@ def digest(arguments: Namespace) -> int:
 
 def cache(arguments: Namespace) -> int:
     from krepro.operations.prune import prune
-    from krepro.storage.files import cache_folder
 
-    folder = cache_folder()
-    usage = prune(folder, max_bytes=arguments.max_size, max_days=arguments.max_days)
-    summary = (
-        f"cache: {usage.bytes / 2**20:.1f} MiB in {plural(usage.entries, 'file')}, in {folder}"
-    )
+    usage = prune(max_bytes=arguments.max_size, max_days=arguments.max_days)
+    summary = f"cache: {usage.bytes / 2**20:.1f} MiB in {plural(usage.entries, 'file')}, in {usage.folder}"
     if usage.removed_entries:
         summary += f"; {usage.removed_bytes / 2**20:.1f} MiB removed"
-    return conclude(arguments.json, [], summary, folder=str(folder), **vars(usage))
+    return conclude(arguments.json, [], summary, **vars(usage))
 
 
 def status(arguments: Namespace) -> int:
-    from krepro.operations.regenerate.plan import plan
-    from krepro.operations.survey.sources import GAP_CODES
+    from krepro.operations.status import status as status_of
 
-    planned = plan(Workspace.find(), names(arguments.ops), names(arguments.targets), renew=False)
-    folders = [
-        {"path": each.state.folder.path, "objects": [request.name for request in each.requests]}
-        for each in planned.folders
-    ]
-    summary = f"status: {plural(planned.unchanged, 'object')} up to date"
-    if any(finding.code in GAP_CODES for finding in planned.reasons):
+    result = status_of(Workspace.find(), flags.narrowing(arguments))
+    summary = f"status: {plural(result.unchanged, 'object')} up to date"
+    if result.has_gaps:
         summary += ", as far as their inputs are known"
-    facts = {"unchanged": planned.unchanged, "to_build": len(planned.requests), "stale": folders}
-    return conclude(arguments.json, planned.reasons, summary, **facts)
+    return conclude(
+        arguments.json,
+        result.findings,
+        summary,
+        unchanged=result.unchanged,
+        to_build=sum(map(len, result.stale.values())),
+        stale=[{"path": folder.path, "objects": names} for folder, names in result.stale.items()],
+    )
 
 
 def init(arguments: Namespace) -> int:
@@ -91,16 +78,16 @@ def init(arguments: Namespace) -> int:
 
 
 def import_objects(arguments: Namespace) -> int:
-    from krepro.operations import importing
+    from krepro.operations.importing import objects
+    from krepro.operations.importing.credit import Credit
 
     notice = Path(arguments.notice) if arguments.notice else None
-    credit = importing.Credit(arguments.origin, arguments.license, notice)
-    result = importing.import_objects(
+    credit = Credit(arguments.origin, arguments.license, notice)
+    result = objects.import_objects(
         Workspace.find(), Path(arguments.folder), arguments.op, credit, replace=arguments.replace
     )
-    for warning in result.warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
-    print_displaced(result.displaced)
+    warn(result.warnings)
+    warn_of_displaced(result.displaced)
     counts = ", ".join(f"{count} for {target}" for target, count in result.objects.items())
     summary = (
         f"import: {result.op} has {counts}; {plural(result.passed_over, 'other file')} passed over"
@@ -109,5 +96,5 @@ def import_objects(arguments: Namespace) -> int:
 
 
 def schema(arguments: Namespace) -> int:
-    sys.stdout.write((SCHEMAS / f"{arguments.name}.schema.json").read_text())
+    print(json.dumps(published(arguments.name), indent=2))
     return 0

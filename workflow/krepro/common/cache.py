@@ -16,6 +16,8 @@ _CHECKSUM_BYTES = 32
 
 
 class Cache:
+    """Values by kind and key, in a folder."""
+
     def __init__(self, folder: Path | str | None) -> None:
         """With no folder, nothing is found and nothing is kept."""
         self.folder = None if folder is None else Path(folder)

@@ -16,6 +16,8 @@ FOLDER_MARK, LINK_MARK = "/", "/link"  # after a name in a listing
 
 
 class Kind(enum.StrEnum):
+    """What a compile learned of a path."""
+
     FILE = "file"  # was read or found; its value is the digest
     ABSENT = "absent"
     FOLDER = "folder"  # was found
@@ -25,6 +27,8 @@ class Kind(enum.StrEnum):
 
 
 class Input(NamedTuple):
+    """One thing that a compile learned."""
+
     path: str
     kind: Kind
     value: str | tuple[str, ...] = ""
@@ -42,12 +46,16 @@ class Gap(enum.StrEnum):
 
 
 class Event(enum.StrEnum):
+    """What has happened to an input since, in the words of a message."""
+
     CHANGED = "changed"
     APPEARED = "has appeared"
     DELETED = "was deleted"
 
 
 class Change(NamedTuple):
+    """A path that is no longer as a compile saw it."""
+
     path: str
     event: Event
 

@@ -1,48 +1,79 @@
-"""What the pipeline asks of a worker. A job goes in as JSON; one line a task comes back."""
+"""What the pipeline asks of a worker. `answers.py` has what comes back.
 
-from typing import TypedDict
+An order travels as a pickle to another version of Python, so its paths are plain text.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from krepro.common import Json
+from krepro.common.kernel import Kernel
 
 
-class Row(TypedDict):
-    spec: Json
-    cells: dict[str, str]  # the text of each field that came from a table
+@dataclass(frozen=True)
+class Limits:
+    """The most that one object's process may take."""
+
+    seconds: int = 300
+    memory_mb: int = 4096
+
+
+@dataclass(frozen=True)
+class Row:
+    """One object's values, as `op.yaml` or a table gives them."""
+
+    values: Json
+    cells: Mapping[str, str]  # the text of each value that came from a table
     is_recorded: bool  # a lock holds it, so it was accepted once, by the rules of that day
 
 
-class Task(TypedDict):
-    id: int
+@dataclass(frozen=True)
+class NumericsCheck:
+    """A stored object, and the file that says what it should compute."""
+
+    reference: str  # from the op's folder
+    sha256: str
+    kernels: tuple[Kernel, ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    """One object to vet, compile or check."""
+
+    number: int
     row: Row
     log: str
-    # What is known of the stored object: `ir_sha256` to skip code generation, and so on.
-    stored: Json
+    stored_ir: str | None  # the digest of an IR for which the stored object will do
+    check: NumericsCheck | None
 
 
-class Group(TypedDict):
-    """The tasks of one op and target, which share an import of the kernel source."""
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """The questions about one op and target, which share an import of the kernel source."""
 
-    folder: str
+    op_folder: str
     target: str
     chip: str  # the target, or the first member of a generic one
     recipe_version: int
-    settings: Json
-    pins: dict[str, str]  # where this machine keeps each pinned library
-    llvm_flavor: str | None
-    identity: str  # digest of the toolchain, the pins and the recipe
+    settings: Json  # the producer's own keys of op.yaml
+    libraries: Mapping[str, str]  # where this machine keeps each
+    options: Mapping[str, str]  # the other keys of `toolchain` that the lock records
+    identity: str  # the digest of the producer, its recipe's version and the toolchain
     repository: str  # the folder whose files are all inputs: the workspace, or one above it
-    outputs: list[str]  # every target's folder in the workspace
-    seconds: int
-    megabytes: int
-    tasks: list[Task]
+    outputs: tuple[str, ...]  # every target's folder in the workspace
+    limits: Limits
+    questions: tuple[Question, ...]
 
 
-class Job(TypedDict):
-    adapter: str
-    action: str
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """All the work of one worker."""
+
+    adapter: str  # as `module:Class`
+    action: str  # likewise
     root: str
     scratch: str
     cache: str | None
     is_observed: bool
-    writable: list[str] | None  # if given, a compile is confined to writing there and in `scratch`
-    groups: list[Group]
+    is_confined: bool  # to writing in `root` and `scratch`, and with no TCP
+    groups: tuple[Group, ...]

@@ -41,6 +41,8 @@ class Route(NamedTuple):
 
 
 class Tree:
+    """A workspace's files, without what krepro hides from a compile."""
+
     def __init__(self, root: str, outputs: Collection[str]) -> None:
         """`outputs` are the targets' folders, which a compile does not see."""
         self.root = root

@@ -44,6 +44,10 @@ class Node:
         node: Node = self.value[key]
         return node
 
+    def get(self, key: str, default: Any) -> Any:
+        """The value under a key of a mapping. Its own items are still nodes."""
+        return self.value[key].value if key in self.value else default
+
     def plain(self) -> Any:
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}

@@ -1,1 +1,1 @@
-"""What a workspace declares (params, ops, instances), what it recorded, and what is wrong."""
+"""What a workspace declares and what it has recorded, as typed values; findings and repairs."""

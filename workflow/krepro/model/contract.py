@@ -9,7 +9,7 @@ from krepro.formats import custom_config
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.code_object import CodeObject
 from krepro.formats.yaml_text import Node
-from krepro.model.schema import suggest
+from krepro.model.spelling import suggest
 
 SCALAR_BYTES = {
     "ptr": 8, "i8": 1, "u8": 1, "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "u64": 8,
@@ -19,6 +19,8 @@ SCALAR_BYTES = {
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """An argument as op.yaml declares it."""
+
     name: str
     members: tuple[tuple[str, str], ...]  # (name, type); a scalar has one, with no name
 
@@ -33,24 +35,33 @@ class Parameter:
 
 @dataclass(frozen=True, slots=True)
 class DeclaredKernel:
+    """A kernel that each of the op's objects must hold."""
+
     symbol: str  # may hold `*`
     role: str | None  # of every kernel but the first, such as `reduce`
     parameters: tuple[Parameter, ...] | None
 
+    def matches(self, kernel: Kernel) -> bool:
+        return fnmatch.fnmatchcase(kernel.symbol, self.symbol)
+
 
 @dataclass(frozen=True, slots=True)
 class Contract:
+    """The kernels and the most spills that op.yaml declares."""
+
     kernels: tuple[DeclaredKernel, ...] = ()
     vgpr_spills: int | None = None
     sgpr_spills: int | None = None
 
     def ordered_kernels(self, code: CodeObject, symbol: str | None) -> tuple[Kernel, ...]:
         """The object's kernels: first the one that descriptors name, then as declared."""
-        patterns = [declared.symbol for declared in self.kernels]
 
         def rank(kernel: Kernel) -> tuple[bool, int]:
-            matching = [n for n, p in enumerate(patterns) if fnmatch.fnmatchcase(kernel.symbol, p)]
-            return kernel.symbol != symbol, min(matching, default=len(patterns))
+            is_other = kernel.symbol != symbol
+            for position, declared in enumerate(self.kernels):
+                if declared.matches(kernel):
+                    return is_other, position
+            return is_other, len(self.kernels)
 
         return tuple(sorted(code.kernels, key=rank))
 
@@ -63,7 +74,7 @@ class Contract:
         kernels = self.ordered_kernels(code, symbol)
         for position, declared in enumerate(self.kernels):
             found = kernels[position] if position < len(kernels) else None
-            if found is None or not fnmatch.fnmatchcase(found.symbol, declared.symbol):
+            if found is None or not declared.matches(found):
                 yield f"has no kernel {declared.symbol}, which op.yaml declares, only {_symbols(code)}"
             elif declared.parameters is not None:
                 yield from _layout_faults(found, declared.parameters)
@@ -92,8 +103,8 @@ def load_faults(code: CodeObject, target: str) -> Iterator[str]:
 
 def read(op: Node) -> Contract:
     kernels = tuple(
-        _declared_kernel(node, is_first=not position)
-        for position, node in enumerate(op["kernels"].value if "kernels" in op.value else ())
+        _declared_kernel(node, is_first=position == 0)
+        for position, node in enumerate(op.get("kernels", ()))
     )
     spills = op["spills"].plain() if "spills" in op.value else {}
     if (spills.get("vgpr") or spills.get("sgpr")) and not spills.get("reason"):
@@ -124,17 +135,16 @@ def _parameter(name: str, node: Node) -> Parameter:
 
 def _layout_faults(kernel: Kernel, parameters: tuple[Parameter, ...]) -> Iterator[str]:
     if len(kernel.arguments) != len(parameters):
-        found, declared = len(kernel.arguments), len(parameters)
-        yield f"{kernel.symbol} takes {found} arguments, but op.yaml declares {declared}"
+        found = len(kernel.arguments)
+        yield f"{kernel.symbol} takes {found} arguments, but op.yaml declares {len(parameters)}"
         return
     end = 0
     for argument, parameter in zip(kernel.arguments, parameters, strict=True):
         # A struct may be packed, and so start before its natural alignment.
         alignment = max((SCALAR_BYTES[kind] for _, kind in parameter.members), default=1)
         natural = end + -end % alignment
-        if (argument.kind, argument.size) != (parameter.kind, parameter.size) or not (
-            end <= argument.offset <= natural
-        ):
+        has_the_type = argument.kind == parameter.kind and argument.size == parameter.size
+        if not (has_the_type and end <= argument.offset <= natural):
             yield (
                 f"argument {parameter.name} of {kernel.symbol} is {argument.kind} of "
                 f"{argument.size} bytes at {argument.offset}, but op.yaml declares "

@@ -1,26 +1,106 @@
-"""A problem that a check found. docs/checks.md lists the codes, which are stable."""
+"""A problem that a check found."""
 
+import enum
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import dataclass
 
-from krepro.common import Json
+from krepro.model.repairs import Repair
+
+
+class Code(enum.StrEnum):
+    """The kinds of finding. Programs count on these names, and docs/checks.md explains each."""
+
+    # A folder's records
+    NEVER_BUILT = "never-built"
+    RECORD_MISSING = "record-missing"
+    RECORD_UNREADABLE = "record-unreadable"
+    RECORD_ALTERED = "record-altered"
+    MERGE_CONFLICT = "merge-conflict"
+    DIGESTS_MISMATCH = "digests-mismatch"
+    POINTER_MISMATCH = "pointer-mismatch"
+    ORPHAN = "orphan"
+    INTERRUPTED = "interrupted"
+
+    # Its sources
+    STALE_SOURCE = "stale-source"
+    STALE_ROW = "stale-row"
+    STALE_PIN = "stale-pin"
+    NOT_OBSERVED = "not-observed"
+    OUTSIDE_INPUT = "outside-input"
+    CREATED_INPUT = "created-input"
+    NOT_REPRODUCIBLE = "not-reproducible"
+    PIN_LAPSED = "pin-lapsed"
+
+    # Its data
+    DATA_NOT_PULLED = "data-not-pulled"
+    DATA_MISSING = "data-missing"
+    DATA_EXTRA = "data-extra"
+    DATA_DAMAGED = "data-damaged"
+    MANIFEST_MISMATCH = "manifest-mismatch"
+    OBJECT_UNFIT = "object-unfit"
+
+    # Descriptors and shards
+    DESCRIPTOR_MISSING = "descriptor-missing"
+    DESCRIPTOR_EXTRA = "descriptor-extra"
+    DESCRIPTOR_CHANGED = "descriptor-changed"
+    SHARD_MISSING = "shard-missing"
+    SHARD_EXTRA = "shard-extra"
+    SHARD_CHANGED = "shard-changed"
+    SHARD_LINK = "shard-link"
+    ARCHIVE_MISSING = "archive-missing"
+    ARCHIVE_UNREADABLE = "archive-unreadable"
+    ENTRY_MISSING = "entry-missing"
+    ENTRY_EXTRA = "entry-extra"
+    ENTRY_DAMAGED = "entry-damaged"
+    ENTRY_MISMATCH = "entry-mismatch"
+    LOADER_DROPS_FILE = "loader-drops-file"
+    LOADER_DROPS_PACK = "loader-drops-pack"
+    LOADER_DROPS_ENGINE = "loader-drops-engine"
+
+    # The remote and the repository
+    REMOTE_MISSING = "remote-missing"
+    REMOTE_CORRUPT = "remote-corrupt"
+    REMOTE_INSIDE = "remote-inside"
+    INPUT_IGNORED = "input-ignored"
+    INPUT_UNTRACKED = "input-untracked"
+    SPARSE_CHECKOUT = "sparse-checkout"
+
+    # Rebuilds, attestations and numerics
+    REBUILD_DIFFERS = "rebuild-differs"
+    NO_SOURCE = "no-source"
+    ATTESTATION_MISSING = "attestation-missing"
+    ATTESTATION_INVALID = "attestation-invalid"
+    ATTESTATION_UNVERIFIED = "attestation-unverified"
+    NUMERICS_FAILED = "numerics-failed"
+    NUMERICS_CANNOT_RUN = "numerics-cannot-run"
+    NUMERICS_OTHER_OBJECT = "numerics-other-object"
+    NO_REFERENCE = "no-reference"
+
+    # Any check
+    NOTHING_TO_CHECK = "nothing-to-check"
+
+
+class Severity(enum.StrEnum):
+    """Only an error makes a check fail."""
+
+    ERROR = "error"
+    WARNING = "warning"
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    code: str
+    """What is wrong with which file, and what mends it."""
+
+    code: Code
     path: str
     message: str
-    repair: str  # a shell command wherever one will do
-    severity: Literal["error", "warning"] = "error"
+    repair: Repair
+    severity: Severity = Severity.ERROR
 
-    def __str__(self) -> str:
-        return f"{self.severity}[{self.code}] {self.path}: {self.message}"
 
-    def to_json(self) -> Json:
-        return asdict(self)
+def warning(code: Code, path: str, message: str, repair: Repair) -> Finding:
+    return Finding(code, path, message, repair, Severity.WARNING)
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.severity == "error"]
+    return [finding for finding in findings if finding.severity is Severity.ERROR]

@@ -1,18 +1,21 @@
-"""The unit that DVC tracks: one op's objects for one target, and the three files beside them."""
+"""The unit that DVC tracks: one op's objects for one target, and the three records beside them."""
 
 import posixpath
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from krepro.formats.amdgpu import TARGETS
 
 MANIFEST = "manifest.json"
-LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX = ".lock.json", ".sha256", ".dvc"
+LOCK_SUFFIX = ".lock.json"
+DIGESTS_SUFFIX = ".sha256"
+POINTER_SUFFIX = ".dvc"
 
 
 @dataclass(frozen=True, order=True, slots=True)
 class Folder:
+    """The folder of one op and target. Its paths are from the workspace's root."""
+
     op_path: str
     target: str
 
@@ -41,21 +44,9 @@ class Folder:
         return self.path + LOCK_SUFFIX
 
     @property
-    def regen_command(self) -> str:
-        return f"snakemake regen --config ops={self.op_name} targets={self.target}"
-
-    @property
-    def import_command(self) -> str:
-        return f"krepro import DIR --op {self.op_name}"
-
-    @property
-    def fetch_command(self) -> str:
-        """For the objects of every branch, as a merge needs them."""
-        return f"dvc fetch --all-commits {shlex.quote(self.pointer)}"
-
-    @property
-    def pull_command(self) -> str:
-        return f"dvc pull {shlex.quote(self.pointer)}"
+    def records(self) -> tuple[str, str, str]:
+        """Its three files in git."""
+        return self.lock, self.digests, self.pointer
 
 
 def folders_among(paths: Iterable[str]) -> list[Folder]:

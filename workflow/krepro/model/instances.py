@@ -1,4 +1,4 @@
-"""Expand the `instances` of an `op.yaml` into one named spec for each object."""
+"""Expand the `instances` of an `op.yaml` into one named row for each object."""
 
 import itertools
 import math
@@ -14,20 +14,21 @@ from krepro.errors import FormatError
 from krepro.formats import table
 from krepro.formats.yaml_text import Node, key_text
 from krepro.model.params import target_names
-from krepro.model.schema import suggest, validate_row
+from krepro.model.schema import validate_row
+from krepro.model.spelling import suggest
 
 MOST_INSTANCES = 100_000
-_ROW_KEYS = ("name", "priority", "targets")
+_NO_FIELDS = ("name", "priority", "targets")
 _SLOT = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=-]{0,199}")
-
-Row = dict[str, Node]
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """One object that an op asks for, on each of some targets."""
+
     name: str
-    spec: Json
+    row: Json  # its fields as they are written, with one value of each list
     priority: int
     targets: tuple[str, ...]
     place: str  # the file and line of its row
@@ -38,108 +39,125 @@ class Instance:
         return f"{self.name}.hsaco"
 
 
+@dataclass(frozen=True)
+class _Line:
+    """A row before its lists are expanded, in op.yaml or in a table."""
+
+    node: Node
+    keys: dict[str, Node]  # with the op's defaults
+
+
 def expand(
     op: Node, targets: tuple[str, ...], read_file: Callable[[Node], tuple[str, bytes]]
 ) -> tuple[Instance, ...]:
-    defaults: Row = op["defaults"].value if "defaults" in op.value else {}
-    labels: Json = op["labels"].plain() if "labels" in op.value else {}
-    unsupported: Json = op["unsupported"].plain() if "unsupported" in op.value else {}
-    source = op["source"]
-    name = op.value.get("name") or Node(PurePosixPath(source.value).stem, source.file, source.line)
-    rows, total = [], 0
-    for origin, row in _rows(op, {"name": name} | defaults, read_file):
-        rows.append((origin, row))
-        for key in row.keys() & unsupported.keys():
-            raise origin.error(f"refused: the row sets {key}, but {unsupported[key]}")
-        total += math.prod(len(choices) for choices in _choices(row).values())
+    unsupported = op.get("unsupported", {})
+    labels = {field: node.plain() for field, node in op.get("labels", {}).items()}
+    lines = []
+    total = 0
+    for line in _lines(op, read_file):
+        if refused := line.keys.keys() & unsupported.keys():
+            key = min(refused)
+            raise line.node.error(f"refused: the row sets {key}, but {unsupported[key].value}")
+        total += math.prod(map(len, _choices(line).values()))
         if total > MOST_INSTANCES:
-            raise origin.error(f"expands to more than {MOST_INSTANCES:,} instances; split the op")
-    instances = [
-        instance for origin, row in rows for instance in _instances(origin, row, labels, targets)
-    ]
+            raise line.node.error(
+                f"expands to more than {MOST_INSTANCES:,} instances; split the op"
+            )
+        lines.append(line)
+
+    instances: list[Instance] = []
+    for line in lines:
+        instances += _instances(line, labels, targets)
     _refuse_twins(instances)
-    for target in set(targets).difference(*{instance.targets for instance in instances}):
-        raise op["targets"].error(f"no row is built for {target}; remove the target")
+    for target in targets:
+        if not any(target in instance.targets for instance in instances):
+            raise op["targets"].error(f"no row is built for {target}; remove the target")
     return tuple(instances)
 
 
-def _rows(
-    op: Node, defaults: Row, read_file: Callable[[Node], tuple[str, bytes]]
-) -> Iterator[tuple[Node, Row]]:
-    """Each row with the line that it stands on, in op.yaml or in a table."""
-    for node in op["instances"].value if "instances" in op.value else [Node({}, op.file, op.line)]:
-        row = defaults | node.value
-        if "table" not in row:
-            yield node, row
+def _lines(op: Node, read_file: Callable[[Node], tuple[str, bytes]]) -> Iterator[_Line]:
+    source = op["source"]
+    named_after_source = Node(PurePosixPath(source.value).stem, source.file, source.line)
+    defaults = {"name": op.value.get("name", named_after_source)} | op.get("defaults", {})
+    one_empty_row = [Node({}, op.file, op.line)]
+    for node in op.get("instances", one_empty_row):
+        keys = defaults | node.value
+        if "table" not in keys:
+            yield _Line(node, keys)
             continue
-        file, content = read_file(row.pop("table"))
-        for line in table.read(content, file):
-            validate_row(line)
-            for key in line.value.keys() & node.value.keys():
-                raise line.error(f"{key} is also set at {node.place}; keep one")
-            yield line, row | line.value
+        file, content = read_file(keys.pop("table"))
+        for in_table in table.read(content, file):
+            validate_row(in_table)
+            if twice := in_table.value.keys() & node.value.keys():
+                raise in_table.error(f"{min(twice)} is also set at {node.place}; keep one")
+            yield _Line(in_table, keys | in_table.value)
 
 
-def _choices(row: Row) -> dict[str, list[Any]]:
+def _choices(line: _Line) -> dict[str, list[Any]]:
+    """The values that each field takes."""
     choices = {}
-    for key, node in sorted(row.items()):
-        if key not in _ROW_KEYS:
+    for key, node in sorted(line.keys.items()):
+        if key not in _NO_FIELDS:
             choices[key] = node.plain() if isinstance(node.value, list) else [node.plain()]
             if not choices[key]:
                 raise node.error(f"{key} is an empty list, so the row builds nothing; remove it")
     return choices
 
 
-def _instances(
-    origin: Node, row: Row, labels: Json, op_targets: tuple[str, ...]
-) -> Iterator[Instance]:
-    targets = target_names(row["targets"]) if "targets" in row else op_targets
+def _instances(line: _Line, labels: Json, op_targets: tuple[str, ...]) -> Iterator[Instance]:
+    keys = line.keys
+    targets = target_names(keys["targets"]) if "targets" in keys else op_targets
     for target in targets:
         if target not in op_targets:
-            raise row["targets"].error(f"{target} is not among the op's targets; add it there")
-    priority = row["priority"].value if "priority" in row else 0
-    choices = _choices(row)
-    cells = {key: row[key].cell for key in choices if row[key].cell}
-    template = row["name"]
-    for slot in _SLOT.findall(template.value):
+            raise keys["targets"].error(f"{target} is not among the op's targets; add it there")
+    priority = keys["priority"].value if "priority" in keys else 0
+    choices = _choices(line)
+    cells = {key: keys[key].cell for key in choices if keys[key].cell}
+    template = keys["name"].value
+    for slot in _SLOT.findall(template):
         if slot not in choices:
-            raise origin.error(f"the row gives the name no {slot!r}; {suggest(slot, choices)}")
+            raise line.node.error(f"the row gives the name no {slot!r}; {suggest(slot, choices)}")
     for values in itertools.product(*choices.values()):
-        spec = dict(zip(choices, values, strict=True))
-        name = _name(template.value, spec, labels)
+        row = dict(zip(choices, values, strict=True))
+        name = _name(template, row, labels)
         if not _NAME.fullmatch(name):
-            odd = [key for key, value in spec.items() if not _NAME.fullmatch(f"_{key_text(value)}")]
-            cause = "".join(
-                f", as {key} is {spec[key]!r} instead of one plain value" for key in odd[:1]
-            )
-            raise origin.error(
-                f"the name {name[:80]!r} is not a safe file name{cause}; "
-                "use up to 200 letters, digits and `_.+=-`, and no leading dot"
-            )
-        yield Instance(name, spec, priority, targets, origin.place, cells)
+            raise line.node.error(_unsafe_name(name, row))
+        yield Instance(name, row, priority, targets, line.node.place, cells)
 
 
-def _name(template: str, spec: Json, labels: Json) -> str:
+def _name(template: str, row: Json, labels: Json) -> str:
     def fill(slot: re.Match[str]) -> str:
-        text = key_text(spec[slot[1]])
+        text = key_text(row[slot[1]])
         return str(labels.get(slot[1], {}).get(text, text))
 
     return _SLOT.sub(fill, template)
 
 
+def _unsafe_name(name: str, row: Json) -> str:
+    message = f"the name {name[:80]!r} is not a safe file name"
+    for key, value in row.items():
+        if not _NAME.fullmatch(f"_{key_text(value)}"):
+            message += f", as {key} is {value!r} instead of one plain value"
+            break
+    return f"{message}; use up to 200 letters, digits and `_.+=-`, and no leading dot"
+
+
 def _refuse_twins(instances: list[Instance]) -> None:
-    # Names that differ only in case are one file on Windows and macOS.
-    seen: dict[tuple[str, str], Instance] = {}
+    by_name: dict[tuple[str, str], Instance] = {}
+    by_row: dict[tuple[str, str], Instance] = {}
     for instance in instances:
-        spec = canonical(instance.spec)
+        name = instance.name.lower()  # Windows and macOS take both cases for one file
+        row = canonical(instance.row)
         for target in instance.targets:
-            for key, fault in (
-                (instance.name.lower(), "name is also given to the row at {}; make them differ"),
-                (spec, "spec is also that of the row at {}; remove one"),
-            ):
-                first = seen.setdefault((target, key), instance)
-                if first is not instance:
-                    message = (
-                        f"duplicate instance {instance.name!r}: its {fault.format(first.place)}"
-                    )
-                    raise FormatError(f"{instance.place}: {message}")
+            first = by_name.setdefault((target, name), instance)
+            if first is not instance:
+                fault = f"its name is also given to the row at {first.place}; make them differ"
+                raise _duplicate(instance, fault)
+            first = by_row.setdefault((target, row), instance)
+            if first is not instance:
+                fault = f"its fields are also those of the row at {first.place}; remove one"
+                raise _duplicate(instance, fault)
+
+
+def _duplicate(instance: Instance, fault: str) -> FormatError:
+    return FormatError(f"{instance.place}: duplicate instance {instance.name!r}: {fault}")

@@ -3,7 +3,7 @@
 It is in git, so git alone can tell what is stale, where an object came from and how it changed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from krepro.common import Json
@@ -12,34 +12,44 @@ from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Kernel
 from krepro.formats.pointer import Contents
 from krepro.model.folder import MANIFEST
+from krepro.model.toolchain import ToolchainIdentity, identity_as_json
+from krepro.producers import is_imported
 
 VERSION = 2
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything but the spec, the target and the input files that decides an object's bytes."""
+    """Everything but the row, the target and the inputs that decides an object's bytes."""
 
     producer: str
     version: int
-    toolchain: Json  # `lock`, its `sha256` and `packages`, and the digest of each pinned library
+    toolchain: ToolchainIdentity | None  # None for imported objects
     settings: Json
 
     @property
+    def has_source(self) -> bool:
+        return not is_imported(self.producer)
+
+    @property
     def compiler_identity(self) -> str:
-        toolchain = {key: value for key, value in self.toolchain.items() if key != "lock"}
+        """A digest that is the same for every op that is compiled with the same tools."""
+        toolchain = identity_as_json(self.toolchain)
+        toolchain.pop("lock", None)  # the file's name changes no byte
         return digest_of([self.producer, self.version, toolchain])
 
 
 @dataclass(frozen=True, slots=True)
 class BuiltObject:
+    """One code object: what it was made from, and what is in it."""
+
     name: str
     file: str
     sha256: str
     size: int
     priority: int
-    spec: Json  # the row, as written
-    knobs: Json  # the spec as the builder saw it, defaults included
+    row: Json  # its fields as they were written; stored as `spec`
+    spec: Json  # the row as the builder saw it, with the defaults; stored as `knobs`
     ir_sha256: str | None  # of what code generation was given
     inputs: Inputs
     kernels: tuple[Kernel, ...]  # the first is the one that descriptors name
@@ -48,11 +58,13 @@ class BuiltObject:
 
 @dataclass(frozen=True)
 class Lock:
+    """All that git knows of one folder's objects."""
+
     op: str
     op_path: str | None  # a version 1 lock has only the op's name
     target: str
     recipe: Recipe
-    declarations_sha256: str
+    contract_sha256: str  # stored as `declarations_sha256`
     objects: dict[str, BuiltObject]
     manifest_sha256: str
     contents: Contents
@@ -68,12 +80,17 @@ class Lock:
             name: built for name, built in self.objects.items() if name not in self.altered_objects
         }
 
+    @property
+    def inputs(self) -> Inputs:
+        return inputs_of(self.objects.values())
+
     def digests(self) -> dict[str, str]:
         """The SHA-256 of every file in the folder."""
         files = {built.file: built.sha256 for built in self.objects.values()}
         return files | {MANIFEST: self.manifest_sha256}
 
 
-def merged_inputs(*folders: Mapping[str, BuiltObject]) -> Inputs:
-    """Those of every object, in one folder or in several."""
-    return frozenset().union(*{built.inputs for objects in folders for built in objects.values()})
+def inputs_of(objects: Iterable[BuiltObject]) -> Inputs:
+    """All that any of these objects was made from."""
+    distinct = {built.inputs for built in objects}
+    return frozenset().union(*distinct)

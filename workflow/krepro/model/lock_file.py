@@ -1,4 +1,4 @@
-"""`<target>.lock.json`, which stores a record.
+"""`<target>.lock.json`, which stores a lock.
 
 Each object's seal is one digest of its entry and of all that the entry leans on: op, target, recipe
 and inputs. Git merges lines and knows nothing of that, so an entry that lands among other lines than
@@ -20,33 +20,32 @@ from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.sha256sums import DIGEST
 from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe
+from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 
 _OF_ALL_OBJECTS = ("manifest_sha256", "pointer", "layouts", "objects", "seal")
 _INPUT_KEYS = {"inputs": dict, "folders": list, "links": dict, "listings": dict, "imports": dict}
 
 
-def write(record: Lock) -> bytes:
+def write(lock: Lock) -> bytes:
     """The inputs that all objects share stand once. An entry holds the rest of its own."""
-    distinct = {built.inputs for built in record.objects.values()}
+    distinct = {built.inputs for built in lock.objects.values()}
     shared = frozenset.intersection(*distinct) if distinct else frozenset()
     layouts: dict[tuple[Argument, ...], int] = {}
-    entries = {
-        name: _entry(built, shared, layouts) for name, built in sorted(record.objects.items())
-    }
+    entries = {name: _entry(built, shared, layouts) for name, built in sorted(lock.objects.items())}
     document = {
         "lock_version": VERSION,
-        "op": record.op,
-        "op_path": record.op_path,
-        "target": record.target,
-        "producer": record.recipe.producer,
-        "recipe_version": record.recipe.version,
-        "toolchain": record.recipe.toolchain,
-        "settings": record.recipe.settings,
-        "declarations_sha256": record.declarations_sha256,
+        "op": lock.op,
+        "op_path": lock.op_path,
+        "target": lock.target,
+        "producer": lock.recipe.producer,
+        "recipe_version": lock.recipe.version,
+        "toolchain": identity_as_json(lock.recipe.toolchain),
+        "settings": lock.recipe.settings,
+        "declarations_sha256": lock.contract_sha256,
         "inputs": {},
         **inputs.to_json(shared),
-        "manifest_sha256": record.manifest_sha256,
-        "pointer": asdict(record.contents),
+        "manifest_sha256": lock.manifest_sha256,
+        "pointer": asdict(lock.contents),
         "layouts": [[argument.to_json() for argument in layout] for layout in layouts],
         "objects": entries,
     }
@@ -63,12 +62,7 @@ def read(content: bytes, where: str) -> Lock:
     member(document, "inputs", dict)
     shared = _inputs(document)
     layouts = [_layout(layout) for layout in member(document, "layouts", list)]
-    recipe = Recipe(
-        member(document, "producer", str),
-        member(document, "recipe_version", int),
-        member(document, "toolchain", dict),
-        member(document, "settings", dict),
-    )
+    recipe = _recipe(document)
     entries = member(document, "objects", dict)
     is_sealed = version > 1 or "seal" in document
     objects = {}
@@ -77,10 +71,11 @@ def read(content: bytes, where: str) -> Lock:
             raise FormatError(f"has a malformed entry for {name!r}")
         if is_sealed:
             own = _inputs(entry)
-            seen, gap = shared | own if own else shared, _gap(entry)
+            seen = shared | own if own else shared  # one set for all saves hashing it again
+            gap = _gap(entry)
         else:
             seen = _version_1_inputs(name, entry, shared)
-            gap = None if recipe.producer == "prebuilt" else Gap.UNOBSERVED
+            gap = Gap.UNOBSERVED if recipe.has_source else None
         objects[name] = _object(name, entry, seen, gap, layouts)
     seals = _object_seals(document) if is_sealed else {}
     altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
@@ -96,6 +91,16 @@ def read(content: bytes, where: str) -> Lock:
         VERSION if is_sealed else 1,
         is_altered=is_sealed and (bool(altered) or document.get("seal") != _lock_seal(document)),
         altered_objects=altered,
+    )
+
+
+def _recipe(document: Json) -> Recipe:
+    toolchain = member(document, "toolchain", dict)
+    return Recipe(
+        producer=member(document, "producer", str),
+        version=member(document, "recipe_version", int),
+        toolchain=ToolchainIdentity.from_json(toolchain) if toolchain else None,
+        settings=member(document, "settings", dict),
     )
 
 
@@ -118,7 +123,7 @@ def _lock_seal(document: Json) -> str:
 def _entry(built: BuiltObject, shared: Inputs, layouts: dict[tuple[Argument, ...], int]) -> Json:
     entry: Json = {} if built.file == f"{built.name}.hsaco" else {"file": built.file}
     entry |= {"sha256": built.sha256, "bytes": built.size, "priority": built.priority}
-    entry |= {"spec": built.spec, "knobs": built.knobs, "ir_sha256": built.ir_sha256}
+    entry |= {"spec": built.row, "knobs": built.spec, "ir_sha256": built.ir_sha256}
     entry |= inputs.to_json(built.inputs - shared)
     if built.gap:
         entry["gap"] = built.gap
@@ -137,11 +142,15 @@ def _inputs(keys: Json) -> Inputs:
         return frozenset()
     for key in keys.keys() & _INPUT_KEYS.keys():
         member(keys, key, _INPUT_KEYS[key])
-    lists = [keys.get("folders", []), *keys.get("listings", {}).values()]
-    lists += [list(keys.get("links", {}).values()), *keys.get("imports", {}).values()]
     digests = [digest for digest in keys.get("inputs", {}).values() if digest is not None]
-    are_texts = all(map(_is_list_of_text, [*lists, digests]))
-    if not (are_texts and all(map(DIGEST.fullmatch, digests))):
+    lists_of_text = [
+        digests,
+        keys.get("folders", []),
+        list(keys.get("links", {}).values()),
+        *keys.get("listings", {}).values(),
+        *keys.get("imports", {}).values(),
+    ]
+    if not (all(map(_is_list_of_text, lists_of_text)) and all(map(DIGEST.fullmatch, digests))):
         raise FormatError("lacks a valid 'inputs'")
     found = inputs.from_json(keys)
     if any(not each.path or each.path.startswith("/") or "\0" in each.path for each in found):
@@ -201,17 +210,17 @@ def _object(
     if not kernels:
         raise FormatError(f"gives {name!r} no kernel")
     return BuiltObject(
-        name,
-        file,
-        sha256,
-        member(entry, "bytes", int),
-        member(entry, "priority", int),
-        member(entry, "spec", dict),
-        member(entry, "knobs", dict),
-        member(entry, "ir_sha256", str | None),
-        seen,
-        kernels,
-        gap,
+        name=name,
+        file=file,
+        sha256=sha256,
+        size=member(entry, "bytes", int),
+        priority=member(entry, "priority", int),
+        row=member(entry, "spec", dict),
+        spec=member(entry, "knobs", dict),
+        ir_sha256=member(entry, "ir_sha256", str | None),
+        inputs=seen,
+        kernels=kernels,
+        gap=gap,
     )
 
 
@@ -219,6 +228,7 @@ def _kernel(item: Any, layouts: list[tuple[Argument, ...]]) -> Kernel:
     layout = member(item, "layout", int)
     resources = {key: item.get(key, 0) for key in RESOURCES}
     block = member(item, "block", list)
-    if not 0 <= layout < len(layouts) or {*map(type, [*block, *resources.values()])} != {int}:
+    are_integers = all(type(value) is int for value in (*block, *resources.values()))
+    if not (are_integers and 0 <= layout < len(layouts)):
         raise FormatError("has a malformed kernel")
     return Kernel(member(item, "symbol", str), layouts[layout], tuple(block), **resources)

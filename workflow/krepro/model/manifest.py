@@ -10,30 +10,31 @@ from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.json_text import member
 from krepro.model.contract import DeclaredKernel
-from krepro.model.lock import BuiltObject, Lock, Recipe, merged_inputs
+from krepro.model.lock import BuiltObject, Lock, Recipe, inputs_of
 from krepro.model.op import Op
+from krepro.model.toolchain import ToolchainIdentity
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
-class Origin:
+class Claims:
     """What a folder's own manifest says of its objects, for when the lock is lost or another's."""
 
     producer: str
     toolchain: Json
     inputs: dict[str, str]
     digests: dict[str, str]  # by file
-    knobs: dict[str, Json]  # by file
+    specs: dict[str, Json]  # by file
 
 
-def origin_of(content: bytes | None) -> Origin | None:
-    """None unless krepro wrote it."""
+def claims_of(content: bytes | None) -> Claims | None:
+    """What a manifest says, or None unless krepro wrote it."""
     try:
         document = json_text.read_object(content or b"")
         member(document, "recipe_version", int)
         items = {member(item, "file", str): item for item in member(document, "instances", list)}
-        return Origin(
+        return Claims(
             member(document, "producer", str),
             member(document, "toolchain", dict),
             member(document, "inputs", dict),
@@ -45,43 +46,48 @@ def origin_of(content: bytes | None) -> Origin | None:
 
 
 def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject]) -> bytes:
-    toolchain = dict(recipe.toolchain)
-    packages = toolchain.pop("packages", {})
-    toolchain |= {f"{name}_version": version for name, version in packages.items()}
-    if "sha256" in toolchain:
-        toolchain["lock_sha256"] = toolchain.pop("sha256")
     document = {
         "manifest_version": VERSION,
         "arch": target,
         "op": op.name,
         "producer": recipe.producer,
         "recipe_version": recipe.version,
-        "toolchain": toolchain,
-        "inputs": files_of(merged_inputs(objects)),
+        "toolchain": _toolchain(recipe.toolchain) if recipe.toolchain else {},
+        "inputs": files_of(inputs_of(objects.values())),
         "instances": [_instance(op, built) for _, built in sorted(objects.items())],
     }
     return json_text.outline(document, depth=3)
 
 
-def disagreements(content: bytes, record: Lock, where: str) -> Iterator[str]:
+def disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
     """How a stored manifest differs from the lock, in what both of them state."""
     document = json_text.read_object(content)
     version = member(document, "manifest_version", int)
     if version > VERSION:
         raise NewerFormatError(where, version, VERSION)
-    if (document.get("op"), document.get("arch")) != (record.op, record.target):
+    if (document.get("op"), document.get("arch")) != (lock.op, lock.target):
         yield f"is the manifest of {document.get('op')} on {document.get('arch')}"
     listed = {member(item, "name", str): item for item in member(document, "instances", list)}
-    for name in sorted(listed.keys() | record.objects.keys()):
-        built = record.objects.get(name)
+    for name in sorted(listed.keys() | lock.objects.keys()):
+        built = lock.objects.get(name)
         if built is None or not _core(built).items() <= listed.get(name, {}).items():
             yield f"disagrees with the lock about {name}"
+
+
+def _toolchain(identity: ToolchainIdentity) -> Json:
+    versions = {f"{name}_version": version for name, version in identity.packages.items()}
+    return {
+        "lock": identity.requirements,
+        **identity.parts,
+        **versions,
+        "lock_sha256": identity.sha256,
+    }
 
 
 def _core(built: BuiltObject) -> Json:
     return {
         "priority": built.priority,
-        "knobs": {key: value for key, value in built.knobs.items() if key != "dtype"},
+        "knobs": {key: value for key, value in built.spec.items() if key != "dtype"},
         "file": built.file,
         "symbol": built.kernels[0].symbol,
         "bytes": built.size,
@@ -95,8 +101,8 @@ def _instance(op: Op, built: BuiltObject) -> Json:
     entry = {
         "name": built.name,
         "op": op.name,
-        "dtype": built.knobs.get("dtype"),
-        "tier": "generic" if None in built.knobs.values() else "specialized",
+        "dtype": built.spec.get("dtype"),
+        "tier": "generic" if None in built.spec.values() else "specialized",
         **_core(built),
         "kernarg_segment_size": first.kernarg_segment_size,
         "lds_bytes": first.lds_bytes,

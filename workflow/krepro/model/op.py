@@ -3,10 +3,12 @@
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krepro.common import Json
 from krepro.common.digests import digest_of
+from krepro.common.orders import Limits
+from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
@@ -15,24 +17,17 @@ from krepro.model.contract import Contract
 from krepro.model.instances import Instance
 from krepro.model.lock import BuiltObject
 from krepro.model.params import Params, read_versioned, target_names
+from krepro.model.toolchain import LibrarySetting, ToolchainSettings
+from krepro.producers import PRODUCERS
+from krepro.producers.declaration import Producer
 
 FILE = "op.yaml"
 VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _CREDIT = ("origin", "license")
-# The keys that each producer's lock records. A change to one makes every object of the op stale.
-_SETTINGS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("flydsl", "rocke"), ("source", "builder", "import_path", "environment")),
-    **dict.fromkeys(("hip", "assembly"), ("source", "include_path", "options")),
-    "prebuilt": _CREDIT,
-}
-_REQUIRED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("flydsl", "rocke"), ("source", "builder", "name", "instances")),
-    **dict.fromkeys(("hip", "assembly"), ("source",)),
-    "prebuilt": _CREDIT,
-}
 # The keys that reach only the manifest and the check of each object.
-_DECLARATIONS = ("kernels", "spills", "grid_rule")
+_CONTRACT_KEYS = ("kernels", "spills", "grid_rule")
+_NEED_A_SOURCE = ("name", "instances", "defaults", "reference", "pinned", *_CONTRACT_KEYS)
 _RESERVED_VARIABLES = ("ARCH", "FLYDSL_GPU_ARCH", "ROCM_PATH", "COMPILE_ONLY")
 
 
@@ -42,7 +37,7 @@ class Engine:
 
     name: str
     symbols: str  # the prefix of the native symbols that the provider registers
-    knobs: tuple[str, ...]
+    knobs: tuple[str, ...]  # the fields that hipDNN's users may tune
     defaults: Json
     sdk_version: str | None
 
@@ -58,25 +53,27 @@ class Pin:
 
 @dataclass(frozen=True)
 class Op:
+    """One operation: how its objects are made, which ones, and what they must be like."""
+
     path: str  # of its folder, from the workspace's root
-    producer: str
+    producer: Producer
     targets: tuple[str, ...]
     instances: tuple[Instance, ...]
-    settings: Json
-    toolchain: Json
-    limits: Json
+    settings: Json  # its producer's own keys; a change to one makes every object stale
+    toolchain: ToolchainSettings
+    limits: Limits
     contract: Contract
     grid_rule: str | None
-    declarations_sha256: str
+    contract_sha256: str
     engine: Engine
     reference: str | None
-    pinned: dict[tuple[str, str], Pin]  # by target and name
+    pins: dict[tuple[str, str], Pin]  # by target and name
     notice: str | None  # for a third party's kernels
     other_files: tuple[str, ...]  # those that op.yaml names
 
     @property
     def has_source(self) -> bool:
-        return self.producer != "prebuilt"
+        return self.producer.has_source
 
     @property
     def name(self) -> str:
@@ -87,8 +84,35 @@ class Op:
         return f"{self.path}/{FILE}"
 
     def is_pinned(self, target: str, built: BuiltObject) -> bool:
-        pin = self.pinned.get((target, built.name))
+        pin = self.pins.get((target, built.name))
         return pin is not None and pin.sha256 == built.sha256
+
+    def libraries(self) -> dict[str, LibrarySetting]:
+        """Those of the toolchain that this op's compiles can reach."""
+        reached = {}
+        for library in self.producer.libraries:
+            setting = self.toolchain.libraries.get(library.key)
+            if library.chosen_by:
+                option, value = library.chosen_by
+                if self.toolchain.options.get(option) != value:
+                    continue
+                if setting is None:
+                    raise KreproError(
+                        f"params.yaml: {self.path} has {option}: {value}, so add "
+                        f"toolchain.{library.key} with the library's path and sha256"
+                    )
+            if setting is not None:
+                reached[library.key] = setting
+        return reached
+
+    def options(self) -> dict[str, str]:
+        """Those of the toolchain that this op's lock records, and its adapter is given."""
+        recorded = {}
+        for option in self.producer.options:
+            has_effect = option.only_with is None or option.only_with in self.libraries()
+            if option.is_recorded and has_effect and option.key in self.toolchain.options:
+                recorded[option.key] = self.toolchain.options[option.key]
+        return recorded
 
     def instances_for(self, target: str) -> list[Instance]:
         chosen = (instance for instance in self.instances if target in instance.targets)
@@ -98,36 +122,30 @@ class Op:
 def read(
     path: str, params: Params, read_file: Callable[[str], bytes | None], *, with_rows: bool = True
 ) -> Op:
-    """A rebuild takes its rows from the lock, so that stricter rules never bar an old commit."""
+    """Read the op in a folder.
+
+    A rebuild goes without the rows and takes the lock's, so that stricter rules bar no old commit.
+    """
     document = read_versioned(read_file(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
-    values, name = document.plain(), posixpath.basename(path)
-    producer, other_files = values["producer"], []
+    values = document.plain()
+    name = posixpath.basename(path)
     if not NAME.fullmatch(name):
         raise document.error("rename the op's folder, with letters, digits and `_.-` only")
+    producer = PRODUCERS[values["producer"]]
     _require_fitting_keys(document, producer)
     targets = _targets(document["targets"])
+    toolchain = params.toolchain.overridden(values.get("toolchain", {}))
+    files = _NamedFiles(path, targets, read_file)
 
-    def named_file(node: Node) -> tuple[str, bytes]:
-        file = posixpath.normpath(f"{path}/{node.value}")
-        content = read_file(file)
-        if content is None:
-            raise node.error(f"{file} does not exist; paths start at the op's folder")
-        _refuse_in_a_target(node, path, targets)
-        other_files.append(file)
-        return file, content
-
-    toolchain = params.toolchain | values.get("toolchain", {})
     expanded: tuple[Instance, ...] = ()
-    if with_rows and "source" in values:
-        import_path = values.get("import_path", ())
-        elsewhere = (f"{path}/{each}/{values['source']}" for each in import_path)
-        may_be_in_rocke = producer == "rocke" and "rocke" in toolchain
-        if not (may_be_in_rocke or any(map(read_file, elsewhere))):
-            named_file(document["source"])
+    if with_rows and producer.has_source:
+        elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
+        if not (_may_be_in_a_library(producer, toolchain) or any(map(read_file, elsewhere))):
+            files.read(document["source"])
         if "reference" in values:
-            named_file(document["reference"])
-        expanded = instances.expand(document, targets, named_file)
-    notice = _notice(document, named_file)
+            files.read(document["reference"])
+        expanded = instances.expand(document, targets, files.read)
+    notice = _notice(document, files)
     return Op(
         path=path,
         producer=producer,
@@ -135,49 +153,73 @@ def read(
         instances=expanded,
         settings=_settings(document, producer),
         toolchain=toolchain,
-        limits=params.limits | values.get("limits", {}),
+        limits=replace(params.limits, **values.get("limits", {})),
         contract=contract.read(document),
         grid_rule=values.get("grid_rule"),
-        declarations_sha256=digest_of(_declarations(values)),
+        contract_sha256=_contract_digest(values),
         reference=values.get("reference"),
-        pinned=_pinned(document, expanded) if with_rows else {},
-        engine=_engine(values.get("engine", {}), f"{producer}_{name}"),
+        pins=_pins(document, expanded) if with_rows else {},
+        engine=_engine(values.get("engine", {}), f"{producer.name}_{name}"),
         notice=notice,
-        other_files=tuple(other_files),
+        other_files=tuple(files.paths),
     )
 
 
-def _require_fitting_keys(document: Node, producer: str) -> None:
-    for key in _REQUIRED[producer]:
-        if key not in document.value:
-            raise document.error(f"add the key {key!r}, which a {producer} op needs")
-    foreign = {key for keys in _SETTINGS.values() for key in keys} - {
-        *_SETTINGS[producer],
-        *_CREDIT,
-    }
-    if producer == "prebuilt":
-        foreign |= {"name", "instances", "defaults", "reference", "pinned", *_DECLARATIONS}
-    for key in sorted(foreign & document.value.keys()):
-        raise document[key].error(f"{key} has no meaning for a {producer} op; remove it")
+class _NamedFiles:
+    """Reads the files that op.yaml names, and remembers which those were."""
 
+    def __init__(
+        self, op_path: str, targets: tuple[str, ...], read_file: Callable[[str], bytes | None]
+    ) -> None:
+        self._op_path = op_path
+        self._target_folders = tuple(f"{op_path}/{target}/" for target in targets)
+        self._read_file = read_file
+        self.paths: list[str] = []
 
-def _refuse_in_a_target(node: Node, op_path: str, targets: tuple[str, ...]) -> None:
-    file = posixpath.normpath(f"{op_path}/{node.value}")
-    for target in targets:
-        if file.startswith(f"{op_path}/{target}/"):
+    def read(self, node: Node) -> tuple[str, bytes]:
+        path = posixpath.normpath(f"{self._op_path}/{node.value}")
+        content = self._read_file(path)
+        if content is None:
+            raise node.error(f"{path} does not exist; paths start at the op's folder")
+        if path.startswith(self._target_folders):
             raise node.error(
-                f"{file} lies in a target's folder, which holds only what krepro writes; "
-                "move it out"
+                f"{path} lies in a target's folder, which holds only what krepro writes; move it out"
             )
+        self.paths.append(path)
+        return path, content
 
 
-def _notice(document: Node, named_file: Callable[[Node], tuple[str, bytes]]) -> str | None:
-    lines = [
-        f"{key.capitalize()}: {document[key].value}" for key in _CREDIT if key in document.value
-    ]
+def _may_be_in_a_library(producer: Producer, toolchain: ToolchainSettings) -> bool:
+    return any(
+        each.holds_sources and each.key in toolchain.libraries for each in producer.libraries
+    )
+
+
+def _require_fitting_keys(document: Node, producer: Producer) -> None:
+    for key in producer.required_keys:
+        if key not in document.value:
+            raise document.error(f"add the key {key!r}, which a {producer.name} op needs")
+    foreign = {
+        key for other in PRODUCERS.values() for key in other.keys if key not in producer.keys
+    }
+    if not producer.has_source:
+        foreign.update(_NEED_A_SOURCE)
+    if unfit := foreign & document.value.keys():
+        key = min(unfit)
+        raise document[key].error(f"{key} has no meaning for a {producer.name} op; remove it")
+
+
+def _notice(document: Node, files: _NamedFiles) -> str | None:
+    lines = []
+    for key in _CREDIT:
+        if key in document.value:
+            lines.append(f"{key.capitalize()}: {document[key].value}")
     if "notice" in document.value:
-        lines += ["", decode(named_file(document["notice"])[1]).strip()]
-    return "\n".join(lines).lstrip() + "\n" if lines else None
+        _, content = files.read(document["notice"])
+        lines += ["", decode(content).strip()]
+    if not lines:
+        return None
+    return "\n".join(lines).lstrip() + "\n"
 
 
 def _targets(node: Node) -> tuple[str, ...]:
@@ -193,34 +235,40 @@ def _targets(node: Node) -> tuple[str, ...]:
     return names
 
 
-def _pinned(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str], Pin]:
-    pinned = {}
-    for node in document["pinned"].value if "pinned" in document.value else ():
+def _pins(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str], Pin]:
+    pins = {}
+    for node in document.get("pinned", ()):
         values = node.plain()
-        target, name = key = values["target"].lower(), values["name"]
-        known = [instance.name for instance in expanded if target in instance.targets]
-        if name not in known or key in pinned:
+        name = values["name"]
+        target = values["target"].lower()
+        is_built = any(each.name == name and target in each.targets for each in expanded)
+        if not is_built or (target, name) in pins:
             raise node.error(
                 f"pinned: {name!r} is pinned twice, or is not built for {target}; remove it"
             )
-        pinned[key] = Pin(values["sha256"].lower(), values["reason"], node.place)
-    return pinned
+        pins[target, name] = Pin(values["sha256"].lower(), values["reason"], node.place)
+    return pins
 
 
-def _settings(document: Node, producer: str) -> Json:
-    settings = {key: document[key].plain() for key in _SETTINGS[producer] if key in document.value}
+def _settings(document: Node, producer: Producer) -> Json:
+    """With no source, an op's credit is all that says where its objects come from."""
+    settings = {}
+    for key in producer.keys if producer.has_source else _CREDIT:
+        value = document[key].plain() if key in document.value else None
+        if value not in (None, "", [], {}):
+            settings[key] = value
     for variable, value in settings.get("environment", {}).items():
         if variable in _RESERVED_VARIABLES or not variable.isidentifier():
             raise document["environment"][variable].error(f"an op cannot set {variable}; remove it")
         settings["environment"][variable] = str(int(value) if type(value) is bool else value)
-    return {key: value for key, value in settings.items() if value}
+    return settings
 
 
-def _declarations(values: Json) -> list[object]:
-    declared = {key: values[key] for key in _DECLARATIONS if key in values}
+def _contract_digest(values: Json) -> str:
+    declared = {key: values[key] for key in _CONTRACT_KEYS if key in values}
     # The order of arguments matters, and digests sort a mapping's keys.
     order = [list(kernel.get("arguments", ())) for kernel in values.get("kernels", ())]
-    return [declared, order]
+    return digest_of([declared, order])
 
 
 def _engine(values: Json, stem: str) -> Engine:

@@ -1,34 +1,36 @@
 """`params.yaml`: the settings of a whole workspace."""
 
-import re
 from dataclasses import dataclass
 
-from krepro.common import Json
+from krepro.common.orders import Limits
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.paths import stays_inside
 from krepro.formats.yaml_text import Node
 from krepro.model import schema
+from krepro.model.spelling import split_names, suggest
+from krepro.model.toolchain import ToolchainSettings
 
 FILE = "params.yaml"
 VERSION = 1
 DEFAULT_ROOTS = ("flydsl", "rocke", "external")
-DEFAULT_LIMITS = {"seconds": 300, "memory_mb": 4096}
 
 
 @dataclass(frozen=True)
 class Params:
+    """A workspace's settings. An op may override `toolchain` and `limits`, key by key."""
+
     roots: tuple[str, ...]
-    toolchain: Json  # an op may override its keys, and those of `limits`
-    limits: Json
+    toolchain: ToolchainSettings
+    limits: Limits
     heuristics: str
     architectures: tuple[str, ...]  # empty: all that the ops serve
     zstd: str | None
 
 
 def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> Node:
-    """A newer file is refused as such, before its unknown keys can be taken for mistakes."""
+    """Read and validate a file. A newer one is refused before its new keys can look like slips."""
     document = yaml_text.read(content, file)
     stated = document.value.get("version") if isinstance(document.value, dict) else None
     if stated is not None and type(stated.value) is int and stated.value > known:
@@ -37,17 +39,13 @@ def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> N
     return document
 
 
-def split_names(text: str) -> list[str]:
-    """A list as people type one: with commas, semicolons or spaces."""
-    return [name for name in re.split(r"[,;\s]+", text) if name]
-
-
 def target_names(node: Node) -> tuple[str, ...]:
+    items = node.value if isinstance(node.value, list) else [node]
     names = []
-    for item in node.value if isinstance(node.value, list) else [node]:
+    for item in items:
         for name in split_names(item.value.lower()):
             if name not in TARGETS:
-                raise item.error(f"unknown target {name!r}; {schema.suggest(name, TARGETS)}")
+                raise item.error(f"unknown target {name!r}; {suggest(name, TARGETS)}")
             names.append(name)
     return tuple(names)
 
@@ -62,13 +60,14 @@ def read(content: bytes) -> Params:
                 f"roots: {root!r} must be inside the workspace, and not in build/"
             )
     pack = values.get("pack", {})
+    architectures: tuple[str, ...] = ()
+    if pack.get("architectures"):
+        architectures = target_names(document["pack"]["architectures"])
     return Params(
         roots=tuple(dict.fromkeys(roots)),
-        toolchain=values["toolchain"],
-        limits=DEFAULT_LIMITS | values.get("limits", {}),
+        toolchain=ToolchainSettings.read(values["toolchain"]),
+        limits=Limits(**values.get("limits", {})),
         heuristics=values.get("descriptors", {}).get("heuristics", "portable"),
-        architectures=(
-            target_names(document["pack"]["architectures"]) if pack.get("architectures") else ()
-        ),
+        architectures=architectures,
         zstd=pack.get("zstd"),
     )

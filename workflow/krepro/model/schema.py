@@ -1,68 +1,99 @@
 """Hold a YAML file to its published JSON Schema, with the line and a suggestion for each fault.
 
+The files in `schemas/` hold the keys that every producer has, and the declarations add the rest.
 Only the keywords that the schemas use are read. A test checks the schemas with `jsonschema` too.
 """
 
-import difflib
 import functools
 import json
 import re
-from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from krepro.common import Json
 from krepro.formats.yaml_text import Node
+from krepro.model.spelling import suggest
+from krepro.producers import PRODUCERS
 
-FOLDER = Path(__file__).with_name("schemas")
-_TYPES = {
-    "object": ((dict,), "a mapping"),
-    "array": ((list,), "a list"),
-    "string": ((str,), "text"),
-    "integer": ((int,), "a whole number"),
-    "number": ((int, float), "a number"),
-    "boolean": ((bool,), "true or false"),
-    "null": ((type(None),), "null"),
+_FOLDER = Path(__file__).with_name("schemas")
+_LIBRARY = {
+    "type": "object",
+    "additionalProperties": False,
+    "required": ["path", "sha256"],
+    "properties": {
+        "path": {
+            "description": "Where it is, from the workspace's root. ~ and $VARIABLES are expanded.",
+            "type": "string",
+        },
+        "sha256": {
+            "description": "64 hexadecimal digits, as `krepro toolchain digest PATH` prints them.",
+            "type": "string",
+            "pattern": "^[0-9a-fA-F]{64}$",
+        },
+    },
 }
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
-    names = sorted(known)
-    close = difflib.get_close_matches(word.lower(), names, n=1)
-    guess = f"did you mean {close[0]!r}? " if close else ""
-    return f"{guess}Known: {', '.join(names) or 'none'}"
+class _Type(NamedTuple):
+    classes: tuple[type, ...]
+    in_words: str
+
+
+_TYPES = {
+    "object": _Type((dict,), "a mapping"),
+    "array": _Type((list,), "a list"),
+    "string": _Type((str,), "text"),
+    "integer": _Type((int,), "a whole number"),
+    "number": _Type((int, float), "a number"),
+    "boolean": _Type((bool,), "true or false"),
+    "null": _Type((type(None),), "null"),
+}
 
 
 def validate(document: Node, name: str) -> None:
-    _validate(document, _load(name), _load(name), "")
+    _validate(document, published(name), published(name), "")
 
 
 def validate_row(row: Node) -> None:
-    """A row of a request table follows the rules of one in op.yaml."""
-    _validate(row, {"$ref": "#/$defs/row"}, _load("op"), "")
+    """A row of a table follows the rules of one in op.yaml."""
+    _validate(row, {"$ref": "#/$defs/row"}, published("op"), "")
 
 
 @functools.cache
-def _load(name: str) -> Json:
-    schema: Json = json.loads((FOLDER / f"{name}.schema.json").read_bytes())
+def published(name: str) -> Json:
+    """The whole schema of `op` or `params`."""
+    schema: Json = json.loads((_FOLDER / f"{name}.schema.json").read_bytes())
+    keys = schema["properties"]
+    toolchain_keys = keys["toolchain"]["properties"]
+    for producer in PRODUCERS.values():
+        for library in producer.libraries:
+            _add_key(toolchain_keys, library.key, {"description": library.description} | _LIBRARY)
+        for option in producer.options:
+            _add_key(toolchain_keys, option.key, option.schema)
+        if name == "op":
+            keys["producer"].setdefault("enum", []).append(producer.name)
+            for key, rule in producer.keys.items():
+                _add_key(keys, key, rule)
     return schema
+
+
+def _add_key(keys: Json, key: str, rule: Json) -> None:
+    if keys.setdefault(key, rule) != rule:
+        raise ValueError(f"the key {key!r} is declared twice, with two schemas")
 
 
 def _validate(node: Node, rule: Json, schema: Json, key: str) -> None:
     if "$ref" in rule:
         rule = schema["$defs"][rule["$ref"].rpartition("/")[2]]
-    value, subject = node.value, key or "the file"
-    kinds = [rule["type"]] if isinstance(rule.get("type"), str) else rule.get("type", [*_TYPES])
-    if not any(type(value) in _TYPES[kind][0] for kind in kinds):
-        wanted = " or ".join(_TYPES[kind][1] for kind in kinds)
-        advice = "; put it in quotes" if kinds == ["string"] and value is not None else ""
-        raise node.error(f"{subject} must be {wanted}, not {json.dumps(node.plain())[:60]}{advice}")
+    value = node.value
+    subject = key or "the file"
+    if "type" in rule:
+        _validate_type(node, rule["type"], subject)
     if "enum" in rule and value not in rule["enum"]:
-        raise node.error(
-            f"{subject} cannot be {value!r}; {suggest(str(value), map(str, rule['enum']))}"
-        )
+        choices = map(str, rule["enum"])
+        raise node.error(f"{subject} cannot be {value!r}; {suggest(str(value), choices)}")
     if isinstance(value, str) and not re.search(rule.get("pattern", ""), value):
-        raise node.error(f"{subject} cannot be {value!r}. {rule['description']}")
+        raise node.error(f"{subject} cannot be {value!r}. {rule.get('description', '')}")
     if type(value) in (int, float):
         if value < rule.get("minimum", value):
             raise node.error(f"{subject} must be at least {rule['minimum']}")
@@ -75,6 +106,17 @@ def _validate(node: Node, rule: Json, schema: Json, key: str) -> None:
             _validate(item, rule.get("items", {}), schema, key)
     if isinstance(value, dict):
         _validate_mapping(node, rule, schema, key)
+
+
+def _validate_type(node: Node, allowed: str | list[str], subject: str) -> None:
+    kinds = [allowed] if isinstance(allowed, str) else allowed
+    if any(type(node.value) in _TYPES[kind].classes for kind in kinds):
+        return
+    wanted = " or ".join(_TYPES[kind].in_words for kind in kinds)
+    message = f"{subject} must be {wanted}, not {json.dumps(node.plain())[:60]}"
+    if kinds == ["string"] and node.value is not None:
+        message += "; put it in quotes"
+    raise node.error(message)
 
 
 def _validate_mapping(node: Node, rule: Json, schema: Json, key: str) -> None:

@@ -2,36 +2,36 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from krepro.common.digests import source_digest
 from krepro.common.inputs import Change, Inputs
 from krepro.common.tree import Tree
 from krepro.errors import FormatError, KreproError
-from krepro.formats.amdgpu import TARGETS
 from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
 from krepro.model.lock import Lock
 from krepro.model.op import Op
-from krepro.model.schema import suggest
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 
 
 class Workspace:
-    """A snapshot: files are read once. Make a new one to see later edits."""
+    """A workspace at one moment: each file is read once. Make a new one to see later edits."""
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.home = self.root  # where relative pins start, even for a copy made elsewhere
+        self.home = (
+            self.root
+        )  # where a library's relative path starts, even for a copy made elsewhere
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
         self.params = params.read(content)
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
-        self._records: dict[Folder, Lock | None] = {}
+        self._locks: dict[Folder, Lock | None] = {}
 
     @staticmethod
     def root_above(here: Path) -> Path | None:
@@ -84,15 +84,15 @@ class Workspace:
             self._changes[inputs] = self.tree.changes(inputs)
         return self._changes[inputs]
 
-    def record(self, folder: Folder) -> Lock | None:
+    def lock(self, folder: Folder) -> Lock | None:
         """The folder's lock, or None if it has none. Raises FormatError for a damaged one."""
-        if folder not in self._records:
+        if folder not in self._locks:
             content = self.read(folder.lock)
             found = None if content is None else lock_file.read(content, folder.lock)
             if found and found.target != folder.target:
                 raise FormatError(f"is the lock of {found.target}")
-            self._records[folder] = found
-        return self._records[folder]
+            self._locks[folder] = found
+        return self._locks[folder]
 
     def op_folders(self) -> Iterator[str]:
         """Every folder that could hold an op."""
@@ -127,20 +127,3 @@ class Workspace:
 
     def folders(self) -> list[Folder]:
         return [Folder(path, target) for path, op in self.ops.items() for target in op.targets]
-
-    def narrow(
-        self, folders: Iterable[Folder], ops: Iterable[str] = (), targets: Iterable[str] = ()
-    ) -> list[Folder]:
-        """The folders of the named ops and targets. No name means all; an unknown one is an error."""
-        chosen = list(folders)
-        op_names = {name.rstrip("/") for name in ops}
-        for name in op_names - {each for f in chosen for each in (f.op_name, f.op_path)}:
-            raise KreproError(f"unknown op {name!r}; {suggest(name, {f.op_name for f in chosen})}")
-        chosen = [f for f in chosen if not op_names or op_names & {f.op_name, f.op_path}]
-        target_names = {name.lower() for name in targets}
-        known = {folder.target for folder in chosen}
-        for name in sorted(target_names - known):
-            generic = next((target for target in known if name in TARGETS[target].members), None)
-            hint = f"it is served by {generic}. " if generic else ""
-            raise KreproError(f"unknown target {name!r}; {hint}{suggest(name, known)}")
-        return [f for f in chosen if not target_names or f.target in target_names]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from krepro.authoring.numerics import POISON, Launch, Tensor
-from krepro.common import Json
+from krepro.common.kernel import Kernel
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError, translate
 from krepro.worker.errors import BuildError
@@ -37,15 +37,20 @@ def load_runtime(tools: Tools) -> ctypes.CDLL:
 
 
 class Device:
+    """One object's kernels, compiled for the host."""
+
     def __init__(
-        self, runtime: ctypes.CDLL, tools: Tools, ir: str, kernels: Sequence[Json], target: str
+        self, runtime: ctypes.CDLL, tools: Tools, ir: str, kernels: Sequence[Kernel], target: str
     ) -> None:
         """`kernels` is what the stored object says of its kernels."""
-        self._runtime, self._kernels = runtime, kernels
+        self._runtime = runtime
+        self._kernels = kernels
         self._is_rdna = target.startswith("gfx1")
         self._lds: list[Region] = []
         self._dynamic_lds: Region | None = None
-        offsets = {each["symbol"]: [offset for *_, offset in each["arguments"]] for each in kernels}
+        offsets = {
+            kernel.symbol: [argument.offset for argument in kernel.arguments] for kernel in kernels
+        }
         source = tools.private_folder() / "host.ll"
         source.write_text(translate(ir, offsets, self._place_in_lds))
         try:
@@ -59,11 +64,11 @@ class Device:
 
     def launch(self, launch: Launch, regions: Mapping[Tensor, Region], *, backwards: bool) -> None:
         kernel = self._kernels[launch.kernel]
-        block = launch.block or kernel["block"]
+        block = launch.block or kernel.block
         if not 0 < block[0] * block[1] * block[2] <= 1024:
             raise BuildError(f"a block of {block} cannot be launched; set Launch.block")
         arguments = _pack(kernel, launch, regions)
-        entry = self._library[f"krepro_enter_{kernel['symbol']}"]
+        entry = self._library[f"krepro_enter_{kernel.symbol}"]
         everywhere = (index[::-1] for index in itertools.product(*map(range, launch.grid[::-1])))
         workgroups = list(everywhere if launch.workgroups is None else launch.workgroups)
         for workgroup in reversed(workgroups) if backwards else workgroups:
@@ -74,11 +79,11 @@ class Device:
                 arguments,
                 _Triple(*workgroup),
                 _Triple(*block),
-                kernel["wave_size"],
+                kernel.wave_size,
                 self._is_rdna,
                 backwards,
             )
-            where = f"workgroup {tuple(workgroup)} of {kernel['symbol']}"
+            where = f"workgroup {tuple(workgroup)} of {kernel.symbol}"
             if outcome == _UNMODELLED:
                 raise CannotRunError(
                     "it uses a mode of a buffer, lane or matrix operation that is not modelled"
@@ -94,7 +99,7 @@ class Device:
                 )
         for region in (*regions.values(), *self._lds):
             if address := region.stray_write():
-                raise KernelFaultError(f"{kernel['symbol']} wrote {region.describe(address)}")
+                raise KernelFaultError(f"{kernel.symbol} wrote {region.describe(address)}")
 
     def _place_in_lds(self, name: str, size: int) -> int:
         if size:
@@ -123,14 +128,12 @@ def _shared_library(tools: Tools, source: Path, flags: list[str]) -> str:
     return str(folder / "host.so")
 
 
-def _pack(kernel: Json, launch: Launch, regions: Mapping[Tensor, Region]) -> bytes:
-    if len(launch.arguments) != len(kernel["arguments"]):
-        counts = (
-            f"{len(kernel['arguments'])} arguments, but the case passes {len(launch.arguments)}"
-        )
-        raise KernelFaultError(f"{kernel['symbol']} takes {counts}")
-    segment = bytearray(kernel["kernarg_segment_size"])
-    for position, (kind, size, offset) in enumerate(kernel["arguments"]):
+def _pack(kernel: Kernel, launch: Launch, regions: Mapping[Tensor, Region]) -> bytes:
+    if len(launch.arguments) != len(kernel.arguments):
+        counts = f"{len(kernel.arguments)} arguments, but the case passes {len(launch.arguments)}"
+        raise KernelFaultError(f"{kernel.symbol} takes {counts}")
+    segment = bytearray(kernel.kernarg_segment_size)
+    for position, (kind, size, offset, _) in enumerate(kernel.arguments):
         value = launch.arguments[position]
         is_pointer = value is None or isinstance(value, Tensor)
         if value is None or isinstance(value, Tensor):
@@ -143,7 +146,7 @@ def _pack(kernel: Json, launch: Launch, regions: Mapping[Tensor, Region]) -> byt
             packed = int(value).to_bytes(size, "little", signed=bool(value < 0))
         if len(packed) != size or is_pointer != (kind == "global_buffer"):
             raise KernelFaultError(
-                f"argument {position} of {kernel['symbol']} is {kind} of {size} bytes, "
+                f"argument {position} of {kernel.symbol} is {kind} of {size} bytes, "
                 f"but the case passes a {type(value).__name__}"
             )
         segment[offset : offset + size] = packed

@@ -1,18 +1,26 @@
 """Judge one object: lower it again, prove that it is the stored one, and run each case."""
 
-import ctypes
 import functools
-import hashlib
 import math
 import os
 import signal
+from collections.abc import Iterator
 
 import numpy as np
 import numpy.random  # references use it, so the server imports it once
 
 from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
-from krepro.common import Json
-from krepro.common.orders import Task
+from krepro.common.answers import (
+    CannotRun,
+    CasePassed,
+    CaseResult,
+    CasesRun,
+    Failed,
+    NumericsAnswer,
+    OtherObject,
+)
+from krepro.common.digests import sha256
+from krepro.common.orders import Question
 from krepro.numerics.device import Device, KernelFaultError, load_runtime
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError
@@ -22,55 +30,68 @@ from krepro.worker.isolation import generate_checked, isolated
 from krepro.worker.tools import Tools
 
 
-def action(tools: Tools) -> Action:
-    runtime = load_runtime(tools)
-    return lambda context, task: isolated(lambda: _check(runtime, context, task), task["log"], None)
+class CheckNumerics(Action):
+    """Run an object's cases, each in a process of its own."""
 
+    def __init__(self, tools: Tools) -> None:
+        super().__init__(tools)
+        self._runtime = load_runtime(tools)
 
-def _check(runtime: ctypes.CDLL, context: Context, task: Task) -> Json:
-    group, stored = context.group, task["stored"]
-    signal.alarm(group["seconds"])
-    spec = context.compiler.accept(task["row"]).spec
-    traced = context.compiler.trace(spec)
-    try:
-        if traced.llvm_ir is None:
-            raise CannotRunError("it was not made from LLVM IR")
-        ir = traced.llvm_ir()
-        digest = hashlib.sha256(generate_checked(traced.generate)).hexdigest()
+    def answer(self, context: Context, question: Question) -> NumericsAnswer:
+        return isolated(lambda: self._check(context, question), question.log, seconds=None)
+
+    def _check(self, context: Context, question: Question) -> NumericsAnswer:
+        group = context.group
+        check = question.check
+        assert check is not None
+        signal.alarm(group.limits.seconds)
+        spec = context.adapter.accept(question.row).argument
+        emitted = context.adapter.emit(spec)
+        if emitted.llvm_ir is None:
+            return CannotRun("it was not made from LLVM IR")
+        ir = emitted.llvm_ir()
+        digest = sha256(generate_checked(emitted.generate))
         # For an object that is known not to reproduce, equal IR is the most that can be shown.
-        if digest != stored["sha256"] and ir_key(group, traced) != stored.get("ir_sha256"):
-            return {"differs": digest}
-        device = Device(runtime, context.tools, ir, stored["kernels"], group["target"])
-    except CannotRunError as error:
-        return {"cannot_run": str(error)}
-    reference = context.importer.import_file(
-        os.path.normpath(f"{group['folder']}/{stored['reference']}")
-    )
-    if not hasattr(reference, "cases"):
-        raise BuildError(f"{stored['reference']} must define cases(spec, arch)")
-    results = []
-    for case in reference.cases(spec, group["target"]):
-        signal.alarm(0)
-        result = isolated(functools.partial(_run_case, device, case), task["log"], group["seconds"])
-        results.append({"name": case.name, **result})
-        signal.alarm(group["seconds"])
-    if not results:
-        raise BuildError(f"{stored['reference']} yields no case for this spec")
-    return {"cases": results, **context.imported.then(context.watch.take()).summary()}
+        if digest != check.sha256 and ir_key(group, emitted) != question.stored_ir:
+            return OtherObject(digest)
+        try:
+            device = Device(self._runtime, self._tools, ir, check.kernels, group.target)
+        except CannotRunError as error:
+            return CannotRun(str(error))
+
+        results = []
+        for case in _cases(context, check.reference, spec):
+            signal.alarm(0)
+            work = functools.partial(_run_case, device, case)
+            outcome = isolated(work, question.log, group.limits.seconds)
+            results.append(CaseResult(str(case.name), outcome))
+            signal.alarm(group.limits.seconds)
+        if not results:
+            raise BuildError(f"{check.reference} yields no case for this spec")
+        seen = context.imported.then(context.watch.take())
+        return CasesRun(tuple(results), seen.observation())
 
 
-def _run_case(device: Device, case: Case) -> Json:
+def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
+    path = os.path.normpath(f"{context.group.op_folder}/{reference}")
+    module = context.importer.import_file(path)
+    if not hasattr(module, "cases"):
+        raise BuildError(f"{reference} must define cases(spec, arch)")
+    yield from module.cases(spec, context.group.target)
+
+
+def _run_case(device: Device, case: Case) -> CasePassed | CannotRun | Failed:
     if not any(np.size(expect.values) for expect in case.expect):
         raise BuildError("the case expects nothing")
     try:
         _run_both_ways(device, case)
     except KernelFaultError as error:
-        return {"error": str(error)}
+        return Failed(str(error))
     except CannotRunError as error:
-        return {"cannot_run": str(error)}
+        return CannotRun(str(error))
     total = sum(math.prod(launch.grid) for launch in case.launches)
     ran = sum(len(each.workgroups or ()) or math.prod(each.grid) for each in case.launches)
-    return {"workgroups": total, "workgroups_run": ran}
+    return CasePassed(total, ran)
 
 
 def _run_both_ways(device: Device, case: Case) -> None:

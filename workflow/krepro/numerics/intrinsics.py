@@ -32,6 +32,8 @@ _WMMA = re.compile(r"wmma\.f32\.16x16x16\.(f16|bf16)(\.v8f32\.v(8|16)[if]16)?")
 
 
 class StandIn(NamedTuple):
+    """The function of the runtime that takes an intrinsic's place."""
+
     function: str | None  # None: the intrinsic only affects timing
     constants: tuple[int, ...] = ()
 

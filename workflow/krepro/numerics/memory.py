@@ -16,10 +16,11 @@ _ALIGNMENT = 16
 
 
 class Region:
-    """Its end touches a page that faults. The few bytes of slack around it are checked instead."""
+    """A buffer whose end touches a page that faults. The few bytes of slack around it are checked."""
 
     def __init__(self, name: str, size: int, *, is_lds: bool = False) -> None:
-        self.name, self.size = name, size
+        self.name = name
+        self.size = size
         # Kernels keep LDS addresses in 32 bits.
         self._guard, flags = (1 << 20, _MAP_32BIT) if is_lds else (32 << 20, 0)
         self._length = size + -size % mmap.PAGESIZE + mmap.PAGESIZE

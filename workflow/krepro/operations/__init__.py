@@ -1,1 +1,1 @@
-"""One verb each. An operation plans first, then acts, and returns values for others to print."""
+"""The work of each command, and the steps that they share. They return values and print nothing."""

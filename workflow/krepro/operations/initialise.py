@@ -13,7 +13,7 @@ from krepro.storage.dvc import DvcProject
 from krepro.storage.files import appended, list_files, read_if_present, with_lines, write_atomically
 from krepro.storage.git import Git
 
-# The lock is copied, so that upgrading krepro never moves a workspace's pin.
+# The requirements are copied, so that upgrading krepro never changes a workspace's toolchain.
 _COPIED = (
     "Snakefile",
     "dvc.yaml",
@@ -61,9 +61,9 @@ def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
 
 def _templates(*, empty: bool) -> dict[str, bytes]:
     sources = {name: bundled.ROOT / name for name in _COPIED}
-    trees = {"profiles": "profiles"} | (
-        {} if empty else {name: f"examples/{name}" for name in _STARTERS}
-    )
+    trees = {"profiles": "profiles"}
+    if not empty:
+        trees |= {name: f"examples/{name}" for name in _STARTERS}
     for name, source in trees.items():
         found = list_files(bundled.ROOT / source, f"{name}/").items()
         sources |= {path: Path(entry) for path, entry in found if "__pycache__" not in path}

@@ -1,31 +1,45 @@
 """Check recorded objects against their ops' references, on the CPU."""
 
 import functools
-import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
 
-import krepro
-from krepro.common import Json, inputs
+from krepro import bundled
+from krepro.common.answers import (
+    FORM,
+    CannotRun,
+    CasePassed,
+    CasesRun,
+    Failed,
+    NumericsAnswer,
+    OtherObject,
+    decode,
+    encode,
+)
 from krepro.common.cache import Cache
 from krepro.common.digests import digest_of, source_digest
-from krepro.model.finding import Finding, errors_in
+from krepro.common.orders import NumericsCheck, Row
+from krepro.model import params
+from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject
+from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
+from krepro.model.repairs import Advice, regenerate
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.batches import run_in_parallel
+from krepro.operations import turns
 from krepro.operations.survey.folders import survey
 from krepro.storage.files import cache_folder, write_atomically
-from krepro.toolchain.client import Request, scratch_worker
-from krepro.toolchain.setup import require_pinned, setup_for
+from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.client import Task, scratch_worker
+from krepro.toolchain.setup import require_unchanged, setup_for
 
-_ADD_REFERENCE = "add `reference: reference.py` to op.yaml"
+_ADD_REFERENCE = Advice("add `reference: reference.py` to op.yaml")
 
 
 @dataclass
 class Numerics:
+    """How many objects passed, and why the others did not."""
+
     passed: int = 0
     cached: int = 0  # of those that passed
     cases: int = 0
@@ -34,116 +48,141 @@ class Numerics:
 
 
 def check_numerics(
-    workspace: Workspace,
-    ops: Iterable[str] = (),
-    targets: Iterable[str] = (),
-    progress: Callable[[str], None] = lambda line: None,
+    workspace: Workspace, narrowing: Narrowing, jobs: int | None, progress: Callable[[str], None]
 ) -> Numerics:
-    result, cache = Numerics(), Cache(cache_folder())
-    requests = _requests(workspace, workspace.narrow(workspace.folders(), ops, targets), result)
-    if not requests and not errors_in(result.findings):
+    result = Numerics()
+    with turns.reading(workspace.root):
+        tasks = _tasks(workspace, narrowing.among(workspace.folders()), result)
+    if not tasks and not errors_in(result.findings):
         message = "no selected op names a reference"
-        result.findings.append(Finding("nothing-to-check", "params.yaml", message, _ADD_REFERENCE))
+        result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, message, _ADD_REFERENCE))
+
+    cache = Cache(cache_folder())
     unknown = []
-    for request in requests:
-        answer = json.loads(cache.get("numerics", _key(request)) or b"null")
-        if answer and not workspace.changes(inputs.from_json(answer["seen"])):
+    for task in tasks:
+        if passed := _earlier_pass(cache, workspace, task):
             result.cached += 1
-            _judge(workspace, request, answer, result)
+            _count(task, passed, result)
         else:
-            unknown.append(request)
-    require_pinned(request.setup for request in unknown)
+            unknown.append(task)
+    require_unchanged(task.setup for task in unknown)
     with scratch_worker(workspace.root) as worker:
-        answers = run_in_parallel(worker, "numerics", unknown)
-        for number, (request, answer) in enumerate(answers, start=1):
-            verdict = _judge(workspace, request, answer, result)
-            if verdict != "FAILED" and answer["gap"] is None:
-                cache.put("numerics", _key(request), json.dumps(answer).encode())
-            progress(f"[{number}/{len(unknown)}] {verdict} {request.label}")
+        answers = in_parallel(worker.check_numerics, unknown, jobs)
+        for number, (task, answer) in enumerate(answers, start=1):
+            verdict = _judge(workspace, cache, task, answer, result)
+            progress(f"[{number}/{len(unknown)}] {verdict} {task.label}")
     result.sampled.sort()
     result.findings.sort(key=lambda finding: finding.path)
     return result
 
 
-def _requests(workspace: Workspace, folders: list[Folder], result: Numerics) -> list[Request]:
-    requests = []
-    for path in dict.fromkeys(folder.op_path for folder in folders):
-        op = workspace.ops[path]
-        if op.reference is None:
-            message = "names no reference, so its numbers are unchecked"
-            result.findings.append(
-                Finding("no-reference", op.file, message, _ADD_REFERENCE, "warning")
+def _tasks(workspace: Workspace, folders: list[Folder], result: Numerics) -> list[Task]:
+    by_op: dict[str, list[Folder]] = {}
+    for folder in folders:
+        by_op.setdefault(folder.op_path, []).append(folder)
+    tasks: list[Task] = []
+    for op_path, its_folders in by_op.items():
+        tasks += _tasks_of_op(workspace, workspace.ops[op_path], its_folders, result)
+    return tasks
+
+
+def _tasks_of_op(
+    workspace: Workspace, op: Op, folders: list[Folder], result: Numerics
+) -> Iterator[Task]:
+    if op.reference is None:
+        message = "names no reference, so its numbers are unchecked"
+        result.findings.append(warning(Code.NO_REFERENCE, op.file, message, _ADD_REFERENCE))
+        return
+    setup = setup_for(workspace, op)
+    for folder in folders:
+        state = survey(workspace, folder, with_data=False)
+        result.findings += state.findings
+        for name, built in state.current.items():
+            row = Row(built.row, cells={}, is_recorded=True)
+            pinned_ir = built.ir_sha256 if op.is_pinned(folder.target, built) else None
+            check = NumericsCheck(op.reference, built.sha256, built.kernels)
+            yield Task(folder, name, row, setup, pinned_ir, check)
+
+
+def _earlier_pass(cache: Cache, workspace: Workspace, task: Task) -> CasesRun | None:
+    content = cache.get("numerics", _key(task))
+    if content is None:
+        return None
+    passed: CasesRun = decode(content)
+    return None if workspace.changes(passed.observation.inputs) else passed
+
+
+def _judge(
+    workspace: Workspace, cache: Cache, task: Task, answer: NumericsAnswer, result: Numerics
+) -> str:
+    """Add an answer to the result. Returns the verdict in a few words."""
+    if isinstance(answer, Failed) and answer.output:
+        write_atomically(workspace.root / f"build/logs/{task.label}.log", answer.output.encode())
+    findings = list(_findings(task, answer))
+    if findings or not isinstance(answer, CasesRun):
+        result.findings += findings
+        return "FAILED"
+    if answer.observation.gap is None:
+        cache.put("numerics", _key(task), encode(answer))
+    return _count(task, answer, result)
+
+
+def _findings(task: Task, answer: NumericsAnswer) -> Iterator[Finding]:
+    if not isinstance(answer, CasesRun):
+        yield _finding(task, answer, "")
+        return
+    for case in answer.results:
+        if not isinstance(case.outcome, CasePassed):
+            yield _finding(task, case.outcome, f"case {case.name!r}: ")
+
+
+def _finding(task: Task, fault: OtherObject | CannotRun | Failed, where: str) -> Finding:
+    folder = task.folder
+    path = f"{task.label}.hsaco"
+    match fault:
+        case OtherObject():
+            message = f"compiles to {fault.sha256} now, so its IR is not that of the stored object"
+            return Finding(
+                Code.NUMERICS_OTHER_OBJECT, path, message, regenerate(folder, is_fresh=True)
             )
-            continue
-        setup = setup_for(workspace, op)
-        for folder in (folder for folder in folders if folder.op_path == path):
-            state = survey(workspace, folder, with_data=False)
-            result.findings += state.findings
-            requests += [
-                Request(
-                    folder, name, built.spec, setup, _facts(op, folder, built), is_recorded=True
-                )
-                for name, built in state.current.items()
-            ]
-    return requests
+        case CannotRun():
+            message = f"{where}cannot run on the CPU: {fault.reason}"
+            return Finding(
+                Code.NUMERICS_CANNOT_RUN,
+                path,
+                message,
+                Advice("check this kernel on a GPU instead"),
+            )
+        case Failed():
+            again = f"krepro numerics --ops {folder.op_name} --targets {folder.target}"
+            advice = Advice(f"mend the kernel or its reference, regenerate, and run `{again}`")
+            return Finding(Code.NUMERICS_FAILED, path, where + fault.cause, advice)
 
 
-def _facts(op: Op, folder: Folder, built: BuiltObject) -> Json:
-    kernels = [
-        {
-            "symbol": kernel.symbol,
-            "arguments": [argument[:3] for argument in kernel.arguments],
-            "kernarg_segment_size": kernel.kernarg_segment_size,
-            "block": kernel.block,
-            "wave_size": kernel.wave_size,
-        }
-        for kernel in built.kernels
-    ]
-    pinned = {"ir_sha256": built.ir_sha256} if op.is_pinned(folder.target, built) else {}
-    return {"reference": op.reference, "sha256": built.sha256, "kernels": kernels, **pinned}
+def _count(task: Task, passed: CasesRun, result: Numerics) -> str:
+    """Add a pass to the result. Returns the verdict in a few words."""
+    result.passed += 1
+    result.cases += len(passed.results)
+    outcomes = [case.outcome for case in passed.results if isinstance(case.outcome, CasePassed)]
+    ran = sum(outcome.workgroups_run for outcome in outcomes)
+    total = sum(outcome.workgroups for outcome in outcomes)
+    if ran >= total:
+        return "passed"
+    result.sampled.append(task.label)
+    return f"passed ({ran} of {total} workgroups sampled)"
+
+
+def _key(task: Task) -> str:
+    assert task.check is not None
+    recipe = task.setup.recipe
+    question = [task.folder.path, task.row.values, task.stored_ir, asdict(task.check)]
+    return digest_of([FORM, _runner_digest(), recipe.compiler_identity, recipe.settings, *question])
 
 
 @functools.cache
-def _runner_version() -> str:
-    package = Path(krepro.__file__).parent
-    sources = [*(package / "numerics").glob("*.[cp]*"), package / "authoring/numerics.py"]
+def _runner_digest() -> str:
+    sources = [
+        path for path in (bundled.PACKAGE / "numerics").rglob("*") if path.suffix in (".py", ".c")
+    ]
+    sources.append(bundled.PACKAGE / "authoring/numerics.py")
     return digest_of(sorted(source_digest(source.read_bytes()) for source in sources))
-
-
-def _key(request: Request) -> str:
-    identity = request.setup.recipe.compiler_identity
-    row = [request.folder.path, request.setup.recipe.settings, request.spec, request.stored]
-    return digest_of([_runner_version(), identity, *row])
-
-
-def _judge(workspace: Workspace, request: Request, answer: Json, result: Numerics) -> str:
-    folder = request.folder
-    rerun = f"krepro numerics --ops {folder.op_name} --targets {folder.target}"
-    faults = []
-    if "differs" in answer:
-        message = f"lowers to {answer['differs']} now, so its IR is not that of the stored object"
-        faults.append(("numerics-other-object", message, f"{folder.regen_command} fresh=true"))
-    for outcome in answer.get("cases", [answer]):
-        case = f"case {outcome['name']!r}: " if "name" in outcome else ""
-        if "cannot_run" in outcome:
-            message = f"{case}cannot run on the CPU: {outcome['cannot_run']}"
-            faults.append(("numerics-cannot-run", message, "check this kernel on a GPU instead"))
-        elif "error" in outcome:
-            repair = f"mend the kernel or its reference, regenerate, and run `{rerun}`"
-            faults.append(("numerics-failed", case + outcome["error"], repair))
-    if answer.get("output"):
-        write_atomically(
-            workspace.root / f"build/logs/{request.label}.log", answer["output"].encode()
-        )
-    path = f"{request.label}.hsaco"
-    result.findings += [Finding(code, path, message, repair) for code, message, repair in faults]
-    if faults:
-        return "FAILED"
-    result.passed += 1
-    result.cases += len(answer["cases"])
-    ran, total = (
-        sum(case[key] for case in answer["cases"]) for key in ("workgroups_run", "workgroups")
-    )
-    if ran < total:
-        result.sampled.append(request.label)
-    return "passed" if ran == total else f"passed ({ran} of {total} workgroups sampled)"

@@ -1,42 +1,47 @@
-"""The facts that the HTML report shows."""
+"""Gather the facts that the HTML report shows."""
 
-from krepro.common import Json
-from krepro.formats.amdgpu import TARGETS
+from dataclasses import dataclass
+
+from krepro.model.finding import Finding
 from krepro.model.workspace import Workspace
-from krepro.operations.audit.chain import Scope, audit
-from krepro.operations.history.diff import measures
+from krepro.operations.audit.chain import audit
+from krepro.operations.audit.scope import Scope
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Search
-from krepro.operations.history.trace import trace
+from krepro.operations.history.trace import Provenance, provenance_of
 from krepro.operations.selection import Selection
 from krepro.operations.shards import layout
 from krepro.storage.files import list_files
+from krepro.storage.git import Commit
 
 
-def overview(workspace: Workspace, selection: Selection, *, with_data: bool) -> Json:
+@dataclass(frozen=True)
+class Overview:
+    """A workspace's objects and shards, and what the audit says of them."""
+
+    workspace: str
+    head: Commit | None
+    objects: list[Provenance]
+    shard_bytes: dict[str, int]
+    findings: list[Finding]
+    with_data: bool
+
+
+def overview(workspace: Workspace, selection: Selection, *, with_data: bool) -> Overview:
     history = History(workspace)
-    hits = Search(history, None, set(selection.folders).__contains__).present
-    objects = [
-        provenance
-        | measures(hit.built)
-        | {"op": hit.folder.op_path, "lds_limit": TARGETS[hit.folder.target].lds_bytes}
-        for hit, provenance in zip(hits, trace(history, hits), strict=True)
-    ]
+    selected = set(selection.folders)
+    hits = Search(history, None, lambda folder: folder in selected).present
     root = workspace.root / layout.INSTALL / layout.LOADER_ROOT
+    shard_bytes = {}
+    for arch in selection.shards:
+        files = list_files(root / arch).values()
+        shard_bytes[arch] = sum(file.stat(follow_symlinks=False).st_size for file in files)
     head = history.git.head()
-    return {
-        "workspace": workspace.root.name,
-        "commit": head and vars(history.git.commit(head)),
-        "shards": {
-            arch: sum(
-                entry.stat(follow_symlinks=False).st_size
-                for entry in list_files(root / arch).values()
-            )
-            for arch in selection.shards
-        },
-        "findings": [
-            each.to_json() for each in audit(workspace, selection, Scope(data=with_data)).findings
-        ],
-        "with_data": with_data,
-        "objects": objects,
-    }
+    return Overview(
+        workspace=workspace.root.name,
+        head=history.git.commit(head) if head else None,
+        objects=provenance_of(history, hits),
+        shard_bytes=shard_bytes,
+        findings=audit(workspace, selection, Scope(data=with_data)).findings,
+        with_data=with_data,
+    )

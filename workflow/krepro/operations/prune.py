@@ -9,21 +9,28 @@ from pathlib import Path
 
 from krepro.common.cache import LAYOUT
 from krepro.errors import KreproError
+from krepro.storage.files import cache_folder
 
 _DAY = 86_400
 
 
 @dataclass
 class Usage:
+    """What the cache holds now, and what was dropped from it."""
+
+    folder: str
     entries: int = 0
     bytes: int = 0
     removed_entries: int = 0
     removed_bytes: int = 0
 
 
-def prune(folder: Path, *, max_bytes: int | None = None, max_days: int | None = None) -> Usage:
+def prune(*, max_bytes: int | None = None, max_days: int | None = None) -> Usage:
     """Drop the least recently used entries until both limits hold. With neither, only measure."""
-    usage, now, total = Usage(), time.time(), 0
+    folder = cache_folder()
+    usage = Usage(str(folder))
+    now = time.time()
+    total = 0
     is_pruning = max_bytes is not None or max_days is not None
     for used, size, path in sorted(_entries(folder), reverse=True):
         total += size

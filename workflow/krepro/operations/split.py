@@ -24,13 +24,15 @@ def arch_key(path: PurePath, prefix: PurePath) -> str | None:
 
 def split(prefix: Path, out: Path) -> dict[str, int]:
     """Copies, keeping links and modes. Returns how many files each part has."""
-    prefix, out = prefix.resolve(), out.resolve()
+    prefix = prefix.resolve()
+    out = out.resolve()
     files = list_files(prefix)
     if not files:
         raise KreproError(f"{prefix}: is not a folder with files in it; name an install tree")
     if out.is_relative_to(prefix) or (out.exists() and any(out.iterdir())):
         raise KreproError(f"{out}: must be a new or empty folder outside {prefix}")
-    aside, counts = out.with_name(f".{out.name}.partial"), Counter[str]()
+    aside = out.with_name(f".{out.name}.partial")
+    counts = Counter[str]()
     try:
         remove(aside)
         (aside / GENERIC).mkdir(parents=True)

@@ -3,15 +3,37 @@
 import re
 import urllib.parse
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from krepro.common import Json
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError, KreproError
 from krepro.formats import kpack
 from krepro.storage.files import read_if_present, write_atomically
 
 LARGEST_ARCHIVE = 8 << 30
+
+
+@dataclass(frozen=True)
+class ListedEntry:
+    """One object of an archive."""
+
+    key: str
+    arch: str
+    ordinal: int
+    bytes: int
+    stored_bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """All that an archive holds."""
+
+    group: str
+    arches: tuple[str, ...]
+    scheme: str
+    entries: list[ListedEntry]
 
 
 def open_archive(path: Path) -> kpack.Archive:
@@ -25,36 +47,36 @@ def open_archive(path: Path) -> kpack.Archive:
 
 def pick_entries(archive: kpack.Archive, path: Path, names: Sequence[str]) -> list[kpack.Entry]:
     """By key, or by instance name, which is the key less its hash. No name means all."""
-    picked = [] if names else list(archive.entries.values())
+    entries = list(archive.entries.values())
+    if not names:
+        return entries
+    picked = []
     for name in names:
-        pattern = re.escape(name.removesuffix(".hsaco")) + "_[0-9a-f]{12}"
-        found = [entry for entry in archive.entries.values() if entry.key == name]
-        found = found or [
-            entry for entry in archive.entries.values() if re.fullmatch(pattern, entry.key)
-        ]
+        found = [entry for entry in entries if entry.key == name]
+        if not found:
+            pattern = re.escape(name.removesuffix(".hsaco")) + "_[0-9a-f]{12}"
+            found = [entry for entry in entries if re.fullmatch(pattern, entry.key)]
         if not found:
             raise KreproError(f"{path}: has no entry {name!r}; see `krepro kpack list`")
         picked += found
     return picked
 
 
-def list_archive(path: Path) -> Json:
+def list_archive(path: Path) -> Listing:
     archive = open_archive(path)
     entries = [
-        {
-            "key": entry.key,
-            "arch": entry.arch,
-            "ordinal": entry.ordinal,
-            "bytes": entry.original_size,
-        }
-        | {
-            "stored_bytes": len(archive.stored(entry)),
-            "sha256": sha256(_content(archive, entry, path)),
-        }
+        ListedEntry(
+            key=entry.key,
+            arch=entry.arch,
+            ordinal=entry.ordinal,
+            bytes=entry.original_size,
+            stored_bytes=len(archive.stored(entry)),
+            sha256=sha256(_content(archive, entry, path)),
+        )
         for entry in archive.entries.values()
     ]
     group = str(archive.table.get("group_name", ""))
-    return {"group": group, "arches": archive.arches, "scheme": archive.scheme, "entries": entries}
+    return Listing(group, archive.arches, archive.scheme, entries)
 
 
 def extract_archive(path: Path, names: Sequence[str], out: Path) -> list[Path]:

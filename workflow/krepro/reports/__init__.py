@@ -1,1 +1,1 @@
-"""Results laid out for people and for other tools. Users' text always stays text."""
+"""Results laid out as text, JSON, XML or HTML. Users' text always stays text."""

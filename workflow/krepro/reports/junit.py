@@ -2,8 +2,11 @@
 
 from xml.etree import ElementTree
 
+from krepro.model.finding import Severity
 from krepro.operations.audit.chain import Audit
 from krepro.reports.wording import printable
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "skipped": "skipped"}
 
 
 def junit(audit: Audit) -> bytes:
@@ -19,17 +22,13 @@ def junit(audit: Audit) -> bytes:
         for finding in findings:
             name = printable(f"{finding.code}: {finding.path}")
             case = ElementTree.SubElement(suites[kind], "testcase", classname=kind, name=name)
-            tag = "failure" if finding.severity == "error" else "skipped"
+            tag = "failure" if finding.severity is Severity.ERROR else "skipped"
             outcome = ElementTree.SubElement(
-                case, tag, type=finding.code, message=printable(finding.message)
+                case, tag, type=str(finding.code), message=printable(finding.message)
             )
             outcome.text = printable(f"Repair: {finding.repair}")
     for element in (root, *suites.values()):
-        for attribute, tag in (
-            ("tests", "testcase"),
-            ("failures", "failure"),
-            ("skipped", "skipped"),
-        ):
+        for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

@@ -1,64 +1,104 @@
-"""The answer of `krepro trace`, for a terminal."""
+"""The answer of `krepro trace`."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from krepro.common import Json
+from krepro.common.inputs import files_of
+from krepro.model.toolchain import ToolchainIdentity, identity_as_json
+from krepro.operations.history.trace import Provenance
 from krepro.reports.wording import plural
 
 
-def in_full(answer: Json) -> Iterator[str]:
-    toolchain, pointer = dict(answer["toolchain"]), answer["pointer"]
-    packages = ", ".join(
-        f"{name} {version}" for name, version in toolchain.pop("packages", {}).items()
-    )
-    lock = (
-        [f"{toolchain.pop('sha256')}  {toolchain.pop('lock')}", packages]
-        if "lock" in toolchain
-        else []
-    )
-    sources = [f"{digest}  {path}" for path, digest in answer["sources"].items()]
-    settings = answer["settings"]
-    if "origin" in settings:
-        sources = [
-            f"none: it was imported prebuilt from {settings['origin']}, under {settings['license']}"
-        ]
-    if answer["gap"]:
-        sources.append("and perhaps others: not all that its compile looked at was recorded")
-    rows = {
-        "sha256": [answer["sha256"]],
-        "op": [f"{answer['op']} ({answer['producer']})"],
-        "target": [answer["target"]],
-        "spec": [json.dumps(answer["spec"])],
-        "sources": sources,
-        "toolchain": [*lock, *(f"{value}  {key}" for key, value in toolchain.items())]
-        or ["unknown"],
-        "commit": [_commit(answer)],
-        "pointer": [
-            f"{pointer['path']} ({pointer['md5']} on {pointer['remote'] or 'the default remote'})"
-        ],
-        "shards": [f"{', '.join(answer['shards']) or 'none'}, as {answer['toc_key']}"],
-        "descriptor": [answer["descriptor_id"]],
+def as_json(provenance: Provenance) -> Json:
+    hit = provenance.hit
+    recipe = hit.lock.recipe
+    return {
+        "name": hit.built.name,
+        "file": hit.path,
+        "sha256": hit.built.sha256,
+        "op": hit.folder.op_name,
+        "producer": recipe.producer,
+        "target": hit.folder.target,
+        "spec": hit.built.spec,
+        "sources": files_of(hit.built.inputs),
+        "gap": hit.built.gap,
+        "toolchain": identity_as_json(recipe.toolchain),
+        "settings": recipe.settings,
+        "recipe_version": recipe.version,
+        "has_source": hit.has_source,
+        "current": provenance.is_current,
+        "commit": asdict(provenance.introduced) if provenance.introduced else None,
+        "pointer": {
+            "path": hit.folder.pointer,
+            "md5": hit.lock.contents.md5,
+            "remote": provenance.remote,
+        },
+        "shards": provenance.shards,
+        "toc_key": provenance.toc_key,
+        "descriptor_id": provenance.descriptor_id,
     }
-    yield answer["file"] + ("" if answer["current"] else "  (of an earlier revision)")
+
+
+def in_full(provenance: Provenance) -> Iterator[str]:
+    hit = provenance.hit
+    remote = provenance.remote or "the default remote"
+    shards = ", ".join(provenance.shards) or "none"
+    rows = {
+        "sha256": [hit.built.sha256],
+        "op": [f"{hit.folder.op_name} ({hit.lock.recipe.producer})"],
+        "target": [hit.folder.target],
+        "spec": [json.dumps(hit.built.spec)],
+        "sources": _sources(provenance),
+        "toolchain": _toolchain(hit.lock.recipe.toolchain),
+        "commit": [_commit(provenance)],
+        "pointer": [f"{hit.folder.pointer} ({hit.lock.contents.md5} on {remote})"],
+        "shards": [f"{shards}, as {provenance.toc_key}"],
+        "descriptor": [provenance.descriptor_id],
+    }
+    yield hit.path if provenance.is_current else f"{hit.path}  (of an earlier revision)"
     for title, lines in rows.items():
-        for number, line in enumerate(lines):
-            yield f"  {'' if number else title:11}{line}"
+        for line in lines:
+            yield f"  {title:11}{line}"
+            title = ""
 
 
-def in_brief(answers: list[Json]) -> Iterator[str]:
-    for answer in answers:
-        commit = answer["commit"]["id"][:12] if answer["commit"] else "uncommitted "
-        yield f"{answer['sha256'][:16]}  {commit}  {answer['file']}"
+def in_brief(objects: list[Provenance]) -> Iterator[str]:
+    for each in objects:
+        commit = each.introduced.id[:12] if each.introduced else "uncommitted "
+        yield f"{each.hit.built.sha256[:16]}  {commit}  {each.hit.path}"
     yield ""
-    for commit, count in Counter(map(_commit, answers)).most_common():
+    for commit, count in Counter(map(_commit, objects)).most_common():
         yield f"{plural(count, 'object')} from {commit}"
     yield "Trace one digest for its spec, sources and toolchain, or use --json for all."
 
 
-def _commit(answer: Json) -> str:
-    commit = answer["commit"]
+def _sources(provenance: Provenance) -> list[str]:
+    hit = provenance.hit
+    if not hit.has_source:
+        settings = hit.lock.recipe.settings
+        credit = f"from {settings.get('origin')}, under {settings.get('license')}"
+        return [f"none: it was imported prebuilt {credit}"]
+    lines = [f"{digest}  {path}" for path, digest in files_of(hit.built.inputs).items()]
+    if hit.built.gap:
+        lines.append("and perhaps others: not all that its compile looked at was recorded")
+    return lines
+
+
+def _toolchain(identity: ToolchainIdentity | None) -> list[str]:
+    if identity is None:
+        return ["unknown"]
+    return [
+        f"{identity.sha256}  {identity.requirements}",
+        ", ".join(f"{name} {version}" for name, version in identity.packages.items()),
+        *(f"{value}  {key}" for key, value in identity.parts.items()),
+    ]
+
+
+def _commit(provenance: Provenance) -> str:
+    commit = provenance.introduced
     if commit is None:
         return "no commit yet"
-    return f"{commit['id']} {commit['date'][:10]} {commit['author']}: {commit['subject']}"
+    return f"{commit.id} {commit.date[:10]} {commit.author}: {commit.subject}"

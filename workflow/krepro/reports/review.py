@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from krepro.common import Json
-from krepro.operations.history.diff import KEYS, MEASURES, Diff
+from krepro.operations.history.diff import KEYS, Diff
 from krepro.reports.wording import printable
 
 _HEADINGS = {
@@ -98,16 +98,17 @@ def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "Causes", table.groupby(["op", "change", "cause"]).size().reset_index(name="objects")
     for change in ("changed", "added", "removed"):
         rows = table[table.change == change]
-        shown = rows[KEYS].assign(
-            **{
-                _HEADINGS[name]: list(map(_movement, rows[f"{name}_before"], rows[f"{name}_after"]))
-                for name in MEASURES
-            }
-        )
-        yield change.capitalize(), shown.assign(cause=rows.cause) if change == "changed" else shown
+        shown = rows[KEYS].copy()
+        for name, heading in _HEADINGS.items():
+            shown[heading] = list(map(_movement, rows[f"{name}_before"], rows[f"{name}_after"]))
+        if change == "changed":
+            shown["cause"] = rows.cause
+        yield change.capitalize(), shown
     same = pd.DataFrame(list(diff.same_objects.items()), columns=["folder", "cause"])
     yield "New pointers to the same objects", same
 
 
 def _movement(before: int, after: int) -> str:
-    return " -> ".join(dict.fromkeys(str(value) for value in (before, after) if not pd.isna(value)))
+    """`4 -> 8`, or one number if it stayed, or if the object is on one side only."""
+    known = [str(value) for value in (before, after) if not pd.isna(value)]
+    return " -> ".join(dict.fromkeys(known))

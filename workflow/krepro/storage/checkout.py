@@ -8,12 +8,20 @@ from krepro.storage.git import SUBMODULE, Git, repository_of
 
 
 class Checkout(Git):
+    """The working tree of a repository."""
+
     def empty_submodules(self, folders: Iterable[str]) -> list[str]:
         """Those among these folders that are not checked out. Git runs only if one may be."""
-        places = [self._root / each for each in folders] if self._has_submodules() else []
-        empty = [place for place in places if place.is_dir() and not any(place.iterdir())]
-        literal = [f":(literal){place.relative_to(self._root).as_posix()}" for place in empty]
-        listed = self._names("ls-files", "-z", "--stage", "--", *literal) if literal else []
+        if not self._has_submodules():
+            return []
+        empty = []
+        for folder in folders:
+            place = self._root / folder
+            if place.is_dir() and not any(place.iterdir()):
+                empty.append(f":(literal){folder}")
+        if not empty:
+            return []
+        listed = self._names("ls-files", "-z", "--stage", "--", *empty)
         return [line.partition("\t")[2] for line in listed if line.startswith(SUBMODULE)]
 
     def tracked(self, paths: Collection[str]) -> set[str]:

@@ -1,10 +1,11 @@
-"""The DVC project around a workspace. DVC is imported only when one of its settings is needed."""
+"""The DVC project around a workspace. DVC is imported only when it is needed."""
 
+import contextlib
 import functools
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from krepro.formats.pointer import Pointer
 from krepro.storage.files import read_if_present
 from krepro.storage.git import plain_environment
 
+_SILENT = 50  # logging.CRITICAL
+
 
 def blob_path(md5: str) -> str:
     """Where a cache or a remote keeps a file or a listing."""
@@ -24,12 +27,17 @@ def blob_path(md5: str) -> str:
 
 @dataclass(frozen=True)
 class RemoteSettings:
+    """As much of a remote's settings as krepro needs."""
+
     folder: Path | None  # None for a server
     keeps_versions: bool  # it stores files under their own names, and not by content
 
 
 class DvcProject:
-    """A snapshot, like a workspace. "Near" is the cache or a folder remote: no network is used."""
+    """DVC's settings and stores at one moment.
+
+    "Near" is the cache or a folder remote, which need no network.
+    """
 
     def __init__(self, workspace_root: Path) -> None:
         self._workspace = workspace_root
@@ -95,8 +103,9 @@ class DvcProject:
     def lost_files(self, of: Pointer) -> list[str] | None:
         """The files that have no sound blob near. None if their listing has none either."""
         listing = self._near_listing(of, of.contents.md5)
-        lost = [file for file, md5 in listing.items() if self._near_blob(of, md5) is None]
-        return lost if listing else None
+        if not listing:
+            return None
+        return [file for file, md5 in listing.items() if self._near_blob(of, md5) is None]
 
     def can_pull(self, of: Pointer) -> bool:
         """Whether `dvc pull` stands a chance, as far as can be told with no network."""
@@ -122,7 +131,9 @@ class DvcProject:
 
     def _listings_to_try(self, of: Pointer, *, search: bool) -> Iterator[str]:
         yield of.contents.md5
-        for store in self._near_stores(of) if search else ():
+        if not search:
+            return
+        for store in self._near_stores(of):
             for path in sorted(store.glob("files/md5/??/*.dir")):
                 yield path.parent.name + path.name
 
@@ -148,23 +159,73 @@ class DvcProject:
         if remote and remote.folder:
             yield remote.folder
 
-    def run(self, *arguments: str, quiet: bool = True) -> None:
+    def add(self, folders: Iterable[str]) -> None:
+        """`dvc add`, in this process: starting DVC takes longer than adding does."""
+        root = self._required_root()
+        paths = [str(self._workspace / folder) for folder in folders]
+        with _environment(self._plain_environment()):
+            from dvc.logger import set_loggers_level
+            from dvc.repo import Repo
+
+            try:
+                with set_loggers_level(_SILENT), Repo(str(root), _wait_for_lock=True) as repository:
+                    repository.add(paths, relink=False)
+            except Exception as error:  # DVC's own, or those of git's and the system's
+                cause = f": {error.__cause__}" if error.__cause__ else ""
+                raise KreproError(f"`dvc add` failed:\n{error}{cause}") from None
+
+    def push(self, pointers: Iterable[str]) -> None:
+        lines: list[str] = []
+        if self._run(["push", "--", *pointers], lines.append, {}):
+            raise KreproError("`dvc push` failed:\n" + "".join(lines).strip())
+
+    def repro(self, on_line: Callable[[str], object], variables: Mapping[str, str]) -> bool:
+        """Run the stages of `dvc.yaml`. Returns whether all of them passed."""
+        return self._run(["repro"], on_line, variables) == 0
+
+    def _run(
+        self, arguments: list[str], on_line: Callable[[str], object], variables: Mapping[str, str]
+    ) -> int:
         """Run DVC in the workspace. It waits for another DVC command rather than failing."""
-        if self.root is None:
-            raise KreproError(f"{self._workspace} is in no DVC project; run `dvc init`")
-        done = subprocess.run(
+        self._required_root()
+        with subprocess.Popen(
             [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments],
             cwd=self._workspace,
-            env=plain_environment(self._workspace) | {"DVC_NO_ANALYTICS": "1"},
+            env={**self._plain_environment(), "PYTHONUNBUFFERED": "1", **variables},
             stdin=subprocess.DEVNULL,
-            capture_output=quiet,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
+            errors="replace",
             preexec_fn=_dying_with_this_process(),
-            check=False,
-        )
-        if done.returncode:
-            said = f":\n{done.stderr.strip()}" if quiet else ""
-            raise KreproError(f"`dvc {arguments[0]}` failed{said}")
+        ) as process:
+            for line in process.stdout or ():
+                on_line(line)
+        return process.returncode
+
+    def _required_root(self) -> Path:
+        if self.root is None:
+            raise KreproError(f"{self._workspace} is in no DVC project; run `dvc init`")
+        return self.root
+
+    def _plain_environment(self) -> dict[str, str]:
+        return plain_environment(self._workspace) | {"DVC_NO_ANALYTICS": "1"}
+
+
+@contextlib.contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        _set_environment(variables)
+        yield
+    finally:
+        _set_environment(before)
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update(variables)
 
 
 def _dying_with_this_process() -> "functools.partial[None] | None":

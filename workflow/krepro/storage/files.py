@@ -45,7 +45,9 @@ def write_atomically(path: Path, content: bytes) -> None:
 def appended(path: Path, text: str) -> bytes:
     """A file's content, with text added on a line of its own."""
     content = read_if_present(path) or b""
-    return content + b"\n" * bool(text and content and not content.endswith(b"\n")) + text.encode()
+    if text and content and not content.endswith(b"\n"):
+        content += b"\n"
+    return content + text.encode()
 
 
 def with_lines(path: Path, lines: Iterable[str]) -> bytes:

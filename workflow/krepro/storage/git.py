@@ -33,6 +33,8 @@ _LINK, _PROGRAM, SUBMODULE = "120000", "100755", "160000"
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit, as people are told of it."""
+
     id: str
     author: str
     date: str
@@ -40,6 +42,8 @@ class Commit:
 
 
 class ChangedLine(NamedTuple):
+    """A line that a commit added or removed."""
+
     commit: str
     path: str
     was_added: bool
@@ -47,6 +51,8 @@ class ChangedLine(NamedTuple):
 
 
 class File(NamedTuple):
+    """A file of a commit."""
+
     path: str
     content: bytes  # of a link, where it leads
     is_link: bool
@@ -62,7 +68,7 @@ def repository_of(folder: Path) -> Path | None:
 
 
 class Git:
-    """Raises KreproError whenever git fails: a failure must never pass for an empty history."""
+    """A repository's history. A failure of git is an error, and never passes for an empty answer."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
@@ -78,9 +84,9 @@ class Git:
 
     @property
     def is_shallow(self) -> bool:
-        return self.prefix is not None and "true" in self._output(
-            "rev-parse", "--is-shallow-repository"
-        )
+        if self.prefix is None:
+            return False
+        return "true" in self._output("rev-parse", "--is-shallow-repository")
 
     def create(self) -> None:
         self._run("init", "--quiet")
@@ -158,7 +164,8 @@ class Git:
             else:
                 blobs.append((os.fsdecode(name), mode, identifier))
         questions = "".join(f"{identifier}\n" for *_, identifier in blobs).encode()
-        answers, at = self._run("cat-file", "--batch", feed=questions), 0
+        answers = self._run("cat-file", "--batch", feed=questions)
+        at = 0
         for path, mode, _ in blobs:
             start = answers.index(b"\n", at) + 1
             size = answers[at:start].split()[-1]
@@ -169,7 +176,9 @@ class Git:
 
     def _export_submodule(self, path: str, commit: str) -> Iterator[File]:
         inner = self._submodule(path, commit)
-        for file in inner.export(commit) if inner else ():
+        if inner is None:
+            return
+        for file in inner.export(commit):
             yield file._replace(path=f"{path}/{file.path}")
 
     def _submodule(self, path: str, commit: str) -> "Git | None":

@@ -22,6 +22,8 @@ class WithheldError(KreproError):
 
 
 class Remote(Protocol):
+    """A store of blobs, by their MD5."""
+
     def get(self, md5: str) -> bytes | None:
         """None only if the remote says that it has no such blob. May raise WithheldError."""
 
@@ -48,7 +50,8 @@ class _Server:
 
             with Repo(str(project.root)) as repository:
                 remote = repository.cloud.get_remote(name)
-            self._files, self._base = remote.fs, remote.path.rstrip("/")
+            self._files = remote.fs
+            self._base = remote.path.rstrip("/")
 
     def get(self, md5: str) -> bytes | None:
         with self._explained():

@@ -1,1 +1,1 @@
-"""The pinned compilers: their lock, their environment, and the worker that runs inside it."""
+"""The compilers on this machine: installing them, checking them, and sending work to them."""

@@ -1,25 +1,25 @@
 """Start a worker in a toolchain's environment, and collect its answers."""
 
 import contextlib
-import json
 import os
+import pickle
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-import krepro.worker
-from krepro.common import Json
-from krepro.common.orders import Group, Job
+from krepro import bundled
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, decode
+from krepro.common.orders import Group, NumericsCheck, Order, Question, Row
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
-from krepro.model.lock import Recipe
 from krepro.storage.files import read_if_present
-from krepro.toolchain.environment import Toolchain
+from krepro.toolchain.setup import Setup
 
-_LAUNCHER = Path(krepro.worker.__file__).with_name("launch.py")
+_LAUNCHER = bundled.PACKAGE / "worker/launch.py"
 # All that a compile sees of the environment, besides what its op declares.
 _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
@@ -33,27 +33,16 @@ _ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class Setup:
-    """How one op is compiled on this machine."""
-
-    recipe: Recipe
-    toolchain: Toolchain
-    pins: Mapping[str, str]  # the path of each pinned library
-    limits: Json
-    repository: Path  # all of whose files count as inputs
-    outputs: Sequence[str]  # the workspace's target folders, which no compile sees
-
-
 @dataclass(frozen=True, eq=False)
-class Request:
+class Task:
+    """One object for a worker to vet, compile or check."""
+
     folder: Folder
     name: str
-    spec: Json
+    row: Row
     setup: Setup
-    stored: Json = field(default_factory=dict)
-    cells: Mapping[str, str] = field(default_factory=dict)
-    is_recorded: bool = False  # the row comes from a lock, and is not vetted again
+    stored_ir: str | None = None  # the digest of an IR for which the stored object will do
+    check: NumericsCheck | None = None
 
     @property
     def label(self) -> str:
@@ -62,6 +51,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Worker:
+    """Where and how tasks run. Each call starts a process for each toolchain and producer."""
+
     root: Path
     scratch: Path
     cache: Path | None
@@ -70,110 +61,120 @@ class Worker:
     is_observed: bool = True  # the benchmark compares with a worker that is not
     is_confined: bool = False  # to writing in `scratch` and `root`, and with no TCP
 
-    def run(self, action: str, requests: Sequence[Request]) -> Iterator[tuple[Request, Json]]:
-        """Each request with its answer. One with an `error` also carries its log's `output`."""
-        servers: dict[tuple[Path, str], list[Request]] = {}
-        for request in requests:
-            key = (request.setup.toolchain.python, request.setup.recipe.producer)
-            servers.setdefault(key, []).append(request)
+    def vet(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
+        return self._run("krepro.worker.actions:Vet", tasks)
+
+    def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Failed]]:
+        return self._run("krepro.worker.actions:Compile", tasks)
+
+    def check_numerics(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, NumericsAnswer]]:
+        return self._run("krepro.numerics.driver:CheckNumerics", tasks)
+
+    def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
+        by_process: dict[tuple[Path, str], list[Task]] = {}
+        for task in tasks:
+            key = (task.setup.toolchain.python, task.setup.recipe.producer)
+            by_process.setdefault(key, []).append(task)
         self.scratch.mkdir(parents=True, exist_ok=True)
-        for (python, producer), share in servers.items():
+        for share in by_process.values():
             with tempfile.TemporaryDirectory(
                 dir=self.scratch.resolve(), ignore_cleanup_errors=True
             ) as scratch:
-                yield from self._serve(python, self._job(producer, action, share, scratch), share)
+                yield from self._serve(self._order(action, share, scratch), share)
 
-    def _job(self, producer: str, action: str, requests: list[Request], scratch: str) -> Job:
-        groups: dict[Folder, Group] = {}
-        for number, request in enumerate(requests):
-            if request.folder not in groups:
-                groups[request.folder] = self._group(request)
-            groups[request.folder]["tasks"].append(
-                {
-                    "id": number,
-                    "row": {
-                        "spec": request.spec,
-                        "cells": dict(request.cells),
-                        "is_recorded": request.is_recorded,
-                    },
-                    "stored": request.stored,
-                    "log": f"{scratch}/{number}.log",
-                }
+    def _order(self, action: str, tasks: list[Task], scratch: str) -> Order:
+        questions: dict[Folder, list[Question]] = {}
+        setups = {}
+        for number, task in enumerate(tasks):
+            log = f"{scratch}/{number}.log"
+            question = Question(number, task.row, log, task.stored_ir, task.check)
+            questions.setdefault(task.folder, []).append(question)
+            setups[task.folder] = task.setup
+        adapter = tasks[0].setup.op.producer.adapter
+        assert adapter is not None
+        return Order(
+            adapter=adapter,
+            action=action,
+            root=str(self.root),
+            scratch=scratch,
+            cache=str(self.cache) if self.cache else None,
+            is_observed=self.is_observed,
+            is_confined=self.is_confined,
+            groups=tuple(self._group(each, setups[each], questions[each]) for each in questions),
+        )
+
+    def _group(self, folder: Folder, setup: Setup, questions: list[Question]) -> Group:
+        return Group(
+            op_folder=str(self.root / folder.op_path),
+            target=folder.target,
+            chip=TARGETS[folder.target].members[0],
+            recipe_version=setup.recipe.version,
+            settings=setup.recipe.settings,
+            libraries=setup.libraries,
+            options=setup.op.options(),
+            identity=setup.recipe.compiler_identity,
+            repository=str(setup.repository),
+            outputs=setup.outputs,
+            limits=setup.op.limits,
+            questions=tuple(questions),
+        )
+
+    def _serve(self, order: Order, tasks: list[Task]) -> Iterator[tuple[Task, object]]:
+        setup = tasks[0].setup
+        scratch = Path(order.scratch)
+        pending = dict(enumerate(tasks))
+        with self._started(setup.toolchain.python, order) as lines:
+            for line in lines:
+                if not line.endswith(b"\n"):  # the worker died as it wrote
+                    continue
+                reply: Reply = decode(line)
+                if reply.number in pending:
+                    yield pending.pop(reply.number), _with_output(reply, scratch)
+        if pending:
+            said = (scratch / "server.log").read_text(errors="replace").strip().splitlines()
+            cause = said[-1] if said else "it was killed"
+            raise KreproError(
+                f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: {cause}"
             )
-        return {
-            "adapter": producer,
-            "action": action,
-            "root": str(self.root),
-            "scratch": scratch,
-            "cache": str(self.cache) if self.cache else None,
-            "is_observed": self.is_observed,
-            "writable": [str(self.root)] if self.is_confined else None,
-            "groups": list(groups.values()),
-        }
 
-    def _group(self, request: Request) -> Group:
-        target, setup = TARGETS[request.folder.target], request.setup
-        return {
-            "folder": str(self.root / request.folder.op_path),
-            "target": target.name,
-            "chip": target.members[0],
-            "recipe_version": setup.recipe.version,
-            "settings": setup.recipe.settings,
-            "pins": dict(setup.pins),
-            "llvm_flavor": setup.recipe.toolchain.get("llvm_flavor"),
-            "identity": setup.recipe.compiler_identity,
-            "repository": str(setup.repository),
-            "outputs": list(setup.outputs),
-            "seconds": setup.limits["seconds"],
-            "megabytes": setup.limits["memory_mb"],
-            "tasks": [],
-        }
-
-    def _serve(
-        self, python: Path, job: Job, requests: list[Request]
-    ) -> Iterator[tuple[Request, Json]]:
-        scratch = Path(job["scratch"])
-        (scratch / "job.json").write_text(json.dumps(job))
-        environment = {"HOME": str(scratch), "TMPDIR": str(scratch), **_ENVIRONMENT}
-        environment |= _library_path()
-        pending = dict(enumerate(requests))
+    @contextlib.contextmanager
+    def _started(self, python: Path, order: Order) -> Iterator[Iterable[bytes]]:
+        """The lines that a new worker prints. It is ended if they are not read to the last."""
+        scratch = Path(order.scratch)
+        (scratch / "order").write_bytes(pickle.dumps(order, protocol=5))
+        own_folders = {"HOME": order.scratch, "TMPDIR": order.scratch}
         with (
-            (scratch / "job.json").open() as question,
+            (scratch / "order").open("rb") as file,
             (scratch / "server.log").open("w") as log,
             subprocess.Popen(
                 [python, "-B", "-P", "-s", _LAUNCHER, str(os.getpid())],
-                stdin=question,
+                stdin=file,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self.root,
-                env=environment | dict(self.environment),
+                env={**own_folders, **_ENVIRONMENT, **_library_path(), **self.environment},
                 umask=self.umask,
                 start_new_session=True,  # Ctrl-C reaches it through us, so it can end its children
             ) as server,
-            contextlib.ExitStack() as cleanup,
         ):
-            cleanup.callback(server.terminate)
-            for line in server.stdout or ():
-                answer = json.loads(line) if line.endswith(b"\n") else {"id": None}
-                if answer["id"] in pending:
-                    if "error" in answer:
-                        output = read_if_present(
-                            answer.get("log") or scratch / f"{answer['id']}.log"
-                        )
-                        answer["output"] = (output or b"").decode(errors="replace")
-                    yield pending.pop(answer["id"]), answer
-        if pending:
-            said = (scratch / "server.log").read_text(errors="replace").strip().splitlines()
-            raise KreproError(
-                f"the {job['adapter']} worker of {python.parents[1]} stopped early: "
-                f"{said[-1] if said else 'it was killed'}"
-            )
+            try:
+                yield server.stdout or ()
+            finally:
+                server.terminate()
+
+
+def _with_output(reply: Reply, scratch: Path) -> object:
+    if not isinstance(reply.answer, Failed):
+        return reply.answer
+    output = read_if_present(scratch / f"{reply.log_number:d}.log") or b""
+    return replace(reply.answer, output=output.decode(errors="replace"))
 
 
 def _library_path() -> dict[str, str]:
     """Where the host's Python finds its shared library. A relative entry would be the workspace."""
-    entries = [each for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each[:1] == "/"]
-    return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}
+    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    absolute = [entry for entry in entries if entry.startswith("/")]
+    return {"LD_LIBRARY_PATH": ":".join(absolute)} if absolute else {}
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""`llvm-objdump`, if the host has one. It only explains, so it needs no pin."""
+"""`llvm-objdump`, if the host has one. It only explains, so any version will do."""
 
 import os
 import re
@@ -9,13 +9,12 @@ from pathlib import Path
 
 def find() -> Path | None:
     """The newest on PATH, since an old one does not know the newer processors."""
-    found = [
-        (int(match[1] or 0), path)
-        for folder in os.get_exec_path()
-        for path in Path(folder).glob("llvm-objdump*")
-        if (match := re.fullmatch(r"llvm-objdump(?:-(\d+))?", path.name))
-    ]
-    return max(found, key=lambda item: item[0])[1] if found else None
+    by_version: dict[int, Path] = {}
+    for folder in os.get_exec_path():
+        for path in Path(folder).glob("llvm-objdump*"):
+            if found := re.fullmatch(r"llvm-objdump(?:-(\d+))?", path.name):
+                by_version.setdefault(int(found[1] or 0), path)
+    return by_version[max(by_version)] if by_version else None
 
 
 def instructions(content: bytes) -> list[str]:

@@ -1,4 +1,4 @@
-"""Install a toolchain from its lock, and prove that its files are still the pinned ones."""
+"""Install a toolchain from its requirements, and prove that its files have not changed since."""
 
 import base64
 import csv
@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from krepro.errors import KreproError
+from krepro.model.repairs import command
 from krepro.storage.files import remove, user_folder, write_atomically
-from krepro.storage.mutex import locked
-from krepro.toolchain.requirements import ToolchainLock
+from krepro.storage.mutex import holding
+from krepro.toolchain.requirements import Requirements
 
-_REPAIR = "run `krepro toolchain install`"
 _INVENTORY = "krepro-files-v1.json"
 _PIP_INSTALL = "install --require-hashes --no-deps --only-binary :all: --no-input --quiet".split()
 # Zig's own library, some 15,000 files, and the installer take no part in any compile.
@@ -26,16 +26,21 @@ _REDIRECTIONS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PYTHONPATH
 
 
 class Toolchain:
-    def __init__(self, lock: ToolchainLock) -> None:
-        self.lock = lock
-        self.folder = user_folder("KREPRO_TOOLCHAIN_DIR", "toolchains") / lock.sha256[:16]
+    """A Python environment with the compilers, named after the digest of its requirements."""
+
+    def __init__(self, requirements: Requirements) -> None:
+        self.requirements = requirements
+        self.folder = user_folder("KREPRO_TOOLCHAIN_DIR", "toolchains") / requirements.sha256[:16]
         self.python = self.folder / "bin" / "python"
 
-    def require(self, *, unused_packages: Collection[str] = ()) -> None:
+    def require(self, *, unused_packages: Collection[str] = (), commit: str | None = None) -> None:
         """Refuse a toolchain that is missing or changed. Reads every file that a compile may use."""
         fault = self._fault(unused_packages)
         if fault:
-            raise KreproError(f"{fault}; {_REPAIR}")
+            revision = ("--rev", commit) if commit else ()
+            raise KreproError(
+                f"{fault}; run `{command('krepro', 'toolchain', 'install', *revision)}`"
+            )
 
     def install(self) -> bool:
         """Make the environment, unless a sound one exists. Returns whether it had to."""
@@ -43,7 +48,7 @@ class Toolchain:
             return False
         if sys.platform != "linux":
             raise KreproError(self._no_wheel("compiling needs Linux"))
-        with locked(self.folder.with_suffix(".lock")):
+        with holding(self.folder.with_suffix(".lock")):
             if self._fault(()) is None:
                 return False
             remove(self.folder)
@@ -56,29 +61,27 @@ class Toolchain:
 
     def _create(self) -> None:
         self._run([sys.executable, "-m", "venv", str(self.folder)])
-        requirements = self.folder / "requirements.txt"
-        requirements.write_text(self.lock.text)
-        self._run(
-            [str(self.python), "-m", "pip", *_PIP_INSTALL, "--no-compile", "-r", str(requirements)]
-        )
+        file = self.folder / "requirements.txt"
+        file.write_text(self.requirements.text)
+        self._run([str(self.python), "-m", "pip", *_PIP_INSTALL, "--no-compile", "-r", str(file)])
         (packages,) = self.folder.glob("lib/python*/site-packages")
         # Some packages ship files that are not meant to compile, so the status says nothing.
         compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/(ziglang|tests)/", str(packages)]
         subprocess.run([self.python, *compile_all], check=False)
-        # pip has checked each wheel against the lock, so the wheels' own records are the pin.
+        # pip has checked each wheel against its hash, so the digests that a wheel lists can be trusted.
         inventory = {}
-        for record in sorted(packages.glob("*.dist-info/RECORD")):
-            for name, digest, _ in csv.reader(record.read_text().splitlines()):
+        for listing in sorted(packages.glob("*.dist-info/RECORD")):
+            for name, digest, _ in csv.reader(listing.read_text().splitlines()):
                 if digest.startswith("sha256=") and not name.startswith(_UNUSED):
                     sha256 = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=")
                     inventory[name] = sha256.hex()
         document = {"packages": str(packages.relative_to(self.folder)), "files": inventory}
         write_atomically(self.folder / _INVENTORY, json.dumps(document).encode())
 
-    def _run(self, command: list[str]) -> None:
+    def _run(self, words: list[str]) -> None:
         environment = {key: value for key, value in os.environ.items() if key not in _REDIRECTIONS}
         done = subprocess.run(
-            command,
+            words,
             env=environment,
             cwd=self.folder.parent,
             capture_output=True,
@@ -93,22 +96,24 @@ class Toolchain:
         if unmatched and not any("connection" in line.lower() for line in lines):
             raise KreproError(self._no_wheel(f"no wheel of {unmatched.split()[-1]} was found"))
         raise KreproError(
-            f"{self.lock.path}: the toolchain could not be installed:\n  " + "\n  ".join(said)
+            f"{self.requirements.path}: the toolchain could not be installed:\n  "
+            + "\n  ".join(said)
         )
 
     def _no_wheel(self, cause: str) -> str:
         host = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
         return (
-            f"{self.lock.path}: {cause} (this host: {host}). FlyDSL ships wheels for x86-64 Linux. "
+            f"{self.requirements.path}: {cause} (this host: {host}). FlyDSL ships wheels for x86-64 Linux. "
             "Regenerate there; here, `dvc pull` and `dvc repro` need no toolchain"
         )
 
     def _fault(self, unused_packages: Collection[str]) -> str | None:
         try:
             inventory = json.loads((self.folder / _INVENTORY).read_bytes())
-            packages, files = self.folder / inventory["packages"], inventory["files"]
+            packages = self.folder / inventory["packages"]
+            files = inventory["files"]
         except (OSError, ValueError, KeyError, TypeError):
-            return f"the toolchain of {self.lock.path} is not installed in {self.folder}"
+            return f"the toolchain of {self.requirements.path} is not installed in {self.folder}"
         if not self.python.exists():
             return f"{self.python}: the Python that made this toolchain is gone"
         shares: dict[str, list[str]] = {}
@@ -121,7 +126,11 @@ class Toolchain:
         with ThreadPoolExecutor() as pool:
             used = [names for package, names in shares.items() if package not in unused_packages]
             changed = next(filter(None, pool.map(first_changed, used)), None)
-        return changed and f"{packages / changed}: differs from the file that {self.lock.path} pins"
+        if changed is None:
+            return None
+        return (
+            f"{packages / changed}: differs from the file that {self.requirements.path} installed"
+        )
 
 
 def _sha256(path: Path) -> str | None:

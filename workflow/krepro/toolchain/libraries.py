@@ -1,21 +1,20 @@
-"""Libraries that come from outside the lock, and so are pinned by the digest of their bytes."""
+"""Libraries that no wheel holds, and that are therefore known by the digest of their bytes."""
 
 import hashlib
 import os
 from pathlib import Path
 
-from krepro.common import Json
 from krepro.common.digests import covered_parts, sha256, source_digest
 from krepro.errors import KreproError
 from krepro.formats import sha256sums
+from krepro.model.toolchain import LibrarySetting
 from krepro.storage.files import list_files, read_if_present
 
 _VOLATILE = {"__pycache__", ".git"}
 
 
-def locate(root: Path, pin: Json) -> Path:
-    """A pin's path differs between machines, so it may use `~` and `$VARIABLES`."""
-    return root / os.path.expanduser(os.path.expandvars(str(pin["path"])))
+def locate(root: Path, library: LibrarySetting) -> Path:
+    return root / os.path.expanduser(os.path.expandvars(library.path))
 
 
 def digest_of_path(path: Path) -> str:
@@ -25,22 +24,21 @@ def digest_of_path(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if not path.is_dir():
         raise KreproError(f"{path}: does not exist")
-    parts = [f"{part}/".removeprefix(f"{path}/") for part in covered_parts(str(path))]
-    digests = {
-        name: source_digest(read_if_present(entry.path) or b"")
-        for part in parts
-        for name, entry in list_files(path / part, part).items()
-        if not _VOLATILE & {*name.split("/")}
-    }
+    digests = {}
+    for part in covered_parts(str(path)):
+        prefix = f"{part}/".removeprefix(f"{path}/")
+        for name, entry in list_files(part, prefix).items():
+            if _VOLATILE.isdisjoint(name.split("/")):
+                digests[name] = source_digest(read_if_present(entry.path) or b"")
     return sha256(sha256sums.write(digests))
 
 
-def require(key: str, path: Path, pinned: str) -> None:
+def require(key: str, path: Path, digest: str) -> None:
     if not path.exists():
         raise KreproError(f"{path}: does not exist; correct toolchain.{key}.path")
     found = digest_of_path(path)
-    if found != pinned:
+    if found != digest:
         raise KreproError(
-            f"{path}: has the digest {found}, but toolchain.{key} pins {pinned}; "
-            "restore it, or move the pin"
+            f"{path}: has the digest {found}, but toolchain.{key} gives {digest}; "
+            "restore it, or change that sha256"
         )

@@ -1,49 +1,67 @@
-"""Find on this machine what an op's recipe names, and check that it is the pinned thing."""
+"""Find on this machine what an op's recipe names, and check that it is that very thing."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.model.lock import Recipe
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.producers import pins_of, recipe_for
 from krepro.storage.git import repository_of
 from krepro.toolchain import libraries, requirements
-from krepro.toolchain.client import Setup
 from krepro.toolchain.environment import Toolchain
+from krepro.toolchain.recipes import recipe_for
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one op is compiled on this machine."""
+
+    op: Op
+    recipe: Recipe
+    toolchain: Toolchain
+    libraries: Mapping[str, str]  # the path of each
+    repository: Path  # all of whose files count as inputs
+    outputs: tuple[str, ...]  # the workspace's target folders, which no compile sees
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether this machine has the op's compilers at all. A consumer's does not."""
+        return self.toolchain.python.exists() and all(map(os.path.exists, self.libraries.values()))
 
 
 def setup_for(workspace: Workspace, op: Op) -> Setup:
-    toolchain = Toolchain(requirements.read(workspace, op.toolchain["lock"]))
-    places = {key: str(libraries.locate(workspace.home, pin)) for key, pin in pins_of(op).items()}
-    repository = repository_of(workspace.root) or workspace.root
-    recipe = recipe_for(workspace, op)
-    return Setup(recipe, toolchain, places, op.limits, repository, workspace.outputs)
-
-
-def is_at_hand(setup: Setup) -> bool:
-    """Whether this machine has the op's compilers at all. A consumer's does not."""
-    return setup.toolchain.python.exists() and all(map(os.path.exists, setup.pins.values()))
+    paths = {
+        key: str(libraries.locate(workspace.home, each)) for key, each in op.libraries().items()
+    }
+    return Setup(
+        op=op,
+        recipe=recipe_for(workspace, op),
+        toolchain=Toolchain(requirements.read(workspace, op.toolchain.requirements)),
+        libraries=paths,
+        repository=repository_of(workspace.root) or workspace.root,
+        outputs=tuple(workspace.outputs),
+    )
 
 
 def toolchains_of(workspace: Workspace) -> list[Toolchain]:
     """The workspace's toolchain, and any other that an op asks for."""
-    settings = [
-        workspace.params.toolchain,
-        *(op.toolchain for op in workspace.ops.values() if op.has_source),
-    ]
-    paths = dict.fromkeys(each["lock"] for each in settings)
-    return [Toolchain(requirements.read(workspace, path)) for path in paths]
+    paths = [workspace.params.toolchain.requirements]
+    paths += [op.toolchain.requirements for op in workspace.ops.values() if op.has_source]
+    return [Toolchain(requirements.read(workspace, path)) for path in dict.fromkeys(paths)]
 
 
-def require_pinned(setups: Iterable[Setup]) -> None:
-    by_folder: dict[object, list[Setup]] = {}
-    used = set()
+def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> None:
+    """Hash each library and toolchain once. `commit` is the one that they are of, if not today's."""
+    used_libraries = set()
+    by_toolchain: dict[Path, list[Setup]] = {}
     for setup in setups:
-        used |= {(key, path, setup.recipe.toolchain[key]) for key, path in setup.pins.items()}
-        by_folder.setdefault(setup.toolchain.folder, []).append(setup)
-    for key, path, digest in sorted(used):
+        for key, library in setup.op.libraries().items():
+            used_libraries.add((key, setup.libraries[key], library.sha256))
+        by_toolchain.setdefault(setup.toolchain.folder, []).append(setup)
+    for key, path, digest in sorted(used_libraries):
         libraries.require(key, Path(path), digest)
-    for sharing in by_folder.values():
-        uses_flydsl = any(setup.recipe.producer == "flydsl" for setup in sharing)
-        sharing[0].toolchain.require(unused_packages=() if uses_flydsl else ("flydsl",))
+    for sharing in by_toolchain.values():
+        unused = set.intersection(*(set(setup.op.producer.unused_packages) for setup in sharing))
+        sharing[0].toolchain.require(unused_packages=unused, commit=commit)

@@ -1,18 +1,15 @@
-"""What a worker can do with a task: vet its row, compile it, or check its numbers."""
+"""What a worker does with each question. The pipeline names one action for a whole order."""
 
-import base64
-import hashlib
-import importlib
 import signal
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from krepro.common import Json
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Observation
 from krepro.common.cache import Cache, code_key
-from krepro.common.digests import digest_of
+from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
-from krepro.common.orders import Group, Task
-from krepro.worker.adapters import Compiler, Traced
+from krepro.common.orders import Group, Question
+from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import RefusedError
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
@@ -24,67 +21,97 @@ from krepro.worker.tools import Tools
 
 @dataclass(frozen=True)
 class Context:
-    compiler: Compiler
+    """What the questions of one group share."""
+
+    adapter: Adapter
     group: Group
     importer: Importer
     watch: Watch
     imported: Seen  # by importing the source, which counts for every object
     home: Home
-    tools: Tools
     cache: Cache
 
 
-Action = Callable[[Context, Task], Json]
+class Action(ABC):
+    """One kind of work."""
+
+    generates_code = True
+
+    def __init__(self, tools: Tools) -> None:
+        """Runs once, in the server."""
+        self._tools = tools
+
+    @abstractmethod
+    def answer(self, context: Context, question: Question) -> Done | Compiled | NumericsAnswer:
+        """Runs in the group's process, which the next question needs as it is."""
 
 
-def load_action(name: str, tools: Tools) -> Action:
-    if name == "numerics":
-        action: Action = importlib.import_module("krepro.numerics.driver").action(tools)
-        return action
-    return {"vet": vet, "compile": compile_object}[name]
+class Vet(Action):
+    """Put a row to its op. Only the spec class and the predicate run, so it needs no fork."""
+
+    generates_code = False
+
+    def answer(self, context: Context, question: Question) -> Done | Failed:
+        signal.alarm(context.group.limits.seconds)
+        try:
+            context.adapter.accept(question.row)
+        except RefusedError as error:
+            return Failed(str(error), is_refusal=True)
+        except Exception as error:
+            return Failed(f"{type(error).__name__}: {error}", is_refusal=True)
+        finally:
+            signal.alarm(0)
+        return Done()
 
 
-def ir_key(group: Group, traced: Traced) -> str:
-    return digest_of([group["identity"], group["target"], traced.key])
+class Compile(Action):
+    """Make a row's object, in a process of its own."""
+
+    def answer(self, context: Context, question: Question) -> Compiled | Failed:
+        seconds = context.group.limits.seconds
+        return isolated(lambda: _compile(context, question), question.log, seconds)
 
 
-def vet(context: Context, task: Task) -> Json:
-    """Only the spec class and the predicate run, and no object comes of it: no fork is needed."""
-    signal.alarm(context.group["seconds"])
-    try:
-        context.compiler.accept(task["row"])
-    except Exception as error:
-        cause = error if isinstance(error, RefusedError) else f"{type(error).__name__}: {error}"
-        return {"error": str(cause), "refused": True}
-    finally:
-        signal.alarm(0)
-    return {}
+def ir_key(group: Group, emitted: Emitted) -> str:
+    """The digest of all that code generation is given."""
+    return digest_of([group.identity, group.target, emitted.key])
 
 
-def compile_object(context: Context, task: Task) -> Json:
-    return isolated(lambda: _compile(context, task), task["log"], context.group["seconds"])
-
-
-def _compile(context: Context, task: Task) -> Json:
-    accepted = context.compiler.accept(task["row"])
-    traced = context.compiler.trace(accepted.spec)
+def _compile(context: Context, question: Question) -> Compiled:
+    accepted = context.adapter.accept(question.row)
+    emitted = context.adapter.emit(accepted.argument)
     seen = context.imported.then(context.watch.take())
-    key = ir_key(context.group, traced)
-    result: Json = {"row": accepted.row, "fields": accepted.fields, "symbol": traced.symbol}
+    key = ir_key(context.group, emitted)
+
+    def compiled(
+        code: bytes | None, ir_sha256: str, observation: Observation, *, is_generated: bool = False
+    ) -> Compiled:
+        return Compiled(
+            row=accepted.row,
+            spec=accepted.spec,
+            symbol=emitted.symbol,
+            ir_sha256=ir_sha256,
+            code=code,
+            is_generated=is_generated,
+            observation=observation,
+        )
+
     # Code generation may read what the source wrote, and then the IR does not tell the whole.
     is_all_in_the_ir = not (seen.has_left_files or context.home.holds_files())
-    if is_all_in_the_ir and key == task["stored"].get("ir_sha256"):
-        return {**result, "ir_sha256": key, **seen.summary()}
-    code = context.cache.get("code", code_key(key)) if is_all_in_the_ir else None
-    if code is None:
-        code = generate_checked(traced.generate)
-        generating = context.watch.take()
-        seen = seen.then(generating)
-        key = _key_with(key, generating) if is_all_in_the_ir else hashlib.sha256(code).hexdigest()
-        if generating.gap is None:
-            context.cache.put("code", code_key(key), code)
-        result["compiled"] = True
-    return {**result, "code": base64.b64encode(code).decode(), "ir_sha256": key, **seen.summary()}
+    if is_all_in_the_ir:
+        if key == question.stored_ir:
+            return compiled(None, key, seen.observation())
+        cached = context.cache.get("code", code_key(key))
+        if cached is not None:
+            return compiled(cached, key, seen.observation())
+
+    code = generate_checked(emitted.generate)
+    generating = context.watch.take()
+    observation = seen.then(generating).observation()
+    key = _key_with(key, generating) if is_all_in_the_ir else sha256(code)
+    if generating.gap is None:
+        context.cache.put("code", code_key(key), code)
+    return compiled(code, key, observation, is_generated=True)
 
 
 def _key_with(key: str, generating: Seen) -> str:

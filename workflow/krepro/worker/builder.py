@@ -7,7 +7,7 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from krepro.common import Json
@@ -23,6 +23,8 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Builder:
+    """An op's builder function, with its spec class and its predicate."""
+
     def __init__(self, module: types.ModuleType, name: str, arch: str) -> None:
         function = getattr(module, name, None)
         if not callable(function):
@@ -31,21 +33,22 @@ class Builder:
         self._function: Callable[..., Any] = function
         self._arch = arch
         self._spec_class = _spec_class(function)
-        self._module, self._name = module, name
+        self._module = module
+        self._name = name
 
-    def with_text(self, fields: Json, cells: dict[str, str]) -> Json:
-        return with_text(self._spec_class, fields, cells)
+    def with_text(self, row: Json, cells: Mapping[str, str]) -> Json:
+        return with_text(self._spec_class, row, cells)
 
-    def accept(self, fields: Json) -> Any:
+    def accept(self, row: Json) -> Any:
         """The spec object for a row, if the spec class and the predicate both take it."""
-        spec = instantiate(self._spec_class, fields)
+        spec = instantiate(self._spec_class, row)
         if self._predicate is not None:
             self._predicate.require(spec, self._arch)
         return spec
 
-    def recall(self, fields: Json) -> Any:
+    def recall(self, row: Json) -> Any:
         """The spec object for a row that a lock records. Stricter rules must not bar its rebuild."""
-        spec = instantiate(self._spec_class, fields, strict=False)
+        spec = instantiate(self._spec_class, row, strict=False)
         with contextlib.suppress(Exception):
             if self._predicate is not None:
                 self._predicate.require(spec, self._arch)  # it ran before the builder then, too

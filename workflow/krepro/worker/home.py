@@ -11,6 +11,8 @@ from pathlib import Path
 
 
 class Home:
+    """Sets HOME and TMPDIR, and empties that folder between objects."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         os.environ.update(HOME=str(folder), TMPDIR=str(folder))

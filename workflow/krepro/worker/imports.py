@@ -71,10 +71,12 @@ class _FolderFinder(FileFinder):
 
 
 class Importer:
+    """Imports an op's sources, and tells the watch each name that is asked for."""
+
     def __init__(self, import_path: list[str], watch: Watch) -> None:
         self._import_path, self._watch = import_path, watch
         self._library_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
-        self._pinned: list[str] = []
+        self._libraries: list[str] = []
         self._asked: set[tuple[str, ...]] = set()
 
     def start(self) -> None:
@@ -99,14 +101,16 @@ class Importer:
         vars(builtins)["__import__"] = noted_import
         vars(importlib)["import_module"] = noted_import_module
 
-    def add_pinned(self, folders: list[str]) -> None:
-        """Import from folders that are pinned as a whole, after the op's own."""
+    def add_library(self, folders: list[str]) -> None:
+        """Import from a library's folders, which one digest covers, after the op's own."""
         sys.path[len(self._import_path) : len(self._import_path)] = folders
-        self._pinned += folders
+        self._libraries += folders
 
     def import_source(self, source: str) -> ModuleType:
         """Import the first file of that name on the import path."""
-        paths = [os.path.normpath(f"{each}/{source}") for each in self._import_path + self._pinned]
+        paths = [
+            os.path.normpath(f"{each}/{source}") for each in self._import_path + self._libraries
+        ]
         return self.import_file(next(filter(os.path.isfile, paths), paths[0]))
 
     def import_file(self, path: str) -> ModuleType:
@@ -114,7 +118,7 @@ class Importer:
         if not os.path.isfile(path):
             raise BuildError(f"{os.path.relpath(path)} does not exist; correct op.yaml")
         self._watch.note_import(path.removesuffix(".py"))
-        folders = self._import_path + self._pinned
+        folders = self._import_path + self._libraries
         base = next((folder for folder in folders if path.startswith(folder + "/")), None)
         name = path[len(base) + 1 : -len(".py")].replace("/", ".") if base else Path(path).stem
         if "." in name and base:

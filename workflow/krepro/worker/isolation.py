@@ -1,7 +1,6 @@
 """Run a function in a process of its own, so that a crash, a hang or a leak ends only that."""
 
 import contextlib
-import json
 import os
 import re
 import resource
@@ -12,9 +11,9 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
-from krepro.common import Json
+from krepro.common.answers import Failed, decode, encode
 from krepro.common.linux import die_with
 from krepro.worker.errors import BuildError, RefusedError
 
@@ -24,6 +23,8 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|Cannot allocat
 _OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory_mb"
 # LLVM, clang and LLD all write `error:` first on a line, or after a place or a program's name.
 _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
+
+Answer = TypeVar("Answer")
 
 _log = os.devnull
 
@@ -40,12 +41,12 @@ def limit_memory(megabytes: int) -> None:
 
 
 def isolated(
-    work: Callable[[], Json],
+    work: Callable[[], Answer],
     log: str,
     seconds: float | None,
     meanwhile: Callable[[int], None] | None = None,
-) -> Json:
-    """Return what `work` returns, or `{"error": cause}`. Its output is appended to `log`.
+) -> Answer | Failed:
+    """Return the answer that `work` gives, or why there is none. Its output is appended to `log`.
 
     `meanwhile` runs in this process, until the descriptor that it is given can be read.
     """
@@ -66,20 +67,20 @@ def isolated(
     previous = signal.signal(signal.SIGTERM, stop)
     if meanwhile:
         meanwhile(reader)
-    answer = _read_line(reader, seconds)
+    line = _read_line(reader, seconds)
     # Also ends a linker or anything else that the child started and left behind.
     _signal_group(child, signal.SIGKILL)
     _, status = os.waitpid(child, 0)
     signal.signal(signal.SIGTERM, previous)
     os.close(reader)
-    if answer is None:
-        return {
-            "error": f"did not finish in {seconds:g} s: it hangs, or needs a higher limits.seconds"
-        }
-    if not answer.endswith(b"\n"):
-        return {"error": _cause_of_death(status, log)}
-    result: Json = json.loads(answer)
-    return result
+    if line is None:
+        return Failed(
+            f"did not finish in {seconds:g} s: it hangs, or needs a higher limits.seconds"
+        )
+    if not line.endswith(b"\n"):
+        return Failed(_cause_of_death(status, log))
+    answer: Answer | Failed = decode(line)
+    return answer
 
 
 def first_diagnostic() -> str | None:
@@ -107,7 +108,7 @@ def generate_checked(generate: Callable[[], bytes]) -> bytes:
     return code
 
 
-def _run_child(work: Callable[[], Json], log: str, answer: int, parent: int) -> NoReturn:
+def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -> NoReturn:
     global _log
     _log = log
     try:
@@ -118,16 +119,16 @@ def _run_child(work: Callable[[], Json], log: str, answer: int, parent: int) -> 
             output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.dup2(output, 1)
             os.dup2(output, 2)
-            text = json.dumps(work())
+            line = encode(work())
         except BaseException as error:  # a kernel source may even call sys.exit
             with contextlib.suppress(OSError):
                 traceback.print_exc()
-            text = json.dumps({"error": _cause(error), "refused": isinstance(error, RefusedError)})
+            line = encode(Failed(_cause(error), is_refusal=isinstance(error, RefusedError)))
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
-        with open(answer, "w", encoding="utf-8") as pipe:
-            pipe.write(text + "\n")
+        with open(writer, "wb") as pipe:
+            pipe.write(line + b"\n")
     finally:
         os._exit(0)
 
@@ -150,14 +151,14 @@ def _cause(error: BaseException) -> str:
     return cause
 
 
-def _read_line(descriptor: int, seconds: float | None) -> bytes | None:
+def _read_line(reader: int, seconds: float | None) -> bytes | None:
     deadline = None if seconds is None else time.monotonic() + seconds
     line = b""
     while not line.endswith(b"\n"):
         remaining = None if deadline is None else max(0.0, deadline - time.monotonic())
-        if not select.select([descriptor], [], [], remaining)[0]:
+        if not select.select([reader], [], [], remaining)[0]:
             return None
-        chunk = os.read(descriptor, 1 << 16)
+        chunk = os.read(reader, 1 << 16)
         if not chunk:
             break
         line += chunk
@@ -183,4 +184,6 @@ def _cause_of_death(status: int, log: str) -> str:
         return "its Python code did not finish in time; see limits.seconds"
     ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
     said = _DIAGNOSTIC.search(tail)
-    return f"the process {ending}" + (f": {said[0].strip()[:500]}" if said else "")
+    if said:
+        return f"the process {ending}: {said[0].strip()[:500]}"
+    return f"the process {ending}"

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import types
 import typing
+from collections.abc import Mapping
 from typing import Any
 
 from krepro.common import Json
@@ -13,26 +14,26 @@ from krepro.worker.errors import RefusedError
 _BOOLEAN_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 
 
-def instantiate(spec_class: type, fields: Json, *, strict: bool = True) -> Any:
+def instantiate(spec_class: type, row: Json, *, strict: bool = True) -> Any:
     """Unless `strict`, a scalar of another type than its field's is passed on as it is."""
     declared = {field.name: field for field in dataclasses.fields(spec_class) if field.init}
-    for key in fields:
+    for key in row:
         if key not in declared:
             raise RefusedError(
                 f"{spec_class.__name__} has no field {key!r}{suggestion(key, list(declared))}"
             )
     for name, field in declared.items():
-        if name not in fields and field.default is field.default_factory is dataclasses.MISSING:
+        if name not in row and field.default is field.default_factory is dataclasses.MISSING:
             raise RefusedError(f"{spec_class.__name__} needs a value for {name!r}")
     hints = typing.get_type_hints(spec_class)
-    values = {key: _convert(key, hints[key], value, strict) for key, value in fields.items()}
+    values = {key: _convert(key, hints[key], value, strict) for key, value in row.items()}
     return spec_class(**values)
 
 
-def with_text(spec_class: type, fields: Json, cells: dict[str, str]) -> Json:
+def with_text(spec_class: type, row: Json, cells: Mapping[str, str]) -> Json:
     """A table has no types, so a cell that looks like a number or a null is text in a text field."""
     hints = typing.get_type_hints(spec_class)
-    values = dict(fields)
+    values = dict(row)
     for key, text in cells.items():
         options = _options(hints.get(key))
         if values[key] is None and types.NoneType in options:
@@ -80,8 +81,10 @@ def _convert(key: str, hint: Any, value: Any, strict: bool) -> Any:
         return instantiate(hint, value, strict=strict)
     value = _follow_type(key, hint, value)
     if strict and hint in (bool, int, float, str) and type(value) is not hint:
-        advice = f"; to allow null, make the field `{hint.__name__} | None`" * (value is None)
-        raise RefusedError(f"{key} must be one {hint.__name__}, not {value!r}{advice}")
+        message = f"{key} must be one {hint.__name__}, not {value!r}"
+        if value is None:
+            message += f"; to allow null, make the field `{hint.__name__} | None`"
+        raise RefusedError(message)
     return value
 
 

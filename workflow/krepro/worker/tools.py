@@ -1,4 +1,4 @@
-"""The pinned clang and LLD, which ship inside the `ziglang` wheel."""
+"""The toolchain's clang and LLD, which ship inside the `ziglang` wheel."""
 
 import os
 import shlex
@@ -15,6 +15,8 @@ _LINKER_SCRIPT = "SECTIONS { /DISCARD/ : { *(.comment) } } INSERT AFTER .text;\n
 
 
 class Tools:
+    """Runs clang and LLD, with a scratch folder for each process."""
+
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch
         self._made: Path | None = None
@@ -67,7 +69,7 @@ class Tools:
 
     def _call(self, command: list[str], tool: str, cwd: Path | None) -> None:
         if not os.path.exists(self._zig):
-            raise BuildError("the toolchain's lock has no `ziglang`, which holds clang and LLD")
+            raise BuildError("the toolchain has no `ziglang`, which holds clang and LLD")
         code = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, check=False).returncode
         if code:
             raise BuildError(f"{tool} {'crashed' if code < 0 else 'failed'} with status {code}")

@@ -1,1 +1,1 @@
-"""Verify the whole chain: sources, records, objects, shards, the remote and attestations."""
+"""Check the whole chain: every folder, then shards, attestations, the remote and rebuilds."""

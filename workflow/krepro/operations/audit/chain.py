@@ -5,35 +5,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
-from krepro.model.finding import Finding, errors_in
+from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.repairs import (
+    Advice,
+)
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import attestations
-from krepro.operations.selection import Selection, select
+from krepro.operations.audit.scope import Sample, Scope
+from krepro.operations.selection import Selection, nothing_selected, select
 from krepro.operations.shards import layout
-from krepro.operations.shards.archive_check import Parsed
-from krepro.operations.stages.check_shards import check_shards
+from krepro.operations.shards.archive_check import Loadable
+from krepro.operations.stages.check_shards import check_against_locks
 from krepro.operations.stages.descriptors import check_descriptors
-from krepro.operations.stages.gate import nothing_selected
-from krepro.operations.survey.folders import FolderState, leftovers, orphans, survey
-
-
-@dataclass(frozen=True)
-class Scope:
-    data: bool = True
-    remote: bool = False
-    rebuild: int | str | None = None  # a count, or "all"
-    seed: int = 0
-    repeat: int = 1
-    prefix: Path | None = None  # of shards that must be there; by default, any in build/install
-    attestations: Path | None = None
-    public_key: Path | None = None
+from krepro.operations.survey.folders import FolderState, survey
+from krepro.operations.survey.leftovers import leftovers, orphans
 
 
 @dataclass
 class Audit:
-    checks: dict[tuple[str, str], list[Finding]] = field(
-        default_factory=dict
-    )  # by kind and subject
+    """The checks that ran, by kind and subject, each with its findings."""
+
+    checks: dict[tuple[str, str], list[Finding]] = field(default_factory=dict)
     objects: int = 0
     shards: int = 0
     rebuilt: list[str] = field(default_factory=list)
@@ -41,6 +33,10 @@ class Audit:
     @property
     def findings(self) -> list[Finding]:
         return [finding for findings in self.checks.values() for finding in findings]
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(kind for kind, _ in self.checks))
 
     def add(self, kind: str, subject: str, findings: Iterable[Finding]) -> None:
         self.checks[kind, subject] = list(findings)
@@ -56,86 +52,70 @@ def audit(
     states = [survey(workspace, folder, with_data=scope.data) for folder in selection.folders]
     for state in states:
         result.add("folders", state.folder.path, state.findings)
-        result.objects += len(state.record.objects) if state.record else 0
-    result.add(
-        "workspace", ".", [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
-    )
-    if scope.data:
-        parsed = {
-            built.sha256: (TARGETS[state.folder.target], built.kernels)
-            for state in states
-            for name, built in (state.record.objects.items() if state.record else ())
-            if name in state.data.sound
-        }
-        _audit_outputs(workspace, _with_locks(selection, states), scope, parsed, result)
+        if state.lock:
+            result.objects += len(state.lock.objects)
+    of_the_whole = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
+    result.add("workspace", ".", of_the_whole)
+
+    comparable = _with_locks(selection, states)
+    if scope.data and comparable.shards:
+        _audit_descriptors(workspace, comparable, result)
+        _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
     if scope.remote:
-        from krepro.operations.audit.remotes import Remotes
-
-        remotes = Remotes(workspace)
-        for state in states:
-            result.add("remote", state.folder.path, remotes.check(state))
-    if scope.rebuild is not None:
-        from krepro.operations.audit.reproducibility import Sample, check_reproducible, choose
-
-        sample = Sample(
-            scope.rebuild if isinstance(scope.rebuild, int) else None, scope.seed, scope.repeat
-        )
-        for op in map(
-            workspace.ops.__getitem__, dict.fromkeys(f.op_path for f in selection.folders)
-        ):
-            if not op.has_source:
-                message, advice = (
-                    "was imported, so it cannot be rebuilt",
-                    "ask its vendor for the source",
-                )
-                result.add(
-                    "rebuild", op.path, [Finding("no-source", op.path, message, advice, "warning")]
-                )
-        hits = choose(workspace, states, sample)
-        result.rebuilt = sorted(hit.label for hit in hits)
-        result.add(
-            "rebuild", f"seed {scope.seed}", check_reproducible(workspace, hits, sample, progress)
-        )
+        _audit_remotes(workspace, states, result)
+    if scope.rebuild:
+        _audit_rebuilds(workspace, states, scope.rebuild, progress, result)
     return result
 
 
 def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
     """Outputs are compared with locks, so a shard is checked only if all of its locks can be."""
-    unusable = {
-        state.folder
-        for state in states
-        if state.record is None or any(each.code == "stale-row" for each in state.findings)
-    }
+    unusable = set()
+    for state in states:
+        if state.lock is None or any(each.code is Code.STALE_ROW for each in state.findings):
+            unusable.add(state.folder)
+    if not unusable:
+        return selection
     shards = {
-        arch: folders for arch, folders in selection.shards.items() if not unusable & {*folders}
+        arch: folders for arch, folders in selection.shards.items() if unusable.isdisjoint(folders)
     }
-    return replace(selection, shards=shards, arch_flags=tuple(shards)) if unusable else selection
+    return replace(selection, shards=shards, arch_flags=tuple(shards))
 
 
-def _audit_outputs(
+def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
+    """By SHA-256. The survey has parsed them, so their copies in the archives need only hashing."""
+    sound = {}
+    for state in states:
+        if state.lock:
+            for name in state.data.sound:
+                built = state.lock.objects[name]
+                sound[built.sha256] = Loadable(TARGETS[state.folder.target], built.kernels)
+    return sound
+
+
+def _audit_descriptors(workspace: Workspace, selection: Selection, result: Audit) -> None:
+    folder = workspace.root / layout.DESCRIPTORS
+    if not folder.exists():
+        return
+    findings = check_descriptors(workspace, selection, folder)
+    if selection.flags:  # the folder may well hold what was not selected
+        findings = [each for each in findings if each.code is not Code.DESCRIPTOR_EXTRA]
+    result.add("descriptors", layout.DESCRIPTORS, findings)
+
+
+def _audit_shards(
     workspace: Workspace,
     selection: Selection,
     scope: Scope,
-    parsed: dict[str, Parsed],
+    sound: dict[str, Loadable],
     result: Audit,
 ) -> None:
-    if not selection.shards:
-        return
-    is_narrowed = bool(selection.flags)
-    descriptors = workspace.root / layout.DESCRIPTORS
-    if descriptors.exists():
-        found = check_descriptors(workspace, selection, descriptors)
-        result.add(
-            "descriptors",
-            layout.DESCRIPTORS,
-            (f for f in found if not (is_narrowed and f.code == "descriptor-extra")),
-        )
     prefix = scope.prefix or workspace.root / layout.INSTALL
     needs_statements = bool(scope.public_key or scope.attestations)
     if not (prefix.exists() or scope.prefix or needs_statements):
         return
     selection = _as_packed(workspace, selection, prefix)
-    checked = check_shards(workspace, selection, prefix, parsed)
+    checked = check_against_locks(workspace, selection, prefix, sound)
     result.add("shards", layout.LOADER_ROOT, checked.findings)
     result.shards = len(checked.shards)
     statements = scope.attestations or workspace.root / attestations.FOLDER
@@ -150,15 +130,41 @@ def _as_packed(workspace: Workspace, selection: Selection, prefix: Path) -> Sele
     if not selection.producer_flags:
         return selection
     everything = select(workspace, selection.shards)
-    others = {folder.op_path for folder in everything.folders} - {
-        f.op_path for f in selection.folders
-    }
-    places = (
-        prefix / layout.LOADER_ROOT / arch / layout.op_folder(op.producer, op.name)
-        for arch in selection.shards
-        for op in map(workspace.ops.__getitem__, others)
-    )
-    has_locks = not any(
-        errors_in(survey(workspace, f, with_data=False).findings) for f in everything.folders
-    )
-    return everything if has_locks and any(place.exists() for place in places) else selection
+    for folder in everything.folders:
+        if errors_in(survey(workspace, folder, with_data=False).findings):
+            return selection
+    selected_ops = {folder.op_path for folder in selection.folders}
+    for op_path in {folder.op_path for folder in everything.folders} - selected_ops:
+        op = workspace.ops[op_path]
+        place = layout.op_folder(op.producer.name, op.name)
+        if any((prefix / layout.LOADER_ROOT / arch / place).exists() for arch in selection.shards):
+            return everything
+    return selection
+
+
+def _audit_remotes(workspace: Workspace, states: list[FolderState], result: Audit) -> None:
+    from krepro.operations.audit.remotes import Remotes
+
+    remotes = Remotes(workspace)
+    for state in states:
+        result.add("remote", state.folder.path, remotes.check(state))
+
+
+def _audit_rebuilds(
+    workspace: Workspace,
+    states: list[FolderState],
+    sample: Sample,
+    progress: Callable[[str], None],
+    result: Audit,
+) -> None:
+    from krepro.operations.audit.reproducibility import check_reproducible, choose
+
+    for op_path in dict.fromkeys(state.folder.op_path for state in states):
+        if not workspace.ops[op_path].has_source:
+            message = "was imported, so it cannot be rebuilt"
+            advice = Advice("ask its vendor for the source")
+            result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
+    hits = choose(workspace, states, sample)
+    result.rebuilt = sorted(hit.label for hit in hits)
+    findings = check_reproducible(workspace, hits, sample, progress)
+    result.add("rebuild", f"seed {sample.seed}", findings)

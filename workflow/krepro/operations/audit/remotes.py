@@ -8,17 +8,20 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import pointer
-from krepro.model.finding import Finding, errors_in
-from krepro.model.folder import Folder
+from krepro.model.finding import Code, Finding, warning
+from krepro.model.repairs import (
+    Advice,
+    command,
+    narrowed_to,
+)
 from krepro.model.workspace import Workspace
-from krepro.operations.audit.committed import untracked_inputs
-from krepro.operations.survey.data import dvc_of
-from krepro.operations.survey.folders import FolderState, leftovers, survey
+from krepro.operations.survey.folders import FolderState
+from krepro.operations.survey.records import pointer_mismatch
+from krepro.operations.survey.stored import dvc_of
 from krepro.storage.dvc import blob_path
 from krepro.storage.git import repository_of
 from krepro.storage.remote import Remote, WithheldError, open_remote
@@ -26,40 +29,36 @@ from krepro.storage.remote import Remote, WithheldError, open_remote
 _CONNECTIONS = 10
 
 
-@dataclass
-class Published:
-    folders: int = 0
-    repaired: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-
-
 class Remotes:
+    """The remotes that a workspace's pointers name. Each is opened once."""
+
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._dvc = workspace, dvc_of(workspace)
+        self._workspace = workspace
+        self._dvc = dvc_of(workspace)
         self._open = functools.cache(functools.partial(open_remote, self._dvc))
 
     def check(self, state: FolderState) -> Iterator[Finding]:
         """A pointer that disagrees with its lock is a finding already, and is not followed."""
-        if state.pointer is None or state.record is None:
+        if state.pointer is None or state.lock is None:
             return
-        folder, name = state.folder, self._dvc.remote_name(state.pointer)
-        remote, digests = self._open(name), state.record.digests()
-        repair = f"snakemake publish --config ops={folder.op_name} targets={folder.target}"
+        folder = state.folder
+        name = self._dvc.remote_name(state.pointer)
+        remote = self._open(name)
+        digests = state.lock.digests()
+        repair = command("snakemake", "publish", "--config", *narrowed_to(folder))
 
         def fetch(path: str, md5: str, is_right: Callable[[bytes], bool]) -> bytes | Finding:
+            blob = f"its blob {blob_path(md5)} on the remote {name!r}"
             try:
                 content = remote.get(md5)
             except WithheldError:
-                code, fault = "remote-missing", "is missing, or these credentials may not read it"
-            else:
-                if content is None:
-                    code, fault = "remote-missing", "is missing"
-                elif is_right(content):
-                    return content
-                else:
-                    code, fault = "remote-corrupt", "is corrupt"
-            message = f"its blob {blob_path(md5)} on the remote {name!r} {fault}"
-            return Finding(code, path, message, repair)
+                message = f"{blob} is missing, or these credentials may not read it"
+                return Finding(Code.REMOTE_MISSING, path, message, repair)
+            if content is None:
+                return Finding(Code.REMOTE_MISSING, path, f"{blob} is missing", repair)
+            if not is_right(content):
+                return Finding(Code.REMOTE_CORRUPT, path, f"{blob} is corrupt", repair)
+            return content
 
         md5 = state.pointer.contents.md5
         listing = fetch(folder.pointer, md5, lambda content: pointer.md5(content) + ".dir" == md5)
@@ -71,8 +70,7 @@ class Remotes:
         except FormatError:
             md5s = {}
         if md5s.keys() != digests.keys():
-            message = "points at other files than the digests name"
-            yield Finding("pointer-mismatch", folder.pointer, message, folder.regen_command)
+            yield pointer_mismatch(folder)
             return
 
         def examine(file: str) -> Finding | None:
@@ -99,14 +97,15 @@ class Remotes:
                     "delete the last copy of each object"
                 )
                 path = os.path.relpath(settings.folder, self._workspace.root)
-                advice = f"share one with `dvc remote modify {name} url URL`"
-                yield Finding("remote-inside", path, message, advice, "warning")
+                advice = Advice(f"share one with `dvc remote modify {name} url URL`")
+                yield warning(Code.REMOTE_INSIDE, path, message, advice)
 
     def repair(self, state: FolderState) -> Iterator[str]:
         """Upload from the verified folder whatever the remote lacks. The listing goes last."""
-        assert state.pointer is not None and state.record is not None
-        remote, md5s = self._open(self._dvc.remote_name(state.pointer)), {}
-        for file, digest in state.record.digests().items():
+        assert state.pointer is not None and state.lock is not None
+        remote = self._open(self._dvc.remote_name(state.pointer))
+        md5s = {}
+        for file, digest in state.lock.digests().items():
             path = f"{state.folder.path}/{file}"
             content = self._workspace.read(path)
             if content is None or sha256(content) != digest:
@@ -116,31 +115,6 @@ class Remotes:
                 yield path
         if _replace(remote, state.pointer.contents.md5, pointer.listing(md5s)):
             yield state.folder.pointer
-
-
-def publish(workspace: Workspace, folders: Sequence[Folder]) -> Published:
-    """A folder that was not pulled is only verified: most maintainers hold some of the data."""
-    states = [survey(workspace, folder) for folder in folders]
-    findings = [
-        each for state in states for each in state.findings if each.code != "data-not-pulled"
-    ]
-    result = Published(len(states), findings=[*findings, *leftovers(workspace, ())])
-    if errors_in(result.findings):
-        return result
-    remotes = Remotes(workspace)
-    result.findings += remotes.reach(states)
-    local = [state for state in states if state.data.sound]
-    if local:
-        dvc_of(workspace).run("push", "--", *(state.folder.pointer for state in local))
-    for state in states:
-        faults = list(remotes.check(state))
-        if faults and state.data.sound:
-            result.repaired += remotes.repair(state)
-            faults = list(remotes.check(state))
-        result.findings += faults
-    records = {state.folder: state.record for state in states if state.record}
-    result.findings += untracked_inputs(workspace, records, "warning")
-    return result
 
 
 def _replace(remote: Remote, md5: str, content: bytes) -> bool:

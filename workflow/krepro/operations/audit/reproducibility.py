@@ -2,70 +2,68 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from krepro.model.finding import Finding
+from krepro.model.finding import Code, Finding
+from krepro.model.lock import inputs_of
+from krepro.model.repairs import regenerate
 from krepro.model.workspace import Workspace
+from krepro.operations.audit.scope import Sample
 from krepro.operations.history.copies import aside
-from krepro.operations.history.recompile import inputs_of, mismatch_of, recompile, requests_in
+from krepro.operations.history.recompile import Conditions, Mismatch, mismatch_of, recompile
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.survey.folders import FolderState
 
-# Time zone, locale and umask, by round. Each round also has a path and an order of its own.
+# The rounds take these in turn. Each also has a path and an order of its own.
 _CONDITIONS = (
-    ({"TZ": "LINT-14", "LC_ALL": "POSIX"}, 0o077),
-    ({"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, 0o002),
+    Conditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
+    Conditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
 )
-
-
-@dataclass(frozen=True)
-class Sample:
-    count: int | None  # None is every object
-    seed: int
-    rounds: int = 1
 
 
 def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) -> list[Hit]:
     """Stale, pinned and imported objects are left out: each is a finding already."""
-    hits = [
-        Hit(state.folder, built, state.record, None)
-        for state in states
-        for _, built in sorted(state.current.items())
-        if state.record
-        and state.record.recipe.producer != "prebuilt"
-        and not workspace.ops[state.folder.op_path].is_pinned(state.folder.target, built)
-    ]
-    return random.Random(sample.seed).sample(hits, min(sample.count or len(hits), len(hits)))
+    hits = []
+    for state in states:
+        op = workspace.ops[state.folder.op_path]
+        if state.lock is None or not op.has_source:
+            continue
+        for _, built in sorted(state.current.items()):
+            if not op.is_pinned(state.folder.target, built):
+                hits.append(Hit(state.folder, built, state.lock, None))
+    count = min(sample.count or len(hits), len(hits))
+    return random.Random(sample.seed).sample(hits, count)
 
 
 def check_reproducible(
     workspace: Workspace, hits: list[Hit], sample: Sample, progress: Callable[[str], None]
 ) -> Iterator[Finding]:
-    history, failed = History(workspace), set()
+    history = History(workspace)
+    failed = set()
     for number in range(sample.rounds):
         remaining = [hit for hit in hits if hit.label not in failed]
         random.Random(f"{sample.seed} {number}").shuffle(remaining)
-        remaining.sort(
-            key=lambda hit: hit.folder, reverse=True
-        )  # a folder's objects share an import
+        remaining.sort(key=lambda hit: hit.folder, reverse=True)  # to import each source once
+        conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
         with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
-            copy.fill(inputs_of(remaining))
-            outcomes = recompile(copy, requests_in(copy, remaining, None), *_CONDITIONS[number % 2])
-            for done, (hit, outcome) in enumerate(outcomes, start=1):
-                mismatch = mismatch_of(history, hit, outcome)
-                progress(
-                    f"[{done}/{len(remaining)}] {'DIFFERS' if mismatch else 'same'} {hit.label}"
-                )
+            copy.fill(inputs_of(hit.built for hit in remaining))
+            results = recompile(copy, remaining, None, conditions)
+            for done, (hit, rebuilt) in enumerate(results, start=1):
+                mismatch = mismatch_of(history, hit, rebuilt)
+                verdict = "DIFFERS" if mismatch else "same"
+                progress(f"[{done}/{len(remaining)}] {verdict} {hit.label}")
                 if mismatch:
                     failed.add(hit.label)
-                    lines = [*mismatch.differences, *(f"kept {path}" for path in mismatch.kept)]
-                    message = (
-                        f"came out differently in round {number + 1}. If it does so after the repair too, "
-                        "mend the kernel or list it under `pinned` in op.yaml"
-                    )
-                    path, repair = (
-                        f"{hit.folder.path}/{hit.built.file}",
-                        f"{hit.folder.regen_command} fresh=true",
-                    )
-                    yield Finding("rebuild-differs", path, "\n    ".join([message, *lines]), repair)
+                    yield _differs(hit, mismatch, number + 1)
+
+
+def _differs(hit: Hit, mismatch: Mismatch, round_number: int) -> Finding:
+    lines = [
+        f"came out differently in round {round_number}. If it does so after the repair too, "
+        "mend the kernel or list it under `pinned` in op.yaml",
+        *mismatch.differences,
+        *(f"kept {path}" for path in mismatch.kept),
+    ]
+    repair = regenerate(hit.folder, is_fresh=True)
+    return Finding(Code.REBUILD_DIFFERS, hit.path, "\n    ".join(lines), repair)

@@ -1,72 +1,71 @@
 """Work out what a user means by WHAT, and which recorded objects it is made of."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from krepro.common.digests import sha256
-from krepro.errors import CheckFailedError, FormatError, KreproError
+from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object, kpack
-from krepro.model.folder import Folder
+from krepro.model.narrowing import Narrowing
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, Search
 from krepro.operations.shards.layout import archive_path
 from krepro.operations.unpack import open_archive, pick_entries
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ARCHIVE_AND_ENTRY = re.compile(r"(.+\.kpack)[:#](.+)")
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a user has named, and where to look for it."""
+
+    what: str
+    entry: str | None = None  # of an archive
+    revision: str | None = None
+    narrowing: Narrowing = field(default_factory=Narrowing)
 
 
 @dataclass
 class Artifact:
+    """The thing that a query names, and the recorded objects that it is made of."""
+
     kind: Literal["object", "folder", "shard"]
     hits: list[Hit]
     path: Path | None = None  # of a shard's archive or folder, or of a target's folder
     content: bytes | None = None  # of an object that was given as bytes
     unknown: list[str] = field(default_factory=list)  # what each unrecorded object says of itself
     expected_here: list[Hit] = field(default_factory=list)  # if it lies in a tracked folder
-    prebuilt: dict[str, bytes] = field(
-        default_factory=dict
-    )  # a shard's imported objects, by SHA-256
+    imported: dict[str, bytes] = field(default_factory=dict)  # those of a shard, by SHA-256
 
 
 class AmbiguousError(KreproError):
+    """A query fits several objects."""
+
     def __init__(self, what: str, hits: list[Hit]) -> None:
-        self.facts = {
-            "candidates": [{"object": hit.label, "sha256": hit.built.sha256} for hit in hits]
-        }
+        candidates = [{"object": hit.label, "sha256": hit.built.sha256} for hit in hits]
+        self.facts = {"candidates": candidates}
         listed = "".join(f"\n  {hit.built.sha256[:16]}  {hit.label}" for hit in hits)
         super().__init__(
             f"{what!r} fits {len(hits)} objects; give a digest or a path from these:{listed}"
         )
 
 
-def identify(
-    history: History,
-    what: str,
-    entry: str | None = None,
-    revision: str | None = None,
-    ops: Iterable[str] = (),
-    targets: Iterable[str] = (),
-) -> Artifact:
-    op_names, target_names = set(ops), {target.lower() for target in targets}
-
-    def is_wanted(folder: Folder) -> bool:
-        is_of_op = not op_names or bool(op_names & {folder.op_name, folder.op_path})
-        return is_of_op and (not target_names or folder.target in target_names)
-
-    search = Search(history, revision and history.git.resolve(revision), is_wanted)
-    if (
-        entry is None
-        and not _exists(Path(what))
-        and (joined := re.fullmatch(r"(.+\.kpack)[:#](.+)", what))
-    ):
+def identify(history: History, query: Query) -> Artifact:
+    commit = history.git.resolve(query.revision) if query.revision else None
+    search = Search(history, commit, query.narrowing.includes)
+    what = query.what
+    entry = query.entry
+    joined = _ARCHIVE_AND_ENTRY.fullmatch(what)
+    if joined and entry is None and not _exists(Path(what)):
         what, entry = joined.groups()
     path = Path(what)
-    if _exists(path / archive_path(path.resolve().name)):
-        return _from_archive(search, path / archive_path(path.resolve().name), entry, path)
+    archive_inside = path / archive_path(path.resolve().name)
+    if _exists(archive_inside):
+        return _from_archive(search, archive_inside, entry, path)
     if _exists(path) and path.is_file():
         with path.open("rb") as file:
             is_archive = file.read(4) == kpack.MAGIC
@@ -80,15 +79,14 @@ def identify(
     return _from_words(search, what)
 
 
-def nothing_found(history: History, what: str) -> CheckFailedError:
+def nothing_found(history: History, what: str) -> str:
+    """Why that may be."""
     if history.git.prefix is None:
-        return CheckFailedError(
-            f"{what}: no lock records it, and there is no git history to search"
-        )
+        return f"{what}: no lock records it, and there is no git history to search"
     message = f"{what}: no commit of this repository records it"
     if history.git.is_shallow:
         message += ". This clone is shallow, which may be the cause: run `git fetch --unshallow`"
-    return CheckFailedError(message)
+    return message
 
 
 def _exists(path: Path) -> bool:
@@ -99,12 +97,12 @@ def _exists(path: Path) -> bool:
 
 
 def _from_words(search: Search, what: str) -> Artifact:
-    root, word = search.history.workspace.root, what.lower().removeprefix("sha256:")
+    root = search.history.workspace.root
+    word = what.lower().removeprefix("sha256:")
+    paths = {what.rstrip("/")}
     place = Path(what).resolve()
-    paths = {
-        what.rstrip("/"),
-        place.relative_to(root).as_posix() if place.is_relative_to(root) else "",
-    }
+    if place.is_relative_to(root):
+        paths.add(place.relative_to(root).as_posix())
     if hits := [hit for hit in search.present if paths & {hit.folder.path, hit.folder.pointer}]:
         return Artifact("folder", hits, root / hits[0].folder.path)
     if _UUID.fullmatch(word):
@@ -122,14 +120,13 @@ def _from_words(search: Search, what: str) -> Artifact:
 
 
 def _from_file(search: Search, path: Path) -> Artifact:
-    content, place = path.read_bytes(), path.parent.resolve() / path.name
+    content = path.read_bytes()
+    place = path.parent.resolve() / path.name
     artifact = Artifact("object", search.by_digest(sha256(content)), content=content)
     if not artifact.hits:
         root = search.history.workspace.root
         artifact.unknown = [_self_description(str(path), content)]
-        artifact.expected_here = [
-            h for h in search.present if root / h.folder.path / h.built.file == place
-        ]
+        artifact.expected_here = [hit for hit in search.present if root / hit.path == place]
     return artifact
 
 
@@ -138,7 +135,8 @@ def _from_archive(search: Search, file: Path, entry: str | None, given: Path) ->
     entries = pick_entries(archive, file, [entry] if entry else [])
     if entry and len(entries) > 1:
         raise KreproError(f"{file}: {entry!r} fits {len(entries)} entries; see `krepro kpack list`")
-    digests, damaged = {}, []
+    digests = {}
+    damaged = []
     for each in entries:
         try:
             digests[each] = sha256(archive.extract(each))
@@ -150,7 +148,7 @@ def _from_archive(search: Search, file: Path, entry: str | None, given: Path) ->
         if hit := hits.get((digest, each.key)):
             artifact.hits.append(hit)
             if not hit.has_source:
-                artifact.prebuilt[digest] = archive.extract(each)
+                artifact.imported[digest] = archive.extract(each)
         else:
             artifact.unknown.append(_self_description(each.key, archive.extract(each)))
         if entry:
@@ -165,9 +163,9 @@ def _self_description(name: str, content: bytes) -> str:
     except FormatError as error:
         return f"{head}, and {error}"
     kernels = "; ".join(
-        f"{k.symbol} ({len(k.arguments)} arguments, {k.vgprs} VGPRs, "
-        f"{k.sgprs} SGPRs, {k.lds_bytes} bytes of LDS)"
-        for k in code.kernels
+        f"{kernel.symbol} ({len(kernel.arguments)} arguments, {kernel.vgprs} VGPRs, "
+        f"{kernel.sgprs} SGPRs, {kernel.lds_bytes} bytes of LDS)"
+        for kernel in code.kernels
     )
     return (
         f"{head}, and says it is a version {code.version} object for {code.target.name}: {kernels}"

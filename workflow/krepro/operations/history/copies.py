@@ -20,8 +20,6 @@ from krepro.model.workspace import Workspace
 from krepro.operations.history.revisions import History
 from krepro.storage.files import read_if_present, remove, write_atomically
 from krepro.storage.git import File, repository_of
-from krepro.toolchain.environment import Toolchain
-from krepro.toolchain.setup import toolchains_of
 
 # Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
 _ASIDE = "1/2/3/4/5/6/7/8/another pläce"
@@ -38,7 +36,10 @@ def aside(
 
 
 class Copy(Workspace):
-    """It has only the named ops. A file arrives when it is read, or when `fill` brings them all."""
+    """A workspace in a temporary folder, with only the named ops.
+
+    A file arrives when it is read, or when `fill` brings them all.
+    """
 
     def __init__(
         self,
@@ -49,8 +50,11 @@ class Copy(Workspace):
         *,
         with_rows: bool,
     ) -> None:
-        self._top, self._history, self._commit = top.resolve(), history, commit
-        self._op_paths, self._with_rows = sorted(op_paths), with_rows
+        self._top = top.resolve()
+        self._history = history
+        self._commit = commit
+        self._op_paths = sorted(op_paths)
+        self._with_rows = with_rows
         (top / _ASIDE).mkdir(parents=True)
         super().__init__(top / _ASIDE)
         self.home = history.workspace.root
@@ -124,8 +128,10 @@ class Copy(Workspace):
     def _without_lfs(self, path: str, content: bytes) -> bytes:
         """Git LFS commits only a file's digest. The working tree may have that very file."""
         pointer = _LFS_POINTER.match(content)
-        here = read_if_present(self.home / path) if pointer else None
-        return here if pointer and here and sha256(here) == pointer[1].decode() else content
+        if pointer is None:
+            return content
+        here = read_if_present(self.home / path)
+        return here if here and sha256(here) == pointer[1].decode() else content
 
     def _write(self, path: str, content: bytes, *, is_program: bool = False) -> None:
         """A commit's names and links must not lead a write out of the copy."""
@@ -141,7 +147,8 @@ class Copy(Workspace):
         listed = set(map(bare_name, original.names(folder)))
         for name in os.listdir(self.home / folder):
             path = join(folder, name)
-            source, place = self.home / path, self.root / path
+            source = self.home / path
+            place = self.root / path
             if original.is_unseen(path) or source == self._top:
                 continue
             is_linked = name not in listed or _is_an_environment(source)
@@ -164,13 +171,15 @@ class Copy(Workspace):
             ]
             paths += [posixpath.normpath(f"{each.path}/{folder}") for folder in folders]
         levels = min(max(path.split("/").count("..") for path in paths), _ASIDE.count("/"))
-        theirs, ours = self.home, self.root
+        theirs = self.home
+        ours = self.root
         for _ in range(levels):
             for name in os.listdir(theirs.parent):
                 place = ours.parent / name
                 if place != ours:
                     _link(place, ours if name == theirs.name else theirs.parent / name)
-            theirs, ours = theirs.parent, ours.parent
+            theirs = theirs.parent
+            ours = ours.parent
 
 
 def _link(place: Path, target: Path | str) -> None:
@@ -182,10 +191,3 @@ def _link(place: Path, target: Path | str) -> None:
 
 def _is_an_environment(folder: Path) -> bool:
     return any(os.path.exists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
-
-
-def toolchains_at(workspace: Workspace, revision: str) -> list[Toolchain]:
-    history = History(workspace)
-    commit = history.git.resolve(revision)
-    with aside(history, commit, {folder.op_path for folder in history.folders(commit)}) as copy:
-        return toolchains_of(copy)

@@ -1,128 +1,131 @@
 """Compile recorded objects again in a copy, with no cache, and explain any difference."""
 
-import base64
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from krepro.common.answers import Failed
 from krepro.common.digests import sha256
-from krepro.common.inputs import Inputs
-from krepro.errors import CheckFailedError, FormatError, KreproError
+from krepro.common.orders import Row
+from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
 from krepro.model.workspace import Workspace
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
-from krepro.operations.regenerate.batches import run_in_parallel
-from krepro.operations.survey.data import stored_object
-from krepro.producers import require_known
+from krepro.operations.survey.stored import stored_object
 from krepro.storage.files import write_atomically
 from krepro.toolchain import disassembler
-from krepro.toolchain.client import Request, scratch_worker
-from krepro.toolchain.setup import require_pinned, setup_for
+from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.client import Task, scratch_worker
+from krepro.toolchain.recipes import require_known
+from krepro.toolchain.setup import Setup, require_unchanged, setup_for
 
 KEPT = "build/rebuild"
 _INSTRUCTIONS_SHOWN = 12
 
 
+@dataclass(frozen=True)
+class Conditions:
+    """How the compiles run. None of it may change a byte."""
+
+    jobs: int | None = None  # how many at a time; by default one for each core
+    environment: Mapping[str, str] = field(default_factory=dict)
+    umask: int = -1
+    is_confined: bool = False
+
+
 @dataclass
 class Mismatch:
+    """A file that came out differently."""
+
     label: str
     expected_sha256: str
     rebuilt_sha256: str | None
     differences: list[str]
-    kept: list[str] = field(default_factory=list)
-
-
-def inputs_of(hits: Sequence[Hit]) -> Inputs:
-    return frozenset().union(*{hit.built.inputs for hit in hits})
-
-
-def requests_in(copy: Workspace, hits: Sequence[Hit], commit: str | None) -> dict[Request, Hit]:
-    setups = {}
-    for hit in hits:
-        if hit.folder not in setups:
-            require_known(hit.record.recipe, hit.folder.lock)
-            op = copy.ops.get(hit.folder.op_path)
-            setup = setup_for(copy, op) if op else None
-            if setup:  # the recipe of that day, whatever today's is
-                recipe = replace(setup.recipe, version=hit.record.recipe.version)
-                setup = replace(setup, recipe=recipe)
-            if setup is None or setup.recipe != hit.record.recipe:
-                raise CheckFailedError(
-                    f"{hit.folder.lock}: at {commit or 'the working tree'}, op.yaml or the toolchain "
-                    "is not the one that it records; rebuild with --rev of a commit that passes the audit"
-                )
-            setups[hit.folder] = setup
-    try:
-        require_pinned(setups.values())
-    except KreproError as error:
-        install = "krepro toolchain install"
-        raise KreproError(
-            str(error).replace(install, f"{install} --rev {commit}" if commit else install)
-        ) from None
-    return {
-        Request(
-            hit.folder, hit.built.name, hit.built.spec, setups[hit.folder], is_recorded=True
-        ): hit
-        for hit in hits
-    }
+    kept: list[str] = field(default_factory=list)  # where both versions now are
 
 
 def recompile(
-    copy: Workspace,
-    requests: Mapping[Request, Hit],
-    environment: Mapping[str, str] = {},
-    umask: int = -1,
-    *,
-    is_confined: bool = False,
-) -> Iterator[tuple[Hit, bytes | str]]:
-    """Each object's new bytes, or why there are none."""
+    copy: Workspace, hits: Sequence[Hit], commit: str | None, conditions: Conditions
+) -> Iterator[tuple[Hit, bytes | Failed]]:
+    """Each object's new bytes, or why there are none. `commit` is the one that `copy` is of."""
+    setups = {}
+    hits_by_task = {}
+    for hit in hits:
+        if hit.folder not in setups:
+            setups[hit.folder] = _recorded_setup(copy, hit, commit)
+        row = Row(hit.built.row, cells={}, is_recorded=True)
+        hits_by_task[Task(hit.folder, hit.built.name, row, setups[hit.folder])] = hit
+    require_unchanged(setups.values(), commit)
     with scratch_worker(copy.root) as plain:
-        worker = replace(plain, environment=environment, umask=umask, is_confined=is_confined)
-        for request, answer in run_in_parallel(worker, "compile", list(requests)):
-            yield requests[request], answer.get("error") or base64.b64decode(answer["code"])
+        worker = replace(
+            plain,
+            environment=conditions.environment,
+            umask=conditions.umask,
+            is_confined=conditions.is_confined,
+        )
+        for task, answer in in_parallel(worker.compile, list(hits_by_task), conditions.jobs):
+            yield hits_by_task[task], answer if isinstance(answer, Failed) else answer.code or b""
+
+
+def _recorded_setup(copy: Workspace, hit: Hit, commit: str | None) -> Setup:
+    """With the recipe of that day, whatever today's is."""
+    recorded = hit.lock.recipe
+    require_known(recorded, hit.folder.lock)
+    if op := copy.ops.get(hit.folder.op_path):
+        setup = setup_for(copy, op)
+        if replace(setup.recipe, version=recorded.version) == recorded:
+            return replace(setup, recipe=recorded)
+    raise CheckFailedError(
+        f"{hit.folder.lock}: at {commit or 'the working tree'}, op.yaml or the toolchain "
+        "is not the one that it records; rebuild with --rev of a commit that passes the audit"
+    )
 
 
 def mismatch_of(
-    history: History, hit: Hit, result: bytes | str, given: bytes | None = None
+    history: History, hit: Hit, rebuilt: bytes | Failed, given: bytes | None = None
 ) -> Mismatch | None:
     """Compare with `given`, or else with the recorded digest. Keeps both files if they differ."""
     expected_sha256 = hit.built.sha256 if given is None else sha256(given)
-    if isinstance(result, str):
-        return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {result}"])
-    if sha256(result) == expected_sha256:
+    if isinstance(rebuilt, Failed):
+        return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {rebuilt.cause}"])
+    if sha256(rebuilt) == expected_sha256:
         return None
     expected = given or stored_object(
         history.workspace, hit.folder, hit.built.file, hit.built.sha256, search=True
     )
-    mismatch = Mismatch(
-        hit.label, expected_sha256, sha256(result), list(_explain(hit, expected, result))
-    )
-    for name, content in (("expected", expected), ("rebuilt", result)):
+    differences = list(_explain(hit, expected, rebuilt))
+    mismatch = Mismatch(hit.label, expected_sha256, sha256(rebuilt), differences)
+    for name, content in (("expected", expected), ("rebuilt", rebuilt)):
         if content is not None:
-            mismatch.kept.append(f"{KEPT}/{hit.label}/{name}.hsaco")
-            write_atomically(history.workspace.root / mismatch.kept[-1], content)
+            path = f"{KEPT}/{hit.label}/{name}.hsaco"
+            write_atomically(history.workspace.root / path, content)
+            mismatch.kept.append(path)
     return mismatch
 
 
 def _explain(hit: Hit, expected: bytes | None, rebuilt: bytes) -> Iterator[str]:
-    if expected is None:
-        yield f"size: {hit.built.size} -> {len(rebuilt)} bytes; pull the stored object to see more"
-        try:
-            yield from register_differences(hit.built.kernels, code_object.read(rebuilt).kernels)
-        except FormatError as error:
-            yield f"the rebuilt file {error}"
+    if expected is not None:
+        yield from object_differences(expected, rebuilt)
+        yield from _instruction_differences(expected, rebuilt)
         return
-    yield from object_differences(expected, rebuilt)
-    before, after = disassembler.instructions(expected), disassembler.instructions(rebuilt)
+    yield f"size: {hit.built.size} -> {len(rebuilt)} bytes; pull the stored object to see more"
+    try:
+        yield from register_differences(hit.built.kernels, code_object.read(rebuilt).kernels)
+    except FormatError as error:
+        yield f"the rebuilt file {error}"
+
+
+def _instruction_differences(expected: bytes, rebuilt: bytes) -> Iterator[str]:
+    before = disassembler.instructions(expected)
+    after = disassembler.instructions(rebuilt)
     if not (before and after):
         yield "with an llvm-objdump on PATH that knows the target, instructions would be compared too"
     elif before != after:
         at = first_difference(before, after)
         yield f"instructions, from number {at + 1}:"
         window = slice(at, at + 4 * _INSTRUCTIONS_SHOWN)
-        lines = list(difflib.unified_diff(before[window], after[window], n=0, lineterm=""))[2:]
-        yield from [f"  {line}" for line in lines if not line.startswith("@@")][
-            :_INSTRUCTIONS_SHOWN
-        ]
+        _, _, *lines = difflib.unified_diff(before[window], after[window], n=0, lineterm="")
+        changed = [line for line in lines if not line.startswith("@@")]
+        yield from (f"  {line}" for line in changed[:_INSTRUCTIONS_SHOWN])

@@ -1,118 +1,118 @@
 """Find recorded objects by digest, name or descriptor id: in the working tree, then in history."""
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from krepro.errors import FormatError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import DIGESTS_SUFFIX, MANIFEST, Folder
 from krepro.model.lock import BuiltObject, Lock
 from krepro.operations.history.revisions import History
-from krepro.operations.shards.describe import kernel_id, shared_ids, toc_key
+from krepro.operations.shards.ids import kernel_id, shared_ids, toc_key
 from krepro.producers import PRODUCERS
 
-_DIGEST_LINE = re.compile(r"([0-9a-f]{64})  ([^/]+)/(.+)")
+_DIGEST_LINE = re.compile(r"(?P<sha256>[0-9a-f]{64})  (?P<target>[^/]+)/(?P<file>.+)")
 
 
 @dataclass(frozen=True)
 class Hit:
+    """An object, with the lock that records it."""
+
     folder: Folder
     built: BuiltObject
-    record: Lock
-    commit: str | None  # where `record` is from; None is the working tree
+    lock: Lock
+    commit: str | None  # where the lock is from; None is the working tree
 
     @property
     def has_source(self) -> bool:
-        return self.record.recipe.producer != "prebuilt"
+        return self.lock.recipe.has_source
 
     @property
     def label(self) -> str:
         return f"{self.folder.path}/{self.built.name}"
 
+    @property
+    def path(self) -> str:
+        return f"{self.folder.path}/{self.built.file}"
 
-class Sighting(NamedTuple):
-    """A commit that added an object to a folder's digests."""
+    @property
+    def toc_key(self) -> str:
+        return toc_key(self.lock.recipe.producer, self.folder, self.built.file)
 
-    commit: str
+
+@dataclass(frozen=True, slots=True)
+class _Listed:
+    """An object, as a folder's digests list it."""
+
     folder: Folder
     file: str
     sha256: str
 
 
-Matcher = Callable[[Folder, str, str], bool]  # given a folder, a file in it and its SHA-256
+_Matcher = Callable[[_Listed], bool]
 
 
 class Search:
+    """Looks through the wanted folders: of one commit, or else of the working tree and all history."""
+
     def __init__(
         self, history: History, commit: str | None, wanted: Callable[[Folder], bool]
     ) -> None:
-        """With a commit, only that one is searched."""
-        self.history, self._commit, self._wanted = history, commit, wanted
+        self.history = history
+        self._commit = commit
+        self._wanted = wanted
 
     @functools.cached_property
     def present(self) -> list[Hit]:
         hits = []
         for folder in filter(self._wanted, self.history.folders(self._commit)):
-            with contextlib.suppress(FormatError):  # in mid-merge, history still has the answer
-                if record := self.history.record(self._commit, folder):
-                    hits += [
-                        Hit(folder, each, record, self._commit) for each in record.trusted.values()
-                    ]
+            if lock := _readable_lock(self.history, self._commit, folder):
+                hits += [Hit(folder, built, lock, self._commit) for built in lock.trusted.values()]
         return hits
 
     def by_digest(self, digest: str) -> list[Hit]:
-        def matches(folder: Folder, file: str, sha256: str) -> bool:
-            return sha256 == digest
+        def matches(listed: _Listed) -> bool:
+            return listed.sha256 == digest
 
-        return self._among_present(matches) or self._in_history(digest, matches)
+        return self._among_present(matches) or self._every_version(matches, digest)
+
+    def by_prefix(self, prefix: str) -> list[Hit]:
+        """A short prefix may also fit an older object, which must not be passed over in silence."""
+        hits = self._among_present(lambda listed: listed.sha256.startswith(prefix))
+        known = {hit.built.sha256 for hit in hits}
+
+        def is_another(listed: _Listed) -> bool:
+            return listed.sha256.startswith(prefix) and listed.sha256 not in known
+
+        return hits + self._every_version(is_another, prefix)
 
     def by_entries(self, entries: Collection[tuple[str, str]]) -> dict[tuple[str, str], Hit]:
         """By digest and archive key. Equal bytes can have several names; the key says which."""
         digests = {digest for digest, _ in entries}
-
-        def keyed(hits: list[Hit]) -> dict[tuple[str, str], Hit]:
-            return {
-                (
-                    hit.built.sha256,
-                    toc_key(hit.record.recipe.producer, hit.folder, hit.built.file),
-                ): hit
-                for hit in hits
-            }
-
-        found = keyed(self._among_present(lambda folder, file, sha256: sha256 in digests))
+        found = _by_entry(self._among_present(lambda listed: listed.sha256 in digests))
         if missing := {digest for digest, _ in set(entries) - found.keys()}:
-            needle = min(missing) if len(missing) == 1 else None
-            found = keyed(self._in_history(needle, lambda *each: each[2] in missing)) | found
+            older = self._every_version(lambda listed: listed.sha256 in missing, _only(missing))
+            found = _by_entry(older) | found
         # An archive that others packed has other keys.
         by_digest = {digest: hit for (digest, _), hit in found.items()}
-        return {
-            each: found.get(each, by_digest[each[0]]) for each in entries if each[0] in by_digest
-        }
-
-    def by_prefix(self, prefix: str) -> list[Hit]:
-        def matches(folder: Folder, file: str, sha256: str) -> bool:
-            return sha256.startswith(prefix)
-
-        # A short prefix may also fit an older object, which must not be passed over in silence.
-        hits = self._among_present(matches)
-        known = {hit.built.sha256 for hit in hits}
-        return hits + self._in_history(
-            prefix, lambda *each: matches(*each) and each[2] not in known
-        )
+        hits = {}
+        for digest, key in entries:
+            if digest in by_digest:
+                hits[digest, key] = found.get((digest, key), by_digest[digest])
+        return hits
 
     def by_name(self, name: str) -> list[Hit]:
         """`name`, `op/name`, `target/name` or more of its path, with or without `.hsaco`."""
+        endings = (f"/{name}", f"/{name}.hsaco")
 
-        def matches(folder: Folder, file: str, sha256: str) -> bool:
-            places = (f"/{folder.path}/{file}", f"/{folder.op_path}/{file}")
-            return any(place.endswith((f"/{name}", f"/{name}.hsaco")) for place in places)
+        def matches(listed: _Listed) -> bool:
+            with_target = f"/{listed.folder.path}/{listed.file}"
+            without_target = f"/{listed.folder.op_path}/{listed.file}"
+            return with_target.endswith(endings) or without_target.endswith(endings)
 
-        needle = "/" + name.rpartition("/")[2]
-        return self._among_present(matches) or self._in_history(needle, matches, latest_only=True)
+        return self._among_present(matches) or self._latest_version(matches)
 
     def by_id(self, wanted: str) -> list[Hit]:
         """A kernel's id gives its object; a pack's or an engine's gives all of theirs."""
@@ -122,60 +122,94 @@ class Search:
         def has_id(folder: Folder, file: str, producer: str) -> bool:
             return wanted == kernel_id(producer, folder, file) or wanted in shared(producer, folder)
 
-        hits = [h for h in self.present if has_id(h.folder, h.built.file, h.record.recipe.producer)]
-        return hits or self._in_history(
-            None,
-            lambda folder, file, _: any(has_id(folder, file, producer) for producer in PRODUCERS),
-            latest_only=True,
-        )
+        def matches(listed: _Listed) -> bool:
+            return any(has_id(listed.folder, listed.file, producer) for producer in PRODUCERS)
 
-    def _among_present(self, matches: Matcher) -> list[Hit]:
-        return [
-            hit for hit in self.present if matches(hit.folder, hit.built.file, hit.built.sha256)
+        hits = [
+            hit
+            for hit in self.present
+            if has_id(hit.folder, hit.built.file, hit.lock.recipe.producer)
         ]
+        return hits or self._latest_version(matches)
 
-    def _in_history(
-        self, needle: str | None, matches: Matcher, *, latest_only: bool = False
-    ) -> list[Hit]:
+    def _among_present(self, matches: _Matcher) -> list[Hit]:
+        return [hit for hit in self.present if matches(_as_listed(hit))]
+
+    def _every_version(self, matches: _Matcher, needle: str | None) -> list[Hit]:
+        """Each matching object of history, from the commit that brought it. Git looks for `needle`."""
+        hits: dict[_Listed, Hit] = {}
+        for commit, listed in self._additions(matches, needle):
+            if listed not in hits and (hit := self._hit(commit, listed)):
+                hits[listed] = hit
+        return list(hits.values())
+
+    def _latest_version(self, matches: _Matcher) -> list[Hit]:
+        """The last object of each matching name.
+
+        It takes no needle: git's search sees a name come and go, but not its digest change.
+        """
+        versions: dict[tuple[Folder, str], list[tuple[str, _Listed]]] = {}
+        for commit, listed in self._additions(matches, None):
+            versions.setdefault((listed.folder, listed.file), []).append((commit, listed))
+        hits = []
+        for oldest_first in versions.values():
+            for commit, listed in reversed(oldest_first):
+                if hit := self._hit(commit, listed):
+                    hits.append(hit)
+                    break
+        return hits
+
+    def _additions(self, matches: _Matcher, needle: str | None) -> Iterator[tuple[str, _Listed]]:
         if self._commit is not None:
-            return []
-        found: dict[tuple[object, ...], list[Sighting]] = {}
-        # Git's search sees a name come and go, but not its digest change in between.
-        for each in sightings(self.history, None if latest_only else needle):
-            if (
-                self._wanted(each.folder)
-                and (needle or "") in f"{each.sha256} /{each.file}"
-                and matches(*each[1:])
-            ):
-                found.setdefault(each[1:3] if latest_only else each[1:], []).append(each)
-        hits = (
-            self._first_recorded(each[::-1] if latest_only else each) for each in found.values()
-        )
-        return [hit for hit in hits if hit]
+            return
+        for commit, listed in _additions(self.history, needle):
+            if matches(listed) and self._wanted(listed.folder):
+                yield commit, listed
 
-    def _first_recorded(self, candidates: list[Sighting]) -> Hit | None:
-        for commit, folder, file, sha256 in candidates:
-            with contextlib.suppress(FormatError):
-                record = self.history.record(commit, folder)
-                for built in record.trusted.values() if record else ():
-                    if record and (built.file, built.sha256) == (file, sha256):
-                        return Hit(folder, built, record, commit)
+    def _hit(self, commit: str, listed: _Listed) -> Hit | None:
+        lock = _readable_lock(self.history, commit, listed.folder)
+        if lock is None:
+            return None
+        for built in lock.trusted.values():
+            if built.sha256 == listed.sha256 and built.file == listed.file:
+                return Hit(listed.folder, built, lock, commit)
         return None
-
-
-def sightings(history: History, needle: str | None) -> Iterator[Sighting]:
-    """Oldest first. It reads the digests that git holds, so it needs no data."""
-    folder_of = functools.cache(Folder.beside)
-    for line in history.git.changed_lines(DIGESTS_SUFFIX, needle):
-        found = _DIGEST_LINE.fullmatch(line.text) if line.was_added else None
-        if found and found[2] in TARGETS and found[3] != MANIFEST:
-            yield Sighting(line.commit, folder_of(line.path, DIGESTS_SUFFIX), found[3], found[1])
 
 
 def introductions(history: History, digests: Collection[str]) -> dict[tuple[Folder, str], str]:
     """The first commit in which each folder held each of these digests."""
     first: dict[tuple[Folder, str], str] = {}
-    for each in sightings(history, min(digests) if len(digests) == 1 else None):
-        if each.sha256 in digests:
-            first.setdefault((each.folder, each.sha256), each.commit)
+    for commit, listed in _additions(history, _only(digests)):
+        if listed.sha256 in digests:
+            first.setdefault((listed.folder, listed.sha256), commit)
     return first
+
+
+def _additions(history: History, needle: str | None) -> Iterator[tuple[str, _Listed]]:
+    """Each commit that added an object to a folder's digests, oldest first. It needs no data."""
+    folder_of = functools.cache(Folder.beside)
+    for line in history.git.changed_lines(DIGESTS_SUFFIX, needle):
+        found = _DIGEST_LINE.fullmatch(line.text) if line.was_added else None
+        if found and found["target"] in TARGETS and found["file"] != MANIFEST:
+            folder = folder_of(line.path, DIGESTS_SUFFIX)
+            yield line.commit, _Listed(folder, found["file"], found["sha256"])
+
+
+def _readable_lock(history: History, commit: str | None, folder: Folder) -> Lock | None:
+    try:
+        return history.lock(commit, folder)
+    except FormatError:  # in mid-merge, another commit still has the answer
+        return None
+
+
+def _as_listed(hit: Hit) -> _Listed:
+    return _Listed(hit.folder, hit.built.file, hit.built.sha256)
+
+
+def _by_entry(hits: list[Hit]) -> dict[tuple[str, str], Hit]:
+    return {(hit.built.sha256, hit.toc_key): hit for hit in hits}
+
+
+def _only(digests: Collection[str]) -> str | None:
+    """Git can search for one text alone."""
+    return min(digests) if len(digests) == 1 else None

@@ -1,62 +1,90 @@
 """Say where recorded objects came from."""
 
-from dataclasses import asdict
+from dataclasses import dataclass
 
-from krepro.common import Json
-from krepro.common.inputs import files_of
 from krepro.errors import FormatError
 from krepro.formats import pointer
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
+from krepro.model.workspace import Workspace
+from krepro.operations.history.artifact import Query, identify, nothing_found
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, introductions
 from krepro.operations.selection import architectures
-from krepro.operations.shards.describe import kernel_id, toc_key
+from krepro.operations.shards.ids import kernel_id
+from krepro.storage.git import Commit
 
 
-def trace(history: History, hits: list[Hit]) -> list[Json]:
-    """Sources are as the working tree records them for a current object; else as when it came."""
+@dataclass(frozen=True)
+class Provenance:
+    """Where one object came from, and where it went.
+
+    Its lock is the working tree's if that still has the object, and else the one that brought it.
+    """
+
+    hit: Hit
+    introduced: Commit | None  # None until it is committed
+    remote: str | None  # that its pointer names
+    shards: list[str]
+    toc_key: str
+    descriptor_id: str
+
+    @property
+    def is_current(self) -> bool:
+        return self.hit.commit is None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The provenance of each object of an artifact."""
+
+    kind: str
+    objects: list[Provenance]
+    is_known: bool  # all of it is recorded
+    notes: list[str]
+
+
+def trace(workspace: Workspace, query: Query) -> Trace:
+    history = History(workspace)
+    artifact = identify(history, query)
+    objects = provenance_of(history, artifact.hits)
+    is_known = bool(objects) and not artifact.unknown
+    notes = list(artifact.unknown)
+    if not is_known:
+        notes.append(nothing_found(history, "Unknown" if artifact.unknown else query.what))
+    if objects and history.git.is_shallow:
+        notes.append("This clone is shallow, so an older commit may have introduced it.")
+    return Trace(artifact.kind, objects, is_known, notes)
+
+
+def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
     if not hits:
         return []
-    first = introductions(history, {hit.built.sha256 for hit in hits})
-    pointers: dict[tuple[str | None, Folder], Json] = {}
-    packed = set(architectures(history.workspace.params.architectures))
-    answers = []
+    first_commits = introductions(history, {hit.built.sha256 for hit in hits})
+    packed = architectures(history.workspace.params.architectures)
+    remotes: dict[tuple[str | None, Folder], str | None] = {}
+    found = []
     for hit in hits:
-        folder, built, recipe = hit.folder, hit.built, hit.record.recipe
-        if (hit.commit, folder) not in pointers:
-            pointers[hit.commit, folder] = _pointer(history, hit)
-        introduced = first.get((folder, built.sha256))
-        members = TARGETS[folder.target].members
-        answers.append(
-            {
-                "name": built.name,
-                "file": f"{folder.path}/{built.file}",
-                "sha256": built.sha256,
-                "op": folder.op_name,
-                "producer": recipe.producer,
-                "target": folder.target,
-                "spec": built.knobs,
-                "sources": files_of(built.inputs),
-                "gap": built.gap,
-                "toolchain": recipe.toolchain,
-                "settings": recipe.settings,
-                "recipe_version": recipe.version,
-                "has_source": hit.has_source,
-                "current": hit.commit is None,
-                "commit": introduced and asdict(history.git.commit(introduced)),
-                "pointer": pointers[hit.commit, folder],
-                "shards": [arch for arch in members if hit.commit or not packed or arch in packed],
-                "toc_key": toc_key(recipe.producer, folder, built.file),
-                "descriptor_id": kernel_id(recipe.producer, folder, built.file),
-            }
+        if (hit.commit, hit.folder) not in remotes:
+            remotes[hit.commit, hit.folder] = _remote(history, hit)
+        first = first_commits.get((hit.folder, hit.built.sha256))
+        shards = list(TARGETS[hit.folder.target].members)
+        if packed and hit.commit is None:
+            shards = [arch for arch in shards if arch in packed]
+        provenance = Provenance(
+            hit=hit,
+            introduced=history.git.commit(first) if first else None,
+            remote=remotes[hit.commit, hit.folder],
+            shards=shards,
+            toc_key=hit.toc_key,
+            descriptor_id=kernel_id(hit.lock.recipe.producer, hit.folder, hit.built.file),
         )
-    return answers
+        found.append(provenance)
+    return found
 
 
-def _pointer(history: History, hit: Hit) -> Json:
+def _remote(history: History, hit: Hit) -> str | None:
     try:
-        remote = pointer.read(history.read(hit.commit, hit.folder.pointer) or b"").remote
+        return pointer.read(history.read(hit.commit, hit.folder.pointer) or b"").remote
     except FormatError:
-        remote = None
-    return {"path": hit.folder.pointer, "md5": hit.record.contents.md5, "remote": remote}
+        return None

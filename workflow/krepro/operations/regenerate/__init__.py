@@ -1,1 +1,1 @@
-"""Regeneration: plan, vet the rows, compile in batches, then record in one locked step."""
+"""Bring the folders up to date. `course.py` has the steps in their order."""

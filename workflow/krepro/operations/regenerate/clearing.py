@@ -14,6 +14,7 @@ from krepro.model import lock_file, manifest
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
 from krepro.operations.displace import displace
+from krepro.producers import is_imported
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import (
     list_files,
@@ -24,8 +25,11 @@ from krepro.storage.files import (
 
 
 class Clearing:
+    """Clears folders away, and remembers what it had to displace."""
+
     def __init__(self, root: Path, dvc: DvcProject) -> None:
-        self._root, self._dvc = root, dvc
+        self._root = root
+        self._dvc = dvc
         self.displaced: list[str] = []
 
     def empty(self, old: Path, folder: Folder, new: Path | None) -> None:
@@ -34,15 +38,15 @@ class Clearing:
             self._displace(old, folder.path)
         if not old.exists():
             return
-        origin = manifest.origin_of(read_if_present(old / MANIFEST))
-        compiled = self._compiled(folder, origin)
+        claims = manifest.claims_of(read_if_present(old / MANIFEST))
+        compiled = self._compiled(folder, claims)
         # The manifest goes last, so that a step that was cut short still has it.
         for name in sorted(list_files(old), key=lambda name: name == MANIFEST):
             content = read_if_present(old / name)
             if content is None:
                 is_spare = False
             elif name == MANIFEST:
-                is_spare = origin is not None
+                is_spare = claims is not None
             elif new and read_if_present(new / name) == content:
                 is_spare = True
             else:
@@ -61,10 +65,10 @@ class Clearing:
     def remove(self, folder: Folder) -> None:
         """A folder that no op declares any more, with its records and its line in `.gitignore`."""
         self.empty(self._root / folder.path, folder, None)
-        record = self._record(folder)
-        if record is None or record.recipe.producer == "prebuilt":
+        lock = self._lock(folder)
+        if lock is None or not lock.recipe.has_source:
             self._displace_records(folder)
-        for path in (folder.pointer, folder.digests, folder.lock):
+        for path in reversed(folder.records):  # the lock last: it marks the others as krepro's
             (self._root / path).unlink(missing_ok=True)
         ignores = self._root / folder.op_path / ".gitignore"
         lines = (read_if_present(ignores) or b"").splitlines(keepends=True)
@@ -76,24 +80,24 @@ class Clearing:
         with contextlib.suppress(OSError):
             (self._root / folder.op_path).rmdir()
 
-    def _compiled(self, folder: Folder, origin: manifest.Origin | None) -> set[tuple[str, str]]:
+    def _compiled(self, folder: Folder, claims: manifest.Claims | None) -> set[tuple[str, str]]:
         """After a checkout the data may be another revision's, which only its manifest knows."""
         digests = set()
-        record = self._record(folder)
-        if record and record.recipe.producer != "prebuilt":
-            digests |= set(record.digests().items())
-        if origin and origin.producer != "prebuilt":
-            digests |= set(origin.digests.items())
+        lock = self._lock(folder)
+        if lock and lock.recipe.has_source:
+            digests |= set(lock.digests().items())
+        if claims and not is_imported(claims.producer):
+            digests |= set(claims.digests.items())
         return digests
 
-    def _record(self, folder: Folder) -> Lock | None:
+    def _lock(self, folder: Folder) -> Lock | None:
         try:
             return lock_file.read(read_if_present(self._root / folder.lock) or b"", folder.lock)
         except FormatError:
             return None
 
     def _displace_records(self, folder: Folder) -> None:
-        for path in (folder.pointer, folder.digests, folder.lock):
+        for path in reversed(folder.records):
             if os.path.lexists(self._root / path):
                 self._displace(self._root / path, path)
 

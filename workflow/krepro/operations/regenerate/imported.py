@@ -10,12 +10,13 @@ from krepro.formats import code_object, sha256sums
 from krepro.formats.code_object import CodeObject
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import BuiltObject
+from krepro.model.repairs import fetch_every_version, import_again, pull
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import sides_of_lock
-from krepro.operations.survey.data import stored_object
+from krepro.operations.survey.stored import stored_object
 
 
-def describe(file: str, content: bytes, code: CodeObject) -> BuiltObject:
+def as_imported(file: str, content: bytes, code: CodeObject) -> BuiltObject:
     kernels = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
     return BuiltObject(
         name=file,
@@ -23,8 +24,8 @@ def describe(file: str, content: bytes, code: CodeObject) -> BuiltObject:
         sha256=sha256(content),
         size=len(content),
         priority=0,
+        row={"file": file},
         spec={"file": file},
-        knobs={"file": file},
         ir_sha256=None,
         inputs=frozenset(),
         kernels=tuple(kernels),
@@ -39,8 +40,8 @@ def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str
         path.removeprefix(prefix): listed[path] for path in listed if path.startswith(prefix)
     }
     digests.pop(MANIFEST, None)
-    for record in sides_of_lock(workspace, folder):
-        for built in record.objects.values():
+    for lock in sides_of_lock(workspace, folder):
+        for built in lock.objects.values():
             digests.setdefault(built.file, [built.sha256])
     return digests
 
@@ -50,7 +51,7 @@ def gather(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, byte
     if not recorded:
         raise CheckFailedError(
             f"{folder.lock}: is missing or unreadable; restore it from git, "
-            f"or run `{folder.import_command}`"
+            f"or run `{import_again(folder)}`"
         )
     return [_gather_one(workspace, folder, file, recorded[file]) for file in sorted(recorded)]
 
@@ -67,13 +68,13 @@ def _gather_one(
     content = stored_object(workspace, folder, file, digests[0], search=True)
     if content is None:
         raise CheckFailedError(
-            f"{path}: has no source to compile; run `{folder.pull_command}`, or after a merge "
-            f"`{folder.fetch_command}`, or else `{folder.import_command}`"
+            f"{path}: has no source to compile; run `{pull(folder)}`, or after a merge "
+            f"`{fetch_every_version(folder)}`, or else `{import_again(folder)}`"
         )
     try:
         code = code_object.read(content)
         if code.target.name != folder.target:
             raise FormatError(f"is built for {code.target.name}")
     except FormatError as error:
-        raise CheckFailedError(f"{path}: {error}; run `{folder.import_command}`") from None
-    return describe(file, content, code), content
+        raise CheckFailedError(f"{path}: {error}; run `{import_again(folder)}`") from None
+    return as_imported(file, content, code), content

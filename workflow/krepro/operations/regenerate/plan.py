@@ -1,39 +1,62 @@
 """Decide from content which folders to rewrite, and which of their objects to compile."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from krepro.common.cache import Cache
-from krepro.errors import CheckFailedError
+from krepro.common.orders import Row
+from krepro.errors import CheckFailedError, KreproError
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.lock import VERSION, BuiltObject
+from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
+from krepro.model.spelling import suggest
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import pins
-from krepro.operations.survey.data import stored_object
-from krepro.operations.survey.folders import FolderState, leftovers, orphans, survey
-from krepro.toolchain.client import Request
-from krepro.toolchain.setup import is_at_hand, setup_for
+from krepro.operations.survey.folders import FolderState, survey
+from krepro.operations.survey.leftovers import leftovers, orphans
+from krepro.operations.survey.stored import stored_object
+from krepro.toolchain.client import Task
+from krepro.toolchain.setup import setup_for
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a regeneration is asked for.
+
+    For a fresh folder, nothing that is stored or cached is trusted to be what a compile would give.
+    """
+
+    narrowing: Narrowing = field(default_factory=Narrowing)
+    named: frozenset[Folder] = frozenset()  # asked for one by one
+    is_only_the_named: bool = False
+    is_all_fresh: bool = False
+    fresh: frozenset[Folder] = frozenset()
 
 
 @dataclass(frozen=True)
 class FolderPlan:
+    """A folder to rewrite: which objects stay, and which go to a worker."""
+
     op: Op
     state: FolderState
-    keep: dict[str, BuiltObject]
-    requests: list[Request]
-    # Stored objects whose bytes will do, if their sources still lower to the same IR.
+    is_fresh: bool
+    keep: dict[str, BuiltObject] = field(default_factory=dict)
+    tasks: list[Task] = field(default_factory=list)
+    # Stored objects whose bytes will do, if their sources still give the same IR.
     reusable: dict[str, BuiltObject] = field(default_factory=dict)
 
+    @property
+    def folder(self) -> Folder:
+        return self.state.folder
+
     def stored_bytes(self, workspace: Workspace, built: BuiltObject) -> bytes:
-        folder = self.state.folder
-        if self.op.is_pinned(folder.target, built):
-            return pins.stored_bytes(workspace, self.op, folder, built.name)
-        content = stored_object(workspace, folder, built.file, built.sha256)
+        if self.op.is_pinned(self.folder.target, built):
+            return pins.stored_bytes(workspace, self.op, self.folder, built.name)
+        content = stored_object(workspace, self.folder, built.file, built.sha256)
         if content is None:
             raise CheckFailedError(
-                f"{folder.path}/{built.file}: changed during the regeneration; "
+                f"{self.folder.path}/{built.file}: changed during the regeneration; "
                 "run `snakemake regen` again"
             )
         return content
@@ -41,7 +64,9 @@ class FolderPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    folders: list[FolderPlan] = field(default_factory=list)  # only those to rewrite
+    """All that a regeneration has to do, and why."""
+
+    folders: list[FolderPlan]  # only those to rewrite
     removed: list[Folder] = field(default_factory=list)
     reasons: list[Finding] = field(default_factory=list)
     unchanged: int = 0
@@ -51,73 +76,109 @@ class Plan:
         return bool(self.folders or errors_in(self.reasons))
 
     @property
-    def requests(self) -> list[Request]:
-        return [request for each in self.folders for request in each.requests]
+    def tasks(self) -> list[Task]:
+        return [task for each in self.folders for task in each.tasks]
 
 
 def plan(
-    workspace: Workspace,
-    ops: Iterable[str] = (),
-    targets: Iterable[str] = (),
-    *,
-    fresh: bool = False,
-    renew: bool = True,
-    verdicts: Cache | None = None,
+    workspace: Workspace, goal: Goal, *, renew: bool = True, verdicts: Cache | None = None
 ) -> Plan:
-    """With `fresh`, nothing that is stored or cached is trusted to be what a compile would give.
+    """With `renew`, old locks are upgraded, and objects with a gap in their inputs compiled again.
 
-    With `renew`, old locks are upgraded, and objects whose inputs may be incomplete are compiled
-    again. That is left out where the compilers are not at hand, since nothing is known to be stale.
+    That is left out where the compilers are not at hand, since nothing is known to be stale.
     """
-    chosen = workspace.narrow([*workspace.folders(), *orphans(workspace)], ops, targets)
     declared = set(workspace.folders())
-    removed = [folder for folder in chosen if folder not in declared]
-    folders, reasons, unchanged = [], [], 0
-    for folder in chosen:
-        if folder in declared:
-            state = survey(workspace, folder, verdicts=None if fresh else verdicts)
-            reasons += state.findings
-            is_renewed = renew and _can_be_renewed(workspace, state)
-            if fresh or is_renewed or errors_in(state.findings):
-                folders.append(_plan_folder(workspace, state, fresh=fresh, renew=is_renewed))
-                unchanged += len(folders[-1].keep)
-            else:
-                unchanged += len(state.current)
-    return Plan(folders, removed, [*reasons, *leftovers(workspace, removed)], unchanged)
+    folders = []
+    removed = []
+    reasons = []
+    unchanged = 0
+    for folder in _chosen(workspace, goal):
+        if folder not in declared:
+            removed.append(folder)
+            continue
+        is_fresh = goal.is_all_fresh or folder in goal.fresh
+        state = survey(workspace, folder, verdicts=None if is_fresh else verdicts)
+        reasons += state.findings
+        is_renewed = renew and _can_be_renewed(workspace, state)
+        if is_fresh or is_renewed or errors_in(state.findings):
+            planned = _plan_folder(workspace, state, is_fresh=is_fresh, is_renewed=is_renewed)
+            folders.append(planned)
+            unchanged += len(planned.keep)
+        else:
+            unchanged += len(state.current)
+    reasons += leftovers(workspace, removed)
+    return Plan(folders, removed, reasons, unchanged)
+
+
+def _chosen(workspace: Workspace, goal: Goal) -> list[Folder]:
+    declared = workspace.folders()
+    chosen = goal.narrowing.among([*declared, *orphans(workspace)])
+    for folder in sorted(goal.named):
+        if folder not in declared:
+            pointers = [each.pointer for each in declared]
+            raise KreproError(
+                f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
+            )
+        require_included(goal.narrowing, folder)
+    if goal.is_only_the_named:
+        return [folder for folder in chosen if folder in goal.named]
+    return chosen
+
+
+def require_included(narrowing: Narrowing, folder: Folder) -> None:
+    """A folder that is asked for must not pass for current because it was never looked at."""
+    if not narrowing.includes(folder):
+        raise KreproError(
+            f"{folder.pointer}: is asked for, but `ops` or `targets` leaves it out; drop that setting"
+        )
 
 
 def _can_be_renewed(workspace: Workspace, state: FolderState) -> bool:
-    op, record = workspace.ops[state.folder.op_path], state.record
-    if record is None:
+    lock = state.lock
+    if lock is None:
         return False
-    if record.version == VERSION and not any(built.gap for built in record.objects.values()):
+    if lock.version == VERSION and not any(built.gap for built in lock.objects.values()):
         return False
-    return not op.has_source or is_at_hand(setup_for(workspace, op))
+    op = workspace.ops[state.folder.op_path]
+    return not op.has_source or setup_for(workspace, op).is_at_hand
 
 
 def _plan_folder(
-    workspace: Workspace, state: FolderState, *, fresh: bool, renew: bool
+    workspace: Workspace, state: FolderState, *, is_fresh: bool, is_renewed: bool
 ) -> FolderPlan:
-    op, target = workspace.ops[state.folder.op_path], state.folder.target
+    op = workspace.ops[state.folder.op_path]
     if not op.has_source:
-        return FolderPlan(op, state, state.record.objects if state.record else {}, [])
+        return FolderPlan(op, state, is_fresh, keep=state.lock.objects if state.lock else {})
+    planned = FolderPlan(op, state, is_fresh)
     setup = setup_for(workspace, op)
-    trusted = state.record.trusted if state.record else {}
-    # Under new declarations, every object has to pass them like a new one.
-    is_checked = state.record and state.record.declarations_sha256 == op.declarations_sha256
-    keep, requests, reusable = {}, [], {}
-    for instance in op.instances_for(target):
-        name, built = instance.name, trusted.get(instance.name)
-        is_usable = name in state.data.sound and not fresh
-        if built and op.is_pinned(target, built):
-            is_usable = name not in state.data.unfit  # if it is not at hand, that is an error
-        stored = {}
-        if built and is_usable:
-            if is_checked and name in state.current and not (renew and built.gap):
-                keep[name] = replace(built, priority=instance.priority)
+    usable = _usable(op, state, is_fresh=is_fresh)
+    # Under a new contract, every object has to pass it like a new one.
+    has_same_contract = state.lock is not None and state.lock.contract_sha256 == op.contract_sha256
+    for instance in op.instances_for(state.folder.target):
+        name = instance.name
+        stored_ir = None
+        if built := usable.get(name):
+            if has_same_contract and name in state.current and not (is_renewed and built.gap):
+                planned.keep[name] = replace(built, priority=instance.priority)
                 continue
-            reusable[name] = built
-            # Unless all was seen, code generation has to run to show what it looks at.
-            stored = {} if built.gap else {"ir_sha256": built.ir_sha256}
-        requests.append(Request(state.folder, name, instance.spec, setup, stored, instance.cells))
-    return FolderPlan(op, state, keep, requests, reusable)
+            planned.reusable[name] = built
+            if built.gap is None:  # or else code generation has to run, to show what it looks at
+                stored_ir = built.ir_sha256
+        row = Row(instance.row, instance.cells, is_recorded=False)
+        planned.tasks.append(Task(state.folder, name, row, setup, stored_ir))
+    return planned
+
+
+def _usable(op: Op, state: FolderState, *, is_fresh: bool) -> dict[str, BuiltObject]:
+    """The recorded objects whose bytes may stay."""
+    if state.lock is None:
+        return {}
+    usable = {}
+    for name, built in state.lock.trusted.items():
+        if op.is_pinned(state.folder.target, built):
+            may_stay = name not in state.data.unfit  # if it is not at hand, that is an error
+        else:
+            may_stay = name in state.data.sound and not is_fresh
+        if may_stay:
+            usable[name] = built
+    return usable

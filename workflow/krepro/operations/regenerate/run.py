@@ -1,4 +1,4 @@
-"""One regeneration's folder under `build/runs`, through which its Snakemake jobs talk.
+"""One run's folder under `build/runs`, through which the steps of a regeneration talk.
 
 Snakemake's own notion of staleness is wrong after a clone and a pull. So each run has a folder of
 its own, whose files are always missing at first, and the plan alone decides what is asked for.
@@ -11,46 +11,38 @@ import shutil
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.compile import Compilation, Failure, Made
-from krepro.operations.regenerate.plan import Plan
-from krepro.storage.files import write_atomically
-from krepro.storage.mutex import hold, is_held, locked
-from krepro.toolchain.client import Request
+from krepro.storage.files import read_if_present, write_atomically
+from krepro.storage.mutex import hold, holding, is_held
 
 RUNS = "build/runs"
-_RUN_NAME = re.compile(r"[0-9a-f]{12}")
+LOGS = "build/logs/runs"
+NAME = r"\d{8}-\d{6}-[0-9a-f]{8}"
+_OLDER_NAME = "[0-9a-f]{12}"  # as the first release made them
+_LOGS_KEPT = 20
 
 
-@dataclass(frozen=True)
-class Work:
-    workspace: Workspace
-    plan: Plan
-    batches: list[list[Request]]
-    cache: Path
-    fresh: bool
-    host: str
-    started: float
+def new_name() -> str:
+    """Names sort by time."""
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
 class Run:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
+    """The files of one run. They last as long as the process that began it."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self._root = root.absolute()
+        self.folder = self._root / RUNS / name
         self._sign_of_life: int | None = None
 
-    def begin(self, work: Work) -> None:
-        """Called by Snakemake's own process, whose life the run then shares."""
-        with locked(self.folder.parent / "sweep.lock"):
-            for other in self.folder.parent.iterdir():
-                if _RUN_NAME.fullmatch(other.name) and not is_held(other / "alive"):
-                    Run(other).end()
+    def begin(self) -> None:
+        with holding(self.folder.parent / "sweep.lock"):
+            self._sweep()
             self.folder.mkdir(exist_ok=True)
             self._sign_of_life = hold(self.folder / "alive")
-        write_atomically(self.folder / "work", pickle.dumps(work))
+        write_atomically(self.folder / "host", socket.gethostname().encode())
 
     def end(self) -> None:
         """NFS keeps an open file under another name, so what cannot go now goes in a later sweep."""
@@ -59,16 +51,10 @@ class Run:
             self._sign_of_life = None
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def join(self) -> Work:
-        """Called by a job. It ends with Snakemake, which leaves its jobs running when killed."""
-        work: Work = pickle.loads((self.folder / "work").read_bytes())
-        if work.host == socket.gethostname():
+    def join(self) -> None:
+        """Make a job end with the run, since Snakemake leaves its jobs running when it is killed."""
+        if read_if_present(self.folder / "host") == socket.gethostname().encode():
             threading.Thread(target=self._exit_when_abandoned, daemon=True).start()
-        return work
-
-    def compilation(self, work: Work) -> Compilation:
-        scratch = self.folder / "scratch"
-        return Compilation(work.workspace, work.plan, scratch, work.cache, fresh=work.fresh)
 
     def count_one(self) -> int:
         """How many objects all jobs have finished, this one included."""
@@ -76,18 +62,21 @@ class Run:
             tally.write(b".")
             return tally.tell()
 
-    def save(self, name: str, results: list[Made | Failure]) -> None:
-        write_atomically(self.folder / name, pickle.dumps(results))
+    def save(self, name: str, value: object) -> None:
+        write_atomically(self.folder / name, pickle.dumps(value))
 
-    def load(self, name: str) -> list[Made | Failure]:
-        results: list[Made | Failure] = pickle.loads((self.folder / name).read_bytes())
-        return results
+    def load(self, name: str) -> Any:
+        return pickle.loads((self.folder / name).read_bytes())
 
-    def results(self, work: Work) -> Iterator[Made | Failure]:
-        if work.batches:
-            yield from self.load("vetted")
-        for number in range(len(work.batches)):
-            yield from self.load(f"batch-{number}")
+    def _sweep(self) -> None:
+        """Remove what killed runs have left, and the logs of all but the latest runs."""
+        for other in self.folder.parent.iterdir():
+            if re.fullmatch(f"{NAME}|{_OLDER_NAME}", other.name) and not is_held(other / "alive"):
+                shutil.rmtree(other, ignore_errors=True)
+        logs = [path for path in (self._root / LOGS).glob("*") if re.fullmatch(NAME, path.name)]
+        for old in sorted(logs)[:-_LOGS_KEPT]:
+            if not (self.folder.parent / old.name).exists():
+                shutil.rmtree(old, ignore_errors=True)
 
     def _exit_when_abandoned(self) -> None:
         while is_held(self.folder / "alive"):

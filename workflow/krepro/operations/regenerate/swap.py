@@ -22,9 +22,10 @@ from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_S
 from krepro.model.lock import BuiltObject, Lock, Recipe
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.operations import turns
 from krepro.operations.displace import DISPLACED
 from krepro.operations.regenerate.clearing import Clearing
-from krepro.operations.survey.folders import JOURNAL, STAGES_LOCK
+from krepro.operations.survey.leftovers import DVC_LOCK, JOURNAL
 from krepro.storage.dvc import DvcProject, blob_path
 from krepro.storage.files import (
     list_files,
@@ -34,7 +35,6 @@ from krepro.storage.files import (
     write_atomically,
     write_tree,
 )
-from krepro.storage.mutex import locked
 
 JOURNAL_VERSION = 1
 _SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
@@ -42,6 +42,8 @@ _SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
 
 @dataclass(frozen=True)
 class NewFolder:
+    """A folder's whole content, ready to take the old one's place."""
+
     op: Op
     target: str
     recipe: Recipe
@@ -55,55 +57,57 @@ def exclusive(root: Path) -> Iterator[list[str]]:
 
     Gives the files that were displaced in completing a swap that had been cut short.
     """
-    with locked(root / "build" / "swap.lock"):
+    with turns.changing(root):
         yield _complete(root, DvcProject(root))
 
 
 def swap(workspace: Workspace, new: Iterable[NewFolder], removed: Sequence[Folder]) -> list[str]:
     """Call it inside `exclusive`. Returns the files that were displaced."""
-    stage, dvc = (workspace.root / JOURNAL).parent, DvcProject(workspace.root)
+    staging = (workspace.root / JOURNAL).parent
+    dvc = DvcProject(workspace.root)
     try:
-        staged = [
-            _stage(workspace, dvc, each, stage / str(number)) for number, each in enumerate(new)
-        ]
+        staged = []
+        for number, each in enumerate(new):
+            folder, pointer_text = _set_aside(workspace, dvc, each, staging / str(number))
+            staged.append([folder.path, pointer_text.decode()])
         journal = {
             "journal_version": JOURNAL_VERSION,
-            "folders": [[folder.path, text.decode()] for folder, text in staged],
+            "folders": staged,
             "removed": [folder.path for folder in removed],
         }
         write_atomically(workspace.root / JOURNAL, json.dumps(journal).encode())
     except BaseException:
         if not (workspace.root / JOURNAL).exists():
-            remove(stage)
+            remove(staging)
         raise
     return _complete(workspace.root, dvc)
 
 
-def _stage(
-    workspace: Workspace, dvc: DvcProject, new: NewFolder, stage: Path
+def _set_aside(
+    workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path
 ) -> tuple[Folder, bytes]:
     folder = Folder(new.op.path, new.target)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
     md5s = {name: pointer.md5(content) for name, content in files.items()}
-    record = Lock(
+    lock = Lock(
         new.op.name,
         new.op.path,
         new.target,
         new.recipe,
-        new.op.declarations_sha256,
+        new.op.contract_sha256,
         dict(new.objects),
         sha256(files[MANIFEST]),
         pointer.contents_of(md5s, sum(map(len, files.values()))),
     )
     remote = pointer.remote_of(workspace.read(folder.pointer) or b"")
-    pointer_text = Pointer(new.target, record.contents, remote).to_bytes()
-    digests = {f"{new.target}/{file}": digest for file, digest in record.digests().items()}
+    pointer_text = Pointer(new.target, lock.contents, remote).to_bytes()
+    digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
     tree = {f"new/{name}": content for name, content in files.items()}
-    texts = (lock_file.write(record), sha256sums.write(digests), pointer_text)
-    write_tree(
-        stage, tree | {f"new{suffix}": text for suffix, text in zip(_SUFFIXES, texts, strict=True)}
-    )
+    tree[f"new{LOCK_SUFFIX}"] = lock_file.write(lock)
+    tree[f"new{DIGESTS_SUFFIX}"] = sha256sums.write(digests)
+    tree[f"new{POINTER_SUFFIX}"] = pointer_text
+    write_tree(staging, tree)
     _drop_damaged_blobs(dvc, md5s.values())
     return folder, pointer_text
 
@@ -118,67 +122,69 @@ def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
 
 
 def _complete(root: Path, dvc: DvcProject) -> list[str]:
-    stage, clearing = (root / JOURNAL).parent, Clearing(root, dvc)
+    staging = (root / JOURNAL).parent
+    clearing = Clearing(root, dvc)
     content = read_if_present(root / JOURNAL)
     if content is not None:
         journal = json.loads(content)
         if journal["journal_version"] > JOURNAL_VERSION:
             raise NewerFormatError(JOURNAL, journal["journal_version"], JOURNAL_VERSION)
         for number, (path, _) in enumerate(journal["folders"]):
-            _move_in(root, stage / str(number), Folder.beside(path, ""), clearing)
+            _move_in(root, staging / str(number), Folder.beside(path, ""), clearing)
         for path in journal["removed"]:
             clearing.remove(Folder.beside(path, ""))
-        _repair_stages_lock(root)
+        _repair_dvc_lock(root)
         try:
             _track(root, dvc, dict(journal["folders"]))
         except KreproError as error:
             moved = (f"moved {path} to {DISPLACED}/" for path in clearing.displaced)
             raise KreproError("\n".join([str(error), *moved])) from None
         (root / JOURNAL).unlink()
-    remove(stage)
+    remove(staging)
     return clearing.displaced
 
 
-def _move_in(root: Path, stage: Path, folder: Folder, clearing: Clearing) -> None:
+def _move_in(root: Path, staging: Path, folder: Folder, clearing: Clearing) -> None:
     """`build/` may be on another file system, so the folders change places beside each other."""
     place = root / folder.path
-    new, old = (place.with_name(f"{place.name}.krepro-{age}") for age in ("new", "old"))
-    if (stage / "new").exists():
+    new = place.with_name(f"{place.name}.krepro-new")
+    old = place.with_name(f"{place.name}.krepro-old")
+    if (staging / "new").exists():
         remove(new)
-        move(stage / "new", new)
+        move(staging / "new", new)
     if new.exists():
         if os.path.lexists(place):
             clearing.empty(old, folder, new)
             place.rename(old)
         new.rename(place)
     clearing.empty(old, folder, place)
-    if (stage / f"new{LOCK_SUFFIX}").exists():
+    if (staging / f"new{LOCK_SUFFIX}").exists():
         clearing.make_room_for_records(folder)
     for suffix in _SUFFIXES:
-        if (content := read_if_present(stage / f"new{suffix}")) is not None:
+        if (content := read_if_present(staging / f"new{suffix}")) is not None:
             write_atomically(root / f"{folder.path}{suffix}", content)
-            (stage / f"new{suffix}").unlink()
+            (staging / f"new{suffix}").unlink()
 
 
-def _repair_stages_lock(root: Path) -> None:
+def _repair_dvc_lock(root: Path) -> None:
     """Either side will do: `dvc repro` rewrites it, but no DVC command starts while it is broken."""
-    content = read_if_present(root / STAGES_LOCK) or b""
+    content = read_if_present(root / DVC_LOCK) or b""
     if has_conflict_markers(content):
         resolved = our_side(content)
         if has_conflict_markers(resolved):
-            remove(root / STAGES_LOCK)
+            remove(root / DVC_LOCK)
         else:
-            write_atomically(root / STAGES_LOCK, resolved)
+            write_atomically(root / DVC_LOCK, resolved)
 
 
 def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
-    """One `dvc add` for all: each call takes DVC's only lock, and a second or more."""
+    """One `dvc add` for all: each call reads every pointer, and keeps other DVC commands waiting."""
     pointers = {path: text for path, text in pointers.items() if _is_still_here(root, path, text)}
     if not pointers:
         return
     changed = []
     try:
-        dvc.run("add", "--no-relink", "--", *pointers)
+        dvc.add(pointers)
     except KreproError as error:
         # Nothing is half done: the folders and their files are whole. Only DVC's cache lacks them.
         raise KreproError(f"{error}\nMend that, then run `snakemake regen` again.") from None

@@ -7,125 +7,135 @@ from dataclasses import dataclass
 
 from krepro.common import Json
 from krepro.common.digests import sha256
-from krepro.common.kernel import Argument, Kernel
+from krepro.common.kernel import Kernel
 from krepro.errors import FormatError
 from krepro.formats import code_object, kpack
 from krepro.formats.amdgpu import Target
-from krepro.operations.shards.loader import Document, Fault
-
-Parsed = tuple[Target, tuple[Kernel, ...]]  # only the kernels that it exports
+from krepro.model.finding import Code
+from krepro.operations.shards.contents import signature
+from krepro.operations.shards.loader import Descriptor, Fault
 
 
 @dataclass(frozen=True, slots=True)
-class _Facts:
+class Loadable:
+    """What the runtime finds in an object."""
+
+    target: Target
+    kernels: tuple[Kernel, ...]  # only those that it exports
+
+
+@dataclass(frozen=True, slots=True)
+class _Opened:
     sha256: str
-    arches: tuple[str, ...]
-    target: str
+    target: Target
     signatures: dict[str, list[Json]]  # by exported symbol
 
 
-@functools.lru_cache(maxsize=256)
-def _signature(arguments: tuple[Argument, ...]) -> list[Json]:
-    return [argument.to_json() for argument in arguments]
-
-
 class ArchiveChecker:
-    def __init__(self, parsed: Mapping[str, Parsed]) -> None:
-        """`parsed` holds, by SHA-256, objects that this same run has read elsewhere."""
-        self._parsed = parsed
+    """Takes the shards of one root in turn, and counts the entries that it has checked."""
+
+    def __init__(self, already_read: Mapping[str, Loadable]) -> None:
+        """`already_read` holds, by SHA-256, objects that this same run has parsed elsewhere."""
+        self._already_read = already_read
         self.entries = 0
-        # A generic object is in many shards. Equal stored bytes need opening only once.
-        self._known: dict[tuple[bytes, int], _Facts] = {}
-        self._previous: dict[tuple[bytes, int], _Facts] = {}
+        # A generic object is in many shards in a row. Equal stored bytes need opening only once.
+        self._of_this_shard: dict[tuple[bytes, int], _Opened] = {}
+        self._of_the_last_shard: dict[tuple[bytes, int], _Opened] = {}
 
     def check(
-        self, arch: str, files: Mapping[str, bytes], kernels: list[Document]
+        self, arch: str, files: Mapping[str, bytes], kernels: list[Descriptor]
     ) -> Iterator[Fault]:
-        self._previous, self._known = self._known, {}
-        users: dict[str, list[Document]] = {path: [] for path in files if path.endswith(".kpack")}
-        libraries: dict[tuple[str, str], str] = {}
+        self._of_the_last_shard = self._of_this_shard
+        self._of_this_shard = {}
+        users: dict[str, list[Descriptor]] = {path: [] for path in files if path.endswith(".kpack")}
         for kernel in kernels:
             if library := kernel.body["kernel_source"].get("library"):
-                if (kernel.path, library) not in libraries:
-                    joined = posixpath.join(posixpath.dirname(kernel.path), library)
-                    libraries[kernel.path, library] = posixpath.normpath(joined)
-                users.setdefault(libraries[kernel.path, library], []).append(kernel)
+                users.setdefault(_archive_path(kernel.path, library), []).append(kernel)
         for path, its_kernels in users.items():
             if path.startswith(("../", "/")):
-                yield (
-                    "archive-missing",
-                    its_kernels[0].path,
-                    f"names {path}, which is outside its shard",
-                )
+                message = f"names {path}, which is outside its shard"
+                yield Fault(Code.ARCHIVE_MISSING, its_kernels[0].path, message)
             elif path not in files:
-                yield "archive-missing", path, f"is missing, and {len(its_kernels)} kernels need it"
+                message = f"is missing, and {len(its_kernels)} kernels need it"
+                yield Fault(Code.ARCHIVE_MISSING, path, message)
             else:
-                try:
-                    archive = kpack.read(files[path])
-                except FormatError as error:
-                    yield "archive-unreadable", path, str(error)
-                    continue
-                for code, message in self._check_archive(arch, archive, its_kernels):
-                    yield code, path, message
+                yield from self._check_archive(arch, path, files[path], its_kernels)
 
     def _check_archive(
-        self, arch: str, archive: kpack.Archive, kernels: list[Document]
-    ) -> Iterator[tuple[str, str]]:
+        self, arch: str, path: str, content: bytes, kernels: list[Descriptor]
+    ) -> Iterator[Fault]:
+        try:
+            archive = kpack.read(content)
+        except FormatError as error:
+            yield Fault(Code.ARCHIVE_UNREADABLE, path, str(error))
+            return
         # What only one of upstream's two readers accepts is a fault too.
-        if (
-            archive.has_trailing_bytes
-            or not {"group_name", "gfx_arch_family"} <= archive.table.keys()
-        ):
-            yield "archive-unreadable", "has bytes after its table of contents, or lacks its group"
+        has_its_group = {"group_name", "gfx_arch_family"} <= archive.table.keys()
+        if archive.has_trailing_bytes or not has_its_group:
+            message = "has bytes after its table of contents, or lacks its group"
+            yield Fault(Code.ARCHIVE_UNREADABLE, path, message)
         if arch not in archive.arches:
-            yield "archive-unreadable", f"does not list {arch} in gfx_arches"
-        unused = dict(archive.entries)
+            yield Fault(Code.ARCHIVE_UNREADABLE, path, f"does not list {arch} in gfx_arches")
         for kernel in kernels:
-            name, source = kernel.body["name"], kernel.body["kernel_source"]
-            entry = archive.entries.get((source["toc_key"], arch))
-            unused.pop((source["toc_key"], arch), None)
-            if entry is None:
-                yield "entry-missing", f"has no entry {source['toc_key']} for {name}"
-                continue
-            self.entries += 1
-            try:
-                facts = self._facts(archive, entry)
-            except FormatError as error:
-                yield "entry-damaged", f"the object of {name} is unusable: {error}"
-                continue
-            if facts.sha256 != source["sha256"]:
-                yield (
-                    "entry-damaged",
-                    f"the object of {name} does not have its descriptor's SHA-256",
-                )
-            elif arch not in facts.arches:
-                yield "entry-mismatch", f"the object of {name} is built for {facts.target}"
-            elif source["symbol"] not in facts.signatures:
-                yield "entry-mismatch", f"the object of {name} has no kernel {source['symbol']}"
-            elif facts.signatures[source["symbol"]] != source["signature"]:
-                yield (
-                    "entry-mismatch",
-                    f"the object of {name} has another signature than its descriptor",
-                )
-        for key, _ in unused if kernels else ():
-            yield "entry-extra", f"holds {key}, which no descriptor names"
-        if len({entry.ordinal for entry in archive.entries.values()}) != len(archive.spans):
-            yield "entry-extra", "stores an object that its table of contents does not name"
+            if fault := self._check_kernel(arch, path, archive, kernel):
+                yield fault
 
-    def _facts(self, archive: kpack.Archive, entry: kpack.Entry) -> _Facts:
+        named = {(kernel.body["kernel_source"]["toc_key"], arch) for kernel in kernels}
+        for entry in archive.entries.values():
+            if kernels and (entry.key, entry.arch) not in named:
+                yield Fault(Code.ENTRY_EXTRA, path, f"holds {entry.key}, which no descriptor names")
+        if len({entry.ordinal for entry in archive.entries.values()}) != len(archive.spans):
+            message = "stores an object that its table of contents does not name"
+            yield Fault(Code.ENTRY_EXTRA, path, message)
+
+    def _check_kernel(
+        self, arch: str, path: str, archive: kpack.Archive, kernel: Descriptor
+    ) -> Fault | None:
+        name = kernel.body["name"]
+        source = kernel.body["kernel_source"]
+
+        def fault(code: Code, what: str) -> Fault:
+            return Fault(code, path, f"the object of {name} {what}")
+
+        entry = archive.entries.get((source["toc_key"], arch))
+        if entry is None:
+            return Fault(Code.ENTRY_MISSING, path, f"has no entry {source['toc_key']} for {name}")
+        self.entries += 1
+        try:
+            opened = self._open(archive, entry)
+        except FormatError as error:
+            return fault(Code.ENTRY_DAMAGED, f"is unusable: {error}")
+        if opened.sha256 != source["sha256"]:
+            return fault(Code.ENTRY_DAMAGED, "does not have its descriptor's SHA-256")
+        if arch not in opened.target.members:
+            return fault(Code.ENTRY_MISMATCH, f"is built for {opened.target.name}")
+        if source["symbol"] not in opened.signatures:
+            return fault(Code.ENTRY_MISMATCH, f"has no kernel {source['symbol']}")
+        if opened.signatures[source["symbol"]] != source["signature"]:
+            return fault(Code.ENTRY_MISMATCH, "has another signature than its descriptor")
+        return None
+
+    def _open(self, archive: kpack.Archive, entry: kpack.Entry) -> _Opened:
         key = (archive.stored(entry), entry.original_size)
-        facts = self._known.get(key) or self._previous.get(key)
-        if facts is None:
+        opened = self._of_this_shard.get(key) or self._of_the_last_shard.get(key)
+        if opened is None:
             content = archive.extract(entry)
             digest = sha256(content)
-            target, kernels = self._parsed.get(digest) or _parse(content)
-            signatures = {kernel.symbol: _signature(kernel.arguments) for kernel in kernels}
-            facts = _Facts(digest, target.members, target.name, signatures)
-        if len(facts.arches) > 1:
-            self._known[key] = facts
-        return facts
+            loadable = self._already_read.get(digest) or _loadable_in(content)
+            signatures = {kernel.symbol: signature(kernel.arguments) for kernel in loadable.kernels}
+            opened = _Opened(digest, loadable.target, signatures)
+        if len(opened.target.members) > 1:
+            self._of_this_shard[key] = opened
+        return opened
 
 
-def _parse(content: bytes) -> Parsed:
+@functools.lru_cache(maxsize=256)  # a pack's kernels all name the same
+def _archive_path(descriptor_path: str, library: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(descriptor_path), library))
+
+
+def _loadable_in(content: bytes) -> Loadable:
     code = code_object.read(content)
-    return code.target, tuple(each for each in code.kernels if each.symbol in code.loadable)
+    return Loadable(
+        code.target, tuple(each for each in code.kernels if each.symbol in code.loadable)
+    )

@@ -8,12 +8,22 @@ from collections.abc import Iterator
 
 from krepro.common.kernel import Argument
 from krepro.model.contract import Parameter
-from krepro.operations.shards.describe import Description
+from krepro.operations.shards.description import Description
 
-_C_TYPES = {"ptr": "void *", "f32": "float ", "f64": "double "}
-_C_TYPES |= {
-    f"{a}{bits}": f"{b}int{bits}_t " for a, b in (("i", ""), ("u", "u")) for bits in (8, 16, 32, 64)
-}
+_C_TYPES = {
+    "ptr": "void *", "f32": "float ", "f64": "double ",
+    "i8": "int8_t ", "i16": "int16_t ", "i32": "int32_t ", "i64": "int64_t ",
+    "u8": "uint8_t ", "u16": "uint16_t ", "u32": "uint32_t ", "u64": "uint64_t ",
+}  # fmt: skip
+_OPENING = """\
+/* Written by krepro from the code objects. Do not edit. */
+#pragma once
+
+#include <assert.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma pack(push, 1)"""
 _KEYWORDS = frozenset(
     """alignas alignof and asm auto bool break case catch char class const continue default delete do
     double else enum explicit export extern false float for friend goto if inline int long namespace
@@ -25,26 +35,28 @@ _KEYWORDS = frozenset(
 
 def header(description: Description) -> bytes:
     declared = description.op.contract.kernels
-    layouts: dict[int, dict[tuple[Argument, ...], str]] = {}  # by the kernel's position
-    for target in description.records:
+    lines = [_OPENING]
+    for position, variants in _layouts(description).items():
+        known = declared[position] if position < len(declared) else None
+        stem = description.stem
+        if position > 0:
+            stem += f"_{known.role if known else position}"
+        for number, (arguments, example) in enumerate(variants.items(), start=1):
+            name = f"{stem}_args_{number}" if len(variants) > 1 else f"{stem}_args"
+            lines += ["", f"/* As in {re.sub(r'[^A-Za-z0-9_./-]', '_', example)} */"]
+            lines += _struct(_identifier(name), arguments, known.parameters if known else None)
+    return "\n".join([*lines, "", "#pragma pack(pop)", ""]).encode()
+
+
+def _layouts(description: Description) -> dict[int, dict[tuple[Argument, ...], str]]:
+    """By a kernel's position in its object: each list of arguments, with one object that has it."""
+    layouts: dict[int, dict[tuple[Argument, ...], str]] = {}
+    for target in description.locks:
         for built in description.objects(target):
             for position, kernel in enumerate(built.kernels):
-                layouts.setdefault(position, {}).setdefault(
-                    kernel.arguments, f"{target}/{built.name}"
-                )
-    lines = ["/* Written by krepro from the code objects. Do not edit. */", "#pragma once", ""]
-    lines += [f"#include <{name}.h>" for name in ("assert", "stddef", "stdint")]
-    lines += ["", "#pragma pack(push, 1)"]
-    for position, variants in layouts.items():
-        known = declared[position] if position < len(declared) else None
-        role = "" if position == 0 else f"_{known.role if known else position}"
-        for number, (arguments, example) in enumerate(variants.items(), start=1):
-            name = _identifier(
-                f"{description.stem}{role}_args{f'_{number}' if len(variants) > 1 else ''}"
-            )
-            lines += ["", f"/* As in {re.sub(r'[^A-Za-z0-9_./-]', '_', example)} */"]
-            lines += _struct(name, arguments, known.parameters if known else None)
-    return "\n".join([*lines, "", "#pragma pack(pop)", ""]).encode()
+                variants = layouts.setdefault(position, {})
+                variants.setdefault(kernel.arguments, f"{target}/{built.name}")
+    return layouts
 
 
 def _struct(
@@ -52,7 +64,9 @@ def _struct(
 ) -> Iterator[str]:
     if parameters is not None and len(parameters) != len(arguments):
         parameters = None  # a stale target that is not selected
-    members, offsets, end = [], dict[str, int](), 0
+    members = []
+    offsets: dict[str, int] = {}
+    end = 0
     for position, argument in enumerate(arguments):
         if argument.offset < end or argument.size < 1:
             yield "/* No struct: these arguments overlap. */"
@@ -66,11 +80,14 @@ def _struct(
         while member in offsets:
             member += f"_{position}"
         members.append(_member(member, argument, parameter))
-        offsets[member], end = argument.offset, argument.offset + argument.size
+        offsets[member] = argument.offset
+        end = argument.offset + argument.size
     if not members:
         yield "/* No struct: it takes no argument. */"
         return
-    yield from (f"typedef struct {name} {{", *(f"  {member}" for member in members), f"}} {name};")
+    yield f"typedef struct {name} {{"
+    yield from (f"  {member}" for member in members)
+    yield f"}} {name};"
     for member, offset in offsets.items():
         yield f'static_assert(offsetof({name}, {member}) == {offset}, "{member} has moved");'
     yield f'static_assert(sizeof({name}) == {end}, "the size has changed");'
@@ -80,10 +97,9 @@ def _member(name: str, argument: Argument, parameter: Parameter | None) -> str:
     if parameter is None:
         if argument.kind == "global_buffer" and argument.size == 8:
             return f"void *{name};"
-        is_word = argument.size in (1, 2, 4, 8)
-        return (
-            f"uint{argument.size * 8}_t {name};" if is_word else f"uint8_t {name}[{argument.size}];"
-        )
+        if argument.size in (1, 2, 4, 8):
+            return f"uint{argument.size * 8}_t {name};"
+        return f"uint8_t {name}[{argument.size}];"
     fields = " ".join(
         f"{_C_TYPES[kind]}{_identifier(field or name)};" for field, kind in parameter.members
     )

@@ -1,6 +1,6 @@
 """Where hipDNN and upstream's scripts expect things."""
 
-from krepro.producers import PRODUCERS
+from krepro.producers import recorded_producer
 
 DESCRIPTORS = "build/descriptors"
 INSTALL = "build/install"
@@ -16,7 +16,7 @@ def archive_path(arch: str) -> str:
 
 
 def op_folder(producer: str, op_name: str) -> str:
-    return f"{PRODUCERS[producer].shard_folder}/{op_name}"
+    return f"{recorded_producer(producer).shard_folder}/{op_name}"
 
 
 def sidecar_path(descriptor_path: str) -> str:

@@ -1,7 +1,7 @@
 """The rules by which hipDNN's loader silently drops a pack or an engine, across files.
 
-`formats/descriptor.py` has those for one file. A shard may be installed alone, so every reference
-must resolve within it.
+`formats/descriptor_rules.py` has those for one file. A shard may be installed alone, so every
+reference must resolve within it.
 """
 
 from collections.abc import Iterator
@@ -10,146 +10,170 @@ from dataclasses import dataclass
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.descriptor_rules import FIELD_TYPES, HEURISTIC_ROLES
-
-Fault = tuple[str, str, str]  # code, path within the shard, message
+from krepro.model.finding import Code
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
-    path: str
+class Fault:
+    """A finding that does not know yet where its shard is."""
+
+    code: Code
+    path: str  # within the shard
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Descriptor:
+    """One descriptor that the loader has read."""
+
+    path: str  # of its file, which for a UKD may be its pack's
     kind: str
     body: Json
+
+    @property
+    def id(self) -> str:
+        return str(self.body["id"]).lower()
 
 
 class Loader:
     """Takes the shards of one root in turn, as the real one walks them all."""
 
     def __init__(self) -> None:
-        self._first_copies: dict[tuple[str, str, tuple[str, ...]], tuple[str, Json]] = {}
-        self._engine_ids: dict[str, str] = {}
-        self._by_id: dict[tuple[str, str], Document] = {}
-        self.kernels: list[Document] = []  # of the latest shard, each with the path of its file
+        self._shared: dict[tuple[str, str], tuple[str, Json]] = {}  # the first copy, and its place
+        self._engine_ids: dict[str, str] = {}  # by name
+        self._by_id: dict[tuple[str, str], Descriptor] = {}
+        self.kernels: list[Descriptor] = []  # of the latest shard
 
-    def load(self, arch: str, documents: list[Document]) -> Iterator[Fault]:
-        self._by_id = {(each.kind, each.body["id"].lower()): each for each in documents}
+    def load(self, arch: str, descriptors: list[Descriptor]) -> Iterator[Fault]:
+        self._by_id = {(each.kind, each.id): each for each in descriptors}
         self.kernels = []
-        # Packs are per architecture, so no later shard can repeat one.
-        self._first_copies = {key: copy for key, copy in self._first_copies.items() if not key[2]}
-        by_engine: dict[str, list[Document]] = {}
-        for document in documents:
-            yield from self._check_copies(arch, document)
-            if document.kind == "kdp":
-                kernels: list[Document] = []
-                yield from self._check_pack(arch, document, kernels)
-                by_engine.setdefault(document.body["engine"].lower(), []).extend(kernels)
-                self.kernels += kernels
-        for document in documents:
-            if document.kind == "ued":
-                kernels = by_engine.get(document.body["id"].lower(), [])
-                for message in self._engine_faults(document.body, kernels):
-                    yield "loader-drops-engine", document.path, message
-                yield from self._check_variants(document.body, kernels)
+        yield from self._check_copies(arch, descriptors)
+        by_engine: dict[str, list[Descriptor]] = {}
+        for pack in (each for each in descriptors if each.kind == "kdp"):
+            kernels = self._kernels_of(pack)
+            for message in self._pack_faults(arch, pack, kernels):
+                yield Fault(Code.LOADER_DROPS_PACK, pack.path, message)
+            by_engine.setdefault(pack.body["engine"].lower(), []).extend(kernels)
+            self.kernels += kernels
+        for engine in (each for each in descriptors if each.kind == "ued"):
+            kernels = by_engine.get(engine.id, [])
+            for message in self._engine_faults(engine, kernels):
+                yield Fault(Code.LOADER_DROPS_ENGINE, engine.path, message)
+            if schema := self._find("kmd", engine.body["metadata"]):
+                yield from _check_variants(schema.body["fields"], kernels)
 
-    def _find(self, kind: str, reference: str) -> Document | None:
+    def _find(self, kind: str, reference: str) -> Descriptor | None:
         return self._by_id.get((kind, reference.lower()))
 
-    def _check_copies(self, arch: str, document: Document) -> Iterator[Fault]:
-        key = (
-            document.kind,
-            document.body["id"].lower(),
-            tuple(sorted(document.body.get("arch", ()))),
-        )
-        place, body = self._first_copies.setdefault(key, (f"{arch}/{document.path}", document.body))
-        if body is not document.body and body != document.body:
-            yield (
-                "loader-drops-file",
-                document.path,
-                f"has the id of {place} but differs, so both are dropped",
-            )
+    def _check_copies(self, arch: str, descriptors: list[Descriptor]) -> Iterator[Fault]:
+        """One that lists architectures is of this shard alone. Any other is in many."""
+        of_this_shard: dict[tuple[str, ...], tuple[str, Json]] = {}
+        for each in descriptors:
+            copy = (f"{arch}/{each.path}", each.body)
+            if arches := each.body.get("arch"):
+                place, body = of_this_shard.setdefault((each.kind, each.id, *sorted(arches)), copy)
+            else:
+                place, body = self._shared.setdefault((each.kind, each.id), copy)
+            if body is not each.body and body != each.body:
+                message = f"has the id of {place} but differs, so both are dropped"
+                yield Fault(Code.LOADER_DROPS_FILE, each.path, message)
 
-    def _check_pack(self, arch: str, pack: Document, kernels: list[Document]) -> Iterator[Fault]:
-        def dropped(message: str) -> Fault:
-            return "loader-drops-pack", pack.path, message
+    def _kernels_of(self, pack: Descriptor) -> list[Descriptor]:
+        """A pack holds a kernel's descriptor, or names one by its id."""
+        kernels = []
+        for item in pack.body["kernelDescriptors"]:
+            if not isinstance(item, str):
+                kernels.append(Descriptor(pack.path, "ukd", item))
+            elif named := self._find("ukd", item):
+                kernels.append(named)
+        return kernels
 
+    def _pack_faults(self, arch: str, pack: Descriptor, kernels: list[Descriptor]) -> Iterator[str]:
         body = pack.body
         references = [("ued", body["engine"]), ("udd", body["dispatch"])]
-        for kind, reference in references + [("umd", each) for each in body["matchers"]]:
+        references += [("umd", matcher) for matcher in body["matchers"]]
+        references += [("ukd", item) for item in body["kernelDescriptors"] if isinstance(item, str)]
+        for kind, reference in references:
             if self._find(kind, reference) is None:
-                yield dropped(f"names the {kind.upper()} {reference}, which the shard lacks")
-        served = _devices(body.get("arch"))
-        if served and arch not in served:
-            yield dropped(f"does not list {arch}, the architecture of its shard")
-        for item in body["kernelDescriptors"]:
-            kernel = (
-                self._find("ukd", item)
-                if isinstance(item, str)
-                else Document(pack.path, "ukd", item)
-            )
-            if kernel is None:
-                yield dropped(f"names the UKD {item}, which the shard lacks")
-                continue
-            own = kernel.body.get("arch")
-            if served and own and own != body["arch"] and not _devices(own) <= served:
-                yield dropped(f"{kernel.body['name']} lists an architecture that its pack does not")
-            kernels.append(kernel)
+                yield f"names the {kind.upper()} {reference}, which the shard lacks"
         if not body["kernelDescriptors"]:
-            yield dropped("has no kernels")
+            yield "has no kernels"
+        served = _devices(body.get("arch", []))
+        if not served:
+            return
+        if arch not in served:
+            yield f"does not list {arch}, the architecture of its shard"
+        for kernel in kernels:
+            own = kernel.body.get("arch", [])
+            if own != body["arch"] and not _devices(own) <= served:
+                yield f"{kernel.body['name']} lists an architecture that its pack does not"
 
-    def _engine_faults(self, engine: Json, kernels: list[Document]) -> Iterator[str]:
-        if (
-            self._engine_ids.setdefault(engine["name"], engine["id"].lower())
-            != engine["id"].lower()
-        ):
-            yield f"another engine is also called {engine['name']}, so both are dropped"
-        schema = self._find("kmd", engine["metadata"])
+    def _engine_faults(self, engine: Descriptor, kernels: list[Descriptor]) -> Iterator[str]:
+        body = engine.body
+        if self._engine_ids.setdefault(body["name"], engine.id) != engine.id:
+            yield f"another engine is also called {body['name']}, so both are dropped"
+        schema = self._find("kmd", body["metadata"])
         if schema is None:
-            yield f"names the KMD {engine['metadata']}, which the shard lacks"
+            yield f"names the KMD {body['metadata']}, which the shard lacks"
         else:
-            for knob in sorted(
-                {*engine.get("knobs", ())} - {f["name"] for f in schema.body["fields"]}
-            ):
+            fields = {field["name"] for field in schema.body["fields"]}
+            for knob in sorted(set(body.get("knobs", ())) - fields):
                 yield f"has the knob {knob!r}, which its KMD does not declare"
-        heuristics = [engine["heuristic"]] if "heuristic" in engine else []
-        for role in HEURISTIC_ROLES:
-            for ids in engine.get(role, {}).values():
-                heuristics += [ids] if isinstance(ids, str) else ids
-        for reference in heuristics:
-            found = self._find("uhd", reference)
-            if found is None or ("adapter" in found.body) == ("heuristic" in engine):
+        is_of_the_newer_dialect = "heuristic" not in body
+        for reference in _scorers(body):
+            scorer = self._find("uhd", reference)
+            if scorer is None or ("adapter" in scorer.body) != is_of_the_newer_dialect:
                 yield f"names the UHD {reference}, which the shard lacks in the engine's dialect"
         if not kernels:
             yield "has no pack with a kernel"
 
-    def _check_variants(self, engine: Json, kernels: list[Document]) -> Iterator[Fault]:
-        schema = self._find("kmd", engine["metadata"])
-        if schema is None:
-            return
-        checks = {field["name"]: FIELD_TYPES[field["type"]] for field in schema.body["fields"]}
-        defaults = {
-            f["name"]: f["default_value"] for f in schema.body["fields"] if "default_value" in f
-        }
-        seen: dict[object, str] = {}
-        for kernel in kernels:
-            name, values = kernel.body["name"], defaults | kernel.body.get("metadata", {})
-            wrong = values.keys() ^ checks.keys() or [k for k in checks if not checks[k](values[k])]
-            if wrong:
-                message = f"the metadata field {min(wrong)!r} of {name} is missing, undeclared or mistyped"
-                yield "loader-drops-pack", kernel.path, message
-                continue
-            variant = tuple(tuple(v) if type(v := values[key]) is list else v for key in checks)
-            for key, what in ((kernel.body["id"].lower(), "id"), (variant, "metadata tuple")):
-                if key in seen:
-                    yield (
-                        "loader-drops-engine",
-                        kernel.path,
-                        f"{name} repeats the {what} of {seen[key]}",
-                    )
-                seen.setdefault(key, name)
 
-
-def _devices(arches: list[str] | None) -> set[str]:
-    return {
-        device
-        for name in arches or ()
-        for device in (TARGETS[name].members if name in TARGETS else [name])
+def _check_variants(fields: list[Json], kernels: list[Descriptor]) -> Iterator[Fault]:
+    """Each of an engine's kernels must fit its schema, and differ from the others."""
+    is_of_its_type = {field["name"]: FIELD_TYPES[field["type"]] for field in fields}
+    defaults = {
+        field["name"]: field["default_value"] for field in fields if "default_value" in field
     }
+    names_by_id: dict[str, str] = {}
+    names_by_variant: dict[tuple[object, ...], str] = {}
+    for kernel in kernels:
+        name = kernel.body["name"]
+        values = defaults | kernel.body.get("metadata", {})
+        wrong = values.keys() ^ is_of_its_type.keys()
+        if not wrong:
+            wrong = {field for field, fits in is_of_its_type.items() if not fits(values[field])}
+        if wrong:
+            message = (
+                f"the metadata field {min(wrong)!r} of {name} is missing, undeclared or mistyped"
+            )
+            yield Fault(Code.LOADER_DROPS_PACK, kernel.path, message)
+            continue
+
+        variant = tuple(_hashable(values[field]) for field in is_of_its_type)
+        if kernel.id in names_by_id:
+            message = f"{name} repeats the id of {names_by_id[kernel.id]}"
+            yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
+        if variant in names_by_variant:
+            message = f"{name} repeats the metadata tuple of {names_by_variant[variant]}"
+            yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
+        names_by_id.setdefault(kernel.id, name)
+        names_by_variant.setdefault(variant, name)
+
+
+def _hashable(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _scorers(engine: Json) -> Iterator[str]:
+    if "heuristic" in engine:
+        yield engine["heuristic"]
+    for role in HEURISTIC_ROLES:
+        for ids in engine.get(role, {}).values():
+            yield from [ids] if isinstance(ids, str) else ids
+
+
+def _devices(arches: list[str]) -> set[str]:
+    devices: set[str] = set()
+    for name in arches:
+        devices.update(TARGETS[name].members if name in TARGETS else [name])
+    return devices

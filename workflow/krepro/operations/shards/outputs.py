@@ -6,14 +6,14 @@ from krepro.errors import CheckFailedError
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
-from krepro.operations.survey.data import read_object
+from krepro.operations.survey.stored import in_its_folder
 
 OWNER = b"written by krepro\n"
 
 
 def verified_bytes(workspace: Workspace, folder: Folder, built: BuiltObject) -> bytes:
     """The bytes that get shipped are the ones that were hashed: no second read comes between."""
-    content = read_object(workspace, folder, built)
+    content = in_its_folder(workspace, folder, built.file, built.sha256)
     if content is None:
         raise CheckFailedError(
             f"{folder.path}/{built.file}: changed while it was read; run it again"
@@ -23,6 +23,6 @@ def verified_bytes(workspace: Workspace, folder: Folder, built: BuiltObject) -> 
 
 def shown(workspace: Workspace, path: Path) -> str:
     """A path as findings give it: from the workspace's root, if it lies inside."""
-    return (
-        path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path
-    ).as_posix()
+    if path.is_relative_to(workspace.root):
+        return path.relative_to(workspace.root).as_posix()
+    return path.as_posix()

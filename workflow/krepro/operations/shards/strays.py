@@ -6,7 +6,6 @@ left alone in any other, which is the user's. There the stamp lists what was wri
 
 import contextlib
 import re
-import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,9 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text, sha256sums
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding
+from krepro.model.repairs import (
+    command,
+)
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.shards import layout
@@ -50,9 +52,12 @@ def require_owned(folder: Path, stamp: str) -> None:
 def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
     """Of a descriptor root or of one shard. Files of ops that have gone are known by their names."""
     others = [name for name in list_files(folder) if name not in expected]
+    if not others:
+        return []
     own = {layout.archive_path(folder.name)}
-    for found in filter(None, map(_DESCRIPTOR.fullmatch, list_files(folder) if others else ())):
-        if found["folder"] != layout.op_folder(found["producer"], found["op"]):
+    for file in list_files(folder):
+        found = _DESCRIPTOR.fullmatch(file)
+        if not found or found["folder"] != layout.op_folder(found["producer"], found["op"]):
             continue
         own |= {found[0], f"{found['folder']}/NOTICE", f"include/{found['stem']}.h"}
         if found["target"]:
@@ -127,8 +132,11 @@ def update_beside(
 
 def require_room(folder: Path, strays: Collection[str], names: Iterable[str]) -> None:
     """A stray in the place of a folder may be a link, and a write must not go through it."""
-    for stray in {parent for name in names for parent in parents(name)}.intersection(strays):
-        raise KreproError(f"{folder / stray}: is where krepro writes a folder; move it away")
+    folders = {parent for name in names for parent in parents(name)}
+    if in_the_way := folders.intersection(strays):
+        raise KreproError(
+            f"{folder / min(in_the_way)}: is where krepro writes a folder; move it away"
+        )
 
 
 def with_removals(
@@ -138,7 +146,7 @@ def with_removals(
     paths = {shown(workspace, path) for path in strays}
     for finding in findings:
         if finding.path in paths:
-            yield replace(finding, repair=f"rm -r -- {shlex.quote(finding.path)}")
+            yield replace(finding, repair=command("rm", "-r", "--", finding.path))
         else:
             yield finding
 

@@ -15,18 +15,21 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import kpack
 from krepro.storage.files import cache_folder
 
-_DIR, _DEPRECATED_DIR = "HIPKERNELPROVIDER_KPACK_PYTHON_DIR", "ROCKE_KPACK_PYTHON_DIR"
+_DIR = "HIPKERNELPROVIDER_KPACK_PYTHON_DIR"
+_DEPRECATED_DIR = "ROCKE_KPACK_PYTHON_DIR"
 _ALLOW_FETCH = "HIPKERNELPROVIDER_KPACK_ALLOW_FETCH"
-_REPOSITORY, _REF = "HIPKERNELPROVIDER_KPACK_GIT_REPO", "HIPKERNELPROVIDER_KPACK_GIT_REF"
+_REPOSITORY = "HIPKERNELPROVIDER_KPACK_GIT_REPO"
+_REF = "HIPKERNELPROVIDER_KPACK_GIT_REF"
 _DEFAULT_REPOSITORY = "https://github.com/ROCm/rocm-systems.git"
 _PLACES = ("shared/kpack/python", "python", ".")  # in rocm-systems, in rocm-kpack, or at the top
 _MODULE = "rocm_kpack/kpack.py"
-_TRUE, _FALSE = ("1", "on", "yes", "true", "y"), ("", "0", "off", "no", "false", "n")
+_TRUE = ("1", "on", "yes", "true", "y")
+_FALSE = ("", "0", "off", "no", "false", "n")
 
 
 @dataclass(frozen=True)
 class Source:
-    """With neither a folder nor a commit, the built-in reader stands alone."""
+    """Where `rocm_kpack` is. With neither a folder nor a commit, krepro's reader stands alone."""
 
     folder: Path | None = None
     commit: str | None = None
@@ -60,18 +63,15 @@ def locate(found: Source) -> Path | None:
     checkout = cache_folder() / "rocm_kpack" / found.commit
     if not checkout.exists():
         _fetch(os.environ.get(_REPOSITORY) or _DEFAULT_REPOSITORY, found.commit, checkout)
-    if _git(checkout, "rev-parse", "HEAD") != found.commit or _git(
-        checkout, "status", "--porcelain"
-    ):
+    is_that_commit = _git(checkout, "rev-parse", "HEAD") == found.commit
+    if not is_that_commit or _git(checkout, "status", "--porcelain"):
         raise KreproError(
             f"{checkout}: is not the commit {found.commit}; delete it, and check {_REF}"
         )
-    folder = next(
-        (checkout / place for place in _PLACES if (checkout / place / _MODULE).is_file()), None
-    )
-    if folder is None:
-        raise KreproError(f"{_REF}: the commit {found.commit} has no {_MODULE}; correct it")
-    return folder
+    for place in _PLACES:
+        if (checkout / place / _MODULE).is_file():
+            return checkout / place
+    raise KreproError(f"{_REF}: the commit {found.commit} has no {_MODULE}; correct it")
 
 
 def disagreements(folder: Path, archives: Sequence[Path]) -> Iterator[tuple[Path, str]]:

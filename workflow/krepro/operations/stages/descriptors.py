@@ -1,21 +1,22 @@
-"""Write the authored descriptor root: the form that upstream's own packer takes as input."""
+"""The second stage. Write the descriptors in the authored form, which upstream's packer takes."""
 
-import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common.digests import sha256
-from krepro.model.finding import Finding
+from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection
 from krepro.operations.shards import strays
-from krepro.operations.shards.describe import describe
+from krepro.operations.shards.description import describe
 from krepro.operations.shards.header import header
 from krepro.operations.shards.layout import DESCRIPTORS
 from krepro.operations.shards.outputs import OWNER, shown, verified_bytes
+from krepro.operations.stages.gate import survey_selected
 from krepro.storage.files import (
     list_files,
     read_if_present,
@@ -24,37 +25,55 @@ from krepro.storage.files import (
     write_atomically,
     write_tree,
 )
-from krepro.storage.mutex import locked_folder
+from krepro.storage.mutex import holding_folder
 
 _STAMP = ".krepro"  # upstream's packer skips dot files
 
-_Object = tuple[Folder, BuiltObject]
-
 
 @dataclass
-class Written:
-    has_changed: bool
-    displaced: list[str]
+class Descriptors:
+    """How the stage went."""
+
+    findings: list[Finding]
+    has_changed: bool = False
+    displaced: list[str] = field(default_factory=list)
 
 
-def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> Written:
+@dataclass(frozen=True, slots=True)
+class _Object:
+    """A code object, which is read only when it has to be written."""
+
+    folder: Folder
+    built: BuiltObject
+
+
+def descriptors(
+    workspace: Workspace, selection: Selection, out: Path, *, only_check: bool
+) -> Descriptors:
+    """Nothing is written unless the objects are sound and current."""
+    result = Descriptors(survey_selected(workspace, selection))
+    if errors_in(result.findings):
+        return result
+    if only_check:
+        result.findings += check_descriptors(workspace, selection, out)
+    else:
+        _write(workspace, selection, out, result)
+    return result
+
+
+def _write(workspace: Workspace, selection: Selection, out: Path, result: Descriptors) -> None:
     is_ours = strays.is_under_build(workspace, out, DESCRIPTORS)
     if not is_ours:
         strays.require_owned(out, _STAMP)
-    with locked_folder(out.parent):
+    with holding_folder(out.parent):
         if next(_differences(workspace, selection, out), None) is None:
-            return Written(False, [])
-        digests = {
-            name: sha256(item) if isinstance(item, bytes) else item[1].sha256
-            for name, item in _files(workspace, selection)
-        }
-        files = (
-            (name, item if isinstance(item, bytes) else verified_bytes(workspace, *item))
-            for name, item in _files(workspace, selection)
-        )
+            return
+        digests = {name: _digest(item) for name, item in _files(workspace, selection)}
+        files = ((name, _content(workspace, item)) for name, item in _files(workspace, selection))
         if not is_ours:
-            return _update_beside_strays(workspace, out, digests, files)
-        displaced = strays.displace_all(workspace, out, strays.strays_in(out, digests))
+            _update_beside_strays(workspace, out, digests, files, result)
+            return
+        result.displaced = strays.displace_all(workspace, out, strays.strays_in(out, digests))
         aside = out.with_name(f".{out.name}.partial")
         remove(aside)
         try:
@@ -63,21 +82,32 @@ def write_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
             swap_in(aside, out)
         finally:
             remove(aside)
-    return Written(True, displaced)
+        result.has_changed = True
+
+
+def _digest(item: bytes | _Object) -> str:
+    return sha256(item) if isinstance(item, bytes) else item.built.sha256
+
+
+def _content(workspace: Workspace, item: bytes | _Object) -> bytes:
+    return item if isinstance(item, bytes) else verified_bytes(workspace, item.folder, item.built)
 
 
 def _update_beside_strays(
-    workspace: Workspace, out: Path, digests: dict[str, str], files: Iterator[tuple[str, bytes]]
-) -> Written:
+    workspace: Workspace,
+    out: Path,
+    digests: dict[str, str],
+    files: Iterator[tuple[str, bytes]],
+    result: Descriptors,
+) -> None:
     ledger = strays.Ledger(out, _STAMP)
     del digests[_STAMP]
-    others, displaced = ledger.make_room(workspace, out, digests)
+    others, result.displaced = ledger.make_room(workspace, out, digests)
     if not strays.has_stamp(out, _STAMP):
         write_atomically(out / _STAMP, OWNER)
     rest = (each for each in files if each[0] != _STAMP)
-    has_changed = strays.update_beside(out, [*others, _STAMP], digests, rest)
+    result.has_changed = strays.update_beside(out, [*others, _STAMP], digests, rest)
     write_atomically(out / _STAMP, OWNER + ledger.to_bytes())
-    return Written(has_changed, displaced)
 
 
 def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> list[Finding]:
@@ -94,31 +124,26 @@ def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
 
 def _differences(workspace: Workspace, selection: Selection, out: Path) -> Iterator[Finding]:
     where = shown(workspace, out)
-    repair = "krepro descriptors" + selection.flags
-    repair += "" if where == DESCRIPTORS else f" --out {shlex.quote(where)}"
+    elsewhere = [] if where == DESCRIPTORS else ["--out", where]
+    repair = command("krepro", "descriptors", *selection.flags, *elsewhere)
     present = list_files(out)
     if not present:
-        yield Finding("descriptor-missing", where, "has not been written", repair)
+        yield Finding(Code.DESCRIPTOR_MISSING, where, "has not been written", repair)
         return
     for name, expected in _files(workspace, selection):
         entry = present.pop(name, None)
         if entry is None:
-            yield Finding("descriptor-missing", f"{where}/{name}", "is missing", repair)
+            yield Finding(Code.DESCRIPTOR_MISSING, f"{where}/{name}", "is missing", repair)
             continue
         found = read_if_present(entry.path) or b""
         if name == _STAMP:
             found = found[: len(OWNER)]  # in a user's folder, it goes on to list the files
-        is_same = (
-            found == expected
-            if isinstance(expected, bytes)
-            else sha256(found) == expected[1].sha256
-        )
-        if entry.is_symlink() or not is_same:
+        if entry.is_symlink() or sha256(found) != _digest(expected):
             message = "differs from what the objects and their specs give"
-            yield Finding("descriptor-changed", f"{where}/{name}", message, repair)
+            yield Finding(Code.DESCRIPTOR_CHANGED, f"{where}/{name}", message, repair)
     for name in present:
         yield Finding(
-            "descriptor-extra", f"{where}/{name}", "belongs to no selected object", repair
+            Code.DESCRIPTOR_EXTRA, f"{where}/{name}", "belongs to no selected object", repair
         )
 
 
@@ -131,6 +156,6 @@ def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, by
         yield f"include/{description.stem}.h", header(description)
     for folder in selection.folders:
         description = descriptions[folder.op_path]
-        yield description.pack_path(folder.target), description.authored_pack(folder.target)
+        yield description.kdp_path(folder.target), description.authored_kdp(folder.target)
         for built in description.objects(folder.target):
-            yield f"{description.folder}/{folder.target}/{built.file}", (folder, built)
+            yield f"{description.folder}/{folder.target}/{built.file}", _Object(folder, built)

@@ -1,7 +1,7 @@
-"""Do a folder's three files in git exist, and agree with one another?"""
+"""Do a folder's three records in git exist, and agree with one another?"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from krepro.common.digests import sha256
@@ -10,76 +10,80 @@ from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers
 from krepro.model import manifest
-from krepro.model.finding import Finding
+from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock
+from krepro.model.repairs import regenerate
 from krepro.model.workspace import Workspace
 
-Parsed = TypeVar("Parsed")
+Content = TypeVar("Content")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Records:
-    lock: Lock | None = None
-    pointer: Pointer | None = None  # only if it agrees with the lock
-    findings: list[Finding] = field(default_factory=list)
+    """What can be read of a folder's records, and what is wrong with them."""
+
+    lock: Lock | None
+    pointer: Pointer | None  # only if it agrees with the lock
+    findings: list[Finding]
 
 
 def check_records(workspace: Workspace, folder: Folder) -> Records:
-    records = Records()
+    findings = []
 
-    def report(code: str, path: str, message: str) -> None:
-        records.findings.append(Finding(code, path, message, folder.regen_command))
+    def report(code: Code, path: str, message: str) -> None:
+        findings.append(Finding(code, path, message, regenerate(folder)))
 
-    def load(path: str, parse: Callable[[bytes], Parsed]) -> Parsed | None:
+    def load(path: str, parse: Callable[[bytes], Content]) -> Content | None:
         content = workspace.read(path)
         if content is None:
-            report("record-missing", path, "does not exist")
+            report(Code.RECORD_MISSING, path, "does not exist")
         elif has_conflict_markers(content):
-            report("merge-conflict", path, "holds merge conflict markers")
+            report(Code.MERGE_CONFLICT, path, "holds merge conflict markers")
         elif path == folder.digests and _has_both_sides(content):
-            report("merge-conflict", path, "holds the digests of two branches")
+            report(Code.MERGE_CONFLICT, path, "holds the digests of two branches")
         else:
             try:
                 return parse(content)
             except FormatError as error:
-                report("record-unreadable", path, str(error))
+                report(Code.RECORD_UNREADABLE, path, str(error))
         return None
 
-    if not any(
-        (workspace.root / path).exists() for path in (folder.lock, folder.pointer, folder.digests)
-    ):
-        report("never-built", folder.path, "has not been built")
-        return records
-    records.lock = lock = load(folder.lock, lambda _: _checked_lock(workspace, folder))
+    if not any((workspace.root / path).exists() for path in folder.records):
+        report(Code.NEVER_BUILT, folder.path, "has not been built")
+        return Records(None, None, findings)
+    lock = load(folder.lock, lambda _: _checked_lock(workspace, folder))
     digests = load(folder.digests, sha256sums.read)
-    found = load(folder.pointer, pointer.read)
-    if lock and lock.is_altered:
+    tracked = load(folder.pointer, pointer.read)
+    if lock is None:
+        return Records(None, None, findings)
+
+    if lock.is_altered:
         message = "is not as krepro wrote it: a merge or an edit has changed it"
-        report("record-altered", folder.lock, message)
-    if lock and digests is not None:
+        report(Code.RECORD_ALTERED, folder.lock, message)
+    if digests is not None:
         expected = {f"{folder.target}/{file}": digest for file, digest in lock.digests().items()}
-        differing = sorted({path for path, _ in expected.items() ^ digests.items()})
-        if differing:
-            report(
-                "digests-mismatch", folder.digests, f"disagrees with the lock about {differing[0]}"
-            )
-    if lock and found:
-        if (found.path, found.contents) == (folder.target, lock.contents):
-            records.pointer = found
-        else:
-            report(
-                "pointer-mismatch", folder.pointer, "points at other files than the digests name"
-            )
-    return records
+        if differing := expected.items() ^ digests.items():
+            path, _ = min(differing)
+            report(Code.DIGESTS_MISMATCH, folder.digests, f"disagrees with the lock about {path}")
+    if tracked and (tracked.path != folder.target or tracked.contents != lock.contents):
+        findings.append(pointer_mismatch(folder))
+        tracked = None
+    return Records(lock, tracked, findings)
+
+
+def pointer_mismatch(folder: Folder) -> Finding:
+    message = "points at other files than the digests name"
+    return Finding(Code.POINTER_MISMATCH, folder.pointer, message, regenerate(folder))
 
 
 def _checked_lock(workspace: Workspace, folder: Folder) -> Lock | None:
     """A version 1 lock has no seals. The digest of the manifest, made again from it, stands in."""
-    lock, op = workspace.record(folder), workspace.ops[folder.op_path]
+    lock = workspace.lock(folder)
     if lock is None or lock.version > 1:
         return lock
-    if (lock.op, lock.declarations_sha256) != (op.name, op.declarations_sha256):
+    op = workspace.ops[folder.op_path]
+    if lock.op != op.name or lock.contract_sha256 != op.contract_sha256:
         return lock  # it is stale in any case
     try:
         content = manifest.write(op, folder.target, lock.recipe, lock.objects)

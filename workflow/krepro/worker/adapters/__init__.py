@@ -1,4 +1,4 @@
-"""One module for each compiler. Each has a class `Adapter` that extends `Compiler`."""
+"""One module for each producer that compiles. Its declaration in `producers/` names the class."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,13 +17,13 @@ from krepro.worker.tools import Tools
 class Accepted:
     """A row that its op takes."""
 
-    spec: Any  # what `trace` is given
+    argument: Any  # what `emit` is given
     row: Json  # its values, with a table's cell as text where the field is text
-    fields: Json  # the spec's, with the defaults filled in
+    spec: Json  # the row, completed with the defaults
 
 
 @dataclass(frozen=True)
-class Traced:
+class Emitted:
     """A kernel after its source has run, and before any code generation."""
 
     key: Json  # everything that code generation depends on, besides the toolchain
@@ -32,7 +32,9 @@ class Traced:
     symbol: str | None = None
 
 
-class Compiler(ABC):
+class Adapter(ABC):
+    """The half of a producer that runs in the worker, and drives its compiler."""
+
     # Every recipe that a release has recorded. Where they differ, ask `self.recipe_version`.
     recipe_versions: tuple[int, ...] = (1,)
 
@@ -44,7 +46,7 @@ class Compiler(ABC):
         """Do the compiler's first-use set-up. Runs once, in the server."""
 
     def use_recipe(self, version: int) -> None:
-        """The newest for a regeneration, and the recorded one for a rebuild."""
+        """Choose the recipe: the newest for a regeneration, and the recorded one for a rebuild."""
         if version not in self.recipe_versions:
             raise BuildError(f"this krepro has no recipe {version}; use the release that had it")
         self.recipe_version = version
@@ -55,27 +57,27 @@ class Compiler(ABC):
 
     @abstractmethod
     def accept(self, row: Row) -> Accepted:
-        """Raises RefusedError for a row that the op does not take."""
+        """Read a row. Raises RefusedError for one that the op does not take."""
 
     @abstractmethod
-    def trace(self, spec: Any) -> Traced:
-        """Runs in the object's own process."""
+    def emit(self, argument: Any) -> Emitted:
+        """Run or preprocess the source. Runs in the object's own process."""
 
 
-class BuilderCompiler(Compiler):
+class BuilderAdapter(Adapter):
     """The shared part of producers whose source is a Python builder."""
 
     builder: Builder
 
     def load_builder(self, group: Group, importer: Importer) -> None:
-        settings = group["settings"]
-        module = importer.import_source(settings["source"])
-        self.builder = Builder(module, settings["builder"], group["target"])
+        module = importer.import_source(group.settings["source"])
+        self.builder = Builder(module, group.settings["builder"], group.target)
 
     def accept(self, row: Row) -> Accepted:
-        if row["is_recorded"]:
-            spec = self.builder.recall(row["spec"])
-            return Accepted(spec, row["spec"], completed_fields(spec))
-        values = self.builder.with_text(row["spec"], row["cells"])
-        spec = self.builder.accept(values)
+        if row.is_recorded:
+            values = row.values
+            spec = self.builder.recall(values)
+        else:
+            values = self.builder.with_text(row.values, row.cells)
+            spec = self.builder.accept(values)
         return Accepted(spec, values, completed_fields(spec))

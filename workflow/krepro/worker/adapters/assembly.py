@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from krepro.common.tree import input_digest
-from krepro.worker.adapters import Traced
-from krepro.worker.adapters.native import NativeCompiler
+from krepro.worker.adapters import Emitted
+from krepro.worker.adapters.clang import ClangAdapter
 from krepro.worker.errors import RefusedError
 
 
-class Adapter(NativeCompiler):
+class AssemblyAdapter(ClangAdapter):
+    """Assembles and links a source."""
+
     def check_field(self, key: str, value: object) -> None:
         super().check_field(key, value)
         if not (self._source.endswith(".S") or isinstance(value, int | None)):
@@ -18,15 +20,16 @@ class Adapter(NativeCompiler):
                 "use one, or end the source's name in `.S` to make it a macro"
             )
 
-    def trace(self, spec: Any) -> Traced:
-        source, options = Path(self._source), ["-x", "assembler", *self._options]
+    def emit(self, macros: Any) -> Emitted:
+        source = Path(self._source)
+        options = ["-x", "assembler", *self._options]
         if source.suffix == ".S":
             target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target}", "-nogpulib"]
-            source = self.preprocess(target, spec)
+            source = self.preprocess(target, macros)
         else:
             options += [
-                f"-Wa,-defsym,{key}={value}" for key, value in spec.items() if type(value) is int
+                f"-Wa,-defsym,{key}={value}" for key, value in macros.items() if type(value) is int
             ]
         key = {"source": input_digest(source.read_bytes()), "options": options}
         flags = [*options, *(f"-I{folder}" for folder in self._folders)]
-        return Traced(key, lambda: self._tools.compile_and_link(source, self._target, flags))
+        return Emitted(key, lambda: self._tools.compile_and_link(source, self._target, flags))

@@ -30,6 +30,8 @@ class _SymbolInfo(ctypes.Structure):
 
 
 class Comgr:
+    """A comgr library, set up for one target."""
+
     def __init__(self, path: str, target: str) -> None:
         # Its disk cache would keep bytes that depend on what another process compiled before.
         os.environ["AMD_COMGR_CACHE"] = "0"
@@ -102,11 +104,11 @@ def _load(path: str) -> ctypes.CDLL:
         entry = library.amd_comgr_get_version
     except (OSError, AttributeError) as error:
         raise BuildError(f"{path} does not load as comgr: {error}") from None
-    # A symbol is also found in whatever the named library links to, and that is not pinned.
+    # A symbol is also found in whatever the named library links to, and no digest covers that.
     info = _SymbolInfo()
     ctypes.CDLL(None).dladdr(ctypes.cast(entry, ctypes.c_void_p), ctypes.byref(info))
     if not os.path.samefile(info.file, path):
         raise BuildError(
-            f"{path} only leads to {os.fsdecode(info.file)}; name and pin that library"
+            f"{path} only leads to {os.fsdecode(info.file)}; name that library, with its digest"
         )
     return library

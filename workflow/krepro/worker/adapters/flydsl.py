@@ -1,10 +1,9 @@
-"""FlyDSL, driven with no GPU and no ROCm. Every use of a private FlyDSL name stands here."""
+"""FlyDSL, driven with no GPU and no ROCm. It uses private names of FlyDSL's."""
 
 import contextlib
 import functools
 import importlib
 import importlib.util
-import math
 import os
 import re
 import sys
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from krepro.common.orders import Group
-from krepro.worker.adapters import BuilderCompiler, Traced
+from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.flydsl_locations import without_places
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -37,15 +36,19 @@ class _Captured(BaseException):
     """Ends the builder at its launcher's compile. Not an Exception, so no wrapper swallows it."""
 
     def __init__(self, module: Any, text: str, pipeline: Any) -> None:
-        self.module, self.text, self.pipeline = module, text, pipeline
+        self.module = module
+        self.text = text
+        self.pipeline = pipeline
 
 
-class Adapter(BuilderCompiler):
+class FlydslAdapter(BuilderAdapter):
+    """Runs a builder until its launcher compiles, and finishes that compile for the device alone."""
+
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools)
         os.environ.update(_ENVIRONMENT)
         if importlib.util.find_spec("flydsl") is None:
-            raise BuildError("the toolchain's lock has no `flydsl`; add it and install again")
+            raise BuildError("the toolchain has no `flydsl`; add it to its requirements")
         with torch_if_missing():
             importlib.import_module("flydsl.compiler")
         for name in _LAZY_MODULES:
@@ -59,31 +62,33 @@ class Adapter(BuilderCompiler):
         self._capture(importlib.import_module(f"{__name__}_warmup").build).generate()
 
     def prepare(self, group: Group, importer: Importer) -> None:
-        self._select(group["target"], group["chip"], group["pins"].get("device_libs"))
+        self._select(group.target, group.chip, group.libraries.get("device_libs"))
         self.load_builder(group, importer)
 
-    def trace(self, spec: Any) -> Traced:
+    def emit(self, spec: Any) -> Emitted:
         return self._capture(lambda: self.builder.build(spec))
 
     def _select(self, target: str, chip: str, device_libs: str | None) -> None:
-        self._chip, self._has_device_libs = chip, device_libs is not None
+        self._chip = chip
+        self._has_device_libs = device_libs is not None
         rocm = self._tools.private_folder() / "rocm"
         self._tools.write_linker_wrapper(rocm / "llvm/bin/ld.lld")
         if device_libs:
             if not os.path.exists(f"{device_libs}/ocml.bc"):
-                raise BuildError(f"{device_libs} has no ocml.bc; pin the `amdgcn/bitcode` folder")
+                raise BuildError(f"{device_libs} has no ocml.bc; name the `amdgcn/bitcode` folder")
             (rocm / "amdgcn").mkdir()
             (rocm / "amdgcn/bitcode").symlink_to(device_libs)
         # Given a generic name, FlyDSL would take it for CDNA and emit other buffer descriptors.
         os.environ.update(ARCH=target, FLYDSL_GPU_ARCH=chip, ROCM_PATH=str(rocm))
 
-    def _capture(self, build: Callable[[], object]) -> Traced:
+    def _capture(self, build: Callable[[], object]) -> Emitted:
         try:
             build()
         except _Captured as captured:
-            module, text, pipeline = captured.module, captured.text, captured.pipeline
-        else:
-            raise BuildError("the builder never called a @flyc.jit launcher; call it once")
+            return self._emitted(captured.module, captured.text, captured.pipeline)
+        raise BuildError("the builder never called a @flyc.jit launcher; call it once")
+
+    def _emitted(self, module: Any, text: str, pipeline: Any) -> Emitted:
         # MLIR knows no generic chipset. The attached target, which LLVM compiles for, stays generic.
         *lowering, to_binary = (
             re.sub(r"chipset=\w+", f"chipset={self._chip}", fragment)
@@ -110,12 +115,12 @@ class Adapter(BuilderCompiler):
         def generate() -> bytes:
             if not self._has_device_libs and _calls_device_libs(lowered()):
                 raise BuildError(
-                    "calls ROCm's device libraries; pin them under toolchain.device_libs"
+                    "calls ROCm's device libraries; name them under toolchain.device_libs"
                 )
             self._run(lowered(), [to_binary], options)
             return self._object_of(lowered())
 
-        return Traced(
+        return Emitted(
             key={"ir": text, "passes": lowering, "options": options},
             generate=generate,
             llvm_ir=lambda: str(self._jit._extract_llvm_ir(lowered())),
@@ -159,32 +164,6 @@ def _calls_device_libs(module: Any) -> bool:
         for function in device_module.regions[0].blocks[0].operations
         if function.operation.name == "llvm.func"
     )
-
-
-class TensorPlaceholder:
-    """A tensor argument of any element type. NumPy could not stand in for bfloat16."""
-
-    @staticmethod
-    def create(dtype: Any, shape: tuple[int, ...], *, dynamic: bool) -> Any:
-        return _placeholder_class()(
-            element_bits=dtype.width,
-            shape=shape,
-            strides=[math.prod(shape[axis + 1 :]) for axis in range(len(shape))],
-            dtype=dtype,
-            dynamic_layout=dynamic,
-        )
-
-
-@functools.cache
-def _placeholder_class() -> Any:
-    arguments = importlib.import_module("flydsl.compiler.jit_argument")
-    members = {
-        "element_type": property(lambda self: self.dtype.ir_type),
-        "__c_abi_spec__": lambda self: [],
-    }
-    placeholder = type("TensorPlaceholder", (arguments.MemRefJitArg,), members)
-    arguments.JitArgumentRegistry.register_jit_arg(placeholder, arguments.Tensor)
-    return placeholder
 
 
 @contextlib.contextmanager

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from krepro.worker.adapters import Traced
-from krepro.worker.adapters.native import NativeCompiler
+from krepro.worker.adapters import Emitted
+from krepro.worker.adapters.clang import ClangAdapter
 
 _DEVICE_ONLY = (
     "--offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -fuse-cuid=none -O3"
 )
 
 
-class Adapter(NativeCompiler):
-    def trace(self, spec: Any) -> Traced:
+class HipAdapter(ClangAdapter):
+    """Preprocesses a source, compiles it to assembly, and links that."""
+
+    def emit(self, macros: Any) -> Emitted:
         flags = [f"--offload-arch={self._target}", *_DEVICE_ONLY.split()]
-        text = self.preprocess(["-x", "hip", *flags], spec).read_text(errors="surrogateescape")
+        text = self.preprocess(["-x", "hip", *flags], macros).read_text(errors="surrogateescape")
         folder = self._tools.private_folder()
         (folder / "kernel.hip").write_text(text, errors="surrogateescape")
 
@@ -26,4 +28,4 @@ class Adapter(NativeCompiler):
             versions = [each for each in self._options if each.startswith("-mcode-object-version")]
             return self._tools.compile_and_link(folder / "kernel.s", self._target, versions)
 
-        return Traced({"source": text, "options": self._options}, generate)
+        return Emitted({"source": text, "options": self._options}, generate)

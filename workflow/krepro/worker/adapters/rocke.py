@@ -10,28 +10,31 @@ from typing import Any
 from krepro.authoring.llvm import LlvmKernel
 from krepro.common.digests import covered_parts
 from krepro.common.orders import Group
-from krepro.worker.adapters import BuilderCompiler, Traced
+from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.comgr import Comgr
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
 
 _CLANG_FLAVOR = "llvm22"
-_NO_ROCKE = "rocKE is not pinned; name a checkout of it under toolchain.rocke in params.yaml"
+_NO_ROCKE = "the toolchain has no rocKE; name a checkout of it under toolchain.rocke in params.yaml"
 
 
-class Adapter(BuilderCompiler):
+class RockeAdapter(BuilderAdapter):
+    """Compiles a builder's LLVM IR with clang, or with comgr."""
+
     def prepare(self, group: Group, importer: Importer) -> None:
-        self._target, pins = group["target"], group["pins"]
-        self._comgr = Comgr(pins["comgr"], self._target) if "comgr" in pins else None
-        self._flavor = group["llvm_flavor"] or (
-            self._comgr.flavor if self._comgr else _CLANG_FLAVOR
-        )
+        self._target = group.target
+        self._comgr = None
+        self._flavor = _CLANG_FLAVOR
+        if comgr := group.libraries.get("comgr"):
+            self._comgr = Comgr(comgr, self._target)
+            self._flavor = self._comgr.flavor
+            os.environ["ROCKE_COMGR_LIB"] = comgr
+        self._flavor = group.options.get("llvm_flavor", self._flavor)
         # Left alone, rocKE would pick its C++ engine if built, and guess the flavor from the host.
         os.environ.update(ROCKE_BACKEND="python", ROCKE_LLVM_FLAVOR=self._flavor)
-        if self._comgr:
-            os.environ["ROCKE_COMGR_LIB"] = pins["comgr"]
-        if "rocke" in pins:
-            importer.add_pinned(covered_parts(pins["rocke"]))
+        if checkout := group.libraries.get("rocke"):
+            importer.add_library(covered_parts(checkout))
         try:
             self.load_builder(group, importer)
         except ModuleNotFoundError as error:
@@ -39,7 +42,7 @@ class Adapter(BuilderCompiler):
                 raise BuildError(_NO_ROCKE) from error
             raise
 
-    def trace(self, spec: Any) -> Traced:
+    def emit(self, spec: Any) -> Emitted:
         kernel = self._as_llvm(self.builder.build(spec))
         options = [str(option) for option in kernel.options]
 
@@ -51,7 +54,7 @@ class Adapter(BuilderCompiler):
             flags = [*options, "-nogpulib", "-Wno-override-module"]
             return self._tools.compile_and_link(source, self._target, flags)
 
-        return Traced(
+        return Emitted(
             {"ir": kernel.ir, "options": options}, generate, lambda: kernel.ir, kernel.symbol
         )
 
@@ -71,7 +74,7 @@ class Adapter(BuilderCompiler):
 
 
 def _options_of(kernel: Any) -> list[str]:
-    """rocKE's versions differ in the flags that an attribute implies, so ask the pinned one."""
+    """rocKE's versions differ in the flags that an attribute implies, so ask the one in use."""
     with contextlib.suppress(ModuleNotFoundError):
         helpers = importlib.import_module("rocke.helpers.compile")
         if hasattr(helpers, "_comgr_options_for_kernel"):

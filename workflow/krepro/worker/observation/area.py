@@ -17,17 +17,21 @@ _LOADERS_FOLDER = re.compile(r"(/(glibc-hwcaps|tls|x86[-_]64[-\w]*|haswell|xeon_
 
 
 class Elsewhere(enum.Enum):
-    PINNED = enum.auto()  # by other means, or the system's own, or scratch
+    """Where a path lies, if it is no input."""
+
+    FIXED = enum.auto()  # the toolchain's, the system's own, or scratch
     OUTSIDE = enum.auto()
 
 
 class Area:
+    """The part of the file system whose paths are inputs."""
+
     def __init__(
-        self, tree: Tree, reach: Iterable[str], pinned: Iterable[str], borrowed: Iterable[str]
+        self, tree: Tree, reach: Iterable[str], fixed: Iterable[str], borrowed: Iterable[str]
     ) -> None:
         """`reach` is folders whose files are inputs even if they lie outside the workspace.
 
-        `borrowed` folders hold a pinned one. Their place differs by machine, so they are outside.
+        `borrowed` folders hold a fixed one. Their place differs by machine, so they are outside.
         """
         self.tree = tree
         self._names = {tree.root: "."}
@@ -37,17 +41,17 @@ class Area:
                 self._names.setdefault(folder, name)
                 self._names.setdefault(os.path.realpath(folder), name)
         python = [sys.prefix, *(f"{sys.base_prefix}/{part}" for part in _OF_PYTHON)]
-        self._pinned = _prefixes([*python, str(Path(__file__).parents[2]), *pinned], [tree.root])
+        self._fixed = _prefixes([*python, str(Path(__file__).parents[2]), *fixed], [tree.root])
         self._system = _prefixes(_SYSTEM.split(), [])
         self._borrowed = _prefixes(borrowed, [tree.root])
         libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
         self._libraries = _prefixes(libraries, [])
-        self._quiet = self._pinned + _prefixes(_SYSTEM.split(), self._names)
+        self._quiet = self._fixed + _prefixes(_SYSTEM.split(), self._names)
         self._ancestors = {"/"} | {
-            folder for prefix in (*self._pinned, tree.root) for folder in parents(prefix)
+            folder for prefix in (*self._fixed, tree.root) for folder in parents(prefix)
         }
 
-    def is_plainly_pinned(self, path: str) -> bool:
+    def is_plainly_fixed(self, path: str) -> bool:
         """A quick answer for most calls, from the spelling alone."""
         return path.startswith(self._quiet) and "/../" not in path
 
@@ -57,11 +61,11 @@ class Area:
 
     def locate(self, path: str) -> Route | Elsewhere:
         real, route = os.path.realpath(path), self._route(path)
-        # A link of the workspace's may be moved to another pinned file, so what it leads to counts.
+        # A link of the workspace's may be moved to another fixed file, so what it leads to counts.
         is_linked = route is not None and bool(route.links or route.exits)
-        if not is_linked or f"{os.path.normpath(path)}/".startswith(self._pinned + self._borrowed):
-            if f"{real}/".startswith(self._pinned):
-                return Elsewhere.PINNED
+        if not is_linked or f"{os.path.normpath(path)}/".startswith(self._fixed + self._borrowed):
+            if f"{real}/".startswith(self._fixed):
+                return Elsewhere.FIXED
             if f"{real}/".startswith(self._borrowed):
                 return Elsewhere.OUTSIDE
         if route := route or self._route(real):
@@ -69,7 +73,7 @@ class Area:
                 self._names.setdefault(os.path.realpath(f"{self.tree.root}/{link}"), link)
             return route
         is_the_systems = f"{real}/".startswith(self._system) or _SHARED_LIBRARY.search(real)
-        return Elsewhere.PINNED if is_the_systems else Elsewhere.OUTSIDE
+        return Elsewhere.FIXED if is_the_systems else Elsewhere.OUTSIDE
 
     def _route(self, path: str) -> Route | None:
         name = self._name(path)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Use(enum.Enum):
+    """What a call does to a path."""
+
     LOOK = enum.auto()  # learns whether it exists, and what it is
     READ = enum.auto()
     RUN = enum.auto()
@@ -19,6 +21,8 @@ class Use(enum.Enum):
 
 
 class Operand(NamedTuple):
+    """One path among a call's arguments."""
+
     use: Use
     path: int  # which argument holds the path
     start: int | None = None  # and which holds the folder that a relative one starts from

@@ -18,11 +18,11 @@ _TYPES = {"": 8, FOLDER_MARK: 4, LINK_MARK: 10}
 
 def answer_listing(listener: Listener, call: Call, folder: str, names: Sequence[str]) -> int:
     """Returns the call's result. A position in the folder is the count of entries before it."""
-    descriptor = call.descriptor(0)
-    with open(f"/proc/{call.process}/fdinfo/{descriptor}") as file:
+    fd = call.fd(0)
+    with open(f"/proc/{call.process}/fdinfo/{fd}") as file:
         state = dict(re.findall(r"(pos|flags):\s*(\d+)", file.read()))
     entries = [f".{FOLDER_MARK}", f"..{FOLDER_MARK}", *names]
-    position, room = int(state["pos"]), call.descriptor(2)
+    position, room = int(state["pos"]), call.fd(2)
     block = bytearray()
     while position < len(entries):
         entry = _entry(entries[position], position + 1)
@@ -37,7 +37,7 @@ def answer_listing(listener: Listener, call: Call, folder: str, names: Sequence[
     moved = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.lseek(moved, position, os.SEEK_SET)
-        listener.replace_descriptor(call, descriptor, moved, int(state["flags"], 8) & os.O_CLOEXEC)
+        listener.replace_fd(call, fd, moved, int(state["flags"], 8) & os.O_CLOEXEC)
     finally:
         os.close(moved)
     return len(block)

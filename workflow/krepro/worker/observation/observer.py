@@ -22,7 +22,10 @@ _CALLERS_FAULTS = (errno.EIO, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, e
 
 
 class Observer:
-    """Made before the fork. The child calls `attach`, and the parent `serve_until`."""
+    """Watches one group's processes. It is made before the fork.
+
+    The child calls `attach`, and the parent `serve_until`.
+    """
 
     def __init__(self, area: Area) -> None:
         self._area = area
@@ -51,19 +54,19 @@ class Observer:
     def serve_until(self, readable: int) -> None:
         self._childs_end.close()
         with self._parents_end:
-            descriptors = socket.recv_fds(self._parents_end, 1, 1)[1]
+            fds = socket.recv_fds(self._parents_end, 1, 1)[1]
         try:
-            if descriptors:
-                self._serve(Listener(descriptors[0]), readable)
+            if fds:
+                self._serve(Listener(fds[0]), readable)
         finally:
-            for descriptor in (*descriptors, self._report):
-                os.close(descriptor)
+            for fd in (*fds, self._report):
+                os.close(fd)
 
     def _serve(self, listener: Listener, readable: int) -> None:
         events = select.poll()
-        events.register(listener.descriptor, select.POLLIN)
+        events.register(listener.fd, select.POLLIN)
         events.register(readable, select.POLLIN)
-        while events.poll() == [(listener.descriptor, select.POLLIN)]:
+        while events.poll() == [(listener.fd, select.POLLIN)]:
             call = listener.receive()
             if call is None:
                 continue
@@ -95,7 +98,7 @@ class Observer:
 
     def _note_path(self, call: Call, operand: Operand, path: str) -> bool:
         if not path.startswith("/"):
-            start = seccomp.AT_CWD if operand.start is None else call.descriptor(operand.start)
+            start = seccomp.AT_CWD if operand.start is None else call.fd(operand.start)
             path = f"{call.place(start)}/{path}"
         if through := _THROUGH_ITSELF.match(path):
             path = f"/proc/{call.process}{through[1]}"
@@ -108,12 +111,12 @@ class Observer:
 
     def _is_plainly_no_input(self, path: str) -> bool:
         """A link in the scratch folder could lead into the workspace."""
-        is_pinned = self._area.is_plainly_pinned(path) and not self._has_made_links
-        return is_pinned or self._area.is_on_the_way(path) or self._area.is_the_loaders(path)
+        is_fixed = self._area.is_plainly_fixed(path) and not self._has_made_links
+        return is_fixed or self._area.is_on_the_way(path) or self._area.is_the_loaders(path)
 
     def _note_listing(self, listener: Listener, call: Call) -> int | None:
-        folder = call.place(call.descriptor(0))
-        if self._area.is_plainly_pinned(f"{folder}/"):
+        folder = call.place(call.fd(0))
+        if self._area.is_plainly_fixed(f"{folder}/"):
             return None
         names = self._notebook.note_listing(folder)
         if names is None:

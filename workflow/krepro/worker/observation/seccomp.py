@@ -26,15 +26,17 @@ _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 
 _NOTIFICATION = struct.Struct("QI4xiI8x6Q")
 _RESPONSE = struct.Struct("QqiI")
-_NEW_DESCRIPTOR = struct.Struct("QIIII")
+_NEW_FD = struct.Struct("QIIII")
 _RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
-_ADD_DESCRIPTOR, _SET_FLAGS = 0x40182103, 0x40082104
-_CONTINUE = _REPLACE_DESCRIPTOR = _WAKE_ON_THE_SAME_CORE = 1
+_ADD_FD, _SET_FLAGS = 0x40182103, 0x40082104
+_CONTINUE = _REPLACE_FD = _WAKE_ON_THE_SAME_CORE = 1
 _BLANK = bytes(_NOTIFICATION.size)
 _LONGEST_PATH = 4096
 
 
 class Call(NamedTuple):
+    """A system call that Linux holds until it is answered."""
+
     id: int
     process: int
     number: int | None  # None for a call of another instruction set, which has other numbers
@@ -59,26 +61,26 @@ class Call(NamedTuple):
         content = self.read(address, _LONGEST_PATH) if address else b""
         return os.fsdecode(content[: content.find(0)])
 
-    def descriptor(self, argument: int) -> int:
+    def fd(self, argument: int) -> int:
         return self.arguments[argument] & 0xFFFFFFFF
 
-    def place(self, descriptor: int) -> str:
+    def place(self, fd: int) -> str:
         """The path of one of the caller's open files."""
-        link = "cwd" if descriptor == AT_CWD else f"fd/{descriptor}"
+        link = "cwd" if fd == AT_CWD else f"fd/{fd}"
         return os.readlink(f"/proc/{self.process}/{link}")
 
 
 class Listener:
     """The observer's end. A caller may be killed at any time, and then needs no answer."""
 
-    def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
+    def __init__(self, fd: int) -> None:
+        self.fd = fd
         with contextlib.suppress(OSError):  # from Linux 6.6; it halves the cost of a call
-            fcntl.ioctl(descriptor, _SET_FLAGS, _WAKE_ON_THE_SAME_CORE)
+            fcntl.ioctl(fd, _SET_FLAGS, _WAKE_ON_THE_SAME_CORE)
 
     def receive(self) -> Call | None:
         try:
-            fields = _NOTIFICATION.unpack(fcntl.ioctl(self.descriptor, _RECEIVE, _BLANK))
+            fields = _NOTIFICATION.unpack(fcntl.ioctl(self.fd, _RECEIVE, _BLANK))
         except (FileNotFoundError, InterruptedError):
             return None
         identifier, process, number, arch = fields[:4]
@@ -92,18 +94,18 @@ class Listener:
         else:
             response = _RESPONSE.pack(call.id, max(result, 0), min(result, 0), 0)
         with contextlib.suppress(FileNotFoundError):
-            fcntl.ioctl(self.descriptor, _SEND, response)
+            fcntl.ioctl(self.fd, _SEND, response)
 
     def is_waiting(self, call: Call) -> bool:
         try:
-            fcntl.ioctl(self.descriptor, _IS_VALID, struct.pack("Q", call.id))
+            fcntl.ioctl(self.fd, _IS_VALID, struct.pack("Q", call.id))
         except FileNotFoundError:
             return False
         return True
 
-    def replace_descriptor(self, call: Call, theirs: int, ours: int, flags: int) -> None:
-        request = _NEW_DESCRIPTOR.pack(call.id, _REPLACE_DESCRIPTOR, ours, theirs, flags)
-        fcntl.ioctl(self.descriptor, _ADD_DESCRIPTOR, request)
+    def replace_fd(self, call: Call, theirs: int, ours: int, flags: int) -> None:
+        request = _NEW_FD.pack(call.id, _REPLACE_FD, ours, theirs, flags)
+        fcntl.ioctl(self.fd, _ADD_FD, request)
 
 
 def install_filter() -> int:

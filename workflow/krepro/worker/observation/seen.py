@@ -1,14 +1,17 @@
-"""What was seen of one stretch of a compile: the import, the trace or the code generation."""
+"""What was seen of a compile, which is watched in stretches: import, builder and code generation."""
 
 from dataclasses import dataclass
 
-from krepro.common import Json, inputs
+from krepro.common import inputs
+from krepro.common.answers import Observation
 from krepro.common.inputs import Gap, Inputs
 from krepro.worker.errors import BuildError
 
 
 @dataclass(frozen=True)
 class Seen:
+    """What was seen of one stretch, or of several in a row."""
+
     inputs: Inputs = frozenset()
     written: frozenset[str] = frozenset()  # files whose content the compile made itself
     created: frozenset[str] = frozenset()  # those that it had looked for, and has left behind
@@ -39,17 +42,18 @@ class Seen:
             raise BuildError(fault)
         return both
 
-    def summary(self) -> Json:
-        """Its part of a worker's answer."""
-        warnings = [
-            f"reads {path}, outside the workspace: a change to it will go unnoticed"
-            for path in sorted(self.outside)
-        ]
-        warnings += [f"made its own input {path}; commit it" for path in sorted(self.created)]
+    def observation(self) -> Observation:
+        """What the pipeline is told of it."""
+        warnings = []
+        for path in sorted(self.outside):
+            warnings.append(
+                f"reads {path}, outside the workspace: a change to it will go unnoticed"
+            )
+        for path in sorted(self.created):
+            warnings.append(f"made its own input {path}; commit it")
         if self.blindness:
             warnings.append(f"was compiled unobserved, as {self.blindness}")
-        seen = inputs.to_json(inputs.without_implied(self.inputs))
-        return {"seen": seen, "gap": self.gap, "warnings": warnings}
+        return Observation(inputs.without_implied(self.inputs), self.gap, tuple(warnings))
 
 
 def edited(path: str) -> str:

@@ -20,6 +20,8 @@ NOTE_IMPORT = f"{MESSAGES}import"
 
 
 class Watch(Protocol):
+    """What a compile can ask of whoever watches it."""
+
     def note_import(self, module: str) -> None:
         """Say that a folder was asked for a module, given as `/folder/name`."""
 
@@ -28,6 +30,8 @@ class Watch(Protocol):
 
 
 class Observed:
+    """A watch with an observer behind it."""
+
     def __init__(self, report: int) -> None:
         self._report = report
 
@@ -42,7 +46,7 @@ class Observed:
 
 
 class Blind:
-    """Where observing is not allowed. The imports and the op's own files are the best guess."""
+    """A watch for where observing is not allowed. It guesses the imports and the op's own files."""
 
     def __init__(self, area: Area, own_folders: list[str], reason: str) -> None:
         self._area, self._reason = area, reason

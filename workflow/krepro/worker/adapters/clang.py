@@ -1,11 +1,11 @@
-"""What HIP and assembly sources share: the pinned clang, with a row's fields as macros."""
+"""What HIP and assembly sources share: the toolchain's clang, with a row's fields as macros."""
 
 import os
 from pathlib import Path
 
 from krepro.common import Json
 from krepro.common.orders import Group, Row
-from krepro.worker.adapters import Accepted, Compiler
+from krepro.worker.adapters import Accepted, Adapter
 from krepro.worker.errors import RefusedError
 from krepro.worker.imports import Importer
 from krepro.worker.isolation import generate_checked
@@ -14,34 +14,33 @@ from krepro.worker.spec import require_plain_number
 _OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")
 
 
-class NativeCompiler(Compiler):
-    """Paths are relative to the workspace's root, so that none of this machine's reach an object."""
+class ClangAdapter(Adapter):
+    """The shared part of producers whose source is clang's.
+
+    Paths are relative to the workspace's root, so that none of this machine's reach an object.
+    """
 
     def prepare(self, group: Group, importer: Importer) -> None:
-        settings, self._target = group["settings"], group["target"]
-        self._source = os.path.relpath(f"{group['folder']}/{settings['source']}")
-        declared = [
-            os.path.relpath(f"{group['folder']}/{each}")
-            for each in settings.get("include_path", ())
-        ]
-        self._folders = [os.path.dirname(self._source), *declared]
-        self._options: list[str] = settings.get("options", [])
+        self._target = group.target
+        self._source = os.path.relpath(f"{group.op_folder}/{group.settings['source']}")
+        self._folders = [os.path.dirname(self._source)]
+        for folder in group.settings.get("include_path", ()):
+            self._folders.append(os.path.relpath(f"{group.op_folder}/{folder}"))
+        self._options: list[str] = group.settings.get("options", [])
         self._search = [f"-I{folder}" for folder in self._folders]
-        self._headers = group["pins"].get("hip_headers")
+        self._headers = group.libraries.get("hip_headers")
         if self._headers:
             self._search += ["-isystem", self._headers]
             self._search += [f"-ffile-prefix-map={self._headers}=hip_headers"]
 
     def accept(self, row: Row) -> Accepted:
-        fields = row["spec"]
-        for key, value in () if row["is_recorded"] else fields.items():
-            self.check_field(key, value)
-            require_plain_number(key, row["cells"].get(key, ""), value)
-        macros = {
-            key: int(bool(value)) if isinstance(value, bool | None) else value
-            for key, value in fields.items()
-        }
-        return Accepted(macros, fields, fields)
+        macros = {}
+        for key, value in row.values.items():
+            if not row.is_recorded:
+                self.check_field(key, value)
+                require_plain_number(key, row.cells.get(key, ""), value)
+            macros[key] = int(bool(value)) if isinstance(value, bool | None) else value
+        return Accepted(macros, row.values, row.values)
 
     def check_field(self, key: str, value: object) -> None:
         if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):

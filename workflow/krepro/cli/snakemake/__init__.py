@@ -1,0 +1,8 @@
+"""What a Snakefile and krepro's rules import."""
+
+from krepro import bundled
+from krepro.cli.snakemake.pipeline import Pipeline
+
+__all__ = ["RULES", "Pipeline"]
+
+RULES = bundled.ROOT / "workflow/rules"

@@ -1,0 +1,107 @@
+"""Read what Snakemake's command line asks of a regeneration: its config, targets and force flags."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from krepro.errors import KreproError
+from krepro.formats.amdgpu import TARGETS
+from krepro.model.folder import POINTER_SUFFIX, Folder
+from krepro.model.narrowing import Narrowing
+from krepro.model.spelling import closest, split_names
+from krepro.operations.regenerate.plan import Goal
+
+_KEYS = ("ops", "targets", "fresh")
+_POINTER_RULE = "regen_folder"
+_COMPILING_RULES = {"regen", "vet", "compile"}  # to force one is to ask for a compile
+
+
+def goal_of(workflow: Any) -> Goal:
+    """Call it once Snakemake has begun to build its graph of jobs."""
+    graph = workflow.dag
+    named = _folders_named(workflow, graph.targetfiles)
+    forced_rules = {rule.name for rule in graph.forcerules}
+    forced_folders = _folders_named(workflow, graph.forcefiles)
+    if _POINTER_RULE in forced_rules:
+        forced_folders = named
+    other_files = [file for file in graph.targetfiles if _folder_of(file) not in named]
+    return Goal(
+        narrowing=narrowing_of(workflow),
+        named=named,
+        is_only_the_named=not (graph.targetrules or other_files),
+        is_all_fresh=_is_fresh(workflow) or bool(forced_rules & _COMPILING_RULES),
+        fresh=forced_folders,
+    )
+
+
+def narrowing_of(workflow: Any) -> Narrowing:
+    return Narrowing(_names(workflow, "ops"), _names(workflow, "targets"))
+
+
+def check_config(workflow: Any) -> Iterator[str]:
+    """Refuse a misspelt key of `--config`, which would regenerate too much. Gives warnings."""
+    for key in sorted(workflow.config_settings.config.keys() - set(_KEYS)):
+        if _is_the_users(workflow, key):
+            continue
+        if meant := closest(key, _KEYS):
+            raise KreproError(
+                f"--config: unknown key {key!r}; did you mean {meant!r}? "
+                "If it is a key of your own, give it a default in your configfile"
+            )
+        yield f"--config: krepro has no key {key!r}, only {', '.join(_KEYS)}"
+
+
+def _is_the_users(workflow: Any, key: str) -> bool:
+    """Whether a config file declares it, or a Snakefile reads it."""
+    from snakemake.common.configfile import load_configfile
+
+    if any(key in load_configfile(file) for file in workflow.configfiles):
+        return True
+    word = re.escape(key)
+    lookup = rf"""config\s*(\[|\.\w+\()\s*["']?{word}\b"""
+    membership = rf"""["']{word}["']\s+(not\s+)?in\s+config"""
+    for snakefile in workflow.included:
+        with workflow.sourcecache.open(snakefile) as file:
+            if re.search(f"{lookup}|{membership}", file.read()):
+                return True
+    return False
+
+
+def _names(workflow: Any, key: str) -> tuple[str, ...]:
+    value = workflow.config.get(key) or []
+    items = value if isinstance(value, list) else [value]
+    return tuple(split_names(*map(str, items)))
+
+
+def _is_fresh(workflow: Any) -> bool:
+    fresh = str(workflow.config.get("fresh", False)).lower()
+    if fresh not in ("true", "false", "1", "0"):
+        raise KreproError(f"--config: fresh must be true or false, not {fresh!r}")
+    return fresh in ("true", "1")
+
+
+def _folders_named(workflow: Any, files: Iterable[str]) -> frozenset[Folder]:
+    """Those whose pointers are among these files, unless a rule of the user's makes one."""
+    folders = set()
+    other_rules = [rule for rule in workflow.rules if rule.name != _POINTER_RULE]
+    for file in files:
+        folder = _folder_of(file)
+        if folder and not any(rule.is_producer(file) for rule in other_rules):
+            folders.add(folder)
+    return frozenset(folders)
+
+
+def _folder_of(file: str) -> Folder | None:
+    if not file.endswith(POINTER_SUFFIX):
+        return None
+    folder = folder_at(file.removesuffix(POINTER_SUFFIX))
+    return folder if folder.target in TARGETS else None
+
+
+def folder_at(path: str) -> Folder:
+    """However a user has spelt its path."""
+    if os.path.isabs(path):
+        op_path, target = os.path.split(path)
+        path = os.path.join(os.path.realpath(op_path), target)
+    return Folder.beside(os.path.relpath(path), "")

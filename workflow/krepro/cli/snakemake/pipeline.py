@@ -1,0 +1,148 @@
+"""The object through which the rules in `workflow/rules/` ask what is to be done."""
+
+import atexit
+import gc
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from krepro.cli.jobs import tell_summary
+from krepro.cli.main import guarded
+from krepro.cli.output import tell, warn, warn_of_displaced
+from krepro.cli.parser import JOBS_VARIABLE
+from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of
+from krepro.cli.snakemake.quiet import quieten
+from krepro.formats.amdgpu import TARGETS
+from krepro.operations.regenerate import course
+from krepro.operations.regenerate.course import Work
+from krepro.operations.regenerate.plan import require_included
+from krepro.operations.regenerate.run import LOGS, NAME, RUNS, Run, new_name
+from krepro.reports import regeneration
+
+_RUN_VARIABLE = "KREPRO_RUN"
+_WHY_NO_CONDA = (
+    "krepro's rules have no conda environment, on purpose: they only call krepro, whose compilers "
+    "come from the hashed requirements file that params.yaml names."
+)
+
+Result = TypeVar("Result")
+
+
+class Pipeline:
+    """One run of Snakemake. It plans only when a rule asks, since a cluster's jobs load it too."""
+
+    any_run = NAME
+    any_target = "|".join(TARGETS)
+
+    def __init__(self, workflow: Any) -> None:
+        gc.freeze()  # Snakemake's imports leave enough objects to make each collection slow
+        self._workflow = workflow
+        self._users_onstart = workflow._onstart
+        self._work: Work | None = None
+        self._is_announced = False
+        # Snakemake starts itself again for some jobs, and those belong to the same run.
+        if workflow.is_main_process or _RUN_VARIABLE not in os.environ:
+            os.environ[_RUN_VARIABLE] = new_name()
+        self.name = os.environ[_RUN_VARIABLE]
+        self.run = f"{RUNS}/{self.name}"
+        self.logs = f"{LOGS}/{self.name}"
+        self._recorded = f"{self.run}/{course.RECORDED}"
+
+        # Rules and DVC's stages must find this installation, whether or not it is activated.
+        os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        os.environ["DVC_NO_ANALYTICS"] = "1"
+        if cores := workflow.resource_settings.cores:
+            os.environ[JOBS_VARIABLE] = str(cores)
+        quieten(workflow)
+        if "--lint" in sys.argv:
+            tell(_WHY_NO_CONDA)
+
+    def regenerated(self, _wildcards: object) -> list[str]:
+        """The input of any rule that needs current folders. It is empty if all are."""
+        if not self._workflow.is_main_process:
+            return [self._recorded] if os.path.exists(self._recorded) else []
+        work = self._planned()
+        if not self._is_announced:
+            self._is_announced = True
+            _or_exit(lambda: self._announce(work))
+        return [self._recorded] if work.plan.has_work else []
+
+    def regenerated_folder(self, wildcards: Any) -> list[str]:
+        """The input of one folder's pointer."""
+        if not self._workflow.is_main_process:
+            return []
+        folder = folder_at(f"{wildcards.op}/{wildcards.target}")
+        work = self._planned()
+        if folder not in work.workspace.folders():
+            return [folder.lock]  # another's pointer has none, so Snakemake drops this rule for it
+        _or_exit(lambda: require_included(work.goal.narrowing, folder))
+        is_stale = any(each.folder == folder for each in work.plan.folders)
+        return self.regenerated(wildcards) if is_stale or work.goal.is_only_the_named else []
+
+    def batches(self, _wildcards: object) -> list[str]:
+        count = len(self._work.batches) if self._work else 0
+        return [f"{self.run}/{course.batch_file(number)}" for number in range(count)]
+
+    def narrowing(self, _wildcards: object) -> str:
+        """`ops=` and `targets=`, as flags of `krepro`."""
+        narrowing = narrowing_of(self._workflow)
+        flags = [f"--ops={name}" for name in narrowing.ops]
+        flags += [f"--targets={name}" for name in narrowing.targets]
+        return shlex.join(flags)
+
+    def start(self, log: object) -> None:
+        """Snakemake's own handler of SIGTERM can hang. Dying at once is safe, and the jobs follow."""
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._users_onstart(log)
+
+    @property
+    def _is_dry(self) -> bool:
+        """Whether no job will run, as with `-n`, `--dag` or `--touch`."""
+        workflow = self._workflow
+        return bool(workflow.executor_plugin is None or workflow.dryrun or workflow.touch)
+
+    def _planned(self) -> Work:
+        if self._work is None:
+            self._work = _or_exit(self._plan)
+        return self._work
+
+    def _plan(self) -> Work:
+        workflow = self._workflow
+        warn(list(check_config(workflow)))
+        limits = workflow.resource_settings
+        cores = limits.cores if self._is_dry or workflow.local_exec else limits.nodes
+        work = course.prepare(Path.cwd(), goal_of(workflow), cores=cores or 1, is_dry=self._is_dry)
+        warn_of_displaced(work.displaced)
+        # Snakemake would skip these below a user's rule whose output exists.
+        workflow.dag.forcerules.update(map(workflow.get_rule, ("record", "stages")))
+        return work
+
+    def _announce(self, work: Work) -> None:
+        if work.plan.has_work or self._is_dry:
+            tell(*regeneration.plan_lines(work.plan))
+        if self._is_dry:
+            return
+        run = Run(Path.cwd(), self.name)
+        run.begin()
+        atexit.register(run.end)
+        if work.plan.has_work:
+            course.hand_over(run, work)
+        else:
+            tell_summary(course.complete(work), work.started)
+
+
+def _or_exit(action: Callable[[], Result]) -> Result:
+    """Snakemake wraps any exception in a traceback, even SystemExit."""
+    results = []
+
+    def attempt() -> int:
+        results.append(action())
+        return 0
+
+    if code := guarded(attempt):
+        os._exit(code)
+    return results[0]

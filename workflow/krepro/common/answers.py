@@ -1,0 +1,151 @@
+"""What a worker gives back: one answer to each question.
+
+Answers travel as JSON and never as pickles, since they come from a process that ran a kernel's code.
+"""
+
+import base64
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from krepro.common import Json, inputs
+from krepro.common.inputs import Gap, Inputs
+
+# Part of the key of each answer in the cache. Change it with any change to these classes.
+FORM = "answers 1"
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The work could not be done, or its result is wrong."""
+
+    cause: str
+    is_refusal: bool = False  # the op itself does not take the row
+    output: str = ""  # what the process printed
+
+
+@dataclass(frozen=True)
+class Done:
+    """All went well, and there is nothing more to say."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What some work learned from the workspace."""
+
+    inputs: Inputs
+    gap: Gap | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiled:
+    """An object, or the word that the stored one will do."""
+
+    row: Json  # with a table's cell as text where its field is text
+    spec: Json
+    symbol: str | None  # of the kernel that descriptors name, if the source says which
+    ir_sha256: str
+    code: bytes | None  # None if the IR is that of the stored object
+    is_generated: bool  # code generation ran, and no cache served it
+    observation: Observation
+
+
+@dataclass(frozen=True)
+class OtherObject:
+    """The sources no longer give the stored object, so running them would say nothing of it."""
+
+    sha256: str
+
+
+@dataclass(frozen=True)
+class CannotRun:
+    """The kernel uses something that the CPU's runtime does not model."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class CasePassed:
+    """A case gave the expected results, on all of its workgroups or on a sample."""
+
+    workgroups: int
+    workgroups_run: int
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """How one case of a reference went."""
+
+    name: str
+    outcome: CasePassed | CannotRun | Failed
+
+
+@dataclass(frozen=True)
+class CasesRun:
+    """Every case of a reference has had its turn."""
+
+    results: tuple[CaseResult, ...]
+    observation: Observation
+
+
+NumericsAnswer = CasesRun | OtherObject | CannotRun | Failed
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer, and the question that it belongs to."""
+
+    number: int
+    answer: Done | Compiled | NumericsAnswer
+    log_number: int  # whose log explains it: a source that does not import fails its whole group
+
+
+_CLASSES = {name: each for name, each in dict(globals()).items() if dataclasses.is_dataclass(each)}
+
+
+def encode(value: object) -> bytes:
+    """One line, without its end, for any of the classes above or a tuple of them."""
+    return json.dumps(_tagged(value)).encode()
+
+
+def decode(line: bytes) -> Any:
+    return _untagged(json.loads(line))
+
+
+def _tagged(value: Any) -> Any:
+    """JSON has fewer types than Python, so all but its scalars become `[tag, content]`."""
+    if dataclasses.is_dataclass(value):
+        fields = {name: _tagged(item) for name, item in vars(value).items()}
+        return [type(value).__name__, fields]
+    match value:
+        case Gap():
+            return ["gap", value]
+        case bytes():
+            return ["bytes", base64.b64encode(value).decode()]
+        case frozenset():
+            return ["inputs", inputs.to_json(value)]
+        case tuple():
+            return ["tuple", [_tagged(item) for item in value]]
+        case dict():
+            return ["json", value]
+    return value
+
+
+def _untagged(value: Any) -> Any:
+    match value:
+        case ["gap", name]:
+            return Gap(name)
+        case ["bytes", text]:
+            return base64.b64decode(text)
+        case ["inputs", keys]:
+            return inputs.from_json(keys)
+        case ["tuple", items]:
+            return tuple(_untagged(item) for item in items)
+        case ["json", document]:
+            return document
+        case [tag, fields]:
+            answer_class: Any = _CLASSES[tag]
+            return answer_class(**{name: _untagged(item) for name, item in fields.items()})
+    return value

@@ -1,0 +1,110 @@
+"""Choose the commit to rebuild from: one that records the objects, and holds their inputs."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from krepro.errors import CheckFailedError, FormatError
+from krepro.model import op, params
+from krepro.model.lock import inputs_of
+from krepro.operations.history.copies import Copy, aside
+from krepro.operations.history.revisions import History
+from krepro.operations.history.search import Hit
+from krepro.operations.survey.changes import changed_inputs
+
+_COMMITS_TRIED = 20  # of those that record the same objects
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A commit, or None for the working tree, and the objects as its locks record them."""
+
+    commit: str | None
+    hits: list[Hit]
+
+
+@contextlib.contextmanager
+def best_copy(
+    history: History, hits: list[Hit], *, whole: bool, is_best: Callable[[Copy, Choice], bool]
+) -> Iterator[tuple[Copy, Choice]]:
+    """A filled copy of the first commit that `is_best`, or else of the first that will do.
+
+    With `whole`, the commit's folders must hold no other object.
+    """
+    op_paths = {hit.folder.op_path for hit in hits}
+    fault = "no single commit records all of its objects"
+    usable = []
+    for choice in itertools.islice(_choices(history, hits, whole=whole), _COMMITS_TRIED):
+        with aside(history, choice.commit, op_paths) as copy:
+            if wrong := _fill(copy, choice.hits):
+                fault = f"{wrong} was never committed as it was when the objects were built"
+            elif is_best(copy, choice):
+                yield copy, choice
+                return
+            else:
+                usable.append(choice)
+    if not usable:
+        raise CheckFailedError(f"cannot rebuild it: {fault}")
+    with aside(history, usable[0].commit, op_paths) as copy:
+        _fill(copy, usable[0].hits)
+        yield copy, usable[0]
+
+
+def _fill(copy: Copy, hits: list[Hit]) -> str | None:
+    """Returns an input that is not the recorded one, if there is any."""
+    inputs = inputs_of(hit.built for hit in hits)
+    copy.fill(inputs)
+    copy.borrow(inputs)
+    for hit in hits:
+        if changes := changed_inputs(copy, hit.built.inputs, hit.lock.version):
+            return changes[0].path
+    return None
+
+
+def _choices(history: History, hits: list[Hit], *, whole: bool) -> Iterator[Choice]:
+    tried = set()
+    for commit in _candidates(history, hits):
+        if commit not in tried:
+            tried.add(commit)
+            if recorded := _as_recorded(history, commit, hits, whole=whole):
+                yield Choice(commit, recorded)
+
+
+def _candidates(history: History, hits: list[Hit]) -> Iterator[str | None]:
+    """The likeliest first."""
+    own = {hit.commit for hit in hits}
+    if len(own) == 1 and None not in own:
+        yield own.pop()
+    head = history.git.head()
+    yield head
+    yield None
+    if head is None:
+        return
+    paths = {params.FILE}
+    for hit in hits:
+        paths |= {hit.folder.lock, f"{hit.folder.op_path}/{op.FILE}"}
+    inputs = inputs_of(hit.built for hit in hits)
+    paths |= {each.path for each in inputs if not each.path.startswith("..")}
+    yield from history.git.commits_touching(sorted(paths))
+
+
+def _as_recorded(
+    history: History, commit: str | None, hits: list[Hit], *, whole: bool
+) -> list[Hit]:
+    """Empty unless that commit records them all."""
+    recorded = []
+    sizes = {}
+    for hit in hits:
+        try:
+            lock = history.lock(commit, hit.folder)
+        except FormatError:
+            return []
+        built = lock.trusted.get(hit.built.name) if lock else None
+        if lock is None or built is None or built.sha256 != hit.built.sha256:
+            return []
+        recorded.append(replace(hit, built=built, lock=lock, commit=commit))
+        sizes[hit.folder] = len(lock.objects)
+    if whole and sum(sizes.values()) != len(hits):
+        return []
+    return recorded

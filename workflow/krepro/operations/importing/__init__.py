@@ -1,0 +1,1 @@
+"""Take in code objects that others have built."""

@@ -1,0 +1,146 @@
+"""The course of a regeneration: prepare, vet, compile each batch, finish.
+
+Snakemake runs the last three as jobs, which may be on other machines. `complete` runs them here.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from krepro.common.cache import Cache
+from krepro.model.workspace import Workspace
+from krepro.operations.regenerate.compile import Compilation, Failure, Made
+from krepro.operations.regenerate.plan import FolderPlan, Goal, Plan, plan
+from krepro.operations.regenerate.record import Summary, record
+from krepro.operations.regenerate.run import Run, new_name
+from krepro.operations.regenerate.swap import exclusive
+from krepro.storage.files import cache_folder
+from krepro.toolchain.batches import TYPICAL_COST, cut
+from krepro.toolchain.client import Task
+
+# The files of a run. Those of the three steps are the outputs of the rules in `regen.smk`.
+_WORK = "work"
+_VETTED = "vetted"
+RECORDED = "recorded"
+
+
+@dataclass(frozen=True)
+class Work:
+    """A plan, cut into batches, with all that a step needs to know."""
+
+    workspace: Workspace
+    goal: Goal
+    plan: Plan
+    batches: list[list[Task]]
+    cache: Path
+    started: float
+    displaced: list[str]  # in completing an earlier regeneration that was cut short
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One more object is finished."""
+
+    result: Made | Failure
+    done: int  # by all batches together
+    total: int
+
+
+def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
+    """Plan a regeneration. Unless it is a dry run, one that was cut short is completed first."""
+    started = time.time()
+    cache = cache_folder()
+    with contextlib.ExitStack() as stack:
+        displaced = [] if is_dry else stack.enter_context(exclusive(root))
+        workspace = Workspace(root)
+        planned = plan(workspace, goal, verdicts=Cache(cache))
+    return Work(workspace, goal, planned, batches_of(planned, cores), cache, started, displaced)
+
+
+def hand_over(run: Run, work: Work) -> None:
+    """Leave the work in a run that has begun, for its steps to find."""
+    run.save(_WORK, work)
+
+
+def work_of(run: Run) -> Work:
+    work: Work = run.load(_WORK)
+    return work
+
+
+def vet(run: Run, work: Work) -> None:
+    run.save(_VETTED, _compilation(run, work).vet(work.plan.tasks))
+
+
+def compile_batch(run: Run, work: Work, number: int) -> Iterator[Progress]:
+    """A failed object is a result like another, so that the other batches finish and are cached."""
+    results = []
+    has_refused_rows = bool(run.load(_VETTED))
+    if not has_refused_rows:
+        total = len(work.plan.tasks)
+        for result in _compilation(run, work).compile(work.batches[number]):
+            results.append(result)
+            yield Progress(result, run.count_one(), total)
+    run.save(batch_file(number), results)
+
+
+def finish(run: Run, work: Work) -> Summary:
+    summary = record(work.workspace, work.plan, _results(run, work))
+    if not summary.failures:
+        run.save(RECORDED, None)
+    return summary
+
+
+def complete(work: Work) -> Summary:
+    """All the steps in this process, one after another."""
+    if not work.batches:
+        return record(work.workspace, work.plan, ())
+    run = Run(work.workspace.root, new_name())
+    run.begin()
+    try:
+        vet(run, work)
+        for number in range(len(work.batches)):
+            list(compile_batch(run, work, number))
+        return finish(run, work)
+    finally:
+        run.end()
+
+
+def batch_file(number: int) -> str:
+    return f"batch-{number}"
+
+
+def batches_of(planned: Plan, cores: int) -> list[list[Task]]:
+    """Folders of large objects come first, so that a long compile never starts last."""
+    costed = [(each.tasks, _costs(each)) for each in planned.folders if each.tasks]
+    costed.sort(key=lambda folder: -_mean(folder[1]))
+    all_tasks = []
+    all_costs = []
+    for tasks, costs in costed:
+        all_tasks += tasks
+        all_costs += costs
+    return cut(all_tasks, all_costs, cores)
+
+
+def _costs(planned: FolderPlan) -> list[float]:
+    """Each task's is the size that its object had, or else that of its neighbours."""
+    recorded = planned.state.lock.objects if planned.state.lock else {}
+    sizes: dict[str, float] = {name: built.size for name, built in recorded.items()}
+    usual = _mean(list(sizes.values())) if sizes else TYPICAL_COST
+    return [sizes.get(task.name, usual) for task in planned.tasks]
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
+
+
+def _compilation(run: Run, work: Work) -> Compilation:
+    return Compilation(work.workspace, work.plan, run.folder / "scratch", work.cache)
+
+
+def _results(run: Run, work: Work) -> Iterator[Made | Failure]:
+    if work.batches:
+        yield from run.load(_VETTED)
+    for number in range(len(work.batches)):
+        yield from run.load(batch_file(number))

@@ -1,0 +1,30 @@
+"""Say what a regeneration would do, and why."""
+
+from dataclasses import dataclass
+
+from krepro.model.finding import Finding
+from krepro.model.folder import Folder
+from krepro.model.narrowing import Narrowing
+from krepro.model.workspace import Workspace
+from krepro.operations.regenerate.plan import Goal, plan
+from krepro.operations.survey.sources import GAP_CODES
+
+
+@dataclass(frozen=True)
+class Status:
+    """What is current, and what is not."""
+
+    findings: list[Finding]
+    unchanged: int
+    stale: dict[Folder, list[str]]  # each folder to rewrite, with the objects to build
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether an object may have more inputs than were compared."""
+        return any(finding.code in GAP_CODES for finding in self.findings)
+
+
+def status(workspace: Workspace, narrowing: Narrowing) -> Status:
+    planned = plan(workspace, Goal(narrowing), renew=False)
+    stale = {each.folder: [task.name for task in each.tasks] for each in planned.folders}
+    return Status(planned.reasons, planned.unchanged, stale)

@@ -1,0 +1,18 @@
+"""HIP: a source file, which clang compiles for the device alone."""
+
+from krepro.producers.declaration import CLANG_KEYS, Library, Producer
+
+PRODUCER = Producer(
+    name="hip",
+    title="HIP",
+    adapter="krepro.worker.adapters.hip:HipAdapter",
+    keys=CLANG_KEYS,
+    required_keys=("source",),
+    unused_packages=("flydsl",),
+    libraries=(
+        Library(
+            key="hip_headers",
+            description="For HIP: a folder of headers, such as ROCm's include folder.",
+        ),
+    ),
+)

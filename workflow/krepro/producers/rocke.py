@@ -1,0 +1,78 @@
+"""rocKE: a Python builder that returns LLVM IR, or a kernel that rocKE lowers to it."""
+
+from krepro.producers.declaration import (
+    BUILDER_KEYS,
+    DescriptorSource,
+    Library,
+    Option,
+    Producer,
+    Shipped,
+)
+
+_NOT_AMDS = (
+    "on a package index is not AMD's rocKE; remove it, and name a checkout under `toolchain.rocke`"
+)
+
+
+def _from_the_builder(shipped: Shipped) -> DescriptorSource:
+    """Upstream lets a descriptor bind its spec only with this kind of source."""
+    call = {
+        "source": shipped.settings["source"],
+        "builder": shipped.settings["builder"],
+        "spec": shipped.spec,
+    }
+    return DescriptorSource(
+        kernel_source={"kind": "rocke", **call},
+        provenance={"origin_kind": "rocke", **call, "compile_target": shipped.target},
+    )
+
+
+PRODUCER = Producer(
+    name="rocke",
+    title="rocKE",
+    adapter="krepro.worker.adapters.rocke:RockeAdapter",
+    keys=BUILDER_KEYS,
+    required_keys=("source", "builder", "name", "instances"),
+    unused_packages=("flydsl",),
+    refused_packages={"rocke": _NOT_AMDS, "rocke-library": _NOT_AMDS},
+    libraries=(
+        Library(
+            key="rocke",
+            description=(
+                "A rocKE checkout (the folder with platform/ and library/), "
+                "or the folder that it is installed in."
+            ),
+            holds_sources=True,
+        ),
+        Library(
+            key="comgr",
+            description="The comgr library, for rocke_backend: comgr.",
+            chosen_by=("rocke_backend", "comgr"),
+        ),
+    ),
+    options=(
+        Option(
+            key="rocke_backend",
+            schema={
+                "description": "What compiles rocKE's LLVM IR. Default clang.",
+                "enum": ["clang", "comgr"],
+            },
+            is_recorded=False,  # comgr's digest is, if it is used
+        ),
+        Option(
+            key="llvm_flavor",
+            schema={
+                "description": (
+                    "The IR flavor that rocKE emits, such as llvm23. "
+                    "Default: llvm20 for comgr 2, else llvm22."
+                ),
+                "type": "string",
+                "pattern": r"^llvm\d+$",
+            },
+            only_with="rocke",
+        ),
+    ),
+    shard_folder="rocKE",
+    descriptor_source=_from_the_builder,
+    binds_spec=True,
+)

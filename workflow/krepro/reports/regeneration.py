@@ -1,0 +1,63 @@
+"""What a regeneration tells people: before it starts, for each object, and at its end."""
+
+from collections.abc import Iterator, Sequence
+
+from krepro.model.finding import Code, Finding
+from krepro.model.repairs import Pull
+from krepro.operations.regenerate.compile import Failure
+from krepro.operations.regenerate.course import Progress
+from krepro.operations.regenerate.plan import Plan
+from krepro.operations.regenerate.record import SUMMARY, Summary
+from krepro.reports.wording import plural
+
+_NAMED_FOR_A_CAUSE = 10
+
+
+def plan_lines(plan: Plan) -> Iterator[str]:
+    for reason in plan.reasons:
+        yield f"{reason.path}: {_reason(reason)}"
+    yield f"{plural(len(plan.tasks), 'object')} to build, {plan.unchanged} unchanged"
+
+
+def progress_line(progress: Progress) -> str:
+    result = progress.result
+    if isinstance(result, Failure):
+        event = "FAILED"
+    elif result.is_generated:
+        event = "compiled"
+    else:
+        event = "cached"
+    done = str(progress.done).rjust(len(str(progress.total)))
+    return f"[{done}/{progress.total}] {event:8} {result.label}"
+
+
+def failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
+    by_cause: dict[str, list[Failure]] = {}
+    for failure in failures:
+        by_cause.setdefault(failure.cause, []).append(failure)
+    for cause, sharing in by_cause.items():
+        yield f"error: {cause}"
+        for failure in sharing[:_NAMED_FOR_A_CAUSE]:
+            yield f"  {failure.label} ({failure.place})"
+            yield f"    log: {failure.log}"
+        if len(sharing) > _NAMED_FOR_A_CAUSE:
+            yield f"  and {len(sharing) - _NAMED_FOR_A_CAUSE} more; see {SUMMARY}"
+
+
+def last_line(summary: Summary, seconds: float) -> str:
+    counts = f"{summary.compiled} compiled, {summary.cached} cached, {summary.unchanged} unchanged"
+    if summary.failures:
+        return f"regen: {len(summary.failures)} FAILED, {counts}; no folder or pointer was changed"
+    folders = f"{plural(len(summary.recorded), 'folder')} recorded"
+    if summary.removed:
+        folders += f", {len(summary.removed)} removed"
+    return f"regen: {counts}; {folders} in {seconds:.1f} s"
+
+
+def _reason(finding: Finding) -> str:
+    """A check's own advice on missing data does not fit a run that is about to make it."""
+    if finding.code is not Code.DATA_NOT_PULLED:
+        return finding.message
+    if isinstance(finding.repair, Pull):
+        return f"has no data; `{finding.repair}` would do without compiling"
+    return "has no data"
