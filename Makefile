@@ -7,7 +7,7 @@ UV_LOCK := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-anno
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: all setup test lint locks
+.PHONY: all setup test quick lint locks
 
 all: setup
 	$(BIN)/snakemake
@@ -17,6 +17,9 @@ setup: .venv/installed
 
 test: setup .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+quick: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m "not compiles"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

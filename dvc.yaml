@@ -1,5 +1,6 @@
-# No stage depends on a tracked folder: DVC would adopt a damaged one into its pointer.
-# The gate verifies them all, and the later stages depend on its index.
+# Each stage depends on a stamp that the one before it writes, and no stamp's content ever changes.
+# So dvc.lock stays as it is, and two branches never conflict in it. Nor does a stage depend on a
+# tracked folder: DVC would adopt a damaged one into its pointer.
 # Outputs stay out of the cache, or a plain `dvc pull` would look for them on the remote.
 # Every stage always runs, as DVC judges by size and mtime. Each rewrites only what differs.
 stages:
@@ -7,24 +8,24 @@ stages:
     cmd: krepro gate
     always_changed: true
     outs:
-      - build/index.json: {cache: false, persist: true}
+      - build/gate.stamp: {cache: false, persist: true}
   descriptors:
     cmd: krepro descriptors
     always_changed: true
     deps:
-      - build/index.json
+      - build/gate.stamp
     outs:
-      - build/descriptors: {cache: false, persist: true}
+      - build/descriptors/.krepro: {cache: false, persist: true}
   pack:
     cmd: krepro pack
     always_changed: true
     deps:
-      - build/index.json
-      - build/descriptors
+      - build/descriptors/.krepro
     outs:
-      - build/install: {cache: false, persist: true}
+      - build/install/lib/hipdnn_plugins/engines/arch_content/hip-kernel-provider/.hkp-packed.stamp:
+          {cache: false, persist: true}
   check_shards:
     cmd: krepro check-shards
     always_changed: true
     deps:
-      - build/install
+      - build/install/lib/hipdnn_plugins/engines/arch_content/hip-kernel-provider/.hkp-packed.stamp

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -8,13 +9,39 @@ from hypothesis import settings
 
 from krepro.model.workspace import Workspace
 from krepro.toolchain.setup import toolchains_of
-from support import CHECKOUT, SCALE, Project
+from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
 from support.tiny import add_builder
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "toolchain" in item.fixturenames:
+            item.add_marker(pytest.mark.compiles)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _without_skipping_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_skipping_in_ci((yield))
+
+
+def _without_skipping_in_ci(report):
+    """CI installs every part, so a skip there is a test that has stopped running unnoticed."""
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        _, _, reason = report.longrepr
+        report.outcome = "failed"
+        report.longrepr = f"{reason}. CI may skip nothing."
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,28 +54,37 @@ def _offline_environment(tmp_path_factory):
         DVC_SITE_CACHE_DIR=str(home / "dvc-state"),
         AWS_EC2_METADATA_DISABLED="true",
         GIT_CONFIG_GLOBAL=str(home / "gitconfig"),
+        KREPRO_CACHE_DIR=str(home / "cache"),
     )
     (home / "gitconfig").write_text("[user]\nname = krepro tests\nemail = tests@krepro.invalid\n")
 
 
+@pytest.fixture(autouse=True)
+def _no_compiler_unless_asked_for(request, tmp_path_factory, monkeypatch):
+    """So `make quick`, which leaves out what uses `toolchain`, passes where none is installed."""
+    if "toolchain" not in request.fixturenames:
+        monkeypatch.setenv("KREPRO_TOOLCHAIN_DIR", str(tmp_path_factory.mktemp("toolchains")))
+
+
 @pytest.fixture(scope="session")
 def toolchain():
-    pinned = toolchains_of(Workspace(CHECKOUT))[0]
-    if not pinned.python.exists():
+    installed = toolchains_of(Workspace(CHECKOUT))[0]
+    if not installed.python.exists():
         pytest.skip("the toolchain is not installed; run `krepro toolchain install`")
-    return pinned
+    return installed
 
 
 @pytest.fixture(scope="session")
 def optional_part():
-    """Finds a file of the conda-forge packages that `.ci/run` installs. CI may skip nothing."""
+    """Finds a file of the conda-forge packages that `.ci/run` installs."""
 
     def find(pattern, package):
         prefix = Path(os.environ.get("KREPRO_TEST_PREFIX", CHECKOUT / "build/ci"))
         found = sorted(prefix.glob(pattern))
         if not found:
-            reason = f"needs conda-forge's {package} in KREPRO_TEST_PREFIX, as .ci/run installs it"
-            (pytest.fail if "KREPRO_TEST_PREFIX" in os.environ else pytest.skip)(reason)
+            pytest.skip(
+                f"needs conda-forge's {package} in KREPRO_TEST_PREFIX, as .ci/run installs it"
+            )
         return found[0].resolve()
 
     return find
@@ -59,12 +95,7 @@ def program():
     """Finds a program of one of the Debian packages that `.ci/run` installs."""
 
     def find(name):
-        found = shutil.which(name)
-        if found is None:
-            (pytest.fail if "KREPRO_TEST_PREFIX" in os.environ else pytest.skip)(
-                f"needs {name} on PATH"
-            )
-        return found
+        return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
 
     return find
 
@@ -110,3 +141,48 @@ def tiny(_tiny, tmp_path):
 @pytest.fixture
 def built(pristine, tmp_path):
     return pristine.copy(tmp_path / "built")
+
+
+@pytest.fixture
+def examples(empty, toolchain):
+    """The example ops in HIP and assembly, declared but not compiled."""
+    for op in (HIP, ASSEMBLY):
+        empty.add_op(op, CHECKOUT / "examples" / op)
+    return empty
+
+
+@pytest.fixture
+def vendor(tiny, tmp_path):
+    """A folder to import, with one object and a licence."""
+    (tmp_path / "vendor").mkdir()
+    shutil.copy(tiny / "rocke/k/gfx942/k1.hsaco", tmp_path / "vendor/a.co")
+    (tmp_path / "vendor/LICENSE").write_text("Theirs.")
+    return tmp_path / "vendor"
+
+
+@pytest.fixture(scope="session")
+def _packed(_tiny, tmp_path_factory):
+    project = _tiny.copy(tmp_path_factory.mktemp("packed") / "project")
+    project.write("rocke/k/rows.csv", "n\n9\n")
+    project.write("rocke/k/NOTICE", "Free.\n")
+    project.append("rocke/k/op.yaml", "  - {table: rows.csv}\nnotice: NOTICE\n")
+    project.append("rocke/k/factor.py", "try:\n    import tuned\nexcept ImportError:\n    pass\n")
+    add_builder(project, "rocke/second")
+    project.regenerate()
+    project.krepro("pack")
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def packed(_packed, tmp_path):
+    """`tiny` with a table, a notice, an optional import and a second op; packed and committed."""
+    return _packed.copy(tmp_path / "packed")
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    """The first release's workspace, with objects and shards of every producer. It needs no compiler."""
+    with tarfile.open(CHECKOUT / "tests/release/e3b011f.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Project(tmp_path / "workspace")

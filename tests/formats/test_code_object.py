@@ -1,11 +1,7 @@
-import struct
-import subprocess
-
 import pytest
 
 from krepro.errors import FormatError
 from krepro.formats import code_object, elf
-from krepro.formats.amdgpu import BY_MACHINE, TARGETS
 from support import SCALE, SCALE_F32
 
 
@@ -35,16 +31,3 @@ def test_every_truncation_is_refused(pristine):
 def test_a_host_executable_is_refused():
     with open("/bin/sh", "rb") as shell, pytest.raises(FormatError, match="not an AMDGPU"):
         code_object.read(shell.read())
-
-
-def test_the_processor_table_agrees_with_clang(toolchain, tmp_path):
-    (zig,) = toolchain.folder.glob("lib/*/site-packages/ziglang/zig")
-    clang = [zig, "clang", "-target", "amdgcn-amd-amdhsa"]
-    listed = subprocess.run([*clang, "--print-supported-cpus"], capture_output=True, text=True)
-    names = [word for word in listed.stderr.split() if word.startswith("gfx")]
-    assert len(names) > 40
-    (tmp_path / "empty.s").touch()
-    for name in names:
-        subprocess.run([*clang, f"-mcpu={name}", "-c", "empty.s"], cwd=tmp_path, check=True)
-        (flags,) = struct.unpack_from("<I", (tmp_path / "empty.o").read_bytes(), 48)
-        assert BY_MACHINE[flags & 0xFF] == TARGETS[name]

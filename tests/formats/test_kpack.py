@@ -2,6 +2,8 @@ import hashlib
 
 import msgpack
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from krepro.errors import FormatError
 from krepro.formats import kpack
@@ -12,6 +14,13 @@ def archive_of(objects):
     return kpack.write(
         "group", "gfx942", [(key, compress(content)) for key, content in objects.items()]
     )
+
+
+@given(st.dictionaries(st.text(min_size=1), st.binary(max_size=200), max_size=6))
+def test_an_archive_gives_back_what_went_in(objects):
+    compress = kpack.Compressor()
+    archive = kpack.read(kpack.write("g", "gfx942", [(k, compress(v)) for k, v in objects.items()]))
+    assert {entry.key: archive.extract(entry) for entry in archive.entries.values()} == objects
 
 
 def test_writer_reproduces_upstreams_test_vector():

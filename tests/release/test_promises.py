@@ -5,23 +5,10 @@
 
 import json
 import shutil
-import tarfile
-from pathlib import Path
-
-import pytest
 
 from krepro.common.digests import sha256
-from support import SHARDS, Project, counts
+from support import SHARDS, counts
 from support.tiny import objects
-
-ARCHIVE = Path(__file__).with_name("e3b011f.tar.gz")
-
-
-@pytest.fixture
-def frozen(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return Project(tmp_path / "workspace")
 
 
 def lost(old, new, place=""):

@@ -13,12 +13,14 @@ from pathlib import Path
 from unittest import mock
 
 from krepro.cli.main import main
+from krepro.formats import pointer
 from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.compile import Compilation
 from krepro.operations.regenerate.plan import Goal
 from krepro.operations.shards.layout import INSTALL, LOADER_ROOT
+from krepro.storage.dvc import blob_path
 from krepro.storage.files import list_files
 
 CHECKOUT = Path(__file__).parents[2]
@@ -27,6 +29,12 @@ SHARDS = f"{INSTALL}/{LOADER_ROOT}"
 REQUIREMENTS = "workflow/envs/toolchain.lock"
 SCALE = "flydsl/scale"
 SCALE_F32 = f"{SCALE}/gfx942/scale_f32_n64.hsaco"
+HIP, ASSEMBLY = "external/saxpy", "external/fill"
+TILE, CONV, RMSNORM = "rocke/tile", "rocke/conv_fwd", "flydsl/rmsnorm"
+RMSNORM_ROW = "[{dtype: bf16, N: null, scale_f32: 0, store_rstd: 0}]"
+CONV_ROW = (
+    "[{N: 1, Hi: 9, Wi: 7, C: 6, K: 35, Y: 3, X: 2, sH: 2, pH: 1, dW: 2, dtype: fp16, tile_k: 64}]"
+)
 _SKELETON = "Snakefile dvc.yaml params.yaml .gitignore .gitattributes .dvcignore".split()
 _SKELETON += [".dvc/config", ".dvc/.gitignore", "profiles/default/config.yaml", REQUIREMENTS]
 
@@ -48,6 +56,13 @@ class Outcome:
     @property
     def findings(self):
         return {(finding["code"], finding["path"]) for finding in self.json["findings"]}
+
+    @property
+    def only_object(self):
+        """Of the answer of `trace`."""
+        assert self.code == 0, self.text
+        (answer,) = self.json["objects"]
+        return answer
 
     @property
     def codes(self):
@@ -104,6 +119,19 @@ class Project:
     @property
     def last_regeneration(self):
         return json.loads((self / "build/regen.json").read_text())
+
+    @property
+    def displaced(self):
+        return self.tree("build/displaced")
+
+    def blob_of(self, path):
+        """Where DVC's cache, or a remote, keeps that file."""
+        return blob_path(pointer.md5((self / path).read_bytes()))
+
+    def add_library(self, key, path):
+        digest = self.krepro("toolchain", "digest", path).out.strip()
+        setting = f"{key}: {{path: '{path}', sha256: '{digest}'}}"
+        self.edit("params.yaml", "toolchain:\n", f"toolchain:\n  {setting}\n")
 
     def add_op(self, path, source=None):
         source = source or OPS / Path(path).name
@@ -176,6 +204,16 @@ class Project:
         with self.entered(cwd), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             code = main([str(argument) for argument in arguments])
         return Outcome(code, out.getvalue(), err.getvalue())
+
+    def repair_until_clean(self, *flags):
+        """A repair of the objects can leave the shards behind, which takes a second round."""
+        for _ in range(3):
+            findings = self.krepro("audit", "--json", *flags).json["findings"]
+            if not findings:
+                return
+            for repair in dict.fromkeys(finding["repair"] for finding in findings):
+                self.sh(repair)
+        raise AssertionError(f"still wrong after its repairs: {findings}")
 
     def prepare(self, ops=(), targets=(), fresh=False):
         with self.entered():

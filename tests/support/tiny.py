@@ -94,3 +94,10 @@ def cold_objects(project, place):
 
 def lock_of(project, op, target="gfx942"):
     return json.loads((project / op / f"{target}.lock.json").read_text())
+
+
+def locks(project):
+    return {
+        path.relative_to(project.root): path.read_text()
+        for path in project.root.glob("*/*/*.lock.json")
+    }

@@ -1,0 +1,35 @@
+OP = "rocke/k"
+FOLDER = f"{OP}/gfx942"
+
+
+def test_an_import_keeps_strays_a_notice_and_comments(tiny, vendor):
+    text = "# Ask before changing.\nproducer: prebuilt\ntargets:\n  - gfx950\n"
+    text += "# why\norigin: old  # see mail\nlicense: MIT\n"
+    tiny.write("external/v/op.yaml", text)
+    tiny.write("external/v/NOTICE", "Ours, checked.")
+    tiny.write("external/v/gfx942/a.co", "an older drop")
+    tiny.write("external/v/gfx942.dvc", "someone's pointer")
+    outcome = tiny.krepro("import", vendor, "--op", "v", "--origin", "1.10: #2")
+    assert "NOTICE: is kept" in outcome.err and "moved external/v/gfx942/a.co" in outcome.err
+    assert (tiny / "external/v/op.yaml").read_text() == (
+        text.replace("\n  - gfx950", " [gfx942]").replace("old", '"1.10: #2"') + "notice: NOTICE\n"
+    )
+    tiny.write(
+        "external/v/op.yaml",
+        "{producer: prebuilt, targets: gfx942,  # one\n origin: x, license: MIT}",
+    )
+    assert tiny.krepro("import", vendor, "--op", "v", "--notice", vendor / "LICENSE").code == 0
+    assert (tiny / "external/v/NOTICE").read_text() == "Theirs."
+    kept = tiny.displaced
+    assert b"# one" in kept.pop("external/v/op.yaml") and kept == {
+        "external/v/NOTICE": b"Ours, checked.",
+        "external/v/gfx942.dvc": b"someone's pointer",
+        "external/v/gfx942/a.co": b"an older drop",
+    }
+
+
+def test_an_origin_that_someone_wrote_is_kept_when_an_import_finds_another(tiny, vendor):
+    tiny.krepro("import", vendor, "--op", "v", "--origin", "drop 7")
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm drop")
+    tiny.krepro("import", vendor, "--op", "v")
+    assert b"drop 7" in tiny.displaced["external/v/op.yaml"]

@@ -1,0 +1,62 @@
+import shutil
+
+import pytest
+
+from krepro.errors import CheckFailedError
+
+OP = "rocke/k"
+
+
+@pytest.fixture(scope="module")
+def imports(_tiny, tmp_path_factory):
+    """Each branch imports one object more into the same op."""
+    top = tmp_path_factory.mktemp("imports")
+    project = _tiny.copy(top / "project")
+    for branch, names in (("main", "a"), ("other", "ab"), ("main", "ac")):
+        project.sh("git checkout -qb other" if branch == "other" else "git checkout -q main")
+        (top / names).mkdir()
+        for name in names:
+            shutil.copy(
+                project / OP / f"gfx942/k{1 if name == 'a' else 5}.hsaco",
+                top / names / f"{name}.co",
+            )
+        assert project.krepro("import", top / names, "--op", "v", "--origin", "v").code == 0
+        project.commit()
+    return project
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        "git merge other",
+        "git merge -X ours other",
+        "git merge -X theirs other",
+        "git rebase -X ours other",
+        "echo 'gfx* merge=text' > .git/info/attributes; git merge other",
+    ],
+)
+def test_a_merge_keeps_what_each_branch_imported(imports, merge, tmp_path):
+    project = imports.copy(tmp_path / "project")
+    project.sh(merge, check=False)
+    assert "merge-conflict" in project.krepro("audit", "--no-data", "--json").codes
+    project.regenerate()
+    assert list(project.tree("external/v/gfx942")) == ["a.co", "b.co", "c.co", "manifest.json"]
+    assert project.krepro("status").code == 0
+
+
+def test_the_other_branchs_import_is_asked_for_and_two_versions_are_not_chosen_between(
+    imports, tmp_path
+):
+    project = imports.copy(tmp_path / "project")
+    project.sh("dvc push --all-branches && rm -r .dvc/cache && mv .dvc-remote ../far")
+    project.sh("git merge other", check=False)
+    with pytest.raises(CheckFailedError, match=r"b\.co: has no source") as refusal:
+        project.regenerate()
+    project.sh("dvc remote modify ingestor url ../far")
+    project.sh(str(refusal.value).split("`")[3] + " && rm -r ../far")
+    project.append("external/v/gfx942.sha256", f"{'0' * 64}  gfx942/a.co\n")
+    with pytest.raises(CheckFailedError, match=r"a\.co: the branches hold different versions"):
+        project.regenerate()
+    project.edit("external/v/gfx942.sha256", f"{'0' * 64}  gfx942/a.co\n", "")
+    project.regenerate()
+    assert len(project.tree("external/v/gfx942")) == 4

@@ -1,0 +1,33 @@
+import shutil
+
+from support import Project
+
+
+def test_a_sub_folder_of_a_dvc_repository_keeps_what_was_there(tmp_path, toolchain):
+    (tmp_path / "theirs").mkdir()
+    theirs = Project(tmp_path / "theirs")
+    theirs.write("data.bin", "theirs")
+    theirs.write("params.yaml", "learning_rate: 0.1\n")
+    theirs.sh("git init -q && dvc init -q && dvc remote add -d main ../main && dvc add -q data.bin")
+    theirs.commit()
+    config = (theirs / ".dvc/config").read_text()
+    assert "overwrites nothing" in theirs.krepro("init", ".").err
+    assert theirs.krepro("init", "gpu/kernels", "--remote", tmp_path / "shared").code == 0
+
+    workspace = Project(theirs / "gpu/kernels")
+    workspace.env = theirs.env
+    shutil.rmtree(workspace / "flydsl")
+    workspace.sh("snakemake")
+    assert theirs.dirty() == " M .dvc/config\n?? gpu/\n"
+    assert (theirs / ".dvc/config").read_text().startswith(config)
+    theirs.commit("Add kernels")
+    assert workspace.krepro("publish", cwd="rocke/add").code == 0
+    assert workspace.krepro("audit", "--remote", cwd="rocke/add").code == 0
+    assert "Add kernels" in workspace.krepro("trace", "gfx950/add_t64").out
+    assert workspace.krepro("rebuild", "gfx950/add_t64").code == 0
+    assert (tmp_path / "shared/files").exists() and not (tmp_path / "main").exists()
+
+
+def test_an_empty_workspace_says_what_to_do_next(tmp_path):
+    assert Project(tmp_path).krepro("init", "new", "--empty").code == 0
+    assert "There is no op yet" in Project(tmp_path / "new").sh("snakemake").out

@@ -1,0 +1,8 @@
+from support import SCALE
+
+
+def test_an_op_with_nothing_for_the_architectures_is_dormant(built):
+    built.edit("params.yaml", "architectures: []", "architectures: [gfx1030]")
+    packed = built.krepro("pack", "--json").json
+    assert (packed["dormant"], len(packed["removed"])) == ([SCALE], 3)
+    assert built.krepro("check-shards", "--json").codes == {"nothing-to-check"}

@@ -1,0 +1,61 @@
+import pytest
+
+from krepro.worker.errors import BuildError, RefusedError
+from support.specs import builder
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "spec: Spec",
+        "spec: Spec, arch, *, tune=1",
+        "spec: Spec, arch, **more",
+        "spec: Spec, *more, arch",
+    ],
+)
+def test_a_builder_takes_only_a_spec_and_arch(parameters):
+    with pytest.raises(BuildError, match="exactly"):
+        builder(f"def build_other({parameters}): pass", "build_other")
+
+
+def test_the_first_fitting_predicate_wins():
+    unfit = (
+        "def is_valid_a(tile: Tile): return False\ndef is_valid_b(spec: Spec, more): return False\n"
+    )
+    fitting = "def is_valid_c(spec: Spec, arch): return False, f'not on {arch}'\n"
+    named = "def supports_it(spec: Spec): return spec.n > 0\n"
+    assert builder(unfit).accept({"n": 1}).n == 1
+    with pytest.raises(RefusedError, match="not on gfx950"):
+        builder(unfit + fitting).accept({"n": 1})
+    assert builder(fitting + named).accept({"n": 1}).n == 1
+    with pytest.raises(RefusedError, match="supports_it returned False"):
+        builder(fitting + named).accept({"n": 0})
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    [
+        "def supports_it(spec, arch): return spec.n > 0",
+        "def supports_it(arch, spec): return spec.n > 0",
+        "def supports_it(*, spec, arch): return spec.n > 0",
+        "import functools\n@functools.cache\ndef supports_it(spec: Spec, arch): return spec.n > 0",
+        "def supports_it(spec: 'OnlyForTypeCheckers'): return [spec.n > 0, 'too small']",
+        "import functools\nsupports_it = functools.partial(lambda spec, low: spec.n > low, low=0)",
+    ],
+)
+def test_a_predicate_that_is_named_after_its_builder_is_always_asked(predicate):
+    assert builder(predicate).accept({"n": 1}).n == 1
+    with pytest.raises(RefusedError):
+        builder(predicate).accept({"n": 0})
+
+
+@pytest.mark.parametrize(
+    ("predicate", "cause"),
+    [
+        ("def supports_it(spec, target): return True", r"must take \(spec\) or \(spec, arch\)"),
+        ("def supports_it(spec): return 'too small'", "returned text"),
+    ],
+)
+def test_a_predicate_that_cannot_be_understood_is_not_passed_over(predicate, cause):
+    with pytest.raises(BuildError, match=cause):
+        builder(predicate).accept({"n": 1})

@@ -1,0 +1,43 @@
+import pytest
+
+from krepro.worker.builder import completed_fields
+from krepro.worker.errors import RefusedError
+from support.specs import builder
+
+
+def test_defaults_are_filled_in_and_nested_specs_are_built():
+    fields = completed_fields(builder().accept({"n": 1, "tile": {}}))
+    assert (fields["mode"], fields["tile"]) == ("a", {"m": 64})
+
+
+def test_an_ambiguous_value_follows_its_field():
+    spec = builder().accept({"n": "8", "causal": "no", "epsilon": "1e-5", "label": "no"})
+    assert (spec.n, spec.causal, spec.epsilon, spec.label) == (8, False, 1e-5, "no")
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({}, "needs a value for 'n'"),
+        ({"n": 1, "mdoe": "a"}, "did you mean 'mode'"),
+        ({"n": 1, "mode": "c"}, "use one of 'a', 'b'"),
+        ({"n": 1, "tile": {"k": 1}}, "Tile has no field 'k'"),
+        ({"n": 1, "either": 1}, "union of several types"),
+        ({"n": 1, "sizes": 1}, "list or tuple"),
+        ({"n": 1, "label": 1e-5}, "put it in quotes"),
+        ({"n": "many"}, "must be one int"),
+    ],
+)
+def test_a_bad_spec_is_refused(fields, reason):
+    with pytest.raises(RefusedError, match=reason):
+        builder().accept(fields)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"n": 1.5}, {"n": True}, {"n": None}, {"causal": 2}, {"epsilon": True}, {"label": None}],
+)
+def test_a_value_of_another_type_is_refused_unless_a_lock_records_it(fields):
+    with pytest.raises(RefusedError, match="must be one"):
+        builder().accept({"n": 1} | fields)
+    assert fields.items() <= completed_fields(builder().recall({"n": 1} | fields)).items()
