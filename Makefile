@@ -7,7 +7,7 @@ UV_LOCK := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-anno
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: all setup test quick lint locks
+.PHONY: all setup test quick test-long lint locks
 
 all: setup
 	$(BIN)/snakemake
@@ -16,7 +16,10 @@ setup: .venv/installed
 	$(BIN)/krepro toolchain install
 
 test: setup .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal -m "not long"
+
+test-long: setup .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m long
 
 quick: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m "not compiles"
@@ -32,7 +35,7 @@ locks: .venv/installed
 	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -c $(ENVS)/pipeline.lock -o $(ENVS)/dev.lock
 	$(UV_LOCK) $(ENVS)/toolchain.in -o $(ENVS)/toolchain.lock
 
-# The bootstrap lock holds the installer and the build back ends, so that no step fetches an
+# bootstrap.lock holds the installer and the build back ends, so that no step fetches an
 # unhashed file.
 .venv/installed: $(ENVS)/bootstrap.lock $(ENVS)/pipeline.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "krepro needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -4,7 +4,7 @@ roots: [flydsl, rocke, external]
 
 toolchain:
   lock: workflow/envs/toolchain.lock
-  rocke_backend: clang  # or comgr, with its library pinned under `comgr`
+  rocke_backend: clang  # or comgr, with its library under `comgr`
 
 descriptors:
   heuristics: portable  # or a, b: the scorer in the older or the newer loader's dialect

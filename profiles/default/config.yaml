@@ -1,7 +1,7 @@
 cores: all
 scheduler: greedy
-# krepro decides staleness from content and takes a lock that cannot go stale.
+# krepro decides staleness from content and takes a mutex that cannot go stale.
 nolock: true
 drop-metadata: true
 # The jobs report each object, which says more than Snakemake's account of the batches.
-quiet: [rules, progress, host]
+quiet: [progress, host]

@@ -17,7 +17,7 @@ def test_reads_a_compiled_object(pristine):
 
 def test_a_generic_object_carries_its_version_and_no_linker_signature(pristine):
     content = (pristine / SCALE / "gfx12-generic/scale_f32_n64.hsaco").read_bytes()
-    assert elf.read(content).flags == 0x1000059
+    assert elf.read(content).header.flags == 0x1000059
     assert ".comment" not in elf.read(content).named_sections()
 
 

@@ -28,3 +28,7 @@ def test_sound_probes_pass_and_each_fault_ends_only_its_case(empty, toolchain):
             part in message for part, message in zip(EXPECTED[probe], messages, strict=True)
         ), messages
     assert result["passed"] == compiled - len(EXPECTED)
+    codes = {each["path"].rpartition("/")[2]: each["code"] for each in result["findings"]}
+    assert codes.pop("unknown_intrinsic.hsaco") == "numerics-cannot-run"
+    assert codes.pop("other_every_time.hsaco") == "numerics-other-object"
+    assert set(codes.values()) == {"numerics-failed"}

@@ -63,3 +63,10 @@ def test_from_a_refused_configure_to_an_installed_tree(top):
         "has no rocm_kpack/kpack.py"
         in configure(top, "-DHIPKERNELPROVIDER_KPACK_PYTHON_DIR=/nowhere").err
     )
+
+
+def test_with_every_producer_switched_off_nothing_is_shipped(frozen):
+    switches = frozen.krepro("cmake", "switches").json["switches"]
+    flags = [f"--disable={each['producer']}" for each in switches]
+    assert frozen.krepro("cmake", "plan", *flags[1:]).json["shards"]
+    assert frozen.krepro("cmake", "plan", *flags).json["shards"] == []

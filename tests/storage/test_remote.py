@@ -135,6 +135,7 @@ def test_an_http_remote_is_repaired_by_post(tiny, web):
     assert blobs[f"/{tiny.blob_of(K1)}"] == (tiny / K1).read_bytes()
 
 
+@pytest.mark.long
 def test_publish_pull_and_audit_on_two_remotes(built, minio, tmp_path):
     minio.serve(built, "ingestor")
     minio.serve(built, "second")
@@ -163,6 +164,7 @@ def test_publish_pull_and_audit_on_two_remotes(built, minio, tmp_path):
     assert refused.code == 2 and "credentials" in refused.err
 
 
+@pytest.mark.long
 def test_a_push_that_loses_its_server_fails_and_can_be_repeated(built, minio):
     minio.serve(built, "ingestor")
 
@@ -181,6 +183,7 @@ def test_a_push_that_loses_its_server_fails_and_can_be_repeated(built, minio):
     assert built.sh("krepro publish --json").json["ok"]
 
 
+@pytest.mark.long
 def test_a_mistyped_bucket_is_an_error_and_a_withheld_blob_a_finding(tiny, minio):
     minio.serve(tiny, "ingestor")
     tiny.sh("krepro publish")

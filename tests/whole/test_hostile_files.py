@@ -55,7 +55,8 @@ BOMBS = {
     "zstd": ("x.kpack", zstd_bomb, "kpack extract x.kpack --out out", "cannot decompress"),
     "aliases": (OP, lambda: ALIASES, "status", "1,000,000"),
     "instances": (OP, lambda: PRODUCT, "status", "100,000 instances"),
-    "nesting": (OP, lambda: "a: " + "[" * 100_000, "status", "nesting"),
+    "nesting": (OP, lambda: "a: " + "[" * 100 + "]" * 100, "status", "more than 32 levels"),
+    "endless nesting": (OP, lambda: "a: " + "[" * 100_000, "status", "levels deep"),
     "a path with ..": (
         OP,
         lambda: HEAD.replace("name: x", "name: ../../x") + "instances: [{n: 1}]",

@@ -9,6 +9,7 @@ import pytest
 from support import CHECKOUT, SHARDS, Project
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_an_installed_krepro_runs_the_main_job_in_a_new_workspace(kind, tmp_path, toolchain):
     source = Project(tmp_path / "source")
@@ -22,12 +23,12 @@ def test_an_installed_krepro_runs_the_main_job_in_a_new_workspace(kind, tmp_path
     if kind == "wheel":
         source.sh("uv build --quiet --wheel --out-dir ..")
     package = next(tmp_path.glob("*.whl")) if kind == "wheel" else f"git+file://{source.root}"
-    pins = re.findall(
+    versions = re.findall(
         r"(?m)^(\S+==.*?) \\$", (CHECKOUT / "workflow/envs/pipeline.lock").read_text()
     )
-    (tmp_path / "pins.txt").write_text("\n".join(pins))
+    (tmp_path / "versions.txt").write_text("\n".join(versions))
     home = Project(tmp_path)
-    home.sh(f"uv venv -q clean && uv pip install -q --python clean -c pins.txt '{package}'")
+    home.sh(f"uv venv -q clean && uv pip install -q --python clean -c versions.txt '{package}'")
     shutil.rmtree(source.root)
 
     alone = {"PATH": f"{tmp_path}/clean/bin:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": ""}

@@ -7,6 +7,7 @@ import yaml
 from support import CHECKOUT, SCALE, counts
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_pointers_of_a_local_run(pristine, program, tmp_path):
     program("slurmctld")
     if subprocess.run("unshare --net --uts --mount true", shell=True).returncode:

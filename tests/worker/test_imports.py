@@ -13,6 +13,7 @@ list(os.walk(HERE / 'data')), pkgutil.get_data('package', 't.txt'), traceback.fo
 return len(inspect.getsource(value)) + sum(len(path.read_text()) for path in found)"""
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", ["3.12", "3.13"])
 def test_a_lock_is_the_same_on_another_python(empty, optional_part, version, tmp_path, toolchain):
     python = optional_part(f"../*-python{version}/bin/python", f"python={version}")

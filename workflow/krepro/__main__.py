@@ -1,3 +1,5 @@
+"""`python -m krepro`."""
+
 import sys
 
 from krepro.cli.main import main

@@ -1,4 +1,4 @@
-# A starter op whose builder returns LLVM IR. With rocKE pinned, it could return a KernelDef.
+# A starter op whose builder returns LLVM IR. With toolchain.rocke set, it could return a KernelDef.
 producer: rocke
 source: kernel.py
 builder: build_add

@@ -20,7 +20,7 @@ def test_an_old_shard_is_traced_and_rebuilt_after_source_and_toolchain_moved(
 
     built.edit(f"{SCALE}/factors.py", "3.0", "4.0")
     built.edit(f"{SCALE}/op.yaml", "scale_{dtype}", "renamed_{dtype}")
-    built.append(REQUIREMENTS, "# a later pin\n")
+    built.append(REQUIREMENTS, "# a later toolchain\n")
     toolchains = tmp_path / "toolchains"
     toolchains.mkdir()
     later = toolchains / toolchains_of(built.workspace)[0].folder.name

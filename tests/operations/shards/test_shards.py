@@ -63,69 +63,135 @@ def twin_engine(project):
 
 
 FAULTS = {
-    "truncated archive": (lambda p: p.write(ARCHIVE, (p / ARCHIVE).read_bytes()[:-9]), "cut short"),
-    "flipped byte": (lambda p: p.flip(ARCHIVE, 700), "entry-damaged"),
-    "flipped padding": (lambda p: p.flip(ARCHIVE, 30), "shard-changed"),
+    "truncated archive": (
+        lambda p: p.write(ARCHIVE, (p / ARCHIVE).read_bytes()[:-9]),
+        "archive-unreadable",
+        "cut short",
+    ),
+    "flipped byte": (lambda p: p.flip(ARCHIVE, 700), "entry-damaged", ""),
+    "flipped padding": (lambda p: p.flip(ARCHIVE, 30), "shard-changed", ""),
     "trailing byte": (
         lambda p: p.write(ARCHIVE, (p / ARCHIVE).read_bytes() + b"\0"),
+        "archive-unreadable",
         "has bytes after",
     ),
-    "swapped ordinals": (swap_ordinals, "descriptor's SHA-256"),
-    "missing archive": (lambda p: (p / ARCHIVE).unlink(), "archive-missing"),
-    "linked archive": (link_archive, "shard-link"),
-    "wrong target": (other_architectures_shard, "is built for gfx12-generic"),
-    "missing shard": (lambda p: shutil.rmtree(p / SHARD), "shard-missing"),
+    "swapped ordinals": (swap_ordinals, "entry-damaged", "descriptor's SHA-256"),
+    "missing archive": (lambda p: (p / ARCHIVE).unlink(), "archive-missing", ""),
+    "linked archive": (link_archive, "shard-link", ""),
+    "wrong target": (other_architectures_shard, "entry-mismatch", "is built for gfx12-generic"),
+    "missing shard": (lambda p: shutil.rmtree(p / SHARD), "shard-missing", ""),
     "missing marker": (
         lambda p: (p / KDP).with_name("hkp-packed.marker").unlink(),
         "shard-missing",
+        "",
     ),
-    "extra file": (lambda p: p.write(f"{SHARD}/stray.txt", "x"), "shard-extra"),
-    "extra shard": (lambda p: p.write(f"{SHARDS}/gfx900/stray.txt", "x"), "shard-extra"),
-    "unknown key": (in_kernel(lambda k: k.update(schema=1)), "unknown key 'schema'"),
+    "extra file": (lambda p: p.write(f"{SHARD}/stray.txt", "x"), "shard-extra", ""),
+    "extra shard": (lambda p: p.write(f"{SHARDS}/gfx900/stray.txt", "x"), "shard-extra", ""),
+    "unknown key": (
+        in_kernel(lambda k: k.update(schema=1)),
+        "loader-drops-file",
+        "unknown key 'schema'",
+    ),
     "repeated key": (
         lambda p: p.edit(KDP, '"priority":0', '"priority":0,"priority":0'),
+        "loader-drops-file",
         "is repeated",
     ),
-    "newer version": (in_json(KDP, lambda p: p.update(version="2.0")), "bad 'version'"),
-    "null metadata": (in_kernel(lambda k: k["metadata"].update(n=None)), "bad 'metadata'"),
+    "newer version": (
+        in_json(KDP, lambda p: p.update(version="2.0")),
+        "loader-drops-file",
+        "bad 'version'",
+    ),
+    "null metadata": (
+        in_kernel(lambda k: k["metadata"].update(n=None)),
+        "loader-drops-file",
+        "bad 'metadata'",
+    ),
     "repeated tuple": (
         in_kernel(lambda k: k["metadata"].update(dtype="f32")),
+        "loader-drops-engine",
         "repeats the metadata",
     ),
-    "bool for int": (in_kernel(lambda k: k["metadata"].update(n=True)), "mistyped"),
-    "undeclared field": (in_kernel(lambda k: k["metadata"].update(m=1)), "'m' of scale_f16_n64"),
-    "wrong metadata": (in_kernel(lambda k: k["metadata"].update(n=1)), "spec that was compiled"),
-    "arch outside pack": (in_kernel(lambda k: k.update(arch=["gfx950"])), "its pack does not"),
-    "wrong symbol": (in_kernel(lambda k: k["kernel_source"].update(symbol="x")), "has no kernel x"),
+    "bool for int": (
+        in_kernel(lambda k: k["metadata"].update(n=True)),
+        "loader-drops-pack",
+        "mistyped",
+    ),
+    "undeclared field": (
+        in_kernel(lambda k: k["metadata"].update(m=1)),
+        "loader-drops-pack",
+        "'m' of scale_f16_n64",
+    ),
+    "wrong metadata": (
+        in_kernel(lambda k: k["metadata"].update(n=1)),
+        "shard-changed",
+        "spec that was compiled",
+    ),
+    "arch outside pack": (
+        in_kernel(lambda k: k.update(arch=["gfx950"])),
+        "loader-drops-pack",
+        "its pack does not",
+    ),
+    "wrong symbol": (
+        in_kernel(lambda k: k["kernel_source"].update(symbol="x")),
+        "entry-mismatch",
+        "has no kernel x",
+    ),
     "wrong signature": (
         in_kernel(lambda k: k["kernel_source"].update(signature=[])),
+        "entry-mismatch",
         "another signature",
     ),
     "escaping library": (
         in_kernel(lambda k: k["kernel_source"].update(library="../" * 9)),
+        "archive-missing",
         "outside",
     ),
-    "dropped kernel": (in_json(KDP, lambda p: p["kernelDescriptors"].pop()), "entry-extra"),
-    "no kernels": (in_json(KDP, lambda p: p["kernelDescriptors"].clear()), "has no kernels"),
-    "dangling matcher": (in_json(KDP, lambda p: p.update(matchers=[NO_ID])), "names the UMD"),
-    "missing schema": (lambda p: (p / f"{OP}.kmd.json").unlink(), "names the KMD"),
+    "dropped kernel": (in_json(KDP, lambda p: p["kernelDescriptors"].pop()), "entry-extra", ""),
+    "no kernels": (
+        in_json(KDP, lambda p: p["kernelDescriptors"].clear()),
+        "loader-drops-pack",
+        "has no kernels",
+    ),
+    "dangling matcher": (
+        in_json(KDP, lambda p: p.update(matchers=[NO_ID])),
+        "loader-drops-pack",
+        "names the UMD",
+    ),
+    "missing schema": (
+        lambda p: (p / f"{OP}.kmd.json").unlink(),
+        "loader-drops-engine",
+        "names the KMD",
+    ),
     "unknown knob": (
         in_json(f"{OP}.ued.json", lambda e: e.update(knobs=["x"])),
+        "loader-drops-engine",
         "has the knob 'x'",
     ),
     "dangling scorer": (
         in_json(f"{OP}.ued.json", lambda e: e.update(heuristic=NO_ID)),
+        "loader-drops-engine",
         "names the UHD",
     ),
-    "unequal copies": (in_json(f"{OP}.udd.json", lambda d: d.update(name="x")), "both are dropped"),
-    "twin engine": (twin_engine, "another engine is also called"),
+    "unequal copies": (
+        in_json(f"{OP}.udd.json", lambda d: d.update(name="x")),
+        "loader-drops-file",
+        "both are dropped",
+    ),
+    "twin engine": (twin_engine, "loader-drops-engine", "another engine is also called"),
+    "wrong key": (
+        in_kernel(lambda k: k["kernel_source"].update(toc_key="x")),
+        "entry-missing",
+        "no entry x",
+    ),
 }
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_check_shards_finds_the_fault_and_pack_repairs_it(built, name):
-    fault, expected = FAULTS[name]
+    fault, code, words = FAULTS[name]
     fault(built)
-    outcome = built.krepro("check-shards")
-    assert outcome.code == 1 and expected in outcome.out
+    outcome = built.krepro("check-shards", "--json")
+    said = [each["message"] for each in outcome.json["findings"] if each["code"] == code]
+    assert outcome.code == 1 and words in " ".join(said) and said
     assert (built.krepro("pack").code, built.krepro("check-shards").code) == (0, 0)

@@ -1,4 +1,7 @@
-"""Where `rocm_kpack` is looked for. The package here is a double with upstream's two calls."""
+"""Where `rocm_kpack` is looked for. A double with upstream's two calls stands in for it.
+
+It reads the format by itself, so it can disagree with krepro's reader.
+"""
 
 import pytest
 
@@ -6,26 +9,38 @@ from support import Project
 
 PREFIX = "HIPKERNELPROVIDER_KPACK_"
 DOUBLE = """
-from krepro.formats import kpack
+import io
+
+import msgpack
+import zstandard
+
 
 class PackedKernelArchive:
     @staticmethod
     def read(path):
         self = PackedKernelArchive()
-        self.archive = kpack.read(path.read_bytes())
-        self.toc = self.archive.table["toc"]
+        content = path.read_bytes()
+        assert content[:8] == b"KPAK" + bytes([1, 0, 0, 0])
+        table = msgpack.unpackb(content[int.from_bytes(content[8:16], "little") :])
+        payload = io.BytesIO(content[table["zstd_offset"] :][: table["zstd_size"]])
+
+        def word():
+            return int.from_bytes(payload.read(4), "little")
+
+        self.frames = [payload.read(word()) for _ in range(word())]
+        self.toc = table["toc"]
         return self
 
     def get_kernel(self, key, arch):
-        return self.archive.extract(self.archive.entries[key, arch])
+        return zstandard.decompress(self.frames[self.toc[key][arch]["ordinal"]])
 """
 
 
 @pytest.fixture
-def check(pristine, tmp_path):
+def check(frozen, tmp_path):
     folders = Project(tmp_path)
     folders.write("good/rocm_kpack/kpack.py", DOUBLE)
-    folders.write("wrong/rocm_kpack/kpack.py", DOUBLE.replace("arch])\n", "arch])[1:]\n"))
+    folders.write("wrong/rocm_kpack/kpack.py", DOUBLE.replace('["ordinal"]]', '["ordinal"] - 1]'))
     folders.write("needy/rocm_kpack/kpack.py", "import not_installed_anywhere\n")
     folders.write("upstream/shared/kpack/python/rocm_kpack/kpack.py", DOUBLE)
     upstream = Project(tmp_path / "upstream")
@@ -33,7 +48,7 @@ def check(pristine, tmp_path):
     commit = upstream.commit()
 
     def run(**settings):
-        project = Project(pristine.root)
+        project = Project(frozen.root)
         project.env = {
             "KREPRO_CACHE_DIR": str(tmp_path / "cache"),
             f"{PREFIX}GIT_REPO": str(upstream.root),

@@ -42,7 +42,7 @@ def test_compile_hints_apply_and_a_launcher_may_start_several_kernels(unbuilt, t
     assert [kernel.block[0] for kernel in one(unbuilt).built.kernels] == [64, 128]
 
 
-def test_device_libraries_come_from_a_pinned_folder(unbuilt, optional_part, toolchain):
+def test_device_libraries_come_from_a_named_folder(unbuilt, optional_part, toolchain):
     unbuilt.edit(KERNEL, "value * value", "fx.math.erf(value) * value")
     unbuilt.edit(OP, "[f16, f32]", "f32")
     assert "toolchain.device_libs" in one(unbuilt).cause

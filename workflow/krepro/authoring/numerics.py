@@ -34,7 +34,8 @@ class Tensor:
 
     def __init__(self, name: str, values: Array, dtype: str) -> None:
         """`values` are rounded to `dtype`: bf16, f16, f32, f64, i8, u8, i16, i32 or i64."""
-        self.name, self.dtype = name, dtype
+        self.name = name
+        self.dtype = dtype
         if dtype == "bf16":
             bits = np.ascontiguousarray(values, dtype=np.float32).view(np.uint32)
             values = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16  # to nearest, ties to even
@@ -77,6 +78,8 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Launch:
+    """One start of a kernel."""
+
     grid: Triple
     # In the kernel's order. Their offsets and sizes are the object's. None is a null pointer.
     arguments: Sequence[Tensor | int | float | bytes | None]
@@ -99,6 +102,8 @@ class Expect:
 
 @dataclass(frozen=True)
 class Case:
+    """Launches that run one after another, and the results that they must give."""
+
     name: str
     launches: Sequence[Launch]
     expect: Sequence[Expect]

@@ -152,7 +152,8 @@ class Tree:
             if self._link_target(old.path) != old.value:
                 yield Change(old.path, Event.CHANGED)
         elif old.kind is Kind.LISTING and self.look(old.path).kind is Kind.FOLDER:
-            before, now = set(old.value), set(self.names(old.path))
+            before = set(old.value)
+            now = set(self.names(old.path))
             for names, event in ((now - before, Event.APPEARED), (before - now, Event.DELETED)):
                 yield from (Change(join(old.path, bare_name(name)), event) for name in names)
         elif (new := self.look(old.path)) != old:

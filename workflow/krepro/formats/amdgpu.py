@@ -37,6 +37,8 @@ _LDS_KIB = {
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """What an object is compiled for: one processor, or a generic family of them."""
+
     name: str
     machine: int
     members: tuple[str, ...]  # the concrete architectures that its objects run on

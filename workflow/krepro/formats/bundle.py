@@ -18,7 +18,8 @@ def device_objects(content: bytes) -> list[bytes]:
         )
     if not content.startswith(MAGIC):
         return [content]
-    items, total = [], 0
+    items = []
+    total = 0
     try:
         (count,) = struct.unpack_from("<Q", content, len(MAGIC))
         if count > MOST_ITEMS:

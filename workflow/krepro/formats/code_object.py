@@ -1,7 +1,9 @@
-"""AMDGPU code objects: what the ELF header and the metadata note say of the kernels inside."""
+"""AMDGPU code objects: what the ELF header and the metadata note say of the kernels inside.
+
+The format: https://llvm.org/docs/AMDGPUUsage.html#elf-code-object
+"""
 
 import functools
-import operator
 import struct
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +20,11 @@ from krepro.formats.json_text import member
 LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
 LARGEST_METADATA = 16 << 20
 
-_AMDGPU_MACHINE, _HSA, _SHARED_OBJECT = 224, 64, 3
+_EM_AMDGPU = 224
+_ELFOSABI_AMDGPU_HSA = 64
+_ET_DYN = 3
+_EF_AMDGPU_MACH = 0xFF
+_GENERIC_VERSION_SHIFT = 24
 _METADATA_NOTE = (b"AMDGPU", 32)
 _DESCRIPTOR = struct.Struct("<II")  # its first fields: the fixed sizes of LDS and of scratch
 _RESOURCES = {
@@ -32,12 +38,12 @@ _RESOURCES = {
     "wave_size": ".wavefront_size",
 }
 RESOURCES = tuple(_RESOURCES)
-_ARGUMENT_FIELDS = operator.itemgetter(".value_kind", ".size", ".offset", ".name")
-_UNNAMED = {".name": ""}
 
 
 @dataclass(frozen=True, slots=True)
 class CodeObject:
+    """A linked ELF file of kernels for one target."""
+
     target: Target
     version: int
     generic_version: int
@@ -50,6 +56,7 @@ class CodeObject:
 
 
 def unwrap(content: bytes) -> elf.Elf:
+    """The ELF file, which may be the one item of an offload bundle."""
     items = bundle.device_objects(content)
     if len(items) != 1:
         raise FormatError(f"is a bundle of {len(items)} AMDGPU objects instead of one")
@@ -58,29 +65,36 @@ def unwrap(content: bytes) -> elf.Elf:
 
 def read(content: bytes) -> CodeObject:
     file = unwrap(content)
-    if file.machine != _AMDGPU_MACHINE or file.os_abi != _HSA:
+    header = file.header
+    if header.machine != _EM_AMDGPU or header.os_abi != _ELFOSABI_AMDGPU_HSA:
         raise FormatError("is an ELF file, but not an AMDGPU HSA code object")
-    if file.type != _SHARED_OBJECT:
+    if header.type != _ET_DYN:
         raise FormatError("is not linked; link it with `ld.lld -shared`")
-    version = file.abi_version + 2
+    version = header.abi_version + 2
     if not 4 <= version <= 6:
         raise FormatError(f"is code object version {version}; krepro reads 4 to 6")
     # `amdhsa.target` is absent from hand-written objects. The runtime goes by the flags, too.
-    target = BY_MACHINE.get(file.flags & 0xFF)
-    if target is None:
-        raise FormatError(f"is for an unknown processor, 0x{file.flags & 0xFF:02x}; upgrade krepro")
+    machine = header.flags & _EF_AMDGPU_MACH
+    if machine not in BY_MACHINE:
+        raise FormatError(f"is for an unknown processor, 0x{machine:02x}; upgrade krepro")
+
     metadata = _metadata(file)
     exported = file.exported_symbols()
-    kernels, loadable = [], set()
+    kernels = []
+    loadable = set()
     for entry in metadata["amdhsa.kernels"]:
         kernel = _kernel(entry)
         if descriptor := exported.get(str(entry.get(".symbol"))):
             loadable.add(kernel.symbol)
             kernel = _as_launched(kernel, file.data_at(descriptor, _DESCRIPTOR.size))
         kernels.append(kernel)
-    generic_version = file.flags >> 24
     return CodeObject(
-        target, version, generic_version, tuple(kernels), frozenset(loadable), metadata
+        target=BY_MACHINE[machine],
+        version=version,
+        generic_version=header.flags >> _GENERIC_VERSION_SHIFT,
+        kernels=tuple(kernels),
+        loadable=frozenset(loadable),
+        metadata=metadata,
     )
 
 
@@ -100,42 +114,55 @@ def _metadata(file: elf.Elf) -> Json:
     """Linking several relocatable files leaves one note for each, so they are merged."""
     merged: Json = {}
     kernels: list[Any] = []
-    for owner, kind, data in file.notes():
-        if (owner, kind) == _METADATA_NOTE:
-            if len(data) > LARGEST_METADATA:
-                raise FormatError(f"has more than {LARGEST_METADATA >> 20} MiB of metadata")
-            try:
-                note = msgpack.unpackb(data, strict_map_key=False)
-            except (ValueError, TypeError, msgpack.UnpackException):
-                raise FormatError("has a metadata note that is not MessagePack") from None
-            kernels += member(note, "amdhsa.kernels", list)
-            merged |= note
+    for note in file.notes():
+        if (note.owner, note.type) == _METADATA_NOTE:
+            document = _unpacked(note.data)
+            kernels += member(document, "amdhsa.kernels", list)
+            merged |= document
     if not kernels:
         raise FormatError("has no kernel in its metadata")
     return merged | {"amdhsa.kernels": kernels}
 
 
+def _unpacked(data: bytes) -> Any:
+    if len(data) > LARGEST_METADATA:
+        raise FormatError(f"has more than {LARGEST_METADATA >> 20} MiB of metadata")
+    try:
+        return msgpack.unpackb(data, strict_map_key=False)
+    except (ValueError, TypeError, msgpack.UnpackException):
+        raise FormatError("has a metadata note that is not MessagePack") from None
+
+
 def _kernel(entry: Any) -> Kernel:
     symbol = member(entry, ".name", str)
-    block = entry.get(".reqd_workgroup_size") or [entry.get(".max_flat_workgroup_size", 0), 1, 1]
-    resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
     try:
-        arguments = _arguments(
-            tuple(map(_ARGUMENT_FIELDS, map(_UNNAMED.__or__, entry.get(".args", ()))))
-        )
+        listed = tuple(map(_argument_fields, entry.get(".args", ())))
+        arguments = _arguments(listed)
     except (KeyError, TypeError):
         raise FormatError(f"has malformed arguments in the metadata of {symbol}") from None
-    if not isinstance(block, list) or {*map(type, [*block, *resources.values()])} != {int}:
+
+    largest_block = [entry.get(".max_flat_workgroup_size", 0), 1, 1]
+    block = entry.get(".reqd_workgroup_size") or largest_block
+    resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
+    if not (isinstance(block, list) and _are_integers(*block, *resources.values())):
         raise FormatError(f"has sizes that are not integers in the metadata of {symbol}")
     return Kernel(symbol, arguments, tuple(block), **resources)
 
 
+def _argument_fields(item: Any) -> tuple[Any, ...]:
+    return item[".value_kind"], item[".size"], item[".offset"], item.get(".name", "")
+
+
 @functools.lru_cache(maxsize=256)  # an op's objects mostly share one list
-def _arguments(items: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
-    if any(tuple(map(type, item)) != (str, int, int, str) for item in items):
-        raise TypeError
-    return tuple(
-        Argument(kind, size, offset, name or None)
-        for kind, size, offset, name in items
-        if not kind.startswith("hidden_")
-    )
+def _arguments(listed: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
+    arguments = []
+    for kind, size, offset, name in listed:
+        if not (isinstance(kind, str) and isinstance(name, str) and _are_integers(size, offset)):
+            raise TypeError
+        if not kind.startswith("hidden_"):
+            arguments.append(Argument(kind, size, offset, name or None))
+    return tuple(arguments)
+
+
+def _are_integers(*values: object) -> bool:
+    return set(map(type, values)) == {int}

@@ -1,31 +1,52 @@
 """hipBLASLt's `custom.config`, by which an assembly kernel describes itself in its metadata."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from krepro.common.kernel import Kernel
+from krepro.common.kernel import Argument, Kernel
 from krepro.formats.code_object import CodeObject
 
 _ALWAYS = ("InternalSupportParams.KernArgsVersion",)
-_IF_EXTERNAL: tuple[str, ...] = (
+_IF_EXTERNAL = (
     "Source.Origin",
     "Version",
     "Features",
     "ProblemType",
     "MatrixInstruction",
+    "CustomKernel.args",
+    "CustomKernel.macrotile",
+    "CustomKernel.threads",
+    "CustomKernel.grid",
 )
-_IF_EXTERNAL += tuple(f"CustomKernel.{key}" for key in ("args", "macrotile", "threads", "grid"))
-_TYPE_BYTES = {"address": 8, "boolean": 1, "float16": 2, "float32": 4, "float64": 8}
-_TYPE_BYTES |= {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
+_TYPE_BYTES = {
+    "address": 8, "boolean": 1, "float16": 2, "float32": 4, "float64": 8,
+    "int8": 1, "int16": 2, "int32": 4, "int64": 8,
+    "uint8": 1, "uint16": 2, "uint32": 4, "uint64": 8,
+}  # fmt: skip
 _TILE_COUNTS = {"One", "TilesX", "TilesY", "Batch", "TilesXY", "TilesXYBatch"}
 _OTHER_TERMS = {
-    "TilesYGSU",
-    "TilesXYBatchGSU",
-    "StreamKWithBatch",
-    "StreamKNoBatch",
-    "RocRollerStreamK",
-}
-_OTHER_TERMS |= {"PersistentGrid", "PersistentWithBatch", "PersistentNoBatch", "ComputeUnits"}
+    "TilesYGSU", "TilesXYBatchGSU", "StreamKWithBatch", "StreamKNoBatch", "RocRollerStreamK",
+    "PersistentGrid", "PersistentWithBatch", "PersistentNoBatch", "ComputeUnits",
+}  # fmt: skip
+_SEGMENT_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class _Declared:
+    """One of `CustomKernel.args`."""
+
+    type: str
+    semantic: str
+    padding: int  # after it
+
+    @property
+    def size(self) -> int:
+        return _TYPE_BYTES[self.type]
+
+    def fits(self, real: Argument) -> bool:
+        needs_an_address = real.kind == "global_buffer"
+        return real.size == self.size and (self.type == "address" or not needs_an_address)
 
 
 def faults(code: CodeObject) -> Iterator[str]:
@@ -71,38 +92,46 @@ def _grid_faults(grid: Any, split: Any) -> Iterator[str]:
         )
 
 
-def _layout_faults(declared: Any, kernel: Kernel) -> Iterator[str]:
+def _layout_faults(items: Any, kernel: Kernel) -> Iterator[str]:
     """An object may list its padding as arguments, or leave gaps. Both fit."""
     unmatched = {argument.offset: argument for argument in kernel.arguments}
     at = 0
-    for position, item in enumerate(declared if isinstance(declared, list) else [None]):
-        kind, semantic, padding = (_find(item, key) for key in ("type", "semantic", "padding"))
-        padding = 0 if padding is None else padding
-        if (
-            str(kind) not in _TYPE_BYTES
-            or not isinstance(semantic, str)
-            or type(padding) is not int
-            or padding < 0
-        ):
+    for position, item in enumerate(items if isinstance(items, list) else [None]):
+        declared = _declared(item)
+        if declared is None:
             yield f"argument {position} needs a semantic and a type, one of {', '.join(_TYPE_BYTES)}"
             return
-        size = _TYPE_BYTES[kind]
-        padding_start, end = at + (semantic != "Padding") * size, at + size + padding
-        if semantic != "Padding":
+        end = at + declared.size + declared.padding
+        if declared.semantic != "Padding":
             real = unmatched.pop(at, None)
-            if (
-                real is None
-                or real.size != size
-                or (real.kind == "global_buffer" and kind != "address")
-            ):
+            if real is None or not declared.fits(real):
                 found = f"{real.kind} of {real.size} bytes" if real else "no argument that starts"
-                yield f"puts {semantic} ({kind}) at offset {at}, but the object has {found} there"
+                yield (
+                    f"puts {declared.semantic} ({declared.type}) at offset {at}, "
+                    f"but the object has {found} there"
+                )
                 return
+            at += declared.size
         for offset, real in list(unmatched.items()):
-            if padding_start <= offset <= end - real.size and real.kind == "by_value":
+            is_padding = real.kind == "by_value" and at <= offset <= end - real.size
+            if is_padding:
                 del unmatched[offset]
         at = end
+
+    segment = kernel.kernarg_segment_size
     if unmatched:
         yield f"does not declare the object's argument at offset {min(unmatched)}"
-    elif at > kernel.kernarg_segment_size + -kernel.kernarg_segment_size % 16:
-        yield f"declares {at} bytes of arguments, but the object's segment has {kernel.kernarg_segment_size}"
+    elif at > segment + -segment % _SEGMENT_ALIGNMENT:
+        yield f"declares {at} bytes of arguments, but the object's segment has {segment}"
+
+
+def _declared(item: Any) -> _Declared | None:
+    """None if it is malformed."""
+    kind = str(_find(item, "type"))
+    semantic = _find(item, "semantic")
+    padding = _find(item, "padding")
+    if padding is None:
+        padding = 0
+    if kind in _TYPE_BYTES and isinstance(semantic, str) and type(padding) is int and padding >= 0:
+        return _Declared(kind, semantic, padding)
+    return None

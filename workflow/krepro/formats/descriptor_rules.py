@@ -30,45 +30,56 @@ def _one_of(*words: str) -> Check:
 
 
 def _list_of(check: Check, *, distinct: bool = False) -> Check:
-    return lambda value: (
-        type(value) is list
-        and all(map(check, value))
-        and not (distinct and len(set(value)) != len(value))
-    )
+    def check_list(value: Any) -> bool:
+        if type(value) is not list or not all(map(check, value)):
+            return False
+        return not distinct or len(set(value)) == len(value)
+
+    return check_list
 
 
-def _record(required: Mapping[str, Check], **optional: Check) -> Check:
+def _mapping_of(required: Mapping[str, Check], **optional: Check) -> Check:
     checks = {**required, **optional}
 
-    def check(value: Any) -> bool:
+    def check_mapping(value: Any) -> bool:
         if type(value) is not dict:
             return False
         for key, item in value.items():
-            rule = checks.get(key)
-            if rule is None:
-                if key != "provenance" and not key.startswith(("x-", "_")):
-                    raise FormatError(f"has the unknown key {key!r}")
-            elif not rule(item):
-                raise FormatError(f"has a bad {key!r}: {str(item)[:80]}")
+            if key in checks:
+                if not checks[key](item):
+                    raise FormatError(f"has a bad {key!r}: {str(item)[:80]}")
+            elif not _is_extension(key):
+                raise FormatError(f"has the unknown key {key!r}")
         if not required.keys() <= value.keys():
             raise FormatError(f"lacks the key {min(required.keys() - value.keys())!r}")
         return True
 
-    return check
+    return check_mapping
 
 
-def _unless_just_passed(check: Check) -> Check:
-    """For a long value that a pack repeats in every kernel."""
-    passed: list[bytes] = [b""]
+def _is_extension(key: str) -> bool:
+    """Whether the loader passes over it."""
+    return key == "provenance" or key.startswith(("x-", "_"))
 
-    def remembering(value: Any) -> bool:
+
+class _Repeated:
+    """The check of a long value that a pack repeats in every kernel.
+
+    It remembers the last value that passed, and does not check that one again.
+    """
+
+    def __init__(self, check: Check) -> None:
+        self._check = check
+        self._last_passed = b""
+
+    def __call__(self, value: Any) -> bool:
         spelling = marshal.dumps(value, 2)  # unlike ==, it tells 8 from 8.0
-        if spelling != passed[0] and not check(value):
+        if spelling == self._last_passed:
+            return True
+        if not self._check(value):
             return False
-        passed[0] = spelling
+        self._last_passed = spelling
         return True
-
-    return remembering
 
 
 def _text(value: Any) -> bool:
@@ -87,19 +98,18 @@ def _mapping(value: Any) -> bool:
     return type(value) is dict
 
 
+_INT_LIST = _list_of(_int64)
 FIELD_TYPES: dict[str, Check] = {
     "bool": lambda value: type(value) is bool,
     "int": _int64,
     "float": lambda value: type(value) is float or _int64(value),
     "string": lambda value: type(value) is str,
-    "int_list": _list_of(_int64),
+    "int_list": _INT_LIST,
 }
 
 
 def _metadata_value(value: Any) -> bool:
-    return (
-        type(value) in (str, bool, float) or _int64(value) or FIELD_TYPES["int_list"](value) is True
-    )
+    return type(value) in (str, bool, float) or _int64(value) or bool(_INT_LIST(value))
 
 
 _UUID = _matches(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -107,52 +117,56 @@ _REVISION = _matches(r"\d{1,9}\.\d{1,9}")
 _ARCHES = _list_of(_matches(r"gfx[a-z0-9_-]+"), distinct=True)
 _WORDS = _list_of(_text, distinct=True)
 _COMMON = {"version": _matches(r"0{0,8}1\.0{1,9}"), "id": _UUID, "name": _text}
-_FIELD = _record(
+_FIELD = _mapping_of(
     {"name": _text, "type": _one_of(*FIELD_TYPES)},
     default_value=_metadata_value,
 )
-_ARGUMENT = _record({"kind": _text, "size": _u32, "offset": _u32}, name=_text)
-_KPACK_SOURCE = _record(
+_ARGUMENT = _mapping_of({"kind": _text, "size": _u32, "offset": _u32}, name=_text)
+_KPACK_SOURCE = _mapping_of(
     {
         "kind": _one_of("kpack"),
         "library": _text,
         "toc_key": _text,
         "symbol": _text,
         "sha256": _matches("[0-9a-f]{64}"),
-        "signature": _unless_just_passed(_list_of(_ARGUMENT)),
+        "signature": _Repeated(_list_of(_ARGUMENT)),
     }
 )
-_EMBEDDED_SOURCE = _record({"kind": _text, "source_file": _text, "entry_point": _text})
-_NATIVE_UHD = _record(_COMMON | {"kind": _one_of("native", "model"), "payload": _text})
-_SCORE = _record(
+_EMBEDDED_SOURCE = _mapping_of({"kind": _text, "source_file": _text, "entry_point": _text})
+_NATIVE_UHD = _mapping_of(_COMMON | {"kind": _one_of("native", "model"), "payload": _text})
+_SCORE = _mapping_of(
     {"metric": _one_of("tflops", "time")}, calibrated=FIELD_TYPES["bool"], transform=_text
 )
 _ADAPTER_UHDS = {
-    "native": _record(
+    "native": _mapping_of(
         _COMMON
         | {
             "adapter": _text,
             "objective": _one_of("max", "min"),
-            "native": _record({"symbol": _text}),
+            "native": _mapping_of({"symbol": _text}),
         },
         score=_SCORE,
     ),
-    "static_order": _record(
-        _COMMON | {"adapter": _text, "static_order": _record({})}, objective=_one_of("max", "min")
+    "static_order": _mapping_of(
+        _COMMON | {"adapter": _text, "static_order": _mapping_of({})},
+        objective=_one_of("max", "min"),
     ),
 }
 
 
 def _field(value: Any) -> object:
-    return _FIELD(value) and (
-        "default_value" not in value or FIELD_TYPES[value["type"]](value["default_value"])
-    )
+    if not _FIELD(value):
+        return False
+    is_of_its_type = FIELD_TYPES[value["type"]]
+    return "default_value" not in value or is_of_its_type(value["default_value"])
 
 
 def _kernel_source(value: Any) -> object:
     if not _mapping(value) or value.get("kind") not in ("kpack", "embedded_source"):
         raise FormatError("has a kernel_source that is neither `kpack` nor `embedded_source`")
-    return (_KPACK_SOURCE if value["kind"] == "kpack" else _EMBEDDED_SOURCE)(value)
+    if value["kind"] == "kpack":
+        return _KPACK_SOURCE(value)
+    return _EMBEDDED_SOURCE(value)
 
 
 def _role(value: Any) -> bool:
@@ -171,23 +185,23 @@ def _uhd(value: Json) -> object:
     return _ADAPTER_UHDS[value["adapter"]](value)
 
 
-_UKD = _record(
+_UKD = _mapping_of(
     _COMMON | {"kernel_source": _kernel_source},
     metadata=lambda value: _mapping(value) and all(map(_metadata_value, value.values())),
     priority=_int64,
     arch=_ARCHES,
 )
 _CHECKS: dict[str, Check] = {
-    "kmd": _record(_COMMON | {"fields": _list_of(_field)}, revision=_REVISION),
-    "umd": _record(
+    "kmd": _mapping_of(_COMMON | {"fields": _list_of(_field)}, revision=_REVISION),
+    "umd": _mapping_of(
         _COMMON | {"scope": _one_of("graph", "kernel"), "match_symbol": _text}, revision=_REVISION
     ),
-    "udd": _record(_COMMON | {"dispatch_symbol": _text}),
+    "udd": _mapping_of(_COMMON | {"dispatch_symbol": _text}),
     "uhd": _uhd,
-    "ued": _record(
+    "ued": _mapping_of(
         _COMMON | {"name": _matches(ENGINE_NAME), "metadata": _UUID},
         knobs=_WORDS,
-        graph_match=_record({"native": _text}),
+        graph_match=_mapping_of({"native": _text}),
         sdk_version=_matches(r"\d+\.\d+\.\d+"),
         behavior_notes=_list_of(
             _one_of("runtime_compilation", "supports_graph_capture"), distinct=True
@@ -197,7 +211,7 @@ _CHECKS: dict[str, Check] = {
         heuristic=_UUID,
         **dict.fromkeys(HEURISTIC_ROLES, _role),
     ),
-    "kdp": _record(
+    "kdp": _mapping_of(
         _COMMON
         | {
             "engine": _UUID,

@@ -1,5 +1,9 @@
-"""The little of ELF64 that code objects need: sections, notes and symbol names."""
+"""The little of ELF64 that code objects need: sections, notes and symbol names.
 
+The format: https://refspecs.linuxfoundation.org/elf/gabi4+/contents.html
+"""
+
+import enum
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,71 +14,115 @@ from krepro.errors import FormatError
 MAGIC = b"\x7fELF"
 MOST_SECTIONS = 4096
 
-_HEADER = struct.Struct("<4sBBxBB7xHH4x16xQI6xHHH")
-_SECTION = struct.Struct("<II8xQQQI20x")
-_SYMBOL = struct.Struct("<I2xHQ8x")
-_NOTE = struct.Struct("<III")
-_NOTES, _NO_BITS, _DYNAMIC_SYMBOLS = 7, 8, 11
+_CLASS_64 = 2
+_LITTLE_ENDIAN = 1
+_UNDEFINED = 0  # the section of a symbol that another file defines
 _LONGEST_NAME = 1 << 16
 
 
+class SectionType(enum.IntEnum):
+    """The values of `sh_type` that matter here."""
+
+    NOTES = 7
+    NO_BITS = 8  # takes no room in the file
+    DYNAMIC_SYMBOLS = 11
+
+
+class Header(NamedTuple):
+    """The start of the file."""
+
+    magic: bytes
+    word_class: int
+    byte_order: int
+    os_abi: int
+    abi_version: int
+    type: int
+    machine: int
+    sections_offset: int
+    flags: int
+    section_size: int
+    section_count: int
+    names_section: int
+
+
+_HEADER = struct.Struct(
+    "<4s B B x B B 7x"  # e_ident
+    " H H 4x 8x 8x"  # e_type and e_machine, then the version, the entry point and e_phoff
+    " Q I 6x"  # e_shoff and e_flags, then the sizes of this header and the program's
+    " H H H"  # e_shentsize, e_shnum and e_shstrndx
+)
+
+
 class Section(NamedTuple):
+    """A section's header."""
+
     name_offset: int
     type: int
     address: int
     offset: int
     size: int
-    link: int
+    link: int  # of a symbol table: the section that has its names
+
+
+_SECTION = struct.Struct("<I I 8x Q Q Q I 20x")
 
 
 class Symbol(NamedTuple):
+    """An entry of a symbol table."""
+
+    name_offset: int
     section: int
     address: int
 
 
+_SYMBOL = struct.Struct("<I 2x H Q 8x")
+
+
+class Note(NamedTuple):
+    """An entry of a section of notes."""
+
+    owner: bytes
+    type: int
+    data: bytes
+
+
+_NOTE = struct.Struct("<I I I")  # the sizes of its owner and of its data, and its type
+
+
 @dataclass(frozen=True, slots=True)
 class Elf:
+    """A file whose sections all lie inside it."""
+
     content: bytes
-    os_abi: int
-    abi_version: int
-    type: int
-    machine: int
-    flags: int
+    header: Header
     sections: tuple[Section, ...]
-    names_index: int
 
     def data(self, section: Section) -> bytes:
-        if section.type == _NO_BITS:
+        if section.type == SectionType.NO_BITS:
             return b""
         return self.content[section.offset : section.offset + section.size]
 
     def named_sections(self) -> dict[str, bytes]:
         return {
-            self._string(self.names_index, section.name_offset): self.data(section)
+            self._string(self.header.names_section, section.name_offset): self.data(section)
             for section in self.sections[1:]
         }
 
-    def notes(self) -> Iterator[tuple[bytes, int, bytes]]:
-        """Owner, type and data of each note."""
+    def notes(self) -> Iterator[Note]:
         for section in self.sections:
-            block, at = (self.data(section) if section.type == _NOTES else b""), 0
-            while at + _NOTE.size <= len(block):
-                owner_size, data_size, kind = _NOTE.unpack_from(block, at)
-                owner_at = at + _NOTE.size
-                data_at = owner_at + -owner_size % 4 + owner_size
-                if data_at + data_size > len(block):
-                    raise FormatError("has a note that overruns its section")
-                owner = block[owner_at : owner_at + owner_size].rstrip(b"\0")
-                yield owner, kind, block[data_at : data_at + data_size]
-                at = data_at + -data_size % 4 + data_size
+            if section.type == SectionType.NOTES:
+                yield from _notes_in(self.data(section))
 
     def exported_symbols(self) -> dict[str, Symbol]:
-        table = next((s for s in self.sections if s.type == _DYNAMIC_SYMBOLS), None)
-        if table is None:
+        tables = [each for each in self.sections if each.type == SectionType.DYNAMIC_SYMBOLS]
+        if not tables:
             return {}
-        entries = self.data(table)[: table.size - table.size % _SYMBOL.size]
-        defined = {name: rest for name, *rest in _SYMBOL.iter_unpack(entries) if rest[0]}
-        return {self._string(table.link, name): Symbol(*rest) for name, rest in defined.items()}
+        table = tables[0]
+        whole_entries = self.data(table)[: table.size - table.size % _SYMBOL.size]
+        symbols = map(Symbol._make, _SYMBOL.iter_unpack(whole_entries))
+        # Each name is read once, however many entries share it.
+        defined = {symbol.name_offset: symbol for symbol in symbols if symbol.section != _UNDEFINED}
+        return {self._string(table.link, offset): symbol for offset, symbol in defined.items()}
 
     def data_at(self, symbol: Symbol, size: int) -> bytes:
         """Fewer bytes than `size`, if the symbol's section does not hold them."""
@@ -82,7 +130,7 @@ class Elf:
             return b""
         section = self.sections[symbol.section]
         start = symbol.address - section.address
-        if section.type == _NO_BITS or not 0 <= start <= section.size - size:
+        if section.type == SectionType.NO_BITS or not 0 <= start <= section.size - size:
             return b""
         return self.content[section.offset + start : section.offset + start + size]
 
@@ -100,20 +148,43 @@ class Elf:
 def read(content: bytes) -> Elf:
     if len(content) < _HEADER.size or not content.startswith(MAGIC):
         raise FormatError("is not an ELF file")
-    _, width, order, os_abi, abi, kind, machine, table, flags, entry, count, names = (
-        _HEADER.unpack_from(content)
-    )
-    if (width, order) != (2, 1):
+    header = Header._make(_HEADER.unpack_from(content))
+    if header.word_class != _CLASS_64 or header.byte_order != _LITTLE_ENDIAN:
         raise FormatError("is not a 64-bit little-endian ELF file")
+    return Elf(content, header, _sections(content, header))
+
+
+def _sections(content: bytes, header: Header) -> tuple[Section, ...]:
+    count = header.section_count
     if count > MOST_SECTIONS:
         raise FormatError(f"declares {count} sections; the limit is {MOST_SECTIONS}")
-    end = table + count * _SECTION.size
-    if (count and entry != _SECTION.size) or end > len(content):
+    start = header.sections_offset
+    end = start + count * _SECTION.size
+    if (count and header.section_size != _SECTION.size) or end > len(content):
         raise FormatError("is cut short: its section table lies past the end")
-    sections = tuple(map(Section._make, _SECTION.iter_unpack(content[table:end])))
-    stored = [section for section in sections if section.type != _NO_BITS]
+    sections = tuple(map(Section._make, _SECTION.iter_unpack(content[start:end])))
+
+    stored = [section for section in sections if section.type != SectionType.NO_BITS]
     if any(section.offset + section.size > len(content) for section in stored):
         raise FormatError("is cut short: a section lies past the end")
     if sum(section.size for section in stored) > len(content):
         raise FormatError("has sections that overlap")
-    return Elf(content, os_abi, abi, kind, machine, flags, sections, names)
+    return sections
+
+
+def _notes_in(block: bytes) -> Iterator[Note]:
+    at = 0
+    while at + _NOTE.size <= len(block):
+        owner_size, data_size, kind = _NOTE.unpack_from(block, at)
+        owner_at = at + _NOTE.size
+        data_at = owner_at + _padded(owner_size)
+        if data_at + data_size > len(block):
+            raise FormatError("has a note that overruns its section")
+        owner = block[owner_at : owner_at + owner_size].rstrip(b"\0")
+        yield Note(owner, kind, block[data_at : data_at + data_size])
+        at = data_at + _padded(data_size)
+
+
+def _padded(size: int) -> int:
+    """To a multiple of four."""
+    return size + -size % 4

@@ -1,7 +1,7 @@
 """kpack version 1: a 64-byte header, the payload, and a MessagePack table of contents."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -65,25 +65,38 @@ def write(group: str, arch: str, entries: Iterable[tuple[str, Blob]], scheme: st
         "toc": toc,
         "compression_scheme": scheme,
     }
-    parts = [_WORD.pack(len(ordinals))] if scheme == ZSTD else []
-    end = _PAYLOAD_OFFSET + _WORD.size * len(parts)
-    spans = []
-    for stored in ordinals:
-        if scheme == ZSTD:
-            parts.append(_WORD.pack(len(stored)))
-            end += _WORD.size
-        parts.append(stored)
-        spans.append({"offset": end, "size": len(stored)})
-        end += len(stored)
     if scheme == ZSTD:
-        table |= {"zstd_offset": _PAYLOAD_OFFSET, "zstd_size": end - _PAYLOAD_OFFSET}
+        parts = _as_frames(ordinals)
+        table["zstd_offset"] = _PAYLOAD_OFFSET
+        table["zstd_size"] = sum(map(len, parts))
     else:
-        table["blobs"] = spans
-    header = _HEADER.pack(MAGIC, VERSION, end).ljust(_PAYLOAD_OFFSET, b"\0")
+        parts = list(ordinals)
+        table["blobs"] = _places_of(parts)
+    table_offset = _PAYLOAD_OFFSET + sum(map(len, parts))
+    header = _HEADER.pack(MAGIC, VERSION, table_offset).ljust(_PAYLOAD_OFFSET, b"\0")
     return b"".join([header, *parts, msgpack.packb(table)])
 
 
+def _as_frames(frames: Collection[bytes]) -> list[bytes]:
+    """Their count, and then each one after its size."""
+    parts = [_WORD.pack(len(frames))]
+    for frame in frames:
+        parts += [_WORD.pack(len(frame)), frame]
+    return parts
+
+
+def _places_of(blobs: list[bytes]) -> list[Json]:
+    places = []
+    offset = _PAYLOAD_OFFSET
+    for blob in blobs:
+        places.append({"offset": offset, "size": len(blob)})
+        offset += len(blob)
+    return places
+
+
 class Entry(NamedTuple):
+    """One line of an archive's table of contents."""
+
     key: str
     arch: str
     ordinal: int
@@ -92,6 +105,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Archive:
+    """An archive whose table of contents has been read. Entries are decompressed when asked for."""
+
     content: bytes
     table: Json
     arches: tuple[str, ...]
@@ -135,7 +150,8 @@ def read(content: bytes) -> Archive:
     try:
         table = msgpack.unpackb(content[table_offset:])
     except msgpack.ExtraData as extra:
-        table, trailing = extra.unpacked, True
+        table = extra.unpacked
+        trailing = True
     except (ValueError, msgpack.UnpackException):
         raise FormatError("is cut short or damaged: its table of contents is unreadable") from None
     toc = member(table, "toc", dict)
@@ -178,7 +194,8 @@ def _frames(content: bytes, table: Any) -> list[tuple[int, int]]:
     spans = []
     for _ in range(count):
         start = at + _WORD.size
-        at = start + (_WORD.unpack_from(content, at)[0] if start <= end else 0)
+        size = _WORD.unpack_from(content, at)[0] if start <= end else 0
+        at = start + size
         if at > end:
             raise FormatError("has a frame that overruns its payload")
         spans.append((start, at))

@@ -27,6 +27,8 @@ class Contents:
 
 @dataclass(frozen=True, slots=True)
 class Pointer:
+    """A `.dvc` file: which folder it stands for, what that holds, and on which remote."""
+
     path: str
     contents: Contents
     remote: str | None

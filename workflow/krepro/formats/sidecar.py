@@ -8,7 +8,7 @@ _BLOCK = 0xFFFF
 
 
 def write(text: bytes) -> bytes:
-    """Stored blocks only: zlib and zlib-ng deflate differently, and no lock pins Python's zlib."""
+    """Stored blocks only: zlib and zlib-ng deflate differently, and nothing fixes Python's zlib."""
     parts = [_HEADER]
     for start in range(0, len(text), _BLOCK):
         block = text[start : start + _BLOCK]

@@ -24,6 +24,8 @@ _COLUMN = re.compile(r"[A-Za-z_]\w*")
 
 
 class Line(NamedTuple):
+    """A row, a header, a title or a comment, split into cells."""
+
     number: int
     cells: list[str]
     is_comment: bool = False
@@ -60,10 +62,12 @@ def read(content: bytes, file: str) -> list[Node]:
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    """A line is a record, unless it opens a quoted cell. A comment's quotes open nothing."""
-    texts, at = text.split("\n"), 0
+    """A line is a row, unless it opens a quoted cell. A comment's quotes open nothing."""
+    texts = text.split("\n")
+    at = 0
     while at < len(texts):
-        first, number = texts[at].lstrip(" "), at + 1
+        first = texts[at].lstrip(" ")
+        number = at + 1
         reader = csv.reader(
             _from(texts, at, alone=first.startswith(("#", "```"))),
             delimiter=delimiter,

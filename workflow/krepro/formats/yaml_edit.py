@@ -15,6 +15,8 @@ _COMMENT = re.compile(r"(?:^|\s)(#.*)", re.MULTILINE)
 
 
 class Edited(NamedTuple):
+    """A file's new content."""
+
     content: bytes
     loses_comments: bool
 

@@ -18,6 +18,7 @@ LARGEST_FILE = 4 << 20
 DEEPEST_NESTING = 32
 MOST_VALUES = 1_000_000  # with every alias expanded
 
+_TOO_DEEP = f"is nested more than {DEEPEST_NESTING} levels deep; flatten it"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?\d{1,30}", re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,16}")
@@ -26,6 +27,8 @@ _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d{1,30})([eE][-+]?\d{1,3})?", re.ASC
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A value, and the line that it stands on."""
+
     value: Any  # a scalar, a list of nodes, or a dict from text to nodes
     file: str
     line: int
@@ -79,6 +82,8 @@ def read(content: bytes, file: str) -> Node:
         return _Composer(yaml.parse(decode(content), Loader=loader), file).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting" in str(error.problem):  # the parser looks ahead, and has a limit of its own
+            raise FormatError(f"{file}:{line}: {_TOO_DEEP}") from None
         advice = "check the indentation (no tabs), brackets and quotes"
         raise FormatError(f"{file}:{line}: {error.problem}; {advice}") from None
     except (yaml.YAMLError, UnicodeError):
@@ -89,7 +94,8 @@ class _Composer:
     """PyYAML's own composer recurses without a limit, and lets a repeated key win silently."""
 
     def __init__(self, events: Iterator[Any], file: str) -> None:
-        self._events, self._file = events, file
+        self._events = events
+        self._file = file
         self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
@@ -122,7 +128,8 @@ class _Composer:
 
     def _collection(self, start: Any, here: Node, level: int) -> Node:
         children: list[Node] = []
-        size, depth = 1, 1
+        size = 1
+        depth = 1
         while level + depth <= DEEPEST_NESTING:
             event = next(self._events)
             if isinstance(event, yaml.CollectionEndEvent):
@@ -134,7 +141,7 @@ class _Composer:
             depth = max(depth, children[-1].depth + 1)
             if size > MOST_VALUES:
                 raise here.error(f"expands to more than {MOST_VALUES:,} values; use fewer aliases")
-        raise here.error(f"is nested more than {DEEPEST_NESTING} levels deep; flatten it")
+        raise here.error(_TOO_DEEP)
 
 
 def key_text(value: object) -> str:

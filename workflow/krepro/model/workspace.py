@@ -22,9 +22,7 @@ class Workspace:
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.home = (
-            self.root
-        )  # where a library's relative path starts, even for a copy made elsewhere
+        self.home = self.root  # where a library's relative path starts, even in a copy
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")

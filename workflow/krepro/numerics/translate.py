@@ -78,7 +78,8 @@ def _size_of(kind: str) -> int:
 
 def _parameters(text: str) -> list[str]:
     """Split at the top-level commas, up to the closing parenthesis."""
-    parameters, depth = [""], 0
+    parameters = [""]
+    depth = 0
     for character in text:
         depth += (character in "([{<") - (character in ")]}>")
         if depth < 0:
@@ -101,7 +102,8 @@ def _entry(symbol: str, parameter_text: str, offsets: Mapping[str, Sequence[int]
     parameters = _parameters(parameter_text)
     if len(parameters) != len(offsets.get(symbol, ())):
         raise CannotRunError(f"the IR and the object disagree about the arguments of {symbol}")
-    lines, values = [f'define void @"krepro_enter_{symbol}"(ptr %arguments) {{'], []
+    lines = [f'define void @"krepro_enter_{symbol}"(ptr %arguments) {{']
+    values = []
     for number, (parameter, offset) in enumerate(zip(parameters, offsets[symbol], strict=True)):
         lines.append(f"  %at{number} = getelementptr i8, ptr %arguments, i64 {offset}")
         if "byref(" in parameter:
@@ -121,7 +123,8 @@ def _portable_floats(line: str) -> str:
         kinds = _FLOAT_TYPE.findall(line, 0, literal.start())
         if not kinds:
             return literal[0]
-        kind, text = kinds[-1], literal[0]
+        kind = kinds[-1]
+        text = literal[0]
         if text.startswith("f0x") and kind != "float":
             return {"half": "0xH", "bfloat": "0xR", "double": "0x"}[kind] + text[3:]
         if text.startswith("f0x"):

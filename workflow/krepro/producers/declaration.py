@@ -78,9 +78,7 @@ class Producer:
     shard_folder: str = "external"
     descriptor_source: Callable[[Shipped], DescriptorSource] = from_the_object
     binds_spec: bool = False  # its descriptors promise that their metadata is the builder's spec
-    leading_fields: tuple[
-        str, ...
-    ] = ()  # come first in the metadata; the rest keep the spec's order
+    leading_fields: tuple[str, ...] = ()  # in the metadata; the rest keep the spec's order
 
     @property
     def has_source(self) -> bool:

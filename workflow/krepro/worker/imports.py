@@ -74,7 +74,8 @@ class Importer:
     """Imports an op's sources, and tells the watch each name that is asked for."""
 
     def __init__(self, import_path: list[str], watch: Watch) -> None:
-        self._import_path, self._watch = import_path, watch
+        self._import_path = import_path
+        self._watch = watch
         self._library_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
         self._libraries: list[str] = []
         self._asked: set[tuple[str, ...]] = set()
@@ -83,7 +84,8 @@ class Importer:
         sys.path[:0] = self._import_path
         sys.path_hooks.insert(0, self._finder_for)
         sys.meta_path.append(self)
-        plain_import, plain_import_module = builtins.__import__, importlib.import_module
+        plain_import = builtins.__import__
+        plain_import_module = importlib.import_module
 
         def noted_import(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0

@@ -61,7 +61,8 @@ def _options(hint: Any) -> tuple[Any, ...]:
 
 
 def _convert(key: str, hint: Any, value: Any, strict: bool) -> Any:
-    origin, options = typing.get_origin(hint), typing.get_args(hint)
+    origin = typing.get_origin(hint)
+    options = typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
         present = [option for option in options if option is not types.NoneType]
         if len(present) != 1:

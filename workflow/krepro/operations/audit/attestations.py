@@ -19,11 +19,7 @@ from krepro.model import params
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock
-from krepro.model.repairs import (
-    Repair,
-    Variable,
-    command,
-)
+from krepro.model.repairs import Repair, Variable, command
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import signing
 from krepro.operations.audit.committed import differences, untracked_inputs

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, errors_in, warning
-from krepro.model.repairs import (
-    Advice,
-)
+from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations.audit import attestations
 from krepro.operations.audit.scope import Sample, Scope

@@ -10,12 +10,7 @@ from krepro.model import params
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
-from krepro.model.repairs import (
-    Advice,
-    Command,
-    Regenerate,
-    command,
-)
+from krepro.model.repairs import Advice, Command, Regenerate, command
 from krepro.model.workspace import Workspace
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History

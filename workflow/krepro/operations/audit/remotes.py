@@ -13,11 +13,7 @@ from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import pointer
 from krepro.model.finding import Code, Finding, warning
-from krepro.model.repairs import (
-    Advice,
-    command,
-    narrowed_to,
-)
+from krepro.model.repairs import Advice, command, narrowed_to
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.folders import FolderState
 from krepro.operations.survey.records import pointer_mismatch

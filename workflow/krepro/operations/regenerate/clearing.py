@@ -16,12 +16,7 @@ from krepro.model.lock import Lock
 from krepro.operations.displace import displace
 from krepro.producers import is_imported
 from krepro.storage.dvc import DvcProject
-from krepro.storage.files import (
-    list_files,
-    read_if_present,
-    remove_empty_folders,
-    write_atomically,
-)
+from krepro.storage.files import list_files, read_if_present, remove_empty_folders, write_atomically
 
 
 class Clearing:

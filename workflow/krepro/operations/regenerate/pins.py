@@ -13,9 +13,7 @@ from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import BuiltObject, Lock, Recipe
 from krepro.model.op import Op
-from krepro.model.repairs import (
-    fetch_every_version,
-)
+from krepro.model.repairs import fetch_every_version
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import committed_locks, sides_of_lock
 from krepro.operations.survey.changes import changed_inputs

@@ -16,9 +16,7 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text, sha256sums
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding
-from krepro.model.repairs import (
-    command,
-)
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.shards import layout

@@ -36,7 +36,8 @@ class Comgr:
         # Its disk cache would keep bytes that depend on what another process compiled before.
         os.environ["AMD_COMGR_CACHE"] = "0"
         self._library = _load(path)
-        major, minor = ctypes.c_size_t(), ctypes.c_size_t()
+        major = ctypes.c_size_t()
+        minor = ctypes.c_size_t()
         self._library.amd_comgr_get_version(ctypes.byref(major), ctypes.byref(minor))
         name = f"comgr {major.value}.{minor.value} ({path})"
         if major.value not in _ENUMS:
@@ -58,7 +59,8 @@ class Comgr:
         flags = [option.encode() for option in (*options, *self._extra_options)]
         array = (ctypes.c_char_p * len(flags))(*flags)
         self._call("action_info_set_option_list", self._action, array, ctypes.c_size_t(len(flags)))
-        source, text = self._create("data", _SOURCE), ir.encode()
+        source = self._create("data", _SOURCE)
+        text = ir.encode()
         self._call("set_data", source, ctypes.c_size_t(len(text)), text)
         self._call("set_data_name", source, b"kernel.ll")
         inputs = self._create("data_set")
@@ -74,10 +76,12 @@ class Comgr:
         return self._items(inputs, _EXECUTABLE)[0]
 
     def _items(self, data_set: _Handle, kind: int) -> list[bytes]:
-        count, items = ctypes.c_size_t(), []
+        count = ctypes.c_size_t()
+        items = []
         self._call("action_data_count", data_set, kind, ctypes.byref(count))
         for index in range(count.value):
-            item, size = _Handle(), ctypes.c_size_t()
+            item = _Handle()
+            size = ctypes.c_size_t()
             self._call(
                 "action_data_get_data", data_set, kind, ctypes.c_size_t(index), ctypes.byref(item)
             )

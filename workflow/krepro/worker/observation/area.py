@@ -60,7 +60,8 @@ class Area:
         return path in self._ancestors
 
     def locate(self, path: str) -> Route | Elsewhere:
-        real, route = os.path.realpath(path), self._route(path)
+        real = os.path.realpath(path)
+        route = self._route(path)
         # A link of the workspace's may be moved to another fixed file, so what it leads to counts.
         is_linked = route is not None and bool(route.links or route.exits)
         if not is_linked or f"{os.path.normpath(path)}/".startswith(self._fixed + self._borrowed):

@@ -22,7 +22,8 @@ def answer_listing(listener: Listener, call: Call, folder: str, names: Sequence[
     with open(f"/proc/{call.process}/fdinfo/{fd}") as file:
         state = dict(re.findall(r"(pos|flags):\s*(\d+)", file.read()))
     entries = [f".{FOLDER_MARK}", f"..{FOLDER_MARK}", *names]
-    position, room = int(state["pos"]), call.fd(2)
+    position = int(state["pos"])
+    room = call.fd(2)
     block = bytearray()
     while position < len(entries):
         entry = _entry(entries[position], position + 1)

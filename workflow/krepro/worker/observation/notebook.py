@@ -18,7 +18,8 @@ class Notebook:
     """The notes of one stretch. Each is taken before the call goes ahead."""
 
     def __init__(self, area: Area) -> None:
-        self._area, self._tree = area, area.tree
+        self._area = area
+        self._tree = area.tree
         self._inputs: set[Input] = set()
         self._stamps: dict[str, tuple[int, ...] | None] = {}
         self._written: set[str] = set()  # files whose content is the compile's own
@@ -62,7 +63,8 @@ class Notebook:
     def close(self) -> Seen:
         temporary = {path for path in self._made if self._tree.look(path).kind is not Kind.FOLDER}
         ensured = {folder for path in self._ensured for folder in (path, *parents(path))}
-        inputs, created = set(), set()
+        inputs = set()
+        created = set()
         for each in self._inputs:
             is_ensured = each.kind in (Kind.FOLDER, Kind.ABSENT) and each.path in ensured
             if is_ensured or not temporary.isdisjoint([each.path, *parents(each.path)]):

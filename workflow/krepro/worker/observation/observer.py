@@ -131,7 +131,8 @@ class Observer:
 
     def _take_message(self, path: str) -> int:
         if path == watch.CLOSE_NOTEBOOK:
-            notebook, self._notebook = self._notebook, Notebook(self._area)
+            notebook = self._notebook
+            self._notebook = Notebook(self._area)
             watch.write_report(self._report, notebook.close())
         else:
             self._notebook.note_import(path.removeprefix(watch.NOTE_IMPORT))

@@ -127,7 +127,8 @@ def install_filter() -> int:
 def _filter() -> list[bytes]:
     """A jump skips that many instructions: the first count if its test holds, else the second."""
     step = _INSTRUCTION.pack
-    notify, allow = step(_RETURN, 0, 0, _NOTIFY), step(_RETURN, 0, 0, _ALLOW)
+    notify = step(_RETURN, 0, 0, _NOTIFY)
+    allow = step(_RETURN, 0, 0, _ALLOW)
     program = [step(_LOAD, 0, 0, _ARCH_AT), step(_IF_EQUAL, 1, 0, _X86_64), notify]
     program += [step(_LOAD, 0, 0, _NUMBER_AT), step(_IF_AT_LEAST, 0, 1, _X32_CALL), notify]
     # io_uring opens files with no call that could be seen. Its users fall back to plain calls.

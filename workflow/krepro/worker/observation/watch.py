@@ -49,7 +49,8 @@ class Blind:
     """A watch for where observing is not allowed. It guesses the imports and the op's own files."""
 
     def __init__(self, area: Area, own_folders: list[str], reason: str) -> None:
-        self._area, self._reason = area, reason
+        self._area = area
+        self._reason = reason
         self._notebook = Notebook(area)
         for folder in own_folders:
             self._note_files(folder)
@@ -58,7 +59,8 @@ class Blind:
         self._notebook.note_import(module)
 
     def take(self) -> Seen:
-        notebook, self._notebook = self._notebook, Notebook(self._area)
+        notebook = self._notebook
+        self._notebook = Notebook(self._area)
         notebook.blindness = self._reason
         return notebook.close()
 

@@ -1,0 +1,49 @@
+import re
+
+from support import counts
+
+OWN_RULES = """
+rule sizes:
+    input:
+        "rocke/k/gfx942.dvc",
+    output:
+        "sizes.txt",
+    run:
+        import os
+
+        size = os.path.getsize("rocke/k/gfx942/k7.hsaco")
+        open(output[0], "w").write(f"{config['team']} {config['opts']} {size > 0}")
+"""
+
+
+def test_a_user_adds_rules_a_configfile_and_a_handler(tiny):
+    tiny.write("team.yaml", "team: ours\nopts: plain\n")
+    ahead = 'configfile: "team.yaml"\n\nonstart:\n    logger.info("their handler")\n\n'
+    tiny.write("Snakefile", ahead + (tiny / "Snakefile").read_text() + OWN_RULES)
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    outcome = tiny.sh("snakemake sizes --config opts=fast colour=red")
+    assert (tiny / "sizes.txt").read_text() == "ours fast True"
+    assert "their handler" in outcome.err and "rule sizes:" in outcome.err
+    assert "no key 'colour'" in outcome.err and "opts" not in outcome.err
+    assert counts(tiny.last_regeneration) == (1, 0, 2)
+
+
+def test_each_rule_keeps_a_log(pristine):
+    (run,) = (pristine / "build/logs/runs").iterdir()
+    logs = {path.stem: path.read_text() for path in run.iterdir()}
+    assert logs.keys() >= {"vet", "compile-0", "record", "stages"}
+    assert "] compiled " in logs["compile-0"] and "regen: 4 compiled" in logs["record"]
+    assert "check-shards: 6 kernels" in logs["stages"]
+
+
+def test_lint_asks_only_for_conda_and_is_told_why_not(empty):
+    outcome = empty.sh("snakemake --lint", check=False)
+    asked = set(re.findall(r"(?m)^ +\* (.*):$", outcome.err))
+    assert asked == {"Specify a conda environment or container for each rule."}
+    assert "no conda environment, on purpose" in outcome.err
+
+
+def test_cores_reach_numerics_and_any_krepro_that_a_rule_runs(empty):
+    empty.append("Snakefile", '\nrule own:\n    shell:\n        "echo jobs=$KREPRO_JOBS"\n')
+    outcome = empty.sh("snakemake own numerics --cores 3 -p -k", check=False)
+    assert "numerics --jobs 3" in outcome.err and "jobs=3" in outcome.out

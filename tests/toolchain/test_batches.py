@@ -1,0 +1,34 @@
+import threading
+
+import pytest
+
+from krepro.toolchain.batches import TYPICAL_COST, cut, in_parallel
+
+TASKS = list(range(500))
+
+
+def test_batches_keep_the_order_and_shrink():
+    batches = cut(TASKS, [TYPICAL_COST] * len(TASKS), cores=4)
+    sizes = list(map(len, batches))
+    assert [task for batch in batches for task in batch] == TASKS
+    assert sizes == sorted(sizes, reverse=True) and sizes[0] > 4 * sizes[-2]
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_as_many_batches_run_at_once_as_there_are_jobs(jobs):
+    threads = set()
+    all_have_started = threading.Barrier(jobs, timeout=60)
+
+    def work(batch):
+        if threading.current_thread() not in threads:
+            threads.add(threading.current_thread())
+            all_have_started.wait()
+        return batch
+
+    assert sorted(in_parallel(work, TASKS, jobs)) == TASKS
+    assert len(threads) == jobs
+
+
+def test_an_error_in_a_batch_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        list(in_parallel(lambda batch: [1 / task for task in batch], TASKS, 2))
