@@ -4,6 +4,7 @@ import importlib
 import pytest
 
 from krepro.cli.parser import build_parser
+from krepro.toolchain import batches
 
 
 def commands(parser):
@@ -45,3 +46,14 @@ def test_a_log_has_all_that_was_printed_even_an_error(frozen):
 def test_an_empty_key_switches_no_check_off(frozen):
     outcome = frozen.krepro("audit", "--key", "", "--json")
     assert outcome.code == 2 and "empty path" in outcome.json["error"]
+
+
+@pytest.mark.parametrize(
+    "command", ["numerics --ops add", "audit --rebuild 1", "rebuild gfx942/store_12"]
+)
+def test_jobs_reach_the_workers(frozen, command, monkeypatch, toolchain):
+    asked = []
+    cut = batches.cut
+    monkeypatch.setattr(batches, "cut", lambda *given: asked.append(given[-1]) or cut(*given))
+    assert frozen.krepro(*command.split(), "--jobs", "7").code == 0
+    assert asked == [7]

@@ -16,6 +16,6 @@ def test_in_ci_a_skip_is_a_failure(tmp_path, ci, summary):
     shutil.copy(CHECKOUT / "tests/conftest.py", tmp_path)
     for name, text in SKIPPING.items():
         project.write(name, text)
-    command = "pytest -q --continue-on-collection-errors"
+    command = "pytest -q --disable-plugin-autoload --continue-on-collection-errors"
     outcome = project.sh(command, check=False, CI=ci, PYTHONPATH=str(CHECKOUT / "tests"))
     assert summary in outcome.out and outcome.code == bool(ci)

@@ -1,7 +1,7 @@
 rule numerics:
     """Regenerate, then run each kernel on the CPU against its op's reference."""
     input:
-        pipeline.regenerated,
+        pipeline.recorded,
     log:
         f"{pipeline.logs}/numerics.log",
     params:

@@ -1,7 +1,7 @@
 rule publish:
     """Regenerate, push, then read every blob back and repair those that are lost or corrupt."""
     input:
-        pipeline.regenerated,
+        pipeline.recorded,
     log:
         f"{pipeline.logs}/publish.log",
     params:

@@ -5,7 +5,7 @@
 rule regen:
     """Compile what is stale or missing. Narrow it with --config ops=A,B targets=X,Y."""
     input:
-        pipeline.regenerated,
+        pipeline.recorded,
     localrule: True
 
 

@@ -4,7 +4,7 @@
 rule stages:
     """Regenerate, then describe, pack and check the shards."""
     input:
-        pipeline.regenerated,
+        pipeline.recorded,
     output:
         touch(f"{pipeline.run}/packed"),
     log:

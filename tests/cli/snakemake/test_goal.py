@@ -53,3 +53,10 @@ def test_a_slip_is_refused_and_regenerates_nothing(frozen, words, cause):
     outcome = frozen.sh(f"snakemake {words}", check=False)
     assert outcome.code == 2 and cause in outcome.err
     assert frozen.dirty() == ""
+
+
+def test_a_slip_in_a_configfile_gets_a_warning_and_a_comment_excuses_none(empty):
+    empty.write("c.yaml", "op: add\nteam: ours\n")
+    empty.append("Snakefile", '# config["op"]\n')
+    said = empty.sh("snakemake -n regen --configfile c.yaml").err
+    assert "did you mean 'ops'" in said and "team" not in said

@@ -47,3 +47,37 @@ def test_cores_reach_numerics_and_any_krepro_that_a_rule_runs(empty):
     empty.append("Snakefile", '\nrule own:\n    shell:\n        "echo jobs=$KREPRO_JOBS"\n')
     outcome = empty.sh("snakemake own numerics --cores 3 -p -k", check=False)
     assert "numerics --jobs 3" in outcome.err and "jobs=3" in outcome.out
+
+
+def add_rule(project, name, source, output, command):
+    project.append(
+        "Snakefile",
+        f'\nrule {name}:\n    input: {source}\n    output: "{output}"\n    shell: "{command}"\n',
+    )
+
+
+def test_a_rule_that_needs_all_folders_runs_again_when_one_has_changed(tiny):
+    add_rule(
+        tiny, "sums", "pipeline.regenerated", "sums", "sha256sum rocke/k/gfx942/*.hsaco > sums"
+    )
+    tiny.sh("snakemake sums")
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    tiny.regenerate()
+    tiny.sh("snakemake sums && sha256sum --check sums")
+
+
+def test_a_pointer_is_known_through_a_link_is_never_deleted_and_is_refused_once_orphaned(frozen):
+    (frozen / "alias").symlink_to("rocke/add")
+    add_rule(frozen, "copy", '"alias/gfx942.dvc"', "copy", "cp {input} copy")
+    frozen.append("rocke/add/kernel.py", "# a remark\n")
+    assert "kernel.py: changed" in frozen.sh("snakemake -n copy").err
+    frozen.sh("snakemake copy --delete-all-output")
+    assert (frozen / "rocke/add/gfx942.dvc").exists()
+    frozen.edit("rocke/add/op.yaml", "gfx942, ", "")
+    assert "no op declares it" in frozen.sh("snakemake copy", check=False).err
+
+
+def test_a_source_that_a_rule_writes_in_the_same_run_does_not_pass_for_compiled(tiny):
+    add_rule(tiny, "tune", "[]", "rocke/k/factor.py", "echo VALUE = 2 > {output}")
+    outcome = tiny.sh("snakemake regen tune -R tune", check=False)
+    assert outcome.code == 1 and "factor.py: changed" in outcome.err

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from krepro.errors import KreproError
@@ -10,6 +11,7 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import POINTER_SUFFIX, Folder
 from krepro.model.narrowing import Narrowing
 from krepro.model.spelling import closest, split_names
+from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.plan import Goal
 
 _KEYS = ("ops", "targets", "fresh")
@@ -25,6 +27,8 @@ def goal_of(workflow: Any) -> Goal:
     forced_folders = _folders_named(workflow, graph.forcefiles)
     if _POINTER_RULE in forced_rules:
         forced_folders = named
+        if not named:  # the pointers are inputs of rules, and are not known yet
+            forced_rules.add("compile")
     other_files = [file for file in graph.targetfiles if _folder_of(file) not in named]
     return Goal(
         narrowing=narrowing_of(workflow),
@@ -41,29 +45,34 @@ def narrowing_of(workflow: Any) -> Narrowing:
 
 def check_config(workflow: Any) -> Iterator[str]:
     """Refuse a misspelt key of `--config`, which would regenerate too much. Gives warnings."""
-    for key in sorted(workflow.config_settings.config.keys() - set(_KEYS)):
-        if _is_the_users(workflow, key):
+    from snakemake.common.configfile import load_configfile
+
+    declared = {key for file in workflow.configfiles for key in load_configfile(file)}
+    given = workflow.config_settings.config.keys()
+    for key in sorted((given | declared) - set(_KEYS), key=str):
+        if _is_read(workflow, str(key)):
             continue
-        if meant := closest(key, _KEYS):
+        meant = closest(str(key), _KEYS)
+        if key in declared:
+            if meant:
+                yield f"config: no rule reads the key {key!r}; did you mean {meant!r}?"
+        elif meant:
             raise KreproError(
                 f"--config: unknown key {key!r}; did you mean {meant!r}? "
                 "If it is a key of your own, give it a default in your configfile"
             )
-        yield f"--config: krepro has no key {key!r}, only {', '.join(_KEYS)}"
+        else:
+            yield f"--config: krepro has no key {key!r}, only {', '.join(_KEYS)}"
 
 
-def _is_the_users(workflow: Any, key: str) -> bool:
-    """Whether a config file declares it, or a Snakefile reads it."""
-    from snakemake.common.configfile import load_configfile
-
-    if any(key in load_configfile(file) for file in workflow.configfiles):
-        return True
+def _is_read(workflow: Any, key: str) -> bool:
+    """Whether a Snakefile looks it up, outside its comments."""
     word = re.escape(key)
     lookup = rf"""config\s*(\[|\.\w+\()\s*["']?{word}\b"""
     membership = rf"""["']{word}["']\s+(not\s+)?in\s+config"""
     for snakefile in workflow.included:
         with workflow.sourcecache.open(snakefile) as file:
-            if re.search(f"{lookup}|{membership}", file.read()):
+            if re.search(rf"(?m)^[^#\n]*({lookup}|{membership})", file.read()):
                 return True
     return False
 
@@ -101,7 +110,11 @@ def _folder_of(file: str) -> Folder | None:
 
 def folder_at(path: str) -> Folder:
     """However a user has spelt its path."""
-    if os.path.isabs(path):
-        op_path, target = os.path.split(path)
-        path = os.path.join(os.path.realpath(op_path), target)
-    return Folder.beside(os.path.relpath(path), "")
+    spelt = Folder.beside(os.path.relpath(path), "")
+    op_folders = list(Workspace(Path.cwd()).op_folders())
+    if spelt.op_path not in op_folders:
+        real = os.path.realpath(os.path.dirname(path))
+        for op_path in op_folders:
+            if os.path.realpath(op_path) == real:
+                return Folder(op_path, spelt.target)
+    return spelt

@@ -1,6 +1,7 @@
 """The object through which the rules in `workflow/rules/` ask what is to be done."""
 
 import atexit
+import functools
 import gc
 import os
 import shlex
@@ -15,11 +16,12 @@ from krepro.cli.main import guarded
 from krepro.cli.output import tell, warn, warn_of_displaced
 from krepro.cli.parser import JOBS_VARIABLE
 from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of
-from krepro.cli.snakemake.quiet import quieten
+from krepro.cli.snakemake.quiet import is_a_users, quieten
 from krepro.formats.amdgpu import TARGETS
+from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.course import Work
-from krepro.operations.regenerate.plan import require_included
+from krepro.operations.regenerate.plan import require_covered
 from krepro.operations.regenerate.run import LOGS, NAME, RUNS, Run, new_name
 from krepro.reports import regeneration
 
@@ -61,8 +63,13 @@ class Pipeline:
         if "--lint" in sys.argv:
             tell(_WHY_NO_CONDA)
 
-    def regenerated(self, _wildcards: object) -> list[str]:
-        """The input of any rule that needs current folders. It is empty if all are."""
+    def regenerated(self, wildcards: object) -> list[str]:
+        """The input of a user's rule that needs all folders: their pointers, once they are current."""
+        folders = _or_exit(lambda: Workspace(Path.cwd()).folders())
+        return [folder.pointer for folder in folders] + self.recorded(wildcards)
+
+    def recorded(self, _wildcards: object) -> list[str]:
+        """The input of krepro's rules that need current folders. It is empty if all are."""
         if not self._workflow.is_main_process:
             return [self._recorded] if os.path.exists(self._recorded) else []
         work = self._planned()
@@ -75,13 +82,16 @@ class Pipeline:
         """The input of one folder's pointer."""
         if not self._workflow.is_main_process:
             return []
-        folder = folder_at(f"{wildcards.op}/{wildcards.target}")
+        folder = _or_exit(lambda: folder_at(f"{wildcards.op}/{wildcards.target}"))
         work = self._planned()
-        if folder not in work.workspace.folders():
-            return [folder.lock]  # another's pointer has none, so Snakemake drops this rule for it
-        _or_exit(lambda: require_included(work.goal.narrowing, folder))
+        is_krepros = folder in work.workspace.folders() or os.path.exists(folder.lock)
+        is_deleting_outputs = any(word.startswith("--delete-a") for word in sys.argv)
+        if is_deleting_outputs or not is_krepros:
+            # No rule makes this, so Snakemake takes the pointer for a source file.
+            return [f"{self.run}/never"]
+        _or_exit(lambda: require_covered(work.workspace, work.goal.narrowing, folder))
         is_stale = any(each.folder == folder for each in work.plan.folders)
-        return self.regenerated(wildcards) if is_stale or work.goal.is_only_the_named else []
+        return self.recorded(wildcards) if is_stale or work.goal.is_only_the_named else []
 
     def batches(self, _wildcards: object) -> list[str]:
         count = len(self._work.batches) if self._work else 0
@@ -119,7 +129,14 @@ class Pipeline:
         warn_of_displaced(work.displaced)
         # Snakemake would skip these below a user's rule whose output exists.
         workflow.dag.forcerules.update(map(workflow.get_rule, ("record", "stages")))
+        workflow._onsuccess = functools.partial(self._succeed, work, workflow._onsuccess)
         return work
+
+    def _succeed(self, work: Work, users_onsuccess: Callable[[object], None], log: object) -> None:
+        """The plan is older than every job, so it knows nothing of a source that a user's rule wrote."""
+        if any(is_a_users(job.rule) for job in self._workflow.dag.finished_jobs):
+            _or_exit(lambda: course.require_current(work))
+        users_onsuccess(log)
 
     def _announce(self, work: Work) -> None:
         if work.plan.has_work or self._is_dry:

@@ -43,7 +43,7 @@ class _News(logging.Filter):
             return True
         rule = getattr(record, "rule_name", None)
         if record.levelno < logging.WARNING:
-            return self._is_a_users_job(rule)
+            return bool(rule) and is_a_users(self._workflow.get_rule(rule))
         if record.levelno < logging.ERROR:
             return True
         if failed := _rule_that_said_why():
@@ -57,8 +57,10 @@ class _News(logging.Filter):
         self._has_other_errors = True
         return True
 
-    def _is_a_users_job(self, rule: str | None) -> bool:
-        return bool(rule and rule not in _OWN_RULES and not self._workflow.get_rule(rule).norun)
+
+def is_a_users(rule: Any) -> bool:
+    """Whether it runs a command that is not krepro's."""
+    return rule.name not in _OWN_RULES and not rule.norun
 
 
 def _rule_that_said_why() -> str | None:

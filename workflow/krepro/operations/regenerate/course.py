@@ -6,11 +6,14 @@ Snakemake runs the last three as jobs, which may be on other machines. `complete
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from krepro.common.cache import Cache
+from krepro.errors import CheckFailedError
+from krepro.model.finding import errors_in
 from krepro.model.workspace import Workspace
+from krepro.operations import turns
 from krepro.operations.regenerate.compile import Compilation, Failure, Made
 from krepro.operations.regenerate.plan import FolderPlan, Goal, Plan, plan
 from krepro.operations.regenerate.record import Summary, record
@@ -105,6 +108,21 @@ def complete(work: Work) -> Summary:
         return finish(run, work)
     finally:
         run.end()
+
+
+def require_current(work: Work) -> None:
+    """Fail for anything that has become stale since the plan was made."""
+    root = work.workspace.root
+    goal = replace(work.goal, is_all_fresh=False, fresh=frozenset())
+    with turns.reading(root):
+        reasons = errors_in(plan(Workspace(root), goal, renew=False).reasons)
+    reasons = [each for each in reasons if each not in work.plan.reasons]
+    if reasons:
+        first = reasons[0]
+        raise CheckFailedError(
+            f"{first.path}: {first.message}. A rule changed it after the regeneration was "
+            "planned; run Snakemake again"
+        )
 
 
 def batch_file(number: int) -> str:

@@ -111,22 +111,21 @@ def plan(
 
 
 def _chosen(workspace: Workspace, goal: Goal) -> list[Folder]:
-    declared = workspace.folders()
-    chosen = goal.narrowing.among([*declared, *orphans(workspace)])
+    chosen = goal.narrowing.among([*workspace.folders(), *orphans(workspace)])
     for folder in sorted(goal.named):
-        if folder not in declared:
-            pointers = [each.pointer for each in declared]
-            raise KreproError(
-                f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
-            )
-        require_included(goal.narrowing, folder)
+        require_covered(workspace, goal.narrowing, folder)
     if goal.is_only_the_named:
         return [folder for folder in chosen if folder in goal.named]
     return chosen
 
 
-def require_included(narrowing: Narrowing, folder: Folder) -> None:
+def require_covered(workspace: Workspace, narrowing: Narrowing, folder: Folder) -> None:
     """A folder that is asked for must not pass for current because it was never looked at."""
+    pointers = [each.pointer for each in workspace.folders()]
+    if folder.pointer not in pointers:
+        raise KreproError(
+            f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
+        )
     if not narrowing.includes(folder):
         raise KreproError(
             f"{folder.pointer}: is asked for, but `ops` or `targets` leaves it out; drop that setting"
