@@ -59,3 +59,47 @@ def test_a_predicate_that_is_named_after_its_builder_is_always_asked(predicate):
 def test_a_predicate_that_cannot_be_understood_is_not_passed_over(predicate, cause):
     with pytest.raises(BuildError, match=cause):
         builder(predicate).accept({"n": 1})
+
+
+def test_predicates_are_tried_in_the_order_of_their_definition():
+    first = "def is_valid_z(spec: Spec): return False\n"
+    second = "def is_valid_a(spec: Spec): return True\n"
+    with pytest.raises(RefusedError, match="is_valid_z returned False"):
+        builder(first + second).accept({"n": 1})
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    [
+        "@functools.lru_cache\ndef is_valid(spec: 'Spec'): return spec.n > 0",
+        "def above(low, spec: 'Spec'): return spec.n > low\nis_valid = functools.partial(above, 0)",
+        "class Rule:\n  def __call__(self, spec: 'Spec'): return spec.n > 0\nis_valid = Rule()",
+        "class is_valid:\n  def __new__(cls, spec: 'Spec'): return spec.n > 0",
+        "def is_valid(spec: 'only_for_checkers.Spec', arch: 'Arch'): return spec.n > 0",
+        "is_valid_built_in = max\ndef is_valid(spec: Spec): return spec.n > 0",
+        "def is_valid_a(tile: 'unknown.Tile'): return False\ndef is_valid(spec: Spec): return spec.n",
+    ],
+)
+def test_any_callable_that_takes_the_spec_is_a_predicate(predicate):
+    source = f"import functools\n{predicate}"
+    assert builder(source).accept({"n": 1}).n == 1
+    with pytest.raises(RefusedError, match="is_valid returned False"):
+        builder(source).accept({"n": 0})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def build_other(spec: 'Spec', arch: 'Arch') -> 'KernelDef': return spec.n",
+        "import functools\ndef build(extra, spec: 'Spec', arch): return spec.n\n"
+        "build_other = functools.partial(build, 0)",
+    ],
+)
+def test_of_a_builders_annotations_only_the_specs_must_exist(source):
+    other = builder(source, "build_other")
+    assert other.build(other.accept({"n": 3})) == 3
+
+
+def test_a_spec_class_that_only_a_type_checker_knows_is_an_error():
+    with pytest.raises(BuildError, match="annotate 'spec' of build_other with a dataclass"):
+        builder("def build_other(spec: 'Unknown', arch): pass", "build_other")

@@ -41,3 +41,24 @@ def test_a_value_of_another_type_is_refused_unless_a_lock_records_it(fields):
     with pytest.raises(RefusedError, match="must be one"):
         builder().accept({"n": 1} | fields)
     assert fields.items() <= completed_fields(builder().recall({"n": 1} | fields)).items()
+
+
+def test_a_tuple_default_is_completed_as_a_list():
+    assert completed_fields(builder().accept({"n": 1}))["sizes"] == [1, 2]
+
+
+def test_a_field_whose_type_only_a_checker_knows_takes_values_as_they_are():
+    source = """
+@dataclass
+class Wider(Spec):
+    dtype: "torch.dtype" = "f16"
+    mask: Optional["Mask"] = None
+    other: "Tile | None" = None
+
+def build_wider(spec: Wider, arch): pass
+"""
+    wider = builder(source, "build_wider")
+    row = wider.with_text({"n": "8", "dtype": 16, "mask": "no", "other": {}}, {"dtype": "16"})
+    spec = wider.accept(row)
+    assert (spec.dtype, spec.mask) == (16, "no")
+    assert (spec.n, spec.other.m) == (8, 64)  # the other fields keep their types

@@ -6,13 +6,12 @@ import enum
 import functools
 import inspect
 import types
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from krepro.common import Json
 from krepro.worker.errors import BuildError, RefusedError
-from krepro.worker.spec import instantiate, suggestion, with_text
+from krepro.worker.spec import instantiate, resolve, suggestion, with_text
 
 _PREDICATE_ALIASES = {
     "build_unified_attention_2d_tiled": "supports_tiled_2d_spec",
@@ -32,7 +31,7 @@ class Builder:
             raise BuildError(f"the source has no function {name!r}{suggestion(name, known)}")
         self._function: Callable[..., Any] = function
         self._arch = arch
-        self._spec_class = _spec_class(function)
+        self._spec_class = _spec_class(module, name)
         self._module = module
         self._name = name
 
@@ -73,6 +72,8 @@ def completed_fields(spec: Any) -> Json:
             return completed_fields(value)
         if isinstance(value, enum.Enum):
             return plain(value.value)
+        if isinstance(value, tuple | list):  # a default; no row can set one
+            return [plain(item) for item in value]
         if value is None or isinstance(value, bool | int | float | str):
             return value
         raise BuildError(f"a spec field holds a {type(value).__name__}; use numbers or text")
@@ -80,7 +81,8 @@ def completed_fields(spec: Any) -> Json:
     return {field.name: plain(getattr(spec, field.name)) for field in dataclasses.fields(spec)}
 
 
-def _spec_class(function: Callable[..., Any]) -> type:
+def _spec_class(module: types.ModuleType, builder: str) -> type:
+    function = getattr(module, builder)
     parameters = inspect.signature(function).parameters
     others = [parameter for name, parameter in parameters.items() if name != "arch"]
     if (
@@ -88,11 +90,22 @@ def _spec_class(function: Callable[..., Any]) -> type:
         or len(others) != 1
         or others[0].kind in (*_VARIADIC, inspect.Parameter.KEYWORD_ONLY)
     ):
-        raise BuildError(f"{function.__name__} must take exactly (spec, arch)")
-    annotation = typing.get_type_hints(function).get(others[0].name)
+        raise BuildError(f"{builder} must take exactly (spec, arch)")
+    annotation = resolve(others[0].annotation, _globals_of(function, module))
     if not (isinstance(annotation, type) and dataclasses.is_dataclass(annotation)):
-        raise BuildError(f"annotate {others[0].name!r} of {function.__name__} with a dataclass")
+        raise BuildError(f"annotate {others[0].name!r} of {builder} with a dataclass")
     return annotation
+
+
+def _globals_of(function: Any, module: types.ModuleType) -> dict[str, Any]:
+    """The names that a callable's annotations may use. It may come from another module."""
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        return _globals_of(function.func, module)
+    for code in (function, type(function).__call__):
+        if hasattr(code, "__globals__"):
+            return dict(code.__globals__)
+    return vars(module)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,18 +134,23 @@ class _Predicate:
 def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) -> _Predicate | None:
     """One that is named after the builder needs no annotation, and is never passed over unsaid."""
     named = [_PREDICATE_ALIASES.get(builder, ""), "supports" + builder.removeprefix("build")]
-    others = sorted(name for name in vars(module) if name.startswith("is_valid"))
+    others = [name for name in vars(module) if name.startswith("is_valid")]  # as they were defined
     unusable = None
     for name in (*named, *others):
         function: Any = getattr(module, name, None)
         while hasattr(function, "cache_info"):  # a cache could not hold a spec that may change
             function = function.__wrapped__
-        if not callable(function) or isinstance(function, type):
+        if not callable(function):
             continue
-        parameters = [
-            p for p in inspect.signature(function).parameters.values() if p.name != "arch"
-        ]
-        if not (parameters and _takes_spec(function, parameters[0], spec_class, name in named)):
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # some built-in functions have none
+            if name in named:
+                unusable = name
+            continue
+        parameters = [p for p in signature.parameters.values() if p.name != "arch"]
+        names = _globals_of(function, module)
+        if not (parameters and _takes_spec(parameters[0], names, spec_class, name in named)):
             continue
         if all(p.default is not p.empty or p.kind in _VARIADIC for p in parameters[1:]):
             return _Predicate(name, function, parameters[0])
@@ -144,13 +162,15 @@ def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) ->
 
 
 def _takes_spec(
-    function: Callable[..., Any], first: inspect.Parameter, spec_class: type, is_named: bool
+    first: inspect.Parameter, names: dict[str, Any], spec_class: type, is_named: bool
 ) -> bool:
-    annotation = first.annotation
-    if isinstance(annotation, str):
-        with contextlib.suppress(Exception):  # it may name what only a type checker imports
-            annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+    annotation = resolve(first.annotation, names)
     if isinstance(annotation, type) and annotation not in (first.empty, Any):
         with contextlib.suppress(TypeError):  # a Protocol cannot be asked
             return issubclass(spec_class, annotation)
+    if annotation is Any and isinstance(first.annotation, str):
+        # Only a type checker imports the class, so its name must do.
+        class_name = first.annotation.strip("'\"").rpartition(".")[2]
+        if any(base.__name__ == class_name for base in spec_class.__mro__):
+            return True
     return is_named and (first.kind is not first.KEYWORD_ONLY or first.name == "spec")

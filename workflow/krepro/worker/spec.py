@@ -2,6 +2,8 @@
 
 import dataclasses
 import difflib
+import inspect
+import sys
 import types
 import typing
 from collections.abc import Mapping
@@ -25,14 +27,14 @@ def instantiate(spec_class: type, row: Json, *, strict: bool = True) -> Any:
     for name, field in declared.items():
         if name not in row and field.default is field.default_factory is dataclasses.MISSING:
             raise RefusedError(f"{spec_class.__name__} needs a value for {name!r}")
-    hints = typing.get_type_hints(spec_class)
+    hints = _field_types(spec_class)
     values = {key: _convert(key, hints[key], value, strict) for key, value in row.items()}
     return spec_class(**values)
 
 
 def with_text(spec_class: type, row: Json, cells: Mapping[str, str]) -> Json:
     """A table has no types, so a cell that looks like a number or a null is text in a text field."""
-    hints = typing.get_type_hints(spec_class)
+    hints = _field_types(spec_class)
     values = dict(row)
     for key, text in cells.items():
         options = _options(hints.get(key))
@@ -55,6 +57,27 @@ def suggestion(word: str, known: list[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else f"; it has {', '.join(known) or 'none'}"
 
 
+def resolve(annotation: Any, names: dict[str, Any]) -> Any:
+    """The type that one annotation means, or `Any` if only a type checker can tell."""
+    holder = types.SimpleNamespace(__annotations__={"value": annotation})
+    try:
+        # With locals of its own, `typing` reuses no answer that it found in another module.
+        return typing.get_type_hints(holder, names, {})["value"]
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return Any
+
+
+def _field_types(spec_class: type) -> dict[str, Any]:
+    """Each is resolved alone, so that one unknown name costs no other field its type."""
+    hints = {}
+    for base in reversed(spec_class.__mro__):
+        module = sys.modules.get(base.__module__)
+        names = {**vars(base), **getattr(module, "__dict__", {})}
+        for name, annotation in inspect.get_annotations(base).items():
+            hints[name] = resolve(annotation, names)
+    return hints
+
+
 def _options(hint: Any) -> tuple[Any, ...]:
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     return typing.get_args(hint) if is_union else (hint,)
@@ -75,7 +98,7 @@ def _convert(key: str, hint: Any, value: Any, strict: bool) -> Any:
             raise RefusedError(f"{key} is {value!r}; use one of {', '.join(map(repr, options))}")
         return value
     if (origin or hint) in (list, tuple):
-        raise RefusedError(f"{key} is a list or tuple, which a spec cannot hold")
+        raise RefusedError(f"{key} is a list or tuple, which a row cannot set")
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         if not isinstance(value, dict):
             raise RefusedError(f"{key} needs a mapping of {hint.__name__}'s fields")
