@@ -1,5 +1,6 @@
 """A thin layer on llvmlite's IR builder: 32-bit index arithmetic, loops, and AMDGPU's intrinsics."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -157,9 +158,14 @@ class Buffer:
 
     def __init__(self, kernel: Kernel, name: str) -> None:
         self._kernel = kernel
-        size = kernel.builder.zext(kernel.arguments[f"{name}_bytes"], I64)
+        size = kernel.arguments[f"{name}_bytes"]
+        if os.environ.get("ROCKE_LLVM_FLAVOR") == "llvm20":  # the size has 32 bits before LLVM 22
+            intrinsic = "make.buffer.rsrc.p1"
+        else:
+            intrinsic = "make.buffer.rsrc.p8.p1"
+            size = kernel.builder.zext(size, I64)
         fields = (kernel.arguments[name], I16(0), size, I32(_RAW_BUFFER_FLAGS))
-        self._resource = kernel.intrinsic("make.buffer.rsrc.p8.p1", RESOURCE, *fields)
+        self._resource = kernel.intrinsic(intrinsic, RESOURCE, *fields)
 
     def load(self, index: Int, is_valid: Int, count: int) -> list[ir.Value]:
         kind, suffix = (I16, "i16") if count == 1 else (ir.VectorType(I16, count), f"v{count}i16")
