@@ -1,18 +1,31 @@
-import shutil
-
 import pytest
 
+from krepro.common.digests import digest_of
 from krepro.errors import KreproError
-from support import OPS, TILE
+from support import TILE
+from support.tiny import cold_objects
+
+REFERENCE = """
+from krepro.authoring.numerics import Case, Expect, Launch, Tensor
+
+def cases(spec, arch):
+    data = Tensor("data", range(64), "i32")
+    launches = [Launch((1, 1, 1), [data], kernel, block=(64, 1, 1)) for kernel in range(3)]
+    yield Case("all three", launches, [Expect(data, data[...] + 111)])
+"""
 
 
-def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, tmp_path, toolchain):
-    checkout = shutil.copytree(OPS.with_name("rocke_double"), tmp_path / "checkout")
-    empty.write(
-        "rocke/empty/op.yaml",
-        "producer: rocke\nsource: kernels/empty.py\nbuilder: build_empty\n"
-        "targets: [gfx950]\nname: 'empty_{size}'\ninstances: [{size: 4}]\n",
+def add_library_op(project, name, rows, target="gfx950"):
+    """An op whose source is the double's `kernels/<name>.py`."""
+    project.write(
+        f"rocke/{name}/op.yaml",
+        f"producer: rocke\nsource: kernels/{name}.py\nbuilder: build_{name}\n"
+        f"targets: [{target}]\nname: '{name}_{{size}}'\ninstances: {rows}\n",
     )
+
+
+def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, checkout, toolchain):
+    add_library_op(empty, "empty", "[{size: 4}]")
     empty.add_library("rocke", checkout)
     assert empty.vet() == []
     (kernel,) = empty.compile()["empty_4"].built.kernels
@@ -33,3 +46,80 @@ def test_rocke_is_never_found_unless_the_toolchain_names_it(empty, toolchain):
     empty.add_op(TILE)
     empty.append(f"{TILE}/kernel.py", "import rocke\n")
     assert "the toolchain has no rocKE" in empty.vet()[0].cause
+
+
+@pytest.mark.parametrize("has_the_helper", [True, False])
+def test_one_kernels_key_is_its_ir_and_options_with_any_rocke(
+    empty, checkout, has_the_helper, toolchain
+):
+    if not has_the_helper:
+        (checkout / "platform/python/rocke/helpers/compile.py").unlink()
+    add_library_op(empty, "empty", "[{size: 4}]")
+    empty.add_library("rocke", checkout)
+    (task,) = empty.prepare().plan.tasks
+    key = {  # released locks hold digests of this form
+        "ir": "define amdgpu_kernel void @empty_4(i32 %python_llvm22_gfx950) { ret void }",
+        "options": ["-O3", "-mllvm", "-amdgpu-mfma-vgpr-form"],
+    }
+    expected = digest_of([task.setup.recipe.compiler_identity, "gfx950", key])
+    assert empty.compile()["empty_4"].built.ir_sha256 == expected
+
+
+def test_the_options_are_those_that_rocke_gives(empty, checkout, toolchain):
+    source = checkout / "library/kernels/empty.py"
+    source.write_text(
+        source.read_text().replace('"mfma_vgpr_form": True', '"more_options": ["--unknown"]')
+    )
+    add_library_op(empty, "empty", "[{size: 4}]")
+    empty.add_library("rocke", checkout)
+    assert "--unknown" in empty.compile()["empty_4"].cause
+
+
+def test_a_modules_kernels_share_one_object_and_one_note(empty, checkout, backend, tmp_path):
+    add_library_op(empty, "staged", "[{size: [100, 200]}]", "gfx942")
+    empty.add_library("rocke", checkout)
+    made = empty.compile()
+    first, second = made["staged_100"], made["staged_200"]
+    assert [kernel.symbol for kernel in first.built.kernels] == ["start", "merge", "end"]
+    assert [kernel.lds_bytes for kernel in first.built.kernels] == [256, 256, 256]
+    assert first.code.count(b"amdhsa.kernels") == 1
+    # They differ only in a companion.
+    assert first.built.ir_sha256 != second.built.ir_sha256 and first.code != second.code
+    elsewhere = cold_objects(empty, tmp_path / "elsewhere")
+    assert elsewhere == {each.label: each.code for each in made.values()}
+
+
+def test_numerics_runs_every_kernel_of_a_module(empty, checkout, backend):
+    add_library_op(empty, "staged", "[{size: [100, 200]}]", "gfx942")
+    empty.append("rocke/staged/op.yaml", "reference: reference.py\n")
+    empty.write("rocke/staged/reference.py", REFERENCE)
+    empty.add_library("rocke", checkout)
+    empty.regenerate()
+    (finding,) = empty.krepro("numerics", "--json").json["findings"]
+    assert finding["path"].endswith("staged_200.hsaco")
+    assert "data[0] is 211, not 111" in finding["message"]
+
+
+def test_numerics_cannot_run_a_module_that_only_comgr_reads(
+    empty, checkout, comgr2, use_comgr, toolchain
+):
+    source = checkout / "library/kernels/staged.py"
+    old_form = (
+        "declare <4 x float> @llvm.amdgcn.mfma.f32.16x16x32.fp8.fp8("
+        "<2 x i32>, <2 x i32>, <4 x float>, i32, i32, i32)\n"
+    )
+    source.write_text(source.read_text().replace("attributes #0", f"{old_form}attributes #0"))
+    add_library_op(empty, "staged", "[{size: 100}]", "gfx942")
+    empty.append("rocke/staged/op.yaml", "reference: reference.py\n")
+    empty.write("rocke/staged/reference.py", REFERENCE)
+    empty.add_library("rocke", checkout)
+    use_comgr(comgr2)
+    empty.regenerate()
+    outcome = empty.krepro("numerics")
+    assert outcome.code == 1 and "cannot run on the CPU" in outcome.out
+
+
+def test_a_modules_kernels_must_agree_on_their_options(empty, checkout, toolchain):
+    add_library_op(empty, "staged", "[{size: 1, last_options: -O1}]")
+    empty.add_library("rocke", checkout)
+    assert "but start has `-O3` and end has `-O3 -O1`" in empty.compile()["staged_1"].cause

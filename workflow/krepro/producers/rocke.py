@@ -64,7 +64,7 @@ PRODUCER = Producer(
             schema={
                 "description": (
                     "The IR flavor that rocKE emits, such as llvm23. "
-                    "Default: llvm20 for comgr 2, else llvm22."
+                    "Default: llvm22 for clang, and for comgr the one that suits its LLVM."
                 ),
                 "type": "string",
                 "pattern": r"^llvm\d+$",

@@ -49,11 +49,14 @@ class Tools:
             "--end-no-unused-arguments",
         ]
 
+    def run_for(self, target: str, *arguments: str | Path) -> None:
+        """Run clang for a GPU."""
+        self.run("clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", *arguments)
+
     def compile_and_link(self, source: Path, target: str, options: Sequence[str]) -> bytes:
         """LLVM IR or assembly to a code object."""
         folder = self.private_folder()
-        triple = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}"]
-        self.run("clang", *triple, *options, "-c", source, "-o", folder / "kernel.o")
+        self.run_for(target, *options, "-c", source, "-o", folder / "kernel.o")
         self._call(
             [*self._linker, "-shared", "--no-undefined", "kernel.o", "-o", "kernel.hsaco"],
             "ld.lld",

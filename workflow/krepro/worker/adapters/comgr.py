@@ -1,24 +1,34 @@
-"""AMD's code object manager, through ctypes, with the three actions that rocKE runs."""
+"""AMD's code object manager, through ctypes, with the actions that rocKE runs."""
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from krepro.common.answers import Failed
 from krepro.worker.errors import BuildError
+from krepro.worker.isolation import isolated
 
 _SOURCE, _LOG, _EXECUTABLE = 1, 5, 8
+_OPENCL = 1
+_PREPROCESS, _TO_BITCODE = 0, 2
+
+# By LLVM's major version. rocKE itself gives LLVM 21 `llvm22`, but LLVM 21 rejects that flavor's
+# 64-bit size in `make.buffer.rsrc`.
+_FLAVORS = {20: "llvm20", 21: "llvm20", 22: "llvm22", 23: "llvm23", 24: "llvm24"}
 
 
 class _Enums(NamedTuple):
     llvm_ir: int
-    actions: tuple[int, int, int]  # source to bitcode, to relocatable, to executable
-    flavor: str  # of the IR that rocKE should emit for it
+    link_bitcode: int
+    to_relocatable: int
+    to_executable: int
 
 
 # The values changed with the major version.
-_ENUMS = {2: _Enums(5, (2, 6, 9), "llvm20"), 3: _Enums(4, (2, 4, 7), "llvm22")}
+_ENUMS = {2: _Enums(5, 4, 6, 9), 3: _Enums(4, 3, 4, 7)}
 
 
 class _Handle(ctypes.Structure):
@@ -39,33 +49,73 @@ class Comgr:
         major = ctypes.c_size_t()
         minor = ctypes.c_size_t()
         self._library.amd_comgr_get_version(ctypes.byref(major), ctypes.byref(minor))
-        name = f"comgr {major.value}.{minor.value} ({path})"
+        self._name = f"comgr {major.value}.{minor.value} ({path})"
         if major.value not in _ENUMS:
-            raise BuildError(f"{name} is not supported; name one of major version 2 or 3")
+            raise BuildError(f"{self._name} is not supported; name one of major version 2 or 3")
         self._enums = _ENUMS[major.value]
-        self.flavor = self._enums.flavor
         self._extra_options = ["-mcode-object-version=6"] if target.endswith("-generic") else []
         self._action = self._create("action_info")
         isa = f"amdgcn-amd-amdhsa--{target}".encode()
         if self._library.amd_comgr_action_info_set_isa_name(self._action, isa):
             raise BuildError(
-                f"{name} cannot compile for {target}; "
+                f"{self._name} cannot compile for {target}; "
                 "name a newer library, or set toolchain.rocke_backend to clang"
             )
-        self._call("action_info_set_language", self._action, self._enums.llvm_ir)
         self._call("action_info_set_logging", self._action, ctypes.c_bool(True))
 
-    def compile(self, ir: str, options: Sequence[str]) -> bytes:
+    def flavor(self, log: str) -> str:
+        """The flavor of rocKE's IR that suits the LLVM inside this library."""
+        # LLVM keeps state between compiles, so the question gets a process of its own.
+        major = isolated(self._llvm_major, log, seconds=None)
+        advice = "set toolchain.llvm_flavor, beside toolchain.rocke"
+        if isinstance(major, Failed):
+            raise BuildError(
+                f"{self._name} does not say which LLVM it has ({major.cause}); {advice}"
+            )
+        if major > max(_FLAVORS):
+            raise BuildError(
+                f"{self._name} has LLVM {major}, and krepro knows the IR of none "
+                f"after {max(_FLAVORS)}; {advice}"
+            )
+        return _FLAVORS[max(major, min(_FLAVORS))]
+
+    def compile(self, modules: Sequence[str], options: Sequence[str]) -> bytes:
+        """Modules of LLVM IR to one code object."""
+        sources = {"kernel.ll": modules[0]}
+        for number, module in enumerate(modules[1:]):
+            sources[f"companion{number}.ll"] = module
+        actions = [_TO_BITCODE]
+        if len(modules) > 1:
+            actions.append(self._enums.link_bitcode)
+        actions += [self._enums.to_relocatable, self._enums.to_executable]
+        outputs = self._run(actions, self._enums.llvm_ir, sources, options)
+        return self._items(outputs, _EXECUTABLE)[0]
+
+    def _llvm_major(self) -> int:
+        """AMD links LLVM statically and hides its symbols, so ask the preprocessor."""
+        sources = {"version.cl": "llvm_major __clang_major__\n"}
+        outputs = self._run([_PREPROCESS], _OPENCL, sources, ["-nogpulib"])
+        found = re.search(rb"llvm_major (\d+)", b"".join(self._items(outputs, _SOURCE)))
+        if found is None:
+            raise BuildError("it defines no __clang_major__")
+        return int(found[1])
+
+    def _run(
+        self, actions: list[int], language: int, sources: dict[str, str], options: Sequence[str]
+    ) -> _Handle:
+        """Give each action the outputs of the one before. Returns those of the last."""
+        self._call("action_info_set_language", self._action, language)
         flags = [option.encode() for option in (*options, *self._extra_options)]
         array = (ctypes.c_char_p * len(flags))(*flags)
         self._call("action_info_set_option_list", self._action, array, ctypes.c_size_t(len(flags)))
-        source = self._create("data", _SOURCE)
-        text = ir.encode()
-        self._call("set_data", source, ctypes.c_size_t(len(text)), text)
-        self._call("set_data_name", source, b"kernel.ll")
         inputs = self._create("data_set")
-        self._call("data_set_add", inputs, source)
-        for action in self._enums.actions:
+        for name, text in sources.items():
+            source = self._create("data", _SOURCE)
+            content = text.encode()
+            self._call("set_data", source, ctypes.c_size_t(len(content)), content)
+            self._call("set_data_name", source, name.encode())
+            self._call("data_set_add", inputs, source)
+        for action in actions:
             outputs = self._create("data_set")
             status = self._library.amd_comgr_do_action(action, self._action, inputs, outputs)
             for log in self._items(outputs, _LOG):
@@ -73,7 +123,7 @@ class Comgr:
             if status:
                 raise BuildError(f"comgr's action {action} failed with status {status}")
             inputs = outputs
-        return self._items(inputs, _EXECUTABLE)[0]
+        return inputs
 
     def _items(self, data_set: _Handle, kind: int) -> list[bytes]:
         count = ctypes.c_size_t()

@@ -1,6 +1,5 @@
-"""rocKE ops: a builder returns LLVM IR, or a `KernelDef` that rocKE itself lowers to IR."""
+"""rocKE ops: a builder returns LLVM IR, or kernels that rocKE itself lowers to IR."""
 
-import contextlib
 import importlib
 import os
 import sys
@@ -8,15 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from krepro.authoring.llvm import LlvmKernel
+from krepro.common import Json
 from krepro.common.digests import covered_parts
 from krepro.common.orders import Group
 from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.comgr import Comgr
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
+from krepro.worker.isolation import first_diagnostic
 
 _CLANG_FLAVOR = "llvm22"
 _NO_ROCKE = "the toolchain has no rocKE; name a checkout of it under toolchain.rocke in params.yaml"
+_IR_FLAGS = ("-nogpulib", "-Wno-override-module")
+_IR_AS_IT_IS = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
+# clang rejects this intrinsic in the form that an older comgr needs, but not under another name.
+_MAKE_RESOURCE = "llvm.amdgcn.make.buffer.rsrc"
+_HIDDEN_MAKE_RESOURCE = "krepro.hidden.make.buffer.rsrc"
 
 
 class RockeAdapter(BuilderAdapter):
@@ -25,12 +31,10 @@ class RockeAdapter(BuilderAdapter):
     def prepare(self, group: Group, importer: Importer) -> None:
         self._target = group.target
         self._comgr = None
-        self._flavor = _CLANG_FLAVOR
         if comgr := group.libraries.get("comgr"):
             self._comgr = Comgr(comgr, self._target)
-            self._flavor = self._comgr.flavor
             os.environ["ROCKE_COMGR_LIB"] = comgr
-        self._flavor = group.options.get("llvm_flavor", self._flavor)
+        self._flavor = self._choose_flavor(group)
         # Left alone, rocKE would pick its C++ engine if built, and guess the flavor from the host.
         os.environ.update(ROCKE_BACKEND="python", ROCKE_LLVM_FLAVOR=self._flavor)
         if checkout := group.libraries.get("rocke"):
@@ -42,43 +46,115 @@ class RockeAdapter(BuilderAdapter):
                 raise BuildError(_NO_ROCKE) from error
             raise
 
+    def _choose_flavor(self, group: Group) -> str:
+        if "llvm_flavor" in group.options:
+            return group.options["llvm_flavor"]
+        if self._comgr:
+            return self._comgr.flavor(log=group.questions[0].log)
+        return _CLANG_FLAVOR
+
     def emit(self, spec: Any) -> Emitted:
-        kernel = self._as_llvm(self.builder.build(spec))
-        options = [str(option) for option in kernel.options]
-
-        def generate() -> bytes:
-            if self._comgr:
-                return self._comgr.compile(kernel.ir, options)
-            source = Path(self._tools.private_folder(), "kernel.ll")
-            source.write_text(kernel.ir)
-            flags = [*options, "-nogpulib", "-Wno-override-module"]
-            return self._tools.compile_and_link(source, self._target, flags)
-
+        built = self.builder.build(spec)
+        members = built.kernels if _is_a(built, "KernelModule") else [built]
+        kernels = [self._as_llvm(member) for member in members]
+        options = _shared_options(kernels)
+        modules = [kernel.ir for kernel in kernels]
+        key: Json = {"ir": modules[0], "options": options}
+        if len(modules) > 1:
+            key["companions"] = modules[1:]
         return Emitted(
-            {"ir": kernel.ir, "options": options}, generate, lambda: kernel.ir, kernel.symbol
+            key,
+            generate=lambda: self._generate(modules, options),
+            llvm_ir=lambda: self._as_one_module(modules),
+            symbol=kernels[0].symbol,
         )
 
     def _as_llvm(self, built: Any) -> LlvmKernel:
         if isinstance(built, LlvmKernel):
             return built
-        if not any(kind.__name__ == "KernelDef" for kind in type(built).__mro__):
+        if not _is_a(built, "KernelDef"):
             raise BuildError(
-                f"the builder returned a {type(built).__name__}; return a rocKE KernelDef, "
-                "or a krepro.authoring.llvm.LlvmKernel(ir, symbol, options)"
+                f"the builder returned a {type(built).__name__}; return a rocKE KernelDef or "
+                "KernelModule, or a krepro.authoring.llvm.LlvmKernel(ir, symbol, options)"
             )
         if "rocke" not in sys.modules:
             raise BuildError(_NO_ROCKE)
+        if lower_with_options := _helper("lower_kernel_for_code_object"):
+            lowered = lower_with_options(built, arch=self._target)
+            return LlvmKernel(lowered.llvm_text, lowered.kernel_name, lowered.options)
         lower = importlib.import_module("rocke.core.lower_llvm").lower_kernel_to_llvm
         ir = lower(built, llvm_flavor=self._flavor, arch=self._target)
         return LlvmKernel(ir, built.name, _options_of(built))
 
+    def _generate(self, modules: list[str], options: list[str]) -> bytes:
+        if self._comgr:
+            return self._comgr.compile(modules, options)
+        source, flags = self._clang_inputs(modules)
+        return self._tools.compile_and_link(source, self._target, [*options, *flags])
+
+    def _as_one_module(self, modules: list[str]) -> str:
+        """The IR that numerics runs. comgr cannot print IR, so clang links it for both."""
+        if len(modules) == 1:
+            return modules[0]
+        hidden = [module.replace(_MAKE_RESOURCE, _HIDDEN_MAKE_RESOURCE) for module in modules]
+        linked = self._tools.private_folder() / "linked.ll"
+        try:
+            source, flags = self._clang_inputs(hidden)
+            self._tools.run_for(self._target, *flags, *_IR_AS_IT_IS, "-S", source, "-o", linked)
+        except BuildError as error:
+            cause = first_diagnostic() or error
+            raise BuildError(f"cannot run on the CPU: its kernels do not link: {cause}") from None
+        return linked.read_text().replace(_HIDDEN_MAKE_RESOURCE, _MAKE_RESOURCE)
+
+    def _clang_inputs(self, modules: list[str]) -> tuple[Path, list[str]]:
+        """The first module's file, and flags that link the others into it as bitcode.
+
+        Linking objects instead would leave a metadata note for each of them.
+        """
+        folder = self._tools.private_folder()
+        flags = list(_IR_FLAGS)
+        for number, module in enumerate(modules[1:]):
+            text = folder / f"companion{number}.ll"
+            text.write_text(module)
+            bitcode = text.with_suffix(".bc")
+            self._tools.run_for(self._target, *_IR_FLAGS, *_IR_AS_IT_IS, "-c", text, "-o", bitcode)
+            flags += ["-Xclang", "-mlink-bitcode-file", "-Xclang", str(bitcode)]
+        source = folder / "kernel.ll"
+        source.write_text(modules[0])
+        return source, flags
+
+
+def _is_a(value: object, class_name: str) -> bool:
+    """By name, since rocKE may be absent, or too old to have the class."""
+    return any(kind.__name__ == class_name for kind in type(value).__mro__)
+
+
+def _shared_options(kernels: list[LlvmKernel]) -> list[str]:
+    """Code generation runs once for an object, so its kernels cannot differ in their options."""
+    primary = kernels[0]
+    options = [str(option) for option in primary.options]
+    for companion in kernels[1:]:
+        others = [str(option) for option in companion.options]
+        if others != options:
+            raise BuildError(
+                f"the kernels of a KernelModule must agree on their options, but {primary.symbol} "
+                f"has `{' '.join(options)}` and {companion.symbol} has `{' '.join(others)}`"
+            )
+    return options
+
+
+def _helper(name: str) -> Any:
+    """A function of `rocke.helpers.compile`, or None if this version of rocKE lacks it."""
+    try:
+        return getattr(importlib.import_module("rocke.helpers.compile"), name, None)
+    except ModuleNotFoundError:
+        return None
+
 
 def _options_of(kernel: Any) -> list[str]:
     """rocKE's versions differ in the flags that an attribute implies, so ask the one in use."""
-    with contextlib.suppress(ModuleNotFoundError):
-        helpers = importlib.import_module("rocke.helpers.compile")
-        if hasattr(helpers, "_comgr_options_for_kernel"):
-            return list(helpers._comgr_options_for_kernel(kernel))
+    if options_for := _helper("_comgr_options_for_kernel"):
+        return list(options_for(kernel))
     no_agprs = kernel.attrs.get("agpr_alloc") in ("0,0", (0, 0), [0, 0])
     in_vgprs = no_agprs or kernel.attrs.get("mfma_vgpr_form")
     return ["-O3", "-mllvm", "-amdgpu-mfma-vgpr-form"] if in_vgprs else ["-O3"]

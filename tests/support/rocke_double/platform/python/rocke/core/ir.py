@@ -5,3 +5,4 @@ from dataclasses import dataclass, field
 class KernelDef:
     name: str
     attrs: dict = field(default_factory=dict)
+    text: str | None = None  # its LLVM IR, in place of the operations that a real one holds
