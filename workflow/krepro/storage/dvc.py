@@ -1,7 +1,11 @@
-"""The DVC project around a workspace. DVC is imported only when it is needed."""
+"""The DVC project around a workspace. DVC is imported only when it is needed.
+
+A light install has no DVC. Its checks still run, but know nothing of the cache and the remotes.
+"""
 
 import contextlib
 import functools
+import importlib.util
 import os
 import subprocess
 import sys
@@ -25,6 +29,16 @@ def blob_path(md5: str) -> str:
     return f"files/md5/{md5[:2]}/{md5[2:]}"
 
 
+def _has_dvc() -> bool:
+    return importlib.util.find_spec("dvc") is not None
+
+
+def require_dvc() -> None:
+    """Fail as an import would. In a child process, that would look like any other failure."""
+    if not _has_dvc():
+        raise ModuleNotFoundError("No module named 'dvc'", name="dvc")
+
+
 @dataclass(frozen=True)
 class RemoteSettings:
     """As much of a remote's settings as krepro needs."""
@@ -36,13 +50,15 @@ class RemoteSettings:
 class DvcProject:
     """DVC's settings and stores at one moment.
 
-    "Near" is the cache or a folder remote, which need no network.
+    "Near" is the cache or a folder remote, which need no network. Only DVC can say where those
+    are, so without it nothing is near, and nothing is known to be lost.
     """
 
     def __init__(self, workspace_root: Path) -> None:
         self._workspace = workspace_root
         folders = (workspace_root, *workspace_root.parents)
         self.root = next((folder for folder in folders if (folder / ".dvc").is_dir()), None)
+        self._has_dvc = _has_dvc()
         self._remotes: dict[str, RemoteSettings | None] = {}
         self._listings: dict[tuple[str, str], dict[str, str]] = {}
 
@@ -65,7 +81,10 @@ class DvcProject:
         return Path(folder or (self.root or self._workspace) / ".dvc/cache")
 
     def remote_name(self, of: Pointer) -> str:
-        return of.remote or self._config["core"].get("remote") or pointer.DEFAULT_REMOTE
+        if of.remote:
+            return of.remote
+        default = self._config["core"].get("remote") if self._has_dvc else None
+        return default or pointer.DEFAULT_REMOTE
 
     def remote(self, name: str) -> RemoteSettings | None:
         """None if DVC has no remote of that name."""
@@ -97,11 +116,15 @@ class DvcProject:
         )
 
     def is_on_a_server(self, of: Pointer) -> bool:
+        if not self._has_dvc:
+            return False
         remote = self.remote(self.remote_name(of))
         return remote is not None and remote.folder is None
 
     def lost_files(self, of: Pointer) -> list[str] | None:
         """The files that have no sound blob near. None if their listing has none either."""
+        if not self._has_dvc:
+            return []
         listing = self._near_listing(of, of.contents.md5)
         if not listing:
             return None
@@ -154,6 +177,8 @@ class DvcProject:
         return None
 
     def _near_stores(self, of: Pointer) -> Iterator[Path]:
+        if not self._has_dvc:
+            return
         yield self.cache
         remote = self.remote(self.remote_name(of))
         if remote and remote.folder:
@@ -187,6 +212,7 @@ class DvcProject:
         self, arguments: list[str], on_line: Callable[[str], object], variables: Mapping[str, str]
     ) -> int:
         """Run DVC in the workspace. It waits for another DVC command rather than failing."""
+        require_dvc()
         self._required_root()
         with subprocess.Popen(
             [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments],
