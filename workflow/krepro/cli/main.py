@@ -5,13 +5,21 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from krepro.cli.parser import build_parser
 from krepro.errors import KreproError
 from krepro.reports.wording import printable
 
 _INTERRUPTED = 130
+# What a light install lacks, by its top module. Those of attestations say little by their names.
+_NEEDED_FOR = {
+    "cryptography": "to sign and verify attestations",
+    "dvc": "to reach DVC's cache and remotes",
+    "google": "to write and verify attestations",
+    "in_toto_attestation": "to write and verify attestations",
+    "securesystemslib": "to sign and verify attestations",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,13 +28,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
-    # Each command imports only what it needs, so that all of them start quickly.
-    module, name = arguments.handler.split(".")
-    handler = getattr(importlib.import_module(f"krepro.cli.{module}"), name)
     as_json = getattr(arguments, "json", False)
 
+    def handle() -> int:
+        # Each command imports only what it needs, so that all of them start quickly.
+        module, name = arguments.handler.split(".")
+        handler = getattr(importlib.import_module(f"krepro.cli.{module}"), name)
+        code: int = handler(arguments)
+        return code
+
     def run() -> int:
-        return guarded(lambda: handler(arguments), as_json=as_json)
+        return guarded(handle, as_json=as_json)
 
     return guarded(lambda: _logged(run, arguments.log)) if arguments.log else run()
 
@@ -52,13 +64,35 @@ def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
         return _INTERRUPTED
     except (KreproError, OSError) as error:
         message = _explain(error) if isinstance(error, OSError) else str(error)
-        print(f"krepro: error: {printable(message)}", file=sys.stderr, flush=True)
-        if as_json:
-            from krepro.cli.output import print_json
-
-            print_json({"ok": False, "error": message, **getattr(error, "facts", {})})
+        _report(message, getattr(error, "facts", {}), as_json=as_json)
         return getattr(error, "exit_code", 2)
+    except ModuleNotFoundError as error:
+        if error.name is None or error.name.partition(".")[0] == "krepro":
+            raise  # a bug, which no install would mend
+        _report(_explain_absence(error.name), {}, as_json=as_json)
+        return 2
     return code
+
+
+def _report(message: str, facts: Mapping[str, object], *, as_json: bool) -> None:
+    print(f"krepro: error: {printable(message)}", file=sys.stderr, flush=True)
+    if as_json:
+        from krepro.cli.output import print_json
+
+        print_json({"ok": False, "error": message, **facts})
+
+
+def _explain_absence(module: str) -> str:
+    top = module.partition(".")[0]
+    need = f"this command needs the Python module {module!r}"
+    if top in sys.stdlib_module_names:  # such as fcntl, on Windows
+        return f"{need}, which {sys.executable} lacks; run it on Linux, with a complete Python"
+    if top in _NEEDED_FOR:
+        need += f" {_NEEDED_FOR[top]}"
+    return (
+        f"{need}, and {sys.executable} lacks it; "
+        "for a full install, run `pip install .` with that Python in a clone of krepro"
+    )
 
 
 def _explain(error: OSError) -> str:
