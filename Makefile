@@ -1,19 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ENVS := workflow/envs
+LIGHT_PIP := .venv-light/bin/python -m pip --quiet --disable-pip-version-check
 UV_INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps --no-build-isolation
 UV_LOCK := $(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate --python-version 3.11
+CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "krepro needs Python 3.11 or later: make PYTHON=python3.11")'
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: all setup test quick test-long lint locks
+.PHONY: all setup light test quick test-long lint locks
 
 all: setup
 	$(BIN)/snakemake
 
 setup: .venv/installed
 	$(BIN)/krepro toolchain install
+
+# The commands of docs/light.md, which says why each flag is there.
+light:
+	@$(CHECK_PYTHON)
+	$(PYTHON) -m venv .venv-light
+	$(LIGHT_PIP) install --require-hashes --only-binary :all: -r $(ENVS)/light.lock
+	$(LIGHT_PIP) download --require-hashes --only-binary :all: -r $(ENVS)/bootstrap.lock -d build/backend
+	$(LIGHT_PIP) install --no-index --find-links build/backend --no-deps .
+	rm -r build/backend
 
 test: setup .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m "not long"
@@ -33,12 +44,13 @@ locks: .venv/installed
 	$(UV_LOCK) --universal --group bootstrap -o $(ENVS)/bootstrap.lock
 	$(UV_LOCK) --universal pyproject.toml -o $(ENVS)/pipeline.lock
 	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -c $(ENVS)/pipeline.lock -o $(ENVS)/dev.lock
+	$(UV_LOCK) --universal --group light -c $(ENVS)/pipeline.lock -o $(ENVS)/light.lock
 	$(UV_LOCK) $(ENVS)/toolchain.in -o $(ENVS)/toolchain.lock
 
 # bootstrap.lock holds the installer and the build back ends, so that no step fetches an
 # unhashed file.
 .venv/installed: $(ENVS)/bootstrap.lock $(ENVS)/pipeline.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "krepro needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --require-hashes -r $(ENVS)/bootstrap.lock
 	$(UV_INSTALL) --require-hashes -r $(ENVS)/pipeline.lock
