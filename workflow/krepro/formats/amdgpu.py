@@ -1,5 +1,7 @@
 """AMDGPU processors. The numbers are `EF_AMDGPU_MACH` of LLVM's AMDGPU usage guide."""
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _MACHINES = {
@@ -32,7 +34,13 @@ _GENERIC_MEMBERS = {
 }
 _LDS_KIB = {
     "600": 32, "601": 32, "602": 32, "950": 160, "1250": 320, "1251": 320, "12-5-generic": 320,
+    "1310": 192, "13-generic": 192,
 }  # fmt: skip
+
+
+# Where `e_flags` has each feature's two bits. Of their values, 0 is "unsupported" and 1 "any".
+_FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}
+_FIXED = {2: "-", 3: "+"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +67,36 @@ TARGETS = {
     for machine, number in _MACHINES.items()
 }
 BY_MACHINE = {target.machine: target for target in TARGETS.values()}
+
+
+def fixed_features(flags: int) -> str:
+    """The settings that a GPU must have to load an object, such as `sramecc+:xnack-`."""
+    settings = []
+    for name, shift in _FEATURE_SHIFTS.items():
+        if sign := _FIXED.get(flags >> shift & 3):
+            settings.append(name + sign)
+    return ":".join(settings)
+
+
+def suit_every_gpu(variants: Iterable[str]) -> bool:
+    """Whether one of these variants of an object loads, however a GPU is set. None means "any"."""
+    needs = [set(filter(None, variant.split(":"))) for variant in variants] or [set()]
+    gpus = itertools.product(*([f"{name}+", f"{name}-"] for name in _FEATURE_SHIFTS))
+    return all(any(need <= set(gpu) for need in needs) for gpu in gpus)
+
+
+def processor_of(word: str) -> str:
+    """A target as ROCm's builds spell it, such as `GFX90A:xnack-`, less its features."""
+    return word.lower().partition(":")[0].partition("-xnack")[0]
+
+
+def members_of(names: Iterable[str]) -> set[str]:
+    """The concrete architectures that these targets serve. An unknown one stands for itself."""
+    members: set[str] = set()
+    for name in names:
+        members.update(TARGETS[name].members if name in TARGETS else [name])
+    return members
+
+
+def features_in_words(variants: Iterable[str]) -> str:
+    return " or ".join(variant or "any" for variant in variants) or "any"

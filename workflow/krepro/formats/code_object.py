@@ -14,7 +14,7 @@ from krepro.common import Json
 from krepro.common.kernel import Argument, Kernel
 from krepro.errors import FormatError
 from krepro.formats import bundle, elf
-from krepro.formats.amdgpu import BY_MACHINE, Target
+from krepro.formats.amdgpu import BY_MACHINE, Target, fixed_features
 from krepro.formats.json_text import member
 
 LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
@@ -50,21 +50,49 @@ class CodeObject:
     kernels: tuple[Kernel, ...]
     loadable: frozenset[str]  # the kernels whose descriptor symbol it exports
     metadata: Json
+    # The xnack and sramecc settings that each of its variants needs. None at all means "any".
+    features: tuple[str, ...]
 
     def kernel(self, symbol: str) -> Kernel | None:
         return next((kernel for kernel in self.kernels if kernel.symbol == symbol), None)
 
 
 def unwrap(content: bytes) -> elf.Elf:
-    """The ELF file, which may be the one item of an offload bundle."""
-    items = bundle.device_objects(content)
-    if len(items) != 1:
-        raise FormatError(f"is a bundle of {len(items)} AMDGPU objects instead of one")
-    return elf.read(items[0])
+    """The ELF file, or the first of an offload bundle."""
+    return elf.read(_items(content)[0])
 
 
 def read(content: bytes) -> CodeObject:
-    file = unwrap(content)
+    """A bundle may hold variants of one object for several settings of xnack and sramecc."""
+    first, *others = (_read_elf(elf.read(item)) for item in _items(content))
+    if not others:
+        return first
+    if any(other.target != first.target for other in others):
+        raise FormatError("is a bundle of objects for several processors")
+    variants = ["".join(each.features) for each in (first, *others)]
+    if len(set(variants)) < len(variants):
+        raise FormatError(f"is a bundle with two objects for {first.target.name}")
+    if any(_interface(other) != _interface(first) for other in others):
+        raise FormatError(
+            f"is a bundle whose variants for {first.target.name} hold different kernels"
+        )
+    return replace(first, features=tuple(sorted(variants)))
+
+
+def _items(content: bytes) -> list[bytes]:
+    items = bundle.device_objects(content)
+    if not items:
+        raise FormatError("is a bundle with no AMDGPU object")
+    return items
+
+
+def _interface(code: CodeObject) -> dict[str, tuple[Argument, ...]]:
+    return {
+        kernel.symbol: kernel.arguments for kernel in code.kernels if kernel.symbol in code.loadable
+    }
+
+
+def _read_elf(file: elf.Elf) -> CodeObject:
     header = file.header
     if header.machine != _EM_AMDGPU or header.os_abi != _ELFOSABI_AMDGPU_HSA:
         raise FormatError("is an ELF file, but not an AMDGPU HSA code object")
@@ -95,6 +123,7 @@ def read(content: bytes) -> CodeObject:
         kernels=tuple(kernels),
         loadable=frozenset(loadable),
         metadata=metadata,
+        features=tuple(filter(None, [fixed_features(header.flags)])),
     )
 
 

@@ -17,6 +17,9 @@ KINDS = ("kmd", "uhd", "ued", "umd", "udd", "kdp", "ukd")
 ENGINE_NAME = re.compile(r"[A-Za-z0-9_.-]+:[A-Za-z0-9_.-]+")
 HEURISTIC_ROLES = ("sort_kernel_catalog", "predict_engine", "predict_applicable_kernels")
 
+MODEL_ADAPTERS = ("tree_data", "table", "linear_data", "mlp_data", "custom_library")
+SOURCE_KINDS = ("embedded_source", "hip", "rocke")  # of kernels that have no object yet
+
 Check = Callable[[Any], object]  # false, or FormatError, for a bad value
 
 
@@ -48,7 +51,7 @@ def _mapping_of(required: Mapping[str, Check], **optional: Check) -> Check:
             if key in checks:
                 if not checks[key](item):
                     raise FormatError(f"has a bad {key!r}: {str(item)[:80]}")
-            elif not _is_extension(key):
+            elif not is_extension(key):
                 raise FormatError(f"has the unknown key {key!r}")
         if not required.keys() <= value.keys():
             raise FormatError(f"lacks the key {min(required.keys() - value.keys())!r}")
@@ -57,7 +60,7 @@ def _mapping_of(required: Mapping[str, Check], **optional: Check) -> Check:
     return check_mapping
 
 
-def _is_extension(key: str) -> bool:
+def is_extension(key: str) -> bool:
     """Whether the loader passes over it."""
     return key == "provenance" or key.startswith(("x-", "_"))
 
@@ -121,6 +124,9 @@ _FIELD = _mapping_of(
     {"name": _text, "type": _one_of(*FIELD_TYPES)},
     default_value=_metadata_value,
 )
+_LATER = _COMMON | {"version": _matches(r"0{0,8}1\.0{0,8}[01]")}
+_OF_KERNELS = _COMMON | {"version": _matches(r"0{0,8}1\.0{0,8}[012]")}
+_SHA256 = _matches("[0-9a-f]{64}")
 _ARGUMENT = _mapping_of({"kind": _text, "size": _u32, "offset": _u32}, name=_text)
 _KPACK_SOURCE = _mapping_of(
     {
@@ -128,29 +134,37 @@ _KPACK_SOURCE = _mapping_of(
         "library": _text,
         "toc_key": _text,
         "symbol": _text,
-        "sha256": _matches("[0-9a-f]{64}"),
+        "sha256": _SHA256,
         "signature": _Repeated(_list_of(_ARGUMENT)),
-    }
+    },
+    identity=_SHA256,
 )
+_HSACO_SOURCE = _mapping_of({"kind": _one_of("hsaco"), "file": _text, "symbol": _text})
 _EMBEDDED_SOURCE = _mapping_of({"kind": _text, "source_file": _text, "entry_point": _text})
-_NATIVE_UHD = _mapping_of(_COMMON | {"kind": _one_of("native", "model"), "payload": _text})
+_NATIVE_UHD = _mapping_of(_LATER | {"kind": _one_of("native", "model"), "payload": _text})
 _SCORE = _mapping_of(
     {"metric": _one_of("tflops", "time")}, calibrated=FIELD_TYPES["bool"], transform=_text
 )
-_ADAPTER_UHDS = {
-    "native": _mapping_of(
-        _COMMON
-        | {
-            "adapter": _text,
-            "objective": _one_of("max", "min"),
-            "native": _mapping_of({"symbol": _text}),
-        },
+_OBJECTIVE = _one_of("max", "min")
+
+
+def _adapter_uhd(required: Mapping[str, Check]) -> Check:
+    """A trained model's own keys are the loader's to judge."""
+    return _mapping_of(
+        {**_LATER, "adapter": _text, **required},
+        objective=_OBJECTIVE,
         score=_SCORE,
-    ),
-    "static_order": _mapping_of(
-        _COMMON | {"adapter": _text, "static_order": _mapping_of({})},
-        objective=_one_of("max", "min"),
-    ),
+        features_signature=lambda value: type(value) is list,
+        features_hash=_text,
+        categorical_encoding=_mapping,
+        trained_against=_mapping,
+    )
+
+
+_ADAPTER_UHDS = {
+    "native": _adapter_uhd({"objective": _OBJECTIVE, "native": _mapping_of({"symbol": _text})}),
+    "static_order": _adapter_uhd({"static_order": _mapping_of({})}),
+    **{name: _adapter_uhd({"objective": _OBJECTIVE, name: _mapping}) for name in MODEL_ADAPTERS},
 }
 
 
@@ -161,12 +175,18 @@ def _field(value: Any) -> object:
     return "default_value" not in value or is_of_its_type(value["default_value"])
 
 
-def _kernel_source(value: Any) -> object:
+def _packed_source(value: Any) -> object:
     if not _mapping(value) or value.get("kind") not in ("kpack", "embedded_source"):
         raise FormatError("has a kernel_source that is neither `kpack` nor `embedded_source`")
     if value["kind"] == "kpack":
         return _KPACK_SOURCE(value)
     return _EMBEDDED_SOURCE(value)
+
+
+def _authored_source(value: Any) -> object:
+    if not _mapping(value) or value.get("kind") not in ("hsaco", *SOURCE_KINDS):
+        raise FormatError("has a kernel_source that is not of an authored kind, such as `hsaco`")
+    return value["kind"] != "hsaco" or _HSACO_SOURCE(value)
 
 
 def _role(value: Any) -> bool:
@@ -185,13 +205,57 @@ def _uhd(value: Json) -> object:
     return _ADAPTER_UHDS[value["adapter"]](value)
 
 
-_UKD = _mapping_of(
-    _COMMON | {"kernel_source": _kernel_source},
-    metadata=lambda value: _mapping(value) and all(map(_metadata_value, value.values())),
-    priority=_int64,
-    arch=_ARCHES,
-)
-_CHECKS: dict[str, Check] = {
+def _ukd(source: Check) -> Check:
+    def launches(value: Any) -> bool:
+        if not _mapping(value) or len(value) < 2:
+            return False
+        return all(map(_LAUNCH_NAME, value)) and all(map(source, value.values()))
+
+    keys = _mapping_of(
+        _OF_KERNELS,
+        kernel_source=source,
+        sources=launches,
+        metadata=lambda value: _mapping(value) and all(map(_metadata_value, value.values())),
+        priority=_int64,
+        arch=_ARCHES,
+    )
+
+    def check(value: Any) -> bool:
+        if not keys(value):
+            return False
+        if ("kernel_source" in value) == ("sources" in value):
+            raise FormatError("needs either the key 'kernel_source' or 'sources'")
+        if "sources" in value and source is _packed_source and float(value["version"]) == 1:
+            raise FormatError("has 'sources', which needs version 1.1")
+        return True
+
+    return check
+
+
+def _kdp(ukd: Check) -> Check:
+    return _mapping_of(
+        _OF_KERNELS
+        | {
+            "engine": _UUID,
+            "dispatch": _UUID,
+            "matchers": _list_of(_UUID),
+            "kernelDescriptors": _list_of(lambda item: _UUID(item) or ukd(item)),
+        },
+        arch=_ARCHES,
+        slot=_text,
+    )
+
+
+def _graph_match(value: Any) -> object:
+    """A native symbol, or a pattern of nodes, which is the loader's to judge."""
+    keys = _mapping_of({}, native=_text, nodes=lambda nodes: type(nodes) is list and bool(nodes))
+    return keys(value) and ("native" in value) != ("nodes" in value)
+
+
+_LAUNCH_NAME = _matches("[a-z][a-z0-9_]*")
+_ROLES = dict.fromkeys(HEURISTIC_ROLES, _role)
+_SLOT = _mapping_of({"name": _text, "metadata": _UUID}, knobs=_WORDS, **_ROLES)
+_PACKED: dict[str, Check] = {
     "kmd": _mapping_of(_COMMON | {"fields": _list_of(_field)}, revision=_REVISION),
     "umd": _mapping_of(
         _COMMON | {"scope": _one_of("graph", "kernel"), "match_symbol": _text}, revision=_REVISION
@@ -199,9 +263,13 @@ _CHECKS: dict[str, Check] = {
     "udd": _mapping_of(_COMMON | {"dispatch_symbol": _text}),
     "uhd": _uhd,
     "ued": _mapping_of(
-        _COMMON | {"name": _matches(ENGINE_NAME), "metadata": _UUID},
+        _LATER | {"name": _matches(ENGINE_NAME)},
+        metadata=_UUID,
+        slots=_list_of(_SLOT),
+        shared_workspace=lambda _: True,
+        builtin_engine=lambda _: True,
         knobs=_WORDS,
-        graph_match=_mapping_of({"native": _text}),
+        graph_match=_graph_match,
         sdk_version=_matches(r"\d+\.\d+\.\d+"),
         behavior_notes=_list_of(
             _one_of("runtime_compilation", "supports_graph_capture"), distinct=True
@@ -209,33 +277,29 @@ _CHECKS: dict[str, Check] = {
         numerical_notes=_WORDS,
         revision=_REVISION,
         heuristic=_UUID,
-        **dict.fromkeys(HEURISTIC_ROLES, _role),
+        **_ROLES,
     ),
-    "kdp": _mapping_of(
-        _COMMON
-        | {
-            "engine": _UUID,
-            "dispatch": _UUID,
-            "matchers": _list_of(_UUID),
-            "kernelDescriptors": _list_of(lambda item: _UUID(item) or _UKD(item)),
-        },
-        arch=_ARCHES,
-    ),
-    "ukd": _UKD,
+    "kdp": _kdp(_ukd(_packed_source)),
+    "ukd": _ukd(_packed_source),
 }
+_AUTHORED = _PACKED | {"kdp": _kdp(_ukd(_authored_source)), "ukd": _ukd(_authored_source)}
 
 
 def kind_of(file_name: str) -> str | None:
     """The type that a file's name gives it, or None for a name that the loader passes over."""
-    stem, _, kind = file_name.removesuffix(".json").rpartition(".")
+    stem, _, kind = file_name.rpartition("/")[2].removesuffix(".json").rpartition(".")
     return kind if file_name.endswith(".json") and stem and kind in KINDS else None
 
 
-def read(content: bytes, kind: str) -> Json:
+def read(content: bytes, kind: str, *, is_authored: bool = False) -> Json:
+    """An authored descriptor names an object's file, where a packed one names an archive."""
     document = json_text.read_object(content)
-    _CHECKS[kind](document)
-    if kind == "ued" and "heuristic" in document and document.keys() & {*HEURISTIC_ROLES}:
-        raise FormatError("mixes both heuristic dialects, so every loader rejects it")
+    (_AUTHORED if is_authored else _PACKED)[kind](document)
+    if kind == "ued":
+        if not document.keys() & {"metadata", "slots", "builtin_engine"}:
+            raise FormatError("lacks the key 'metadata'")
+        if "heuristic" in document and document.keys() & {*HEURISTIC_ROLES}:
+            raise FormatError("mixes both heuristic dialects, so every loader rejects it")
     if kind == "kmd" and not _WORDS([field["name"] for field in document["fields"]]):
         raise FormatError("declares a field twice")
     return document

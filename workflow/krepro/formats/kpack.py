@@ -42,7 +42,14 @@ class Compressor:
         return Blob(self._zstd.compress(content), len(content))
 
 
-def write(group: str, arch: str, entries: Iterable[tuple[str, Blob]], scheme: str = ZSTD) -> bytes:
+def write(
+    group: str,
+    arch: str,
+    entries: Iterable[tuple[str, Blob]],
+    scheme: str = ZSTD,
+    *,
+    with_variant_keys: bool = True,
+) -> bytes:
     """An archive for one architecture. Keys with equal blobs share one ordinal."""
     ordinals: dict[bytes, int] = {}
     toc: Json = {}
@@ -54,9 +61,10 @@ def write(group: str, arch: str, entries: Iterable[tuple[str, Blob]], scheme: st
                 "type": "hsaco",
                 "ordinal": ordinals.setdefault(blob.stored, len(ordinals)),
                 "original_size": blob.original_size,
-                "metadata": {"variant_key": key},
             }
         }
+        if with_variant_keys:
+            toc[key][arch]["metadata"] = {"variant_key": key}
     table: Json = {
         "format_version": VERSION,
         "group_name": group,

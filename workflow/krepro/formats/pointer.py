@@ -93,10 +93,10 @@ def read(content: bytes) -> Pointer:
     return Pointer(path, read_contents(outs[0]), remote)
 
 
-def remote_of(content: bytes) -> str:
+def remote_of(content: bytes, default: str = DEFAULT_REMOTE) -> str:
     """The remote that a pointer names, even when a merge has left it unreadable."""
     try:
-        return read(content).remote or DEFAULT_REMOTE
+        return read(content).remote or default
     except FormatError:
         found = _REMOTE_LINE.search(content)
-        return found[1].decode().strip("'\"") if found else DEFAULT_REMOTE
+        return found[1].decode().strip("'\"") if found else default

@@ -1,6 +1,7 @@
 """Set top-level keys of a YAML file, and leave the rest as its author wrote it."""
 
 import contextlib
+import json
 import re
 from typing import Any, NamedTuple
 
@@ -55,4 +56,7 @@ def _one_line(value: Any) -> str:
                 return value
     style = '"' if isinstance(value, str) else None
     text = yaml.safe_dump(value, default_flow_style=True, default_style=style, width=1 << 20)
-    return text.removesuffix("...\n").strip()
+    text = text.removesuffix("...\n").strip()
+    # PyYAML writes version 1.1, in which `1e5` is text. JSON reads the same in both.
+    is_read_back = yaml_text.read(f"key: {text}".encode(), "").plain() == {"key": value}
+    return text if is_read_back else json.dumps(value)
