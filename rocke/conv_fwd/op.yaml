@@ -34,5 +34,18 @@ engine:
   name: hipkernel:Gfx950ConvFwd
   symbols: hipkernel.gfx950_conv_fwd
   knobs: [tile_k]
-  defaults: {tile_k: 64}
+  defaults: {tile_k: 64, kernel_family: 0, direct_variant: none, block_w: 0, block_waves: 0}
   sdk_version: 1.0.0
+
+# It claims the provider's engine, so what the loader compares must be just as the provider has it.
+descriptors:
+  heuristics: a
+  ued: {id: 29423f05-8c7b-468a-930b-9e88ca7c99ee}
+  kmd: {id: fb2104d3-bae8-40b7-9a6f-4f7bc7ced8c7, name: Gfx950ConvFwd variant fields}
+  uhd: {id: bca15e6d-a06a-41d3-83d8-8d26ccefa7ff, name: Gfx950ConvFwd selector}
+  umd: {id: 3aa9f90a-4080-473d-b08a-65d3acc3b05f, name: "kernel dtype matches the graph's dtype"}
+  fields:  # of the engine's direct kernels, of which there are none here
+    kernel_family: {value: 0}
+    direct_variant: {value: none}
+    block_w: {value: 0}
+    block_waves: {value: 0}
