@@ -1,13 +1,15 @@
-# krepro_add_shards(WORKSPACE <dir> [COMPONENT <name>])
+# krepro_add_shards(WORKSPACE <dir> [NAME <prefix>] [COMPONENT <name>] [STAGE_DIR <dir>]
+#                   [SYMBOLS <file or target>] [DEPENDS <target>...])
 #
-# Adds the targets krepro_pack, krepro_check and krepro_install for the architectures in
-# GPU_TARGETS, and an install rule. Configuring reads files only: it pulls and installs nothing.
-# docs/cmake.md in krepro's repository describes the options.
+# Packs, checks, stages and installs the shards for the architectures in GPU_TARGETS, and makes the
+# C headers. Configuring reads files only: it pulls and installs nothing.
+# docs/cmake.md in krepro's repository describes the targets and the options.
 
 cmake_minimum_required(VERSION 3.21)
 include_guard(GLOBAL)
 
 option(HIPKERNELPROVIDER_REQUIRE_DVC_DESCRIPTORS "Fail when kernel data has not been pulled" OFF)
+option(KREPRO_REQUIRE_SHARDS "Fail when a workspace has nothing to pack" OFF)
 find_program(KREPRO_EXECUTABLE krepro REQUIRED)
 
 function(_krepro_json_list out json key)
@@ -23,6 +25,8 @@ function(_krepro_json_list out json key)
   endif()
   set(${out} "${items}" PARENT_SCOPE)
 endfunction()
+
+include("${CMAKE_CURRENT_LIST_DIR}/KreproExports.cmake")
 
 # Each producer has an option, such as HIPKERNELPROVIDER_ENABLE_FLYDSL. krepro knows which there are.
 function(_krepro_define_switches)
@@ -95,6 +99,10 @@ function(_krepro_report plan)
   foreach(name IN LISTS dormant)
     message(STATUS "krepro: ${name} is dormant, with nothing for GPU_TARGETS")
   endforeach()
+  _krepro_json_list(unknown "${plan}" unknown)
+  foreach(name IN LISTS unknown)
+    message(STATUS "krepro: the GPU target ${name} is dormant, as krepro does not know it")
+  endforeach()
 endfunction()
 
 # Configure again when a record or a source changes, a pointer appears, or data is pulled.
@@ -110,49 +118,137 @@ function(_krepro_watch out plan workspace)
   set(${out} ${files} PARENT_SCOPE)
 endfunction()
 
+# From the install prefix, and from the build folder.
+function(_krepro_plugin_folder out)
+  if(NOT "${HIPDNN_RELATIVE_INSTALL_PLUGIN_ENGINE_DIR}" STREQUAL "")
+    set(${out} "${HIPDNN_RELATIVE_INSTALL_PLUGIN_ENGINE_DIR}" PARENT_SCOPE)
+    return()
+  endif()
+  if(WIN32)
+    set(folders ${CMAKE_INSTALL_BINDIR} bin)
+  else()
+    set(folders ${CMAKE_INSTALL_LIBDIR} lib)
+  endif()
+  list(GET folders 0 folder)
+  set(${out} "${folder}/hipdnn_plugins/engines" PARENT_SCOPE)
+endfunction()
+
+# The first workspace is `krepro`, and the next `krepro2`.
+function(_krepro_free_name out)
+  set(name krepro)
+  set(number 1)
+  while(TARGET ${name}_pack)
+    math(EXPR number "${number} + 1")
+    set(name krepro${number})
+  endwhile()
+  set(${out} ${name} PARENT_SCOPE)
+endfunction()
+
+function(_krepro_add_headers name workspace folder)
+  _krepro_command(krepro)
+  file(MAKE_DIRECTORY "${folder}")
+  add_custom_target(${name}_write_headers COMMAND ${krepro} headers --out "${folder}"
+    WORKING_DIRECTORY "${workspace}" VERBATIM)
+  add_library(${name}_headers INTERFACE)
+  target_include_directories(${name}_headers INTERFACE "$<BUILD_INTERFACE:${folder}>")
+  add_dependencies(${name}_headers ${name}_write_headers)
+endfunction()
+
+# install(DIRECTORY) would overwrite another packer's files without a word, so krepro copies them.
+function(_krepro_add_install_rule workspace own plugins component)
+  _krepro_command(krepro)
+  set(command "")
+  foreach(word IN LISTS krepro ITEMS install-shards ${ARGN})
+    string(APPEND command " [==[${word}]==]")
+  endforeach()
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/KreproInstall.cmake.in" "${own}/install.cmake" @ONLY)
+  install(SCRIPT "${own}/install.cmake" COMPONENT "${component}")
+endfunction()
+
 function(krepro_add_shards)
-  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "WORKSPACE;COMPONENT" "")
+  cmake_parse_arguments(PARSE_ARGV 0 ARG "" "WORKSPACE;NAME;COMPONENT;STAGE_DIR;SYMBOLS" "DEPENDS")
   if(NOT DEFINED ARG_WORKSPACE OR DEFINED ARG_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "Usage: krepro_add_shards(WORKSPACE <dir> [COMPONENT <name>])")
+    message(FATAL_ERROR "Usage: krepro_add_shards(WORKSPACE <dir> [NAME <prefix>] [COMPONENT <name>] "
+      "[STAGE_DIR <dir>] [SYMBOLS <file or target>] [DEPENDS <target>...])")
+  endif()
+  set(name "${ARG_NAME}")
+  if(name STREQUAL "")
+    _krepro_free_name(name)
   endif()
   if(NOT DEFINED ARG_COMPONENT)
     set(ARG_COMPONENT kernels)
   endif()
+  _krepro_plugin_folder(plugins)
+  if(NOT DEFINED ARG_STAGE_DIR)
+    set(ARG_STAGE_DIR "${CMAKE_BINARY_DIR}/${plugins}")
+  endif()
+  get_filename_component(staged "${ARG_STAGE_DIR}" ABSOLUTE BASE_DIR "${CMAKE_CURRENT_BINARY_DIR}")
   get_filename_component(workspace "${ARG_WORKSPACE}" ABSOLUTE)
+  set(own "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+
   _krepro_plan(plan "${workspace}")
   _krepro_report("${plan}")
   _krepro_watch(inputs "${plan}" "${workspace}")
+  _krepro_export("${plan}")
+  _krepro_add_headers(${name} "${workspace}" "${own}/include")
+  _krepro_command(krepro)
 
-  set(stage "${CMAKE_CURRENT_BINARY_DIR}/krepro")
   _krepro_json_list(shards "${plan}" shards)
   if(shards STREQUAL "")
+    if(KREPRO_REQUIRE_SHARDS)
+      message(FATAL_ERROR "${workspace} has no shard to pack, and KREPRO_REQUIRE_SHARDS is on")
+    endif()
     message(STATUS "krepro: no shard to pack")
-    foreach(name krepro_pack krepro_check krepro_install)
-      add_custom_target(${name})
+    foreach(step pack check install)
+      add_custom_target(${name}_${step})
     endforeach()
+    # Tests must not find what an earlier configuration staged.
+    add_custom_target(${name}_stage ALL
+      COMMAND ${krepro} install-shards "${staged}" --from "${own}/tree" --remove
+      WORKING_DIRECTORY "${workspace}" VERBATIM)
     return()
   endif()
   message(STATUS "krepro: shards for ${shards}")
 
-  _krepro_command(krepro)
   _krepro_json_list(flags "${plan}" flags)
-  list(APPEND flags --out "${stage}/tree")
   # Make does not notice a changed command line by itself.
-  file(CONFIGURE OUTPUT "${stage}/command.txt" CONTENT "@krepro@ @flags@" @ONLY)
-  add_custom_command(OUTPUT "${stage}/packed"
-    COMMAND ${krepro} pack ${flags}
-    COMMAND "${CMAKE_COMMAND}" -E touch "${stage}/packed"
-    DEPENDS ${inputs} "${stage}/command.txt"
+  file(CONFIGURE OUTPUT "${own}/command.txt" CONTENT "@krepro@ @flags@" @ONLY)
+  add_custom_command(OUTPUT "${own}/packed"
+    COMMAND ${krepro} pack ${flags} --out "${own}/tree"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${own}/packed"
+    DEPENDS ${inputs} "${own}/command.txt"
     WORKING_DIRECTORY "${workspace}" COMMENT "Packing kernel shards" VERBATIM)
-  add_custom_target(krepro_pack ALL DEPENDS "${stage}/packed")
+  add_custom_target(${name}_pack ALL DEPENDS "${own}/packed")
   # The check reads the bytes, so it runs in every build.
-  add_custom_target(krepro_check ALL COMMAND ${krepro} check-shards ${flags}
+  add_custom_target(${name}_check ALL COMMAND ${krepro} check-shards ${flags} --out "${own}/tree"
     WORKING_DIRECTORY "${workspace}" VERBATIM)
-  add_dependencies(krepro_check krepro_pack)
+  add_dependencies(${name}_check ${name}_pack)
+  # So does staging, as the provider's own packer empties that folder.
+  add_custom_target(${name}_stage ALL
+    COMMAND ${krepro} install-shards "${staged}" ${flags} --from "${own}/tree" --staging
+    WORKING_DIRECTORY "${workspace}" VERBATIM)
+  add_dependencies(${name}_stage ${name}_check ${ARG_DEPENDS})
 
-  install(DIRECTORY "${stage}/tree/lib" DESTINATION . COMPONENT "${ARG_COMPONENT}"
-    PATTERN ".hkp-packed.stamp" EXCLUDE PATTERN "*.provenance.json.gz" EXCLUDE)
-  add_custom_target(krepro_install VERBATIM
+  set(symbols "")
+  if(TARGET "${ARG_SYMBOLS}")
+    set(symbols --symbols "$<TARGET_FILE:${ARG_SYMBOLS}>")
+  elseif(DEFINED ARG_SYMBOLS)
+    get_filename_component(file "${ARG_SYMBOLS}" ABSOLUTE)
+    set(symbols --symbols "${file}")
+  endif()
+  add_test(NAME ${name}_shards COMMAND ${krepro} check-shards ${flags} --out "${staged}" ${symbols}
+    WORKING_DIRECTORY "${workspace}")
+
+  _krepro_add_install_rule("${workspace}" "${own}" "${plugins}" "${ARG_COMPONENT}"
+    ${flags} --from "${own}/tree")
+  add_custom_target(${name}_install VERBATIM
     COMMAND "${CMAKE_COMMAND}" --install "${CMAKE_CURRENT_BINARY_DIR}" --component "${ARG_COMPONENT}")
-  add_dependencies(krepro_install krepro_check)
+  add_dependencies(${name}_install ${name}_check)
+  # That installs the whole component, which other workspaces may be part of.
+  get_property(earlier DIRECTORY PROPERTY _krepro_in_${ARG_COMPONENT})
+  foreach(other IN LISTS earlier)
+    add_dependencies(${other}_install ${name}_check)
+    add_dependencies(${name}_install ${other}_check)
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY _krepro_in_${ARG_COMPONENT} ${name})
 endfunction()

@@ -34,7 +34,8 @@ def plan(arguments: Namespace) -> int:
         "missing": _message(found.missing, workspace.root),
         "stale": _message(found.stale, workspace.root),
     }
-    print_json(vars(found) | messages)
+    exports = [{"variable": name, "arches": arches} for name, arches in found.exports.items()]
+    print_json(vars(found) | messages | {"exports": exports})
     return 0
 
 

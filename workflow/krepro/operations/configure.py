@@ -3,14 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from krepro.common.inputs import Kind
+from krepro.common.inputs import Kind, parents
+from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model import params
+from krepro.model.authored import Authored
 from krepro.model.finding import Finding, errors_in
+from krepro.model.op import Op
+from krepro.model.shipping import Derived
+from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import upstream_reader
 from krepro.operations.survey.folders import FolderState, survey
-from krepro.producers import PRODUCERS
+from krepro.producers import FAMILIES, PRODUCERS
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Configuration:
     depends: list[str]
     notes: list[str]
     roots: tuple[str, ...]
+    unknown: list[str]  # GPU targets that krepro has never heard of
+    exports: dict[str, list[str]]  # upstream's variables that list architectures
 
 
 def configure(
@@ -33,9 +40,19 @@ def configure(
     notes = upstream_reader.source().notes
     producers = [name for name in PRODUCERS if name not in disabled]
 
+    words = split_names(*arches)
+    known = [word for word in words if processor_of(word) in TARGETS]
+    switched_off = [
+        folder.path
+        for folder in workspace.folders()
+        if _is_of_a_family(workspace.ops[folder.op_path], disabled)
+    ]
+
     def selected(without: Sequence[str]) -> Selection:
-        """To `select`, no producer would mean all of them."""
-        return select(workspace, arches, producers, without) if producers else Selection({}, [])
+        """To `select`, no producer or no architecture would mean all of them."""
+        if not producers or (words and not known):
+            return Selection({}, [])
+        return select(workspace, known, producers, [*switched_off, *without])
 
     wanted = selected(without=())
     missing = []
@@ -64,13 +81,56 @@ def configure(
         depends=sorted(path for path in depends if (workspace.root / path).exists()),
         notes=notes,
         roots=workspace.params.roots,
+        unknown=[word for word in words if word not in known],
+        exports=_exports(workspace, shipped),
     )
+
+
+def _places(op: Op) -> set[tuple[str, str]]:
+    """The families in upstream's root that it ships in, each with its name there."""
+    if isinstance(op.form, Authored):
+        paths = [pack.path for pack in op.form.packs]
+    else:
+        paths = [f"{op.form.folder}/"] if isinstance(op.form, Derived) else []
+    parts = (path.split("/") for path in paths)
+    return {(each[0], each[1]) for each in parts if len(each) > 2 and each[0] in FAMILIES}
+
+
+def _is_of_a_family(op: Op, producers: Sequence[str]) -> bool:
+    """An adopted FlyDSL op goes by FlyDSL's switch too."""
+    is_by_its_place = any(FAMILIES[family].name in producers for family, _ in _places(op))
+    return is_by_its_place and op.producer.name not in producers
+
+
+def _exports(workspace: Workspace, shipped: Selection) -> dict[str, list[str]]:
+    exports: dict[str, list[str]] = {
+        f"HIPKERNELPROVIDER_{family.upper()}_ARCHS": [] for family in FAMILIES
+    }
+    for op in workspace.ops.values():
+        arches = [
+            arch
+            for arch, folders in shipped.shards.items()
+            if any(each.op_path == op.path for each in folders)
+        ]
+        for family, name in _places(op):
+            of_the_family = f"HIPKERNELPROVIDER_{family.upper()}_ARCHS"
+            for variable in (of_the_family, f"{of_the_family}_{name}"):
+                exports[variable] = sorted({*exports.get(variable, ()), *arches})
+    return exports
 
 
 def _files_of(workspace: Workspace, state: FolderState) -> Iterator[str]:
     """Those whose change can make a folder stale."""
     yield from state.folder.records
-    yield from workspace.ops[state.folder.op_path].other_files
+    op = workspace.ops[state.folder.op_path]
+    yield from op.other_files
+    if isinstance(op.form, Authored):  # a new file changes its folder
+        yield from (
+            folder
+            for path in op.shipped_files
+            for folder in parents(path)
+            if folder.startswith(op.form.folder)
+        )
     if state.lock:
         yield from (
             each.path for each in state.lock.inputs if each.kind in (Kind.FILE, Kind.LISTING)
