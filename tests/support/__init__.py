@@ -16,10 +16,10 @@ from krepro.cli.main import main
 from krepro.formats import pointer
 from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
+from krepro.operations.layout import INSTALL, LOADER_ROOT
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.compile import Compilation
 from krepro.operations.regenerate.plan import Goal
-from krepro.operations.shards.layout import INSTALL, LOADER_ROOT
 from krepro.storage.dvc import blob_path
 from krepro.storage.files import list_files
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from krepro.operations.shards.layout import LOADER_ROOT
+from krepro.operations.layout import LOADER_ROOT
 from support import SHARDS
 from support.tiny import add_builder
 

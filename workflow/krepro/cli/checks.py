@@ -8,7 +8,7 @@ from krepro.cli.output import conclude, tell
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.scope import Sample, Scope
-from krepro.operations.shards.layout import INSTALL
+from krepro.operations.layout import INSTALL
 from krepro.operations.shards.outputs import shown
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically

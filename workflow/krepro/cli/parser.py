@@ -77,6 +77,17 @@ def _selection(parser: argparse.ArgumentParser, out: str | None = None) -> None:
         parser.add_argument("--out", metavar="DIR", help=f"in place of {out}")
 
 
+def _credit(parser: argparse.ArgumentParser, notice: str) -> None:
+    parser.add_argument(
+        "--origin", help="where they come from (default: the checkout that holds DIR)"
+    )
+    parser.add_argument("--license", "--licence", help="their licence, such as MIT")
+    parser.add_argument("--notice", metavar="FILE", help=notice)
+    parser.add_argument(
+        "--replace", action="store_true", help="drop the op's objects that DIR lacks"
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="krepro",
@@ -125,16 +136,21 @@ def _add_workspace(commands: _Commands) -> None:
     )
     importing.add_argument("folder", metavar="DIR")
     importing.add_argument("--op", required=True, metavar="NAME", help="they go into external/NAME")
-    importing.add_argument(
-        "--origin", help="where they come from (default: the checkout that holds DIR)"
+    _credit(importing, "its text (default: a LICENSE file beside them)")
+
+    adopt = commands.add(
+        "adopt", "workspace.adopt", "take over ops in upstream's authored form, unchanged"
     )
-    importing.add_argument("--license", "--licence", help="their licence, such as MIT")
-    importing.add_argument(
-        "--notice", metavar="FILE", help="its text (default: a LICENSE file beside them)"
+    adopt.add_argument("folder", metavar="DIR", help="an op's folder, or a root of them")
+    adopt.add_argument(
+        "--op", metavar="NAME", help="for a single op, in place of its folder's name"
     )
-    importing.add_argument(
-        "--replace", action="store_true", help="drop the op's objects that DIR lacks"
+    adopt.add_argument(
+        "--root",
+        metavar="DIR",
+        help="where paths in a shard start (default: above FlyDSL/ or rocKE/)",
     )
+    _credit(adopt, "its text, to ship with them")
     schema = commands.add(
         "schema", "workspace.schema", "print a JSON Schema, for editors", json=False
     )
@@ -153,9 +169,36 @@ def _add_stages(commands: _Commands) -> None:
     _selection(
         commands.add("pack", "stages.pack", "pack one shard for each architecture"), "build/install"
     )
-    _selection(
-        commands.add("check-shards", "stages.check_shards", "check packed shards"), "build/install"
+    check = commands.add("check-shards", "stages.check_shards", "check packed or installed shards")
+    _selection(check, "build/install")
+    check.add_argument(
+        "--symbols",
+        metavar="FILE",
+        help="the provider's library, or a list of the symbols that it registers",
     )
+    install = commands.add(
+        "install-shards", "stages.install_shards", "copy the shards beside a provider's plugin"
+    )
+    install.add_argument(
+        "folder",
+        metavar="DIR",
+        help="the plugin's folder, such as PREFIX/lib/hipdnn_plugins/engines",
+    )
+    _selection(install)
+    install.add_argument("--from", dest="packed", metavar="DIR", help="in place of build/install")
+    install.add_argument(
+        "--staging",
+        action="store_true",
+        help="for a build tree: with sidecars, and no other shard of ours",
+    )
+    install.add_argument(
+        "--remove", action="store_true", help="take out all that this workspace has installed there"
+    )
+    install.add_argument(
+        "--list", metavar="FILE", help="write each installed file's path from DIR there"
+    )
+    headers = commands.add("headers", "stages.headers", "write each op's C header, from git alone")
+    headers.add_argument("--out", metavar="DIR", help="in place of build/include")
 
     split = commands.add("split", "stages.split", "divide an install tree by architecture")
     split.add_argument("prefix", metavar="PREFIX")

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from krepro.cli import flags
 from krepro.cli.output import conclude, warn, warn_of_displaced
+from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import shown
 from krepro.reports.wording import plural
+from krepro.storage.files import write_atomically
 
 
 def gate(arguments: Namespace) -> int:
@@ -61,7 +63,11 @@ def check_shards(arguments: Namespace) -> int:
     from krepro.operations.stages import check_shards as stage
 
     result = stage.check_shards(
-        flags.out(arguments), arguments.arch, arguments.producer, arguments.without
+        flags.out(arguments),
+        arguments.arch,
+        arguments.producer,
+        arguments.without,
+        flags.path(arguments.symbols),
     )
     warn(result.notes)
     summary = (
@@ -69,6 +75,8 @@ def check_shards(arguments: Namespace) -> int:
         f"passed, compared with {'the locks' if result.has_workspace else 'no workspace'}"
     )
     reader = str(result.upstream_reader) if result.upstream_reader else None
+    if arguments.symbols:
+        summary += f" and with the symbols of {arguments.symbols}"
     if reader:
         summary += f" and read by {reader}"
     return conclude(
@@ -79,6 +87,46 @@ def check_shards(arguments: Namespace) -> int:
         entries=result.entries,
         dormant=result.dormant,
         upstream_reader=reader,
+    )
+
+
+def install_shards(arguments: Namespace) -> int:
+    from krepro.operations.install_shards import course
+
+    workspace, selection = flags.selected(arguments)
+    packed = flags.path(arguments.packed) or workspace.root / layout.INSTALL
+    plugins = flags.path(arguments.folder)
+    assert plugins is not None
+    if arguments.remove:
+        result = course.remove_shards(workspace, packed, plugins)
+    else:
+        result = course.install_shards(
+            workspace, selection, packed, plugins, is_staging=arguments.staging
+        )
+    warn_of_displaced(result.displaced)
+    if arguments.list:
+        write_atomically(
+            Path(arguments.list), "".join(f"{path}\n" for path in result.files).encode()
+        )
+    summary = (
+        f"install-shards: {plural(len(result.files), 'file')} in {plugins} "
+        f"({result.written} written, {result.removed} removed)"
+    )
+    facts = {key: value for key, value in vars(result).items() if key != "findings"}
+    return conclude(arguments.json, result.findings, summary, **facts)
+
+
+def headers(arguments: Namespace) -> int:
+    from krepro.operations.headers import write_headers
+
+    workspace = Workspace.find()
+    out = flags.out(arguments) or workspace.build / "include"
+    files = [shown(workspace, path) for path in write_headers(workspace, out)]
+    return conclude(
+        arguments.json,
+        [],
+        f"headers: {plural(len(files), 'file')} in {shown(workspace, out)}",
+        files=files,
     )
 
 

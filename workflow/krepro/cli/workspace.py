@@ -1,19 +1,24 @@
 """Commands that set a workspace up, or say how it stands."""
 
 import json
+import os
 import shlex
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, print_json, tell, warn, warn_of_displaced
+from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
 from krepro.model.schema import published
 from krepro.model.workspace import Workspace
 from krepro.reports.wording import plural
 
+if TYPE_CHECKING:
+    from krepro.operations.importing.credit import Credit
+
 
 def install(arguments: Namespace) -> int:
-    from krepro.operations import install as installing
+    from krepro.operations import install_toolchains as installing
 
     toolchains = []
     for each in installing.install(Workspace.find(), arguments.rev, tell):
@@ -79,12 +84,13 @@ def init(arguments: Namespace) -> int:
 
 def import_objects(arguments: Namespace) -> int:
     from krepro.operations.importing import objects
-    from krepro.operations.importing.credit import Credit
 
-    notice = Path(arguments.notice) if arguments.notice else None
-    credit = Credit(arguments.origin, arguments.license, notice)
     result = objects.import_objects(
-        Workspace.find(), Path(arguments.folder), arguments.op, credit, replace=arguments.replace
+        Workspace.find(),
+        Path(arguments.folder),
+        arguments.op,
+        _credit(arguments),
+        replace=arguments.replace,
     )
     warn(result.warnings)
     warn_of_displaced(result.displaced)
@@ -93,6 +99,41 @@ def import_objects(arguments: Namespace) -> int:
         f"import: {result.op} has {counts}; {plural(result.passed_over, 'other file')} passed over"
     )
     return conclude(arguments.json, [], summary, **vars(result))
+
+
+def adopt(arguments: Namespace) -> int:
+    from krepro.operations.adopt import course
+
+    request = course.Request(
+        directory=Path(os.path.abspath(arguments.folder)),
+        root=Path(os.path.abspath(arguments.root)) if arguments.root else None,
+        name=arguments.op,
+        credit=_credit(arguments),
+        replace=arguments.replace,
+    )
+    result = course.adopt(Workspace.find(), request)
+    warn(result.warnings)
+    warn_of_displaced(result.displaced)
+    if not arguments.json:
+        for each in result.ops:
+            counts = ", ".join(f"{count} for {target}" for target, count in each.objects.items())
+            print_lines([f"{each.op}: has {counts}, and ships as {each.folder}"])
+    return conclude(
+        arguments.json,
+        result.findings,
+        f"adopt: {plural(len(result.ops), 'op')} adopted",
+        ops=[vars(each) for each in result.ops],
+        warnings=result.warnings,
+        displaced=result.displaced,
+    )
+
+
+def _credit(arguments: Namespace) -> "Credit":
+    from krepro.operations.importing.credit import Credit
+
+    return Credit(
+        arguments.origin, arguments.license, Path(arguments.notice) if arguments.notice else None
+    )
 
 
 def schema(arguments: Namespace) -> int:

@@ -13,7 +13,7 @@ from krepro.common import Json, inputs
 from krepro.common.inputs import Gap, Inputs
 
 # Part of the key of each answer in the cache. Change it with any change to these classes.
-FORM = "answers 1"
+FORM = "answers 2"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,23 @@ class Observation:
     warnings: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Definition:
+    """Where a function or a class is defined."""
+
+    module: str
+    qualname: str
+    sha256: str  # of its file
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """Those of a builder and of its spec class."""
+
+    builder: Definition
+    spec: Definition
+
+
 @dataclass(frozen=True, kw_only=True)
 class Compiled:
     """An object, or the word that the stored one will do."""
@@ -49,6 +66,7 @@ class Compiled:
     ir_sha256: str
     code: bytes | None  # None if the IR is that of the stored object
     is_generated: bool  # code generation ran, and no cache served it
+    definitions: Definitions | None = None
     observation: Observation
 
 

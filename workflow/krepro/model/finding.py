@@ -38,6 +38,9 @@ class Code(enum.StrEnum):
     DATA_DAMAGED = "data-damaged"
     MANIFEST_MISMATCH = "manifest-mismatch"
     OBJECT_UNFIT = "object-unfit"
+    FIXED_FEATURES = "fixed-features"
+    NOT_SHIPPED = "not-shipped"
+    NOT_ADOPTED = "not-adopted"
 
     # Descriptors and shards
     DESCRIPTOR_MISSING = "descriptor-missing"
@@ -57,6 +60,10 @@ class Code(enum.StrEnum):
     LOADER_DROPS_PACK = "loader-drops-pack"
     LOADER_DROPS_ENGINE = "loader-drops-engine"
 
+    SCORER_OFF = "scorer-off"
+    SYMBOL_MISSING = "symbol-missing"
+    SHARD_SHARED = "shard-shared"
+    FILE_IN_THE_WAY = "file-in-the-way"
     # The remote and the repository
     REMOTE_MISSING = "remote-missing"
     REMOTE_CORRUPT = "remote-corrupt"

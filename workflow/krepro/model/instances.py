@@ -40,7 +40,7 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     """A row before its lists are expanded, in op.yaml or in a table."""
 
     node: Node
@@ -52,9 +52,12 @@ def expand(
 ) -> tuple[Instance, ...]:
     unsupported = op.get("unsupported", {})
     labels = {field: node.plain() for field, node in op.get("labels", {}).items()}
-    lines = []
+    source = op["source"]
+    named_after_source = Node(PurePosixPath(source.value).stem, source.file, source.line)
+    defaults = {"name": op.value.get("name", named_after_source)} | op.get("defaults", {})
+    accepted = []
     total = 0
-    for line in _lines(op, read_file):
+    for line in lines(op, defaults, read_file):
         if refused := line.keys.keys() & unsupported.keys():
             key = min(refused)
             raise line.node.error(f"refused: the row sets {key}, but {unsupported[key].value}")
@@ -63,10 +66,10 @@ def expand(
             raise line.node.error(
                 f"expands to more than {MOST_INSTANCES:,} instances; split the op"
             )
-        lines.append(line)
+        accepted.append(line)
 
     instances: list[Instance] = []
-    for line in lines:
+    for line in accepted:
         instances += _instances(line, labels, targets)
     _refuse_twins(instances)
     for target in targets:
@@ -75,25 +78,24 @@ def expand(
     return tuple(instances)
 
 
-def _lines(op: Node, read_file: Callable[[Node], tuple[str, bytes]]) -> Iterator[_Line]:
-    source = op["source"]
-    named_after_source = Node(PurePosixPath(source.value).stem, source.file, source.line)
-    defaults = {"name": op.value.get("name", named_after_source)} | op.get("defaults", {})
+def lines(
+    op: Node, defaults: dict[str, Node], read_file: Callable[[Node], tuple[str, bytes]]
+) -> Iterator[Line]:
     one_empty_row = [Node({}, op.file, op.line)]
     for node in op.get("instances", one_empty_row):
         keys = defaults | node.value
         if "table" not in keys:
-            yield _Line(node, keys)
+            yield Line(node, keys)
             continue
         file, content = read_file(keys.pop("table"))
         for in_table in table.read(content, file):
             validate_row(in_table)
             if twice := in_table.value.keys() & node.value.keys():
                 raise in_table.error(f"{min(twice)} is also set at {node.place}; keep one")
-            yield _Line(in_table, keys | in_table.value)
+            yield Line(in_table, keys | in_table.value)
 
 
-def _choices(line: _Line) -> dict[str, list[Any]]:
+def _choices(line: Line) -> dict[str, list[Any]]:
     """The values that each field takes."""
     choices = {}
     for key, node in sorted(line.keys.items()):
@@ -104,7 +106,7 @@ def _choices(line: _Line) -> dict[str, list[Any]]:
     return choices
 
 
-def _instances(line: _Line, labels: Json, op_targets: tuple[str, ...]) -> Iterator[Instance]:
+def _instances(line: Line, labels: Json, op_targets: tuple[str, ...]) -> Iterator[Instance]:
     keys = line.keys
     targets = target_names(keys["targets"]) if "targets" in keys else op_targets
     for target in targets:

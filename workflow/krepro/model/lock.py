@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from krepro.common import Json
+from krepro.common.answers import Definitions
 from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Kernel
@@ -54,6 +55,8 @@ class BuiltObject:
     inputs: Inputs
     kernels: tuple[Kernel, ...]  # the first is the one that descriptors name
     gap: Gap | None = None
+    features: tuple[str, ...] = ()  # the xnack and sramecc settings that each variant needs
+    definitions: Definitions | None = None  # for a producer whose descriptors bind the spec
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ its own no longer matches its seal. The lock's own seal does the same for the se
 """
 
 import functools
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from typing import Any
 
 from krepro.common import Json, inputs
+from krepro.common.answers import Definition, Definitions
 from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Argument, Kernel
@@ -127,6 +128,10 @@ def _entry(built: BuiltObject, shared: Inputs, layouts: dict[tuple[Argument, ...
     entry |= inputs.to_json(built.inputs - shared)
     if built.gap:
         entry["gap"] = built.gap
+    if built.features:
+        entry["features"] = built.features
+    if built.definitions:
+        entry["definitions"] = astuple(built.definitions)
     entry["kernels"] = []
     for kernel in built.kernels:
         layout = layouts.setdefault(kernel.arguments, len(layouts))
@@ -221,7 +226,26 @@ def _object(
         inputs=seen,
         kernels=kernels,
         gap=gap,
+        features=_features(entry),
+        definitions=_definitions(entry),
     )
+
+
+def _features(entry: Json) -> tuple[str, ...]:
+    if "features" not in entry:
+        return ()
+    if not _is_list_of_text(entry["features"]):
+        raise FormatError("lacks a valid 'features'")
+    return tuple(entry["features"])
+
+
+def _definitions(entry: Json) -> Definitions | None:
+    match entry.get("definitions"):
+        case None:
+            return None
+        case [[str(), str(), str()] as builder, [str(), str(), str()] as spec]:
+            return Definitions(Definition(*builder), Definition(*spec))
+    raise FormatError("lacks a valid 'definitions'")
 
 
 def _kernel(item: Any, layouts: list[tuple[Argument, ...]]) -> Kernel:

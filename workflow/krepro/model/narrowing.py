@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
-from krepro.formats.amdgpu import TARGETS
+from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model.folder import Folder
 from krepro.model.spelling import suggest
 
@@ -37,7 +37,7 @@ class Narrowing:
         return {name.rstrip("/") for name in self.ops}
 
     def _targets(self) -> set[str]:
-        return {name.lower() for name in self.targets}
+        return set(map(processor_of, self.targets))
 
 
 def _unknown_target(name: str, known: set[str]) -> KreproError:

@@ -2,21 +2,24 @@
 
 import posixpath
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from krepro.common import Json
 from krepro.common.digests import digest_of
 from krepro.common.orders import Limits
-from krepro.errors import KreproError
+from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
-from krepro.model import contract, instances
+from krepro.model import attributes, contract, instances, shipping
+from krepro.model.attributes import AttributeTable
+from krepro.model.authored import Authored
 from krepro.model.contract import Contract
 from krepro.model.instances import Instance
 from krepro.model.lock import BuiltObject
 from krepro.model.params import Params, read_versioned, target_names
+from krepro.model.shipping import Derived, Engine, Form
 from krepro.model.toolchain import LibrarySetting, ToolchainSettings
 from krepro.producers import PRODUCERS
 from krepro.producers.declaration import Producer
@@ -25,21 +28,11 @@ FILE = "op.yaml"
 VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _CREDIT = ("origin", "license")
+_WITHOUT_A_SOURCE = (*_CREDIT, "built_with")
 # The keys that reach only the manifest and the check of each object.
 _CONTRACT_KEYS = ("kernels", "spills", "grid_rule")
-_NEED_A_SOURCE = ("name", "instances", "defaults", "reference", "pinned", *_CONTRACT_KEYS)
+_NEED_A_SOURCE = ("name", "reference", "pinned", *_CONTRACT_KEYS)
 _RESERVED_VARIABLES = ("ARCH", "FLYDSL_GPU_ARCH", "ROCM_PATH", "COMPILE_ONLY")
-
-
-@dataclass(frozen=True)
-class Engine:
-    """How descriptors present the op to hipDNN."""
-
-    name: str
-    symbols: str  # the prefix of the native symbols that the provider registers
-    knobs: tuple[str, ...]  # the fields that hipDNN's users may tune
-    defaults: Json
-    sdk_version: str | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +59,9 @@ class Op:
     grid_rule: str | None
     contract_sha256: str
     engine: Engine
+    form: Form
+    attributes: AttributeTable
+    features: frozenset[str]  # the settings of xnack and sramecc that its objects may need
     reference: str | None
     pins: dict[tuple[str, str], Pin]  # by target and name
     notice: str | None  # for a third party's kernels
@@ -82,6 +78,15 @@ class Op:
     @property
     def file(self) -> str:
         return f"{self.path}/{FILE}"
+
+    @property
+    def shipped_files(self) -> list[str]:
+        """Its own files that go into shards, as they are or packed."""
+        if isinstance(self.form, Authored):
+            return [f"{self.form.folder}/{name}" for name in self.form.files]
+        if isinstance(self.form, Derived):
+            return [f"{self.path}/{name}" for name in self.form.files]
+        return []
 
     def is_pinned(self, target: str, built: BuiltObject) -> bool:
         pin = self.pins.get((target, built.name))
@@ -114,38 +119,59 @@ class Op:
                 recorded[option.key] = self.toolchain.options[option.key]
         return recorded
 
+    def architectures(self, target: str) -> tuple[str, ...]:
+        """Those into whose shards a target's folder goes."""
+        members = TARGETS[target].members
+        if not isinstance(self.form, Authored):
+            return members
+        served = {
+            arch for row in self.attributes.rows if target in row.targets for arch in row.arches
+        }
+        return tuple(arch for arch in members if arch in served)
+
     def instances_for(self, target: str) -> list[Instance]:
         chosen = (instance for instance in self.instances if target in instance.targets)
         return sorted(chosen, key=lambda instance: instance.name)
 
 
-def read(
-    path: str, params: Params, read_file: Callable[[str], bytes | None], *, with_rows: bool = True
-) -> Op:
+class Files(Protocol):
+    """A workspace's files, now or at a commit."""
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def files_in(self, folder: str) -> list[str]:
+        """All below it, from that folder."""
+
+
+def read(path: str, params: Params, source: Files, *, with_rows: bool = True) -> Op:
     """Read the op in a folder.
 
     A rebuild goes without the rows and takes the lock's, so that stricter rules bar no old commit.
     """
-    document = read_versioned(read_file(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
+    document = read_versioned(source.read(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
     values = document.plain()
     name = posixpath.basename(path)
     if not NAME.fullmatch(name):
         raise document.error("rename the op's folder, with letters, digits and `_.-` only")
     producer = PRODUCERS[values["producer"]]
     _require_fitting_keys(document, producer)
-    targets = _targets(document["targets"])
+    is_authored = "authored" in values.get("descriptors", {})
+    targets = _targets(document["targets"], may_overlap=is_authored)
     toolchain = params.toolchain.overridden(values.get("toolchain", {}))
-    files = _NamedFiles(path, targets, read_file)
+    files = _NamedFiles(path, targets, source)
 
     expanded: tuple[Instance, ...] = ()
     if with_rows and producer.has_source:
         elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
-        if not (_may_be_in_a_library(producer, toolchain) or any(map(read_file, elsewhere))):
+        if not (_may_be_in_a_library(producer, toolchain) or any(map(source.read, elsewhere))):
             files.read(document["source"])
         if "reference" in values:
             files.read(document["reference"])
         expanded = instances.expand(document, targets, files.read)
-    notice = _notice(document, files)
+    is_as_it_shipped = is_authored and "notice" not in values
+    notice = None if is_as_it_shipped else _notice(document, files)
+    form = shipping.read_form(document, name, producer, params, files.read, files.read_folder)
+    table = _attributes(document, producer, targets, form, files)
     return Op(
         path=path,
         producer=producer,
@@ -159,7 +185,10 @@ def read(
         contract_sha256=_contract_digest(values),
         reference=values.get("reference"),
         pins=_pins(document, expanded) if with_rows else {},
-        engine=_engine(values.get("engine", {}), f"{producer.name}_{name}"),
+        form=form,
+        attributes=table,
+        features=frozenset(values.get("features", ())),
+        engine=shipping.read_engine(values.get("engine", {}), f"{producer.name}_{name}"),
         notice=notice,
         other_files=tuple(files.paths),
     )
@@ -168,17 +197,15 @@ def read(
 class _NamedFiles:
     """Reads the files that op.yaml names, and remembers which those were."""
 
-    def __init__(
-        self, op_path: str, targets: tuple[str, ...], read_file: Callable[[str], bytes | None]
-    ) -> None:
+    def __init__(self, op_path: str, targets: tuple[str, ...], source: Files) -> None:
         self._op_path = op_path
         self._target_folders = tuple(f"{op_path}/{target}/" for target in targets)
-        self._read_file = read_file
+        self._source = source
         self.paths: list[str] = []
 
     def read(self, node: Node) -> tuple[str, bytes]:
         path = posixpath.normpath(f"{self._op_path}/{node.value}")
-        content = self._read_file(path)
+        content = self._source.read(path)
         if content is None:
             raise node.error(f"{path} does not exist; paths start at the op's folder")
         if path.startswith(self._target_folders):
@@ -187,6 +214,41 @@ class _NamedFiles:
             )
         self.paths.append(path)
         return path, content
+
+    def read_folder(self, node: Node) -> tuple[str, dict[str, bytes]]:
+        """Without hidden files, which upstream's packer skips too."""
+        folder = posixpath.normpath(f"{self._op_path}/{node.value}")
+        files = {}
+        for name in self._source.files_in(folder):
+            if "/." not in f"/{name}":
+                _, files[name] = self.read(replace(node, value=f"{node.value}/{name}"))
+        return folder, files
+
+
+def _attributes(
+    document: Node, producer: Producer, targets: tuple[str, ...], form: Form, files: _NamedFiles
+) -> AttributeTable:
+    rows = {"instances", "defaults"} & document.value.keys()
+    if isinstance(form, Authored):
+        if rows and not producer.has_source:
+            raise document[min(rows)].error(
+                f"{min(rows)} has no meaning beside descriptors.authored; remove it"
+            )
+        table = attributes.from_descriptors(form, targets)
+        for row in table.rows:
+            if not row.targets:
+                raise FormatError(
+                    f"{row.place}: no target of the op serves all that {row.path} is listed for: "
+                    f"{', '.join(sorted(row.arches))}; correct its `arch`"
+                )
+        return table
+    if producer.has_source or not rows:
+        return AttributeTable()
+    if "instances" not in rows:
+        raise document["defaults"].error("defaults has no meaning without instances; remove it")
+    rules = form.fields if isinstance(form, Derived) else {}
+    text_fields = [rule.source or name for name, rule in rules.items() if rule.type == "string"]
+    return attributes.from_rows(document, targets, files.read, text_fields)
 
 
 def _may_be_in_a_library(producer: Producer, toolchain: ToolchainSettings) -> bool:
@@ -204,6 +266,8 @@ def _require_fitting_keys(document: Node, producer: Producer) -> None:
     }
     if not producer.has_source:
         foreign.update(_NEED_A_SOURCE)
+    else:
+        foreign.add("built_with")
     if unfit := foreign & document.value.keys():
         key = min(unfit)
         raise document[key].error(f"{key} has no meaning for a {producer.name} op; remove it")
@@ -222,10 +286,12 @@ def _notice(document: Node, files: _NamedFiles) -> str | None:
     return "\n".join(lines).lstrip() + "\n"
 
 
-def _targets(node: Node) -> tuple[str, ...]:
+def _targets(node: Node, *, may_overlap: bool) -> tuple[str, ...]:
     names = target_names(node)
     if not names:
         raise node.error("targets is empty; name at least one, such as gfx942")
+    if may_overlap:  # the descriptors say which object serves what
+        return tuple(dict.fromkeys(names))
     served: dict[str, str] = {}
     for name in names:
         for arch in TARGETS[name].members:
@@ -251,9 +317,9 @@ def _pins(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str
 
 
 def _settings(document: Node, producer: Producer) -> Json:
-    """With no source, an op's credit is all that says where its objects come from."""
+    """With no source, what op.yaml claims is all that says where its objects come from."""
     settings = {}
-    for key in producer.keys if producer.has_source else _CREDIT:
+    for key in producer.keys if producer.has_source else _WITHOUT_A_SOURCE:
         value = document[key].plain() if key in document.value else None
         if value not in (None, "", [], {}):
             settings[key] = value
@@ -269,13 +335,3 @@ def _contract_digest(values: Json) -> str:
     # The order of arguments matters, and digests sort a mapping's keys.
     order = [list(kernel.get("arguments", ())) for kernel in values.get("kernels", ())]
     return digest_of([declared, order])
-
-
-def _engine(values: Json, stem: str) -> Engine:
-    return Engine(
-        name=values.get("name", f"hipkernel:{stem}"),
-        symbols=values.get("symbols", f"hipkernel.{stem}"),
-        knobs=tuple(dict.fromkeys(values.get("knobs", ()))),
-        defaults=values.get("defaults", {}),
-        sdk_version=values.get("sdk_version"),
-    )

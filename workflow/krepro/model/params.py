@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from krepro.common.orders import Limits
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
-from krepro.formats.amdgpu import TARGETS
+from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.formats.paths import stays_inside
 from krepro.formats.yaml_text import Node
 from krepro.model import schema
@@ -14,6 +14,8 @@ from krepro.model.toolchain import ToolchainSettings
 
 FILE = "params.yaml"
 VERSION = 1
+DESCRIPTORS_VERSION = 2
+DEFAULT_ARCHIVE = "hip_kernel_provider"
 DEFAULT_ROOTS = ("flydsl", "rocke", "external")
 
 
@@ -27,6 +29,9 @@ class Params:
     heuristics: str
     architectures: tuple[str, ...]  # empty: all that the ops serve
     zstd: str | None
+    archive: str  # the name and the group of the archives
+    descriptors_version: int
+    remote: str | None  # for the pointers of a new op
 
 
 def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> Node:
@@ -44,6 +49,11 @@ def target_names(node: Node) -> tuple[str, ...]:
     names = []
     for item in items:
         for name in split_names(item.value.lower()):
+            if name not in TARGETS and processor_of(name) in TARGETS:
+                raise item.error(
+                    f"write {processor_of(name)} in place of {name!r}: a target is a processor, "
+                    "and its object's own flags say which xnack or sramecc it needs"
+                )
             if name not in TARGETS:
                 raise item.error(f"unknown target {name!r}; {suggest(name, TARGETS)}")
             names.append(name)
@@ -59,6 +69,10 @@ def read(content: bytes) -> Params:
             raise document["roots"].error(
                 f"roots: {root!r} must be inside the workspace, and not in build/"
             )
+    descriptors = values.get("descriptors", {})
+    if descriptors.get("version", 1) > DESCRIPTORS_VERSION:
+        stated = document["descriptors"]["version"]
+        raise NewerFormatError(stated.place, stated.value, DESCRIPTORS_VERSION)
     pack = values.get("pack", {})
     architectures: tuple[str, ...] = ()
     if pack.get("architectures"):
@@ -67,7 +81,10 @@ def read(content: bytes) -> Params:
         roots=tuple(dict.fromkeys(roots)),
         toolchain=ToolchainSettings.read(values["toolchain"]),
         limits=Limits(**values.get("limits", {})),
-        heuristics=values.get("descriptors", {}).get("heuristics", "portable"),
+        heuristics=descriptors.get("heuristics", "portable"),
         architectures=architectures,
         zstd=pack.get("zstd"),
+        archive=pack.get("archive", DEFAULT_ARCHIVE),
+        descriptors_version=descriptors.get("version", 1),
+        remote=values.get("remote"),
     )

@@ -13,6 +13,7 @@ from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
 from krepro.model.lock import Lock
 from krepro.model.op import Op
+from krepro.model.shipping import Derived
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 
@@ -59,6 +60,11 @@ class Workspace:
             return (self.root / path).read_bytes()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
+
+    def files_in(self, folder: str) -> list[str]:
+        top = self.root / folder
+        paths = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+        return sorted(path.relative_to(top).as_posix() for path in paths)
 
     def source_digest(self, path: str) -> str | None:
         if path not in self._digests:
@@ -110,11 +116,13 @@ class Workspace:
         found = {}
         for path in self.op_folders():
             if self.read(f"{path}/{op.FILE}") is not None:
-                found[path] = op.read(path, self.params, self.read)
+                found[path] = op.read(path, self.params, self)
             elif name := next((n for n in _MISNAMED_OP_FILES if self.read(f"{path}/{n}")), None):
                 raise KreproError(f"{path}/{name}: rename it to {op.FILE}")
         engines: dict[str, Op] = {}
         for each in found.values():
+            if not isinstance(each.form, Derived):
+                continue
             first = engines.setdefault(each.engine.name, each)
             if first is not each:
                 raise KreproError(

@@ -1,5 +1,6 @@
 """Make a workspace, in a new repository or inside an existing one. Nothing is overwritten."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -22,6 +23,7 @@ _COPIED = (
     "workflow/envs/toolchain.lock",
 )
 _STARTERS = ("flydsl", "rocke")
+_SHARED_REMOTE = re.compile(rb"\nremote: .*  # that new pointers name\n")
 _LOCAL_REMOTE = ".dvc-remote"
 _LINES = {
     ".gitignore": ["/build/", "/.snakemake/", f"/{_LOCAL_REMOTE}/", "__pycache__/"],
@@ -37,13 +39,18 @@ def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
     """Returns the files that it wrote or added lines to."""
     files = {root / name: content for name, content in _templates(empty=empty).items()}
     for path, content in files.items():
-        if os.path.lexists(path) and read_if_present(path) != content:
+        present = _SHARED_REMOTE.sub(b"", read_if_present(path) or b"")
+        if os.path.lexists(path) and present != content:
             raise KreproError(
                 f"{path}: exists, and init overwrites nothing; name a new sub-folder instead"
             )
     root.mkdir(parents=True, exist_ok=True)
     prefix = Git(root).prefix
-    files |= _dvc_files(root, prefix, remote)
+    dvc_files, shared_remote = _dvc_files(root, prefix, remote)
+    files |= dvc_files
+    if shared_remote:
+        line = f"\nremote: {json.dumps(shared_remote)}  # that new pointers name\n"
+        files[root / "params.yaml"] += line.encode()
     for name, lines in _LINES.items():
         # At the top of someone's repository, only krepro's own files may have their endings set.
         if name == ".gitattributes" and read_if_present(root / name):
@@ -74,7 +81,10 @@ def _templates(*, empty: bool) -> dict[str, bytes]:
     return files
 
 
-def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path, bytes]:
+def _dvc_files(
+    root: Path, git_prefix: str | None, url: str | None
+) -> tuple[dict[Path, bytes], str | None]:
+    """Also the remote that the repository has already, if pointers are to name that."""
     dvc = DvcProject(root)
     is_in_project = (
         dvc.root is not None
@@ -88,7 +98,16 @@ def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path
                 f"{folder / 'config'}: has a remote {DEFAULT_REMOTE!r} already; drop --remote, "
                 f"or move it with `dvc remote modify {DEFAULT_REMOTE} url URL`"
             )
-        return {}
+        return {}, None
+    # ROCm's fetcher gives up on a whole repository if its config has any remote that is not on S3.
+    on_s3 = _s3_remotes(folder) if is_in_project else []
+    if on_s3 and url is None:
+        return {}, on_s3[0]
+    if on_s3 and url and not url.startswith("s3://"):
+        raise KreproError(
+            f"--remote: {folder / 'config'} has only S3 remotes, and ROCm's fetcher refuses a repository "
+            f"with any other; give an s3:// address, or drop --remote to use {on_s3[0]!r}"
+        )
     if url is None:
         url = Path(os.path.relpath(root / _LOCAL_REMOTE, folder)).as_posix()
     elif "://" not in url:
@@ -98,8 +117,19 @@ def _dvc_files(root: Path, git_prefix: str | None, url: str | None) -> dict[Path
     value = f'"{url}"' if re.search(r"[#,']", url) else url
     section = f"['remote \"{DEFAULT_REMOTE}\"']\n    url = {value}\n    verify = true\n"
     if is_in_project or folder.exists():
-        return {folder / "config": appended(folder / "config", section)}
+        return {folder / "config": appended(folder / "config", section)}, None
     return {
         folder / "config": (_DVC_CORE + section).encode(),
         folder / ".gitignore": b"/config.local\n/tmp\n/cache\n",
-    }
+    }, None
+
+
+def _s3_remotes(folder: Path) -> list[str]:
+    """Those of the config that is in git, the default first. None unless all of them are on S3."""
+    from dvc.config import Config
+
+    config = Config(str(folder)).load_one("repo")
+    remotes = config.get("remote", {})
+    if not all(str(each.get("url")).startswith("s3://") for each in remotes.values()):
+        return []
+    return sorted(remotes, key=lambda name: name != config.get("core", {}).get("remote"))

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from krepro.model.finding import Finding
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.audit.chain import audit
 from krepro.operations.audit.scope import Scope
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Search
 from krepro.operations.history.trace import Provenance, provenance_of
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout
 from krepro.storage.files import list_files
 from krepro.storage.git import Commit
 
@@ -31,7 +31,7 @@ def overview(workspace: Workspace, selection: Selection, *, with_data: bool) -> 
     history = History(workspace)
     selected = set(selection.folders)
     hits = Search(history, None, lambda folder: folder in selected).present
-    root = workspace.root / layout.INSTALL / layout.LOADER_ROOT
+    root = layout.loader_root(workspace.root / layout.INSTALL)
     shard_bytes = {}
     for arch in selection.shards:
         files = list_files(root / arch).values()

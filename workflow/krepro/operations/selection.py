@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
-from krepro.formats.amdgpu import TARGETS
+from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model import params
 from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
@@ -47,7 +47,7 @@ def architectures(words: Iterable[str]) -> tuple[str, ...]:
     """Concrete names from lists such as `gfx942:xnack-;GFX11-generic`."""
     found: set[str] = set()
     for word in split_names(*words):
-        name = word.lower().partition(":")[0].partition("-xnack")[0]
+        name = processor_of(word)
         if name not in TARGETS:
             raise KreproError(f"unknown architecture {word!r}; {suggest(name, TARGETS)}")
         found.update(TARGETS[name].members)
@@ -78,7 +78,7 @@ def select(
     for folder in workspace.folders():
         if folder.op_path not in ops or folder.path in left_out:
             continue
-        for arch in TARGETS[folder.target].members:
+        for arch in workspace.ops[folder.op_path].architectures(folder.target):
             if not wanted or arch in wanted:
                 shards.setdefault(arch, []).append(folder)
                 active.add(folder.op_path)

@@ -36,6 +36,13 @@ class Listing:
     entries: list[ListedEntry]
 
 
+class NoSuchEntryError(KreproError):
+    """An archive has no entry of that name."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        super().__init__(f"{path}: has no entry {name!r}; see `krepro kpack list`")
+
+
 def open_archive(path: Path) -> kpack.Archive:
     if path.stat().st_size > LARGEST_ARCHIVE:
         raise KreproError(f"{path}: is larger than {LARGEST_ARCHIVE >> 30} GiB")
@@ -54,10 +61,10 @@ def pick_entries(archive: kpack.Archive, path: Path, names: Sequence[str]) -> li
     for name in names:
         found = [entry for entry in entries if entry.key == name]
         if not found:
-            pattern = re.escape(name.removesuffix(".hsaco")) + "_[0-9a-f]{12}"
+            pattern = re.escape(re.sub(r"\.(hsaco|co)$", "", name)) + "_[0-9a-f]{12}"
             found = [entry for entry in entries if re.fullmatch(pattern, entry.key)]
         if not found:
-            raise KreproError(f"{path}: has no entry {name!r}; see `krepro kpack list`")
+            raise NoSuchEntryError(path, name)
         picked += found
     return picked
 

@@ -7,7 +7,7 @@ import importlib
 import os
 
 from krepro.errors import KreproError
-from krepro.producers.declaration import Producer
+from krepro.producers.declaration import OTHERS, Producer
 
 
 def _declared() -> dict[str, Producer]:
@@ -21,6 +21,8 @@ def _declared() -> dict[str, Producer]:
 
 
 PRODUCERS = _declared()
+# The producers that have a top folder of their own in upstream's descriptor root, by that folder.
+FAMILIES = {each.shard_folder: each for each in PRODUCERS.values() if each.shard_folder != OTHERS}
 
 
 def recorded_producer(name: str) -> Producer:

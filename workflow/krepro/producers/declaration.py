@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from krepro.common import Json
 
+OTHERS = "external"  # the folder in a shard of all producers that have none of their own
+
 
 @dataclass(frozen=True, kw_only=True)
 class Library:
@@ -75,7 +77,7 @@ class Producer:
     libraries: tuple[Library, ...] = ()
     options: tuple[Option, ...] = ()
 
-    shard_folder: str = "external"
+    shard_folder: str = OTHERS
     descriptor_source: Callable[[Shipped], DescriptorSource] = from_the_object
     binds_spec: bool = False  # its descriptors promise that their metadata is the builder's spec
     leading_fields: tuple[str, ...] = ()  # in the metadata; the rest keep the spec's order

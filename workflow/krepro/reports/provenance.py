@@ -7,7 +7,9 @@ from dataclasses import asdict
 
 from krepro.common import Json
 from krepro.common.inputs import files_of
-from krepro.model.toolchain import ToolchainIdentity, identity_as_json
+from krepro.formats.amdgpu import features_in_words
+from krepro.model.toolchain import identity_as_json
+from krepro.operations.history.search import Hit
 from krepro.operations.history.trace import Provenance
 from krepro.reports.wording import plural
 
@@ -22,10 +24,11 @@ def as_json(provenance: Provenance) -> Json:
         "op": hit.folder.op_name,
         "producer": recipe.producer,
         "target": hit.folder.target,
+        "features": hit.built.features,
         "spec": hit.built.spec,
         "sources": files_of(hit.built.inputs),
         "gap": hit.built.gap,
-        "toolchain": identity_as_json(recipe.toolchain),
+        "toolchain": identity_as_json(recipe.toolchain) or _built_with(hit),
         "settings": recipe.settings,
         "recipe_version": recipe.version,
         "has_source": hit.has_source,
@@ -49,14 +52,14 @@ def in_full(provenance: Provenance) -> Iterator[str]:
     rows = {
         "sha256": [hit.built.sha256],
         "op": [f"{hit.folder.op_name} ({hit.lock.recipe.producer})"],
-        "target": [hit.folder.target],
+        "target": [_target(hit)],
         "spec": [json.dumps(hit.built.spec)],
         "sources": _sources(provenance),
-        "toolchain": _toolchain(hit.lock.recipe.toolchain),
+        "toolchain": _toolchain(hit),
         "commit": [_commit(provenance)],
         "pointer": [f"{hit.folder.pointer} ({hit.lock.contents.md5} on {remote})"],
         "shards": [f"{shards}, as {provenance.toc_key}"],
-        "descriptor": [provenance.descriptor_id],
+        "descriptor": [provenance.descriptor_id or "none"],
     }
     yield hit.path if provenance.is_current else f"{hit.path}  (of an earlier revision)"
     for title, lines in rows.items():
@@ -87,9 +90,22 @@ def _sources(provenance: Provenance) -> list[str]:
     return lines
 
 
-def _toolchain(identity: ToolchainIdentity | None) -> list[str]:
+def _target(hit: Hit) -> str:
+    if not hit.built.features:
+        return hit.folder.target
+    return f"{hit.folder.target}, with {features_in_words(hit.built.features)}"
+
+
+def _built_with(hit: Hit) -> Json:
+    """What the maker of a prebuilt object says of its toolchain."""
+    by_target: Json = hit.lock.recipe.settings.get("built_with", {})
+    return dict(by_target.get(hit.folder.target, {}))
+
+
+def _toolchain(hit: Hit) -> list[str]:
+    identity = hit.lock.recipe.toolchain
     if identity is None:
-        return ["unknown"]
+        return [f"{key}: {value}" for key, value in _built_with(hit).items()] or ["unknown"]
     return [
         f"{identity.sha256}  {identity.requirements}",
         ", ".join(f"{name} {version}" for name, version in identity.packages.items()),

@@ -93,6 +93,7 @@ def _compile(context: Context, question: Question) -> Compiled:
             ir_sha256=ir_sha256,
             code=code,
             is_generated=is_generated,
+            definitions=accepted.definitions,
             observation=observation,
         )
 

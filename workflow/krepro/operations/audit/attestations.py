@@ -25,11 +25,12 @@ from krepro.operations.audit import signing
 from krepro.operations.audit.committed import differences, untracked_inputs
 from krepro.operations.audit.statement import BUILD_TYPE, VERSION, statement_of
 from krepro.operations.history.revisions import History
+from krepro.operations.layout import SIDECAR_SUFFIX, loader_root
 from krepro.operations.selection import Selection
-from krepro.operations.shards.layout import LOADER_ROOT, SIDECAR_SUFFIX
+from krepro.operations.shards import receipts
 from krepro.operations.shards.outputs import shown
 from krepro.operations.survey.leftovers import left_out, ops_among
-from krepro.storage.files import list_files, read_if_present, write_atomically
+from krepro.storage.files import read_if_present, write_atomically
 
 FOLDER = "build/attestations"
 _SUFFIX = ".intoto.json"
@@ -161,7 +162,7 @@ class Attestor:
         for folder in folders:
             op = self._workspace.ops[folder.op_path]
             lock = self._recorded(commit)[folder]
-            paths |= {op.file, folder.lock, *files_of(lock.inputs)}
+            paths |= {op.file, folder.lock, *files_of(lock.inputs), *op.shipped_files}
             if lock.recipe.toolchain:
                 paths.add(lock.recipe.toolchain.requirements)
             if lock is not self._workspace.lock(folder):
@@ -172,9 +173,10 @@ class Attestor:
     def _statement(self, arch: str, commit: str, krepro_version: str) -> Json:
         folders = self._selection.shards[arch]
         files = {}
-        for name, entry in list_files(self._prefix / LOADER_ROOT / arch, f"{arch}/").items():
+        shard = loader_root(self._prefix) / arch
+        for name, place in receipts.own_files(shard, self._workspace.params.archive).items():
             if not name.endswith(SIDECAR_SUFFIX):  # those are not installed
-                files[name] = sha256(read_if_present(entry.path) or b"")
+                files[f"{arch}/{name}"] = sha256(read_if_present(place) or b"")
         return statement_of(
             arch=arch,
             commit=commit,

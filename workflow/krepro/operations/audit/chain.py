@@ -6,14 +6,17 @@ from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.folder import Folder
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.audit import attestations
 from krepro.operations.audit.scope import Sample, Scope
 from krepro.operations.selection import Selection, nothing_selected, select
-from krepro.operations.shards import layout
+from krepro.operations.shards import receipts
 from krepro.operations.shards.archive_check import Loadable
-from krepro.operations.stages.check_shards import check_against_locks
+from krepro.operations.shards.comparison import check_against_locks
+from krepro.operations.shards.contents import archives_of, descriptor_files
 from krepro.operations.stages.descriptors import check_descriptors
 from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
@@ -131,13 +134,19 @@ def _as_packed(workspace: Workspace, selection: Selection, prefix: Path) -> Sele
     for folder in everything.folders:
         if errors_in(survey(workspace, folder, with_data=False).findings):
             return selection
-    selected_ops = {folder.op_path for folder in selection.folders}
-    for op_path in {folder.op_path for folder in everything.folders} - selected_ops:
-        op = workspace.ops[op_path]
-        place = layout.op_folder(op.producer.name, op.name)
-        if any((prefix / layout.LOADER_ROOT / arch / place).exists() for arch in selection.shards):
+    root = layout.loader_root(prefix)
+    for arch, folders in everything.shards.items():
+        ours = selection.shards.get(arch, [])
+        others = [folder for folder in folders if folder not in ours]
+        paths = _paths_of(workspace, arch, others) - _paths_of(workspace, arch, ours)
+        if not paths.isdisjoint(receipts.own_files(root / arch, workspace.params.archive)):
             return everything
     return selection
+
+
+def _paths_of(workspace: Workspace, arch: str, folders: list[Folder]) -> set[str]:
+    archives = archives_of(workspace, arch, folders)
+    return {*descriptor_files(workspace, arch, folders), *(archive.path for archive in archives)}
 
 
 def _audit_remotes(workspace: Workspace, states: list[FolderState], result: Audit) -> None:

@@ -1,5 +1,6 @@
 """Work out what a user means by WHAT, and which recorded objects it is made of."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +12,11 @@ from krepro.formats import code_object, kpack
 from krepro.model.narrowing import Narrowing
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, Search
-from krepro.operations.shards.layout import archive_path
-from krepro.operations.unpack import open_archive, pick_entries
+from krepro.operations.unpack import NoSuchEntryError, open_archive, pick_entries
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ARCHIVE_AND_ENTRY = re.compile(r"(.+\.kpack)[:#](.+)")
+_KEY = re.compile(r".+_[0-9a-f]{12}|.+\.(co|hsaco)", re.IGNORECASE)
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")
 
 
@@ -63,9 +64,8 @@ def identify(history: History, query: Query) -> Artifact:
     if joined and entry is None and not _exists(Path(what)):
         what, entry = joined.groups()
     path = Path(what)
-    archive_inside = path / archive_path(path.resolve().name)
-    if _exists(archive_inside):
-        return _from_archive(search, archive_inside, entry, path)
+    if _exists(path / "kpack") and (archives := sorted(path.glob("kpack/*.kpack"))):
+        return _from_shard(search, archives, entry, path)
     if _exists(path) and path.is_file():
         with path.open("rb") as file:
             is_archive = file.read(4) == kpack.MAGIC
@@ -113,7 +113,7 @@ def _from_words(search: Search, what: str) -> Artifact:
         if len({hit.built.sha256 for hit in hits}) > 1:
             raise AmbiguousError(what, hits)
     if not hits:
-        hits = search.by_name(what)
+        hits = search.by_name(what) or (search.by_key(what) if _KEY.fullmatch(what) else [])
         if len(hits) > 1:
             raise AmbiguousError(what, hits)
     return Artifact("object", hits)
@@ -127,6 +127,21 @@ def _from_file(search: Search, path: Path) -> Artifact:
         root = search.history.workspace.root
         artifact.unknown = [_self_description(str(path), content)]
         artifact.expected_here = [hit for hit in search.present if root / hit.path == place]
+    return artifact
+
+
+def _from_shard(search: Search, archives: list[Path], entry: str | None, shard: Path) -> Artifact:
+    if entry:
+        for file in archives:
+            with contextlib.suppress(NoSuchEntryError):
+                return _from_archive(search, file, entry, shard)
+        raise NoSuchEntryError(shard, entry)
+    artifact = Artifact("shard", [], shard)
+    for file in archives:
+        part = _from_archive(search, file, None, shard)
+        artifact.hits += part.hits
+        artifact.unknown += part.unknown
+        artifact.imported |= part.imported
     return artifact
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from krepro.common.inputs import Kind
 from krepro.common.kernel import Argument, Kernel
+from krepro.formats.amdgpu import features_in_words
 from krepro.formats.comparison import first_difference
 from krepro.model.lock import BuiltObject, Lock
 from krepro.operations.survey.changes import changed_keys, recipe_changes
@@ -61,6 +62,8 @@ def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
 
 
 def _abi_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
+    if before.features != after.features:
+        yield f"features {features_in_words(before.features)} -> {features_in_words(after.features)}"
     if len(before.kernels) != len(after.kernels):
         yield f"kernels {len(before.kernels)} -> {len(after.kernels)}"
     for old, new in zip(before.kernels, after.kernels, strict=False):

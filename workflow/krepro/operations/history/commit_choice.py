@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from krepro.errors import CheckFailedError, FormatError
 from krepro.model import op, params
+from krepro.model.authored import Authored
+from krepro.model.folder import Folder
 from krepro.model.lock import inputs_of
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
@@ -105,6 +107,18 @@ def _as_recorded(
             return []
         recorded.append(replace(hit, built=built, lock=lock, commit=commit))
         sizes[hit.folder] = len(lock.objects)
-    if whole and sum(sizes.values()) != len(hits):
+    if whole and not all(
+        _is_whole(history, commit, hits, folder, sizes[folder]) for folder in sizes
+    ):
         return []
     return recorded
+
+
+def _is_whole(
+    history: History, commit: str | None, hits: list[Hit], folder: Folder, size: int
+) -> bool:
+    """Authored descriptors may put only some of a folder's objects into a shard."""
+    if sum(hit.folder == folder for hit in hits) == size:
+        return True
+    its_op = history.op(commit, folder.op_path)
+    return its_op is not None and isinstance(its_op.form, Authored)

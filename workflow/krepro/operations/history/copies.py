@@ -63,7 +63,7 @@ class Copy(Workspace):
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
         return {
-            path: op.read(path, self.params, self.read, with_rows=self._with_rows)
+            path: op.read(path, self.params, self, with_rows=self._with_rows)
             for path in self._op_paths
             if self.read(f"{path}/{op.FILE}") is not None
         }
@@ -78,6 +78,9 @@ class Copy(Workspace):
             content = self._without_lfs(path, content)
             self._write(path, content)
         return content
+
+    def files_in(self, folder: str) -> list[str]:
+        return self._history.files_in(self._commit, folder)
 
     def holds(self, path: str) -> bool:
         """False where a link leads out of the copy."""

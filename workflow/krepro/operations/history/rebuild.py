@@ -9,9 +9,11 @@ from krepro.common import confinement
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import kpack
+from krepro.formats.amdgpu import members_of
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.history.artifact import Artifact, Query, identify, nothing_found
 from krepro.operations.history.commit_choice import Choice, best_copy
 from krepro.operations.history.copies import Copy, aside
@@ -20,9 +22,8 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.merging import sides_of_lock
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout
-from krepro.operations.shards.contents import descriptor_files, shards_of
-from krepro.operations.shards.description import describe
+from krepro.operations.shards import receipts
+from krepro.operations.shards.contents import archives_of, descriptor_files, shards_of
 from krepro.operations.unpack import open_archive
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
 
@@ -179,7 +180,8 @@ def _shard_of(artifact: Artifact, hits: list[Hit]) -> _GivenShard:
     if path.is_dir():
         arch = path.resolve().name
     else:
-        _, arch = next(iter(open_archive(path).entries))
+        _, listed_as = next(iter(open_archive(path).entries))
+        arch = min(members_of([listed_as]))
     return _GivenShard(path, arch, list(dict.fromkeys(hit.folder for hit in hits)))
 
 
@@ -188,12 +190,19 @@ def _has_same_descriptors(artifact: Artifact, copy: Copy, choice: Choice) -> boo
     if artifact.kind != "shard" or artifact.path is None or not artifact.path.is_dir():
         return True
     given = _shard_of(artifact, choice.hits)
-    files = descriptor_files(given.arch, given.folders, describe(copy, given.folders))
+    files = descriptor_files(copy, given.arch, given.folders)
     descriptors = (name for name in files if name.endswith(".json"))
     return all(read_if_present(given.path / name) == files[name] for name in descriptors)
 
 
 def _repack(workspace: Workspace, given: _GivenShard, copy: Workspace, result: Rebuilt) -> None:
+    archives = archives_of(copy, given.arch, given.folders)
+    for entries in archives.values():
+        for entry in entries:
+            if not (copy.root / entry.stored.folder.path / entry.stored.built.file).exists():
+                raise CheckFailedError(
+                    f"cannot rebuild it: no commit packs just these objects for {given.arch}"
+                )
     (shard,) = shards_of(copy, Selection({given.arch: given.folders}, []))
 
     def report(name: str, expected: bytes | None, cause: str) -> None:
@@ -211,10 +220,11 @@ def _repack(workspace: Workspace, given: _GivenShard, copy: Workspace, result: R
         result.output = shard.files
         for name, how in tree_differences(given.path, shard.files):
             is_never_installed = how == "missing" and name.endswith(layout.SIDECAR_SUFFIX)
-            if not is_never_installed:
+            if not (is_never_installed or receipts.is_receipt(name)):
                 report(name, read_if_present(given.path / name), f"is {how}")
     else:
-        name = layout.archive_path(given.arch)
+        group = open_archive(given.path).table.get("group_name")
+        name = min(archives, key=lambda archive: archive.group != group).path
         result.output = shard.files[name]
         archive = given.path.read_bytes()
         if archive != result.output:

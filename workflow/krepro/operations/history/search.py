@@ -1,6 +1,7 @@
 """Find recorded objects by digest, name or descriptor id: in the working tree, then in history."""
 
 import functools
+import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from krepro.errors import FormatError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import DIGESTS_SUFFIX, MANIFEST, Folder
 from krepro.model.lock import BuiltObject, Lock
+from krepro.operations.descriptions.ids import Naming
 from krepro.operations.history.revisions import History
-from krepro.operations.shards.ids import kernel_id, shared_ids, toc_key
 from krepro.producers import PRODUCERS
 
 _DIGEST_LINE = re.compile(r"(?P<sha256>[0-9a-f]{64})  (?P<target>[^/]+)/(?P<file>.+)")
@@ -36,10 +37,6 @@ class Hit:
     @property
     def path(self) -> str:
         return f"{self.folder.path}/{self.built.file}"
-
-    @property
-    def toc_key(self) -> str:
-        return toc_key(self.lock.recipe.producer, self.folder, self.built.file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,10 +88,10 @@ class Search:
     def by_entries(self, entries: Collection[tuple[str, str]]) -> dict[tuple[str, str], Hit]:
         """By digest and archive key. Equal bytes can have several names; the key says which."""
         digests = {digest for digest, _ in entries}
-        found = _by_entry(self._among_present(lambda listed: listed.sha256 in digests))
+        found = self._by_entry(self._among_present(lambda listed: listed.sha256 in digests))
         if missing := {digest for digest, _ in set(entries) - found.keys()}:
             older = self._every_version(lambda listed: listed.sha256 in missing, _only(missing))
-            found = _by_entry(older) | found
+            found = self._by_entry(older) | found
         # An archive that others packed has other keys.
         by_digest = {digest: hit for (digest, _), hit in found.items()}
         hits = {}
@@ -104,33 +101,46 @@ class Search:
         return hits
 
     def by_name(self, name: str) -> list[Hit]:
-        """`name`, `op/name`, `target/name` or more of its path, with or without `.hsaco`."""
-        endings = (f"/{name}", f"/{name}.hsaco")
+        """`name`, `op/name`, `target/name` or more of its path, with or without its suffix."""
 
         def matches(listed: _Listed) -> bool:
-            with_target = f"/{listed.folder.path}/{listed.file}"
-            without_target = f"/{listed.folder.op_path}/{listed.file}"
-            return with_target.endswith(endings) or without_target.endswith(endings)
+            for file in (listed.file, posixpath.splitext(listed.file)[0]):
+                paths = (f"/{listed.folder.path}/{file}", f"/{listed.folder.op_path}/{file}")
+                if any(path.endswith(f"/{name}") for path in paths):
+                    return True
+            return False
 
         return self._among_present(matches) or self._latest_version(matches)
 
+    def by_key(self, key: str) -> list[Hit]:
+        """The key of an archive's entry."""
+        return self._by_naming(lambda naming, file: naming.key(file) == key)
+
     def by_id(self, wanted: str) -> list[Hit]:
         """A kernel's id gives its object; a pack's or an engine's gives all of theirs."""
-        shared = functools.cache(shared_ids)
+
+        def has_it(naming: Naming, file: str) -> bool:
+            return wanted in naming.shared_ids or wanted in map(str.lower, naming.kernel_ids(file))
+
+        return self._by_naming(has_it)
+
+    def _by_naming(self, fits: Callable[[Naming, str], bool]) -> list[Hit]:
+        """In history, the names are those that the op gives today, or that any producer would."""
+        hits = [hit for hit in self.present if fits(naming_of(self.history, hit), hit.built.file)]
 
         @functools.cache
-        def has_id(folder: Folder, file: str, producer: str) -> bool:
-            return wanted == kernel_id(producer, folder, file) or wanted in shared(producer, folder)
+        def fits_any_producer(folder: Folder, file: str) -> bool:
+            return any(fits(self.history.naming(None, folder, name), file) for name in PRODUCERS)
 
-        def matches(listed: _Listed) -> bool:
-            return any(has_id(listed.folder, listed.file, producer) for producer in PRODUCERS)
+        return hits or self._latest_version(
+            lambda listed: fits_any_producer(listed.folder, listed.file)
+        )
 
-        hits = [
-            hit
-            for hit in self.present
-            if has_id(hit.folder, hit.built.file, hit.lock.recipe.producer)
-        ]
-        return hits or self._latest_version(matches)
+    def _by_entry(self, hits: list[Hit]) -> dict[tuple[str, str], Hit]:
+        return {
+            (hit.built.sha256, naming_of(self.history, hit).key(hit.built.file)): hit
+            for hit in hits
+        }
 
     def _among_present(self, matches: _Matcher) -> list[Hit]:
         return [hit for hit in self.present if matches(_as_listed(hit))]
@@ -176,6 +186,10 @@ class Search:
         return None
 
 
+def naming_of(history: History, hit: Hit) -> Naming:
+    return history.naming(hit.commit, hit.folder, hit.lock.recipe.producer)
+
+
 def introductions(history: History, digests: Collection[str]) -> dict[tuple[Folder, str], str]:
     """The first commit in which each folder held each of these digests."""
     first: dict[tuple[Folder, str], str] = {}
@@ -204,10 +218,6 @@ def _readable_lock(history: History, commit: str | None, folder: Folder) -> Lock
 
 def _as_listed(hit: Hit) -> _Listed:
     return _Listed(hit.folder, hit.built.file, hit.built.sha256)
-
-
-def _by_entry(hits: list[Hit]) -> dict[tuple[str, str], Hit]:
-    return {(hit.built.sha256, hit.toc_key): hit for hit in hits}
 
 
 def _only(digests: Collection[str]) -> str | None:

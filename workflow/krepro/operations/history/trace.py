@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 from krepro.errors import FormatError
 from krepro.formats import pointer
-from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Query, identify, nothing_found
 from krepro.operations.history.revisions import History
-from krepro.operations.history.search import Hit, introductions
+from krepro.operations.history.search import Hit, introductions, naming_of
 from krepro.operations.selection import architectures
-from krepro.operations.shards.ids import kernel_id
 from krepro.storage.git import Commit
 
 
@@ -27,7 +25,7 @@ class Provenance:
     remote: str | None  # that its pointer names
     shards: list[str]
     toc_key: str
-    descriptor_id: str
+    descriptor_id: str | None
 
     @property
     def is_current(self) -> bool:
@@ -68,7 +66,8 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
         if (hit.commit, hit.folder) not in remotes:
             remotes[hit.commit, hit.folder] = _remote(history, hit)
         first = first_commits.get((hit.folder, hit.built.sha256))
-        shards = list(TARGETS[hit.folder.target].members)
+        naming = naming_of(history, hit)
+        shards = naming.shards(hit.built.file)
         if packed and hit.commit is None:
             shards = [arch for arch in shards if arch in packed]
         provenance = Provenance(
@@ -76,8 +75,8 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
             introduced=history.git.commit(first) if first else None,
             remote=remotes[hit.commit, hit.folder],
             shards=shards,
-            toc_key=hit.toc_key,
-            descriptor_id=kernel_id(hit.lock.recipe.producer, hit.folder, hit.built.file),
+            toc_key=naming.key(hit.built.file),
+            descriptor_id=next(iter(naming.kernel_ids(hit.built.file)), None),
         )
         found.append(provenance)
     return found

@@ -46,8 +46,15 @@ class OpFiles:
 
 
 def op_files(
-    workspace: Workspace, op_path: str, targets: list[str], tree: Path, credit: Credit
+    workspace: Workspace,
+    op_path: str,
+    keys: Json,
+    tree: Path,
+    credit: Credit,
+    *,
+    looks_for_a_notice: bool = True,
 ) -> OpFiles:
+    """`keys` are set in op.yaml, besides the credit."""
     file = f"{op_path}/{op_file.FILE}"
     content = workspace.read(file)
     if content is None:
@@ -61,13 +68,13 @@ def op_files(
     guessed_licence = "MIT" if notice and _START_OF_MIT in notice else _UNKNOWN_LICENCE
     origin = credit.origin or _origin(tree, workspace.root)
     values: Json = {
-        "targets": targets,
+        **keys,
         "origin": origin or old.get("origin") or tree.resolve().name,
         "license": credit.license or old.get("license") or guessed_licence,
     }
     if values["license"] == _UNKNOWN_LICENCE:
         result.warnings.append(f"no licence is known; give --license and --notice, or edit {file}")
-    if notice:
+    if notice and (credit.notice or looks_for_a_notice):
         values["notice"] = _NOTICE if credit.notice else old.get("notice", _NOTICE)
         path = f"{op_path}/{values['notice']}"
         present = workspace.read(path)

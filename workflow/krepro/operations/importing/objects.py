@@ -1,30 +1,33 @@
 """Track a tree of prebuilt code objects as an op that has no source."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, custom_config
-from krepro.formats.amdgpu import TARGETS
+from krepro.formats.amdgpu import features_in_words, suit_every_gpu
 from krepro.formats.code_object import CodeObject
-from krepro.formats.paths import stays_inside
 from krepro.model import op as op_file
+from krepro.model.authored import Authored
 from krepro.model.contract import load_faults
-from krepro.model.folder import Folder
-from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.operations.displace import displace
+from krepro.operations.importing.arrival import (
+    ROOT,
+    Arrival,
+    Prebuilt,
+    prebuilt_from,
+    require_room,
+    write,
+)
 from krepro.operations.importing.credit import Credit, op_files
-from krepro.operations.merging import add_merge_rules
-from krepro.operations.regenerate.imported import as_imported, recorded_digests
-from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
-from krepro.storage.files import list_files, write_atomically
-from krepro.toolchain.recipes import recipe_for
-
-ROOT = "external"
-_SUFFIXES = (".co", ".hsaco")
+from krepro.operations.importing.tree import (
+    OBJECT_SUFFIXES,
+    NotFetchedError,
+    content_of,
+    files_in,
+    twins_among,
+)
 
 
 @dataclass
@@ -38,122 +41,108 @@ class Imported:
     displaced: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Found:
-    path: str
-    content: bytes
-    code: CodeObject
-
-
 def import_objects(
     workspace: Workspace, tree: Path, name: str, credit: Credit, *, replace: bool
 ) -> Imported:
     if not op_file.NAME.fullmatch(name):
         raise KreproError(f"--op: {name!r} must be up to 100 letters, digits and `_.-`")
-    if ROOT not in workspace.params.roots:
-        raise KreproError(f"params.yaml: add {ROOT} to `roots`, as imported ops go there")
-    if not tree.is_dir():
-        raise KreproError(f"{tree}: is not a folder")
+    require_room(workspace, tree)
     result = Imported(f"{ROOT}/{name}")
-    found: dict[str, dict[str, _Found]] = {}  # by target and path
-    for each in _objects(tree, result):
-        found.setdefault(each.code.target.name, {})[each.path] = each
-        result.warnings += [f"{each.path}: {oddity}" for oddity in _oddities(each.code)]
+    found: dict[str, dict[str, Prebuilt]] = {}  # by target and path
+    unusable: dict[str, str] = {}  # why, by path
+    for path, each in _objects(tree, result, unusable):
+        found.setdefault(each.code.target.name, {})[path] = each
+        result.warnings += [f"{path}: {oddity}" for oddity in _oddities(each.code)]
     if not found:
         said = "".join(f"\n  {warning}" for warning in result.warnings[:10])
-        raise KreproError(f"{tree}: holds no usable {' or '.join(_SUFFIXES)} file{said}")
+        raise KreproError(f"{tree}: holds no usable {' or '.join(OBJECT_SUFFIXES)} file{said}")
+    for paths in found.values():
+        if twins := twins_among(paths):
+            raise KreproError(
+                f"{tree}: Windows and macOS take {' and '.join(twins)} for one file; rename one"
+            )
     result.objects = {target: len(found[target]) for target in sorted(found)}
 
-    files = op_files(workspace, result.op, list(result.objects), tree, credit)
+    files = op_files(workspace, result.op, {"targets": list(result.objects)}, tree, credit)
     result.warnings += files.warnings
-
-    def read_as_it_will_be(path: str) -> bytes | None:
-        return files.texts[path].content if path in files.texts else workspace.read(path)
-
-    op = op_file.read(result.op, workspace.params, read_as_it_will_be)
-    with exclusive(workspace.root) as result.displaced:
-        now = Workspace(workspace.root)
-        before = _recorded_files(now, result.op)
-        dropped = []
-        for folder, names in before.items():
-            dropped += [
-                f"{folder.target}/{name}" for name in names - found.get(folder.target, {}).keys()
-            ]
-        if dropped and not replace:
+    arrival = Arrival(workspace, result.op, found, files.texts)
+    if isinstance(arrival.op.form, Authored):
+        raise KreproError(
+            f"{result.op}: has authored descriptors; use `krepro adopt`, or another --op"
+        )
+    for folder, file in arrival.dropped():
+        if file in unusable:
             raise KreproError(
-                f"{result.op}: holds {min(dropped)} and {len(dropped) - 1} more that {tree} does not; "
-                "choose another --op, or add --replace to drop them"
+                f"{tree / file}: {unusable[file]}, but {folder.path} holds a sound one; mend or remove it"
             )
-        add_merge_rules(workspace.root)
-        for path, text in files.texts.items():
-            if text.loses_text:
-                displace(workspace.root, workspace.root / path, path)
-                result.displaced.append(path)
-            write_atomically(workspace.root / path, text.content)
-        new = [_new_folder(now, op, target, found[target]) for target in sorted(found)]
-        removed = [folder for folder in before if folder.target not in found]
-        result.displaced += swap(now, new, removed)
+    if not replace:
+        arrival.require_nothing_dropped(tree)
+    result.displaced = write([arrival])
     return result
 
 
-def _new_folder(workspace: Workspace, op: Op, target: str, found: dict[str, _Found]) -> NewFolder:
-    objects = {path: as_imported(path, each.content, each.code) for path, each in found.items()}
-    code = {path: each.content for path, each in found.items()}
-    return NewFolder(op, target, recipe_for(workspace, op), objects, code)
-
-
-def _objects(tree: Path, result: Imported) -> Iterator[_Found]:
-    for path, entry in list_files(tree).items():
-        if not path.lower().endswith(_SUFFIXES):
-            if not path.startswith(".git/"):
-                result.passed_over += 1
+def _objects(
+    tree: Path, result: Imported, unusable: dict[str, str]
+) -> Iterator[tuple[str, Prebuilt]]:
+    for path, file in files_in(tree).items():
+        if not path.lower().endswith(OBJECT_SUFFIXES) and file.exists():
+            result.passed_over += 1
             continue
         try:
-            objects = _objects_in(path, entry)
+            parts = _by_processor(bundle.decompressed(content_of(path, file)))
+        except NotFetchedError as error:
+            raise KreproError(f"{file}: {error}") from None
         except FormatError as error:
-            result.passed_over += 1
+            parts = []
+            unusable[path] = str(error)
             result.warnings.append(f"{path}: passed over, as it {error}")
-            continue
-        if len(objects) > 1:
+        if len(parts) > 1:
             result.warnings.append(
-                f"{path}: is a bundle of {len(objects)} targets, each stored by itself"
+                f"{path}: is a bundle of {len(parts)} targets, each stored by itself"
             )
-        yield from objects
+
+        is_taken = False
+        for content in parts:
+            try:
+                yield path, prebuilt_from(content)
+                is_taken = True
+            except FormatError as error:
+                unusable[path] = str(error)
+                part = "one of its targets " if len(parts) > 1 else ""
+                result.warnings.append(f"{path}: {part}passed over, as it {error}")
+        if not is_taken:
+            result.passed_over += 1
 
 
-def _objects_in(path: str, entry: os.DirEntry[str]) -> list[_Found]:
-    if not stays_inside(path):
-        raise FormatError("has a name that not every system can store")
-    if not entry.is_file() or entry.stat().st_size > code_object.LARGEST_OBJECT:
-        raise FormatError("is no regular file, or is larger than hipDNN accepts")
-    content = Path(entry).read_bytes()
-    items = bundle.device_objects(content)
-    if len(items) < 2:  # hipDNN loads a bundle of one target as it is
-        items = [content]
-    objects = [_Found(path, item, code_object.read(item)) for item in items]
-    if not all(each.code.loadable for each in objects):
-        raise FormatError("exports no kernel, so nothing could be launched from it")
-    if len({each.code.target for each in objects}) < len(objects):
-        raise FormatError("is a bundle with two objects for one processor")
-    return objects
+def _by_processor(content: bytes) -> list[bytes]:
+    """A processor's variants for xnack or sramecc stay in one bundle, from which HIP picks."""
+    if not content.startswith(bundle.MAGIC):
+        return [content]
+    items = bundle.read(content)
+    groups: dict[object, list[bundle.Item]] = {}
+    for item in items:
+        if item.is_amdgpu:
+            try:
+                processor: object = code_object.read(item.content).target
+            except FormatError:
+                processor = item.triple
+            groups.setdefault(processor, []).append(item)
+    if len(groups) < 2:  # hipDNN loads a bundle of one processor as it is
+        return [content]
+    hosts = [item for item in items if item.triple.startswith(b"host-")]
+    return [
+        bundle.write([*hosts, *group]) if len(group) > 1 else group[0].content
+        for group in groups.values()
+    ]
 
 
 def _oddities(code: CodeObject) -> Iterator[str]:
     yield from load_faults(code, code.target.name)
     yield from custom_config.faults(code)
+    if not suit_every_gpu(code.features):
+        yield f"loads only on a GPU that is set to {features_in_words(code.features)}"
     if len(code.kernels) > 1:
-        yield f"holds {len(code.kernels)} kernels, and its descriptor names only the first"
+        yield f"holds {len(code.kernels)} kernels, and its descriptor names only one"
     for kernel in code.kernels:
         if any(each.offset + each.size > kernel.kernarg_segment_size for each in kernel.arguments):
             yield f"the arguments of {kernel.symbol} run past its {kernel.kernarg_segment_size}-byte segment"
-
-
-def _recorded_files(workspace: Workspace, op_path: str) -> dict[Folder, set[str]]:
-    names = {path.name.partition(".")[0] for path in (workspace.root / op_path).glob("gfx*.*")}
-    recorded = {}
-    for target in sorted(names & TARGETS.keys()):
-        folder = Folder(op_path, target)
-        files = set(recorded_digests(workspace, folder))
-        if files or workspace.read(folder.lock):
-            recorded[folder] = files
-    return recorded

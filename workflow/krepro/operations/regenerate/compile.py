@@ -131,7 +131,8 @@ class Compilation:
 
     def _examine(self, task: Task, answer: Compiled, code: bytes) -> Made | Failure:
         """Hold an object to its op's contract."""
-        contract = self._plans[task.folder].op.contract
+        op = self._plans[task.folder].op
+        contract = op.contract
         try:
             parsed = code_object.read(code)
         except FormatError as error:
@@ -151,6 +152,8 @@ class Compilation:
             inputs=answer.observation.inputs,
             kernels=contract.ordered_kernels(parsed, answer.symbol),
             gap=answer.observation.gap,
+            features=parsed.features,
+            definitions=answer.definitions if op.producer.binds_spec else None,
         )
         return Made(task.folder, built, code, answer.is_generated, answer.observation.warnings)
 

@@ -1,4 +1,4 @@
-"""Make a folder of imported objects again, from their bytes. No row declares them.
+"""Make a folder of imported objects again, from their bytes. No row makes them.
 
 After a merge it holds what either branch imported. The digests name those, as git keeps the lines of
 both sides there, and the lock adds any that they lack.
@@ -8,28 +8,32 @@ from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import code_object, sha256sums
 from krepro.formats.code_object import CodeObject
+from krepro.model.attributes import with_attributes
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import BuiltObject
+from krepro.model.op import Op
 from krepro.model.repairs import fetch_every_version, import_again, pull
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import sides_of_lock
 from krepro.operations.survey.stored import stored_object
 
 
-def as_imported(file: str, content: bytes, code: CodeObject) -> BuiltObject:
+def as_imported(op: Op, file: str, content: bytes, code: CodeObject) -> BuiltObject:
     kernels = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
-    return BuiltObject(
+    built = BuiltObject(
         name=file,
         file=file,
         sha256=sha256(content),
         size=len(content),
         priority=0,
-        row={"file": file},
-        spec={"file": file},
+        row={},
+        spec={},
         ir_sha256=None,
         inputs=frozenset(),
         kernels=tuple(kernels),
+        features=code.features,
     )
+    return with_attributes(built, op.attributes.of(code.target.name, file))
 
 
 def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str]]:
@@ -77,4 +81,4 @@ def _gather_one(
             raise FormatError(f"is built for {code.target.name}")
     except FormatError as error:
         raise CheckFailedError(f"{path}: {error}; run `{import_again(folder)}`") from None
-    return as_imported(file, content, code), content
+    return as_imported(workspace.ops[folder.op_path], file, content, code), content

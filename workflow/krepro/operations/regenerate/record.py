@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from krepro.common import Json
 from krepro.errors import CheckFailedError
 from krepro.formats import json_text
+from krepro.model.finding import errors_in
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import add_merge_rules
@@ -13,6 +14,7 @@ from krepro.operations.regenerate import imported
 from krepro.operations.regenerate.compile import Failure, Made
 from krepro.operations.regenerate.plan import FolderPlan, Plan
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
+from krepro.operations.survey.attributes import mismatches
 from krepro.storage.files import write_atomically
 from krepro.toolchain.recipes import recipe_for
 
@@ -81,6 +83,18 @@ def _swap_all(
             add_merge_rules(now.root)
     summary.recorded = [each.folder.path for each in plan.folders]
     summary.removed = [folder.path for folder in removed]
+    _require_named_objects(Workspace(planned.root), plan)
+
+
+def _require_named_objects(workspace: Workspace, plan: Plan) -> None:
+    """Rows of prebuilt objects, and authored descriptors, may name what the folders do not hold."""
+    for each in plan.folders:
+        lock = workspace.lock(each.folder) if each.op.attributes.rows else None
+        findings = errors_in(mismatches(workspace, each.op, each.folder, lock)) if lock else []
+        if findings:
+            raise CheckFailedError(
+                f"{findings[0].path}: {findings[0].message}; {findings[0].repair}"
+            )
 
 
 def _new_folder(

@@ -8,6 +8,7 @@ after it can be repeated.
 import contextlib
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,7 @@ class NewFolder:
     recipe: Recipe
     objects: Mapping[str, BuiltObject]
     code: Mapping[str, bytes]  # by object name
+    remote: str | None = None  # for its first pointer
 
 
 @contextlib.contextmanager
@@ -100,8 +102,7 @@ def _set_aside(
         sha256(files[MANIFEST]),
         pointer.contents_of(md5s, sum(map(len, files.values()))),
     )
-    remote = pointer.remote_of(workspace.read(folder.pointer) or b"")
-    pointer_text = Pointer(new.target, lock.contents, remote).to_bytes()
+    pointer_text = Pointer(new.target, lock.contents, _remote_for(workspace, new)).to_bytes()
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
     tree = {f"new/{name}": content for name, content in files.items()}
     tree[f"new{LOCK_SUFFIX}"] = lock_file.write(lock)
@@ -110,6 +111,16 @@ def _set_aside(
     write_tree(staging, tree)
     _drop_damaged_blobs(dvc, md5s.values())
     return folder, pointer_text
+
+
+def _remote_for(workspace: Workspace, new: NewFolder) -> str:
+    """A pointer keeps its remote. A new one takes that of most of its op's other pointers."""
+    default = workspace.params.remote or pointer.DEFAULT_REMOTE
+    if content := workspace.read(Folder(new.op.path, new.target).pointer):
+        return pointer.remote_of(content, default)
+    siblings = sorted((workspace.root / new.op.path).glob(f"gfx*{POINTER_SUFFIX}"))
+    remotes = Counter(pointer.remote_of(read_if_present(path) or b"", default) for path in siblings)
+    return new.remote or max(remotes, key=remotes.__getitem__, default=default)
 
 
 def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:

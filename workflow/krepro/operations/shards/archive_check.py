@@ -11,9 +11,10 @@ from krepro.common.kernel import Kernel
 from krepro.errors import FormatError
 from krepro.formats import code_object, kpack
 from krepro.formats.amdgpu import Target
+from krepro.formats.descriptor_links import Descriptor, entry_serving, sources_of
 from krepro.model.finding import Code
-from krepro.operations.shards.contents import signature
-from krepro.operations.shards.loader import Descriptor, Fault
+from krepro.operations.descriptions.base import signature
+from krepro.operations.shards.fault import Fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,12 @@ class Loadable:
 
     target: Target
     kernels: tuple[Kernel, ...]  # only those that it exports
+
+
+@dataclass(frozen=True, slots=True)
+class _Launch:
+    kernel: Descriptor
+    source: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +45,7 @@ class ArchiveChecker:
         """`already_read` holds, by SHA-256, objects that this same run has parsed elsewhere."""
         self._already_read = already_read
         self.entries = 0
+        self.loose: dict[str, dict[str, str]] = {}  # of the latest shard: see `_check_loose`
         # A generic object is in many shards in a row. Equal stored bytes need opening only once.
         self._of_this_shard: dict[tuple[bytes, int], _Opened] = {}
         self._of_the_last_shard: dict[tuple[bytes, int], _Opened] = {}
@@ -47,14 +55,17 @@ class ArchiveChecker:
     ) -> Iterator[Fault]:
         self._of_the_last_shard = self._of_this_shard
         self._of_this_shard = {}
-        users: dict[str, list[Descriptor]] = {path: [] for path in files if path.endswith(".kpack")}
+        self.loose = {}
+        users: dict[str, list[_Launch]] = {path: [] for path in files if path.endswith(".kpack")}
         for kernel in kernels:
-            if library := kernel.body["kernel_source"].get("library"):
-                users.setdefault(_archive_path(kernel.path, library), []).append(kernel)
+            for source in sources_of(kernel):
+                if library := source.get("library"):
+                    path = _archive_path(kernel.path, library)
+                    users.setdefault(path, []).append(_Launch(kernel, source))
         for path, its_kernels in users.items():
             if path.startswith(("../", "/")):
                 message = f"names {path}, which is outside its shard"
-                yield Fault(Code.ARCHIVE_MISSING, its_kernels[0].path, message)
+                yield Fault(Code.ARCHIVE_MISSING, its_kernels[0].kernel.path, message)
             elif path not in files:
                 message = f"is missing, and {len(its_kernels)} kernels need it"
                 yield Fault(Code.ARCHIVE_MISSING, path, message)
@@ -62,7 +73,7 @@ class ArchiveChecker:
                 yield from self._check_archive(arch, path, files[path], its_kernels)
 
     def _check_archive(
-        self, arch: str, path: str, content: bytes, kernels: list[Descriptor]
+        self, arch: str, path: str, content: bytes, launches: list[_Launch]
     ) -> Iterator[Fault]:
         try:
             archive = kpack.read(content)
@@ -74,30 +85,45 @@ class ArchiveChecker:
         if archive.has_trailing_bytes or not has_its_group:
             message = "has bytes after its table of contents, or lacks its group"
             yield Fault(Code.ARCHIVE_UNREADABLE, path, message)
-        if arch not in archive.arches:
+        listed_as = entry_serving(archive.arches, arch) if archive.arches else None
+        if listed_as is None:
             yield Fault(Code.ARCHIVE_UNREADABLE, path, f"does not list {arch} in gfx_arches")
-        for kernel in kernels:
-            if fault := self._check_kernel(arch, path, archive, kernel):
+            listed_as = arch
+
+        if not launches:
+            yield from self._check_loose(path, archive)
+        for launch in launches:
+            if fault := self._check_kernel(arch, path, archive, launch, listed_as):
                 yield fault
 
-        named = {(kernel.body["kernel_source"]["toc_key"], arch) for kernel in kernels}
+        named = {(launch.source["toc_key"], listed_as) for launch in launches}
         for entry in archive.entries.values():
-            if kernels and (entry.key, entry.arch) not in named:
+            if launches and (entry.key, entry.arch) not in named:
                 yield Fault(Code.ENTRY_EXTRA, path, f"holds {entry.key}, which no descriptor names")
         if len({entry.ordinal for entry in archive.entries.values()}) != len(archive.spans):
             message = "stores an object that its table of contents does not name"
             yield Fault(Code.ENTRY_EXTRA, path, message)
 
+    def _check_loose(self, path: str, archive: kpack.Archive) -> Iterator[Fault]:
+        """An archive that no descriptor names. Its entries' digests are kept, by key."""
+        digests = self.loose.setdefault(path, {})
+        for entry in archive.entries.values():
+            self.entries += 1
+            try:
+                digests[entry.key] = sha256(archive.extract(entry))
+            except FormatError as error:
+                yield Fault(Code.ENTRY_DAMAGED, path, str(error))
+
     def _check_kernel(
-        self, arch: str, path: str, archive: kpack.Archive, kernel: Descriptor
+        self, arch: str, path: str, archive: kpack.Archive, launch: _Launch, listed_as: str
     ) -> Fault | None:
-        name = kernel.body["name"]
-        source = kernel.body["kernel_source"]
+        name = launch.kernel.name
+        source = launch.source
 
         def fault(code: Code, what: str) -> Fault:
             return Fault(code, path, f"the object of {name} {what}")
 
-        entry = archive.entries.get((source["toc_key"], arch))
+        entry = archive.entries.get((source["toc_key"], listed_as))
         if entry is None:
             return Fault(Code.ENTRY_MISSING, path, f"has no entry {source['toc_key']} for {name}")
         self.entries += 1

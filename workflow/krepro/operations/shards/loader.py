@@ -1,179 +1,124 @@
-"""The rules by which hipDNN's loader silently drops a pack or an engine, across files.
+"""The rules by which hipDNN's loader silently drops a pack or an engine that lacks something.
 
-`formats/descriptor_rules.py` has those for one file. A shard may be installed alone, so every
-reference must resolve within it.
+`formats/descriptor_rules.py` has those for one file, and `clashes.py` those for a whole root. A
+shard may be installed alone, so every reference must resolve within it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 
 from krepro.common import Json
-from krepro.formats.amdgpu import TARGETS
-from krepro.formats.descriptor_rules import FIELD_TYPES, HEURISTIC_ROLES
-from krepro.model.finding import Code
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    """A finding that does not know yet where its shard is."""
-
-    code: Code
-    path: str  # within the shard
-    message: str
-
-
-@dataclass(frozen=True, slots=True)
-class Descriptor:
-    """One descriptor that the loader has read."""
-
-    path: str  # of its file, which for a UKD may be its pack's
-    kind: str
-    body: Json
-
-    @property
-    def id(self) -> str:
-        return str(self.body["id"]).lower()
+from krepro.formats.amdgpu import members_of
+from krepro.formats.descriptor_links import (
+    Descriptor,
+    kernels_of,
+    link,
+    links_of,
+    model_of,
+    schema_of,
+    slots_of,
+)
+from krepro.formats.descriptor_rules import FIELD_TYPES
+from krepro.model.finding import Code, Severity
+from krepro.operations.shards.fault import Fault
 
 
 class Loader:
-    """Takes the shards of one root in turn, as the real one walks them all."""
+    """Loads one shard's descriptors. `files` are the paths of all that the shard holds."""
 
-    def __init__(self) -> None:
-        self._shared: dict[tuple[str, str], tuple[str, Json]] = {}  # the first copy, and its place
-        self._engine_ids: dict[str, str] = {}  # by name
-        self._by_id: dict[tuple[str, str], Descriptor] = {}
-        self.kernels: list[Descriptor] = []  # of the latest shard
+    def __init__(self, arch: str, descriptors: list[Descriptor], files: Collection[str]) -> None:
+        self._arch = arch
+        self._files = files
+        self._index = {each.link: each for each in descriptors}
+        self._engines = [each for each in descriptors if each.kind == "ued"]
+        self._packs = [
+            (each, kernels_of(each, self._index)) for each in descriptors if each.kind == "kdp"
+        ]
 
-    def load(self, arch: str, descriptors: list[Descriptor]) -> Iterator[Fault]:
-        self._by_id = {(each.kind, each.id): each for each in descriptors}
-        self.kernels = []
-        yield from self._check_copies(arch, descriptors)
-        by_engine: dict[str, list[Descriptor]] = {}
-        for pack in (each for each in descriptors if each.kind == "kdp"):
-            kernels = self._kernels_of(pack)
-            for message in self._pack_faults(arch, pack, kernels):
+    @property
+    def kernels(self) -> list[Descriptor]:
+        return [kernel for _, kernels in self._packs for kernel in kernels]
+
+    def faults(self) -> Iterator[Fault]:
+        for pack, kernels in self._packs:
+            for message in self._pack_faults(pack, kernels):
                 yield Fault(Code.LOADER_DROPS_PACK, pack.path, message)
-            by_engine.setdefault(pack.body["engine"].lower(), []).extend(kernels)
-            self.kernels += kernels
-        for engine in (each for each in descriptors if each.kind == "ued"):
-            kernels = by_engine.get(engine.id, [])
-            for message in self._engine_faults(engine, kernels):
+            if schema := schema_of(pack, self._index):
+                yield from _metadata_faults(schema.body["fields"], kernels)
+        for engine in self._engines:
+            for message in self._engine_faults(engine):
                 yield Fault(Code.LOADER_DROPS_ENGINE, engine.path, message)
-            if schema := self._find("kmd", engine.body["metadata"]):
-                yield from _check_variants(schema.body["fields"], kernels)
+            yield from self._scorer_faults(engine)
 
-    def _find(self, kind: str, reference: str) -> Descriptor | None:
-        return self._by_id.get((kind, reference.lower()))
-
-    def _check_copies(self, arch: str, descriptors: list[Descriptor]) -> Iterator[Fault]:
-        """One that lists architectures is of this shard alone. Any other is in many."""
-        of_this_shard: dict[tuple[str, ...], tuple[str, Json]] = {}
-        for each in descriptors:
-            copy = (f"{arch}/{each.path}", each.body)
-            if arches := each.body.get("arch"):
-                place, body = of_this_shard.setdefault((each.kind, each.id, *sorted(arches)), copy)
-            else:
-                place, body = self._shared.setdefault((each.kind, each.id), copy)
-            if body is not each.body and body != each.body:
-                message = f"has the id of {place} but differs, so both are dropped"
-                yield Fault(Code.LOADER_DROPS_FILE, each.path, message)
-
-    def _kernels_of(self, pack: Descriptor) -> list[Descriptor]:
-        """A pack holds a kernel's descriptor, or names one by its id."""
-        kernels = []
-        for item in pack.body["kernelDescriptors"]:
-            if not isinstance(item, str):
-                kernels.append(Descriptor(pack.path, "ukd", item))
-            elif named := self._find("ukd", item):
-                kernels.append(named)
-        return kernels
-
-    def _pack_faults(self, arch: str, pack: Descriptor, kernels: list[Descriptor]) -> Iterator[str]:
-        body = pack.body
-        references = [("ued", body["engine"]), ("udd", body["dispatch"])]
-        references += [("umd", matcher) for matcher in body["matchers"]]
-        references += [("ukd", item) for item in body["kernelDescriptors"] if isinstance(item, str)]
-        for kind, reference in references:
-            if self._find(kind, reference) is None:
-                yield f"names the {kind.upper()} {reference}, which the shard lacks"
-        if not body["kernelDescriptors"]:
+    def _pack_faults(self, pack: Descriptor, kernels: list[Descriptor]) -> Iterator[str]:
+        for wanted in links_of(pack):
+            if wanted not in self._index:
+                yield f"names the {wanted.kind.upper()} {wanted.id}, which the shard lacks"
+        engine = self._index.get(link("ued", pack.body["engine"]))
+        if engine and pack.body.get("slot") not in slots_of(engine):
+            yield f"names no slot that {engine.name} has"
+        if not pack.body["kernelDescriptors"]:
             yield "has no kernels"
-        served = _devices(body.get("arch", []))
+
+        served = members_of(pack.arches)
         if not served:
             return
-        if arch not in served:
-            yield f"does not list {arch}, the architecture of its shard"
+        if self._arch not in served:
+            yield f"does not list {self._arch}, the architecture of its shard"
         for kernel in kernels:
             own = kernel.body.get("arch", [])
-            if own != body["arch"] and not _devices(own) <= served:
-                yield f"{kernel.body['name']} lists an architecture that its pack does not"
+            if own != pack.body["arch"] and not members_of(own) <= served:
+                yield f"{kernel.name} lists an architecture that its pack does not"
 
-    def _engine_faults(self, engine: Descriptor, kernels: list[Descriptor]) -> Iterator[str]:
-        body = engine.body
-        if self._engine_ids.setdefault(body["name"], engine.id) != engine.id:
-            yield f"another engine is also called {body['name']}, so both are dropped"
-        schema = self._find("kmd", body["metadata"])
-        if schema is None:
-            yield f"names the KMD {body['metadata']}, which the shard lacks"
-        else:
+    def _engine_faults(self, engine: Descriptor) -> Iterator[str]:
+        for slot in slots_of(engine).values():
+            schema = self._index.get(link("kmd", slot["metadata"]))
+            if schema is None:
+                yield f"names the KMD {slot['metadata']}, which the shard lacks"
+                continue
             fields = {field["name"] for field in schema.body["fields"]}
-            for knob in sorted(set(body.get("knobs", ())) - fields):
+            for knob in sorted(set(slot.get("knobs", ())) - fields):
                 yield f"has the knob {knob!r}, which its KMD does not declare"
-        is_of_the_newer_dialect = "heuristic" not in body
-        for reference in _scorers(body):
-            scorer = self._find("uhd", reference)
-            if scorer is None or ("adapter" in scorer.body) != is_of_the_newer_dialect:
-                yield f"names the UHD {reference}, which the shard lacks in the engine's dialect"
-        if not kernels:
+        has_a_kernel = any(
+            kernels and link("ued", pack.body["engine"]) == engine.link
+            for pack, kernels in self._packs
+        )
+        if not (has_a_kernel or "builtin_engine" in engine.body):
             yield "has no pack with a kernel"
 
+    def _scorer_faults(self, engine: Descriptor) -> Iterator[Fault]:
+        """The newer dialect's loader keeps an engine whose scorer is missing, and ranks without it."""
+        is_of_the_newer_dialect = "heuristic" not in engine.body
+        for wanted in links_of(engine):
+            if wanted.kind != "uhd":
+                continue
+            scorer = self._index.get(wanted)
+            model = model_of(scorer) if scorer else None
+            if scorer is None or ("adapter" in scorer.body) != is_of_the_newer_dialect:
+                message = (
+                    f"names the UHD {wanted.id}, which the shard lacks in the engine's dialect"
+                )
+            elif model and model not in self._files:
+                message = f"has a scorer whose model {model} the shard lacks"
+            else:
+                continue
+            if is_of_the_newer_dialect:
+                yield Fault(Code.SCORER_OFF, engine.path, message, Severity.WARNING)
+            else:
+                yield Fault(Code.LOADER_DROPS_ENGINE, engine.path, message)
 
-def _check_variants(fields: list[Json], kernels: list[Descriptor]) -> Iterator[Fault]:
-    """Each of an engine's kernels must fit its schema, and differ from the others."""
+
+def _metadata_faults(fields: list[Json], kernels: list[Descriptor]) -> Iterator[Fault]:
     is_of_its_type = {field["name"]: FIELD_TYPES[field["type"]] for field in fields}
-    defaults = {
-        field["name"]: field["default_value"] for field in fields if "default_value" in field
-    }
-    names_by_id: dict[str, str] = {}
-    names_by_variant: dict[tuple[object, ...], str] = {}
+    defaults = defaults_of(fields)
     for kernel in kernels:
-        name = kernel.body["name"]
         values = defaults | kernel.body.get("metadata", {})
         wrong = values.keys() ^ is_of_its_type.keys()
         if not wrong:
             wrong = {field for field, fits in is_of_its_type.items() if not fits(values[field])}
         if wrong:
-            message = (
-                f"the metadata field {min(wrong)!r} of {name} is missing, undeclared or mistyped"
-            )
+            message = f"the metadata field {min(wrong)!r} of {kernel.name} is missing, undeclared or mistyped"
             yield Fault(Code.LOADER_DROPS_PACK, kernel.path, message)
-            continue
-
-        variant = tuple(_hashable(values[field]) for field in is_of_its_type)
-        if kernel.id in names_by_id:
-            message = f"{name} repeats the id of {names_by_id[kernel.id]}"
-            yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
-        if variant in names_by_variant:
-            message = f"{name} repeats the metadata tuple of {names_by_variant[variant]}"
-            yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
-        names_by_id.setdefault(kernel.id, name)
-        names_by_variant.setdefault(variant, name)
 
 
-def _hashable(value: object) -> object:
-    return tuple(value) if isinstance(value, list) else value
-
-
-def _scorers(engine: Json) -> Iterator[str]:
-    if "heuristic" in engine:
-        yield engine["heuristic"]
-    for role in HEURISTIC_ROLES:
-        for ids in engine.get(role, {}).values():
-            yield from [ids] if isinstance(ids, str) else ids
-
-
-def _devices(arches: list[str]) -> set[str]:
-    devices: set[str] = set()
-    for name in arches:
-        devices.update(TARGETS[name].members if name in TARGETS else [name])
-    return devices
+def defaults_of(fields: list[Json]) -> Json:
+    return {field["name"]: field["default_value"] for field in fields if "default_value" in field}

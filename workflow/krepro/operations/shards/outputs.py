@@ -3,16 +3,22 @@
 from pathlib import Path
 
 from krepro.errors import CheckFailedError
-from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
+from krepro.operations.descriptions.base import Stored
 from krepro.operations.survey.stored import in_its_folder
 
 OWNER = b"written by krepro\n"
+COMPLETE = OWNER + b"complete\n"
 
 
-def verified_bytes(workspace: Workspace, folder: Folder, built: BuiltObject) -> bytes:
+def is_complete(stamp: bytes | None) -> bool:
+    return stamp is not None and stamp.startswith(COMPLETE)
+
+
+def verified_bytes(workspace: Workspace, stored: Stored) -> bytes:
     """The bytes that get shipped are the ones that were hashed: no second read comes between."""
+    folder = stored.folder
+    built = stored.built
     content = in_its_folder(workspace, folder, built.file, built.sha256)
     if content is None:
         raise CheckFailedError(

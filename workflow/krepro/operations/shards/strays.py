@@ -16,10 +16,11 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text, sha256sums
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding
+from krepro.model.params import DEFAULT_ARCHIVE
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.displace import displace
-from krepro.operations.shards import layout
 from krepro.operations.shards.outputs import OWNER, shown
 from krepro.producers import PRODUCERS
 from krepro.storage.files import list_files, read_if_present, write_atomically
@@ -52,7 +53,7 @@ def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
     others = [name for name in list_files(folder) if name not in expected]
     if not others:
         return []
-    own = {layout.archive_path(folder.name)}
+    own = {layout.ArchiveName(DEFAULT_ARCHIVE, DEFAULT_ARCHIVE, folder.name).path}
     for file in list_files(folder):
         found = _DESCRIPTOR.fullmatch(file)
         if not found or found["folder"] != layout.op_folder(found["producer"], found["op"]):
@@ -65,11 +66,11 @@ def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
 
 
 class Ledger:
-    """The files that a stage wrote into a user's folder. The first release listed none."""
+    """The files that a stage wrote into a folder, as `file` lists them. The first release listed none."""
 
-    def __init__(self, root: Path, stamp: str) -> None:
+    def __init__(self, root: Path, file: Path) -> None:
         self._root = root
-        self._before = sha256sums.read_merged(read_if_present(root / stamp) or b"")
+        self._before = sha256sums.read_merged(read_if_present(file) or b"")
         self._now: dict[str, str] = {}
 
     def strays_in(self, folder: Path, expected: Collection[str] = ()) -> list[str]:
@@ -77,19 +78,28 @@ class Ledger:
         is_a_shard = folder != self._root
         if not self._before and (not is_a_shard or folder.name in TARGETS):
             return strays_in(folder, expected)
-        prefix = f"{folder.name}/" if is_a_shard else ""
+        return self.unlisted(folder, list_files(folder))
+
+    def unlisted(self, folder: Path, names: Iterable[str]) -> list[str]:
+        prefix = self._prefix(folder)
         return [
             name
-            for name in list_files(folder)
+            for name in names
             if _digest(folder / name) not in self._before.get(prefix + name, ())
         ]
+
+    def note(self, folder: Path, digests: Mapping[str, str]) -> None:
+        prefix = self._prefix(folder)
+        self._now |= {prefix + name: digest for name, digest in digests.items()}
+
+    def _prefix(self, folder: Path) -> str:
+        return "" if folder == self._root else f"{folder.name}/"
 
     def make_room(
         self, workspace: Workspace, folder: Path, digests: Mapping[str, str]
     ) -> tuple[list[str], list[str]]:
         """For files that are about to be written. Gives the strays that stay, and those displaced."""
-        prefix = "" if folder == self._root else f"{folder.name}/"
-        self._now |= {prefix + name: digest for name, digest in digests.items()}
+        self.note(folder, digests)
         others = self.strays_in(folder, digests)
         staying = [name for name in others if name not in digests]
         require_room(folder, staying, digests)

@@ -1,20 +1,21 @@
 """The second stage. Write the descriptors in the authored form, which upstream's packer takes."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common.digests import sha256
 from krepro.model.finding import Code, Finding, errors_in
-from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
+from krepro.operations.descriptions.base import Stored
+from krepro.operations.descriptions.claims import Claims
+from krepro.operations.descriptions.describe import describe
+from krepro.operations.descriptions.header import header
+from krepro.operations.layout import DESCRIPTORS
 from krepro.operations.selection import Selection
 from krepro.operations.shards import strays
-from krepro.operations.shards.description import describe
-from krepro.operations.shards.header import header
-from krepro.operations.shards.layout import DESCRIPTORS
 from krepro.operations.shards.outputs import OWNER, shown, verified_bytes
 from krepro.operations.stages.gate import survey_selected
 from krepro.storage.files import (
@@ -27,6 +28,7 @@ from krepro.storage.files import (
 )
 from krepro.storage.mutex import holding_folder
 
+_LEDGER = "build/descriptors.sha256"  # the stamp of that folder must never change
 _STAMP = ".krepro"  # upstream's packer skips dot files
 
 
@@ -37,14 +39,6 @@ class Descriptors:
     findings: list[Finding]
     has_changed: bool = False
     displaced: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True, slots=True)
-class _Object:
-    """A code object, which is read only when it has to be written."""
-
-    folder: Folder
-    built: BuiltObject
 
 
 def descriptors(
@@ -73,7 +67,9 @@ def _write(workspace: Workspace, selection: Selection, out: Path, result: Descri
         if not is_ours:
             _update_beside_strays(workspace, out, digests, files, result)
             return
-        result.displaced = strays.displace_all(workspace, out, strays.strays_in(out, digests))
+        ledger = strays.Ledger(out, workspace.root / _LEDGER)
+        others = ledger.unlisted(out, strays.strays_in(out, digests))
+        result.displaced = strays.displace_all(workspace, out, others)
         aside = out.with_name(f".{out.name}.partial")
         remove(aside)
         try:
@@ -82,15 +78,17 @@ def _write(workspace: Workspace, selection: Selection, out: Path, result: Descri
             swap_in(aside, out)
         finally:
             remove(aside)
+        ledger.note(out, digests)
+        write_atomically(workspace.root / _LEDGER, ledger.to_bytes())
         result.has_changed = True
 
 
-def _digest(item: bytes | _Object) -> str:
+def _digest(item: bytes | Stored) -> str:
     return sha256(item) if isinstance(item, bytes) else item.built.sha256
 
 
-def _content(workspace: Workspace, item: bytes | _Object) -> bytes:
-    return item if isinstance(item, bytes) else verified_bytes(workspace, item.folder, item.built)
+def _content(workspace: Workspace, item: bytes | Stored) -> bytes:
+    return item if isinstance(item, bytes) else verified_bytes(workspace, item)
 
 
 def _update_beside_strays(
@@ -100,7 +98,7 @@ def _update_beside_strays(
     files: Iterator[tuple[str, bytes]],
     result: Descriptors,
 ) -> None:
-    ledger = strays.Ledger(out, _STAMP)
+    ledger = strays.Ledger(out, out / _STAMP)
     del digests[_STAMP]
     others, result.displaced = ledger.make_room(workspace, out, digests)
     if not strays.has_stamp(out, _STAMP):
@@ -115,7 +113,7 @@ def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     if not findings or strays.is_under_build(workspace, out, DESCRIPTORS):
         return findings
     names = {name for name, _ in _files(workspace, selection)}
-    others = set(strays.Ledger(out, _STAMP).strays_in(out, names)) - names
+    others = set(strays.Ledger(out, out / _STAMP).strays_in(out, names)) - names
     # Upstream's packer skips dot files, so a folder may well be a checkout of its own.
     skipped = {shown(workspace, out / name) for name in others if "/." in f"/{name}"}
     findings = [finding for finding in findings if finding.path not in skipped]
@@ -147,15 +145,12 @@ def _differences(workspace: Workspace, selection: Selection, out: Path) -> Itera
         )
 
 
-def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, bytes | _Object]]:
+def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, bytes | Stored]]:
     """One at a time, so that a large catalog is never all in memory."""
-    descriptions = describe(workspace, selection.folders)
     yield _STAMP, OWNER
-    for description in descriptions.values():
-        yield from description.shared_files.items()
-        yield f"include/{description.stem}.h", header(description)
-    for folder in selection.folders:
-        description = descriptions[folder.op_path]
-        yield description.kdp_path(folder.target), description.authored_kdp(folder.target)
-        for built in description.objects(folder.target):
-            yield f"{description.folder}/{folder.target}/{built.file}", _Object(folder, built)
+    claims = Claims()
+    for description, targets in describe(workspace, selection.folders).items():
+        own_header = (f"include/{description.stem}.h", header(description))
+        for name, item in itertools.chain([own_header], description.authored_files(targets)):
+            if claims.is_new(description.op, name, _digest(item)):
+                yield name, item

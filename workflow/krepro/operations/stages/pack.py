@@ -9,15 +9,16 @@ from krepro.common.digests import sha256
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.selection import Selection
-from krepro.operations.shards import layout, strays
+from krepro.operations.shards import strays
 from krepro.operations.shards.contents import shards_of
-from krepro.operations.shards.outputs import OWNER
+from krepro.operations.shards.outputs import COMPLETE, OWNER, is_complete
 from krepro.operations.stages.gate import survey_selected
 from krepro.storage.files import list_files, read_if_present, remove, sync_tree, write_atomically
 from krepro.storage.mutex import holding_folder
 
-_COMPLETE = OWNER + b"complete\n"
+_LEDGER = "build/install.sha256"  # the stamp of that folder must never change
 _UNDER_WAY = OWNER + b"under way\n"
 
 
@@ -54,8 +55,8 @@ def _write(workspace: Workspace, selection: Selection, prefix: Path, result: Pac
             result.displaced += strays.displace_all(workspace, root, list_files(root))
         if not is_complete(read_if_present(root / layout.STAMP)):
             write_atomically(root / layout.STAMP, _UNDER_WAY)
-        ledger = strays.Ledger(root, layout.STAMP)
-        write = _replace_shard if is_ours else functools.partial(_update_shard, ledger)
+        ledger = strays.Ledger(root, workspace.root / _LEDGER if is_ours else root / layout.STAMP)
+        write = functools.partial(_replace_shard if is_ours else _update_shard, ledger)
         for shard in shards_of(workspace, selection):
             result.entries += shard.entries
             result.compressed += shard.compressed
@@ -66,23 +67,26 @@ def _write(workspace: Workspace, selection: Selection, prefix: Path, result: Pac
         for name in sorted({*os.listdir(root)} - {layout.STAMP, *selection.shards}):
             if write(workspace, root / name, {}, result):
                 result.removed.append(name)
-        stamp = _COMPLETE + ledger.to_bytes()
+        stamp = COMPLETE if is_ours else COMPLETE + ledger.to_bytes()
         if read_if_present(root / layout.STAMP) != stamp:
             write_atomically(root / layout.STAMP, stamp)
-
-
-def is_complete(stamp: bytes | None) -> bool:
-    return stamp is not None and stamp.startswith(_COMPLETE)
+        if is_ours:
+            write_atomically(workspace.root / _LEDGER, ledger.to_bytes())
 
 
 def _replace_shard(
-    workspace: Workspace, shard: Path, files: dict[str, bytes], result: Packed
+    ledger: strays.Ledger,
+    workspace: Workspace,
+    shard: Path,
+    files: dict[str, bytes],
+    result: Packed,
 ) -> bool:
     """In krepro's own folder. No files means no shard. Returns whether it had to change."""
     if shard.is_symlink() or shard.is_file():
         result.displaced += strays.displace_all(workspace, shard.parent, [shard.name])
     others = strays.strays_in(shard, files) if shard.name in TARGETS else list_files(shard)
-    result.displaced += strays.displace_all(workspace, shard, others)
+    result.displaced += strays.displace_all(workspace, shard, ledger.unlisted(shard, others))
+    ledger.note(shard, {name: sha256(content) for name, content in files.items()})
     return _swap_shard(shard, files)
 
 

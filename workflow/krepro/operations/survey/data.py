@@ -9,6 +9,7 @@ from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.errors import FormatError
 from krepro.formats import code_object, pointer
+from krepro.formats.code_object import CodeObject
 from krepro.formats.pointer import Pointer
 from krepro.model import manifest
 from krepro.model.contract import load_faults
@@ -29,6 +30,7 @@ class DataState:
     findings: list[Finding] = field(default_factory=list)
     sound: set[str] = field(default_factory=set)  # objects whose stored bytes can be used
     unfit: set[str] = field(default_factory=set)  # objects that are wrong although digests agree
+    features: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by file, as they were read
 
 
 def check_data(
@@ -119,7 +121,14 @@ class _DataCheck:
             self._report(Code.MANIFEST_MISMATCH, MANIFEST, fault, self._make_again)
 
     def _check_object(self, content: bytes, built: BuiltObject) -> None:
-        if faults := list(_object_faults(content, built, self._lock)):
+        try:
+            code = code_object.read(content)
+        except FormatError as error:
+            faults = [str(error)]
+        else:
+            faults = list(_object_faults(code, len(content), built, self._lock))
+            self._state.features[built.file] = code.features
+        if faults:
             self._report(Code.OBJECT_UNFIT, built.file, "; ".join(faults), self._make_again)
             self._state.unfit.add(built.name)
         else:
@@ -170,12 +179,7 @@ class _DataCheck:
         return finding("has not been pulled", pull(self._folder))
 
 
-def _object_faults(content: bytes, built: BuiltObject, lock: Lock) -> Iterator[str]:
-    try:
-        code = code_object.read(content)
-    except FormatError as error:
-        yield str(error)
-        return
+def _object_faults(code: CodeObject, size: int, built: BuiltObject, lock: Lock) -> Iterator[str]:
     # Whatever is odd about a vendor's object was a warning when it was imported.
     if lock.recipe.has_source or code.target.name != lock.target:
         yield from load_faults(code, lock.target)
@@ -184,5 +188,7 @@ def _object_faults(content: bytes, built: BuiltObject, lock: Lock) -> Iterator[s
     if found != recorded and lock.version == 1:  # it has these from the metadata note alone
         found = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in found}
         recorded = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in recorded}
-    if found != recorded or len(content) != built.size:
+    if found != recorded or size != built.size:
         yield "holds other kernels, arguments or registers than the lock records"
+    if code.features != built.features and lock.version > 1:
+        yield "needs other settings of xnack or sramecc than the lock records"

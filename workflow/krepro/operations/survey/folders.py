@@ -10,7 +10,9 @@ from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.repairs import Regenerate
 from krepro.model.workspace import Workspace
+from krepro.operations.survey.attributes import check_attributes
 from krepro.operations.survey.data import DataState, check_data
+from krepro.operations.survey.features import check_features
 from krepro.operations.survey.leftovers import JOURNAL, leftovers, orphans
 from krepro.operations.survey.records import check_records
 from krepro.operations.survey.sources import check_sources
@@ -42,6 +44,11 @@ def survey(
         if with_data:
             data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
             findings += data.findings
+        op = workspace.ops[folder.op_path]
+        findings += check_attributes(workspace, op, folder, records.lock)
+        # A version 1 lock does not record them.
+        recorded = {built.file: built.features for built in records.lock.objects.values()}
+        findings += check_features(op, folder, recorded | data.features)
     if errors_in(findings) and (workspace.root / JOURNAL).exists():
         # Any other repair would work against the swap that is still to be completed.
         findings = [replace(finding, repair=Regenerate()) for finding in errors_in(findings)]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from krepro.common import Json
+from krepro.common.answers import Definitions
 from krepro.common.orders import Group, Row
 from krepro.worker.builder import Builder, completed_fields
+from krepro.worker.definitions import definitions_of
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
 from krepro.worker.tools import Tools
@@ -20,6 +22,7 @@ class Accepted:
     argument: Any  # what `emit` is given
     row: Json  # its values, with a table's cell as text where the field is text
     spec: Json  # the row, completed with the defaults
+    definitions: Definitions | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class BuilderAdapter(Adapter):
     def load_builder(self, group: Group, importer: Importer) -> None:
         module = importer.import_source(group.settings["source"])
         self.builder = Builder(module, group.settings["builder"], group.target)
+        self._function = getattr(module, group.settings["builder"])
 
     def accept(self, row: Row) -> Accepted:
         if row.is_recorded:
@@ -80,4 +84,4 @@ class BuilderAdapter(Adapter):
         else:
             values = self.builder.with_text(row.values, row.cells)
             spec = self.builder.accept(values)
-        return Accepted(spec, values, completed_fields(spec))
+        return Accepted(spec, values, completed_fields(spec), definitions_of(self._function, spec))

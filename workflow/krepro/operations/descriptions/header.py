@@ -8,15 +8,16 @@ from collections.abc import Iterator
 
 from krepro.common.kernel import Argument
 from krepro.model.contract import Parameter
-from krepro.operations.shards.description import Description
+from krepro.operations.descriptions.base import Description
 
 _C_TYPES = {
     "ptr": "void *", "f32": "float ", "f64": "double ",
     "i8": "int8_t ", "i16": "int16_t ", "i32": "int32_t ", "i64": "int64_t ",
     "u8": "uint8_t ", "u16": "uint16_t ", "u32": "uint32_t ", "u64": "uint64_t ",
 }  # fmt: skip
-_OPENING = """\
-/* Written by krepro from the code objects. Do not edit. */
+FIRST_LINE = "/* Written by krepro from the code objects. Do not edit. */"
+_OPENING = f"""\
+{FIRST_LINE}
 #pragma once
 
 #include <assert.h>

@@ -1,4 +1,4 @@
-from krepro.operations.shards.ids import descriptor_id
+from krepro.operations.descriptions.ids import descriptor_id
 
 
 def test_ids_are_upstreams():

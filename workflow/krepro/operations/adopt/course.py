@@ -1,0 +1,180 @@
+"""Adopt each op of a directory that can be taken whole, and name all that cannot. It is only read."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from krepro.common import Json
+from krepro.errors import FormatError, KreproError
+from krepro.formats.descriptor_rules import kind_of
+from krepro.model import op as op_file
+from krepro.model.finding import Code, Finding, Severity
+from krepro.model.folder import POINTER_SUFFIX, Folder
+from krepro.model.repairs import Advice
+from krepro.model.workspace import Workspace
+from krepro.operations.adopt.candidate import Candidate, read_candidate
+from krepro.operations.adopt.records import check_pointer
+from krepro.operations.adopt.root import FoundOp, Root
+from krepro.operations.importing.arrival import ROOT, Arrival, require_room, write
+from krepro.operations.importing.credit import Credit, NewText, op_files
+from krepro.operations.survey.folders import survey
+from krepro.operations.survey.stored import dvc_of
+
+_AUTHORED = "authored"
+_KEEP_THE_BYTES = (
+    b"# These files ship byte for byte, so git must leave their line ends alone.\n* -text\n"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to adopt, and how."""
+
+    directory: Path
+    root: Path | None
+    name: str | None  # for a single op
+    credit: Credit
+    replace: bool
+
+
+@dataclass(frozen=True)
+class AdoptedOp:
+    """An op that the workspace now has."""
+
+    op: str
+    folder: str  # in the shards
+    objects: dict[str, int]  # by target
+
+
+@dataclass
+class Adopted:
+    """What was taken, and what was left with its packer."""
+
+    ops: list[AdoptedOp] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    displaced: list[str] = field(default_factory=list)
+
+
+def adopt(workspace: Workspace, request: Request) -> Adopted:
+    require_room(workspace, request.directory)
+    root = Root(request.directory, request.root)
+    found = root.ops()
+    result = Adopted(findings=list(_left_over(root, found)))
+    if not (found or any(kind_of(path) or path.endswith(POINTER_SUFFIX) for path in root.files)):
+        raise KreproError(
+            f"{request.directory}: holds no descriptor; `krepro import` takes objects alone"
+        )
+    if request.name and len(found) > 1:
+        raise KreproError(
+            f"--op names one op, but {request.directory} holds {len(found)}; name one's folder"
+        )
+
+    arrivals = []
+    for each in found:
+        candidate = read_candidate(root, each)
+        advice = Advice(
+            f"leave {each.folder} with its present packer, or mend that and adopt it again"
+        )
+        for path, message in candidate.obstacles:
+            result.findings.append(Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice))
+        if not candidate.obstacles:
+            op_path = f"{ROOT}/{request.name or _name_for(each, found)}"
+            arrival = _arrival(
+                workspace, request, root.top / each.folder, op_path, candidate, result
+            )
+            arrivals.append(arrival)
+            counts = {target: len(files) for target, files in sorted(arrival.objects.items())}
+            result.ops.append(AdoptedOp(op_path, each.folder, counts))
+    if arrivals:
+        result.displaced = write(arrivals)
+        result.findings += _as_they_stand(Workspace(workspace.root), result.ops)
+    return result
+
+
+def _name_for(one: FoundOp, found: list[FoundOp]) -> str:
+    name = posixpath.basename(one.folder)
+    namesakes = [each for each in found if posixpath.basename(each.folder).lower() == name.lower()]
+    return name if len(namesakes) == 1 else one.folder.replace("/", "_")
+
+
+def _arrival(
+    workspace: Workspace,
+    request: Request,
+    source: Path,
+    op_path: str,
+    candidate: Candidate,
+    result: Adopted,
+) -> Arrival:
+    if not op_file.NAME.fullmatch(op_path.removeprefix(f"{ROOT}/")):
+        raise KreproError(
+            f"{source}: needs a name of up to 100 letters, digits and `_.-`; give one with --op"
+        )
+    place = (workspace.root / op_path).resolve()
+    if source.resolve().is_relative_to(place) or place.is_relative_to(source.resolve()):
+        raise KreproError(
+            f"{source}: overlaps {op_path}, where the op would go; move it elsewhere first"
+        )
+
+    objects = candidate.by_target()
+    keys: Json = {"targets": sorted(objects), "descriptors": {"authored": _AUTHORED}}
+    if candidate.built_with or b"built_with" in (
+        workspace.read(f"{op_path}/{op_file.FILE}") or b""
+    ):
+        keys["built_with"] = candidate.built_with
+    files = op_files(workspace, op_path, keys, source, request.credit, looks_for_a_notice=False)
+    result.warnings += files.warnings
+    texts = {**files.texts, **_authored_texts(workspace, f"{op_path}/{_AUTHORED}", candidate)}
+    dvc = dvc_of(workspace)
+    remotes = {target: name for target, name in candidate.remotes.items() if dvc.remote(name)}
+    arrival = Arrival(workspace, op_path, objects, texts, remotes)
+    if not request.replace:
+        arrival.require_nothing_dropped(source)
+    return arrival
+
+
+def _authored_texts(
+    workspace: Workspace, folder: str, candidate: Candidate
+) -> dict[str, NewText | None]:
+    """Only those that have to change. Someone may have edited the ones that are there."""
+    wanted = candidate.texts | {".gitattributes": _KEEP_THE_BYTES}
+    texts: dict[str, NewText | None] = {
+        f"{folder}/{name}": None for name in workspace.files_in(folder) if name not in wanted
+    }
+    for name, content in wanted.items():
+        present = workspace.read(f"{folder}/{name}")
+        if present != content:
+            texts[f"{folder}/{name}"] = NewText(content, loses_text=present is not None)
+    return texts
+
+
+def _left_over(root: Root, found: list[FoundOp]) -> Iterator[Finding]:
+    """A pack lies in its target's folder, so an op that was never pulled looks like none."""
+    taken = {path for each in found for path in (*each.own, *each.borrowed)}
+    for path in root.files:
+        if path in taken:
+            continue
+        message = root.unreadable.get(path)
+        if path.endswith(POINTER_SUFFIX):
+            try:
+                check_pointer(root.top / path)
+            except FormatError as error:
+                message = str(error)
+        severity = Severity.ERROR if message or not found else Severity.WARNING
+        advice = Advice(
+            "mend that, and adopt it again" if message else "leave it with its present packer"
+        )
+        yield Finding(
+            Code.NOT_ADOPTED,
+            str(root.top / path),
+            message or "belongs to no op that has a pack",
+            advice,
+            severity,
+        )
+
+
+def _as_they_stand(workspace: Workspace, ops: list[AdoptedOp]) -> Iterator[Finding]:
+    for each in ops:
+        for target in each.objects:
+            yield from survey(workspace, Folder(each.op, target), with_data=False).findings

@@ -1,0 +1,1 @@
+"""What each op puts into a shard: descriptors that are derived or authored, or an archive alone."""

@@ -1,0 +1,151 @@
+"""The fields by which hipDNN tells an op's kernels apart, and each object's values of them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from krepro.common import Json
+from krepro.errors import KreproError
+from krepro.formats.descriptor_rules import FIELD_TYPES
+from krepro.formats.yaml_text import key_text
+from krepro.model.lock import BuiltObject
+from krepro.model.op import Op
+from krepro.model.shipping import FieldRule
+from krepro.model.spelling import suggest
+
+FEATURES = "target_features"
+_TYPE_NAMES = {bool: "bool", int: "int", float: "float", str: "string", list: "int_list"}
+_READ_AT_RUN_TIME: Json = {"bool": False, "int": 0, "float": 0.0, "string": "", "int_list": []}
+
+
+class Metadata:
+    """An op's schema. Its fields are those of the specs, as `descriptors.fields` changes them."""
+
+    def __init__(
+        self,
+        op: Op,
+        rules: Mapping[str, FieldRule],
+        objects: Iterable[BuiltObject],
+        *,
+        with_features: bool,
+    ) -> None:
+        self._op = op
+        self._rules = rules
+        self._with_features = with_features
+        self._renamed = {rule.source for rule in rules.values()} - rules.keys()
+        self.types = self._types(list(objects))  # in the descriptors' order, by hipDNN's names
+
+    def of(self, built: BuiltObject) -> Json:
+        """A field that is null, or that this object lacks, is read at run time."""
+        values = self._values(built)
+        metadata = {}
+        for name, kind in self.types.items():
+            value = values.get(name)
+            metadata[name] = _READ_AT_RUN_TIME[kind] if value is None else value
+        return metadata
+
+    def source_of(self, name: str) -> str | None:
+        """The field of the spec that it is read from."""
+        rule = self._rules.get(name)
+        if rule is None:
+            return name
+        return None if rule.constant is not None else rule.source or name
+
+    def vocabulary(self, name: str) -> Json:
+        return self._rules[name].translations if name in self._rules else {}
+
+    def _types(self, objects: list[BuiltObject]) -> dict[str, str]:
+        self._require_sources(objects)
+        seen: dict[str, set[type]] = {}
+        for built in objects:
+            for name, value in self._values(built).items():
+                seen.setdefault(name, set()).add(type(value))
+        leading = [name for name in self._op.producer.leading_fields if name in seen]
+        others = [name for name in seen if name not in leading]
+        types = {name: self._type_of(name, seen[name]) for name in leading + others}
+        for name in (*self._op.engine.knobs, *self._op.engine.defaults):
+            if name not in types:
+                raise KreproError(
+                    f"{self._op.file}: engine: no field {name!r}; {suggest(name, types)}"
+                )
+        return types
+
+    def _require_sources(self, objects: list[BuiltObject]) -> None:
+        known = (
+            {name for built in objects for name in self._recorded(built)} if self._rules else set()
+        )
+        for name, rule in self._rules.items():
+            source = self.source_of(name)
+            if source is not None and source not in known:
+                raise KreproError(
+                    f"{rule.place}: no object has a field {source!r}; {suggest(source, known)}"
+                )
+
+    def _type_of(self, name: str, seen: set[type]) -> str:
+        if name in self._rules and (chosen := self._rules[name].type):
+            return chosen
+        kinds = seen - {type(None)}
+        if not kinds:
+            return "int"
+        if kinds == {int, float}:
+            return "float"
+        if len(kinds) > 1 or not kinds <= _TYPE_NAMES.keys():
+            names = " and ".join(sorted(kind.__name__ for kind in kinds))
+            raise KreproError(
+                f"{self._op.file}: the field {name} holds {names}; "
+                "use one type, or give it a `type` under descriptors.fields"
+            )
+        return _TYPE_NAMES[kinds.pop()]
+
+    def _values(self, built: BuiltObject) -> Json:
+        recorded = self._recorded(built)
+        if not self._rules:
+            return recorded
+        values = {name: value for name, value in recorded.items() if name not in self._renamed}
+        for name, rule in self._rules.items():
+            if rule.is_dropped:
+                values.pop(name, None)
+            elif rule.constant is not None:
+                values[name] = _typed(name, rule.constant, rule)
+            else:
+                value = recorded.get(rule.source or name)
+                values[name] = _typed(name, rule.translations.get(key_text(value), value), rule)
+        return values
+
+    def _recorded(self, built: BuiltObject) -> Json:
+        """The spec, the symbol of each kernel but the first, and the features that it needs."""
+        is_plain = {dict, list}.isdisjoint(map(type, built.spec.values()))
+        values = dict(built.spec if is_plain else _flattened(built.spec))
+        for kernel, declared in zip(built.kernels[1:], self._op.contract.kernels[1:], strict=False):
+            values[f"{declared.role}_symbol"] = kernel.symbol
+        if built.features and self._with_features:
+            values[FEATURES] = ",".join(built.features)
+        return values
+
+
+def _typed(name: str, value: Any, rule: FieldRule) -> Any:
+    """A bool becomes 0 or 1 for an `int` field, as upstream has it. Nothing is ever rounded."""
+    if value is None or rule.type is None:
+        return value
+    if rule.type == "string" and not isinstance(value, list):
+        return key_text(value)
+    if rule.type == "int" and type(value) is bool:
+        return int(value)
+    if rule.type == "bool" and type(value) is int and value in (0, 1):
+        return bool(value)
+    if not FIELD_TYPES[rule.type](value):
+        raise KreproError(
+            f"{rule.place}: {name} is {value!r}, which is no {rule.type}; `translate` it"
+        )
+    return value
+
+
+def _flattened(spec: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """hipDNN has no nested fields, and lists only of integers."""
+    for name, value in spec.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}_")
+        elif isinstance(value, list) and not FIELD_TYPES["int_list"](value):
+            yield prefix + name, json.dumps(value)
+        else:
+            yield prefix + name, value

@@ -1,0 +1,219 @@
+"""Check the shards under a prefix against the locks, or by the loader's rules alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.repairs import Advice, Repair, command
+from krepro.model.workspace import Workspace
+from krepro.operations import layout
+from krepro.operations.selection import Selection, nothing_selected
+from krepro.operations.shards import receipts, strays
+from krepro.operations.shards.archive_check import Loadable
+from krepro.operations.shards.contents import archives_of, descriptor_files
+from krepro.operations.shards.fault import Fault
+from krepro.operations.shards.inspection import Inspector, differences
+from krepro.operations.shards.outputs import is_complete, shown
+from krepro.operations.shards.root import RootCheck
+from krepro.storage.files import list_files, read_if_present
+
+END_THE_CLASH = Advice("ship that op by one packer only, or give it another engine name and ids")
+_ADVICE = {
+    Code.SYMBOL_MISSING: Advice("register it in the provider, or correct the symbol's name"),
+    Code.SCORER_OFF: Advice("add the scorer and its model to the op's descriptors"),
+}
+_OTHERS_NAMED = 3
+
+
+@dataclass
+class Checked:
+    """What was checked, against what, and what is wrong with it."""
+
+    findings: list[Finding] = field(default_factory=list)
+    shards: list[str] = field(default_factory=list)
+    entries: int = 0
+    dormant: list[str] = field(default_factory=list)
+    has_workspace: bool = True
+    upstream_reader: Path | None = None  # that has read the archives too
+    notes: list[str] = field(default_factory=list)
+
+
+def is_installed(prefix: Path, workspace: Workspace) -> bool:
+    """Whether it is a tree that others may share. One that `pack` wrote has its stamp."""
+    is_default = prefix == workspace.root / layout.INSTALL
+    return not (is_default or strays.has_stamp(layout.loader_root(prefix), layout.STAMP))
+
+
+def check_against_locks(
+    workspace: Workspace,
+    selection: Selection,
+    prefix: Path,
+    already_read: Mapping[str, Loadable],
+    symbols: Path | None = None,
+) -> Checked:
+    """Needs the locks in git, but neither the objects' folders nor DVC."""
+    return _Comparison(workspace, selection, prefix).run(
+        Inspector(already_read), RootCheck(symbols)
+    )
+
+
+class _Comparison:
+    def __init__(self, workspace: Workspace, selection: Selection, prefix: Path) -> None:
+        self._workspace = workspace
+        self._selection = selection
+        self._root = layout.loader_root(prefix)
+        self._is_installed = is_installed(prefix, workspace)
+        self._result = Checked(nothing_selected(selection), dormant=selection.dormant)
+        self._own: set[str] = set()  # the workspace's files that were checked, from the root
+
+        self._repair: Repair = command("krepro", "pack", *selection.flags)
+        if self._is_installed:
+            plugins = shown(workspace, self._root.parents[1])
+            install = command("krepro", "install-shards", plugins, *selection.flags)
+            self._repair = command("krepro", "pack", *selection.flags, then=install)
+        elif prefix != workspace.root / layout.INSTALL:
+            self._repair = command(
+                "krepro", "pack", *selection.flags, "--out", shown(workspace, prefix)
+            )
+
+    def run(self, inspector: Inspector, whole: RootCheck) -> Checked:
+        result = self._result
+        present = names_in(self._root) - {layout.STAMP}
+        if not self._is_installed:
+            self._check_top(present)
+        for arch in self._selection.shards:
+            self._check_shard(arch, inspector, whole)
+        result.entries = inspector.entries
+
+        is_packed_wrongly = bool(errors_in(result.findings))
+        if self._is_installed:
+            self._add_others(whole)
+        for fault in whole.faults():
+            self._report(fault, self._repair if is_packed_wrongly else END_THE_CLASH)
+
+        usual = f"{layout.INSTALL}/{layout.LOADER_ROOT}"
+        is_a_users = not (
+            self._is_installed or strays.is_under_build(self._workspace, self._root, usual)
+        )
+        if result.findings and is_a_users:
+            result.findings = list(
+                strays.with_removals(self._workspace, result.findings, self._strays(present))
+            )
+        return result
+
+    def _check_top(self, present: set[str]) -> None:
+        if present and not is_complete(read_if_present(self._root / layout.STAMP)):
+            message = "is missing or unfinished, so packing did not complete"
+            self._report(Fault(Code.SHARD_MISSING, layout.STAMP, message), self._repair)
+        asked = self._selection.arch_flags
+        for name in sorted(present - self._selection.shards.keys()):
+            is_left_out = asked and name not in asked and name.startswith("gfx")
+            if not is_left_out:
+                self._report(
+                    Fault(Code.SHARD_EXTRA, name, "is no shard of a selected architecture"),
+                    self._repair,
+                )
+
+    def _check_shard(self, arch: str, inspector: Inspector, whole: RootCheck) -> None:
+        folders = self._selection.shards[arch]
+        expected = descriptor_files(self._workspace, arch, folders)
+        archives = archives_of(self._workspace, arch, folders)
+        shard = self._root / arch
+        if self._is_installed:
+            places = receipts.files_of(shard)
+            ours = {*expected, *(archive.path for archive in archives)}
+            receipt = shard / receipts.name_for(self._workspace.params.archive)
+            if receipt.exists():
+                ours.update(receipts.listed_files(receipt))
+            places = {path: place for path, place in places.items() if path in ours}
+        else:
+            entries = {} if shard.is_symlink() else list_files(shard)
+            places = {path: Path(entry) for path, entry in entries.items()}
+        self._own.update(f"{arch}/{path}" for path in places)
+
+        found = inspector.inspect(arch, places)
+        faults = list(found.faults)
+        if found.files:
+            faults += differences(found, expected, archives, is_installed=self._is_installed)
+            self._result.shards.append(arch)
+        for fault in faults:
+            self._report(replace(fault, path=f"{arch}/{fault.path}"), self._repair)
+        whole.add(arch, found.descriptors)
+        if not self._is_installed:
+            whole.end_a_shard()
+
+    def _add_others(self, whole: RootCheck) -> None:
+        others = [path for path in list_files(self._root) if path not in self._own]
+        whole.add_files(self._root, others)
+        beside_ours = [
+            path
+            for path in others
+            if path.partition("/")[0] in self._selection.shards
+            and not receipts.is_receipt(path.partition("/")[2])
+        ]
+        if beside_ours:
+            named = ", ".join(beside_ours[:_OTHERS_NAMED])
+            message = (
+                f"also holds {len(beside_ours)} files of others, such as {named}. "
+                "They were checked for clashes only"
+            )
+            advice = Advice("to check their archives too, run check-shards outside any workspace")
+            self._result.findings.append(
+                warning(Code.SHARD_SHARED, shown(self._workspace, self._root), message, advice)
+            )
+
+    def _report(self, fault: Fault, repair: Repair) -> None:
+        self._result.findings.append(
+            as_finding(fault, shown(self._workspace, self._root / fault.path), repair)
+        )
+
+    def _strays(self, present: set[str]) -> Iterator[Path]:
+        ledger = strays.Ledger(self._root, self._root / layout.STAMP)
+        for name in present:
+            place = self._root / name
+            if place.is_symlink() or not place.is_dir():
+                yield place
+            elif name in self._selection.shards:
+                yield from (place / other for other in ledger.strays_in(place))
+            elif ledger.strays_in(place):
+                yield place
+
+
+def check_alone(prefix: Path, arches: Sequence[str], symbols: Path | None) -> Checked:
+    """The loader's rules and each archive's bytes, with no locks to say what should be there."""
+    root = layout.loader_root(prefix)
+    result = Checked(has_workspace=False)
+    inspector = Inspector({})
+    whole = RootCheck(symbols)
+    for arch in arches or sorted(path.name for path in root.glob("gfx*")):
+        found = inspector.inspect(arch, receipts.files_of(root / arch))
+        for fault in found.faults:
+            result.findings.append(
+                as_finding(
+                    fault, str(root / arch / fault.path), Advice("pack and install it again")
+                )
+            )
+        whole.add(arch, found.descriptors)
+        result.shards.append(arch)
+    result.entries = inspector.entries
+
+    whole.add_files(
+        root, (path for path in list_files(root) if path.partition("/")[0] not in result.shards)
+    )
+    result.findings += [
+        as_finding(fault, str(root / fault.path), END_THE_CLASH) for fault in whole.faults()
+    ]
+    if not (result.entries or errors_in(result.findings)):
+        result.findings.append(
+            Finding(Code.NOTHING_TO_CHECK, str(root), "holds no kernel", Advice("correct --out"))
+        )
+    return result
+
+
+def as_finding(fault: Fault, path: str, repair: Repair) -> Finding:
+    return Finding(fault.code, path, fault.message, _ADVICE.get(fault.code, repair), fault.severity)
+
+
+def names_in(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
