@@ -10,6 +10,7 @@ from hypothesis import settings
 from krepro.model.workspace import Workspace
 from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
+from support.provider import Tree
 from support.tiny import add_builder
 
 settings.register_profile(
@@ -186,3 +187,29 @@ def frozen(tmp_path):
     with tarfile.open(CHECKOUT / "tests/release/e3b011f.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     return Project(tmp_path / "workspace")
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    """A descriptor root in the provider's authored form, with the op `FlyDSL/norm`."""
+    tree = Tree(tmp_path / "descriptors")
+    tree.author("FlyDSL/norm")
+    return tree
+
+
+@pytest.fixture(scope="session")
+def _adopted(tmp_path_factory):
+    top = tmp_path_factory.mktemp("adopted")
+    Tree(top / "descriptors").author("FlyDSL/norm")
+    project = Project.create(top / "project")
+    project.cache.mkdir()
+    project.edit("params.yaml", "archive: hip_kernel_provider", "archive: ours")
+    project.krepro("adopt", top / "descriptors")
+    project.commit("Adopt norm")
+    return project
+
+
+@pytest.fixture
+def adopted(_adopted, tmp_path):
+    """That op as `external/norm`, committed, for archives called `ours`. It needs no compiler."""
+    return _adopted.copy(tmp_path / "adopted")

@@ -1,8 +1,11 @@
+import os
 import re
+import shutil
 
 import pytest
 
 from support import CHECKOUT, SCALE, Project
+from support.provider import ROOT, Tree, resolved
 
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.21)
@@ -70,3 +73,84 @@ def test_with_every_producer_switched_off_nothing_is_shipped(frozen):
     flags = [f"--disable={each['producer']}" for each in switches]
     assert frozen.krepro("cmake", "plan", *flags[1:]).json["shards"]
     assert frozen.krepro("cmake", "plan", *flags).json["shards"] == []
+
+
+def provider_with(top, *lines):
+    """A project that includes the module as the docs say."""
+    snippet = re.search(r"(?s)```cmake\n(.*?)krepro_add", (CHECKOUT / "docs/cmake.md").read_text())[
+        1
+    ]
+    head = "cmake_minimum_required(VERSION 3.21)\nproject(provider NONE)\nenable_testing()\n"
+    top.write("provider/CMakeLists.txt", head + snippet + "\n".join(lines))
+
+
+@pytest.fixture
+def beside(adopted, tmp_path, program):
+    """A CMake project beside the workspace `adopted`, with no krepro on its PATH."""
+    top = Tree(tmp_path)
+    top.env["PATH"] = os.path.dirname(program("cmake"))
+    provider_with(top, "krepro_add_shards(WORKSPACE ../adopted)")
+    assert configure(top, f"-DKREPRO_EXECUTABLE={shutil.which('krepro')}").code == 0
+    return top
+
+
+def exported(top):
+    cache = (top / "out/CMakeCache.txt").read_text()
+    return dict(re.findall(r"(?m)^HIPKERNELPROVIDER_FLYDSL_(A\w+):INTERNAL=(.*)", cache))
+
+
+def test_shards_are_staged_tested_and_installed_beside_the_providers_own(beside):
+    engines = "bin/hipdnn_plugins/engines"
+    staged, installed = Tree(beside / "out" / engines), Tree(beside / "stage/opt" / engines)
+    for each in (staged, installed):
+        each.install("conv")
+    folder = f"-DHIPDNN_RELATIVE_INSTALL_PLUGIN_ENGINE_DIR={engines}"
+    configure(beside, folder, "-DGPU_TARGETS=gfx942")
+    beside.sh("cmake --build out")
+    assert "100% tests passed" in beside.sh("ctest --test-dir out").out
+    assert len(resolved(staged / ROOT)) == 3
+
+    install = 'DESTDIR="$PWD/stage" cmake --install out --prefix /opt'
+    beside.sh(install)
+    assert len(resolved(installed / ROOT)) == 3
+    archive = f"{ROOT}/gfx942/kpack/ours_gfx942.kpack"
+    assert f"/opt/{engines}/{archive}" in (beside / "out/install_manifest.txt").read_text().split()
+
+    for each in (staged, installed):
+        each.write(archive, "another packer's")
+    assert beside.sh("ctest --test-dir out", check=False).code != 0
+    refused = beside.sh(install, check=False)
+    assert refused.code != 0 and "another packer's" in refused.text
+    assert (installed / archive).read_text() == "another packer's"
+
+
+def test_unknown_targets_are_dormant_and_upstreams_variables_say_what_ships(beside):
+    said = configure(beside, "'-DGPU_TARGETS=gfx1201;amdgcnspirv;gfx1250-strict;gfx942:xnack-'")
+    assert said.code == 0 and "amdgcnspirv is dormant" in said.out
+    arches = "gfx1201;gfx942"
+    assert exported(beside) == {"ACTIVE": "TRUE", "ARCHS": arches, "ARCHS_norm": arches}
+
+    assert "no shard to pack" in configure(beside, "-DGPU_TARGETS=gfx9999").out
+    assert exported(beside) == {"ACTIVE": "FALSE", "ARCHS": "", "ARCHS_norm": ""}
+    assert "has no shard" in configure(beside, "-DKREPRO_REQUIRE_SHARDS=ON").err
+
+
+def test_two_workspaces_share_a_build_with_their_headers(beside, frozen, program):
+    program("g++")
+    beside.write("provider/host.cpp", '#include "rocke_add.h"\nrocke_add_args arguments;\n')
+    beside.write("provider/symbols.txt", "norm.graph norm.match norm.dispatch")
+    provider_with(
+        beside,
+        "enable_language(CXX)",
+        "set(CMAKE_INSTALL_BINDIR programs)\nset(WIN32 TRUE)",
+        "krepro_add_shards(WORKSPACE ../adopted SYMBOLS symbols.txt)",
+        "krepro_add_shards(WORKSPACE ../workspace NAME older)",
+        "add_library(host OBJECT host.cpp)\ntarget_link_libraries(host older_headers)",
+    )
+    configure(beside, "-DGPU_TARGETS=gfx942")
+    beside.sh("cmake --build out && cmake --install out")
+    shard = f"prefix/programs/hipdnn_plugins/engines/{ROOT}/gfx942"
+    assert len(resolved(beside / shard)) == 14
+    assert exported(beside).keys() == {"ACTIVE", "ARCHS", "ARCHS_norm", "ARCHS_scale"}
+    tested = beside.sh("ctest --test-dir out --output-on-failure", check=False).out
+    assert re.search(r"older_shards \.+ +Passed", tested) and "needs norm.score" in tested

@@ -31,3 +31,16 @@ def test_a_sub_folder_of_a_dvc_repository_keeps_what_was_there(tmp_path, toolcha
 def test_an_empty_workspace_says_what_to_do_next(tmp_path):
     assert Project(tmp_path).krepro("init", "new", "--empty").code == 0
     assert "There is no op yet" in Project(tmp_path / "new").sh("snakemake").out
+
+
+def test_a_repository_with_only_s3_remotes_gets_no_other(tmp_path, upstream):
+    theirs = Project(tmp_path / "theirs")
+    config = "[core]\n    remote = storage\n['remote \"storage\"']\n    url = s3://bucket/path\n"
+    theirs.write(".dvc/config", config)
+    theirs.write(".dvc/.gitignore", "/tmp\n/cache\n")
+    theirs.sh("git init -q")
+    assert "only S3 remotes" in theirs.krepro("init", "kernels", "--remote", "/shared").err
+    assert theirs.krepro("init", "kernels", "--empty").code == 0
+    assert theirs.krepro("adopt", upstream.root, cwd="kernels").code == 0
+    assert "remote: storage" in (theirs / "kernels/external/norm/gfx942.dvc").read_text()
+    assert (theirs / ".dvc/config").read_text() == config

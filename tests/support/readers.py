@@ -3,7 +3,7 @@
 import contextlib
 
 from krepro.errors import KreproError
-from krepro.formats import code_object, kpack, pointer, sha256sums
+from krepro.formats import bundle, code_object, kpack, pointer, sha256sums
 from krepro.model import lock, lock_file, manifest
 
 
@@ -11,6 +11,12 @@ def _archive(content):
     archive = kpack.read(content)
     for entry in archive.entries.values():
         archive.extract(entry)
+
+
+def _compressed_bundle(content):
+    if not content.startswith(bundle.COMPRESSED_MAGIC):
+        raise KreproError("is none")
+    bundle.decompressed(content)
 
 
 def _manifest(content):
@@ -24,6 +30,7 @@ def _lock(content):
 
 READERS = (
     code_object.read,
+    _compressed_bundle,
     _archive,
     _manifest,
     _lock,

@@ -13,7 +13,9 @@ def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_has_moved(tiny, t
     adapter = f"{package}/worker/adapters/rocke.py"
     tiny.edit(adapter, "    def prepare", "    recipe_versions = (1, 2)\n\n    def prepare")
     tiny.edit(
-        adapter, "in kernel.options]", 'in kernel.options] + ["-O0"] * (self.recipe_version > 1)'
+        adapter,
+        "_shared_options(kernels)\n",
+        '_shared_options(kernels) + ["-O0"] * (self.recipe_version > 1)\n',
     )
     tiny.env["PYTHONPATH"] = str(tmp_path / "later/workflow")
     old = shutil.copy(tiny / K1, tmp_path / "old.hsaco")

@@ -16,7 +16,7 @@ def test_either_heuristic_dialect_can_be_chosen(built, dialect, key):
     assert key in json.loads((built / f"{OP}.ued.json").read_text())
 
 
-def test_both_producers_share_an_archive_and_all_27_fields_are_bound(built):
+def test_both_producers_share_an_archive_and_all_27_fields_of_the_spec_are_bound(built):
     built.edit("flydsl/scale/op.yaml", "gfx942, gfx12-generic", "gfx950")
     built.add_catalog_op(
         CONV, "gfx950", "[{N: 1, Hi: 8, Wi: 8, C: 8, K: 8, Y: 1, X: 1, dtype: bf16, tile_k: 64}]"
@@ -29,7 +29,9 @@ def test_both_producers_share_an_archive_and_all_27_fields_are_bound(built):
     path = f"{SHARDS}/gfx950/rocKE/conv_fwd/gfx950/rocke_conv_fwd.kdp.json"
     pack = json.loads((built / path).read_text())
     (consumer,) = pack["provenance"]["specialization_contract"]["consumers"]
-    assert len(consumer["bindings"]) == 27 and consumer["matcher_only_fields"] == []
-    assert list(pack["kernelDescriptors"][0]["metadata"]) == consumer["metadata_fields"]
+    added = ["kernel_family", "direct_variant", "block_w", "block_waves"]
+    assert len(consumer["bindings"]) == 27 and consumer["matcher_only_fields"] == added
+    assert list(pack["kernelDescriptors"][0]["metadata"]) == consumer["metadata_fields"] + added
+    assert pack["engine"] == "29423f05-8c7b-468a-930b-9e88ca7c99ee"
     built.edit(path, '"tile_k":64', '"tile_k":128')
     assert "spec that was compiled" in built.krepro("check-shards").out

@@ -21,12 +21,12 @@ def trace(arguments: Namespace) -> int:
             {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
         )
     else:
+        lines: list[str] = []
         if result.kind == "object":
-            for each in result.objects:
-                print_lines(provenance.in_full(each))
+            lines += (line for each in result.objects for line in provenance.in_full(each))
         elif result.objects:
-            print_lines(provenance.in_brief(result.objects))
-        print_lines(result.notes)
+            lines += provenance.in_brief(result.objects)
+        print_lines([*lines, *result.notes])
     return 0 if result.is_known else 1
 
 

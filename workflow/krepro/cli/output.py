@@ -19,8 +19,8 @@ def print_json(document: Json) -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(printable(line))
+    """One write, so that a reader such as `head` does not close the pipe half-way."""
+    sys.stdout.write("".join(f"{printable(line)}\n" for line in lines))
 
 
 def tell(*lines: str) -> None:

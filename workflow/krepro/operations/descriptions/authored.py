@@ -111,14 +111,15 @@ class AuthoredDescription(Description):
         return {path: self._form.files[path] for path in paths if path and path in self._form.files}
 
     def _other_files(self, arch: str) -> dict[str, bytes]:
-        """What is neither a descriptor, a model nor about the objects' making may be needed too."""
-        models = set(map(model_of, self._form.descriptors))
+        """What no pack reaches may be needed too, even a scorer: a loader may find it by its folder."""
+        reached = {path for pack in self._form.packs for path in self._reached_from(pack)}
         files = {}
         for path, content in self._form.files.items():
             is_about_making = posixpath.basename(path) == MANIFEST or path.endswith(".SOURCE.md")
             target = _target_of(path)
             is_for_another_shard = target is not None and arch not in TARGETS[target].members
-            if not (kind_of(path) or path in models or is_about_making or is_for_another_shard):
+            is_loose = path not in reached and kind_of(path) in (None, "uhd")
+            if is_loose and not (is_about_making or is_for_another_shard):
                 files[path] = content
         if self.op.notice:
             files[f"{self.op.producer.shard_folder}/{self.op.name}/NOTICE"] = (

@@ -27,7 +27,7 @@ from krepro.operations import turns
 from krepro.operations.displace import DISPLACED
 from krepro.operations.regenerate.clearing import Clearing
 from krepro.operations.survey.leftovers import DVC_LOCK, JOURNAL
-from krepro.storage.dvc import DvcProject, blob_path
+from krepro.storage.dvc import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
     list_files,
     move,
@@ -59,6 +59,7 @@ def exclusive(root: Path) -> Iterator[list[str]]:
 
     Gives the files that were displaced in completing a swap that had been cut short.
     """
+    require_dvc()
     with turns.changing(root):
         yield _complete(root, DvcProject(root))
 

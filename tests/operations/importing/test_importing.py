@@ -6,6 +6,7 @@ import pytest
 from krepro.errors import CheckFailedError
 from krepro.formats import bundle, kpack
 from support import SCALE, SHARDS
+from support.provider import Tree, sample, with_features
 
 VENDOR = "external/vendor"
 
@@ -101,3 +102,91 @@ def test_a_bad_name_or_a_folder_with_no_object_changes_nothing(empty, tmp_path):
     assert empty.krepro("import", empty / "profiles", "--op", "../x").code == 2
     assert "holds no usable" in empty.krepro("import", empty / "profiles", "--op", "x").err
     assert not (empty / "external").exists()
+
+
+@pytest.fixture
+def theirs(tmp_path):
+    tree = Tree(tmp_path / "theirs")
+    tree.write("a.co", sample("gfx942"))
+    return tree
+
+
+def take(project, tree, *flags):
+    return project.krepro("import", tree.root, "--op", "vendor", "--license", "MIT", *flags)
+
+
+def test_a_fixed_feature_is_recorded_shown_and_warned_of(empty, theirs):
+    take(empty, theirs)
+    empty.commit()
+    theirs.write("a.co", with_features(sample("gfx942"), xnack="+", sramecc="-"))
+    assert "set to sramecc-:xnack+" in take(empty, theirs).err
+    assert "features any -> sramecc-:xnack+" in empty.krepro("diff", "HEAD").out
+    assert "sramecc-:xnack+" in empty.krepro("trace", theirs / "a.co").out
+    for command in ("pack", "check-shards", "audit"):
+        assert empty.krepro(command, "--json").codes == {"fixed-features"}
+    assert (
+        '"target_features":"sramecc-:xnack+"'
+        in next((empty / SHARDS).rglob("*.kdp.json")).read_text()
+    )
+
+    empty.append(f"{VENDOR}/op.yaml", "features: [xnack+]\n")
+    assert empty.krepro("gate", "--json").codes == {"fixed-features"}
+    empty.edit(f"{VENDOR}/op.yaml", "[xnack+]", "[xnack+, sramecc-]")
+    assert empty.krepro("gate", "--json").codes == set()
+
+
+def test_a_pair_for_xnack_stays_one_bundle_that_suits_every_gpu(empty, theirs):
+    pair = {f"gfx942:xnack{sign}": with_features(sample("gfx942"), xnack=sign) for sign in "+-"}
+    theirs.write("a.co", bundle_of(pair | {"gfx950": sample("gfx950")}))
+    take(empty, theirs)
+    assert bundle.device_objects((empty / VENDOR / "gfx942/a.co").read_bytes()) == [*pair.values()]
+    assert (empty / VENDOR / "gfx950/a.co").read_bytes() == sample("gfx950")
+    empty.krepro("pack")
+    assert empty.krepro("check-shards", "--json").json["findings"] == []
+
+
+def test_a_bundle_that_clang_compressed_is_taken(empty, theirs, program):
+    bundler = program("clang-offload-bundler-22")
+    targets = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx942"
+    theirs.sh(
+        f"{bundler} -type=o -compress -targets={targets} -input=/dev/null -input=a.co -output=b.co"
+    )
+    assert (theirs / "b.co").read_bytes().startswith(b"CCOB")
+    take(empty, theirs)
+    assert bundle.device_objects((empty / VENDOR / "gfx942/b.co").read_bytes()) == [
+        sample("gfx942")
+    ]
+
+
+def test_a_linked_folder_is_entered_and_an_object_is_traced_by_any_name(empty, theirs, tmp_path):
+    Tree(tmp_path).write("store/gemm.co", sample("gfx950"))
+    (theirs / "linked").symlink_to("../store")
+    (theirs / "circle").symlink_to(".")
+    assert take(empty, theirs, "--json").json["objects"] == {"gfx942": 1, "gfx950": 1}
+    empty.krepro("pack")
+    empty.commit()
+    archive = kpack.read(next((empty / SHARDS / "gfx950").rglob("*.kpack")).read_bytes())
+    (entry,) = archive.entries.values()
+    for name in ("gemm", "gemm.co", "linked/gemm", entry.key):
+        assert empty.krepro("trace", name, "--json").only_object["name"] == "linked/gemm.co"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("A.co", sample("gfx942", 256), "take A.co and a.co for one file"),
+        ("b.co", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+    ],
+    ids=["twins", "lfs"],
+)
+def test_a_tree_that_would_lose_an_object_is_refused(empty, theirs, name, content, words):
+    theirs.write(name, content)
+    assert words in take(empty, theirs, "--replace").err and not (empty / "external").exists()
+
+
+def test_a_new_targets_pointer_takes_its_siblings_remote(empty, theirs):
+    take(empty, theirs)
+    empty.edit(f"{VENDOR}/gfx942.dvc", "remote: ingestor", "remote: elsewhere")
+    theirs.write("b.co", sample("gfx950"))
+    take(empty, theirs)
+    assert "remote: elsewhere" in (empty / VENDOR / "gfx950.dvc").read_text()
