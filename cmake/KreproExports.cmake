@@ -1,10 +1,12 @@
 # The provider's tests learn from HIPKERNELPROVIDER_FLYDSL_ACTIVE, _ARCHS and _ARCHS_<op> what must
 # be staged. Its own packer sets them too, so each workspace adds to what it finds there.
 
-# The cache outlives a configure, so first take back what the last one added.
+# The cache outlives a configure, so first take back what the last one added. Whoever else sets a
+# variable also replaces its help text.
 function(_krepro_take_exports_back)
   foreach(variable IN LISTS _krepro_exported)
-    if("$CACHE{${variable}}" STREQUAL "$CACHE{_krepro_after_${variable}}")
+    get_property(help CACHE ${variable} PROPERTY HELPSTRING)
+    if(help STREQUAL "With krepro's shards")
       set(${variable} "$CACHE{_krepro_before_${variable}}" CACHE INTERNAL "")
     endif()
   endforeach()
@@ -17,8 +19,7 @@ function(_krepro_set_export variable value)
     set(_krepro_before_${variable} "$CACHE{${variable}}" CACHE INTERNAL "")
     set(_krepro_exported ${_krepro_exported} ${variable} CACHE INTERNAL "")
   endif()
-  set(${variable} "${value}" CACHE INTERNAL "")
-  set(_krepro_after_${variable} "${value}" CACHE INTERNAL "")
+  set(${variable} "${value}" CACHE INTERNAL "With krepro's shards")
 endfunction()
 
 function(_krepro_export plan)

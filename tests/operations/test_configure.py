@@ -80,7 +80,7 @@ def provider_with(top, *lines):
     snippet = re.search(r"(?s)```cmake\n(.*?)krepro_add", (CHECKOUT / "docs/cmake.md").read_text())[
         1
     ]
-    head = "cmake_minimum_required(VERSION 3.21)\nproject(provider NONE)\nenable_testing()\n"
+    head = "cmake_minimum_required(VERSION 3.21)\nproject(provider NONE)\n"
     top.write("provider/CMakeLists.txt", head + snippet + "\n".join(lines))
 
 
@@ -132,6 +132,11 @@ def test_unknown_targets_are_dormant_and_upstreams_variables_say_what_ships(besi
 
     assert "no shard to pack" in configure(beside, "-DGPU_TARGETS=gfx9999").out
     assert exported(beside) == {"ACTIVE": "FALSE", "ARCHS": "", "ARCHS_norm": ""}
+    provider = 'set(HIPKERNELPROVIDER_FLYDSL_ARCHS gfx942 CACHE INTERNAL "")\n'
+    configure(beside, "-DGPU_TARGETS=gfx942")
+    beside.edit("provider/CMakeLists.txt", "find_program", f"{provider}find_program")
+    configure(beside, "-DHIPKERNELPROVIDER_ENABLE_FLYDSL=OFF")
+    assert exported(beside)["ARCHS"] == "gfx942"
     assert "has no shard" in configure(beside, "-DKREPRO_REQUIRE_SHARDS=ON").err
 
 

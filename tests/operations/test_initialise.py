@@ -44,3 +44,6 @@ def test_a_repository_with_only_s3_remotes_gets_no_other(tmp_path, upstream):
     assert theirs.krepro("adopt", upstream.root, cwd="kernels").code == 0
     assert "remote: storage" in (theirs / "kernels/external/norm/gfx942.dvc").read_text()
     assert (theirs / ".dvc/config").read_text() == config
+    theirs.edit("kernels/params.yaml", '"storage"', '"golden"')
+    theirs.krepro("init", "kernels", "--empty")
+    assert "golden" in (theirs / "kernels/params.yaml").read_text()

@@ -68,6 +68,7 @@ def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, t
     assert upstream.tree(".") == before
     empty.sh(f"dvc remote modify ingestor url '{tmp_path}/remote' && dvc push")
     empty.sh("git config core.autocrlf input")
+    empty.append(".gitignore", "*.bin\n")
     empty.commit("Adopt both")
 
     clone = empty.clone(tmp_path / "clone", "--config core.autocrlf=true")
@@ -102,7 +103,7 @@ def test_an_adopted_op_is_traced_and_diffed(empty, upstream):
     (upstream / MANIFEST).unlink()
     assert empty.krepro("adopt", upstream / NORM).code == 0
     review = empty.krepro("diff", "HEAD").out
-    assert "norm_t64" in review and "priority" in review
+    assert "norm_t64" in review and "priority" in review and KDP in review
     packed(empty)
     assert_shipped_unchanged(upstream, empty)
     assert f"external/norm/authored/{KDP}" in empty.displaced
@@ -139,13 +140,29 @@ def test_an_edited_descriptor_is_stale_until_it_is_recorded(empty, upstream):
     }
 
 
+def test_a_lost_pack_is_an_error(adopted):
+    (adopted / "external/norm/authored" / KDP).unlink()
+    assert "has a kernel for gfx942" in adopted.krepro("gate").err
+
+
+def test_an_op_is_known_by_where_it_ships(adopted, upstream):
+    upstream.author("rocKE/norm")
+    assert "is another op" in adopted.krepro("adopt", upstream / "rocKE/norm").err
+    assert adopted.dirty() == ""
+    adopted.sh("git mv external/norm external/renamed")
+    again = adopted.krepro("adopt", upstream / NORM, "--json").json
+    assert [each["op"] for each in again["ops"]] == ["external/renamed"]
+
+
 def test_ops_that_share_a_matcher_move_one_at_a_time(empty, upstream):
     upstream.author("FlyDSL/other", ["gfx942"])
     shared = descriptor("common", "umd", scope="graph", match_symbol="common.match")
     upstream.put("shared/common.umd.json", shared)
     for pack in (KDP, "FlyDSL/other/gfx942/other.kdp.json"):
         upstream.change(pack, lambda pack: pack["matchers"].append(shared["id"]))
-    assert empty.krepro("adopt", upstream / NORM).code == 0
+    lent = id_of("norm.udd")
+    upstream.change("FlyDSL/other/gfx942/other.kdp.json", lambda pack: pack.update(dispatch=lent))
+    assert "norm.udd.json: keep it" in empty.krepro("adopt", upstream / NORM).err
     assert packed(empty).read("gfx942/shared/common.umd.json") == shared
     assert empty.krepro("adopt", upstream / "FlyDSL/other").code == 0
     assert len(resolved(packed(empty) / "gfx942")) == 4
@@ -244,6 +261,11 @@ OBSTACLES = {
     "other bytes": (lambda t: t.write(OBJECT, sample("gfx942", 256)), "does not have the SHA-256"),
     "unlisted object": (lambda t: t.write(f"{OBJECT}.co", sample("gfx942")), "does not list"),
     "another target's manifest": (in_manifest(arch="gfx950"), "not gfx950"),
+    "false resources": (
+        lambda t: t.change(MANIFEST, lambda m: m["instances"][0].update(lds_bytes=9)),
+        "does not have the lds_bytes",
+    ),
+    "object of no pack": (lambda t: t.write(f"{NORM}/a.co", sample("gfx950")), "has no kernel"),
     "newer manifest": (in_manifest(manifest_version=2), "of version 2"),
     "missing object": (lambda t: (t / OBJECT).unlink(), "does not exist"),
     "cut object": (lambda t: t.write(OBJECT, sample("gfx942")[:99]), "norm_t64.hsaco"),
@@ -270,12 +292,14 @@ def test_an_op_that_cannot_be_taken_whole_is_named_and_left(empty, upstream, nam
 def test_the_other_ops_are_still_taken_and_a_file_of_none_is_named(empty, upstream):
     upstream.author("rocKE/conv", ["gfx950"])
     upstream.write("README.md", "")
+    upstream.write("rocKE/conv/.notes", "")
     in_kernel(kernel_source=ONLY_A_SOURCE)(upstream)
     outcome = empty.krepro("adopt", upstream.root, "--json")
     assert [each["op"] for each in outcome.json["ops"]] == ["external/conv"]
     assert {path for _, path in outcome.findings} == {
         str(upstream / KDP),
         str(upstream / "README.md"),
+        str(upstream / "rocKE/conv/.notes"),
     }
     assert outcome.code == 1
 

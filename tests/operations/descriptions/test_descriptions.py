@@ -63,6 +63,13 @@ def test_a_table_gives_prebuilt_objects_their_metadata_and_priorities(gemm):
     ]
 
 
+def test_a_row_of_empty_cells_has_the_same_fields_as_the_others(gemm):
+    gemm.write(f"{OP}/objects.csv", "file,tile\nMI300/a.co,64\nb.co,\n")
+    gemm.append(f"{OP}/op.yaml", "engine: {defaults: {tile: 7}}\n")
+    gemm.regenerate()
+    assert [each["metadata"] for each in kernels_with(gemm, "")] == [{"tile": 64}, {"tile": 7}]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
@@ -129,6 +136,7 @@ def test_ids_the_dialect_and_files_of_its_own_can_be_set(gemm):
         ("descriptors: {uhd: {name: x}}", "needs a dialect"),
         ("descriptors: {ukd: {gfx942/c.co: {name: x}}}", "nothing is called 'gfx942/c.co'"),
         ("descriptors: {files: [absent.bin]}", "absent.bin"),
+        ("descriptors: {kdp: {gfx942: {arch: []}}}", "follows from"),
         ("descriptors: {folder: ../up}", "must not hold `..`"),
         ("archive: {name: hip_kernel_provider}", "choose another"),
         ("archive: {name: a}\nengine: {name: 'a:b'}", "no meaning beside archive"),

@@ -145,6 +145,11 @@ def test_a_pair_for_xnack_stays_one_bundle_that_suits_every_gpu(empty, theirs):
     assert empty.krepro("check-shards", "--json").json["findings"] == []
 
 
+def test_a_false_label_in_a_bundle_is_named(empty, theirs):
+    theirs.write("a.co", bundle_of({"gfx950": sample("gfx942")}))
+    assert "labels an object for gfx942 as" in take(empty, theirs).err
+
+
 def test_a_bundle_that_clang_compressed_is_taken(empty, theirs, program):
     bundler = program("clang-offload-bundler-22")
     targets = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx942"

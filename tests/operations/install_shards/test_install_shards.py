@@ -1,6 +1,7 @@
 """Installing into a plugin folder that another packer fills too."""
 
 import json
+import shutil
 
 import pytest
 
@@ -63,6 +64,11 @@ def same_name(plugins):
     plugins.install("twin", "twins", engine="theirs:norm")
 
 
+def same_name_after_a_comment(plugins):
+    same_name(plugins)
+    plugins.edit(f"{SHARD}/twin/twin.ued.json", "{\n", '/* "ours" */ { // too\n')
+
+
 def same_id(plugins):
     plugins.install("norm", "twins")
     plugins.change(f"{SHARD}/norm/norm.ued.json", lambda engine: engine.update(knobs=[]))
@@ -77,6 +83,7 @@ def same_tuple(plugins):
     ("clash", "words"),
     [
         (same_name, "also called theirs:norm"),
+        (same_name_after_a_comment, "also called theirs:norm"),
         (same_id, "theirs:norm is dropped, as this file has the id"),
         (same_tuple, "repeats the metadata tuple"),
     ],
@@ -120,6 +127,56 @@ def test_a_later_install_takes_away_what_is_no_longer_shipped(adopted, plugins):
     assert (plugins / ROOT / "gfx1200/kpack/ours_gfx1200.kpack").exists()
 
 
+def test_the_other_packers_part_is_checked_too(adopted, plugins):
+    install(adopted, plugins)
+    plugins.write(ARCHIVE, (plugins / SHARD / "kpack/ours_gfx942.kpack").read_bytes())
+    checked = adopted.krepro("check-shards", "--out", plugins.root, "--json")
+    assert checked.code == 1 and "entry-missing" in checked.codes
+
+
+@pytest.mark.parametrize("command", ["check-shards", "audit"])
+def test_no_installed_shard_is_passed_over_in_silence(adopted, plugins, command):
+    install(adopted, plugins, "--arch", "gfx1200,gfx1201")
+    checked = adopted.krepro(command, "--out", plugins.root, "--json")
+    assert (checked.code, checked.findings) == (0, {("shard-shared", str(plugins / SHARD))})
+    (plugins / ROOT / "gfx1200/.krepro-ours.receipt").unlink()
+    plugins.write(f"{ROOT}/gfx1200/kpack/ours_gfx1200.kpack", "junk")
+    assert adopted.krepro(command, "--out", plugins.root).code == 1
+
+
+def test_another_workspace_with_the_same_names_is_not_taken_for_this_one(
+    adopted, plugins, tmp_path
+):
+    install(adopted, plugins)
+    before = plugins.tree(".")
+    for name, code in (("clone", 0), ("stranger", 1)):
+        other = adopted.copy(tmp_path / name)
+        shutil.rmtree(other / "build")
+        if name == "stranger":
+            other.sh("git commit -q --amend -m Another")
+        assert install(other, plugins).code == code and plugins.tree(".") == before
+
+
+def test_a_clash_with_our_own_older_shard_says_so(adopted, plugins):
+    install(adopted, plugins)
+    adopted.edit("external/norm/authored/FlyDSL/norm/norm.udd.json", "norm.dispatch", "newer")
+    assert "install every architecture" in install(adopted, plugins, "--arch", "gfx942").out
+    assert install(adopted, plugins).code == 0
+
+
+def test_a_tree_that_was_never_packed_is_not_taken_for_an_installed_one(adopted, plugins):
+    outcome = adopted.krepro("install-shards", plugins.root, "--from", "tree", "--json")
+    assert {each["repair"] for each in outcome.json["findings"]} == {"krepro pack --out tree"}
+
+
+def test_only_our_part_of_a_shared_shard_is_rebuilt(tiny, plugins):
+    tiny.edit("params.yaml", "archive: hip_kernel_provider", "archive: ours")
+    tiny.commit()
+    install(tiny, plugins)
+    rebuilt = tiny.krepro("rebuild", plugins / SHARD)
+    assert rebuilt.code == 0 and "7 files of other packers" in rebuilt.err
+
+
 def test_a_damaged_shard_is_not_installed(adopted, plugins):
     adopted.krepro("pack")
     adopted.flip(f"{SHARDS}/gfx942/kpack/ours_gfx942.kpack", 300)
@@ -152,6 +209,10 @@ def test_an_install_of_the_first_release_is_replaced_and_nothing_lost(frozen, tm
     assert not (plugins / ROOT / "gfx950/external").exists()
     assert earlier in frozen.displaced.values()
 
+    (plugins / ROOT / "gfx950/.krepro-hip_kernel_provider.receipt").unlink()
+    assert frozen.krepro("install-shards", plugins.root, "--remove").code == 0
+    assert plugins.tree(".") == {}
+
 
 SYMBOLS = [
     f"{op}.{role}" for op in ("norm", "conv") for role in ("graph", "match", "dispatch", "score")
@@ -171,7 +232,10 @@ def test_an_engine_whose_symbol_the_provider_lacks_is_reported(adopted, plugins,
     assert missing("all.txt") == (0, [])
     assert missing("some.txt") == (1, ["theirs:norm needs norm.graph"])
 
-    names = ", ".join(f'"{symbol}"' for symbol in [*SYMBOLS[:-1], "conv.score_v2"])
+    names = ", ".join(f'"{symbol}"' for symbol in ["a_norm.graph", *SYMBOLS[1:-1], "conv.score_v2"])
     adopted.write("provider.cpp", f"const char *registered[] = {{{names}}};")
     adopted.sh(f"{program('g++')} -O2 -shared -fPIC provider.cpp -o provider.so")
-    assert missing("provider.so") == (1, ["theirs:conv needs conv.score"])
+    assert missing("provider.so") == (
+        1,
+        ["theirs:norm needs norm.graph", "theirs:conv needs conv.score"],
+    )

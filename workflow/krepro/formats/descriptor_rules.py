@@ -293,7 +293,7 @@ def kind_of(file_name: str) -> str | None:
 
 def read(content: bytes, kind: str, *, is_authored: bool = False) -> Json:
     """An authored descriptor names an object's file, where a packed one names an archive."""
-    document = json_text.read_object(content)
+    document = json_text.read_object(content) if is_authored else _as_loaded(content)
     (_AUTHORED if is_authored else _PACKED)[kind](document)
     if kind == "ued":
         if not document.keys() & {"metadata", "slots", "builtin_engine"}:
@@ -303,3 +303,11 @@ def read(content: bytes, kind: str, *, is_authored: bool = False) -> Json:
     if kind == "kmd" and not _WORDS([field["name"] for field in document["fields"]]):
         raise FormatError("declares a field twice")
     return document
+
+
+def _as_loaded(content: bytes) -> Json:
+    """The loader passes over comments, which upstream's packer refuses."""
+    try:
+        return json_text.read_object(content)
+    except FormatError:
+        return json_text.read_object(json_text.without_comments(content))

@@ -1,12 +1,14 @@
 """JSON, read strictly and written so that a reviewer can read the diff."""
 
 import json
+import re
 from typing import Any
 
 from krepro.common import Json
 from krepro.errors import FormatError
 
 LARGEST_DOCUMENT = 256 << 20
+_TEXT_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _COMPACT = {
     order: json.JSONEncoder(
         separators=(",", ":"), ensure_ascii=False, sort_keys=order, check_circular=False
@@ -27,6 +29,10 @@ def read_object(content: bytes) -> Json:
     if not isinstance(document, dict):
         raise FormatError("is not a JSON object")
     return document
+
+
+def without_comments(content: bytes) -> bytes:
+    return _TEXT_OR_COMMENT.sub(lambda found: found[1] or b" ", content)
 
 
 def compact(document: object, *, sort_keys: bool = False) -> bytes:

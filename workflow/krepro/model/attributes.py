@@ -51,8 +51,13 @@ def from_rows(
 ) -> AttributeTable:
     by_object: dict[tuple[str, str], Attributes] = {}
     rows = []
-    for line in instances.lines(op, op.get("defaults", {}), read_file):
+    lines = list(instances.lines(op, op.get("defaults", {}), read_file))
+    defaults = op["engine"].plain().get("defaults", {}) if "engine" in op.value else {}
+    names = (name for line in lines for name in line.keys if name not in _NO_METADATA)
+    blank = {name: defaults.get(name) for name in names}  # what an empty cell leaves
+    for line in lines:
         row = _of_a_row(line, targets, text_fields)
+        row = replace(row, metadata=blank | row.metadata)
         rows.append(row)
         for target in row.targets:
             first = by_object.setdefault((target, row.path), row)

@@ -14,6 +14,7 @@ from krepro.formats.descriptor_links import (
     entry_serving,
     kernels_of,
     links_of,
+    model_of,
     sources_of,
 )
 from krepro.formats.paths import stays_inside
@@ -92,6 +93,8 @@ def faults(authored: Authored) -> Iterator[tuple[str, str]]:
             only_loses_a_role = wanted.kind == "uhd" and "heuristic" not in each.body
             if wanted not in authored.index and not only_loses_a_role:
                 yield each.path, f"names the {wanted.kind.upper()} {wanted.id}, which no file has"
+        if (model := model_of(each)) and model not in authored.files:
+            yield each.path, f"names the model {model}, which is not there"
     for pack in authored.packs:
         ids = Counter(ukd.link.id for ukd in kernels_of(pack, authored.index))
         for identifier in (each for each in ids if ids[each] > 1):

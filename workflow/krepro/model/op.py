@@ -207,7 +207,9 @@ class _NamedFiles:
         path = posixpath.normpath(f"{self._op_path}/{node.value}")
         content = self._source.read(path)
         if content is None:
-            raise node.error(f"{path} does not exist; paths start at the op's folder")
+            raise node.error(
+                f"{path} does not exist, or is no file; paths start at the op's folder"
+            )
         if path.startswith(self._target_folders):
             raise node.error(
                 f"{path} lies in a target's folder, which holds only what krepro writes; move it out"
@@ -241,6 +243,11 @@ def _attributes(
                     f"{row.place}: no target of the op serves all that {row.path} is listed for: "
                     f"{', '.join(sorted(row.arches))}; correct its `arch`"
                 )
+        if unserved := set(targets).difference(*(row.targets for row in table.rows)):
+            raise document["targets"].error(
+                f"no pack in {form.folder} has a kernel for {min(unserved)}; "
+                "restore it from git, or remove the target"
+            )
         return table
     if producer.has_source or not rows:
         return AttributeTable()

@@ -97,6 +97,7 @@ def read_form(
         )
         return _authored(settings["authored"], read_folder)
 
+    _refuse_derived_keys(settings)
     folder = f"{producer.shard_folder}/{name}"
     if "folder" in settings:
         folder = _path_in_a_shard(settings["folder"])
@@ -111,6 +112,14 @@ def read_form(
         keys={kind: settings[kind].plain() for kind in _KINDS if kind in settings},
         files=files,
     )
+
+
+def _refuse_derived_keys(settings: dict[str, Node]) -> None:
+    if "kmd" in settings and "fields" in settings["kmd"].value:
+        raise settings["kmd"].error("kmd.fields follows from the objects; use descriptors.fields")
+    for pack in settings["kdp"].value.values() if "kdp" in settings else ():
+        if keys := pack.value.keys() & {"arch", "kernelDescriptors"}:
+            raise pack.error(f"a pack's {min(keys)} follows from its target's objects; remove it")
 
 
 def _refuse_beside(key: str, present: Mapping[str, Node], others: tuple[str, ...]) -> None:

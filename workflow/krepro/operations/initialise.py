@@ -48,7 +48,9 @@ def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
     prefix = Git(root).prefix
     dvc_files, shared_remote = _dvc_files(root, prefix, remote)
     files |= dvc_files
-    if shared_remote:
+    if (root / "params.yaml").exists():
+        del files[root / "params.yaml"]
+    elif shared_remote:
         line = f"\nremote: {json.dumps(shared_remote)}  # that new pointers name\n"
         files[root / "params.yaml"] += line.encode()
     for name, lines in _LINES.items():
@@ -92,15 +94,16 @@ def _dvc_files(
         and len(root.relative_to(dvc.root).parts) <= git_prefix.count("/")
     )
     folder = (dvc.root if dvc.root and is_in_project else root) / ".dvc"
-    if is_in_project and dvc.remote(DEFAULT_REMOTE):
+    # ROCm's fetcher gives up on a whole repository if its config has any remote that is not on S3.
+    on_s3 = _s3_remotes(folder) if is_in_project else []
+    is_only_this_clones = bool(on_s3) and DEFAULT_REMOTE not in on_s3
+    if is_in_project and dvc.remote(DEFAULT_REMOTE) and not is_only_this_clones:
         if url is not None:
             raise KreproError(
                 f"{folder / 'config'}: has a remote {DEFAULT_REMOTE!r} already; drop --remote, "
                 f"or move it with `dvc remote modify {DEFAULT_REMOTE} url URL`"
             )
         return {}, None
-    # ROCm's fetcher gives up on a whole repository if its config has any remote that is not on S3.
-    on_s3 = _s3_remotes(folder) if is_in_project else []
     if on_s3 and url is None:
         return {}, on_s3[0]
     if on_s3 and url and not url.startswith("s3://"):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.errors import KreproError
 from krepro.producers import recorded_producer
 
 DESCRIPTORS = "build/descriptors"
@@ -31,13 +32,14 @@ class ArchiveName:
 
 def loader_root(prefix: Path) -> Path:
     """The plugin's folder is under `lib`, `bin` or the like, or is `prefix` itself."""
-    usual = prefix / LOADER_ROOT
-    if usual.exists():
-        return usual
-    for start in ("", "*/hipdnn_plugins/engines/", "*/*/hipdnn_plugins/engines/"):
-        if found := sorted(prefix.glob(f"{start}{CONTENT}/{PROVIDER}")):
-            return found[0]
-    return usual
+    starts = ("", "*/hipdnn_plugins/engines/", "*/*/hipdnn_plugins/engines/")
+    found = [
+        root for start in starts for root in sorted(prefix.glob(f"{start}{CONTENT}/{PROVIDER}"))
+    ]
+    if len({root.resolve() for root in found}) > 1:
+        plugins = " and ".join(str(root.parents[1]) for root in found)
+        raise KreproError(f"{prefix}: has shards in {plugins}; name one of those folders")
+    return found[0] if found else prefix / LOADER_ROOT
 
 
 def op_folder(producer: str, op_name: str) -> str:

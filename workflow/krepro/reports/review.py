@@ -32,7 +32,7 @@ def as_json(diff: Diff) -> Json:
     objects = json.loads(diff.objects.to_json(orient="records"))
     revisions = {"before": diff.before, "after": diff.after}
     found = {"objects": objects, "same_objects": diff.same_objects, "warnings": diff.warnings}
-    return revisions | counts(diff) | found
+    return revisions | counts(diff) | found | {"descriptors": diff.descriptors}
 
 
 def as_csv(diff: Diff) -> str:
@@ -95,6 +95,8 @@ def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
     stale = pd.DataFrame(diff.warnings, columns=["warning"])
     yield "Stale, so its changes are not counted; run `snakemake regen`", stale
     yield "ABI changes, which host code must follow", table.loc[table.abi != "", [*KEYS, "abi"]]
+    shipping = pd.DataFrame(list(diff.descriptors.items()), columns=["op", "through"])
+    yield "Descriptors or archives changed", shipping
     yield "Causes", table.groupby(["op", "change", "cause"]).size().reset_index(name="objects")
     for change in ("changed", "added", "removed"):
         rows = table[table.change == change]

@@ -206,6 +206,12 @@ class Git:
         """Whether a path lies inside the repository."""
         return posixpath.normpath(f"{self.prefix}{path}").split("/")[0] != ".."
 
+    def first_commit(self) -> str | None:
+        """It is the same in every whole clone. None where it is not known."""
+        if self.head() is None or self.is_shallow:
+            return None
+        return self._output("rev-list", "--first-parent", "--max-parents=0", "HEAD").strip()
+
     def commits_touching(self, paths: list[str]) -> list[str]:
         """Newest first, on any branch."""
         if self.prefix is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats.amdgpu import members_of
-from krepro.formats.descriptor_links import model_of, sources_of
+from krepro.formats.descriptor_links import sources_of
 from krepro.formats.descriptor_rules import kind_of
 from krepro.model import authored
 from krepro.model.authored import Authored
@@ -56,7 +56,8 @@ def read_candidate(root: Root, found: FoundOp) -> Candidate:
     if candidate.obstacles:
         return candidate
 
-    descriptors = authored.read("", {path: root.content(path) for path in paths if kind_of(path)})
+    texts = {path: root.content(path) if kind_of(path) else b"" for path in paths}
+    descriptors = authored.read("", texts)
     candidate.obstacles += authored.faults(descriptors)
     if candidate.obstacles:
         return candidate
@@ -107,10 +108,10 @@ def _unfit_kernels(descriptors: Authored, candidate: Candidate) -> Iterator[tupl
     for pack in descriptors.packs:
         if not pack.body["kernelDescriptors"]:
             yield pack.path, "has no kernels"
-    for each in descriptors.descriptors:
-        model = model_of(each)
-        if model and model not in candidate.texts:
-            yield each.path, f"names the model {model}, which is not there"
+    served = {candidate.objects[path].code.target for path in candidate.named}
+    for path, each in candidate.objects.items():
+        if each.code.target not in served:
+            yield path, f"is built for {each.code.target.name}, for which the op has no kernel"
 
 
 def _manifest_faults(candidate: Candidate) -> Iterator[tuple[str, str]]:
@@ -121,9 +122,9 @@ def _manifest_faults(candidate: Candidate) -> Iterator[tuple[str, str]]:
             continue
         try:
             manifest = read_manifest(path, content)
+            yield from ((path, fault) for fault in manifest.faults(candidate.objects))
         except FormatError as error:
             yield path, str(error)
             continue
-        yield from ((path, fault) for fault in manifest.faults(candidate.objects))
         if manifest.toolchain:
             candidate.built_with[manifest.target] = manifest.toolchain

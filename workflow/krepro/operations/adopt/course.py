@@ -9,7 +9,8 @@ from krepro.common import Json
 from krepro.errors import FormatError, KreproError
 from krepro.formats.descriptor_rules import kind_of
 from krepro.model import op as op_file
-from krepro.model.finding import Code, Finding, Severity
+from krepro.model.authored import Authored
+from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import POINTER_SUFFIX, Folder
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
@@ -22,9 +23,10 @@ from krepro.operations.survey.folders import survey
 from krepro.operations.survey.stored import dvc_of
 
 _AUTHORED = "authored"
-_KEEP_THE_BYTES = (
-    b"# These files ship byte for byte, so git must leave their line ends alone.\n* -text\n"
-)
+_FOR_GIT = {
+    ".gitattributes": b"# These files ship byte for byte, line ends included.\n* -text\n",
+    ".gitignore": b"# These files ship, so every clone needs them.\n!*\n",
+}
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,43 @@ def adopt(workspace: Workspace, request: Request) -> Adopted:
         for path, message in candidate.obstacles:
             result.findings.append(Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice))
         if not candidate.obstacles:
-            op_path = f"{ROOT}/{request.name or _name_for(each, found)}"
+            op_path = _place_for(workspace, request, each, found)
             arrival = _arrival(
                 workspace, request, root.top / each.folder, op_path, candidate, result
             )
             arrivals.append(arrival)
             counts = {target: len(files) for target, files in sorted(arrival.objects.items())}
             result.ops.append(AdoptedOp(op_path, each.folder, counts))
+            for path, user in root.lent(each).items():
+                result.warnings.append(
+                    f"{path}: keep it for as long as {user} is packed from there"
+                )
     if arrivals:
         result.displaced = write(arrivals)
         result.findings += _as_they_stand(Workspace(workspace.root), result.ops)
     return result
+
+
+def _place_for(workspace: Workspace, request: Request, one: FoundOp, found: list[FoundOp]) -> str:
+    """An op is known by where it ships, whatever it is called here."""
+    adopted = {
+        path: each.form for path, each in workspace.ops.items() if isinstance(each.form, Authored)
+    }
+    inside = f"{one.folder}/"
+    same = [
+        path
+        for path, form in adopted.items()
+        if any(pack.path.startswith(inside) for pack in form.packs)
+    ]
+    if same and not request.name:
+        return same[0]
+    op_path = f"{ROOT}/{request.name or _name_for(one, found)}"
+    if op_path in adopted and op_path not in same and not request.replace:
+        raise KreproError(
+            f"{op_path}: is another op, which ships {adopted[op_path].packs[0].path}; "
+            f"give {one.folder} another name with --op"
+        )
+    return op_path
 
 
 def _name_for(one: FoundOp, found: list[FoundOp]) -> str:
@@ -138,7 +166,7 @@ def _authored_texts(
     workspace: Workspace, folder: str, candidate: Candidate
 ) -> dict[str, NewText | None]:
     """Only those that have to change. Someone may have edited the ones that are there."""
-    wanted = candidate.texts | {".gitattributes": _KEEP_THE_BYTES}
+    wanted = candidate.texts | _FOR_GIT
     texts: dict[str, NewText | None] = {
         f"{folder}/{name}": None for name in workspace.files_in(folder) if name not in wanted
     }
@@ -152,26 +180,32 @@ def _authored_texts(
 def _left_over(root: Root, found: list[FoundOp]) -> Iterator[Finding]:
     """A pack lies in its target's folder, so an op that was never pulled looks like none."""
     taken = {path for each in found for path in (*each.own, *each.borrowed)}
-    for path in root.files:
-        if path in taken:
-            continue
-        message = root.unreadable.get(path)
-        if path.endswith(POINTER_SUFFIX):
-            try:
-                check_pointer(root.top / path)
-            except FormatError as error:
-                message = str(error)
-        severity = Severity.ERROR if message or not found else Severity.WARNING
-        advice = Advice(
-            "mend that, and adopt it again" if message else "leave it with its present packer"
+    left = {path: _fault_of(root, path) for path in root.files if path not in taken}
+    faults = {path: fault for path, fault in left.items() if fault}
+    for path, fault in faults.items():
+        advice = Advice("mend that, and adopt it again")
+        yield Finding(Code.NOT_ADOPTED, str(root.top / path), fault, advice)
+    if faults and not found:
+        return
+    advice = Advice("leave it with its present packer")
+    severity = Severity.WARNING if found else Severity.ERROR
+    for path in sorted(left.keys() - faults.keys()):
+        message = "belongs to no op that has a pack"
+        yield Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice, severity)
+    for path in root.hidden:
+        message = "is hidden, and upstream's packer skips it too"
+        yield warning(
+            Code.NOT_ADOPTED, str(root.top / path), message, Advice("keep it if you need it")
         )
-        yield Finding(
-            Code.NOT_ADOPTED,
-            str(root.top / path),
-            message or "belongs to no op that has a pack",
-            advice,
-            severity,
-        )
+
+
+def _fault_of(root: Root, path: str) -> str | None:
+    if path.endswith(POINTER_SUFFIX):
+        try:
+            check_pointer(root.top / path)
+        except FormatError as error:
+            return str(error)
+    return root.unreadable.get(path)
 
 
 def _as_they_stand(workspace: Workspace, ops: list[AdoptedOp]) -> Iterator[Finding]:

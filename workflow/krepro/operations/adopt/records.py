@@ -7,6 +7,7 @@ from pathlib import Path
 
 from krepro.common import Json
 from krepro.common.digests import sha256
+from krepro.common.kernel import Kernel
 from krepro.errors import FormatError
 from krepro.formats import json_text, pointer, yaml_text
 from krepro.formats.amdgpu import processor_of
@@ -44,11 +45,26 @@ class Manifest:
             return "does not have the SHA-256 that it lists"
         if instance.get("bytes", len(found.content)) != len(found.content):
             return "does not have the size that it lists"
-        if "symbol" in instance and found.code.kernel(instance["symbol"]) is None:
-            return f"has no kernel {instance['symbol']}"
+        if "symbol" in instance:
+            kernel = found.code.kernel(instance["symbol"])
+            if kernel is None:
+                return f"has no kernel {instance['symbol']}"
+            if key := _untrue_key(instance, kernel):
+                return f"does not have the {key} that it lists"
         if found.code.target.name != self.target:
             return f"is built for {found.code.target.name}, not {self.target}"
         return None
+
+
+def _untrue_key(instance: Json, kernel: Kernel) -> str | None:
+    for key in ("kernarg_segment_size", "lds_bytes", "vgprs"):
+        if instance.get(key, getattr(kernel, key)) != getattr(kernel, key):
+            return key
+    if arguments := member(instance, "args", list | None):
+        listed = [(member(each, "size", int), member(each, "offset", int)) for each in arguments]
+        if listed != [(each.size, each.offset) for each in kernel.arguments]:
+            return "args"
+    return None
 
 
 def read_manifest(path: str, content: bytes) -> Manifest:
@@ -57,10 +73,12 @@ def read_manifest(path: str, content: bytes) -> Manifest:
     if version > _MANIFEST_VERSION:
         raise FormatError(f"is of version {version}, and this krepro reads {_MANIFEST_VERSION}")
     folder = posixpath.dirname(path)
-    instances = {}
+    instances: dict[str, Json] = {}
     for instance in member(document, "instances", list):
         member(instance, "sha256", str)
-        instances[posixpath.normpath(f"{folder}/{member(instance, 'file', str)}")] = instance
+        file = posixpath.normpath(f"{folder}/{member(instance, 'file', str)}")
+        if instances.setdefault(file, instance) != instance:
+            raise FormatError(f"lists {instance['file']} twice")
     toolchain = member(document, "toolchain", dict | None) or {}
     return Manifest(folder, processor_of(member(document, "arch", str)), toolchain, instances)
 

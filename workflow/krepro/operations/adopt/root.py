@@ -2,17 +2,20 @@
 
 import functools
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.common.inputs import parents
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.descriptor_links import Descriptor, Link, link, links_of, model_of, reached_from
+from krepro.formats.descriptor_links import Descriptor, link, links_of, model_of, reached_from
 from krepro.formats.descriptor_rules import kind_of
 from krepro.model.authored import descriptor_in
 from krepro.operations.importing.tree import content_of, files_in
 from krepro.producers import FAMILIES
+
+_OF_GIT_OR_DVC = re.compile(r"(^|/)\.(git|dvc)")
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,22 @@ class Root:
     def __init__(self, directory: Path, stated_root: Path | None) -> None:
         self._directory = directory
         self.unreadable: dict[str, str] = {}  # why, by path
-        below = {name: path for name, path in files_in(directory).items() if not is_hidden(name)}
+        every = files_in(directory)
+        below = {name: path for name, path in every.items() if not is_hidden(name)}
         self._known_top = stated_root or _above_a_family(directory)
         is_an_op = _is_an_op(below)
         self.top = self._known_top or (directory.parent if is_an_op else directory)
         if not directory.is_relative_to(self.top):
             raise KreproError(f"--root: {self.top} does not hold {directory}")
+        if is_an_op and self.top == directory:
+            raise KreproError(f"--root: {directory} is an op's own folder; name one above it")
         self._start = "".join(f"{part}/" for part in directory.relative_to(self.top).parts)
         self.files = [self._start + name for name in below]
+        self.hidden = [
+            self._start + name
+            for name in every
+            if is_hidden(name) and not _OF_GIT_OR_DVC.search(name)
+        ]
         self._descriptors = self._read(self.files)
 
     def content(self, path: str) -> bytes:
@@ -51,6 +62,20 @@ class Root:
             if folder := next((each for each in folders if path.startswith(f"{each}/")), None):
                 own[folder].append(path)
         return [FoundOp(folder, own[folder], self._borrowed(own[folder])) for folder in sorted(own)]
+
+    def lent(self, found: FoundOp) -> dict[str, str]:
+        """The op's descriptors that others need, each with one that does."""
+        own = {
+            self._descriptors[path].link: path for path in found.own if path in self._descriptors
+        }
+        others = [each for each in self._everyones if not each.path.startswith(f"{found.folder}/")]
+        elsewhere = {each.link for each in others}
+        return {
+            own[wanted]: each.path
+            for each in others
+            for wanted in links_of(each)
+            if wanted in own and wanted not in elsewhere
+        }
 
     def _read(self, paths: list[str]) -> dict[str, Descriptor]:
         descriptors = {}
@@ -88,7 +113,7 @@ class Root:
         if all(wanted in index for each in descriptors for wanted in links_of(each)):
             reached = descriptors
         else:
-            index = self._whole_index | index
+            index = {each.link: each for each in self._everyones} | index
             reached = [
                 other for each in descriptors for other in (each, *reached_from(each, index))
             ]
@@ -100,7 +125,7 @@ class Root:
         return sorted(paths.difference(own))
 
     @functools.cached_property
-    def _whole_index(self) -> dict[Link, Descriptor]:
+    def _everyones(self) -> list[Descriptor]:
         """A root that was only guessed may be any folder at all, and is not searched."""
         descriptors = dict(self._descriptors)
         if self._known_top and self.top != self._directory:
@@ -109,8 +134,8 @@ class Root:
                 for path in files_in(self.top)
                 if not (path.startswith(self._start) or is_hidden(path))
             )
-            descriptors |= self._read([path for path in others if kind_of(path) != "kdp"])
-        return {each.link: each for each in descriptors.values()}
+            descriptors |= self._read(list(others))
+        return list(descriptors.values())
 
 
 def is_hidden(path: str) -> bool:

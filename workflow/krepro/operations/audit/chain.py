@@ -17,6 +17,7 @@ from krepro.operations.shards import receipts
 from krepro.operations.shards.archive_check import Loadable
 from krepro.operations.shards.comparison import check_against_locks
 from krepro.operations.shards.contents import archives_of, descriptor_files
+from krepro.operations.shards.installed import as_installed
 from krepro.operations.stages.descriptors import check_descriptors
 from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
@@ -115,9 +116,12 @@ def _audit_shards(
     needs_statements = bool(scope.public_key or scope.attestations)
     if not (prefix.exists() or scope.prefix or needs_statements):
         return
+    passed_over: list[Finding] = []
+    if not selection.arch_flags:
+        selection, passed_over = as_installed(workspace, selection, prefix)
     selection = _as_packed(workspace, selection, prefix)
     checked = check_against_locks(workspace, selection, prefix, sound)
-    result.add("shards", layout.LOADER_ROOT, checked.findings)
+    result.add("shards", layout.LOADER_ROOT, checked.findings + passed_over)
     result.shards = len(checked.shards)
     statements = scope.attestations or workspace.root / attestations.FOLDER
     if needs_statements or any(statements.glob("*.json")):

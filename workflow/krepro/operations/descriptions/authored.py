@@ -167,7 +167,8 @@ def _packed_kernel(shipped: _Shipped) -> tuple[Json, Json]:
         kernel = next((each for each in built.kernels if each.symbol == source["symbol"]), None)
         if kernel is None:
             raise CheckFailedError(
-                f"{authored.path}: {path} has no kernel {source['symbol']}; correct it"
+                f"{entry.stored.folder.op_path}: {path} has no kernel {source['symbol']}; "
+                f"correct that in the authored {authored.path}"
             )
         sources.append(packed_source(authored.path, entry, kernel))
         origins.append({"file": path, "sha256": built.sha256, "symbol": kernel.symbol})

@@ -12,6 +12,7 @@ from krepro.formats import code_object, kpack
 from krepro.model.narrowing import Narrowing
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, Search
+from krepro.operations.shards import receipts
 from krepro.operations.unpack import NoSuchEntryError, open_archive, pick_entries
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -41,6 +42,13 @@ class Artifact:
     unknown: list[str] = field(default_factory=list)  # what each unrecorded object says of itself
     expected_here: list[Hit] = field(default_factory=list)  # if it lies in a tracked folder
     imported: dict[str, bytes] = field(default_factory=dict)  # those of a shard, by SHA-256
+    of_others: set[str] = field(default_factory=set)  # the files of a shard that are left out
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.of_others:
+            return []
+        return [f"{len(self.of_others)} files of other packers in that shard were left out."]
 
 
 class AmbiguousError(KreproError):
@@ -64,8 +72,8 @@ def identify(history: History, query: Query) -> Artifact:
     if joined and entry is None and not _exists(Path(what)):
         what, entry = joined.groups()
     path = Path(what)
-    if _exists(path / "kpack") and (archives := sorted(path.glob("kpack/*.kpack"))):
-        return _from_shard(search, archives, entry, path)
+    if _exists(path / "kpack") and any(path.glob("kpack/*.kpack")):
+        return _from_shard(search, entry, path)
     if _exists(path) and path.is_file():
         with path.open("rb") as file:
             is_archive = file.read(4) == kpack.MAGIC
@@ -130,13 +138,17 @@ def _from_file(search: Search, path: Path) -> Artifact:
     return artifact
 
 
-def _from_shard(search: Search, archives: list[Path], entry: str | None, shard: Path) -> Artifact:
+def _from_shard(search: Search, entry: str | None, shard: Path) -> Artifact:
+    """Where an install has left a receipt, only the workspace's own part counts."""
+    ours = receipts.own_files(shard.resolve(), search.history.workspace.params.archive)
+    archives = [file for path, file in sorted(ours.items()) if path.endswith(".kpack")]
     if entry:
         for file in archives:
             with contextlib.suppress(NoSuchEntryError):
                 return _from_archive(search, file, entry, shard)
         raise NoSuchEntryError(shard, entry)
     artifact = Artifact("shard", [], shard)
+    artifact.of_others = receipts.files_of(shard.resolve()).keys() - ours.keys()
     for file in archives:
         part = _from_archive(search, file, None, shard)
         artifact.hits += part.hits

@@ -1,6 +1,7 @@
 """Say what happened to one object between two locks, and why."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from krepro.common.inputs import Kind
@@ -8,6 +9,8 @@ from krepro.common.kernel import Argument, Kernel
 from krepro.formats.amdgpu import features_in_words
 from krepro.formats.comparison import first_difference
 from krepro.model.lock import BuiltObject, Lock
+from krepro.model.op import Op
+from krepro.model.shipping import Derived, OwnArchive
 from krepro.operations.survey.changes import changed_keys, recipe_changes
 
 _NO_CAUSE = "no recorded input changed: the compiler is not reproducible here"
@@ -45,6 +48,25 @@ def folder_cause(old: Lock, new: Lock) -> str:
     """Why a pointer moved although no object did."""
     causes = {cause for name in old.objects for cause in _causes(old, new, name)}
     return "; ".join(sorted(causes)) or "the manifest"
+
+
+def shipping_changes(old: Op | None, new: Op | None) -> list[str]:
+    """The keys and files that change an op's descriptors or archive, whatever its objects are."""
+    if old is None or new is None:
+        return []
+    before, after = _shipping(old), _shipping(new)
+    return [name for name in before | after if before.get(name) != after.get(name)]
+
+
+def _shipping(op: Op) -> dict[str, object]:
+    parts: dict[str, object] = {"`engine`": op.engine}
+    form = op.form
+    if isinstance(form, OwnArchive):
+        return {"`archive`": form}
+    if isinstance(form, Derived):
+        rules = {name: replace(rule, place="") for name, rule in form.fields.items()}
+        parts["`descriptors`"] = replace(form, fields=rules, files={})
+    return parts | dict(form.files)
 
 
 def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:

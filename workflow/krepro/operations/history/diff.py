@@ -10,7 +10,12 @@ from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
 from krepro.model.measures import Measures, measures_of
 from krepro.model.workspace import Workspace
-from krepro.operations.history.causes import ObjectChange, folder_cause, object_change
+from krepro.operations.history.causes import (
+    ObjectChange,
+    folder_cause,
+    object_change,
+    shipping_changes,
+)
 from krepro.operations.history.copies import aside
 from krepro.operations.history.revisions import History
 from krepro.operations.survey.folders import findings_of
@@ -31,6 +36,7 @@ class Diff:
     after: str | None  # None is the working tree
     objects: pd.DataFrame  # one row for each object that was added, removed or changed
     same_objects: dict[str, str]  # folders whose pointer moved although no object did, and why
+    descriptors: dict[str, str]  # ops that ship otherwise, and which keys or files say so
     unchanged: int
     warnings: list[str]  # where the later side's locks do not describe its sources
 
@@ -60,8 +66,13 @@ def diff(workspace: Workspace, first: str, second: str | None) -> Diff:
     for folder in sorted((old.keys() & new.keys()) - touched):
         if old[folder].contents != new[folder].contents:
             same_objects[folder.path] = folder_cause(old[folder], new[folder])
+    descriptors = {}
+    for op_path in sorted({folder.op_path for folder in old.keys() & new.keys()}):
+        if causes := shipping_changes(history.op(before, op_path), history.op(after, op_path)):
+            descriptors[op_path] = ", ".join(causes)
     warnings = _staleness(history, after)
-    return Diff(before, after, table[_COLUMNS], same_objects, int(is_same.sum()), warnings)
+    unchanged = int(is_same.sum())
+    return Diff(before, after, table[_COLUMNS], same_objects, descriptors, unchanged, warnings)
 
 
 def _commits(history: History, first: str, second: str | None) -> tuple[str, str | None]:

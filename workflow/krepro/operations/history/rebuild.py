@@ -52,6 +52,7 @@ def rebuild(workspace: Workspace, query: Query, jobs: int | None) -> Rebuilt:
     with best_copy(history, hits, whole=not is_one_object, is_best=is_best) as (copy, choice):
         result = Rebuilt(artifact.kind, choice.commit)
         objects = _compile(history, artifact, copy, choice, jobs, result)
+    result.notes += artifact.notes
     if shortfall := confinement.shortfall():
         result.notes.append(f"that commit's code has run, and {shortfall}")
     if is_one_object:
@@ -172,6 +173,7 @@ class _GivenShard:
     path: Path  # of its folder, or of its archive alone
     arch: str
     folders: list[Folder]  # in the order in which they were packed
+    of_others: set[str]
 
 
 def _shard_of(artifact: Artifact, hits: list[Hit]) -> _GivenShard:
@@ -182,7 +184,9 @@ def _shard_of(artifact: Artifact, hits: list[Hit]) -> _GivenShard:
     else:
         _, listed_as = next(iter(open_archive(path).entries))
         arch = min(members_of([listed_as]))
-    return _GivenShard(path, arch, list(dict.fromkeys(hit.folder for hit in hits)))
+    return _GivenShard(
+        path, arch, list(dict.fromkeys(hit.folder for hit in hits)), artifact.of_others
+    )
 
 
 def _has_same_descriptors(artifact: Artifact, copy: Copy, choice: Choice) -> bool:
@@ -220,7 +224,7 @@ def _repack(workspace: Workspace, given: _GivenShard, copy: Workspace, result: R
         result.output = shard.files
         for name, how in tree_differences(given.path, shard.files):
             is_never_installed = how == "missing" and name.endswith(layout.SIDECAR_SUFFIX)
-            if not (is_never_installed or receipts.is_receipt(name)):
+            if not (is_never_installed or receipts.is_receipt(name) or name in given.of_others):
                 report(name, read_if_present(given.path / name), f"is {how}")
     else:
         group = open_archive(given.path).table.get("group_name")

@@ -47,7 +47,7 @@ def trace(workspace: Workspace, query: Query) -> Trace:
     artifact = identify(history, query)
     objects = provenance_of(history, artifact.hits)
     is_known = bool(objects) and not artifact.unknown
-    notes = list(artifact.unknown)
+    notes = [*artifact.unknown, *artifact.notes]
     if not is_known:
         notes.append(nothing_found(history, "Unknown" if artifact.unknown else query.what))
     if objects and history.git.is_shallow:

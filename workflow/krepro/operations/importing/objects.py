@@ -52,7 +52,8 @@ def import_objects(
     unusable: dict[str, str] = {}  # why, by path
     for path, each in _objects(tree, result, unusable):
         found.setdefault(each.code.target.name, {})[path] = each
-        result.warnings += [f"{path}: {oddity}" for oddity in _oddities(each.code)]
+        oddities = [*_oddities(each.code), *_false_labels(each.content)]
+        result.warnings += [f"{path}: {oddity}" for oddity in oddities]
     if not found:
         said = "".join(f"\n  {warning}" for warning in result.warnings[:10])
         raise KreproError(f"{tree}: holds no usable {' or '.join(OBJECT_SUFFIXES)} file{said}")
@@ -134,6 +135,17 @@ def _by_processor(content: bytes) -> list[bytes]:
         bundle.write([*hosts, *group]) if len(group) > 1 else group[0].content
         for group in groups.values()
     ]
+
+
+def _false_labels(content: bytes) -> Iterator[str]:
+    """HIP picks from a bundle by its labels."""
+    items = bundle.read(content) if content.startswith(bundle.MAGIC) else []
+    for item in items:
+        if item.is_amdgpu:
+            code = code_object.read(item.content)
+            target = ":".join([code.target.name, *code.features])
+            if not item.triple.endswith(f"-{target}".encode()):
+                yield f"labels an object for {target} as {item.triple.decode(errors='replace')}"
 
 
 def _oddities(code: CodeObject) -> Iterator[str]:

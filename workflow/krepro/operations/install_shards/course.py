@@ -17,12 +17,15 @@ from krepro.operations.install_shards.plan import ShardPlan, plan_shard
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts, strays
 from krepro.operations.shards.comparison import END_THE_CLASH, as_finding, names_in
+from krepro.operations.shards.fault import Fault
 from krepro.operations.shards.root import RootCheck
 from krepro.operations.stages.check_shards import check_current
 from krepro.storage.files import list_files, read_if_present, write_atomically
 from krepro.storage.mutex import holding_folder
 
 _READABLE_BY_ALL = 0o644
+
+_Shards = dict[str, dict[str, Path]]  # by architecture: where each of its packed files is
 
 
 @dataclass
@@ -40,9 +43,10 @@ def install_shards(
     workspace: Workspace, selection: Selection, packed: Path, plugins: Path, *, is_staging: bool
 ) -> Installation:
     """A staged tree has the sidecars too, and no shard of ours but the selected."""
-    result = Installation(check_current(workspace, selection, packed).findings)
-    if errors_in(result.findings):
-        return result
+    checked = check_current(workspace, selection, packed, must_be_packed=True)
+    installer = _Installer(workspace, packed, plugins, checked.findings)
+    if errors_in(checked.findings):
+        return installer.result
     shards = {}
     for arch in selection.shards:
         files = receipts.files_of(layout.loader_root(packed) / arch)
@@ -51,55 +55,58 @@ def install_shards(
             for path, file in files.items()
             if is_staging or not path.endswith(layout.SIDECAR_SUFFIX)
         }
-    _bring_about(workspace, selection, packed, plugins, shards, result, removes_others=is_staging)
-    return result
+    return installer.install(selection, shards, removes_other_shards=is_staging)
 
 
 def remove_shards(workspace: Workspace, packed: Path, plugins: Path) -> Installation:
-    result = Installation()
-    if (plugins / layout.CONTENT).exists():
-        _bring_about(workspace, Selection({}, []), packed, plugins, {}, result, removes_others=True)
-    return result
+    installer = _Installer(workspace, packed, plugins, [])
+    if not (plugins / layout.CONTENT).exists():
+        return installer.result
+    return installer.install(Selection({}, []), {}, removes_other_shards=True)
 
 
-def _bring_about(
-    workspace: Workspace,
-    selection: Selection,
-    packed: Path,
-    plugins: Path,
-    shards: dict[str, dict[str, Path]],
-    result: Installation,
-    *,
-    removes_others: bool,
-) -> None:
-    root = plugins / layout.CONTENT / layout.PROVIDER
-    if root.resolve() == layout.loader_root(packed).resolve() or strays.has_stamp(
-        root, layout.STAMP
-    ):
-        raise KreproError(
-            f"{plugins}: holds a tree that `krepro pack` wrote; install into another folder"
-        )
-    ownership = Ownership(workspace, packed)
-    with holding_folder(plugins):
-        plans = []
-        for arch in sorted(shards.keys() | (names_in(root) if removes_others else set())):
-            earlier = ownership.earlier_in(root / arch)
-            if arch in shards or earlier.receipts:
-                plans.append(
-                    plan_shard(
-                        workspace,
-                        selection.shards.get(arch, []),
-                        shards.get(arch, {}),
-                        root / arch,
-                        earlier,
+class _Installer:
+    def __init__(
+        self, workspace: Workspace, packed: Path, plugins: Path, findings: list[Finding]
+    ) -> None:
+        self._workspace = workspace
+        self._plugins = plugins
+        self._root = plugins / layout.CONTENT / layout.PROVIDER
+        self._ownership = Ownership(workspace, packed)
+        self.result = Installation(findings)
+        is_the_packed_tree = self._root.resolve() == layout.loader_root(packed).resolve()
+        if is_the_packed_tree or strays.has_stamp(self._root, layout.STAMP):
+            raise KreproError(
+                f"{plugins}: holds a tree that `krepro pack` wrote; install into another folder"
+            )
+
+    def install(
+        self, selection: Selection, shards: _Shards, *, removes_other_shards: bool
+    ) -> Installation:
+        result = self.result
+        with holding_folder(self._plugins):
+            plans = []
+            staying: set[str] = set()  # our files in the shards that are left alone
+            for arch in sorted(shards.keys() | names_in(self._root)):
+                shard = self._root / arch
+                earlier = self._ownership.earlier_in(shard)
+                if arch in shards or (
+                    removes_other_shards and (earlier.receipts or earlier.places)
+                ):
+                    folders, files = selection.shards.get(arch, []), shards.get(arch, {})
+                    identity = self._ownership.identity
+                    plans.append(
+                        plan_shard(self._workspace, folders, files, shard, earlier, identity)
                     )
-                )
-        result.findings += _files_in_the_way(ownership, plans)
-        if shards and not errors_in(result.findings):
-            result.findings += _clashes(root, plans, shards)
-        if not errors_in(result.findings):
-            for plan in plans:
-                _apply(workspace, ownership, plan, result)
+                else:
+                    staying |= earlier.places
+            result.findings += _files_in_the_way(self._ownership, plans)
+            if shards and not errors_in(result.findings):
+                result.findings += _clashes(self._root, plans, shards, staying)
+            if not errors_in(result.findings):
+                for plan in plans:
+                    _apply(self._workspace, self._ownership, plan, result)
+        return result
 
 
 def _files_in_the_way(ownership: Ownership, plans: list[ShardPlan]) -> Iterator[Finding]:
@@ -123,23 +130,31 @@ def _files_in_the_way(ownership: Ownership, plans: list[ShardPlan]) -> Iterator[
 
 
 def _clashes(
-    root: Path, plans: list[ShardPlan], shards: dict[str, dict[str, Path]]
+    root: Path, plans: list[ShardPlan], shards: _Shards, staying: set[str]
 ) -> Iterator[Finding]:
     """One that is there without us bars no install."""
     replaced = {place for plan in plans for place in (*plan.earlier.places, *plan.sources)}
-    others = [path for path in list_files(root) if f"{layout.PROVIDER}/{path}" not in replaced]
-    without_us = RootCheck()
-    without_us.add_files(root, others)
-    there_already = set(without_us.faults())
+    faults = _faults_of(root, replaced, shards)
+    if not faults:
+        return
+    there_already = _faults_of(root, replaced, {})
+    with_other_packers = _faults_of(root, replaced | staying, shards)
+    renew = Advice("install every architecture that is there, or first take ours out with --remove")
+    for fault in faults:
+        severity = Severity.WARNING if fault in there_already else fault.severity
+        advice = END_THE_CLASH if fault in with_other_packers else renew
+        yield as_finding(replace(fault, severity=severity), str(root / fault.path), advice)
 
-    with_us = RootCheck()
-    with_us.add_files(root, others)
+
+def _faults_of(root: Path, left_out: set[str], shards: _Shards) -> list[Fault]:
+    """Those that the root would have without some of its places, and with these shards."""
+    check = RootCheck()
+    paths = list_files(root)
+    check.add_files(root, (path for path in paths if f"{layout.PROVIDER}/{path}" not in left_out))
     for arch, files in shards.items():
         for path, file in files.items():
-            with_us.add_file(f"{arch}/{path}", file)
-    for fault in with_us.faults():
-        severity = Severity.WARNING if fault in there_already else fault.severity
-        yield as_finding(replace(fault, severity=severity), str(root / fault.path), END_THE_CLASH)
+            check.add_file(f"{arch}/{path}", file)
+    return list(check.faults())
 
 
 def _apply(

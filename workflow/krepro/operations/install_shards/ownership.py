@@ -25,16 +25,17 @@ class Earlier:
     receipts: list[Path] = field(default_factory=list)  # this workspace's
     places: set[str] = field(default_factory=set)  # of its files that still have their bytes
     of_others: set[str] = field(default_factory=set)  # that another workspace's receipt lists
-    is_a_guess: bool = False
+    is_a_guess: bool = False  # that they are ours, so they are displaced and not deleted
 
 
 class Ownership:
-    """A receipt is ours if this build wrote it, or if it has our archives' name and only our ops."""
+    """A receipt is ours if this build wrote it, or if its name, workspace and ops all fit."""
 
     def __init__(self, workspace: Workspace, packed: Path) -> None:
         self._workspace = workspace
         self._memory = packed.with_name(f".{packed.name}.receipts")
         self._written = (read_if_present(self._memory) or b"").decode(errors="replace").split()
+        self.identity = _identity_of(workspace)
         archive = workspace.params.archive
         self.receipt = receipts.name_for(archive)
         self.next_receipt = receipts.name_for(f"{archive}+next")  # while its files are written
@@ -48,6 +49,8 @@ class Ownership:
                 earlier.of_others.update(each.place for each in receipt.files.values())
                 continue
             earlier.receipts.append(path)
+            if not (self._has_written(path) or (self.identity and receipt.workspace)):
+                earlier.is_a_guess = True
             for each in receipt.files.values():
                 content = read_if_present(shard.parents[1] / each.place)
                 if not each.is_shared and content is not None and sha256(content) == each.sha256:
@@ -63,12 +66,16 @@ class Ownership:
             with contextlib.suppress(OSError):  # whoever installs may not own the build
                 write_atomically(self._memory, "\n".join(self._written).encode())
 
+    def _has_written(self, path: Path) -> bool:
+        return sha256(read_if_present(path) or b"") in self._written
+
     def _is_ours(self, path: Path, receipt: receipts.Receipt) -> bool:
-        if sha256(read_if_present(path) or b"") in self._written:
+        if self._has_written(path):
             return True
-        return path.name in (self.receipt, self.next_receipt) and all(
-            map(self._has_had, receipt.ops)
-        )
+        if self.identity and receipt.workspace not in (None, self.identity):
+            return False
+        has_our_name = path.name in (self.receipt, self.next_receipt)
+        return has_our_name and all(map(self._has_had, receipt.ops))
 
     def _has_had(self, op_path: str) -> bool:
         if op_path in self._workspace.ops:
@@ -86,3 +93,12 @@ class Ownership:
         folders = tuple(f"{form.folder}/" for form in forms if isinstance(form, Derived))
         descriptors = [path for path in list_files(shard) if kind_of(path)]
         return bool(descriptors) and all(path.startswith(folders) for path in descriptors)
+
+
+def _identity_of(workspace: Workspace) -> str | None:
+    git = Git(workspace.root)
+    try:
+        first = git.first_commit()
+    except KreproError:  # those who only pack need no git
+        return None
+    return f"{first}:{git.prefix}" if first else None

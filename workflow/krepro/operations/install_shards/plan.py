@@ -39,19 +39,23 @@ def plan_shard(
     files: dict[str, Path],
     shard: Path,
     earlier: Earlier,
+    identity: str | None,
 ) -> ShardPlan:
     """`files` are those of the packed shard. With none, it is the plan to take ours out."""
     content = shard.parents[1]
     ops = tuple(dict.fromkeys(folder.op_path for folder in folders))
     moved = dict(_moved_archives(workspace, ops, shard.name))
-    plan = ShardPlan(shard, earlier, Receipt(ops, {}))
+    plan = ShardPlan(shard, earlier, Receipt(identity, ops, {}))
     for path, source in files.items():
         place = moved.get(path, f"{layout.PROVIDER}/{shard.name}/{path}")
         new = source.read_bytes()
         is_ours = place in earlier.places
         is_there = not (content / place).is_symlink() and read_if_present(content / place) == new
-        is_needed_as_it_is = place in earlier.of_others and not is_there
-        if (os.path.lexists(content / place) and not (is_ours or is_there)) or is_needed_as_it_is:
+        # A file that another's receipt lists is theirs, even while it is missing.
+        is_anothers = place in earlier.of_others or (
+            os.path.lexists(content / place) and not is_ours
+        )
+        if is_anothers and not is_there:
             plan.in_the_way.append(place)
         elif not is_there:
             plan.sources[place] = source

@@ -14,11 +14,14 @@ from krepro.operations.shards.archive_check import Loadable
 from krepro.operations.shards.contents import archives_of, descriptor_files
 from krepro.operations.shards.fault import Fault
 from krepro.operations.shards.inspection import Inspector, differences
+from krepro.operations.shards.installed import faults_of_others, is_installed
 from krepro.operations.shards.outputs import is_complete, shown
 from krepro.operations.shards.root import RootCheck
 from krepro.storage.files import list_files, read_if_present
 
 END_THE_CLASH = Advice("ship that op by one packer only, or give it another engine name and ids")
+_TELL_THEM_APART = Advice("make those differ, in the op's rows or under `descriptors` in op.yaml")
+_OF_ANOTHER_PACKER = Advice("have the packer of that file install it again")
 _ADVICE = {
     Code.SYMBOL_MISSING: Advice("register it in the provider, or correct the symbol's name"),
     Code.SCORER_OFF: Advice("add the scorer and its model to the op's descriptors"),
@@ -39,31 +42,29 @@ class Checked:
     notes: list[str] = field(default_factory=list)
 
 
-def is_installed(prefix: Path, workspace: Workspace) -> bool:
-    """Whether it is a tree that others may share. One that `pack` wrote has its stamp."""
-    is_default = prefix == workspace.root / layout.INSTALL
-    return not (is_default or strays.has_stamp(layout.loader_root(prefix), layout.STAMP))
-
-
 def check_against_locks(
     workspace: Workspace,
     selection: Selection,
     prefix: Path,
     already_read: Mapping[str, Loadable],
     symbols: Path | None = None,
+    *,
+    must_be_packed: bool = False,
 ) -> Checked:
     """Needs the locks in git, but neither the objects' folders nor DVC."""
-    return _Comparison(workspace, selection, prefix).run(
-        Inspector(already_read), RootCheck(symbols)
-    )
+    installed = not must_be_packed and is_installed(prefix, workspace)
+    comparison = _Comparison(workspace, selection, prefix, installed)
+    return comparison.run(Inspector(already_read), RootCheck(symbols))
 
 
 class _Comparison:
-    def __init__(self, workspace: Workspace, selection: Selection, prefix: Path) -> None:
+    def __init__(
+        self, workspace: Workspace, selection: Selection, prefix: Path, is_installed: bool
+    ) -> None:
         self._workspace = workspace
         self._selection = selection
         self._root = layout.loader_root(prefix)
-        self._is_installed = is_installed(prefix, workspace)
+        self._is_installed = is_installed
         self._result = Checked(nothing_selected(selection), dormant=selection.dormant)
         self._own: set[str] = set()  # the workspace's files that were checked, from the root
 
@@ -89,8 +90,9 @@ class _Comparison:
         is_packed_wrongly = bool(errors_in(result.findings))
         if self._is_installed:
             self._add_others(whole)
+        advice = END_THE_CLASH if self._is_installed else _TELL_THEM_APART
         for fault in whole.faults():
-            self._report(fault, self._repair if is_packed_wrongly else END_THE_CLASH)
+            self._report(fault, self._repair if is_packed_wrongly else advice)
 
         usual = f"{layout.INSTALL}/{layout.LOADER_ROOT}"
         is_a_users = not (
@@ -121,15 +123,15 @@ class _Comparison:
         archives = archives_of(self._workspace, arch, folders)
         shard = self._root / arch
         if self._is_installed:
-            places = receipts.files_of(shard)
+            everyones = receipts.files_of(shard)
             ours = {*expected, *(archive.path for archive in archives)}
             receipt = shard / receipts.name_for(self._workspace.params.archive)
             if receipt.exists():
                 ours.update(receipts.listed_files(receipt))
-            places = {path: place for path, place in places.items() if path in ours}
+            places = {path: place for path, place in everyones.items() if path in ours}
         else:
             entries = {} if shard.is_symlink() else list_files(shard)
-            places = {path: Path(entry) for path, entry in entries.items()}
+            places = everyones = {path: Path(entry) for path, entry in entries.items()}
         self._own.update(f"{arch}/{path}" for path in places)
 
         found = inspector.inspect(arch, places)
@@ -139,6 +141,9 @@ class _Comparison:
             self._result.shards.append(arch)
         for fault in faults:
             self._report(replace(fault, path=f"{arch}/{fault.path}"), self._repair)
+        if len(everyones) > len(places):
+            for fault in faults_of_others(arch, everyones, found.faults):
+                self._report(replace(fault, path=f"{arch}/{fault.path}"), _OF_ANOTHER_PACKER)
         whole.add(arch, found.descriptors)
         if not self._is_installed:
             whole.end_a_shard()
@@ -156,9 +161,9 @@ class _Comparison:
             named = ", ".join(beside_ours[:_OTHERS_NAMED])
             message = (
                 f"also holds {len(beside_ours)} files of others, such as {named}. "
-                "They were checked for clashes only"
+                "They were held to the loader's rules, but no lock says what they should be"
             )
-            advice = Advice("to check their archives too, run check-shards outside any workspace")
+            advice = Advice("let their own packer check that nothing is missing")
             self._result.findings.append(
                 warning(Code.SHARD_SHARED, shown(self._workspace, self._root), message, advice)
             )

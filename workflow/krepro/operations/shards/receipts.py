@@ -28,12 +28,14 @@ class Installed:
 class Receipt:
     """One workspace's part of one installed shard."""
 
+    workspace: str | None  # its repository's first commit and its place there, if git can tell
     ops: tuple[str, ...]
     files: dict[str, Installed]  # by path in the packed shard
 
     def to_bytes(self) -> bytes:
         files = {path: vars(each) for path, each in sorted(self.files.items())}
-        return json_text.outline({"receipt_version": VERSION, "ops": self.ops, "files": files}, 2)
+        head = {"receipt_version": VERSION, "workspace": self.workspace, "ops": self.ops}
+        return json_text.outline(head | {"files": files}, depth=2)
 
 
 def name_for(archive: str) -> str:
@@ -64,7 +66,8 @@ def read(path: Path) -> Receipt:
             )
             if not (stays_inside(name) and stays_inside(files[name].place)):
                 raise FormatError("lists a path that leaves its folder")
-        return Receipt(tuple(map(str, member(document, "ops", list))), files)
+        ops = tuple(map(str, member(document, "ops", list)))
+        return Receipt(member(document, "workspace", str | None), ops, files)
     except FormatError as error:
         raise FormatError(
             f"{path}: {error}; delete it with the files that it lists, and install again"

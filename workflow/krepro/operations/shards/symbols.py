@@ -9,7 +9,7 @@ from krepro.errors import KreproError
 from krepro.formats import elf
 from krepro.formats.descriptor_links import Descriptor, Link, link, reached_from, symbol_of
 from krepro.formats.text import decode
-from krepro.model.finding import Code
+from krepro.model.finding import Code, Severity
 from krepro.operations.shards.fault import Fault
 
 _STARTS_OF_A_LIBRARY = (elf.MAGIC, b"MZ", b"!<arch>\n")
@@ -47,10 +47,24 @@ class Symbols:
             symbols = filter(None, map(symbol_of, reached_from(pack, self._index)))
             needed.setdefault(link("ued", pack.body["engine"]), set()).update(symbols)
         for each, its_symbols in needed.items():
-            missing = sorted(symbol for symbol in its_symbols if not self._has(symbol))
-            if missing and (engine := self._index.get(each)):
-                message = f"{engine.name} needs {', '.join(missing)}, which {self._file.name} lacks"
-                yield Fault(Code.SYMBOL_MISSING, engine.path, message)
+            if engine := self._index.get(each):
+                yield from self._faults_of(engine, sorted(its_symbols))
+
+    def _faults_of(self, engine: Descriptor, symbols: list[str]) -> Iterator[Fault]:
+        if missing := ", ".join(symbol for symbol in symbols if not self._has(symbol)):
+            message = f"{engine.name} needs {missing}, which {self._file.name} lacks"
+            yield Fault(Code.SYMBOL_MISSING, engine.path, message)
+        elif unsure := ", ".join(filter(self._is_only_an_ending, symbols)):
+            message = (
+                f"{engine.name} needs {unsure}, which {self._file.name} has only as the end of "
+                "a longer name. A linker may have merged the two"
+            )
+            yield Fault(Code.SYMBOL_MISSING, engine.path, message, Severity.WARNING)
+
+    def _is_only_an_ending(self, symbol: str) -> bool:
+        name = re.escape(symbol.encode())
+        by_itself = name + rb"(?<![\w.]" + name + rb")\0"
+        return bool(self._library) and not re.search(by_itself, self._library)
 
     def _has(self, symbol: str) -> bool:
         """A library holds each name that it registers as a C string."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
@@ -14,9 +13,8 @@ from krepro.operations.shards.comparison import (
     Checked,
     check_against_locks,
     check_alone,
-    is_installed,
-    names_in,
 )
+from krepro.operations.shards.installed import as_installed
 from krepro.operations.survey.folders import findings_of
 
 
@@ -35,11 +33,12 @@ def check_shards(
     else:
         workspace = Workspace.find()
         prefix = out or workspace.root / layout.INSTALL
-        if not arches and is_installed(prefix, workspace):
-            arches = _installed_architectures(workspace, layout.loader_root(prefix))
-        checked = check_current(
-            workspace, select(workspace, arches, producers, without), prefix, symbols
-        )
+        selection = select(workspace, arches, producers, without)
+        passed_over: list[Finding] = []
+        if not arches:
+            selection, passed_over = as_installed(workspace, selection, prefix)
+        checked = check_current(workspace, selection, prefix, symbols)
+        checked.findings += passed_over
 
     checked.notes = source.notes
     checked.upstream_reader = upstream_reader.locate(source)
@@ -49,22 +48,22 @@ def check_shards(
 
 
 def check_current(
-    workspace: Workspace, selection: Selection, prefix: Path, symbols: Path | None = None
+    workspace: Workspace,
+    selection: Selection,
+    prefix: Path,
+    symbols: Path | None = None,
+    *,
+    must_be_packed: bool = False,
 ) -> Checked:
     """Shards are compared with the locks, so those must be sound and current first."""
     findings = findings_of(workspace, selection.folders, with_data=False)
     if errors_in(findings):
         return Checked(findings, dormant=selection.dormant)
-    checked = check_against_locks(workspace, selection, prefix, {}, symbols)
+    checked = check_against_locks(
+        workspace, selection, prefix, {}, symbols, must_be_packed=must_be_packed
+    )
     checked.findings = findings + checked.findings
     return checked
-
-
-def _installed_architectures(workspace: Workspace, root: Path) -> list[str]:
-    """An installed tree holds what its build chose, and perhaps shards of another packer alone."""
-    present = sorted(names_in(root) & TARGETS.keys())
-    receipt = receipts.name_for(workspace.params.archive)
-    return [arch for arch in present if (root / arch / receipt).exists()] or present
 
 
 def _second_opinion(reader: Path, prefix: Path, arches: Sequence[str]) -> Iterator[Finding]:

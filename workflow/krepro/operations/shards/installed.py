@@ -1,0 +1,67 @@
+"""An installed tree: which of its shards a workspace has a part in, and how the others' parts stand."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from krepro.formats.amdgpu import TARGETS
+from krepro.model.finding import Code, Finding, Severity, warning
+from krepro.model.repairs import Advice
+from krepro.model.workspace import Workspace
+from krepro.operations import layout
+from krepro.operations.selection import Selection, select
+from krepro.operations.shards import receipts, strays
+from krepro.operations.shards.contents import archives_of, descriptor_files
+from krepro.operations.shards.fault import Fault
+from krepro.operations.shards.inspection import Inspector
+from krepro.operations.shards.outputs import shown
+
+
+def is_installed(prefix: Path, workspace: Workspace) -> bool:
+    """Whether it is a tree that others may share. One that `pack` wrote has its stamp."""
+    is_default = prefix == workspace.root / layout.INSTALL
+    return not (is_default or strays.has_stamp(layout.loader_root(prefix), layout.STAMP))
+
+
+def as_installed(
+    workspace: Workspace, selection: Selection, prefix: Path
+) -> tuple[Selection, list[Finding]]:
+    """An installed tree holds the shards that its build chose. Any that is passed over is named."""
+    if not is_installed(prefix, workspace):
+        return selection, []
+    root = layout.loader_root(prefix)
+    present = [arch for arch in TARGETS if (root / arch).exists()]
+    ours = [arch for arch in present if _has_a_part_in(workspace, selection, root / arch)]
+    message = "holds nothing of this workspace's, and was checked for clashes only"
+    advice = Advice("name it with --arch, if it should")
+    findings = [
+        warning(Code.SHARD_SHARED, shown(workspace, root / arch), message, advice)
+        for arch in present
+        if ours and arch not in ours
+    ]
+    arches = sorted(ours or present)
+    return select(workspace, arches, selection.producer_flags, selection.without_flags), findings
+
+
+def _has_a_part_in(workspace: Workspace, selection: Selection, shard: Path) -> bool:
+    if (shard / receipts.name_for(workspace.params.archive)).exists():
+        return True
+    folders = selection.shards.get(shard.name, [])
+    paths = list(descriptor_files(workspace, shard.name, folders))
+    archives = archives_of(workspace, shard.name, folders)
+    paths += [archive.path for archive in archives if not archive.has_descriptors]
+    return any((shard / path).exists() for path in paths)
+
+
+def faults_of_others(
+    arch: str, places: Mapping[str, Path], known: Collection[Fault]
+) -> Iterator[Fault]:
+    """What is wrong with a whole shard, beyond what is `known` of our part.
+
+    A newer loader may read a file that krepro cannot, and then the rest is uncertain too.
+    """
+    faults = [each for each in Inspector({}).inspect(arch, places).faults if each not in known]
+    is_uncertain = any(each.code is Code.LOADER_DROPS_FILE for each in faults)
+    for fault in faults:
+        if fault.code is not Code.LOADER_DROPS_FILE:  # the root's check tells of those
+            yield replace(fault, severity=Severity.WARNING) if is_uncertain else fault
