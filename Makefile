@@ -45,7 +45,7 @@ locks: .venv/installed
 	$(UV_LOCK) --universal pyproject.toml -o $(ENVS)/pipeline.lock
 	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -c $(ENVS)/pipeline.lock -o $(ENVS)/dev.lock
 	$(UV_LOCK) --universal --group light -c $(ENVS)/pipeline.lock -o $(ENVS)/light.lock
-	$(UV_LOCK) $(ENVS)/toolchain.in -o $(ENVS)/toolchain.lock
+	$(BIN)/krepro toolchain lock $(ENVS)/toolchain.in examples/external/softmax/triton.in
 
 # bootstrap.lock holds the installer and the build back ends, so that no step fetches an
 # unhashed file.

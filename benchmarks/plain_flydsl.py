@@ -26,7 +26,7 @@ def object_from_dump(folder: Path) -> bytes:
 
 def main(op_folder: str, target: str, specs: str) -> None:
     sys.path[:0] = [op_folder, f"{op_folder}/..", str(Path(__file__).parents[1] / "workflow")]
-    from krepro.worker.adapters.flydsl import torch_if_missing
+    from krepro.worker.adapters.flydsl.releases import torch_if_missing
     from krepro.worker.isolation import limit_memory
     from krepro.worker.tools import Tools
 

@@ -110,20 +110,34 @@ def sdpa_decode_merge_kernel(
 
 @flyc.jit
 def launch(
-    x: fx.Tensor, cube: fx.Tensor, matrix: fx.Tensor, spec: fx.Constexpr, arch: fx.Constexpr
+    q: fx.Tensor,
+    k: fx.Tensor,
+    v: fx.Tensor,
+    bias: fx.Tensor,
+    partial_o: fx.Tensor,
+    partial_lse: fx.Tensor,
+    o: fx.Tensor,
+    lse: fx.Tensor,
+    scale: fx.Float32,
+    causal_offset: fx.Int32,
+    store_lse: fx.Int32,
+    spec: fx.Constexpr,
+    arch: fx.Constexpr,
 ) -> None:
-    """Only the types matter here: the provider launches the kernels itself."""
-    split = sdpa_decode_kernel(x, x, x, x, cube, matrix, fx.Float32(1), fx.Int32(0), spec, arch)
-    split.launch(grid=(1, 1, 1), block=(WAVES * matrix_unit(arch).lanes, 1, 1))
-    merge = sdpa_decode_merge_kernel(cube, matrix, x, cube, fx.Int32(0))
-    merge.launch(grid=(1, 1, 1), block=(spec.head_dim, 1, 1))
+    kv_heads, splits = extent(k, 2), extent(partial_lse, 1)
+    tiles = fx.ceildiv(extent(q, 2) // kv_heads * extent(q, 1), TILE)
+    sdpa_decode_kernel(
+        q, k, v, bias, partial_o, partial_lse, scale, causal_offset, spec, arch
+    ).launch(
+        grid=(splits, tiles * kv_heads, extent(q, 0)), block=(WAVES * matrix_unit(arch).lanes, 1, 1)
+    )
+    batch, queries, heads = (extent(o, axis) for axis in range(3))
+    sdpa_decode_merge_kernel(partial_o, partial_lse, o, lse, store_lse).launch(
+        grid=(queries, heads, batch), block=(spec.head_dim, 1, 1)
+    )
 
 
 def build(spec: Spec, arch: str) -> None:
-    launch(
-        tensor(DTYPES[spec.dtype], rank=4),
-        tensor(fx.Float32, rank=3),
-        tensor(fx.Float32, rank=2),
-        spec,
-        arch,
-    )
+    q, k, v, bias, o = (tensor(DTYPES[spec.dtype], rank=4) for _ in range(5))
+    partial_o, partial_lse, lse = (tensor(fx.Float32, rank=rank) for rank in (3, 2, 3))
+    launch(q, k, v, bias, partial_o, partial_lse, o, lse, 1.0, 0, 0, spec, arch)

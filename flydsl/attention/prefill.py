@@ -57,11 +57,26 @@ def sdpa_kernel(
 
 
 @flyc.jit
-def launch(x: fx.Tensor, lse: fx.Tensor, spec: fx.Constexpr, arch: fx.Constexpr) -> None:
-    """Only the types matter here: the provider launches the kernel itself."""
-    kernel = sdpa_kernel(x, x, x, x, x, lse, fx.Float32(1), fx.Int32(0), fx.Int32(0), spec, arch)
-    kernel.launch(grid=(1, 1, 1), block=(WAVES * matrix_unit(arch).lanes, 1, 1))
+def launch(
+    q: fx.Tensor,
+    k: fx.Tensor,
+    v: fx.Tensor,
+    bias: fx.Tensor,
+    o: fx.Tensor,
+    lse: fx.Tensor,
+    scale: fx.Float32,
+    causal_offset: fx.Int32,
+    store_lse: fx.Int32,
+    spec: fx.Constexpr,
+    arch: fx.Constexpr,
+) -> None:
+    batch, queries, heads = (extent(q, axis) for axis in range(3))
+    sdpa_kernel(q, k, v, bias, o, lse, scale, causal_offset, store_lse, spec, arch).launch(
+        grid=(fx.ceildiv(queries, QUERIES), heads, batch),
+        block=(WAVES * matrix_unit(arch).lanes, 1, 1),
+    )
 
 
 def build(spec: Spec, arch: str) -> None:
-    launch(tensor(DTYPES[spec.dtype], rank=4), tensor(fx.Float32, rank=3), spec, arch)
+    q, k, v, bias, o = (tensor(DTYPES[spec.dtype], rank=4) for _ in range(5))
+    launch(q, k, v, bias, o, tensor(fx.Float32, rank=3), 1.0, 0, 0, spec, arch)

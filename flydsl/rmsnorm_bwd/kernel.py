@@ -147,18 +147,25 @@ def rmsnorm_bwd_dweight_reduce_kernel(workspace: fx.Tensor, dgamma: fx.Tensor) -
 
 @flyc.jit
 def launch(
-    x: fx.Tensor, gamma: fx.Tensor, rstd: fx.Tensor, workspace: fx.Tensor, spec: fx.Constexpr
+    x: fx.Tensor,
+    gamma: fx.Tensor,
+    dy: fx.Tensor,
+    rstd: fx.Tensor,
+    dx: fx.Tensor,
+    dgamma: fx.Tensor,
+    workspace: fx.Tensor,
+    spec: fx.Constexpr,
 ) -> None:
-    """Only the types matter here: the provider launches the kernels itself."""
-    partial = rmsnorm_bwd_partial_kernel(x, gamma, x, x, rstd, x, workspace, extent(x, 0), spec)
-    partial.launch(grid=(1, 1, 1), block=(THREADS, 1, 1))
-    reduce = rmsnorm_bwd_dweight_reduce_kernel(workspace, gamma)
-    reduce.launch(grid=(1, 1, 1), block=(REDUCE_THREADS, 1, 1))
+    partial = rmsnorm_bwd_partial_kernel(x, gamma, dy, dy, rstd, dx, workspace, extent(x, 0), spec)
+    partial.launch(grid=(extent(workspace, 0), 1, 1), block=(THREADS, 1, 1))
+    rmsnorm_bwd_dweight_reduce_kernel(workspace, dgamma).launch(
+        grid=(fx.ceildiv(extent(dgamma, 0), REDUCE_COLUMNS), 1, 1), block=(REDUCE_THREADS, 1, 1)
+    )
 
 
 def build(spec: Spec, arch: str) -> None:
     dtype = DTYPES[spec.dtype]
-    gamma = tensor(fx.Float32 if spec.scale_f32 else dtype, rank=1)
-    launch(
-        tensor(dtype, rank=2), gamma, tensor(fx.Float32, rank=1), tensor(fx.Float32, rank=2), spec
-    )
+    x, dy, dx = (tensor(dtype, rank=2) for _ in range(3))
+    gamma, dgamma = (tensor(fx.Float32 if spec.scale_f32 else dtype, rank=1) for _ in range(2))
+    rstd, workspace = tensor(fx.Float32, rank=1), tensor(fx.Float32, rank=2)
+    launch(x, gamma, dy, rstd, dx, dgamma, workspace, spec)

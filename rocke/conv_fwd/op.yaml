@@ -27,6 +27,10 @@ unsupported:
 kernels:
   - symbol: hkp_conv_fwd_gfx950_*
     arguments: {A: ptr, B: ptr, D: ptr, A_bytes: i32, B_bytes: i32, D_bytes: i32}
+    grid:
+      - cdiv(K, tile_n)
+      - cdiv(N * ((Hi + 2*pH - dH*(Y - 1) - 1) // sH + 1) * ((Wi + 2*pW - dW*(X - 1) - 1) // sW + 1), tile_m)
+    block: warp_m * warp_n * wave_size
 spills: {vgpr: 0, sgpr: 0}
 grid_rule: channel_tiles_by_pixel_tiles
 

@@ -6,7 +6,8 @@ rule numerics:
         f"{pipeline.logs}/numerics.log",
     params:
         narrowing=pipeline.narrowing,
+        names=pipeline.names,
     threads: workflow.cores or 1
     localrule: True
     shell:
-        "krepro --log {log} numerics --jobs {threads} {params.narrowing}"
+        "krepro --log {log} numerics --jobs {threads} {params.narrowing} {params.names}"

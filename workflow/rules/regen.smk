@@ -3,7 +3,7 @@
 
 
 rule regen:
-    """Compile what is stale or missing. Narrow it with --config ops=A,B targets=X,Y."""
+    """Compile what is stale or missing. Narrow it with --config ops=A,B targets=X,Y names=N."""
     input:
         pipeline.recorded,
     localrule: True

@@ -1,7 +1,7 @@
 """What an op's reference is written with. It defines `cases(spec, arch)`, which yields `Case`s."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,8 +85,9 @@ class Launch:
     arguments: Sequence[Tensor | int | float | bytes | None]
     kernel: int = 0  # the position of the kernel among those that op.yaml declares
     workgroups: Sequence[Triple] | None = None  # a sample of the grid, for a large problem
-    block: Triple | None = None  # default: the object's own
-    dynamic_lds: int = 0
+    block: Triple | None = None  # default: the recorded one
+    dynamic_lds: int | None = None  # likewise
+    host: Mapping[str, int] | None = None  # what the recorded launch names, besides arguments
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from krepro.operations.selection import Selection, select
 
 
 def narrowing(arguments: Namespace) -> Narrowing:
-    return Narrowing(tuple(split_names(*arguments.ops)), tuple(split_names(*arguments.targets)))
+    lists = (getattr(arguments, flag, ()) for flag in ("ops", "targets", "names"))
+    return Narrowing(*(tuple(split_names(*each)) for each in lists))
 
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:

@@ -50,7 +50,7 @@ def tell_summary(summary: Summary, started: float) -> None:
     tell(*regeneration.failure_lines(summary.failures))
     warn(summary.warnings)
     warn_of_displaced(summary.displaced)
-    tell(regeneration.last_line(summary, time.time() - started))
+    tell(*regeneration.scope_lines(summary), regeneration.last_line(summary, time.time() - started))
 
 
 def _joined(arguments: Namespace) -> Run:

@@ -99,6 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--log", metavar="FILE", help="write the output to this file too")
     commands = _Commands(parser)
     _add_workspace(commands)
+    _add_kernels(commands)
     _add_stages(commands)
     _add_checks(commands)
     _add_history(commands)
@@ -115,11 +116,22 @@ def _add_workspace(commands: _Commands) -> None:
     )
     toolchain = commands.group("toolchain", "manage the compilers")
     install = toolchain.add(
-        "install", "workspace.install", "make or repair the workspace's toolchains"
+        "install", "toolchain.install", "make or repair the workspace's toolchains"
     )
     install.add_argument("--rev", help="those of this commit, for `krepro rebuild`")
+    install.add_argument(
+        "--untested",
+        action="store_true",
+        help="also a release of a compiler that krepro is not tested with",
+    )
+    lock = toolchain.add(
+        "lock", "toolchain.lock", "write the hashed requirements from their .in file"
+    )
+    lock.add_argument(
+        "files", nargs="*", metavar="FILE", help="default: all that the workspace names"
+    )
     digest = toolchain.add(
-        "digest", "workspace.digest", "print a library's digest, for `toolchain`"
+        "digest", "toolchain.digest", "print a library's digest, for `toolchain`"
     )
     digest.add_argument("path", metavar="PATH")
     cache = commands.add("cache", "workspace.cache", "show the cache's size, or prune it")
@@ -155,6 +167,32 @@ def _add_workspace(commands: _Commands) -> None:
         "schema", "workspace.schema", "print a JSON Schema, for editors", json=False
     )
     schema.add_argument("name", choices=("op", "params"))
+
+
+def _add_kernels(commands: _Commands) -> None:
+    one = commands.add(
+        "compile", "kernels.compile_one", "build one row in the foreground, and record nothing"
+    )
+    one.add_argument(
+        "name", metavar="NAME", help="an object, such as gfx942/scale_f32_n1024, or an op"
+    )
+    one.add_argument("fields", nargs="*", metavar="FIELD=VALUE", help="in place of the row's own")
+    one.add_argument(
+        "--set", action="append", default=[], metavar="FIELD=VALUE", help="the same, as a flag"
+    )
+    _narrowing(one)
+    one.add_argument("--isa", action="store_true", help="show its instructions")
+    one.add_argument("--ir", action="store_true", help="show its LLVM IR")
+    one.add_argument("--pdb", action="store_true", help="start Python's debugger at an error")
+    one.add_argument("-o", "--output", metavar="FILE", help="write the object here")
+
+    attach = commands.add(
+        "attach", "kernels.attach", "compare an adopted op's objects with its new source"
+    )
+    attach.add_argument("op", metavar="OP")
+    _names(attach, "--accept", "replace these objects with what the source gives; * is any text")
+    _names(attach, "--targets", "accept only for these targets")
+    _jobs(attach, "compile")
 
 
 def _add_stages(commands: _Commands) -> None:
@@ -216,6 +254,7 @@ def _add_checks(commands: _Commands) -> None:
         "numerics", "checks.numerics", "run kernels on the CPU against their references"
     )
     _narrowing(numerics)
+    _names(numerics, "--names", "only these objects; * is any text")
     _jobs(numerics, "check")
 
     audit = commands.add("audit", "checks.audit", "verify the whole chain, from sources to shards")

@@ -8,41 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
+from krepro.cli.output import conclude, print_lines, warn, warn_of_displaced
 from krepro.model.schema import published
 from krepro.model.workspace import Workspace
 from krepro.reports.wording import plural
 
 if TYPE_CHECKING:
     from krepro.operations.importing.credit import Credit
-
-
-def install(arguments: Namespace) -> int:
-    from krepro.operations import install_toolchains as installing
-
-    toolchains = []
-    for each in installing.install(Workspace.find(), arguments.rev, tell):
-        toolchains.append(
-            {"lock": each.requirements, "folder": str(each.folder), "installed": each.is_new}
-        )
-        if not arguments.json:
-            print(
-                f"{each.requirements}: {'installed' if each.is_new else 'verified'} in {each.folder}"
-            )
-    if arguments.json:
-        print_json({"ok": True, "toolchains": toolchains})
-    return 0
-
-
-def digest(arguments: Namespace) -> int:
-    from krepro.toolchain.libraries import digest_of_path
-
-    found = digest_of_path(Path(arguments.path))
-    if arguments.json:
-        print_json({"ok": True, "sha256": found})
-    else:
-        print(found)
-    return 0
 
 
 def cache(arguments: Namespace) -> int:
@@ -60,6 +32,8 @@ def status(arguments: Namespace) -> int:
 
     result = status_of(Workspace.find(), flags.narrowing(arguments))
     summary = f"status: {plural(result.unchanged, 'object')} up to date"
+    if result.skipped:
+        summary += f" and {plural(result.skipped, 'row')} skipped"
     if result.has_gaps:
         summary += ", as far as their inputs are known"
     return conclude(
@@ -67,6 +41,7 @@ def status(arguments: Namespace) -> int:
         result.findings,
         summary,
         unchanged=result.unchanged,
+        skipped=result.skipped,
         to_build=sum(map(len, result.stale.values())),
         stale=[{"path": folder.path, "objects": names} for folder, names in result.stale.items()],
     )

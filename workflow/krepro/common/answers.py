@@ -6,14 +6,16 @@ Answers travel as JSON and never as pickles, since they come from a process that
 import base64
 import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from krepro.common import Json, inputs
+from krepro.common.expression import Call
 from krepro.common.inputs import Gap, Inputs
+from krepro.common.launch import Launch, Parameter
 
 # Part of the key of each answer in the cache. Change it with any change to these classes.
-FORM = "answers 2"
+FORM = "answers 3"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,16 @@ class Compiled:
     code: bytes | None  # None if the IR is that of the stored object
     is_generated: bool  # code generation ran, and no cache served it
     definitions: Definitions | None = None
+    launches: tuple[Launch, ...] = ()  # as they were traced
+    listings: Json = field(default_factory=dict)  # those that were asked for, by kind
+    observation: Observation
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """The op's predicate refuses the row, and op.yaml says to go on without it."""
+
+    reason: str
     observation: Observation
 
 
@@ -116,11 +128,12 @@ class Reply:
     """An answer, and the question that it belongs to."""
 
     number: int
-    answer: Done | Compiled | NumericsAnswer
+    answer: Done | Compiled | Skipped | NumericsAnswer
     log_number: int  # whose log explains it: a source that does not import fails its whole group
 
 
 _CLASSES = {name: each for name, each in dict(globals()).items() if dataclasses.is_dataclass(each)}
+_CLASSES |= {each.__name__: each for each in (Call, Parameter)}  # the parts of a launch
 
 
 def encode(value: object) -> bytes:

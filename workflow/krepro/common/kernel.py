@@ -1,6 +1,6 @@
 """What a code object says of a kernel inside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from krepro.common import Json
@@ -25,12 +25,19 @@ class Kernel:
 
     symbol: str
     arguments: tuple[Argument, ...]  # without the hidden ones, which the runtime fills in
-    block: tuple[int, ...]
+    block: tuple[int, ...] | None  # the one size that it accepts, if it has one
+    most_threads: int  # in a block
     kernarg_segment_size: int
     lds_bytes: int
     scratch_bytes: int
-    vgprs: int
+    vgprs: int  # with the AGPRs, where both are one file
+    agprs: int
     sgprs: int
     vgpr_spills: int
     sgpr_spills: int
     wave_size: int
+
+    def as_first_released(self) -> "Kernel":
+        """A version 1 lock has no AGPRs, and takes the most threads for the block."""
+        block = self.block or (self.most_threads, 1, 1)
+        return replace(self, block=block, most_threads=0, agprs=0)

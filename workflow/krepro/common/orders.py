@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from krepro.common import Json
 from krepro.common.kernel import Kernel
+from krepro.common.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Row:
     values: Json
     cells: Mapping[str, str]  # the text of each value that came from a table
     is_recorded: bool  # a lock holds it, so it was accepted once, by the rules of that day
+    is_of_the_first_release: bool = False  # that lock is of version 1
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class NumericsCheck:
     reference: str  # from the op's folder
     sha256: str
     kernels: tuple[Kernel, ...]
+    launches: tuple[Launch, ...]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Question:
     log: str
     stored_ir: str | None  # the digest of an IR for which the stored object will do
     check: NumericsCheck | None
+    listings: tuple[str, ...]  # to give with the object: `isa` or `ir`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +66,7 @@ class Group:
     repository: str  # the folder whose files are all inputs: the workspace, or one above it
     outputs: tuple[str, ...]  # every target's folder in the workspace
     limits: Limits
+    skips_refused_rows: bool
     questions: tuple[Question, ...]
 
 
@@ -76,4 +81,6 @@ class Order:
     cache: str | None
     is_observed: bool
     is_confined: bool  # to writing in `root` and `scratch`, and with no TCP
+    is_in_the_foreground: bool  # it has the terminal, and no limit on time
+    debugs_errors: bool  # in the foreground, with pdb
     groups: tuple[Group, ...]

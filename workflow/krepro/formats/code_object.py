@@ -31,7 +31,9 @@ _RESOURCES = {
     "kernarg_segment_size": ".kernarg_segment_size",
     "lds_bytes": ".group_segment_fixed_size",
     "scratch_bytes": ".private_segment_fixed_size",
+    "most_threads": ".max_flat_workgroup_size",
     "vgprs": ".vgpr_count",
+    "agprs": ".agpr_count",
     "sgprs": ".sgpr_count",
     "vgpr_spills": ".vgpr_spill_count",
     "sgpr_spills": ".sgpr_spill_count",
@@ -170,12 +172,11 @@ def _kernel(entry: Any) -> Kernel:
     except (KeyError, TypeError):
         raise FormatError(f"has malformed arguments in the metadata of {symbol}") from None
 
-    largest_block = [entry.get(".max_flat_workgroup_size", 0), 1, 1]
-    block = entry.get(".reqd_workgroup_size") or largest_block
+    block = entry.get(".reqd_workgroup_size") or []
     resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
     if not (isinstance(block, list) and _are_integers(*block, *resources.values())):
         raise FormatError(f"has sizes that are not integers in the metadata of {symbol}")
-    return Kernel(symbol, arguments, tuple(block), **resources)
+    return Kernel(symbol, arguments, tuple(block) or None, **resources)
 
 
 def _argument_fields(item: Any) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ comment rows, and columns called `note` or `comment`.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from krepro.errors import FormatError
@@ -33,8 +33,13 @@ class Line(NamedTuple):
     fault: str | None = None  # with this delimiter, which may be the wrong one
 
 
-def read(content: bytes, file: str) -> list[Node]:
-    """One mapping for each row. An empty cell leaves its field out."""
+def read(
+    content: bytes, file: str, named: Collection[str] = (), *, only: bool = False
+) -> list[Node]:
+    """One mapping for each row. An empty cell leaves its field out.
+
+    `named` are columns that it must have, and may be any text. With `only`, the others are left out.
+    """
     if len(content) > LARGEST_FILE:
         raise FormatError(f"{file}: is larger than {LARGEST_FILE >> 20} MiB; split it")
     if has_conflict_markers(content):
@@ -48,6 +53,8 @@ def read(content: bytes, file: str) -> list[Node]:
             raise FormatError(f"{file}:{line.number}: {line.fault}")
     width = _usual_width(lines)
     start = next((n for n, line in enumerate(lines) if _is_header(line, width)), len(lines))
+    if named and lines:
+        start = _header_with(set(named), lines, start, file)
     rows = []
     if lines[start:]:
         header = lines[start].cells
@@ -58,7 +65,10 @@ def read(content: bytes, file: str) -> list[Node]:
         raise FormatError(
             f"{file}: needs a header of field names, such as N,C,K, and a row below it"
         )
-    return [_row(header, line, file) for line in rows]
+    taken = {name for name in header if name in named or not (only or name.lower() in _REMARKS)}
+    if "" in named:  # such as the row numbers that pandas writes
+        taken.discard("")
+    return [_row(header, taken, line, file) for line in rows]
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
@@ -125,6 +135,18 @@ def _is_header(line: Line, width: int) -> bool:
     return len(line.cells) >= width and all(_COLUMN.fullmatch(cell) for cell in line.cells if cell)
 
 
+def _header_with(named: set[str], lines: list[Line], likely: int, file: str) -> int:
+    start = max(
+        range(len(lines)), key=lambda n: (len(named.intersection(lines[n].cells)), n == likely, -n)
+    )
+    if missing := named.difference(lines[start].cells):
+        raise FormatError(
+            f"{file}: has no column {min(missing)!r}, only {', '.join(lines[start].cells)[:400]}; "
+            "correct that name in op.yaml"
+        )
+    return start
+
+
 def _refuse_repeats(header: Line, file: str) -> None:
     for name, count in Counter(filter(None, header.cells)).items():
         if count > 1:
@@ -148,15 +170,15 @@ def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterat
             )
 
 
-def _row(header: list[str], line: Line, file: str) -> Node:
+def _row(header: list[str], taken: set[str], line: Line, file: str) -> Node:
     fields = {}
     for position, cell in enumerate(line.cells):
-        name = header[position] if position < len(header) else ""
-        if cell and not name:
+        name = header[position] if position < len(header) else None
+        if cell and (name is None or (not name and name in taken)):
             raise FormatError(
                 f"{file}:{line.number}: {cell[:40]!r} is under no column; name or remove it"
             )
-        if cell and name.lower() not in _REMARKS:
+        if cell and name in taken:
             value = scalar(cell)
             # Spreadsheets write 64 as 64.0. A float field turns it back.
             if type(value) is float and value.is_integer() and abs(value) < 1 << 53:

@@ -13,6 +13,7 @@ from krepro.formats import yaml_text
 from krepro.formats.text import decode
 
 _COMMENT = re.compile(r"(?:^|\s)(#.*)", re.MULTILINE)
+_LONGEST_LINE = 80
 
 
 class Edited(NamedTuple):
@@ -41,11 +42,26 @@ def _with_value(text: str, key: str, value: Any) -> str:
     document: Any = yaml.compose(text, Loader=yaml.SafeLoader)
     for name, node in document.value:
         if name.value == key:
-            is_a_block = isinstance(node, yaml.SequenceNode) and not node.flow_style
-            end = (node.value[-1] if is_a_block else node).end_mark.index
-            end = len(text[:end].rstrip("\n"))
-            return f"{text[: name.end_mark.index]}: {_one_line(value)}{text[end:]}"
-    return text.rstrip("\n") + f"\n{key}: {_one_line(value)}\n"
+            end = len(text[: _last_in(node).end_mark.index].rstrip("\n"))
+            return f"{text[: name.end_mark.index]}:{_after_a_key(value, 1)}{text[end:]}"
+    return text.rstrip("\n") + f"\n{key}:{_after_a_key(value, 1)}\n"
+
+
+def _last_in(node: Any) -> Any:
+    """A block reaches up to the next key, and so would take the comments before that."""
+    if isinstance(node, yaml.ScalarNode) or node.flow_style:
+        return node
+    return _last_in(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+
+
+def _after_a_key(value: Any, depth: int) -> str:
+    line = _one_line(value)
+    if len(line) <= _LONGEST_LINE or not isinstance(value, dict):
+        return f" {line}"
+    margin = "\n" + "  " * depth
+    return "".join(
+        f"{margin}{_one_line(key)}:{_after_a_key(value[key], depth + 1)}" for key in value
+    )
 
 
 def _one_line(value: Any) -> str:

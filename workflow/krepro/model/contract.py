@@ -1,36 +1,19 @@
 """What an op declares about its objects, and the check of an object against that."""
 
 import fnmatch
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from krepro.common import Json
 from krepro.common.kernel import Kernel
+from krepro.common.launch import SCALAR_BYTES, Launch, Parameter
+from krepro.errors import FormatError
 from krepro.formats import custom_config
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.code_object import CodeObject
 from krepro.formats.yaml_text import Node
-from krepro.model.spelling import suggest
-
-SCALAR_BYTES = {
-    "ptr": 8, "i8": 1, "u8": 1, "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "u64": 8,
-    "f32": 4, "f64": 8,
-}  # fmt: skip
-
-
-@dataclass(frozen=True, slots=True)
-class Parameter:
-    """An argument as op.yaml declares it."""
-
-    name: str
-    members: tuple[tuple[str, str], ...]  # (name, type); a scalar has one, with no name
-
-    @property
-    def kind(self) -> str:
-        return "global_buffer" if self.members == (("", "ptr"),) else "by_value"
-
-    @property
-    def size(self) -> int:
-        return sum(SCALAR_BYTES[kind] for _, kind in self.members)
+from krepro.model import declared_launch, launches
+from krepro.model.declared_launch import DeclaredLaunch
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +22,11 @@ class DeclaredKernel:
 
     symbol: str  # may hold `*`
     role: str | None  # of every kernel but the first, such as `reduce`
-    parameters: tuple[Parameter, ...] | None
+    launch: DeclaredLaunch
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...] | None:
+        return self.launch.parameters
 
     def matches(self, kernel: Kernel) -> bool:
         return fnmatch.fnmatchcase(kernel.symbol, self.symbol)
@@ -86,6 +73,41 @@ class Contract:
                 if allowed is not None and spilt > allowed:
                     yield f"{kernel.symbol} spills {spilt} {registers}; op.yaml allows {allowed}"
 
+    def launches(
+        self, kernels: Sequence[Kernel], traced: Sequence[Launch], spec: Json, target: str
+    ) -> tuple[Launch, ...]:
+        """For an object with no breach, whose kernels are in order. Raises FormatError for a false one."""
+        by_symbol = {kernel.symbol: kernel for kernel in kernels}
+        declared = {
+            kernel.symbol: each.launch for kernel, each in zip(kernels, self.kernels, strict=False)
+        }
+        if traced:
+            found = [launches.fitted(each, by_symbol[each.symbol]) for each in traced]
+        else:
+            symbols = [symbol for symbol, each in declared.items() if each.parts]
+            order = {symbol: declared[symbol].order or at for at, symbol in enumerate(symbols, 1)}
+            found = [Launch(symbol) for symbol in sorted(symbols, key=order.__getitem__)]
+        for position, launch in enumerate(found):
+            kernel = by_symbol[launch.symbol]
+            if its := declared.get(launch.symbol):
+                try:
+                    _require_order(its, [each.symbol for each in found].index(launch.symbol) + 1)
+                    found[position] = (
+                        launches.completed(launch, its, spec)
+                        if traced
+                        else launches.from_a_declaration(kernel, its, spec)
+                    )
+                except FormatError as error:
+                    raise FormatError(f"{launch.symbol}: {error}") from None
+            if fault := next(launches.faults(found[position], kernel, target), None):
+                raise FormatError(fault)
+        return tuple(found)
+
+
+def _require_order(declared: DeclaredLaunch, place: int) -> None:
+    if declared.order not in (None, place):
+        raise FormatError(f"it is launch {place}, but op.yaml declares `order: {declared.order}`")
+
 
 def load_faults(code: CodeObject, target: str) -> Iterator[str]:
     """What would stop the runtime from loading or launching an object."""
@@ -116,21 +138,7 @@ def _declared_kernel(node: Node, *, is_first: bool) -> DeclaredKernel:
     values = node.plain()
     if ("role" in values) == is_first:
         raise node.error("kernels: give a `role` to every kernel but the first")
-    parameters = None
-    if "arguments" in values:
-        parameters = tuple(_parameter(*item) for item in node["arguments"].value.items())
-    return DeclaredKernel(values["symbol"], values.get("role"), parameters)
-
-
-def _parameter(name: str, node: Node) -> Parameter:
-    members: dict[str, Node] = node.value if isinstance(node.value, dict) else {"": node}
-    for word in (name, *filter(None, members)):
-        if not (word.isascii() and word.isidentifier()):
-            raise node.error(f"the argument name {word!r} must be a C identifier")
-    for member in members.values():
-        if member.value not in SCALAR_BYTES:
-            raise member.error(f"{name}: unknown type; {suggest(member.value, SCALAR_BYTES)}")
-    return Parameter(name, tuple((key, member.value) for key, member in members.items()))
+    return DeclaredKernel(values["symbol"], values.get("role"), declared_launch.read(node))
 
 
 def _layout_faults(kernel: Kernel, parameters: tuple[Parameter, ...]) -> Iterator[str]:
@@ -144,7 +152,8 @@ def _layout_faults(kernel: Kernel, parameters: tuple[Parameter, ...]) -> Iterato
         alignment = max((SCALAR_BYTES[kind] for _, kind in parameter.members), default=1)
         natural = end + -end % alignment
         has_the_type = argument.kind == parameter.kind and argument.size == parameter.size
-        if not (has_the_type and end <= argument.offset <= natural):
+        is_in_place = end <= argument.offset <= natural or argument.name == parameter.name
+        if not (has_the_type and is_in_place):
             yield (
                 f"argument {parameter.name} of {kernel.symbol} is {argument.kind} of "
                 f"{argument.size} bytes at {argument.offset}, but op.yaml declares "

@@ -75,6 +75,7 @@ class Code(enum.StrEnum):
     # Rebuilds, attestations and numerics
     REBUILD_DIFFERS = "rebuild-differs"
     NO_SOURCE = "no-source"
+    BUILDER_FAILED = "builder-failed"
     ATTESTATION_MISSING = "attestation-missing"
     ATTESTATION_INVALID = "attestation-invalid"
     ATTESTATION_UNVERIFIED = "attestation-unverified"

@@ -3,22 +3,22 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from krepro.common import Json
 from krepro.common.digests import canonical
 from krepro.errors import FormatError
-from krepro.formats import table
 from krepro.formats.yaml_text import Node, key_text
+from krepro.model import tables
 from krepro.model.params import target_names
-from krepro.model.schema import validate_row
 from krepro.model.spelling import suggest
 
 MOST_INSTANCES = 100_000
 _NO_FIELDS = ("name", "priority", "targets")
+_OR_MERGE = ", or give a table `merge: true`"
 _SLOT = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=-]{0,199}")
 
@@ -33,6 +33,12 @@ class Instance:
     targets: tuple[str, ...]
     place: str  # the file and line of its row
     cells: dict[str, str]  # how a table spells each value that was not read as text
+    places: Mapping[str, str]  # where each field and the priority are set
+    assumed: Json  # the spec's defaults that its name holds
+
+    @property
+    def as_written(self) -> Json:
+        return self.row | self.cells
 
     @property
     def file(self) -> str:
@@ -45,10 +51,14 @@ class Line:
 
     node: Node
     keys: dict[str, Node]  # with the op's defaults
+    merges: bool = False  # with other rows that have the same fields
 
 
 def expand(
-    op: Node, targets: tuple[str, ...], read_file: Callable[[Node], tuple[str, bytes]]
+    op: Node,
+    targets: tuple[str, ...],
+    read_file: Callable[[Node], tuple[str, bytes]],
+    spec_defaults: Callable[[], Json],
 ) -> tuple[Instance, ...]:
     unsupported = op.get("unsupported", {})
     labels = {field: node.plain() for field, node in op.get("labels", {}).items()}
@@ -69,13 +79,23 @@ def expand(
         accepted.append(line)
 
     instances: list[Instance] = []
+    merging: list[Instance] = []
     for line in accepted:
-        instances += _instances(line, labels, targets)
+        (merging if line.merges else instances).extend(
+            _instances(line, labels, targets, spec_defaults)
+        )
+    instances += _merged(merging)
     _refuse_twins(instances)
     for target in targets:
-        if not any(target in instance.targets for instance in instances):
+        has_a_row = any(target in instance.targets for instance in instances)
+        if not (has_a_row or "authored" in op.get("descriptors", {})):
             raise op["targets"].error(f"no row is built for {target}; remove the target")
     return tuple(instances)
+
+
+def default_row(op: Node) -> Json:
+    defaults = {key: node for key, node in op.get("defaults", {}).items() if key != "table"}
+    return {field: values[0] for field, values in _choices(Line(op, defaults)).items()}
 
 
 def lines(
@@ -87,12 +107,11 @@ def lines(
         if "table" not in keys:
             yield Line(node, keys)
             continue
-        file, content = read_file(keys.pop("table"))
-        for in_table in table.read(content, file):
-            validate_row(in_table)
+        table = keys.pop("table")
+        for in_table in tables.rows_of(table, read_file):
             if twice := in_table.value.keys() & node.value.keys():
                 raise in_table.error(f"{min(twice)} is also set at {node.place}; keep one")
-            yield Line(in_table, keys | in_table.value)
+            yield Line(in_table, keys | in_table.value, tables.merges(table))
 
 
 def _choices(line: Line) -> dict[str, list[Any]]:
@@ -106,25 +125,47 @@ def _choices(line: Line) -> dict[str, list[Any]]:
     return choices
 
 
-def _instances(line: Line, labels: Json, op_targets: tuple[str, ...]) -> Iterator[Instance]:
+def _instances(
+    line: Line, labels: Json, op_targets: tuple[str, ...], spec_defaults: Callable[[], Json]
+) -> Iterator[Instance]:
     keys = line.keys
     targets = target_names(keys["targets"]) if "targets" in keys else op_targets
     for target in targets:
         if target not in op_targets:
-            raise keys["targets"].error(f"{target} is not among the op's targets; add it there")
+            raise keys["targets"].error(
+                f"{target} is not among the op's targets; add it there, or leave the row out"
+            )
     priority = keys["priority"].value if "priority" in keys else 0
     choices = _choices(line)
     cells = {key: keys[key].cell for key in choices if keys[key].cell}
     template = keys["name"].value
+    places = {key: node.place for key, node in keys.items()}
+    assumed = {}
     for slot in _SLOT.findall(template):
         if slot not in choices:
-            raise line.node.error(f"the row gives the name no {slot!r}; {suggest(slot, choices)}")
+            if slot not in spec_defaults():
+                raise line.node.error(
+                    f"the spec class has no constant default for a slot of the name, and the row "
+                    f"has no {slot!r}; {suggest(slot, {*choices, *spec_defaults()})}"
+                )
+            assumed[slot] = spec_defaults()[slot]
     for values in itertools.product(*choices.values()):
         row = dict(zip(choices, values, strict=True))
-        name = _name(template, row, labels)
+        name = _name(template, assumed | row, labels)
         if not _NAME.fullmatch(name):
-            raise line.node.error(_unsafe_name(name, row))
-        yield Instance(name, row, priority, targets, line.node.place, cells)
+            raise line.node.error(_unsafe_name(name, assumed | row))
+        yield Instance(name, row, priority, targets, line.node.place, cells, places, assumed)
+
+
+def _merged(instances: list[Instance]) -> list[Instance]:
+    """Of the rows for one object, the one with the highest priority stands for all."""
+    best: dict[tuple[str, str], Instance] = {}
+    for instance in instances:
+        row = canonical(instance.row)
+        for target in instance.targets:
+            if instance.priority > best.setdefault((target, row), instance).priority:
+                best[target, row] = instance
+    return [replace(instance, targets=(target,)) for (target, _), instance in best.items()]
 
 
 def _name(template: str, row: Json, labels: Json) -> str:
@@ -154,10 +195,14 @@ def _refuse_twins(instances: list[Instance]) -> None:
             first = by_name.setdefault((target, name), instance)
             if first is not instance:
                 fault = f"its name is also given to the row at {first.place}; make them differ"
+                if canonical(first.row) == row:
+                    fault += _OR_MERGE
                 raise _duplicate(instance, fault)
             first = by_row.setdefault((target, row), instance)
             if first is not instance:
-                fault = f"its fields are also those of the row at {first.place}; remove one"
+                fault = (
+                    f"its fields are also those of the row at {first.place}; remove one{_OR_MERGE}"
+                )
                 raise _duplicate(instance, fault)
 
 

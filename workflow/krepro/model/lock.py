@@ -4,13 +4,14 @@ It is in git, so git alone can tell what is stale, where an object came from and
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from krepro.common import Json
 from krepro.common.answers import Definitions
 from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Kernel
+from krepro.common.launch import Launch, Parameter
 from krepro.formats.pointer import Contents
 from krepro.model.folder import MANIFEST
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
@@ -57,6 +58,25 @@ class BuiltObject:
     gap: Gap | None = None
     features: tuple[str, ...] = ()  # the xnack and sramecc settings that each variant needs
     definitions: Definitions | None = None  # for a producer whose descriptors bind the spec
+    launches: tuple[Launch, ...] = ()  # in their order; none if nothing is known of them
+    is_kept: bool = False  # it is as it was adopted, although its op now has a source
+
+    def launches_of(self, kernel: Kernel) -> list[Launch]:
+        return [launch for launch in self.launches if launch.symbol == kernel.symbol]
+
+    def parameters_of(self, kernel: Kernel) -> tuple[Parameter, ...] | None:
+        return next((launch.parameters for launch in self.launches_of(kernel)), None)
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedRow:
+    """A row that has no object, because the op's predicate refused it."""
+
+    name: str
+    row: Json  # with each cell of a table as its text
+    reason: str
+    inputs: Inputs
+    gap: Gap | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +91,8 @@ class Lock:
     objects: dict[str, BuiltObject]
     manifest_sha256: str
     contents: Contents
+    skipped: dict[str, SkippedRow] = field(default_factory=dict)
+    toolchain_keys: tuple[str, ...] = ()  # those that op.yaml set, and not params.yaml
     version: int = VERSION
     # What a merge or an edit has done to the file since krepro wrote it.
     is_altered: bool = False
@@ -85,7 +107,10 @@ class Lock:
 
     @property
     def inputs(self) -> Inputs:
-        return inputs_of(self.objects.values())
+        return inputs_of([*self.objects.values(), *self.skipped.values()])
+
+    def has_source_of(self, built: BuiltObject) -> bool:
+        return self.recipe.has_source and not built.is_kept
 
     def digests(self) -> dict[str, str]:
         """The SHA-256 of every file in the folder."""
@@ -93,7 +118,7 @@ class Lock:
         return files | {MANIFEST: self.manifest_sha256}
 
 
-def inputs_of(objects: Iterable[BuiltObject]) -> Inputs:
+def inputs_of(objects: Iterable[BuiltObject | SkippedRow]) -> Inputs:
     """All that any of these objects was made from."""
     distinct = {built.inputs for built in objects}
     return frozenset().union(*distinct)

@@ -14,25 +14,41 @@ from krepro.common.answers import Definition, Definitions
 from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Argument, Kernel
+from krepro.common.launch import Launch
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text, pointer
 from krepro.formats.code_object import RESOURCES
 from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.sha256sums import DIGEST
-from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe
+from krepro.model import launch_json
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 
-_OF_ALL_OBJECTS = ("manifest_sha256", "pointer", "layouts", "objects", "seal")
+_OF_ALL_OBJECTS = (
+    "manifest_sha256",
+    "pointer",
+    "layouts",
+    "launches",
+    "objects",
+    "skipped",
+    "seal",
+)
 _INPUT_KEYS = {"inputs": dict, "folders": list, "links": dict, "listings": dict, "imports": dict}
 
 
 def write(lock: Lock) -> bytes:
     """The inputs that all objects share stand once. An entry holds the rest of its own."""
-    distinct = {built.inputs for built in lock.objects.values()}
+    compiled = [built for built in lock.objects.values() if not built.is_kept]
+    distinct = {built.inputs for built in compiled} | {row.inputs for row in lock.skipped.values()}
     shared = frozenset.intersection(*distinct) if distinct else frozenset()
     layouts: dict[tuple[Argument, ...], int] = {}
-    entries = {name: _entry(built, shared, layouts) for name, built in sorted(lock.objects.items())}
+    launches: dict[Launch, int] = {}
+    entries = {
+        name: _entry(built, shared, layouts, launches)
+        for name, built in sorted(lock.objects.items())
+    }
+    skipped = {name: _skipped_entry(row, shared) for name, row in sorted(lock.skipped.items())}
     document = {
         "lock_version": VERSION,
         "op": lock.op,
@@ -41,6 +57,7 @@ def write(lock: Lock) -> bytes:
         "producer": lock.recipe.producer,
         "recipe_version": lock.recipe.version,
         "toolchain": identity_as_json(lock.recipe.toolchain),
+        **_if_any("toolchain_keys", list(lock.toolchain_keys)),
         "settings": lock.recipe.settings,
         "declarations_sha256": lock.contract_sha256,
         "inputs": {},
@@ -48,7 +65,9 @@ def write(lock: Lock) -> bytes:
         "manifest_sha256": lock.manifest_sha256,
         "pointer": asdict(lock.contents),
         "layouts": [[argument.to_json() for argument in layout] for layout in layouts],
+        **_if_any("launches", [launch_json.write(launch) for launch in launches]),
         "objects": entries,
+        **_if_any("skipped", skipped),
     }
     for name, seal in _object_seals(document).items():
         entries[name]["seal"] = seal
@@ -63,6 +82,7 @@ def read(content: bytes, where: str) -> Lock:
     member(document, "inputs", dict)
     shared = _inputs(document)
     layouts = [_layout(layout) for layout in member(document, "layouts", list)]
+    launches = [launch_json.read(each) for each in member(document, "launches", list | None) or ()]
     recipe = _recipe(document)
     entries = member(document, "objects", dict)
     is_sealed = version > 1 or "seal" in document
@@ -70,14 +90,18 @@ def read(content: bytes, where: str) -> Lock:
     for name, entry in entries.items():
         if not isinstance(entry, dict):
             raise FormatError(f"has a malformed entry for {name!r}")
-        if is_sealed:
+        if entry.get("kept"):
+            seen: Inputs = frozenset()
+            gap = None
+        elif is_sealed:
             own = _inputs(entry)
             seen = shared | own if own else shared  # one set for all saves hashing it again
             gap = _gap(entry)
         else:
             seen = _version_1_inputs(name, entry, shared)
             gap = Gap.UNOBSERVED if recipe.has_source else None
-        objects[name] = _object(name, entry, seen, gap, layouts)
+        objects[name] = _object(name, entry, seen, gap, layouts, launches)
+    skipped = member(document, "skipped", dict | None) or {}
     seals = _object_seals(document) if is_sealed else {}
     altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
     return Lock(
@@ -89,6 +113,8 @@ def read(content: bytes, where: str) -> Lock:
         objects,
         member(document, "manifest_sha256", str),
         pointer.read_contents(document.get("pointer")),
+        {name: _skipped_row(name, entry, shared) for name, entry in skipped.items()},
+        tuple(map(str, member(document, "toolchain_keys", list | None) or ())),
         VERSION if is_sealed else 1,
         is_altered=is_sealed and (bool(altered) or document.get("seal") != _lock_seal(document)),
         altered_objects=altered,
@@ -105,23 +131,51 @@ def _recipe(document: Json) -> Recipe:
     )
 
 
+def _if_any(key: str, value: object) -> Json:
+    return {key: value} if value else {}
+
+
+def _context(document: Json) -> str:
+    return digest_of({key: document[key] for key in document if key not in _OF_ALL_OBJECTS})
+
+
 def _object_seals(document: Json) -> dict[str, str]:
-    context = digest_of({key: document[key] for key in document if key not in _OF_ALL_OBJECTS})
+    context = _context(document)
     layouts = [digest_of(layout) for layout in document["layouts"]]
+    launches = [digest_of(launch) for launch in document.get("launches") or ()]
     seals = {}
     for name, entry in document["objects"].items():
         own = {key: value for key, value in entry.items() if key != "seal"}
-        arguments = [layouts[kernel["layout"]] for kernel in entry["kernels"]]
-        seals[name] = digest_of([context, name, own, arguments])
+        referred_to = [layouts[kernel["layout"]] for kernel in entry["kernels"]]
+        referred_to += [launches[number] for number in entry.get("launches") or ()]
+        seals[name] = digest_of([context, name, own, referred_to])
     return seals
 
 
 def _lock_seal(document: Json) -> str:
     seals = {name: entry.get("seal") for name, entry in document["objects"].items()}
-    return digest_of([seals, document.get("manifest_sha256"), document.get("pointer")])
+    sealed = [seals, document.get("manifest_sha256"), document.get("pointer")]
+    if "skipped" in document:
+        sealed += [_context(document), document["skipped"]]
+    return digest_of(sealed)
 
 
-def _entry(built: BuiltObject, shared: Inputs, layouts: dict[tuple[Argument, ...], int]) -> Json:
+def _skipped_entry(row: SkippedRow, shared: Inputs) -> Json:
+    own = inputs.to_json(row.inputs - shared)
+    return {"spec": row.row, "reason": row.reason, **own, **_if_any("gap", row.gap)}
+
+
+def _skipped_row(name: str, entry: Any, shared: Inputs) -> SkippedRow:
+    row = member(entry, "spec", dict)
+    return SkippedRow(name, row, member(entry, "reason", str), shared | _inputs(entry), _gap(entry))
+
+
+def _entry(
+    built: BuiltObject,
+    shared: Inputs,
+    layouts: dict[tuple[Argument, ...], int],
+    launches: dict[Launch, int],
+) -> Json:
     entry: Json = {} if built.file == f"{built.name}.hsaco" else {"file": built.file}
     entry |= {"sha256": built.sha256, "bytes": built.size, "priority": built.priority}
     entry |= {"spec": built.row, "knobs": built.spec, "ir_sha256": built.ir_sha256}
@@ -132,13 +186,16 @@ def _entry(built: BuiltObject, shared: Inputs, layouts: dict[tuple[Argument, ...
         entry["features"] = built.features
     if built.definitions:
         entry["definitions"] = astuple(built.definitions)
+    if built.is_kept:
+        entry["kept"] = True
+    if built.launches:
+        entry["launches"] = [launches.setdefault(each, len(launches)) for each in built.launches]
     entry["kernels"] = []
     for kernel in built.kernels:
         layout = layouts.setdefault(kernel.arguments, len(layouts))
         resources = {key: getattr(kernel, key) for key in RESOURCES if getattr(kernel, key)}
-        entry["kernels"].append(
-            {"symbol": kernel.symbol, "layout": layout, "block": kernel.block, **resources}
-        )
+        block = _if_any("block", kernel.block)
+        entry["kernels"].append({"symbol": kernel.symbol, "layout": layout, **block, **resources})
     return entry
 
 
@@ -205,7 +262,12 @@ def _layout(arguments: Any) -> tuple[Argument, ...]:
 
 
 def _object(
-    name: str, entry: Json, seen: Inputs, gap: Gap | None, layouts: list[tuple[Argument, ...]]
+    name: str,
+    entry: Json,
+    seen: Inputs,
+    gap: Gap | None,
+    layouts: list[tuple[Argument, ...]],
+    launches: list[Launch],
 ) -> BuiltObject:
     sha256 = member(entry, "sha256", str)
     file = member(entry, "file", str | None) or f"{name}.hsaco"
@@ -214,6 +276,9 @@ def _object(
     kernels = tuple(_kernel(item, layouts) for item in member(entry, "kernels", list))
     if not kernels:
         raise FormatError(f"gives {name!r} no kernel")
+    numbers = member(entry, "launches", list | None) or ()
+    if not all(type(number) is int and 0 <= number < len(launches) for number in numbers):
+        raise FormatError(f"gives {name!r} a launch that it does not list")
     return BuiltObject(
         name=name,
         file=file,
@@ -228,6 +293,8 @@ def _object(
         gap=gap,
         features=_features(entry),
         definitions=_definitions(entry),
+        launches=tuple(launches[number] for number in numbers),
+        is_kept=bool(entry.get("kept")),
     )
 
 
@@ -251,8 +318,8 @@ def _definitions(entry: Json) -> Definitions | None:
 def _kernel(item: Any, layouts: list[tuple[Argument, ...]]) -> Kernel:
     layout = member(item, "layout", int)
     resources = {key: item.get(key, 0) for key in RESOURCES}
-    block = member(item, "block", list)
+    block = member(item, "block", list | None) or ()
     are_integers = all(type(value) is int for value in (*block, *resources.values()))
     if not (are_integers and 0 <= layout < len(layouts)):
         raise FormatError("has a malformed kernel")
-    return Kernel(member(item, "symbol", str), layouts[layout], tuple(block), **resources)
+    return Kernel(member(item, "symbol", str), layouts[layout], tuple(block) or None, **resources)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from krepro.common import Json
 from krepro.common.inputs import files_of
 from krepro.common.kernel import Kernel
+from krepro.common.launch import fixed_block
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.json_text import member
+from krepro.model import launch_json
 from krepro.model.contract import DeclaredKernel
 from krepro.model.lock import BuiltObject, Lock, Recipe, inputs_of
 from krepro.model.op import Op
@@ -26,6 +28,7 @@ class Claims:
     inputs: dict[str, str]
     digests: dict[str, str]  # by file
     specs: dict[str, Json]  # by file
+    kept: frozenset[str]  # the files that were not compiled
 
 
 def claims_of(content: bytes | None) -> Claims | None:
@@ -40,6 +43,7 @@ def claims_of(content: bytes | None) -> Claims | None:
             member(document, "inputs", dict),
             {file: member(item, "sha256", str) for file, item in items.items()},
             {file: member(item, "knobs", dict) for file, item in items.items()},
+            frozenset(file for file, item in items.items() if item.get("kept")),
         )
     except FormatError:
         return None
@@ -109,20 +113,29 @@ def _instance(op: Op, built: BuiltObject) -> Json:
         "vgprs": first.vgprs,
         "sgprs": first.sgprs,
         "vgpr_spills": first.vgpr_spills,
-        "block": first.block,
+        "block": _block(built, first),
         "grid_rule": op.grid_rule,
         "named_args": sum(argument.name is not None for argument in first.arguments),
-        "args": _arguments(first, declared[0] if declared else None),
+        "args": _arguments(built, first, declared[0] if declared else None),
     }
     for kernel, other in zip(built.kernels[1:], declared[1:], strict=False):
         entry[f"{other.role}_symbol"] = kernel.symbol
         entry[f"{other.role}_vgprs"] = kernel.vgprs
-        entry[f"{other.role}_args"] = _arguments(kernel, other)
+        entry[f"{other.role}_args"] = _arguments(built, kernel, other)
+    if built.launches:
+        entry["launches"] = [launch_json.write(launch) for launch in built.launches]
+    if built.is_kept:
+        entry["kept"] = True
     return entry
 
 
-def _arguments(kernel: Kernel, declared: DeclaredKernel | None) -> list[Json]:
-    parameters = declared.parameters if declared else None
+def _block(built: BuiltObject, kernel: Kernel) -> tuple[int, ...] | None:
+    blocks = {fixed_block(launch) for launch in built.launches_of(kernel)}
+    return kernel.block or (blocks.pop() if len(blocks) == 1 else None)
+
+
+def _arguments(built: BuiltObject, kernel: Kernel, declared: DeclaredKernel | None) -> list[Json]:
+    parameters = (declared.parameters if declared else None) or built.parameters_of(kernel)
     return [
         {"name": parameters[position].name if parameters else None} | argument.to_json()
         for position, argument in enumerate(kernel.arguments)

@@ -1,6 +1,7 @@
-"""The part of a workspace that `--ops` and `--targets` ask for."""
+"""The part of a workspace that `--ops`, `--targets` and `--names` ask for."""
 
-from collections.abc import Iterable
+import fnmatch
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
@@ -11,10 +12,19 @@ from krepro.model.spelling import suggest
 
 @dataclass(frozen=True)
 class Narrowing:
-    """Ops by name or by path, and targets. No name means all."""
+    """Ops by name or by path, targets, and objects' names, in which `*` is any text. None means all."""
 
     ops: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+    def includes_name(self, name: str) -> bool:
+        return not self.names or any(_fits(name, pattern) for pattern in self.names)
+
+    def require_names_among(self, names: Collection[str]) -> None:
+        for pattern in self.names:
+            if not any(_fits(name, pattern) for name in names):
+                raise KreproError(f"no object is called {pattern!r}; {suggest(pattern, names)}")
 
     def includes(self, folder: Folder) -> bool:
         return self._includes_op(folder) and (not self.targets or folder.target in self._targets())
@@ -38,6 +48,10 @@ class Narrowing:
 
     def _targets(self) -> set[str]:
         return set(map(processor_of, self.targets))
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return fnmatch.fnmatchcase(name, pattern.removesuffix(".hsaco"))
 
 
 def _unknown_target(name: str, known: set[str]) -> KreproError:

@@ -1,7 +1,9 @@
 """`op.yaml`: one operation, its targets and its instances."""
 
+import functools
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +12,7 @@ from krepro.common.digests import digest_of
 from krepro.common.orders import Limits
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
+from krepro.formats.paths import stays_inside
 from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
 from krepro.model import attributes, contract, instances, shipping
@@ -28,10 +31,9 @@ FILE = "op.yaml"
 VERSION = 1
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _CREDIT = ("origin", "license")
-_WITHOUT_A_SOURCE = (*_CREDIT, "built_with")
 # The keys that reach only the manifest and the check of each object.
 _CONTRACT_KEYS = ("kernels", "spills", "grid_rule")
-_NEED_A_SOURCE = ("name", "reference", "pinned", *_CONTRACT_KEYS)
+_NEED_A_SOURCE = ("name", "reference", "pinned", "skip_refused", "kept", *_CONTRACT_KEYS)
 _RESERVED_VARIABLES = ("ARCH", "FLYDSL_GPU_ARCH", "ROCM_PATH", "COMPILE_ONLY")
 
 
@@ -52,8 +54,10 @@ class Op:
     producer: Producer
     targets: tuple[str, ...]
     instances: tuple[Instance, ...]
+    defaults: Json  # the fields that every row starts from; of a list, its first
     settings: Json  # its producer's own keys; a change to one makes every object stale
     toolchain: ToolchainSettings
+    toolchain_keys: tuple[str, ...]  # those that it sets itself
     limits: Limits
     contract: Contract
     grid_rule: str | None
@@ -64,6 +68,10 @@ class Op:
     features: frozenset[str]  # the settings of xnack and sramecc that its objects may need
     reference: str | None
     pins: dict[tuple[str, str], Pin]  # by target and name
+    skips_refused_rows: bool
+    kept: (
+        dict[str, str] | None
+    )  # the SHA-256 of each adopted object that stays, by `<target>/<file>`
     notice: str | None  # for a third party's kernels
     other_files: tuple[str, ...]  # those that op.yaml names
 
@@ -129,8 +137,23 @@ class Op:
         }
         return tuple(arch for arch in members if arch in served)
 
+    @property
+    def awaits_attaching(self) -> bool:
+        """It was given a source, but nobody has said which of its adopted objects may be replaced."""
+        return self.has_source and isinstance(self.form, Authored) and self.kept is None
+
+    def kept_in(self, target: str) -> dict[str, str]:
+        """By file."""
+        start = f"{target}/"
+        kept = (self.kept or {}).items()
+        return {path.removeprefix(start): digest for path, digest in kept if path.startswith(start)}
+
     def instances_for(self, target: str) -> list[Instance]:
-        chosen = (instance for instance in self.instances if target in instance.targets)
+        """Those that a regeneration builds."""
+        kept = self.kept_in(target)
+        chosen = (
+            each for each in self.instances if target in each.targets and each.file not in kept
+        )
         return sorted(chosen, key=lambda instance: instance.name)
 
 
@@ -167,7 +190,8 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
             files.read(document["source"])
         if "reference" in values:
             files.read(document["reference"])
-        expanded = instances.expand(document, targets, files.read)
+        spec_defaults = functools.cache(lambda: _spec_defaults(path, values, source))
+        expanded = instances.expand(document, targets, files.read, spec_defaults)
     is_as_it_shipped = is_authored and "notice" not in values
     notice = None if is_as_it_shipped else _notice(document, files)
     form = shipping.read_form(document, name, producer, params, files.read, files.read_folder)
@@ -176,15 +200,19 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         path=path,
         producer=producer,
         targets=targets,
-        instances=expanded,
+        instances=tuple(_with_authored_priorities(expanded, table)) if is_authored else expanded,
+        defaults=instances.default_row(document),
         settings=_settings(document, producer),
         toolchain=toolchain,
+        toolchain_keys=tuple(sorted(values.get("toolchain", ()))),
         limits=replace(params.limits, **values.get("limits", {})),
         contract=contract.read(document),
         grid_rule=values.get("grid_rule"),
         contract_sha256=_contract_digest(values),
         reference=values.get("reference"),
         pins=_pins(document, expanded) if with_rows else {},
+        skips_refused_rows=values.get("skip_refused", False),
+        kept=_kept(document, targets),
         form=form,
         attributes=table,
         features=frozenset(values.get("features", ())),
@@ -258,6 +286,17 @@ def _attributes(
     return attributes.from_rows(document, targets, files.read, text_fields)
 
 
+def _with_authored_priorities(
+    expanded: tuple[Instance, ...], table: AttributeTable
+) -> Iterator[Instance]:
+    for instance in expanded:
+        for target in instance.targets:
+            authored = table.of(target, instance.file)
+            yield replace(
+                instance, targets=(target,), priority=authored.priority if authored else 0
+            )
+
+
 def _may_be_in_a_library(producer: Producer, toolchain: ToolchainSettings) -> bool:
     return any(
         each.holds_sources and each.key in toolchain.libraries for each in producer.libraries
@@ -273,8 +312,8 @@ def _require_fitting_keys(document: Node, producer: Producer) -> None:
     }
     if not producer.has_source:
         foreign.update(_NEED_A_SOURCE)
-    else:
-        foreign.add("built_with")
+    elif "authored" not in document.get("descriptors", {}):
+        foreign.update(("built_with", "kept"))
     if unfit := foreign & document.value.keys():
         key = min(unfit)
         raise document[key].error(f"{key} has no meaning for a {producer.name} op; remove it")
@@ -308,6 +347,20 @@ def _targets(node: Node, *, may_overlap: bool) -> tuple[str, ...]:
     return names
 
 
+def _spec_defaults(path: str, values: Json, source: Files) -> Json:
+    from krepro.model.spec_defaults import SpecDefaults
+
+    folders = [path, *(f"{path}/{each}" for each in values.get("import_path", ()))]
+    return SpecDefaults(source.read, folders).of(values["source"], values.get("builder", ""))
+
+
+def _kept(document: Node, targets: tuple[str, ...]) -> dict[str, str] | None:
+    for path, node in document.get("kept", {}).items():
+        if not (stays_inside(path) and path.startswith(tuple(f"{target}/" for target in targets))):
+            raise node.error(f"kept: {path} lies in none of the op's targets; remove it")
+    return document["kept"].plain() if "kept" in document.value else None
+
+
 def _pins(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str], Pin]:
     pins = {}
     for node in document.get("pinned", ()):
@@ -326,7 +379,7 @@ def _pins(document: Node, expanded: tuple[Instance, ...]) -> dict[tuple[str, str
 def _settings(document: Node, producer: Producer) -> Json:
     """With no source, what op.yaml claims is all that says where its objects come from."""
     settings = {}
-    for key in producer.keys if producer.has_source else _WITHOUT_A_SOURCE:
+    for key in (*(producer.keys if producer.has_source else _CREDIT), "built_with"):
         value = document[key].plain() if key in document.value else None
         if value not in (None, "", [], {}):
             settings[key] = value

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+_MOST_LISTED = 80
+
 
 def split_names(*texts: str) -> list[str]:
     """The names in lists that are separated by commas, semicolons or spaces."""
@@ -19,6 +21,8 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = sorted(known)
-    listed = f"Known: {', '.join(names) or 'none'}"
+    listed = f"Known: {', '.join(names[:_MOST_LISTED]) or 'none'}"
+    if len(names) > _MOST_LISTED:
+        listed += f" and {len(names) - _MOST_LISTED} more"
     guess = closest(word, names)
     return f"did you mean {guess!r}? {listed}" if guess else listed

@@ -22,6 +22,7 @@ _OUTCOMES = {
     5: "ran a matrix instruction with only part of its wave",
     7: "gave a gfx11 WMMA operands that differ between the halves of its wave",
 }
+_HIDDEN = struct.Struct("<3I 3H")  # the first hidden arguments: the grid and the block
 _DYNAMIC_LDS_BYTES = 320 << 10
 
 
@@ -64,10 +65,13 @@ class Device:
 
     def launch(self, launch: Launch, regions: Mapping[Tensor, Region], *, backwards: bool) -> None:
         kernel = self._kernels[launch.kernel]
-        block = launch.block or kernel.block
+        block = launch.block
+        assert block is not None
         if not 0 < block[0] * block[1] * block[2] <= 1024:
             raise BuildError(f"a block of {block} cannot be launched; set Launch.block")
         arguments = _pack(kernel, launch, regions)
+        hidden = (ctypes.c_char * _HIDDEN.size).in_dll(self._runtime, "krepro_launch_shape")
+        _HIDDEN.pack_into(hidden, 0, *launch.grid, *block)
         entry = self._library[f"krepro_enter_{kernel.symbol}"]
         everywhere = (index[::-1] for index in itertools.product(*map(range, launch.grid[::-1])))
         workgroups = list(everywhere if launch.workgroups is None else launch.workgroups)

@@ -5,6 +5,7 @@ import math
 import os
 import signal
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import numpy.random  # references use it, so the server imports it once
@@ -20,8 +21,9 @@ from krepro.common.answers import (
     OtherObject,
 )
 from krepro.common.digests import sha256
-from krepro.common.orders import Question
+from krepro.common.orders import NumericsCheck, Question
 from krepro.numerics.device import Device, KernelFaultError, load_runtime
+from krepro.numerics.launches import as_recorded
 from krepro.numerics.memory import Region
 from krepro.numerics.translate import CannotRunError
 from krepro.worker.actions import Action, Context, ir_key
@@ -62,7 +64,7 @@ class CheckNumerics(Action):
         results = []
         for case in _cases(context, check.reference, spec):
             signal.alarm(0)
-            work = functools.partial(_run_case, device, case)
+            work = functools.partial(_run_case, device, case, check)
             outcome = isolated(work, question.log, group.limits.seconds)
             results.append(CaseResult(str(case.name), outcome))
             signal.alarm(group.limits.seconds)
@@ -80,9 +82,10 @@ def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
     yield from module.cases(spec, context.group.target)
 
 
-def _run_case(device: Device, case: Case) -> CasePassed | CannotRun | Failed:
+def _run_case(device: Device, case: Case, check: NumericsCheck) -> CasePassed | CannotRun | Failed:
     if not any(np.size(expect.values) for expect in case.expect):
         raise BuildError("the case expects nothing")
+    case = replace(case, launches=as_recorded(case.launches, check.kernels, check.launches))
     try:
         _run_both_ways(device, case)
     except KernelFaultError as error:

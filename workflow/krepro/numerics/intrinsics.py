@@ -10,6 +10,7 @@ _NO_EFFECT = re.compile(
 )
 _PLAIN = {
     r"s\.barrier|s\.barrier\.wait": "barrier",
+    r"implicitarg\.ptr": "hidden_arguments",
     r"wave\.barrier": "wave_barrier",
     r"mbcnt\.lo": "mbcnt_lo",
     r"mbcnt\.hi": "mbcnt_hi",

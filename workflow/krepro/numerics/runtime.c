@@ -153,6 +153,8 @@ static u32 lane_number(void) { return (self - lanes) % wave_size; }
 
 INTRINSIC(workitem_id) { WORD(out) = self->id[facts->constant[0]]; }
 INTRINSIC(workgroup_id) { WORD(out) = workgroup[facts->constant[0]]; }
+u32 krepro_launch_shape[64]; /* the caller fills them in */
+INTRINSIC(hidden_arguments) { *(u32 **)out = krepro_launch_shape; }
 INTRINSIC(rcp) { REAL(out) = 1 / REAL(in[0]); }
 INTRINSIC(sqrt) { REAL(out) = __builtin_sqrtf(REAL(in[0])); }
 INTRINSIC(rsq) { REAL(out) = 1 / __builtin_sqrt(REAL(in[0])); }

@@ -27,7 +27,9 @@ from krepro.model.op import Op
 from krepro.model.repairs import Advice, regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.survey.folders import survey
+from krepro.operations.regenerate.failures import log_of
+from krepro.operations.regenerate.plan import with_those_names
+from krepro.operations.survey.folders import FolderState, survey
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.batches import in_parallel
 from krepro.toolchain.client import Task, scratch_worker
@@ -52,9 +54,12 @@ def check_numerics(
 ) -> Numerics:
     result = Numerics()
     with turns.reading(workspace.root):
-        tasks = _tasks(workspace, narrowing.among(workspace.folders()), result)
+        folders = narrowing.among(workspace.folders())
+        if narrowing.names:
+            folders = with_those_names(workspace, narrowing, folders)
+        tasks = _tasks(workspace, folders, narrowing, result)
     if not tasks and not errors_in(result.findings):
-        message = "no selected op names a reference"
+        message = "no selected object has a reference"
         result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, message, _ADD_REFERENCE))
 
     cache = Cache(cache_folder())
@@ -76,18 +81,20 @@ def check_numerics(
     return result
 
 
-def _tasks(workspace: Workspace, folders: list[Folder], result: Numerics) -> list[Task]:
+def _tasks(
+    workspace: Workspace, folders: list[Folder], narrowing: Narrowing, result: Numerics
+) -> list[Task]:
     by_op: dict[str, list[Folder]] = {}
     for folder in folders:
         by_op.setdefault(folder.op_path, []).append(folder)
     tasks: list[Task] = []
     for op_path, its_folders in by_op.items():
-        tasks += _tasks_of_op(workspace, workspace.ops[op_path], its_folders, result)
+        tasks += _tasks_of_op(workspace, workspace.ops[op_path], its_folders, narrowing, result)
     return tasks
 
 
 def _tasks_of_op(
-    workspace: Workspace, op: Op, folders: list[Folder], result: Numerics
+    workspace: Workspace, op: Op, folders: list[Folder], narrowing: Narrowing, result: Numerics
 ) -> Iterator[Task]:
     if op.reference is None:
         message = "names no reference, so its numbers are unchecked"
@@ -96,12 +103,34 @@ def _tasks_of_op(
     setup = setup_for(workspace, op)
     for folder in folders:
         state = survey(workspace, folder, with_data=False)
-        result.findings += state.findings
+        result.findings += _findings_for(narrowing, op, state)
         for name, built in state.current.items():
-            row = Row(built.row, cells={}, is_recorded=True)
+            if built.is_kept or not narrowing.includes_name(name):
+                continue
+            is_old = state.lock is not None and state.lock.version == 1
+            row = Row(built.row, cells={}, is_recorded=True, is_of_the_first_release=is_old)
             pinned_ir = built.ir_sha256 if op.is_pinned(folder.target, built) else None
-            check = NumericsCheck(op.reference, built.sha256, built.kernels)
+            check = NumericsCheck(op.reference, built.sha256, built.kernels, built.launches)
             yield Task(folder, name, row, setup, pinned_ir, check)
+
+
+def _findings_for(narrowing: Narrowing, op: Op, state: FolderState) -> Iterator[Finding]:
+    """Other objects of a folder may be stale, as long as the named ones are not."""
+    instances = op.instances_for(state.folder.target)
+    named = {each.name for each in instances if narrowing.includes_name(each.name)}
+    has_its_contract = state.lock is not None and state.lock.contract_sha256 == op.contract_sha256
+    is_enough = (
+        narrowing.names
+        and has_its_contract
+        and named <= state.current.keys() | state.skipped.keys()
+    )
+    for finding in state.findings:
+        if not (is_enough and finding.code in (Code.STALE_SOURCE, Code.STALE_ROW)):
+            yield finding
+    if not narrowing.names and (kept := op.kept_in(state.folder.target)):
+        message = f"keeps {len(kept)} adopted objects, whose numbers are unchecked"
+        advice = Advice("`krepro attach` compares them with its source again")
+        yield warning(Code.NO_SOURCE, state.folder.path, message, advice)
 
 
 def _earlier_pass(cache: Cache, workspace: Workspace, task: Task) -> CasesRun | None:
@@ -116,12 +145,14 @@ def _judge(
     workspace: Workspace, cache: Cache, task: Task, answer: NumericsAnswer, result: Numerics
 ) -> str:
     """Add an answer to the result. Returns the verdict in a few words."""
+    log = workspace.root / log_of(task.label)
     if isinstance(answer, Failed) and answer.output:
-        write_atomically(workspace.root / f"build/logs/{task.label}.log", answer.output.encode())
+        write_atomically(log, answer.output.encode())
     findings = list(_findings(task, answer))
     if findings or not isinstance(answer, CasesRun):
         result.findings += findings
         return "FAILED"
+    log.unlink(missing_ok=True)
     if answer.observation.gap is None:
         cache.put("numerics", _key(task), encode(answer))
     return _count(task, answer, result)

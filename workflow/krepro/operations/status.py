@@ -16,6 +16,7 @@ class Status:
 
     findings: list[Finding]
     unchanged: int
+    skipped: int  # rows that the predicate refuses
     stale: dict[Folder, list[str]]  # each folder to rewrite, with the objects to build
 
     @property
@@ -27,4 +28,4 @@ class Status:
 def status(workspace: Workspace, narrowing: Narrowing) -> Status:
     planned = plan(workspace, Goal(narrowing), renew=False)
     stale = {each.folder: [task.name for task in each.tasks] for each in planned.folders}
-    return Status(planned.reasons, planned.unchanged, stale)
+    return Status(planned.reasons, planned.unchanged, len(planned.skipped), stale)

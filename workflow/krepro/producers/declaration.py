@@ -73,6 +73,7 @@ class Producer:
 
     packages: tuple[str, ...] = ("flydsl", "ziglang")  # whose versions the lock records
     unused_packages: tuple[str, ...] = ()  # never read by its compiles, and so not hashed first
+    tested_releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by package
     refused_packages: Mapping[str, str] = field(default_factory=dict)  # each with the reason
     libraries: tuple[Library, ...] = ()
     options: tuple[Option, ...] = ()

@@ -1,13 +1,25 @@
 """FlyDSL: a Python builder that calls a `@flyc.jit` launcher."""
 
-from krepro.producers.declaration import BUILDER_KEYS, Library, Producer
+from krepro.producers.declaration import BUILDER_KEYS, Library, Option, Producer
 
 PRODUCER = Producer(
     name="flydsl",
     title="FlyDSL",
-    adapter="krepro.worker.adapters.flydsl:FlydslAdapter",
+    adapter="krepro.worker.adapters.flydsl.adapter:FlydslAdapter",
     keys=BUILDER_KEYS,
     required_keys=("source", "builder", "name", "instances"),
+    # `worker/adapters/flydsl/releases.py` has what differs between them.
+    tested_releases={"flydsl": ("0.3.1", "0.3.4", "0.4.2", "0.5.0")},
+    options=(
+        Option(
+            key="linker_comment",
+            schema={
+                "description": "For FlyDSL: one line of text for each object's .comment section.",
+                "type": "string",
+                "pattern": r"^[^\u0000-\u001f]{0,1000}$",
+            },
+        ),
+    ),
     libraries=(
         Library(
             key="device_libs",

@@ -16,7 +16,7 @@ from krepro.reports import findings, provenance
 
 _PARTS = Path(__file__).with_name("assets")
 # Objects of one folder mostly have the same values under these keys, so each is stored once.
-_SHARED = ("sources", "toolchain", "settings", "commit", "pointer", "shards")
+_SHARED = ("sources", "toolchain", "settings", "commit", "pointer", "shards", "launches")
 
 
 def page(overview: Overview) -> bytes:
@@ -54,7 +54,7 @@ def _object(each: Provenance) -> Json:
     folder = each.hit.folder
     return {
         **provenance.as_json(each),
-        **measures_of(each.hit.built)._asdict(),
+        **measures_of(each.hit.built, folder.target)._asdict(),
         "op": folder.op_path,
         "lds_limit": TARGETS[folder.target].lds_bytes,
     }

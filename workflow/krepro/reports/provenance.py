@@ -8,9 +8,11 @@ from dataclasses import asdict
 from krepro.common import Json
 from krepro.common.inputs import files_of
 from krepro.formats.amdgpu import features_in_words
+from krepro.model import launch_json
 from krepro.model.toolchain import identity_as_json
 from krepro.operations.history.search import Hit
 from krepro.operations.history.trace import Provenance
+from krepro.reports.objects import launch_lines
 from krepro.reports.wording import plural
 
 
@@ -26,9 +28,10 @@ def as_json(provenance: Provenance) -> Json:
         "target": hit.folder.target,
         "features": hit.built.features,
         "spec": hit.built.spec,
+        "launches": [launch_json.write(launch) for launch in hit.built.launches],
         "sources": files_of(hit.built.inputs),
         "gap": hit.built.gap,
-        "toolchain": identity_as_json(recipe.toolchain) or _built_with(hit),
+        "toolchain": identity_as_json(recipe.toolchain) if hit.has_source else _built_with(hit),
         "settings": recipe.settings,
         "recipe_version": recipe.version,
         "has_source": hit.has_source,
@@ -54,6 +57,7 @@ def in_full(provenance: Provenance) -> Iterator[str]:
         "op": [f"{hit.folder.op_name} ({hit.lock.recipe.producer})"],
         "target": [_target(hit)],
         "spec": [json.dumps(hit.built.spec)],
+        "launch": list(launch_lines(hit.built, has_source=hit.has_source)),
         "sources": _sources(provenance),
         "toolchain": _toolchain(hit),
         "commit": [_commit(provenance)],
@@ -80,6 +84,8 @@ def in_brief(objects: list[Provenance]) -> Iterator[str]:
 
 def _sources(provenance: Provenance) -> list[str]:
     hit = provenance.hit
+    if hit.built.is_kept:
+        return ["none: it is kept as it was adopted, and its op's source does not give it"]
     if not hit.has_source:
         settings = hit.lock.recipe.settings
         credit = f"from {settings.get('origin')}, under {settings.get('license')}"
@@ -104,7 +110,7 @@ def _built_with(hit: Hit) -> Json:
 
 def _toolchain(hit: Hit) -> list[str]:
     identity = hit.lock.recipe.toolchain
-    if identity is None:
+    if identity is None or not hit.has_source:
         return [f"{key}: {value}" for key, value in _built_with(hit).items()] or ["unknown"]
     return [
         f"{identity.sha256}  {identity.requirements}",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from krepro.model.finding import Code, Finding
 from krepro.model.repairs import Pull
-from krepro.operations.regenerate.compile import Failure
+from krepro.operations.regenerate.compile import Failure, Skip
 from krepro.operations.regenerate.course import Progress
 from krepro.operations.regenerate.plan import Plan
 from krepro.operations.regenerate.record import SUMMARY, Summary
@@ -23,6 +23,8 @@ def progress_line(progress: Progress) -> str:
     result = progress.result
     if isinstance(result, Failure):
         event = "FAILED"
+    elif isinstance(result, Skip):
+        event = "skipped"
     elif result.is_generated:
         event = "compiled"
     else:
@@ -44,10 +46,26 @@ def failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
             yield f"  and {len(sharing) - _NAMED_FOR_A_CAUSE} more; see {SUMMARY}"
 
 
+def scope_lines(summary: Summary) -> Iterator[str]:
+    """What was not built, and what was built but not recorded."""
+    for reason, count in list(summary.skipped.items())[:_NAMED_FOR_A_CAUSE]:
+        yield f"skipped {plural(count, 'row')}: {reason}"
+    if len(summary.skipped) > _NAMED_FOR_A_CAUSE:
+        yield f"and rows for {len(summary.skipped) - _NAMED_FOR_A_CAUSE} more reasons; see {SUMMARY}"
+    for folder in summary.left_stale:
+        yield f"{folder}: is still stale, as `names` leaves some of its objects out"
+    for folder in summary.partial:
+        yield f"{folder}: has the good objects of that folder, which was not recorded"
+
+
 def last_line(summary: Summary, seconds: float) -> str:
     counts = f"{summary.compiled} compiled, {summary.cached} cached, {summary.unchanged} unchanged"
+    if summary.skipped:
+        counts += f", {sum(summary.skipped.values())} skipped"
     if summary.failures:
-        return f"regen: {len(summary.failures)} FAILED, {counts}; no folder or pointer was changed"
+        counts = f"{len(summary.failures)} FAILED, {counts}"
+        if not (summary.recorded or summary.removed):
+            return f"regen: {counts}; no folder or pointer was changed"
     folders = f"{plural(len(summary.recorded), 'folder')} recorded"
     if summary.removed:
         folders += f", {len(summary.removed)} removed"

@@ -12,9 +12,12 @@ from krepro.reports.wording import printable
 
 _HEADINGS = {
     "vgprs": "VGPRs",
+    "agprs": "AGPRs",
     "sgprs": "SGPRs",
     "lds_bytes": "LDS",
+    "scratch_bytes": "scratch",
     "spills": "spills",
+    "occupancy": "occupancy",
     "bytes": "bytes",
 }
 _MARKDOWN_ROWS = 100  # of each table, since a comment on GitHub holds 65,536 characters

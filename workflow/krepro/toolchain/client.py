@@ -1,8 +1,10 @@
 """Start a worker in a toolchain's environment, and collect its answers."""
 
 import contextlib
+import errno
 import os
 import pickle
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from krepro import bundled
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, decode
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, Skipped, decode
 from krepro.common.orders import Group, NumericsCheck, Order, Question, Row
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
@@ -43,6 +45,8 @@ class Task:
     setup: Setup
     stored_ir: str | None = None  # the digest of an IR for which the stored object will do
     check: NumericsCheck | None = None
+    listings: tuple[str, ...] = ()
+    may_be_skipped: bool = False  # if its op's predicate refuses it
 
     @property
     def label(self) -> str:
@@ -60,11 +64,13 @@ class Worker:
     umask: int = -1
     is_observed: bool = True  # the benchmark compares with a worker that is not
     is_confined: bool = False  # to writing in `scratch` and `root`, and with no TCP
+    terminal: int | None = None  # the descriptor that it prints to, if it runs in the foreground
+    debugs_errors: bool = False
 
     def vet(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
         return self._run("krepro.worker.actions:Vet", tasks)
 
-    def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Failed]]:
+    def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Skipped | Failed]]:
         return self._run("krepro.worker.actions:Compile", tasks)
 
     def check_numerics(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, NumericsAnswer]]:
@@ -84,12 +90,12 @@ class Worker:
 
     def _order(self, action: str, tasks: list[Task], scratch: str) -> Order:
         questions: dict[Folder, list[Question]] = {}
-        setups = {}
+        examples = {}
         for number, task in enumerate(tasks):
             log = f"{scratch}/{number}.log"
-            question = Question(number, task.row, log, task.stored_ir, task.check)
+            question = Question(number, task.row, log, task.stored_ir, task.check, task.listings)
             questions.setdefault(task.folder, []).append(question)
-            setups[task.folder] = task.setup
+            examples[task.folder] = task
         adapter = tasks[0].setup.op.producer.adapter
         assert adapter is not None
         return Order(
@@ -100,10 +106,13 @@ class Worker:
             cache=str(self.cache) if self.cache else None,
             is_observed=self.is_observed,
             is_confined=self.is_confined,
-            groups=tuple(self._group(each, setups[each], questions[each]) for each in questions),
+            is_in_the_foreground=self.terminal is not None,
+            debugs_errors=self.debugs_errors,
+            groups=tuple(self._group(examples[each], questions[each]) for each in questions),
         )
 
-    def _group(self, folder: Folder, setup: Setup, questions: list[Question]) -> Group:
+    def _group(self, task: Task, questions: list[Question]) -> Group:
+        folder, setup = task.folder, task.setup
         return Group(
             op_folder=str(self.root / folder.op_path),
             target=folder.target,
@@ -116,6 +125,7 @@ class Worker:
             repository=str(setup.repository),
             outputs=setup.outputs,
             limits=setup.op.limits,
+            skips_refused_rows=task.may_be_skipped,
             questions=tuple(questions),
         )
 
@@ -129,10 +139,16 @@ class Worker:
                     continue
                 reply: Reply = decode(line)
                 if reply.number in pending:
+                    if self.terminal is not None:
+                        with open(self.terminal, "w", closefd=False) as terminal:
+                            terminal.write(_log_of(reply, scratch))
                     yield pending.pop(reply.number), _with_output(reply, scratch)
         if pending:
             said = (scratch / "server.log").read_text(errors="replace").strip().splitlines()
-            cause = said[-1] if said else "it was killed"
+            unknown = "it was killed" if self.terminal is None else "see what it printed"
+            cause = said[-1] if said else unknown
+            if shutil.disk_usage(scratch).free == 0:  # its log is then cut short
+                cause = f"{scratch}: {os.strerror(errno.ENOSPC)}"
             raise KreproError(
                 f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: {cause}"
             )
@@ -143,31 +159,38 @@ class Worker:
         scratch = Path(order.scratch)
         (scratch / "order").write_bytes(pickle.dumps(order, protocol=5))
         own_folders = {"HOME": order.scratch, "TMPDIR": order.scratch}
-        with (
-            (scratch / "order").open("rb") as file,
-            (scratch / "server.log").open("w") as log,
-            subprocess.Popen(
-                [python, "-B", "-P", "-s", _LAUNCHER, str(os.getpid())],
-                stdin=file,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=self.root,
-                env={**own_folders, **_ENVIRONMENT, **_library_path(), **self.environment},
-                umask=self.umask,
-                start_new_session=True,  # Ctrl-C reaches it through us, so it can end its children
-            ) as server,
-        ):
-            try:
-                yield server.stdout or ()
-            finally:
-                server.terminate()
+        is_in_the_background = self.terminal is None
+        reader, writer = os.pipe()
+        arguments = [str(os.getpid()), str(scratch / "order"), str(writer)]
+        with open(reader, "rb") as replies:
+            with open(writer, "wb"), (scratch / "server.log").open("w") as log:
+                server = subprocess.Popen(
+                    [python, "-B", "-P", "-s", _LAUNCHER, *arguments],
+                    stdin=subprocess.DEVNULL if is_in_the_background else None,
+                    stdout=log if is_in_the_background else self.terminal,
+                    stderr=log if is_in_the_background else None,
+                    pass_fds=[writer],
+                    cwd=self.root,
+                    env={**own_folders, **_ENVIRONMENT, **_library_path(), **self.environment},
+                    umask=self.umask,
+                    # Ctrl-C then reaches it through us, so it can end its children.
+                    start_new_session=is_in_the_background,
+                )
+            with server:
+                try:
+                    yield replies
+                finally:
+                    server.terminate()
 
 
 def _with_output(reply: Reply, scratch: Path) -> object:
     if not isinstance(reply.answer, Failed):
         return reply.answer
-    output = read_if_present(scratch / f"{reply.log_number:d}.log") or b""
-    return replace(reply.answer, output=output.decode(errors="replace"))
+    return replace(reply.answer, output=_log_of(reply, scratch))
+
+
+def _log_of(reply: Reply, scratch: Path) -> str:
+    return (read_if_present(scratch / f"{reply.log_number:d}.log") or b"").decode(errors="replace")
 
 
 def _library_path() -> dict[str, str]:

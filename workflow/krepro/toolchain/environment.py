@@ -60,10 +60,12 @@ class Toolchain:
         return True
 
     def _create(self) -> None:
-        self._run([sys.executable, "-m", "venv", str(self.folder)])
+        self._run([sys.executable, "-P", "-m", "venv", str(self.folder)])
         file = self.folder / "requirements.txt"
         file.write_text(self.requirements.text)
-        self._run([str(self.python), "-m", "pip", *_PIP_INSTALL, "--no-compile", "-r", str(file)])
+        self._run(
+            [str(self.python), "-P", "-m", "pip", *_PIP_INSTALL, "--no-compile", "-r", str(file)]
+        )
         (packages,) = self.folder.glob("lib/python*/site-packages")
         # Some packages ship files that are not meant to compile, so the status says nothing.
         compile_all = ["-m", "compileall", "-qq", "-j0", "-x", "/(ziglang|tests)/", str(packages)]
@@ -83,7 +85,9 @@ class Toolchain:
         done = subprocess.run(
             words,
             env=environment,
-            cwd=self.folder.parent,
+            cwd=self.requirements.folder
+            if self.requirements.folder.is_dir()
+            else self.folder.parent,
             capture_output=True,
             text=True,
             check=False,

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from krepro.common.digests import source_digest
 from krepro.errors import KreproError
@@ -23,17 +24,24 @@ class Requirements:
     text: str
     sha256: str
     versions: dict[str, str]
+    folder: Path  # that a relative `--find-links` starts from
 
 
 def read(workspace: Workspace, path: str) -> Requirements:
     content = workspace.read(path)
     if content is None:
         raise KreproError(
-            f"{path}: the toolchain's requirements file does not exist; correct `toolchain.lock`"
+            f"{path}: the toolchain's requirements file does not exist; correct "
+            "`toolchain.lock`, or write it from a .in file beside it with `krepro toolchain lock`"
         )
     if has_conflict_markers(content):
         raise KreproError(f"{path}: holds merge conflict markers; resolve them")
     text = decode(content)
+    folder = (workspace.home / path).parent
+    return Requirements(path, text, source_digest(text.encode()), versions_in(text, path), folder)
+
+
+def versions_in(text: str, path: str) -> dict[str, str]:
     versions = {}
     for line in text.replace("\\\n", " ").split("\n"):
         line = re.sub(r"(^|\s)#.*", "", line).strip()
@@ -43,11 +51,11 @@ def read(workspace: Workspace, path: str) -> Requirements:
         if found is None:
             raise KreproError(
                 f"{path}: {line.split()[0][:60]!r} lacks `==` or a hash; "
-                "write the file with `uv pip compile --generate-hashes`"
+                "write the file with `krepro toolchain lock`"
             )
         name = re.sub(r"[-_.]+", "-", found[1]).lower()
         for producer in PRODUCERS.values():
             if name in producer.refused_packages:
                 raise KreproError(f"{path}: `{name}` {producer.refused_packages[name]}")
         versions[name] = found[2]
-    return Requirements(path, text, source_digest(text.encode()), versions)
+    return versions

@@ -45,11 +45,15 @@ def setup_for(workspace: Workspace, op: Op) -> Setup:
     )
 
 
-def toolchains_of(workspace: Workspace) -> list[Toolchain]:
-    """The workspace's toolchain, and any other that an op asks for."""
+def requirement_files(workspace: Workspace) -> list[str]:
+    """That of the workspace's toolchain, and of any other that an op asks for."""
     paths = [workspace.params.toolchain.requirements]
     paths += [op.toolchain.requirements for op in workspace.ops.values() if op.has_source]
-    return [Toolchain(requirements.read(workspace, path)) for path in dict.fromkeys(paths)]
+    return list(dict.fromkeys(paths))
+
+
+def toolchains_of(workspace: Workspace) -> list[Toolchain]:
+    return [Toolchain(requirements.read(workspace, path)) for path in requirement_files(workspace)]
 
 
 def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> None:

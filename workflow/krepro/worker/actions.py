@@ -4,13 +4,13 @@ import signal
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Observation
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Observation, Skipped
 from krepro.common.cache import Cache, code_key
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
 from krepro.common.orders import Group, Question
 from krepro.worker.adapters import Adapter, Emitted
-from krepro.worker.errors import RefusedError
+from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
 from krepro.worker.isolation import generate_checked, isolated
@@ -42,7 +42,9 @@ class Action(ABC):
         self._tools = tools
 
     @abstractmethod
-    def answer(self, context: Context, question: Question) -> Done | Compiled | NumericsAnswer:
+    def answer(
+        self, context: Context, question: Question
+    ) -> Done | Compiled | Skipped | NumericsAnswer:
         """Runs in the group's process, which the next question needs as it is."""
 
 
@@ -56,7 +58,8 @@ class Vet(Action):
         try:
             context.adapter.accept(question.row)
         except RefusedError as error:
-            return Failed(str(error), is_refusal=True)
+            if not (isinstance(error, UnsupportedError) and context.group.skips_refused_rows):
+                return Failed(str(error), is_refusal=True)
         except Exception as error:
             return Failed(f"{type(error).__name__}: {error}", is_refusal=True)
         finally:
@@ -67,7 +70,7 @@ class Vet(Action):
 class Compile(Action):
     """Make a row's object, in a process of its own."""
 
-    def answer(self, context: Context, question: Question) -> Compiled | Failed:
+    def answer(self, context: Context, question: Question) -> Compiled | Skipped | Failed:
         seconds = context.group.limits.seconds
         return isolated(lambda: _compile(context, question), question.log, seconds)
 
@@ -77,9 +80,15 @@ def ir_key(group: Group, emitted: Emitted) -> str:
     return digest_of([group.identity, group.target, emitted.key])
 
 
-def _compile(context: Context, question: Question) -> Compiled:
-    accepted = context.adapter.accept(question.row)
+def _compile(context: Context, question: Question) -> Compiled | Skipped:
+    try:
+        accepted = context.adapter.accept(question.row)
+    except UnsupportedError as error:
+        if not context.group.skips_refused_rows:
+            raise
+        return Skipped(str(error), context.imported.then(context.watch.take()).observation())
     emitted = context.adapter.emit(accepted.argument)
+    listings = {kind: _listing(emitted, kind, question.log) for kind in question.listings}
     seen = context.imported.then(context.watch.take())
     key = ir_key(context.group, emitted)
 
@@ -94,6 +103,8 @@ def _compile(context: Context, question: Question) -> Compiled:
             code=code,
             is_generated=is_generated,
             definitions=accepted.definitions,
+            launches=emitted.launches,
+            listings=listings,
             observation=observation,
         )
 
@@ -113,6 +124,17 @@ def _compile(context: Context, question: Question) -> Compiled:
     if generating.gap is None:
         context.cache.put("code", code_key(key), code)
     return compiled(code, key, observation, is_generated=True)
+
+
+def _listing(emitted: Emitted, kind: str, log: str) -> str:
+    """In a process of its own, or it would leave LLVM in another state for the object."""
+    make = emitted.isa if kind == "isa" else emitted.ir_listing or emitted.llvm_ir
+    if make is None:
+        raise BuildError(f"its producer has no {kind.upper()} to show; drop --{kind}")
+    text = isolated(make, log, seconds=None)
+    if isinstance(text, Failed):
+        raise BuildError(text.cause)
+    return text
 
 
 def _key_with(key: str, generating: Seen) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from krepro.common import Json
-from krepro.worker.errors import BuildError, RefusedError
+from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.spec import instantiate, resolve, suggestion, with_text
 
 _PREDICATE_ALIASES = {
@@ -128,7 +128,7 @@ class _Predicate:
         if isinstance(supported, str):
             raise RefusedError(f"{self.name} returned text; return a bool, or (bool, reason)")
         if not supported:
-            raise RefusedError(reason or f"{self.name} returned False")
+            raise UnsupportedError(reason or f"{self.name} returned False")
 
 
 def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) -> _Predicate | None:

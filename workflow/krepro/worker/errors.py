@@ -7,3 +7,7 @@ class BuildError(Exception):
 
 class RefusedError(BuildError):
     """The op's own spec class or support predicate rejects a row."""
+
+
+class UnsupportedError(RefusedError):
+    """The predicate says no to a row that is otherwise sound. A sweep may skip such a row."""

@@ -16,6 +16,7 @@ from typing import NoReturn, TypeVar
 from krepro.common.answers import Failed, decode, encode
 from krepro.common.linux import die_with
 from krepro.worker.errors import BuildError, RefusedError
+from krepro.worker.terminal import Terminal
 
 _LARGEST_FILE = 1 << 30
 _LOG_TAIL = 1 << 20
@@ -27,6 +28,13 @@ _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re
 Answer = TypeVar("Answer")
 
 _log = os.devnull
+_terminal: Terminal | None = None
+
+
+def stay_in_the_foreground(terminal: Terminal) -> None:
+    """From now on children use the terminal, and no time runs out on them."""
+    global _terminal
+    _terminal = terminal
 
 
 def limit_memory(megabytes: int) -> None:
@@ -57,8 +65,9 @@ def isolated(
         os.close(reader)
         _run_child(work, log, writer, parent)
     os.close(writer)
-    with contextlib.suppress(OSError):
-        os.setpgid(child, child)
+    if _terminal is None:
+        with contextlib.suppress(OSError):
+            os.setpgid(child, child)
 
     def stop(*_: object) -> None:
         _signal_group(child, signal.SIGTERM)
@@ -67,7 +76,7 @@ def isolated(
     previous = signal.signal(signal.SIGTERM, stop)
     if meanwhile:
         meanwhile(reader)
-    line = _read_line(reader, seconds)
+    line = _read_line(reader, None if _terminal else seconds)
     # Also ends a linker or anything else that the child started and left behind.
     _signal_group(child, signal.SIGKILL)
     _, status = os.waitpid(child, 0)
@@ -112,18 +121,20 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
     global _log
     _log = log
     try:
-        os.setpgid(0, 0)
+        if _terminal is None:
+            os.setpgid(0, 0)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         die_with(parent)
         try:
             output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-            os.dup2(output, 1)
+            if _terminal is None:
+                os.dup2(output, 1)
             os.dup2(output, 2)
             line = encode(work())
         except BaseException as error:  # a kernel source may even call sys.exit
             with contextlib.suppress(OSError):
-                traceback.print_exc()
-            line = encode(Failed(_cause(error), is_refusal=isinstance(error, RefusedError)))
+                (_terminal.show if _terminal else traceback.print_exception)(error)
+            line = encode(Failed(cause_of(error), is_refusal=isinstance(error, RefusedError)))
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
@@ -133,7 +144,7 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
         os._exit(0)
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return _OUT_OF_MEMORY_CAUSE
     if isinstance(error, BuildError):
@@ -153,7 +164,7 @@ def _cause(error: BaseException) -> str:
 
 def _read_line(reader: int, seconds: float | None) -> bytes | None:
     deadline = None if seconds is None else time.monotonic() + seconds
-    line = b""
+    line = bytearray()
     while not line.endswith(b"\n"):
         remaining = None if deadline is None else max(0.0, deadline - time.monotonic())
         if not select.select([reader], [], [], remaining)[0]:
@@ -162,7 +173,7 @@ def _read_line(reader: int, seconds: float | None) -> bytes | None:
         if not chunk:
             break
         line += chunk
-    return line
+    return bytes(line)
 
 
 def _signal_group(leader: int, number: int) -> None:

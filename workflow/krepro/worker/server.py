@@ -1,4 +1,4 @@
-"""Read one order from standard input, and answer each of its questions on standard output."""
+"""Read one order from a file, and answer each of its questions through a pipe."""
 
 import functools
 import gc
@@ -21,20 +21,24 @@ from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import Adapter
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import isolated, limit_memory
+from krepro.worker.isolation import isolated, limit_memory, stay_in_the_foreground
 from krepro.worker.observation.area import Area
 from krepro.worker.observation.observer import Observer
 from krepro.worker.observation.python312 import align_glob
 from krepro.worker.observation.seen import Seen
+from krepro.worker.terminal import Terminal
 from krepro.worker.tools import Tools
 
 
 def serve() -> None:
-    die_with(int(sys.argv[1]))
-    order: Order = pickle.load(sys.stdin.buffer)
+    parent, order_file, replies = sys.argv[1:]
+    die_with(int(parent))
+    order: Order = pickle.loads(Path(order_file).read_bytes())
+    if order.is_in_the_foreground:
+        stay_in_the_foreground(Terminal(debugs_errors=order.debugs_errors))
     gc.disable()  # importing makes no garbage worth the collector's passes
     align_glob()
-    server = _Server(order)
+    server = _Server(order, int(replies))
     gc.freeze()  # or each fork's first collection copies every page that holds an object
     for group in order.groups:
         server.serve_group(group)
@@ -42,10 +46,10 @@ def serve() -> None:
 
 
 class _Server:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Order, replies: int) -> None:
         self._order = order
-        self._replies = open(os.dup(1), "wb")  # noqa: SIM115 - lives as long as the process
-        os.dup2(2, 1)  # so that nothing else is printed among the replies
+        self._replies = open(replies, "wb")  # noqa: SIM115 - lives as long as the process
+        os.set_inheritable(replies, False)
         self._tools = Tools(Path(order.scratch))
         self._adapter: Adapter = _load(order.adapter)(self._tools)
         action_class: type[Action] = _load(order.action)
@@ -87,7 +91,7 @@ class _Server:
         importer = Importer(_folders(group, "import_path"), watch)
         importer.start()
 
-        signal.alarm(group.limits.seconds)
+        signal.alarm(0 if order.is_in_the_foreground else group.limits.seconds)
         self._adapter.use_recipe(group.recipe_version)
         self._adapter.prepare(group, importer)
         signal.alarm(0)

@@ -12,6 +12,10 @@ from krepro.worker.errors import BuildError
 # LLD writes its packager's name into .comment. Without it, a linker update changes only the
 # objects that it really changes.
 _LINKER_SCRIPT = "SECTIONS { /DISCARD/ : { *(.comment) } } INSERT AFTER .text;\n"
+# This puts a given text just where LLD would put its own.
+_SIGNING_SCRIPT = """\
+SECTIONS { /DISCARD/ : { *(.comment) } .comment 0 : { *(.signature) } } INSERT BEFORE .symtab;
+"""
 
 
 class Tools:
@@ -64,10 +68,27 @@ class Tools:
         )
         return (folder / "kernel.hsaco").read_bytes()
 
-    def write_linker_wrapper(self, path: Path) -> None:
+    def listing(self, source: Path, target: str, options: Sequence[str]) -> str:
+        """LLVM IR to assembly."""
+        output = self.private_folder() / "listing.s"
+        self.run_for(target, *options, "-S", source, "-o", output)
+        return output.read_text(errors="replace")
+
+    def write_linker_wrapper(self, path: Path, target: str, comment: str | None) -> None:
         """For a compiler that runs `ld.lld` itself."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f'#!/bin/sh\nexec {shlex.join(self._linker)} "$@"\n')
+        command = f'{shlex.join(self._linker)} "$@"'
+        if comment:
+            script, source, signature = (
+                path.with_name(f"signature.{end}") for end in ("ld", "s", "o")
+            )
+            script.write_text(_SIGNING_SCRIPT)
+            codes = ", ".join(map(str, comment.encode() + b"\0"))
+            source.write_text(f'.section .signature,"MS",@progbits,1\n.byte {codes}\n')
+            self.run_for(target, "-c", source, "-o", signature)
+            linker = shlex.join([*self._linker[:-1], str(script)])
+            command = f'{linker} "$@" {shlex.quote(str(signature))}'
+        path.write_text(f"#!/bin/sh\nexec {command}\n")
         path.chmod(0o755)
 
     def _call(self, command: list[str], tool: str, cwd: Path | None) -> None:

@@ -14,7 +14,7 @@ from krepro.model.spelling import closest, split_names
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.plan import Goal
 
-_KEYS = ("ops", "targets", "fresh")
+_KEYS = ("ops", "targets", "names", "fresh")
 _POINTER_RULE = "regen_folder"
 _COMPILING_RULES = {"regen", "vet", "compile"}  # to force one is to ask for a compile
 
@@ -36,11 +36,14 @@ def goal_of(workflow: Any) -> Goal:
         is_only_the_named=not (graph.targetrules or other_files),
         is_all_fresh=_is_fresh(workflow) or bool(forced_rules & _COMPILING_RULES),
         fresh=forced_folders,
+        keeps_going=bool(workflow.execution_settings and workflow.execution_settings.keep_going),
     )
 
 
 def narrowing_of(workflow: Any) -> Narrowing:
-    return Narrowing(_names(workflow, "ops"), _names(workflow, "targets"))
+    return Narrowing(
+        _names(workflow, "ops"), _names(workflow, "targets"), _names(workflow, "names")
+    )
 
 
 def check_config(workflow: Any) -> Iterator[str]:

@@ -104,6 +104,10 @@ class Pipeline:
         flags += [f"--targets={name}" for name in narrowing.targets]
         return shlex.join(flags)
 
+    def names(self, _wildcards: object) -> str:
+        """`names=`, likewise."""
+        return shlex.join(f"--names={name}" for name in narrowing_of(self._workflow).names)
+
     def start(self, log: object) -> None:
         """Snakemake's own handler of SIGTERM can hang. Dying at once is safe, and the jobs follow."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

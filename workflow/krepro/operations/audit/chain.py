@@ -175,6 +175,10 @@ def _audit_rebuilds(
             message = "was imported, so it cannot be rebuilt"
             advice = Advice("ask its vendor for the source")
             result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
+        elif kept := workspace.ops[op_path].kept:
+            message = f"keeps {len(kept)} of its adopted objects, which cannot be rebuilt"
+            advice = Advice("`krepro attach` compares them with its source again")
+            result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
     hits = choose(workspace, states, sample)
     result.rebuilt = sorted(hit.label for hit in hits)
     findings = check_reproducible(workspace, hits, sample, progress)

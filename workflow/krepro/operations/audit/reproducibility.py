@@ -4,13 +4,20 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from krepro.common.answers import Compiled
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
 from krepro.model.repairs import regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.scope import Sample
 from krepro.operations.history.copies import aside
-from krepro.operations.history.recompile import Conditions, Mismatch, mismatch_of, recompile
+from krepro.operations.history.recompile import (
+    Conditions,
+    Mismatch,
+    launch_mismatch,
+    mismatch_of,
+    recompile,
+)
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.survey.folders import FolderState
@@ -30,7 +37,7 @@ def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) 
         if state.lock is None or not op.has_source:
             continue
         for _, built in sorted(state.current.items()):
-            if not op.is_pinned(state.folder.target, built):
+            if not (built.is_kept or op.is_pinned(state.folder.target, built)):
                 hits.append(Hit(state.folder, built, state.lock, None))
     count = min(sample.count or len(hits), len(hits))
     return random.Random(sample.seed).sample(hits, count)
@@ -51,6 +58,8 @@ def check_reproducible(
             results = recompile(copy, remaining, None, conditions)
             for done, (hit, rebuilt) in enumerate(results, start=1):
                 mismatch = mismatch_of(history, hit, rebuilt)
+                if mismatch is None and isinstance(rebuilt, Compiled):
+                    mismatch = launch_mismatch(workspace.ops[hit.folder.op_path], hit, rebuilt)
                 verdict = "DIFFERS" if mismatch else "same"
                 progress(f"[{done}/{len(remaining)}] {verdict} {hit.label}")
                 if mismatch:

@@ -1,20 +1,16 @@
-"""A C header with an op's argument structs, so that host code cannot drift from the kernels.
-
-Offsets and sizes are the objects'. Names and types are those that `op.yaml` declares, if it does.
-"""
+"""A C header with an op's arguments and launches, so that host code cannot drift from the kernels."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from krepro.common.kernel import Argument
-from krepro.model.contract import Parameter
+from krepro.common.kernel import Kernel
+from krepro.model.lock import BuiltObject
+from krepro.operations.descriptions import c_launches
 from krepro.operations.descriptions.base import Description
+from krepro.operations.descriptions.c_launches import Start
+from krepro.operations.descriptions.c_structs import Struct, identifier
 
-_C_TYPES = {
-    "ptr": "void *", "f32": "float ", "f64": "double ",
-    "i8": "int8_t ", "i16": "int16_t ", "i32": "int32_t ", "i64": "int64_t ",
-    "u8": "uint8_t ", "u16": "uint16_t ", "u32": "uint32_t ", "u64": "uint64_t ",
-}  # fmt: skip
 FIRST_LINE = "/* Written by krepro from the code objects. Do not edit. */"
 _OPENING = f"""\
 {FIRST_LINE}
@@ -25,88 +21,66 @@ _OPENING = f"""\
 #include <stdint.h>
 
 #pragma pack(push, 1)"""
-_KEYWORDS = frozenset(
-    """alignas alignof and asm auto bool break case catch char class const continue default delete do
-    double else enum explicit export extern false float for friend goto if inline int long namespace
-    new not operator or private protected public register restrict return short signed sizeof static
-    struct switch template this throw true try typedef typename union unsigned using virtual void
-    volatile while xor""".split()
-)
+
+
+@dataclass
+class _Users:
+    """The objects whose kernel takes one struct."""
+
+    example: str
+    starts: dict[int, list[Start]] = field(default_factory=dict)  # by the kernel's first, second...
 
 
 def header(description: Description) -> bytes:
     declared = description.op.contract.kernels
-    lines = [_OPENING]
-    for position, variants in _layouts(description).items():
-        known = declared[position] if position < len(declared) else None
+    objects = {target: len(lock.objects) for target, lock in description.locks.items()}
+    structs = [_OPENING]
+    functions = []
+    for position, variants in _variants(description).items():
         stem = description.stem
         if position > 0:
-            stem += f"_{known.role if known else position}"
-        for number, (arguments, example) in enumerate(variants.items(), start=1):
-            name = f"{stem}_args_{number}" if len(variants) > 1 else f"{stem}_args"
-            lines += ["", f"/* As in {re.sub(r'[^A-Za-z0-9_./-]', '_', example)} */"]
-            lines += _struct(_identifier(name), arguments, known.parameters if known else None)
-    return "\n".join([*lines, "", "#pragma pack(pop)", ""]).encode()
+            stem += f"_{declared[position].role if position < len(declared) else position}"
+        for number, (struct, users) in enumerate(variants.items(), start=1):
+            ending = f"_{number}" if len(variants) > 1 else ""
+            name = identifier(f"{stem}_args{ending}")
+            structs += ["", f"/* As in {re.sub(r'[^A-Za-z0-9_./-]', '_', users.example)} */"]
+            structs += struct.lines(name)
+            for time, starts in users.starts.items():
+                function = identifier(f"{stem}_launch{time if time > 1 else ''}{ending}")
+                functions += ["", *c_launches.function(function, name, struct, starts, objects)]
+    if functions:
+        functions[:0] = ["", c_launches.SHARED]
+    return "\n".join([*structs, "", "#pragma pack(pop)", *functions, ""]).encode()
 
 
-def _layouts(description: Description) -> dict[int, dict[tuple[Argument, ...], str]]:
-    """By a kernel's position in its object: each list of arguments, with one object that has it."""
-    layouts: dict[int, dict[tuple[Argument, ...], str]] = {}
+def _variants(description: Description) -> dict[int, dict[Struct, _Users]]:
+    """By a kernel's position in its object."""
+    kernels = list(_kernels(description))
+    # A lock of the first release has no names, and then takes those of another target.
+    names = {
+        (position, kernel.arguments): built.parameters_of(kernel)
+        for _, built, position, kernel in kernels
+        if built.parameters_of(kernel)
+    }
+    declared = description.op.contract.kernels
+    variants: dict[int, dict[Struct, _Users]] = {}
+    for target, built, position, kernel in kernels:
+        parameters = declared[position].parameters if position < len(declared) else None
+        if parameters is None or len(parameters) != len(kernel.arguments):
+            parameters = names.get((position, kernel.arguments))
+        struct = Struct(kernel.arguments, built.parameters_of(kernel) or parameters)
+        users = variants.setdefault(position, {}).setdefault(
+            struct, _Users(f"{target}/{built.name}")
+        )
+        orders = (at for at, each in enumerate(built.launches, 1) if each.symbol == kernel.symbol)
+        for time, order in enumerate(orders, start=1):
+            start = Start(target, built.name, built.launches[order - 1], order)
+            users.starts.setdefault(time, []).append(start)
+    return variants
+
+
+def _kernels(description: Description) -> Iterator[tuple[str, BuiltObject, int, Kernel]]:
     for target in description.locks:
         for built in description.objects(target):
             for position, kernel in enumerate(built.kernels):
-                variants = layouts.setdefault(position, {})
-                variants.setdefault(kernel.arguments, f"{target}/{built.name}")
-    return layouts
-
-
-def _struct(
-    name: str, arguments: tuple[Argument, ...], parameters: tuple[Parameter, ...] | None
-) -> Iterator[str]:
-    if parameters is not None and len(parameters) != len(arguments):
-        parameters = None  # a stale target that is not selected
-    members = []
-    offsets: dict[str, int] = {}
-    end = 0
-    for position, argument in enumerate(arguments):
-        if argument.offset < end or argument.size < 1:
-            yield "/* No struct: these arguments overlap. */"
-            return
-        if argument.offset > end:
-            members.append(f"uint8_t _gap{end}[{argument.offset - end}];")
-        parameter = parameters[position] if parameters else None
-        member = _identifier(
-            parameter.name if parameter else argument.name or f"argument{position}"
-        )
-        while member in offsets:
-            member += f"_{position}"
-        members.append(_member(member, argument, parameter))
-        offsets[member] = argument.offset
-        end = argument.offset + argument.size
-    if not members:
-        yield "/* No struct: it takes no argument. */"
-        return
-    yield f"typedef struct {name} {{"
-    yield from (f"  {member}" for member in members)
-    yield f"}} {name};"
-    for member, offset in offsets.items():
-        yield f'static_assert(offsetof({name}, {member}) == {offset}, "{member} has moved");'
-    yield f'static_assert(sizeof({name}) == {end}, "the size has changed");'
-
-
-def _member(name: str, argument: Argument, parameter: Parameter | None) -> str:
-    if parameter is None:
-        if argument.kind == "global_buffer" and argument.size == 8:
-            return f"void *{name};"
-        if argument.size in (1, 2, 4, 8):
-            return f"uint{argument.size * 8}_t {name};"
-        return f"uint8_t {name}[{argument.size}];"
-    fields = " ".join(
-        f"{_C_TYPES[kind]}{_identifier(field or name)};" for field, kind in parameter.members
-    )
-    return f"struct {{ {fields} }} {name};" if parameter.members[0][0] else fields
-
-
-def _identifier(text: str) -> str:
-    word = re.sub(r"[^A-Za-z0-9_]|^(?=\d)", "_", text)
-    return f"{word}_" if word in _KEYWORDS else word
+                yield target, built, position, kernel

@@ -1,13 +1,15 @@
 """Say what happened to one object between two locks, and why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from krepro.common.inputs import Kind
 from krepro.common.kernel import Argument, Kernel
+from krepro.common.launch import Launch
 from krepro.formats.amdgpu import features_in_words
 from krepro.formats.comparison import first_difference
+from krepro.model.launches import launch_in_words
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.op import Op
 from krepro.model.shipping import Derived, OwnArchive
@@ -24,7 +26,8 @@ class ObjectChange(NamedTuple):
     cause: str
 
 
-def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange:
+def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange | None:
+    """None if nothing has happened to it."""
     if old is None:
         return ObjectChange("added", abi="", cause="new op or target")
     if name not in old.objects:
@@ -32,16 +35,43 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
     if new is None:
         return ObjectChange("removed", abi="", cause="op or target removed")
     if name not in new.objects:
-        return ObjectChange("removed", abi="", cause="row removed")
+        return ObjectChange(
+            "removed",
+            abi="",
+            cause="its row is refused now" if name in new.skipped else "row removed",
+        )
     before = old.objects[name]
     after = new.objects[name]
-    if before.sha256 == after.sha256:
+    is_comparable = old.version == new.version and old.has_source_of(before) == new.has_source_of(
+        after
+    )
+    launch = list(launch_changes(before.launches, after.launches)) if is_comparable else []
+    if before.sha256 == after.sha256 and not launch:
+        if before.priority == after.priority:
+            return None
         return ObjectChange(
             "changed", abi="", cause=f"priority {before.priority} -> {after.priority}"
         )
-    abi = "; ".join(_abi_changes(before, after))
+    abi = "; ".join(dict.fromkeys([*_abi_changes(before, after), *launch]))
     cause = "; ".join(_causes(old, new, name))
+    if before.sha256 == after.sha256 and old.contract_sha256 != new.contract_sha256:
+        cause = cause or "`kernels` changed"
     return ObjectChange("changed", abi, cause or _NO_CAUSE)
+
+
+def launch_changes(before: Sequence[Launch], after: Sequence[Launch]) -> Iterator[str]:
+    """A launch that was not known at all, and now is, has not changed."""
+    orders = [", ".join(launch.symbol for launch in each) or "unknown" for each in (before, after)]
+    if before and orders[0] != orders[1]:
+        yield f"launches {orders[0]} -> {orders[1]}"
+    for old, new in zip(before, after, strict=False):
+        ours, theirs = launch_in_words(old), launch_in_words(new)
+        whose = f" of {new.symbol}" if len(after) > 1 else ""
+        for key in ours | theirs:
+            if ours.get(key) != theirs.get(key) and ours.get(key) != "unknown":
+                yield f"{key}{whose} {ours.get(key, 'none')} -> {theirs.get(key, 'none')}"
+        if ours == theirs and old.launcher_sha256 != new.launcher_sha256:
+            yield f"the launcher{whose} changed, and is not traced in full"
 
 
 def folder_cause(old: Lock, new: Lock) -> str:
@@ -59,12 +89,13 @@ def shipping_changes(old: Op | None, new: Op | None) -> list[str]:
 
 
 def _shipping(op: Op) -> dict[str, object]:
-    parts: dict[str, object] = {"`engine`": op.engine}
+    parts: dict[str, object] = {}
     form = op.form
     if isinstance(form, OwnArchive):
         return {"`archive`": form}
     if isinstance(form, Derived):
         rules = {name: replace(rule, place="") for name, rule in form.fields.items()}
+        parts["`engine`"] = op.engine
         parts["`descriptors`"] = replace(form, fields=rules, files={})
     return parts | dict(form.files)
 
@@ -72,6 +103,11 @@ def _shipping(op: Op) -> dict[str, object]:
 def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
     before = old.objects[name]
     after = new.objects[name]
+    if old.has_source_of(before) != new.has_source_of(after):
+        yield (
+            "it is built from a source now" if new.has_source_of(after) else "it has no source now"
+        )
+        return
     differing = before.inputs ^ after.inputs
     # A name that only one side looked for in vain is no cause.
     yield from sorted(
@@ -93,7 +129,9 @@ def _abi_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
 
 
 def _kernel_changes(old: Kernel, new: Kernel) -> Iterator[str]:
-    for name in ("symbol", "block", "kernarg_segment_size"):
+    if not (old.most_threads and new.most_threads):
+        old, new = old.as_first_released(), new.as_first_released()
+    for name in ("symbol", "block", "most_threads", "kernarg_segment_size"):
         if getattr(old, name) != getattr(new, name):
             yield f"{name} {getattr(old, name)} -> {getattr(new, name)}"
     if len(old.arguments) != len(new.arguments):

@@ -1,6 +1,6 @@
 """Turn a change of pointers into a table of what happened to each object, from git alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -22,7 +22,8 @@ from krepro.operations.survey.folders import findings_of
 from krepro.operations.survey.leftovers import ops_among
 
 KEYS = ["op", "target", "name"]
-_ON_BOTH_SIDES = [*Measures._fields, "priority", "sha256"]
+# New columns come last, so that the older ones keep their places in a CSV file.
+_ON_BOTH_SIDES = [*Measures._fields[:5], "priority", "sha256", *Measures._fields[5:]]
 _SUFFIXES = ("_before", "_after")
 _COLUMNS = [*KEYS, *ObjectChange._fields]
 _COLUMNS += [column + suffix for column in _ON_BOTH_SIDES for suffix in _SUFFIXES]
@@ -47,20 +48,21 @@ def diff(workspace: Workspace, first: str, second: str | None) -> Diff:
     before, after = _commits(history, first, second)
     old = _locks(history, before)
     new = _locks(history, after)
+    for folder in old.keys() & new.keys():
+        if old[folder].recipe.has_source != new[folder].recipe.has_source:
+            old[folder], new[folder] = _named_by_file(old[folder]), _named_by_file(new[folder])
 
     table = _frame(old).merge(_frame(new), on=KEYS, how="outer", suffixes=_SUFFIXES)
-    has_same_bytes = table.sha256_before == table.sha256_after
-    has_same_priority = table.priority_before == table.priority_after
-    is_same = (has_same_bytes & has_same_priority).fillna(False)
-    table = table[~is_same].sort_values(KEYS).reset_index(drop=True)
-
-    changes = []
+    changes = {}  # by row of the table
     touched = set()
-    for op, target, name in table[KEYS].itertuples(index=False):
+    for number, op, target, name in table[KEYS].itertuples():
         folder = Folder(op, target)
-        changes.append(object_change(old.get(folder), new.get(folder), name))
-        touched.add(folder)
-    table = table.join(pd.DataFrame(changes, columns=list(ObjectChange._fields)))
+        if change := object_change(old.get(folder), new.get(folder), name):
+            changes[number] = change
+            touched.add(folder)
+    unchanged = len(table) - len(changes)
+    words = pd.DataFrame(changes.values(), index=list(changes), columns=list(ObjectChange._fields))
+    table = table.join(words, how="inner").sort_values(KEYS).reset_index(drop=True)
 
     same_objects = {}
     for folder in sorted((old.keys() & new.keys()) - touched):
@@ -71,7 +73,6 @@ def diff(workspace: Workspace, first: str, second: str | None) -> Diff:
         if causes := shipping_changes(history.op(before, op_path), history.op(after, op_path)):
             descriptors[op_path] = ", ".join(causes)
     warnings = _staleness(history, after)
-    unchanged = int(is_same.sum())
     return Diff(before, after, table[_COLUMNS], same_objects, descriptors, unchanged, warnings)
 
 
@@ -119,20 +120,18 @@ def _locks(history: History, commit: str | None) -> dict[Folder, Lock]:
     return {folder: lock for folder, lock in found.items() if lock}
 
 
+def _named_by_file(lock: Lock) -> Lock:
+    """An object without a source has its suffix in its name."""
+    return replace(lock, objects={built.file: built for built in lock.objects.values()})
+
+
 def _frame(locks: dict[Folder, Lock]) -> pd.DataFrame:
     rows = []
     for folder, lock in locks.items():
         for name, built in lock.objects.items():
-            rows.append(
-                [
-                    folder.op_path,
-                    folder.target,
-                    name,
-                    *measures_of(built),
-                    built.priority,
-                    built.sha256,
-                ]
-            )
+            keys = {"op": folder.op_path, "target": folder.target, "name": name}
+            measures = measures_of(built, folder.target)._asdict()
+            rows.append(keys | measures | {"priority": built.priority, "sha256": built.sha256})
     columns = [*KEYS, *_ON_BOTH_SIDES]
     kinds = dict.fromkeys(columns, "Int64") | dict.fromkeys([*KEYS, "sha256"], "string")
     return pd.DataFrame(rows, columns=columns).astype(kinds)

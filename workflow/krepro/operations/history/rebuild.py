@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common import confinement
+from krepro.common.answers import Failed
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import kpack
@@ -90,7 +91,7 @@ def _to_rebuild(history: History, artifact: Artifact, query: Query) -> list[Hit]
     if not hits or (artifact.kind != "object" and artifact.unknown):
         raise CheckFailedError("\n".join([*artifact.unknown, nothing_found(history, query.what)]))
     if not any(hit.has_source for hit in hits):
-        origin = hits[0].lock.recipe.settings.get("origin")
+        origin = hits[0].lock.recipe.settings.get("origin", "its earlier packer")
         raise CheckFailedError(
             f"{hits[0].folder.path}: has no source to rebuild; it was imported prebuilt from {origin}"
         )
@@ -118,8 +119,8 @@ def _compile(
     for hit, rebuilt in recompile(copy, with_source, choice.commit, conditions):
         if mismatch := mismatch_of(history, hit, rebuilt, artifact.content):
             result.mismatches.append(mismatch)
-        if isinstance(rebuilt, bytes):
-            objects[hit.path] = rebuilt
+        if not isinstance(rebuilt, Failed):
+            objects[hit.path] = rebuilt.code or b""
     result.mismatches.sort(key=lambda mismatch: mismatch.label)
     return objects
 

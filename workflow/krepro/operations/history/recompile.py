@@ -3,14 +3,17 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from krepro.common.answers import Failed
+from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.digests import sha256
 from krepro.common.orders import Row
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
+from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.operations.history.causes import launch_changes
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.survey.stored import stored_object
@@ -48,14 +51,16 @@ class Mismatch:
 
 def recompile(
     copy: Workspace, hits: Sequence[Hit], commit: str | None, conditions: Conditions
-) -> Iterator[tuple[Hit, bytes | Failed]]:
+) -> Iterator[tuple[Hit, Compiled | Failed]]:
     """Each object's new bytes, or why there are none. `commit` is the one that `copy` is of."""
     setups = {}
     hits_by_task = {}
     for hit in hits:
         if hit.folder not in setups:
             setups[hit.folder] = _recorded_setup(copy, hit, commit)
-        row = Row(hit.built.row, cells={}, is_recorded=True)
+        row = Row(
+            hit.built.row, cells={}, is_recorded=True, is_of_the_first_release=hit.lock.version == 1
+        )
         hits_by_task[Task(hit.folder, hit.built.name, row, setups[hit.folder])] = hit
     require_unchanged(setups.values(), commit)
     with scratch_worker(copy.root) as plain:
@@ -66,7 +71,8 @@ def recompile(
             is_confined=conditions.is_confined,
         )
         for task, answer in in_parallel(worker.compile, list(hits_by_task), conditions.jobs):
-            yield hits_by_task[task], answer if isinstance(answer, Failed) else answer.code or b""
+            assert not isinstance(answer, Skipped)
+            yield hits_by_task[task], answer
 
 
 def _recorded_setup(copy: Workspace, hit: Hit, commit: str | None) -> Setup:
@@ -84,31 +90,56 @@ def _recorded_setup(copy: Workspace, hit: Hit, commit: str | None) -> Setup:
 
 
 def mismatch_of(
-    history: History, hit: Hit, rebuilt: bytes | Failed, given: bytes | None = None
+    history: History, hit: Hit, answer: Compiled | Failed, given: bytes | None = None
 ) -> Mismatch | None:
     """Compare with `given`, or else with the recorded digest. Keeps both files if they differ."""
     expected_sha256 = hit.built.sha256 if given is None else sha256(given)
-    if isinstance(rebuilt, Failed):
-        return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {rebuilt.cause}"])
+    if isinstance(answer, Failed):
+        return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {answer.cause}"])
+    rebuilt = answer.code or b""
     if sha256(rebuilt) == expected_sha256:
         return None
     expected = given or stored_object(
         history.workspace, hit.folder, hit.built.file, hit.built.sha256, search=True
     )
     differences = list(_explain(hit, expected, rebuilt))
-    mismatch = Mismatch(hit.label, expected_sha256, sha256(rebuilt), differences)
+    kept = keep_both(history.workspace.root, hit.label, expected, rebuilt)
+    return Mismatch(hit.label, expected_sha256, sha256(rebuilt), differences, kept)
+
+
+def keep_both(root: Path, label: str, expected: bytes | None, rebuilt: bytes) -> list[str]:
+    paths = []
     for name, content in (("expected", expected), ("rebuilt", rebuilt)):
         if content is not None:
-            path = f"{KEPT}/{hit.label}/{name}.hsaco"
-            write_atomically(history.workspace.root / path, content)
-            mismatch.kept.append(path)
-    return mismatch
+            paths.append(f"{KEPT}/{label}/{name}.hsaco")
+            write_atomically(root / paths[-1], content)
+    return paths
+
+
+def differences_between(expected: bytes, rebuilt: bytes) -> Iterator[str]:
+    yield from object_differences(expected, rebuilt)
+    yield from _instruction_differences(expected, rebuilt)
+
+
+def launch_mismatch(op: Op, hit: Hit, answer: Compiled) -> Mismatch | None:
+    """For an object whose bytes came out the same. A version 1 lock has no launch."""
+    built = hit.built
+    try:
+        launches = op.contract.launches(
+            built.kernels, answer.launches, answer.spec, hit.folder.target
+        )
+        differences = list(launch_changes(built.launches, launches))
+        if launches == built.launches or hit.lock.version == 1:
+            return None
+    except FormatError as error:
+        differences = [str(error)]
+    lines = ["its bytes are the same, but not its launch", *differences]
+    return Mismatch(hit.label, built.sha256, built.sha256, lines)
 
 
 def _explain(hit: Hit, expected: bytes | None, rebuilt: bytes) -> Iterator[str]:
     if expected is not None:
-        yield from object_differences(expected, rebuilt)
-        yield from _instruction_differences(expected, rebuilt)
+        yield from differences_between(expected, rebuilt)
         return
     yield f"size: {hit.built.size} -> {len(rebuilt)} bytes; pull the stored object to see more"
     try:

@@ -28,7 +28,7 @@ class Hit:
 
     @property
     def has_source(self) -> bool:
-        return self.lock.recipe.has_source
+        return self.lock.has_source_of(self.built)
 
     @property
     def label(self) -> str:

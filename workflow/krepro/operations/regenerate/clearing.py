@@ -61,7 +61,7 @@ class Clearing:
         """A folder that no op declares any more, with its records and its line in `.gitignore`."""
         self.empty(self._root / folder.path, folder, None)
         lock = self._lock(folder)
-        if lock is None or not lock.recipe.has_source:
+        if lock is None or not all(map(lock.has_source_of, lock.objects.values())):
             self._displace_records(folder)
         for path in reversed(folder.records):  # the lock last: it marks the others as krepro's
             (self._root / path).unlink(missing_ok=True)
@@ -79,10 +79,11 @@ class Clearing:
         """After a checkout the data may be another revision's, which only its manifest knows."""
         digests = set()
         lock = self._lock(folder)
-        if lock and lock.recipe.has_source:
-            digests |= set(lock.digests().items())
+        if lock:
+            compiled = filter(lock.has_source_of, lock.objects.values())
+            digests |= {(built.file, built.sha256) for built in compiled}
         if claims and not is_imported(claims.producer):
-            digests |= set(claims.digests.items())
+            digests |= {each for each in claims.digests.items() if each[0] not in claims.kept}
         return digests
 
     def _lock(self, folder: Folder) -> Lock | None:

@@ -5,15 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from krepro.common.answers import Compiled, Failed
+from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.cache import Cache, code_key
-from krepro.common.digests import sha256
-from krepro.errors import FormatError
-from krepro.formats import code_object
 from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject
+from krepro.model.lock import BuiltObject, SkippedRow
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import memo, pins
+from krepro.operations.regenerate.examine import examine
+from krepro.operations.regenerate.failures import log_of
 from krepro.operations.regenerate.plan import Plan
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Task, Worker
@@ -50,6 +49,21 @@ class Failure:
         return f"{self.folder.path}/{self.name}"
 
 
+@dataclass(frozen=True)
+class Skip:
+    """A row that the predicate refused, in an op that goes on without such rows."""
+
+    folder: Folder
+    row: SkippedRow
+
+    @property
+    def label(self) -> str:
+        return f"{self.folder.path}/{self.row.name}"
+
+
+Result = Made | Skip | Failure
+
+
 class Compilation:
     """Turns a plan's tasks into objects, from the cache where it can and else by a worker."""
 
@@ -78,7 +92,7 @@ class Compilation:
             self._failure(task, answer) for task, answer in answers if isinstance(answer, Failed)
         ]
 
-    def compile(self, tasks: Sequence[Task]) -> Iterator[Made | Failure]:
+    def compile(self, tasks: Sequence[Task]) -> Iterator[Result]:
         fresh = []
         unknown = []
         for task in tasks:
@@ -99,9 +113,15 @@ class Compilation:
             return None
         return memo.recall(self._cache, self._workspace, task)
 
-    def _accept(self, task: Task, answer: Compiled | Failed) -> Made | Failure:
+    def _accept(self, task: Task, answer: Compiled | Skipped | Failed) -> Result:
         if isinstance(answer, Failed):
             return self._failure(task, answer)
+        if isinstance(answer, Skipped):
+            row = self._instances[task.folder, task.name].as_written
+            seen = answer.observation
+            return Skip(
+                task.folder, SkippedRow(task.name, row, answer.reason, seen.inputs, seen.gap)
+            )
         if answer.observation.gap is None:
             if self._plans[task.folder].is_fresh and answer.code is not None:
                 self._cache.put("code", code_key(answer.ir_sha256), answer.code)
@@ -130,31 +150,12 @@ class Compilation:
         return self._examine(task, answer, pinned)
 
     def _examine(self, task: Task, answer: Compiled, code: bytes) -> Made | Failure:
-        """Hold an object to its op's contract."""
         op = self._plans[task.folder].op
-        contract = op.contract
-        try:
-            parsed = code_object.read(code)
-        except FormatError as error:
-            return self._failure(task, Failed(f"the compiler's output {error}"))
-        if breaches := list(contract.breaches(parsed, task.folder.target, answer.symbol)):
-            return self._failure(task, Failed("; ".join(breaches)))
-        instance = self._instances[task.folder, task.name]
-        built = BuiltObject(
-            name=instance.name,
-            file=instance.file,
-            sha256=sha256(code),
-            size=len(code),
-            priority=instance.priority,
-            row=answer.row,
-            spec=answer.spec,
-            ir_sha256=answer.ir_sha256,
-            inputs=answer.observation.inputs,
-            kernels=contract.ordered_kernels(parsed, answer.symbol),
-            gap=answer.observation.gap,
-            features=parsed.features,
-            definitions=answer.definitions if op.producer.binds_spec else None,
+        built = examine(
+            op, task.folder.target, self._instances[task.folder, task.name], answer, code
         )
+        if isinstance(built, Failed):
+            return self._failure(task, built)
         return Made(task.folder, built, code, answer.is_generated, answer.observation.warnings)
 
     def _failure(self, task: Task, failed: Failed) -> Failure:
@@ -165,7 +166,7 @@ class Compilation:
                 cause += (
                     f"; a compile does not see into a target's folder, so move {name} out of it"
                 )
-        log = f"build/logs/{task.label}.log"
+        log = log_of(task.label)
         head = f"object: {task.label}\nrow: {task.row.values} at {place}\ncause: {cause}\n\n"
         write_atomically(self._workspace.root / log, (head + failed.output).encode())
         return Failure(task.folder, task.name, place, cause, log)

@@ -12,9 +12,10 @@ from pathlib import Path
 from krepro.common.cache import Cache
 from krepro.errors import CheckFailedError
 from krepro.model.finding import errors_in
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.regenerate.compile import Compilation, Failure, Made
+from krepro.operations.regenerate.compile import Compilation, Failure, Result
 from krepro.operations.regenerate.plan import FolderPlan, Goal, Plan, plan
 from krepro.operations.regenerate.record import Summary, record
 from krepro.operations.regenerate.run import Run, new_name
@@ -46,7 +47,7 @@ class Work:
 class Progress:
     """One more object is finished."""
 
-    result: Made | Failure
+    result: Result
     done: int  # by all batches together
     total: int
 
@@ -59,6 +60,11 @@ def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> 
         displaced = [] if is_dry else stack.enter_context(exclusive(root))
         workspace = Workspace(root)
         planned = plan(workspace, goal, verdicts=Cache(cache))
+    for op in (each.op for each in planned.folders if each.op.awaits_attaching):
+        raise CheckFailedError(
+            f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
+            f"run `{command('krepro', 'attach', op.path)}` to compare them first"
+        )
     return Work(workspace, goal, planned, batches_of(planned, cores), cache, started, displaced)
 
 
@@ -79,17 +85,21 @@ def vet(run: Run, work: Work) -> None:
 def compile_batch(run: Run, work: Work, number: int) -> Iterator[Progress]:
     """A failed object is a result like another, so that the other batches finish and are cached."""
     results = []
-    has_refused_rows = bool(run.load(_VETTED))
-    if not has_refused_rows:
-        total = len(work.plan.tasks)
-        for result in _compilation(run, work).compile(work.batches[number]):
+    refusals: list[Failure] = run.load(_VETTED)
+    if work.goal.keeps_going or not refusals:
+        refused = {each.label for each in refusals}
+        total = len(work.plan.tasks) - len(refused)
+        tasks = [task for task in work.batches[number] if task.label not in refused]
+        for result in _compilation(run, work).compile(tasks):
             results.append(result)
             yield Progress(result, run.count_one(), total)
     run.save(batch_file(number), results)
 
 
 def finish(run: Run, work: Work) -> Summary:
-    summary = record(work.workspace, work.plan, _results(run, work))
+    summary = record(
+        work.workspace, work.plan, _results(run, work), keeps_going=work.goal.keeps_going
+    )
     if not summary.failures:
         run.save(RECORDED, None)
     return summary
@@ -98,7 +108,7 @@ def finish(run: Run, work: Work) -> Summary:
 def complete(work: Work) -> Summary:
     """All the steps in this process, one after another."""
     if not work.batches:
-        return record(work.workspace, work.plan, ())
+        return record(work.workspace, work.plan, (), keeps_going=work.goal.keeps_going)
     run = Run(work.workspace.root, new_name())
     run.begin()
     try:
@@ -157,7 +167,7 @@ def _compilation(run: Run, work: Work) -> Compilation:
     return Compilation(work.workspace, work.plan, run.folder / "scratch", work.cache)
 
 
-def _results(run: Run, work: Work) -> Iterator[Made | Failure]:
+def _results(run: Run, work: Work) -> Iterator[Result]:
     if work.batches:
         yield from run.load(_VETTED)
     for number in range(len(work.batches)):

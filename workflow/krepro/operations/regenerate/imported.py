@@ -4,6 +4,8 @@ After a merge it holds what either branch imported. The digests name those, as g
 both sides there, and the lock adds any that they lack.
 """
 
+from dataclasses import replace
+
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import code_object, sha256sums
@@ -60,6 +62,15 @@ def gather(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, byte
     return [_gather_one(workspace, folder, file, recorded[file]) for file in sorted(recorded)]
 
 
+def gather_kept(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
+    """The adopted objects that stay in a folder whose op has a source."""
+    found = []
+    for file, digest in workspace.ops[folder.op_path].kept_in(folder.target).items():
+        built, content = _gather_one(workspace, folder, file, [digest])
+        found.append((replace(built, name=file.removesuffix(".hsaco"), is_kept=True), content))
+    return found
+
+
 def _gather_one(
     workspace: Workspace, folder: Folder, file: str, digests: list[str]
 ) -> tuple[BuiltObject, bytes]:
@@ -71,9 +82,11 @@ def _gather_one(
         )
     content = stored_object(workspace, folder, file, digests[0], search=True)
     if content is None:
+        is_kept = workspace.ops[folder.op_path].has_source
+        last = "remove it from `kept` in op.yaml" if is_kept else f"`{import_again(folder)}`"
         raise CheckFailedError(
             f"{path}: has no source to compile; run `{pull(folder)}`, or after a merge "
-            f"`{fetch_every_version(folder)}`, or else `{import_again(folder)}`"
+            f"`{fetch_every_version(folder)}`, or else {last}"
         )
     try:
         code = code_object.read(content)

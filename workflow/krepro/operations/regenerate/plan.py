@@ -7,7 +7,7 @@ from krepro.common.orders import Row
 from krepro.errors import CheckFailedError, KreproError
 from krepro.model.finding import Finding, errors_in
 from krepro.model.folder import Folder
-from krepro.model.lock import VERSION, BuiltObject
+from krepro.model.lock import VERSION, BuiltObject, SkippedRow
 from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
 from krepro.model.spelling import suggest
@@ -17,6 +17,7 @@ from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
 from krepro.operations.survey.stored import stored_object
 from krepro.toolchain.client import Task
+from krepro.toolchain.recipes import recipe_for
 from krepro.toolchain.setup import setup_for
 
 
@@ -32,6 +33,7 @@ class Goal:
     is_only_the_named: bool = False
     is_all_fresh: bool = False
     fresh: frozenset[Folder] = frozenset()
+    keeps_going: bool = False  # the folders that build whole are recorded, whatever the others do
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class FolderPlan:
     tasks: list[Task] = field(default_factory=list)
     # Stored objects whose bytes will do, if their sources still give the same IR.
     reusable: dict[str, BuiltObject] = field(default_factory=dict)
+    skipped: dict[str, SkippedRow] = field(default_factory=dict)
+    # What `names` leaves out stays as it is recorded, even if that is stale.
+    left_out: dict[str, BuiltObject] = field(default_factory=dict)
 
     @property
     def folder(self) -> Folder:
@@ -70,6 +75,9 @@ class Plan:
     removed: list[Folder] = field(default_factory=list)
     reasons: list[Finding] = field(default_factory=list)
     unchanged: int = 0
+    current: list[Folder] = field(default_factory=list)  # those that need no rewriting
+    skipped: list[SkippedRow] = field(default_factory=list)  # that stay so
+    left_stale: list[Folder] = field(default_factory=list)  # as `names` leaves objects out
 
     @property
     def has_work(self) -> bool:
@@ -88,35 +96,53 @@ def plan(
     That is left out where the compilers are not at hand, since nothing is known to be stale.
     """
     declared = set(workspace.folders())
-    folders = []
-    removed = []
-    reasons = []
+    chosen = _chosen(workspace, goal)
+    result = Plan([], [folder for folder in chosen if folder not in declared])
     unchanged = 0
-    for folder in _chosen(workspace, goal):
-        if folder not in declared:
-            removed.append(folder)
-            continue
+    for folder in (folder for folder in chosen if folder in declared):
         is_fresh = goal.is_all_fresh or folder in goal.fresh
         state = survey(workspace, folder, verdicts=None if is_fresh else verdicts)
-        reasons += state.findings
         is_renewed = renew and _can_be_renewed(workspace, state)
+        planned = None
         if is_fresh or is_renewed or errors_in(state.findings):
             planned = _plan_folder(workspace, state, is_fresh=is_fresh, is_renewed=is_renewed)
-            folders.append(planned)
-            unchanged += len(planned.keep)
+        else:
+            result.current.append(folder)
+        if planned and goal.narrowing.names:
+            planned = _for_some_names(workspace, planned, goal.narrowing, result)
+        if planned:
+            result.folders.append(planned)
+            unchanged += len(planned.keep) + len(planned.op.kept_in(folder.target))
         else:
             unchanged += len(state.current)
-    reasons += leftovers(workspace, removed)
-    return Plan(folders, removed, reasons, unchanged)
+        result.skipped.extend((planned or state).skipped.values())
+        result.reasons.extend(each for each in state.findings if planned or not errors_in([each]))
+    result.reasons.extend(leftovers(workspace, result.removed))
+    return replace(result, unchanged=unchanged)
 
 
 def _chosen(workspace: Workspace, goal: Goal) -> list[Folder]:
     chosen = goal.narrowing.among([*workspace.folders(), *orphans(workspace)])
     for folder in sorted(goal.named):
         require_covered(workspace, goal.narrowing, folder)
+    if goal.narrowing.names:
+        return with_those_names(workspace, goal.narrowing, chosen)
     if goal.is_only_the_named:
         return [folder for folder in chosen if folder in goal.named]
     return chosen
+
+
+def with_those_names(
+    workspace: Workspace, narrowing: Narrowing, folders: list[Folder]
+) -> list[Folder]:
+    """The folders that have a row of one of the names. A name that fits none is an error."""
+    names = {
+        folder: [each.name for each in workspace.ops[folder.op_path].instances_for(folder.target)]
+        for folder in workspace.folders()
+        if folder in folders
+    }
+    narrowing.require_names_among({name for each in names.values() for name in each})
+    return [folder for folder in names if any(map(narrowing.includes_name, names[folder]))]
 
 
 def require_covered(workspace: Workspace, narrowing: Narrowing, folder: Folder) -> None:
@@ -126,9 +152,10 @@ def require_covered(workspace: Workspace, narrowing: Narrowing, folder: Folder) 
         raise KreproError(
             f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
         )
-    if not narrowing.includes(folder):
+    if narrowing.names or not narrowing.includes(folder):
         raise KreproError(
-            f"{folder.pointer}: is asked for, but `ops` or `targets` leaves it out; drop that setting"
+            f"{folder.pointer}: is asked for, but `ops`, `targets` or `names` leaves it out; "
+            "drop that setting"
         )
 
 
@@ -136,7 +163,9 @@ def _can_be_renewed(workspace: Workspace, state: FolderState) -> bool:
     lock = state.lock
     if lock is None:
         return False
-    if lock.version == VERSION and not any(built.gap for built in lock.objects.values()):
+    if lock.version == VERSION and not any(
+        each.gap for each in (lock.objects | lock.skipped).values()
+    ):
         return False
     op = workspace.ops[state.folder.op_path]
     return not op.has_source or setup_for(workspace, op).is_at_hand
@@ -156,6 +185,10 @@ def _plan_folder(
     for instance in op.instances_for(state.folder.target):
         name = instance.name
         stored_ir = None
+        skipped = None if is_fresh else state.skipped.get(name)
+        if skipped and not (is_renewed and skipped.gap):
+            planned.skipped[name] = skipped
+            continue
         if built := usable.get(name):
             if has_same_contract and name in state.current and not (is_renewed and built.gap):
                 planned.keep[name] = replace(built, priority=instance.priority)
@@ -164,8 +197,41 @@ def _plan_folder(
             if built.gap is None:  # or else code generation has to run, to show what it looks at
                 stored_ir = built.ir_sha256
         row = Row(instance.row, instance.cells, is_recorded=False)
-        planned.tasks.append(Task(state.folder, name, row, setup, stored_ir))
+        planned.tasks.append(
+            Task(state.folder, name, row, setup, stored_ir, may_be_skipped=op.skips_refused_rows)
+        )
     return planned
+
+
+def _for_some_names(
+    workspace: Workspace, whole: FolderPlan, narrowing: Narrowing, result: Plan
+) -> FolderPlan | None:
+    """None if the named objects are current. The folder may then still be stale."""
+    tasks = [task for task in whole.tasks if narrowing.includes_name(task.name)]
+    others = [task.name for task in whole.tasks if not narrowing.includes_name(task.name)]
+    state = whole.state
+    lock = state.lock
+    if not others:
+        return whole
+    if errors_in(state.findings):
+        result.left_stale.append(whole.folder)
+    if not tasks:
+        return None
+    if lock is None:
+        return replace(whole, tasks=tasks)
+    recorded = {name: lock.objects[name] for name in others if name in lock.objects}
+    has_the_same_head = (
+        (lock.version, lock.op_path, lock.is_altered) == (VERSION, whole.op.path, False)
+        and lock.recipe == recipe_for(workspace, whole.op)
+        and lock.contract_sha256 == whole.op.contract_sha256
+    )
+    if not (has_the_same_head and recorded.keys() <= state.data.sound):
+        raise KreproError(
+            f"{whole.folder.path}: its other objects cannot stay, as its toolchain or settings changed "
+            "or its data is missing; drop `names`, or try one object with `krepro compile`"
+        )
+    skipped = {name: lock.skipped[name] for name in others if name in lock.skipped}
+    return replace(whole, tasks=tasks, left_out=recorded, skipped=whole.skipped | skipped)
 
 
 def _usable(op: Op, state: FolderState, *, is_fresh: bool) -> dict[str, BuiltObject]:
@@ -174,7 +240,9 @@ def _usable(op: Op, state: FolderState, *, is_fresh: bool) -> dict[str, BuiltObj
         return {}
     usable = {}
     for name, built in state.lock.trusted.items():
-        if op.is_pinned(state.folder.target, built):
+        if built.is_kept:
+            may_stay = False
+        elif op.is_pinned(state.folder.target, built):
             may_stay = name not in state.data.unfit  # if it is not at hand, that is an error
         else:
             may_stay = name in state.data.sound and not is_fresh

@@ -1,17 +1,20 @@
 """Gather what the batches made, check that it is still current, and swap it in."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from krepro.common import Json
 from krepro.errors import CheckFailedError
 from krepro.formats import json_text
 from krepro.model.finding import errors_in
 from krepro.model.folder import Folder
+from krepro.model.launches import gap_in_words
+from krepro.model.lock import BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import add_merge_rules
-from krepro.operations.regenerate import imported
-from krepro.operations.regenerate.compile import Failure, Made
+from krepro.operations.regenerate import failures, imported
+from krepro.operations.regenerate.compile import Failure, Made, Result, Skip
 from krepro.operations.regenerate.plan import FolderPlan, Plan
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
 from krepro.operations.survey.attributes import mismatches
@@ -34,49 +37,100 @@ class Summary:
     removed: list[str] = field(default_factory=list)
     displaced: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    skipped: dict[str, int] = field(
+        default_factory=dict
+    )  # how many rows, by the predicate's reason
+    left_stale: list[str] = field(default_factory=list)  # folders, as `names` left objects out
+    partial: list[str] = field(default_factory=list)  # where a failed folder's good objects are
 
     def to_json(self) -> Json:
-        failures = [
+        failed = [
             {"object": each.label, "row": each.place, "cause": each.cause, "log": each.log}
             for each in self.failures
         ]
         return {
             "version": _SUMMARY_VERSION,
             **vars(self),
-            "failed": len(failures),
-            "failures": failures,
+            "failed": len(failed),
+            "failures": failed,
         }
 
 
-def record(planned: Workspace, plan: Plan, results: Iterable[Made | Failure]) -> Summary:
-    """All or nothing: after any failure every folder stays as it was, and the cache has the rest."""
-    summary = Summary(unchanged=plan.unchanged)
-    made: dict[Folder, list[Made]] = {}
-    warnings = set()
+def record(
+    planned: Workspace, plan: Plan, results: Iterable[Result], *, keeps_going: bool = False
+) -> Summary:
+    """After any failure every folder stays as it was, unless it keeps going. The cache has the rest."""
+    by_folder: dict[Folder, list[Result]] = {each.folder: [] for each in plan.folders}
     for result in results:
-        if isinstance(result, Failure):
-            summary.failures.append(result)
-            continue
-        made.setdefault(result.folder, []).append(result)
-        if result.is_generated:
-            summary.compiled += 1
-        else:
-            summary.cached += 1
-        for text in result.warnings:
-            warnings.add(f"{result.folder.op_path} {text}")
-    summary.warnings = sorted(warnings)
-    if plan.has_work and not summary.failures:
-        _swap_all(planned, plan, made, summary)
+        by_folder[result.folder].append(result)
+    for each in plan.folders:
+        by_folder[each.folder] += _if_nothing_is_left(each, by_folder[each.folder])
+    every = [result for its_results in by_folder.values() for result in its_results]
+    summary = _summary_of(plan, every)
+    failures.forget_objects(
+        planned.root, (each.label for each in every if not isinstance(each, Failure))
+    )
+
+    failed = {failure.folder for failure in summary.failures}
+    if failed and keeps_going:
+        for each in plan.folders:
+            if each.folder in failed and (
+                good := _objects_of(planned, each, by_folder[each.folder])
+            ):
+                files = {built.file: code for built, code in good}
+                summary.partial.append(failures.set_aside(planned.root, each.folder, files))
+    whole = replace(plan, folders=[each for each in plan.folders if each.folder not in failed])
+    if whole.has_work and (keeps_going or not failed):
+        _swap_all(planned, whole, by_folder, summary)
+        settled = [*plan.removed, *(each.folder for each in whole.folders)]
+        failures.forget_folders(planned.root, set(settled).difference(plan.left_stale))
+    failures.forget_folders(planned.root, plan.current)
     write_atomically(planned.root / SUMMARY, json_text.indented(summary.to_json()))
     return summary
 
 
+def _if_nothing_is_left(plan: FolderPlan, results: list[Result]) -> list[Failure]:
+    skipped = [*plan.skipped.values(), *(each.row for each in results if isinstance(each, Skip))]
+    has_objects = plan.keep or plan.left_out or plan.op.kept_in(plan.folder.target)
+    if has_objects or len(skipped) < len(plan.skipped) + len(plan.tasks) or not skipped:
+        return []
+    cause = (
+        f"the predicate refuses every row for {plan.folder.target}, as here: {skipped[0].reason}"
+    )
+    return [Failure(plan.folder, skipped[0].name, plan.op.file, cause, SUMMARY)]
+
+
+def _summary_of(plan: Plan, results: list[Result]) -> Summary:
+    made = [each for each in results if isinstance(each, Made)]
+    skipped = [*plan.skipped, *(each.row for each in results if isinstance(each, Skip))]
+    warnings = {f"{each.folder.op_path} {text}" for each in made for text in each.warnings}
+    return Summary(
+        compiled=sum(each.is_generated for each in made),
+        cached=sum(not each.is_generated for each in made),
+        unchanged=plan.unchanged,
+        failures=[each for each in results if isinstance(each, Failure)],
+        warnings=[*sorted(warnings), *_launch_warnings(made)],
+        skipped=dict(Counter(row.reason for row in skipped).most_common()),
+        left_stale=[folder.path for folder in plan.left_stale],
+    )
+
+
+def _launch_warnings(made: list[Made]) -> Iterator[str]:
+    labels: dict[str, list[str]] = {}
+    for each in made:
+        for gap in dict.fromkeys(filter(None, map(gap_in_words, each.built.launches))):
+            labels.setdefault(gap, []).append(each.label)
+    for gap, sharing in labels.items():
+        others = f" and {len(sharing) - 1} more" if len(sharing) > 1 else ""
+        yield f"{min(sharing)}{others}: {gap}"
+
+
 def _swap_all(
-    planned: Workspace, plan: Plan, made: dict[Folder, list[Made]], summary: Summary
+    planned: Workspace, plan: Plan, results: dict[Folder, list[Result]], summary: Summary
 ) -> None:
     with exclusive(planned.root) as displaced:
         now = Workspace(planned.root)
-        new = (_new_folder(planned, now, each, made.get(each.folder, [])) for each in plan.folders)
+        new = (_new_folder(planned, now, each, results[each.folder]) for each in plan.folders)
         removed = [folder for folder in plan.removed if folder not in now.folders()]
         summary.displaced = displaced + swap(now, new, removed)
         if any(each.state.lock and each.state.lock.version == 1 for each in plan.folders):
@@ -98,25 +152,33 @@ def _require_named_objects(workspace: Workspace, plan: Plan) -> None:
 
 
 def _new_folder(
-    planned: Workspace, now: Workspace, plan: FolderPlan, made: list[Made]
+    planned: Workspace, now: Workspace, plan: FolderPlan, results: list[Result]
 ) -> NewFolder:
     op = plan.op
     recipe = plan.tasks[0].setup.recipe if plan.tasks else recipe_for(planned, op)
     if now.ops.get(op.path) != op or recipe_for(now, op) != recipe:
         raise _moved(f"{op.file} or its toolchain")
-    if op.has_source:
-        found = [(built, plan.stored_bytes(now, built)) for built in plan.keep.values()]
-        found += [(each.built, each.code) for each in made]
-    else:
-        found = imported.gather(now, plan.folder)
-    objects = {}
-    code = {}
-    for built, content in found:
-        if changes := now.changes(built.inputs):
+    found = _objects_of(now, plan, results) if op.has_source else imported.gather(now, plan.folder)
+    skipped = {each.row.name: each.row for each in results if isinstance(each, Skip)}
+    for inputs in (
+        *(built.inputs for built, _ in found),
+        *(row.inputs for row in skipped.values()),
+    ):
+        if changes := now.changes(inputs):
             raise _moved(changes[0].path)
-        objects[built.name] = built
-        code[built.name] = content
-    return NewFolder(op, plan.folder.target, recipe, objects, code)
+    found += [(built, plan.stored_bytes(now, built)) for built in plan.left_out.values()]
+    found += imported.gather_kept(now, plan.folder)
+    objects = {built.name: built for built, _ in found}
+    code = {built.name: content for built, content in found}
+    return NewFolder(op, plan.folder.target, recipe, objects, code, skipped=plan.skipped | skipped)
+
+
+def _objects_of(
+    workspace: Workspace, plan: FolderPlan, results: list[Result]
+) -> list[tuple[BuiltObject, bytes]]:
+    """Those that are of today's sources."""
+    unchanged = [(built, plan.stored_bytes(workspace, built)) for built in plan.keep.values()]
+    return unchanged + [(each.built, each.code) for each in results if isinstance(each, Made)]
 
 
 def _moved(what: str) -> CheckFailedError:

@@ -10,7 +10,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common.digests import sha256
@@ -20,7 +20,7 @@ from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers, our_side
 from krepro.model import lock_file, manifest
 from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_SUFFIX, Folder
-from krepro.model.lock import BuiltObject, Lock, Recipe
+from krepro.model.lock import BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
@@ -51,6 +51,7 @@ class NewFolder:
     objects: Mapping[str, BuiltObject]
     code: Mapping[str, bytes]  # by object name
     remote: str | None = None  # for its first pointer
+    skipped: Mapping[str, SkippedRow] = field(default_factory=dict)
 
 
 @contextlib.contextmanager
@@ -102,6 +103,8 @@ def _set_aside(
         dict(new.objects),
         sha256(files[MANIFEST]),
         pointer.contents_of(md5s, sum(map(len, files.values()))),
+        dict(new.skipped),
+        new.op.toolchain_keys,
     )
     pointer_text = Pointer(new.target, lock.contents, _remote_for(workspace, new)).to_bytes()
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}

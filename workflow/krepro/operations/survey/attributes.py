@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from krepro.common import Json
 from krepro.common.digests import canonical
 from krepro.errors import FormatError
 from krepro.model.attributes import with_attributes
@@ -67,6 +68,16 @@ def mismatches(workspace: Workspace, op: Op, folder: Folder, lock: Lock) -> Iter
                 f"{built.file} has no kernel {attributes.symbol}, only {built.kernels[0].symbol}"
             )
             yield Finding(Code.STALE_ROW, attributes.place, message, Advice("correct that symbol"))
+        elif lock.has_source_of(built) and (
+            field := _untrue_field(attributes.metadata, built.spec)
+        ):
+            message = (
+                f"gives {built.file} the {field} {attributes.metadata[field]!r}, "
+                f"but it was built for {built.spec[field]!r}"
+            )
+            yield Finding(
+                Code.STALE_ROW, attributes.place, message, Advice("correct that, or its row")
+            )
 
     held: set[str] = set()
     unknown = set()  # targets whose own checks say that they have no sound lock
@@ -86,6 +97,15 @@ def mismatches(workspace: Workspace, op: Op, folder: Folder, lock: Lock) -> Iter
             yield Finding(
                 Code.STALE_ROW, row.place, f"names {row.path}, which the op does not hold", advice
             )
+
+
+def _untrue_field(metadata: Json, spec: Json) -> str | None:
+    """Only numbers can be compared: descriptors may spell a text otherwise."""
+    for name in sorted(metadata.keys() & spec.keys()):
+        values = (metadata[name], spec[name] or 0)
+        if all(isinstance(value, int | float) for value in values) and values[0] != values[1]:
+            return name
+    return None
 
 
 def _files_of(workspace: Workspace, folder: Folder) -> list[str] | None:

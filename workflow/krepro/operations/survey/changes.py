@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from krepro.common.cells import is_ambiguous_number
 from krepro.common.digests import canonical
 from krepro.common.inputs import Change, Event, Inputs, files_of
-from krepro.model import params
 from krepro.model.instances import Instance
 from krepro.model.lock import BuiltObject, Recipe
 from krepro.model.toolchain import ToolchainIdentity
@@ -17,8 +16,9 @@ from krepro.model.workspace import Workspace
 class RecipeChange:
     """One way in which two recipes differ."""
 
-    file: str | None  # that holds the change, unless it is op.yaml
     message: str
+    toolchain_key: str | None = None  # which either params.yaml or op.yaml may set
+    file: str | None = None  # that holds the change, if it is neither of those
 
 
 def changed_inputs(workspace: Workspace, inputs: Inputs, lock_version: int) -> list[Change]:
@@ -37,14 +37,20 @@ def changed_inputs(workspace: Workspace, inputs: Inputs, lock_version: int) -> l
 def recipe_changes(old: Recipe, new: Recipe) -> Iterator[RecipeChange]:
     if old.producer != new.producer or old.version != new.version:
         move = f"from {old.producer} {old.version} to {new.producer} {new.version}"
-        yield RecipeChange(None, f"the recipe went {move}")
+        yield RecipeChange(f"the recipe went {move}")
     if _requirements_of(old.toolchain) != _requirements_of(new.toolchain):
-        file = new.toolchain.requirements if new.toolchain else None
-        yield RecipeChange(file, "the toolchain's requirements changed")
+        before, after = (
+            each.toolchain.requirements if each.toolchain else None for each in (old, new)
+        )
+        message = "the toolchain's requirements changed"
+        if before == after:
+            yield RecipeChange(message, file=after)
+        else:
+            yield RecipeChange(message, toolchain_key="lock" if before and after else None)
     for key in sorted(changed_keys(_parts_of(old.toolchain), _parts_of(new.toolchain))):
-        yield RecipeChange(params.FILE, f"toolchain.{key} changed")
+        yield RecipeChange(f"toolchain.{key} changed", toolchain_key=key)
     for key in sorted(changed_keys(old.settings, new.settings)):
-        yield RecipeChange(None, f"`{key}` changed")
+        yield RecipeChange(f"`{key}` changed")
 
 
 def changed_fields(instance: Instance, built: BuiltObject) -> set[str]:

@@ -181,11 +181,12 @@ class _DataCheck:
 
 def _object_faults(code: CodeObject, size: int, built: BuiltObject, lock: Lock) -> Iterator[str]:
     # Whatever is odd about a vendor's object was a warning when it was imported.
-    if lock.recipe.has_source or code.target.name != lock.target:
+    if lock.has_source_of(built) or code.target.name != lock.target:
         yield from load_faults(code, lock.target)
     found = set(code.kernels)
     recorded = set(built.kernels)
     if found != recorded and lock.version == 1:  # it has these from the metadata note alone
+        found = {kernel.as_first_released() for kernel in found}
         found = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in found}
         recorded = {replace(kernel, lds_bytes=0, scratch_bytes=0) for kernel in recorded}
     if found != recorded or size != built.size:

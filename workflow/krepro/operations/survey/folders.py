@@ -1,14 +1,14 @@
 """Survey a folder: put its records, its sources and its data to their checks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from krepro.common.cache import Cache
 from krepro.formats.pointer import Pointer
-from krepro.model.finding import Finding, errors_in
+from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject, Lock
-from krepro.model.repairs import Regenerate
+from krepro.model.lock import BuiltObject, Lock, SkippedRow
+from krepro.model.repairs import Advice, Regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.attributes import check_attributes
 from krepro.operations.survey.data import DataState, check_data
@@ -28,6 +28,7 @@ class FolderState:
     findings: list[Finding]
     current: dict[str, BuiltObject]  # recorded objects that a compile would give again
     data: DataState
+    skipped: dict[str, SkippedRow]  # recorded rows that the predicate would refuse again
 
 
 def survey(
@@ -36,11 +37,13 @@ def survey(
     records = check_records(workspace, folder)
     findings = list(records.findings)
     current = {}
+    skipped = {}
     data = DataState()
     if records.lock:
         freshness = check_sources(workspace, folder, records.lock)
         findings += freshness.findings
         current = freshness.current
+        skipped = freshness.skipped
         if with_data:
             data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
             findings += data.findings
@@ -49,10 +52,19 @@ def survey(
         # A version 1 lock does not record them.
         recorded = {built.file: built.features for built in records.lock.objects.values()}
         findings += check_features(op, folder, recorded | data.features)
+        findings += _cut_short(folder, current)
     if errors_in(findings) and (workspace.root / JOURNAL).exists():
         # Any other repair would work against the swap that is still to be completed.
         findings = [replace(finding, repair=Regenerate()) for finding in errors_in(findings)]
-    return FolderState(folder, records.lock, records.pointer, findings, current, data)
+    return FolderState(folder, records.lock, records.pointer, findings, current, data, skipped)
+
+
+def _cut_short(folder: Folder, objects: dict[str, BuiltObject]) -> Iterator[Finding]:
+    for built in objects.values():
+        if built.launches and (last := built.launches[-1]).is_cut_short:
+            advice = Advice("mend the builder, or end it at its last launcher")
+            yield warning(Code.BUILDER_FAILED, f"{folder.path}/{built.file}", str(last.gap), advice)
+            return  # its other objects have the same builder
 
 
 def findings_of(

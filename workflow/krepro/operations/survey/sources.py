@@ -1,18 +1,24 @@
 """Are a folder's objects those of today's inputs, rows and toolchain? Git alone can tell."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from krepro.common.inputs import Change, Event, Gap, files_of
+from krepro.model import params
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
 from krepro.model.instances import Instance
-from krepro.model.lock import BuiltObject, Lock
+from krepro.model.lock import BuiltObject, Lock, SkippedRow
 from krepro.model.op import Op
-from krepro.model.repairs import Advice, regenerate
+from krepro.model.repairs import Advice, command, regenerate
 from krepro.model.workspace import Workspace
-from krepro.operations.survey.changes import changed_fields, changed_inputs, recipe_changes
+from krepro.operations.survey.changes import (
+    changed_fields,
+    changed_inputs,
+    changed_keys,
+    recipe_changes,
+)
 from krepro.toolchain.recipes import recipe_for, require_known
 
 _ROWS_NAMED = 3
@@ -51,6 +57,7 @@ class Freshness:
 
     findings: list[Finding]
     current: dict[str, BuiltObject]
+    skipped: dict[str, SkippedRow]  # that the predicate would refuse again
 
 
 @dataclass(frozen=True)
@@ -63,31 +70,52 @@ class _Reason:
     spoils: Collection[str]  # the objects that are no longer current for it
 
 
+@dataclass(frozen=True)
+class _RowChange:
+    place: str  # where the value is set, which for a table's row may be in op.yaml
+    what: str
+    needs_a_compile: bool = True
+
+
 def check_sources(workspace: Workspace, folder: Folder, lock: Lock) -> Freshness:
     op = workspace.ops[folder.op_path]
     require_known(lock.recipe, folder.lock)
+    if op.awaits_attaching:
+        message = "has a source now, which has not been compared with its adopted objects"
+        repair = command("krepro", "attach", op.path)
+        return Freshness([Finding(Code.STALE_PIN, op.file, message, repair)], {}, {})
     reasons = [
         *_recipe_reasons(workspace, op, lock),
         *_input_reasons(workspace, lock),
         *_row_reasons(op, lock),
+        *_kept_reasons(op, lock),
     ]
     findings = []
     current = lock.trusted
+    skipped = {} if lock.is_altered else dict(lock.skipped)
     for reason in reasons:
         message = f"{reason.message}, so {folder.path} is stale"
         findings.append(Finding(reason.code, reason.path, message, regenerate(folder)))
         for name in reason.spoils:
             current.pop(name, None)
+            skipped.pop(name, None)
     findings += _pin_warnings(op, folder, lock)
-    findings += _gap_warnings(folder, lock, current)
-    return Freshness(findings, current)
+    findings += _gap_warnings(folder, lock, current | skipped)
+    return Freshness(findings, current, skipped)
 
 
 def _recipe_reasons(workspace: Workspace, op: Op, lock: Lock) -> Iterator[_Reason]:
+    everything = [*lock.objects, *lock.skipped]
     for change in recipe_changes(lock.recipe, recipe_for(workspace, op)):
-        yield _Reason(Code.STALE_PIN, change.file or op.file, change.message, lock.objects)
+        is_the_workspaces = change.toolchain_key not in (
+            None,
+            *op.toolchain_keys,
+            *lock.toolchain_keys,
+        )
+        file = change.file or (params.FILE if is_the_workspaces else op.file)
+        yield _Reason(Code.STALE_PIN, file, change.message, everything)
     if _is_of_another_op(workspace, op, lock):
-        yield _Reason(Code.STALE_ROW, op.file, "its lock was made for another op", lock.objects)
+        yield _Reason(Code.STALE_ROW, op.file, "its lock was made for another op", everything)
 
 
 def _is_of_another_op(workspace: Workspace, op: Op, lock: Lock) -> bool:
@@ -105,7 +133,7 @@ def _is_of_another_op(workspace: Workspace, op: Op, lock: Lock) -> bool:
 
 def _input_reasons(workspace: Workspace, lock: Lock) -> Iterator[_Reason]:
     readers: dict[Change, list[str]] = {}
-    for name, built in lock.objects.items():
+    for name, built in (lock.objects | lock.skipped).items():
         for change in changed_inputs(workspace, built.inputs, lock.version):
             readers.setdefault(change, []).append(name)
     for change, names in sorted(readers.items()):
@@ -116,31 +144,47 @@ def _input_reasons(workspace: Workspace, lock: Lock) -> Iterator[_Reason]:
 
 def _row_reasons(op: Op, lock: Lock) -> Iterator[_Reason]:
     instances = {instance.name: instance for instance in op.instances_for(lock.target)}
-    by_change: dict[tuple[str, str], list[str]] = {}  # by the row's place, and what happened to it
+    by_change: dict[_RowChange, list[str]] = {}
     for name, instance in instances.items():
-        if change := _row_change(instance, lock.objects.get(name)):
-            by_change.setdefault((instance.place, change), []).append(name)
-    for (place, change), names in by_change.items():
-        # A new priority needs no compile.
-        recorded = (name for name in names if name in lock.objects)
-        spoilt = [name for name in recorded if changed_fields(instances[name], lock.objects[name])]
-        yield _Reason(Code.STALE_ROW, place, f"{change}: {_the_first_few(names)}", spoilt)
+        if change := _row_change(op, instance, lock):
+            by_change.setdefault(change, []).append(name)
+    for change, names in by_change.items():
+        message = f"{change.what}: {_the_first_few(names)}"
+        yield _Reason(
+            Code.STALE_ROW, change.place, message, names if change.needs_a_compile else ()
+        )
 
-    removed = sorted(lock.objects.keys() - instances.keys())
+    compiled = {name for name, built in lock.objects.items() if not built.is_kept}
+    removed = sorted((compiled | lock.skipped.keys()) - instances.keys())
     if removed and op.has_source:
         yield _Reason(Code.STALE_ROW, op.file, f"removed: {_the_first_few(removed)}", removed)
     if lock.contract_sha256 != op.contract_sha256:
         yield _Reason(Code.STALE_ROW, op.file, "its kernels, spills or grid_rule changed", ())
 
 
-def _row_change(instance: Instance, built: BuiltObject | None) -> str | None:
-    if built is None:
-        return "added"
-    if fields := changed_fields(instance, built):
-        return f"changed {', '.join(sorted(fields))}"
-    if built.priority != instance.priority:
-        return "changed priority"
-    return None
+def _row_change(op: Op, instance: Instance, lock: Lock) -> _RowChange | None:
+    if skipped := lock.skipped.get(instance.name):
+        if not op.skips_refused_rows:
+            return _RowChange(op.file, "no longer skipped")
+        fields = changed_keys(skipped.row, instance.as_written)
+    elif (built := lock.objects.get(instance.name)) and not built.is_kept:
+        fields = changed_fields(instance, built)
+        if not fields and built.priority != instance.priority:
+            place = instance.places.get("priority", instance.place)
+            return _RowChange(place, "changed priority", needs_a_compile=False)
+    else:
+        return _RowChange(instance.place, "added")
+    if not fields:
+        return None
+    place = instance.places.get(min(fields), instance.place)
+    return _RowChange(place, f"changed {', '.join(sorted(fields))}")
+
+
+def _kept_reasons(op: Op, lock: Lock) -> Iterator[_Reason]:
+    recorded = {built.file: built.sha256 for built in lock.objects.values() if built.is_kept}
+    if files := sorted(changed_keys(recorded, op.kept_in(lock.target))):
+        names = [name for name, built in lock.objects.items() if built.file in files]
+        yield _Reason(Code.STALE_ROW, op.file, f"`kept` changed for {_the_first_few(files)}", names)
 
 
 def _pin_warnings(op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
@@ -159,7 +203,9 @@ def _pin_warnings(op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
             yield warning(Code.PIN_LAPSED, path, message, advice)
 
 
-def _gap_warnings(folder: Folder, lock: Lock, current: dict[str, BuiltObject]) -> Iterator[Finding]:
+def _gap_warnings(
+    folder: Folder, lock: Lock, current: Mapping[str, BuiltObject | SkippedRow]
+) -> Iterator[Finding]:
     for gap, told in _GAPS.items():
         names = [name for name, built in current.items() if built.gap is gap]
         if not names:

@@ -7,6 +7,7 @@ from typing import Any
 
 from krepro.common import Json
 from krepro.common.answers import Definitions
+from krepro.common.launch import Launch
 from krepro.common.orders import Group, Row
 from krepro.worker.builder import Builder, completed_fields
 from krepro.worker.definitions import definitions_of
@@ -33,6 +34,9 @@ class Emitted:
     generate: Callable[[], bytes]
     llvm_ir: Callable[[], str] | None = None  # the IR that `generate` compiles
     symbol: str | None = None
+    isa: Callable[[], str] | None = None  # the compiler's own listing, in place of `generate`
+    ir_listing: Callable[[], str] | None = None  # if that is not `llvm_ir`
+    launches: tuple[Launch, ...] = ()
 
 
 class Adapter(ABC):

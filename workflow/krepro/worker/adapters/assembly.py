@@ -32,4 +32,14 @@ class AssemblyAdapter(ClangAdapter):
             ]
         key = {"source": input_digest(source.read_bytes()), "options": options}
         flags = [*options, *(f"-I{folder}" for folder in self._folders)]
-        return Emitted(key, lambda: self._tools.compile_and_link(source, self._target, flags))
+
+        def listing() -> str:
+            """With its macros and includes expanded."""
+            output = self._tools.private_folder() / "listing.s"
+            as_text = ["-Xclangas", "-filetype", "-Xclangas", "asm"]
+            self._tools.run_for(self._target, *flags, *as_text, "-c", source, "-o", output)
+            return output.read_text(errors="replace")
+
+        return Emitted(
+            key, lambda: self._tools.compile_and_link(source, self._target, flags), isa=listing
+        )

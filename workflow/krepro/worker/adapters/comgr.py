@@ -24,11 +24,12 @@ class _Enums(NamedTuple):
     llvm_ir: int
     link_bitcode: int
     to_relocatable: int
+    to_assembly: int
     to_executable: int
 
 
 # The values changed with the major version.
-_ENUMS = {2: _Enums(5, 4, 6, 9), 3: _Enums(4, 3, 4, 7)}
+_ENUMS = {2: _Enums(5, 4, 6, 7, 9), 3: _Enums(4, 3, 4, 5, 7)}
 
 
 class _Handle(ctypes.Structure):
@@ -81,15 +82,21 @@ class Comgr:
 
     def compile(self, modules: Sequence[str], options: Sequence[str]) -> bytes:
         """Modules of LLVM IR to one code object."""
+        last = [self._enums.to_relocatable, self._enums.to_executable]
+        return self._items(self._from_ir(modules, options, last), _EXECUTABLE)[0]
+
+    def listing(self, modules: Sequence[str], options: Sequence[str]) -> str:
+        outputs = self._from_ir(modules, options, [self._enums.to_assembly])
+        return self._items(outputs, _SOURCE)[0].decode(errors="replace")
+
+    def _from_ir(self, modules: Sequence[str], options: Sequence[str], last: list[int]) -> _Handle:
         sources = {"kernel.ll": modules[0]}
         for number, module in enumerate(modules[1:]):
             sources[f"companion{number}.ll"] = module
         actions = [_TO_BITCODE]
         if len(modules) > 1:
             actions.append(self._enums.link_bitcode)
-        actions += [self._enums.to_relocatable, self._enums.to_executable]
-        outputs = self._run(actions, self._enums.llvm_ir, sources, options)
-        return self._items(outputs, _EXECUTABLE)[0]
+        return self._run([*actions, *last], self._enums.llvm_ir, sources, options)
 
     def _llvm_major(self) -> int:
         """AMD links LLVM statically and hides its symbols, so ask the preprocessor."""

@@ -1,5 +1,6 @@
 """HIP sources, compiled for the device alone."""
 
+from pathlib import Path
 from typing import Any
 
 from krepro.worker.adapters import Emitted
@@ -19,13 +20,21 @@ class HipAdapter(ClangAdapter):
         folder = self._tools.private_folder()
         (folder / "kernel.hip").write_text(text, errors="surrogateescape")
 
-        def generate() -> bytes:
-            options = [*flags, "-nostdinc", *self._options]
+        def compiled(*more: str) -> Path:
+            options = [*flags, "-nostdinc", *self._options, *more]
             options.append("-Wno-unused-command-line-argument")
             self._tools.run(
                 "clang", "-x", "hip", *options, "-S", "kernel.hip", "-o", "kernel.s", cwd=folder
             )
-            versions = [each for each in self._options if each.startswith("-mcode-object-version")]
-            return self._tools.compile_and_link(folder / "kernel.s", self._target, versions)
+            return folder / "kernel.s"
 
-        return Emitted({"source": text, "options": self._options}, generate)
+        def generate() -> bytes:
+            versions = [each for each in self._options if each.startswith("-mcode-object-version")]
+            return self._tools.compile_and_link(compiled(), self._target, versions)
+
+        return Emitted(
+            key={"source": text, "options": self._options},
+            generate=generate,
+            isa=lambda: compiled().read_text(errors="replace"),
+            ir_listing=lambda: compiled("-emit-llvm").read_text(errors="replace"),
+        )

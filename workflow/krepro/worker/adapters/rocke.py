@@ -67,6 +67,7 @@ class RockeAdapter(BuilderAdapter):
             generate=lambda: self._generate(modules, options),
             llvm_ir=lambda: self._as_one_module(modules),
             symbol=kernels[0].symbol,
+            isa=lambda: self._listing(modules, options),
         )
 
     def _as_llvm(self, built: Any) -> LlvmKernel:
@@ -91,6 +92,12 @@ class RockeAdapter(BuilderAdapter):
             return self._comgr.compile(modules, options)
         source, flags = self._clang_inputs(modules)
         return self._tools.compile_and_link(source, self._target, [*options, *flags])
+
+    def _listing(self, modules: list[str], options: list[str]) -> str:
+        if self._comgr:
+            return self._comgr.listing(modules, options)
+        source, flags = self._clang_inputs(modules)
+        return self._tools.listing(source, self._target, [*options, *flags])
 
     def _as_one_module(self, modules: list[str]) -> str:
         """The IR that numerics runs. comgr cannot print IR, so clang links it for both."""

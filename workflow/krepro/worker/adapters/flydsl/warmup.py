@@ -15,10 +15,10 @@ _THREADS = 64
 def _kernel(data: fx.Tensor, scale: fx.Float32) -> None:
     thread = fx.Int32(fx.thread_idx.x)
     shared = fx.SharedAllocator().allocate(fx.Array[fx.Float32, _THREADS, 16]).peek().ptr
-    row = fx.rocdl.make_buffer_ptr(data.iter + fx.Int32(fx.block_idx.x), 4096)
-    total = fx.Float32(0.0)
+    row = fx.rocdl.make_buffer_ptr(fx.get_iter(data) + fx.Int32(fx.block_idx.x), 4096)
+    total, eight = fx.Float32(0.0), fx.Vector.make_type(8, fx.BFloat16)
     for column in range(thread * 8, fx.Int32(2048), fx.Int32(_THREADS * 8)):
-        values = fx.ptr_load(row + fx.Int32(column), fx.Vector[fx.BFloat16, 8]).to(fx.Float32)
+        values = fx.Vector(fx.ptr_load(row + fx.Int32(column), eight)).to(fx.Float32)
         total = total + fx.math.fma(values, values, values).reduce(fx.ReductionOp.ADD)
     total = total + total.shuffle_xor(1, _THREADS)
     if thread % 2 == 0:

@@ -20,7 +20,7 @@ def without_places(mlir: str) -> str:
 @functools.cache
 def _renamed(escaped: str) -> str:
     path = os.fsdecode(_ESCAPE.sub(_unescaped, escaped.encode()))
-    krepro = str(Path(__file__).parents[2])
+    krepro = str(Path(__file__).parents[3])
     start = next((each for each in _PACKAGES if path.startswith(f"{each}/")), os.getcwd())
     if path.startswith(f"{krepro}/"):
         start = os.path.dirname(krepro)

@@ -1,0 +1,25 @@
+"""Triton: a `@triton.jit` or Gluon kernel, whose types, constants and options come from the row."""
+
+from krepro.producers.declaration import BUILDER_KEYS, Producer
+
+PRODUCER = Producer(
+    name="triton",
+    title="Triton",
+    adapter="krepro.worker.adapters.triton:TritonAdapter",
+    keys={
+        **{key: rule for key, rule in BUILDER_KEYS.items() if key != "builder"},
+        "kernel": {
+            "description": "For Triton: the kernel's name in the source. It may have a {slot} for a field.",
+            "type": "string",
+        },
+        "signature": {
+            "description": "For Triton: each run-time parameter's type, such as *{dtype}:16 or i32.",
+            "type": "object",
+            "additionalProperties": {"type": "string"},
+        },
+    },
+    required_keys=("source", "kernel"),
+    packages=("triton",),
+    unused_packages=("flydsl", "ziglang"),
+    tested_releases={"triton": ("3.9.0",)},
+)

@@ -1,0 +1,32 @@
+"""What one object takes of a GPU, and how it is launched."""
+
+from collections.abc import Iterator
+
+from krepro.model.launches import gap_in_words, launch_in_words
+from krepro.model.lock import BuiltObject
+from krepro.model.measures import measures_of_a_kernel
+
+
+def launch_lines(built: BuiltObject, *, has_source: bool) -> Iterator[str]:
+    if not built.launches:
+        advice = "; regenerate it, or declare it under `kernels` in op.yaml" if has_source else ""
+        yield f"not recorded{advice}"
+    for number, launch in enumerate(built.launches, start=1):
+        words = launch_in_words(launch)
+        place = f"{number}. " if len(built.launches) > 1 else ""
+        arguments = words.pop("arguments")
+        yield place + launch.symbol + ("" if launch.parameters is None else arguments)
+        yield from (f"  {name} {text}" for name, text in words.items())
+        if gap := gap_in_words(launch):
+            yield f"  {gap}"
+
+
+def resource_lines(built: BuiltObject, target: str) -> Iterator[str]:
+    for kernel in built.kernels:
+        measures = measures_of_a_kernel(kernel, built, target)
+        waves = "unknown" if measures.occupancy is None else f"{measures.occupancy} waves per SIMD"
+        yield (
+            f"{kernel.symbol}: {kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs, "
+            f"LDS {measures.lds_bytes} bytes, scratch {kernel.scratch_bytes} bytes, "
+            f"spills {kernel.vgpr_spills} VGPRs and {kernel.sgpr_spills} SGPRs, occupancy {waves}"
+        )

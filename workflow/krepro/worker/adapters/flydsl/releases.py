@@ -1,0 +1,110 @@
+"""All that differs between FlyDSL's releases. Each is told by what it has, so an untested one may work.
+
+| Releases | Compiling starts in | A launcher's call runs in | Has `ktrace` |
+|---|---|---|---|
+| 0.3.1, 0.3.4 | `MlirCompiler.compile` | `__call__` | no |
+| 0.4.2 | `MlirCompiler.compile` | `_compile_or_execute` | yes |
+| 0.5.0 | `MlirCompiler.prepare` | `_compile_or_execute` | yes |
+"""
+
+import contextlib
+import importlib
+import importlib.util
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from krepro.worker.errors import BuildError
+
+_TORCH_DTYPES = "float16 bfloat16 float32 float64 bool uint8 int8 int16 int32 int64".split()
+_LAZY_MODULES = (
+    "flydsl.expr.rocdl",
+    "flydsl.expr.ktrace",
+    "flydsl.runtime.device_runtime",
+    "flydsl._mlir._mlir_libs._mlirDialectsLLVM",
+)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A launcher's module, with its hints applied, and how FlyDSL would go on with it."""
+
+    module: Any
+    text: str
+    passes: list[str]
+    llvm_options: dict[str, Any]
+
+
+class Release:
+    """The installed FlyDSL."""
+
+    def __init__(self) -> None:
+        if importlib.util.find_spec("flydsl") is None:
+            raise BuildError("the toolchain has no `flydsl`; add it to its requirements")
+        with torch_if_missing():
+            importlib.import_module("flydsl.compiler")
+        for name in filter(importlib.util.find_spec, _LAZY_MODULES):
+            importlib.import_module(name)
+        self.ir: Any = importlib.import_module("flydsl._mlir.ir")
+        jit: Any = importlib.import_module("flydsl.compiler.jit_function")
+        self.jit = jit
+        self.kernels: Any = importlib.import_module("flydsl.compiler.kernel_function")
+        # Loading every dialect is done once; each fork gets its own untouched copy.
+        self.context = jit._create_mlir_context()
+        jit._create_mlir_context = lambda **_: self.context
+
+    @property
+    def launcher_call(self) -> str:
+        """The method of `JitFunction` that every way of calling or compiling a launcher goes through."""
+        later = "_compile_or_execute"
+        return later if hasattr(self.jit.JitFunction, later) else "__call__"
+
+    def divert_compiles(self, take: Callable[[Prepared], NoReturn]) -> None:
+        compiler = self.jit.MlirCompiler
+        method = "prepare" if hasattr(compiler, "prepare") else "compile"
+        prepare = getattr(compiler, "prepare", None)
+
+        def diverted(module: Any, *, link_libs: Any = None, **arguments: Any) -> NoReturn:
+            if link_libs:
+                raise BuildError("kernels that link bitcode of their own are not supported")
+            if prepare:
+                text, pipeline = prepare(module, **arguments)
+            else:
+                module, text, pipeline = self._prepare_as_compile_does(module, arguments["arch"])
+            take(Prepared(module, text, list(pipeline.fragments), pipeline.llvm_opts or {}))
+
+        setattr(compiler, method, diverted)
+
+    def _prepare_as_compile_does(self, module: Any, arch: str) -> tuple[Any, str, Any]:
+        module.operation.verify()
+        backend = self.jit.get_backend(arch=arch)
+        hints = self.kernels.CompilationContext.get_compile_hints()
+        parsed = self.ir.Module.parse(module.operation.get_asm(enable_debug_info=True))
+        backend.lower_compile_hints(parsed, compile_hints=hints)
+        text = parsed.operation.get_asm(enable_debug_info=self.jit.env.debug.enable_debug_info)
+        return parsed, text, self.jit._pipeline_fragments_for_mode(backend, compile_hints=hints)
+
+    def run(self, module: Any, passes: list[str], llvm_options: dict[str, Any]) -> None:
+        scoped = importlib.import_module("flydsl.compiler.llvm_options").llvm_options
+        with self.context, scoped(llvm_options):
+            self.jit._run_pipeline(module, passes, verifier=False, print_after_all=False)
+
+
+@contextlib.contextmanager
+def torch_if_missing() -> Iterator[None]:
+    """FlyDSL imports torch for a few names only. Kernel sources still see it as absent."""
+    if importlib.util.find_spec("torch") is not None:
+        yield
+        return
+    torch = types.ModuleType("torch")
+    vars(torch).update({name: object() for name in _TORCH_DTYPES})
+    vars(torch).update(
+        Tensor=type("Tensor", (), {}), cuda=types.SimpleNamespace(Stream=type("Stream", (), {}))
+    )
+    sys.modules["torch"] = torch
+    try:
+        yield
+    finally:
+        del sys.modules["torch"]
