@@ -213,3 +213,18 @@ def _adopted(tmp_path_factory):
 def adopted(_adopted, tmp_path):
     """That op as `external/norm`, committed, for archives called `ours`. It needs no compiler."""
     return _adopted.copy(tmp_path / "adopted")
+
+
+@pytest.fixture(scope="session")
+def _launchers(tmp_path_factory, toolchain):
+    project = Project.create(tmp_path_factory.mktemp("launchers") / "project")
+    project.add_op("flydsl/launchers")
+    project.regenerate()
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def launchers(_launchers, tmp_path):
+    """A FlyDSL op with a row for each way of launching; regenerated and committed."""
+    return _launchers.copy(tmp_path / "launchers")

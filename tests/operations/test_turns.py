@@ -1,9 +1,12 @@
 import os
 import subprocess
 
+import pytest
+
 from support import SCALE
 
 
+@pytest.mark.long
 def test_two_whole_runs_and_dvc_status_at_once(built):
     built.edit(f"{SCALE}/op.yaml", "n: 64", "n: [64, 128]")
     running = [

@@ -215,9 +215,11 @@ class Project:
                 self.sh(repair)
         raise AssertionError(f"still wrong after its repairs: {findings}")
 
-    def prepare(self, ops=(), targets=(), fresh=False):
+    def prepare(self, ops=(), targets=(), names=(), fresh=False):
         with self.entered():
-            return course.prepare(self.root, Goal(Narrowing(ops, targets), is_all_fresh=fresh))
+            return course.prepare(
+                self.root, Goal(Narrowing(ops, targets, names), is_all_fresh=fresh)
+            )
 
     def compilation(self, work):
         return Compilation(work.workspace, work.plan, self / "build/scratch", work.cache)

@@ -29,6 +29,7 @@ def requirements_with_wheel(folder, tag):
     return f"--no-index\n--find-links {folder}\nlinker==1 \\\n  --hash=sha256:{digest}\n"
 
 
+@pytest.mark.long
 def test_a_changed_file_is_named_and_install_repairs_it(empty, tmp_path):
     empty.write(REQUIREMENTS, requirements_with_wheel(tmp_path, "py3-none-any"))
     assert "installed in" in empty.krepro("toolchain", "install").out

@@ -65,6 +65,7 @@ def interrupt(project, step, number, share):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("KREPRO_INTERRUPTIONS", len(STEPS)))))
+@pytest.mark.long
 def test_the_same_command_then_succeeds(built, pristine, seed):
     step = list(STEPS)[seed % len(STEPS)]
     shutil.rmtree(built / "build")

@@ -131,7 +131,7 @@ def test_a_circle_would_be_seen(graph):
 
 
 @pytest.mark.parametrize(
-    ("parts", "libraries"), [(EVERYONES, set()), (WORKER, {"flydsl", "rocke", "numpy"})]
+    ("parts", "libraries"), [(EVERYONES, set()), (WORKER, {"flydsl", "rocke", "triton", "numpy"})]
 )
 def test_the_workers_side_needs_only_the_toolchain(sources, parts, libraries):
     used = {

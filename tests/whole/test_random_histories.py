@@ -154,6 +154,7 @@ def check(project, cold):
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))
+@pytest.mark.long
 def test_what_is_current_equals_a_cold_build(seed, tmp_path, toolchain):
     team, current = Team(tmp_path, seed), 0
     for number in range(STEPS):

@@ -45,7 +45,7 @@ def test_a_failure_leaves_the_named_pointer_where_it_was(tiny):
     ("words", "cause"),
     [
         ("rocke/ad/gfx950.dvc", "did you mean 'rocke/add/gfx950.dvc'"),
-        ("rocke/add/gfx950.dvc --config ops=store", "`ops` or `targets` leaves it out"),
+        ("rocke/add/gfx950.dvc --config ops=store", "`ops`, `targets` or `names` leaves it out"),
         ("regen --config op=add", "unknown key 'op'; did you mean 'ops'?"),
     ],
 )

@@ -4,7 +4,9 @@ import pytest
 
 from krepro.errors import CheckFailedError
 from krepro.operations.regenerate.record import record
+from krepro.reports.regeneration import scope_lines
 from support import SCALE, counts
+from support.tiny import objects
 
 OP = f"{SCALE}/op.yaml"
 
@@ -30,3 +32,37 @@ def test_a_source_edited_before_the_record_step_records_nothing(built):
     with pytest.raises(CheckFailedError, match=r"factors\.py changed during"):
         record(work.workspace, work.plan, results)
     assert built.dirty() == f" M {SCALE}/factors.py\n"
+
+
+def test_a_sweep_skips_what_the_predicate_refuses_for_as_long_as_it_does(tiny):
+    predicate = (
+        "def supports(spec, arch):\n"
+        "    return spec.n <= int((HERE / 'most').read_text()), 'too big'\n"
+    )
+    tiny.append("rocke/k/kernel.py", predicate.replace("return", "return spec.n < 5 or"))
+    tiny.write("rocke/k/most", "0")
+    tiny.append("rocke/k/op.yaml", "  - {n: 9}\nskip_refused: true\n")
+    summary = tiny.regenerate()
+    assert summary.skipped == {"too big": 2} and objects(tiny).keys() == {"rocke/k/gfx942/k1"}
+    assert "skipped 2 rows: too big" in scope_lines(summary)
+    assert "1 object up to date and 2 rows skipped" in tiny.krepro("status").out
+
+    tiny.write("rocke/k/most", "5")  # which only the skipped rows have read
+    assert tiny.krepro("status", "--json").findings == {("stale-source", "rocke/k/most")}
+    assert tiny.regenerate().skipped == {"too big": 1} and len(objects(tiny)) == 2
+    tiny.edit("rocke/k/gfx942.lock.json", '"n": 9', '"n": 8')
+    assert "record-altered" in tiny.krepro("status", "--json").codes
+    tiny.regenerate()
+
+    tiny.edit("rocke/k/op.yaml", "skip_refused: true", "skip_refused: false")
+    assert tiny.krepro("status").code == 1 and "too big" in tiny.vet()[0].cause
+
+
+@pytest.mark.parametrize(
+    ("more", "words"), [("", "refuses every row"), ("  - {m: 1, n: 2}\n", "no field 'm'")]
+)
+def test_a_sweep_still_fails_for_a_slip_or_with_no_row_left(tiny, more, words):
+    tiny.append("rocke/k/kernel.py", "def supports(spec, arch): return False\n")
+    tiny.append("rocke/k/op.yaml", f"{more}skip_refused: true\n")
+    with pytest.raises(AssertionError, match=words):
+        tiny.regenerate()

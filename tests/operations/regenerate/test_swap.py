@@ -35,6 +35,7 @@ def test_after_dvcignore_is_mended_the_advised_regeneration_fills_dvcs_cache(tin
 
 
 @pytest.mark.parametrize("mount", ["bindfs . $PWD && cd $PWD", "mount -t tmpfs tmpfs build"])
+@pytest.mark.long
 def test_a_network_like_or_second_file_system_works(tiny, mount, program):
     """Like NFS, bindfs keeps a deleted file under another name while it is open."""
     program("bindfs")

@@ -1,6 +1,9 @@
+import pytest
+
 from support.tiny import add_builder
 
 
+@pytest.mark.long
 def test_two_branches_that_change_different_ops_merge_with_no_conflict(packed):
     packed.sh("dvc repro")
     packed.commit()

@@ -1,4 +1,5 @@
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -126,3 +127,13 @@ def test_the_catalogs_convolution_is_right_on_comgr_3(empty, comgr3, use_comgr, 
     empty.regenerate()
     outcome = empty.krepro("numerics")
     assert outcome.code == 0, outcome.text
+
+
+@pytest.mark.parametrize("library", ["comgr2", "comgr3"])
+def test_comgr_gives_a_listing(empty, use_comgr, library, request, toolchain):
+    use_comgr(request.getfixturevalue(library))
+    add_builder(empty, "rocke/k")
+    work = empty.prepare()
+    with scratch_worker(empty.root) as worker:
+        ((_, answer),) = worker.compile([replace(work.plan.tasks[0], listings=("isa",))])
+    assert "s_endpgm" in answer.listings["isa"]

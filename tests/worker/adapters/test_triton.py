@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+
+from krepro.operations.regenerate.compile import Made
+from support import CHECKOUT
+
+OP = "external/softmax"
+GLUON = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@gluon.jit
+def copy(x, y, WIDTH: gl.constexpr, offset=0):
+    at = gl.arange(0, WIDTH, layout=gl.BlockedLayout([1], [64], [4], [0]))
+    gl.store(y + at, gl.load(x + at + offset))
+
+@triton.autotune([triton.Config({"WIDTH": 1})], key=[])
+@triton.jit
+def tuned(x, y, WIDTH: tl.constexpr):
+    tl.store(y + tl.arange(0, WIDTH), tl.load(x))
+"""
+
+
+@pytest.fixture
+def softmax(empty, toolchain):
+    empty.add_op(OP, CHECKOUT / "examples" / OP)
+    assert empty.krepro("toolchain", "install").code == 0
+    return empty
+
+
+@pytest.mark.long
+def test_an_object_is_built_packed_traced_and_rebuilt_elsewhere(softmax, tmp_path):
+    assert softmax.regenerate().warnings == []
+    assert (softmax.krepro("pack").code, softmax.krepro("check-shards").code) == (0, 0)
+    softmax.commit()
+    given = shutil.copy(softmax / OP / "gfx950/softmax_bf16_w8192.hsaco", tmp_path / "given")
+    assert b"kernel.py" not in given.read_bytes()
+
+    clone = softmax.clone(tmp_path / "another folder")
+    (launch,) = clone.krepro("trace", given, "--json").only_object["launches"]
+    assert (launch["grid"], launch["block"]) == (["rows", 1, 1], [512, 1, 1]) and launch[
+        "dynamic_lds"
+    ]
+    assert launch["arguments"][2:5] == [
+        ["columns", "i32"],
+        ["row_stride", "i64"],
+        ["global_scratch", "ptr"],
+    ]
+    assert "identical" in clone.krepro("rebuild", given).out
+
+
+@pytest.mark.long
+def test_the_row_chooses_the_kernel_and_a_slip_is_refused(softmax):
+    softmax.append(f"{OP}/kernel.py", GLUON)
+    softmax.write(
+        f"{OP}/op.yaml",
+        f"""
+producer: triton
+source: kernel.py
+kernel: "{{which}}"
+toolchain: {{lock: {OP}/triton.lock}}
+targets: [gfx942]
+signature: {{x: "*fp32"}}
+defaults: {{y: "*fp32", WIDTH: 256}}
+instances:
+  - {{name: "{{which}}", which: [copy, tuned, softmax, absent]}}
+  - {{name: slip, which: copy, num_warp: 2}}
+""",
+    )
+    results = softmax.compile()
+    assert isinstance(results["copy"], Made) and isinstance(results["tuned"], Made)
+    assert results["copy"].built.launches[0].unknown_parts == ["grid"]
+    assert "columns needs a type" in results["softmax"].cause
+    assert "has no kernel 'absent'" in results["absent"].cause
+    assert "did you mean 'num_warps'" in results["slip"].cause
