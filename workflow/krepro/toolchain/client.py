@@ -147,7 +147,7 @@ class Worker:
             said = (scratch / "server.log").read_text(errors="replace").strip().splitlines()
             unknown = "it was killed" if self.terminal is None else "see what it printed"
             cause = said[-1] if said else unknown
-            if shutil.disk_usage(scratch).free == 0:  # its log is then cut short
+            if shutil.disk_usage(scratch).free < 1 << 20:  # which its log then seldom says
                 cause = f"{scratch}: {os.strerror(errno.ENOSPC)}"
             raise KreproError(
                 f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: {cause}"
