@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import history, packing, regeneration, startup, workers
+from benchmarks import faults, history, packing, regeneration, startup, workers
 
 BENCHMARKS = {
     "cold": regeneration.against_baseline,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "start": startup.start,
     "audit": history.audit,
     "trace": history.trace,
+    "faults": faults.planted,
 }
 
 

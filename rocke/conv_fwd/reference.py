@@ -9,7 +9,7 @@ from problem import Gfx950ConvFwdSpec
 from krepro.authoring.numerics import ROUNDING, Array, Case, Expect, Launch, Tensor
 
 # A grid with more multiply-adds than this is sampled.
-FULL_CHECK_BUDGET = 60_000_000
+FULL_CHECK_BUDGET = 500_000_000
 PATTERN_LENGTH = 100_003  # prime, so that no row or channel repeats another
 
 
@@ -40,11 +40,11 @@ def cases(spec: Gfx950ConvFwdSpec, arch: str) -> Iterator[Case]:
 
 
 def sample(spec: Gfx950ConvFwdSpec, random: np.random.Generator) -> list[tuple[int, int, int]]:
-    """Every workgroup; or the first and last, which meet the padding and ragged edges, and two more."""
+    """Every workgroup; or the first and last, which meet the padding and ragged edges, and twelve more."""
     columns, rows, _ = spec.grid
     if columns * rows * spec.tile_m * spec.tile_n * max(spec.depth, 256) <= FULL_CHECK_BUDGET:
         return list(itertools.product(range(columns), range(rows), [0]))
-    inner = [(int(random.integers(columns)), int(random.integers(rows)), 0) for _ in range(2)]
+    inner = [(int(random.integers(columns)), int(random.integers(rows)), 0) for _ in range(12)]
     return sorted({(0, 0, 0), (columns - 1, rows - 1, 0), *inner})
 
 

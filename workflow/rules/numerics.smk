@@ -1,5 +1,5 @@
 rule numerics:
-    """Regenerate, then run each kernel on the CPU against its op's reference."""
+    """Regenerate, then run each object on the CPU against its op's reference."""
     input:
         pipeline.recorded,
     log:

@@ -1,5 +1,6 @@
 producer: assembly
 source: fill.s
+reference: reference.py
 targets: [gfx942, gfx950]
 kernels:
   - symbol: fill

@@ -1,6 +1,7 @@
 producer: triton
 source: kernel.py
 kernel: softmax
+reference: reference.py
 toolchain: {lock: external/softmax/triton.lock}  # only a workspace with this op installs Triton
 targets: [gfx942, gfx950]
 name: "softmax_{dtype}_w{WIDTH}"

@@ -1,52 +1,65 @@
 """What an op's reference is written with. It defines `cases(spec, arch)`, which yields `Case`s."""
 
+import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-Array = Any  # anything that NumPy takes as one
+from krepro.authoring.number_types import POISON as POISON
+from krepro.authoring.number_types import TYPES
+from krepro.authoring.number_types import Array as Array
+
 Triple = tuple[int, int, int]
 
-_STORAGE = {
-    "bf16": "uint16",
-    "f16": "float16",
-    "fp16": "float16",
-    "f32": "float32",
-    "f64": "float64",
-}
-_STORAGE |= {"i8": "int8", "u8": "uint8", "i16": "int16", "i32": "int32", "i64": "int64"}
 # The largest relative error of rounding once to each type.
-ROUNDING = {"bf16": 2.0**-8, "f16": 2.0**-11, "fp16": 2.0**-11, "f32": 2.0**-24}
-POISON = 0xFF  # a NaN in every floating-point type
+ROUNDING = {"bf16": 2.0**-8, "f16": 2.0**-11, "fp16": 2.0**-11, "f32": 2.0**-24, "f64": 2.0**-53}
+ROUNDING |= {
+    "fp8": 2.0**-4,
+    "fp8_fnuz": 2.0**-4,
+    "bf8": 2.0**-3,
+    "bf8_fnuz": 2.0**-3,
+    "fp4": 2.0**-2,
+}
+
+
+# What the machine engine fails a kernel for though its values may be right.
+HAZARDS = ("race", "unwaited-lds", "stray-read")
 
 
 def decode(stored: Array, dtype: str) -> Array:
-    if dtype == "bf16":
-        stored = (np.asarray(stored).astype(np.uint32) << 16).view(np.float32)
-    return np.asarray(stored, dtype=np.float64)
+    return TYPES[dtype].decode(stored)
+
+
+def fp8_of(arch: str) -> str:
+    """The type that a target's instructions mean by fp8."""
+    return "fp8_fnuz" if arch.startswith("gfx94") else "fp8"
 
 
 class Tensor:
     """A buffer in device memory. It is read-only unless a case expects something of it."""
 
     def __init__(self, name: str, values: Array, dtype: str) -> None:
-        """`values` are rounded to `dtype`: bf16, f16, f32, f64, i8, u8, i16, i32 or i64."""
+        """`values` are rounded to `dtype`, which is one of `number_types.TYPES`.
+
+        Values of fewer than 8 bits are packed, with the first in the lowest bits.
+        """
+        if dtype not in TYPES:
+            raise ValueError(
+                f"{name} has the unknown type {dtype!r}; use one of {', '.join(TYPES)}"
+            )
         self.name = name
         self.dtype = dtype
-        if dtype == "bf16":
-            bits = np.ascontiguousarray(values, dtype=np.float32).view(np.uint32)
-            values = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16  # to nearest, ties to even
-        self.stored: Array = np.ascontiguousarray(values, dtype=_STORAGE[dtype])
+        self.stored: Array = TYPES[dtype].encode(values)  # one item for each value
+        self._blank: Array = None
 
     @classmethod
     def output(cls, name: str, shape: Sequence[int], dtype: str) -> "Tensor":
-        """Filled with NaN, so that an element which the kernel skips is seen."""
+        """Filled with NaN, or with all ones where the type has none, so that a skipped element is seen."""
         tensor = cls(name, [0], dtype)
-        tensor.stored.view(np.uint8)[:] = POISON
-        tensor.stored = np.broadcast_to(tensor.stored[0], shape)
+        tensor.stored = tensor._blank = np.broadcast_to(TYPES[dtype].poison()[0], shape)
         return tensor
 
     @classmethod
@@ -61,8 +74,13 @@ class Tensor:
         return decode(self.stored[index], self.dtype)
 
     @property
+    def is_blank(self) -> bool:
+        """It is an output with no first values, on which no result may depend."""
+        return self.stored is self._blank
+
+    @property
     def nbytes(self) -> int:
-        return int(self.stored.nbytes)
+        return math.ceil(int(self.stored.size) * TYPES[self.dtype].bits / 8)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -110,3 +128,5 @@ class Case:
     expect: Sequence[Expect]
     scratch: Sequence[Tensor] = ()  # may be written, and is not checked
     bitwise: bool = False  # the results must not depend on the order of workgroups and waves
+    timed: bool = False  # if any case is, `krepro tune` times only those
+    allow: Collection[str] = ()  # those of HAZARDS that are known, and held to be harmless

@@ -7,6 +7,7 @@ from krepro.cli import flags
 from krepro.cli.output import conclude, tell
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.operations.audit.scope import Sample, Scope
 from krepro.operations.layout import INSTALL
 from krepro.operations.shards.outputs import shown
@@ -15,12 +16,30 @@ from krepro.storage.files import write_atomically
 
 
 def numerics(arguments: Namespace) -> int:
-    from krepro.operations.numerics import check_numerics
+    from krepro.operations.numerics import course
+    from krepro.operations.numerics.runs import Engine
 
-    result = check_numerics(Workspace.find(), flags.narrowing(arguments), arguments.jobs, tell)
+    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    engine = Engine(arguments.engine) if arguments.engine else None
+    if engine is Engine.GPU:
+        prefix = flags.out(arguments) or workspace.root / layout.INSTALL
+        library = flags.path(arguments.hip_library)
+        result = course.check_on_the_gpu(workspace, narrowing, prefix, library, tell)
+    elif arguments.out or arguments.hip_library:
+        raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
+    else:
+        result = course.check_on_the_cpu(workspace, narrowing, engine, arguments.jobs, tell)
+
+    places = {"machine": "as machine code", "ir": "as LLVM IR", "gpu": f"on {result.device}"}
+    ways = [f"{count} ran {places[name]}" for name, count in sorted(result.engines.items())]
+    if result.allowing:
+        ways.append(f"{len(result.allowing)} with hazards allowed")
+    if result.left_out:
+        ways.append(f"{result.left_out} do not ship, and did not run")
     summary = (
         f"numerics: {plural(result.passed, 'object')} passed {plural(result.cases, 'case')} "
-        f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only)"
+        f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only); "
+        + ", ".join(ways)
     )
     return conclude(
         arguments.json,
@@ -30,6 +49,10 @@ def numerics(arguments: Namespace) -> int:
         cached=result.cached,
         cases=result.cases,
         sampled=result.sampled,
+        allowing=result.allowing,
+        engines=dict(result.engines),
+        device=result.device,
+        left_out=result.left_out,
     )
 
 

@@ -69,6 +69,14 @@ def _jobs(parser: argparse.ArgumentParser, what: str) -> None:
     )
 
 
+def _hip_library(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hip-library",
+        metavar="FILE",
+        help="libamdhip64.so (default: under $ROCM_PATH, or on the library path)",
+    )
+
+
 def _selection(parser: argparse.ArgumentParser, out: str | None = None) -> None:
     _names(parser, "--arch", "only these architectures, such as gfx942,gfx1100")
     _names(parser, "--producer", "only the ops of these producers")
@@ -250,12 +258,33 @@ def _add_stages(commands: _Commands) -> None:
 
 
 def _add_checks(commands: _Commands) -> None:
-    numerics = commands.add(
-        "numerics", "checks.numerics", "run kernels on the CPU against their references"
+    numerics = commands.add("numerics", "checks.numerics", "run kernels against their references")
+    numerics.add_argument(
+        "--engine",
+        choices=("machine", "ir", "gpu"),
+        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine, and else ir)",
     )
     _narrowing(numerics)
     _names(numerics, "--names", "only these objects; * is any text")
     _jobs(numerics, "check")
+    _hip_library(numerics)
+    numerics.add_argument(
+        "--out", metavar="DIR", help="for the GPU: where the shards are (default: build/install)"
+    )
+
+    tune = commands.add(
+        "tune", "tuning.tune", "time each request's candidates on a GPU, and record the winners"
+    )
+    _narrowing(tune)
+    _hip_library(tune)
+    tune.add_argument(
+        "--from", dest="table", metavar="FILE", help="take the timings from this CSV file instead"
+    )
+    tune.add_argument(
+        "--again",
+        action="store_true",
+        help="measure all again; with --from, drop timings taken otherwise",
+    )
 
     audit = commands.add("audit", "checks.audit", "verify the whole chain, from sources to shards")
     _selection(audit, "build/install")

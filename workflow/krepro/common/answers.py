@@ -15,7 +15,7 @@ from krepro.common.inputs import Gap, Inputs
 from krepro.common.launch import Launch, Parameter
 
 # Part of the key of each answer in the cache. Change it with any change to these classes.
-FORM = "answers 3"
+FORM = "answers 4"
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class OtherObject:
 
 @dataclass(frozen=True)
 class CannotRun:
-    """The kernel uses something that the CPU's runtime does not model."""
+    """The kernel uses something that the engine does not model."""
 
     reason: str
 
@@ -102,6 +102,8 @@ class CasePassed:
 
     workgroups: int
     workgroups_run: int
+    microseconds: float | None = None  # if it was timed
+    allowed: tuple[str, ...] = ()  # the hazards that were not looked for
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,11 @@ class CasesRun:
 
     results: tuple[CaseResult, ...]
     observation: Observation
+    microseconds: float | None = None  # of those that count for tuning
+
+    @property
+    def has_passed(self) -> bool:
+        return all(isinstance(case.outcome, CasePassed) for case in self.results)
 
 
 NumericsAnswer = CasesRun | OtherObject | CannotRun | Failed

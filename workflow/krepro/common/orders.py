@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from krepro.common import Json
+from krepro.common.image import Image
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch
 
@@ -37,6 +38,19 @@ class NumericsCheck:
     sha256: str
     kernels: tuple[Kernel, ...]
     launches: tuple[Launch, ...]
+    most_lds: int  # that a workgroup of its target may have
+    images: tuple[Image, ...] = ()  # for the machine engine
+    code: bytes | None = None  # for the GPU
+    is_timed: bool = False
+
+
+@dataclass(frozen=True)
+class EngineOrder:
+    """What an engine of `numerics/` needs of this machine."""
+
+    cache: str | None = None  # for its own compiled code
+    library: str | None = None  # LLVM's, or HIP's
+    spare_zig: str | None = None  # for a toolchain that has none
 
 
 @dataclass(frozen=True)
@@ -83,4 +97,5 @@ class Order:
     is_confined: bool  # to writing in `root` and `scratch`, and with no TCP
     is_in_the_foreground: bool  # it has the terminal, and no limit on time
     debugs_errors: bool  # in the foreground, with pdb
+    engine: EngineOrder
     groups: tuple[Group, ...]

@@ -25,7 +25,15 @@ from krepro.common.inputs import (
 )
 
 # What krepro and its engines keep beside a target's folder, and in the workspace's root.
-_BESIDE_A_TARGET = ("", ".dvc", ".sha256", ".lock.json", ".krepro-new", ".krepro-old")
+_BESIDE_A_TARGET = (
+    "",
+    ".dvc",
+    ".sha256",
+    ".lock.json",
+    ".tuning.json",
+    ".krepro-new",
+    ".krepro-old",
+)
 _IN_THE_ROOT = "build .dvc .dvc-remote .gitattributes .snakemake .venv .venv-light".split()
 _CONTROL_BYTES = bytes({*range(32), 127} - {*b"\b\t\n\f\r\x1b"})
 _MOST_LINKS = 40  # Linux gives up there too

@@ -1,4 +1,4 @@
-"""The little of ELF64 that code objects need: sections, notes and symbol names.
+"""The little of ELF64 that code objects need: sections, notes, symbols and relocations.
 
 The format: https://refspecs.linuxfoundation.org/elf/gabi4+/contents.html
 """
@@ -23,9 +23,18 @@ _LONGEST_NAME = 1 << 16
 class SectionType(enum.IntEnum):
     """The values of `sh_type` that matter here."""
 
+    RELOCATIONS = 4
     NOTES = 7
     NO_BITS = 8  # takes no room in the file
     DYNAMIC_SYMBOLS = 11
+
+
+class SectionFlag(enum.IntFlag):
+    """Bits of `sh_flags`."""
+
+    WRITABLE = 1
+    LOADED = 2
+    CODE = 4
 
 
 class Header(NamedTuple):
@@ -58,13 +67,14 @@ class Section(NamedTuple):
 
     name_offset: int
     type: int
+    flags: int
     address: int
     offset: int
     size: int
     link: int  # of a symbol table: the section that has its names
 
 
-_SECTION = struct.Struct("<I I 8x Q Q Q I 20x")
+_SECTION = struct.Struct("<I I Q Q Q Q I 20x")
 
 
 class Symbol(NamedTuple):
@@ -76,6 +86,18 @@ class Symbol(NamedTuple):
 
 
 _SYMBOL = struct.Struct("<I 2x H Q 8x")
+
+
+class Relocation(NamedTuple):
+    """A place that the loader fills in."""
+
+    place: int
+    type: int
+    symbol_number: int
+    addend: int
+
+
+_RELOCATION = struct.Struct("<Q I I q")
 
 
 class Note(NamedTuple):
@@ -114,15 +136,23 @@ class Elf:
                 yield from _notes_in(self.data(section))
 
     def exported_symbols(self) -> dict[str, Symbol]:
-        tables = [each for each in self.sections if each.type == SectionType.DYNAMIC_SYMBOLS]
-        if not tables:
+        table = self._first(SectionType.DYNAMIC_SYMBOLS)
+        if table is None:
             return {}
-        table = tables[0]
-        whole_entries = self.data(table)[: table.size - table.size % _SYMBOL.size]
-        symbols = map(Symbol._make, _SYMBOL.iter_unpack(whole_entries))
+        symbols = map(Symbol._make, self._entries(table, _SYMBOL))
         # Each name is read once, however many entries share it.
         defined = {symbol.name_offset: symbol for symbol in symbols if symbol.section != _UNDEFINED}
         return {self._string(table.link, offset): symbol for offset, symbol in defined.items()}
+
+    def relocations(self) -> Iterator[tuple[Relocation, Symbol | None]]:
+        """Those that are left for the loader, each with its symbol if this file defines that."""
+        table = self._first(SectionType.DYNAMIC_SYMBOLS)
+        symbols = map(Symbol._make, self._entries(table, _SYMBOL) if table else ())
+        defined = {at: each for at, each in enumerate(symbols) if each.section != _UNDEFINED}
+        for section in self.sections:
+            if section.type == SectionType.RELOCATIONS and section.flags & SectionFlag.LOADED:
+                for relocation in map(Relocation._make, self._entries(section, _RELOCATION)):
+                    yield relocation, defined.get(relocation.symbol_number)
 
     def data_at(self, symbol: Symbol, size: int) -> bytes:
         """Fewer bytes than `size`, if the symbol's section does not hold them."""
@@ -133,6 +163,12 @@ class Elf:
         if section.type == SectionType.NO_BITS or not 0 <= start <= section.size - size:
             return b""
         return self.content[section.offset + start : section.offset + start + size]
+
+    def _first(self, kind: SectionType) -> Section | None:
+        return next((each for each in self.sections if each.type == kind), None)
+
+    def _entries(self, table: Section, entry: struct.Struct) -> Iterator[tuple[int, ...]]:
+        return entry.iter_unpack(self.data(table)[: table.size - table.size % entry.size])
 
     def _string(self, table_index: int, offset: int) -> str:
         if table_index >= len(self.sections):

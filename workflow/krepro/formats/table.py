@@ -62,8 +62,9 @@ def read(
         below = (line for line in lines[start + 1 :] if line.cells != header)
         rows = list(_without_comments(header, list(below), file))
     if not rows:
+        example = ",".join(named if only else "NCK")
         raise FormatError(
-            f"{file}: needs a header of field names, such as N,C,K, and a row below it"
+            f"{file}: needs a header of field names, such as {example}, and a row below it"
         )
     taken = {name for name in header if name in named or not (only or name.lower() in _REMARKS)}
     if "" in named:  # such as the row numbers that pandas writes

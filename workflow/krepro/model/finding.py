@@ -82,7 +82,12 @@ class Code(enum.StrEnum):
     NUMERICS_FAILED = "numerics-failed"
     NUMERICS_CANNOT_RUN = "numerics-cannot-run"
     NUMERICS_OTHER_OBJECT = "numerics-other-object"
+    NUMERICS_IR_ONLY = "numerics-ir-only"
     NO_REFERENCE = "no-reference"
+
+    # Tuning
+    TUNING_STALE = "tuning-stale"
+    NOT_TUNED = "not-tuned"
 
     # Any check
     NOTHING_TO_CHECK = "nothing-to-check"

@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -15,15 +15,16 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.formats.paths import stays_inside
 from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
-from krepro.model import attributes, contract, instances, shipping
+from krepro.model import attributes, contract, instances, shipping, tuning, tuning_file
 from krepro.model.attributes import AttributeTable
 from krepro.model.authored import Authored
 from krepro.model.contract import Contract
 from krepro.model.instances import Instance
-from krepro.model.lock import BuiltObject
+from krepro.model.lock import BuiltObject, Lock
 from krepro.model.params import Params, read_versioned, target_names
 from krepro.model.shipping import Derived, Engine, Form
 from krepro.model.toolchain import LibrarySetting, ToolchainSettings
+from krepro.model.tuning_file import Tuning
 from krepro.producers import PRODUCERS
 from krepro.producers.declaration import Producer
 
@@ -33,7 +34,7 @@ NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _CREDIT = ("origin", "license")
 # The keys that reach only the manifest and the check of each object.
 _CONTRACT_KEYS = ("kernels", "spills", "grid_rule")
-_NEED_A_SOURCE = ("name", "reference", "pinned", "skip_refused", "kept", *_CONTRACT_KEYS)
+_NEED_A_SOURCE = ("name", "pinned", "skip_refused", "kept", *_CONTRACT_KEYS)
 _RESERVED_VARIABLES = ("ARCH", "FLYDSL_GPU_ARCH", "ROCM_PATH", "COMPILE_ONLY")
 
 
@@ -72,8 +73,10 @@ class Op:
     kept: (
         dict[str, str] | None
     )  # the SHA-256 of each adopted object that stays, by `<target>/<file>`
+    tunings: dict[str, Tuning]  # by target
+    ships_only_winners: bool
     notice: str | None  # for a third party's kernels
-    other_files: tuple[str, ...]  # those that op.yaml names
+    other_files: tuple[str, ...]  # those that op.yaml names, and its tunings
 
     @property
     def has_source(self) -> bool:
@@ -95,6 +98,18 @@ class Op:
         if isinstance(self.form, Derived):
             return [f"{self.path}/{name}" for name in self.form.files]
         return []
+
+    def tuning_file(self, target: str) -> str:
+        return f"{self.path}/{target}{tuning_file.SUFFIX}"
+
+    def as_shipped(self, target: str, lock: Lock) -> Mapping[str, BuiltObject]:
+        """A folder's objects, with what tuning has found applied."""
+        if target not in self.tunings:
+            return lock.objects
+        won = tuning.winners(
+            self.tunings[target].timings, tuning.requests_in(lock, self.engine.knobs)
+        )
+        return tuning.as_tuned(lock, won, keeps_losers=not self.ships_only_winners)
 
     def is_pinned(self, target: str, built: BuiltObject) -> bool:
         pin = self.pins.get((target, built.name))
@@ -188,13 +203,14 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         elsewhere = (f"{path}/{each}/{values['source']}" for each in values.get("import_path", ()))
         if not (_may_be_in_a_library(producer, toolchain) or any(map(source.read, elsewhere))):
             files.read(document["source"])
-        if "reference" in values:
-            files.read(document["reference"])
         spec_defaults = functools.cache(lambda: _spec_defaults(path, values, source))
         expanded = instances.expand(document, targets, files.read, spec_defaults)
+    if with_rows and "reference" in values:
+        files.read(document["reference"])
     is_as_it_shipped = is_authored and "notice" not in values
     notice = None if is_as_it_shipped else _notice(document, files)
     form = shipping.read_form(document, name, producer, params, files.read, files.read_folder)
+    tunings = files.read_tunings() if isinstance(form, Derived) else {}
     table = _attributes(document, producer, targets, form, files)
     return Op(
         path=path,
@@ -217,6 +233,8 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         attributes=table,
         features=frozenset(values.get("features", ())),
         engine=shipping.read_engine(values.get("engine", {}), f"{producer.name}_{name}"),
+        tunings=tunings,
+        ships_only_winners=values.get("ship") == "winners",
         notice=notice,
         other_files=tuple(files.paths),
     )
@@ -227,6 +245,7 @@ class _NamedFiles:
 
     def __init__(self, op_path: str, targets: tuple[str, ...], source: Files) -> None:
         self._op_path = op_path
+        self._targets = targets
         self._target_folders = tuple(f"{op_path}/{target}/" for target in targets)
         self._source = source
         self.paths: list[str] = []
@@ -244,6 +263,15 @@ class _NamedFiles:
             )
         self.paths.append(path)
         return path, content
+
+    def read_tunings(self) -> dict[str, Tuning]:
+        tunings = {}
+        for target in self._targets:
+            path = f"{self._op_path}/{target}{tuning_file.SUFFIX}"
+            if (content := self._source.read(path)) is not None:
+                tunings[target] = tuning_file.read(content, path)
+                self.paths.append(path)
+        return tunings
 
     def read_folder(self, node: Node) -> tuple[str, dict[str, bytes]]:
         """Without hidden files, which upstream's packer skips too."""

@@ -1,5 +1,5 @@
-"""Run a kernel's own LLVM IR on the CPU, and compare its results with a reference.
+"""Run an object's kernels, and compare their results with a reference.
 
-It is an action of the worker's. `translate` turns the IR into a host module, `runtime.c` stands in for the
-GPU's waves and intrinsics, `memory` guards every buffer, and `driver` judges a case.
+It is an action of the worker's. `driver` takes an object through its cases, and `trial` judges one
+case. The `engines/` only launch: on an interpreter of the machine code, as LLVM IR, or on a GPU.
 """

@@ -1,16 +1,17 @@
-"""Judge one object: lower it again, prove that it is the stored one, and run each case."""
+"""Take one object through its reference's cases, each in a process of its own."""
 
 import functools
 import math
 import os
 import signal
-from collections.abc import Iterator
-from dataclasses import replace
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import numpy.random  # references use it, so the server imports it once
 
-from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
+from krepro.authoring.numerics import HAZARDS, Case
 from krepro.common.answers import (
     CannotRun,
     CasePassed,
@@ -20,58 +21,81 @@ from krepro.common.answers import (
     NumericsAnswer,
     OtherObject,
 )
-from krepro.common.digests import sha256
-from krepro.common.orders import NumericsCheck, Question
-from krepro.numerics.device import Device, KernelFaultError, load_runtime
-from krepro.numerics.launches import as_recorded
-from krepro.numerics.memory import Region
-from krepro.numerics.translate import CannotRunError
-from krepro.worker.actions import Action, Context, ir_key
+from krepro.common.orders import EngineOrder, NumericsCheck, Order, Question
+from krepro.numerics.engines import (
+    CannotRunError,
+    Device,
+    Engine,
+    KernelFaultError,
+    OtherObjectError,
+    Start,
+    Subject,
+)
+from krepro.numerics.starts import starts_of
+from krepro.numerics.trial import Trial
+from krepro.worker.actions import Action, Context
+from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import generate_checked, isolated
+from krepro.worker.isolation import isolated
 from krepro.worker.tools import Tools
 
 
-class CheckNumerics(Action):
-    """Run an object's cases, each in a process of its own."""
+class Fields(dict[str, Any]):
+    """The spec of an op that has no class for it. A field is an attribute, too."""
 
-    def __init__(self, tools: Tools) -> None:
-        super().__init__(tools)
-        self._runtime = load_runtime(tools)
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"the row has no field {name!r}, only {', '.join(self)}")
+        return self[name]
+
+
+class CheckNumerics(Action):
+    """The same for every engine."""
+
+    def __init__(self, tools: Tools, order: Order) -> None:
+        super().__init__(tools, order)
+        self._engine = self.make_engine(tools, order.engine)
+
+    @abstractmethod
+    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine: ...
 
     def answer(self, context: Context, question: Question) -> NumericsAnswer:
         return isolated(lambda: self._check(context, question), question.log, seconds=None)
 
     def _check(self, context: Context, question: Question) -> NumericsAnswer:
-        group = context.group
+        seconds = context.group.limits.seconds
         check = question.check
         assert check is not None
-        signal.alarm(group.limits.seconds)
-        spec = context.adapter.accept(question.row).argument
-        emitted = context.adapter.emit(spec)
-        if emitted.llvm_ir is None:
-            return CannotRun("it was not made from LLVM IR")
-        ir = emitted.llvm_ir()
-        digest = sha256(generate_checked(emitted.generate))
-        # For an object that is known not to reproduce, equal IR is the most that can be shown.
-        if digest != check.sha256 and ir_key(group, emitted) != question.stored_ir:
-            return OtherObject(digest)
+        signal.alarm(seconds)
+        accepted = context.adapter.accept(question.row)
         try:
-            device = Device(self._runtime, self._tools, ir, check.kernels, group.target)
+            devices = self._engine.load(
+                Subject(check, context, accepted.argument, question.stored_ir)
+            )
+        except OtherObjectError as error:
+            return OtherObject(str(error))
         except CannotRunError as error:
             return CannotRun(str(error))
 
+        spec = (
+            accepted.argument
+            if isinstance(context.adapter, BuilderAdapter)
+            else Fields(accepted.spec)
+        )
         results = []
+        timed = []
         for case in _cases(context, check.reference, spec):
             signal.alarm(0)
-            work = functools.partial(_run_case, device, case, check)
-            outcome = isolated(work, question.log, group.limits.seconds)
+            outcome = isolated(
+                functools.partial(run_case, devices, case, check), question.log, seconds
+            )
             results.append(CaseResult(str(case.name), outcome))
-            signal.alarm(group.limits.seconds)
+            timed.append(case.timed)
+            signal.alarm(seconds)
         if not results:
             raise BuildError(f"{check.reference} yields no case for this spec")
         seen = context.imported.then(context.watch.take())
-        return CasesRun(tuple(results), seen.observation())
+        return CasesRun(tuple(results), seen.observation(), _time_of(results, timed))
 
 
 def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
@@ -82,79 +106,53 @@ def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
     yield from module.cases(spec, context.group.target)
 
 
-def _run_case(device: Device, case: Case, check: NumericsCheck) -> CasePassed | CannotRun | Failed:
-    if not any(np.size(expect.values) for expect in case.expect):
-        raise BuildError("the case expects nothing")
-    case = replace(case, launches=as_recorded(case.launches, check.kernels, check.launches))
+def run_case(
+    devices: Sequence[Device], case: Case, check: NumericsCheck
+) -> CasePassed | CannotRun | Failed:
+    """`devices` hold the variants of one object."""
+    if isinstance(case.allow, str) or set(case.allow) - set(HAZARDS):
+        raise BuildError(
+            f"the case allows {case.allow!r}; give a list of some of {', '.join(HAZARDS)}"
+        )
     try:
-        _run_both_ways(device, case)
+        starts = starts_of(case.launches, check)
+        _require_something_to_check(case, starts)
+        for device in devices:
+            trial = Trial(device, case, starts)
+            if fault := trial.fault():
+                return Failed(fault)
+        microseconds = trial.microseconds() if check.is_timed else None
     except KernelFaultError as error:
         return Failed(str(error))
     except CannotRunError as error:
         return CannotRun(str(error))
-    total = sum(math.prod(launch.grid) for launch in case.launches)
-    ran = sum(len(each.workgroups or ()) or math.prod(each.grid) for each in case.launches)
-    return CasePassed(total, ran)
+    total = sum(math.prod(start.grid) for start in starts)
+    ran = sum(start.workgroup_count for start in starts)
+    return CasePassed(total, ran if device.can_sample else total, microseconds, tuple(case.allow))
 
 
-def _run_both_ways(device: Device, case: Case) -> None:
-    """Once in order, and once with the workgroups and the waves of each in reverse."""
-    checked = {expect.tensor for expect in case.expect}
-    passed = [value for launch in case.launches for value in launch.arguments]
-    tensors = dict.fromkeys([*(value for value in passed if isinstance(value, Tensor)), *checked])
-    regions = {tensor: Region(tensor.name, tensor.nbytes) for tensor in tensors}
-    earlier: list[bytes] = []
-    for backwards in (False, True):
-        for tensor, region in regions.items():
-            is_writable = tensor in checked or tensor in case.scratch
-            if is_writable or not backwards:
-                _bits(tensor, region.bytes)[...] = _bits(tensor, tensor.stored)
-                region.allow_writes(is_writable)
-        for launch in case.launches:
-            device.launch(launch, regions, backwards=backwards)
-        order = " with the waves in reverse order" if backwards else ""
-        results = [
-            _bits(each.tensor, regions[each.tensor].bytes)[each.where] for each in case.expect
-        ]
-        for expect, result in zip(case.expect, results, strict=True):
-            _compare(expect, result, order)
-        latest = [result.tobytes() for result in results]
-        for expect, before, now in zip(case.expect, earlier, latest, strict=False):
-            if case.bitwise and before != now:
-                raise KernelFaultError(
-                    f"{expect.tensor.name} changes with the order of the workgroups"
-                )
-        earlier = latest
-        for tensor in checked:
-            _require_rest_untouched(case, tensor, _bits(tensor, regions[tensor].bytes))
+def _require_something_to_check(case: Case, starts: Sequence[Start]) -> None:
+    given = [each for start in starts if start.workgroup_count for each in start.arguments]
+    if not any(start.workgroup_count for start in starts):
+        raise BuildError("the case runs no workgroup")
+    if not any(
+        expect.tensor in given
+        and expect.tensor.stored[expect.where].size
+        and np.size(expect.values)
+        and np.isfinite(np.add(expect.atol, expect.rtol)).any()
+        for expect in case.expect
+    ):
+        raise BuildError("the case expects nothing of any tensor that its kernels are given")
 
 
-def _bits(tensor: Tensor, array: Array) -> Array:
-    """As unsigned integers, in which a NaN equals itself."""
-    return array.view(f"u{tensor.stored.itemsize}").reshape(tensor.stored.shape)
-
-
-def _compare(expect: Expect, bits: Array, order: str) -> None:
-    tensor = expect.tensor
-    with np.errstate(invalid="ignore"):
-        found = decode(np.asarray(bits).view(tensor.stored.dtype), tensor.dtype)
-        wanted = np.broadcast_to(np.asarray(expect.values, dtype=np.float64), found.shape)
-        is_near = np.abs(found - wanted) <= expect.atol + expect.rtol * np.abs(wanted)
-        wrong = ~np.where(np.isfinite(wanted), is_near, found == wanted)
-    if wrong.any():
-        first = tuple(int(n) for n in np.argwhere(wrong)[0])
-        part = "" if expect.where is ... else " (of the checked part)"
-        raise KernelFaultError(
-            f"{tensor.name}{list(first)}{part} is {found[first]:.6g}, not {wanted[first]:.6g}{order}; "
-            f"{int(wrong.sum())} of {wrong.size} values are wrong"
-        )
-
-
-def _require_rest_untouched(case: Case, tensor: Tensor, bits: Array) -> None:
-    before = _bits(tensor, tensor.stored)
-    for expect in case.expect:
-        if expect.tensor is tensor:
-            bits[expect.where] = before[expect.where]
-    if not np.array_equal(bits, before):
-        first = [int(n) for n in np.argwhere(bits != before)[0]]
-        raise KernelFaultError(f"{tensor.name}{first} was written, but should have been left alone")
+def _time_of(results: Sequence[CaseResult], timed: Sequence[bool]) -> float | None:
+    """Of the cases that ask to be timed, or else of all."""
+    chosen = [
+        each.outcome
+        for each, is_timed in zip(results, timed, strict=True)
+        if is_timed or not any(timed)
+    ]
+    times = [
+        each.microseconds for each in chosen if isinstance(each, CasePassed) and each.microseconds
+    ]
+    return sum(times) if len(times) == len(chosen) else None

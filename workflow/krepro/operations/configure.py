@@ -15,6 +15,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import upstream_reader
 from krepro.operations.survey.folders import FolderState, survey
+from krepro.operations.survey.tunings import check_tuning
 from krepro.producers import FAMILIES, PRODUCERS
 
 
@@ -66,6 +67,7 @@ def configure(
             without_data.append(folder.path)
         missing += of_its_data
         stale += [finding for finding in errors_in(state.findings) if finding not in of_its_data]
+        stale += errors_in(check_tuning(workspace, folder, state.lock))
         depends.update(_files_of(workspace, state))
     shipped = selected(without_data)
 

@@ -8,6 +8,7 @@ from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.plan import Goal, plan
 from krepro.operations.survey.sources import GAP_CODES
+from krepro.operations.survey.tunings import check_tuning
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,9 @@ class Status:
 def status(workspace: Workspace, narrowing: Narrowing) -> Status:
     planned = plan(workspace, Goal(narrowing), renew=False)
     stale = {each.folder: [task.name for task in each.tasks] for each in planned.folders}
-    return Status(planned.reasons, planned.unchanged, len(planned.skipped), stale)
+    findings = list(planned.reasons)
+    for folder in planned.current:
+        op = workspace.ops[folder.op_path]
+        if op.tunings or op.ships_only_winners:
+            findings += check_tuning(workspace, folder, workspace.lock(folder))
+    return Status(findings, planned.unchanged, len(planned.skipped), stale)

@@ -14,7 +14,7 @@ from typing import Any
 
 from krepro import bundled
 from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, Skipped, decode
-from krepro.common.orders import Group, NumericsCheck, Order, Question, Row
+from krepro.common.orders import EngineOrder, Group, NumericsCheck, Order, Question, Row
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
@@ -22,6 +22,7 @@ from krepro.storage.files import read_if_present
 from krepro.toolchain.setup import Setup
 
 _LAUNCHER = bundled.PACKAGE / "worker/launch.py"
+_WITH_NO_SOURCE = "krepro.worker.adapters.prebuilt:PrebuiltAdapter"
 # All that a compile sees of the environment, besides what its op declares.
 _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
@@ -66,6 +67,7 @@ class Worker:
     is_confined: bool = False  # to writing in `scratch` and `root`, and with no TCP
     terminal: int | None = None  # the descriptor that it prints to, if it runs in the foreground
     debugs_errors: bool = False
+    engine: EngineOrder = field(default_factory=EngineOrder)
 
     def vet(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
         return self._run("krepro.worker.actions:Vet", tasks)
@@ -73,8 +75,10 @@ class Worker:
     def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Skipped | Failed]]:
         return self._run("krepro.worker.actions:Compile", tasks)
 
-    def check_numerics(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, NumericsAnswer]]:
-        return self._run("krepro.numerics.driver:CheckNumerics", tasks)
+    def check_numerics(
+        self, action: str, tasks: Sequence[Task]
+    ) -> Iterator[tuple[Task, NumericsAnswer]]:
+        return self._run(f"krepro.numerics.actions:{action}", tasks)
 
     def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         by_process: dict[tuple[Path, str], list[Task]] = {}
@@ -96,10 +100,8 @@ class Worker:
             question = Question(number, task.row, log, task.stored_ir, task.check, task.listings)
             questions.setdefault(task.folder, []).append(question)
             examples[task.folder] = task
-        adapter = tasks[0].setup.op.producer.adapter
-        assert adapter is not None
         return Order(
-            adapter=adapter,
+            adapter=tasks[0].setup.op.producer.adapter or _WITH_NO_SOURCE,
             action=action,
             root=str(self.root),
             scratch=scratch,
@@ -108,6 +110,7 @@ class Worker:
             is_confined=self.is_confined,
             is_in_the_foreground=self.terminal is not None,
             debugs_errors=self.debugs_errors,
+            engine=self.engine,
             groups=tuple(self._group(examples[each], questions[each]) for each in questions),
         )
 

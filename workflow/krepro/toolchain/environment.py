@@ -25,12 +25,16 @@ _UNUSED = ("ziglang/lib/", "pip/", "setuptools/", "pkg_resources/", "../")
 _REDIRECTIONS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PYTHONPATH", "PYTHONHOME")
 
 
+def toolchains_folder() -> Path:
+    return user_folder("KREPRO_TOOLCHAIN_DIR", "toolchains")
+
+
 class Toolchain:
     """A Python environment with the compilers, named after the digest of its requirements."""
 
     def __init__(self, requirements: Requirements) -> None:
         self.requirements = requirements
-        self.folder = user_folder("KREPRO_TOOLCHAIN_DIR", "toolchains") / requirements.sha256[:16]
+        self.folder = toolchains_folder() / requirements.sha256[:16]
         self.python = self.folder / "bin" / "python"
 
     def require(self, *, unused_packages: Collection[str] = (), commit: str | None = None) -> None:

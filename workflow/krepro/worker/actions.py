@@ -8,7 +8,7 @@ from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Observ
 from krepro.common.cache import Cache, code_key
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
-from krepro.common.orders import Group, Question
+from krepro.common.orders import Group, Order, Question
 from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import Home
@@ -36,8 +36,9 @@ class Action(ABC):
     """One kind of work."""
 
     generates_code = True
+    has_limited_memory = True
 
-    def __init__(self, tools: Tools) -> None:
+    def __init__(self, tools: Tools, order: Order) -> None:
         """Runs once, in the server."""
         self._tools = tools
 

@@ -50,12 +50,12 @@ class _Server:
         self._order = order
         self._replies = open(replies, "wb")  # noqa: SIM115 - lives as long as the process
         os.set_inheritable(replies, False)
-        self._tools = Tools(Path(order.scratch))
+        self._tools = Tools(Path(order.scratch), order.engine.spare_zig)
         self._adapter: Adapter = _load(order.adapter)(self._tools)
         action_class: type[Action] = _load(order.action)
         if action_class.generates_code:
             self._adapter.warm_up()
-        self._action = action_class(self._tools)
+        self._action = action_class(self._tools, order)
 
     def serve_group(self, group: Group) -> None:
         first = group.questions[0]
@@ -82,7 +82,8 @@ class _Server:
     def _prepare(self, group: Group, observer: Observer) -> Context:
         """Limit and observe this process, then import the kernel source."""
         order = self._order
-        limit_memory(group.limits.memory_mb)
+        if self._action.has_limited_memory:
+            limit_memory(group.limits.memory_mb)
         home = Home(self._tools.private_folder() / "home")
         os.environ.update(group.settings.get("environment", {}))
         if order.is_confined:
@@ -110,7 +111,7 @@ def _load(name: str) -> Any:
 
 
 def _area_of(order: Order, group: Group) -> Area:
-    source = os.path.normpath(f"{group.op_folder}/{group.settings['source']}")
+    source = os.path.normpath(f"{group.op_folder}/{group.settings.get('source', 'none')}")
     reach = [
         group.repository,
         *_folders(group, "import_path"),

@@ -21,10 +21,12 @@ SECTIONS { /DISCARD/ : { *(.comment) } .comment 0 : { *(.signature) } } INSERT B
 class Tools:
     """Runs clang and LLD, with a scratch folder for each process."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, spare_zig: str | None = None) -> None:
         self.scratch = scratch
         self._made: Path | None = None
         self._zig = str(Path(sysconfig.get_path("platlib"), "ziglang", "zig"))
+        if spare_zig and not os.path.exists(self._zig):
+            self._zig = spare_zig
         script = scratch / "discard-comment.ld"
         script.write_text(_LINKER_SCRIPT)
         self._linker = [self._zig, "ld.lld", "--threads=1", "-T", str(script)]

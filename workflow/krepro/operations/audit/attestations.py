@@ -163,6 +163,8 @@ class Attestor:
             op = self._workspace.ops[folder.op_path]
             lock = self._recorded(commit)[folder]
             paths |= {op.file, folder.lock, *files_of(lock.inputs), *op.shipped_files}
+            if folder.target in op.tunings:
+                paths.add(op.tuning_file(folder.target))
             if lock.recipe.toolchain:
                 paths.add(lock.recipe.toolchain.requirements)
             if lock is not self._workspace.lock(folder):

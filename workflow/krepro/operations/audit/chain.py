@@ -21,6 +21,7 @@ from krepro.operations.shards.installed import as_installed
 from krepro.operations.stages.descriptors import check_descriptors
 from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
+from krepro.operations.survey.tunings import check_tuning
 
 
 @dataclass
@@ -53,7 +54,8 @@ def audit(
     result = Audit()
     states = [survey(workspace, folder, with_data=scope.data) for folder in selection.folders]
     for state in states:
-        result.add("folders", state.folder.path, state.findings)
+        of_its_tuning = check_tuning(workspace, state.folder, state.lock)
+        result.add("folders", state.folder.path, [*state.findings, *of_its_tuning])
         if state.lock:
             result.objects += len(state.lock.objects)
     of_the_whole = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]

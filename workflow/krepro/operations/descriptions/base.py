@@ -48,7 +48,10 @@ class Description(ABC):
         self._params = workspace.params
 
     def objects(self, target: str) -> list[BuiltObject]:
-        return [built for _, built in sorted(self.locks[target].objects.items())]
+        """Those that ship, each with the priority that it ships with."""
+        return [
+            built for _, built in sorted(self.op.as_shipped(target, self.locks[target]).items())
+        ]
 
     @abstractmethod
     def entries(self, arch: str, targets: Sequence[str]) -> Iterator[Entry]:

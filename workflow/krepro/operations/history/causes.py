@@ -96,6 +96,8 @@ def _shipping(op: Op) -> dict[str, object]:
     if isinstance(form, Derived):
         rules = {name: replace(rule, place="") for name, rule in form.fields.items()}
         parts["`engine`"] = op.engine
+        parts["`ship`"] = op.ships_only_winners
+        parts |= {f"the winners of {target}": each.winners for target, each in op.tunings.items()}
         parts["`descriptors`"] = replace(form, fields=rules, files={})
     return parts | dict(form.files)
 

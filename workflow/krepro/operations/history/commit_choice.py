@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from krepro.errors import CheckFailedError, FormatError
-from krepro.model import op, params
+from krepro.model import op, params, tuning_file
 from krepro.model.authored import Authored
 from krepro.model.folder import Folder
-from krepro.model.lock import inputs_of
+from krepro.model.lock import Lock, inputs_of
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
@@ -86,6 +86,7 @@ def _candidates(history: History, hits: list[Hit]) -> Iterator[str | None]:
     paths = {params.FILE}
     for hit in hits:
         paths |= {hit.folder.lock, f"{hit.folder.op_path}/{op.FILE}"}
+        paths.add(hit.folder.path + tuning_file.SUFFIX)
     inputs = inputs_of(hit.built for hit in hits)
     paths |= {each.path for each in inputs if not each.path.startswith("..")}
     yield from history.git.commits_touching(sorted(paths))
@@ -96,7 +97,7 @@ def _as_recorded(
 ) -> list[Hit]:
     """Empty unless that commit records them all."""
     recorded = []
-    sizes = {}
+    locks = {}
     for hit in hits:
         try:
             lock = history.lock(commit, hit.folder)
@@ -106,19 +107,22 @@ def _as_recorded(
         if lock is None or built is None or built.sha256 != hit.built.sha256:
             return []
         recorded.append(replace(hit, built=built, lock=lock, commit=commit))
-        sizes[hit.folder] = len(lock.objects)
+        locks[hit.folder] = lock
     if whole and not all(
-        _is_whole(history, commit, hits, folder, sizes[folder]) for folder in sizes
+        _is_whole(history, commit, hits, folder, locks[folder]) for folder in locks
     ):
         return []
     return recorded
 
 
 def _is_whole(
-    history: History, commit: str | None, hits: list[Hit], folder: Folder, size: int
+    history: History, commit: str | None, hits: list[Hit], folder: Folder, lock: Lock
 ) -> bool:
-    """Authored descriptors may put only some of a folder's objects into a shard."""
-    if sum(hit.folder == folder for hit in hits) == size:
+    """Authored descriptors, and tuning, may put only some of a folder's objects into a shard."""
+    names = {hit.built.name for hit in hits if hit.folder == folder}
+    if len(names) == len(lock.objects):
         return True
     its_op = history.op(commit, folder.op_path)
-    return its_op is not None and isinstance(its_op.form, Authored)
+    return its_op is not None and (
+        isinstance(its_op.form, Authored) or its_op.as_shipped(folder.target, lock).keys() == names
+    )

@@ -21,6 +21,7 @@ from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.recompile import KEPT, Conditions, Mismatch, mismatch_of, recompile
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
+from krepro.operations.history.trace import ships
 from krepro.operations.merging import sides_of_lock
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts
@@ -191,9 +192,11 @@ def _shard_of(artifact: Artifact, hits: list[Hit]) -> _GivenShard:
 
 
 def _has_same_descriptors(artifact: Artifact, copy: Copy, choice: Choice) -> bool:
-    """Commits with the same objects can differ in priorities or in the heuristic dialect."""
-    if artifact.kind != "shard" or artifact.path is None or not artifact.path.is_dir():
+    """Commits with the same objects can differ in priorities, in the heuristic dialect, or in tuning."""
+    if artifact.kind != "shard" or artifact.path is None:
         return True
+    if not artifact.path.is_dir():
+        return all(ships(copy.ops.get(hit.folder.op_path), hit) for hit in choice.hits)
     given = _shard_of(artifact, choice.hits)
     files = descriptor_files(copy, given.arch, given.folders)
     descriptors = (name for name in files if name.endswith(".json"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from krepro.errors import FormatError
 from krepro.formats import pointer
 from krepro.model.folder import Folder
+from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Query, identify, nothing_found
 from krepro.operations.history.revisions import History
@@ -67,7 +68,8 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
             remotes[hit.commit, hit.folder] = _remote(history, hit)
         first = first_commits.get((hit.folder, hit.built.sha256))
         naming = naming_of(history, hit)
-        shards = naming.shards(hit.built.file)
+        is_shipped = ships(history.op(hit.commit, hit.folder.op_path), hit)
+        shards = naming.shards(hit.built.file) if is_shipped else []
         if packed and hit.commit is None:
             shards = [arch for arch in shards if arch in packed]
         provenance = Provenance(
@@ -80,6 +82,13 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
         )
         found.append(provenance)
     return found
+
+
+def ships(op: Op | None, hit: Hit) -> bool:
+    """False for one that has lost in tuning, where only winners ship."""
+    if op is None or not op.ships_only_winners:
+        return True
+    return hit.built.name in op.as_shipped(hit.folder.target, hit.lock)
 
 
 def _remote(history: History, hit: Hit) -> str | None:

@@ -45,4 +45,11 @@ def _index(workspace: Workspace, selection: Selection) -> bytes:
         "engines": {each.op_path: asdict(workspace.ops[each.op_path].engine) for each in folders},
         "locks": {folder.path: workspace.source_digest(folder.lock) for folder in folders},
     }
+    for folder in folders:
+        op = workspace.ops[folder.op_path]
+        if folder.target in op.tunings:
+            index[op.tuning_file(folder.target)] = [
+                op.tunings[folder.target].winners,
+                op.ships_only_winners,
+            ]
     return json_text.outline(index, depth=2)

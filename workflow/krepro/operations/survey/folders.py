@@ -16,6 +16,7 @@ from krepro.operations.survey.features import check_features
 from krepro.operations.survey.leftovers import JOURNAL, leftovers, orphans
 from krepro.operations.survey.records import check_records
 from krepro.operations.survey.sources import check_sources
+from krepro.operations.survey.tunings import check_tuning
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ def findings_of(
     """Those of each folder, and of the workspace as a whole."""
     findings = []
     for folder in folders:
-        findings += survey(workspace, folder, with_data=with_data).findings
+        state = survey(workspace, folder, with_data=with_data)
+        findings += [
+            *state.findings,
+            *check_tuning(workspace, folder, state.lock),
+        ]
     findings += leftovers(workspace, orphans(workspace))
     return findings

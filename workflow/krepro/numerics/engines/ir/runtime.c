@@ -3,16 +3,12 @@
 // Each work-item is a coroutine. A wave runs until all its lanes wait at a barrier or have ended,
 // and only then does the next wave start: the most skew that a missing barrier could meet.
 
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-typedef unsigned long u64;
+#include "../floats.h"
 
-#define copy __builtin_memcpy
 #define MOST_LANES 1024
 #define STACK_BYTES (256 << 10)
 
-// Mirrored in device.py.
+// Mirrored in engine.py.
 enum Outcome {
   FINISHED, BAD_READ, BAD_WRITE, TRAPPED, SPLIT_BARRIER, PARTIAL_MATRIX, UNMODELLED, UNEQUAL_HALVES
 };
@@ -100,7 +96,7 @@ static int run_wave(Lane *wave, u32 count) {
         self = &wave[n];
         switch_to(&scheduler, self->stack);
       }
-      // Where lanes have diverged, the earliest call in the program goes first.
+      // Where lanes have diverged, the lowest site goes first; see convergence.py.
       if (wave[n].state == AT_WAVE_OPERATION && (!first || wave[n].site < first->site)) first = &wave[n];
     }
     if (outcome) return 0;
@@ -155,11 +151,11 @@ INTRINSIC(workitem_id) { WORD(out) = self->id[facts->constant[0]]; }
 INTRINSIC(workgroup_id) { WORD(out) = workgroup[facts->constant[0]]; }
 u32 krepro_launch_shape[64]; /* the caller fills them in */
 INTRINSIC(hidden_arguments) { *(u32 **)out = krepro_launch_shape; }
-INTRINSIC(rcp) { REAL(out) = 1 / REAL(in[0]); }
-INTRINSIC(sqrt) { REAL(out) = __builtin_sqrtf(REAL(in[0])); }
-INTRINSIC(rsq) { REAL(out) = 1 / __builtin_sqrt(REAL(in[0])); }
-INTRINSIC(exp2) { REAL(out) = __builtin_exp2f(REAL(in[0])); }
-INTRINSIC(log) { REAL(out) = __builtin_log2f(REAL(in[0])); }
+INTRINSIC(rcp) { REAL(out) = flushed(1 / flushed(REAL(in[0]))); }
+INTRINSIC(sqrt) { REAL(out) = __builtin_sqrtf(flushed(REAL(in[0]))); }
+INTRINSIC(rsq) { REAL(out) = 1 / __builtin_sqrt(flushed(REAL(in[0]))); }
+INTRINSIC(exp2) { REAL(out) = flushed(__builtin_exp2f(REAL(in[0]))); }
+INTRINSIC(log) { REAL(out) = __builtin_log2f(flushed(REAL(in[0]))); }
 
 INTRINSIC(mbcnt_lo) {
   WORD(out) = WORD(in[1]) + __builtin_popcountl(WORD(in[0]) & ((1ul << lane_number()) - 1));
@@ -192,7 +188,7 @@ INTRINSIC(make_resource) {
   *(Resource *)out = (Resource){*(u64 *)in[0], WORD(in[1]), WORD(in[2]), WORD(in[3])};
 }
 
-// Each dword is checked by itself. The scalar offset takes no part in the check.
+// Each dword is checked by itself. The scalar offset counts in the check.
 static void access_buffer(u8 *value, u32 size, void **in, int is_store) {
   enum { UNCHECKED = 2, RAW = 3 };
   const Resource *resource = in[0];
@@ -201,10 +197,10 @@ static void access_buffer(u8 *value, u32 size, void **in, int is_store) {
     outcome = UNMODELLED;
     switch_to(&self->stack, scheduler);
   }
-  u64 limit = mode == UNCHECKED && resource->records ? 1ul << 33 : resource->records;
-  u64 offset = WORD(in[1]), inside = offset < limit ? limit - offset : 0;
+  u64 limit = mode == UNCHECKED && resource->records ? 1ul << 34 : resource->records;
+  u64 offset = (u64)WORD(in[1]) + WORD(in[2]), inside = offset < limit ? limit - offset : 0;
   inside = inside >= size ? size : inside & ~3ul;
-  u8 *address = (u8 *)(u64)resource->base + WORD(in[2]) + offset;
+  u8 *address = (u8 *)(u64)resource->base + offset;
   for (u32 n = 0; n < size; n++) {
     if (!is_store) value[n] = n < inside ? address[n] : 0;
     else if (n < inside) address[n] = value[n];
@@ -317,18 +313,14 @@ WAVE_OPERATION(permlane_swap) {
 
 // ---- Matrix instructions. Layouts are those of AMD's matrix instruction calculator.
 
-static float bits_to_float(u32 bits) { return __builtin_bit_cast(float, bits); }
+u32 krepro_flushes_matrices;  // as gfx90a does, with its inputs and its results
 
-static float half_to_float(u16 half) {
-  u32 sign = (u32)(half & 0x8000) << 16, rest = (u32)(half & 0x7FFF) << 13;
-  if (rest >= 0x0F800000) return bits_to_float(sign | 0x7F800000 | rest);
-  float magnitude = rest < 0x00800000 ? (half & 0x3FF) * 0x1p-24f : bits_to_float(rest + (112 << 23));
-  return bits_to_float(sign | __builtin_bit_cast(u32, magnitude));
-}
+static float as_in_a_matrix(float value) { return krepro_flushes_matrices ? flushed(value) : value; }
 
 static float element(const void *fragment, u32 index, int is_bfloat) {
   u16 bits = ((const u16 *)fragment)[index];
-  return is_bfloat ? bits_to_float((u32)bits << 16) : half_to_float(bits);
+  if (is_bfloat) return as_in_a_matrix(from_bfloat(bits));
+  return krepro_flushes_matrices && !(bits & 0x7C00) ? 0 : from_half(bits);
 }
 
 static float a[32][32], b[32][32], product[32][32];  // [row][k], [k][column], [row][column]
@@ -356,7 +348,8 @@ WAVE_OPERATION(mfma) {
   multiply(size, depth);
   EACH_LANE for (u32 n = 0; n < results; n++) {
     u32 row = n / 4 * 4 * groups + lane / size * 4 + n % 4;
-    ((float *)wave[lane].out)[n] = ((float *)wave[lane].in[2])[n] + product[row][lane % size];
+    float sum = as_in_a_matrix(((float *)wave[lane].in[2])[n]) + product[row][lane % size];
+    ((float *)wave[lane].out)[n] = as_in_a_matrix(sum);
   }
 }
 
@@ -386,17 +379,6 @@ WAVE_OPERATION(wmma) {
 // A 16-bit float travels in the low half of a float's register. Naming its own type here would make
 // these functions call themselves.
 
-float __extendhfsf2(float carrier) { return half_to_float(__builtin_bit_cast(u32, carrier)); }
-
-float __truncsfhf2(float value) {
-  u32 bits = __builtin_bit_cast(u32, value), magnitude = bits & 0x7FFFFFFF, half;
-  if (magnitude >= 0x47800000) half = magnitude > 0x7F800000 ? 0x7E00 : 0x7C00;
-  else if (magnitude < 0x38800000) half = __builtin_bit_cast(u32, bits_to_float(magnitude) + 0.5f) & 0x7FF;
-  else half = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
-  return bits_to_float((bits >> 16 & 0x8000) | half);
-}
-
-float __truncsfbf2(float value) {
-  u32 bits = __builtin_bit_cast(u32, value);
-  return bits_to_float(value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
+float __extendhfsf2(float carrier) { return from_half(AS(u32, carrier)); }
+float __truncsfhf2(float value) { return AS(float, to_half(value)); }
+float __truncsfbf2(float value) { return AS(float, to_bfloat(value)); }

@@ -27,6 +27,9 @@ _PLAIN = {
     r"raw(\.ptr)?\.buffer\.store\.v?\d*(i|f|bf)\d+": "buffer_store",
     r"(rcp|rsq|sqrt|exp2|log)\.f32": r"\1",
 }
+_OF_A_WHOLE_WAVE = (
+    "wave_barrier bpermute swizzle read_first_lane read_lane ballot dpp permlanex16 permlane_swap mfma wmma"
+).split()
 # The runtime takes the tile's size and depth, and the input type.
 _MFMA = re.compile(r"mfma\.f32\.(16x16x16|16x16x32|32x32x8|32x32x16)\.?(f16|bf16)(\.1k)?")
 _WMMA = re.compile(r"wmma\.f32\.16x16x16\.(f16|bf16)(\.v8f32\.v(8|16)[if]16)?")
@@ -37,6 +40,10 @@ class StandIn(NamedTuple):
 
     function: str | None  # None: the intrinsic only affects timing
     constants: tuple[int, ...] = ()
+
+    @property
+    def joins_lanes(self) -> bool:
+        return self.function in _OF_A_WHOLE_WAVE
 
 
 def stand_in(intrinsic: str) -> StandIn | None:

@@ -5,7 +5,9 @@ import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
 
-from krepro.numerics.intrinsics import stand_in
+from krepro.numerics.engines import CannotRunError
+from krepro.numerics.engines.ir.convergence import MEETING, with_sites
+from krepro.numerics.engines.ir.intrinsics import stand_in
 
 _NAME = r'(?:"[^"]*"|[\w.$-]+)'
 _LDS_VARIABLE = re.compile(
@@ -30,10 +32,6 @@ _GPU_ONLY = [
     (r'@"?__ocml_(exp|exp2|log|log2|sin|cos|tanh|erf|sqrt)_f32"?', r"@\1f"),
 ]
 _HOST_MATH = re.compile(r"(exp|exp2|log|log2|sin|cos|tanh|erf|sqrt)f")
-
-
-class CannotRunError(Exception):
-    """The kernel uses something that the runtime does not model. That is never a pass."""
 
 
 def translate(
@@ -162,16 +160,12 @@ def _replace_intrinsics(ir: str) -> str:
         kinds = [_type_in(parameter) for parameter in _parameters(parameters)]
         return _shim(name.removeprefix("llvm."), _type_in(result), kinds, *known)
 
+    ir = with_sites(ir)
+    if MEETING in ir and f"llvm.{MEETING}" not in ir:
+        ir += f"\ndeclare void @llvm.{MEETING}()\n"
     ir = _DECLARATION.sub(define, ir)
     if unknown:
         raise CannotRunError(f"it calls {', '.join(unknown)}")
-    sites = iter(range(1 << 30))
-
-    def number(call: re.Match[str]) -> str:
-        """Lanes that wait at different calls must not be taken for one wave operation."""
-        return f"@{call[1]}(i32 {next(sites)}{call[2] or ', '}"
-
-    ir = re.sub(r'@"?llvm\.(amdgcn\.[\w.]+)"?\((\))?', number, ir)
     return ir + "".join(
         f"\ndeclare void @krepro_{name}(ptr, ptr, ptr, i32)" for name in sorted(functions)
     )

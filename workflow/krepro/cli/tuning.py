@@ -1,0 +1,36 @@
+"""`krepro tune`."""
+
+from argparse import Namespace
+
+from krepro.cli import flags
+from krepro.cli.output import conclude, tell
+from krepro.errors import KreproError
+from krepro.model.workspace import Workspace
+from krepro.operations.tune.measure import measure
+from krepro.operations.tune.table import take
+from krepro.reports.wording import plural
+
+
+def tune(arguments: Namespace) -> int:
+    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    table, library = flags.path(arguments.table), flags.path(arguments.hip_library)
+    if table is None:
+        result = measure(workspace, narrowing, library, tell, again=arguments.again)
+    elif library:
+        raise KreproError("--from measures nothing; drop it, or --hip-library")
+    else:
+        result = take(workspace, narrowing, table, arguments.table, again=arguments.again)
+    summary = (
+        f"tune: {len(result.winners)} of {plural(result.requests, 'request')} have a winner "
+        f"({plural(result.measured, 'new timing')}, {result.reused} reused); commit {', '.join(result.files)}"
+    )
+    return conclude(
+        arguments.json,
+        result.findings,
+        summary,
+        requests=result.requests,
+        winners=result.winners,
+        measured=result.measured,
+        reused=result.reused,
+        files=result.files,
+    )

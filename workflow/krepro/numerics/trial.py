@@ -1,0 +1,184 @@
+"""Judge one case on one device."""
+
+import bisect
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from krepro.authoring.number_types import TYPES
+from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
+from krepro.numerics.engines import EXTREMES, Conditions, Device, KernelFaultError, Start
+from krepro.numerics.engines.memory import Buffer, codes_of
+
+
+class _Outcome(NamedTuple):
+    fault: str | None
+    results: tuple[bytes, ...] = ()  # of each expectation, if the launches ended
+
+
+class Trial:
+    """It runs twice: in order, and then in reverse with other garbage in all that is not set."""
+
+    def __init__(self, device: Device, case: Case, starts: Sequence[Start]) -> None:
+        self._device = device
+        self._case = case
+        self._starts = starts
+        self._checked = dict.fromkeys(expect.tensor for expect in case.expect)
+        passed = (each for start in starts for each in start.arguments if isinstance(each, Tensor))
+        self._buffers = {
+            tensor: Buffer(tensor.name, tensor.nbytes)
+            for tensor in dict.fromkeys([*passed, *self._checked])
+        }
+        for tensor, buffer in self._buffers.items():
+            if tensor not in self._checked and tensor not in case.scratch:
+                buffer.fill(tensor, codes_of(tensor))
+                buffer.allow_writes(False)
+
+    def fault(self) -> str | None:
+        first = self._attempt(Conditions())
+        if first.fault:
+            return self._explained(first.fault, is_backwards=False)
+        second = self._attempt(Conditions(is_backwards=True, other_garbage=None))
+        if second.fault:
+            return self._explained(second.fault, is_backwards=True)
+        # Differing bits may also come from the order alone.
+        patterns = [*[None] * (second != first), *range(EXTREMES * self._device.lacks_an_extreme)]
+        if reader := self._reader_of_garbage_that_matters(patterns, is_backwards=False):
+            return _depends_on(reader)
+        for expect, before, now in zip(
+            self._case.expect, first.results, second.results, strict=True
+        ):
+            if self._case.bitwise and before != now:
+                return f"{expect.tensor.name} changes with the order of the workgroups"
+        return None
+
+    def microseconds(self) -> float:
+        self._refill(is_backwards=False)
+        return self._device.time(self._starts, self._buffers)
+
+    def _refill(self, *, is_backwards: bool) -> None:
+        for tensor, buffer in self._buffers.items():
+            if buffer.is_writable:
+                buffer.fill(tensor, _first_codes(tensor, is_backwards=is_backwards))
+
+    def _attempt(self, conditions: Conditions) -> _Outcome:
+        self._refill(is_backwards=conditions.is_backwards)
+        try:
+            self._device.run(
+                self._starts, self._buffers, replace(conditions, allowed=self._case.allow)
+            )
+        except KernelFaultError as error:
+            return _Outcome(str(error))
+        for buffer in self._buffers.values():
+            if address := buffer.stray_write():
+                return _Outcome(f"a kernel wrote {buffer.describe(address)}")
+        codes = {tensor: self._buffers[tensor].codes(tensor) for tensor in self._checked}
+        results = [np.array(codes[each.tensor][each.where]) for each in self._case.expect]
+        faults = list(map(_wrong_values, self._case.expect, results))
+        # A GPU runs all the workgroups, and so writes more than a sample's.
+        if self._device.can_sample or all(start.sample is None for start in self._starts):
+            faults += [
+                self._written_elsewhere(tensor, codes[tensor], conditions) for tensor in codes
+            ]
+        return _Outcome(next(filter(None, faults), None), tuple(each.tobytes() for each in results))
+
+    def _written_elsewhere(
+        self, tensor: Tensor, codes: Array, conditions: Conditions
+    ) -> str | None:
+        before = _first_codes(tensor, is_backwards=conditions.is_backwards)
+        for expect in self._case.expect:
+            if expect.tensor is tensor:
+                codes[expect.where] = before[expect.where]
+        if np.array_equal(codes, before):
+            return None
+        first = [int(n) for n in np.argwhere(codes != before)[0]]
+        return f"{tensor.name}{first} was written, but should have been left alone"
+
+    def _explained(self, fault: str, *, is_backwards: bool) -> str:
+        patterns = [None, *range(EXTREMES)]
+        if reader := self._reader_of_garbage_that_matters(patterns, is_backwards=is_backwards):
+            return f"{_depends_on(reader)}: {fault}"
+        if is_backwards:
+            reverse = "the waves in reverse order and " * self._device.can_sample
+            fault += f" (in the second run, with {reverse}other garbage in the outputs)"
+        if reader := next(iter(self._device.blank_readers.values()), None):
+            fault += f"; {reader} read an output that was still uninitialised"
+        return fault
+
+    def _reader_of_garbage_that_matters(
+        self, extremes: Sequence[int | None], *, is_backwards: bool
+    ) -> str | None:
+        """Compiled code often reads garbage and does not use it. So one read after another gets other
+        garbage, until that changes the outcome."""
+        readers = dict(self._device.garbage_readers)
+        if not (readers and extremes):
+            return None
+        usual = self._attempt(Conditions(is_backwards))
+        addresses = list(readers)
+
+        def changes_it(extreme: int | None, last: int) -> bool:
+            return (
+                self._attempt(Conditions(is_backwards, frozenset(addresses[: last + 1]), extreme))
+                != usual
+            )
+
+        for extreme in extremes:
+            if changes_it(extreme, len(addresses)):
+                key = functools.partial(changes_it, extreme)
+                return readers[
+                    addresses[bisect.bisect_left(range(len(addresses) - 1), True, key=key)]
+                ]
+        return None
+
+
+def _first_codes(tensor: Tensor, *, is_backwards: bool) -> Array:
+    """A NaN would not show in a maximum, so in the second run an output starts with other garbage."""
+    codes = codes_of(tensor)
+    if not (is_backwards and tensor.is_blank and codes.ndim):
+        return codes
+    bits = TYPES[tensor.dtype].bits
+    extremes = [each % (1 << 64) >> 64 - bits for each in (0x7A5A << 48, 0, -0x05A6 << 48)]
+    return np.broadcast_to(np.resize(np.array(extremes, codes.dtype), codes.shape[-1]), codes.shape)
+
+
+def _depends_on(reader: str) -> str:
+    return f"its result depends on uninitialised state, which {reader} reads"
+
+
+def _wrong_values(expect: Expect, codes: Array) -> str | None:
+    tensor = expect.tensor
+    stored = codes.view(tensor.stored.dtype)
+    with np.errstate(invalid="ignore"):
+        found = decode(stored, tensor.dtype)
+        wanted = np.broadcast_to(np.asarray(expect.values, dtype=np.float64), found.shape)
+        tolerance = expect.atol + expect.rtol * np.abs(wanted)
+        wrong = ~np.where(np.isfinite(wanted), np.abs(found - wanted) <= tolerance, found == wanted)
+    exact = np.broadcast_to(expect.values, found.shape)
+    if (
+        tensor.dtype in ("i64", "u64")
+        and exact.dtype.kind in "iu"
+        and not (expect.rtol or np.any(expect.atol))
+    ):
+        found, wanted, wrong = (
+            stored,
+            exact,
+            wrong | (stored != exact.astype(stored.dtype)),
+        )  # beyond 53 bits
+    if not wrong.any():
+        return None
+    first = tuple(int(n) for n in np.argwhere(wrong)[0])
+    part = "" if expect.where is ... else " (of the checked part)"
+    ours, theirs = (_in_words(each[first]) for each in (found, wanted))
+    if 0 < tolerance[first] < np.inf:
+        theirs += f" ± {tolerance[first]:.2g}"
+    count = f"{int(wrong.sum())} of {wrong.size} values are wrong"
+    return f"{tensor.name}{list(first)}{part} is {ours}, not {theirs}; {count}"
+
+
+def _in_words(number: Array) -> str:
+    return (
+        str(int(number)) if float(number).is_integer() and abs(number) < 2**64 else f"{number:.6g}"
+    )

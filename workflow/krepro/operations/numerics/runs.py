@@ -1,0 +1,155 @@
+"""Send objects to one engine. The passes of those on the CPU are cached."""
+
+import enum
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from krepro import bundled
+from krepro.common.answers import FORM, CannotRun, CasesRun, NumericsAnswer, decode, encode
+from krepro.common.cache import Cache
+from krepro.common.digests import digest_of, source_digest
+from krepro.common.orders import EngineOrder, NumericsCheck
+from krepro.errors import FormatError
+from krepro.formats import loading
+from krepro.model.workspace import Workspace
+from krepro.operations.numerics.subjects import Subject
+from krepro.operations.survey.stored import stored_object
+from krepro.storage.files import cache_folder
+from krepro.toolchain import engines
+from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.client import Task, Worker, scratch_worker
+from krepro.toolchain.setup import require_unchanged
+
+
+class Engine(enum.StrEnum):
+    """The values of `--engine`."""
+
+    MACHINE = "machine"
+    IR = "ir"
+    GPU = "gpu"
+
+
+_ACTIONS = {Engine.MACHINE: "OnTheMachine", Engine.IR: "AsIr", Engine.GPU: "OnTheGpu"}
+NOT_PULLED = CannotRun("its data has not been pulled")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one engine says of one object."""
+
+    subject: Subject
+    engine: Engine
+    answer: NumericsAnswer
+    is_cached: bool = False
+
+
+def on_the_cpu(
+    workspace: Workspace, engine: Engine, subjects: Sequence[Subject], jobs: int | None
+) -> Iterator[Run]:
+    cache = Cache(cache_folder())
+    unknown = []
+    for subject in subjects:
+        content = cache.get("numerics", _key(engine, subject))
+        passed: CasesRun | None = None if content is None else decode(content)
+        if passed is None or workspace.changes(passed.observation.inputs):
+            unknown.append(subject)
+        else:
+            yield Run(subject, engine, passed, is_cached=True)
+    if not unknown:
+        return
+
+    order = engines.on_the_cpu(workspace)
+    complete = (
+        functools.partial(_for_the_machine, workspace, order)
+        if engine is Engine.MACHINE
+        else _for_ir
+    )
+    with scratch_worker(workspace.root) as worker:
+        for run in send(replace(worker, engine=order), engine, unknown, complete, jobs):
+            answer = run.answer
+            if (
+                isinstance(answer, CasesRun)
+                and answer.has_passed
+                and answer.observation.gap is None
+            ):
+                cache.put("numerics", _key(engine, run.subject), encode(answer))
+            yield run
+
+
+def on_the_gpu(
+    workspace: Workspace, order: EngineOrder, codes: Mapping[Subject, bytes], *, is_timed: bool
+) -> Iterator[Run]:
+    """One at a time, or they would slow each other down."""
+
+    def complete(subject: Subject) -> NumericsCheck:
+        return replace(subject.check, code=codes[subject], is_timed=is_timed)
+
+    with scratch_worker(workspace.root) as plain:
+        worker = replace(
+            plain, engine=order, environment=engines.gpu_environment(), is_observed=False
+        )
+        yield from send(worker, Engine.GPU, list(codes), complete, jobs=1)
+
+
+def send(
+    worker: Worker,
+    engine: Engine,
+    subjects: Sequence[Subject],
+    complete: Callable[[Subject], NumericsCheck | CannotRun],
+    jobs: int | None,
+) -> Iterator[Run]:
+    """`complete` adds what the engine needs, a batch at a time, so that not all objects are in memory."""
+    require_unchanged(subject.task.setup for subject in subjects)
+    of_task = {subject.task: subject for subject in subjects}
+
+    def work(batch: Sequence[Task]) -> Iterator[Run]:
+        sent = {}
+        for subject in map(of_task.__getitem__, batch):
+            check = complete(subject)
+            if isinstance(check, CannotRun):
+                yield Run(subject, engine, check)
+            else:
+                sent[replace(subject.task, check=check)] = subject
+        for task, answer in worker.check_numerics(_ACTIONS[engine], list(sent)):
+            yield Run(sent[task], engine, answer)
+
+    return in_parallel(work, list(of_task), jobs)
+
+
+def _for_the_machine(
+    workspace: Workspace, order: EngineOrder, subject: Subject
+) -> NumericsCheck | CannotRun:
+    if order.library is None:
+        return CannotRun(f"the package {engines.DISASSEMBLER} is not installed beside krepro")
+    content = stored_object(workspace, subject.folder, subject.built.file, subject.built.sha256)
+    if content is None:
+        return NOT_PULLED
+    try:
+        return replace(subject.check, images=loading.images(content))
+    except FormatError as error:
+        return CannotRun(f"it {error}")
+
+
+def _for_ir(subject: Subject) -> NumericsCheck | CannotRun:
+    return subject.check if subject.has_source else CannotRun("it has no source")
+
+
+def _key(engine: Engine, subject: Subject) -> str:
+    task = subject.task
+    recipe = task.setup.recipe
+    tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _runner_digest()]
+    question = [task.folder.path, task.row.values, task.stored_ir, asdict(subject.check)]
+    return digest_of([FORM, engine, *tools, recipe.settings, *question])
+
+
+@functools.cache
+def _runner_digest() -> str:
+    package = bundled.PACKAGE
+    sources = [
+        path for path in (package / "numerics").rglob("*") if path.suffix in (".py", ".c", ".h")
+    ]
+    sources += [*package.glob("authoring/num*.py"), package / "formats/loading.py"]
+    wheel = engines.disassembler()
+    digests = sorted(source_digest(source.read_bytes()) for source in sources)
+    return digest_of([digests, wheel.version if wheel else None])

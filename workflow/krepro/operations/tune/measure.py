@@ -1,0 +1,98 @@
+"""Check and time candidates on the GPU. One that fails its reference gets no time, and so cannot win."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from krepro.common.answers import CasesRun
+from krepro.common.orders import EngineOrder
+from krepro.errors import CheckFailedError
+from krepro.model.finding import Code, Finding
+from krepro.model.narrowing import Narrowing
+from krepro.model.repairs import Advice, pull
+from krepro.model.tuning import timing_of
+from krepro.model.workspace import Workspace
+from krepro.operations import turns
+from krepro.operations.numerics import runs, verdicts
+from krepro.operations.numerics.course import serving
+from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
+from krepro.operations.survey.stored import stored_object
+from krepro.operations.survey.tunings import reference_digest
+from krepro.operations.tune.record import Contest, Tuned, contests_in
+from krepro.toolchain.engines import find_gpu
+
+
+def measure(
+    workspace: Workspace,
+    narrowing: Narrowing,
+    library: Path | None,
+    progress: Callable[[str], None],
+    *,
+    again: bool,
+) -> Tuned:
+    order, gpu = find_gpu(library)
+    result = Tuned()
+    with turns.reading(workspace.root):
+        folders = serving(workspace, narrowing, gpu.arch)
+        contests = contests_in(workspace, folders, result, f" for {gpu.arch}")
+    for contest in contests:
+        if contest.op.reference is None:
+            message = "names no reference, so there is nothing to check and time its objects with"
+            result.findings.append(
+                Finding(Code.NO_REFERENCE, contest.op.file, message, ADD_REFERENCE)
+            )
+        else:
+            _measure_one(workspace, contest, order, str(gpu), result, progress, again=again)
+    return result
+
+
+def _measure_one(
+    workspace: Workspace,
+    contest: Contest,
+    order: EngineOrder,
+    device: str,
+    result: Tuned,
+    progress: Callable[[str], None],
+    *,
+    again: bool,
+) -> None:
+    """The file is written after each object, so that a run which is cut short can be taken up again."""
+    reference = reference_digest(workspace, contest.op)
+    timings = contest.still_true(device, reference)
+    wanted = {built.name for built in contest.candidates if again or built.name not in timings}
+    result.reused += len(timings.keys() - wanted)
+    subjects = subjects_in(workspace, [contest.folder], Narrowing()).each
+    codes = {each: _code_of(workspace, each) for each in subjects if each.built.name in wanted}
+
+    for number, run in enumerate(runs.on_the_gpu(workspace, order, codes, is_timed=True), start=1):
+        findings = verdicts.findings_of(workspace.root, run)
+        time = (
+            run.answer.microseconds if isinstance(run.answer, CasesRun) and not findings else None
+        )
+        timings.pop(run.subject.built.name, None)
+        if time:
+            timings[run.subject.built.name] = timing_of(run.subject.built, float(f"{time:.6g}"))
+            result.measured += 1
+        elif not findings:
+            advice = Advice("give its reference a larger case, with `timed=True`")
+            findings = [
+                Finding(
+                    Code.NUMERICS_FAILED,
+                    run.subject.path,
+                    "took no time that HIP can measure",
+                    advice,
+                )
+            ]
+        contest.record(workspace, device, reference, timings)
+        result.findings += findings
+        progress(
+            f"[{number}/{len(codes)}] {f'{time:.1f} µs' if time else 'FAILED'} {run.subject.task.label}"
+        )
+    contest.count(contest.record(workspace, device, reference, timings), result)
+
+
+def _code_of(workspace: Workspace, subject: Subject) -> bytes:
+    """Not from the shard, which may hold only the winners."""
+    content = stored_object(workspace, subject.folder, subject.built.file, subject.built.sha256)
+    if content is None:
+        raise CheckFailedError(f"{subject.path}: is not at hand; run `{pull(subject.folder)}`")
+    return content

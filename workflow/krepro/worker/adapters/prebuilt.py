@@ -1,0 +1,21 @@
+"""Objects with no source. A worker meets them only to check their numbers."""
+
+from typing import Any
+
+from krepro.common.orders import Group, Row
+from krepro.worker.adapters import Accepted, Adapter, Emitted
+from krepro.worker.errors import BuildError
+from krepro.worker.imports import Importer
+
+
+class PrebuiltAdapter(Adapter):
+    """Takes each row as it is."""
+
+    def prepare(self, group: Group, importer: Importer) -> None:
+        pass
+
+    def accept(self, row: Row) -> Accepted:
+        return Accepted(row.values, row.values, row.values)
+
+    def emit(self, argument: Any) -> Emitted:
+        raise BuildError("it has no source")
