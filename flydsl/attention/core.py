@@ -24,6 +24,9 @@ PADDING = 8  # elements after each LDS row, so that a column does not sit in one
 LOG2_E, LN_2 = math.log2(math.e), math.log(2)
 # With more registers than this for the query and the output, the query is read again in each step.
 REGISTER_BUDGET = 160
+# Weights are at most 1, and go to the matrix unit times this. In f16 a small one would else be
+# subnormal, and so lose its digits, or on gfx90a all its value.
+F16_WEIGHT_SCALE = 2.0**15
 
 
 def exp2(value: fx.Float32) -> fx.Float32:
@@ -148,8 +151,11 @@ class Attention:
         start = [fx.Float32(-math.inf), fx.Float32(0.0), *[unit.zeros()] * (self._features // TILE)]
         peak, total, *output = fold(first_key, end_key, spec.keys_per_step, step, start)
         total = unit.across_column(total, fx.Float32.__add__)
-        inverse = reciprocal_or_zero(total)
+        inverse = reciprocal_or_zero(self._as_multiplied(total))
         return [run * inverse for run in output], (peak + log2(total)) * LN_2
+
+    def _as_multiplied(self, weight: Any) -> Any:
+        return weight * F16_WEIGHT_SCALE if self._unit.dtype is fx.Float16 else weight
 
     def _load_query(self) -> list[fx.Vector]:
         return [self._query_operand(depth) for depth in range(0, self._spec.head_dim, TILE)]
@@ -195,7 +201,7 @@ class Attention:
             fx.Vector.from_elements(list(map(exp2, each - shift)), fx.Float32) for each in scores
         ]
         decay = exp2(old_peak - shift)
-        operands = [unit.as_right_operand(each) for each in weights]
+        operands = [unit.as_right_operand(self._as_multiplied(each)) for each in weights]
         runs = []
         for number, run in enumerate(output):
             run = run * decay

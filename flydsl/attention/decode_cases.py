@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from blocks.matrix import TILE
 
-from attention.reference import Operands, Shape
+from attention.reference import Operands, Shape, long_contexts
 from attention.spec import Spec
 from krepro.authoring.numerics import Case, Launch, Tensor
 
@@ -33,11 +33,24 @@ SHAPES = (
         store_lse=0,
         splits=2,
     ),
+    Shape(
+        "several of everything",
+        3,
+        7,
+        330,
+        6,
+        2,
+        logits=3,
+        causal_offset=323,
+        splits=3,
+        shares_bias=False,
+    ),
+    Shape("many splits", 2, 1, 700, heads=2, kv_heads=1, logits=3, causal_offset=699, splits=11),
 )
 
 
 def cases(spec: Spec, arch: str) -> Iterator[Case]:
-    for shape in SHAPES:
+    for shape in (*SHAPES, *long_contexts(spec)):
         operands = Operands(spec, shape)
         rows = shape.batch * shape.queries * shape.heads
         scratch = [

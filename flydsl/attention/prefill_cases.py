@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from attention.prefill import QUERIES
-from attention.reference import Operands, Shape
+from attention.reference import Operands, Shape, long_contexts
 from attention.spec import Spec
 from krepro.authoring.numerics import Case, Launch
 
@@ -24,11 +24,13 @@ SHAPES = (
         causal_offset=65,
         store_lse=0,
     ),
+    Shape("several of everything", 3, 66, 135, 6, 2, logits=3, causal_offset=69, shares_bias=False),
+    Shape("a whole block that sees no key", 1, 67, 9, heads=1, kv_heads=1, causal_offset=-64),
 )
 
 
 def cases(spec: Spec, arch: str) -> Iterator[Case]:
-    for shape in SHAPES:
+    for shape in (*SHAPES, *long_contexts(spec)):
         operands = Operands(spec, shape)
         scalars = [operands.scale, shape.causal_offset, shape.store_lse]
         grid = (math.ceil(shape.queries / QUERIES), shape.heads, shape.batch)

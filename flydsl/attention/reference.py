@@ -1,12 +1,15 @@
 """Attention in float64, from its definition, and the operands that both kinds of kernel take."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from attention.spec import Spec
 from krepro.authoring.numerics import ROUNDING, Array, Expect, Tensor
+
+LEAST_INPUT = 2.0**-14  # gfx90a takes a smaller f16 for zero
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,18 @@ class Shape:
     causal_offset: int = 0
     store_lse: int = 1
     splits: int = 1
+    shares_bias: bool = True  # among the batch
+    lead: float | None = None  # of the first key's logit over all the others. Each value is then 1
+
+
+def long_contexts(spec: Spec) -> Iterator[Shape]:
+    """Many small weights, which f16 would round away or gfx90a flush, add up to much."""
+    one_query = {"batch": 1, "queries": 1, "heads": 1, "kv_heads": 1, "causal_offset": 1 << 20}
+    yield Shape("one key far ahead of 2,047 others", keys=2048, lead=10, **one_query)
+    if not spec.has_bias:
+        yield Shape("a long context", keys=4099, logits=4, splits=3, **one_query)
+    if not spec.has_bias and spec.head_dim == 64:
+        yield Shape("one key ahead of 65,535", keys=65536, lead=17.5, store_lse=0, **one_query)
 
 
 def layout(extents: tuple[int, ...], strides: tuple[int, ...]) -> bytes:
@@ -36,12 +51,21 @@ class Operands:
         random = np.random.default_rng(shape.keys)
         batch, queries, keys, size = shape.batch, shape.queries, shape.keys, spec.head_dim
         self.scale = float(np.float32(shape.logits / np.sqrt(size)))
-        self.q = Tensor("q", random.normal(size=(batch, shape.heads, queries, size)), spec.dtype)
-        self.k = Tensor("k", random.normal(size=(batch, keys, shape.kv_heads, size)), spec.dtype)
-        self.v = Tensor("v", random.normal(size=(batch, shape.kv_heads, keys, size)), spec.dtype)
-        # One bias serves every batch. It hides some keys, and from the last query of head 0, all.
-        bias = random.normal(size=(shape.heads, queries, keys))
-        bias[random.random(bias.shape) < 0.1] = bias[0, -1] = -np.inf
+        q = random.normal(size=(batch, shape.heads, queries, size))
+        k = random.normal(size=(batch, keys, shape.kv_heads, size))
+        v = random.normal(size=(batch, shape.kv_heads, keys, size))
+        if shape.lead is not None:
+            q[...], k[...], v[...] = 1, 0, 1
+            k[:, 0] = shape.lead / (self.scale * size)
+        self.q, self.k, self.v = (
+            Tensor(name, np.where(abs(values) < LEAST_INPUT, 0, values), spec.dtype)
+            for name, values in (("q", q), ("k", k), ("v", v))
+        )
+        # The bias hides some keys, and from the last query of head 0, all.
+        bias = random.normal(size=(1 if shape.shares_bias else batch, shape.heads, queries, keys))
+        bias[random.random(bias.shape) < 0.1] = bias[:, 0, -1] = -np.inf
+        if shape.lead is not None:
+            bias[...] = 0
         self.bias = Tensor("bias", bias, spec.dtype)
         self.o = Tensor.output("o", (batch, queries, shape.heads, size), spec.dtype)
         self.lse = Tensor.output("lse", (batch, shape.heads, queries), "f32")
@@ -51,7 +75,9 @@ class Operands:
             (b, h, s, d), (per_batch, per_head, per_token, _) = tensor.stored.shape, tensor.strides
             return tensor, layout((b, s, h, d), (per_batch, per_token, per_head))
 
-        bias = layout((self._shape.batch, *self.bias.stored.shape), (0, *self.bias.strides[:-1]))
+        per_batch, *strides, _ = self.bias.strides
+        extents = (self._shape.batch, *self.bias.stored.shape[1:])
+        bias = layout(extents, (0 if self._shape.shares_bias else per_batch, *strides))
         pointer = self.bias if self._spec.has_bias else None
         return [*by_token(self.q), *self.k.with_layout(), *by_token(self.v), pointer, bias]
 

@@ -11,12 +11,14 @@ from krepro.authoring.numerics import ROUNDING, Case, Expect, Launch, Tensor
 
 def cases(spec: Spec, arch: str) -> Iterator[Case]:
     if spec.N:
-        yield case(spec, spec.N, rows=5, workgroups=2)
+        yield case(spec, spec.N, rows=11, workgroups=3)
+        yield case(spec, spec.N, rows=2, workgroups=19)
         return
     # At the bound with and without alignment, and so narrow that most threads have no column.
-    yield case(spec, spec.n_max, rows=3, workgroups=2)
-    yield case(spec, spec.n_max - 3, rows=2, workgroups=1)
-    yield case(spec, 71, rows=7, workgroups=6)
+    yield case(spec, spec.n_max, rows=7, workgroups=2)
+    yield case(spec, spec.n_max - 3, rows=5, workgroups=2)
+    yield case(spec, 71, rows=40, workgroups=19)
+    yield case(spec, spec.n_max - 8, rows=1, workgroups=3)
 
 
 def case(spec: Spec, width: int, rows: int, workgroups: int) -> Case:
