@@ -228,3 +228,10 @@ def _launchers(tmp_path_factory, toolchain):
 def launchers(_launchers, tmp_path):
     """A FlyDSL op with a row for each way of launching; regenerated and committed."""
     return _launchers.copy(tmp_path / "launchers")
+
+
+@pytest.fixture(scope="session")
+def bench(tmp_path_factory, toolchain):
+    from support.bench import Bench
+
+    return Bench(tmp_path_factory.mktemp("bench"))

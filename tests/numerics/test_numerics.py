@@ -1,34 +1,46 @@
-"""The CPU runtime on probes of a few instructions each; see support/ops/probe."""
+"""Real kernels of the catalog, each with one fault planted."""
 
 import re
 
-EXPECTED = {
-    "unknown_intrinsic": ["cannot run on the CPU: it calls llvm.amdgcn.sad.u8"],
-    "spins_once": ["case 'n=0': did not finish in 5 s"],
-    "wild_pointer": ["read at a null, misaligned or wild address"] * 2,
-    "split_barrier": ["would deadlock"] * 2,
-    "first_wave_produces": ["with the waves in reverse order"] * 2,
-    "lds_overrun": ["wrote past the end of the LDS array lds"] * 2,
-    "other_every_time": ["its IR is not that of the stored object"],
-}
+import pytest
+
+from support import CONV, CONV_ROW, RMSNORM, RMSNORM_ROW
 
 
-def test_sound_probes_pass_and_each_fault_ends_only_its_case(empty, toolchain):
-    empty.add_op("rocke/probe")
-    compiled = empty.regenerate().compiled
-    result = empty.krepro("numerics", "--json").json
-    said = {}
-    for finding in result["findings"]:
-        said.setdefault(re.search(r"(\w+)\.hsaco", finding["path"])[1], []).append(
-            finding["message"]
-        )
-    assert said.keys() == EXPECTED.keys(), said
-    for probe, messages in said.items():
-        assert all(
-            part in message for part, message in zip(EXPECTED[probe], messages, strict=True)
-        ), messages
-    assert result["passed"] == compiled - len(EXPECTED)
-    codes = {each["path"].rpartition("/")[2]: each["code"] for each in result["findings"]}
-    assert codes.pop("unknown_intrinsic.hsaco") == "numerics-cannot-run"
-    assert codes.pop("other_every_time.hsaco") == "numerics-other-object"
-    assert set(codes.values()) == {"numerics-failed"}
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        (f"{RMSNORM}/kernel.py", "mean + self.epsilon", "mean + 1e-6", "values are wrong"),
+        ("flydsl/blocks/reduce.py", "        fx.barrier()\n", "", "is nan|has a race in LDS"),
+        (
+            f"{RMSNORM}/kernel.py",
+            "(y, self.index, self.width)",
+            "(y, self.index + 1, self.width)",
+            "past the end of y",
+        ),
+        (f"{RMSNORM}/kernel.py", "if self.spec.store_rstd:", "if True:", "to gamma, an input"),
+        (
+            f"{CONV}/kernel.py",
+            "ACCUMULATOR, weights, patch,",
+            "ACCUMULATOR, patch, weights,",
+            "values are wrong",
+        ),
+    ],
+    ids=[
+        "wrong epsilon",
+        "missing barrier",
+        "write past the end",
+        "inv_rms in inference",
+        "transposed fragment",
+    ],
+)
+def test_a_planted_fault_is_found(empty, file, old, new, expected, toolchain):
+    if file.startswith(CONV):
+        empty.add_catalog_op(CONV, "gfx950", CONV_ROW)
+    else:
+        empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
+    empty.edit(file, old, new)
+    empty.regenerate()
+    for engine in ("machine", "ir"):
+        outcome = empty.krepro("numerics", "--engine", engine)
+        assert outcome.code == 1 and re.search(expected, outcome.out)

@@ -115,7 +115,7 @@ def test_numerics_cannot_run_a_module_that_only_comgr_reads(
     empty.add_library("rocke", checkout)
     use_comgr(comgr2)
     empty.regenerate()
-    outcome = empty.krepro("numerics")
+    outcome = empty.krepro("numerics", "--engine", "ir")
     assert outcome.code == 1 and "cannot run on the CPU" in outcome.out
 
 

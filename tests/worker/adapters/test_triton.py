@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from krepro.formats import code_object
 from krepro.operations.regenerate.compile import Made
 from support import CHECKOUT
 
@@ -74,3 +75,25 @@ instances:
     assert "columns needs a type" in results["softmax"].cause
     assert "has no kernel 'absent'" in results["absent"].cause
     assert "did you mean 'num_warps'" in results["slip"].cause
+
+
+@pytest.mark.long
+def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instruction(softmax, bench):
+    """The calculator knows neither gfx950's instructions nor its transposing reads. Triton does."""
+    softmax.add_op("external/products")
+    compiled = softmax.regenerate().compiled
+    checked = softmax.krepro("numerics", "--json").json
+    assert (checked["findings"], checked["engines"]) == ([], {"machine": compiled})
+    used = set()
+    for path in (softmax / "external/products").glob("gfx950/*.hsaco"):
+        code = code_object.unwrap(path.read_bytes()).named_sections()[".text"]
+        used.update(
+            text.split()[0] for _, text in bench.engine.disassembler.listing(code, "gfx950", 64)
+        )
+    assert used >= {
+        "ds_read_b64_tr_b16",
+        "ds_read_b64_tr_b8",
+        "v_mfma_i32_16x16x64_i8",
+        "v_mfma_scale_f32_16x16x128_f8f6f4",
+        "v_mfma_scale_f32_32x32x64_f8f6f4",
+    }

@@ -17,6 +17,9 @@ instances:
       - row_shift
       - ballot_of_odd_lanes
       - clipped_load
+      - clipped_with_its_offset
+      - subnormal_reciprocal
+      - ballots_in_a_loop
       - unknown_intrinsic
       - spins_once
       - wild_pointer

@@ -49,6 +49,46 @@ SCALAR_PROBES = {
             ptr addrspace(8) %buffer, i32 %at, i32 0, i32 0)""",
         np.where(LANES < 10, LANES + 1, 0),
     ),
+    "clipped_with_its_offset": (
+        "declare ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1), i16, i64, i32)\n"
+        "declare i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8), i32, i32, i32)",
+        """%buffer = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(
+            ptr addrspace(1) %data, i16 0, i64 40, i32 159744)
+        %at = mul i32 %lane, 4
+        %result = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(
+            ptr addrspace(8) %buffer, i32 %at, i32 12, i32 0)""",
+        np.where(LANES < 7, LANES + 4, 0),
+    ),
+    "subnormal_reciprocal": (
+        "declare float @llvm.amdgcn.rcp.f32(float)\ndeclare float @llvm.amdgcn.rsq.f32(float)",
+        """%bits = or i32 %lane, u0x400000
+        %small = bitcast i32 %bits to float
+        %one = call float @llvm.amdgcn.rcp.f32(float %small)
+        %other = call float @llvm.amdgcn.rsq.f32(float %small)
+        %least = call float @llvm.minnum.f32(float %one, float %other)
+        %result = bitcast float %least to i32""",
+        0x7F800000,
+    ),
+    # The even lanes skip the second ballot, and must not run ahead into the next turn.
+    "ballots_in_a_loop": (
+        "declare i64 @llvm.amdgcn.ballot.i64(i1)",
+        """%own = alloca i64, addrspace(5)
+        %turns = add i32 %n, 3
+        br label %turn
+        turn: %count = phi i32 [0, %0], [%next, %join]
+        %least = phi i64 [-1, %0], [%all, %join]
+        %votes = call i64 @llvm.amdgcn.ballot.i64(i1 1)
+        br i1 %odd, label %vote, label %join
+        vote: %others = call i64 @llvm.amdgcn.ballot.i64(i1 1)
+        store volatile i64 %others, ptr addrspace(5) %own
+        br label %join
+        join: %all = and i64 %least, %votes
+        %next = add i32 %count, 1
+        %again = icmp ult i32 %next, %turns
+        br i1 %again, label %turn, label %done
+        done: %result = trunc i64 %all to i32""",
+        -1,
+    ),
     "unknown_intrinsic": (
         "declare i32 @llvm.amdgcn.sad.u8(i32, i32, i32)",
         "%result = call i32 @llvm.amdgcn.sad.u8(i32 %lane, i32 0, i32 0)",

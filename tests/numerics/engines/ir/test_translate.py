@@ -1,4 +1,4 @@
-from krepro.numerics.translate import translate
+from krepro.numerics.engines.ir.translate import translate
 
 
 def test_newer_spellings_of_constants_keep_their_value():

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from krepro.authoring.number_types import TYPES
+from krepro.authoring.numerics import Tensor
+from krepro.numerics.engines.memory import Buffer
+
+
+@pytest.mark.parametrize(
+    ("name", "largest", "least"),
+    [
+        ("fp8", 448, 2.0**-9),
+        ("bf8", 57344, 2.0**-16),
+        ("fp8_fnuz", 240, 2.0**-10),
+        ("bf8_fnuz", 57344, 2.0**-17),
+        ("fp6", 7.5, 0.125),
+        ("bf6", 28, 0.0625),
+        ("fp4", 6, 0.5),
+    ],
+)
+def test_a_small_float_has_its_published_range_and_rounds_ties_to_even(name, largest, least):
+    values = [1e9, -1e9, least, least / 2, 1.5 * least, -least / 4]
+    assert list(Tensor("x", values, name)[...]) == [largest, -largest, least, 0, 2 * least, 0]
+    every = TYPES[name].every_value()
+    assert np.array_equal(
+        TYPES[name].encode(every[np.isfinite(every)]), np.flatnonzero(np.isfinite(every))
+    )
+    assert np.isnan(Tensor.output("y", [1], name)[0]) == (TYPES[name].bits == 8)
+
+
+def test_fp4_is_packed_with_the_first_value_low():
+    tensor = Tensor("x", [[0.5, -6, 1]], "fp4")
+    buffer = Buffer("x", tensor.nbytes)
+    buffer.fill(tensor, tensor.stored)
+    assert buffer.bytes.tolist() == [0xF1, 0x02] and np.array_equal(
+        buffer.codes(tensor), tensor.stored
+    )
+    with pytest.raises(ValueError, match="x has the unknown type 'fp3'"):
+        Tensor("x", [0], "fp3")

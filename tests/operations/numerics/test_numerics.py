@@ -1,0 +1,88 @@
+import shutil
+
+from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW
+
+
+def test_a_pass_is_cached_until_the_reference_changes(empty, toolchain):
+    empty.add_catalog_op(RMSNORM, "gfx11-generic", RMSNORM_ROW)
+    assert (
+        "numerics: 1 object passed 7 cases (0 from the cache" in empty.sh("snakemake numerics").out
+    )
+    assert empty.krepro("numerics", "--json").json["cached"] == 1
+    empty.edit(f"{RMSNORM}/reference.py", "+ epsilon)", "+ 2 * epsilon)")
+    assert empty.krepro("numerics", "--json").codes == {"numerics-failed"}
+
+
+def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty, toolchain):
+    variants = "tile_k: 64, tile_m: 128, tile_n: 128, name: wide, K: 3000, Hi: 99}"
+    rows = [
+        CONV_ROW[1:-1].replace("}", ", epilogue: default}"),
+        "{N: 2, Wi: 9, C: 8, Y: 1, X: 1, " + variants,
+    ]
+    empty.add_catalog_op(CONV, "gfx950", f"[{', '.join(rows)}]")
+    empty.regenerate()
+    outcome = empty.krepro("numerics", "--json")
+    assert (outcome.json["passed"], outcome.json["sampled"]) == (2, [f"{CONV}/gfx950/wide"])
+    assert "workgroups sampled" in outcome.err
+
+
+def test_an_op_with_no_reference_is_no_pass(built):
+    assert built.krepro("numerics", "--json").codes == {"no-reference", "nothing-to-check"}
+
+
+FILL = """
+import numpy as np
+from krepro.authoring.numerics import Case, Expect, Launch, Tensor
+
+def cases(spec, arch):
+    assert spec.get("file", "fill.co") == getattr(spec, "file", "fill.co") == "fill.co"
+    out = Tensor.output("D", [128], "f32")
+    launch = Launch((2, 1, 1), [out, 2.5], block=(64, 1, 1), host={"elements": 128})
+    yield Case("two workgroups", [launch], [Expect(out, 2.5)])
+"""
+
+
+def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp_path):
+    empty.add_op(ASSEMBLY, CHECKOUT / "examples" / ASSEMBLY)
+    empty.regenerate()
+    (tmp_path / "theirs").mkdir()
+    shutil.copy(empty / ASSEMBLY / "gfx942/fill.hsaco", tmp_path / "theirs/fill.co")
+    (tmp_path / "theirs/LICENSE").write_text("Theirs.")
+    imported = empty.krepro(
+        "import", tmp_path / "theirs", "--op", "theirs", "--origin", "them", "--license", "MIT"
+    )
+    assert imported.code == 0, imported.text
+    empty.write("external/theirs/reference.py", FILL)
+    empty.append("external/theirs/op.yaml", "reference: reference.py\n")
+    assert empty.krepro("numerics", "--json").json["engines"] == {"machine": 3}
+    assert empty.krepro("numerics", "--names", "*.co", "--json").json["passed"] == 1
+    assert empty.krepro("numerics", "--engine", "ir", "--json").codes == {"numerics-cannot-run"}
+
+    empty.edit(
+        f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "s_memtime s[0:1]\n v_lerp_u8 v1, 0, 0, 0"
+    )
+    empty.regenerate()
+    refused = empty.krepro("numerics", "--ops", "fill")
+    assert (
+        refused.code == 1
+        and "lacks s_memtime, v_lerp_u8; and as IR, it was not made" in refused.out
+    )
+
+
+def test_the_ir_takes_over_and_says_so_but_never_from_a_damaged_object(empty, toolchain):
+    empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
+    empty.regenerate()
+    (stored,) = (empty / RMSNORM).glob("gfx942/*.hsaco")
+    assert "1 ran as machine code" in empty.krepro("numerics").out
+    empty.flip(stored)
+    assert empty.krepro("numerics", "--json").codes == {"data-damaged"}
+
+    empty.sh(f"rm -rf {RMSNORM}/gfx942 .dvc/cache {empty.cache}")
+    result = empty.krepro("numerics", "--json")
+    assert (result.code, result.json["engines"], result.codes) == (
+        0,
+        {"ir": 1},
+        {"numerics-ir-only"},
+    )
+    strict = empty.krepro("numerics", "--engine", "machine")
+    assert strict.code == 1 and "dvc pull" in strict.out
