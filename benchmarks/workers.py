@@ -12,7 +12,7 @@ from benchmarks.regeneration import OP, plain_flydsl
 from krepro.common.answers import Failed
 from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.course import batches_of
+from krepro.operations.regenerate.course import batches_of, costs_of
 from krepro.operations.regenerate.plan import Goal, Plan, plan
 from krepro.toolchain.client import Task, Worker
 
@@ -90,7 +90,7 @@ def cluster(scratch: Path) -> Iterator[Result]:
         for sample in samples
     }
     for copies in (1, COPIES):
-        batches = batches_of(Plan(whole.folders * copies), CORES)
+        batches = batches_of(Plan(whole.folders * copies), costs_of(whole), CORES)
         free_at = [0.0] * CORES
         for batch in batches:
             work = sum(sizes[task] * rates[task.folder] for task in batch)

@@ -1,5 +1,7 @@
 """The errors that end a command. Problems that a check reports are findings instead."""
 
+import errno
+
 
 class KreproError(Exception):
     """Bad usage, configuration or environment. The message names the file, cause and repair."""
@@ -25,3 +27,16 @@ class NewerFormatError(KreproError):
 
 class FormatError(KreproError, ValueError):
     """Bytes that do not follow their format."""
+
+
+def explain(error: KreproError | OSError) -> str:
+    if isinstance(error, KreproError):
+        return str(error)
+    repairs = {
+        errno.ENOSPC: "free some space and run it again",
+        errno.EDQUOT: "free some space and run it again",
+        errno.EACCES: "check its permissions",
+        errno.EROFS: "use a folder that can be written",
+    }
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}; {repairs.get(error.errno or 0, 'check the path')}"

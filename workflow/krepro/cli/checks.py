@@ -4,56 +4,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, tell
+from krepro.cli.output import conclude
+from krepro.cli.progress import shown
 from krepro.errors import KreproError
-from krepro.model.workspace import Workspace
-from krepro.operations import layout
 from krepro.operations.audit.scope import Sample, Scope
+from krepro.operations.gc.revisions import Retention
 from krepro.operations.layout import INSTALL
-from krepro.operations.shards.outputs import shown
+from krepro.operations.shards import outputs
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
-
-
-def numerics(arguments: Namespace) -> int:
-    from krepro.operations.numerics import course
-    from krepro.operations.numerics.runs import Engine
-
-    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
-    engine = Engine(arguments.engine) if arguments.engine else None
-    if engine is Engine.GPU:
-        prefix = flags.out(arguments) or workspace.root / layout.INSTALL
-        library = flags.path(arguments.hip_library)
-        result = course.check_on_the_gpu(workspace, narrowing, prefix, library, tell)
-    elif arguments.out or arguments.hip_library:
-        raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
-    else:
-        result = course.check_on_the_cpu(workspace, narrowing, engine, arguments.jobs, tell)
-
-    places = {"machine": "as machine code", "ir": "as LLVM IR", "gpu": f"on {result.device}"}
-    ways = [f"{count} ran {places[name]}" for name, count in sorted(result.engines.items())]
-    if result.allowing:
-        ways.append(f"{len(result.allowing)} with hazards allowed")
-    if result.left_out:
-        ways.append(f"{result.left_out} do not ship, and did not run")
-    summary = (
-        f"numerics: {plural(result.passed, 'object')} passed {plural(result.cases, 'case')} "
-        f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only); "
-        + ", ".join(ways)
-    )
-    return conclude(
-        arguments.json,
-        result.findings,
-        summary,
-        passed=result.passed,
-        cached=result.cached,
-        cases=result.cases,
-        sampled=result.sampled,
-        allowing=result.allowing,
-        engines=dict(result.engines),
-        device=result.device,
-        left_out=result.left_out,
-    )
 
 
 def audit(arguments: Namespace) -> int:
@@ -63,12 +22,14 @@ def audit(arguments: Namespace) -> int:
     scope = Scope(
         data=not arguments.no_data,
         remote=arguments.remote,
+        retention=_retention(arguments),
         rebuild=_sample(arguments),
         prefix=flags.path(arguments.out),
         attestations=flags.path(arguments.attestations),
         public_key=flags.path(arguments.key),
     )
-    result = chain.audit(workspace, selection, scope, tell)
+    with shown("audit", is_verbose=arguments.verbose) as progress:
+        result = chain.audit(workspace, selection, scope, progress)
     if arguments.junit:
         from krepro.reports.junit import junit
 
@@ -82,6 +43,10 @@ def audit(arguments: Namespace) -> int:
     covered = ", ".join(result.kinds)
     if not scope.data:
         covered += "; no data was read"
+    if result.revisions:
+        covered += f"; {plural(len(result.revisions.names), 'revision')} on the remote"
+    if result.left_out:
+        covered += f"; {plural(len(result.left_out), 'folder')} left out"
     return conclude(
         arguments.json,
         result.findings,
@@ -90,7 +55,18 @@ def audit(arguments: Namespace) -> int:
         objects=result.objects,
         shards=result.shards,
         rebuilt=result.rebuilt,
+        revisions=list(result.revisions.names) if result.revisions else [],
+        left_out=[folder.path for folder in result.left_out],
     )
+
+
+def _retention(arguments: Namespace) -> Retention | None:
+    retention = flags.retention(arguments)
+    if retention == Retention() and not arguments.revisions:
+        return None
+    if not arguments.remote:
+        raise KreproError("other revisions are checked on the remote alone; add --remote")
+    return retention
 
 
 def _sample(arguments: Namespace) -> Sample | None:
@@ -102,17 +78,6 @@ def _sample(arguments: Namespace) -> Sample | None:
     return None
 
 
-def publish(arguments: Namespace) -> int:
-    from krepro.operations import publish as publishing
-
-    result = publishing.publish(Workspace.find(), flags.narrowing(arguments))
-    repaired = plural(len(result.repaired), "blob")
-    summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
-    return conclude(
-        arguments.json, result.findings, summary, folders=result.folders, repaired=result.repaired
-    )
-
-
 def attest(arguments: Namespace) -> int:
     from krepro.operations import attest as attesting
     from krepro.operations.audit.attestations import FOLDER
@@ -122,16 +87,6 @@ def attest(arguments: Namespace) -> int:
     folder = flags.path(arguments.attestations) or workspace.root / FOLDER
     result = attesting.attest(workspace, selection, prefix, folder, flags.path(arguments.key))
     kind = "signed statement" if arguments.key else "unsigned statement"
-    summary = f"attest: {plural(len(result.files), kind)} in {shown(workspace, folder)}"
-    files = [shown(workspace, path) for path in result.files]
+    summary = f"attest: {plural(len(result.files), kind)} in {outputs.shown(workspace, folder)}"
+    files = [outputs.shown(workspace, path) for path in result.files]
     return conclude(arguments.json, result.findings, summary, files=files)
-
-
-def report(arguments: Namespace) -> int:
-    from krepro.operations.overview import overview
-    from krepro.reports.page import page
-
-    workspace, selection = flags.selected(arguments)
-    path = flags.out(arguments) or workspace.build / "report.html"
-    write_atomically(path, page(overview(workspace, selection, with_data=not arguments.no_data)))
-    return conclude(arguments.json, [], f"report: {shown(workspace, path)}", file=str(path))

@@ -6,23 +6,29 @@ from pathlib import Path
 
 from krepro.cli import flags
 from krepro.cli.output import print_json, print_lines, warn
+from krepro.cli.progress import shown
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Query
 
 
 def trace(arguments: Namespace) -> int:
     from krepro.operations.history import trace as tracing
-    from krepro.reports import provenance
+    from krepro.reports import provenance, timeline
 
-    result = tracing.trace(Workspace.find(), _query(arguments))
+    result = tracing.trace(Workspace.find(), _query(arguments), with_history=arguments.history)
     if arguments.json:
         objects = [provenance.as_json(each) for each in result.objects]
+        for keys, each, versions in zip(objects, result.objects, result.timelines, strict=False):
+            keys["history"] = [timeline.as_json(each.hit, version) for version in versions]
         print_json(
             {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
         )
     else:
         lines: list[str] = []
-        if result.kind == "object":
+        if result.timelines:
+            for each, versions in zip(result.objects, result.timelines, strict=True):
+                lines += timeline.as_lines(each.hit, versions)
+        elif result.kind == "object":
             lines += (line for each in result.objects for line in provenance.in_full(each))
         elif result.objects:
             lines += provenance.in_brief(result.objects)
@@ -34,7 +40,8 @@ def rebuild(arguments: Namespace) -> int:
     from krepro.operations.history import rebuild as rebuilding
     from krepro.reports import rebuilt
 
-    result = rebuilding.rebuild(Workspace.find(), _query(arguments), arguments.jobs)
+    with shown("rebuild", is_verbose=arguments.verbose) as progress:
+        result = rebuilding.rebuild(Workspace.find(), _query(arguments), arguments.jobs, progress)
     if arguments.output:
         rebuilding.write_output(result, Path(arguments.output))
     warn(result.notes)
@@ -49,7 +56,9 @@ def diff(arguments: Namespace) -> int:
     from krepro.operations.history import diff as diffing
     from krepro.reports import review
 
-    result = diffing.diff(Workspace.find(), arguments.before, arguments.after)
+    result = diffing.diff(
+        Workspace.find(), arguments.before, arguments.after, flags.narrowing(arguments)
+    )
     if arguments.json or arguments.format == "json":
         print_json({"ok": True, **review.as_json(result)})
     elif arguments.format == "csv":

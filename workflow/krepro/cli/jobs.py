@@ -4,7 +4,9 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
+from krepro.cli.options import is_always_verbose
 from krepro.cli.output import tell, warn, warn_of_displaced
+from krepro.cli.progress import tell_step
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.record import Summary
@@ -21,8 +23,8 @@ def vet_job(arguments: Namespace) -> int:
 
 def compile_job(arguments: Namespace) -> int:
     run = _joined(arguments)
-    for progress in course.compile_batch(run, course.work_of(run), arguments.batch):
-        tell(regeneration.progress_line(progress))
+    for step in course.compile_batch(run, course.work_of(run), arguments.batch):
+        tell_step(step, is_verbose=is_always_verbose())
     return 0
 
 

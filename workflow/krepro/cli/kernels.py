@@ -6,11 +6,13 @@ from pathlib import Path
 
 from krepro.cli import flags
 from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
+from krepro.cli.progress import shown
 from krepro.errors import CheckFailedError, KreproError
 from krepro.model import launch_json
 from krepro.model.measures import measures_of
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
+from krepro.operations import layout
 from krepro.reports.objects import launch_lines, resource_lines
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
@@ -65,15 +67,60 @@ def compile_one(arguments: Namespace) -> int:
     return 0
 
 
+def numerics(arguments: Namespace) -> int:
+    from krepro.operations.numerics import course
+    from krepro.operations.numerics.runs import Engine
+
+    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    engine = Engine(arguments.engine) if arguments.engine else None
+    if engine is not Engine.GPU and (arguments.out or arguments.hip_library):
+        raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
+    with shown("numerics", is_verbose=arguments.verbose) as progress:
+        if engine is Engine.GPU:
+            prefix = flags.out(arguments) or workspace.root / layout.INSTALL
+            library = flags.path(arguments.hip_library)
+            result = course.check_on_the_gpu(workspace, narrowing, prefix, library, progress)
+        else:
+            result = course.check_on_the_cpu(workspace, narrowing, engine, arguments.jobs, progress)
+
+    places = {"machine": "as machine code", "ir": "as LLVM IR", "gpu": f"on {result.device}"}
+    ways = [f"{count} ran {places[name]}" for name, count in sorted(result.engines.items())]
+    if result.allowing:
+        ways.append(f"{len(result.allowing)} with hazards allowed")
+    if result.left_out:
+        ways.append(f"{result.left_out} do not ship, and did not run")
+    summary = (
+        f"numerics: {plural(result.passed, 'object')} passed {plural(result.cases, 'case')} "
+        f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only); "
+        + ", ".join(ways)
+    )
+    return conclude(
+        arguments.json,
+        result.findings,
+        summary,
+        passed=result.passed,
+        cached=result.cached,
+        cases=result.cases,
+        sampled=result.sampled,
+        allowing=result.allowing,
+        engines=dict(result.engines),
+        device=result.device,
+        left_out=result.left_out,
+    )
+
+
 def attach(arguments: Namespace) -> int:
     from krepro.operations import attach as attaching
     from krepro.reports import regeneration
 
     names = tuple(split_names(*arguments.accept))
-    if arguments.targets and not names:
+    if (arguments.targets or arguments.arch) and not names:
         raise KreproError("--targets narrows --accept; add that, or drop it")
     accepted = replace(flags.narrowing(arguments), names=names) if names else None
-    result = attaching.attach(Workspace.find(), arguments.op, accepted, arguments.jobs, tell)
+    with shown("attach", is_verbose=arguments.verbose) as progress:
+        result = attaching.attach(
+            Workspace.find(), arguments.op, accepted, arguments.jobs, progress
+        )
     warn(result.summary.warnings)
     warn_of_displaced(result.summary.displaced)
     if result.summary.failures:

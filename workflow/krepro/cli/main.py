@@ -7,11 +7,10 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
-from krepro.cli.parser import build_parser
-from krepro.errors import KreproError
+from krepro.cli import interrupts
+from krepro.errors import KreproError, explain
 from krepro.reports.wording import printable
 
-_INTERRUPTED = 130
 # What a light install lacks, by its top module. Those of attestations say little by their names.
 _NEEDED_FOR = {
     "cryptography": "to sign and verify attestations",
@@ -24,10 +23,25 @@ _NEEDED_FOR = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
+        interrupts.clean_up_on_ctrl_c()
         gc.disable()  # a command is short and makes few cycles, but many objects to scan
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = build_parser().parse_args(argv)
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        return interrupts.INTERRUPTED
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    from krepro.cli.parser import build_parser
+
+    parser = build_parser()
+    if "_ARGCOMPLETE" in os.environ:
+        from krepro.cli.completion import complete
+
+        complete(parser)
+    arguments = parser.parse_args(argv)
     as_json = getattr(arguments, "json", False)
 
     def handle() -> int:
@@ -61,17 +75,18 @@ def guarded(action: Callable[[], int], *, as_json: bool = False) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return interrupts.INTERRUPTED
     except (KreproError, OSError) as error:
-        message = _explain(error) if isinstance(error, OSError) else str(error)
-        _report(message, getattr(error, "facts", {}), as_json=as_json)
+        if interrupts.has_come():
+            return interrupts.INTERRUPTED
+        _report(explain(error), getattr(error, "facts", {}), as_json=as_json)
         return getattr(error, "exit_code", 2)
     except ModuleNotFoundError as error:
         if error.name is None or error.name.partition(".")[0] == "krepro":
             raise  # a bug, which no install would mend
         _report(_explain_absence(error.name), {}, as_json=as_json)
         return 2
-    return code
+    return interrupts.INTERRUPTED if interrupts.has_come() else code
 
 
 def _report(message: str, facts: Mapping[str, object], *, as_json: bool) -> None:
@@ -93,16 +108,3 @@ def _explain_absence(module: str) -> str:
         f"{need}, and {sys.executable} lacks it; "
         "for a full install, run `pip install .` with that Python in a clone of krepro"
     )
-
-
-def _explain(error: OSError) -> str:
-    import errno
-
-    repairs = {
-        errno.ENOSPC: "free some space and run it again",
-        errno.EDQUOT: "free some space and run it again",
-        errno.EACCES: "check its permissions",
-        errno.EROFS: "use a folder that can be written",
-    }
-    place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}; {repairs.get(error.errno or 0, 'check the path')}"

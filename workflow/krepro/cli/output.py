@@ -1,6 +1,7 @@
 """How results reach people and programs."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +12,7 @@ from krepro.reports import findings as layout
 from krepro.reports.wording import plural, printable
 
 JSON_VERSION = 1
+ERASE_LINE = "\x1b[K"
 _DISPLACED_NAMED = 20
 
 
@@ -25,8 +27,15 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def tell(*lines: str) -> None:
     """For progress and other remarks. One write, as several jobs may share the terminal."""
+    if lines and has_a_terminal():
+        os.write(sys.stderr.fileno(), ERASE_LINE.encode())  # a progress bar may be there
     sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
     sys.stderr.flush()
+
+
+def has_a_terminal() -> bool:
+    """One that can draw over a line."""
+    return sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
 
 
 def warn(messages: Iterable[str]) -> None:

@@ -1,130 +1,53 @@
-"""Every command and flag. A handler is named as `module.function` within this package."""
+"""Every command and flag, by who uses it."""
 
-import argparse
-import os
-import re
+from argparse import ArgumentParser
 
 from krepro import __version__
+from krepro.cli import options
+from krepro.cli.menu import Menu
 
-JOBS_VARIABLE = "KREPRO_JOBS"
 _EPILOG = """\
-Compile with `snakemake regen`; run everything with `snakemake`.
+`krepro COMMAND --help` gives a command's flags.
 Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up."""
 
 
-class _Commands:
-    def __init__(self, parser: argparse.ArgumentParser) -> None:
-        self._subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    def add(
-        self, name: str, handler: str, summary: str, *, json: bool = True
-    ) -> argparse.ArgumentParser:
-        parser = self._subparsers.add_parser(name, help=summary, description=summary)
-        parser.set_defaults(handler=handler)
-        if json:
-            parser.add_argument("--json", action="store_true", help="print one JSON object")
-        return parser
-
-    def group(self, name: str, summary: str | None) -> "_Commands":
-        if summary is None:
-            return _Commands(self._subparsers.add_parser(name))
-        return _Commands(self._subparsers.add_parser(name, help=summary, description=summary))
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number above zero")
-    return int(text)
-
-
-def _count_or_all(text: str) -> int | str:
-    return text if text == "all" else _count(text)
-
-
-def _size(text: str) -> int:
-    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)I?B?", text.upper())
-    if not found:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2G")
-    return int(float(found[1]) * (1 << 10 * " KMGT".index(found[2] or " ")))
-
-
-def _names(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
-    parser.add_argument(flag, action="append", default=[], metavar="NAMES", help=summary)
-
-
-def _narrowing(parser: argparse.ArgumentParser) -> None:
-    _names(parser, "--ops", "only these ops, separated by commas")
-    _names(parser, "--targets", "only these targets")
-
-
-def _jobs(parser: argparse.ArgumentParser, what: str) -> None:
-    parser.add_argument(
-        "-j",
-        "--jobs",
-        "--cores",
-        type=_count,
-        default=os.environ.get(JOBS_VARIABLE) or None,
-        metavar="N",
-        help=f"{what} N objects at a time (default: ${JOBS_VARIABLE}, or one for each core)",
-    )
-
-
-def _hip_library(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--hip-library",
-        metavar="FILE",
-        help="libamdhip64.so (default: under $ROCM_PATH, or on the library path)",
-    )
-
-
-def _selection(parser: argparse.ArgumentParser, out: str | None = None) -> None:
-    _names(parser, "--arch", "only these architectures, such as gfx942,gfx1100")
-    _names(parser, "--producer", "only the ops of these producers")
-    _names(parser, "--without", "leave these folders out, such as flydsl/rmsnorm/gfx942")
-    if out:
-        parser.add_argument("--out", metavar="DIR", help=f"in place of {out}")
-
-
-def _credit(parser: argparse.ArgumentParser, notice: str) -> None:
-    parser.add_argument(
-        "--origin", help="where they come from (default: the checkout that holds DIR)"
-    )
-    parser.add_argument("--license", "--licence", help="their licence, such as MIT")
-    parser.add_argument("--notice", metavar="FILE", help=notice)
-    parser.add_argument(
-        "--replace", action="store_true", help="drop the op's objects that DIR lacks"
-    )
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
         prog="krepro",
-        description="Reproducible, traceable ahead-of-time AMD GPU kernels for hipDNN.",
+        description="Say which source made a precompiled AMD GPU kernel, and build it again.",
         epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"krepro {__version__}")
     parser.add_argument("--log", metavar="FILE", help="write the output to this file too")
-    commands = _Commands(parser)
-    _add_workspace(commands)
-    _add_kernels(commands)
-    _add_stages(commands)
-    _add_checks(commands)
-    _add_history(commands)
-    _add_jobs(commands.group("job", None))
+    menu = Menu(parser)
+    _for_setting_up(menu)
+    _for_kernel_maintainers(menu)
+    _for_kernels_from_elsewhere(menu)
+    _for_build_engineers(menu)
+    _for_reviewers(menu)
+    _for_anyone(menu)
+    _for_the_remote(menu)
+    _for_snakemake(menu.submenu("job", "the steps that Snakemake's rules run", None))
     return parser
 
 
-def _add_workspace(commands: _Commands) -> None:
-    init = commands.add("init", "workspace.init", "make a workspace")
+def _for_setting_up(menu: Menu) -> None:
+    menu.heading("For whoever sets it up")
+    init = menu.add("init", "workspace.init", "make a workspace", "kernels --ci")
     init.add_argument("folder", metavar="DIR")
     init.add_argument("--empty", action="store_true", help="without the starter ops")
     init.add_argument(
         "--remote", metavar="URL", help="a shared folder or s3:// address for the objects"
     )
-    toolchain = commands.group("toolchain", "manage the compilers")
+    init.add_argument(
+        "--ci",
+        action="store_true",
+        help="with a workflow for GitHub Actions; also for a workspace that exists",
+    )
+
+    toolchain = menu.submenu("toolchain", "manage the compilers", "install")
     install = toolchain.add(
-        "install", "toolchain.install", "make or repair the workspace's toolchains"
+        "install", "toolchain.install", "make or repair the workspace's toolchains", "--rev v1.0"
     )
     install.add_argument("--rev", help="those of this commit, for `krepro rebuild`")
     install.add_argument(
@@ -133,33 +56,128 @@ def _add_workspace(commands: _Commands) -> None:
         help="also a release of a compiler that krepro is not tested with",
     )
     lock = toolchain.add(
-        "lock", "toolchain.lock", "write the hashed requirements from their .in file"
+        "lock",
+        "toolchain.lock",
+        "write the hashed requirements from their .in file",
+        "workflow/envs/toolchain.in",
     )
     lock.add_argument(
         "files", nargs="*", metavar="FILE", help="default: all that the workspace names"
     )
     digest = toolchain.add(
-        "digest", "toolchain.digest", "print a library's digest, for `toolchain`"
+        "digest",
+        "toolchain.digest",
+        "print a library's digest, for `toolchain`",
+        "/opt/rocm/include",
     )
     digest.add_argument("path", metavar="PATH")
-    cache = commands.add("cache", "workspace.cache", "show the cache's size, or prune it")
-    cache.add_argument(
-        "--max-size", type=_size, metavar="SIZE", help="prune to this, such as 500M or 0"
-    )
-    cache.add_argument(
-        "--max-days", type=_count, metavar="DAYS", help="prune what was unused for longer"
-    )
-    _narrowing(commands.add("status", "workspace.status", "say what is stale, and why"))
 
-    importing = commands.add(
-        "import", "workspace.import_objects", "track a tree of prebuilt code objects"
+    completion = menu.add(
+        "completion",
+        "completion.script",
+        "print a script for a shell's Tab key",
+        "bash >> ~/.bashrc",
+        json=False,
+    )
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"))
+    schema = menu.add(
+        "schema",
+        "workspace.schema",
+        "print a JSON Schema, for editors",
+        "op > op.schema.json",
+        json=False,
+    )
+    schema.add_argument("name", choices=("op", "params"))
+    cache = menu.add(
+        "cache", "workspace.cache", "show the cache's size, or prune it", "--max-size 2G"
+    )
+    cache.add_argument(
+        "--max-size", type=options.size, metavar="SIZE", help="prune to this, such as 500M or 0"
+    )
+    cache.add_argument(
+        "--max-days", type=options.count, metavar="DAYS", help="prune what was unused for longer"
+    )
+
+
+def _for_kernel_maintainers(menu: Menu) -> None:
+    menu.heading("For kernel maintainers")
+    menu.mention(
+        "(snakemake)", "compile what is stale; without `regen`, pack it too", "snakemake regen"
+    )
+    options.selection(
+        menu.add("status", "workspace.status", "say what is stale, and why", "--ops scale")
+    )
+
+    one = menu.add(
+        "compile",
+        "kernels.compile_one",
+        "build one row in the foreground, and record nothing",
+        "gfx942/scale_f32_n1024 --isa",
+    )
+    one.add_argument(
+        "name", metavar="NAME", help="an object, such as gfx942/scale_f32_n1024, or an op"
+    )
+    one.add_argument("fields", nargs="*", metavar="FIELD=VALUE", help="in place of the row's own")
+    one.add_argument(
+        "--set", action="append", default=[], metavar="FIELD=VALUE", help="the same, as a flag"
+    )
+    options.selection(one)
+    one.add_argument("--isa", action="store_true", help="show its instructions")
+    one.add_argument("--ir", action="store_true", help="show its LLVM IR")
+    one.add_argument("--pdb", action="store_true", help="start Python's debugger at an error")
+    one.add_argument("-o", "--output", metavar="FILE", help="write the object here")
+
+    numerics = menu.add(
+        "numerics", "kernels.numerics", "run kernels against their references", "--names '*_f32_*'"
+    )
+    numerics.add_argument(
+        "--engine",
+        choices=("machine", "ir", "gpu"),
+        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine, and else ir)",
+    )
+    options.selection(numerics)
+    options.names(numerics, "--names", "only these objects; * is any text")
+    options.jobs(numerics, "check")
+    options.verbose(numerics)
+    options.hip_library(numerics)
+    options.out(numerics, "build/install, where the GPU engine finds the shards")
+
+    tune = menu.add(
+        "tune",
+        "tuning.tune",
+        "time the candidates on a GPU, and record the winners",
+        "--ops conv_fwd",
+    )
+    options.selection(tune)
+    options.verbose(tune)
+    options.hip_library(tune)
+    tune.add_argument(
+        "--from", dest="table", metavar="FILE", help="take the timings from this CSV file instead"
+    )
+    tune.add_argument(
+        "--again",
+        action="store_true",
+        help="measure all again; with --from, drop timings taken otherwise",
+    )
+
+
+def _for_kernels_from_elsewhere(menu: Menu) -> None:
+    menu.heading("For whoever brings in kernels from elsewhere")
+    importing = menu.add(
+        "import",
+        "workspace.import_objects",
+        "track a tree of prebuilt code objects",
+        "../vendor/hsa --op gemm",
     )
     importing.add_argument("folder", metavar="DIR")
     importing.add_argument("--op", required=True, metavar="NAME", help="they go into external/NAME")
-    _credit(importing, "its text (default: a LICENSE file beside them)")
+    options.credit(importing, "its text (default: a LICENSE file beside them)")
 
-    adopt = commands.add(
-        "adopt", "workspace.adopt", "take over ops in upstream's authored form, unchanged"
+    adopt = menu.add(
+        "adopt",
+        "workspace.adopt",
+        "take over objects with their descriptors, unchanged",
+        "../descriptors/FlyDSL/rmsnorm",
     )
     adopt.add_argument("folder", metavar="DIR", help="an op's folder, or a root of them")
     adopt.add_argument(
@@ -170,67 +188,58 @@ def _add_workspace(commands: _Commands) -> None:
         metavar="DIR",
         help="where paths in a shard start (default: above FlyDSL/ or rocKE/)",
     )
-    _credit(adopt, "its text, to ship with them")
-    schema = commands.add(
-        "schema", "workspace.schema", "print a JSON Schema, for editors", json=False
-    )
-    schema.add_argument("name", choices=("op", "params"))
+    options.credit(adopt, "its text, to ship with them")
 
-
-def _add_kernels(commands: _Commands) -> None:
-    one = commands.add(
-        "compile", "kernels.compile_one", "build one row in the foreground, and record nothing"
-    )
-    one.add_argument(
-        "name", metavar="NAME", help="an object, such as gfx942/scale_f32_n1024, or an op"
-    )
-    one.add_argument("fields", nargs="*", metavar="FIELD=VALUE", help="in place of the row's own")
-    one.add_argument(
-        "--set", action="append", default=[], metavar="FIELD=VALUE", help="the same, as a flag"
-    )
-    _narrowing(one)
-    one.add_argument("--isa", action="store_true", help="show its instructions")
-    one.add_argument("--ir", action="store_true", help="show its LLVM IR")
-    one.add_argument("--pdb", action="store_true", help="start Python's debugger at an error")
-    one.add_argument("-o", "--output", metavar="FILE", help="write the object here")
-
-    attach = commands.add(
-        "attach", "kernels.attach", "compare an adopted op's objects with its new source"
+    attach = menu.add(
+        "attach", "kernels.attach", "compare an adopted op's objects with its new source", "rmsnorm"
     )
     attach.add_argument("op", metavar="OP")
-    _names(attach, "--accept", "replace these objects with what the source gives; * is any text")
-    _names(attach, "--targets", "accept only for these targets")
-    _jobs(attach, "compile")
-
-
-def _add_stages(commands: _Commands) -> None:
-    _selection(commands.add("gate", "stages.gate", "verify the objects and their sources"))
-    descriptors = commands.add(
-        "descriptors", "stages.descriptors", "write the authored descriptors"
+    options.names(
+        attach, "--accept", "replace these objects with what the source gives; * is any text"
     )
-    _selection(descriptors, "build/descriptors")
+    options.names(attach, "--targets", "accept only for these targets")
+    options.names(attach, "--arch", "the same, with all that runs there")
+    options.jobs(attach, "compile")
+    options.verbose(attach)
+
+
+def _for_build_engineers(menu: Menu) -> None:
+    menu.heading("For build engineers, after `dvc pull`")
+    gate = menu.add(
+        "gate", "stages.gate", "verify the objects and their sources", "--targets gfx942"
+    )
+    descriptors = menu.add(
+        "descriptors", "stages.descriptors", "write hipDNN's descriptors", "--check"
+    )
+    options.out(descriptors, "build/descriptors")
     descriptors.add_argument(
         "--check", action="store_true", help="write nothing; fail on any difference"
     )
-    _selection(
-        commands.add("pack", "stages.pack", "pack one shard for each architecture"), "build/install"
+    pack = menu.add(
+        "pack", "stages.pack", "pack one shard for each architecture", "--targets gfx942,gfx1151"
     )
-    check = commands.add("check-shards", "stages.check_shards", "check packed or installed shards")
-    _selection(check, "build/install")
+    options.out(pack, "build/install")
+    check = menu.add(
+        "check-shards", "stages.check_shards", "check packed or installed shards", "--out /opt/rocm"
+    )
+    options.out(check, "build/install")
     check.add_argument(
         "--symbols",
         metavar="FILE",
         help="the provider's library, or a list of the symbols that it registers",
     )
-    install = commands.add(
-        "install-shards", "stages.install_shards", "copy the shards beside a provider's plugin"
+
+    install = menu.add(
+        "install-shards",
+        "stages.install_shards",
+        "copy the shards beside a provider's plugin",
+        "stage/lib/hipdnn_plugins/engines",
     )
     install.add_argument(
         "folder",
         metavar="DIR",
         help="the plugin's folder, such as PREFIX/lib/hipdnn_plugins/engines",
     )
-    _selection(install)
     install.add_argument("--from", dest="packed", metavar="DIR", help="in place of build/install")
     install.add_argument(
         "--staging",
@@ -243,87 +252,109 @@ def _add_stages(commands: _Commands) -> None:
     install.add_argument(
         "--list", metavar="FILE", help="write each installed file's path from DIR there"
     )
-    headers = commands.add("headers", "stages.headers", "write each op's C header, from git alone")
-    headers.add_argument("--out", metavar="DIR", help="in place of build/include")
+    for parser in (gate, descriptors, pack, check, install):
+        options.selection(parser)
 
-    split = commands.add("split", "stages.split", "divide an install tree by architecture")
+    headers = menu.add(
+        "headers", "stages.headers", "write each op's C header, from git alone", "--out include"
+    )
+    options.out(headers, "build/include")
+    split = menu.add(
+        "split", "stages.split", "divide an install tree by architecture", "build/install parts"
+    )
     split.add_argument("prefix", metavar="PREFIX")
     split.add_argument("out", metavar="OUT")
-    cmake = commands.group("cmake", "use krepro from a CMake project")
-    cmake.add("dir", "cmake.module_folder", "print the folder that holds Krepro.cmake", json=False)
-    cmake.add("switches", "cmake.switches", "the options that the module defines", json=False)
-    plan = cmake.add("plan", "cmake.plan", "what that module asks when it configures", json=False)
-    _names(plan, "--arch", "GPU_TARGETS")
-    _names(plan, "--disable", "a producer that is switched off")
+
+    cmake = menu.submenu("cmake", "use krepro from a CMake project", "dir")
+    cmake.add(
+        "dir", "cmake.module_folder", "print the folder that holds Krepro.cmake", "", json=False
+    )
+    cmake.add("switches", "cmake.switches", "the options that the module defines", "", json=False)
+    plan = cmake.add(
+        "plan",
+        "cmake.plan",
+        "what that module asks when it configures",
+        "--arch gfx942",
+        json=False,
+    )
+    options.names(plan, "--arch", "GPU_TARGETS")
+    options.names(plan, "--disable", "a producer that is switched off")
 
 
-def _add_checks(commands: _Commands) -> None:
-    numerics = commands.add("numerics", "checks.numerics", "run kernels against their references")
-    numerics.add_argument(
-        "--engine",
-        choices=("machine", "ir", "gpu"),
-        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine, and else ir)",
+def _for_reviewers(menu: Menu) -> None:
+    menu.heading("For reviewers and CI")
+    diff = menu.add(
+        "diff", "history.diff", "show what happened to the objects between revisions", "main"
     )
-    _narrowing(numerics)
-    _names(numerics, "--names", "only these objects; * is any text")
-    _jobs(numerics, "check")
-    _hip_library(numerics)
-    numerics.add_argument(
-        "--out", metavar="DIR", help="for the GPU: where the shards are (default: build/install)"
+    diff.add_argument("before", metavar="REV", help="also A..B or A...B")
+    diff.add_argument("after", nargs="?", metavar="REV", help="default: the working tree")
+    diff.add_argument(
+        "--format", choices=("terminal", "markdown", "csv", "json"), default="terminal"
     )
 
-    tune = commands.add(
-        "tune", "tuning.tune", "time each request's candidates on a GPU, and record the winners"
+    report = menu.add(
+        "report", "report.report", "write one HTML page about the catalog", "--out report.html"
     )
-    _narrowing(tune)
-    _hip_library(tune)
-    tune.add_argument(
-        "--from", dest="table", metavar="FILE", help="take the timings from this CSV file instead"
-    )
-    tune.add_argument(
-        "--again",
-        action="store_true",
-        help="measure all again; with --from, drop timings taken otherwise",
-    )
+    report.add_argument("--out", "--output", metavar="FILE", help="in place of build/report.html")
+    report.add_argument("--no-data", action="store_true", help="work from git alone")
 
-    audit = commands.add("audit", "checks.audit", "verify the whole chain, from sources to shards")
-    _selection(audit, "build/install")
+    audit = menu.add(
+        "audit",
+        "checks.audit",
+        "verify the whole chain, from sources to shards",
+        "--remote --rebuild 20",
+    )
+    options.out(audit, "build/install")
     audit.add_argument("--no-data", action="store_true", help="work from git alone")
     audit.add_argument(
         "--remote", action="store_true", help="read every blob on each pointer's remote"
     )
     audit.add_argument(
-        "--rebuild", type=_count_or_all, metavar="N|all", help="compile objects again, and compare"
+        "--revisions",
+        action="store_true",
+        help="with --remote: those of the revisions that gc keeps too",
+    )
+    audit.add_argument(
+        "--rebuild",
+        type=options.count_or_all,
+        metavar="N|all",
+        help="compile objects again, and compare",
     )
     audit.add_argument(
         "--seed", type=int, default=0, help="chooses the sample and its order (default 0)"
     )
     audit.add_argument(
-        "--repeat", type=_count, default=1, metavar="N", help="rebuild each object N times"
+        "--repeat", type=options.count, default=1, metavar="N", help="rebuild each object N times"
     )
-    _jobs(audit, "rebuild")
+    options.jobs(audit, "rebuild")
+    options.verbose(audit)
     audit.add_argument(
         "--key", metavar="PUBLIC.pem", help="require a statement signed by it for each shard"
     )
     audit.add_argument("--junit", metavar="FILE", help="also write JUnit XML")
-    attest = commands.add("attest", "checks.attest", "write SLSA provenance for each shard")
-    _selection(attest, "build/install, where the shards are")
+
+    attest = menu.add(
+        "attest", "checks.attest", "write SLSA provenance for each shard", "--key key.pem"
+    )
+    options.out(attest, "build/install, where the shards are")
     attest.add_argument("--key", metavar="PRIVATE.pem", help="sign the statements")
     for parser in (audit, attest):
         parser.add_argument("--attestations", metavar="DIR", help="in place of build/attestations")
-    _narrowing(
-        commands.add("publish", "checks.publish", "push to the remote, verify it and repair it")
+    for parser in (diff, report, audit, attest):
+        options.selection(parser)
+    options.retention(audit, "the revisions for --remote, as for gc")
+
+
+def _for_anyone(menu: Menu) -> None:
+    menu.heading("For anyone with a shipped file")
+    trace = menu.add(
+        "trace", "history.trace", "say where an artifact came from", "from-a-customer.bin"
     )
-    report = commands.add("report", "checks.report", "write one HTML page about the catalog")
-    _selection(report)
-    report.add_argument("--out", "--output", metavar="FILE", help="in place of build/report.html")
-    report.add_argument("--no-data", action="store_true", help="work from git alone")
-
-
-def _add_history(commands: _Commands) -> None:
-    trace = commands.add("trace", "history.trace", "say where an artifact came from")
-    rebuild = commands.add(
-        "rebuild", "history.rebuild", "build an artifact again from its commit, and compare"
+    rebuild = menu.add(
+        "rebuild",
+        "history.rebuild",
+        "build an artifact again from its commit, and compare",
+        "from-a-customer.bin",
     )
     for parser in (trace, rebuild):
         parser.add_argument(
@@ -336,21 +367,24 @@ def _add_history(commands: _Commands) -> None:
             "--entry", dest="entry_flag", metavar="ENTRY", help="the same, as a flag"
         )
         parser.add_argument("--rev", help="look only at this commit")
-        _narrowing(parser)
-    _jobs(rebuild, "compile")
+        options.selection(parser)
+    trace.add_argument(
+        "--history", action="store_true", help="list every version of the object, with its cause"
+    )
+    options.jobs(rebuild, "compile")
+    options.verbose(rebuild)
     rebuild.add_argument("--output", metavar="FILE", help="write what was rebuilt here")
-    diff = commands.add(
-        "diff", "history.diff", "show what happened to the objects between revisions"
-    )
-    diff.add_argument("before", metavar="REV", help="also A..B or A...B")
-    diff.add_argument("after", nargs="?", metavar="REV", help="default: the working tree")
-    diff.add_argument(
-        "--format", choices=("terminal", "markdown", "csv", "json"), default="terminal"
-    )
 
-    kpack = commands.group("kpack", "list or extract any version 1 archive")
-    listing = kpack.add("list", "kpack.list_entries", "list each entry with its SHA-256")
-    extract = kpack.add("extract", "kpack.extract", "write entries to DIR/<arch>/<key>.hsaco")
+    kpack = menu.submenu("kpack", "list or extract any version 1 archive", "list gfx942.kpack")
+    listing = kpack.add(
+        "list", "kpack.list_entries", "list each entry with its SHA-256", "gfx942.kpack"
+    )
+    extract = kpack.add(
+        "extract",
+        "kpack.extract",
+        "write entries to DIR/<arch>/<key>.hsaco",
+        "gfx942.kpack --out objects",
+    )
     for parser in (listing, extract):
         parser.add_argument("archive", metavar="FILE")
     extract.add_argument(
@@ -359,10 +393,34 @@ def _add_history(commands: _Commands) -> None:
     extract.add_argument("--out", default=".", metavar="DIR")
 
 
-def _add_jobs(jobs: _Commands) -> None:
-    """The steps that Snakemake's rules run. They are not for direct use."""
+def _for_the_remote(menu: Menu) -> None:
+    menu.heading("For whoever looks after the remote")
+    publish = menu.add(
+        "publish", "remote.publish", "push to the remote, verify it and repair it", "--ops scale"
+    )
+    publish.add_argument(
+        "--rev", help="put this revision's objects back, compiling any that are lost"
+    )
+    options.selection(publish)
+    options.verbose(publish)
+
+    gc = menu.add(
+        "gc", "remote.gc", "free the remote of what no kept revision needs", "--tags 'v*' --days 90"
+    )
+    gc.add_argument("--delete", action="store_true", help="carry the plan out (default: show it)")
+    gc.add_argument(
+        "--as-fetched", action="store_true", help="do not ask `origin` whether this clone is behind"
+    )
+    options.verbose(gc)
+    options.retention(gc, "the revisions to keep")
+
+
+def _for_snakemake(menu: Menu) -> None:
     for name in ("vet", "compile", "record", "stages"):
-        job = jobs.add(name, f"jobs.{name}_job", f"the job of the rule `{name}`", json=False)
+        example = "RUN 0" if name == "compile" else "RUN"
+        job = menu.add(
+            name, f"jobs.{name}_job", f"the job of the rule `{name}`", example, json=False
+        )
         job.add_argument("run", help="the run's name")
         if name == "compile":
             job.add_argument("batch", type=int)

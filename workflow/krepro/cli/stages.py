@@ -64,9 +64,7 @@ def check_shards(arguments: Namespace) -> int:
 
     result = stage.check_shards(
         flags.out(arguments),
-        arguments.arch,
-        arguments.producer,
-        arguments.without,
+        flags.narrowing(arguments),
         flags.path(arguments.symbols),
     )
     warn(result.notes)
@@ -79,6 +77,8 @@ def check_shards(arguments: Namespace) -> int:
         summary += f" and with the symbols of {arguments.symbols}"
     if reader:
         summary += f" and read by {reader}"
+    if result.left_out:
+        summary += f"; {plural(len(result.left_out), 'folder')} left out"
     return conclude(
         arguments.json,
         result.findings,
@@ -86,6 +86,7 @@ def check_shards(arguments: Namespace) -> int:
         shards=result.shards,
         entries=result.entries,
         dormant=result.dormant,
+        left_out=[folder.path for folder in result.left_out],
         upstream_reader=reader,
     )
 

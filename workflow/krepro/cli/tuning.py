@@ -3,7 +3,8 @@
 from argparse import Namespace
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, tell
+from krepro.cli.output import conclude
+from krepro.cli.progress import shown
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.operations.tune.measure import measure
@@ -15,7 +16,8 @@ def tune(arguments: Namespace) -> int:
     workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
     table, library = flags.path(arguments.table), flags.path(arguments.hip_library)
     if table is None:
-        result = measure(workspace, narrowing, library, tell, again=arguments.again)
+        with shown("tune", is_verbose=arguments.verbose) as progress:
+            result = measure(workspace, narrowing, library, progress, again=arguments.again)
     elif library:
         raise KreproError("--from measures nothing; drop it, or --hip-library")
     else:

@@ -51,9 +51,11 @@ def init(arguments: Namespace) -> int:
     from krepro.operations.initialise import initialise
 
     root = Path(arguments.folder).resolve()
-    written = initialise(root, empty=arguments.empty, remote=arguments.remote)
+    written = initialise(root, empty=arguments.empty, remote=arguments.remote, with_ci=arguments.ci)
     steps = [f"cd {shlex.quote(arguments.folder)}", "krepro toolchain install", "snakemake"]
     summary = "\n  ".join([f"init: {plural(len(written), 'file')} written. Next:", *steps])
+    if not arguments.ci:
+        summary += "\nFor a workflow that audits it on GitHub, run `krepro init . --ci` there."
     return conclude(arguments.json, [], summary, files=[str(path) for path in written])
 
 

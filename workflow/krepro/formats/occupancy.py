@@ -45,6 +45,13 @@ def occupancy(kernel: Kernel, target: Target, threads: int, dynamic_lds: int) ->
     return min(fitting)
 
 
+def most_vgprs(target: Target) -> int:
+    """That one wave can address."""
+    if target.name in _WITH_ONE_FILE or target.name == "gfx9-4-generic":
+        return 512
+    return 1024 if target.name.startswith("gfx125") else 256
+
+
 def _limits(arch: str, wave_size: int, lds_bytes: int) -> _Limits | None:
     if arch in _WITH_ONE_FILE:
         return _Limits(waves=8, vgprs=512, vgpr_step=8, lds_bytes=lds_bytes, barriers=16)

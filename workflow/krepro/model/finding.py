@@ -33,6 +33,7 @@ class Code(enum.StrEnum):
 
     # Its data
     DATA_NOT_PULLED = "data-not-pulled"
+    DATA_OTHER_REVISION = "data-other-revision"
     DATA_MISSING = "data-missing"
     DATA_EXTRA = "data-extra"
     DATA_DAMAGED = "data-damaged"

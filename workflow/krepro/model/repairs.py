@@ -35,6 +35,16 @@ class Pull:
 
 
 @dataclass(frozen=True)
+class CheckOut:
+    """Take these folders' objects from DVC's cache."""
+
+    folders: tuple[Folder, ...]
+
+    def __str__(self) -> str:
+        return shlex.join(["dvc", "checkout", *(folder.pointer for folder in self.folders)])
+
+
+@dataclass(frozen=True)
 class Variable:
     """A word of a command that the shell fills in from the environment."""
 
@@ -63,7 +73,7 @@ class Advice:
         return self.text
 
 
-Repair = Regenerate | Pull | Command | Advice
+Repair = Regenerate | Pull | CheckOut | Command | Advice
 
 
 def command(*words: str | Variable, then: Repair | None = None) -> Command:

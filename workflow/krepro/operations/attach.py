@@ -5,7 +5,7 @@ op.yaml, and stay as they shipped until their new bytes are accepted.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from krepro.model.repairs import Advice, command, pull
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.history.recompile import differences_between, keep_both
+from krepro.operations.progress import Progress, Step
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.examine import examine
 from krepro.operations.regenerate.imported import recorded_digests
@@ -57,11 +58,12 @@ def attach(
     name: str,
     accepted: Narrowing | None,
     jobs: int | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Attached:
     op = _op_called(workspace, name)
     shipped = _shipped(workspace, op)
     if accepted:
+        accepted = accepted.widened(Folder(op.path, target) for target in op.targets)
         accepted.require_names_among({file.removesuffix(".hsaco") for _, file in shipped})
     result = Attached(linker_comment=_linker_comment(op, shipped.values()))
     if result.linker_comment:
@@ -105,7 +107,7 @@ def attach(
 
 
 def _op_called(workspace: Workspace, name: str) -> Op:
-    paths = {folder.op_path for folder in Narrowing(ops=(name,)).among(workspace.folders())}
+    paths = {folder.op_path for folder in Narrowing(ops=(name,)).among(workspace)}
     if len(paths) > 1:
         raise KreproError(f"{name!r} fits {' and '.join(sorted(paths))}; give one's path")
     op = workspace.ops[paths.pop()]
@@ -156,7 +158,7 @@ def _compiled(
     op: Op,
     shipped: _Shipped,
     jobs: int | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Iterator[tuple[tuple[str, str], bytes | Failed]]:
     setup = setup_for(workspace, op)
     require_unchanged([setup])
@@ -173,7 +175,16 @@ def _compiled(
         for done, (task, answer) in enumerate(
             in_parallel(worker.compile, list(instances), jobs), start=1
         ):
-            progress(f"[{done}/{len(instances)}] {task.label}")
+            has_failed = isinstance(answer, Failed)
+            progress(
+                Step(
+                    done,
+                    len(instances),
+                    "FAILED" if has_failed else "compiled",
+                    task.label,
+                    has_failed,
+                )
+            )
             key = (task.folder.target, instances[task].file)
             if isinstance(answer, Compiled) and answer.code:
                 built = examine(op, task.folder.target, instances[task], answer, answer.code)

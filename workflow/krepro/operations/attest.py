@@ -6,8 +6,11 @@ from pathlib import Path
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.attestations import Attestor
+from krepro.operations.layout import loader_root
 from krepro.operations.selection import Selection
+from krepro.operations.shards.as_packed import as_packed
 from krepro.operations.stages.check_shards import check_current
+from krepro.operations.survey.folders import findings_of
 
 
 @dataclass
@@ -21,7 +24,13 @@ class Attested:
 def attest(
     workspace: Workspace, selection: Selection, prefix: Path, folder: Path, key: Path | None
 ) -> Attested:
+    """A statement is of a whole shard, so all that the shard holds must be current."""
+    packed = as_packed(workspace, selection, loader_root(prefix))
+    selection = packed.selection
+    uncertain = {each for arch in selection.shards for each in packed.uncertain.get(arch, ())}
     result = Attested(check_current(workspace, selection, prefix).findings)
+    if uncertain:
+        result.findings += findings_of(workspace, sorted(uncertain), with_data=False)
     if errors_in(result.findings):
         return result
     attestor = Attestor(workspace, selection, prefix, folder)

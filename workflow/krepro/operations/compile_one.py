@@ -67,7 +67,7 @@ def compile_one(workspace: Workspace, request: Request, remark: Callable[[str], 
 def _row_for(
     workspace: Workspace, request: Request, remark: Callable[[str], None]
 ) -> tuple[Op, Folder, Instance]:
-    folders = request.narrowing.among(workspace.folders())
+    folders = request.narrowing.among(workspace)
     name = request.name.removesuffix(".hsaco").rstrip("/")
     fields = dict(map(_field, request.settings))
     found = [

@@ -8,6 +8,7 @@ from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model import params
 from krepro.model.authored import Authored
 from krepro.model.finding import Finding, errors_in
+from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
 from krepro.model.shipping import Derived
 from krepro.model.spelling import split_names
@@ -53,7 +54,12 @@ def configure(
         """To `select`, no producer or no architecture would mean all of them."""
         if not producers or (words and not known):
             return Selection({}, [])
-        return select(workspace, known, producers, [*switched_off, *without])
+        return select(
+            workspace,
+            Narrowing(
+                arches=tuple(known), producers=tuple(producers), without=(*switched_off, *without)
+            ),
+        )
 
     wanted = selected(without=())
     missing = []

@@ -9,6 +9,7 @@ from krepro import bundled
 from krepro.errors import KreproError
 from krepro.formats import kpack
 from krepro.formats.pointer import DEFAULT_REMOTE
+from krepro.model.workspace import Workspace
 from krepro.operations.merging import MERGE_RULES
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import appended, list_files, read_if_present, with_lines, write_atomically
@@ -35,8 +36,31 @@ _DVC_CORE = (
 )
 
 
-def initialise(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
+def initialise(root: Path, *, empty: bool, remote: str | None, with_ci: bool = False) -> list[Path]:
     """Returns the files that it wrote or added lines to."""
+    exists = all((root / name).is_file() for name in ("Snakefile", "params.yaml"))
+    written = (
+        [] if with_ci and exists and remote is None else _make(root, empty=empty, remote=remote)
+    )
+    return written + (_add_ci(root) if with_ci else [])
+
+
+def _add_ci(root: Path) -> list[Path]:
+    from krepro.operations.ci_workflow import ci_files
+
+    Workspace(root)  # other DVC projects have those two files too
+    files = ci_files(root, Git(root).prefix or "")
+    new = {path: content for path, content in files.items() if read_if_present(path) != content}
+    for path in filter(os.path.lexists, new):
+        raise KreproError(
+            f"{path}: exists, and init overwrites nothing; delete it to get a new one"
+        )
+    for path, content in new.items():
+        write_atomically(path, content)
+    return list(new)
+
+
+def _make(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
     files = {root / name: content for name, content in _templates(empty=empty).items()}
     for path, content in files.items():
         present = _SHARED_REMOTE.sub(b"", read_if_present(path) or b"")

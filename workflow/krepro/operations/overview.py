@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from krepro.model.finding import Finding
+from krepro.model.narrowing import EVERYTHING
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
-from krepro.operations.audit.chain import audit
+from krepro.operations.audit.chain import Audit, audit
+from krepro.operations.audit.committed import differences
 from krepro.operations.audit.scope import Scope
 from krepro.operations.history.revisions import History
-from krepro.operations.history.search import Search
+from krepro.operations.history.search import Hit, Search
 from krepro.operations.history.trace import Provenance, provenance_of
-from krepro.operations.selection import Selection
+from krepro.operations.selection import Selection, select
+from krepro.storage.checkout import Checkout
 from krepro.storage.files import list_files
 from krepro.storage.git import Commit
 
@@ -21,16 +23,22 @@ class Overview:
 
     workspace: str
     head: Commit | None
+    uncommitted: list[str]  # the files that are not as that commit has them
+    selection: Selection
+    other_shards: list[str]  # that the workspace has, and the selection does not
     objects: list[Provenance]
     shard_bytes: dict[str, int]
-    findings: list[Finding]
+    audit: Audit
     with_data: bool
 
 
-def overview(workspace: Workspace, selection: Selection, *, with_data: bool) -> Overview:
+def overview(
+    workspace: Workspace, selection: Selection, *, with_data: bool, own_file: str = ""
+) -> Overview:
+    """`own_file` is where the report goes, which is no change to the workspace."""
     history = History(workspace)
     selected = set(selection.folders)
-    hits = Search(history, None, lambda folder: folder in selected).present
+    hits = [hit for hit in Search(history, None, EVERYTHING).present if hit.folder in selected]
     root = layout.loader_root(workspace.root / layout.INSTALL)
     shard_bytes = {}
     for arch in selection.shards:
@@ -40,8 +48,20 @@ def overview(workspace: Workspace, selection: Selection, *, with_data: bool) -> 
     return Overview(
         workspace=workspace.root.name,
         head=history.git.commit(head) if head else None,
+        uncommitted=_uncommitted(history, head, hits, own_file) if head else [],
+        selection=selection,
+        other_shards=[arch for arch in select(workspace).shards if arch not in selection.shards],
         objects=provenance_of(history, hits),
         shard_bytes=shard_bytes,
-        findings=audit(workspace, selection, Scope(data=with_data)).findings,
+        audit=audit(workspace, selection, Scope(data=with_data)),
         with_data=with_data,
     )
+
+
+def _uncommitted(history: History, head: str, hits: list[Hit], own_file: str) -> list[str]:
+    """Git says nothing of an input that it ignores, or that lies above the workspace."""
+    paths = [path for path in Checkout(history.workspace.root).uncommitted() if path != own_file]
+    if paths or not hits:
+        return paths
+    locks = {hit.folder: hit.lock for hit in hits}
+    return sorted(set(differences(history, head, locks).values()))

@@ -1,28 +1,22 @@
 """Which architectures the final stages serve, and so which folders they need."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from krepro.errors import KreproError
-from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model import params
 from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
+from krepro.model.narrowing import EVERYTHING, Narrowing, architectures
 from krepro.model.repairs import Advice
-from krepro.model.spelling import split_names, suggest
 from krepro.model.workspace import Workspace
-from krepro.producers import PRODUCERS
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The shards that `--arch`, `--producer` and `--without` ask for."""
+    """The shards that a narrowing asks for."""
 
     shards: dict[str, list[Folder]]  # by concrete architecture
     dormant: list[str]  # ops with nothing for these architectures
-    arch_flags: tuple[str, ...] = ()  # as asked for on the command line
-    producer_flags: tuple[str, ...] = ()
-    without_flags: tuple[str, ...] = ()
+    asked: Narrowing = EVERYTHING  # with every target as its architectures
 
     @property
     def folders(self) -> list[Folder]:
@@ -31,59 +25,32 @@ class Selection:
     @property
     def flags(self) -> list[str]:
         """The words that make a command select the same."""
-        named = {
-            "--arch": self.arch_flags,
-            "--producer": self.producer_flags,
-            "--without": self.without_flags,
-        }
-        words = []
-        for flag, names in named.items():
-            if names:
-                words += [flag, ",".join(names)]
-        return words
+        return self.asked.flags
 
 
-def architectures(words: Iterable[str]) -> tuple[str, ...]:
-    """Concrete names from lists such as `gfx942:xnack-;GFX11-generic`."""
-    found: set[str] = set()
-    for word in split_names(*words):
-        name = processor_of(word)
-        if name not in TARGETS:
-            raise KreproError(f"unknown architecture {word!r}; {suggest(name, TARGETS)}")
-        found.update(TARGETS[name].members)
-    return tuple(sorted(found))
-
-
-def select(
-    workspace: Workspace,
-    arches: Iterable[str] = (),
-    producers: Iterable[str] = (),
-    without: Iterable[str] = (),
-) -> Selection:
-    asked = architectures(arches)
+def select(workspace: Workspace, narrowing: Narrowing = EVERYTHING) -> Selection:
+    """A shard holds all that runs on its architecture, so `targets` and `arches` are one here."""
+    asked = architectures([*narrowing.targets, *narrowing.arches])
     wanted = asked or architectures(workspace.params.architectures)
-    enabled = tuple(name.lower() for name in split_names(*producers))
-    for name in enabled:
-        if name not in PRODUCERS:
-            raise KreproError(f"unknown producer {name!r}; {suggest(name, PRODUCERS)}")
-    left_out = tuple(split_names(*without))
-    known = {folder.path for folder in workspace.folders()}
-    for name in left_out:
-        if name not in known:
-            raise KreproError(f"--without: unknown folder {name!r}; {suggest(name, known)}")
-
-    ops = [op.path for op in workspace.ops.values() if not enabled or op.producer.name in enabled]
+    of_any_target = replace(narrowing, targets=(), arches=())
     shards: dict[str, list[Folder]] = {}
     active = set()
-    for folder in workspace.folders():
-        if folder.op_path not in ops or folder.path in left_out:
-            continue
+    for folder in of_any_target.possibly_none_among(workspace):
         for arch in workspace.ops[folder.op_path].architectures(folder.target):
             if not wanted or arch in wanted:
                 shards.setdefault(arch, []).append(folder)
                 active.add(folder.op_path)
-    dormant = [path for path in ops if path not in active]
-    return Selection(dict(sorted(shards.items())), dormant, asked, enabled, left_out)
+    enabled = replace(of_any_target, without=()).possibly_none_among(workspace)
+    dormant = [
+        path for path in dict.fromkeys(each.op_path for each in enabled) if path not in active
+    ]
+    return Selection(dict(sorted(shards.items())), dormant, replace(of_any_target, arches=asked))
+
+
+def unselected(workspace: Workspace, selection: Selection) -> list[Folder]:
+    """What a verdict on this selection does not cover."""
+    selected = set(selection.folders)
+    return [folder for folder in workspace.folders() if folder not in selected]
 
 
 def nothing_selected(selection: Selection) -> list[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from krepro.common import Json
 from krepro.model.finding import Finding, Severity, errors_in
 from krepro.model.folder import Folder
-from krepro.model.repairs import Pull, Regenerate, Repair
+from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 
 
 def as_json(finding: Finding) -> Json:
@@ -30,12 +30,15 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:
-    """Each repair once, with all pulls made one command, and all regenerations of folders too."""
+    """Each repair once, with all checkouts made one command, as are all pulls and all regenerations."""
+    to_check_out: list[Folder] = []
     to_pull: list[Folder] = []
     to_regenerate: list[Folder] = []
     others: list[Repair] = []
     for repair in dict.fromkeys(finding.repair for finding in findings):
         match repair:
+            case CheckOut():
+                to_check_out += repair.folders
             case Pull():
                 to_pull += repair.folders
             case Regenerate(is_fresh=False) if repair.folders:
@@ -43,6 +46,8 @@ def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:
             case _:
                 others.append(repair)
     merged: list[Repair] = []
+    if to_check_out:
+        merged.append(CheckOut(tuple(to_check_out)))
     if to_pull:
         merged.append(Pull(tuple(to_pull)))
     covers_all = Regenerate() in others or Regenerate(then_pack=True) in others

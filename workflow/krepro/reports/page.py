@@ -9,18 +9,23 @@ from pathlib import Path
 
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
+from krepro.formats.occupancy import most_vgprs
 from krepro.model.measures import measures_of
+from krepro.model.repairs import command
 from krepro.operations.history.trace import Provenance
 from krepro.operations.overview import Overview
 from krepro.reports import findings, provenance
+from krepro.reports.grouping import Cause, by_cause
+from krepro.reports.verdict import verdict_of
 
 _PARTS = Path(__file__).with_name("assets")
+_SCRIPTS = ("elements", "findings", "plots", "objects", "report")
 # Objects of one folder mostly have the same values under these keys, so each is stored once.
 _SHARED = ("sources", "toolchain", "settings", "commit", "pointer", "shards", "launches")
 
 
 def page(overview: Overview) -> bytes:
-    script = (_PARTS / "report.js").read_text(encoding="utf-8")
+    script = "\n".join((_PARTS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
     data = json.dumps(_data(overview), separators=(",", ":"))
     fills = {
         "style": (_PARTS / "report.css").read_text(encoding="utf-8"),
@@ -40,10 +45,13 @@ def _data(overview: Overview) -> Json:
             each[key] = positions.setdefault(json.dumps(each[key]), len(positions))
     return {
         "workspace": overview.workspace,
-        "commit": asdict(overview.head) if overview.head else None,
+        "verdict": asdict(verdict_of(overview)),
         "shards": overview.shard_bytes,
-        "findings": [findings.as_json(each) for each in overview.findings],
-        "with_data": overview.with_data,
+        "causes": [_cause(each) for each in by_cause(overview.audit.findings)],
+        "limits": {
+            name: {"vgprs": most_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
+            for name in sorted({each.hit.folder.target for each in overview.objects})
+        },
         "objects": objects,
         "shared": [json.loads(text) for text in positions],
         "shared_keys": _SHARED,
@@ -56,5 +64,25 @@ def _object(each: Provenance) -> Json:
         **provenance.as_json(each),
         **measures_of(each.hit.built, folder.target)._asdict(),
         "op": folder.op_path,
-        "lds_limit": TARGETS[folder.target].lds_bytes,
+        "rebuild": _rebuild_command(each) if each.hit.has_source else None,
     }
+
+
+def _cause(cause: Cause) -> Json:
+    return vars(cause) | {"findings": [findings.as_json(each) for each in cause.findings]}
+
+
+def _rebuild_command(each: Provenance) -> str:
+    """By its digest, so that it still means this object after the next change."""
+    folder = each.hit.folder
+    return str(
+        command(
+            "krepro",
+            "rebuild",
+            each.hit.built.sha256,
+            "--ops",
+            folder.op_path,
+            "--targets",
+            folder.target,
+        )
+    )

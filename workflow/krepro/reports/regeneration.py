@@ -1,11 +1,10 @@
-"""What a regeneration tells people: before it starts, for each object, and at its end."""
+"""What a regeneration tells people: before it starts, and at its end."""
 
 from collections.abc import Iterator, Sequence
 
 from krepro.model.finding import Code, Finding
-from krepro.model.repairs import Pull
-from krepro.operations.regenerate.compile import Failure, Skip
-from krepro.operations.regenerate.course import Progress
+from krepro.model.repairs import CheckOut, Pull
+from krepro.operations.regenerate.compile import Failure
 from krepro.operations.regenerate.plan import Plan
 from krepro.operations.regenerate.record import SUMMARY, Summary
 from krepro.reports.wording import plural
@@ -17,20 +16,6 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     for reason in plan.reasons:
         yield f"{reason.path}: {_reason(reason)}"
     yield f"{plural(len(plan.tasks), 'object')} to build, {plan.unchanged} unchanged"
-
-
-def progress_line(progress: Progress) -> str:
-    result = progress.result
-    if isinstance(result, Failure):
-        event = "FAILED"
-    elif isinstance(result, Skip):
-        event = "skipped"
-    elif result.is_generated:
-        event = "compiled"
-    else:
-        event = "cached"
-    done = str(progress.done).rjust(len(str(progress.total)))
-    return f"[{done}/{progress.total}] {event:8} {result.label}"
 
 
 def failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
@@ -74,8 +59,7 @@ def last_line(summary: Summary, seconds: float) -> str:
 
 def _reason(finding: Finding) -> str:
     """A check's own advice on missing data does not fit a run that is about to make it."""
-    if finding.code is not Code.DATA_NOT_PULLED:
-        return finding.message
-    if isinstance(finding.repair, Pull):
-        return f"has no data; `{finding.repair}` would do without compiling"
-    return "has no data"
+    message = "has no data" if finding.code is Code.DATA_NOT_PULLED else finding.message
+    if isinstance(finding.repair, Pull | CheckOut):
+        return f"{message}; `{finding.repair}` would do without compiling"
+    return message

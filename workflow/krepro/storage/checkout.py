@@ -41,6 +41,18 @@ class Checkout(Git):
         found = self._run(*arguments, feed=feed, may_find_nothing=True) if feed else b""
         return {os.fsdecode(path).removeprefix("./") for path in found.split(b"\0")[:-1]}
 
+    def uncommitted(self) -> list[str]:
+        """The workspace's files that differ from HEAD, or that git neither tracks nor ignores."""
+        options = (
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignore-submodules=none",
+        )
+        lines = self._names("status", *options, "--", ".")
+        return sorted({line[3:].removeprefix(self.prefix or "") for line in lines})
+
     def left_out(self) -> list[str]:
         """The files that a sparse checkout leaves out. Git runs only if this is one."""
         top = repository_of(self._root)

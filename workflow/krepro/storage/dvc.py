@@ -21,12 +21,13 @@ from krepro.formats.pointer import Pointer
 from krepro.storage.files import read_if_present
 from krepro.storage.git import plain_environment
 
+BLOBS = "files/md5"
 _SILENT = 50  # logging.CRITICAL
 
 
 def blob_path(md5: str) -> str:
     """Where a cache or a remote keeps a file or a listing."""
-    return f"files/md5/{md5[:2]}/{md5[2:]}"
+    return f"{BLOBS}/{md5[:2]}/{md5[2:]}"
 
 
 def _has_dvc() -> bool:
@@ -140,6 +141,21 @@ class DvcProject:
         cached = read_if_present(self.cache / blob_path(md5)) if md5 else None
         return cached is not None and pointer.md5(cached) != md5
 
+    def can_check_out(self, of: Pointer) -> bool:
+        """Whether the cache alone has all of a folder."""
+        if not self._has_dvc:
+            return False
+        md5s = self._near_listing(of, of.contents.md5).values()
+        return bool(md5s) and bool(self.has_all_cached([of.contents.md5, *md5s]))
+
+    def has_all_cached(self, md5s: Iterable[str]) -> bool | None:
+        """None where there is no DVC to say."""
+        return all(map(self._is_cached, md5s)) if self._has_dvc else None
+
+    def _is_cached(self, md5: str) -> bool:
+        content = read_if_present(self.cache / blob_path(md5))
+        return content is not None and pointer.md5(content) == md5.removesuffix(".dir")
+
     def has_cached(self, content: bytes) -> bool:
         return read_if_present(self.cache / blob_path(pointer.md5(content))) == content
 
@@ -157,7 +173,7 @@ class DvcProject:
         if not search:
             return
         for store in self._near_stores(of):
-            for path in sorted(store.glob("files/md5/??/*.dir")):
+            for path in sorted(store.glob(f"{BLOBS}/??/*.dir")):
                 yield path.parent.name + path.name
 
     def _near_listing(self, of: Pointer, md5: str) -> dict[str, str]:

@@ -2,16 +2,19 @@
 
 import contextlib
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from krepro.errors import KreproError
-from krepro.storage.dvc import DvcProject, blob_path
-from krepro.storage.files import read_if_present, write_atomically
+from krepro.storage.dvc import BLOBS, DvcProject, blob_path
+from krepro.storage.files import list_files, read_if_present, write_atomically
 
+CONNECTIONS = 10
 _FORBIDDEN = 403
+_BLOB = re.compile(r"[0-9a-f]{2}/[0-9a-f]{30}(\.dir)?")
 
 
 class WithheldError(KreproError):
@@ -29,6 +32,11 @@ class Remote(Protocol):
 
     def put(self, md5: str, content: bytes) -> None: ...
 
+    def sizes(self) -> dict[str, int]:
+        """Of all its blobs, as it has them now."""
+
+    def remove(self, md5s: Sequence[str]) -> None: ...
+
 
 class _Folder:
     def __init__(self, folder: Path) -> None:
@@ -39,6 +47,14 @@ class _Folder:
 
     def put(self, md5: str, content: bytes) -> None:
         write_atomically(self._folder / blob_path(md5), content)
+
+    def sizes(self) -> dict[str, int]:
+        files = list_files(self._folder / BLOBS).items()
+        return _by_md5({path: entry.stat(follow_symlinks=False).st_size for path, entry in files})
+
+    def remove(self, md5s: Sequence[str]) -> None:
+        for md5 in md5s:
+            (self._folder / blob_path(md5)).unlink(missing_ok=True)
 
 
 class _Server:
@@ -82,6 +98,24 @@ class _Server:
             self._files.makedirs(self._files.parent(path), exist_ok=True)
             self._files.put_file(f"{folder}/blob", path)
 
+    def sizes(self) -> dict[str, int]:
+        if self._files.protocol in ("http", "https"):
+            raise KreproError(
+                f"the remote {self._name!r} is a web server, which can neither list nor delete; "
+                f"name the store behind it, with `dvc remote modify --local {self._name} url URL`"
+            )
+        with self._explained():
+            self._files.fs.invalidate_cache()
+            found = self._files.fs.find(f"{self._base}/{BLOBS}", detail=True)
+        return _by_md5(
+            {path.rpartition(f"{BLOBS}/")[2]: facts["size"] for path, facts in found.items()}
+        )
+
+    def remove(self, md5s: Sequence[str]) -> None:
+        with self._explained():
+            if md5s:
+                self._files.remove([f"{self._base}/{blob_path(md5)}" for md5 in md5s])
+
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -111,6 +145,10 @@ def open_remote(project: DvcProject, name: str) -> Remote:
             "from .dvc/config, or name another remote in the pointers"
         )
     return _Folder(settings.folder) if settings.folder else _Server(project, name)
+
+
+def _by_md5(sizes: dict[str, int]) -> dict[str, int]:
+    return {path.replace("/", ""): size for path, size in sizes.items() if _BLOB.fullmatch(path)}
 
 
 def _code_of(error: Exception) -> str | int | None:

@@ -1,20 +1,24 @@
 """The object through which the rules in `workflow/rules/` ask what is to be done."""
 
 import atexit
+import contextlib
 import functools
 import gc
 import os
 import shlex
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from krepro.cli import interrupts
 from krepro.cli.jobs import tell_summary
 from krepro.cli.main import guarded
+from krepro.cli.options import JOBS_VARIABLE, VERBOSE_VARIABLE, is_always_verbose
 from krepro.cli.output import tell, warn, warn_of_displaced
-from krepro.cli.parser import JOBS_VARIABLE
+from krepro.cli.progress import watching
 from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of
 from krepro.cli.snakemake.quiet import is_a_users, quieten
 from krepro.formats.amdgpu import TARGETS
@@ -42,6 +46,7 @@ class Pipeline:
 
     def __init__(self, workflow: Any) -> None:
         gc.freeze()  # Snakemake's imports leave enough objects to make each collection slow
+        interrupts.end_on_ctrl_c()
         self._workflow = workflow
         self._users_onstart = workflow._onstart
         self._work: Work | None = None
@@ -59,6 +64,8 @@ class Pipeline:
         os.environ["DVC_NO_ANALYTICS"] = "1"
         if cores := workflow.resource_settings.cores:
             os.environ[JOBS_VARIABLE] = str(cores)
+        if workflow.output_settings.verbose:
+            os.environ[VERBOSE_VARIABLE] = "1"
         quieten(workflow)
         if "--lint" in sys.argv:
             tell(_WHY_NO_CONDA)
@@ -111,7 +118,19 @@ class Pipeline:
     def start(self, log: object) -> None:
         """Snakemake's own handler of SIGTERM can hang. Dying at once is safe, and the jobs follow."""
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        interrupts.wait_on_ctrl_c()
         self._users_onstart(log)
+        work = self._work
+        if (
+            work
+            and work.batches
+            and self._is_announced
+            and not (self._is_dry or is_always_verbose())
+        ):
+            look = functools.partial(course.standing, Run(Path.cwd(), self.name), work)
+            watch = contextlib.ExitStack()
+            watch.enter_context(watching("regen", look))
+            atexit.register(watch.close)
 
     @property
     def _is_dry(self) -> bool:
@@ -141,6 +160,7 @@ class Pipeline:
         if any(is_a_users(job.rule) for job in self._workflow.dag.finished_jobs):
             _or_exit(lambda: course.require_current(work))
         users_onsuccess(log)
+        _cancel_timers(self._workflow.scheduler)
 
     def _announce(self, work: Work) -> None:
         if work.plan.has_work or self._is_dry:
@@ -154,6 +174,16 @@ class Pipeline:
             course.hand_over(run, work)
         else:
             tell_summary(course.complete(work), work.started)
+
+
+def _cancel_timers(scheduler: object) -> None:
+    """Snakemake sets one for a second after each job, and Python would wait for the last."""
+    for thread in threading.enumerate():
+        if (
+            isinstance(thread, threading.Timer)
+            and thread.function.__module__ == type(scheduler).__module__
+        ):
+            thread.cancel()
 
 
 def _or_exit(action: Callable[[], Result]) -> Result:

@@ -1,22 +1,22 @@
 """The audit: every check there is, each on its own, with every finding."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
-from krepro.model.repairs import Advice
+from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.audit import attestations
 from krepro.operations.audit.scope import Sample, Scope
-from krepro.operations.selection import Selection, nothing_selected, select
-from krepro.operations.shards import receipts
+from krepro.operations.gc.revisions import Kept, Retention
+from krepro.operations.progress import Progress, Step, unwatched
+from krepro.operations.selection import Selection, nothing_selected, unselected
 from krepro.operations.shards.archive_check import Loadable
+from krepro.operations.shards.as_packed import as_packed
 from krepro.operations.shards.comparison import check_against_locks
-from krepro.operations.shards.contents import archives_of, descriptor_files
 from krepro.operations.shards.installed import as_installed
 from krepro.operations.stages.descriptors import check_descriptors
 from krepro.operations.survey.folders import FolderState, survey
@@ -32,6 +32,8 @@ class Audit:
     objects: int = 0
     shards: int = 0
     rebuilt: list[str] = field(default_factory=list)
+    revisions: Kept | None = None
+    left_out: list[Folder] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
@@ -49,9 +51,9 @@ def audit(
     workspace: Workspace,
     selection: Selection,
     scope: Scope,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = unwatched,
 ) -> Audit:
-    result = Audit()
+    result = Audit(left_out=unselected(workspace, selection))
     states = [survey(workspace, folder, with_data=scope.data) for folder in selection.folders]
     for state in states:
         of_its_tuning = check_tuning(workspace, state.folder, state.lock)
@@ -66,7 +68,7 @@ def audit(
         _audit_descriptors(workspace, comparable, result)
         _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
     if scope.remote:
-        _audit_remotes(workspace, states, result)
+        _audit_remotes(workspace, selection, states, scope.retention, progress, result)
     if scope.rebuild:
         _audit_rebuilds(workspace, states, scope.rebuild, progress, result)
     return result
@@ -83,7 +85,7 @@ def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
     shards = {
         arch: folders for arch, folders in selection.shards.items() if unusable.isdisjoint(folders)
     }
-    return replace(selection, shards=shards, arch_flags=tuple(shards))
+    return replace(selection, shards=shards, asked=replace(selection.asked, arches=tuple(shards)))
 
 
 def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
@@ -102,8 +104,9 @@ def _audit_descriptors(workspace: Workspace, selection: Selection, result: Audit
     if not folder.exists():
         return
     findings = check_descriptors(workspace, selection, folder)
-    if selection.flags:  # the folder may well hold what was not selected
-        findings = [each for each in findings if each.code is not Code.DESCRIPTOR_EXTRA]
+    selected = [each for each in findings if each.code is not Code.DESCRIPTOR_EXTRA]
+    if selection.flags and selected != findings:  # it holds more than is selected, which must stay
+        findings = [replace(each, repair=command("krepro", "descriptors")) for each in selected]
     result.add("descriptors", layout.DESCRIPTORS, findings)
 
 
@@ -119,55 +122,46 @@ def _audit_shards(
     if not (prefix.exists() or scope.prefix or needs_statements):
         return
     passed_over: list[Finding] = []
-    if not selection.arch_flags:
+    if not selection.asked.arches:
         selection, passed_over = as_installed(workspace, selection, prefix)
-    selection = _as_packed(workspace, selection, prefix)
     checked = check_against_locks(workspace, selection, prefix, sound)
     result.add("shards", layout.LOADER_ROOT, checked.findings + passed_over)
     result.shards = len(checked.shards)
     statements = scope.attestations or workspace.root / attestations.FOLDER
     if needs_statements or any(statements.glob("*.json")):
-        attestor = attestations.Attestor(workspace, selection, prefix, statements)
+        whole = as_packed(workspace, selection, layout.loader_root(prefix)).selection
+        attestor = attestations.Attestor(workspace, whole, prefix, statements)
         findings = attestor.verify(scope.public_key, is_required=needs_statements)
         result.add("attestations", statements.name, findings)
 
 
-def _as_packed(workspace: Workspace, selection: Selection, prefix: Path) -> Selection:
-    """Auditing one producer must not take the others' kernels in a shared shard for strays."""
-    if not selection.producer_flags:
-        return selection
-    everything = select(workspace, selection.shards)
-    for folder in everything.folders:
-        if errors_in(survey(workspace, folder, with_data=False).findings):
-            return selection
-    root = layout.loader_root(prefix)
-    for arch, folders in everything.shards.items():
-        ours = selection.shards.get(arch, [])
-        others = [folder for folder in folders if folder not in ours]
-        paths = _paths_of(workspace, arch, others) - _paths_of(workspace, arch, ours)
-        if not paths.isdisjoint(receipts.own_files(root / arch, workspace.params.archive)):
-            return everything
-    return selection
-
-
-def _paths_of(workspace: Workspace, arch: str, folders: list[Folder]) -> set[str]:
-    archives = archives_of(workspace, arch, folders)
-    return {*descriptor_files(workspace, arch, folders), *(archive.path for archive in archives)}
-
-
-def _audit_remotes(workspace: Workspace, states: list[FolderState], result: Audit) -> None:
+def _audit_remotes(
+    workspace: Workspace,
+    selection: Selection,
+    states: list[FolderState],
+    retention: Retention | None,
+    progress: Progress,
+    result: Audit,
+) -> None:
     from krepro.operations.audit.remotes import Remotes
+    from krepro.operations.audit.revisions import check_revisions
 
     remotes = Remotes(workspace)
-    for state in states:
+    for done, state in enumerate(states, start=1):
         result.add("remote", state.folder.path, remotes.check(state))
+        progress(Step(done, len(states), "read", state.folder.path))
+    if retention:
+        checked = check_revisions(workspace, remotes, retention, selection.asked, progress)
+        result.revisions = checked.kept
+        for label, findings in checked.findings.items():
+            result.add("revisions", label, findings)
 
 
 def _audit_rebuilds(
     workspace: Workspace,
     states: list[FolderState],
     sample: Sample,
-    progress: Callable[[str], None],
+    progress: Progress,
     result: Audit,
 ) -> None:
     from krepro.operations.audit.reproducibility import check_reproducible, choose

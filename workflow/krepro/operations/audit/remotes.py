@@ -6,23 +6,23 @@ DVC takes a folder's listing on the remote as proof of its files, and never repl
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import pointer
+from krepro.formats.pointer import Pointer
 from krepro.model.finding import Code, Finding, warning
-from krepro.model.repairs import Advice, command, narrowed_to
+from krepro.model.folder import Folder
+from krepro.model.repairs import Advice, Repair, command, narrowed_to
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.folders import FolderState
 from krepro.operations.survey.records import pointer_mismatch
-from krepro.operations.survey.stored import dvc_of
+from krepro.operations.survey.stored import dvc_of, in_its_folder
 from krepro.storage.dvc import blob_path
 from krepro.storage.git import repository_of
-from krepro.storage.remote import Remote, WithheldError, open_remote
-
-_CONNECTIONS = 10
+from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, open_remote
 
 
 class Remotes:
@@ -32,16 +32,19 @@ class Remotes:
         self._workspace = workspace
         self._dvc = dvc_of(workspace)
         self._open = functools.cache(functools.partial(open_remote, self._dvc))
+        self._sound: set[tuple[str, str, str]] = set()  # versions share most of their blobs
 
     def check(self, state: FolderState) -> Iterator[Finding]:
         """A pointer that disagrees with its lock is a finding already, and is not followed."""
-        if state.pointer is None or state.lock is None:
-            return
-        folder = state.folder
-        name = self._dvc.remote_name(state.pointer)
+        if state.pointer and state.lock:
+            repair = command("snakemake", "publish", "--config", *narrowed_to(state.folder))
+            yield from self.check_version(state.folder, state.pointer, state.lock.digests(), repair)
+
+    def check_version(
+        self, folder: Folder, tracked: Pointer, digests: Mapping[str, str], repair: Repair
+    ) -> Iterator[Finding]:
+        name = self._dvc.remote_name(tracked)
         remote = self._open(name)
-        digests = state.lock.digests()
-        repair = command("snakemake", "publish", "--config", *narrowed_to(folder))
 
         def fetch(path: str, md5: str, is_right: Callable[[bytes], bool]) -> bytes | Finding:
             blob = f"its blob {blob_path(md5)} on the remote {name!r}"
@@ -56,7 +59,7 @@ class Remotes:
                 return Finding(Code.REMOTE_CORRUPT, path, f"{blob} is corrupt", repair)
             return content
 
-        md5 = state.pointer.contents.md5
+        md5 = tracked.contents.md5
         listing = fetch(folder.pointer, md5, lambda content: pointer.md5(content) + ".dir" == md5)
         if isinstance(listing, Finding):
             yield listing
@@ -70,11 +73,16 @@ class Remotes:
             return
 
         def examine(file: str) -> Finding | None:
-            path = f"{folder.path}/{file}"
-            found = fetch(path, md5s[file], lambda content: sha256(content) == digests[file])
-            return found if isinstance(found, Finding) else None
+            blob = (name, md5s[file], digests[file])
+            if blob not in self._sound:
+                path = f"{folder.path}/{file}"
+                found = fetch(path, md5s[file], lambda content: sha256(content) == digests[file])
+                if isinstance(found, Finding):
+                    return found
+                self._sound.add(blob)
+            return None
 
-        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
             yield from filter(None, pool.map(examine, md5s))
 
     def reach(self, states: Sequence[FolderState]) -> Iterator[Finding]:
@@ -97,20 +105,39 @@ class Remotes:
                 yield warning(Code.REMOTE_INSIDE, path, message, advice)
 
     def repair(self, state: FolderState) -> Iterator[str]:
-        """Upload from the verified folder whatever the remote lacks. The listing goes last."""
+        """From the verified folder."""
         assert state.pointer is not None and state.lock is not None
-        remote = self._open(self._dvc.remote_name(state.pointer))
-        md5s = {}
+        files = {}
         for file, digest in state.lock.digests().items():
-            path = f"{state.folder.path}/{file}"
-            content = self._workspace.read(path)
-            if content is None or sha256(content) != digest:
-                raise CheckFailedError(f"{path}: changed while it was read; run it again")
-            md5s[file] = pointer.md5(content)
+            content = in_its_folder(self._workspace, state.folder, file, digest)
+            if content is None:
+                raise CheckFailedError(
+                    f"{state.folder.path}/{file}: changed while it was read; run it again"
+                )
+            files[file] = content
+        yield from self.upload(state.folder, state.pointer, files)
+
+    def upload(self, folder: Folder, tracked: Pointer, files: Mapping[str, bytes]) -> Iterator[str]:
+        """Whatever the remote lacks of a folder. The listing goes last."""
+        remote = self._open(self._dvc.remote_name(tracked))
+        md5s = {file: pointer.md5(content) for file, content in files.items()}
+        for file, content in files.items():
             if _replace(remote, md5s[file], content):
-                yield path
-        if _replace(remote, state.pointer.contents.md5, pointer.listing(md5s)):
-            yield state.folder.pointer
+                yield f"{folder.path}/{file}"
+        if _replace(remote, tracked.contents.md5, pointer.listing(md5s)):
+            yield folder.pointer
+
+    def sound_files(self, tracked: Pointer, digests: Mapping[str, str]) -> dict[str, bytes]:
+        """Those that the remote still has of a version."""
+        remote = self._open(self._dvc.remote_name(tracked))
+        files = {}
+        with contextlib.suppress(FormatError, WithheldError):
+            for file, md5 in pointer.read_listing(remote.get(tracked.contents.md5) or b"").items():
+                with contextlib.suppress(WithheldError):
+                    content = remote.get(md5)
+                    if content is not None and sha256(content) == digests.get(file):
+                        files[file] = content
+        return files
 
 
 def _replace(remote: Remote, md5: str, content: bytes) -> bool:

@@ -1,7 +1,7 @@
 """Rebuild recorded objects from a copy of the whole tree, under other conditions than before."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from krepro.common.answers import Compiled
@@ -20,6 +20,7 @@ from krepro.operations.history.recompile import (
 )
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
+from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.folders import FolderState
 
 # The rounds take these in turn. Each also has a path and an order of its own.
@@ -44,24 +45,27 @@ def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) 
 
 
 def check_reproducible(
-    workspace: Workspace, hits: list[Hit], sample: Sample, progress: Callable[[str], None]
+    workspace: Workspace, hits: list[Hit], sample: Sample, progress: Progress
 ) -> Iterator[Finding]:
     history = History(workspace)
     failed = set()
+    done = 0
     for number in range(sample.rounds):
         remaining = [hit for hit in hits if hit.label not in failed]
         random.Random(f"{sample.seed} {number}").shuffle(remaining)
         remaining.sort(key=lambda hit: hit.folder, reverse=True)  # to import each source once
+        total = done + len(remaining) * (sample.rounds - number)
         conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
         with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
             copy.fill(inputs_of(hit.built for hit in remaining))
             results = recompile(copy, remaining, None, conditions)
-            for done, (hit, rebuilt) in enumerate(results, start=1):
+            for hit, rebuilt in results:
                 mismatch = mismatch_of(history, hit, rebuilt)
                 if mismatch is None and isinstance(rebuilt, Compiled):
                     mismatch = launch_mismatch(workspace.ops[hit.folder.op_path], hit, rebuilt)
                 verdict = "DIFFERS" if mismatch else "same"
-                progress(f"[{done}/{len(remaining)}] {verdict} {hit.label}")
+                done += 1
+                progress(Step(done, total, verdict, hit.label, has_failed=bool(mismatch)))
                 if mismatch:
                     failed.add(hit.label)
                     yield _differs(hit, mismatch, number + 1)

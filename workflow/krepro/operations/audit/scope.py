@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.errors import KreproError
+from krepro.operations.gc.revisions import Retention
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Scope:
 
     data: bool = True
     remote: bool = False
+    retention: Retention | None = None  # the revisions that the remote must serve too
     rebuild: Sample | None = None
     prefix: Path | None = None  # of shards that must be there; by default, any in build/install
     attestations: Path | None = None

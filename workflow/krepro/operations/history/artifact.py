@@ -65,7 +65,7 @@ class AmbiguousError(KreproError):
 
 def identify(history: History, query: Query) -> Artifact:
     commit = history.git.resolve(query.revision) if query.revision else None
-    search = Search(history, commit, query.narrowing.includes)
+    search = Search(history, commit, query.narrowing.widened(history.folders(commit)))
     what = query.what
     entry = query.entry
     joined = _ARCHIVE_AND_ENTRY.fullmatch(what)

@@ -9,6 +9,7 @@ from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
 from krepro.model.measures import Measures, measures_of
+from krepro.model.narrowing import EVERYTHING, Narrowing
 from krepro.model.workspace import Workspace
 from krepro.operations.history.causes import (
     ObjectChange,
@@ -42,12 +43,20 @@ class Diff:
     warnings: list[str]  # where the later side's locks do not describe its sources
 
 
-def diff(workspace: Workspace, first: str, second: str | None) -> Diff:
+def diff(
+    workspace: Workspace, first: str, second: str | None, narrowing: Narrowing = EVERYTHING
+) -> Diff:
     """`first` may also be `A..B`, or `A...B` for what B changed since it left A."""
     history = History(workspace)
     before, after = _commits(history, first, second)
     old = _locks(history, before)
     new = _locks(history, after)
+    narrowing.require_known({*old, *new, *workspace.folders_with_a_lock()})
+    narrowing = narrowing.widened({*old, *new})
+    for folder, lock in (old | new).items():
+        if not (narrowing.includes(folder) and narrowing.includes_producer(lock.recipe.producer)):
+            old.pop(folder, None)
+            new.pop(folder, None)
     for folder in old.keys() & new.keys():
         if old[folder].recipe.has_source != new[folder].recipe.has_source:
             old[folder], new[folder] = _named_by_file(old[folder]), _named_by_file(new[folder])

@@ -23,6 +23,7 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.history.trace import ships
 from krepro.operations.merging import sides_of_lock
+from krepro.operations.progress import Progress, Step, unwatched
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts
 from krepro.operations.shards.contents import archives_of, descriptor_files, shards_of
@@ -44,7 +45,9 @@ class Rebuilt:
     notes: list[str] = field(default_factory=list)  # what the verdict does not cover
 
 
-def rebuild(workspace: Workspace, query: Query, jobs: int | None) -> Rebuilt:
+def rebuild(
+    workspace: Workspace, query: Query, jobs: int | None, progress: Progress = unwatched
+) -> Rebuilt:
     """It runs that commit's kernel sources, which are Python, as confined as the system allows."""
     history = History(workspace)
     artifact = identify(history, query)
@@ -53,7 +56,7 @@ def rebuild(workspace: Workspace, query: Query, jobs: int | None) -> Rebuilt:
     is_best = functools.partial(_has_same_descriptors, artifact)
     with best_copy(history, hits, whole=not is_one_object, is_best=is_best) as (copy, choice):
         result = Rebuilt(artifact.kind, choice.commit)
-        objects = _compile(history, artifact, copy, choice, jobs, result)
+        objects = _compile(history, artifact, copy, choice, jobs, progress, result)
     result.notes += artifact.notes
     if shortfall := confinement.shortfall():
         result.notes.append(f"that commit's code has run, and {shortfall}")
@@ -105,6 +108,7 @@ def _compile(
     copy: Copy,
     choice: Choice,
     jobs: int | None,
+    progress: Progress,
     result: Rebuilt,
 ) -> dict[str, bytes]:
     """Returns the objects by path, with those that were imported."""
@@ -117,9 +121,12 @@ def _compile(
     result.without_source = len(choice.hits) - len(with_source)
     result.objects = len(with_source)
     conditions = Conditions(jobs, is_confined=True)
-    for hit, rebuilt in recompile(copy, with_source, choice.commit, conditions):
+    results = recompile(copy, with_source, choice.commit, conditions)
+    for done, (hit, rebuilt) in enumerate(results, start=1):
         if mismatch := mismatch_of(history, hit, rebuilt, artifact.content):
             result.mismatches.append(mismatch)
+        verdict = "DIFFERS" if mismatch else "same"
+        progress(Step(done, len(with_source), verdict, hit.label, has_failed=bool(mismatch)))
         if not isinstance(rebuilt, Failed):
             objects[hit.path] = rebuilt.code or b""
     result.mismatches.sort(key=lambda mismatch: mismatch.label)

@@ -10,6 +10,7 @@ from krepro.errors import FormatError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import DIGESTS_SUFFIX, MANIFEST, Folder
 from krepro.model.lock import BuiltObject, Lock
+from krepro.model.narrowing import Narrowing
 from krepro.operations.descriptions.ids import Naming
 from krepro.operations.history.revisions import History
 from krepro.producers import PRODUCERS
@@ -54,9 +55,7 @@ _Matcher = Callable[[_Listed], bool]
 class Search:
     """Looks through the wanted folders: of one commit, or else of the working tree and all history."""
 
-    def __init__(
-        self, history: History, commit: str | None, wanted: Callable[[Folder], bool]
-    ) -> None:
+    def __init__(self, history: History, commit: str | None, wanted: Narrowing) -> None:
         self.history = history
         self._commit = commit
         self._wanted = wanted
@@ -64,8 +63,8 @@ class Search:
     @functools.cached_property
     def present(self) -> list[Hit]:
         hits = []
-        for folder in filter(self._wanted, self.history.folders(self._commit)):
-            if lock := _readable_lock(self.history, self._commit, folder):
+        for folder in filter(self._wanted.includes, self.history.folders(self._commit)):
+            if lock := self._lock(self._commit, folder):
                 hits += [Hit(folder, built, lock, self._commit) for built in lock.trusted.values()]
         return hits
 
@@ -173,17 +172,24 @@ class Search:
         if self._commit is not None:
             return
         for commit, listed in _additions(self.history, needle):
-            if matches(listed) and self._wanted(listed.folder):
+            if matches(listed) and self._wanted.includes(listed.folder):
                 yield commit, listed
 
     def _hit(self, commit: str, listed: _Listed) -> Hit | None:
-        lock = _readable_lock(self.history, commit, listed.folder)
+        lock = self._lock(commit, listed.folder)
         if lock is None:
             return None
         for built in lock.trusted.values():
             if built.sha256 == listed.sha256 and built.file == listed.file:
                 return Hit(listed.folder, built, lock, commit)
         return None
+
+    def _lock(self, commit: str | None, folder: Folder) -> Lock | None:
+        try:
+            lock = self.history.lock(commit, folder)
+        except FormatError:  # in mid-merge, another commit still has the answer
+            return None
+        return lock if lock and self._wanted.includes_producer(lock.recipe.producer) else None
 
 
 def naming_of(history: History, hit: Hit) -> Naming:
@@ -207,13 +213,6 @@ def _additions(history: History, needle: str | None) -> Iterator[tuple[str, _Lis
         if found and found["target"] in TARGETS and found["file"] != MANIFEST:
             folder = folder_of(line.path, DIGESTS_SUFFIX)
             yield line.commit, _Listed(folder, found["file"], found["sha256"])
-
-
-def _readable_lock(history: History, commit: str | None, folder: Folder) -> Lock | None:
-    try:
-        return history.lock(commit, folder)
-    except FormatError:  # in mid-merge, another commit still has the answer
-        return None
 
 
 def _as_listed(hit: Hit) -> _Listed:

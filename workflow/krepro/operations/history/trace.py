@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from krepro.errors import FormatError
+from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
 from krepro.model.folder import Folder
+from krepro.model.narrowing import architectures
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Query, identify, nothing_found
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, introductions, naming_of
-from krepro.operations.selection import architectures
+from krepro.operations.history.timeline import ObjectVersion, timeline
 from krepro.storage.git import Commit
 
 
@@ -41,9 +42,10 @@ class Trace:
     objects: list[Provenance]
     is_known: bool  # all of it is recorded
     notes: list[str]
+    timelines: list[list[ObjectVersion]]  # one for each object, if they were asked for
 
 
-def trace(workspace: Workspace, query: Query) -> Trace:
+def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace:
     history = History(workspace)
     artifact = identify(history, query)
     objects = provenance_of(history, artifact.hits)
@@ -53,7 +55,16 @@ def trace(workspace: Workspace, query: Query) -> Trace:
         notes.append(nothing_found(history, "Unknown" if artifact.unknown else query.what))
     if objects and history.git.is_shallow:
         notes.append("This clone is shallow, so an older commit may have introduced it.")
-    return Trace(artifact.kind, objects, is_known, notes)
+    timelines = []
+    if with_history and objects:
+        if artifact.kind != "object":
+            raise KreproError(
+                f"{query.what}: holds {len(objects)} objects, and --history is of one; "
+                f"name one, such as {objects[0].hit.label}"
+            )
+        tip = history.git.resolve(query.revision) if query.revision else None
+        timelines = [timeline(history, each.hit, tip) for each in objects]
+    return Trace(artifact.kind, objects, is_known, notes, timelines)
 
 
 def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:

@@ -1,7 +1,7 @@
 """The course of `krepro numerics`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from krepro.operations.numerics import runs, verdicts
 from krepro.operations.numerics.runs import Engine, Run
 from krepro.operations.numerics.shipped import from_the_shard
 from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
+from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.folders import survey
 from krepro.operations.survey.stored import in_its_folder
 from krepro.toolchain.engines import find_gpu
@@ -45,11 +46,11 @@ def check_on_the_cpu(
     narrowing: Narrowing,
     engine: Engine | None,
     jobs: int | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Numerics:
     """With no engine given, the IR takes over what the machine engine cannot run."""
     with turns.reading(workspace.root):
-        subjects = subjects_in(workspace, narrowing.among(workspace.folders()), narrowing)
+        subjects = subjects_in(workspace, narrowing.among(workspace), narrowing)
         damage = {} if engine is Engine.IR else dict(_damage(workspace, subjects.each))
     sound = [each for each in subjects.each if each.folder not in damage]
     tally = _Tally(workspace.root, len(sound), progress)
@@ -79,7 +80,7 @@ def check_on_the_gpu(
     narrowing: Narrowing,
     prefix: Path,
     library: Path | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Numerics:
     order, gpu = find_gpu(library)
     with turns.reading(workspace.root):
@@ -100,7 +101,7 @@ def check_on_the_gpu(
 
 def serving(workspace: Workspace, narrowing: Narrowing, arch: str) -> list[Folder]:
     """The selected folders that go into one architecture's shard."""
-    folders = narrowing.among(workspace.folders())
+    folders = narrowing.among(workspace)
     return [
         each for each in folders if arch in workspace.ops[each.op_path].architectures(each.target)
     ]
@@ -121,7 +122,7 @@ def _damage(
 
 
 class _Tally:
-    def __init__(self, root: Path, total: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, total: int, progress: Progress) -> None:
         self.result = Numerics()
         self._root = root
         self._left = self._total = total
@@ -136,10 +137,10 @@ class _Tally:
         if earlier and not findings:
             self._as_ir[run.subject.folder, earlier.reason, verdicts.repair_for(run, earlier)] += 1
         self._left -= 1
-        if not run.is_cached:
-            self._progress(
-                f"[{self._total - self._left}/{self._total}] {verdict} {run.subject.task.label}"
-            )
+        if run.is_cached:
+            verdict += " (cached)"
+        done = self._total - self._left
+        self._progress(Step(done, self._total, verdict, run.subject.task.label, bool(findings)))
 
     def finish(self, if_nothing_ran: Finding) -> Numerics:
         result = self.result

@@ -5,7 +5,7 @@ Snakemake runs the last three as jobs, which may be on other machines. `complete
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from krepro.model.finding import errors_in
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.regenerate.compile import Compilation, Failure, Result
-from krepro.operations.regenerate.plan import FolderPlan, Goal, Plan, plan
+from krepro.operations.progress import Standing, Step
+from krepro.operations.regenerate.compile import Compilation, Failure, Result, Skip
+from krepro.operations.regenerate.plan import Goal, Plan, plan
 from krepro.operations.regenerate.record import Summary, record
 from krepro.operations.regenerate.run import Run, new_name
 from krepro.operations.regenerate.swap import exclusive
@@ -38,18 +39,10 @@ class Work:
     goal: Goal
     plan: Plan
     batches: list[list[Task]]
+    costs: dict[str, float]  # by each task's label
     cache: Path
     started: float
     displaced: list[str]  # in completing an earlier regeneration that was cut short
-
-
-@dataclass(frozen=True)
-class Progress:
-    """One more object is finished."""
-
-    result: Result
-    done: int  # by all batches together
-    total: int
 
 
 def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
@@ -65,7 +58,17 @@ def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> 
             f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
             f"run `{command('krepro', 'attach', op.path)}` to compare them first"
         )
-    return Work(workspace, goal, planned, batches_of(planned, cores), cache, started, displaced)
+    costs = costs_of(planned)
+    return Work(
+        workspace,
+        goal,
+        planned,
+        batches_of(planned, costs, cores),
+        costs,
+        cache,
+        started,
+        displaced,
+    )
 
 
 def hand_over(run: Run, work: Work) -> None:
@@ -82,7 +85,7 @@ def vet(run: Run, work: Work) -> None:
     run.save(_VETTED, _compilation(run, work).vet(work.plan.tasks))
 
 
-def compile_batch(run: Run, work: Work, number: int) -> Iterator[Progress]:
+def compile_batch(run: Run, work: Work, number: int) -> Iterator[Step]:
     """A failed object is a result like another, so that the other batches finish and are cached."""
     results = []
     refusals: list[Failure] = run.load(_VETTED)
@@ -92,8 +95,20 @@ def compile_batch(run: Run, work: Work, number: int) -> Iterator[Progress]:
         tasks = [task for task in work.batches[number] if task.label not in refused]
         for result in _compilation(run, work).compile(tasks):
             results.append(result)
-            yield Progress(result, run.count_one(), total)
+            has_failed = isinstance(result, Failure)
+            done = run.count_one(work.costs[result.label], has_failed=has_failed)
+            yield Step(done, total, _event(result), result.label, has_failed)
     run.save(batch_file(number), results)
+
+
+def standing(run: Run, work: Work) -> Standing | None:
+    """Of all batches together. None once they have ended."""
+    if all((run.folder / batch_file(number)).exists() for number in range(len(work.batches))):
+        return None
+    counted = run.counted()
+    failed = sum(has_failed for _, has_failed in counted)
+    share = sum(cost for cost, _ in counted) / sum(work.costs.values())
+    return Standing(len(counted), len(work.costs), failed, min(share, 1))
 
 
 def finish(run: Run, work: Work) -> Summary:
@@ -139,24 +154,31 @@ def batch_file(number: int) -> str:
     return f"batch-{number}"
 
 
-def batches_of(planned: Plan, cores: int) -> list[list[Task]]:
+def batches_of(planned: Plan, costs: Mapping[str, float], cores: int) -> list[list[Task]]:
     """Folders of large objects come first, so that a long compile never starts last."""
-    costed = [(each.tasks, _costs(each)) for each in planned.folders if each.tasks]
-    costed.sort(key=lambda folder: -_mean(folder[1]))
-    all_tasks = []
-    all_costs = []
-    for tasks, costs in costed:
-        all_tasks += tasks
-        all_costs += costs
-    return cut(all_tasks, all_costs, cores)
+    folders = [each.tasks for each in planned.folders if each.tasks]
+    folders.sort(key=lambda tasks: -_mean([costs[task.label] for task in tasks]))
+    tasks = [task for its_tasks in folders for task in its_tasks]
+    return cut(tasks, [costs[task.label] for task in tasks], cores)
 
 
-def _costs(planned: FolderPlan) -> list[float]:
+def costs_of(planned: Plan) -> dict[str, float]:
     """Each task's is the size that its object had, or else that of its neighbours."""
-    recorded = planned.state.lock.objects if planned.state.lock else {}
-    sizes: dict[str, float] = {name: built.size for name, built in recorded.items()}
-    usual = _mean(list(sizes.values())) if sizes else TYPICAL_COST
-    return [sizes.get(task.name, usual) for task in planned.tasks]
+    costs = {}
+    for each in planned.folders:
+        recorded = each.state.lock.objects if each.state.lock else {}
+        sizes: dict[str, float] = {name: max(built.size, 1) for name, built in recorded.items()}
+        usual = _mean(list(sizes.values())) if sizes else TYPICAL_COST
+        costs |= {task.label: sizes.get(task.name, usual) for task in each.tasks}
+    return costs
+
+
+def _event(result: Result) -> str:
+    if isinstance(result, Failure):
+        return "FAILED"
+    if isinstance(result, Skip):
+        return "skipped"
+    return "compiled" if result.is_generated else "cached"
 
 
 def _mean(values: list[float]) -> float:

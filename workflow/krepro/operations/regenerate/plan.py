@@ -122,7 +122,7 @@ def plan(
 
 
 def _chosen(workspace: Workspace, goal: Goal) -> list[Folder]:
-    chosen = goal.narrowing.among([*workspace.folders(), *orphans(workspace)])
+    chosen = goal.narrowing.among(workspace, orphans(workspace))
     for folder in sorted(goal.named):
         require_covered(workspace, goal.narrowing, folder)
     if goal.narrowing.names:
@@ -152,7 +152,7 @@ def require_covered(workspace: Workspace, narrowing: Narrowing, folder: Folder) 
         raise KreproError(
             f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
         )
-    if narrowing.names or not narrowing.includes(folder):
+    if narrowing.names or not narrowing.widened(workspace.folders()).includes(folder):
         raise KreproError(
             f"{folder.pointer}: is asked for, but `ops`, `targets` or `names` leaves it out; "
             "drop that setting"

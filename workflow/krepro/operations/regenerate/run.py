@@ -9,6 +9,7 @@ import pickle
 import re
 import shutil
 import socket
+import struct
 import threading
 import time
 from pathlib import Path
@@ -22,6 +23,8 @@ LOGS = "build/logs/runs"
 NAME = r"\d{8}-\d{6}-[0-9a-f]{8}"
 _OLDER_NAME = "[0-9a-f]{12}"  # as the first release made them
 _LOGS_KEPT = 20
+_TALLY = "progress"
+_COUNTED = struct.Struct("<f?")
 
 
 def new_name() -> str:
@@ -56,11 +59,16 @@ class Run:
         if read_if_present(self.folder / "host") == socket.gethostname().encode():
             threading.Thread(target=self._exit_when_abandoned, daemon=True).start()
 
-    def count_one(self) -> int:
-        """How many objects all jobs have finished, this one included."""
-        with (self.folder / "progress").open("ab", buffering=0) as tally:
-            tally.write(b".")
-            return tally.tell()
+    def count_one(self, cost: float, *, has_failed: bool) -> int:
+        """Returns how many objects all jobs have finished, this one included."""
+        with (self.folder / _TALLY).open("ab", buffering=0) as tally:
+            tally.write(_COUNTED.pack(cost, has_failed))
+            return tally.tell() // _COUNTED.size
+
+    def counted(self) -> list[tuple[float, bool]]:
+        """Each finished object's cost, and whether it failed."""
+        tally = read_if_present(self.folder / _TALLY) or b""
+        return list(_COUNTED.iter_unpack(tally[: len(tally) - len(tally) % _COUNTED.size]))
 
     def save(self, name: str, value: object) -> None:
         write_atomically(self.folder / name, pickle.dumps(value))

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, Severity, errors_in, warning
+from krepro.model.folder import Folder
 from krepro.model.repairs import Advice, Repair, command
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.selection import Selection, nothing_selected
 from krepro.operations.shards import receipts, strays
 from krepro.operations.shards.archive_check import Loadable
+from krepro.operations.shards.as_packed import AsPacked, as_packed
 from krepro.operations.shards.contents import archives_of, descriptor_files
 from krepro.operations.shards.fault import Fault
 from krepro.operations.shards.inspection import Inspector, differences
@@ -37,6 +39,7 @@ class Checked:
     shards: list[str] = field(default_factory=list)
     entries: int = 0
     dormant: list[str] = field(default_factory=list)
+    left_out: list[Folder] = field(default_factory=list)
     has_workspace: bool = True
     upstream_reader: Path | None = None  # that has read the archives too
     notes: list[str] = field(default_factory=list)
@@ -51,16 +54,26 @@ def check_against_locks(
     *,
     must_be_packed: bool = False,
 ) -> Checked:
-    """Needs the locks in git, but neither the objects' folders nor DVC."""
+    """Needs the locks in git, but neither the objects' folders nor DVC.
+
+    With `must_be_packed`, the shards are about to be installed, so they may hold nothing else.
+    """
     installed = not must_be_packed and is_installed(prefix, workspace)
-    comparison = _Comparison(workspace, selection, prefix, installed)
+    packed = as_packed(workspace, selection, layout.loader_root(prefix))
+    if must_be_packed and packed.selection.shards != selection.shards:
+        packed = AsPacked(selection)
+    elif must_be_packed:
+        packed = replace(packed, uncertain={})
+    comparison = _Comparison(workspace, packed, prefix, installed)
     return comparison.run(Inspector(already_read), RootCheck(symbols))
 
 
 class _Comparison:
     def __init__(
-        self, workspace: Workspace, selection: Selection, prefix: Path, is_installed: bool
+        self, workspace: Workspace, packed: AsPacked, prefix: Path, is_installed: bool
     ) -> None:
+        selection = packed.selection
+        self._packed = packed
         self._workspace = workspace
         self._selection = selection
         self._root = layout.loader_root(prefix)
@@ -108,8 +121,8 @@ class _Comparison:
         if present and not is_complete(read_if_present(self._root / layout.STAMP)):
             message = "is missing or unfinished, so packing did not complete"
             self._report(Fault(Code.SHARD_MISSING, layout.STAMP, message), self._repair)
-        asked = self._selection.arch_flags
-        for name in sorted(present - self._selection.shards.keys()):
+        asked = self._selection.asked.arches
+        for name in sorted(present - self._selection.shards.keys() - self._packed.other_shards):
             is_left_out = asked and name not in asked and name.startswith("gfx")
             if not is_left_out:
                 self._report(
@@ -139,7 +152,13 @@ class _Comparison:
         if found.files:
             faults += differences(found, expected, archives, is_installed=self._is_installed)
             self._result.shards.append(arch)
+        uncertain = self._packed.uncertain.get(arch)
         for fault in faults:
+            if uncertain and fault.code is Code.SHARD_EXTRA:
+                message = (
+                    f"was not compared: it may be of {uncertain[0].path}, which has no sound lock"
+                )
+                fault = replace(fault, message=message, severity=Severity.WARNING)
             self._report(replace(fault, path=f"{arch}/{fault.path}"), self._repair)
         if len(everyones) > len(places):
             for fault in faults_of_others(arch, everyones, found.faults):

@@ -96,6 +96,13 @@ def descriptor_files(
     return files
 
 
+def telling_paths(workspace: Workspace, arch: str, folders: Sequence[Folder]) -> set[str]:
+    """The files that show these folders to be in a shard: all but the archive that ops share."""
+    archives = archives_of(workspace, arch, folders)
+    own_archives = (archive.path for archive in archives if not archive.has_descriptors)
+    return {*descriptor_files(workspace, arch, folders), *own_archives}
+
+
 def _require_zstd(wanted: str | None) -> None:
     if wanted not in (None, kpack.ZSTD_VERSION):
         raise KreproError(

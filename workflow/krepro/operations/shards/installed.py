@@ -11,7 +11,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import receipts, strays
-from krepro.operations.shards.contents import archives_of, descriptor_files
+from krepro.operations.shards.contents import telling_paths
 from krepro.operations.shards.fault import Fault
 from krepro.operations.shards.inspection import Inspector
 from krepro.operations.shards.outputs import shown
@@ -40,16 +40,13 @@ def as_installed(
         if ours and arch not in ours
     ]
     arches = sorted(ours or present)
-    return select(workspace, arches, selection.producer_flags, selection.without_flags), findings
+    return select(workspace, replace(selection.asked, arches=tuple(arches))), findings
 
 
 def _has_a_part_in(workspace: Workspace, selection: Selection, shard: Path) -> bool:
     if (shard / receipts.name_for(workspace.params.archive)).exists():
         return True
-    folders = selection.shards.get(shard.name, [])
-    paths = list(descriptor_files(workspace, shard.name, folders))
-    archives = archives_of(workspace, shard.name, folders)
-    paths += [archive.path for archive in archives if not archive.has_descriptors]
+    paths = telling_paths(workspace, shard.name, selection.shards.get(shard.name, []))
     return any((shard / path).exists() for path in paths)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from krepro.model.finding import Code, Finding, errors_in
+from krepro.model.narrowing import Narrowing, architectures
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
-from krepro.operations.selection import Selection, architectures, select
+from krepro.operations.selection import Selection, select, unselected
 from krepro.operations.shards import receipts, upstream_reader
 from krepro.operations.shards.comparison import (
     Checked,
@@ -18,27 +19,23 @@ from krepro.operations.shards.installed import as_installed
 from krepro.operations.survey.folders import findings_of
 
 
-def check_shards(
-    out: Path | None,
-    arches: Sequence[str],
-    producers: Sequence[str],
-    without: Sequence[str],
-    symbols: Path | None,
-) -> Checked:
+def check_shards(out: Path | None, narrowing: Narrowing, symbols: Path | None) -> Checked:
     """Check the workspace's shards, or those under `out`, for which no workspace is needed."""
     source = upstream_reader.source()
+    arches = architectures([*narrowing.targets, *narrowing.arches])
     if out and Workspace.root_above(Path.cwd()) is None:
         prefix = out
-        checked = check_alone(prefix, architectures(arches), symbols)
+        checked = check_alone(prefix, arches, symbols)
     else:
         workspace = Workspace.find()
         prefix = out or workspace.root / layout.INSTALL
-        selection = select(workspace, arches, producers, without)
+        selection = select(workspace, narrowing)
         passed_over: list[Finding] = []
         if not arches:
             selection, passed_over = as_installed(workspace, selection, prefix)
         checked = check_current(workspace, selection, prefix, symbols)
         checked.findings += passed_over
+        checked.left_out = unselected(workspace, selection)
 
     checked.notes = source.notes
     checked.upstream_reader = upstream_reader.locate(source)

@@ -16,7 +16,7 @@ from krepro.model.contract import load_faults
 from krepro.model.finding import Code, Finding
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import VERSION, BuiltObject, Lock
-from krepro.model.repairs import Repair, command, import_again, pull, regenerate
+from krepro.model.repairs import CheckOut, Repair, command, import_again, pull, regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.records import pointer_mismatch
 from krepro.operations.survey.stored import dvc_of
@@ -92,7 +92,43 @@ class _DataCheck:
         is_whole = len(md5s) == len(self._expected)
         if is_whole and self._tracked and pointer.contents_of(md5s, size) != self._tracked.contents:
             self._state.findings.append(pointer_mismatch(self._folder))
+        if self._state.findings and (finding := self._of_another_revision()):
+            self._state.findings = [finding]
         return self._state
+
+    def _of_another_revision(self) -> Finding | None:
+        """`git checkout` leaves the data as it was. That is then whole, by a manifest of its own."""
+        if MANIFEST not in self._present or self._tracked is None:
+            return None
+        content = read_if_present(self._present[MANIFEST].path) or b""
+        claims = manifest.claims_of(content)
+        if claims is None or sha256(content) == self._lock.manifest_sha256 or self._state.unfit:
+            return None
+        if claims.digests.keys() != self._present.keys() - {MANIFEST}:
+            return None
+        md5s = [pointer.md5(content)]
+        for file, digest in claims.digests.items():
+            content = read_if_present(self._present[file].path) or b""
+            if sha256(content) != digest:
+                return None
+            md5s.append(pointer.md5(content))
+
+        is_cached = self._dvc.has_all_cached(md5s)
+        if (
+            not is_cached
+            and claims.digests.items() | {(MANIFEST, self._lock.manifest_sha256)}
+            == self._expected.items()
+        ):
+            return None  # the manifest alone differs, and may as well have been edited
+        repair: Repair
+        if is_cached is False:  # DVC would refuse to replace the files
+            repair = self._make_again
+        elif self._dvc.can_check_out(self._tracked):
+            repair = CheckOut((self._folder,))
+        else:
+            repair = pull(self._folder) if self._can_pull else self._make_again
+        message = "holds the objects of another revision, as `git checkout` leaves them"
+        return Finding(Code.DATA_OTHER_REVISION, self._folder.path, message, repair)
 
     def _recorded_bytes(self, file: str) -> bytes | None:
         """A file's content if it has its digest. If not, that is reported."""
@@ -158,6 +194,8 @@ class _DataCheck:
 
         if self._tracked is None:
             return finding("has no data", self._make_again)
+        if self._dvc.can_check_out(self._tracked):
+            return finding("is not checked out", CheckOut((self._folder,)))
         if self._dvc.is_on_a_server(self._tracked):
             message = "has not been pulled. If the pull fails, `krepro audit --remote` says why"
             return finding(message, pull(self._folder))

@@ -33,7 +33,10 @@ def orphans(workspace: Workspace) -> list[Folder]:
 
 def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Finding]:
     for folder in removed:
-        yield Finding(Code.ORPHAN, folder.path, "is no longer declared by an op", Regenerate())
+        message = "is no longer declared by an op"
+        if not (workspace.root / folder.lock).exists():
+            message = "holds the objects of another revision, and no op of this one declares it"
+        yield Finding(Code.ORPHAN, folder.path, message, Regenerate())
     if (workspace.root / JOURNAL).exists():
         yield Finding(Code.INTERRUPTED, JOURNAL, "a regeneration was cut short", Regenerate())
     if has_conflict_markers(workspace.read(DVC_LOCK) or b""):

@@ -1,6 +1,5 @@
 """Check and time candidates on the GPU. One that fails its reference gets no time, and so cannot win."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from krepro.common.answers import CasesRun
@@ -15,6 +14,7 @@ from krepro.operations import turns
 from krepro.operations.numerics import runs, verdicts
 from krepro.operations.numerics.course import serving
 from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
+from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.stored import stored_object
 from krepro.operations.survey.tunings import reference_digest
 from krepro.operations.tune.record import Contest, Tuned, contests_in
@@ -25,7 +25,7 @@ def measure(
     workspace: Workspace,
     narrowing: Narrowing,
     library: Path | None,
-    progress: Callable[[str], None],
+    progress: Progress,
     *,
     again: bool,
 ) -> Tuned:
@@ -51,7 +51,7 @@ def _measure_one(
     order: EngineOrder,
     device: str,
     result: Tuned,
-    progress: Callable[[str], None],
+    progress: Progress,
     *,
     again: bool,
 ) -> None:
@@ -84,9 +84,8 @@ def _measure_one(
             ]
         contest.record(workspace, device, reference, timings)
         result.findings += findings
-        progress(
-            f"[{number}/{len(codes)}] {f'{time:.1f} µs' if time else 'FAILED'} {run.subject.task.label}"
-        )
+        event = f"{time:.1f} µs" if time else "FAILED"
+        progress(Step(number, len(codes), event, run.subject.task.label, has_failed=not time))
     contest.count(contest.record(workspace, device, reference, timings), result)
 
 

@@ -33,7 +33,7 @@ def take(
     rows = table.read(content, shown, COLUMNS, only=True)
     result = Tuned()
     with turns.reading(workspace.root):
-        contests = contests_in(workspace, narrowing.among(workspace.folders()), result)
+        contests = contests_in(workspace, narrowing.among(workspace), result)
     if result.findings:
         return result
 

@@ -1,0 +1,117 @@
+"""Which versions of a folder could not be made again. Whatever is in doubt counts among them."""
+
+import contextlib
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from krepro.common.digests import sha256
+from krepro.errors import FormatError, KreproError
+from krepro.formats import yaml_text
+from krepro.model import manifest, op
+from krepro.model.lock import Lock
+from krepro.operations.gc.versions import Version
+from krepro.operations.history.copies import Copy, aside
+from krepro.operations.history.revisions import History
+from krepro.operations.progress import Progress, Step
+from krepro.operations.survey.changes import changed_inputs
+from krepro.storage.graph import Graph
+from krepro.toolchain.recipes import recipe_for
+
+_Object = tuple[str, str, str]  # its op's name, its target and its own name
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A version, with what its lock says of it."""
+
+    version: Version
+    digests: dict[str, str]  # by file; empty if it has no sound lock
+    doubt: str | None  # why it might not come out again
+
+
+def judge(history: History, git: Graph, versions: Sequence[Version]) -> list[Judged]:
+    """By the locks and pins of all history: an object that varied once may do so in any version."""
+    varying = set(_pinned(history, git))
+    digest_by_ir: dict[str, str] = {}
+    judged = []
+    objects: list[set[_Object]] = []
+    for version in versions:
+        lock = version.lock(history)
+        judged.append(Judged(version, lock.digests() if lock else {}, _doubt_about(lock)))
+        objects.append(set())
+        for built in lock.objects.values() if lock else ():
+            key = (version.folder.op_name, version.folder.target, built.name)
+            objects[-1].add(key)
+            if (
+                built.ir_sha256
+                and digest_by_ir.setdefault(built.ir_sha256, built.sha256) != built.sha256
+            ):
+                varying.add(key)
+
+    for number, its_objects in enumerate(objects):
+        if names := sorted(name for _, _, name in its_objects & varying):
+            judged[number] = replace(judged[number], doubt=f"{names[0]} does not reproduce")
+    return judged
+
+
+def against_their_commits(
+    history: History, judged: Sequence[Judged], progress: Progress
+) -> Iterator[Judged]:
+    """Doubt those whose commit lacks what they were built from, as a rebuild would find."""
+    by_commit: dict[str | None, list[Judged]] = {}
+    for each in judged:
+        by_commit.setdefault(each.version.commit, []).append(each)
+    for done, (commit, sharing) in enumerate(by_commit.items(), start=1):
+        locks = {each.version: each.version.lock(history) for each in sharing}
+        doubts: dict[Version, str | None] = {}
+        try:
+            with aside(history, commit, {each.folder.op_path for each in locks}) as copy:
+                copy.fill(frozenset().union(*(lock.inputs for lock in locks.values() if lock)))
+                for version, lock in locks.items():
+                    assert lock is not None
+                    doubts[version] = _lack_in(copy, version, lock)
+        except KreproError:
+            pass
+        for each in sharing:
+            yield replace(each, doubt=doubts.get(each.version, "its commit cannot be read"))
+        progress(Step(done, len(by_commit), "read", str(commit)))
+
+
+def _doubt_about(lock: Lock | None) -> str | None:
+    if lock is None:
+        return "no sound lock says what it was made from"
+    for built in lock.objects.values():
+        if not lock.has_source_of(built):
+            return f"{built.name} has no source"
+        if built.gap:
+            return f"{built.name} may have inputs that its lock does not list"
+    return None
+
+
+def _lack_in(copy: Copy, version: Version, lock: Lock) -> str | None:
+    its_op = copy.ops.get(version.folder.op_path)
+    if (
+        its_op is None
+        or replace(recipe_for(copy, its_op), version=lock.recipe.version) != lock.recipe
+    ):
+        return "its commit lacks the op.yaml or the toolchain that it was built with"
+    for inputs in {built.inputs for built in lock.objects.values()}:
+        if changes := changed_inputs(copy, inputs, lock.version):
+            return f"its commit lacks {changes[0].path} as it was built from"
+    if (
+        sha256(manifest.write(its_op, lock.target, lock.recipe, lock.objects))
+        != lock.manifest_sha256
+    ):
+        return "its commit would give another manifest"
+    return None
+
+
+def _pinned(history: History, git: Graph) -> Iterator[_Object]:
+    """It reads no other key, so that a slip elsewhere in an old op.yaml hides no pin."""
+    here = ((None, path) for path in git.files_here([op.FILE]))
+    for commit, path in {*here, *git.changes([op.FILE])}:
+        op_name = posixpath.basename(posixpath.dirname(path))
+        with contextlib.suppress(FormatError, AttributeError, LookupError, TypeError):
+            for pin in yaml_text.read(history.read(commit, path) or b"", path).plain()["pinned"]:
+                yield op_name, pin["target"].lower(), pin["name"]

@@ -1,0 +1,104 @@
+"""The versions that folders have had. A version is what a pointer names, at some commit."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from krepro.errors import FormatError
+from krepro.formats import pointer
+from krepro.formats.amdgpu import TARGETS
+from krepro.formats.pointer import Pointer
+from krepro.model import lock_file
+from krepro.model.folder import LOCK_SUFFIX, POINTER_SUFFIX, Folder
+from krepro.model.lock import Lock
+from krepro.operations.history.revisions import History
+from krepro.storage.graph import Graph
+
+_NAMING_BLOBS = (f"*{POINTER_SUFFIX}", "dvc.lock")
+_MD5 = re.compile(rb"\b[0-9a-f]{32}(?:\.dir)?\b")
+
+
+@dataclass(frozen=True)
+class Version:
+    """A folder at a commit. None stands for the working tree."""
+
+    folder: Folder
+    commit: str | None
+    text: bytes  # of its pointer
+
+    @property
+    def md5s(self) -> set[str]:
+        """All that its pointer names, even if a merge has left that unreadable."""
+        return md5s_in(self.text)
+
+    @property
+    def pointer(self) -> Pointer | None:
+        with contextlib.suppress(FormatError):
+            return pointer.read(self.text)
+        return None
+
+    def lock(self, history: History) -> Lock | None:
+        """None unless it is sound, and of this very pointer. Locks are large, so none is kept."""
+        tracked = self.pointer
+        with contextlib.suppress(FormatError):
+            content = history.read(self.commit, self.folder.lock) or b""
+            lock = lock_file.read(content, self.folder.lock)
+            if tracked and lock.contents == tracked.contents and not lock.is_altered:
+                return lock
+        return None
+
+
+def versions_at(history: History, commits: Iterable[str]) -> list[Version]:
+    """Each of them once, with the first of the commits that has it."""
+    found: dict[tuple[Folder, bytes], Version] = {}
+    for commit in commits:
+        paths = [path for path in history.git.files(commit) if _folder_of(path, POINTER_SUFFIX)]
+        texts = {
+            each.path: each.content
+            for each in history.git.export(commit, paths)
+            if not each.is_link
+        }
+        for path in paths:
+            text = texts.get(path) or history.read(commit, path) or b""  # as in a submodule
+            folder = Folder.beside(path, POINTER_SUFFIX)
+            found.setdefault((folder, text), Version(folder, commit, text))
+    return list(found.values())
+
+
+def versions_here(history: History, git: Graph) -> list[Version]:
+    pointers = {each.pointer for each in history.folders(None)}
+    pointers.update(git.files_here([f"*{POINTER_SUFFIX}"]))
+    folders = filter(None, (_folder_of(path, POINTER_SUFFIX) for path in sorted(pointers)))
+    return [Version(each, None, history.read(None, each.pointer) or b"") for each in folders]
+
+
+def versions_ever(history: History, git: Graph) -> Iterator[Version]:
+    """One for each commit that wrote a folder's pointer or lock, newest first."""
+    seen = set()
+    for commit, path in git.changes([f"*{POINTER_SUFFIX}", f"*{LOCK_SUFFIX}"]):
+        folder = _folder_of(path, POINTER_SUFFIX) or _folder_of(path, LOCK_SUFFIX)
+        if folder and (commit, folder) not in seen:
+            seen.add((commit, folder))
+            if text := history.read(commit, folder.pointer):
+                yield Version(folder, commit, text)
+
+
+def named_by_others(history: History, git: Graph) -> set[str]:
+    """The MD5s in every other file of DVC's that the repository has or ever had."""
+    here = ((None, path) for path in git.files_here(_NAMING_BLOBS))
+    md5s = set()
+    for commit, path in {*here, *git.changes(_NAMING_BLOBS)}:
+        if not _folder_of(path, POINTER_SUFFIX):
+            md5s |= md5s_in(history.read(commit, path) or b"")
+    return md5s
+
+
+def _folder_of(path: str, suffix: str) -> Folder | None:
+    folder = Folder.beside(path, suffix)
+    is_ours = path.endswith(suffix) and folder.target in TARGETS and not path.startswith("../")
+    return folder if is_ours else None
+
+
+def md5s_in(text: bytes) -> set[str]:
+    return {md5.decode() for md5 in _MD5.findall(text)}

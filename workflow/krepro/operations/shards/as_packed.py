@@ -1,0 +1,83 @@
+"""A tree may hold more than a check is asked about. That is no fault, and no repair may remove it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from krepro.errors import KreproError, NewerFormatError
+from krepro.model.folder import Folder
+from krepro.model.narrowing import Narrowing
+from krepro.model.workspace import Workspace
+from krepro.operations import layout
+from krepro.operations.selection import Selection, select
+from krepro.operations.shards import receipts
+from krepro.operations.shards.contents import telling_paths
+
+
+@dataclass(frozen=True)
+class AsPacked:
+    """What a tree holds of a workspace."""
+
+    selection: Selection  # the selected shards with all that is in them, and flags that keep it
+    other_shards: frozenset[str] = frozenset()
+    # By shard: unselected folders whose locks cannot say which files are theirs.
+    uncertain: dict[str, list[Folder]] = field(default_factory=dict)
+
+
+def as_packed(workspace: Workspace, selection: Selection, root: Path) -> AsPacked:
+    """`root` is the loader's."""
+    if not selection.flags:
+        return AsPacked(selection)
+    usual = select(workspace).shards
+    served = select(workspace, Narrowing(arches=selection.asked.arches)).shards | usual
+    present = {arch for arch in served if _may_be_ours(workspace, selection, root / arch)}
+    selected = set(select(workspace, replace(selection.asked, arches=tuple(served))).folders)
+
+    shards = dict(selection.shards)
+    uncertain: dict[str, list[Folder]] = {}
+    packed = set()
+    for arch in sorted(present):
+        ours = [folder for folder in served[arch] if folder in selected]
+        others = [folder for folder in served[arch] if folder not in selected]
+        files = receipts.own_files(root / arch, workspace.params.archive).keys()
+        unexplained = files - (_paths(workspace, arch, ours) or set()) if others else set()
+        for folder in others:
+            if (paths := _paths(workspace, arch, [folder])) is None:
+                uncertain.setdefault(arch, []).append(folder)
+            elif paths & unexplained:
+                packed.add(folder)
+                ours.append(folder)
+        if arch in shards:
+            shards[arch] = [folder for folder in served[arch] if folder in ours]
+
+    asked = selection.asked
+    other_shards = frozenset(present - shards.keys())
+    if asked.arches and other_shards:
+        arches = present | shards.keys()
+        asked = replace(asked, arches=() if arches == usual.keys() else tuple(sorted(arches)))
+    if staying := packed.union(*uncertain.values()):
+        every = select(workspace, Narrowing(arches=asked.arches)).folders
+        absent = (folder.path for folder in every if folder not in selected | staying)
+        asked = Narrowing(arches=asked.arches, without=tuple(absent))
+    return AsPacked(replace(selection, shards=shards, asked=asked), other_shards, uncertain)
+
+
+def _may_be_ours(workspace: Workspace, selection: Selection, shard: Path) -> bool:
+    signs = (shard.parent / layout.STAMP, shard / receipts.name_for(workspace.params.archive))
+    return shard.is_dir() and (shard.name in selection.shards or any(map(Path.exists, signs)))
+
+
+def _paths(workspace: Workspace, arch: str, folders: list[Folder]) -> set[str] | None:
+    """None if they are not known. A folder that was never built has none."""
+    built = [
+        folder
+        for folder in folders
+        if any((workspace.root / path).exists() for path in folder.records)
+    ]
+    try:
+        if all(map(workspace.lock, built)):
+            return telling_paths(workspace, arch, built)
+    except NewerFormatError:
+        raise
+    except KreproError:
+        pass
+    return None

@@ -1,0 +1,102 @@
+"""What git says of its commits as a whole: their names, their ages and what each one changed."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from krepro.storage.git import Git
+
+_EACH_FILE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
+_UPSTREAM = "origin"
+
+
+class Graph(Git):
+    """The commits of a repository. Each is given by its full id."""
+
+    def tags(self) -> dict[str, str]:
+        return self._refs("refs/tags/")
+
+    def branches(self) -> dict[str, str]:
+        return self._refs("refs/heads/")
+
+    def fetched_branches(self) -> dict[str, str]:
+        """By names such as `origin/main`."""
+        refs = self._refs("refs/remotes/").items()
+        return {name: commit for name, commit in refs if not name.endswith("/HEAD")}
+
+    def in_use(self) -> list[str]:
+        """What any of its working trees has checked out, and the stashes."""
+        lines = self._output("worktree", "list", "--porcelain").splitlines()
+        heads = [line.removeprefix("HEAD ") for line in lines if line.startswith("HEAD ")]
+        stashes = self._output("stash", "list", "--format=%H").split()
+        return [commit for commit in heads + stashes if commit.strip("0")]
+
+    def since(self, time: float) -> list[str]:
+        """Git's own `--since` would stop at the first commit with a wrong date."""
+        lines = self._output("rev-list", "--all", "--timestamp").splitlines()
+        return [commit for stamp, commit in map(str.split, lines) if int(stamp) >= time]
+
+    def latest(self, tip: str, count: int) -> list[str]:
+        return self._output("rev-list", "--first-parent", f"-{count}", tip, "--").split()
+
+    def unfetched(self) -> list[str]:
+        """The branches and tags that `origin` has now, and this clone does not have as they are."""
+        if _UPSTREAM not in self._output("remote").split():
+            return []
+        here = {f"refs/tags/{name}": commit for name, commit in self._ids("refs/tags/").items()}
+        for name, commit in self._ids(f"refs/remotes/{_UPSTREAM}/").items():
+            here[f"refs/heads/{name}"] = commit
+        lines = self._output("ls-remote", "--refs", "--heads", "--tags", _UPSTREAM).splitlines()
+        return [ref for commit, ref in map(str.split, lines) if here.get(ref) != commit]
+
+    def ancestors(self, tip: str) -> set[str]:
+        return set(self._output("rev-list", tip, "--").split())
+
+    def parents(self, commit: str) -> list[str]:
+        return self._output("rev-list", "-1", "--parents", commit, "--").split()[1:]
+
+    def touching(self, path: str, tip: str | None) -> list[str]:
+        """The commits that may have changed a file, each before its parents. With no tip, of any branch."""
+        tips = [tip] if tip else self._every_branch()
+        options = ("--full-history", "--date-order")
+        return self._output("rev-list", *options, *tips, "--", f":(literal){path}").split()
+
+    def changes(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Each commit that wrote a file whose name fits, with that file. Newest first.
+
+        It looks at the whole repository, so a path may lead out of the workspace.
+        """
+        paths = (f":(top,glob)**/{pattern}" for pattern in patterns)
+        log = (
+            "log",
+            "--all",
+            "-z",
+            "--format=/%H",
+            "--name-only",
+            "--no-relative",
+            "--diff-filter=d",
+        )
+        commit = ""
+        for word in self._names(*log, *_EACH_FILE, "--", *paths):
+            word = word.removeprefix("\n")
+            if word.startswith("/"):
+                commit = word[1:]
+            else:
+                yield commit, os.path.relpath(f"/{word}", f"/{self.prefix}")
+
+    def files_here(self, patterns: Sequence[str]) -> list[str]:
+        """The same of the working tree, whether they are committed or not."""
+        paths = (f":(top,glob)**/{pattern}" for pattern in patterns)
+        return self._names(
+            "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths
+        )
+
+    def _ids(self, start: str) -> dict[str, str]:
+        lines = self._output(
+            "for-each-ref", "--format=%(objectname) %(refname)", start
+        ).splitlines()
+        return {ref.removeprefix(start): identifier for identifier, ref in map(str.split, lines)}
+
+    def _refs(self, start: str) -> dict[str, str]:
+        """A tag may name another tag, or no commit at all."""
+        commits = {name: self.commit_named(each) for name, each in self._ids(start).items()}
+        return {name: commit for name, commit in commits.items() if commit}
