@@ -32,7 +32,7 @@ def main(op_folder: str, target: str, specs: str) -> None:
 
     limit_memory(4096)
     scratch = Path(os.environ["FLYDSL_DUMP_DIR"])
-    Tools(scratch).write_linker_wrapper(scratch / "llvm/bin/ld.lld")
+    Tools(scratch).write_linker_wrapper(scratch / "llvm/bin/ld.lld", target, comment=None)
     os.environ.update(ARCH=target, FLYDSL_GPU_ARCH=target, ROCM_PATH=str(scratch))
     os.environ.update(COMPILE_ONLY="1", FLYDSL_RUNTIME_ENABLE_CACHE="0")
     with torch_if_missing():

@@ -22,6 +22,7 @@ from krepro.operations.regenerate.compile import Compilation
 from krepro.operations.regenerate.plan import Goal
 from krepro.storage.dvc import blob_path
 from krepro.storage.files import list_files
+from krepro.toolchain.client import Worker
 
 CHECKOUT = Path(__file__).parents[2]
 OPS = Path(__file__).with_name("ops")
@@ -222,7 +223,9 @@ class Project:
             )
 
     def compilation(self, work):
-        return Compilation(work.workspace, work.plan, self / "build/scratch", work.cache)
+        return Compilation(
+            work.workspace, work.plan, Worker(self.root, self / "build/scratch", work.cache)
+        )
 
     def compile(self, **goal):
         """What the compile step alone makes, by name. Nothing is vetted or recorded."""

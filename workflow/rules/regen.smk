@@ -53,6 +53,7 @@ rule compile:
 
 rule record:
     """Swap the folders in, and write their digests, locks and pointers."""
+    # For a few objects it has no input, and vets and compiles them itself.
     input:
         pipeline.batches,
     output:
@@ -61,6 +62,7 @@ rule record:
         "build/logs/runs/{run}/record.log",
     wildcard_constraints:
         run=pipeline.any_run,
+    threads: pipeline.threads_to_record
     localrule: True
     shell:
         "krepro --log {log} job record {wildcards.run}"

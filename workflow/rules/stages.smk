@@ -11,6 +11,7 @@ rule stages:
         f"{pipeline.logs}/stages.log",
     params:
         run=pipeline.name,
+        flags=pipeline.stage_flags,
     localrule: True
     shell:
-        "krepro --log {log} job stages {params.run}"
+        "krepro --log {log} job stages {params.run} {params.flags}"

@@ -1,5 +1,6 @@
-"""The commands that Snakemake's rules run. They are not for direct use."""
+"""The commands that the rules of a regeneration run. They are not for direct use."""
 
+import functools
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -7,11 +8,9 @@ from pathlib import Path
 from krepro.cli.options import is_always_verbose
 from krepro.cli.output import tell, warn, warn_of_displaced
 from krepro.cli.progress import tell_step
-from krepro.model.workspace import Workspace
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.record import Summary
 from krepro.operations.regenerate.run import Run
-from krepro.operations.stages.repro import repro
 from krepro.reports import regeneration
 
 
@@ -29,23 +28,17 @@ def compile_job(arguments: Namespace) -> int:
 
 
 def record_job(arguments: Namespace) -> int:
+    """For a few objects it is the only job, as starting the others would take longer than they do."""
     run = _joined(arguments)
     work = course.work_of(run)
-    summary = course.finish(run, work)
+    if course.is_vetted(run):
+        summary = course.finish(run, work)
+    else:
+        summary = course.all_steps(
+            run, work, functools.partial(tell_step, is_verbose=is_always_verbose())
+        )
     tell_summary(summary, work.started)
     return 1 if summary.failures else 0
-
-
-def stages_job(arguments: Namespace) -> int:
-    _joined(arguments)
-    workspace = Workspace(Path.cwd())
-    if not workspace.ops:
-        print("There is no op yet. Add a folder with an op.yaml under flydsl/ or rocke/.")
-        return 0
-    if repro(workspace, lambda line: print(line, end="", flush=True)):
-        return 0
-    tell("stages: FAILED, for the cause above; the shards in build/install are not to be shipped")
-    return 1
 
 
 def tell_summary(summary: Summary, started: float) -> None:

@@ -1,5 +1,6 @@
 """Exit 0 when all is well, 1 for findings or a failed compile, 2 for bad usage or set-up."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -25,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         interrupts.clean_up_on_ctrl_c()
         gc.disable()  # a command is short and makes few cycles, but many objects to scan
+        atexit.register(gc.freeze)  # or Python would scan them all as it ends
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -417,10 +417,11 @@ def _for_the_remote(menu: Menu) -> None:
 
 def _for_snakemake(menu: Menu) -> None:
     for name in ("vet", "compile", "record", "stages"):
+        handler = "stages_job.stages_job" if name == "stages" else f"jobs.{name}_job"
         example = "RUN 0" if name == "compile" else "RUN"
-        job = menu.add(
-            name, f"jobs.{name}_job", f"the job of the rule `{name}`", example, json=False
-        )
+        job = menu.add(name, handler, f"the job of the rule `{name}`", example, json=False)
         job.add_argument("run", help="the run's name")
         if name == "compile":
             job.add_argument("batch", type=int)
+        if name == "stages":
+            job.add_argument("--no-ops", dest="has_ops", action="store_false")

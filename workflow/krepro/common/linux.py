@@ -1,11 +1,14 @@
 """The calls to Linux that Python does not offer."""
 
+import contextlib
 import ctypes
 import os
 import signal
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NO_NEW_PRIVS = 38
+_MADV_COLLAPSE = 25
+_LARGE_LIBRARY = 16 << 20
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -14,6 +17,18 @@ def die_with(parent: int) -> None:
     _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def prefer_huge_pages() -> None:
+    """For the large libraries that are loaded. Each fork has to map them anew, page by page.
+
+    It is only advice, which an older Linux passes over.
+    """
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+        for span, rights, *_, path in map(bytes.split, maps.readlines()):
+            start, end = (int(address, 16) for address in span.split(b"-"))
+            if path.startswith(b"/") and b"w" not in rights and end - start > _LARGE_LIBRARY:
+                _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
 
 
 def forgo_privileges() -> None:

@@ -11,6 +11,8 @@ from krepro.common.image import Image
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch
 
+END_OF_AN_ORDER = b"end\n"  # the line that follows its last reply
+
 
 @dataclass(frozen=True)
 class Limits:

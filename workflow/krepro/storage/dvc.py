@@ -22,6 +22,16 @@ from krepro.storage.files import read_if_present
 from krepro.storage.git import plain_environment
 
 BLOBS = "files/md5"
+_NEEDED_TO_ADD = (
+    "dvc.repo",
+    "dvc.repo.index",
+    "dvc.scm",
+    "dvc_data.hashfile.state",
+    "scmrepo.git.backend.dulwich",
+    "networkx",
+    "rich.status",
+    "ruamel.yaml",
+)
 _SILENT = 50  # logging.CRITICAL
 
 
@@ -38,6 +48,13 @@ def require_dvc() -> None:
     """Fail as an import would. In a child process, that would look like any other failure."""
     if not _has_dvc():
         raise ModuleNotFoundError("No module named 'dvc'", name="dvc")
+
+
+def import_dvc() -> None:
+    """Ahead of `add`, which would spend most of its time on that."""
+    for name in _NEEDED_TO_ADD:
+        with contextlib.suppress(ImportError):  # another version of DVC may do without it
+            importlib.import_module(name)
 
 
 @dataclass(frozen=True)
@@ -217,21 +234,27 @@ class DvcProject:
 
     def push(self, pointers: Iterable[str]) -> None:
         lines: list[str] = []
-        if self._run(["push", "--", *pointers], lines.append, {}):
+        if self._run("dvc", ["push", "--", *pointers], lines.append, {}):
             raise KreproError("`dvc push` failed:\n" + "".join(lines).strip())
 
-    def repro(self, on_line: Callable[[str], object], variables: Mapping[str, str]) -> bool:
-        """Run the stages of `dvc.yaml`. Returns whether all of them passed."""
-        return self._run(["repro"], on_line, variables) == 0
+    def repro(
+        self, module: str, on_line: Callable[[str], object], variables: Mapping[str, str]
+    ) -> bool:
+        """Run the stages of `dvc.yaml`, with a module that is DVC's command. Returns whether all passed."""
+        return self._run(module, ["repro"], on_line, variables) == 0
 
     def _run(
-        self, arguments: list[str], on_line: Callable[[str], object], variables: Mapping[str, str]
+        self,
+        module: str,
+        arguments: list[str],
+        on_line: Callable[[str], object],
+        variables: Mapping[str, str],
     ) -> int:
         """Run DVC in the workspace. It waits for another DVC command rather than failing."""
         require_dvc()
         self._required_root()
         with subprocess.Popen(
-            [sys.executable, "-P", "-m", "dvc", "--wait-for-lock", *arguments],
+            [sys.executable, "-P", "-m", module, "--wait-for-lock", *arguments],
             cwd=self._workspace,
             env={**self._plain_environment(), "PYTHONUNBUFFERED": "1", **variables},
             stdin=subprocess.DEVNULL,

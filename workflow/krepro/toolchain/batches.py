@@ -5,6 +5,7 @@ compiling. One for each folder would leave cores idle. So the batches start larg
 takes a share of what is left, and the small ones at the end fill the gaps.
 """
 
+import contextlib
 import os
 import queue
 import threading
@@ -73,3 +74,24 @@ def in_parallel(
             raise result
         else:
             yield result
+
+
+@contextlib.contextmanager
+def meanwhile(*works: Callable[[], object]) -> Iterator[None]:
+    """Run each in a thread, and wait for them at the end of the block, unless that fails."""
+    errors = []
+
+    def attempt(work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=attempt, args=[work], daemon=True) for work in works]
+    for thread in threads:
+        thread.start()
+    yield
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]

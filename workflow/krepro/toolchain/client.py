@@ -1,39 +1,22 @@
 """Start a worker in a toolchain's environment, and collect its answers."""
 
 import contextlib
-import errno
-import os
-import pickle
-import shutil
-import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from krepro import bundled
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, Skipped, decode
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Skipped
 from krepro.common.orders import EngineOrder, Group, NumericsCheck, Order, Question, Row
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
 from krepro.storage.files import read_if_present
+from krepro.toolchain.server import Server
 from krepro.toolchain.setup import Setup
 
-_LAUNCHER = bundled.PACKAGE / "worker/launch.py"
 _WITH_NO_SOURCE = "krepro.worker.adapters.prebuilt:PrebuiltAdapter"
-# All that a compile sees of the environment, besides what its op declares.
-_ENVIRONMENT = {
-    "PATH": "/usr/bin:/bin",
-    "LC_ALL": "C.UTF-8",
-    "TZ": "UTC",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONUTF8": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +39,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Worker:
-    """Where and how tasks run. Each call starts a process for each toolchain and producer."""
+    """Where and how tasks run. It takes a process for each toolchain and producer."""
 
     root: Path
     scratch: Path
@@ -68,6 +51,17 @@ class Worker:
     terminal: int | None = None  # the descriptor that it prints to, if it runs in the foreground
     debugs_errors: bool = False
     engine: EngineOrder = field(default_factory=EngineOrder)
+    idle: dict[tuple[Path, str], Server] | None = None  # by Python and producer
+
+    @contextlib.contextmanager
+    def kept_running(self) -> Iterator["Worker"]:
+        """One whose processes stay for its next call. It is for this thread alone."""
+        idle: dict[tuple[Path, str], Server] = {}
+        try:
+            yield replace(self, idle=idle)
+        finally:
+            for server in idle.values():
+                server.close()
 
     def vet(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
         return self._run("krepro.worker.actions:Vet", tasks)
@@ -85,26 +79,32 @@ class Worker:
         for task in tasks:
             key = (task.setup.toolchain.python, task.setup.recipe.producer)
             by_process.setdefault(key, []).append(task)
-        self.scratch.mkdir(parents=True, exist_ok=True)
-        for share in by_process.values():
-            with tempfile.TemporaryDirectory(
-                dir=self.scratch.resolve(), ignore_cleanup_errors=True
-            ) as scratch:
-                yield from self._serve(self._order(action, share, scratch), share)
+        for key, share in by_process.items():
+            with contextlib.ExitStack() as stack:
+                server = self.idle.pop(key, None) if self.idle else None
+                server = server or Server(
+                    key[0], self.root, self.scratch, self.environment, self.umask, self.terminal
+                )
+                stack.callback(server.close)
+                yield from self._serve(server, action, share)
+                if self.idle is not None:
+                    self.idle[key] = server
+                    stack.pop_all()
 
-    def _order(self, action: str, tasks: list[Task], scratch: str) -> Order:
+    def _order(self, server: Server, action: str, tasks: dict[int, Task]) -> Order:
         questions: dict[Folder, list[Question]] = {}
         examples = {}
-        for number, task in enumerate(tasks):
-            log = f"{scratch}/{number}.log"
+        for number, task in tasks.items():
+            log = str(server.log_of(number))
             question = Question(number, task.row, log, task.stored_ir, task.check, task.listings)
             questions.setdefault(task.folder, []).append(question)
             examples[task.folder] = task
+        producer = next(iter(tasks.values())).setup.op.producer
         return Order(
-            adapter=tasks[0].setup.op.producer.adapter or _WITH_NO_SOURCE,
+            adapter=producer.adapter or _WITH_NO_SOURCE,
             action=action,
             root=str(self.root),
-            scratch=scratch,
+            scratch=str(server.scratch),
             cache=str(self.cache) if self.cache else None,
             is_observed=self.is_observed,
             is_confined=self.is_confined,
@@ -132,75 +132,30 @@ class Worker:
             questions=tuple(questions),
         )
 
-    def _serve(self, order: Order, tasks: list[Task]) -> Iterator[tuple[Task, object]]:
-        setup = tasks[0].setup
-        scratch = Path(order.scratch)
-        pending = dict(enumerate(tasks))
-        with self._started(setup.toolchain.python, order) as lines:
-            for line in lines:
-                if not line.endswith(b"\n"):  # the worker died as it wrote
-                    continue
-                reply: Reply = decode(line)
-                if reply.number in pending:
-                    if self.terminal is not None:
-                        with open(self.terminal, "w", closefd=False) as terminal:
-                            terminal.write(_log_of(reply, scratch))
-                    yield pending.pop(reply.number), _with_output(reply, scratch)
-        if pending:
-            said = (scratch / "server.log").read_text(errors="replace").strip().splitlines()
-            unknown = "it was killed" if self.terminal is None else "see what it printed"
-            cause = said[-1] if said else unknown
-            if shutil.disk_usage(scratch).free < 1 << 20:  # which its log then seldom says
-                cause = f"{scratch}: {os.strerror(errno.ENOSPC)}"
-            raise KreproError(
-                f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: {cause}"
-            )
-
-    @contextlib.contextmanager
-    def _started(self, python: Path, order: Order) -> Iterator[Iterable[bytes]]:
-        """The lines that a new worker prints. It is ended if they are not read to the last."""
-        scratch = Path(order.scratch)
-        (scratch / "order").write_bytes(pickle.dumps(order, protocol=5))
-        own_folders = {"HOME": order.scratch, "TMPDIR": order.scratch}
-        is_in_the_background = self.terminal is None
-        reader, writer = os.pipe()
-        arguments = [str(os.getpid()), str(scratch / "order"), str(writer)]
-        with open(reader, "rb") as replies:
-            with open(writer, "wb"), (scratch / "server.log").open("w") as log:
-                server = subprocess.Popen(
-                    [python, "-B", "-P", "-s", _LAUNCHER, *arguments],
-                    stdin=subprocess.DEVNULL if is_in_the_background else None,
-                    stdout=log if is_in_the_background else self.terminal,
-                    stderr=log if is_in_the_background else None,
-                    pass_fds=[writer],
-                    cwd=self.root,
-                    env={**own_folders, **_ENVIRONMENT, **_library_path(), **self.environment},
-                    umask=self.umask,
-                    # Ctrl-C then reaches it through us, so it can end its children.
-                    start_new_session=is_in_the_background,
+    def _serve(
+        self, server: Server, action: str, tasks: list[Task]
+    ) -> Iterator[tuple[Task, object]]:
+        pending = dict(zip(server.new_numbers(len(tasks)), tasks, strict=True))
+        for reply in server.replies_to(self._order(server, action, pending)):
+            if reply.number not in pending:
+                continue
+            answer = reply.answer
+            if self.terminal is not None or isinstance(answer, Failed):
+                output = (read_if_present(server.log_of(reply.log_number)) or b"").decode(
+                    errors="replace"
                 )
-            with server:
-                try:
-                    yield replies
-                finally:
-                    server.terminate()
-
-
-def _with_output(reply: Reply, scratch: Path) -> object:
-    if not isinstance(reply.answer, Failed):
-        return reply.answer
-    return replace(reply.answer, output=_log_of(reply, scratch))
-
-
-def _log_of(reply: Reply, scratch: Path) -> str:
-    return (read_if_present(scratch / f"{reply.log_number:d}.log") or b"").decode(errors="replace")
-
-
-def _library_path() -> dict[str, str]:
-    """Where the host's Python finds its shared library. A relative entry would be the workspace."""
-    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    absolute = [entry for entry in entries if entry.startswith("/")]
-    return {"LD_LIBRARY_PATH": ":".join(absolute)} if absolute else {}
+                if self.terminal is not None:
+                    with open(self.terminal, "w", closefd=False) as terminal:
+                        terminal.write(output)
+                if isinstance(answer, Failed):
+                    answer = replace(answer, output=output)
+            yield pending.pop(reply.number), answer
+        if pending:
+            setup = tasks[0].setup
+            raise KreproError(
+                f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: "
+                f"{server.cause_of_death()}"
+            )
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Read one order from a file, and answer each of its questions through a pipe."""
+"""Read each order from a file, and answer its questions through a pipe."""
 
 import functools
 import gc
@@ -14,8 +14,8 @@ from krepro.common.answers import Done, Failed, Reply, encode
 from krepro.common.cache import LAYOUT, Cache
 from krepro.common.confinement import confine
 from krepro.common.digests import covered_parts
-from krepro.common.linux import die_with
-from krepro.common.orders import Group, Order
+from krepro.common.linux import die_with, prefer_huge_pages
+from krepro.common.orders import END_OF_AN_ORDER, Group, Order
 from krepro.common.tree import Tree
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import Adapter
@@ -31,33 +31,47 @@ from krepro.worker.tools import Tools
 
 
 def serve() -> None:
-    parent, order_file, replies = sys.argv[1:]
-    die_with(int(parent))
-    order: Order = pickle.loads(Path(order_file).read_bytes())
-    if order.is_in_the_foreground:
-        stay_in_the_foreground(Terminal(debugs_errors=order.debugs_errors))
+    """A byte from the first pipe says that an order lies in the file."""
+    parent, signals, replies = map(int, sys.argv[1:])
+    die_with(parent)
+    os.set_inheritable(signals, False)
     gc.disable()  # importing makes no garbage worth the collector's passes
-    align_glob()
-    server = _Server(order, int(replies))
-    gc.freeze()  # or each fork's first collection copies every page that holds an object
-    for group in order.groups:
-        server.serve_group(group)
+    file = Path(os.environ["HOME"], "order")
+    server = None
+    while os.read(signals, 1):
+        order: Order = pickle.loads(file.read_bytes())
+        server = server or _Server(order, replies)
+        server.serve(order)
     os._exit(0)
 
 
 class _Server:
     def __init__(self, order: Order, replies: int) -> None:
-        self._order = order
+        """Later orders differ from the first only in their action, their cache and their groups."""
+        if order.is_in_the_foreground:
+            stay_in_the_foreground(Terminal(debugs_errors=order.debugs_errors))
+        align_glob()
         self._replies = open(replies, "wb")  # noqa: SIM115 - lives as long as the process
         os.set_inheritable(replies, False)
         self._tools = Tools(Path(order.scratch), order.engine.spare_zig)
         self._adapter: Adapter = _load(order.adapter)(self._tools)
-        action_class: type[Action] = _load(order.action)
-        if action_class.generates_code:
-            self._adapter.warm_up()
-        self._action = action_class(self._tools, order)
+        self._is_warm = False
 
-    def serve_group(self, group: Group) -> None:
+    def serve(self, order: Order) -> None:
+        self._order = order
+        action_class: type[Action] = _load(order.action)
+        if action_class.generates_code and not self._is_warm:
+            self._is_warm = True
+            self._adapter.warm_up()
+            prefer_huge_pages()
+        self._action = action_class(self._tools, order)
+        gc.freeze()  # or each fork's first collection copies every page that holds an object
+        for group in order.groups:
+            self._serve_group(group)
+        self._replies.write(END_OF_AN_ORDER)
+        self._replies.flush()
+
+    def _serve_group(self, group: Group) -> None:
         first = group.questions[0]
         observer = Observer(_area_of(self._order, group))
         work = functools.partial(self._answer_all, group, observer)

@@ -30,6 +30,7 @@ from krepro.operations.regenerate.run import LOGS, NAME, RUNS, Run, new_name
 from krepro.reports import regeneration
 
 _RUN_VARIABLE = "KREPRO_RUN"
+_FEW_OBJECTS = 32
 _WHY_NO_CONDA = (
     "krepro's rules have no conda environment, on purpose: they only call krepro, whose compilers "
     "come from the hashed requirements file that params.yaml names."
@@ -101,8 +102,14 @@ class Pipeline:
         return self.recorded(wildcards) if is_stale or work.goal.is_only_the_named else []
 
     def batches(self, _wildcards: object) -> list[str]:
-        count = len(self._work.batches) if self._work else 0
+        count = len(self._work.batches) if self._work and not self._is_one_job else 0
         return [f"{self.run}/{course.batch_file(number)}" for number in range(count)]
+
+    def threads_to_record(self, _wildcards: object) -> int:
+        return len(self._planned().batches) or 1 if self._is_one_job else 1
+
+    def stage_flags(self, _wildcards: object) -> str:
+        return "" if self._work is None or self._work.workspace.ops else "--no-ops"
 
     def narrowing(self, _wildcards: object) -> str:
         """`ops=` and `targets=`, as flags of `krepro`."""
@@ -137,6 +144,27 @@ class Pipeline:
         """Whether no job will run, as with `-n`, `--dag` or `--touch`."""
         workflow = self._workflow
         return bool(workflow.executor_plugin is None or workflow.dryrun or workflow.touch)
+
+    @property
+    def _is_one_job(self) -> bool:
+        """Whether the work is small, and nobody has asked for anything of its single jobs."""
+        workflow = self._workflow
+        if self._work is None or self._is_dry or not workflow.local_exec:
+            return False
+        limits = workflow.resource_settings
+        has_wishes = any(
+            [
+                limits.resources.keys() - {"_cores", "_nodes"},
+                limits.overwrite_resources,
+                limits.overwrite_threads,
+                limits.max_threads,
+                workflow.dag.untilrules,
+                workflow.dag.omitrules,
+                workflow.dag_settings.allowed_rules,
+            ]
+        )
+        is_small = len(self._work.costs) <= _FEW_OBJECTS and len(self._work.batches) <= limits.cores
+        return is_small and not has_wishes
 
     def _planned(self) -> Work:
         if self._work is None:

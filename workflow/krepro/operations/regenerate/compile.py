@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.cache import Cache, code_key
@@ -67,11 +66,11 @@ Result = Made | Skip | Failure
 class Compilation:
     """Turns a plan's tasks into objects, from the cache where it can and else by a worker."""
 
-    def __init__(self, workspace: Workspace, plan: Plan, scratch: Path, cache: Path) -> None:
+    def __init__(self, workspace: Workspace, plan: Plan, worker: Worker) -> None:
         self._workspace = workspace
-        self._cache = Cache(cache)
-        self._worker = Worker(workspace.root, scratch, cache)
-        self._fresh_worker = Worker(workspace.root, scratch, cache=None)
+        self._cache = Cache(worker.cache)
+        self._worker = worker
+        self._fresh_worker = replace(worker, cache=None)
         self._plans = {each.folder: each for each in plan.folders}
         self._instances = {
             (folder, instance.name): instance

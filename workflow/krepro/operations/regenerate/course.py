@@ -1,9 +1,10 @@
 """The course of a regeneration: prepare, vet, compile each batch, finish.
 
-Snakemake runs the last three as jobs, which may be on other machines. `complete` runs them here.
+Snakemake runs the last three as jobs, which may be on other machines. `all_steps` runs them here.
 """
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,15 +16,16 @@ from krepro.model.finding import errors_in
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.progress import Standing, Step
+from krepro.operations.progress import Progress, Standing, Step, unwatched
 from krepro.operations.regenerate.compile import Compilation, Failure, Result, Skip
 from krepro.operations.regenerate.plan import Goal, Plan, plan
 from krepro.operations.regenerate.record import Summary, record
 from krepro.operations.regenerate.run import Run, new_name
 from krepro.operations.regenerate.swap import exclusive
+from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
-from krepro.toolchain.batches import TYPICAL_COST, cut
-from krepro.toolchain.client import Task
+from krepro.toolchain.batches import TYPICAL_COST, cut, meanwhile
+from krepro.toolchain.client import Task, Worker
 
 # The files of a run. Those of the three steps are the outputs of the rules in `regen.smk`.
 _WORK = "work"
@@ -81,11 +83,13 @@ def work_of(run: Run) -> Work:
     return work
 
 
-def vet(run: Run, work: Work) -> None:
-    run.save(_VETTED, _compilation(run, work).vet(work.plan.tasks))
+def vet(run: Run, work: Work, worker: Worker | None = None) -> None:
+    run.save(_VETTED, _compilation(run, work, worker).vet(work.plan.tasks))
 
 
-def compile_batch(run: Run, work: Work, number: int) -> Iterator[Step]:
+def compile_batch(
+    run: Run, work: Work, number: int, worker: Worker | None = None
+) -> Iterator[Step]:
     """A failed object is a result like another, so that the other batches finish and are cached."""
     results = []
     refusals: list[Failure] = run.load(_VETTED)
@@ -93,7 +97,7 @@ def compile_batch(run: Run, work: Work, number: int) -> Iterator[Step]:
         refused = {each.label for each in refusals}
         total = len(work.plan.tasks) - len(refused)
         tasks = [task for task in work.batches[number] if task.label not in refused]
-        for result in _compilation(run, work).compile(tasks):
+        for result in _compilation(run, work, worker).compile(tasks):
             results.append(result)
             has_failed = isinstance(result, Failure)
             done = run.count_one(work.costs[result.label], has_failed=has_failed)
@@ -120,17 +124,34 @@ def finish(run: Run, work: Work) -> Summary:
     return summary
 
 
+def is_vetted(run: Run) -> bool:
+    return (run.folder / _VETTED).exists()
+
+
+def all_steps(run: Run, work: Work, progress: Progress = unwatched) -> Summary:
+    """In this process. The worker that vets also compiles, and DVC is imported meanwhile."""
+
+    def compile_one_batch(number: int, worker: Worker | None = None) -> None:
+        for step in compile_batch(run, work, number, worker):
+            progress(step)
+
+    if work.batches:
+        with _worker(run, work).kept_running() as worker:
+            vet(run, work, worker)
+            later = [functools.partial(compile_one_batch, n) for n in range(1, len(work.batches))]
+            with meanwhile(import_dvc, *later):
+                compile_one_batch(0, worker)
+    return finish(run, work)
+
+
 def complete(work: Work) -> Summary:
-    """All the steps in this process, one after another."""
+    """All the steps, in a run of their own."""
     if not work.batches:
         return record(work.workspace, work.plan, (), keeps_going=work.goal.keeps_going)
     run = Run(work.workspace.root, new_name())
     run.begin()
     try:
-        vet(run, work)
-        for number in range(len(work.batches)):
-            list(compile_batch(run, work, number))
-        return finish(run, work)
+        return all_steps(run, work)
     finally:
         run.end()
 
@@ -164,7 +185,7 @@ def batches_of(planned: Plan, costs: Mapping[str, float], cores: int) -> list[li
 
 def costs_of(planned: Plan) -> dict[str, float]:
     """Each task's is the size that its object had, or else that of its neighbours."""
-    costs = {}
+    costs: dict[str, float] = {}
     for each in planned.folders:
         recorded = each.state.lock.objects if each.state.lock else {}
         sizes: dict[str, float] = {name: max(built.size, 1) for name, built in recorded.items()}
@@ -185,8 +206,12 @@ def _mean(values: list[float]) -> float:
     return sum(values) / len(values)
 
 
-def _compilation(run: Run, work: Work) -> Compilation:
-    return Compilation(work.workspace, work.plan, run.folder / "scratch", work.cache)
+def _worker(run: Run, work: Work) -> Worker:
+    return Worker(work.workspace.root, run.folder / "scratch", work.cache)
+
+
+def _compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
+    return Compilation(work.workspace, work.plan, worker or _worker(run, work))
 
 
 def _results(run: Run, work: Work) -> Iterator[Result]:

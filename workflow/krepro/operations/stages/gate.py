@@ -4,13 +4,16 @@ DVC adopts a damaged folder into its pointer as soon as a stage depends on it. S
 they depend on the gate's stamp instead.
 """
 
+import os
 from dataclasses import asdict
 
+from krepro.common.cache import Cache
 from krepro.formats import json_text
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection, nothing_selected
 from krepro.operations.shards.outputs import OWNER
+from krepro.operations.stages.repro import VERDICTS_VARIABLE
 from krepro.operations.survey.folders import findings_of
 from krepro.storage.files import write_atomically
 
@@ -20,10 +23,14 @@ _INDEX_VERSION = 1
 
 
 def survey_selected(workspace: Workspace, selection: Selection) -> list[Finding]:
-    """What every stage that reads objects does first, since each can be run alone."""
+    """What every stage that reads objects does first, since each can be run alone.
+
+    In one run of all stages, each hashes every object, but only the first parses it.
+    """
     if not workspace.ops:
         return nothing_selected(selection)
-    return findings_of(workspace, selection.folders)
+    folder = os.environ.get(VERDICTS_VARIABLE)
+    return findings_of(workspace, selection.folders, verdicts=Cache(folder) if folder else None)
 
 
 def gate(workspace: Workspace, selection: Selection) -> list[Finding]:

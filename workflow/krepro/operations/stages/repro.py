@@ -1,13 +1,18 @@
 """Have DVC run the final stages, so that `dvc.yaml` alone defines them."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
-from krepro.model.workspace import Workspace
 from krepro.operations import turns
 from krepro.storage.dvc import DvcProject
 
+# Names a folder that lasts for one run of the stages. The gate notes there what it has parsed.
+VERDICTS_VARIABLE = "KREPRO_VERDICTS"
 
-def repro(workspace: Workspace, on_line: Callable[[str], object]) -> bool:
+
+def repro(root: Path, module: str, on_line: Callable[[str], object]) -> bool:
     """Returns whether all passed. DVC would fail if another run had the stages' files in use."""
-    with turns.changing(workspace.root):
-        return DvcProject(workspace.root).repro(on_line, turns.lent(workspace.root))
+    with turns.changing(root), tempfile.TemporaryDirectory(prefix="krepro-") as verdicts:
+        variables = turns.lent(root) | {VERDICTS_VARIABLE: verdicts}
+        return DvcProject(root).repro(module, on_line, variables)

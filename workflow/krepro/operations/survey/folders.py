@@ -69,12 +69,16 @@ def _cut_short(folder: Folder, objects: dict[str, BuiltObject]) -> Iterator[Find
 
 
 def findings_of(
-    workspace: Workspace, folders: Iterable[Folder], *, with_data: bool = True
+    workspace: Workspace,
+    folders: Iterable[Folder],
+    *,
+    with_data: bool = True,
+    verdicts: Cache | None = None,
 ) -> list[Finding]:
     """Those of each folder, and of the workspace as a whole."""
     findings = []
     for folder in folders:
-        state = survey(workspace, folder, with_data=with_data)
+        state = survey(workspace, folder, with_data=with_data, verdicts=verdicts)
         findings += [
             *state.findings,
             *check_tuning(workspace, folder, state.lock),

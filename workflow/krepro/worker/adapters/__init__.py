@@ -76,6 +76,8 @@ class BuilderAdapter(Adapter):
 
     builder: Builder
 
+    gives_definitions = True
+
     def load_builder(self, group: Group, importer: Importer) -> None:
         module = importer.import_source(group.settings["source"])
         self.builder = Builder(module, group.settings["builder"], group.target)
@@ -88,4 +90,5 @@ class BuilderAdapter(Adapter):
         else:
             values = self.builder.with_text(row.values, row.cells)
             spec = self.builder.accept(values)
-        return Accepted(spec, values, completed_fields(spec), definitions_of(self._function, spec))
+        definitions = definitions_of(self._function, spec) if self.gives_definitions else None
+        return Accepted(spec, values, completed_fields(spec), definitions)

@@ -31,6 +31,8 @@ _ENVIRONMENT = {
 class FlydslAdapter(BuilderAdapter):
     """Runs a builder, and finishes its launchers' compiles for the device alone."""
 
+    gives_definitions = False  # its descriptors bind no spec
+
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools)
         os.environ.update(_ENVIRONMENT)

@@ -10,6 +10,7 @@
 import contextlib
 import importlib
 import importlib.util
+import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -54,6 +55,7 @@ class Release:
         # Loading every dialect is done once; each fork gets its own untouched copy.
         self.context = jit._create_mlir_context()
         jit._create_mlir_context = lambda **_: self.context
+        _remember_source_files()
 
     @property
     def launcher_call(self) -> str:
@@ -90,6 +92,21 @@ class Release:
         scoped = importlib.import_module("flydsl.compiler.llvm_options").llvm_options
         with self.context, scoped(llvm_options):
             self.jit._run_pipeline(module, passes, verifier=False, print_after_all=False)
+
+
+def _remember_source_files() -> None:
+    """FlyDSL asks for the file of each traced function, and each time the observer has to look too."""
+    meta: Any = sys.modules.get("flydsl.expr.meta")
+    files: dict[str, str | None] = {}
+
+    def source_file(code: Any) -> str | None:
+        name = inspect.getfile(code)
+        if name not in files:
+            files[name] = inspect.getsourcefile(code)
+        return files[name]
+
+    if hasattr(meta, "inspect"):
+        meta.inspect = types.SimpleNamespace(**vars(inspect) | {"getsourcefile": source_file})
 
 
 @contextlib.contextmanager
