@@ -5,11 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import faults, history, packing, regeneration, startup, workers
+from benchmarks import faults, history, loop, packing, regeneration, startup, workers
 
 BENCHMARKS = {
+    "idle": loop.nothing_to_do,
+    "row": loop.one_row,
+    "rows": loop.many_rows,
+    "make": regeneration.against_the_release,
     "cold": regeneration.against_baseline,
-    "idle": regeneration.nothing_to_do,
     "cores": regeneration.two_cores,
     "object": workers.per_object,
     "observe": workers.observation,

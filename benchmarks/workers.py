@@ -48,7 +48,7 @@ def per_object(scratch: Path) -> Iterator[Result]:
         theirs += sum(json.loads(plain_flydsl(python, "gfx942", specs))[1:])
     count = 2 * (len(specs) - 1)
     detail = f"{ours / count:.3f} s against {theirs / count:.3f} s"
-    yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.25, detail)
+    yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.15, detail)
 
 
 def observation(scratch: Path) -> Iterator[Result]:

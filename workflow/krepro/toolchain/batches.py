@@ -2,7 +2,8 @@
 
 A process for each object would spend more time in starting and in importing the compiler than in
 compiling. One for each folder would leave cores idle. So the batches start large and shrink: each
-takes a share of what is left, and the small ones at the end fill the gaps.
+takes a share of what is left, and the small ones at the end fill the gaps. Little work is cut
+evenly instead, into one batch for each core.
 """
 
 import contextlib
@@ -14,33 +15,40 @@ from typing import TypeVar
 
 from krepro.toolchain.client import Task
 
-# Costs are in bytes of code object, which compile time follows closely enough.
-TYPICAL_COST = 8_000
+# Costs are in bytes of code, which compile time follows closely enough.
+TYPICAL_COST = 5_000
+_BYTES_OF_NO_CODE = 3_000  # that every object has, for its headers and metadata
 _SMALLEST_BATCH = 16 * TYPICAL_COST
 _SHARE_OF_A_CORE = 0.75
+_WORTH_A_SECOND_START = 4 * _SMALLEST_BATCH  # for one core
 
 Result = TypeVar("Result")
 
 
+def cost_of(size: int) -> float:
+    """Of compiling an object that has so many bytes."""
+    return max(size - _BYTES_OF_NO_CODE, TYPICAL_COST / 5)
+
+
 def cut(tasks: Sequence[Task], costs: Sequence[float], cores: int) -> list[list[Task]]:
     """Batches of neighbouring tasks, in the order in which they should start."""
-    if cores == 1:
-        return [list(tasks)] if tasks else []
     remaining = sum(costs)
-    smallest = min(_SMALLEST_BATCH, max(remaining / cores, 2 * TYPICAL_COST))
-    batches = []
-    batch = []
-    filled = 0.0
+    is_one_for_each_core = cores == 1 or remaining / cores < _WORTH_A_SECOND_START
+    batches: list[list[Task]] = []
+    filled = wanted = 0.0
     for task, cost in zip(tasks, costs, strict=True):
-        batch.append(task)
-        filled += cost
-        if filled >= max(smallest, remaining * _SHARE_OF_A_CORE / cores):
-            batches.append(batch)
+        has_a_free_core = len(batches) < cores
+        is_full = filled + cost / 2 > wanted and (has_a_free_core or not is_one_for_each_core)
+        if is_full or not batches:
             remaining -= filled
-            batch = []
+            if is_one_for_each_core:
+                wanted = max(remaining / (cores - len(batches)), 2 * TYPICAL_COST)
+            else:
+                wanted = max(remaining * _SHARE_OF_A_CORE / cores, _SMALLEST_BATCH)
+            batches.append([])
             filled = 0.0
-    if batch:
-        batches.append(batch)
+        batches[-1].append(task)
+        filled += cost
     return batches
 
 

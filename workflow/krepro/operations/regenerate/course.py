@@ -24,7 +24,7 @@ from krepro.operations.regenerate.run import Run, new_name
 from krepro.operations.regenerate.swap import exclusive
 from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
-from krepro.toolchain.batches import TYPICAL_COST, cut, meanwhile
+from krepro.toolchain.batches import TYPICAL_COST, cost_of, cut, meanwhile
 from krepro.toolchain.client import Task, Worker
 
 # The files of a run. Those of the three steps are the outputs of the rules in `regen.smk`.
@@ -184,13 +184,13 @@ def batches_of(planned: Plan, costs: Mapping[str, float], cores: int) -> list[li
 
 
 def costs_of(planned: Plan) -> dict[str, float]:
-    """Each task's is the size that its object had, or else that of its neighbours."""
+    """By the size that each task's object had, or else by those of its neighbours."""
     costs: dict[str, float] = {}
     for each in planned.folders:
         recorded = each.state.lock.objects if each.state.lock else {}
-        sizes: dict[str, float] = {name: max(built.size, 1) for name, built in recorded.items()}
-        usual = _mean(list(sizes.values())) if sizes else TYPICAL_COST
-        costs |= {task.label: sizes.get(task.name, usual) for task in each.tasks}
+        known = {name: cost_of(built.size) for name, built in recorded.items()}
+        usual = _mean(list(known.values())) if known else TYPICAL_COST
+        costs |= {task.label: known.get(task.name, usual) for task in each.tasks}
     return costs
 
 
