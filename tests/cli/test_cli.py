@@ -1,5 +1,7 @@
 import argparse
 import importlib
+import re
+import shlex
 
 import pytest
 
@@ -57,3 +59,35 @@ def test_jobs_reach_the_workers(frozen, command, monkeypatch, toolchain):
     monkeypatch.setattr(batches, "cut", lambda *given: asked.append(given[-1]) or cut(*given))
     assert frozen.krepro(*command.split(), "--jobs", "7").code == 0
     assert asked == [7]
+
+
+def test_the_help_lists_each_command_under_its_users_with_an_example_that_parses():
+    top, *every = commands(build_parser())
+    listed = top.format_help()
+    assert len(re.findall(r"(?m)^For .*:$", listed)) > 4 and " job " not in listed
+    for parser in every:
+        name = parser.prog.split()[1]
+        if name != "job":
+            assert re.search(rf"(?m)^  {name} .*\n +\$ krepro {name}", listed)
+        if handler := parser.get_default("handler"):
+            (example,) = re.findall(r"\$ krepro ([^>\n]*)", parser.format_help())
+            assert top.parse_args(shlex.split(example)).handler == handler
+
+
+def test_every_command_that_selects_takes_the_same_flags():
+    shared = {"--ops", "--targets", "--arch", "--producer", "--without"}
+    selecting = {
+        each.prog: shared & each._option_string_actions.keys() for each in commands(build_parser())
+    }
+    partial = {name for name, flags in selecting.items() if flags and flags != shared}
+    assert partial == {"krepro attach", "krepro cmake plan"}  # of one op; the CMake module's own
+    assert sum(flags == shared for flags in selecting.values()) == 16
+
+
+@pytest.mark.parametrize("command", ["trace gfx942/store_12", "diff HEAD"])
+def test_the_commands_that_read_history_select_too(frozen, command):
+    def said(*flags):
+        return frozen.krepro(*command.split(), *flags).text
+
+    assert said("--producer", "rocke", "--arch", "gfx942") != said("--producer", "flydsl")
+    assert said("--without", "store") != said()

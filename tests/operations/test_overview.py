@@ -1,3 +1,4 @@
+from krepro.model.narrowing import Narrowing
 from krepro.operations.overview import overview
 from krepro.operations.selection import select
 
@@ -5,7 +6,17 @@ from krepro.operations.selection import select
 def test_an_overview_has_the_selected_objects_their_shards_and_the_audits_findings(frozen):
     frozen.flip("rocke/store/gfx942/store_8.hsaco")
     workspace = frozen.workspace
-    found = overview(workspace, select(workspace, ["gfx942"]), with_data=True)
+    found = overview(workspace, select(workspace, Narrowing(arches=("gfx942",))), with_data=True)
     assert {each.hit.folder.target for each in found.objects} == {"gfx942"}
     assert list(found.shard_bytes) == ["gfx942"]
-    assert "data-damaged" in {finding.code for finding in found.findings}
+    assert "data-damaged" in {finding.code for finding in found.audit.findings}
+
+
+def test_an_input_that_git_ignores_is_an_uncommitted_change(packed):
+    packed.append(".gitignore", "factor.py\n")
+    packed.sh("git rm -q --cached rocke/k/factor.py")
+    packed.commit()
+    workspace = packed.workspace
+    assert overview(workspace, select(workspace), with_data=True).uncommitted == [
+        "rocke/k/factor.py"
+    ]

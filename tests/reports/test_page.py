@@ -1,3 +1,7 @@
+"""The report, in a real browser."""
+
+import re
+
 import pytest
 
 from krepro.common.digests import sha256
@@ -13,29 +17,196 @@ OFFLINE = [
 MARKUP = "<img src=x onerror=document.title=1>"
 
 
-def test_the_report_works_in_a_browser_and_keeps_users_text_as_text(built, program):
+@pytest.fixture(scope="module")
+def browser(program):
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    page = context.new_page()
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield page
+    context.close()
+    assert errors == []
+
+
+def show(page, project, *flags, code=0):
+    assert project.krepro("report", *flags).code == code
+    page.goto("about:blank")
+    page.goto((project / "build/report.html").as_uri())
+    return page.inner_text("#verdict")
+
+
+def level(page):
+    return page.get_attribute("#verdict", "class")
+
+
+def names(page):
+    return page.locator("#objects tbody a").all_inner_texts()
+
+
+def copied(page, within):
+    page.locator(f"{within} .copyable button").first.click()
+    page.wait_for_selector("text=Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_it_loads_nothing_and_keeps_users_text_as_text(page, built):
     built.sh(f"git commit -q --amend -m '</script>{MARKUP}'")
     built.write(f"{SCALE}/gfx942/{MARKUP}", "")
-    assert built.krepro("report").code == 0
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=program("chromium"), args=OFFLINE).new_page()
-        requests, errors = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto((built / "build/report.html").as_uri())
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    assert MARKUP in show(page, built) and MARKUP in page.inner_text("#findings")
+    assert page.locator("#coverage td").all_inner_texts() == [SCALE, "2", "2", "2"]
+    page.click("#objects tbody a")
+    page.wait_for_selector("dialog[open]")
+    provenance = page.inner_text("#provenance")
+    assert f"{SCALE}/factors.py" in provenance and f"</script>{MARKUP}" in provenance
+    assert (page.title(), len(requests)) == ("krepro report", 1)
 
-        assert MARKUP in page.inner_text("#findings") and "data-extra" in page.inner_text(
-            "#findings"
-        )
-        assert page.locator("#coverage td").all_inner_texts() == [SCALE, "2", "2", "2"]
-        assert (
-            page.locator("#shards rect").count() == 3 and page.locator("#vgprs circle").count() > 0
-        )
-        assert page.locator("#objects tbody tr").count() == 4
-        page.fill("#search", "GFX942 f32")
-        page.click("#objects tbody button")
-        assert page.inner_text("#matches") == "1 of 4 objects"
-        provenance = page.inner_text("#provenance")
-        assert sha256((built / SCALE_F32).read_bytes()) in provenance
-        assert f"{SCALE}/factors.py" in provenance and f"</script>{MARKUP}" in provenance
-        assert (page.title(), errors, len(requests)) == ("krepro report", [], 1)
+
+def test_only_a_whole_commit_with_its_shards_is_called_verified(page, built):
+    head = built.sh("git rev-parse --short=12 HEAD").out.strip()
+    verdict = show(page, built)
+    assert verdict.startswith(f"Verified: all 4 objects and 3 shards of commit {head}")
+    assert level(page) == "verified" and "0 errors and 0 warnings" in verdict and "Clean" in verdict
+
+    verdict = show(page, built, "--arch", "gfx942")
+    assert level(page) == "partial" and f"{SCALE}/gfx12-generic" in verdict and "gfx1201" in verdict
+    assert "no shard was checked" in show(page, built, "--no-data") and level(page) == "partial"
+
+    built.edit(f"{SCALE}/op.yaml", "n: 64", "n: 128")
+    built.regenerate()
+    built.sh("krepro descriptors && krepro pack")
+    verdict = show(page, built)
+    assert "uncommitted changes" in verdict and f"Not that of {head}" in verdict
+    assert level(page) == "partial" and "7 uncommitted files" in verdict
+
+    built.commit()
+    built.sh("rm -r build/install")
+    assert "no shard was checked" in show(page, built) and level(page) == "partial"
+
+
+def test_a_report_that_fails_takes_the_green_page_away(page, built):
+    assert show(page, built).startswith("Verified")
+    assert show(page, built, "--arch", "gfx1", code=2).startswith("No verdict")
+    show(page, built)
+    built.write("params.yaml", f"{MARKUP}: 1\n")
+    assert show(page, built, code=2).startswith("No verdict") and MARKUP in page.inner_text("body")
+
+
+@pytest.mark.parametrize("flags", ["--producer flydsl", "--without rocke/add/gfx942"])
+def test_other_ops_in_a_packed_tree_are_left_out_and_no_fault(page, frozen, flags):
+    verdict = show(page, frozen, *flags.split())
+    assert level(page) == "partial" and "rocke/add" in verdict
+    assert "shard-extra" not in page.inner_text("#findings")
+
+
+def test_one_edit_is_one_cause_with_one_repair_that_works(page, built):
+    built.append(f"{SCALE}/factors.py", "# edited\n")
+    assert (
+        show(page, built).startswith("Failed: 2 errors, from 1 cause") and level(page) == "failed"
+    )
+    assert page.locator(".cause").count() == page.locator("#findings code").count() == 1
+    assert f"{SCALE}/factors.py has made 2 folders stale" in page.inner_text(".cause h3")
+    built.sh(copied(page, "#findings"))
+    assert built.krepro("status").code == 0
+
+
+def test_details_have_a_rebuild_command_and_an_address(page, built):
+    show(page, built)
+    page.fill("#search", "GFX942 f32")
+    page.click("#objects tbody a")
+    digest = sha256((built / SCALE_F32).read_bytes())
+    assert f"identical {digest}" in built.sh(copied(page, "dialog")).out
+    address = page.locator("dialog code").last.inner_text()
+    page.goto("about:blank")
+    page.goto(address)
+    assert page.inner_text("dialog[open] h2") == SCALE_F32 and digest in page.inner_text("dialog")
+
+
+def test_the_address_holds_the_search_the_filters_the_order_and_the_details(page, frozen):
+    show(page, frozen)
+    page.locator("#coverage tr", has_text="rocke/store").locator("button").first.click()
+    page.fill("#search", "store")
+    page.click("#objects th >> text=Name")
+    page.click("#objects th >> text=Name")
+    listed = names(page)
+    page.click("#objects tbody a")
+    page.wait_for_selector("dialog[open]")
+    address = page.url
+
+    page.goto("about:blank")
+    page.goto(address)
+    assert names(page) == listed == sorted(listed, reverse=True) and len(listed) > 1
+    assert (page.input_value("#search"), page.input_value("#op")) == ("store", "rocke/store")
+    assert listed[0] in page.inner_text("dialog[open] h2")
+    page.keyboard.press("Escape")
+    page.wait_for_url(lambda url: "object=" not in url)
+    page.go_back()
+    page.wait_for_selector("dialog[open]")
+
+
+def test_search_finds_architectures_and_no_digest_by_chance(page, built):
+    show(page, built)
+    digest = sha256((built / SCALE_F32).read_bytes())
+    expected = {"gfx1201": 2, digest[:8].upper(): 1, digest: 1, digest[:3]: 0, digest[20:28]: 0}
+    for word, count in expected.items():
+        page.fill("#search", word)
+        assert page.inner_text("#matches") == f"{count} of 4 objects", word
+
+
+def test_plots_have_units_limits_and_legends(page, built):
+    show(page, built)
+    assert page.locator("svg .axis").all_text_contents() == [
+        "KiB on disk",
+        "VGPRs for each thread",
+        "% of the target's limit",
+    ]
+    assert [page.locator(f"#{id} > svg line.limit").count() for id in ("vgprs", "lds")] == [2, 1]
+    assert "256 on gfx12-generic; 512 on gfx942" in page.inner_text("#vgprs")
+    assert "64 KiB" in page.inner_text("#lds") and "1 object" in page.inner_text("#lds")
+    assert page.locator("#shards rect").count() == 3 and page.locator("#vgprs > svg circle").count()
+
+
+def test_the_keyboard_keeps_its_place(page, built):
+    show(page, built)
+    page.focus("#objects th button")
+    for order in ("ascending", "descending"):
+        page.keyboard.press("Enter")
+        assert page.evaluate("document.activeElement.parentNode.getAttribute('aria-sort')") == order
+    page.focus("#objects tbody a")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("dialog[open]")
+    page.keyboard.press("Escape")
+    assert page.evaluate("document.activeElement.textContent") == names(page)[0]
+
+
+def test_no_word_breaks_in_a_narrow_window(page, built):
+    built.append(f"{SCALE}/factors.py", "# edited\n")
+    built.flip(SCALE_F32)
+    page.set_viewport_size({"width": 340, "height": 700})
+    show(page, built)
+    page.click("summary")
+    lines_of_each_word = page.evaluate(
+        """() => {
+          const walker = document.createTreeWalker(document.getElementById("findings"), NodeFilter.SHOW_TEXT);
+          const found = [];
+          while (walker.nextNode()) {
+            for (const word of walker.currentNode.data.matchAll(/[a-z0-9]+/gi)) {
+              const range = new Range();
+              range.setStart(walker.currentNode, word.index);
+              range.setEnd(walker.currentNode, word.index + word[0].length);
+              found.push(new Set([...range.getClientRects()].map((each) => each.top)).size);
+            }
+          }
+          return found;
+        }"""
+    )
+    assert len(lines_of_each_word) > 50 and max(lines_of_each_word) == 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    assert re.search(r"Failed: \d errors, from 2 causes", page.inner_text("#verdict"))

@@ -208,3 +208,37 @@ def test_a_mistyped_bucket_is_an_error_and_a_withheld_blob_a_finding(tiny, minio
         outcome = tiny.sh(f"krepro {command}", check=False)
         assert outcome.code == 2 and "bucket does not exist" in outcome.err
     assert [each["Name"] for each in minio.client.list_buckets()["Buckets"]] == ["ingestor"]
+
+
+@pytest.mark.long
+def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
+    def keys():
+        return {each["Key"] for each in minio.client.list_objects_v2(Bucket="ingestor")["Contents"]}
+
+    minio.serve(tiny, "ingestor")
+    objects = []
+    for value in (2, 3, 4):
+        tiny.write("rocke/k/factor.py", f"VALUE = {value}\n")
+        tiny.regenerate()
+        tiny.commit()
+        tiny.sh("krepro publish")
+        objects.append(key_of(tiny, K1))
+    tiny.sh("git tag v1 HEAD~2")
+    minio.client.put_object(Bucket="ingestor", Key="dvc/notes.txt", Body=b"not ours")
+    before = keys()
+    assert "would delete 4 blobs" in tiny.sh("krepro gc --days 0").out and keys() == before
+    tiny.sh("krepro gc --days 0 --delete && krepro audit --remote --days 0")
+    assert len(before - keys()) == 4 and [each in keys() for each in objects] == [True, False, True]
+
+    minio.client.delete_object(Bucket="ingestor", Key=objects[0])
+    tiny.sh("krepro audit --remote && rm -r .dvc/cache")
+    audit = tiny.sh("krepro audit --remote --commits 2 --json", check=False)
+    assert audit.findings == {("remote-missing", K1), ("remote-missing", POINTER)}
+    for finding in audit.json["findings"]:
+        tiny.sh(finding["repair"])
+    assert keys() == before
+
+
+def test_gc_refuses_a_web_server(tiny, web):
+    tiny.edit(".dvc/config", "../.dvc-remote", web[0])
+    assert "neither list nor delete" in tiny.krepro("gc").err

@@ -14,6 +14,14 @@ def test_batches_keep_the_order_and_shrink():
     assert sizes == sorted(sizes, reverse=True) and sizes[0] > 4 * sizes[-2]
 
 
+@pytest.mark.parametrize(
+    ("count", "cores", "sizes"), [(90, 2, [45, 45]), (3, 64, [2, 1]), (500, 64, None)]
+)
+def test_little_work_is_one_batch_for_each_core(count, cores, sizes):
+    found = list(map(len, cut(TASKS[:count], [TYPICAL_COST] * count, cores)))
+    assert found == sizes if sizes else (len(found), sum(found), max(found)) == (64, 500, 8)
+
+
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_as_many_batches_run_at_once_as_there_are_jobs(jobs):
     threads = set()

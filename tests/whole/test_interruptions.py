@@ -47,7 +47,7 @@ def interrupt(project, step, number, share):
         process = subprocess.Popen(
             command.split(),
             cwd=project.root,
-            env=os.environ | project.env,
+            env=os.environ | project.env | {"KREPRO_VERBOSE": "1"},
             stdout=log,
             stderr=log,
             start_new_session=True,

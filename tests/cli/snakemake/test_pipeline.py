@@ -1,7 +1,19 @@
 import re
 
-from support import counts
+import pytest
 
+from support import counts
+from support.tiny import add_builder
+
+TELLS_OF_TIMERS = """
+import threading
+
+
+@threading._register_atexit
+def tell():
+    timers = [each for each in threading.enumerate() if isinstance(each, threading.Timer)]
+    print("waiting for", sum(not each.finished.is_set() for each in timers))
+"""
 OWN_RULES = """
 rule sizes:
     input:
@@ -28,12 +40,32 @@ def test_a_user_adds_rules_a_configfile_and_a_handler(tiny):
     assert counts(tiny.last_regeneration) == (1, 0, 2)
 
 
-def test_each_rule_keeps_a_log(pristine):
-    (run,) = (pristine / "build/logs/runs").iterdir()
-    logs = {path.stem: path.read_text() for path in run.iterdir()}
-    assert logs.keys() >= {"vet", "compile-0", "record", "stages"}
-    assert "] compiled " in logs["compile-0"] and "regen: 4 compiled" in logs["record"]
+def logs_of(project):
+    (run,) = (project / "build/logs/runs").iterdir()
+    return {path.stem: path.read_text() for path in run.iterdir()}
+
+
+def test_a_few_objects_are_one_job_and_each_job_keeps_a_log(pristine):
+    logs = logs_of(pristine)
+    assert logs.keys() == {"record", "stages"}
+    assert logs["record"].count("] compiled ") == 4 and "regen: 4 compiled" in logs["record"]
     assert "check-shards: 6 kernels" in logs["stages"]
+
+
+@pytest.mark.parametrize(("rows", "flags"), [(40, ""), (2, "--set-resources compile:mem_mb=100")])
+def test_many_objects_or_a_wish_about_single_jobs_get_a_job_for_each_step(
+    empty, toolchain, rows, flags
+):
+    add_builder(empty, "rocke/k", rows=range(rows))
+    empty.sh(f"snakemake regen {flags}")
+    logs = logs_of(empty)
+    assert logs.keys() >= {"vet", "compile-0", "record"} and "] compiled " in logs["compile-0"]
+    assert counts(empty.last_regeneration) == (rows, 0, 0)
+
+
+def test_no_timer_of_snakemakes_holds_up_the_end(empty):
+    empty.append("Snakefile", TELLS_OF_TIMERS)
+    assert empty.sh("snakemake").out.splitlines()[-1] == "waiting for 0"
 
 
 def test_lint_asks_only_for_conda_and_is_told_why_not(empty):

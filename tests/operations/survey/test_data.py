@@ -16,3 +16,30 @@ def test_a_remembered_verdict_hides_no_damage(built):
     built.flip(SCALE_F32)
     (task,) = plan(built.workspace, Goal(), verdicts=verdicts).tasks
     assert f"{task.label}.hsaco" == SCALE_F32
+
+
+def test_after_a_checkout_the_data_is_another_revisions_and_not_damaged(tiny):
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.regenerate()
+    tiny.commit()
+    tiny.sh("git checkout -q HEAD~")
+    (finding,) = tiny.krepro("status", "--json").json["findings"]
+    assert (finding["code"], finding["repair"]) == (
+        "data-other-revision",
+        "dvc checkout rocke/k/gfx942.dvc",
+    )
+    tiny.sh(finding["repair"])
+    assert tiny.krepro("status").code == 0
+
+    tiny.sh("git checkout -q main && rm -r .dvc/cache")
+    assert (
+        tiny.krepro("status", "--json").json["findings"][0]["repair"].startswith("snakemake regen")
+    )
+    tiny.flip("rocke/k/gfx942/k1.hsaco")
+    assert tiny.krepro("status", "--json").codes == {"data-damaged", "data-missing"}
+
+
+def test_an_edited_manifest_is_damage(tiny):
+    tiny.append("rocke/k/gfx942/manifest.json", "\n")
+    assert tiny.krepro("status", "--json").codes == {"data-damaged"}

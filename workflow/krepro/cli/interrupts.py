@@ -30,6 +30,11 @@ def wait_on_ctrl_c() -> None:
     _handle(_raise)
 
 
+def exit_if_it_came() -> None:
+    if _has_come:
+        _end()
+
+
 def _handle(handler: "signal._HANDLER") -> None:
     if (
         signal.getsignal(signal.SIGINT) is not signal.SIG_IGN

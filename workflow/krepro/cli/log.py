@@ -9,36 +9,42 @@ from typing import TextIO
 
 from krepro.reports.wording import printable
 
+_open_logs: list[io.FileIO] = []
+
 
 @contextlib.contextmanager
 def copied_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
         path.open("wb", buffering=0) as log,
-        contextlib.redirect_stdout(_Both(sys.stdout, log)),
-        contextlib.redirect_stderr(_Both(sys.stderr, log)),
+        contextlib.redirect_stdout(_Both(sys.stdout)),
+        contextlib.redirect_stderr(_Both(sys.stderr)),
     ):
-        yield
+        _open_logs.append(log)
+        try:
+            yield
+        finally:
+            _open_logs.remove(log)
 
 
 def add(line: str) -> None:
     """To the log alone, if there is one."""
-    if isinstance(sys.stderr, _Both):
-        sys.stderr.write_to_the_log(f"{printable(line)}\n")
+    _write(f"{printable(line)}\n")
+
+
+def _write(text: str) -> None:
+    for log in _open_logs:
+        with contextlib.suppress(OSError, ValueError):  # a full disk must not hide its own message
+            log.write(text.encode(errors="backslashreplace"))
 
 
 class _Both(io.TextIOBase):
-    def __init__(self, stream: TextIO, log: io.FileIO) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._log = log
 
     def write(self, text: str) -> int:
-        self.write_to_the_log(text)
+        _write(text)
         return self._stream.write(text)
-
-    def write_to_the_log(self, text: str) -> None:
-        with contextlib.suppress(OSError, ValueError):  # a full disk must not hide its own message
-            self._log.write(text.encode(errors="backslashreplace"))
 
     def flush(self) -> None:
         self._stream.flush()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from krepro.cli import log
 from krepro.cli.output import ERASE_LINE, has_a_terminal, tell
-from krepro.operations.progress import Progress, Standing, Step
+from krepro.model.progress import Progress, Standing, Step
 from krepro.reports import progress as layout
 
 _SECONDS_BETWEEN_LOOKS = 0.2

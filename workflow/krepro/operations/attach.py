@@ -20,11 +20,11 @@ from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
 from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command, pull
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.history.recompile import differences_between, keep_both
-from krepro.operations.progress import Progress, Step
 from krepro.operations.regenerate import course
 from krepro.operations.regenerate.examine import examine
 from krepro.operations.regenerate.imported import recorded_digests

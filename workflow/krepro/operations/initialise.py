@@ -51,6 +51,9 @@ def _add_ci(root: Path) -> list[Path]:
     Workspace(root)  # other DVC projects have those two files too
     files = ci_files(root, Git(root).prefix or "")
     new = {path: content for path, content in files.items() if read_if_present(path) != content}
+    new = {
+        path: new[path] for path in new if not (path.suffix == ".yml" and path.exists())
+    }  # theirs to edit
     for path in filter(os.path.lexists, new):
         raise KreproError(
             f"{path}: exists, and init overwrites nothing; delete it to get a new one"

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.narrowing import Narrowing
+from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
 from krepro.operations.audit.committed import untracked_inputs
 from krepro.operations.audit.remotes import Remotes
-from krepro.operations.progress import Progress, Step, unwatched
 from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers
 from krepro.operations.survey.stored import dvc_of

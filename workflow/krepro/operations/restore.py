@@ -8,6 +8,7 @@ from krepro.model import manifest
 from krepro.model.folder import MANIFEST
 from krepro.model.lock import Lock
 from krepro.model.narrowing import Narrowing
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.remotes import Remotes
@@ -16,7 +17,6 @@ from krepro.operations.history.commit_choice import best_copy
 from krepro.operations.history.recompile import Conditions, recompile
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
-from krepro.operations.progress import Progress, Step
 from krepro.operations.publish import Published
 from krepro.operations.survey.records import pointer_mismatch
 from krepro.operations.survey.stored import dvc_of

@@ -1,6 +1,6 @@
 """How far long work has come: as a bar, as a line for a log, or item by item."""
 
-from krepro.operations.progress import Standing, Step
+from krepro.model.progress import Standing, Step
 
 _WIDEST_BAR = 30
 _NARROWEST_BAR = 5

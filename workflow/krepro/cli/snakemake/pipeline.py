@@ -48,6 +48,7 @@ class Pipeline:
     def __init__(self, workflow: Any) -> None:
         gc.freeze()  # Snakemake's imports leave enough objects to make each collection slow
         interrupts.end_on_ctrl_c()
+        atexit.register(interrupts.exit_if_it_came)  # with its own code, after the other handlers
         self._workflow = workflow
         self._users_onstart = workflow._onstart
         self._work: Work | None = None

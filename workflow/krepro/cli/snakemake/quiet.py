@@ -12,6 +12,7 @@ from typing import Any
 
 import snakemake
 
+from krepro.cli import interrupts
 from krepro.operations.regenerate.run import LOGS, NAME
 
 _SNAKEMAKE = os.path.dirname(snakemake.__file__) + os.sep  # a Snakefile or a plugin may log too
@@ -37,6 +38,8 @@ class _News(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.getMessage().startswith(_OPENING_WORDS):
+            return False
+        if interrupts.has_come() and record.levelno >= logging.ERROR:  # of the jobs that it ended
             return False
         runs_jobs = self._workflow.executor_plugin is not None  # unlike `--report`, say
         if not (runs_jobs and record.pathname.startswith(_SNAKEMAKE)):

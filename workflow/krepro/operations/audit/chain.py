@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
+from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.audit import attestations
 from krepro.operations.audit.scope import Sample, Scope
 from krepro.operations.gc.revisions import Kept, Retention
-from krepro.operations.progress import Progress, Step, unwatched
 from krepro.operations.selection import Selection, nothing_selected, unselected
 from krepro.operations.shards.archive_check import Loadable
 from krepro.operations.shards.as_packed import as_packed

@@ -7,6 +7,7 @@ from dataclasses import replace
 from krepro.common.answers import Compiled
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.scope import Sample
@@ -20,7 +21,6 @@ from krepro.operations.history.recompile import (
 )
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
-from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.folders import FolderState
 
 # The rounds take these in turn. Each also has a path and an order of its own.

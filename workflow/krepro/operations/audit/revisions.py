@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.narrowing import Narrowing
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.remotes import Remotes
@@ -12,7 +13,6 @@ from krepro.operations.gc import irreplaceable, versions
 from krepro.operations.gc.revisions import Kept, Retention, kept_revisions
 from krepro.operations.gc.versions import Version
 from krepro.operations.history.revisions import History
-from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.stored import dvc_of
 from krepro.storage.graph import Graph
 

@@ -12,12 +12,12 @@ from krepro.common.cache import Cache
 from krepro.common.digests import digest_of
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
+from krepro.model.progress import Progress, unwatched
 from krepro.model.workspace import Workspace
 from krepro.operations.gc import irreplaceable, versions
 from krepro.operations.gc.irreplaceable import Judged
 from krepro.operations.gc.revisions import Kept, Retention, kept_revisions
 from krepro.operations.history.revisions import History
-from krepro.operations.progress import Progress, unwatched
 from krepro.operations.survey.stored import dvc_of
 from krepro.storage.dvc import blob_path, require_dvc
 from krepro.storage.files import cache_folder

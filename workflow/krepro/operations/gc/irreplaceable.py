@@ -10,10 +10,10 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import yaml_text
 from krepro.model import manifest, op
 from krepro.model.lock import Lock
+from krepro.model.progress import Progress, Step
 from krepro.operations.gc.versions import Version
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
-from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.changes import changed_inputs
 from krepro.storage.graph import Graph
 from krepro.toolchain.recipes import recipe_for

@@ -13,6 +13,7 @@ from krepro.formats import kpack
 from krepro.formats.amdgpu import members_of
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
+from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.history.artifact import Artifact, Query, identify, nothing_found
@@ -23,7 +24,6 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.history.trace import ships
 from krepro.operations.merging import sides_of_lock
-from krepro.operations.progress import Progress, Step, unwatched
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts
 from krepro.operations.shards.contents import archives_of, descriptor_files, shards_of

@@ -10,6 +10,7 @@ from krepro.model import params
 from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
 from krepro.model.narrowing import Narrowing
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, Repair
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
@@ -17,7 +18,6 @@ from krepro.operations.numerics import runs, verdicts
 from krepro.operations.numerics.runs import Engine, Run
 from krepro.operations.numerics.shipped import from_the_shard
 from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
-from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.folders import survey
 from krepro.operations.survey.stored import in_its_folder
 from krepro.toolchain.engines import find_gpu

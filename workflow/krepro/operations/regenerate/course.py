@@ -13,10 +13,10 @@ from pathlib import Path
 from krepro.common.cache import Cache
 from krepro.errors import CheckFailedError
 from krepro.model.finding import errors_in
+from krepro.model.progress import Progress, Standing, Step, unwatched
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.progress import Progress, Standing, Step, unwatched
 from krepro.operations.regenerate.compile import Compilation, Failure, Result, Skip
 from krepro.operations.regenerate.plan import Goal, Plan, plan
 from krepro.operations.regenerate.record import Summary, record

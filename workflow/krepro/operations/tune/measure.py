@@ -7,6 +7,7 @@ from krepro.common.orders import EngineOrder
 from krepro.errors import CheckFailedError
 from krepro.model.finding import Code, Finding
 from krepro.model.narrowing import Narrowing
+from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, pull
 from krepro.model.tuning import timing_of
 from krepro.model.workspace import Workspace
@@ -14,7 +15,6 @@ from krepro.operations import turns
 from krepro.operations.numerics import runs, verdicts
 from krepro.operations.numerics.course import serving
 from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
-from krepro.operations.progress import Progress, Step
 from krepro.operations.survey.stored import stored_object
 from krepro.operations.survey.tunings import reference_digest
 from krepro.operations.tune.record import Contest, Tuned, contests_in

@@ -1,0 +1,226 @@
+import shutil
+
+import pytest
+
+from krepro.formats import pointer
+from krepro.storage import remote
+from krepro.storage.dvc import blob_path
+from support import Project
+
+FOLDER, K1 = "rocke/k/gfx942", "rocke/k/gfx942/k1.hsaco"
+ONLY_HEAD = ("--no-tags", "--no-branches", "--days", "0")
+
+
+def publish(project, value=None):
+    if value is not None:
+        project.write("rocke/k/factor.py", f"VALUE = {value}\n")
+    project.regenerate()
+    assert project.krepro("publish").code == 0
+    return project.commit()
+
+
+def blobs_of(project, folder=FOLDER):
+    listing = pointer.read((project / f"{folder}.dvc").read_bytes()).contents.md5
+    return {
+        blob_path(listing),
+        *(project.blob_of(f"{folder}/{name}") for name in project.tree(folder)),
+    }
+
+
+def stored(project):
+    return set(project.tree(".dvc-remote"))
+
+
+def gc(project, *flags):
+    outcome = project.krepro("gc", "--json", *flags)
+    assert outcome.code == 0, outcome.text
+    (plan,) = outcome.json["remotes"]
+    return plan
+
+
+@pytest.fixture(scope="module")
+def _versions(_tiny, tmp_path_factory):
+    project = _tiny.copy(tmp_path_factory.mktemp("versions") / "project")
+    project.krepro("publish")
+    project.sh("git tag -a v1 -m v1")
+    blobs = [blobs_of(project)]
+    for value in (2, 3):
+        publish(project, value)
+        blobs.append(blobs_of(project))
+    project.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    publish(project)
+    return project, [*blobs, blobs_of(project)]
+
+
+@pytest.fixture
+def versions(_versions, tmp_path):
+    """Four published versions. The first is tagged, and the last adds a row to the third."""
+    project, blobs = _versions
+    copy = project.copy(tmp_path / "versions")
+    copy.blobs = blobs
+    return copy
+
+
+def test_it_only_shows_its_plan_and_then_deletes_just_that(versions):
+    before = stored(versions)
+    assert gc(versions)["freed_blobs"] == []
+    plan = gc(versions, "--days", "0")
+    assert stored(versions) == before and len(plan["freed"]) == 2
+    assert "would delete 6 blobs" in versions.krepro("gc", "--days", "0").out
+    assert gc(versions, "--days", "0", "--delete")["freed_blobs"] == plan["freed_blobs"]
+    assert stored(versions) == versions.blobs[0] | versions.blobs[3]
+    assert versions.krepro("audit", "--remote", "--days", "0").code == 0
+    assert "nothing to free" in versions.krepro("gc", "--days", "0").out
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "kept"),
+    [
+        ("true", "--tags v* --commits 2", (0, 2, 3)),
+        ("true", "--no-tags --days 0 --rev HEAD~2", (1, 3)),
+        ("git branch old HEAD~2", "--no-tags --days 0", (1, 3)),
+        ("git branch old HEAD~2", "--no-tags --days 0 --branches main", (3,)),
+        (
+            "git update-ref refs/remotes/team/old HEAD~2",
+            "--no-tags --days 0 --branches old",
+            (1, 3),
+        ),
+        ("git worktree add -q --detach ../other HEAD~2", " ".join(ONLY_HEAD), (1, 3)),
+        ("git checkout -q v1 rocke", " ".join(ONLY_HEAD), (0, 3)),
+        ("git checkout -q v1 rocke && git stash -q", " ".join(ONLY_HEAD), (0, 3)),
+        ("git show v1:rocke/k/gfx942.dvc > theirs.dvc", " ".join(ONLY_HEAD), (0, 3)),
+    ],
+)
+def test_what_is_kept(versions, before, flags, kept):
+    versions.sh(before)
+    gc(versions, *flags.split(), "--delete")
+    assert stored(versions) == set().union(*(versions.blobs[number] for number in kept))
+
+
+def test_old_commits_go_by_their_date(versions):
+    versions.sh(
+        "git rebase -q --root --exec 'git commit -q --amend --no-edit'",
+        GIT_COMMITTER_DATE="2001-01-01T00:00:00",
+    )
+    assert len(gc(versions)["freed"]) == 2 and gc(versions, "--days", "100000")["freed"] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--tags", "v9"], "no tag is called 'v9'"),
+        (["--branches", ""], "no name"),
+        (["--rev", "x"], "no commit"),
+    ],
+)
+def test_a_slip_in_a_name_gives_nothing_away(versions, flags, words):
+    before = stored(versions)
+    outcome = versions.krepro("gc", "--days", "0", "--delete", *flags)
+    assert outcome.code == 2 and words in outcome.err and stored(versions) == before
+
+
+def test_a_clone_that_is_shallow_or_behind_deletes_nothing(versions, tmp_path):
+    assert "shallow" in versions.clone(tmp_path / "shallow", "--depth 1").krepro("gc").err
+    clone = versions.clone(tmp_path / "clone", "--single-branch")
+    clone.sh(f"dvc remote modify --local ingestor url {versions / '.dvc-remote'}")
+    versions.sh("git branch release HEAD~2")
+    before = stored(versions)
+    outcome = clone.krepro("gc", "--days", "0", "--delete")
+    assert outcome.code == 2 and stored(versions) == before
+    clone.sh(outcome.err.split("`")[-2])
+    gc(clone, "--days", "0", "--delete")
+    assert stored(versions) >= versions.blobs[1] and stored(versions) != before
+
+
+def test_what_has_no_source_stays_although_its_op_is_gone(versions, tmp_path):
+    (tmp_path / "vendor").mkdir()
+    (tmp_path / "vendor/a.co").write_bytes((versions / K1).read_bytes() + b"theirs")
+    versions.krepro("import", tmp_path / "vendor", "--op", "v", "--origin", "x", "--license", "MIT")
+    publish(versions)
+    theirs = blobs_of(versions, "external/v/gfx942")
+    shutil.rmtree(versions / "external")
+    versions.commit()
+    (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
+    assert "no source" in spared["reason"] and stored(versions) == theirs | versions.blobs[3]
+
+    (versions / ".dvc-remote" / min(theirs)).unlink()
+    audit = versions.krepro("audit", "--remote", *ONLY_HEAD, "--json")
+    assert (audit.code, audit.codes) == (0, {"remote-missing"})
+
+
+def test_an_object_that_was_ever_pinned_keeps_all_its_versions(versions):
+    digest = (versions / f"{FOLDER}.sha256").read_text()[:64]
+    versions.append(
+        "rocke/k/op.yaml",
+        f"pinned: [{{name: k1, target: gfx942, sha256: '{digest}', reason: r}}]\n",
+    )
+    versions.commit()
+    versions.sh("git revert --no-edit HEAD")
+    plan = gc(versions, *ONLY_HEAD)
+    assert plan["freed_blobs"] == [] and {each["reason"] for each in plan["spared"]} == {
+        "k1 does not reproduce"
+    }
+
+
+def test_a_version_whose_source_was_never_committed_stays(versions):
+    versions.write("rocke/k/factor.py", "VALUE = 77\n")
+    versions.regenerate()
+    versions.krepro("publish")
+    lost = blobs_of(versions)
+    versions.write("rocke/k/factor.py", "VALUE = 78\n")
+    versions.commit()
+    publish(versions)
+    (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
+    assert "lacks rocke/k/factor.py" in spared["reason"] and stored(versions) >= lost
+
+
+def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_path):
+    other = Project.create(tmp_path / "other")
+    shared = next(
+        iter(versions.blobs[1] - {each for each in versions.blobs[1] if each.endswith(".dir")})
+    )
+    other.write("data/copy", (versions / ".dvc-remote" / shared).read_bytes())
+    other.write("single", "of no folder")
+    other.sh(f"dvc remote modify ingestor url {versions / '.dvc-remote'}")
+    other.sh("dvc add -q data single && dvc push -q data single")
+    assert gc(versions, *ONLY_HEAD, "--delete")["unknown_listings"] == 1
+    assert stored(versions) == versions.blobs[3] | blobs_of(other, "data") | {
+        other.blob_of("single")
+    }
+
+
+def test_a_kept_version_that_has_lost_its_listing_keeps_its_files(versions):
+    (listing,) = (each for each in versions.blobs[3] if each.endswith(".dir"))
+    (versions / ".dvc-remote" / listing).unlink()
+    gc(versions, *ONLY_HEAD, "--delete")
+    assert stored(versions) == versions.blobs[3] - {listing}
+
+
+def test_a_run_that_is_cut_short_leaves_no_listing_without_its_files_and_is_completed(
+    versions, monkeypatch
+):
+    remove = remote._Folder.remove
+
+    def until_the_files(self, md5s):
+        if not md5s[0].endswith(".dir"):
+            raise KeyboardInterrupt
+        remove(self, md5s)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(remote._Folder, "remove", until_the_files)
+        assert versions.krepro("gc", *ONLY_HEAD, "--delete").code == 130
+    assert sum(each.endswith(".dir") for each in stored(versions)) == 1
+    gc(versions, *ONLY_HEAD, "--delete")
+    assert stored(versions) == versions.blobs[3]
+
+
+def test_the_audit_sees_what_dvcs_own_gc_breaks_and_its_repair_compiles_it_again(versions):
+    before = stored(versions)
+    versions.sh("dvc gc -q -f -w --cloud")
+    assert versions.krepro("audit", "--remote").code == 0
+    audit = versions.krepro("audit", "--remote", "--revisions", "--json")
+    assert audit.code == 1 and len(audit.json["findings"]) == 3
+    assert any(each["message"].startswith("at v1, ") for each in audit.json["findings"])
+    versions.repair_until_clean("--remote", "--revisions")
+    assert stored(versions) == before and not versions.dirty()
+    assert "add --remote" in versions.krepro("audit", "--tags", "v1").err

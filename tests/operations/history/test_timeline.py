@@ -1,0 +1,42 @@
+def history(project, what="k1", *flags):
+    found = project.krepro("trace", what, "--history", "--json", *flags).only_object["history"]
+    return [
+        ((each["commit"] or {}).get("subject"), each["change"], each["cause"]) for each in found
+    ]
+
+
+def change(project, path, old, new, subject=None):
+    project.edit(f"rocke/k/{path}", old, new)
+    project.regenerate()
+    return subject and project.commit(subject)
+
+
+def test_each_version_has_its_commit_its_cause_and_its_registers(tiny):
+    first = tiny.krepro("trace", "k1", "--json").only_object["sha256"]
+    second = change(tiny, "factor.py", "1", "2", "two")
+    change(tiny, "factor.py", "\n", "  # the same bytes\n", "remark")
+    change(tiny, "op.yaml", "{n: 1}", "{n: 9}", "drop")
+    change(tiny, "op.yaml", "{n: 9}", "{n: 1}", "again")
+    change(tiny, "factor.py", "2", "1")
+    expected = [
+        (None, "changed", "rocke/k/factor.py"),
+        ("again", "added", "new row"),
+        ("drop", "removed", "row removed"),
+        ("two", "changed", "rocke/k/factor.py"),
+        ("Add k", "added", "new op or target"),
+    ]
+    assert history(tiny) == history(tiny, first) == expected
+    assert history(tiny, "k1", "--rev", second) == expected[-2:]
+    _, headings, newest, *_ = tiny.krepro("trace", "k1", "--history").out.splitlines()
+    assert "VGPRs" in headings and newest.split()[:3] == ["uncommitted", first[:12], "2"]
+    assert "--history is of one" in tiny.krepro("trace", "rocke/k/gfx942", "--history").err
+
+
+def test_a_branch_is_marked_and_a_merge_is_no_version_of_its_own(tiny):
+    tiny.sh("git checkout -qb side")
+    change(tiny, "factor.py", "1", "2", "side")
+    tiny.sh("git checkout -q main")
+    assert "(krepro tests: side), on another branch" in tiny.krepro("trace", "k1", "--history").out
+    tiny.sh("git merge -q --no-ff side -m merge")
+    assert [subject for subject, *_ in history(tiny)] == ["side", "Add k"]
+    assert "another branch" not in tiny.krepro("trace", "k1", "--history").out
