@@ -4,15 +4,13 @@ import itertools
 import resource
 import shutil
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result, medians, require_built, run
 
 ROUNDS = 7
 _OP = "flydsl/rmsnorm"
-_ROWS_OF_AN_OP = 2000
-_MANY_OPS = 10
 
 
 def nothing_to_do(_: Path) -> Iterator[Result]:
@@ -60,35 +58,35 @@ def one_row(scratch: Path) -> Iterator[Result]:
 
 
 def many_rows(scratch: Path) -> Iterator[Result]:
-    """A new row in one of ten ops with 2,000 rows each, against one in such an op alone."""
-    large = _empty_workspace(scratch / "large")
-    small = scratch / "small"
-    for number in range(_MANY_OPS):
-        _add_an_op(large / f"rocke/op{number}", number * 10_000)
-        if number == 0:
-            _run("snakemake regen", large)
-            shutil.copytree(large, small, symlinks=True)
-    _run("snakemake regen", large)
+    """A new row in a folder of 20,000 objects, against one in a folder of 2,000."""
+    large, small = scratch / "large", _empty_workspace(scratch / "small")
+    _add_an_op(small / "rocke/many")
+    _add_rows(small, range(2_000))
+    shutil.copytree(small, large, symlinks=True)
+    _add_rows(large, range(2_000, 20_000))
 
     times: dict[Path, list[float]] = {large: [], small: []}
     for turn in range(ROUNDS):
         for workspace, its_times in times.items():
-            with (workspace / "rocke/op0/rows.csv").open("a") as table:
-                table.write(f"{_ROWS_OF_AN_OP + turn}\n")
             before = _cpu_seconds()
-            _run("snakemake regen", workspace)
+            _add_rows(workspace, [20_000 + turn])
             its_times.append(_cpu_seconds() - before)
     many, few = map(statistics.median, times.values())
     detail = f"{many:.1f} s against {few:.1f} s"
     yield Result("CPU time of a new row among 20,000 / among 2,000", many / few, 2.5, detail)
 
 
-def _add_an_op(folder: Path, first: int) -> None:
+def _add_rows(workspace: Path, rows: Iterable[int]) -> None:
+    with (workspace / "rocke/many/rows.csv").open("a") as table:
+        table.writelines(f"{row}\n" for row in rows)
+    _run("snakemake regen", workspace)
+
+
+def _add_an_op(folder: Path) -> None:
     """Its objects compile in a blink, and no two are the same."""
     folder.mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("one_store.py"), folder / "kernel.py")
-    rows = range(first, first + _ROWS_OF_AN_OP)
-    (folder / "rows.csv").write_text("".join(f"{row}\n" for row in ("n", *rows)))
+    (folder / "rows.csv").write_text("n\n")
     (folder / "op.yaml").write_text(
         'producer: rocke\nsource: kernel.py\nbuilder: build\ntargets: [gfx942]\nname: "k{n}"\n'
         "instances: [{table: rows.csv}]\n"

@@ -82,7 +82,8 @@ def cluster(scratch: Path) -> Iterator[Result]:
     seconds, job_start = {}, 0.0
     for producer in {sample[0].setup.recipe.producer for sample in samples}:
         asked = [r for sample in samples for r in sample if r.setup.recipe.producer == producer]
-        first, *times = _times([asked[0], *asked], scratch)
+        turns = [_times([asked[0], *asked], scratch) for _ in range(3)]
+        first, *times = map(min, zip(*turns, strict=True))
         seconds |= dict(zip(asked, times, strict=True))
         job_start = max(job_start, first - times[0])
     rates = {

@@ -61,3 +61,16 @@ def test_a_swap_that_was_cut_short_advises_only_its_completion_and_yields_to_a_c
     assert len(findings) > 1 and {each["repair"] for each in findings} == {"snakemake regen"}
     with exclusive(tiny.root):
         assert tiny.dirty() == ""
+
+
+def test_an_object_that_stays_is_not_copied_unless_a_cache_shares_its_file(tiny, tmp_path):
+    alone, shared = tiny / "rocke/k/gfx942/k1.hsaco", tiny / "rocke/k/gfx942/k5.hsaco"
+    (tmp_path / "in a cache").hardlink_to(shared)
+    before = alone.stat().st_ino
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.regenerate()
+    assert (alone.stat().st_ino, alone.stat().st_nlink, shared.stat().st_nlink) == (before, 1, 1)
+    assert tiny.krepro("audit").code == 0 and tiny.displaced == {}
+
+    tiny.flip("rocke/k/gfx942/k1.hsaco")
+    assert tiny.regenerate().recorded and tiny.krepro("audit").code == 0

@@ -37,3 +37,10 @@ def test_status_names_the_file_in_which_a_setting_changed(built):
     built.append(op, "toolchain: {linker_comment: two}\n")
     built.edit(op, "n: 64", "n: 32")
     assert blamed() == {f"{op}:7"}
+
+
+def test_many_new_lines_of_a_table_are_one_finding(packed):
+    packed.append("rocke/k/rows.csv", "".join(f"{n}\n" for n in range(100, 150)))
+    status = packed.krepro("status", "--json").json
+    (finding,) = status["findings"]
+    assert finding["path"] == "rocke/k/rows.csv:3" and status["to_build"] == 50

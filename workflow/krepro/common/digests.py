@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def sha256(content: bytes) -> str:

@@ -15,6 +15,7 @@ _COMPACT = {
     )
     for order in (False, True)
 }
+_on_one_line = json.JSONEncoder(check_circular=False).encode
 
 
 def read_object(content: bytes) -> Json:
@@ -47,10 +48,14 @@ def outline(document: object, depth: int) -> bytes:
     """Indent the first `depth` levels, and keep each value below them on one line."""
 
     def render(value: object, level: int) -> str:
+        if type(value) is int:
+            return str(value)
         if level == depth or not value or not isinstance(value, dict | list):
-            return json.dumps(value)
+            return _on_one_line(value)
         if isinstance(value, dict):
-            items = [f"{json.dumps(key)}: {render(item, level + 1)}" for key, item in value.items()]
+            items = [
+                f"{_on_one_line(key)}: {render(item, level + 1)}" for key, item in value.items()
+            ]
         else:
             items = [render(item, level + 1) for item in value]
         opening, closing = "{}" if isinstance(value, dict) else "[]"

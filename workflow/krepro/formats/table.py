@@ -47,7 +47,8 @@ def read(
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FormatError(f"{file}: is a spreadsheet; save it as CSV")
     text = decode(content)
-    lines = max((list(_lines(text, each)) for each in _DELIMITERS), key=_usual_width)
+    delimiters = [each for each in _DELIMITERS if each == "," or each in text]
+    lines = max((list(_lines(text, each)) for each in delimiters), key=_usual_width)
     for line in lines:
         if line.fault:
             raise FormatError(f"{file}:{line.number}: {line.fault}")
@@ -114,6 +115,8 @@ def _from(texts: list[str], start: int, *, alone: bool) -> Iterator[str]:
 
 def _swallowed_rows(taken: list[str], delimiter: str, width: int, *, ends: bool) -> str | None:
     """A cell may hold a line break, but not what looks like a whole row."""
+    if len(taken) == 1 and not ends:
+        return None
     is_misquoted = False
     if len(taken) > 1:
         try:

@@ -170,6 +170,11 @@ def _skipped_row(name: str, entry: Any, shared: Inputs) -> SkippedRow:
     return SkippedRow(name, row, member(entry, "reason", str), shared | _inputs(entry), _gap(entry))
 
 
+@functools.lru_cache(maxsize=64)  # an op's objects share them
+def _as_lists(definitions: Definitions) -> tuple[Any, ...]:
+    return astuple(definitions)
+
+
 def _entry(
     built: BuiltObject,
     shared: Inputs,
@@ -185,7 +190,7 @@ def _entry(
     if built.features:
         entry["features"] = built.features
     if built.definitions:
-        entry["definitions"] = astuple(built.definitions)
+        entry["definitions"] = _as_lists(built.definitions)
     if built.is_kept:
         entry["kept"] = True
     if built.launches:

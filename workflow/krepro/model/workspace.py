@@ -31,6 +31,7 @@ class Workspace:
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
         self._locks: dict[Folder, Lock | None] = {}
+        self._readings: dict[str, tuple[Op, _Reading]] = {}
 
     @staticmethod
     def root_above(here: Path) -> Path | None:
@@ -50,6 +51,21 @@ class Workspace:
                 "change to a workspace, or make one with `krepro init DIR`"
             )
         return cls(root)
+
+    def read_again(self) -> "Workspace":
+        """As it is now. An op whose files are all the same is not parsed again."""
+        now = Workspace(self.root)
+        if now.params == self.params:
+            now._readings = {
+                path: each for path, each in self._readings.items() if each[1].is_true_of(now)
+            }
+        return now
+
+    def _read_op(self, path: str) -> Op:
+        if path not in self._readings:
+            reading = _Reading(self)
+            self._readings[path] = (op.read(path, self.params, reading), reading)
+        return self._readings[path][0]
 
     @property
     def build(self) -> Path:
@@ -116,7 +132,7 @@ class Workspace:
         found = {}
         for path in self.op_folders():
             if self.read(f"{path}/{op.FILE}") is not None:
-                found[path] = op.read(path, self.params, self)
+                found[path] = self._read_op(path)
             elif name := next((n for n in _MISNAMED_OP_FILES if self.read(f"{path}/{n}")), None):
                 raise KreproError(f"{path}/{name}: rename it to {op.FILE}")
         engines: dict[str, Op] = {}
@@ -133,3 +149,24 @@ class Workspace:
 
     def folders(self) -> list[Folder]:
         return [Folder(path, target) for path, op in self.ops.items() for target in op.targets]
+
+
+class _Reading:
+    """Reads for an op, and remembers what it saw."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._contents: dict[str, bytes | None] = {}
+        self._listings: dict[str, list[str]] = {}
+
+    def read(self, path: str) -> bytes | None:
+        return self._contents.setdefault(path, self._workspace.read(path))
+
+    def files_in(self, folder: str) -> list[str]:
+        return self._listings.setdefault(folder, self._workspace.files_in(folder))
+
+    def is_true_of(self, workspace: Workspace) -> bool:
+        has_the_files = all(workspace.read(path) == each for path, each in self._contents.items())
+        return has_the_files and all(
+            workspace.files_in(folder) == names for folder, names in self._listings.items()
+        )

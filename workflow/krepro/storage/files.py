@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -24,10 +25,20 @@ def cache_folder() -> Path:
 
 def read_if_present(path: Path | str) -> bytes | None:
     """None for anything but a regular file: a FIFO must not hang a check."""
-    if not os.path.isfile(path):
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
         return None
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        parts = [os.read(descriptor, status.st_size + 1)]
+        while parts[-1]:
+            parts.append(os.read(descriptor, 1 << 16))
+    finally:
+        os.close(descriptor)
+    return parts[0] if len(parts) <= 2 else b"".join(parts)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -82,6 +93,29 @@ def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
             (folder / name).write_bytes(content)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(folder / name)) from None
+
+
+def link_if_alone(file: str, place: str) -> bool:
+    """Give a regular file a second name, unless it has one, as in a cache. Returns whether it could."""
+    try:
+        status = os.lstat(file)
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+            return False
+        os.link(file, place)
+    except OSError:
+        return False
+    return True
+
+
+def is_the_same_file(one: str, other: str) -> bool:
+    """Whether they are two names of it. Some file systems give every file the same number."""
+    try:
+        status = os.lstat(one)
+        return (
+            status.st_nlink > 1 and status.st_ino > 0 and os.path.samestat(status, os.lstat(other))
+        )
+    except OSError:
+        return False
 
 
 def tree_differences(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:

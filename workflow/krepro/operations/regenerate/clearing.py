@@ -16,7 +16,13 @@ from krepro.model.lock import Lock
 from krepro.operations.displace import displace
 from krepro.producers import is_imported
 from krepro.storage.dvc import DvcProject
-from krepro.storage.files import list_files, read_if_present, remove_empty_folders, write_atomically
+from krepro.storage.files import (
+    is_the_same_file,
+    list_files,
+    read_if_present,
+    remove_empty_folders,
+    write_atomically,
+)
 
 
 class Clearing:
@@ -33,10 +39,16 @@ class Clearing:
             self._displace(old, folder.path)
         if not old.exists():
             return
+        names = []
+        for name, entry in list_files(old).items():
+            if new and is_the_same_file(entry.path, f"{new}/{name}"):
+                os.unlink(entry.path)
+            else:
+                names.append(name)
         claims = manifest.claims_of(read_if_present(old / MANIFEST))
-        compiled = self._compiled(folder, claims)
+        compiled = self._compiled(folder, claims) if set(names) - {MANIFEST} else set()
         # The manifest goes last, so that a step that was cut short still has it.
-        for name in sorted(list_files(old), key=lambda name: name == MANIFEST):
+        for name in sorted(names, key=lambda name: name == MANIFEST):
             content = read_if_present(old / name)
             if content is None:
                 is_spare = False

@@ -191,7 +191,9 @@ def _plan_folder(
             continue
         if built := usable.get(name):
             if has_same_contract and name in state.current and not (is_renewed and built.gap):
-                planned.keep[name] = replace(built, priority=instance.priority)
+                if built.priority != instance.priority:
+                    built = replace(built, priority=instance.priority)
+                planned.keep[name] = built
                 continue
             planned.reusable[name] = built
             if built.gap is None:  # or else code generation has to run, to show what it looks at

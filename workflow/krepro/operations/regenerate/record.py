@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from krepro.common import Json
+from krepro.common.cache import Cache
 from krepro.errors import CheckFailedError
 from krepro.formats import json_text
 from krepro.model.finding import errors_in
 from krepro.model.folder import Folder
 from krepro.model.launches import gap_in_words
-from krepro.model.lock import BuiltObject
+from krepro.model.lock import VERSION, BuiltObject
 from krepro.model.workspace import Workspace
 from krepro.operations.merging import add_merge_rules
 from krepro.operations.regenerate import failures, imported
@@ -18,7 +19,8 @@ from krepro.operations.regenerate.compile import Failure, Made, Result, Skip
 from krepro.operations.regenerate.plan import FolderPlan, Plan
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
 from krepro.operations.survey.attributes import mismatches
-from krepro.storage.files import write_atomically
+from krepro.operations.survey.stored import in_its_folder
+from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.recipes import recipe_for
 
 SUMMARY = "build/regen.json"
@@ -75,7 +77,7 @@ def record(
     if failed and keeps_going:
         for each in plan.folders:
             if each.folder in failed and (
-                good := _objects_of(planned, each, by_folder[each.folder])
+                good := _objects_of(planned, each, by_folder[each.folder], {})
             ):
                 files = {built.file: code for built, code in good}
                 summary.partial.append(failures.set_aside(planned.root, each.folder, files))
@@ -129,10 +131,10 @@ def _swap_all(
     planned: Workspace, plan: Plan, results: dict[Folder, list[Result]], summary: Summary
 ) -> None:
     with exclusive(planned.root) as displaced:
-        now = Workspace(planned.root)
+        now = planned.read_again()
         new = (_new_folder(planned, now, each, results[each.folder]) for each in plan.folders)
         removed = [folder for folder in plan.removed if folder not in now.folders()]
-        summary.displaced = displaced + swap(now, new, removed)
+        summary.displaced = displaced + swap(now, new, removed, Cache(cache_folder()))
         if any(each.state.lock and each.state.lock.version == 1 for each in plan.folders):
             add_merge_rules(now.root)
     summary.recorded = [each.folder.path for each in plan.folders]
@@ -158,7 +160,12 @@ def _new_folder(
     recipe = plan.tasks[0].setup.recipe if plan.tasks else recipe_for(planned, op)
     if now.ops.get(op.path) != op or recipe_for(now, op) != recipe:
         raise _moved(f"{op.file} or its toolchain")
-    found = _objects_of(now, plan, results) if op.has_source else imported.gather(now, plan.folder)
+    in_place = _in_place(now, plan) if op.has_source else {}
+    found = (
+        _objects_of(now, plan, results, in_place)
+        if op.has_source
+        else imported.gather(now, plan.folder)
+    )
     skipped = {each.row.name: each.row for each in results if isinstance(each, Skip)}
     for inputs in (
         *(built.inputs for built, _ in found),
@@ -168,17 +175,49 @@ def _new_folder(
             raise _moved(changes[0].path)
     found += [(built, plan.stored_bytes(now, built)) for built in plan.left_out.values()]
     found += imported.gather_kept(now, plan.folder)
-    objects = {built.name: built for built, _ in found}
-    code = {built.name: content for built, content in found}
-    return NewFolder(op, plan.folder.target, recipe, objects, code, skipped=plan.skipped | skipped)
+    return NewFolder(
+        op,
+        plan.folder.target,
+        recipe,
+        objects={built.name: built for built, _ in found},
+        code={built.name: content for built, content in found},
+        skipped=plan.skipped | skipped,
+        in_place=in_place.keys(),
+        is_examined=_is_examined(plan),
+    )
+
+
+def _in_place(workspace: Workspace, plan: FolderPlan) -> dict[str, bytes]:
+    """The objects that stay and that the folder has, by file."""
+    found = {}
+    for built in plan.keep.values():
+        if content := in_its_folder(workspace, plan.folder, built.file, built.sha256):
+            found[built.file] = content
+    return found
 
 
 def _objects_of(
-    workspace: Workspace, plan: FolderPlan, results: list[Result]
+    workspace: Workspace, plan: FolderPlan, results: list[Result], in_place: dict[str, bytes]
 ) -> list[tuple[BuiltObject, bytes]]:
     """Those that are of today's sources."""
-    unchanged = [(built, plan.stored_bytes(workspace, built)) for built in plan.keep.values()]
+    unchanged = [
+        (built, in_place.get(built.file) or plan.stored_bytes(workspace, built))
+        for built in plan.keep.values()
+    ]
     return unchanged + [(each.built, each.code) for each in results if isinstance(each, Made)]
+
+
+def _is_examined(plan: FolderPlan) -> bool:
+    """A new object is examined as it is made, and one that stays was by the plan."""
+    lock = plan.state.lock
+    if (
+        not plan.op.has_source
+        or plan.op.kept
+        or plan.left_out
+        or (lock and lock.version != VERSION)
+    ):
+        return False
+    return plan.keep.keys() <= plan.state.data.sound
 
 
 def _moved(what: str) -> CheckFailedError:

@@ -4,6 +4,8 @@ Snakemake's own notion of staleness is wrong after a clone and a pull. So each r
 its own, whose files are always missing at first, and the plan alone decides what is asked for.
 """
 
+import dataclasses
+import io
 import os
 import pickle
 import re
@@ -30,6 +32,17 @@ _COUNTED = struct.Struct("<f?")
 def new_name() -> str:
     """Names sort by time."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
+
+
+class _Pickler(pickle.Pickler):
+    """Python is slow to pickle a dataclass with slots, and a plan has several for each object."""
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        fields = vars(kind).get("__slots__")
+        if fields and dataclasses.is_dataclass(kind):
+            return kind, tuple([getattr(value, name) for name in fields])
+        return NotImplemented
 
 
 class Run:
@@ -71,7 +84,9 @@ class Run:
         return list(_COUNTED.iter_unpack(tally[: len(tally) - len(tally) % _COUNTED.size]))
 
     def save(self, name: str, value: object) -> None:
-        write_atomically(self.folder / name, pickle.dumps(value))
+        content = io.BytesIO()
+        _Pickler(content).dump(value)
+        write_atomically(self.folder / name, content.getvalue())
 
     def load(self, name: str) -> Any:
         return pickle.loads((self.folder / name).read_bytes())

@@ -9,10 +9,11 @@ import contextlib
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.errors import KreproError, NewerFormatError
 from krepro.formats import pointer, sha256sums
@@ -26,9 +27,11 @@ from krepro.model.workspace import Workspace
 from krepro.operations import turns
 from krepro.operations.displace import DISPLACED
 from krepro.operations.regenerate.clearing import Clearing
+from krepro.operations.survey.data import verdict_key
 from krepro.operations.survey.leftovers import DVC_LOCK, JOURNAL
 from krepro.storage.dvc import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
+    link_if_alone,
     list_files,
     move,
     read_if_present,
@@ -52,6 +55,8 @@ class NewFolder:
     code: Mapping[str, bytes]  # by object name
     remote: str | None = None  # for its first pointer
     skipped: Mapping[str, SkippedRow] = field(default_factory=dict)
+    in_place: Collection[str] = ()  # the files that the old folder was just seen to have already
+    is_examined: bool = False  # each object was parsed and found to agree with its entry
 
 
 @contextlib.contextmanager
@@ -65,14 +70,19 @@ def exclusive(root: Path) -> Iterator[list[str]]:
         yield _complete(root, DvcProject(root))
 
 
-def swap(workspace: Workspace, new: Iterable[NewFolder], removed: Sequence[Folder]) -> list[str]:
+def swap(
+    workspace: Workspace,
+    new: Iterable[NewFolder],
+    removed: Sequence[Folder],
+    verdicts: Cache | None = None,
+) -> list[str]:
     """Call it inside `exclusive`. Returns the files that were displaced."""
     staging = (workspace.root / JOURNAL).parent
     dvc = DvcProject(workspace.root)
     try:
         staged = []
         for number, each in enumerate(new):
-            folder, pointer_text = _set_aside(workspace, dvc, each, staging / str(number))
+            folder, pointer_text = _set_aside(workspace, dvc, each, staging / str(number), verdicts)
             staged.append([folder.path, pointer_text.decode()])
         journal = {
             "journal_version": JOURNAL_VERSION,
@@ -88,7 +98,7 @@ def swap(workspace: Workspace, new: Iterable[NewFolder], removed: Sequence[Folde
 
 
 def _set_aside(
-    workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path
+    workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path, verdicts: Cache | None
 ) -> tuple[Folder, bytes]:
     folder = Folder(new.op.path, new.target)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
@@ -106,13 +116,21 @@ def _set_aside(
         dict(new.skipped),
         new.op.toolchain_keys,
     )
-    pointer_text = Pointer(new.target, lock.contents, _remote_for(workspace, new)).to_bytes()
+    tracked = Pointer(new.target, lock.contents, _remote_for(workspace, new))
+    pointer_text = tracked.to_bytes()
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
+    (staging / "new").mkdir(parents=True)
+    old = workspace.root / folder.path
+    for name in new.in_place:  # a link costs far less than a copy, and DVC knows its hash
+        if link_if_alone(f"{old}/{name}", f"{staging}/new/{name}"):
+            del files[name]
     tree = {f"new/{name}": content for name, content in files.items()}
     tree[f"new{LOCK_SUFFIX}"] = lock_file.write(lock)
     tree[f"new{DIGESTS_SUFFIX}"] = sha256sums.write(digests)
     tree[f"new{POINTER_SUFFIX}"] = pointer_text
     write_tree(staging, tree)
+    if verdicts and new.is_examined:
+        verdicts.put("fit", verdict_key(tree[f"new{LOCK_SUFFIX}"], tracked), b"")
     _drop_damaged_blobs(dvc, md5s.values())
     return folder, pointer_text
 
@@ -131,7 +149,7 @@ def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
     """`dvc add` would keep them, and a later checkout or push would spread the damage."""
     cache = dvc.cache
     for md5 in md5s:
-        cached = read_if_present(cache / blob_path(md5))
+        cached = read_if_present(f"{cache}/{blob_path(md5)}")
         if cached is not None and pointer.md5(cached) != md5:
             (cache / blob_path(md5)).unlink()
 

@@ -47,13 +47,17 @@ def check_data(
     check = _DataCheck(workspace, folder, lock, tracked)
     if verdicts is None:
         return check.run(is_known_fit=False)
-    lock_text = workspace.read(folder.lock) or b""
-    key = sha256(f"{__version__} {VERSION} {tracked}".encode() + lock_text)
+    key = verdict_key(workspace.read(folder.lock) or b"", tracked)
     is_known_fit = verdicts.get("fit", key) is not None
     state = check.run(is_known_fit=is_known_fit)
     if not (is_known_fit or state.findings):
         verdicts.put("fit", key, b"")
     return state
+
+
+def verdict_key(lock_text: bytes, tracked: Pointer | None) -> str:
+    """Under which a cache notes that the files which this lock names agree with it."""
+    return sha256(f"{__version__} {VERSION} {tracked}".encode() + lock_text)
 
 
 class _DataCheck:

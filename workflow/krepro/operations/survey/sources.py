@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krepro.common.inputs import Change, Event, Gap, files_of
 from krepro.model import params
@@ -22,6 +22,7 @@ from krepro.operations.survey.changes import (
 from krepro.toolchain.recipes import recipe_for, require_known
 
 _ROWS_NAMED = 3
+_LINES_TOLD_APART = 10
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def _row_reasons(op: Op, lock: Lock) -> Iterator[_Reason]:
     for name, instance in instances.items():
         if change := _row_change(op, instance, lock):
             by_change.setdefault(change, []).append(name)
-    for change, names in by_change.items():
+    for change, names in _with_many_lines_as_one(by_change).items():
         message = f"{change.what}: {_the_first_few(names)}"
         yield _Reason(
             Code.STALE_ROW, change.place, message, names if change.needs_a_compile else ()
@@ -160,6 +161,22 @@ def _row_reasons(op: Op, lock: Lock) -> Iterator[_Reason]:
         yield _Reason(Code.STALE_ROW, op.file, f"removed: {_the_first_few(removed)}", removed)
     if lock.contract_sha256 != op.contract_sha256:
         yield _Reason(Code.STALE_ROW, op.file, "its kernels, spills or grid_rule changed", ())
+
+
+def _with_many_lines_as_one(changes: dict[_RowChange, list[str]]) -> dict[_RowChange, list[str]]:
+    """The same change to many lines of a file, such as a table, is told at the first of them."""
+    by_file: dict[_RowChange, list[_RowChange]] = {}
+    for change in changes:
+        by_file.setdefault(replace(change, place=change.place.rpartition(":")[0]), []).append(
+            change
+        )
+    merged = {}
+    for alike in by_file.values():
+        if len(alike) > _LINES_TOLD_APART:
+            merged[alike[0]] = [name for change in alike for name in changes[change]]
+        else:
+            merged |= {change: changes[change] for change in alike}
+    return merged
 
 
 def _row_change(op: Op, instance: Instance, lock: Lock) -> _RowChange | None:

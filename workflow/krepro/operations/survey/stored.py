@@ -1,7 +1,6 @@
 """Find an object's recorded bytes, wherever this machine has them. It reaches no network."""
 
 import functools
-import os
 
 from krepro.common.digests import sha256
 from krepro.errors import FormatError
@@ -16,7 +15,7 @@ from krepro.storage.files import read_if_present
 
 def in_its_folder(workspace: Workspace, folder: Folder, file: str, digest: str) -> bytes | None:
     """The file's bytes, if they have that digest."""
-    content = read_if_present(os.path.join(workspace.root, folder.path, file))
+    content = read_if_present(f"{workspace.root}/{folder.path}/{file}")
     return content if content is not None and sha256(content) == digest else None
 
 
