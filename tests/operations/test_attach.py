@@ -66,6 +66,8 @@ def test_identical_objects_get_their_source_and_the_others_stay_until_accepted(p
     assert project.krepro("rebuild", F32).code == 0
     assert not project.krepro("trace", F16, "--json").only_object["has_source"]
     assert "no source" in project.krepro("rebuild", F16).err
+    whole = project.krepro("rebuild", f"{OP}/gfx942", "--json").json
+    assert (whole["ok"], whole["objects"], whole["without_source"]) == (True, 1, 2)
 
     project.edit(f"{OP}/factors.py", "3.0", "4.0")
     assert project.regenerate(fresh=True).compiled == 1

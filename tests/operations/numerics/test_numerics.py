@@ -21,7 +21,7 @@ def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty,
     ]
     empty.add_catalog_op(CONV, "gfx950", f"[{', '.join(rows)}]")
     empty.regenerate()
-    outcome = empty.krepro("numerics", "--json")
+    outcome = empty.krepro("numerics", "--json", "--verbose")
     assert (outcome.json["passed"], outcome.json["sampled"]) == (2, [f"{CONV}/gfx950/wide"])
     assert "workgroups sampled" in outcome.err
 

@@ -3,8 +3,7 @@ import json
 from support import SCALE, TILE
 
 
-def test_the_first_run_shows_each_object_and_makes_checkable_records(pristine):
-    assert "compiled flydsl/scale/gfx942/scale_f16_n64" in pristine.first_run.err
+def test_the_first_run_makes_checkable_records(pristine):
     assert "regen: 4 compiled, 0 cached, 0 unchanged" in pristine.first_run.err
     assert pristine.sh(f"cd {SCALE} && sha256sum -c gfx942.sha256").out.count("OK") == 3
     manifest = json.loads((pristine / SCALE / "gfx942/manifest.json").read_text())

@@ -36,9 +36,8 @@ def exit_if_it_came() -> None:
 
 
 def _handle(handler: "signal._HANDLER") -> None:
-    if (
-        signal.getsignal(signal.SIGINT) is not signal.SIG_IGN
-    ):  # as it is for a job in the background
+    """A job in the background ignores Ctrl-C, and must go on doing so."""
+    if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
         with contextlib.suppress(ValueError):  # only the main thread may
             signal.signal(signal.SIGINT, handler)
 

@@ -70,9 +70,7 @@ class Op:
     reference: str | None
     pins: dict[tuple[str, str], Pin]  # by target and name
     skips_refused_rows: bool
-    kept: (
-        dict[str, str] | None
-    )  # the SHA-256 of each adopted object that stays, by `<target>/<file>`
+    kept: dict[str, str] | None  # each adopted object that stays: its SHA-256 by `<target>/<file>`
     tunings: dict[str, Tuning]  # by target
     ships_only_winners: bool
     notice: str | None  # for a third party's kernels

@@ -27,9 +27,7 @@ class Tuning:
     """One folder's."""
 
     device: str
-    reference_sha256: (
-        str | None
-    )  # of the file whose cases were timed; None if they came from elsewhere
+    reference_sha256: str | None  # of the file whose cases were timed, if they came from one
     winners: tuple[str, ...]
     timings: Mapping[str, Timing]  # by the object's name
 

@@ -162,11 +162,8 @@ def _wrong_values(expect: Expect, codes: Array) -> str | None:
         and exact.dtype.kind in "iu"
         and not (expect.rtol or np.any(expect.atol))
     ):
-        found, wanted, wrong = (
-            stored,
-            exact,
-            wrong | (stored != exact.astype(stored.dtype)),
-        )  # beyond 53 bits
+        found, wanted = stored, exact
+        wrong = wrong | (stored != exact.astype(stored.dtype))  # beyond 53 bits
     if not wrong.any():
         return None
     first = tuple(int(n) for n in np.argwhere(wrong)[0])

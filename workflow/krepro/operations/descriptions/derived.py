@@ -141,9 +141,7 @@ class DerivedDescription(Description):
 
     def _template(self, target: str, arch: str) -> Template:
         if self.op.producer.binds_spec and not self._is_as_first_released:
-            return self._new_template(
-                target, arch
-            )  # its evidence holds digests of the architecture
+            return self._new_template(target, arch)  # its evidence depends on the architecture
         if target not in self._templates:
             self._templates[target] = self._new_template(target, BLANK)
         return self._templates[target]

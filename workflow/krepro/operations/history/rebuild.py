@@ -27,6 +27,7 @@ from krepro.operations.merging import sides_of_lock
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts
 from krepro.operations.shards.contents import archives_of, descriptor_files, shards_of
+from krepro.operations.survey.stored import stored_object
 from krepro.operations.unpack import open_archive
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
 
@@ -39,7 +40,7 @@ class Rebuilt:
     commit: str | None
     sha256: str | None = None  # as recorded, if it is one object
     objects: int = 0
-    without_source: int = 0  # imported objects of a shard, which are packed again as they are
+    without_source: int = 0  # imported objects, which go in as they are
     mismatches: list[Mismatch] = field(default_factory=list)
     output: bytes | dict[str, bytes] | None = None  # a file, or a folder's files
     notes: list[str] = field(default_factory=list)  # what the verdict does not cover
@@ -115,7 +116,9 @@ def _compile(
     for path in copy.borrowed:
         result.notes.append(f"{path} came from the working tree, as git lacks it")
     objects = {
-        hit.path: artifact.imported[hit.built.sha256] for hit in choice.hits if not hit.has_source
+        hit.path: _imported(history.workspace, artifact, hit)
+        for hit in choice.hits
+        if not hit.has_source
     }
     with_source = [hit for hit in choice.hits if hit.has_source]
     result.without_source = len(choice.hits) - len(with_source)
@@ -131,6 +134,20 @@ def _compile(
             objects[hit.path] = rebuilt.code or b""
     result.mismatches.sort(key=lambda mismatch: mismatch.label)
     return objects
+
+
+def _imported(workspace: Workspace, artifact: Artifact, hit: Hit) -> bytes:
+    """A shard brings its own. Those of a folder must be at hand."""
+    built = hit.built
+    content = artifact.imported.get(built.sha256) or stored_object(
+        workspace, hit.folder, built.file, built.sha256, search=True
+    )
+    if content is None:
+        raise CheckFailedError(
+            f"{hit.path}: has no source, and its bytes are not here; "
+            f"pull {hit.folder.pointer} of that revision, or rebuild the other objects by name"
+        )
+    return content
 
 
 def _with_manifests(

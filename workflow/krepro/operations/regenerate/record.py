@@ -39,9 +39,7 @@ class Summary:
     removed: list[str] = field(default_factory=list)
     displaced: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    skipped: dict[str, int] = field(
-        default_factory=dict
-    )  # how many rows, by the predicate's reason
+    skipped: dict[str, int] = field(default_factory=dict)  # rows, by the predicate's reason
     left_stale: list[str] = field(default_factory=list)  # folders, as `names` left objects out
     partial: list[str] = field(default_factory=list)  # where a failed folder's good objects are
 

@@ -93,9 +93,7 @@ def _swizzle(machine: Machine, instruction: Instruction, _: re.Match[str]) -> It
     output, value = (each.plain for each in instruction.operands)
     pattern = instruction.modifiers.pop("offset", 'swizzle(BITMASK_PERM,"00000")')
     mode, *settings = pattern.removeprefix("swizzle(").removesuffix(")").split(",")
-    if (
-        mode == "BITMASK_PERM"
-    ):  # each bit of the lane's number is set, cleared, preserved or inverted
+    if mode == "BITMASK_PERM":  # each bit of the lane's number is set, cleared, kept or inverted
         kept, flipped = (
             int("".join(str(int(letter in letters)) for letter in settings[0].strip('"')), 2)
             for letters in ("pi", "1i")

@@ -25,13 +25,7 @@ from krepro.numerics.engines.machine.native.steps import (
 )
 
 _ELEMENTS = ("looked up", "f32", "f64", "i32", "f16", "bf16")  # as in native/matrix.c
-_MIXED_TYPES = (
-    "fp8",
-    "bf8",
-    "fp6",
-    "bf6",
-    "fp4",
-)  # by the number that an `f8f6f4` instruction gives
+_MIXED_TYPES = ("fp8", "bf8", "fp6", "bf6", "fp4")  # as an `f8f6f4` instruction numbers them
 _LEAST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126}
 
 # The lane that B is read from, by `blgp`.
