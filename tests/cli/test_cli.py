@@ -91,3 +91,28 @@ def test_the_commands_that_read_history_select_too(frozen, command):
 
     assert said("--producer", "rocke", "--arch", "gfx942") != said("--producer", "flydsl")
     assert said("--without", "store") != said()
+
+
+@pytest.mark.parametrize(
+    ("short", "long"),
+    [
+        ("pack --o x", "pack --out x"),
+        ("audit --no", "audit --no-data"),
+        ("numerics --j", "numerics --json"),
+    ],
+)
+def test_an_abbreviation_keeps_its_released_meaning(short, long):
+    parser = build_parser()
+    assert parser.parse_args(short.split()) == parser.parse_args(long.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("../custmer.bin", "is no file here"),
+        ("k", "is an op; name one of its objects"),
+        ("rocke/k/gfx942/k1.hsaco --producer flydsl", "within `--producer flydsl`"),
+    ],
+)
+def test_a_slip_is_no_verdict_on_where_a_file_came_from(tiny, words, said):
+    assert said in tiny.krepro("trace", *words.split()).text

@@ -10,6 +10,7 @@ import pytest
         ("krepro status --ops s", ["scale"]),
         ("krepro pack --targets gfx942,gfx120", ["gfx942,gfx1200", "gfx942,gfx1201"]),
         ("krepro compile scale_f3", ["scale_f32_n64"]),
+        ("krepro compile gfx942/scale_f3", ["gfx942/scale_f32_n64"]),
         ("krepro trace Snake", ["Snakefile"]),
     ],
 )

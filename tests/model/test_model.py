@@ -30,7 +30,7 @@ ROW = "  - {dtype: [f16, f32], n: 64}"
         ),
         (OP, '"scale_', '"../scale_', "is not a safe file name"),
         (OP, "f16,", "a/b,", "is not a safe file name"),
-        (OP, "{dtype}", "{dtpye}", "no 'dtpye'; did you mean 'dtype'?"),
+        (OP, "{dtype}", "{dtpye}", "`name` uses {dtpye}"),
         (OP, "n: 64}", "n: []}", "op.yaml:7: n is an empty list"),
         (OP, "n: 64}", "n: 64, priority: high}", "priority must be a whole number"),
         (OP, "n: 64}", "n: 64", "check the indentation"),
@@ -75,3 +75,14 @@ def test_files_as_people_save_them_declare_the_same(unbuilt):
     for file in (OP, "params.yaml"):
         unbuilt.write(file, (unbuilt / file).read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert declared() == clean
+
+
+def test_a_name_that_lacks_a_field_says_which(tiny):
+    tiny.append("rocke/k/op.yaml", "  - {n: 3, m: [1, 2]}\n")
+    assert "add {m} to `name`" in tiny.krepro("status").err
+
+
+def test_two_rows_of_one_name_on_one_line_are_refused(tiny):
+    head = (tiny / "rocke/k/op.yaml").read_text().partition("instances:")[0]
+    tiny.write("rocke/k/op.yaml", head + "instances: [{n: 3}, {n: 3, m: 2}]\n")
+    assert "make them differ" in tiny.krepro("status").err

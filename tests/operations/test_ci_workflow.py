@@ -13,7 +13,8 @@ def test_it_is_offered_added_later_and_overwrites_nothing(tmp_path):
     home = Project(tmp_path)
     assert "--ci" in home.krepro("init", "w", "--empty").out and not (home / "w/.github").exists()
     home.append("w/params.yaml", "# ours\n")
-    assert len(home.krepro("init", "w", "--ci", "--json").json["files"]) == 4
+    home.sh(home.krepro("init", "w", "--ci").out.splitlines()[-1])
+    assert len(home.sh("git -C w ls-files").out.splitlines()) == 4
     assert home.krepro("init", "w", "--ci", "--json").json["files"] == []
     home.append("w/.github/workflows/krepro.yml", "# ours\n")
     home.sh("rm -r w/ci")

@@ -47,3 +47,8 @@ def test_a_repository_with_only_s3_remotes_gets_no_other(tmp_path, upstream):
     theirs.edit("kernels/params.yaml", '"storage"', '"golden"')
     theirs.krepro("init", "kernels", "--empty")
     assert "golden" in (theirs / "kernels/params.yaml").read_text()
+
+
+def test_no_workspace_is_made_among_anothers_ops(tiny):
+    outcome = tiny.krepro("init", tiny / "rocke/k", "--ci")
+    assert outcome.code == 2 and "keeps its ops" in outcome.err and not tiny.dirty()

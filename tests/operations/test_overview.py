@@ -1,6 +1,7 @@
 from krepro.model.narrowing import Narrowing
 from krepro.operations.overview import overview
 from krepro.operations.selection import select
+from support import SHARDS
 
 
 def test_an_overview_has_the_selected_objects_their_shards_and_the_audits_findings(frozen):
@@ -20,3 +21,15 @@ def test_an_input_that_git_ignores_is_an_uncommitted_change(packed):
     assert overview(workspace, select(workspace), with_data=True).uncommitted == [
         "rocke/k/factor.py"
     ]
+
+
+def test_an_op_that_git_assumes_unchanged_is_missed(frozen):
+    frozen.sh("git ls-files rocke/add | xargs git update-index --assume-unchanged; rm -r rocke/add")
+    workspace = frozen.workspace
+    found = overview(workspace, select(workspace), with_data=False)
+    assert "rocke/add/gfx942.lock.json" in found.uncommitted
+
+
+def test_flags_that_name_everything_excuse_nothing(packed):
+    packed.write(f"{SHARDS}/gfx90a/y.kdp.json", "x")
+    assert packed.krepro("report", "--arch", "gfx942", "--json").json["verdict"] == "failed"

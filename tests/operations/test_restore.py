@@ -7,8 +7,25 @@ def test_a_revision_goes_up_from_the_cache_and_what_is_nowhere_is_named(adopted)
     assert adopted.krepro("publish", "--rev", "v1", "--json").json["repaired"] == []
     assert "no such folder" in adopted.krepro("publish", "--rev", "HEAD").err
 
-    for store in (".dvc/cache", ".dvc-remote"):
+    for store in (".dvc/cache", ".dvc-remote", "external"):
         shutil.rmtree(adopted / store)
     outcome = adopted.krepro("publish", "--rev", "v1")
-    assert outcome.code == 1 and "cannot be made again" in outcome.err
+    assert outcome.code == 1 and "cannot be made again" in outcome.out
     assert adopted.tree(".dvc-remote") == {}
+
+
+def test_objects_with_no_source_are_found_on_the_remote_without_their_listing(adopted):
+    adopted.krepro("publish")
+    before = adopted.tree(".dvc-remote")
+    adopted.sh("git tag v1 && git rm -rq external && git commit -qm gone")
+    adopted.sh("rm -r external .dvc/cache .dvc-remote/files/md5/*/*.dir")
+    assert adopted.krepro("publish", "--rev", "v1").code == 0
+    assert adopted.tree(".dvc-remote") == before
+
+
+def test_a_lost_folder_does_not_keep_the_others_from_going_up(adopted):
+    adopted.sh("rm -r .dvc/cache")
+    lost, kept = sorted(adopted.workspace.folders())
+    shutil.rmtree(adopted / lost.path)
+    outcome = adopted.krepro("publish", "--rev", "HEAD", "--json")
+    assert outcome.codes == {"remote-missing"} and kept.pointer in outcome.json["repaired"]

@@ -12,4 +12,5 @@ def cases(spec: Spec, arch: str) -> Iterator[Case]:
     x = Tensor("x", np.random.default_rng(0).normal(size=spec.n), spec.dtype)
     y = Tensor.output("y", [spec.n], spec.dtype)
     launch = Launch(grid=(-(-spec.n // THREADS), 1, 1), arguments=[x, y, 3.0])
+    # ROUNDING allows for rounding once. A sum of several terms needs more, and an `atol` too.
     yield Case("normal values", [launch], [Expect(y, 3 * x[...], rtol=ROUNDING[spec.dtype])])

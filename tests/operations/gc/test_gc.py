@@ -5,7 +5,8 @@ import pytest
 from krepro.formats import pointer
 from krepro.storage import remote
 from krepro.storage.dvc import blob_path
-from support import Project
+from support import CHECKOUT, Project
+from support.tiny import add_builder
 
 FOLDER, K1 = "rocke/k/gfx942", "rocke/k/gfx942/k1.hsaco"
 ONLY_HEAD = ("--no-tags", "--no-branches", "--days", "0")
@@ -132,6 +133,24 @@ def test_a_clone_that_is_shallow_or_behind_deletes_nothing(versions, tmp_path):
     assert stored(versions) >= versions.blobs[1] and stored(versions) != before
 
 
+def test_a_tag_that_differs_here_is_named_and_only_that_is_replaced(versions, tmp_path):
+    clone = versions.clone(tmp_path / "clone")
+    clone.sh(f"dvc remote modify --local ingestor url {versions / '.dvc-remote'}")
+    clone.sh("git tag -f v1 HEAD")
+    outcome = clone.krepro("gc", "--days", "0", "--delete")
+    assert outcome.code == 2 and "'v1' is not the same here" in outcome.err
+    clone.sh(outcome.err.split("`")[-2])
+    gc(clone, "--days", "0", "--delete")
+    assert stored(versions) == versions.blobs[0] | versions.blobs[3]
+
+
+def test_a_lock_that_is_only_a_tests_sample_is_no_folder(versions):
+    versions.write("tests/sample/gfx942.lock.json", (versions / f"{FOLDER}.lock.json").read_bytes())
+    versions.commit()
+    assert versions.krepro("audit", "--remote", "--revisions").code == 0
+    assert versions.krepro("publish", "--rev", "HEAD").code == 0
+
+
 def test_what_has_no_source_stays_although_its_op_is_gone(versions, tmp_path):
     (tmp_path / "vendor").mkdir()
     (tmp_path / "vendor/a.co").write_bytes((versions / K1).read_bytes() + b"theirs")
@@ -224,3 +243,105 @@ def test_the_audit_sees_what_dvcs_own_gc_breaks_and_its_repair_compiles_it_again
     versions.repair_until_clean("--remote", "--revisions")
     assert stored(versions) == before and not versions.dirty()
     assert "add --remote" in versions.krepro("audit", "--tags", "v1").err
+
+
+def test_a_stash_keeps_its_untracked_pointers(versions):
+    versions.sh("git rm -rqf rocke && git commit -qm gone && git restore -s v1 rocke")
+    versions.sh("git stash -q -u")
+    gc(versions, *ONLY_HEAD, "--delete")
+    assert stored(versions) == versions.blobs[0]
+
+
+def test_every_git_remote_is_asked_whatever_its_name(versions, tmp_path):
+    clone = versions.clone(tmp_path / "clone", "--origin team")
+    versions.sh("git tag v2 HEAD~2")
+    outcome = clone.krepro("gc", "--days", "0", "--delete")
+    assert outcome.code == 2 and "refs/tags/v2" in outcome.err
+
+
+def test_a_pin_counts_although_its_op_was_renamed(versions):
+    digest = (versions / f"{FOLDER}.sha256").read_text()[:64]
+    versions.sh("git mv rocke/k rocke/j")
+    pin = f"pinned: [{{name: k1, target: gfx942, sha256: '{digest}', reason: r}}]\n"
+    versions.append("rocke/j/op.yaml", pin)
+    versions.commit()
+    assert gc(versions, *ONLY_HEAD)["freed_blobs"] == []
+
+
+def test_a_builder_that_gave_two_results_from_the_same_inputs_keeps_all_its_versions(
+    empty, toolchain
+):
+    add_builder(empty, "rocke/k", "import time\nreturn time.time_ns() // 1000 % 100000")
+    publish(empty)
+    empty.regenerate(fresh=True)
+    publish(empty)
+    empty.append("rocke/k/kernel.py", "x = 1\n")
+    publish(empty)
+    plan = gc(empty, *ONLY_HEAD)
+    assert plan["freed"] == [] and len(plan["spared"]) == 2
+
+
+def test_a_version_stays_once_its_library_has_changed(empty, toolchain, tmp_path):
+    checkout = shutil.copytree(CHECKOUT / "tests/support/rocke_double", tmp_path / "rocke")
+    keys = "source: kernels/empty.py\nbuilder: build_empty\ntargets: [gfx950]\nname: e{size}\n"
+    empty.write("rocke/empty/op.yaml", f"producer: rocke\n{keys}instances: [{{size: 4}}]\n")
+    empty.add_library("rocke", checkout)
+    publish(empty)
+    empty.edit("rocke/empty/op.yaml", "size: 4", "size: 8")
+    publish(empty)
+    assert len(gc(empty, *ONLY_HEAD)["freed"]) == 1
+
+    before = empty.krepro("toolchain", "digest", checkout).out.strip()
+    (checkout / "library/new.py").touch()
+    empty.edit("params.yaml", before, empty.krepro("toolchain", "digest", checkout).out.strip())
+    (spared,) = gc(empty, *ONLY_HEAD)["spared"]
+    assert "earlier toolchain.rocke" in spared["reason"]
+
+
+def test_a_commit_that_is_on_no_branch_proves_nothing(versions):
+    versions.sh("git checkout -q --detach")
+    publish(versions, 77)
+    theirs = blobs_of(versions)
+    versions.sh("git update-ref refs/original/x HEAD && git checkout -q main")
+    (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
+    assert "no branch" in spared["reason"] and stored(versions) >= theirs
+
+
+@pytest.mark.parametrize("flags", [("--days", "9" * 400), ("--commits", "9" * 30)])
+def test_any_number_will_do(versions, flags):
+    assert gc(versions, *flags)["freed"] == []
+    assert "no commit" in versions.krepro("gc", "--rev", "v1..HEAD").err
+
+
+def audit_codes(project):
+    outcome = project.krepro("audit", "--remote", "--days", "0", "--json")
+    assert outcome.code == bool(outcome.codes)
+    return outcome.codes
+
+
+def test_a_branch_of_a_tags_name_hides_nothing_of_it(versions):
+    (listing,) = (each for each in versions.blobs[0] if each.endswith(".dir"))
+    (versions / ".dvc-remote" / listing).unlink()
+    versions.sh("git branch v1 HEAD~1")
+    assert audit_codes(versions) == {"remote-missing"}
+
+
+@pytest.mark.parametrize(
+    "damage", [f"rm {FOLDER}.lock.json", f"rm {FOLDER}.dvc", f"echo junk > {FOLDER}.lock.json"]
+)
+def test_a_kept_revision_without_sound_records_fails_beside_a_sound_one(versions, damage):
+    versions.sh(f"git checkout -q -b release && {damage} && git commit -qam damage")
+    versions.sh("git checkout -q main")
+    assert audit_codes(versions) == {"pointer-mismatch"}
+    assert versions.krepro("publish", "--rev", "release", "--json").codes == {"pointer-mismatch"}
+
+
+def test_a_workspace_within_it_is_not_its_own_and_a_commit_without_it_is_left_out(versions):
+    versions.sh("mkdir inner && git archive v1 Snakefile params.yaml rocke | tar -x -C inner")
+    versions.sh("sed -i 's/ingestor/theirs/' inner/rocke/k/gfx942.dvc")
+    versions.commit()
+    versions.sh("git tag before $(git commit-tree -m before $(git mktree < /dev/null))")
+    assert audit_codes(versions) == set()
+    assert (
+        "1 left out, with no workspace" in versions.krepro("audit", "--remote", "--days", "0").out
+    )

@@ -40,3 +40,30 @@ def test_a_branch_is_marked_and_a_merge_is_no_version_of_its_own(tiny):
     tiny.sh("git merge -q --no-ff side -m merge")
     assert [subject for subject, *_ in history(tiny)] == ["side", "Add k"]
     assert "another branch" not in tiny.krepro("trace", "k1", "--history").out
+
+
+def test_a_version_whose_lock_cannot_be_read_is_listed_as_unknown(tiny):
+    tiny.edit("rocke/k/gfx942.lock.json", '"lock_version": 2', '"lock_version": 99')
+    tiny.commit("newer")
+    tiny.append("rocke/k/gfx942.lock.json", "=======\n")
+    tiny.commit("garbled")
+    change(tiny, "factor.py", "1", "2", "two")
+    changes = [change for _, change, _ in history(tiny)]
+    assert changes == ["changed", "unknown", "unknown", "added"]
+
+
+def test_the_version_that_is_here_is_marked_and_a_sparse_checkout_removes_none(tiny):
+    tiny.sh("git checkout -qb side")
+    change(tiny, "factor.py", "1", "2", "side")
+    tiny.sh("git checkout -q main && git merge -q -s ours side -m merge")
+    for step in ("true", "git sparse-checkout set .dvc workflow"):
+        tiny.sh(step)
+        found = tiny.krepro("trace", "k1", "--history", "--json").only_object["history"]
+        marks = [(each["commit"]["subject"], each["current"]) for each in found]
+        assert marks == [("side", False), ("Add k", True)]
+
+
+def test_an_earlier_revisions_version_is_not_called_the_one_here(tiny):
+    change(tiny, "factor.py", "1", "2", "two")
+    assert "here now" in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD").out
+    assert "here now" not in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD~").out

@@ -1,5 +1,8 @@
 import json
 
+from krepro.operations.regenerate import course
+from krepro.operations.regenerate.plan import Goal
+from krepro.operations.regenerate.run import Run, new_name
 from support import SCALE, TILE
 
 
@@ -17,3 +20,18 @@ def test_a_refused_row_stops_snakemake_before_anything_compiles(empty, toolchain
     empty.append(f"{TILE}/op.yaml", "  - {steps: 5, stesp: 1}\n")
     assert "did you mean 'steps'" in empty.sh("snakemake regen", check=False).err
     assert json.loads((empty / "build/regen.json").read_text())["compiled"] == 0
+
+
+def test_a_job_that_is_tried_again_after_vetting_still_compiles(tiny, monkeypatch):
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    monkeypatch.setenv("KREPRO_CACHE_DIR", str(tiny.cache))
+    work = course.prepare(tiny.root, Goal())
+    run = Run(tiny.root, new_name())
+    run.begin()
+    try:
+        course.hand_over(run, work)
+        course.vet(run, work)
+        tiny.sh(f"krepro job record {run.folder.name}")
+    finally:
+        run.end()
+    assert tiny.krepro("status").code == 0

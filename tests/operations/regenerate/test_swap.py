@@ -74,3 +74,13 @@ def test_an_object_that_stays_is_not_copied_unless_a_cache_shares_its_file(tiny,
 
     tiny.flip("rocke/k/gfx942/k1.hsaco")
     assert tiny.regenerate().recorded and tiny.krepro("audit").code == 0
+
+
+def test_a_hash_that_dvc_remembers_wrongly_is_taken_again(tiny):
+    file = "rocke/k/gfx942/k1.hsaco"
+    tiny.sh(f"cp {file} good && printf X | dd of={file} bs=1 seek=900 conv=notrunc")
+    tiny.sh(f"touch -d 2020-01-01 {file} && dvc status rocke/k/gfx942.dvc")
+    tiny.sh(f"cat good > {file} && touch -d 2020-01-01 {file}")
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.regenerate()
+    assert tiny.krepro("publish").code == 0

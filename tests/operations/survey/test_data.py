@@ -1,4 +1,5 @@
 from krepro.common.cache import Cache
+from krepro.common.digests import sha256
 from krepro.operations.regenerate.plan import Goal, plan
 from support import SCALE_F32
 
@@ -43,3 +44,27 @@ def test_after_a_checkout_the_data_is_another_revisions_and_not_damaged(tiny):
 def test_an_edited_manifest_is_damage(tiny):
     tiny.append("rocke/k/gfx942/manifest.json", "\n")
     assert tiny.krepro("status", "--json").codes == {"data-damaged"}
+
+
+def test_a_folder_that_agrees_with_a_forged_manifest_is_of_no_revision(tiny):
+    file = "rocke/k/gfx942/k1.hsaco"
+    before = sha256((tiny / file).read_bytes())
+    tiny.flip(file)
+    tiny.edit("rocke/k/gfx942/manifest.json", before, sha256((tiny / file).read_bytes()))
+    assert tiny.krepro("status", "--json").codes == {"data-damaged"}
+
+
+def test_imported_objects_of_another_revision_are_replaced_without_a_cache(tiny, tmp_path):
+    (tmp_path / "vendor").mkdir()
+    for tail in (b"one", b"two"):
+        content = (tiny / "rocke/k/gfx942/k1.hsaco").read_bytes() + tail
+        (tmp_path / "vendor/a.co").write_bytes(content)
+        tiny.krepro("import", tmp_path / "vendor", "--op", "v", "--origin", "x", "--license", "MIT")
+        tiny.krepro("publish")
+        tiny.commit()
+    assert "imported again" in tiny.krepro("trace", "external/v/gfx942/a", "--history").out
+    tiny.sh("git checkout -q HEAD~ && rm -r .dvc/cache")
+    (finding,) = tiny.krepro("status", "--json").json["findings"]
+    tiny.sh(finding["repair"])
+    assert tiny.krepro("status").code == 0
+    assert content in tiny.displaced.values()

@@ -42,9 +42,13 @@ def audit(arguments: Namespace) -> int:
         summary += f", {len(result.rebuilt)} rebuilt with seed {arguments.seed}"
     covered = ", ".join(result.kinds)
     if not scope.data:
-        covered += "; no data was read"
+        covered += "; no data was read" + (" but the remote's" if scope.remote else "")
+    revisions = result.revisions.checked if result.revisions else []
+    left_out_revisions = result.revisions.without_the_workspace if result.revisions else []
     if result.revisions:
-        covered += f"; {plural(len(result.revisions.names), 'revision')} on the remote"
+        covered += f"; {plural(len(revisions), 'revision')} of this clone, on the remote"
+    if left_out_revisions:
+        covered += f"; {len(left_out_revisions)} left out, with no workspace at this path"
     if result.left_out:
         covered += f"; {plural(len(result.left_out), 'folder')} left out"
     return conclude(
@@ -55,7 +59,8 @@ def audit(arguments: Namespace) -> int:
         objects=result.objects,
         shards=result.shards,
         rebuilt=result.rebuilt,
-        revisions=list(result.revisions.names) if result.revisions else [],
+        revisions=revisions,
+        left_out_revisions=left_out_revisions,
         left_out=[folder.path for folder in result.left_out],
     )
 

@@ -38,6 +38,12 @@ def _objects(workspace: Workspace) -> set[str]:
     return {instance.name for op in workspace.ops.values() for instance in op.instances}
 
 
+def _objects_and_their_targets(workspace: Workspace) -> set[str]:
+    instances = (instance for op in workspace.ops.values() for instance in op.instances)
+    paths = {f"{target}/{each.name}" for each in instances for target in each.targets}
+    return paths | _objects(workspace)
+
+
 _NAMES: dict[str, Callable[[Workspace], Iterable[str]]] = {
     "op": _ops,
     "ops": _ops,
@@ -45,9 +51,9 @@ _NAMES: dict[str, Callable[[Workspace], Iterable[str]]] = {
     "arch": _targets,
     "producer": lambda _: PRODUCERS,
     "without": lambda workspace: (folder.path for folder in workspace.folders()),
-    "name": _objects,
+    "name": _objects_and_their_targets,
     "names": _objects,
-    "what": _objects,
+    "what": _objects_and_their_targets,
 }
 
 

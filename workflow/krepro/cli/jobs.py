@@ -31,7 +31,7 @@ def record_job(arguments: Namespace) -> int:
     """For a few objects it is the only job, as starting the others would take longer than they do."""
     run = _joined(arguments)
     work = course.work_of(run)
-    if course.is_vetted(run):
+    if course.is_compiled(run, work):
         summary = course.finish(run, work)
     else:
         summary = course.all_steps(

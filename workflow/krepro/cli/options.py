@@ -57,7 +57,10 @@ def retention(parser: ArgumentParser, title: str) -> None:
         help="the commits of the last N days (default: 30, unless --commits is given)",
     )
     group.add_argument(
-        "--commits", type=count, metavar="N", help="the last N commits of each branch"
+        "--commits",
+        type=count,
+        metavar="N",
+        help="the last N commits of each branch; a merge counts as one",
     )
     group.add_argument("--rev", action="append", default=[], help="this revision too")
 

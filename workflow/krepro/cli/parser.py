@@ -1,5 +1,6 @@
 """Every command and flag, by who uses it."""
 
+import itertools
 from argparse import ArgumentParser
 
 from krepro import __version__
@@ -9,6 +10,15 @@ from krepro.cli.menu import Menu
 _EPILOG = """\
 `krepro COMMAND --help` gives a command's flags.
 Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up."""
+
+# These fitted one flag alone in a release, so scripts may have them.
+_ABBREVIATIONS = (
+    ("descriptors pack check-shards audit attest", "--o", "--out"),
+    ("audit", "--n --no --no-", "--no-data"),
+    ("numerics", "--o", "--ops"),
+    ("numerics rebuild", "--j", "--json"),
+    ("numerics trace", "--h", "--help"),
+)
 
 
 def build_parser() -> ArgumentParser:
@@ -28,6 +38,9 @@ def build_parser() -> ArgumentParser:
     _for_anyone(menu)
     _for_the_remote(menu)
     _for_snakemake(menu.submenu("job", "the steps that Snakemake's rules run", None))
+    for commands, shorts, flag in _ABBREVIATIONS:
+        for command, short in itertools.product(commands.split(), shorts.split()):
+            menu.abbreviate(command, short, flag)
     return parser
 
 
@@ -89,7 +102,10 @@ def _for_setting_up(menu: Menu) -> None:
     )
     schema.add_argument("name", choices=("op", "params"))
     cache = menu.add(
-        "cache", "workspace.cache", "show the cache's size, or prune it", "--max-size 2G"
+        "cache",
+        "workspace.cache",
+        "show or prune $KREPRO_CACHE_DIR, the cache of objects",
+        "--max-size 2G",
     )
     cache.add_argument(
         "--max-size", type=options.size, metavar="SIZE", help="prune to this, such as 500M or 0"
@@ -284,7 +300,7 @@ def _for_build_engineers(menu: Menu) -> None:
 def _for_reviewers(menu: Menu) -> None:
     menu.heading("For reviewers and CI")
     diff = menu.add(
-        "diff", "history.diff", "show what happened to the objects between revisions", "main"
+        "diff", "history.diff", "show what happened to the objects between revisions", "HEAD~"
     )
     diff.add_argument("before", metavar="REV", help="also A..B or A...B")
     diff.add_argument("after", nargs="?", metavar="REV", help="default: the working tree")
@@ -346,9 +362,9 @@ def _for_reviewers(menu: Menu) -> None:
 
 
 def _for_anyone(menu: Menu) -> None:
-    menu.heading("For anyone with a shipped file")
+    menu.heading("For anyone with a shipped file and a clone")
     trace = menu.add(
-        "trace", "history.trace", "say where an artifact came from", "from-a-customer.bin"
+        "trace", "history.trace", "say where an artifact came from", "from-a-customer.bin --history"
     )
     rebuild = menu.add(
         "rebuild",
@@ -409,7 +425,9 @@ def _for_the_remote(menu: Menu) -> None:
     )
     gc.add_argument("--delete", action="store_true", help="carry the plan out (default: show it)")
     gc.add_argument(
-        "--as-fetched", action="store_true", help="do not ask `origin` whether this clone is behind"
+        "--as-fetched",
+        action="store_true",
+        help="do not ask git's remotes whether this clone is behind",
     )
     options.verbose(gc)
     options.retention(gc, "the revisions to keep")

@@ -35,7 +35,7 @@ def gc(arguments: Namespace) -> int:
             Workspace.find(),
             flags.retention(arguments),
             deletes=arguments.delete,
-            asks_origin=not arguments.as_fetched,
+            asks_if_behind=not arguments.as_fetched,
             progress=progress,
         )
     warn(result.warnings)

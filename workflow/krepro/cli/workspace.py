@@ -48,12 +48,18 @@ def status(arguments: Namespace) -> int:
 
 
 def init(arguments: Namespace) -> int:
-    from krepro.operations.initialise import initialise
+    from krepro.operations.initialise import initialise, is_a_workspace
 
     root = Path(arguments.folder).resolve()
+    was_there = is_a_workspace(root)
     written = initialise(root, empty=arguments.empty, remote=arguments.remote, with_ci=arguments.ci)
     steps = [f"cd {shlex.quote(arguments.folder)}", "krepro toolchain install", "snakemake"]
-    summary = "\n  ".join([f"init: {plural(len(written), 'file')} written. Next:", *steps])
+    if was_there and arguments.ci:
+        paths = [os.path.relpath(path, root) for path in written]
+        steps = [shlex.join(["git", "-C", arguments.folder, "add", "--", *paths])] if paths else []
+    summary = f"init: {plural(len(written), 'file')} written."
+    if steps:
+        summary = "\n  ".join([f"{summary} Next:", *steps])
     if not arguments.ci:
         summary += "\nFor a workflow that audits it on GitHub, run `krepro init . --ci` there."
     return conclude(arguments.json, [], summary, files=[str(path) for path in written])

@@ -145,8 +145,8 @@ def _instances(
         if slot not in choices:
             if slot not in spec_defaults():
                 raise line.node.error(
-                    f"the spec class has no constant default for a slot of the name, and the row "
-                    f"has no {slot!r}; {suggest(slot, {*choices, *spec_defaults()})}"
+                    f"`name` uses {{{slot}}}, but this row has no such field, and the spec class no "
+                    f"constant default for it; {suggest(slot, {*choices, *spec_defaults()})}"
                 )
             assumed[slot] = spec_defaults()[slot]
     for values in itertools.product(*choices.values()):
@@ -195,7 +195,13 @@ def _refuse_twins(instances: list[Instance]) -> None:
             first = by_name.setdefault((target, name), instance)
             if first is not instance:
                 fault = f"its name is also given to the row at {first.place}; make them differ"
-                if canonical(first.row) == row:
+                keys = [
+                    key for key, value in first.row.items() if instance.row.get(key, value) != value
+                ]
+                if first.place == instance.place and keys:
+                    key = keys[0]
+                    fault = f"several values of {key!r} give that name; add {{{key}}} to `name`"
+                elif canonical(first.row) == row:
                     fault += _OR_MERGE
                 raise _duplicate(instance, fault)
             first = by_row.setdefault((target, row), instance)

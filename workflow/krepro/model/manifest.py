@@ -23,6 +23,8 @@ VERSION = 1
 class Claims:
     """What a folder's own manifest says of its objects, for when the lock is lost or another's."""
 
+    op: str | None
+    target: str | None
     producer: str
     toolchain: Json
     inputs: dict[str, str]
@@ -38,6 +40,8 @@ def claims_of(content: bytes | None) -> Claims | None:
         member(document, "recipe_version", int)
         items = {member(item, "file", str): item for item in member(document, "instances", list)}
         return Claims(
+            document.get("op"),
+            document.get("arch"),
             member(document, "producer", str),
             member(document, "toolchain", dict),
             member(document, "inputs", dict),

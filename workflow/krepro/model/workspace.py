@@ -48,7 +48,7 @@ class Workspace:
         if root is None:
             raise KreproError(
                 f"no {params.FILE} in {Path.cwd()} or above it; "
-                "change to a workspace, or make one with `krepro init DIR`"
+                "change to your clone of the workspace, or make a new one with `krepro init DIR`"
             )
         return cls(root)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from krepro.authoring.number_types import TYPES
-from krepro.authoring.numerics import Array, Case, Expect, Tensor, decode
+from krepro.authoring.numerics import ROUNDING, Array, Case, Expect, Tensor, decode
 from krepro.numerics.engines import EXTREMES, Conditions, Device, KernelFaultError, Start
 from krepro.numerics.engines.memory import Buffer, codes_of
 
@@ -168,14 +168,21 @@ def _wrong_values(expect: Expect, codes: Array) -> str | None:
         return None
     first = tuple(int(n) for n in np.argwhere(wrong)[0])
     part = "" if expect.where is ... else " (of the checked part)"
-    ours, theirs = (_in_words(each[first]) for each in (found, wanted))
+    digits = 6 if _in_words(found[first], 6) != _in_words(wanted[first], 6) else 12
+    ours, theirs = (_in_words(each[first], digits) for each in (found, wanted))
     if 0 < tolerance[first] < np.inf:
         theirs += f" ± {tolerance[first]:.2g}"
     count = f"{int(wrong.sum())} of {wrong.size} values are wrong"
+    if tensor.dtype in ROUNDING and np.isfinite(found[wrong] + wanted[wrong]).all():
+        worst = np.abs(found[wrong] - wanted[wrong]).max()
+        if worst <= min(8 * ROUNDING[tensor.dtype], 0.01) * np.abs(wanted[wrong]).max():
+            count += f", by {worst:.2g} at most. If that is only rounding, raise `rtol` or `atol`"
     return f"{tensor.name}{list(first)}{part} is {ours}, not {theirs}; {count}"
 
 
-def _in_words(number: Array) -> str:
+def _in_words(number: Array, digits: int) -> str:
     return (
-        str(int(number)) if float(number).is_integer() and abs(number) < 2**64 else f"{number:.6g}"
+        str(int(number))
+        if float(number).is_integer() and abs(number) < 2**64
+        else f"{number:.{digits}g}"
     )

@@ -25,15 +25,14 @@ def attest(
     workspace: Workspace, selection: Selection, prefix: Path, folder: Path, key: Path | None
 ) -> Attested:
     """A statement is of a whole shard, so all that the shard holds must be current."""
-    packed = as_packed(workspace, selection, loader_root(prefix))
-    selection = packed.selection
-    uncertain = {each for arch in selection.shards for each in packed.uncertain.get(arch, ())}
+    whole = as_packed(workspace, selection, loader_root(prefix)).selection
+    others = sorted(set(whole.folders).difference(selection.folders))
     result = Attested(check_current(workspace, selection, prefix).findings)
-    if uncertain:
-        result.findings += findings_of(workspace, sorted(uncertain), with_data=False)
+    if others:
+        result.findings += findings_of(workspace, others, with_data=False)
     if errors_in(result.findings):
         return result
-    attestor = Attestor(workspace, selection, prefix, folder)
+    attestor = Attestor(workspace, whole, prefix, folder)
     result.findings += attestor.obstacles()
     if not errors_in(result.findings):
         result.files = attestor.write(key)

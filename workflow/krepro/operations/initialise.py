@@ -38,11 +38,27 @@ _DVC_CORE = (
 
 def initialise(root: Path, *, empty: bool, remote: str | None, with_ci: bool = False) -> list[Path]:
     """Returns the files that it wrote or added lines to."""
-    exists = all((root / name).is_file() for name in ("Snakefile", "params.yaml"))
-    written = (
-        [] if with_ci and exists and remote is None else _make(root, empty=empty, remote=remote)
-    )
+    if not is_a_workspace(root):
+        _refuse_a_place_for_ops(root)
+    is_only_for_ci = with_ci and is_a_workspace(root) and remote is None
+    written = [] if is_only_for_ci else _make(root, empty=empty, remote=remote)
     return written + (_add_ci(root) if with_ci else [])
+
+
+def is_a_workspace(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in ("Snakefile", "params.yaml"))
+
+
+def _refuse_a_place_for_ops(root: Path) -> None:
+    for outer in filter(is_a_workspace, root.parents):
+        try:
+            roots = Workspace(outer).params.roots
+        except KreproError:  # other DVC projects have those two files too
+            continue
+        if any(root.is_relative_to(outer / each) for each in roots):
+            raise KreproError(
+                f"{root}: is where the workspace {outer} keeps its ops; name that, or a folder elsewhere"
+            )
 
 
 def _add_ci(root: Path) -> list[Path]:
@@ -50,10 +66,11 @@ def _add_ci(root: Path) -> list[Path]:
 
     Workspace(root)  # other DVC projects have those two files too
     files = ci_files(root, Git(root).prefix or "")
-    new = {path: content for path, content in files.items() if read_if_present(path) != content}
-    new = {
-        path: new[path] for path in new if not (path.suffix == ".yml" and path.exists())
-    }  # theirs to edit
+    new = {}
+    for path, content in files.items():
+        is_theirs_to_edit = path.suffix == ".yml" and path.exists()
+        if not is_theirs_to_edit and read_if_present(path) != content:
+            new[path] = content
     for path in filter(os.path.lexists, new):
         raise KreproError(
             f"{path}: exists, and init overwrites nothing; delete it to get a new one"

@@ -37,6 +37,9 @@ def overview(
 ) -> Overview:
     """`own_file` is where the report goes, which is no change to the workspace."""
     history = History(workspace)
+    whole = select(workspace)
+    if selection.shards == whole.shards:  # flags that leave nothing out must excuse nothing
+        selection = whole
     selected = set(selection.folders)
     hits = [hit for hit in Search(history, None, EVERYTHING).present if hit.folder in selected]
     root = layout.loader_root(workspace.root / layout.INSTALL)
@@ -50,7 +53,7 @@ def overview(
         head=history.git.commit(head) if head else None,
         uncommitted=_uncommitted(history, head, hits, own_file) if head else [],
         selection=selection,
-        other_shards=[arch for arch in select(workspace).shards if arch not in selection.shards],
+        other_shards=[arch for arch in whole.shards if arch not in selection.shards],
         objects=provenance_of(history, hits),
         shard_bytes=shard_bytes,
         audit=audit(workspace, selection, Scope(data=with_data)),
@@ -59,8 +62,10 @@ def overview(
 
 
 def _uncommitted(history: History, head: str, hits: list[Hit], own_file: str) -> list[str]:
-    """Git says nothing of an input that it ignores, or that lies above the workspace."""
-    paths = [path for path in Checkout(history.workspace.root).uncommitted() if path != own_file]
+    """Git says nothing of a file that it ignores or assumes unchanged, or that lies above the workspace."""
+    git = Checkout(history.workspace.root)
+    gone = {each.lock for each in set(history.folders(head)).difference(history.folders(None))}
+    paths = sorted({*git.uncommitted(), *gone.difference(git.left_out())} - {own_file})
     if paths or not hits:
         return paths
     locks = {hit.folder: hit.lock for hit in hits}

@@ -7,7 +7,7 @@ from krepro.model.narrowing import Narrowing
 from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.audit.committed import untracked_inputs
+from krepro.operations.audit.committed import untracked_inputs, untracked_records
 from krepro.operations.audit.remotes import Remotes
 from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers
@@ -40,6 +40,7 @@ def publish(
         _push_and_check(workspace, states, progress, result)
     locks = {state.folder: state.lock for state in states if state.lock}
     result.findings += untracked_inputs(workspace, locks, Severity.WARNING)
+    result.findings += untracked_records(workspace, locks)
     return result
 
 

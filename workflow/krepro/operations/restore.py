@@ -5,21 +5,22 @@ from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats.pointer import Pointer
 from krepro.model import manifest
-from krepro.model.folder import MANIFEST
+from krepro.model.finding import Code, Finding
+from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
 from krepro.model.narrowing import Narrowing
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.remotes import Remotes
+from krepro.operations.audit.revisions import unsound_records
 from krepro.operations.gc.versions import Version, versions_at
 from krepro.operations.history.commit_choice import best_copy
 from krepro.operations.history.recompile import Conditions, recompile
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.publish import Published
-from krepro.operations.survey.records import pointer_mismatch
-from krepro.operations.survey.stored import dvc_of
+from krepro.operations.survey.stored import dvc_of, in_its_folder
 
 _FROM_ANOTHER_CLONE = Advice("run the same command in a clone whose DVC cache still has it")
 
@@ -30,20 +31,17 @@ def restore(
     """What neither a remote nor DVC's cache has is compiled again, as `krepro rebuild` does."""
     history = History(workspace)
     commit = history.git.resolve(revision)
-    folders = history.folders(commit)
+    every = [each for each in versions_at(history, [commit]) if each.is_the_workspaces(history)]
+    folders = [each.folder for each in every]
     narrowing.require_known(folders)
     wanted = narrowing.widened(folders)
-    chosen = [
-        each
-        for each in versions_at(history, [commit])
-        if each.folder in folders and wanted.includes(each.folder)
-    ]
+    chosen = [each for each in every if wanted.includes(each.folder)]
     remotes = Remotes(workspace)
     result = Published(0)
     for done, version in enumerate(chosen, start=1):
         lock = version.lock(history)
         if lock is None:
-            result.findings.append(pointer_mismatch(version.folder))
+            result.findings.append(unsound_records(version.folder))
         elif wanted.includes_producer(lock.recipe.producer):
             _restore_one(history, remotes, version, lock, result)
         progress(Step(done, len(chosen), "read", version.folder.path))
@@ -62,25 +60,36 @@ def _restore_one(
     faults = list(remotes.check_version(version.folder, tracked, digests, _FROM_ANOTHER_CLONE))
     if not faults:
         return
-    files = remotes.sound_files(tracked, digests)
-    files |= _near(
-        history.workspace, tracked, {file: digests[file] for file in digests.keys() - files}
-    )
+    files = _at_hand(history.workspace, remotes, version.folder, tracked, lock)
+    why = "cannot be made again as it was"
     if files.keys() != digests.keys():
-        files |= _made_again(history, version, lock, digests.keys() - files)
+        try:
+            files |= _made_again(history, version, lock, digests.keys() - files)
+        except CheckFailedError as error:
+            why += f" ({error})"
     if lost := sorted(digests.keys() - files):
-        raise CheckFailedError(
-            f"{version.folder.path}/{lost[0]}: is not at hand, and cannot be made again as it was; "
-            f"{_FROM_ANOTHER_CLONE}"
-        )
+        path = f"{version.folder.path}/{lost[0]}"
+        message = f"is not at hand, and {why}"
+        result.findings.append(Finding(Code.REMOTE_MISSING, path, message, _FROM_ANOTHER_CLONE))
+        return
     result.repaired += remotes.upload(version.folder, tracked, files)
     result.findings += remotes.check_version(version.folder, tracked, digests, _FROM_ANOTHER_CLONE)
 
 
-def _near(workspace: Workspace, tracked: Pointer, digests: dict[str, str]) -> dict[str, bytes]:
+def _at_hand(
+    workspace: Workspace, remotes: Remotes, folder: Folder, tracked: Pointer, lock: Lock
+) -> dict[str, bytes]:
+    """From the remote, the working tree or DVC's cache."""
+    digests = lock.digests()
+    files = remotes.sound_files(tracked, digests)
     dvc = dvc_of(workspace)
-    found = {file: dvc.near_file(tracked, file, digests[file], search=True) for file in digests}
-    return {file: content for file, content in found.items() if content is not None}
+    for file in digests.keys() - files:
+        content = in_its_folder(workspace, folder, file, digests[file])
+        if content := content or dvc.near_file(tracked, file, digests[file], search=True):
+            files[file] = content
+    missing = [built for built in lock.objects.values() if built.file not in files]
+    imported = [built for built in missing if not lock.has_source_of(built)]
+    return files | remotes.unlisted_objects(tracked, imported)
 
 
 def _made_again(

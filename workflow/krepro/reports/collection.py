@@ -37,7 +37,8 @@ def as_lines(result: Collected, *, is_deleted: bool) -> Iterator[str]:
         for (folder, doubt), count in sorted(spared.items()):
             yield f"  keep  {folder.path}: {plural(count, 'old version')}, as {doubt}"
         if plan.unknown:
-            yield f"  keep  {plural(plan.unknown, 'folder')} that no commit of this workspace names"
+            folders = plural(plan.unknown, "folder")
+            yield f"  keep  {folders} that no commit here names: others', or never committed"
     blobs = sum(len(plan.blobs) for plan in result.remotes)
     amount = f"{plural(blobs, 'blob')}, {_size(sum(map(_freed_bytes, result.remotes)))}"
     if not blobs:

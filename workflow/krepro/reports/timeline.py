@@ -16,6 +16,7 @@ def as_json(hit: Hit, version: ObjectVersion) -> Json:
     return {
         "commit": asdict(version.commit) if version.commit else None,
         "on_another_branch": version.is_on_another_branch,
+        "current": version.is_current,
         **version.change._asdict(),
         "sha256": built.sha256 if built else None,
         **(measures_of(built, hit.folder.target)._asdict() if built else {}),
@@ -40,8 +41,12 @@ def _row(hit: Hit, version: ObjectVersion) -> tuple[str, ...]:
         cause += f" ({commit.author}: {commit.subject})"
     if version.is_on_another_branch:
         cause += ", on another branch"
+    if version.is_current:
+        cause += ", the one here now"
+    elif version.built and version.built.sha256 == hit.built.sha256:
+        cause += ", the bytes that you named"
     if version.built is None:
-        return (*when, "removed", "", "", "", "", "", cause)
+        return (*when, version.change.change, "", "", "", "", "", cause)
     measures = measures_of(version.built, hit.folder.target)
     numbers = (measures.vgprs, measures.agprs, measures.sgprs, measures.lds_bytes, measures.spills)
     figures = ("?" if number is None else str(number) for number in numbers)

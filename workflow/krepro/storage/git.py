@@ -114,7 +114,8 @@ class Git:
 
     def commit_named(self, revision: str) -> str | None:
         arguments = ("--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-        return self._run("rev-parse", *arguments, may_find_nothing=True).decode().strip() or None
+        named = self._run("rev-parse", *arguments, may_find_nothing=True).decode().strip()
+        return named if named.isalnum() else None  # a range gives more
 
     def public_url(self) -> str | None:
         """The origin's address without any credentials. A path would mean nothing elsewhere."""
@@ -133,10 +134,18 @@ class Git:
 
     def files(self, commit: str) -> list[str]:
         """With those of the submodules that are checked out."""
-        names = self._names("ls-tree", "-r", "-z", "--name-only", commit)
+        return list(self.file_ids(commit))
+
+    def file_ids(self, commit: str) -> dict[str, str]:
+        """By path. Files with one id have one content, so a link has its commit's."""
+        ids = {}
+        for line in self._names("ls-tree", "-r", "-z", commit):
+            head, _, path = line.partition("\t")
+            mode, _, identifier = head.split()
+            ids[path] = commit if mode == _LINK else identifier
         for path, (inner, inner_commit) in self._submodules(commit).items():
-            names += [f"{path}/{name}" for name in inner.files(inner_commit)]
-        return names
+            ids |= {f"{path}/{name}": each for name, each in inner.file_ids(inner_commit).items()}
+        return ids
 
     def read(self, commit: str, path: str) -> bytes | None:
         place = posixpath.normpath(f"{self.prefix}{path}")
@@ -212,14 +221,24 @@ class Git:
             return None
         return self._output("rev-list", "--first-parent", "--max-parents=0", "HEAD").strip()
 
-    def commits_touching(self, paths: list[str]) -> list[str]:
-        """Newest first, on any branch."""
+    def commits_touching(self, paths: list[str], tip: str | None = None) -> list[str]:
+        """Newest first, and each before its parents. With no tip, of any branch."""
         if self.prefix is None:
             return []
         literal = [f":(literal){path}" for path in paths]
-        return self._output(
-            "rev-list", "--full-history", *self._every_branch(), "--", *literal
-        ).split()
+        tips = [tip] if tip else self._every_branch()
+        options = ("--full-history", "--date-order")
+        return self._output("rev-list", *options, *tips, "--", *literal).split()
+
+    def ever_held(self, path: str, text: str) -> bool:
+        """Whether a file holds a text in any commit of any branch."""
+        if self.prefix is None:
+            return False
+        search = ("-1", "--format=%H", "--full-history", "--diff-merges=first-parent", f"-S{text}")
+        plain = _PLAIN_DIFF.split()
+        return bool(
+            self._output("log", *search, *plain, *self._every_branch(), "--", f":(literal){path}")
+        )
 
     def changed_lines(self, suffix: str, containing: str | None = None) -> Iterator[ChangedLine]:
         """Every line ever added to or removed from files with a suffix, oldest first.

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from krepro.storage.git import Git
 
 _EACH_FILE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
-_UPSTREAM = "origin"
 
 
 class Graph(Git):
@@ -27,38 +26,37 @@ class Graph(Git):
         """What any of its working trees has checked out, and the stashes."""
         lines = self._output("worktree", "list", "--porcelain").splitlines()
         heads = [line.removeprefix("HEAD ") for line in lines if line.startswith("HEAD ")]
-        stashes = self._output("stash", "list", "--format=%H").split()
+        # A stash's parents hold what was staged, and what was untracked.
+        stashes = self._output("stash", "list", "--format=%H %P").split()
         return [commit for commit in heads + stashes if commit.strip("0")]
 
-    def since(self, time: float) -> list[str]:
+    def since(self, time: int) -> list[str]:
         """Git's own `--since` would stop at the first commit with a wrong date."""
         lines = self._output("rev-list", "--all", "--timestamp").splitlines()
         return [commit for stamp, commit in map(str.split, lines) if int(stamp) >= time]
 
     def latest(self, tip: str, count: int) -> list[str]:
-        return self._output("rev-list", "--first-parent", f"-{count}", tip, "--").split()
+        return self._output("rev-list", "--first-parent", tip, "--").split()[:count]
 
-    def unfetched(self) -> list[str]:
-        """The branches and tags that `origin` has now, and this clone does not have as they are."""
-        if _UPSTREAM not in self._output("remote").split():
-            return []
+    def remotes(self) -> list[str]:
+        return self._output("remote").split()
+
+    def unfetched(self, remote: str) -> list[str]:
+        """The branches and tags that a git remote has now, and this clone does not have as they are."""
         here = {f"refs/tags/{name}": commit for name, commit in self._ids("refs/tags/").items()}
-        for name, commit in self._ids(f"refs/remotes/{_UPSTREAM}/").items():
+        for name, commit in self._ids(f"refs/remotes/{remote}/").items():
             here[f"refs/heads/{name}"] = commit
-        lines = self._output("ls-remote", "--refs", "--heads", "--tags", _UPSTREAM).splitlines()
+        lines = self._output("ls-remote", "--refs", "--heads", "--tags", "--", remote).splitlines()
         return [ref for commit, ref in map(str.split, lines) if here.get(ref) != commit]
 
-    def ancestors(self, tip: str) -> set[str]:
-        return set(self._output("rev-list", tip, "--").split())
+    def ancestors(self, tip: str | None) -> set[str]:
+        """With the tip itself. With no tip, those of every branch and tag."""
+        return set(
+            self._output("rev-list", *([tip] if tip else self._every_branch()), "--").split()
+        )
 
     def parents(self, commit: str) -> list[str]:
         return self._output("rev-list", "-1", "--parents", commit, "--").split()[1:]
-
-    def touching(self, path: str, tip: str | None) -> list[str]:
-        """The commits that may have changed a file, each before its parents. With no tip, of any branch."""
-        tips = [tip] if tip else self._every_branch()
-        options = ("--full-history", "--date-order")
-        return self._output("rev-list", *options, *tips, "--", f":(literal){path}").split()
 
     def changes(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Each commit that wrote a file whose name fits, with that file. Newest first.

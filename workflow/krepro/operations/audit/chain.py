@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step, unwatched
-from krepro.model.repairs import Advice, command
+from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.audit import attestations
 from krepro.operations.audit.scope import Sample, Scope
-from krepro.operations.gc.revisions import Kept, Retention
+from krepro.operations.gc.revisions import Retention
 from krepro.operations.selection import Selection, nothing_selected, unselected
 from krepro.operations.shards.archive_check import Loadable
 from krepro.operations.shards.as_packed import as_packed
@@ -23,6 +24,9 @@ from krepro.operations.survey.folders import FolderState, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
 from krepro.operations.survey.tunings import check_tuning
 
+if TYPE_CHECKING:
+    from krepro.operations.audit.revisions import Revisions
+
 
 @dataclass
 class Audit:
@@ -32,7 +36,7 @@ class Audit:
     objects: int = 0
     shards: int = 0
     rebuilt: list[str] = field(default_factory=list)
-    revisions: Kept | None = None
+    revisions: "Revisions | None" = None
     left_out: list[Folder] = field(default_factory=list)
 
     @property
@@ -101,13 +105,9 @@ def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
 
 def _audit_descriptors(workspace: Workspace, selection: Selection, result: Audit) -> None:
     folder = workspace.root / layout.DESCRIPTORS
-    if not folder.exists():
-        return
-    findings = check_descriptors(workspace, selection, folder)
-    selected = [each for each in findings if each.code is not Code.DESCRIPTOR_EXTRA]
-    if selection.flags and selected != findings:  # it holds more than is selected, which must stay
-        findings = [replace(each, repair=command("krepro", "descriptors")) for each in selected]
-    result.add("descriptors", layout.DESCRIPTORS, findings)
+    if folder.exists():
+        findings = check_descriptors(workspace, selection, folder)
+        result.add("descriptors", layout.DESCRIPTORS, findings)
 
 
 def _audit_shards(
@@ -152,7 +152,7 @@ def _audit_remotes(
         progress(Step(done, len(states), "read", state.folder.path))
     if retention:
         checked = check_revisions(workspace, remotes, retention, selection.asked, progress)
-        result.revisions = checked.kept
+        result.revisions = checked
         for label, findings in checked.findings.items():
             result.add("revisions", label, findings)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from krepro.common.inputs import Kind, bare_name, files_of, join
 from krepro.model import params
-from krepro.model.finding import Code, Finding, Severity
+from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
 from krepro.model.repairs import Advice, Command, Regenerate, command
@@ -37,7 +37,7 @@ def untracked_inputs(
             yield Finding(Code.INPUT_UNTRACKED, path, message, advice)
         elif path in ignored:
             message = "is an input, but git ignores it, so a clone will not have it"
-            yield Finding(Code.INPUT_IGNORED, path, message, _add(workspace, path, "--force"))
+            yield Finding(Code.INPUT_IGNORED, path, message, _add(workspace, path, is_ignored=True))
         elif place.is_dir() and not any(place.iterdir()):
             message = "is an input, but git keeps no empty folder, so a clone will not have it"
             keeper = f"{path}/.gitkeep"
@@ -48,6 +48,20 @@ def untracked_inputs(
         else:
             message = "is an input, but git does not track it yet"
             yield Finding(Code.INPUT_UNTRACKED, path, message, _add(workspace, path), severity)
+
+
+def untracked_records(workspace: Workspace, folders: Iterable[Folder]) -> Iterator[Finding]:
+    """Without them, no clone can pull or trace what was published."""
+    git = Checkout(workspace.root)
+    if git.prefix is None:
+        return
+    records = {folder: set(folder.records) for folder in folders}
+    tracked = git.tracked(set().union(*records.values()))
+    for folder, paths in records.items():
+        if missing := sorted(paths - tracked):
+            message = "git does not track its records yet, so a clone could not pull or trace it"
+            repair = _add(workspace, *missing, is_ignored=bool(git.ignored(missing)))
+            yield warning(Code.INPUT_UNTRACKED, folder.path, message, repair)
 
 
 def differences(history: History, commit: str, locks: Mapping[Folder, Lock]) -> dict[Folder, str]:
@@ -101,11 +115,12 @@ def _as_git_names_it(workspace: Workspace, path: str) -> str:
     return os.path.relpath(os.path.join(os.path.realpath(folder), name), workspace.root)
 
 
-def _add(workspace: Workspace, path: str, *flags: str) -> Command:
-    """A submodule's file has to be added from inside it."""
-    place = Path(os.path.normpath(workspace.root / path))
-    top = repository_of(place.parent)
+def _add(workspace: Workspace, *paths: str, is_ignored: bool = False) -> Command:
+    """For files of one folder. A submodule's have to be added from inside it."""
+    add = ["add", "--force", "--"] if is_ignored else ["add", "--"]
+    places = [Path(os.path.normpath(workspace.root / path)) for path in paths]
+    top = repository_of(places[0].parent)
     if top is None or top == repository_of(workspace.root):
-        return command("git", "add", *flags, "--", path)
-    submodule = os.path.relpath(top, workspace.root)
-    return command("git", "-C", submodule, "add", *flags, "--", place.relative_to(top).as_posix())
+        return command("git", *add, *paths)
+    inside = (place.relative_to(top).as_posix() for place in places)
+    return command("git", "-C", os.path.relpath(top, workspace.root), *add, *inside)

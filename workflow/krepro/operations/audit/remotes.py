@@ -15,6 +15,7 @@ from krepro.formats import pointer
 from krepro.formats.pointer import Pointer
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
+from krepro.model.lock import BuiltObject
 from krepro.model.repairs import Advice, Repair, command, narrowed_to
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.folders import FolderState
@@ -101,7 +102,9 @@ class Remotes:
                     "delete the last copy of each object"
                 )
                 path = os.path.relpath(settings.folder, self._workspace.root)
-                advice = Advice(f"share one with `dvc remote modify {name} url URL`")
+                advice = Advice(
+                    f"copy that folder to a shared place, and run `dvc remote modify {name} url PLACE`"
+                )
                 yield warning(Code.REMOTE_INSIDE, path, message, advice)
 
     def repair(self, state: FolderState) -> Iterator[str]:
@@ -138,6 +141,16 @@ class Remotes:
                     if content is not None and sha256(content) == digests.get(file):
                         files[file] = content
         return files
+
+    def unlisted_objects(self, tracked: Pointer, wanted: Sequence[BuiltObject]) -> dict[str, bytes]:
+        """By file. With their listing lost, only their sizes say which blobs they may be."""
+        if not wanted:
+            return {}
+        remote = self._open(self._dvc.remote_name(tracked))
+        sizes, digests = {each.size for each in wanted}, {each.sha256 for each in wanted}
+        contents = (remote.get(md5) or b"" for md5, size in remote.sizes().items() if size in sizes)
+        found = {digest: each for each in contents if (digest := sha256(each)) in digests}
+        return {each.file: found[each.sha256] for each in wanted if each.sha256 in found}
 
 
 def _replace(remote: Remote, md5: str, content: bytes) -> bool:

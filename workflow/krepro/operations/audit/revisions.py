@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from krepro.model import params
 from krepro.model.finding import Code, Finding, Severity
+from krepro.model.folder import Folder
 from krepro.model.narrowing import Narrowing
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command
@@ -22,7 +24,12 @@ class Revisions:
     """Those that were checked, and the findings of each folder's version."""
 
     kept: Kept
+    without_the_workspace: list[str]  # kept commits that have none at this path
     findings: dict[str, list[Finding]] = field(default_factory=dict)
+
+    @property
+    def checked(self) -> list[str]:
+        return [commit for commit in self.kept.names if commit not in self.without_the_workspace]
 
 
 def check_revisions(
@@ -35,43 +42,52 @@ def check_revisions(
     """What could not be made again is checked in all history, with warnings: it may be unpublished."""
     history = History(workspace)
     git = Graph(workspace.root)
-    result = Revisions(kept_revisions(git, retention))
-    needed = versions.versions_at(history, result.kept.names)
-    seen = {(each.folder, each.text) for each in needed}
-    others = []
+    kept = kept_revisions(git, retention)
+    result = Revisions(kept, [each for each in kept.names if git.read(each, params.FILE) is None])
+    severities = dict.fromkeys(versions.versions_at(history, kept.names), Severity.ERROR)
+    seen = {(each.folder, each.text) for each in severities}
     for each in irreplaceable.judge(history, git, list(versions.versions_ever(history, git))):
         version = each.version
         if each.doubt and each.digests and (version.folder, version.text) not in seen:
             seen.add((version.folder, version.text))
-            others.append(version)
+            severities[version] = Severity.WARNING
 
-    chosen = [each for each in (*needed, *others) if wanted.includes(each.folder)]
+    chosen = [
+        each
+        for each in severities
+        if wanted.includes(each.folder) and each.is_the_workspaces(history)
+    ]
     for done, version in enumerate(chosen, start=1):
         commit = str(version.commit)
-        name = result.kept.names.get(commit, commit[:12])
-        severity = Severity.WARNING if version in others else Severity.ERROR
+        name = kept.names.get(commit, commit[:12])
         findings = [
-            replace(each, message=f"at {name}, {each.message}", severity=severity)
+            replace(each, message=f"at {name}, {each.message}", severity=severities[version])
             for each in _check(history, remotes, version, wanted)
         ]
         label = f"{version.folder.path} at {name}"
-        result.findings[label] = findings
+        result.findings.setdefault(label, []).extend(
+            findings
+        )  # a tag and a branch may share a name
         progress(Step(done, len(chosen), "FAILED" if findings else "read", label, bool(findings)))
     return result
+
+
+def unsound_records(folder: Folder) -> Finding:
+    message = (
+        "its pointer and its lock are not a sound pair, so nothing says what its blobs should be"
+    )
+    advice = Advice("a commit cannot be mended; use, and keep, another revision in its place")
+    return Finding(Code.POINTER_MISMATCH, folder.pointer, message, advice)
 
 
 def _check(
     history: History, remotes: Remotes, version: Version, wanted: Narrowing
 ) -> Iterator[Finding]:
     folder = version.folder
-    if history.read(version.commit, folder.lock) is None:  # the pointer is someone else's
-        return
     tracked = version.pointer
     lock = version.lock(history)
     if tracked is None or lock is None:
-        advice = Advice("keep another revision in its place")
-        message = "its records disagree, so nothing says what its blobs should be"
-        yield Finding(Code.POINTER_MISMATCH, folder.pointer, message, advice)
+        yield unsound_records(folder)
         return
     if not wanted.includes_producer(lock.recipe.producer):
         return

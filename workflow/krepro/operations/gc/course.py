@@ -1,7 +1,7 @@
 """Plan what a remote can lose, and delete it.
 
 A version goes only if no kept revision has it and its commit can make it again. A file goes only if
-no listing that stays on the remote names it. So what others keep there is safe, known to git or not.
+no listing that stays on the remote names it. So others' folders are safe, known to git or not.
 """
 
 from collections.abc import Collection, Iterable
@@ -13,6 +13,7 @@ from krepro.common.digests import digest_of
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
 from krepro.model.progress import Progress, unwatched
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations.gc import irreplaceable, versions
 from krepro.operations.gc.irreplaceable import Judged
@@ -25,7 +26,6 @@ from krepro.storage.graph import Graph
 from krepro.storage.remote import CONNECTIONS, Remote, open_remote
 
 _LISTING = ".dir"
-_FETCH_ALL = "git fetch --tags --force origin '+refs/heads/*:refs/remotes/origin/*'"
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ def collect(
     retention: Retention,
     *,
     deletes: bool,
-    asks_origin: bool = True,
+    asks_if_behind: bool = True,
     progress: Progress = unwatched,
 ) -> Collected:
     require_dvc()
     history = History(workspace)
     git = Graph(workspace.root)
     result = Collected(kept_revisions(git, retention))
-    if asks_origin and (doubt := _why_it_may_be_behind(git)):
+    if asks_if_behind and (doubt := _why_it_may_be_behind(git)):
         if deletes:
             raise KreproError(f"nothing was deleted, as {doubt}")
         result.warnings.append(doubt)
@@ -92,12 +92,24 @@ def collect(
 
 def _why_it_may_be_behind(git: Graph) -> str | None:
     """A tag that this clone lacks may need a version that looks unused here."""
-    try:
-        unfetched = git.unfetched()
-    except KreproError as error:
-        return f"`origin` cannot say whether this clone is behind: {error}\nMend that, or add --as-fetched"
-    if unfetched:
-        return f"this clone lacks {unfetched[0]} as `origin` has it; run `{_FETCH_ALL}`"
+    for name in git.remotes():
+        try:
+            unfetched = git.unfetched(name)
+        except KreproError as error:
+            return (
+                f"{name!r} cannot say whether this clone is behind: {error}\n"
+                "Mend that, or add --as-fetched"
+            )
+        for tag in git.tags():
+            if f"refs/tags/{tag}" in unfetched:
+                fetch = command("git", "fetch", "--force", name, "tag", tag)
+                return (
+                    f"the tag {tag!r} is not the same here as in {name!r}; "
+                    f"if this clone's is right, add --as-fetched, or else run `{fetch}`"
+                )
+        if unfetched:
+            fetch = command("git", "fetch", "--tags", name, f"+refs/heads/*:refs/remotes/{name}/*")
+            return f"this clone lacks {unfetched[0]} as {name!r} has it; run `{fetch}`"
     return None
 
 
@@ -120,6 +132,7 @@ class _Collector:
         sizes = self._remote.sizes()
         self._read(md5 for md5 in sizes if md5.endswith(_LISTING))
         unneeded = [each for each in its_versions if self._needed.isdisjoint(each.version.md5s)]
+        self._recall(_md5_of(each) for each in unneeded)
         loose = set(sizes).difference(*self._named.values())
         stored = [each for each in unneeded if self._is_stored(each, sizes, loose)]
         checked = irreplaceable.against_their_commits(
@@ -186,11 +199,14 @@ class _Collector:
         md5 = _md5_of(each)
         if each.doubt:
             return md5 in sizes
-        if md5 not in sizes:
-            self._listings[md5] = _listing_in(self._memory.get("listings", digest_of(md5)), md5)
         listing = self._listings[md5]
         is_sound = listing.keys() == each.digests.keys()
         return is_sound and (md5 in sizes or not loose.isdisjoint(listing.values()))
+
+    def _recall(self, md5s: Iterable[str]) -> None:
+        """The listings that the remote no longer has."""
+        for md5 in set(md5s) - self._listings.keys():
+            self._listings[md5] = _listing_in(self._memory.get("listings", digest_of(md5)), md5)
 
     def _read(self, md5s: Iterable[str]) -> None:
         new = [md5 for md5 in md5s if md5 not in self._named]

@@ -1,24 +1,26 @@
 """Which versions of a folder could not be made again. Whatever is in doubt counts among them."""
 
 import contextlib
-import posixpath
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from krepro.common.digests import sha256
+from krepro.common.digests import digest_of, sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import yaml_text
 from krepro.model import manifest, op
-from krepro.model.lock import Lock
+from krepro.model.lock import BuiltObject, Lock
 from krepro.model.progress import Progress, Step
+from krepro.model.workspace import Workspace
 from krepro.operations.gc.versions import Version
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
 from krepro.operations.survey.changes import changed_inputs
+from krepro.producers import PRODUCERS
 from krepro.storage.graph import Graph
 from krepro.toolchain.recipes import recipe_for
 
-_Object = tuple[str, str, str]  # its op's name, its target and its own name
+_Object = tuple[str, str]  # its target and its name. Its op may have been renamed
 
 
 @dataclass(frozen=True)
@@ -33,24 +35,24 @@ class Judged:
 def judge(history: History, git: Graph, versions: Sequence[Version]) -> list[Judged]:
     """By the locks and pins of all history: an object that varied once may do so in any version."""
     varying = set(_pinned(history, git))
-    digest_by_ir: dict[str, str] = {}
+    lasting = git.ancestors(None)
+    libraries = _libraries_of(history.workspace)
+    digest_by_cause: dict[str, str] = {}
     judged = []
     objects: list[set[_Object]] = []
     for version in versions:
         lock = version.lock(history)
-        judged.append(Judged(version, lock.digests() if lock else {}, _doubt_about(lock)))
-        objects.append(set())
-        for built in lock.objects.values() if lock else ():
-            key = (version.folder.op_name, version.folder.target, built.name)
-            objects[-1].add(key)
-            if (
-                built.ir_sha256
-                and digest_by_ir.setdefault(built.ir_sha256, built.sha256) != built.sha256
-            ):
-                varying.add(key)
+        doubt = _doubt_about(lock, libraries)
+        if version.commit and version.commit not in lasting:
+            doubt = doubt or "its commit is on no branch"
+        judged.append(Judged(version, lock.digests() if lock else {}, doubt))
+        objects.append({(lock.target, name) for name in lock.objects} if lock else set())
+        for built, cause in _causes_of(lock) if lock else ():
+            if digest_by_cause.setdefault(cause, built.sha256) != built.sha256:
+                varying.add((version.folder.target, built.name))
 
     for number, its_objects in enumerate(objects):
-        if names := sorted(name for _, _, name in its_objects & varying):
+        if names := sorted(name for _, name in its_objects & varying):
             judged[number] = replace(judged[number], doubt=f"{names[0]} does not reproduce")
     return judged
 
@@ -78,7 +80,24 @@ def against_their_commits(
         progress(Step(done, len(by_commit), "read", str(commit)))
 
 
-def _doubt_about(lock: Lock | None) -> str | None:
+def _causes_of(lock: Lock) -> Iterator[tuple[BuiltObject, str]]:
+    """Digests that should each decide an object's bytes: of its IR, and of all that went into it."""
+    recipe = [lock.op_path, lock.target, lock.recipe.compiler_identity, lock.recipe.settings]
+    of_inputs = functools.cache(lambda inputs: digest_of([*recipe, sorted(map(repr, inputs))]))
+    for built in filter(lock.has_source_of, lock.objects.values()):
+        if built.ir_sha256:
+            yield built, built.ir_sha256
+        if not built.gap:
+            yield built, digest_of([of_inputs(built.inputs), built.name, built.row])
+
+
+def _libraries_of(workspace: Workspace) -> set[str]:
+    """The digests of those that it uses today. Git holds none, so an earlier one may be gone."""
+    settings = (workspace.params.toolchain, *(each.toolchain for each in workspace.ops.values()))
+    return {library.sha256 for each in settings for library in each.libraries.values()}
+
+
+def _doubt_about(lock: Lock | None, libraries: set[str]) -> str | None:
     if lock is None:
         return "no sound lock says what it was made from"
     for built in lock.objects.values():
@@ -86,6 +105,13 @@ def _doubt_about(lock: Lock | None) -> str | None:
             return f"{built.name} has no source"
         if built.gap:
             return f"{built.name} may have inputs that its lock does not list"
+    producer = PRODUCERS.get(lock.recipe.producer)
+    if producer is None or lock.recipe.version > producer.recipe_version:
+        return "a newer krepro built it"
+    parts = lock.recipe.toolchain.parts if lock.recipe.toolchain else {}
+    for library in producer.libraries:
+        if library.key in parts and parts[library.key] not in libraries:
+            return f"it was built with an earlier toolchain.{library.key}, which git does not hold"
     return None
 
 
@@ -111,7 +137,6 @@ def _pinned(history: History, git: Graph) -> Iterator[_Object]:
     """It reads no other key, so that a slip elsewhere in an old op.yaml hides no pin."""
     here = ((None, path) for path in git.files_here([op.FILE]))
     for commit, path in {*here, *git.changes([op.FILE])}:
-        op_name = posixpath.basename(posixpath.dirname(path))
         with contextlib.suppress(FormatError, AttributeError, LookupError, TypeError):
             for pin in yaml_text.read(history.read(commit, path) or b"", path).plain()["pinned"]:
-                yield op_name, pin["target"].lower(), pin["name"]
+                yield pin["target"].lower(), pin["name"]

@@ -48,7 +48,7 @@ def kept_revisions(git: Graph, retention: Retention) -> Kept:
     others = git.in_use()
     days = USUAL_DAYS if retention.days is None and retention.commits is None else retention.days
     if days:
-        others += git.since(time.time() - days * _DAY)
+        others += git.since(int(time.time()) - days * _DAY)
         parts.append(f"the commits of the last {days} days")
     if retention.commits:
         for tip in {head, *branches.values()}:

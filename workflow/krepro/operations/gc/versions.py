@@ -4,12 +4,13 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from krepro.errors import FormatError
 from krepro.formats import pointer
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.pointer import Pointer
-from krepro.model import lock_file
+from krepro.model import lock_file, op, params
 from krepro.model.folder import LOCK_SUFFIX, POINTER_SUFFIX, Folder
 from krepro.model.lock import Lock
 from krepro.operations.history.revisions import History
@@ -25,7 +26,7 @@ class Version:
 
     folder: Folder
     commit: str | None
-    text: bytes  # of its pointer
+    text: bytes  # of its pointer; empty if it has none
 
     @property
     def md5s(self) -> set[str]:
@@ -37,6 +38,19 @@ class Version:
         with contextlib.suppress(FormatError):
             return pointer.read(self.text)
         return None
+
+    def is_the_workspaces(self, history: History) -> bool:
+        """It could be someone's plain DVC data, or belong to a workspace within this one."""
+
+        def exists(path: str) -> bool:
+            return history.read(self.commit, path) is not None
+
+        op_path = PurePosixPath(self.folder.op_path)
+        is_a_pair = bool(self.text) and exists(self.folder.lock)
+        return (is_a_pair or exists(f"{op_path}/{op.FILE}")) and not any(
+            exists(f"{above}/{params.FILE}") and exists(f"{above}/Snakefile")
+            for above in op_path.parents[:-1]
+        )
 
     def lock(self, history: History) -> Lock | None:
         """None unless it is sound, and of this very pointer. Locks are large, so none is kept."""
@@ -50,19 +64,17 @@ class Version:
 
 
 def versions_at(history: History, commits: Iterable[str]) -> list[Version]:
-    """Each of them once, with the first of the commits that has it."""
-    found: dict[tuple[Folder, bytes], Version] = {}
+    """One for each pair of a pointer and a lock, with the first of the commits that has it.
+
+    Either of the two may be missing.
+    """
+    found: dict[tuple[Folder, str | None, str | None], Version] = {}
     for commit in commits:
-        paths = [path for path in history.git.files(commit) if _folder_of(path, POINTER_SUFFIX)]
-        texts = {
-            each.path: each.content
-            for each in history.git.export(commit, paths)
-            if not each.is_link
-        }
-        for path in paths:
-            text = texts.get(path) or history.read(commit, path) or b""  # as in a submodule
-            folder = Folder.beside(path, POINTER_SUFFIX)
-            found.setdefault((folder, text), Version(folder, commit, text))
+        ids = history.git.file_ids(commit)
+        for folder in sorted(set(filter(None, map(_folder_beside, ids)))):
+            key = (folder, ids.get(folder.pointer), ids.get(folder.lock))
+            if key not in found:
+                found[key] = Version(folder, commit, history.read(commit, folder.pointer) or b"")
     return list(found.values())
 
 
@@ -77,7 +89,7 @@ def versions_ever(history: History, git: Graph) -> Iterator[Version]:
     """One for each commit that wrote a folder's pointer or lock, newest first."""
     seen = set()
     for commit, path in git.changes([f"*{POINTER_SUFFIX}", f"*{LOCK_SUFFIX}"]):
-        folder = _folder_of(path, POINTER_SUFFIX) or _folder_of(path, LOCK_SUFFIX)
+        folder = _folder_beside(path)
         if folder and (commit, folder) not in seen:
             seen.add((commit, folder))
             if text := history.read(commit, folder.pointer):
@@ -92,6 +104,10 @@ def named_by_others(history: History, git: Graph) -> set[str]:
         if not _folder_of(path, POINTER_SUFFIX):
             md5s |= md5s_in(history.read(commit, path) or b"")
     return md5s
+
+
+def _folder_beside(path: str) -> Folder | None:
+    return _folder_of(path, POINTER_SUFFIX) or _folder_of(path, LOCK_SUFFIX)
 
 
 def _folder_of(path: str, suffix: str) -> Folder | None:

@@ -87,11 +87,20 @@ def identify(history: History, query: Query) -> Artifact:
     return _from_words(search, what)
 
 
-def nothing_found(history: History, what: str) -> str:
-    """Why that may be."""
+def nothing_found(history: History, query: Query, what: str) -> str:
+    """Why that may be. `what` is how to call the thing."""
+    for folder in history.folders(None):
+        if what in (folder.op_name, folder.op_path):
+            return f"{what}: is an op; name one of its objects, or a folder such as {folder.path}"
+    word = query.what.lower().removeprefix("sha256:")
+    is_a_file = query.what != what or _exists(Path(what))
+    if not (is_a_file or _PREFIX.fullmatch(word) or _UUID.fullmatch(word)):
+        what += " is no file here. As an object's name"
     if history.git.prefix is None:
         return f"{what}: no lock records it, and there is no git history to search"
     message = f"{what}: no commit of this repository records it"
+    if flags := [*query.narrowing.flags, *(["--rev", query.revision] if query.revision else [])]:
+        message += f" within `{' '.join(flags)}`"
     if history.git.is_shallow:
         message += ". This clone is shallow, which may be the cause: run `git fetch --unshallow`"
     return message

@@ -56,6 +56,8 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
     cause = "; ".join(_causes(old, new, name))
     if before.sha256 == after.sha256 and old.contract_sha256 != new.contract_sha256:
         cause = cause or "`kernels` changed"
+    if not new.has_source_of(after):
+        cause = cause or ("its row changed" if before.sha256 == after.sha256 else "imported again")
     return ObjectChange("changed", abi, cause or _NO_CAUSE)
 
 

@@ -94,7 +94,9 @@ def _to_rebuild(history: History, artifact: Artifact, query: Query) -> list[Hit]
     if artifact.kind == "object":
         hits = hits[:1]
     if not hits or (artifact.kind != "object" and artifact.unknown):
-        raise CheckFailedError("\n".join([*artifact.unknown, nothing_found(history, query.what)]))
+        raise CheckFailedError(
+            "\n".join([*artifact.unknown, nothing_found(history, query, query.what)])
+        )
     if not any(hit.has_source for hit in hits):
         origin = hits[0].lock.recipe.settings.get("origin", "its earlier packer")
         raise CheckFailedError(

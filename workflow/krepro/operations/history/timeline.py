@@ -1,15 +1,20 @@
 """Every version that an object has had, and what caused each."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from krepro.errors import FormatError
+from krepro.errors import FormatError, NewerFormatError
 from krepro.model.lock import BuiltObject, Lock
 from krepro.operations.history.causes import ObjectChange, object_change
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
+from krepro.storage.checkout import Checkout
 from krepro.storage.git import Commit
 from krepro.storage.graph import Graph
+
+_CANNOT_READ = (FormatError, NewerFormatError)
+_UNREADABLE = ObjectChange("unknown", abi="", cause="this krepro cannot read its lock")
 
 
 @dataclass(frozen=True)
@@ -17,9 +22,10 @@ class ObjectVersion:
     """An object, as one commit left it."""
 
     commit: Commit | None  # None is the working tree
-    built: BuiltObject | None  # None if that commit removed it
+    built: BuiltObject | None  # None if that commit removed it, or its lock cannot be read
     change: ObjectChange
     is_on_another_branch: bool = False
+    is_current: bool = False
 
 
 def timeline(history: History, hit: Hit, tip: str | None) -> list[ObjectVersion]:
@@ -36,37 +42,72 @@ class _Timeline:
 
     def versions(self, tip: str | None) -> Iterator[ObjectVersion]:
         head = tip or self._git.head()
-        if tip is None and (change := self._change(None, [head] if head else [])):
+        is_left_out = self._folder.lock in Checkout(self._history.workspace.root).left_out()
+        current = self._object(self._git.head() if is_left_out else None)
+        for version in self._each(tip, head, with_working_tree=not (tip or is_left_out)):
+            built = version.built
+            if (
+                built
+                and current
+                and not version.is_on_another_branch
+                and built.sha256 == current.sha256
+            ):
+                current = None
+                yield replace(version, is_current=True)
+            else:
+                yield version
+
+    def _each(
+        self, tip: str | None, head: str | None, *, with_working_tree: bool
+    ) -> Iterator[ObjectVersion]:
+        if with_working_tree and (change := self._change(None)):
             yield ObjectVersion(None, self._object(None), change)
         if head is None:
             return
         ours = self._git.ancestors(head)
-        for commit in self._git.touching(self._folder.lock, tip):
-            if change := self._change(commit, self._git.parents(commit)):
+        for commit in self._git.commits_touching([self._folder.lock], tip):
+            if change := self._change(commit):
                 yield ObjectVersion(
                     self._git.commit(commit), self._object(commit), change, commit not in ours
                 )
 
-    def _change(self, commit: str | None, parents: list[str]) -> ObjectChange | None:
+    def _change(self, commit: str | None) -> ObjectChange | None:
         """A merge makes a new version only if it has neither side's."""
-        new = self._lock(commit)
+        parents = self._parents(commit)
+        try:
+            new = self._lock(commit)
+        except _CANNOT_READ:
+            own, *theirs = (
+                self._history.read(each, self._folder.lock) for each in (commit, *parents)
+            )
+            return None if own in theirs else _UNREADABLE
         changes = []
-        for old in [self._lock(parent) for parent in parents] or [None]:
+        for old in [self._last_readable(parent) for parent in parents] or [None]:
             is_there = any(lock and self._file in lock.objects for lock in (old, new))
             changes.append(object_change(old, new, self._file) if is_there else None)
         return changes[0] if all(changes) else None
 
+    def _parents(self, commit: str | None) -> list[str]:
+        return self._git.parents(commit) if commit else list(filter(None, [self._git.head()]))
+
     def _object(self, commit: str | None) -> BuiltObject | None:
-        lock = self._lock(commit)
-        return lock.objects.get(self._file) if lock else None
+        with contextlib.suppress(*_CANNOT_READ):
+            if lock := self._lock(commit):
+                return lock.objects.get(self._file)
+        return None
+
+    def _last_readable(self, commit: str) -> Lock | None:
+        try:
+            return self._lock(commit)
+        except _CANNOT_READ:
+            for earlier in self._git.commits_touching([self._folder.lock], commit):
+                with contextlib.suppress(*_CANNOT_READ):
+                    return self._lock(earlier)
+        return None
 
     def _lock(self, commit: str | None) -> Lock | None:
-        """With that object alone, under its file's name. A broken one counts as unchanged."""
-        try:
-            lock = self._history.lock(commit, self._folder)
-        except FormatError:
-            earlier = self._git.parents(commit) if commit else [self._git.head()]
-            return self._lock(earlier[0]) if earlier and earlier[0] else None
+        """With that object alone, under its file's name."""
+        lock = self._history.lock(commit, self._folder)
         if lock is None:
             return None
         objects = {built.file: built for built in lock.objects.values() if built.file == self._file}

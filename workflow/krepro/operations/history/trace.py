@@ -52,7 +52,7 @@ def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> 
     is_known = bool(objects) and not artifact.unknown
     notes = [*artifact.unknown, *artifact.notes]
     if not is_known:
-        notes.append(nothing_found(history, "Unknown" if artifact.unknown else query.what))
+        notes.append(nothing_found(history, query, "Unknown" if artifact.unknown else query.what))
     if objects and history.git.is_shallow:
         notes.append("This clone is shallow, so an older commit may have introduced it.")
     timelines = []

@@ -107,7 +107,7 @@ def compile_batch(
 
 def standing(run: Run, work: Work) -> Standing | None:
     """Of all batches together. None once they have ended."""
-    if all((run.folder / batch_file(number)).exists() for number in range(len(work.batches))):
+    if is_compiled(run, work):
         return None
     counted = run.counted()
     failed = sum(has_failed for _, has_failed in counted)
@@ -124,8 +124,8 @@ def finish(run: Run, work: Work) -> Summary:
     return summary
 
 
-def is_vetted(run: Run) -> bool:
-    return (run.folder / _VETTED).exists()
+def is_compiled(run: Run, work: Work) -> bool:
+    return all((run.folder / batch_file(number)).exists() for number in range(len(work.batches)))
 
 
 def all_steps(run: Run, work: Work, progress: Progress = unwatched) -> Summary:

@@ -215,6 +215,24 @@ def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
     pointers = {path: text for path, text in pointers.items() if _is_still_here(root, path, text)}
     if not pointers:
         return
+    changed = _add(root, dvc, pointers)
+    # DVC goes by a file's inode, size and mtime, so it may have a wrong hash for one that was linked.
+    for path in changed:
+        for entry in list_files(root / path).values():
+            os.utime(entry.path)
+    changed = changed and _add(root, dvc, {path: pointers[path] for path in changed})
+    if changed:
+        # While the journal stays, the next run gives these folders to DVC again.
+        if not all(_holds(root / path, pointers[path]) for path in changed):
+            (root / JOURNAL).unlink()
+        raise KreproError(
+            f"{changed[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
+            "then run `snakemake regen` again"
+        )
+
+
+def _add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[str]:
+    """Returns the folders for which DVC wrote another pointer. Each gets its own back."""
     changed = []
     try:
         dvc.add(pointers)
@@ -226,14 +244,7 @@ def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
             if read_if_present(root / f"{path}{POINTER_SUFFIX}") != text.encode():
                 changed.append(path)
                 write_atomically(root / f"{path}{POINTER_SUFFIX}", text.encode())
-    if changed:
-        # While the journal stays, the next run gives these folders to DVC again.
-        if not all(_holds(root / path, pointers[path]) for path in changed):
-            (root / JOURNAL).unlink()
-        raise KreproError(
-            f"{changed[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
-            "then run `snakemake regen` again"
-        )
+    return changed
 
 
 def _is_still_here(root: Path, path: str, pointer_text: str) -> bool:

@@ -9,7 +9,7 @@ from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.selection import Selection, select
-from krepro.operations.shards import receipts
+from krepro.operations.shards import receipts, strays
 from krepro.operations.shards.contents import telling_paths
 
 
@@ -29,7 +29,12 @@ def as_packed(workspace: Workspace, selection: Selection, root: Path) -> AsPacke
         return AsPacked(selection)
     usual = select(workspace).shards
     served = select(workspace, Narrowing(arches=selection.asked.arches)).shards | usual
-    present = {arch for arch in served if _may_be_ours(workspace, selection, root / arch)}
+    ledger = strays.ledger_of_shards(workspace, root)
+    # What was packed counts even if it has been lost since, or a repair would leave it out.
+    written = {arch: ledger.listed(root / arch) for arch in served}
+    if ledger.is_empty or not strays.has_stamp(root, layout.STAMP):
+        written = {}
+    present = {arch for arch in served if _is_ours(workspace, selection, root / arch, written)}
     selected = set(select(workspace, replace(selection.asked, arches=tuple(served))).folders)
 
     shards = dict(selection.shards)
@@ -38,7 +43,8 @@ def as_packed(workspace: Workspace, selection: Selection, root: Path) -> AsPacke
     for arch in sorted(present):
         ours = [folder for folder in served[arch] if folder in selected]
         others = [folder for folder in served[arch] if folder not in selected]
-        files = receipts.own_files(root / arch, workspace.params.archive).keys()
+        own = receipts.own_files(root / arch, workspace.params.archive).keys()
+        files = own | written.get(arch, set())
         unexplained = files - (_paths(workspace, arch, ours) or set()) if others else set()
         for folder in others:
             if (paths := _paths(workspace, arch, [folder])) is None:
@@ -61,9 +67,14 @@ def as_packed(workspace: Workspace, selection: Selection, root: Path) -> AsPacke
     return AsPacked(replace(selection, shards=shards, asked=asked), other_shards, uncertain)
 
 
-def _may_be_ours(workspace: Workspace, selection: Selection, shard: Path) -> bool:
-    signs = (shard.parent / layout.STAMP, shard / receipts.name_for(workspace.params.archive))
-    return shard.is_dir() and (shard.name in selection.shards or any(map(Path.exists, signs)))
+def _is_ours(
+    workspace: Workspace, selection: Selection, shard: Path, written: dict[str, set[str]]
+) -> bool:
+    """The first release noted nothing of what it wrote, so its stamp has to do."""
+    if written.get(shard.name) or (shard / receipts.name_for(workspace.params.archive)).exists():
+        return True
+    is_stamped = not written and (shard.parent / layout.STAMP).exists()
+    return shard.is_dir() and (shard.name in selection.shards or is_stamped)
 
 
 def _paths(workspace: Workspace, arch: str, folders: list[Folder]) -> set[str] | None:

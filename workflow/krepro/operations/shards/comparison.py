@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from krepro.model.finding import Code, Finding, Severity, errors_in, warning
+from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
-from krepro.model.repairs import Advice, Repair, command
+from krepro.model.repairs import Advice, Repair, command, regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.selection import Selection, nothing_selected
@@ -29,6 +29,7 @@ _ADVICE = {
     Code.SCORER_OFF: Advice("add the scorer and its model to the op's descriptors"),
 }
 _OTHERS_NAMED = 3
+_OUT_OF_DATE = " (the shard is as it was packed, so it is only out of date)"
 
 
 @dataclass
@@ -107,9 +108,8 @@ class _Comparison:
         for fault in whole.faults():
             self._report(fault, self._repair if is_packed_wrongly else advice)
 
-        usual = f"{layout.INSTALL}/{layout.LOADER_ROOT}"
         is_a_users = not (
-            self._is_installed or strays.is_under_build(self._workspace, self._root, usual)
+            self._is_installed or strays.is_the_usual_root(self._workspace, self._root)
         )
         if result.findings and is_a_users:
             result.findings = list(
@@ -150,16 +150,26 @@ class _Comparison:
         found = inspector.inspect(arch, places)
         faults = list(found.faults)
         if found.files:
-            faults += differences(found, expected, archives, is_installed=self._is_installed)
+            differing = list(
+                differences(found, expected, archives, is_installed=self._is_installed)
+            )
+            if differing and strays.ledger_of_shards(self._workspace, self._root).is_as_written(
+                shard
+            ):
+                differing = [
+                    replace(each, message=each.message + _OUT_OF_DATE) for each in differing
+                ]
+            faults += differing
             self._result.shards.append(arch)
         uncertain = self._packed.uncertain.get(arch)
         for fault in faults:
+            repair = self._repair
             if uncertain and fault.code is Code.SHARD_EXTRA:
                 message = (
-                    f"was not compared: it may be of {uncertain[0].path}, which has no sound lock"
+                    f"cannot be compared: it may be of {uncertain[0].path}, which has no sound lock"
                 )
-                fault = replace(fault, message=message, severity=Severity.WARNING)
-            self._report(replace(fault, path=f"{arch}/{fault.path}"), self._repair)
+                fault, repair = replace(fault, message=message), regenerate(uncertain[0])
+            self._report(replace(fault, path=f"{arch}/{fault.path}"), repair)
         if len(everyones) > len(places):
             for fault in faults_of_others(arch, everyones, found.faults):
                 self._report(replace(fault, path=f"{arch}/{fault.path}"), _OF_ANOTHER_PACKER)
@@ -193,7 +203,7 @@ class _Comparison:
         )
 
     def _strays(self, present: set[str]) -> Iterator[Path]:
-        ledger = strays.Ledger(self._root, self._root / layout.STAMP)
+        ledger = strays.ledger_of_shards(self._workspace, self._root)
         for name in present:
             place = self._root / name
             if place.is_symlink() or not place.is_dir():

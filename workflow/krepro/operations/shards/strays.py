@@ -25,6 +25,7 @@ from krepro.operations.shards.outputs import OWNER, shown
 from krepro.producers import PRODUCERS
 from krepro.storage.files import list_files, read_if_present, write_atomically
 
+SHARDS_LEDGER = "build/install.sha256"  # the stamp of that folder must never change
 _DESCRIPTOR = re.compile(
     r"(?P<folder>[^/]+/(?P<op>[^/]+))/(?P<target>gfx[^/]+/)?"
     rf"(?P<stem>(?P<producer>{'|'.join(PRODUCERS)})_(?P=op))"
@@ -65,6 +66,17 @@ def strays_in(folder: Path, expected: Collection[str] = ()) -> list[str]:
     return [name for name in others if name not in own]
 
 
+def is_the_usual_root(workspace: Workspace, root: Path) -> bool:
+    """Of shards."""
+    return is_under_build(workspace, root, f"{layout.INSTALL}/{layout.LOADER_ROOT}")
+
+
+def ledger_of_shards(workspace: Workspace, root: Path) -> "Ledger":
+    """What `krepro pack` last wrote there."""
+    is_usual = is_the_usual_root(workspace, root)
+    return Ledger(root, workspace.root / SHARDS_LEDGER if is_usual else root / layout.STAMP)
+
+
 class Ledger:
     """The files that a stage wrote into a folder, as `file` lists them. The first release listed none."""
 
@@ -79,6 +91,18 @@ class Ledger:
         if not self._before and (not is_a_shard or folder.name in TARGETS):
             return strays_in(folder, expected)
         return self.unlisted(folder, list_files(folder))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._before
+
+    def listed(self, folder: Path) -> set[str]:
+        prefix = self._prefix(folder)
+        return {name.removeprefix(prefix) for name in self._before if name.startswith(prefix)}
+
+    def is_as_written(self, folder: Path) -> bool:
+        files = list_files(folder).keys()
+        return bool(files) and files == self.listed(folder) and not self.unlisted(folder, files)
 
     def unlisted(self, folder: Path, names: Iterable[str]) -> list[str]:
         prefix = self._prefix(folder)

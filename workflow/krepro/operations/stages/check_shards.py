@@ -37,7 +37,9 @@ def check_shards(out: Path | None, narrowing: Narrowing, symbols: Path | None) -
         checked.findings += passed_over
         checked.left_out = unselected(workspace, selection)
 
-    checked.notes = source.notes
+    checked.notes = list(source.notes)
+    if not checked.has_workspace and (narrowing.ops or narrowing.producers or narrowing.without):
+        checked.notes.append("with no workspace, ops cannot be told apart, so all were checked")
     checked.upstream_reader = upstream_reader.locate(source)
     if checked.upstream_reader:
         checked.findings += _second_opinion(checked.upstream_reader, prefix, checked.shards)

@@ -2,19 +2,21 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common.digests import sha256
+from krepro.errors import KreproError, NewerFormatError
 from krepro.model.finding import Code, Finding, errors_in
-from krepro.model.repairs import command
+from krepro.model.folder import Folder
+from krepro.model.repairs import command, regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.descriptions.base import Stored
 from krepro.operations.descriptions.claims import Claims
 from krepro.operations.descriptions.describe import describe
 from krepro.operations.descriptions.header import header
 from krepro.operations.layout import DESCRIPTORS
-from krepro.operations.selection import Selection
+from krepro.operations.selection import Selection, select
 from krepro.operations.shards import strays
 from krepro.operations.shards.outputs import OWNER, shown, verified_bytes
 from krepro.operations.stages.gate import survey_selected
@@ -59,11 +61,12 @@ def _write(workspace: Workspace, selection: Selection, out: Path, result: Descri
     is_ours = strays.is_under_build(workspace, out, DESCRIPTORS)
     if not is_ours:
         strays.require_owned(out, _STAMP)
+    folders = selection.folders
     with holding_folder(out.parent):
-        if next(_differences(workspace, selection, out), None) is None:
+        if next(_differences(workspace, folders, out, selection.flags), None) is None:
             return
-        digests = {name: _digest(item) for name, item in _files(workspace, selection)}
-        files = ((name, _content(workspace, item)) for name, item in _files(workspace, selection))
+        digests = {name: _digest(item) for name, item in _files(workspace, folders)}
+        files = ((name, _content(workspace, item)) for name, item in _files(workspace, folders))
         if not is_ours:
             _update_beside_strays(workspace, out, digests, files, result)
             return
@@ -109,10 +112,10 @@ def _update_beside_strays(
 
 
 def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> list[Finding]:
-    findings = list(_differences(workspace, selection, out))
+    findings = _with_unselected(workspace, selection, out)
     if not findings or strays.is_under_build(workspace, out, DESCRIPTORS):
         return findings
-    names = {name for name, _ in _files(workspace, selection)}
+    names = {name for name, _ in _files(workspace, selection.folders)}
     others = set(strays.Ledger(out, out / _STAMP).strays_in(out, names)) - names
     # Upstream's packer skips dot files, so a folder may well be a checkout of its own.
     skipped = {shown(workspace, out / name) for name in others if "/." in f"/{name}"}
@@ -120,15 +123,56 @@ def check_descriptors(workspace: Workspace, selection: Selection, out: Path) -> 
     return list(strays.with_removals(workspace, findings, (out / name for name in others)))
 
 
-def _differences(workspace: Workspace, selection: Selection, out: Path) -> Iterator[Finding]:
+def _with_unselected(workspace: Workspace, selection: Selection, out: Path) -> list[Finding]:
+    """An unselected folder's files are compared with its lock too, and no repair may remove them."""
+    findings = list(_differences(workspace, selection.folders, out, selection.flags))
+    extra = {each.path for each in findings if each.code is Code.DESCRIPTOR_EXTRA}
+    if not (extra and selection.flags):
+        return findings
+    written, uncertain = [], []
+    for folder in sorted(set(select(workspace).folders) - set(selection.folders)):
+        if (names := _names_of(workspace, folder)) is None:
+            uncertain.append(folder)
+        elif extra & {f"{shown(workspace, out)}/{name}" for name in names}:
+            written.append(folder)
+    if written:
+        findings = list(_differences(workspace, sorted([*selection.folders, *written]), out, []))
+    if not uncertain:
+        return findings
+    message = f"cannot be compared: it may be of {uncertain[0].path}, which has no sound lock"
+    return [
+        replace(each, message=message, repair=regenerate(uncertain[0]))
+        if each.code is Code.DESCRIPTOR_EXTRA
+        else each
+        for each in findings
+    ]
+
+
+def _names_of(workspace: Workspace, folder: Folder) -> list[str] | None:
+    """None if they are not known. A folder that was never built has none."""
+    if not any((workspace.root / path).exists() for path in folder.records):
+        return []
+    try:
+        if workspace.lock(folder):
+            return [name for name, _ in _files(workspace, [folder])]
+    except NewerFormatError:
+        raise
+    except KreproError:
+        pass
+    return None
+
+
+def _differences(
+    workspace: Workspace, folders: list[Folder], out: Path, flags: list[str]
+) -> Iterator[Finding]:
     where = shown(workspace, out)
-    elsewhere = [] if where == DESCRIPTORS else ["--out", where]
-    repair = command("krepro", "descriptors", *selection.flags, *elsewhere)
+    to_there = [] if where == DESCRIPTORS else ["--out", where]
+    repair = command("krepro", "descriptors", *flags, *to_there)
     present = list_files(out)
     if not present:
         yield Finding(Code.DESCRIPTOR_MISSING, where, "has not been written", repair)
         return
-    for name, expected in _files(workspace, selection):
+    for name, expected in _files(workspace, folders):
         entry = present.pop(name, None)
         if entry is None:
             yield Finding(Code.DESCRIPTOR_MISSING, f"{where}/{name}", "is missing", repair)
@@ -145,11 +189,11 @@ def _differences(workspace: Workspace, selection: Selection, out: Path) -> Itera
         )
 
 
-def _files(workspace: Workspace, selection: Selection) -> Iterator[tuple[str, bytes | Stored]]:
+def _files(workspace: Workspace, folders: list[Folder]) -> Iterator[tuple[str, bytes | Stored]]:
     """One at a time, so that a large catalog is never all in memory."""
     yield _STAMP, OWNER
     claims = Claims()
-    for description, targets in describe(workspace, selection.folders).items():
+    for description, targets in describe(workspace, folders).items():
         own_header = (f"include/{description.stem}.h", header(description))
         for name, item in itertools.chain([own_header], description.authored_files(targets)):
             if claims.is_new(description.op, name, _digest(item)):

@@ -18,7 +18,6 @@ from krepro.operations.stages.gate import survey_selected
 from krepro.storage.files import list_files, read_if_present, remove, sync_tree, write_atomically
 from krepro.storage.mutex import holding_folder
 
-_LEDGER = "build/install.sha256"  # the stamp of that folder must never change
 _UNDER_WAY = OWNER + b"under way\n"
 
 
@@ -47,7 +46,7 @@ def pack(workspace: Workspace, selection: Selection, prefix: Path) -> Packed:
 def _write(workspace: Workspace, selection: Selection, prefix: Path, result: Packed) -> None:
     """Afterwards the loader's root holds the selected shards, and no other of krepro's."""
     root = prefix / layout.LOADER_ROOT
-    is_ours = strays.is_under_build(workspace, root, f"{layout.INSTALL}/{layout.LOADER_ROOT}")
+    is_ours = strays.is_the_usual_root(workspace, root)
     if not is_ours:
         strays.require_owned(root, layout.STAMP)
     with holding_folder(prefix):
@@ -55,7 +54,7 @@ def _write(workspace: Workspace, selection: Selection, prefix: Path, result: Pac
             result.displaced += strays.displace_all(workspace, root, list_files(root))
         if not is_complete(read_if_present(root / layout.STAMP)):
             write_atomically(root / layout.STAMP, _UNDER_WAY)
-        ledger = strays.Ledger(root, workspace.root / _LEDGER if is_ours else root / layout.STAMP)
+        ledger = strays.ledger_of_shards(workspace, root)
         write = functools.partial(_replace_shard if is_ours else _update_shard, ledger)
         for shard in shards_of(workspace, selection):
             result.entries += shard.entries
@@ -71,7 +70,7 @@ def _write(workspace: Workspace, selection: Selection, prefix: Path, result: Pac
         if read_if_present(root / layout.STAMP) != stamp:
             write_atomically(root / layout.STAMP, stamp)
         if is_ours:
-            write_atomically(workspace.root / _LEDGER, ledger.to_bytes())
+            write_atomically(workspace.root / strays.SHARDS_LEDGER, ledger.to_bytes())
 
 
 def _replace_shard(

@@ -9,10 +9,16 @@ from krepro.storage.dvc import DvcProject
 
 # Names a folder that lasts for one run of the stages. The gate notes there what it has parsed.
 VERDICTS_VARIABLE = "KREPRO_VERDICTS"
+_PUSH_ADVICE = "Use `dvc push` to send"  # no output of a stage goes to a remote
 
 
 def repro(root: Path, module: str, on_line: Callable[[str], object]) -> bool:
     """Returns whether all passed. DVC would fail if another run had the stages' files in use."""
+
+    def unless_misleading(line: str) -> None:
+        if not line.startswith(_PUSH_ADVICE):
+            on_line(line)
+
     with turns.changing(root), tempfile.TemporaryDirectory(prefix="krepro-") as verdicts:
         variables = turns.lent(root) | {VERDICTS_VARIABLE: verdicts}
-        return DvcProject(root).repro(module, on_line, variables)
+        return DvcProject(root).repro(module, unless_misleading, variables)

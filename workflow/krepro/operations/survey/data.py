@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from krepro import __version__
 from krepro.common.cache import Cache
 from krepro.common.digests import sha256
-from krepro.errors import FormatError
+from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object, pointer
 from krepro.formats.code_object import CodeObject
 from krepro.formats.pointer import Pointer
@@ -21,6 +21,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.survey.records import pointer_mismatch
 from krepro.operations.survey.stored import dvc_of
 from krepro.storage.files import list_files, read_if_present
+from krepro.storage.git import Git
 
 
 @dataclass
@@ -64,6 +65,7 @@ class _DataCheck:
     def __init__(
         self, workspace: Workspace, folder: Folder, lock: Lock, tracked: Pointer | None
     ) -> None:
+        self._root = workspace.root
         self._folder = folder
         self._lock = lock
         self._tracked = tracked
@@ -106,7 +108,8 @@ class _DataCheck:
             return None
         content = read_if_present(self._present[MANIFEST].path) or b""
         claims = manifest.claims_of(content)
-        if claims is None or sha256(content) == self._lock.manifest_sha256 or self._state.unfit:
+        manifest_sha256 = sha256(content)
+        if claims is None or manifest_sha256 == self._lock.manifest_sha256 or self._state.unfit:
             return None
         if claims.digests.keys() != self._present.keys() - {MANIFEST}:
             return None
@@ -118,21 +121,25 @@ class _DataCheck:
             md5s.append(pointer.md5(content))
 
         is_cached = self._dvc.has_all_cached(md5s)
-        if (
-            not is_cached
-            and claims.digests.items() | {(MANIFEST, self._lock.manifest_sha256)}
-            == self._expected.items()
-        ):
-            return None  # the manifest alone differs, and may as well have been edited
+        is_of_this_folder = (claims.op, claims.target) == (self._lock.op, self._lock.target)
+        if not (is_of_this_folder and (is_cached or self._was_committed(manifest_sha256))):
+            return None
         repair: Repair
-        if is_cached is False:  # DVC would refuse to replace the files
-            repair = self._make_again
+        if is_cached is False:  # DVC would refuse to replace the files, or lose them
+            repair = regenerate(self._folder)
         elif self._dvc.can_check_out(self._tracked):
             repair = CheckOut((self._folder,))
         else:
             repair = pull(self._folder) if self._can_pull else self._make_again
         message = "holds the objects of another revision, as `git checkout` leaves them"
         return Finding(Code.DATA_OTHER_REVISION, self._folder.path, message, repair)
+
+    def _was_committed(self, digest: str) -> bool:
+        """Without git, the files are reported one by one."""
+        try:
+            return Git(self._root).ever_held(self._folder.digests, digest)
+        except KreproError:
+            return False
 
     def _recorded_bytes(self, file: str) -> bytes | None:
         """A file's content if it has its digest. If not, that is reported."""
