@@ -29,7 +29,7 @@ def _whole_plan(narrowing: Narrowing) -> Plan:
 def _times(tasks: list[Task], scratch: Path, *, is_observed: bool = True) -> list[float]:
     """The seconds from one answer to the next. The first includes the worker's start."""
     times, last = [], time.perf_counter()
-    worker = Worker(CHECKOUT, scratch, None, is_observed=is_observed)
+    worker = Worker(CHECKOUT, scratch, is_observed=is_observed)
     for task, answer in worker.compile(tasks):
         if isinstance(answer, Failed):
             raise SystemExit(f"{task.label}: {answer.cause}")

@@ -10,6 +10,7 @@ from hypothesis import settings
 from krepro.model.workspace import Workspace
 from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
+from support.kernels import add_twice
 from support.provider import Tree
 from support.tiny import add_builder
 
@@ -139,6 +140,21 @@ def tiny(_tiny, tmp_path):
     return _tiny.copy(tmp_path / "tiny")
 
 
+@pytest.fixture(scope="session")
+def _twice(_tiny, tmp_path_factory):
+    project = _tiny.copy(tmp_path_factory.mktemp("twice") / "project")
+    add_twice(project)
+    project.regenerate()
+    project.commit("Add twice")
+    return project
+
+
+@pytest.fixture
+def twice(_twice, tmp_path):
+    """`tiny` with `external/twice`, a HIP op that has a reference; regenerated and committed."""
+    return _twice.copy(tmp_path / "twice")
+
+
 @pytest.fixture
 def built(pristine, tmp_path):
     return pristine.copy(tmp_path / "built")
@@ -181,12 +197,22 @@ def packed(_packed, tmp_path):
     return _packed.copy(tmp_path / "packed")
 
 
+def _unpacked(release, place):
+    with tarfile.open(CHECKOUT / f"tests/release/{release}.tar.gz") as archive:
+        archive.extractall(place, filter="data")
+    return Project(place / "workspace")
+
+
 @pytest.fixture
 def frozen(tmp_path):
     """The first release's workspace, with objects and shards of every producer. It needs no compiler."""
-    with tarfile.open(CHECKOUT / "tests/release/e3b011f.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return Project(tmp_path / "workspace")
+    return _unpacked("e3b011f", tmp_path)
+
+
+@pytest.fixture
+def second_release(tmp_path):
+    """The workspace of 936f22a, with the faults of that release in it. See `release/freeze.sh`."""
+    return _unpacked("936f22a", tmp_path)
 
 
 @pytest.fixture

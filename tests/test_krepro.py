@@ -14,3 +14,7 @@ def test_a_wheel_carries_each_bundled_file_under_its_path_in_the_checkout():
     assert carried
     for path, in_the_wheel in carried.items():
         assert (bundled.ROOT / path).exists() and in_the_wheel == f"krepro/_bundled/{path}"
+
+
+def test_the_changelog_starts_with_this_version():
+    assert (CHECKOUT / "CHANGELOG.md").read_text().split("\n## ")[1].startswith(f"{__version__}\n")

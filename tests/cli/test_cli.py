@@ -47,7 +47,7 @@ def test_a_log_has_all_that_was_printed_even_an_error(frozen):
 
 def test_an_empty_key_switches_no_check_off(frozen):
     outcome = frozen.krepro("audit", "--key", "", "--json")
-    assert outcome.code == 2 and "empty path" in outcome.json["error"]
+    assert outcome.code == 2 and "--key is empty" in outcome.json["error"]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def test_ctrl_c_ends_a_compile_that_hangs(tiny, tmp_path, command):
 
 def test_ctrl_c_ends_threads_that_wait_for_a_silent_server(adopted):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        adopted.edit(".dvc/config", "../.dvc-remote", f"http://127.0.0.1:{server.getsockname()[1]}")
+        adopted.edit(
+            ".dvc/config", "../.git/krepro/remote", f"http://127.0.0.1:{server.getsockname()[1]}"
+        )
         terminal = Terminal(adopted, "krepro audit --remote", no_proxy="127.0.0.1")
         server.settimeout(60)
         with server.accept()[0]:

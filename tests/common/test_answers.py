@@ -35,7 +35,6 @@ ROW = {"n": ["bytes", "AA=="], "tile": {"m": 1.0}}
             symbol=None,
             ir_sha256="0",
             code=b"\n\xff",
-            is_generated=True,
             observation=SEEN,
         ),
         CasesRun((CaseResult("a", CasePassed(4, 2)), CaseResult("b", CannotRun("why"))), SEEN),

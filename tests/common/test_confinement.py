@@ -1,41 +1,80 @@
+"""What another commit's code can reach in a rebuild. The servers and files are the test's own."""
+
+import contextlib
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from krepro.common import confinement
 from support import without_call
-from support.tiny import objects
 
 OP = "rocke/k"
 LANDLOCK = 444
 
 
-def test_a_rebuild_can_neither_write_outside_nor_connect(tiny, tmp_path):
-    if confinement.shortfall():
-        pytest.skip(f"needs Landlock: {confinement.shortfall()}")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        attempts = [
-            f"open('{tmp_path}/left', 'w')",
-            f"os.truncate('{tmp_path}/precious', 0)",
-            f"os.system('echo >> {tmp_path}/precious')",
-            f"socket.create_connection({server.getsockname()})",
-        ]
-        tries = "".join(f"with suppress(OSError):\n    {each}\n" for each in attempts)
-        tiny.append(
-            f"{OP}/factor.py", f"import os, socket\nfrom contextlib import suppress\n{tries}"
-        )
-        tiny.regenerate()
-        tiny.commit()
-        server.settimeout(0)
-        for _ in objects(tiny):
-            server.accept()[0].close()
-        (tmp_path / "left").unlink()
-        (tmp_path / "precious").write_text("keep")
+@pytest.fixture(autouse=True)
+def _confinable():
+    if obstacle := confinement.obstacle():
+        pytest.skip(obstacle)
 
-        outcome = tiny.krepro("rebuild", "k1")
-        assert (outcome.code, outcome.err) == (0, "")
-        assert not (tmp_path / "left").exists() and (tmp_path / "precious").read_text() == "keep"
-        with pytest.raises(BlockingIOError):
-            server.accept()
-        assert "nothing confined it" in tiny.sh(f"{without_call(LANDLOCK)} krepro rebuild k1").err
-        assert (tmp_path / "left").exists()
+
+def test_a_rebuild_cannot_write_outside_its_copy(tiny, tmp_path):
+    attempts = [f"open('{tmp_path}/left', 'w')", f"os.system('echo >> {tmp_path}/precious')"]
+    tries = "".join(f"with suppress(OSError):\n    {each}\n" for each in attempts)
+    tiny.append(f"{OP}/factor.py", f"import os\nfrom contextlib import suppress\n{tries}")
+    tiny.regenerate()
+    tiny.commit()
+    (tmp_path / "left").unlink()
+    (tmp_path / "precious").write_text("keep")
+    assert tiny.krepro("rebuild", "k1").code == 0
+    assert not (tmp_path / "left").exists() and (tmp_path / "precious").read_text() == "keep"
+
+    refused = tiny.sh(f"{without_call(LANDLOCK)} krepro rebuild k1 --json", check=False)
+    assert (refused.code, refused.json["verdict"]) == (
+        2,
+        "unchecked",
+    ) and "--unconfined" in refused.err
+    assert not (tmp_path / "left").exists()
+    tiny.sh(f"{without_call(LANDLOCK)} krepro rebuild k1 --unconfined")
+    assert (tmp_path / "left").exists()
+
+
+def test_a_confined_process_reads_no_key_and_sends_nothing(tmp_path):
+    (tmp_path / "key").write_text("secret")
+    (tmp_path / "copy").mkdir()
+    with (
+        socket.socket(type=socket.SOCK_DGRAM) as udp,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as unix,
+        contextlib.chdir(tmp_path),
+    ):
+        udp.bind(("127.0.0.1", 0))
+        unix.bind("listener")
+        attempts = [
+            "open('key').read()",
+            f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})",
+            "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', 'listener')",
+            "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', 'listener')",
+        ]
+        confine = "confine_the_server(Sandbox([], ['copy']))"
+        for attempt in attempts:
+            assert run(attempt).returncode == 0
+            assert "PermissionError" in run(f"{confine}; {attempt}").stderr
+        assert run(f"{confine}; pathlib.Path('copy/new').touch(); open('copy/new')").returncode == 0
+
+
+def run(statements):
+    imports = (
+        "import pathlib, socket; from krepro.common.confinement import Sandbox, confine_the_server"
+    )
+    return subprocess.run(
+        [sys.executable, "-c", f"{imports}; {statements}"], capture_output=True, text=True
+    )
+
+
+def test_what_regenerates_with_a_semaphore_rebuilds(tiny):
+    tiny.append(f"{OP}/factor.py", "import multiprocessing\nLOCK = multiprocessing.Lock()\n")
+    tiny.regenerate()
+    tiny.commit()
+    assert tiny.krepro("rebuild", "k1", "--json").json["verdict"] == "identical"

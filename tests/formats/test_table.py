@@ -13,7 +13,7 @@ ROWS = [{"N": 1, "C": 32, "dtype": "fp16"}, {"N": 2, "C": 64, "dtype": "bf16"}]
         CLEAN.encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n").replace(",", "\t").encode("utf-16"),
-        CLEAN.replace("first", "première").encode("cp1252"),
+        CLEAN.replace("first", "première").encode(),
         CLEAN.replace(",", ";").replace("first", "a, b, c").encode(),
         ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
         ("Requests,,,\nexported on Monday\n\n" + CLEAN + ",,,\n").encode(),
@@ -23,6 +23,12 @@ ROWS = [{"N": 1, "C": 32, "dtype": "fp16"}, {"N": 2, "C": 64, "dtype": "bf16"}]
 )
 def test_a_table_reads_the_same_however_it_was_saved(content):
     assert [row.plain() for row in table.read(content, "t.csv")] == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "cp850"])
+def test_a_table_in_a_code_page_is_refused_with_its_line(encoding):
+    with pytest.raises(FormatError, match=r"t\.csv:2: is not UTF-8.*save it as UTF-8"):
+        table.read(CLEAN.replace("first", "première").encode(encoding), "t.csv")
 
 
 def test_a_spreadsheets_error_is_no_comment():

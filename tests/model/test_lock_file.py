@@ -11,10 +11,10 @@ LOCK, K1 = f"{OP}/gfx942.lock.json", f"{OP}/gfx942/k1.hsaco"
 
 
 def test_a_newer_lock_is_refused_and_left_alone(built):
-    built.edit(f"{SCALE}/gfx942.lock.json", '"lock_version": 2', '"lock_version": 3')
+    built.edit(f"{SCALE}/gfx942.lock.json", '"lock_version": 3', '"lock_version": 4')
     outcome = built.sh("snakemake regen", check=False)
     assert outcome.code == 2 and "upgrade krepro" in outcome.err
-    assert '"lock_version": 3' in (built / SCALE / "gfx942.lock.json").read_text()
+    assert '"lock_version": 4' in (built / SCALE / "gfx942.lock.json").read_text()
 
 
 def test_a_digest_that_is_edited_in_the_lock_makes_nothing_current(tiny, tmp_path):

@@ -15,3 +15,10 @@ def test_reading_again_parses_only_an_op_whose_files_have_changed(packed):
     now = before.read_again().ops
     assert now["rocke/second"] is ops["rocke/second"]
     assert len(now["rocke/k"].instances) == len(ops["rocke/k"].instances) + 1
+
+
+def test_an_op_that_no_root_would_find_is_refused(unbuilt):
+    unbuilt.edit("params.yaml", "[flydsl,", "[flydls,")
+    assert "did you mean 'flydsl'" in unbuilt.krepro("status").err
+    unbuilt.edit("params.yaml", "[flydls,", "[flydsl/scale,")
+    assert "move the op into a folder" in unbuilt.krepro("status").err

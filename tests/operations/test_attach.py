@@ -78,7 +78,7 @@ def test_identical_objects_get_their_source_and_the_others_stay_until_accepted(p
         project.displaced == {f"{OP}/{F16}": shipped}
         and (project / OP / F16).read_bytes() != shipped
     )
-    assert project.krepro("status", "--json").findings == set()
+    assert project.krepro("status", "--json").codes == {"no-source"}
 
 
 def test_a_second_attach_compares_what_was_identical_and_a_failed_one_changes_nothing(project):

@@ -86,9 +86,12 @@ def test_an_op_in_a_submodule_counts_and_is_missed_if_that_is_not_checked_out(pa
     assert packed.krepro("attest").code == 0
     assert packed.krepro("diff", "HEAD", "--json").json["added"] == 0
     packed.sh("git submodule deinit -q -f rocke/second")
-    packed.krepro("pack")
+    assert packed.krepro("pack").code == 1
+    packed.krepro("pack", "--ops", "k")
     assert packed.krepro("status", "--json").findings == {("sparse-checkout", "rocke/second")}
     assert "is a submodule that is not checked out" in packed.krepro("attest").err
+    assert packed.tree("build/attestations") == {}
+    assert "build/attestations/gfx942.intoto.json" in packed.displaced
 
 
 def test_named_attestations_must_exist(packed):

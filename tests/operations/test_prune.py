@@ -7,8 +7,8 @@ def test_pruning_drops_the_least_recently_used_and_nothing_foreign(empty):
     cache, keys = Cache(empty.cache), [letter * 64 for letter in "abc"]
     for age, key in enumerate(keys):
         cache.put("code", key, bytes(992))
-        os.utime(empty.cache / "v1/code" / key[:2] / key, (age, age))
-    foreign = empty.cache / "v1/code/aa/notes.txt"
+        os.utime(empty.cache / "v2/code" / key[:2] / key, (age, age))
+    foreign = empty.cache / "v2/code/aa/notes.txt"
     foreign.write_text("mine")
     assert cache.get("code", keys[0])
     assert empty.krepro("cache", "--json").json["bytes"] == 3072

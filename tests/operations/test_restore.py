@@ -1,5 +1,7 @@
 import shutil
 
+from support import REMOTE
+
 
 def test_a_revision_goes_up_from_the_cache_and_what_is_nowhere_is_named(adopted):
     adopted.sh("git tag v1 && git rm -rq external && git commit -qm gone")
@@ -7,20 +9,20 @@ def test_a_revision_goes_up_from_the_cache_and_what_is_nowhere_is_named(adopted)
     assert adopted.krepro("publish", "--rev", "v1", "--json").json["repaired"] == []
     assert "no such folder" in adopted.krepro("publish", "--rev", "HEAD").err
 
-    for store in (".dvc/cache", ".dvc-remote", "external"):
+    for store in (".dvc/cache", ".git/krepro/remote", "external"):
         shutil.rmtree(adopted / store)
     outcome = adopted.krepro("publish", "--rev", "v1")
     assert outcome.code == 1 and "cannot be made again" in outcome.out
-    assert adopted.tree(".dvc-remote") == {}
+    assert adopted.tree(f"{REMOTE}/files") == {}
 
 
 def test_objects_with_no_source_are_found_on_the_remote_without_their_listing(adopted):
     adopted.krepro("publish")
-    before = adopted.tree(".dvc-remote")
+    before = adopted.tree(f"{REMOTE}/files")
     adopted.sh("git tag v1 && git rm -rq external && git commit -qm gone")
-    adopted.sh("rm -r external .dvc/cache .dvc-remote/files/md5/*/*.dir")
+    adopted.sh("rm -r external .dvc/cache .git/krepro/remote/files/md5/*/*.dir")
     assert adopted.krepro("publish", "--rev", "v1").code == 0
-    assert adopted.tree(".dvc-remote") == before
+    assert adopted.tree(f"{REMOTE}/files") == before
 
 
 def test_a_lost_folder_does_not_keep_the_others_from_going_up(adopted):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from krepro.common.digests import sha256
-from support import SCALE, SCALE_F32
+from support import SCALE, SCALE_F32, SHARDS
 
 playwright = pytest.importorskip("playwright.sync_api")
 OFFLINE = [
@@ -60,8 +60,8 @@ def test_it_loads_nothing_and_keeps_users_text_as_text(page, built):
     built.write(f"{SCALE}/gfx942/{MARKUP}", "")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    assert MARKUP in show(page, built) and MARKUP in page.inner_text("#findings")
-    assert page.locator("#coverage td").all_inner_texts() == [SCALE, "2", "2", "2"]
+    assert MARKUP in show(page, built, code=1) and MARKUP in page.inner_text("#findings")
+    assert page.locator("#coverage tbody td").all_inner_texts() == [SCALE, "2", "2", "2"]
     page.click("#objects tbody a")
     page.wait_for_selector("dialog[open]")
     provenance = page.inner_text("#provenance")
@@ -109,7 +109,8 @@ def test_other_ops_in_a_packed_tree_are_left_out_and_no_fault(page, frozen, flag
 def test_one_edit_is_one_cause_with_one_repair_that_works(page, built):
     built.append(f"{SCALE}/factors.py", "# edited\n")
     assert (
-        show(page, built).startswith("Failed: 2 errors, from 1 cause") and level(page) == "failed"
+        show(page, built, code=1).startswith("Failed: 2 errors, from 1 cause")
+        and level(page) == "failed"
     )
     assert page.locator(".cause").count() == page.locator("#findings code").count() == 1
     assert f"{SCALE}/factors.py has made 2 folders stale" in page.inner_text(".cause h3")
@@ -190,7 +191,7 @@ def test_no_word_breaks_in_a_narrow_window(page, built):
     built.append(f"{SCALE}/factors.py", "# edited\n")
     built.flip(SCALE_F32)
     page.set_viewport_size({"width": 340, "height": 700})
-    show(page, built)
+    show(page, built, code=1)
     page.click("summary")
     lines_of_each_word = page.evaluate(
         """() => {
@@ -210,3 +211,21 @@ def test_no_word_breaks_in_a_narrow_window(page, built):
     assert len(lines_of_each_word) > 50 and max(lines_of_each_word) == 1
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
     assert re.search(r"Failed: \d errors, from 2 causes", page.inner_text("#verdict"))
+
+
+def test_a_missing_shard_holds_no_object_and_a_link_shows_the_verdict(page, built):
+    built.sh(f"rm -r {SHARDS}/gfx942")
+    built.flip(SCALE_F32)
+    show(page, built, code=1)
+    assert page.locator("#coverage tbody td").all_inner_texts() == [SCALE, "0 of 2", "2", "2"]
+    assert page.locator("#coverage tfoot td").all_inner_texts()[1:3] == ["missing", "verified"]
+    page.goto(f"{page.url}#object={SCALE_F32}")
+    details = page.inner_text("dialog[open]")
+    assert "Failed: " in details and "damaged" in details
+
+
+def test_a_page_for_a_failed_run_names_no_folder_of_the_machine(page, built, tmp_path):
+    show(page, built)
+    (built / "params.yaml").rename(built / "gone")
+    assert show(page, built, code=2).startswith("No verdict")
+    assert "no params.yaml" in page.inner_text("body") and str(tmp_path) not in page.content()

@@ -9,7 +9,7 @@ from krepro.storage.dvc import blob_path
 from support import SCALE, SCALE_F32
 
 POINTER, K1 = "rocke/k/gfx942.dvc", "rocke/k/gfx942/k1.hsaco"
-LOCAL = "['remote \"ingestor\"']\n    url = ../.dvc-remote\n"
+LOCAL = "['remote \"ingestor\"']\n    url = ../.git/krepro/remote\n"
 
 
 @pytest.mark.parametrize("link", ["hardlink", "symlink"])
@@ -50,7 +50,7 @@ def test_the_audit_reads_the_folder_that_dvc_fills(tiny, section, name, tmp_path
 
 
 def test_a_remote_that_keeps_versions_is_refused_before_any_push(tiny):
-    tiny.edit(".dvc/config", "../.dvc-remote", "s3://unused/dvc\n    version_aware = true")
+    tiny.edit(".dvc/config", "../.git/krepro/remote", "s3://unused/dvc\n    version_aware = true")
     tiny.append(".dvc/config", "    endpointurl = http://127.0.0.1:1\n")
     tiny.commit()
     for command in (["publish"], ["audit", "--remote"]):
@@ -60,6 +60,6 @@ def test_a_remote_that_keeps_versions_is_refused_before_any_push(tiny):
 
 
 def test_a_url_that_dvc_takes_for_a_relative_folder_is_refused(tiny, tmp_path):
-    tiny.edit(".dvc/config", "../.dvc-remote", f"file://{tmp_path}/shared")
+    tiny.edit(".dvc/config", "../.git/krepro/remote", f"file://{tmp_path}/shared")
     assert "give a plain path" in tiny.krepro("publish").err
     assert not (tiny / "file:").exists()

@@ -123,7 +123,7 @@ def key_of(project, path):
 
 def test_an_http_remote_is_repaired_by_post(tiny, web):
     url, blobs = web
-    tiny.edit(".dvc/config", "../.dvc-remote", url)
+    tiny.edit(".dvc/config", "../.git/krepro/remote", url)
     tiny.env["no_proxy"] = "127.0.0.1"
     tiny.sh("krepro publish")
     other = K1.replace("k1", "k5")
@@ -240,5 +240,5 @@ def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
 
 
 def test_gc_refuses_a_web_server(tiny, web):
-    tiny.edit(".dvc/config", "../.dvc-remote", web[0])
+    tiny.edit(".dvc/config", "../.git/krepro/remote", web[0])
     assert "neither list nor delete" in tiny.krepro("gc").err

@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from krepro.cli.main import main
+from krepro.common.cache import Cache
 from krepro.formats import pointer
 from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
@@ -27,6 +28,7 @@ from krepro.toolchain.client import Worker
 CHECKOUT = Path(__file__).parents[2]
 OPS = Path(__file__).with_name("ops")
 SHARDS = f"{INSTALL}/{LOADER_ROOT}"
+REMOTE, QUARANTINE = ".git/krepro/remote", ".git/krepro/quarantine"
 REQUIREMENTS = "workflow/envs/toolchain.lock"
 SCALE = "flydsl/scale"
 SCALE_F32 = f"{SCALE}/gfx942/scale_f32_n64.hsaco"
@@ -100,7 +102,7 @@ class Project:
 
     def sources_at(self, root):
         """A copy that has never been built."""
-        generated = shutil.ignore_patterns("gfx*", "build", ".git", ".dvc-remote", "cache")
+        generated = shutil.ignore_patterns("gfx*", "build", ".git", "cache")
         shutil.copytree(self.root, root, symlinks=True, ignore=generated)
         project = Project(root)
         project.sh("git init -q -b main")
@@ -123,7 +125,7 @@ class Project:
 
     @property
     def displaced(self):
-        return self.tree("build/displaced")
+        return self.tree(QUARANTINE)
 
     def blob_of(self, path):
         """Where DVC's cache, or a remote, keeps that file."""
@@ -224,7 +226,7 @@ class Project:
 
     def compilation(self, work):
         return Compilation(
-            work.workspace, work.plan, Worker(self.root, self / "build/scratch", work.cache)
+            work.workspace, work.plan, Worker(self.root, self / "build/scratch"), Cache(work.cache)
         )
 
     def compile(self, **goal):

@@ -27,6 +27,8 @@ def build(spec: Spec, arch):
     store = f"store i32 {{1000 * spec.n + value(spec)}}, ptr addrspace(1) %p"
     return LlvmKernel(f"define amdgpu_kernel void @k(ptr addrspace(1) %p) {{{{ {{store}} ret void }}}}", "k")
 """
+# Other in each worker, since memory addresses are among the few things that a compile can still see.
+UNSTABLE = "(id(None) >> 12 & 0xFFFFFF)"
 HIP = '{head}\nextern "C" __attribute__((global)) void k(int *p) {{ *p = VALUE; }}\n'
 ASSEMBLY = """\
 {head}

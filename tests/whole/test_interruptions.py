@@ -21,7 +21,7 @@ STEPS = {
     "swap": ("snakemake regen", "build/swap", 0.01),
     "dvc add": ("snakemake regen", JOURNAL, 1.0),
     "pack": ("krepro pack", f"{SHARDS}/*", 0.02),
-    "publish": ("krepro publish", ".dvc-remote/files", 0.05),
+    "publish": ("krepro publish", ".git/krepro/remote/files", 0.05),
 }
 SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
 

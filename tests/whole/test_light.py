@@ -124,7 +124,9 @@ def test_without_dvc_the_advice_for_bad_data_is_to_pull(frozen, light, harm, cod
         outcome = light(frozen, f"{command} --json")
         repairs = [each["repair"] for each in outcome.json["findings"] if each["code"] == code]
         assert (outcome.code, repairs) == (1, [repair]), command
-    assert repair in light(frozen, "cmake plan").json["missing"]
+    assert (
+        repair in light(frozen, "cmake plan").json["missing" if "not-pulled" in code else "stale"]
+    )
     for command in ("descriptors", "check-shards", "trace gfx942/store_12"):
         assert light(frozen, command).code == frozen.krepro(*command.split()).code, command
     frozen.sh(repair)

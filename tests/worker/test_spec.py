@@ -3,6 +3,7 @@ import pytest
 from krepro.worker.builder import completed_fields
 from krepro.worker.errors import RefusedError
 from support.specs import builder
+from support.tiny import add_builder
 
 
 def test_defaults_are_filled_in_and_nested_specs_are_built():
@@ -62,3 +63,20 @@ def build_wider(spec: Wider, arch): pass
     spec = wider.accept(row)
     assert (spec.dtype, spec.mask) == (16, "no")
     assert (spec.n, spec.other.m) == (8, 64)  # the other fields keep their types
+
+
+@pytest.mark.parametrize("number", ["-inf", "nan"])
+def test_a_field_that_json_cannot_hold_is_refused_by_name(empty, toolchain, number):
+    add_builder(empty, "rocke/k")
+    empty.edit("rocke/k/kernel.py", "n: int\n", f"n: int\n    mask: float = float('{number}')\n")
+    assert "mask" in empty.compile()["k1"].cause
+
+
+def test_a_decimal_comma_is_read_and_a_header_in_another_case_is_named(empty, toolchain):
+    add_builder(empty, "rocke/k", rows=(), more="")
+    empty.edit("rocke/k/kernel.py", "n: int\n", "n: int\n    gain: float = 1.0\n")
+    empty.append("rocke/k/op.yaml", "  - {table: rows.csv}\n")
+    empty.write("rocke/k/rows.csv", "n;gain\n1;0,25\n")
+    assert empty.compile()["k1"].built.spec == {"n": 1, "gain": 0.25}
+    empty.write("rocke/k/rows.csv", "n;Gain\n1;0,25\n")
+    assert "another letter case" in empty.vet()[0].cause

@@ -15,6 +15,14 @@ class CheckFailedError(KreproError):
     exit_code = 1
 
 
+class CouldNotCheckError(KreproError):
+    """A comparison could not be made, so its subject is neither right nor wrong."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"could not check: {cause}")
+        self.facts = {"verdict": "unchecked"}
+
+
 class NewerFormatError(KreproError):
     """A later krepro wrote this file. It is never "repaired": that would lose what it holds."""
 

@@ -1,11 +1,12 @@
 rule publish:
-    """Regenerate, push, then read every blob back and repair those that are lost or corrupt."""
+    """Regenerate, check numerics, push, then read every blob back and repair any that is damaged."""
     input:
         pipeline.recorded,
     log:
         f"{pipeline.logs}/publish.log",
     params:
-        narrowing=pipeline.narrowing,
+        narrowing=pipeline.whole_folders,
+    threads: workflow.cores or 1
     localrule: True
     shell:
-        "krepro --log {log} publish {params.narrowing}"
+        "krepro --log {log} publish --jobs {threads} {params.narrowing}"

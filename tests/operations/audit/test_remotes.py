@@ -13,7 +13,7 @@ def test_lost_and_corrupt_blobs_are_found_on_each_pointers_own_remote(built, tmp
 
     other = SCALE_F32.replace("gfx942", "gfx12-generic")
     (tmp_path / "second" / blob_path(pointer.md5((built / SCALE_F32).read_bytes()))).unlink()
-    built.flip(f".dvc-remote/{blob_path(pointer.md5((built / other).read_bytes()))}")
+    built.flip(f".git/krepro/remote/{blob_path(pointer.md5((built / other).read_bytes()))}")
     assert built.krepro("audit", "--remote", "--json").findings == {
         ("remote-missing", SCALE_F32),
         ("remote-corrupt", other),
@@ -22,7 +22,7 @@ def test_lost_and_corrupt_blobs_are_found_on_each_pointers_own_remote(built, tmp
 
 
 def test_a_corrupt_blob_that_bars_a_pull_is_named_and_its_repair_works(tiny, tmp_path):
-    tiny.edit(".dvc/config", "../.dvc-remote", str(tmp_path / "shared"))
+    tiny.edit(".dvc/config", "../.git/krepro/remote", str(tmp_path / "shared"))
     tiny.krepro("publish")
     tiny.commit()
     tiny.flip(tmp_path / "shared" / tiny.blob_of(K1))

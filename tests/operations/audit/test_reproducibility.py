@@ -4,14 +4,14 @@ import pytest
 
 from krepro.common.digests import sha256
 from support import SCALE, SCALE_F32, counts, without_call
-from support.tiny import add_builder
+from support.tiny import UNSTABLE, add_builder
 
 SECCOMP = 317
 
 
 def test_a_nondeterministic_kernel_is_caught_with_a_warm_cache_and_can_be_pinned(built):
     assert len(built.krepro("audit", "--rebuild", "all", "--json").json["rebuilt"]) == 4
-    built.write(f"{SCALE}/half_factor.py", "import os\nVALUE = 5 + int.from_bytes(os.urandom(4))\n")
+    built.write(f"{SCALE}/half_factor.py", f"VALUE = 5 + {UNSTABLE}\n")
     built.edit(f"{SCALE}/kernel.py", '"f16": fx.Float16', '"f16": fx.Float32')
     built.edit(f"{SCALE}/op.yaml", ", gfx12-generic", "")
     built.regenerate()
@@ -46,7 +46,7 @@ def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
 
 def test_the_rebuild_audit_does_not_lean_on_the_recorded_inputs(empty, toolchain):
     add_builder(empty, "rocke/k", "return int((HERE / '../../flag').exists())")
-    empty.sh(f"{without_call(SECCOMP)} snakemake regen")
+    empty.sh(f"{without_call(SECCOMP)} snakemake regen", KREPRO_ALLOW_UNOBSERVED="1")
     assert empty.krepro("audit", "--rebuild", "all").code == 0
     empty.write("flag", "")
     assert "rebuild-differs" in empty.krepro("audit", "--rebuild", "all", "--json").codes

@@ -1,12 +1,15 @@
+import contextlib
 import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from krepro.formats import pointer
-from krepro.storage import remote
-from krepro.storage.dvc import blob_path
-from support import CHECKOUT, Project
-from support.tiny import add_builder
+from krepro.storage import leases, remote
+from krepro.storage.dvc import DvcProject, blob_path
+from support import CHECKOUT, REMOTE, Project
+from support.tiny import UNSTABLE, add_builder
 
 FOLDER, K1 = "rocke/k/gfx942", "rocke/k/gfx942/k1.hsaco"
 ONLY_HEAD = ("--no-tags", "--no-branches", "--days", "0")
@@ -29,7 +32,7 @@ def blobs_of(project, folder=FOLDER):
 
 
 def stored(project):
-    return set(project.tree(".dvc-remote"))
+    return {path for path in project.tree(REMOTE) if path.startswith("files/")}
 
 
 def gc(project, *flags):
@@ -103,6 +106,8 @@ def test_old_commits_go_by_their_date(versions):
         "git rebase -q --root --exec 'git commit -q --amend --no-edit'",
         GIT_COMMITTER_DATE="2001-01-01T00:00:00",
     )
+    assert gc(versions)["freed"] == []  # no commit here descends from those that were published
+    shutil.rmtree(versions / REMOTE / "krepro")
     assert len(gc(versions)["freed"]) == 2 and gc(versions, "--days", "100000")["freed"] == []
 
 
@@ -110,7 +115,7 @@ def test_old_commits_go_by_their_date(versions):
     ("flags", "words"),
     [
         (["--tags", "v9"], "no tag is called 'v9'"),
-        (["--branches", ""], "no name"),
+        (["--branches", ""], "is empty"),
         (["--rev", "x"], "no commit"),
     ],
 )
@@ -123,24 +128,24 @@ def test_a_slip_in_a_name_gives_nothing_away(versions, flags, words):
 def test_a_clone_that_is_shallow_or_behind_deletes_nothing(versions, tmp_path):
     assert "shallow" in versions.clone(tmp_path / "shallow", "--depth 1").krepro("gc").err
     clone = versions.clone(tmp_path / "clone", "--single-branch")
-    clone.sh(f"dvc remote modify --local ingestor url {versions / '.dvc-remote'}")
+    clone.sh(f"dvc remote modify --local ingestor url {versions / REMOTE}")
     versions.sh("git branch release HEAD~2")
     before = stored(versions)
     outcome = clone.krepro("gc", "--days", "0", "--delete")
     assert outcome.code == 2 and stored(versions) == before
     clone.sh(outcome.err.split("`")[-2])
-    gc(clone, "--days", "0", "--delete")
+    gc(clone, "--days", "0", "--delete", "--exclusive")
     assert stored(versions) >= versions.blobs[1] and stored(versions) != before
 
 
 def test_a_tag_that_differs_here_is_named_and_only_that_is_replaced(versions, tmp_path):
     clone = versions.clone(tmp_path / "clone")
-    clone.sh(f"dvc remote modify --local ingestor url {versions / '.dvc-remote'}")
+    clone.sh(f"dvc remote modify --local ingestor url {versions / REMOTE}")
     clone.sh("git tag -f v1 HEAD")
     outcome = clone.krepro("gc", "--days", "0", "--delete")
     assert outcome.code == 2 and "'v1' is not the same here" in outcome.err
     clone.sh(outcome.err.split("`")[-2])
-    gc(clone, "--days", "0", "--delete")
+    gc(clone, "--days", "0", "--delete", "--exclusive")
     assert stored(versions) == versions.blobs[0] | versions.blobs[3]
 
 
@@ -162,7 +167,7 @@ def test_what_has_no_source_stays_although_its_op_is_gone(versions, tmp_path):
     (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
     assert "no source" in spared["reason"] and stored(versions) == theirs | versions.blobs[3]
 
-    (versions / ".dvc-remote" / min(theirs)).unlink()
+    (versions / REMOTE / min(theirs)).unlink()
     audit = versions.krepro("audit", "--remote", *ONLY_HEAD, "--json")
     assert (audit.code, audit.codes) == (0, {"remote-missing"})
 
@@ -198,9 +203,9 @@ def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_p
     shared = next(
         iter(versions.blobs[1] - {each for each in versions.blobs[1] if each.endswith(".dir")})
     )
-    other.write("data/copy", (versions / ".dvc-remote" / shared).read_bytes())
+    other.write("data/copy", (versions / REMOTE / shared).read_bytes())
     other.write("single", "of no folder")
-    other.sh(f"dvc remote modify ingestor url {versions / '.dvc-remote'}")
+    other.sh(f"dvc remote modify ingestor url {versions / REMOTE}")
     other.sh("dvc add -q data single && dvc push -q data single")
     assert gc(versions, *ONLY_HEAD, "--delete")["unknown_listings"] == 1
     assert stored(versions) == versions.blobs[3] | blobs_of(other, "data") | {
@@ -210,7 +215,7 @@ def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_p
 
 def test_a_kept_version_that_has_lost_its_listing_keeps_its_files(versions):
     (listing,) = (each for each in versions.blobs[3] if each.endswith(".dir"))
-    (versions / ".dvc-remote" / listing).unlink()
+    (versions / REMOTE / listing).unlink()
     gc(versions, *ONLY_HEAD, "--delete")
     assert stored(versions) == versions.blobs[3] - {listing}
 
@@ -271,7 +276,7 @@ def test_a_pin_counts_although_its_op_was_renamed(versions):
 def test_a_builder_that_gave_two_results_from_the_same_inputs_keeps_all_its_versions(
     empty, toolchain
 ):
-    add_builder(empty, "rocke/k", "import time\nreturn time.time_ns() // 1000 % 100000")
+    add_builder(empty, "rocke/k", f"return {UNSTABLE}")
     publish(empty)
     empty.regenerate(fresh=True)
     publish(empty)
@@ -281,7 +286,7 @@ def test_a_builder_that_gave_two_results_from_the_same_inputs_keeps_all_its_vers
     assert plan["freed"] == [] and len(plan["spared"]) == 2
 
 
-def test_a_version_stays_once_its_library_has_changed(empty, toolchain, tmp_path):
+def test_a_version_stays_if_git_does_not_hold_its_library(empty, toolchain, tmp_path):
     checkout = shutil.copytree(CHECKOUT / "tests/support/rocke_double", tmp_path / "rocke")
     keys = "source: kernels/empty.py\nbuilder: build_empty\ntargets: [gfx950]\nname: e{size}\n"
     empty.write("rocke/empty/op.yaml", f"producer: rocke\n{keys}instances: [{{size: 4}}]\n")
@@ -289,13 +294,8 @@ def test_a_version_stays_once_its_library_has_changed(empty, toolchain, tmp_path
     publish(empty)
     empty.edit("rocke/empty/op.yaml", "size: 4", "size: 8")
     publish(empty)
-    assert len(gc(empty, *ONLY_HEAD)["freed"]) == 1
-
-    before = empty.krepro("toolchain", "digest", checkout).out.strip()
-    (checkout / "library/new.py").touch()
-    empty.edit("params.yaml", before, empty.krepro("toolchain", "digest", checkout).out.strip())
     (spared,) = gc(empty, *ONLY_HEAD)["spared"]
-    assert "earlier toolchain.rocke" in spared["reason"]
+    assert "toolchain.rocke, which git does not hold" in spared["reason"]
 
 
 def test_a_commit_that_is_on_no_branch_proves_nothing(versions):
@@ -321,7 +321,7 @@ def audit_codes(project):
 
 def test_a_branch_of_a_tags_name_hides_nothing_of_it(versions):
     (listing,) = (each for each in versions.blobs[0] if each.endswith(".dir"))
-    (versions / ".dvc-remote" / listing).unlink()
+    (versions / REMOTE / listing).unlink()
     versions.sh("git branch v1 HEAD~1")
     assert audit_codes(versions) == {"remote-missing"}
 
@@ -345,3 +345,60 @@ def test_a_workspace_within_it_is_not_its_own_and_a_commit_without_it_is_left_ou
     assert (
         "1 left out, with no workspace" in versions.krepro("audit", "--remote", "--days", "0").out
     )
+
+
+def test_a_remote_that_others_may_use_needs_exclusive(versions, tmp_path):
+    versions.sh(f"mv {REMOTE} ../shared && dvc remote modify --local ingestor url ../shared")
+    before = versions.tree("../shared")
+    outcome = versions.krepro("gc", "--days", "0", "--delete")
+    assert (
+        outcome.code == 2 and "--exclusive" in outcome.err and versions.tree("../shared") == before
+    )
+    assert gc(versions, "--days", "0", "--delete", "--exclusive")["freed_blobs"]
+
+
+def test_an_absent_submodule_stops_it(versions):
+    commit = versions.sh("git rev-parse HEAD").out.strip().replace("a", "b").replace("1", "2")
+    versions.sh(f"mkdir ops && git update-index --add --cacheinfo 160000,{commit},ops")
+    versions.sh("git commit -qm submodule")
+    before = stored(versions)
+    outcome = versions.krepro("gc", "--days", "0", "--delete")
+    assert (
+        outcome.code == 2
+        and "lacks the submodule ops" in outcome.err
+        and stored(versions) == before
+    )
+
+
+def test_a_version_stays_if_git_does_not_hold_an_input(tiny, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/factor.py").write_text("VALUE = 4\n")
+    tiny.sh(f"ln -sf {tmp_path}/outside/factor.py rocke/k/factor.py")
+    publish(tiny)
+    publish(tiny, 5)
+    plan = gc(tiny, *ONLY_HEAD)
+    assert plan["freed"] == [] and len(plan["spared"]) == 1
+
+
+def test_what_a_colleague_has_just_published_again_stays(versions, tmp_path):
+    colleague = versions.clone(tmp_path / "colleague")
+    colleague.sh(f"dvc remote modify --local ingestor url {versions / REMOTE}")
+    colleague.sh("git checkout -q HEAD~2 rocke")
+    publish(colleague)
+    assert gc(versions, *ONLY_HEAD, "--delete")["freed_blobs"]
+    assert colleague.krepro("audit", "--remote").code == 0
+
+
+def test_a_publish_waits_for_a_gc_and_then_puts_back_what_that_deleted(versions, monkeypatch):
+    store = remote.open_remote(DvcProject(versions.root), "ingestor")
+    with contextlib.ExitStack() as running:
+        lease = running.enter_context(leases.Lease(store).held())
+
+        def finish_the_gc(_seconds):
+            lease.remove([pointer.md5((versions / K1).read_bytes())])
+            running.close()
+
+        monkeypatch.setattr(leases, "time", SimpleNamespace(time=time.time, sleep=finish_the_gc))
+        assert versions.krepro("publish").code == 0
+        assert store.read_note("gc.json") is None
+    assert stored(versions) >= versions.blobs[3]

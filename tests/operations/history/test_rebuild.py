@@ -1,7 +1,8 @@
 import json
 import shutil
 
-from support import SCALE, SHARDS
+from support import SCALE, SHARDS, Project
+from support.tiny import add_native
 
 OP = "rocke/k"
 K1 = f"{OP}/gfx942/k1.hsaco"
@@ -29,3 +30,26 @@ def test_rebuilding_a_folder_compares_its_files(tiny):
     assert tiny.krepro("rebuild", f"{OP}/gfx942", "--rev", "HEAD").code == 1
     shutil.rmtree(tiny / OP / "gfx942")
     assert "only its lock's digests were compared" in tiny.krepro("rebuild", f"{OP}/gfx942").err
+
+
+def test_a_compile_that_fails_is_no_difference(tiny):
+    tiny.append(f"{OP}/factor.py", f"assert len(__file__) == {len(str(tiny / OP / 'factor.py'))}\n")
+    tiny.regenerate()
+    tiny.commit()
+    outcome = tiny.krepro("rebuild", "k1")
+    assert outcome.code == 2 and "COULD NOT CHECK" in outcome.out and "DIFFERS" not in outcome.out
+    audited = tiny.krepro("audit", "--rebuild", "1", "--json")
+    assert (audited.code, audited.codes) == (1, {"rebuild-not-checked"})
+
+
+def test_an_input_in_a_submodule_above_the_workspace_is_rebuilt_from_it(tmp_path, toolchain):
+    project = Project.create(tmp_path / "repository/kernels")
+    project.sh("mv .git .. && git init -q ../common && echo '.set VALUE, 1' > ../common/value.inc")
+    project.sh("cd ../common && git add -A && git commit -qm one")
+    project.sh("cd .. && git submodule add -q ./unused common")
+    add_native(project, "external/k", "k.s", '.include "value.inc"', "options: [-I../common]")
+    project.regenerate()
+    project.commit()
+    project.write("../common/value.inc", ".set VALUE, 2\n")
+    outcome = project.krepro("rebuild", "k")
+    assert (outcome.code, outcome.err) == (0, "")

@@ -43,7 +43,7 @@ def test_a_branch_is_marked_and_a_merge_is_no_version_of_its_own(tiny):
 
 
 def test_a_version_whose_lock_cannot_be_read_is_listed_as_unknown(tiny):
-    tiny.edit("rocke/k/gfx942.lock.json", '"lock_version": 2', '"lock_version": 99')
+    tiny.edit("rocke/k/gfx942.lock.json", '"lock_version": 3', '"lock_version": 99')
     tiny.commit("newer")
     tiny.append("rocke/k/gfx942.lock.json", "=======\n")
     tiny.commit("garbled")

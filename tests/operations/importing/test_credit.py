@@ -1,3 +1,5 @@
+import pytest
+
 OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
 
@@ -33,3 +35,30 @@ def test_an_origin_that_someone_wrote_is_kept_when_an_import_finds_another(tiny,
     tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm drop")
     tiny.krepro("import", vendor, "--op", "v")
     assert b"drop 7" in tiny.displaced["external/v/op.yaml"]
+
+
+@pytest.mark.parametrize(
+    "url", ["https://git.invalid/k.git?private_token=s3cr3t", "https://s3cr3t@git.invalid/k.git"]
+)
+def test_no_token_of_an_origin_is_recorded(tiny, vendor, url):
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one")
+    tiny.sh(f"git -C {vendor} remote add origin '{url}'")
+    assert tiny.krepro("import", vendor, "--op", "found").code == 0
+    assert tiny.krepro("import", vendor, "--op", "given", "--origin", url).code == 0
+    assert tiny.krepro("pack").code == 0
+    assert tiny.sh("grep -rl s3cr3t .", check=False).out == ""
+    tiny.append("rocke/k/op.yaml", f"origin: '{url}'\n")
+    assert "credentials-in-url" in tiny.krepro("pack", "--json").codes
+
+
+def test_an_origin_does_not_pass_edited_files_off_as_a_commits(tiny, vendor):
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one && cp a.co b.co")
+    tiny.krepro("import", vendor, "--op", "v")
+    assert "with uncommitted changes" in (tiny / "external/v/op.yaml").read_text()
+
+
+def test_a_file_that_git_would_ignore_is_not_taken(tiny, vendor):
+    tiny.append(".gitignore", "NOTICE\n")
+    assert (
+        "external/v/NOTICE: git would ignore it" in tiny.krepro("import", vendor, "--op", "v").err
+    )

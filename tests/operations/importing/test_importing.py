@@ -83,6 +83,7 @@ def test_prebuilt_objects_go_through_unchanged_and_claim_no_source(built, drop):
     assert built.regenerate().compiled == 0 and built.krepro("status").code == 0
     for path in (f"{VENDOR}/gfx942", ".dvc/cache"):
         shutil.rmtree(built / path)
+    shutil.rmtree(built / ".git/krepro/unpublished")
     with pytest.raises(CheckFailedError, match="has no source to compile; run `dvc pull"):
         built.regenerate()
 
@@ -115,15 +116,20 @@ def take(project, tree, *flags):
     return project.krepro("import", tree.root, "--op", "vendor", "--license", "MIT", *flags)
 
 
-def test_a_fixed_feature_is_recorded_shown_and_warned_of(empty, theirs):
+def test_a_fixed_feature_is_recorded_shown_and_ships_only_once_accepted(empty, theirs):
     take(empty, theirs)
     empty.commit()
     theirs.write("a.co", with_features(sample("gfx942"), xnack="+", sramecc="-"))
     assert "set to sramecc-:xnack+" in take(empty, theirs).err
     assert "features any -> sramecc-:xnack+" in empty.krepro("diff", "HEAD").out
     assert "sramecc-:xnack+" in empty.krepro("trace", theirs / "a.co").out
-    for command in ("pack", "check-shards", "audit"):
-        assert empty.krepro(command, "--json").codes == {"fixed-features"}
+    for command in ("pack", "check-shards", "audit", "publish"):
+        outcome = empty.krepro(command, "--json")
+        assert (outcome.code, outcome.codes) == (1, {"fixed-features"})
+    accepted = "features: [xnack+, sramecc-]\n"
+    empty.append(f"{VENDOR}/op.yaml", accepted)
+    assert empty.krepro("pack").code == 0
+    empty.edit(f"{VENDOR}/op.yaml", accepted, "")
     assert (
         '"target_features":"sramecc-:xnack+"'
         in next((empty / SHARDS).rglob("*.kdp.json")).read_text()

@@ -1,6 +1,6 @@
 import shutil
 
-from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW
+from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW, SCALE
 
 
 def test_a_pass_is_cached_until_the_reference_changes(empty, toolchain):
@@ -27,7 +27,10 @@ def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty,
 
 
 def test_an_op_with_no_reference_is_no_pass(built):
-    assert built.krepro("numerics", "--json").codes == {"no-reference", "nothing-to-check"}
+    assert built.krepro("numerics", "--json").codes == {"no-reference"}
+    built.append(f"{SCALE}/op.yaml", "reference: false\n")
+    outcome = built.krepro("numerics", "--json")
+    assert (outcome.code, outcome.json["exempt"]) == (0, [SCALE])
 
 
 FILL = """
@@ -63,13 +66,10 @@ def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp
     )
     empty.regenerate()
     refused = empty.krepro("numerics", "--ops", "fill")
-    assert (
-        refused.code == 1
-        and "lacks s_memtime, v_lerp_u8; and as IR, it was not made" in refused.out
-    )
+    assert refused.code == 1 and "lacks s_memtime, v_lerp_u8" in refused.out
 
 
-def test_the_ir_takes_over_and_says_so_but_never_from_a_damaged_object(empty, toolchain):
+def test_an_object_that_is_damaged_or_not_pulled_is_no_pass(empty, toolchain):
     empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
     empty.regenerate()
     (stored,) = (empty / RMSNORM).glob("gfx942/*.hsaco")
@@ -78,11 +78,22 @@ def test_the_ir_takes_over_and_says_so_but_never_from_a_damaged_object(empty, to
     assert empty.krepro("numerics", "--json").codes == {"data-damaged"}
 
     empty.sh(f"rm -rf {RMSNORM}/gfx942 .dvc/cache {empty.cache}")
-    result = empty.krepro("numerics", "--json")
-    assert (result.code, result.json["engines"], result.codes) == (
-        0,
-        {"ir": 1},
-        {"numerics-ir-only"},
-    )
-    strict = empty.krepro("numerics", "--engine", "machine")
-    assert strict.code == 1 and "dvc pull" in strict.out
+    outcome = empty.krepro("numerics")
+    assert outcome.code == 1 and "dvc pull" in outcome.out
+    assert empty.krepro("numerics", "--engine", "ir", "--json").json["engines"] == {"ir": 1}
+
+
+def test_a_declared_kernel_that_no_case_launches_is_no_pass(twice):
+    twice.append("external/twice/twice.hip", "KERNEL other(float *y) { y[THREAD] = 0; }\n")
+    twice.append("external/twice/op.yaml", "kernels: [{symbol: twice}, {symbol: other, role: b}]\n")
+    twice.regenerate()
+    outcome = twice.krepro("numerics", "--ops", "twice", "--json")
+    assert (outcome.code, outcome.codes) == (1, {"numerics-not-run"})
+
+
+def test_a_broken_reference_gives_one_error(twice):
+    twice.edit("external/twice/op.yaml", "[gfx942]", "[gfx942, gfx950]")
+    twice.regenerate()
+    twice.edit("external/twice/reference.py", "np.arange", "np.arrange")
+    (finding,) = twice.krepro("numerics", "--ops", "twice", "--json").json["findings"]
+    assert "arrange" in finding["message"] and "1 more" in finding["message"]

@@ -15,7 +15,7 @@ def test_what_is_removed_takes_its_objects_and_pointer_along(built):
     assert (report.removed, counts(report)) == ([f"{SCALE}/gfx12-generic"], (0, 0, 1))
     assert list(objects(built)) == [f"{SCALE}/gfx942/scale_f32_n64"]
     assert not list((built / SCALE).glob("gfx12*"))
-    assert (built / f"build/displaced/{SCALE}/gfx942/notes.txt").read_text() == "mine"
+    assert (built / f".git/krepro/quarantine/{SCALE}/gfx942/notes.txt").read_text() == "mine"
 
     built.commit()
     built.sh(f"git rm -rq {SCALE}")
@@ -49,6 +49,8 @@ def test_strays_and_a_patched_object_outlive_their_folder(tiny, change):
 def test_an_uncommitted_import_outlives_a_branch_that_lacks_it(tiny, vendor):
     tiny.krepro("import", vendor, "--op", "v")
     tiny.sh("rm external/v/op.yaml && rm -r .dvc/cache")
-    assert "moved external/v/gfx942/a.co to build/displaced/" in tiny.sh("snakemake regen").err
+    assert (
+        "moved external/v/gfx942/a.co to .git/krepro/quarantine/" in tiny.sh("snakemake regen").err
+    )
     assert tiny.displaced["external/v/gfx942/a.co"] == (vendor / "a.co").read_bytes()
     assert "external/v/gfx942.lock.json" in tiny.displaced

@@ -19,11 +19,11 @@ def test_a_misspelt_spec_field_is_refused_before_any_compile(unbuilt, toolchain)
     )
 
 
-def test_a_comment_runs_no_code_generation_even_with_no_cache(built):
+def test_a_comment_compiles_again_and_changes_no_object(built):
     before = objects(built)
     shutil.rmtree(built.cache)
     built.edit(f"{SCALE}/kernel.py", "from dataclasses", "# a remark\n\nfrom dataclasses")
-    assert counts(built.regenerate()) == (0, 4, 0)
+    assert counts(built.regenerate()) == (4, 0, 0)
     assert objects(built) == before
 
 

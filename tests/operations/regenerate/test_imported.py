@@ -48,7 +48,9 @@ def test_the_other_branchs_import_is_asked_for_and_two_versions_are_not_chosen_b
     imports, tmp_path
 ):
     project = imports.copy(tmp_path / "project")
-    project.sh("dvc push --all-branches && rm -r .dvc/cache && mv .dvc-remote ../far")
+    project.sh(
+        "dvc push --all-branches && rm -r .dvc/cache .git/krepro/unpublished && mv .git/krepro/remote ../far"
+    )
     project.sh("git merge other", check=False)
     with pytest.raises(CheckFailedError, match=r"b\.co: has no source") as refusal:
         project.regenerate()
@@ -60,3 +62,14 @@ def test_the_other_branchs_import_is_asked_for_and_two_versions_are_not_chosen_b
     project.edit("external/v/gfx942.sha256", f"{'0' * 64}  gfx942/a.co\n", "")
     project.regenerate()
     assert len(project.tree("external/v/gfx942")) == 4
+
+
+def test_a_merge_does_not_bring_back_what_one_branch_removed(imports, tmp_path):
+    project = imports.copy(tmp_path / "project")
+    project.sh("git checkout -qb lean HEAD~1 && mkdir ../z")
+    shutil.copy(project / OP / "gfx942/k5.hsaco", tmp_path / "z/z.co")
+    assert project.krepro("import", tmp_path / "z", "--op", "v", "--replace").code == 0
+    project.commit()
+    project.sh("git checkout -q main && git merge lean", check=False)
+    project.regenerate()
+    assert list(project.tree("external/v/gfx942")) == ["c.co", "manifest.json", "z.co"]

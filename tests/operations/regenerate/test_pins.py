@@ -4,10 +4,11 @@ import pytest
 
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError
+from support.tiny import UNSTABLE
 
 OP = "rocke/k"
 LOCK, K1 = f"{OP}/gfx942.lock.json", f"{OP}/gfx942/k1.hsaco"
-RANDOM = "import os\nVALUE = int.from_bytes(os.urandom(3))\n"
+RANDOM = f"VALUE = {UNSTABLE}\n"
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,7 @@ def test_a_network_like_or_second_file_system_works(tiny, mount, program):
         pytest.skip("needs the right to mount, and FUSE")
     tiny.write(f"{OP}/factor.py", "import os\nVALUE = len(os.listdir('rocke/k'))\n")
     tiny.write(f"{FOLDER}/mine", "keep")
-    work = f"snakemake && krepro audit && cat build/displaced/{FOLDER}/mine && ls build/runs"
+    work = f"snakemake && krepro audit && cat .git/krepro/quarantine/{FOLDER}/mine && ls build/runs"
     unmount = (
         "code=$?; here=$PWD; cd /; umount --lazy $here; exit $code" if "bindfs" in mount else ""
     )

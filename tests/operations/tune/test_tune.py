@@ -86,14 +86,14 @@ def test_only_what_has_changed_is_measured_again(knobs, bench):
     assert tune(knobs).code == 1 and json.loads((knobs / TUNING).read_text())["winners"] == []
 
 
-def test_a_candidate_with_wrong_results_leaves_its_request_with_no_winner(knobs, bench):
+def test_a_candidate_with_wrong_results_is_not_packed(knobs, bench):
     plug_in(knobs, bench, "gfx942")
     knobs.edit(f"{OP}/kernel.py", "if index < n:", "if index < n - (n + threads == 364):")
     knobs.regenerate()
     result = tune(knobs)
     assert result.findings == {("numerics-failed", f"{OP}/gfx942/n300_t64.hsaco")}
     assert [name.split("/")[-1][:4] for name in result.json["winners"]] == ["n512"]
-    assert knobs.krepro("status", "--json").codes == {"not-tuned"}
+    assert knobs.krepro("pack", "--json").findings == {("numerics-failed", TUNING)}
 
 
 def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp_path):
@@ -122,7 +122,7 @@ def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp
 
     knobs.edit(TUNING, '"microseconds": 5.0', '"microseconds": 1.0')
     assert knobs.krepro("gate", "--json").codes == {"tuning-stale"}
-    knobs.edit(TUNING, '"version": 1', '"version": 2')
+    knobs.edit(TUNING, '"version": 1', '"version": 3')
     assert "newer than this krepro reads" in knobs.krepro("gate").err
 
 

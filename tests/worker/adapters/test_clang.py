@@ -1,4 +1,5 @@
 from support import ASSEMBLY, HIP, counts
+from support.tiny import add_native
 
 
 def test_included_files_are_inputs_and_so_are_files_that_would_shadow_them(examples):
@@ -7,6 +8,12 @@ def test_included_files_are_inputs_and_so_are_files_that_would_shadow_them(examp
     assert examples.krepro("audit", "--rebuild", "all").code == 0
     examples.append(f"{HIP}/include/device.h", "// a remark\n")
     examples.edit(f"{ASSEMBLY}/arguments.inc", "BETA, 16", "BETA, 20")
-    assert counts(examples.regenerate()) == (2, 4, 0)
+    assert counts(examples.regenerate()) == (6, 0, 0)
     examples.write(f"{HIP}/device.h", "")
     assert examples.krepro("status", "--json").findings == {("stale-source", f"{HIP}/device.h")}
+
+
+def test_a_source_that_overrides_its_rows_macro_is_refused(empty, toolchain):
+    rows = "name: k\ninstances: [{VALUE: 2}]\n"
+    add_native(empty, "external/k", "k.hip", "#define VALUE 1", rows)
+    assert "#ifndef VALUE" in empty.compile()["k"].cause

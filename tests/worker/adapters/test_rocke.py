@@ -35,7 +35,7 @@ def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, checkout, toolchai
     empty.write("rocke/empty/kernels/empty.py", (checkout / "library/kernels/empty.py").read_text())
     empty.append("rocke/empty/kernels/empty.py", f"open('{checkout}/VERSION')\n")
     empty.write("rocke/empty/kernels/__init__.py", "")
-    assert empty.compile()["empty_4"].built.gap == "outside"  # the digest does not cover that file
+    assert "sees nothing outside" in empty.compile()["empty_4"].cause  # no digest covers that file
 
     (checkout / "library/kernels/table.json").write_text("{}")
     with pytest.raises(KreproError, match=r"but toolchain\.rocke gives"):
@@ -116,7 +116,7 @@ def test_numerics_cannot_run_a_module_that_only_comgr_reads(
     use_comgr(comgr2)
     empty.regenerate()
     outcome = empty.krepro("numerics", "--engine", "ir")
-    assert outcome.code == 1 and "cannot run on the CPU" in outcome.out
+    assert outcome.code == 1 and "could not be checked on the CPU" in outcome.out
 
 
 def test_a_modules_kernels_must_agree_on_their_options(empty, checkout, toolchain):

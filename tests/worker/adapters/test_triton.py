@@ -97,3 +97,18 @@ def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instructi
         "v_mfma_scale_f32_16x16x128_f8f6f4",
         "v_mfma_scale_f32_32x32x64_f8f6f4",
     }
+
+
+@pytest.mark.long
+def test_a_field_that_is_a_parameter_and_an_option_is_both(softmax):
+    softmax.append(
+        f"{OP}/kernel.py",
+        "@triton.jit\ndef fill(y, num_warps: tl.constexpr):\n"
+        "    tl.store(y + tl.arange(0, 64 * num_warps), 1.0)\n",
+    )
+    softmax.write(
+        f"{OP}/op.yaml",
+        f"producer: triton\nsource: kernel.py\nkernel: fill\ntoolchain: {{lock: {OP}/triton.lock}}\n"
+        "targets: [gfx942]\nname: fill\nsignature: {y: '*fp32'}\ninstances: [{num_warps: 8}]\n",
+    )
+    assert softmax.compile()["fill"].built.kernels[0].most_threads == 512

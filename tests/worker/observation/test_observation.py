@@ -93,15 +93,11 @@ def test_the_rest_of_an_enclosing_repository_is_tracked_and_rebuilt(tmp_path, to
     assert project.krepro("rebuild", "k").code == 0
 
 
-def test_a_read_from_outside_is_marked_and_never_taken_from_a_cache(empty, tmp_path, toolchain):
+def test_a_file_outside_the_workspace_is_hidden_and_named(empty, tmp_path, toolchain):
     (tmp_path / "value").write_text("1")
     add_builder(empty, "rocke/k", f"return int(Path('{tmp_path}/value').read_text())")
-    assert "outside the workspace" in empty.regenerate().warnings[0]
-    status = empty.krepro("status", "--json")
-    assert (status.code, status.codes) == (0, {"outside-input"})
-    (tmp_path / "value").write_text("2")
-    empty.regenerate()
-    assert objects(empty) == cold_objects(empty, tmp_path / "cold")
+    cause = empty.compile()["k1"].cause
+    assert f"asked for {tmp_path}/value, but a compile sees nothing outside" in cause
 
 
 def test_where_observing_is_refused_the_result_never_passes_for_an_observed_one(
@@ -110,6 +106,9 @@ def test_where_observing_is_refused_the_result_never_passes_for_an_observed_one(
     op = add_way(empty, "options")
     other = empty.sources_at(tmp_path / "other")
     other.cache = empty.cache
+    refused = empty.sh(f"{without_call(SECCOMP)} snakemake regen", check=False)
+    assert refused.code == 1 and "KREPRO_ALLOW_UNOBSERVED=1" in refused.err
+    empty.env["KREPRO_ALLOW_UNOBSERVED"] = "1"
     said = empty.sh(f"{without_call(SECCOMP)} snakemake regen").err
     assert "was compiled unobserved, as seccomp was refused" in said
     assert lock_of(empty, op)["objects"]["k"]["gap"] == "unobserved"
@@ -146,8 +145,6 @@ def test_a_file_that_the_compile_looks_for_and_then_makes_becomes_an_input(empty
     )
     add_builder(empty, "rocke/k", body)
     assert empty.regenerate().warnings == ["rocke/k made its own input rocke/k/default; commit it"]
-    assert empty.krepro("status", "--json").codes == {"created-input"}
-    empty.regenerate()
     assert empty.krepro("status", "--json").codes == set()
     empty.write("rocke/k/default", "4")
     assert empty.krepro("status", "--json").findings == {("stale-source", "rocke/k/default")}

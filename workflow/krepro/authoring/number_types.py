@@ -26,6 +26,14 @@ class NumberType:
     def poison(self) -> Array:
         return np.full(np.dtype(self.storage).itemsize, POISON, np.uint8).view(self.storage)
 
+    def extremes(self) -> tuple[Any, Any]:
+        """Return its least and its greatest finite value."""
+        if self.bits <= 16:
+            values = self.every_value()
+            return values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
+        limits = np.finfo(self.storage) if "float" in self.storage else np.iinfo(self.storage)
+        return limits.min, limits.max
+
     def every_value(self) -> Array:
         """By code."""
         codes = np.arange(1 << self.bits, dtype=f"u{np.dtype(self.storage).itemsize}")

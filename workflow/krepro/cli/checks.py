@@ -4,7 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.output import conclude
+from krepro.cli.earlier_results import withdraw_file
+from krepro.cli.output import conclude, warn_of_displaced
 from krepro.cli.progress import shown
 from krepro.errors import KreproError
 from krepro.operations.audit.scope import Sample, Scope
@@ -18,6 +19,12 @@ from krepro.storage.files import write_atomically
 def audit(arguments: Namespace) -> int:
     from krepro.operations.audit import chain
 
+    withdraw_file(arguments.junit)
+    if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
+        raise KreproError(
+            "--no-data reads no shard, so --key, --out and --attestations would check nothing; "
+            "drop one or the other"
+        )
     workspace, selection = flags.selected(arguments)
     scope = Scope(
         data=not arguments.no_data,
@@ -35,9 +42,10 @@ def audit(arguments: Namespace) -> int:
 
         write_atomically(Path(arguments.junit), junit(result))
 
-    summary = (
-        f"audit: {plural(result.objects, 'object')} and {plural(result.shards, 'shard')} passed"
-    )
+    objects = plural(result.objects, "object")
+    summary = f"audit: {objects} and {plural(result.shards, 'shard')} passed"
+    if not scope.data:
+        summary = f"audit: the records of {objects} passed"
     if result.rebuilt:
         summary += f", {len(result.rebuilt)} rebuilt with seed {arguments.seed}"
     covered = ", ".join(result.kinds)
@@ -51,10 +59,13 @@ def audit(arguments: Namespace) -> int:
         covered += f"; {len(left_out_revisions)} left out, with no workspace at this path"
     if result.left_out:
         covered += f"; {plural(len(result.left_out), 'folder')} left out"
+    if result.not_pushed:
+        covered += f"; {plural(len(result.not_pushed), 'folder')} on no remote, by `push: false`"
     return conclude(
         arguments.json,
         result.findings,
         f"{summary} ({covered})",
+        not_pushed=[folder.path for folder in result.not_pushed],
         checked=result.kinds,
         objects=result.objects,
         shards=result.shards,
@@ -91,6 +102,7 @@ def attest(arguments: Namespace) -> int:
     prefix = flags.out(arguments) or workspace.root / INSTALL
     folder = flags.path(arguments.attestations) or workspace.root / FOLDER
     result = attesting.attest(workspace, selection, prefix, folder, flags.path(arguments.key))
+    warn_of_displaced(result.displaced)
     kind = "signed statement" if arguments.key else "unsigned statement"
     summary = f"attest: {plural(len(result.files), kind)} in {outputs.shown(workspace, folder)}"
     files = [outputs.shown(workspace, path) for path in result.files]

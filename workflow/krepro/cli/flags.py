@@ -1,10 +1,10 @@
 """Turn the flags that several commands share into values."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from krepro.errors import KreproError
 from krepro.model.narrowing import Narrowing
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
@@ -24,19 +24,16 @@ def narrowing(arguments: Namespace) -> Narrowing:
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
     workspace = Workspace.find()
-    return workspace, select(workspace, narrowing(arguments))
+    selection = select(workspace, narrowing(arguments))
+    return workspace, replace(selection, may_be_empty=getattr(arguments, "allow_empty", False))
 
 
 def path(text: str | None) -> Path | None:
-    """An empty one is refused: `--key "$UNSET"` must not switch a check off."""
-    if text == "":
-        raise KreproError("a flag was given an empty path; name a file, or drop the flag")
     return None if text is None else Path(text).resolve()
 
 
 def out(arguments: Namespace) -> Path | None:
-    """`--out`. An empty one means the usual place."""
-    return path(arguments.out or None)
+    return path(arguments.out)
 
 
 def retention(arguments: Namespace) -> "Retention":
@@ -45,10 +42,7 @@ def retention(arguments: Namespace) -> "Retention":
     def patterns(kind: str) -> tuple[str, ...] | None:
         if getattr(arguments, f"no_{kind}"):
             return ()
-        given = getattr(arguments, kind)
-        if not all(map(split_names, given)):  # `--tags "$UNSET"` must not give every tag away
-            raise KreproError(f"--{kind} was given no name; name some, or use --no-{kind}")
-        return tuple(split_names(*given)) or None
+        return tuple(split_names(*getattr(arguments, kind))) or None
 
     return Retention(
         patterns("tags"),

@@ -5,8 +5,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
+from krepro.cli.earlier_results import withdraw_file
 from krepro.cli.output import print_json, print_lines, warn
 from krepro.cli.progress import shown
+from krepro.errors import CouldNotCheckError
 from krepro.model.workspace import Workspace
 from krepro.operations.history.artifact import Query
 
@@ -38,18 +40,23 @@ def trace(arguments: Namespace) -> int:
 
 def rebuild(arguments: Namespace) -> int:
     from krepro.operations.history import rebuild as rebuilding
+    from krepro.operations.history.recompile import Conditions
     from krepro.reports import rebuilt
 
+    withdraw_file(arguments.output, given=arguments.what)
+    conditions = Conditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
     with shown("rebuild", is_verbose=arguments.verbose) as progress:
-        result = rebuilding.rebuild(Workspace.find(), _query(arguments), arguments.jobs, progress)
+        result = rebuilding.rebuild(Workspace.find(), _query(arguments), conditions, progress)
     if arguments.output:
         rebuilding.write_output(result, Path(arguments.output))
     warn(result.notes)
     if arguments.json:
-        print_json({"ok": not result.mismatches, **rebuilt.as_json(result)})
+        print_json({"ok": result.verdict == "identical", **rebuilt.as_json(result)})
     else:
         print_lines(rebuilt.as_lines(result))
-    return 1 if result.mismatches else 0
+    if result.mismatches:
+        return 1
+    return CouldNotCheckError.exit_code if result.unchecked else 0
 
 
 def diff(arguments: Namespace) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from krepro.cli import flags
+from krepro.cli.earlier_results import withdraw_file
 from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
 from krepro.cli.progress import shown
 from krepro.errors import CheckFailedError, KreproError
@@ -23,6 +24,7 @@ _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 def compile_one(arguments: Namespace) -> int:
     from krepro.operations import compile_one as compiling
 
+    withdraw_file(arguments.output)
     request = compiling.Request(
         name=arguments.name,
         settings=[*arguments.fields, *arguments.set],
@@ -72,7 +74,7 @@ def numerics(arguments: Namespace) -> int:
     from krepro.operations.numerics.runs import Engine
 
     workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
-    engine = Engine(arguments.engine) if arguments.engine else None
+    engine = Engine(arguments.engine)
     if engine is not Engine.GPU and (arguments.out or arguments.hip_library):
         raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
     with shown("numerics", is_verbose=arguments.verbose) as progress:
@@ -89,6 +91,8 @@ def numerics(arguments: Namespace) -> int:
         ways.append(f"{len(result.allowing)} with hazards allowed")
     if result.left_out:
         ways.append(f"{result.left_out} do not ship, and did not run")
+    if result.exempt:
+        ways.append(f"{plural(len(result.exempt), 'op')} exempt by `reference: false`")
     summary = (
         f"numerics: {plural(result.passed, 'object')} passed {plural(result.cases, 'case')} "
         f"({result.cached} from the cache; {len(result.sampled)} on sampled workgroups only); "
@@ -104,6 +108,7 @@ def numerics(arguments: Namespace) -> int:
         sampled=result.sampled,
         allowing=result.allowing,
         engines=dict(result.engines),
+        exempt=result.exempt,
         device=result.device,
         left_out=result.left_out,
     )

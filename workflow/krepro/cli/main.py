@@ -1,6 +1,7 @@
 """Exit 0 when all is well, 1 for findings or a failed compile, 2 for bad usage or set-up."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import io
@@ -43,7 +44,17 @@ def _run(argv: Sequence[str] | None) -> int:
         from krepro.cli.completion import complete
 
         complete(parser)
-    arguments = parser.parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        arguments = parser.parse_args(words)
+    except KreproError as error:
+        _withdraw_results(words)
+        _report(str(error), {}, as_json="--json" in words)
+        return error.exit_code
+    except SystemExit as ending:
+        if ending.code:
+            _withdraw_results(words)
+        raise
     as_json = getattr(arguments, "json", False)
 
     def handle() -> int:
@@ -57,6 +68,13 @@ def _run(argv: Sequence[str] | None) -> int:
         return guarded(handle, as_json=as_json)
 
     return guarded(lambda: _logged(run, arguments.log)) if arguments.log else run()
+
+
+def _withdraw_results(words: Sequence[str]) -> None:
+    with contextlib.suppress(ModuleNotFoundError):  # a broken install has written none
+        from krepro.cli.earlier_results import withdraw_after_bad_usage
+
+        withdraw_after_bad_usage(words)
 
 
 def _logged(run: Callable[[], int], log: str) -> int:

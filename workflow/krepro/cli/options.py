@@ -103,6 +103,14 @@ def hip_library(parser: ArgumentParser) -> None:
     )
 
 
+def unconfined(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--unconfined",
+        action="store_true",
+        help="run a commit's code with your own rights, where the system cannot confine it",
+    )
+
+
 def credit(parser: ArgumentParser, notice: str) -> None:
     parser.add_argument(
         "--origin", help="where they come from (default: the checkout that holds DIR)"

@@ -4,10 +4,10 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from krepro.common import Json
 from krepro.model.finding import Finding, errors_in
-from krepro.operations.displace import DISPLACED
 from krepro.reports import findings as layout
 from krepro.reports.wording import plural, printable
 
@@ -43,7 +43,14 @@ def warn(messages: Iterable[str]) -> None:
 
 
 def warn_of_displaced(paths: Sequence[str]) -> None:
-    moves = [f"moved {path} to {DISPLACED}/" for path in paths[:_DISPLACED_NAMED]]
+    if not paths:
+        return
+    from krepro.model.workspace import Workspace
+    from krepro.operations.displace import quarantine_of
+
+    root = Workspace.root_above(Path.cwd()) or Path.cwd()
+    folder = Path(os.path.relpath(quarantine_of(root.resolve()), root)).as_posix()
+    moves = [f"moved {path} to {folder}/" for path in paths[:_DISPLACED_NAMED]]
     if len(paths) > _DISPLACED_NAMED:
         moves.append(f"moved {len(paths) - _DISPLACED_NAMED} more files there too")
     warn(f"{move}, as krepro cannot make that again" for move in moves)
@@ -51,6 +58,7 @@ def warn_of_displaced(paths: Sequence[str]) -> None:
 
 def conclude(as_json: bool, findings: Sequence[Finding], summary: str, **facts: object) -> int:
     """Print a check's result, and return its exit code. `summary` is for when it passed."""
+    findings = list(dict.fromkeys(findings))  # those of an op come with each of its folders
     errors = errors_in(findings)
     if as_json:
         print_json({"ok": not errors, **facts, "findings": list(map(layout.as_json, findings))})

@@ -6,23 +6,26 @@ from argparse import ArgumentParser
 from krepro import __version__
 from krepro.cli import options
 from krepro.cli.menu import Menu
+from krepro.cli.values import Parser
 
 _EPILOG = """\
 `krepro COMMAND --help` gives a command's flags.
-Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up."""
+Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up,
+or a comparison that could not be made."""
 
 # These fitted one flag alone in a release, so scripts may have them.
 _ABBREVIATIONS = (
     ("descriptors pack check-shards audit attest", "--o", "--out"),
     ("audit", "--n --no --no-", "--no-data"),
     ("numerics", "--o", "--ops"),
-    ("numerics rebuild", "--j", "--json"),
+    ("numerics rebuild publish", "--j", "--json"),
+    ("gate descriptors pack", "--a", "--arch"),
     ("numerics trace", "--h", "--help"),
 )
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = Parser(
         prog="krepro",
         description="Say which source made a precompiled AMD GPU kernel, and build it again.",
         epilog=_EPILOG,
@@ -62,7 +65,9 @@ def _for_setting_up(menu: Menu) -> None:
     install = toolchain.add(
         "install", "toolchain.install", "make or repair the workspace's toolchains", "--rev v1.0"
     )
-    install.add_argument("--rev", help="those of this commit, for `krepro rebuild`")
+    install.add_argument(
+        "--rev", action="store_once", help="those of this commit, for `krepro rebuild`"
+    )
     install.add_argument(
         "--untested",
         action="store_true",
@@ -149,7 +154,8 @@ def _for_kernel_maintainers(menu: Menu) -> None:
     numerics.add_argument(
         "--engine",
         choices=("machine", "ir", "gpu"),
-        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine, and else ir)",
+        default="machine",
+        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine)",
     )
     options.selection(numerics)
     options.names(numerics, "--names", "only these objects; * is any text")
@@ -241,6 +247,7 @@ def _for_build_engineers(menu: Menu) -> None:
     options.out(check, "build/install")
     check.add_argument(
         "--symbols",
+        action="store_once",
         metavar="FILE",
         help="the provider's library, or a list of the symbols that it registers",
     )
@@ -270,6 +277,10 @@ def _for_build_engineers(menu: Menu) -> None:
     )
     for parser in (gate, descriptors, pack, check, install):
         options.selection(parser)
+    for parser in (gate, descriptors, pack):
+        parser.add_argument(
+            "--allow-empty", action="store_true", help="succeed even if nothing is selected"
+        )
 
     headers = menu.add(
         "headers", "stages.headers", "write each op's C header, from git alone", "--out include"
@@ -293,7 +304,8 @@ def _for_build_engineers(menu: Menu) -> None:
         "--arch gfx942",
         json=False,
     )
-    options.names(plan, "--arch", "GPU_TARGETS")
+    # GPU_TARGETS may be empty, which krepro's own `append` refuses.
+    plan.add_argument("--arch", action="extend", nargs=1, default=[], help="GPU_TARGETS")
     options.names(plan, "--disable", "a producer that is switched off")
 
 
@@ -345,7 +357,10 @@ def _for_reviewers(menu: Menu) -> None:
     options.jobs(audit, "rebuild")
     options.verbose(audit)
     audit.add_argument(
-        "--key", metavar="PUBLIC.pem", help="require a statement signed by it for each shard"
+        "--key",
+        action="store_once",
+        metavar="PUBLIC.pem",
+        help="require a statement signed by it for each shard",
     )
     audit.add_argument("--junit", metavar="FILE", help="also write JUnit XML")
 
@@ -353,9 +368,16 @@ def _for_reviewers(menu: Menu) -> None:
         "attest", "checks.attest", "write SLSA provenance for each shard", "--key key.pem"
     )
     options.out(attest, "build/install, where the shards are")
-    attest.add_argument("--key", metavar="PRIVATE.pem", help="sign the statements")
+    attest.add_argument(
+        "--key", action="store_once", metavar="PRIVATE.pem", help="sign the statements"
+    )
     for parser in (audit, attest):
-        parser.add_argument("--attestations", metavar="DIR", help="in place of build/attestations")
+        parser.add_argument(
+            "--attestations",
+            action="store_once",
+            metavar="DIR",
+            help="in place of build/attestations",
+        )
     for parser in (diff, report, audit, attest):
         options.selection(parser)
     options.retention(audit, "the revisions for --remote, as for gc")
@@ -382,13 +404,14 @@ def _for_anyone(menu: Menu) -> None:
         parser.add_argument(
             "--entry", dest="entry_flag", metavar="ENTRY", help="the same, as a flag"
         )
-        parser.add_argument("--rev", help="look only at this commit")
+        parser.add_argument("--rev", action="store_once", help="look only at this commit")
         options.selection(parser)
     trace.add_argument(
         "--history", action="store_true", help="list every version of the object, with its cause"
     )
     options.jobs(rebuild, "compile")
     options.verbose(rebuild)
+    options.unconfined(rebuild)
     rebuild.add_argument("--output", metavar="FILE", help="write what was rebuilt here")
 
     kpack = menu.submenu("kpack", "list or extract any version 1 archive", "list gfx942.kpack")
@@ -412,18 +435,28 @@ def _for_anyone(menu: Menu) -> None:
 def _for_the_remote(menu: Menu) -> None:
     menu.heading("For whoever looks after the remote")
     publish = menu.add(
-        "publish", "remote.publish", "push to the remote, verify it and repair it", "--ops scale"
+        "publish", "remote.publish", "check numerics, push, and verify the remote", "--ops scale"
     )
     publish.add_argument(
-        "--rev", help="put this revision's objects back, compiling any that are lost"
+        "--rev",
+        action="store_once",
+        help="put this revision's objects back, compiling any that are lost",
     )
+    publish.add_argument(
+        "--skip-numerics", action="store_true", help="upload objects without running them first"
+    )
+    options.unconfined(publish)
     options.selection(publish)
+    options.jobs(publish, "check")
     options.verbose(publish)
 
     gc = menu.add(
         "gc", "remote.gc", "free the remote of what no kept revision needs", "--tags 'v*' --days 90"
     )
     gc.add_argument("--delete", action="store_true", help="carry the plan out (default: show it)")
+    gc.add_argument(
+        "--exclusive", action="store_true", help="state that no other project uses the remote"
+    )
     gc.add_argument(
         "--as-fetched",
         action="store_true",

@@ -13,17 +13,27 @@ def publish(arguments: Namespace) -> int:
     from krepro.operations import publish as publishing
     from krepro.operations.restore import restore
 
-    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    request = publishing.Request(
+        narrowing=flags.narrowing(arguments),
+        checks_numerics=not arguments.skip_numerics,
+        is_trusted=arguments.unconfined,
+        jobs=arguments.jobs,
+    )
     with shown("publish", is_verbose=arguments.verbose) as progress:
         if arguments.rev is None:
-            result = publishing.publish(workspace, narrowing, progress)
+            result = publishing.publish(Workspace.find(), request, progress)
         else:
-            result = restore(workspace, arguments.rev, narrowing, progress)
+            result = restore(Workspace.find(), arguments.rev, request, progress)
     repaired = plural(len(result.repaired), "blob")
     summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
-    return conclude(
-        arguments.json, result.findings, summary, folders=result.folders, repaired=result.repaired
-    )
+    if arguments.skip_numerics:
+        summary += "; numerics were skipped"
+    else:
+        summary += f"; {plural(result.passed_numerics, 'object')} passed numerics"
+    if result.not_pushed:
+        summary += f"; {plural(len(result.not_pushed), 'folder')} not pushed, by `push: false`"
+    facts = {key: value for key, value in vars(result).items() if key != "findings"}
+    return conclude(arguments.json, result.findings, summary, **facts)
 
 
 def gc(arguments: Namespace) -> int:
@@ -35,6 +45,7 @@ def gc(arguments: Namespace) -> int:
             Workspace.find(),
             flags.retention(arguments),
             deletes=arguments.delete,
+            is_exclusive=arguments.exclusive,
             asks_if_behind=not arguments.as_fetched,
             progress=progress,
         )

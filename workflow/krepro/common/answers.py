@@ -15,7 +15,7 @@ from krepro.common.inputs import Gap, Inputs
 from krepro.common.launch import Launch, Parameter
 
 # Part of the key of each answer in the cache. Change it with any change to these classes.
-FORM = "answers 4"
+FORM = "answers 5"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Failed:
 
     cause: str
     is_refusal: bool = False  # the op itself does not take the row
+    is_of_the_reference: bool = False  # a case is wrong, whatever the kernel does
     output: str = ""  # what the process printed
 
 
@@ -39,6 +40,8 @@ class Observation:
     inputs: Inputs
     gap: Gap | None
     warnings: tuple[str, ...]
+    left_behind: tuple[str, ...] = ()  # new files and folders, which the next compile will find
+    packages: tuple[str, ...] = ()  # of the toolchain, that it used and that were not hashed first
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,13 @@ class Definitions:
 
 @dataclass(frozen=True, kw_only=True)
 class Compiled:
-    """An object, or the word that the stored one will do."""
+    """An object, with all that its compile learned."""
 
     row: Json  # with a table's cell as text where its field is text
     spec: Json
     symbol: str | None  # of the kernel that descriptors name, if the source says which
     ir_sha256: str
-    code: bytes | None  # None if the IR is that of the stored object
-    is_generated: bool  # code generation ran, and no cache served it
+    code: bytes
     definitions: Definitions | None = None
     launches: tuple[Launch, ...] = ()  # as they were traced
     listings: Json = field(default_factory=dict)  # those that were asked for, by kind
@@ -104,6 +106,7 @@ class CasePassed:
     workgroups_run: int
     microseconds: float | None = None  # if it was timed
     allowed: tuple[str, ...] = ()  # the hazards that were not looked for
+    symbols: tuple[str, ...] = ()  # of the kernels that ran
 
 
 @dataclass(frozen=True)

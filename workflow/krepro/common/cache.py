@@ -1,4 +1,4 @@
-"""The content cache, shared by the pipeline and its workers, and by any number of machines.
+"""The content cache, which any number of checkouts and machines may share.
 
 An entry is written aside and renamed, so it needs no lock. It starts with a checksum over its key
 and value; a damaged or misplaced entry reads as a miss and is written again.
@@ -9,9 +9,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from krepro.common.digests import digest_of
-
-LAYOUT = "v1"
+# Entries of another layout are never read. Some under v1 are wrong.
+LAYOUT = "v2"
 _CHECKSUM_BYTES = 32
 
 
@@ -50,11 +49,6 @@ class Cache:
         except OSError:
             with contextlib.suppress(OSError):
                 partial.unlink()
-
-
-def code_key(ir_sha256: str) -> str:
-    """Where the cache keeps an object. Under the IR's own digest lie those made unobserved."""
-    return digest_of(["observed", ir_sha256])
 
 
 def _checksum(key: str, value: bytes) -> bytes:

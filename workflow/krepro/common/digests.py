@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
@@ -22,16 +21,7 @@ def digest_of(value: object) -> str:
 
 
 def source_digest(content: bytes) -> str:
-    """The digest of a file with LF line endings. Libraries, statements and version 1 locks use it."""
+    """The digest of a file with LF line endings. Statements and version 1 locks use it."""
     if b"\0" not in content:
         content = content.replace(b"\r\n", b"\n")
     return sha256(content)
-
-
-def covered_parts(library: str) -> list[str]:
-    """The paths that a library's digest covers.
-
-    Of a rocKE checkout that is only what gets imported, since the rest changes all the time.
-    """
-    parts = [f"{library}/platform/python", f"{library}/library"]
-    return parts if os.path.isdir(parts[0]) else [library]

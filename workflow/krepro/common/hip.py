@@ -12,6 +12,10 @@ _MOST_PROPERTY_BYTES = 16 << 10
 class HipError(Exception):
     """A call has failed."""
 
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name  # such as `hipErrorOutOfMemory`
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -35,7 +39,8 @@ class Hip:
 
     def call(self, function: str, *arguments: Any) -> None:
         if status := self._library[function](*arguments):
-            raise HipError(f"{function} gave {self._library.hipGetErrorName(status).decode()}")
+            name = self._library.hipGetErrorName(status).decode()
+            raise HipError(f"{function} gave {name}", name)
 
     def handle(self, function: str, *arguments: Any) -> ctypes.c_void_p:
         """For a function that makes something, and returns it through its first argument."""

@@ -19,11 +19,16 @@ class Kind(enum.StrEnum):
     """What a compile learned of a path."""
 
     FILE = "file"  # was read or found; its value is the digest
+    EXACT = "exact"  # a text file was read as bytes, so its line endings count in this digest
     ABSENT = "absent"
     FOLDER = "folder"  # was found
     LINK = "link"  # was followed or read; its value is where it leads
+    EXIT = "exit"  # a link out of the workspace was read; its value is the digest of its target
     LISTING = "listing"  # its value is the names
     IMPORT = "import"  # `folder/name`: each file that could provide that module is an input too
+
+
+_KEYS_OF_TEXT_VALUES = {Kind.EXACT: "exact", Kind.LINK: "links", Kind.EXIT: "exits"}
 
 
 class Input(NamedTuple):
@@ -41,6 +46,7 @@ class Gap(enum.StrEnum):
     """Why an object may depend on more than its recorded inputs."""
 
     UNOBSERVED = "unobserved"
+    # Only an earlier release recorded these two.
     OUTSIDE = "outside"  # it read a file from beyond the workspace
     CREATED = "created"  # it made a file that it had looked for, which the next compile will find
 
@@ -78,8 +84,8 @@ def without_implied(inputs: Inputs) -> Inputs:
         if each.kind not in (Kind.ABSENT, Kind.FOLDER):
             return False
         folder, file = posixpath.split(each.path)
-        # A listing leaves out some names of the root, and some that start with a dot.
-        if folder in listed and not file.startswith("."):
+        # A listing leaves out some names that start with a dot. The root's leaves out more.
+        if folder and folder in listed and not file.startswith("."):
             return True
         if each.kind is Kind.FOLDER:
             return each.path in folders
@@ -93,15 +99,23 @@ def without_implied(inputs: Inputs) -> Inputs:
 
 def to_json(inputs: Iterable[Input]) -> Json:
     """The keys that a lock and a worker's answer hold them under. An empty one is left out."""
-    keys: Json = {"inputs": {}, "folders": [], "links": {}, "listings": {}, "imports": {}}
+    keys: Json = {
+        "inputs": {},
+        "exact": {},
+        "folders": [],
+        "links": {},
+        "exits": {},
+        "listings": {},
+        "imports": {},
+    }
     for path, kind, value in sorted(inputs):
         match kind:
             case Kind.FILE | Kind.ABSENT:
                 keys["inputs"][path] = value or None
             case Kind.FOLDER:
                 keys["folders"].append(path)
-            case Kind.LINK:
-                keys["links"][path] = value
+            case Kind.EXACT | Kind.LINK | Kind.EXIT:
+                keys[_KEYS_OF_TEXT_VALUES[kind]][path] = value
             case Kind.LISTING:
                 keys["listings"][path] = list(value)
             case Kind.IMPORT:
@@ -114,8 +128,8 @@ def from_json(keys: Json) -> Inputs:
     found = [Input(path, Kind.FOLDER) for path in keys.get("folders", ())]
     for path, digest in keys.get("inputs", {}).items():
         found.append(Input(path, Kind.ABSENT) if digest is None else Input(path, Kind.FILE, digest))
-    for path, target in keys.get("links", {}).items():
-        found.append(Input(path, Kind.LINK, target))
+    for kind, key in _KEYS_OF_TEXT_VALUES.items():
+        found += [Input(path, kind, value) for path, value in keys.get(key, {}).items()]
     for path, names in keys.get("listings", {}).items():
         found.append(Input(path, Kind.LISTING, tuple(names)))
     for folder, names in keys.get("imports", {}).items():

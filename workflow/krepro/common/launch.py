@@ -10,6 +10,7 @@ SCALAR_BYTES = {
     "u64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
 }  # fmt: skip
 NO_CLUSTER = (1, 1, 1)
+# The start of a gap that only a version 2 lock records. A builder that fails now fails its object.
 BUILDER_FAILED = "the builder then failed, so a later launcher would be missing"
 
 Sizes = tuple[Expression, ...]  # along x, y and z
@@ -82,7 +83,7 @@ class Launch:
 
     @property
     def is_cut_short(self) -> bool:
-        """Its builder failed after it, and might have gone on to another launcher."""
+        """Whether its builder failed after it, and might have gone on to another launcher."""
         return self.gap is not None and self.gap.startswith(BUILDER_FAILED)
 
     @property

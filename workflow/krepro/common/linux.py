@@ -4,10 +4,13 @@ import contextlib
 import ctypes
 import os
 import signal
+import struct
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _MADV_COLLAPSE = 25
+_CAPSET, _CAPABILITIES_VERSION = 126, 0x20080522
 _LARGE_LIBRARY = 16 << 20
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -17,6 +20,11 @@ def die_with(parent: int) -> None:
     _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     if os.getppid() != parent:
         os._exit(1)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of any descendant whose own parent ends."""
+    _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def prefer_huge_pages() -> None:
@@ -34,6 +42,11 @@ def prefer_huge_pages() -> None:
 def forgo_privileges() -> None:
     """Linux asks this of a process that restricts itself: no program that it runs gains any."""
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def drop_capabilities() -> None:
+    """Give up root's special rights. After `forgo_privileges`, no program gets them back."""
+    system_call(_CAPSET, struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24))
 
 
 def system_call(number: int, *arguments: int | bytes) -> int:

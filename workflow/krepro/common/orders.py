@@ -3,13 +3,14 @@
 An order travels as a pickle to another version of Python, so its paths are plain text.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from krepro.common import Json
 from krepro.common.image import Image
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch
+from krepro.common.quirks import NO_QUIRKS, Quirks
 
 END_OF_AN_ORDER = b"end\n"  # the line that follows its last reply
 
@@ -23,13 +24,21 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class Sandbox:
+    """The files and folders that a confined worker may use, besides Python's and the system's."""
+
+    readable: Sequence[str]
+    writable: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Row:
     """One object's values, as `op.yaml` or a table gives them."""
 
     values: Json
     cells: Mapping[str, str]  # the text of each value that came from a table
     is_recorded: bool  # a lock holds it, so it was accepted once, by the rules of that day
-    is_of_the_first_release: bool = False  # that lock is of version 1
+    quirks: Quirks = NO_QUIRKS  # to repeat, so that an earlier release's object comes out again
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class NumericsCheck:
     images: tuple[Image, ...] = ()  # for the machine engine
     code: bytes | None = None  # for the GPU
     is_timed: bool = False
+    pinned_ir: str | None = None  # the digest of its IR, if the object is known not to reproduce
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,6 @@ class Question:
     number: int
     row: Row
     log: str
-    stored_ir: str | None  # the digest of an IR for which the stored object will do
     check: NumericsCheck | None
     listings: tuple[str, ...]  # to give with the object: `isa` or `ir`
 
@@ -75,12 +84,15 @@ class Group:
     target: str
     chip: str  # the target, or the first member of a generic one
     recipe_version: int
+    quirks: Quirks  # which all of its rows have
     settings: Json  # the producer's own keys of op.yaml
     libraries: Mapping[str, str]  # where this machine keeps each
     options: Mapping[str, str]  # the other keys of `toolchain` that the lock records
     identity: str  # the digest of the producer, its recipe's version and the toolchain
     repository: str  # the folder whose files are all inputs: the workspace, or one above it
     outputs: tuple[str, ...]  # every target's folder in the workspace
+    unpinned_packages: tuple[str, ...]  # in the toolchain, but not in its requirements
+    unhashed_packages: tuple[str, ...]  # that the producer is not expected to use
     limits: Limits
     skips_refused_rows: bool
     questions: tuple[Question, ...]
@@ -94,9 +106,9 @@ class Order:
     action: str  # likewise
     root: str
     scratch: str
-    cache: str | None
+    environment: Mapping[str, str]  # of its ops, for a compiler that reads it as it is imported
     is_observed: bool
-    is_confined: bool  # to writing in `root` and `scratch`, and with no TCP
+    sandbox: Sandbox | None  # that it was started in
     is_in_the_foreground: bool  # it has the terminal, and no limit on time
     debugs_errors: bool  # in the foreground, with pdb
     engine: EngineOrder

@@ -4,13 +4,13 @@ The observer records with this module and `krepro status` checks with it, so the
 """
 
 import contextlib
-import hashlib
 import os
 import posixpath
 import stat
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from krepro.common.digests import sha256
 from krepro.common.inputs import (
     FOLDER_MARK,
     LINK_MARK,
@@ -59,6 +59,7 @@ class Tree:
         self._hidden |= {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
         self._hidden.add("dvc.lock")
         self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
+        self._exact: dict[tuple[str, tuple[int, ...] | None], Input | None] = {}
 
     def is_hidden(self, path: str) -> bool:
         """Whether a compile is told that it does not exist."""
@@ -112,6 +113,25 @@ class Tree:
                 self._digests[key] = input_digest(file.read())
         return Input(path, Kind.FILE, self._digests[key])
 
+    def exact(self, path: str) -> Input | None:
+        """Return the digest of a file's very bytes, or None if `look` already depends on them all."""
+        if self.look(path).kind is not Kind.FILE:
+            return None
+        key = (path, self.stamp(path))
+        if key not in self._exact:
+            with open(f"{self.root}/{path}", "rb") as file:
+                content = file.read()
+            has_line_endings = b"\n" in content and _is_text_to_git(content)
+            self._exact[key] = (
+                Input(path, Kind.EXACT, sha256(content)) if has_line_endings else None
+            )
+        return self._exact[key]
+
+    def exit(self, link: str) -> Input | None:
+        """Return the digest of a link's target. The target itself is a path of this machine."""
+        target = self._link_target(link)
+        return None if target is None else Input(link, Kind.EXIT, sha256(os.fsencode(target)))
+
     def stamp(self, path: str) -> tuple[int, ...] | None:
         """It changes with every write, even one that puts the old content back."""
         status = self._status(path)
@@ -159,6 +179,11 @@ class Tree:
         elif old.kind is Kind.LINK:
             if self._link_target(old.path) != old.value:
                 yield Change(old.path, Event.CHANGED)
+        elif old.kind in (Kind.EXACT, Kind.EXIT):
+            # If it is gone, so is an input of another kind, and that one reports it.
+            now_there = self.exact(old.path) if old.kind is Kind.EXACT else self.exit(old.path)
+            if now_there not in (old, None):
+                yield Change(old.path, Event.CHANGED)
         elif old.kind is Kind.LISTING and self.look(old.path).kind is Kind.FOLDER:
             before = set(old.value)
             now = set(self.names(old.path))
@@ -191,7 +216,7 @@ class Tree:
             return False
         try:
             with open(f"{self.root}/{path[:-4]}", "rb") as database:
-                is_database = database.read(6) == b"SQLite"
+                is_database = database.read(16) == b"SQLite format 3\0"
         except OSError:
             return False
         log = f"{self.root}/{path}"
@@ -203,7 +228,7 @@ def input_digest(content: bytes) -> str:
     """SHA-256 of a file. What git takes for text counts the same with either line ending."""
     if b"\r\n" in content and _is_text_to_git(content):
         content = content.replace(b"\r\n", b"\n")
-    return hashlib.sha256(content).hexdigest()
+    return sha256(content)
 
 
 def is_bytecode(path: str) -> bool:

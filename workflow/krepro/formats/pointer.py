@@ -1,18 +1,24 @@
 """DVC's pointer to a folder, and the listing whose MD5 it holds."""
 
 import hashlib
+import io
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats import yaml_text
 from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
+from krepro.formats.text import both_sides, decode, our_side
 
 DEFAULT_REMOTE = "ingestor"
 _MD5 = re.compile(r"[0-9a-f]{32}")
+_NOT_PUSHED = re.compile(rb"\bpush['\"]?: *['\"]?(false|no|off)\b", re.IGNORECASE)
+_KREPROS_KEYS = ("md5", "size", "nfiles", "hash", "path", "remote")
+_ANNOTATIONS = ("desc", "type", "labels", "meta", "push", "persist", "cache")
 _REMOTE_LINE = re.compile(rb"^[ -]+remote: *(['\"]?[\w.-]+['\"]?) *\r?$", re.MULTILINE)
 
 
@@ -32,6 +38,7 @@ class Pointer:
     path: str
     contents: Contents
     remote: str | None
+    is_pushed: bool = True  # DVC's `push`
 
     def to_bytes(self) -> bytes:
         """Only the keys that ROCm's own fetcher reads, as DVC spells and orders them."""
@@ -46,7 +53,26 @@ class Pointer:
         if self.remote:
             is_word = yaml_text.scalar(self.remote) == self.remote
             lines.append(f"  remote: {self.remote if is_word else repr(self.remote)}")
+        if not self.is_pushed:
+            lines.append("  push: false")
         return ("\n".join(lines) + "\n").encode()
+
+    def in_place_of(self, old: bytes) -> bytes:
+        """Return its text with the comments and annotations of the pointer that it replaces."""
+        old = our_side(old)
+        try:
+            if read(old).to_bytes() == old:
+                return self.to_bytes()
+        except FormatError:
+            return self.to_bytes()
+        from ruamel.yaml import YAML  # it keeps comments, and DVC writes pointers with it
+
+        yaml = YAML()
+        document = yaml.load(decode(old, self.path))
+        document["outs"][0].update(yaml.load(self.to_bytes())["outs"][0])
+        text = io.BytesIO()
+        yaml.dump(document, text)
+        return text.getvalue()
 
 
 def md5(content: bytes) -> str:
@@ -90,7 +116,7 @@ def read(content: bytes) -> Pointer:
     if outs[0].get("hash") != "md5":
         raise FormatError("lacks `hash: md5`")
     remote = member(outs[0], "remote", str) if "remote" in outs[0] else None
-    return Pointer(path, read_contents(outs[0]), remote)
+    return Pointer(path, read_contents(outs[0]), remote, not is_kept_back(content))
 
 
 def remote_of(content: bytes, default: str = DEFAULT_REMOTE) -> str:
@@ -100,3 +126,33 @@ def remote_of(content: bytes, default: str = DEFAULT_REMOTE) -> str:
     except FormatError:
         found = _REMOTE_LINE.search(content)
         return found[1].decode().strip("'\"") if found else default
+
+
+def is_kept_back(content: bytes) -> bool:
+    """Return whether a pointer says `push: false`, on either side of a merge."""
+    if not _NOT_PUSHED.search(content):
+        return False
+    outs = [out for side in both_sides(content) for out in _outs(side)]
+    # The text may stand in a comment. In a pointer that cannot be read, it counts.
+    return not outs or any(_is_false(out.get("push")) for out in outs)
+
+
+def unsupported_key(content: bytes) -> str | None:
+    """Return a key of the pointer that krepro can neither honour nor keep, if it has one."""
+    for out in _outs(our_side(content)):
+        if _is_false(out.get("cache")):
+            return "cache: false"
+        return next((key for key in out if key not in (*_KREPROS_KEYS, *_ANNOTATIONS)), None)
+    return None
+
+
+def _outs(content: bytes) -> list[Json]:
+    try:
+        outs = member(yaml_text.read(content, "line").plain(), "outs", list)
+    except FormatError:
+        return []
+    return [out for out in outs if isinstance(out, dict)]
+
+
+def _is_false(value: object) -> bool:
+    return str(value).lower() in ("false", "no", "off")

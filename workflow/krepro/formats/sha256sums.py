@@ -17,7 +17,7 @@ def write(digests: Mapping[str, str]) -> bytes:
 
 def read(content: bytes) -> dict[str, str]:
     digests: dict[str, str] = {}
-    for number, line in enumerate(decode(content).split("\n"), start=1):
+    for number, line in enumerate(decode(content, "line").split("\n"), start=1):
         if line.strip():
             found = _LINE.fullmatch(line)
             if not found or not stays_inside(found[2]) or found[2] in digests:
@@ -29,7 +29,10 @@ def read(content: bytes) -> dict[str, str]:
 def read_merged(content: bytes) -> dict[str, list[str]]:
     """Every digest that a path has. It passes over conflict markers and other broken lines."""
     digests: dict[str, list[str]] = {}
-    for found in filter(None, map(_LINE.fullmatch, decode(content).split("\n"))):
+    for found in filter(
+        None,
+        map(_LINE.fullmatch, content.decode("utf-8-sig", "replace").replace("\r", "").split("\n")),
+    ):
         if stays_inside(found[2]) and found[1].lower() not in digests.setdefault(found[2], []):
             digests[found[2]].append(found[1].lower())
     return digests

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from krepro.common.cells import has_decimal_comma
 from krepro.errors import FormatError
 from krepro.formats.text import decode, has_conflict_markers
 from krepro.formats.yaml_text import Node, scalar
@@ -46,9 +47,11 @@ def read(
         raise FormatError(f"{file}: holds merge conflict markers; resolve them")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise FormatError(f"{file}: is a spreadsheet; save it as CSV")
-    text = decode(content)
+    text = decode(content, file)
     delimiters = [each for each in _DELIMITERS if each == "," or each in text]
-    lines = max((list(_lines(text, each)) for each in delimiters), key=_usual_width)
+    splits = {each: list(_lines(text, each)) for each in delimiters}
+    delimiter = max(delimiters, key=lambda each: _plausibility(splits[each]))
+    lines = splits[delimiter]
     for line in lines:
         if line.fault:
             raise FormatError(f"{file}:{line.number}: {line.fault}")
@@ -70,7 +73,8 @@ def read(
     taken = {name for name in header if name in named or not (only or name.lower() in _REMARKS)}
     if "" in named:  # such as the row numbers that pandas writes
         taken.discard("")
-    return [_row(header, taken, line, file) for line in rows]
+    _refuse_mixed_separators(header, taken, rows, file)
+    return [_row(header, taken, line, file, delimiter) for line in rows]
 
 
 def _lines(text: str, delimiter: str) -> Iterator[Line]:
@@ -135,6 +139,12 @@ def _usual_width(lines: list[Line]) -> int:
     return widths[len(widths) // 2] if widths else 0
 
 
+def _plausibility(lines: list[Line]) -> tuple[bool, int]:
+    """Decimal commas can make the rows wide, but never the header."""
+    width = _usual_width(lines)
+    return width > 1 and any(_is_header(line, width) for line in lines), width
+
+
 def _is_header(line: Line, width: int) -> bool:
     return len(line.cells) >= width and all(_COLUMN.fullmatch(cell) for cell in line.cells if cell)
 
@@ -144,6 +154,12 @@ def _header_with(named: set[str], lines: list[Line], likely: int, file: str) -> 
         range(len(lines)), key=lambda n: (len(named.intersection(lines[n].cells)), n == likely, -n)
     )
     if missing := named.difference(lines[start].cells):
+        cells = (cell for line in lines[: max(start, likely) + 1] for cell in line.cells)
+        if twin := next((cell for cell in cells if cell.lower() == min(missing).lower()), None):
+            raise FormatError(
+                f"{file}: has no column {min(missing)!r}, but {twin!r}, which is in another letter "
+                "case; spell it the same in op.yaml"
+            )
         raise FormatError(
             f"{file}: has no column {min(missing)!r}, only {', '.join(lines[start].cells)[:400]}; "
             "correct that name in op.yaml"
@@ -174,7 +190,38 @@ def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterat
             )
 
 
-def _row(header: list[str], taken: set[str], line: Line, file: str) -> Node:
+def _refuse_mixed_separators(
+    header: list[str], taken: set[str], rows: list[Line], file: str
+) -> None:
+    """Where the comma is the decimal point, a point separates thousands."""
+    for position, name in enumerate(header):
+        cells = {line.cells[position]: line for line in rows if position < len(line.cells)}
+        comma = next(filter(has_decimal_comma, cells), None) if name in taken else None
+        point = (
+            next((cell for cell in cells if _may_be_grouped(cell, ".")), None) if comma else None
+        )
+        if point:
+            raise FormatError(
+                f"{file}:{cells[point].number}: {name} is {point} here and {comma} elsewhere, so the "
+                f"point may separate thousands; write {point.replace('.', '')} or {point.replace('.', ',')}"
+            )
+
+
+def _may_be_grouped(cell: str, separator: str) -> bool:
+    return re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{separator}]\d{{3}}", cell) is not None
+
+
+def _value_of(cell: str, delimiter: str) -> object:
+    # Spreadsheets save with semicolons just where the comma is the decimal point.
+    if has_decimal_comma(cell) and (delimiter == ";" or not _may_be_grouped(cell, ",")):
+        cell = cell.replace(",", ".")
+    value = scalar(cell)
+    # They also write 64 as 64.0. A float field turns it back.
+    is_whole = type(value) is float and value.is_integer() and abs(value) < 1 << 53
+    return int(value) if is_whole else value
+
+
+def _row(header: list[str], taken: set[str], line: Line, file: str, delimiter: str) -> Node:
     fields = {}
     for position, cell in enumerate(line.cells):
         name = header[position] if position < len(header) else None
@@ -183,10 +230,7 @@ def _row(header: list[str], taken: set[str], line: Line, file: str) -> Node:
                 f"{file}:{line.number}: {cell[:40]!r} is under no column; name or remove it"
             )
         if cell and name in taken:
-            value = scalar(cell)
-            # Spreadsheets write 64 as 64.0. A float field turns it back.
-            if type(value) is float and value.is_integer() and abs(value) < 1 << 53:
-                value = int(value)
+            value = _value_of(cell, delimiter)
             spelling = "" if isinstance(value, str) else cell
             fields[name] = Node(value, file, line.number, cell=spelling)
     return Node(fields, file, line.number)

@@ -3,21 +3,37 @@
 import codecs
 import re
 
+from krepro.errors import FormatError
+
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 _OURS = re.compile(rb"^<{7}.*?\n(.*?)^(?:\|{7}|={7}).*?^>{7}.*?(?:\n|\Z)", re.MULTILINE | re.DOTALL)
 _THEIRS = re.compile(rb"^<{7}.*?^={7}.*?\n(.*?)^>{7}.*?(?:\n|\Z)", re.MULTILINE | re.DOTALL)
 
 
-def decode(content: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a mark, or else Windows' code page. Lines end in LF."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
+def decode(content: bytes, file: str) -> str:
+    """Return the text of a UTF-8 file, or of a UTF-16 one with a BOM. Its lines end in LF."""
+    try:
+        text = content.decode(_encoding_of(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise FormatError(
+            f"{file}:{line}: is not UTF-8, and has no BOM to say what it is; save it as UTF-8"
+        ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_first_read(content: bytes) -> bytes:
+    """Return a file of an old commit in UTF-8. krepro 0.1.0 took any other for Windows-1252."""
+    try:
+        content.decode(_encoding_of(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace").encode()
+    return content
+
+
+def _encoding_of(content: bytes) -> str:
+    has_utf16_bom = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if has_utf16_bom else "utf-8-sig"
 
 
 def has_conflict_markers(content: bytes) -> bool:

@@ -26,7 +26,7 @@ class Edited(NamedTuple):
 def with_values(content: bytes, values: Json) -> Edited:
     """A file that cannot be edited in place, such as one mapping in braces, is written anew."""
     wanted = yaml_text.read(content, "").plain() | values
-    before = decode(content)
+    before = decode(content, "op.yaml")
     after = "".join(f"{key}: {_one_line(value)}\n" for key, value in wanted.items())
     with contextlib.suppress(FormatError, yaml.YAMLError):
         spliced = before

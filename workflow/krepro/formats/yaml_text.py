@@ -79,7 +79,7 @@ def read(content: bytes, file: str) -> Node:
         raise FormatError(f"{file}: holds merge conflict markers; resolve them")
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        return _Composer(yaml.parse(decode(content), Loader=loader), file).document()
+        return _Composer(yaml.parse(decode(content, file), Loader=loader), file).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting" in str(error.problem):  # the parser looks ahead, and has a limit of its own

@@ -25,9 +25,10 @@ class Code(enum.StrEnum):
     STALE_SOURCE = "stale-source"
     STALE_ROW = "stale-row"
     STALE_PIN = "stale-pin"
+    SETTING_IGNORED = "setting-ignored"
+    CREDENTIALS_IN_URL = "credentials-in-url"
     NOT_OBSERVED = "not-observed"
-    OUTSIDE_INPUT = "outside-input"
-    CREATED_INPUT = "created-input"
+    OLD_COMPILE = "old-compile"
     NOT_REPRODUCIBLE = "not-reproducible"
     PIN_LAPSED = "pin-lapsed"
 
@@ -75,15 +76,15 @@ class Code(enum.StrEnum):
 
     # Rebuilds, attestations and numerics
     REBUILD_DIFFERS = "rebuild-differs"
+    REBUILD_NOT_CHECKED = "rebuild-not-checked"
     NO_SOURCE = "no-source"
-    BUILDER_FAILED = "builder-failed"
     ATTESTATION_MISSING = "attestation-missing"
     ATTESTATION_INVALID = "attestation-invalid"
     ATTESTATION_UNVERIFIED = "attestation-unverified"
     NUMERICS_FAILED = "numerics-failed"
     NUMERICS_CANNOT_RUN = "numerics-cannot-run"
     NUMERICS_OTHER_OBJECT = "numerics-other-object"
-    NUMERICS_IR_ONLY = "numerics-ir-only"
+    NUMERICS_NOT_RUN = "numerics-not-run"
     NO_REFERENCE = "no-reference"
 
     # Tuning

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -35,6 +35,7 @@ class Instance:
     cells: dict[str, str]  # how a table spells each value that was not read as text
     places: Mapping[str, str]  # where each field and the priority are set
     assumed: Json  # the spec's defaults that its name holds
+    picked_by: Json = field(default_factory=dict)  # cells of its table that only `where` looked at
 
     @property
     def as_written(self) -> Json:
@@ -52,6 +53,7 @@ class Line:
     node: Node
     keys: dict[str, Node]  # with the op's defaults
     merges: bool = False  # with other rows that have the same fields
+    picked_by: Json = field(default_factory=dict)
 
 
 def expand(
@@ -61,7 +63,7 @@ def expand(
     spec_defaults: Callable[[], Json],
 ) -> tuple[Instance, ...]:
     unsupported = op.get("unsupported", {})
-    labels = {field: node.plain() for field, node in op.get("labels", {}).items()}
+    labels = {key: node.plain() for key, node in op.get("labels", {}).items()}
     source = op["source"]
     named_after_source = Node(PurePosixPath(source.value).stem, source.file, source.line)
     defaults = {"name": op.value.get("name", named_after_source)} | op.get("defaults", {})
@@ -95,7 +97,7 @@ def expand(
 
 def default_row(op: Node) -> Json:
     defaults = {key: node for key, node in op.get("defaults", {}).items() if key != "table"}
-    return {field: values[0] for field, values in _choices(Line(op, defaults)).items()}
+    return {key: values[0] for key, values in _choices(Line(op, defaults)).items()}
 
 
 def lines(
@@ -108,10 +110,10 @@ def lines(
             yield Line(node, keys)
             continue
         table = keys.pop("table")
-        for in_table in tables.rows_of(table, read_file):
+        for in_table, picked_by in tables.rows_of(table, read_file):
             if twice := in_table.value.keys() & node.value.keys():
                 raise in_table.error(f"{min(twice)} is also set at {node.place}; keep one")
-            yield Line(in_table, keys | in_table.value, tables.merges(table))
+            yield Line(in_table, keys | in_table.value, tables.merges(table), picked_by)
 
 
 def _choices(line: Line) -> dict[str, list[Any]]:
@@ -154,7 +156,9 @@ def _instances(
         name = _name(template, assumed | row, labels)
         if not _NAME.fullmatch(name):
             raise line.node.error(_unsafe_name(name, assumed | row))
-        yield Instance(name, row, priority, targets, line.node.place, cells, places, assumed)
+        yield Instance(
+            name, row, priority, targets, line.node.place, cells, places, assumed, line.picked_by
+        )
 
 
 def _merged(instances: list[Instance]) -> list[Instance]:

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 
 from krepro.common import Json
 from krepro.common.answers import Definitions
-from krepro.common.digests import digest_of
+from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch, Parameter
+from krepro.common.quirks import NO_QUIRKS, Quirks
+from krepro.formats import urls
 from krepro.formats.pointer import Contents
 from krepro.model.folder import MANIFEST
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 from krepro.producers import is_imported
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Recipe:
     producer: str
     version: int
     toolchain: ToolchainIdentity | None  # None for imported objects
-    settings: Json
+    settings: Json  # as `recorded_settings` gives them
 
     @property
     def has_source(self) -> bool:
@@ -60,6 +62,12 @@ class BuiltObject:
     definitions: Definitions | None = None  # for a producer whose descriptors bind the spec
     launches: tuple[Launch, ...] = ()  # in their order; none if nothing is known of them
     is_kept: bool = False  # it is as it was adopted, although its op now has a source
+    quirks: Quirks = NO_QUIRKS  # of the earlier release that compiled it
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a cold build might give other bytes although no recorded input has changed."""
+        return bool(self.gap or self.quirks)
 
     def launches_of(self, kernel: Kernel) -> list[Launch]:
         return [launch for launch in self.launches if launch.symbol == kernel.symbol]
@@ -122,3 +130,16 @@ def inputs_of(objects: Iterable[BuiltObject | SkippedRow]) -> Inputs:
     """All that any of these objects was made from."""
     distinct = {built.inputs for built in objects}
     return frozenset().union(*distinct)
+
+
+def recorded_settings(settings: Json) -> Json:
+    """Return an op's settings as a lock holds them, with nothing in them that could be a secret."""
+    recorded = dict(settings)
+    if isinstance(settings.get("environment"), dict):
+        recorded["environment"] = {
+            name: f"sha256:{sha256(str(value).encode())}"
+            for name, value in settings["environment"].items()
+        }
+    if isinstance(settings.get("origin"), str):
+        recorded["origin"] = urls.without_credentials(settings["origin"])
+    return recorded

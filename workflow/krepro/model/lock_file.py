@@ -15,6 +15,7 @@ from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Argument, Kernel
 from krepro.common.launch import Launch
+from krepro.common.quirks import NO_QUIRKS, QUIRKS_BY_LOCK_VERSION, Quirk, Quirks
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text, pointer
 from krepro.formats.code_object import RESOURCES
@@ -22,7 +23,7 @@ from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.sha256sums import DIGEST
 from krepro.model import launch_json
-from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow, recorded_settings
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 
 _OF_ALL_OBJECTS = (
@@ -34,7 +35,15 @@ _OF_ALL_OBJECTS = (
     "skipped",
     "seal",
 )
-_INPUT_KEYS = {"inputs": dict, "folders": list, "links": dict, "listings": dict, "imports": dict}
+_INPUT_KEYS = {
+    "inputs": dict,
+    "exact": dict,
+    "folders": list,
+    "links": dict,
+    "exits": dict,
+    "listings": dict,
+    "imports": dict,
+}
 
 
 def write(lock: Lock) -> bytes:
@@ -83,7 +92,7 @@ def read(content: bytes, where: str) -> Lock:
     shared = _inputs(document)
     layouts = [_layout(layout) for layout in member(document, "layouts", list)]
     launches = [launch_json.read(each) for each in member(document, "launches", list | None) or ()]
-    recipe = _recipe(document)
+    recipe = _recipe(document, version)
     entries = member(document, "objects", dict)
     is_sealed = version > 1 or "seal" in document
     objects = {}
@@ -100,7 +109,8 @@ def read(content: bytes, where: str) -> Lock:
         else:
             seen = _version_1_inputs(name, entry, shared)
             gap = Gap.UNOBSERVED if recipe.has_source else None
-        objects[name] = _object(name, entry, seen, gap, layouts, launches)
+        quirks = _quirks(entry, version) if recipe.has_source else NO_QUIRKS
+        objects[name] = _object(name, entry, seen, gap, quirks, layouts, launches)
     skipped = member(document, "skipped", dict | None) or {}
     seals = _object_seals(document) if is_sealed else {}
     altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
@@ -115,19 +125,20 @@ def read(content: bytes, where: str) -> Lock:
         pointer.read_contents(document.get("pointer")),
         {name: _skipped_row(name, entry, shared) for name, entry in skipped.items()},
         tuple(map(str, member(document, "toolchain_keys", list | None) or ())),
-        VERSION if is_sealed else 1,
+        max(version, 2) if is_sealed else 1,
         is_altered=is_sealed and (bool(altered) or document.get("seal") != _lock_seal(document)),
         altered_objects=altered,
     )
 
 
-def _recipe(document: Json) -> Recipe:
+def _recipe(document: Json, version: int) -> Recipe:
     toolchain = member(document, "toolchain", dict)
+    settings = member(document, "settings", dict)
     return Recipe(
         producer=member(document, "producer", str),
         version=member(document, "recipe_version", int),
         toolchain=ToolchainIdentity.from_json(toolchain) if toolchain else None,
-        settings=member(document, "settings", dict),
+        settings=settings if version >= 3 else recorded_settings(settings),
     )
 
 
@@ -187,6 +198,8 @@ def _entry(
     entry |= inputs.to_json(built.inputs - shared)
     if built.gap:
         entry["gap"] = built.gap
+    if built.quirks:
+        entry["quirks"] = sorted(built.quirks)
     if built.features:
         entry["features"] = built.features
     if built.definitions:
@@ -213,7 +226,7 @@ def _inputs(keys: Json) -> Inputs:
     lists_of_text = [
         digests,
         keys.get("folders", []),
-        list(keys.get("links", {}).values()),
+        *(list(keys.get(key, {}).values()) for key in ("exact", "links", "exits")),
         *keys.get("listings", {}).values(),
         *keys.get("imports", {}).values(),
     ]
@@ -252,6 +265,19 @@ def _gap(entry: Json) -> Gap | None:
         raise FormatError("lacks a valid 'gap'") from None
 
 
+def _quirks(entry: Json, version: int) -> Quirks:
+    if entry.get("kept"):
+        return NO_QUIRKS
+    if version < VERSION:
+        return QUIRKS_BY_LOCK_VERSION[max(version, 1)]
+    if "quirks" not in entry:
+        return NO_QUIRKS
+    try:
+        return frozenset(map(Quirk, member(entry, "quirks", list)))
+    except ValueError:
+        raise FormatError("lacks a valid 'quirks'") from None
+
+
 def _layout(arguments: Any) -> tuple[Argument, ...]:
     if not isinstance(arguments, list):
         raise FormatError("lacks a valid 'layouts'")
@@ -271,6 +297,7 @@ def _object(
     entry: Json,
     seen: Inputs,
     gap: Gap | None,
+    quirks: Quirks,
     layouts: list[tuple[Argument, ...]],
     launches: list[Launch],
 ) -> BuiltObject:
@@ -300,6 +327,7 @@ def _object(
         definitions=_definitions(entry),
         launches=tuple(launches[number] for number in numbers),
         is_kept=bool(entry.get("kept")),
+        quirks=quirks,
     )
 
 

@@ -13,12 +13,13 @@ from krepro.common.orders import Limits
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.paths import stays_inside
-from krepro.formats.text import decode
+from krepro.formats.text import as_first_read, decode
 from krepro.formats.yaml_text import Node
 from krepro.model import attributes, contract, instances, shipping, tuning, tuning_file
 from krepro.model.attributes import AttributeTable
 from krepro.model.authored import Authored
 from krepro.model.contract import Contract
+from krepro.model.idle_settings import IdleSetting, idle_settings_in
 from krepro.model.instances import Instance
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.params import Params, read_versioned, target_names
@@ -68,13 +69,24 @@ class Op:
     attributes: AttributeTable
     features: frozenset[str]  # the settings of xnack and sramecc that its objects may need
     reference: str | None
+    needs_no_reference: bool  # op.yaml says `reference: false`
     pins: dict[tuple[str, str], Pin]  # by target and name
     skips_refused_rows: bool
     kept: dict[str, str] | None  # each adopted object that stays: its SHA-256 by `<target>/<file>`
     tunings: dict[str, Tuning]  # by target
     ships_only_winners: bool
+    origin: str | None
     notice: str | None  # for a third party's kernels
     other_files: tuple[str, ...]  # those that op.yaml names, and its tunings
+    idle_settings: tuple[IdleSetting, ...]
+
+    @property
+    def knob_fields(self) -> list[str]:
+        """The spec's fields behind the engine's knobs, which descriptors may call otherwise."""
+        rules = self.form.fields if isinstance(self.form, Derived) else {}
+        return [
+            (rules[knob].source or knob) if knob in rules else knob for knob in self.engine.knobs
+        ]
 
     @property
     def has_source(self) -> bool:
@@ -105,9 +117,18 @@ class Op:
         if target not in self.tunings:
             return lock.objects
         won = tuning.winners(
-            self.tunings[target].timings, tuning.requests_in(lock, self.engine.knobs)
+            self.tunings[target].timings, tuning.requests_in(lock, self.knob_fields)
         )
         return tuning.as_tuned(lock, won, keeps_losers=not self.ships_only_winners)
+
+    def failed_candidates(self, target: str, lock: Lock) -> dict[str, str]:
+        """Return the SHA-256 of each object that gave wrong results on the GPU, by its name."""
+        failed = self.tunings[target].failed if target in self.tunings else {}
+        return {
+            name: built.sha256
+            for name, built in lock.objects.items()
+            if failed.get(name) == built.sha256
+        }
 
     def is_pinned(self, target: str, built: BuiltObject) -> bool:
         pin = self.pins.get((target, built.name))
@@ -179,12 +200,18 @@ class Files(Protocol):
         """All below it, from that folder."""
 
 
-def read(path: str, params: Params, source: Files, *, with_rows: bool = True) -> Op:
+def read(
+    path: str, params: Params, source: Files, *, with_rows: bool = True, is_old: bool = False
+) -> Op:
     """Read the op in a folder.
 
     A rebuild goes without the rows and takes the lock's, so that stricter rules bar no old commit.
+    For the same reason, the text files of a commit that `is_old` need not be UTF-8.
     """
-    document = read_versioned(source.read(f"{path}/{FILE}") or b"", f"{path}/{FILE}", "op", VERSION)
+    content = source.read(f"{path}/{FILE}") or b""
+    document = read_versioned(
+        as_first_read(content) if is_old else content, f"{path}/{FILE}", "op", VERSION
+    )
     values = document.plain()
     name = posixpath.basename(path)
     if not NAME.fullmatch(name):
@@ -194,7 +221,7 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
     is_authored = "authored" in values.get("descriptors", {})
     targets = _targets(document["targets"], may_overlap=is_authored)
     toolchain = params.toolchain.overridden(values.get("toolchain", {}))
-    files = _NamedFiles(path, targets, source)
+    files = _NamedFiles(path, targets, source, is_old=is_old)
 
     expanded: tuple[Instance, ...] = ()
     if with_rows and producer.has_source:
@@ -202,8 +229,10 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         if not (_may_be_in_a_library(producer, toolchain) or any(map(source.read, elsewhere))):
             files.read(document["source"])
         spec_defaults = functools.cache(lambda: _spec_defaults(path, values, source))
-        expanded = instances.expand(document, targets, files.read, spec_defaults)
-    if with_rows and "reference" in values:
+        expanded = instances.expand(document, targets, files.read_text, spec_defaults)
+    if values.get("reference") is True:
+        raise document["reference"].error("reference must name a file, or be false")
+    if with_rows and values.get("reference"):
         files.read(document["reference"])
     is_as_it_shipped = is_authored and "notice" not in values
     notice = None if is_as_it_shipped else _notice(document, files)
@@ -223,7 +252,8 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         contract=contract.read(document),
         grid_rule=values.get("grid_rule"),
         contract_sha256=_contract_digest(values),
-        reference=values.get("reference"),
+        reference=values.get("reference") or None,
+        needs_no_reference=values.get("reference") is False,
         pins=_pins(document, expanded) if with_rows else {},
         skips_refused_rows=values.get("skip_refused", False),
         kept=_kept(document, targets),
@@ -233,15 +263,20 @@ def read(path: str, params: Params, source: Files, *, with_rows: bool = True) ->
         engine=shipping.read_engine(values.get("engine", {}), f"{producer.name}_{name}"),
         tunings=tunings,
         ships_only_winners=values.get("ship") == "winners",
+        origin=values.get("origin"),
         notice=notice,
         other_files=tuple(files.paths),
+        idle_settings=tuple(idle_settings_in(document, producer, toolchain, expanded, table)),
     )
 
 
 class _NamedFiles:
     """Reads the files that op.yaml names, and remembers which those were."""
 
-    def __init__(self, op_path: str, targets: tuple[str, ...], source: Files) -> None:
+    def __init__(
+        self, op_path: str, targets: tuple[str, ...], source: Files, *, is_old: bool
+    ) -> None:
+        self._is_old = is_old
         self._op_path = op_path
         self._targets = targets
         self._target_folders = tuple(f"{op_path}/{target}/" for target in targets)
@@ -261,6 +296,10 @@ class _NamedFiles:
             )
         self.paths.append(path)
         return path, content
+
+    def read_text(self, node: Node) -> tuple[str, bytes]:
+        path, content = self.read(node)
+        return path, as_first_read(content) if self._is_old else content
 
     def read_tunings(self) -> dict[str, Tuning]:
         tunings = {}
@@ -309,7 +348,7 @@ def _attributes(
         raise document["defaults"].error("defaults has no meaning without instances; remove it")
     rules = form.fields if isinstance(form, Derived) else {}
     text_fields = [rule.source or name for name, rule in rules.items() if rule.type == "string"]
-    return attributes.from_rows(document, targets, files.read, text_fields)
+    return attributes.from_rows(document, targets, files.read_text, text_fields)
 
 
 def _with_authored_priorities(
@@ -351,8 +390,8 @@ def _notice(document: Node, files: _NamedFiles) -> str | None:
         if key in document.value:
             lines.append(f"{key.capitalize()}: {document[key].value}")
     if "notice" in document.value:
-        _, content = files.read(document["notice"])
-        lines += ["", decode(content).strip()]
+        path, content = files.read_text(document["notice"])
+        lines += ["", decode(content, path).strip()]
     if not lines:
         return None
     return "\n".join(lines).lstrip() + "\n"

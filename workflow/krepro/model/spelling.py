@@ -24,5 +24,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     listed = f"Known: {', '.join(names[:_MOST_LISTED]) or 'none'}"
     if len(names) > _MOST_LISTED:
         listed += f" and {len(names) - _MOST_LISTED} more"
+    if twin := next(
+        (name for name in names if name != word and name.lower() == word.lower()), None
+    ):
+        return f"did you mean {twin!r}? It is in another letter case. {listed}"
     guess = closest(word, names)
     return f"did you mean {guess!r}? {listed}" if guess else listed

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,11 +10,13 @@ from krepro.common.digests import source_digest
 from krepro.common.inputs import Change, Inputs
 from krepro.common.tree import Tree
 from krepro.errors import FormatError, KreproError
+from krepro.formats.text import as_first_read
 from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
 from krepro.model.lock import Lock
 from krepro.model.op import Op
 from krepro.model.shipping import Derived
+from krepro.model.spelling import closest
 
 _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 
@@ -21,13 +24,15 @@ _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 class Workspace:
     """A workspace at one moment: each file is read once. Make a new one to see later edits."""
 
+    is_current = True  # and no copy of a commit, which an earlier release may have accepted
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.home = self.root  # where a library's relative path starts, even in a copy
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
-        self.params = params.read(content)
+        self.params = params.read(content if self.is_current else as_first_read(content))
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
         self._locks: dict[Folder, Lock | None] = {}
@@ -130,6 +135,8 @@ class Workspace:
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
         found = {}
+        if self.is_current:
+            self._refuse_misplaced_ops()
         for path in self.op_folders():
             if self.read(f"{path}/{op.FILE}") is not None:
                 found[path] = self._read_op(path)
@@ -146,6 +153,23 @@ class Workspace:
                     "and hipDNN would drop both; rename an op or set engine.name"
                 )
         return found
+
+    def _refuse_misplaced_ops(self) -> None:
+        """Every check would pass, and every shard would ship, without such an op."""
+        for root in self.params.roots:
+            place = self.root / root
+            if (place / op.FILE).is_file() and posixpath.dirname(root) not in self.params.roots:
+                raise KreproError(
+                    f"{root}/{op.FILE}: move the op into a folder, such as {root}/NAME/"
+                )
+            if place.parent.is_dir() and not place.exists():
+                twin = closest(place.name, os.listdir(place.parent))
+                meant = posixpath.join(posixpath.dirname(root), twin or "")
+                is_unlisted = twin and meant not in self.params.roots
+                if is_unlisted and any((self.root / meant).glob(f"*/{op.FILE}")):
+                    raise KreproError(
+                        f"{params.FILE}: roots: {root!r} does not exist; did you mean {meant!r}?"
+                    )
 
     def folders(self) -> list[Folder]:
         return [Folder(path, target) for path, op in self.ops.items() for target in op.targets]

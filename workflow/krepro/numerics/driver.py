@@ -36,7 +36,8 @@ from krepro.numerics.trial import Trial
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import isolated
+from krepro.worker.isolation import cause_of, isolated
+from krepro.worker.observation.account import observation_of
 from krepro.worker.tools import Tools
 
 
@@ -69,9 +70,7 @@ class CheckNumerics(Action):
         signal.alarm(seconds)
         accepted = context.adapter.accept(question.row)
         try:
-            devices = self._engine.load(
-                Subject(check, context, accepted.argument, question.stored_ir)
-            )
+            devices = self._engine.load(Subject(check, context, accepted.argument))
         except OtherObjectError as error:
             return OtherObject(str(error))
         except CannotRunError as error:
@@ -95,7 +94,7 @@ class CheckNumerics(Action):
         if not results:
             raise BuildError(f"{check.reference} yields no case for this spec")
         seen = context.imported.then(context.watch.take())
-        return CasesRun(tuple(results), seen.observation(), _time_of(results, timed))
+        return CasesRun(tuple(results), observation_of(seen), _time_of(results, timed))
 
 
 def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
@@ -110,13 +109,17 @@ def run_case(
     devices: Sequence[Device], case: Case, check: NumericsCheck
 ) -> CasePassed | CannotRun | Failed:
     """`devices` hold the variants of one object."""
-    if isinstance(case.allow, str) or set(case.allow) - set(HAZARDS):
-        raise BuildError(
-            f"the case allows {case.allow!r}; give a list of some of {', '.join(HAZARDS)}"
-        )
     try:
+        if isinstance(case.allow, str) or set(case.allow) - set(HAZARDS):
+            raise BuildError(
+                f"the case allows {case.allow!r}; give a list of some of {', '.join(HAZARDS)}"
+            )
         starts = starts_of(case.launches, check)
         _require_something_to_check(case, starts)
+    except Exception as error:
+        cause = str(error) if isinstance(error, KernelFaultError) else cause_of(error)
+        return Failed(cause, is_of_the_reference=True)
+    try:
         for device in devices:
             trial = Trial(device, case, starts)
             if fault := trial.fault():
@@ -126,9 +129,13 @@ def run_case(
         return Failed(str(error))
     except CannotRunError as error:
         return CannotRun(str(error))
+    except (ValueError, IndexError, TypeError) as error:  # such as values of another shape
+        return Failed(cause_of(error), is_of_the_reference=True)
+    symbols = tuple({start.kernel.symbol: None for start in starts if start.workgroup_count})
     total = sum(math.prod(start.grid) for start in starts)
     ran = sum(start.workgroup_count for start in starts)
-    return CasePassed(total, ran if device.can_sample else total, microseconds, tuple(case.allow))
+    ran = ran if device.can_sample else total
+    return CasePassed(total, ran, microseconds, tuple(case.allow), symbols)
 
 
 def _require_something_to_check(case: Case, starts: Sequence[Start]) -> None:

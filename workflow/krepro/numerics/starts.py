@@ -4,6 +4,8 @@ import math
 import struct
 from collections.abc import Sequence
 
+import numpy as np
+
 from krepro.authoring.numerics import Launch, Tensor
 from krepro.common.kernel import Kernel
 from krepro.common.orders import NumericsCheck
@@ -78,6 +80,6 @@ def _arguments(launch: Launch, kernel: Kernel) -> list[Tensor | bytes]:
 def _packed(value: int | float | bytes, size: int) -> bytes:
     if isinstance(value, bytes):
         return value
-    if isinstance(value, float):
+    if isinstance(value, float | np.floating):
         return struct.pack({2: "<e", 8: "<d"}.get(size, "<f"), value)
     return int(value).to_bytes(size, "little", signed=bool(value < 0))

@@ -1,6 +1,7 @@
 """Judge one case on one device."""
 
 import bisect
+import enum
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +15,29 @@ from krepro.numerics.engines import EXTREMES, Conditions, Device, KernelFaultErr
 from krepro.numerics.engines.memory import Buffer, codes_of
 
 
+class _Fill(enum.Enum):
+    """The garbage that an output starts with."""
+
+    POISON = "NaN"
+    MIXED = "huge numbers and zeros"
+    GREATEST = "the greatest number"
+    LEAST = "the least number"
+    ZERO = "zero"
+
+
+_EXTREME_FILLS = (_Fill.GREATEST, _Fill.LEAST, _Fill.ZERO)
+
+
 class _Outcome(NamedTuple):
     fault: str | None
     results: tuple[bytes, ...] = ()  # of each expectation, if the launches ended
 
 
 class Trial:
-    """It runs twice: in order, and then in reverse with other garbage in all that is not set."""
+    """It runs twice: in order, and then in reverse with other garbage in all that is not set.
+
+    A kernel that may read an output is also run with each extreme value in all of its outputs.
+    """
 
     def __init__(self, device: Device, case: Case, starts: Sequence[Start]) -> None:
         self._device = device
@@ -44,6 +61,8 @@ class Trial:
         second = self._attempt(Conditions(is_backwards=True, other_garbage=None))
         if second.fault:
             return self._explained(second.fault, is_backwards=True)
+        if fault := self._dependence_on_the_outputs():
+            return fault
         # Differing bits may also come from the order alone.
         patterns = [*[None] * (second != first), *range(EXTREMES * self._device.lacks_an_extreme)]
         if reader := self._reader_of_garbage_that_matters(patterns, is_backwards=False):
@@ -55,17 +74,26 @@ class Trial:
                 return f"{expect.tensor.name} changes with the order of the workgroups"
         return None
 
+    def _dependence_on_the_outputs(self) -> str | None:
+        """A minimum passes over NaN and over a huge number, and a maximum over a tiny one."""
+        has_blanks = any(tensor.is_blank for tensor in self._buffers)
+        for fill in _EXTREME_FILLS if has_blanks and self._device.has_read_an_output else ():
+            if fault := self._attempt(Conditions(), fill).fault:
+                return f"its result depends on what an output held before: with {fill.value} there, {fault}"
+        return None
+
     def microseconds(self) -> float:
-        self._refill(is_backwards=False)
+        self._refill(_Fill.POISON)
         return self._device.time(self._starts, self._buffers)
 
-    def _refill(self, *, is_backwards: bool) -> None:
+    def _refill(self, fill: _Fill) -> None:
         for tensor, buffer in self._buffers.items():
             if buffer.is_writable:
-                buffer.fill(tensor, _first_codes(tensor, is_backwards=is_backwards))
+                buffer.fill(tensor, _first_codes(tensor, fill))
 
-    def _attempt(self, conditions: Conditions) -> _Outcome:
-        self._refill(is_backwards=conditions.is_backwards)
+    def _attempt(self, conditions: Conditions, fill: _Fill | None = None) -> _Outcome:
+        fill = fill or (_Fill.MIXED if conditions.is_backwards else _Fill.POISON)
+        self._refill(fill)
         try:
             self._device.run(
                 self._starts, self._buffers, replace(conditions, allowed=self._case.allow)
@@ -80,15 +108,11 @@ class Trial:
         faults = list(map(_wrong_values, self._case.expect, results))
         # A GPU runs all the workgroups, and so writes more than a sample's.
         if self._device.can_sample or all(start.sample is None for start in self._starts):
-            faults += [
-                self._written_elsewhere(tensor, codes[tensor], conditions) for tensor in codes
-            ]
+            faults += [self._written_elsewhere(tensor, codes[tensor], fill) for tensor in codes]
         return _Outcome(next(filter(None, faults), None), tuple(each.tobytes() for each in results))
 
-    def _written_elsewhere(
-        self, tensor: Tensor, codes: Array, conditions: Conditions
-    ) -> str | None:
-        before = _first_codes(tensor, is_backwards=conditions.is_backwards)
+    def _written_elsewhere(self, tensor: Tensor, codes: Array, fill: _Fill) -> str | None:
+        before = _first_codes(tensor, fill)
         for expect in self._case.expect:
             if expect.tensor is tensor:
                 codes[expect.where] = before[expect.where]
@@ -134,10 +158,17 @@ class Trial:
         return None
 
 
-def _first_codes(tensor: Tensor, *, is_backwards: bool) -> Array:
-    """A NaN would not show in a maximum, so in the second run an output starts with other garbage."""
+def _first_codes(tensor: Tensor, fill: _Fill) -> Array:
     codes = codes_of(tensor)
-    if not (is_backwards and tensor.is_blank and codes.ndim):
+    if fill is _Fill.POISON or not tensor.is_blank:
+        return codes
+    if fill is not _Fill.MIXED:
+        least, greatest = TYPES[tensor.dtype].extremes()
+        value = {_Fill.GREATEST: greatest, _Fill.LEAST: least, _Fill.ZERO: 0}[fill]
+        return np.broadcast_to(
+            TYPES[tensor.dtype].encode([value]).view(codes.dtype)[0], codes.shape
+        )
+    if codes.ndim == 0:
         return codes
     bits = TYPES[tensor.dtype].bits
     extremes = [each % (1 << 64) >> 64 - bits for each in (0x7A5A << 48, 0, -0x05A6 << 48)]

@@ -4,6 +4,7 @@ One that comes out the same becomes an ordinary object. The others are listed un
 op.yaml, and stay as they shipped until their new bytes are accepted.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from krepro.common import Json
 from krepro.common.answers import Compiled, Failed
+from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.common.orders import Row
 from krepro.errors import CheckFailedError, KreproError
@@ -25,11 +27,12 @@ from krepro.model.repairs import Advice, command, pull
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.history.recompile import differences_between, keep_both
-from krepro.operations.regenerate import course
+from krepro.operations.regenerate import course, memo
 from krepro.operations.regenerate.examine import examine
 from krepro.operations.regenerate.imported import recorded_digests
 from krepro.operations.regenerate.plan import Goal
 from krepro.operations.regenerate.record import Summary
+from krepro.operations.regenerate.verified import verified_answers
 from krepro.operations.survey.stored import stored_object
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.batches import in_parallel
@@ -63,7 +66,9 @@ def attach(
     op = _op_called(workspace, name)
     shipped = _shipped(workspace, op)
     if accepted:
-        accepted = accepted.widened(Folder(op.path, target) for target in op.targets)
+        folders = {Folder(op.path, target) for target in op.targets}
+        accepted.require_known(folders)
+        accepted = accepted.widened(folders)
         accepted.require_names_among({file.removesuffix(".hsaco") for _, file in shipped})
     result = Attached(linker_comment=_linker_comment(op, shipped.values()))
     if result.linker_comment:
@@ -170,11 +175,10 @@ def _compiled(
         for each in op.instances
         if target in each.targets and (target, each.file) in shipped
     }
-    with scratch_worker(workspace.root) as plain:
-        worker = replace(plain, cache=cache_folder())  # the regeneration then finds them
-        for done, (task, answer) in enumerate(
-            in_parallel(worker.compile, list(instances), jobs), start=1
-        ):
+    cache = Cache(cache_folder())
+    with scratch_worker(workspace.root) as worker:
+        answers = in_parallel(functools.partial(verified_answers, worker), list(instances), jobs)
+        for done, (task, answer) in enumerate(answers, start=1):
             has_failed = isinstance(answer, Failed)
             progress(
                 Step(
@@ -186,7 +190,8 @@ def _compiled(
                 )
             )
             key = (task.folder.target, instances[task].file)
-            if isinstance(answer, Compiled) and answer.code:
+            if isinstance(answer, Compiled):
+                memo.remember(cache, task, answer)  # so the regeneration records these very bytes
                 built = examine(op, task.folder.target, instances[task], answer, answer.code)
                 yield key, built if isinstance(built, Failed) else answer.code
             elif isinstance(answer, Failed):

@@ -55,7 +55,7 @@ def compile_one(workspace: Workspace, request: Request, remark: Callable[[str], 
     if isinstance(answer, Failed):
         refused = "refused: " if answer.is_refusal else ""
         raise CheckFailedError(f"{task.label}: {refused}{answer.cause}")
-    assert isinstance(answer, Compiled) and answer.code is not None
+    assert isinstance(answer, Compiled)
 
     built = examine(op, folder.target, instance, answer, answer.code)
     if isinstance(built, Failed):  # that is just when its listing is wanted

@@ -7,7 +7,7 @@ from krepro.common.inputs import Kind, parents
 from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model import params
 from krepro.model.authored import Authored
-from krepro.model.finding import Finding, errors_in
+from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
 from krepro.model.shipping import Derived
@@ -15,7 +15,7 @@ from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection, select
 from krepro.operations.shards import upstream_reader
-from krepro.operations.survey.folders import FolderState, survey
+from krepro.operations.survey.folders import FolderState, as_obstacles_to_shipping, survey
 from krepro.operations.survey.tunings import check_tuning
 from krepro.producers import FAMILIES, PRODUCERS
 
@@ -68,11 +68,16 @@ def configure(
     depends = {params.FILE, *(op.file for op in workspace.ops.values())}
     for folder in wanted.folders:
         state = survey(workspace, folder)
-        of_its_data = errors_in(state.data.findings)
+        # Data that is there, but damaged or of another revision, must not drop out of a shard.
+        of_its_data = [each for each in state.data.findings if each.code is Code.DATA_NOT_PULLED]
         if of_its_data:
             without_data.append(folder.path)
         missing += of_its_data
-        stale += [finding for finding in errors_in(state.findings) if finding not in of_its_data]
+        stale += [
+            finding
+            for finding in errors_in(as_obstacles_to_shipping(state))
+            if finding not in of_its_data
+        ]
         stale += errors_in(check_tuning(workspace, folder, state.lock))
         depends.update(_files_of(workspace, state))
     shipped = selected(without_data)

@@ -5,15 +5,33 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from krepro.storage.files import move, read_if_present
+from krepro.storage.files import list_files, move, read_if_present, remove_empty_folders
+from krepro.storage.git import data_folder, repository_of
 
-DISPLACED = "build/displaced"
+_FIRST_PLACE = "build/displaced"  # where krepro 0.1.0 kept them, and where they go with no git
+
+
+def quarantine_of(root: Path) -> Path:
+    """Return the folder that a workspace's displaced files go to."""
+    top, data = repository_of(root), data_folder(root)
+    if top is None or data is None:
+        return root / _FIRST_PLACE
+    return data / "quarantine" / root.relative_to(top)
+
+
+def move_the_first_quarantine(root: Path) -> None:
+    """Move what lies under `build/`, since `git clean -x` would delete it there."""
+    old = root / _FIRST_PLACE
+    if old.is_dir() and not old.is_symlink() and quarantine_of(root) != old:
+        for name, entry in list_files(old).items():
+            displace(root, Path(entry.path), name)
+        remove_empty_folders(old)
 
 
 def displace(root: Path, file: Path, name: str) -> None:
     """Keep it under `name`, or with a number added if another file has that place."""
     content = None if file.is_symlink() else read_if_present(file)
-    for place in _places(root / DISPLACED, name):
+    for place in _places(quarantine_of(root), name):
         if not os.path.lexists(place):
             move(file, place)
             return

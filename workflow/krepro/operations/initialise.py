@@ -7,13 +7,14 @@ from pathlib import Path
 
 from krepro import bundled
 from krepro.errors import KreproError
-from krepro.formats import kpack
+from krepro.formats import kpack, urls
 from krepro.formats.pointer import DEFAULT_REMOTE
 from krepro.model.workspace import Workspace
+from krepro.operations import local_remote
 from krepro.operations.merging import MERGE_RULES
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import appended, list_files, read_if_present, with_lines, write_atomically
-from krepro.storage.git import Git
+from krepro.storage.git import Git, repository_of
 
 # The requirements are copied, so that upgrading krepro never changes a workspace's toolchain.
 _COPIED = (
@@ -25,10 +26,9 @@ _COPIED = (
 )
 _STARTERS = ("flydsl", "rocke")
 _SHARED_REMOTE = re.compile(rb"\nremote: .*  # that new pointers name\n")
-_LOCAL_REMOTE = ".dvc-remote"
 _LINES = {
-    ".gitignore": ["/build/", "/.snakemake/", f"/{_LOCAL_REMOTE}/", "__pycache__/"],
-    ".dvcignore": [".snakemake/", f"{_LOCAL_REMOTE}/", "__pycache__/"],
+    ".gitignore": ["/build/", "/.snakemake/", "__pycache__/"],
+    ".dvcignore": [".snakemake/", "__pycache__/"],
     ".gitattributes": ["* text=auto eol=lf"],
 }
 _DVC_CORE = (
@@ -109,6 +109,7 @@ def _make(root: Path, *, empty: bool, remote: str | None) -> list[Path]:
     changed = [path for path, content in files.items() if read_if_present(path) != content]
     for path in changed:
         write_atomically(path, files[path])
+    local_remote.move_out_of_the_checkout(root)
     return changed
 
 
@@ -155,10 +156,21 @@ def _dvc_files(
             f"--remote: {folder / 'config'} has only S3 remotes, and ROCm's fetcher refuses a repository "
             f"with any other; give an s3:// address, or drop --remote to use {on_s3[0]!r}"
         )
+    top = repository_of(root) or root
     if url is None:
-        url = Path(os.path.relpath(root / _LOCAL_REMOTE, folder)).as_posix()
+        url = local_remote.url_in(folder, top)
     elif "://" not in url:
         url = Path(url).expanduser().absolute().as_posix()
+        if Path(url).resolve().is_relative_to(top):
+            raise KreproError(
+                f"--remote: {url} lies in the checkout, where `git clean` would delete it; "
+                "name a folder elsewhere, or drop --remote"
+            )
+    elif urls.has_credentials(url):
+        raise KreproError(
+            "--remote: holds a password or a token, which would be committed; give "
+            f"{urls.without_credentials(url)}, and then set it with `dvc remote modify --local`"
+        )
     if '"' in url or not url.isprintable():
         raise KreproError(f"--remote: {url!r} holds a quote or a control character")
     value = f'"{url}"' if re.search(r"[#,']", url) else url

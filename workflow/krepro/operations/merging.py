@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from krepro.errors import FormatError
+from krepro.formats import sha256sums
 from krepro.formats.text import both_sides
 from krepro.model import lock_file
-from krepro.model.folder import Folder
+from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, with_lines, write_atomically
@@ -42,3 +43,25 @@ def _readable(contents: list[bytes], folder: Folder) -> Iterator[Lock]:
     for content in contents:
         with contextlib.suppress(FormatError):
             yield lock_file.read(content, folder.lock)
+
+
+def withdrawn_by_a_side(workspace: Workspace, folder: Folder) -> set[str]:
+    """Return the files that one side of the present merge removed, and the other left as they were.
+
+    Git's union of the digests can bring their lines back.
+    """
+    git = Git(workspace.root)
+    listed = sha256sums.read_merged(workspace.read(folder.digests) or b"")
+    is_from_both_sides = len(listed.get(f"{folder.target}/{MANIFEST}", ())) > 1
+    sides = git.sides_of_the_last_merge() if is_from_both_sides else []
+    if len(sides) != 2:
+        return set()
+    base, ours, theirs = (
+        sha256sums.read_merged(git.read(commit, folder.digests) or b"")
+        for commit in (git.merge_base(*sides), *sides)
+    )
+    return {
+        path.removeprefix(f"{folder.target}/")
+        for path, digests in base.items()
+        if [ours.get(path), theirs.get(path)] in ([None, digests], [digests, None])
+    }

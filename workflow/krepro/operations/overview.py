@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from krepro.model.finding import Finding
 from krepro.model.narrowing import EVERYTHING
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
@@ -11,6 +12,7 @@ from krepro.operations.audit.scope import Scope
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit, Search
 from krepro.operations.history.trace import Provenance, provenance_of
+from krepro.operations.object_status import Statuses, statuses_of
 from krepro.operations.selection import Selection, select
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import list_files
@@ -29,7 +31,12 @@ class Overview:
     objects: list[Provenance]
     shard_bytes: dict[str, int]
     audit: Audit
+    statuses: Statuses
     with_data: bool
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.audit.findings + self.statuses.numerics_findings
 
 
 def overview(
@@ -48,6 +55,7 @@ def overview(
         files = list_files(root / arch).values()
         shard_bytes[arch] = sum(file.stat(follow_symlinks=False).st_size for file in files)
     head = history.git.head()
+    audited = audit(workspace, selection, Scope(data=with_data))
     return Overview(
         workspace=workspace.root.name,
         head=history.git.commit(head) if head else None,
@@ -56,7 +64,8 @@ def overview(
         other_shards=[arch for arch in whole.shards if arch not in selection.shards],
         objects=provenance_of(history, hits),
         shard_bytes=shard_bytes,
-        audit=audit(workspace, selection, Scope(data=with_data)),
+        audit=audited,
+        statuses=statuses_of(workspace, audited.states),
         with_data=with_data,
     )
 

@@ -26,16 +26,21 @@ class Usage:
 
 
 def prune(*, max_bytes: int | None = None, max_days: int | None = None) -> Usage:
-    """Drop the least recently used entries until both limits hold. With neither, only measure."""
+    """Drop the least recently used entries until both limits hold. With neither, only measure.
+
+    Pruning also drops every entry of another release's layout, since those are never read.
+    """
     folder = cache_folder()
     usage = Usage(str(folder))
     now = time.time()
     total = 0
     is_pruning = max_bytes is not None or max_days is not None
     for used, size, path in sorted(_entries(folder), reverse=True):
-        total += size
+        total += size if path.parents[2].name == LAYOUT else 0
         if path.suffix == ".partial":  # a young one is being written
             is_dropped = is_pruning and now - used > _DAY
+        elif path.parents[2].name != LAYOUT:
+            is_dropped = is_pruning
         else:
             is_old = max_days is not None and now - used > max_days * _DAY
             is_dropped = is_old or (max_bytes is not None and total > max_bytes)
@@ -51,7 +56,7 @@ def prune(*, max_bytes: int | None = None, max_days: int | None = None) -> Usage
 
 def _entries(folder: Path) -> Iterator[tuple[float, int, Path]]:
     """Only what has an entry's name, in case the variable points at a folder of other things."""
-    for path in (folder / LAYOUT).glob(f"*/??/{'[0-9a-f]' * 64}*"):
+    for path in folder.glob(f"v[0-9]/*/??/{'[0-9a-f]' * 64}*"):
         with contextlib.suppress(FileNotFoundError):
             stat = os.lstat(path)
             yield stat.st_mtime, stat.st_size, path

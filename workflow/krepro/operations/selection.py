@@ -1,5 +1,6 @@
 """Which architectures the final stages serve, and so which folders they need."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from krepro.model import params
@@ -17,6 +18,7 @@ class Selection:
     shards: dict[str, list[Folder]]  # by concrete architecture
     dormant: list[str]  # ops with nothing for these architectures
     asked: Narrowing = EVERYTHING  # with every target as its architectures
+    may_be_empty: bool = False  # as in a build that switches every op off
 
     @property
     def folders(self) -> list[Folder]:
@@ -45,6 +47,15 @@ def select(workspace: Workspace, narrowing: Narrowing = EVERYTHING) -> Selection
         path for path in dict.fromkeys(each.op_path for each in enabled) if path not in active
     ]
     return Selection(dict(sorted(shards.items())), dormant, replace(of_any_target, arches=asked))
+
+
+def shards_with(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
+    """Return the shards that these folders go into, with no other folder in them."""
+    shards: dict[str, list[Folder]] = {}
+    for folder in folders:
+        for arch in workspace.ops[folder.op_path].architectures(folder.target):
+            shards.setdefault(arch, []).append(folder)
+    return Selection(dict(sorted(shards.items())), [])
 
 
 def unselected(workspace: Workspace, selection: Selection) -> list[Folder]:

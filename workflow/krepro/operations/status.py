@@ -7,7 +7,7 @@ from krepro.model.folder import Folder
 from krepro.model.narrowing import Narrowing
 from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.plan import Goal, plan
-from krepro.operations.survey.sources import GAP_CODES
+from krepro.operations.survey.sources import DOUBT_CODES
 from krepro.operations.survey.tunings import check_tuning
 
 
@@ -23,7 +23,7 @@ class Status:
     @property
     def has_gaps(self) -> bool:
         """Whether an object may have more inputs than were compared."""
-        return any(finding.code in GAP_CODES for finding in self.findings)
+        return any(finding.code in DOUBT_CODES for finding in self.findings)
 
 
 def status(workspace: Workspace, narrowing: Narrowing) -> Status:

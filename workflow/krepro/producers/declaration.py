@@ -70,6 +70,7 @@ class Producer:
     # Its own keys of op.yaml, each with its JSON Schema. The lock records them as `settings`.
     keys: Mapping[str, Json] = field(default_factory=dict)
     required_keys: tuple[str, ...] = ()
+    fixed_variables: tuple[str, ...] = ()  # that its adapter sets or ignores; `*` is any text
 
     packages: tuple[str, ...] = ("flydsl", "ziglang")  # whose versions the lock records
     unused_packages: tuple[str, ...] = ()  # never read by its compiles, and so not hashed first

@@ -8,6 +8,7 @@ PRODUCER = Producer(
     adapter="krepro.worker.adapters.flydsl.adapter:FlydslAdapter",
     keys=BUILDER_KEYS,
     required_keys=("source", "builder", "name", "instances"),
+    fixed_variables=("FLYDSL_DUMP_*", "FLYDSL_DEBUG_DUMP_*", "FLYDSL_DEBUG_PRINT_AFTER_ALL"),
     # `worker/adapters/flydsl/releases.py` has what differs between them.
     tested_releases={"flydsl": ("0.3.1", "0.3.4", "0.4.2", "0.5.0")},
     options=(

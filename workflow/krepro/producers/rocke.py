@@ -33,6 +33,7 @@ PRODUCER = Producer(
     adapter="krepro.worker.adapters.rocke:RockeAdapter",
     keys=BUILDER_KEYS,
     required_keys=("source", "builder", "name", "instances"),
+    fixed_variables=("ROCKE_BACKEND", "ROCKE_LLVM_FLAVOR", "ROCKE_COMGR_LIB", "AMD_COMGR_CACHE"),
     unused_packages=("flydsl",),
     refused_packages={"rocke": _NOT_AMDS, "rocke-library": _NOT_AMDS},
     libraries=(

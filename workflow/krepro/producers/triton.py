@@ -19,6 +19,7 @@ PRODUCER = Producer(
         },
     },
     required_keys=("source", "kernel"),
+    fixed_variables=("TRITON_CACHE_DIR", "TRITON_PLUGIN_PATHS", "TRITON_INTERPRET"),
     packages=("triton",),
     unused_packages=("flydsl", "ziglang"),
     tested_releases={"triton": ("3.9.0",)},

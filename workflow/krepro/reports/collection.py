@@ -46,7 +46,8 @@ def as_lines(result: Collected, *, is_deleted: bool) -> Iterator[str]:
     elif is_deleted:
         yield f"gc: deleted {amount}; `krepro publish --rev REV` puts a revision back"
     else:
-        yield f"gc: would delete {amount}; add --delete to do so"
+        condition = ", and --exclusive if no other project uses the remote" * result.needs_exclusive
+        yield f"gc: would delete {amount}; add --delete to do so{condition}"
 
 
 def _version(each: Judged) -> Json:

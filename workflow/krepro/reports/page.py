@@ -4,19 +4,23 @@ import base64
 import hashlib
 import json
 import re
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import most_vgprs
+from krepro.model.finding import Finding
 from krepro.model.measures import measures_of
-from krepro.model.repairs import command
+from krepro.model.repairs import Advice, command
 from krepro.operations.history.trace import Provenance
+from krepro.operations.object_status import Integrity, NumericsResult, ObjectStatus
 from krepro.operations.overview import Overview
 from krepro.reports import findings, provenance
 from krepro.reports.grouping import Cause, by_cause
 from krepro.reports.verdict import verdict_of
+from krepro.reports.wording import without_machine_paths
 
 _PARTS = Path(__file__).with_name("assets")
 _SCRIPTS = ("elements", "findings", "plots", "objects", "report")
@@ -38,7 +42,7 @@ def page(overview: Overview) -> bytes:
 
 
 def _data(overview: Overview) -> Json:
-    objects = [_object(each) for each in overview.objects]
+    objects = [_object(each, overview.statuses.by_path) for each in overview.objects]
     positions: dict[str, int] = {}  # of each shared value, by its JSON
     for each in objects:
         for key in _SHARED:
@@ -47,7 +51,8 @@ def _data(overview: Overview) -> Json:
         "workspace": overview.workspace,
         "verdict": asdict(verdict_of(overview)),
         "shards": overview.shard_bytes,
-        "causes": [_cause(each) for each in by_cause(overview.audit.findings)],
+        "shard_status": {arch: _shard_status(overview, arch) for arch in overview.shard_bytes},
+        "causes": [_cause(each) for each in by_cause(list(map(_for_others, overview.findings)))],
         "limits": {
             name: {"vgprs": most_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
             for name in sorted({each.hit.folder.target for each in overview.objects})
@@ -58,9 +63,29 @@ def _data(overview: Overview) -> Json:
     }
 
 
-def _object(each: Provenance) -> Json:
+def _shard_status(overview: Overview, arch: str) -> str:
+    if arch in overview.audit.shard_passed:
+        return "verified" if overview.audit.shard_passed[arch] else "failed"
+    return "missing" if overview.with_data and not overview.shard_bytes[arch] else "not checked"
+
+
+def _for_others(finding: Finding) -> Finding:
+    """The page is passed around, so it names no folder of the machine that made it."""
+    repair = without_machine_paths(str(finding.repair))
+    return replace(
+        finding,
+        path=without_machine_paths(finding.path),
+        message=without_machine_paths(finding.message),
+        repair=finding.repair if repair == str(finding.repair) else Advice(repair),
+    )
+
+
+def _object(each: Provenance, statuses: Mapping[str, ObjectStatus]) -> Json:
     folder = each.hit.folder
+    # The audit has no status for an object whose lock it could not use.
+    unknown = ObjectStatus(Integrity.IN_A_FAILED_FOLDER, NumericsResult.NOT_RUN)
     return {
+        **asdict(statuses.get(each.hit.path, unknown)),
         **provenance.as_json(each),
         **measures_of(each.hit.built, folder.target)._asdict(),
         "op": folder.op_path,

@@ -1,10 +1,12 @@
 """A report's verdict, in words: what was checked, what was left out, and of which commit."""
 
 import enum
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from krepro.model.finding import errors_in
+from krepro.operations.object_status import NumericsResult
 from krepro.operations.overview import Overview
 from krepro.reports.grouping import by_cause
 from krepro.reports.wording import plural
@@ -31,13 +33,16 @@ class Verdict:
 
 def verdict_of(overview: Overview) -> Verdict:
     audit = overview.audit
-    errors = errors_in(audit.findings)
-    warnings = len(audit.findings) - len(errors)
-    counts = f"{plural(audit.objects, 'object')} and {plural(audit.shards, 'shard')}"
+    errors = errors_in(overview.findings)
+    warnings = len(overview.findings) - len(errors)
+    records = f"the records of {plural(len(overview.selection.folders), 'folder')}"
+    read = sum(len(state.data.sound | state.data.unfit) for state in audit.states)
+    counts = f"{plural(read, 'object')} and {plural(audit.shards, 'shard')}"
     details = {
         "Findings": f"{plural(len(errors), 'error')} and {plural(warnings, 'warning')}",
-        "Checked": f"{counts}, from {plural(len(overview.selection.folders), 'folder')}",
-        "Not checked": "; ".join([*_left_out(overview), "the remote, rebuilds and numerics"]),
+        "Checked": f"{counts}, and {records}",
+        "Numerics": _numerics(overview),
+        "Not checked": "; ".join([*_left_out(overview, read), "the remote and rebuilds"]),
         "Tree": _tree(overview),
     }
     if errors:
@@ -51,7 +56,7 @@ def verdict_of(overview: Overview) -> Verdict:
     if limits or overview.head is None:
         return Verdict(
             Level.PARTIAL,
-            f"Partly verified: no error in {counts}, but {', and '.join(limits)}",
+            f"Partly verified: no error in {counts if read else records}, but {', and '.join(limits)}",
             details,
         )
     return Verdict(
@@ -72,11 +77,25 @@ def _limits(overview: Overview) -> Iterator[str]:
         yield f"{plural(len(overview.audit.left_out), 'folder')} left out"
 
 
-def _left_out(overview: Overview) -> Iterator[str]:
+def _numerics(overview: Overview) -> str:
+    results = Counter(each.numerics for each in overview.statuses.by_path.values())
+    counts = ", ".join(f"{each}: {results[each]:,}" for each in NumericsResult if results[each])
+    return f"From the runs of `krepro numerics` where this page was made. Objects {counts or 0}"
+
+
+def _left_out(overview: Overview, objects_read: int) -> Iterator[str]:
+    audit = overview.audit
     if not overview.with_data:
         yield "the objects' bytes and the shards, as --no-data reads git alone"
-    elif not overview.audit.shards:
-        yield "the shards; `snakemake` packs them"
+    else:
+        if unread := audit.objects - objects_read:
+            yield f"{plural(unread, 'object')} whose recorded bytes are not there"
+        if not audit.shards:
+            yield "the shards; `snakemake` packs them"
+        elif absent := [
+            arch for arch in overview.selection.shards if arch not in audit.shard_passed
+        ]:
+            yield f"the shards {', '.join(absent)}"
     selected = {folder.op_path for folder in overview.selection.folders}
     left_out = overview.audit.left_out
     if ops := sorted({folder.op_path for folder in left_out} - selected):

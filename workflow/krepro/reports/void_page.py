@@ -2,6 +2,8 @@
 
 import html
 
+from krepro.reports.wording import without_machine_paths
+
 _TITLE = "<title>krepro report"
 _PAGE = """\
 <!doctype html>
@@ -19,7 +21,8 @@ _PAGE = """\
 
 
 def page(cause: str) -> bytes:
-    return _PAGE.format(title=_TITLE, cause=html.escape(cause)).encode(errors="backslashreplace")
+    cause = html.escape(without_machine_paths(cause))
+    return _PAGE.format(title=_TITLE, cause=cause).encode(errors="backslashreplace")
 
 
 def is_a_report(content: bytes) -> bool:

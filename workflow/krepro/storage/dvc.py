@@ -133,6 +133,18 @@ class DvcProject:
             keeps_versions=bool(settings.get("version_aware") or settings.get("worktree")),
         )
 
+    def redirect_locally(self, old: Path, new: Path) -> None:
+        """Point each remote that is the folder `old` to `new`, in this checkout's `config.local`."""
+        if old.parent.name.encode() not in (
+            read_if_present(self._required_root() / ".dvc/config") or b""
+        ):
+            return
+        remotes = self._config["remote"].items()
+        names = [name for name, each in remotes if os.path.normpath(each["url"]) == str(old)]
+        for name in names:
+            with self._config.edit("local") as local:
+                local["remote"].setdefault(name, {})["url"] = str(new)
+
     def is_on_a_server(self, of: Pointer) -> bool:
         if not self._has_dvc:
             return False

@@ -9,11 +9,18 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from krepro.errors import KreproError
+
 _AT_CWD, _RENAME_EXCHANGE = -100, 2
 
 
 def user_folder(variable: str, name: str) -> Path:
     """The folder that an environment variable names, or one of its own in the user's cache."""
+    if "://" in os.environ.get(variable, ""):
+        raise KreproError(
+            f"{variable} is a URL, but it must be a folder of this machine; "
+            f"name one, or run `unset {variable}`"
+        )
     if os.environ.get(variable):
         return Path(os.environ[variable]).expanduser().absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "krepro", name)

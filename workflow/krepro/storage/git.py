@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from krepro.errors import KreproError
+from krepro.formats import urls
 
 # Whatever the user's settings, the output must be plain and whole.
 _SETTINGS = (
@@ -67,13 +68,31 @@ def repository_of(folder: Path) -> Path | None:
     return None
 
 
+def data_folder(folder: Path) -> Path | None:
+    """Return krepro's folder among git's own data, which `git clean` leaves alone. It needs no git.
+
+    All working trees of a clone share it. There is none outside a repository.
+    """
+    top = repository_of(folder)
+    if top is None:
+        return None
+    git_folder = top / ".git"
+    if git_folder.is_file():
+        git_folder = top / os.fsdecode(git_folder.read_bytes()).removeprefix("gitdir:").strip()
+    if (git_folder / "commondir").is_file():
+        git_folder /= os.fsdecode((git_folder / "commondir").read_bytes()).strip()
+    return git_folder.resolve() / "krepro"
+
+
 class Git:
     """A repository's history. A failure of git is an error, and never passes for an empty answer."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, is_bare: bool = False) -> None:
+        """With `is_bare`, `root` is the git folder of a submodule that is not checked out."""
         self._root = root.resolve()
+        self._variables = {"GIT_DIR": ".", "GIT_WORK_TREE": "."} if is_bare else {}
         self._commits: dict[str, Commit] = {}
-        self._inner: dict[str, dict[str, tuple[Git, str]]] = {}
+        self._inner: dict[str, dict[str, tuple[Git | None, str]]] = {}
 
     @functools.cached_property
     def prefix(self) -> str | None:
@@ -121,7 +140,14 @@ class Git:
         """The origin's address without any credentials. A path would mean nothing elsewhere."""
         url = self._output("config", "--default", "", "--get", "remote.origin.url").strip()
         is_remote = re.match(r"(https?|ssh|git)://|[\w.-]+@", url)
-        return re.sub(r"://[^/]*@", "://", url) if is_remote else None
+        return urls.bare(url) if is_remote else None
+
+    def sides_of_the_last_merge(self) -> list[str]:
+        """Return the commits that are being merged, or else the parents of HEAD if it is a merge."""
+        if self.head() is None:
+            return []
+        names = ("HEAD", "MERGE_HEAD") if self.commit_named("MERGE_HEAD") else ("HEAD^1", "HEAD^2")
+        return list(filter(None, map(self.commit_named, names)))
 
     def merge_base(self, one: str, other: str) -> str:
         return self._output("merge-base", self.resolve(one), self.resolve(other)).strip()
@@ -133,7 +159,7 @@ class Git:
         return self._commits[commit]
 
     def files(self, commit: str) -> list[str]:
-        """With those of the submodules that are checked out."""
+        """With those of the submodules that this clone has."""
         return list(self.file_ids(commit))
 
     def file_ids(self, commit: str) -> dict[str, str]:
@@ -143,15 +169,17 @@ class Git:
             head, _, path = line.partition("\t")
             mode, _, identifier = head.split()
             ids[path] = commit if mode == _LINK else identifier
-        for path, (inner, inner_commit) in self._submodules(commit).items():
-            ids |= {f"{path}/{name}": each for name, each in inner.file_ids(inner_commit).items()}
+        for path, (inner, inner_commit) in self.submodules(commit).items():
+            if not path.startswith("../"):
+                inner_ids = inner.file_ids(inner_commit)
+                ids |= {f"{path}/{name}": each for name, each in inner_ids.items()}
         return ids
 
     def read(self, commit: str, path: str) -> bytes | None:
         place = posixpath.normpath(f"{self.prefix}{path}")
         if "\n" in place or place.startswith("../"):
             return None
-        for folder, (inner, inner_commit) in self._submodules(commit).items():
+        for folder, (inner, inner_commit) in self.submodules(commit).items():
             if path.startswith(f"{folder}/"):
                 return inner.read(inner_commit, path.removeprefix(f"{folder}/"))
         done = self._run(
@@ -161,17 +189,16 @@ class Git:
         return rest[:-1] if header.split()[1:2] == [b"blob"] else None
 
     def export(self, commit: str, paths: Sequence[str] = (".",)) -> Iterator[File]:
-        """Every file of a commit at or below these paths, with those of checked-out submodules."""
+        """Every file of a commit at or below these paths, with those of its submodules."""
         literal = [f":(literal){path}" for path in paths if self.holds(path)]
         listed = self._run("ls-tree", "-r", "-z", commit, "--", *literal) if literal else b""
         blobs = []
         for line in listed.split(b"\0")[:-1]:
             head, _, name = line.partition(b"\t")
             mode, _, identifier = head.decode().split()
-            if mode == SUBMODULE:
-                yield from self._export_submodule(os.fsdecode(name), identifier)
-            else:
+            if mode != SUBMODULE:
                 blobs.append((os.fsdecode(name), mode, identifier))
+        yield from self._export_submodules(commit, paths)
         questions = "".join(f"{identifier}\n" for *_, identifier in blobs).encode()
         answers = self._run("cat-file", "--batch", feed=questions)
         at = 0
@@ -183,33 +210,80 @@ class Git:
             at = start + int(size) + 1
             yield File(path, answers[start : at - 1], mode == _LINK, mode == _PROGRAM)
 
-    def _export_submodule(self, path: str, commit: str) -> Iterator[File]:
-        inner = self._submodule(path, commit)
-        if inner is None:
-            return
-        for file in inner.export(commit):
-            yield file._replace(path=f"{path}/{file.path}")
+    def _export_submodules(self, commit: str, paths: Sequence[str]) -> Iterator[File]:
+        for folder, (inner, inner_commit) in self.submodules(commit).items():
+            inside = [
+                path.removeprefix(f"{folder}/") for path in paths if path.startswith(f"{folder}/")
+            ]
+            if any(self._is_at_or_below(folder, path) for path in paths):
+                inside = ["."]
+            for file in inner.export(inner_commit, inside):
+                yield file._replace(path=f"{folder}/{file.path}")
 
-    def _submodule(self, path: str, commit: str) -> "Git | None":
-        """None unless it is checked out, and has that commit."""
-        inner = Git(self._root / path)
-        is_checked_out = repository_of(inner._root) == inner._root
-        return inner if is_checked_out and inner.commit_named(commit) else None
+    def _is_at_or_below(self, path: str, folder: str) -> bool:
+        place, top = (Path(os.path.normpath(self._root / each)) for each in (path, folder))
+        return place.is_relative_to(top)
 
-    def _submodules(self, commit: str) -> dict[str, tuple["Git", str]]:
-        """Those in the workspace that can be read, each with its commit."""
+    def submodules(self, commit: str) -> dict[str, tuple["Git", str]]:
+        """Return each of the whole repository's that this clone can read, with its commit."""
+        found = self._all_submodules(commit).items()
+        return {path: (inner, its_commit) for path, (inner, its_commit) in found if inner}
+
+    def unreadable_submodules(self, commit: str) -> list[str]:
+        """Return those, at any depth, whose commit this clone lacks."""
+        paths = []
+        for path, (inner, its_commit) in self._all_submodules(commit).items():
+            if inner is None:
+                paths.append(path)
+            else:
+                paths += [f"{path}/{each}" for each in inner.unreadable_submodules(its_commit)]
+        return paths
+
+    def _all_submodules(self, commit: str) -> dict[str, tuple["Git | None", str]]:
         if commit not in self._inner:
             self._inner[commit] = {}
-            lines = self._names("ls-tree", "-r", "-z", commit) if self._has_submodules() else []
-            for line in lines:
+            listing = ("ls-tree", "-r", "-d", "-z", commit, "--", ":/")
+            for line in self._names(*listing) if self._may_have_submodules(commit) else ():
                 head, _, path = line.partition("\t")
                 mode, _, identifier = head.split()
-                if mode == SUBMODULE and (inner := self._submodule(path, identifier)):
-                    self._inner[commit][path] = (inner, identifier)
+                if mode == SUBMODULE:
+                    self._inner[commit][path] = (self._submodule(path, identifier), identifier)
         return self._inner[commit]
+
+    def _may_have_submodules(self, commit: str) -> bool:
+        """Listing a large repository takes long, and few have a submodule."""
+        return bool(self._run("ls-tree", "--full-tree", commit, "--", ".gitmodules"))
+
+    def _submodule(self, path: str, commit: str) -> "Git | None":
+        """Return a repository that has the commit. Git keeps that of a submodule that has gone."""
+        place = (self._root / path).resolve()
+        candidates = [Git(place)] if repository_of(place) == place else []
+        common = self._output("rev-parse", "--git-common-dir").removesuffix("\n")
+        for folder, subfolders, files in os.walk(self._root / common / "modules"):
+            if "HEAD" in files:
+                subfolders.clear()
+                candidates.append(Git(Path(folder), is_bare=True))
+        return next((each for each in candidates if each.commit_named(commit)), None)
 
     def _has_submodules(self) -> bool:
         return ((repository_of(self._root) or self._root) / ".gitmodules").exists()
+
+    def contents(self, commit: str, suffixes: tuple[str, ...], known: set[str]) -> Iterator[bytes]:
+        """Yield each such file of the whole repository and its submodules, but none twice.
+
+        `known` has the ids of the files and commits that were read before, and gains the new ones.
+        """
+        if commit in known:
+            return
+        known.add(commit)
+        for line in self._names("ls-tree", "-r", "-z", "--full-tree", commit):
+            head, _, path = line.partition("\t")
+            mode, _, identifier = head.split()
+            if path.endswith(suffixes) and mode != SUBMODULE and identifier not in known:
+                known.add(identifier)
+                yield self._run("cat-file", "blob", identifier)
+        for inner, inner_commit in self.submodules(commit).values():
+            yield from inner.contents(inner_commit, suffixes, known)
 
     def holds(self, path: str) -> bool:
         """Whether a path lies inside the repository."""
@@ -286,7 +360,7 @@ class Git:
             done = subprocess.run(
                 [*_GIT, *arguments],
                 cwd=self._root,
-                env=plain_environment(self._root),
+                env=plain_environment(self._root) | self._variables,
                 input=feed,
                 capture_output=True,
             )

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from krepro.storage.git import Git
+from krepro.storage.git import SUBMODULE, Git, repository_of
 
 _EACH_FILE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
 
@@ -55,6 +56,30 @@ class Graph(Git):
             self._output("rev-list", *([tip] if tip else self._every_branch()), "--").split()
         )
 
+    def descends_from(self, commit: str, ancestor: str) -> bool:
+        """Return whether the ancestor is that commit or lies before it. An unknown one does not."""
+        if self.commit_named(ancestor) is None:
+            return False
+        return not self._output("rev-list", "-1", ancestor, f"^{commit}", "--")
+
+    def working_trees(self) -> list[Path]:
+        """Return the top of each working tree of this clone, and of each submodule in them."""
+        lines = self._output("worktree", "list", "--porcelain").splitlines()
+        tops = [
+            Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")
+        ]
+        pending = [repository_of(self._root) or self._root, *filter(_is_a_checkout, tops)]
+        found = []
+        while pending:
+            found.append(top := pending.pop())
+            staged = Graph(top)._names("ls-files", "-z", "--stage")
+            inner = (top / line.partition("\t")[2] for line in staged if line.startswith(SUBMODULE))
+            pending += filter(_is_a_checkout, inner)
+        return list(dict.fromkeys(found))
+
+    def _may_have_submodules(self, commit: str) -> bool:
+        return True  # even one that `.gitmodules` does not name may hold pointers
+
     def parents(self, commit: str) -> list[str]:
         return self._output("rev-list", "-1", "--parents", commit, "--").split()[1:]
 
@@ -98,3 +123,7 @@ class Graph(Git):
         """A tag may name another tag, or no commit at all."""
         commits = {name: self.commit_named(each) for name, each in self._ids(start).items()}
         return {name: commit for name, commit in commits.items() if commit}
+
+
+def _is_a_checkout(folder: Path) -> bool:
+    return repository_of(folder) == folder

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Protocol
 
 from krepro.errors import KreproError
+from krepro.formats import urls
 from krepro.storage.dvc import BLOBS, DvcProject, blob_path
 from krepro.storage.files import list_files, read_if_present, write_atomically
 
 CONNECTIONS = 10
 _FORBIDDEN = 403
+_NOTES = "krepro"
 _BLOB = re.compile(r"[0-9a-f]{2}/[0-9a-f]{30}(\.dir)?")
 
 
@@ -37,6 +39,16 @@ class Remote(Protocol):
 
     def remove(self, md5s: Sequence[str]) -> None: ...
 
+    # Notes are small files beside the blobs, by which krepro's runs tell each other what they do.
+
+    def read_note(self, name: str) -> bytes | None: ...
+
+    def write_note(self, name: str, content: bytes) -> None: ...
+
+    def remove_note(self, name: str) -> None: ...
+
+    def note_names(self) -> list[str]: ...
+
 
 class _Folder:
     def __init__(self, folder: Path) -> None:
@@ -56,6 +68,18 @@ class _Folder:
         for md5 in md5s:
             (self._folder / blob_path(md5)).unlink(missing_ok=True)
 
+    def read_note(self, name: str) -> bytes | None:
+        return read_if_present(self._folder / _NOTES / name)
+
+    def write_note(self, name: str, content: bytes) -> None:
+        write_atomically(self._folder / _NOTES / name, content)
+
+    def remove_note(self, name: str) -> None:
+        (self._folder / _NOTES / name).unlink(missing_ok=True)
+
+    def note_names(self) -> list[str]:
+        return list(list_files(self._folder / _NOTES))
+
 
 class _Server:
     def __init__(self, project: DvcProject, name: str) -> None:
@@ -70,13 +94,21 @@ class _Server:
             self._base = remote.path.rstrip("/")
 
     def get(self, md5: str) -> bytes | None:
+        return self._get(blob_path(md5))
+
+    def read_note(self, name: str) -> bytes | None:
+        with self._explained():
+            self._files.fs.invalidate_cache()
+        return self._get(f"{_NOTES}/{name}")
+
+    def _get(self, path: str) -> bytes | None:
         with self._explained():
             try:
-                return self._read(f"{self._base}/{blob_path(md5)}")
+                return self._read(f"{self._base}/{path}")
             except Exception as error:
                 code = _code_of(error)
                 if code in ("AccessDenied", _FORBIDDEN):
-                    raise WithheldError(f"the remote {self._name!r} withholds {md5}") from None
+                    raise WithheldError(f"the remote {self._name!r} withholds {path}") from None
                 if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                     return None
                 raise
@@ -91,8 +123,23 @@ class _Server:
             raise
 
     def put(self, md5: str, content: bytes) -> None:
+        self._put(f"{self._base}/{blob_path(md5)}", content)
+
+    def write_note(self, name: str, content: bytes) -> None:
+        self._put(f"{self._base}/{_NOTES}/{name}", content)
+
+    def remove_note(self, name: str) -> None:
+        with self._explained(), contextlib.suppress(FileNotFoundError):
+            self._files.remove(f"{self._base}/{_NOTES}/{name}")
+
+    def note_names(self) -> list[str]:
+        with self._explained():
+            self._files.fs.invalidate_cache()
+            found = self._files.fs.find(f"{self._base}/{_NOTES}")
+        return [path.rpartition("/")[2] for path in found]
+
+    def _put(self, path: str, content: bytes) -> None:
         """From a file, as DVC uploads: only that way follows a setting such as HTTP's `method`."""
-        path = f"{self._base}/{blob_path(md5)}"
         with self._explained(), tempfile.TemporaryDirectory() as folder:
             Path(folder, "blob").write_bytes(content)
             self._files.makedirs(self._files.parent(path), exist_ok=True)
@@ -129,8 +176,9 @@ class _Server:
                 if needs_plugin
                 else "check its URL and credentials"
             )
+            cause = urls.without_credentials(str(error))
             raise KreproError(
-                f"the remote {self._name!r} cannot be reached: {error}; {repair}"
+                f"the remote {self._name!r} cannot be reached: {cause}; {repair}"
             ) from None
 
 

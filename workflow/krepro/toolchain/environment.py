@@ -2,13 +2,14 @@
 
 import base64
 import csv
+import functools
 import hashlib
 import json
 import os
 import platform
 import subprocess
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,8 +21,10 @@ from krepro.toolchain.requirements import Requirements
 
 _INVENTORY = "krepro-files-v1.json"
 _PIP_INSTALL = "install --require-hashes --no-deps --only-binary :all: --no-input --quiet".split()
-# Zig's own library, some 15,000 files, and the installer take no part in any compile.
-_UNUSED = ("ziglang/lib/", "pip/", "setuptools/", "pkg_resources/", "../")
+# A compile does not see these, so they need no hashing: Zig's own library of some 15,000 files, and
+# what `venv` brings along from the host's Python, unless the requirements pin it too.
+_ZIGS_LIBRARY = "ziglang/lib"
+_FROM_VENV = {"pip": ("pip",), "setuptools": ("setuptools", "pkg_resources")}
 _REDIRECTIONS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PYTHONPATH", "PYTHONHOME")
 
 
@@ -36,6 +39,27 @@ class Toolchain:
         self.requirements = requirements
         self.folder = toolchains_folder() / requirements.sha256[:16]
         self.python = self.folder / "bin" / "python"
+        self._verified_packages: set[str] = set()
+
+    @functools.cached_property
+    def python_version(self) -> str:
+        """Such as `python3.11`. It is empty if the toolchain is not installed."""
+        return next((path.parent.name for path in self.folder.glob("lib/*/site-packages")), "")
+
+    @property
+    def unpinned_packages(self) -> tuple[str, ...]:
+        """The folders in site-packages that are hidden from a compile."""
+        folders = [_ZIGS_LIBRARY]
+        for name, its_folders in _FROM_VENV.items():
+            if name not in self.requirements.versions:
+                folders += its_folders
+        return tuple(folders)
+
+    def require_packages(self, names: Collection[str]) -> None:
+        """Refuse a change to packages that `require` had left out, and a compile then used."""
+        if not self._verified_packages.issuperset(names):
+            self.require()
+            self._verified_packages.update(names)
 
     def require(self, *, unused_packages: Collection[str] = (), commit: str | None = None) -> None:
         """Refuse a toolchain that is missing or changed. Reads every file that a compile may use."""
@@ -76,9 +100,10 @@ class Toolchain:
         subprocess.run([self.python, *compile_all], check=False)
         # pip has checked each wheel against its hash, so the digests that a wheel lists can be trusted.
         inventory = {}
+        unused = tuple(f"{folder}/" for folder in (*self.unpinned_packages, ".."))
         for listing in sorted(packages.glob("*.dist-info/RECORD")):
             for name, digest, _ in csv.reader(listing.read_text().splitlines()):
-                if digest.startswith("sha256=") and not name.startswith(_UNUSED):
+                if digest.startswith("sha256=") and not name.startswith(unused):
                     sha256 = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=")
                     inventory[name] = sha256.hex()
         document = {"packages": str(packages.relative_to(self.folder)), "files": inventory}
@@ -131,6 +156,9 @@ class Toolchain:
         def first_changed(names: list[str]) -> str | None:
             return next((name for name in names if _sha256(packages / name) != files[name]), None)
 
+        skipped = {*self.unpinned_packages, *unused_packages}
+        if added := next(_added_files(str(packages), "", files, skipped), None):
+            return f"{packages / added}: is no file that {self.requirements.path} installed"
         with ThreadPoolExecutor() as pool:
             used = [names for package, names in shares.items() if package not in unused_packages]
             changed = next(filter(None, pool.map(first_changed, used)), None)
@@ -139,6 +167,22 @@ class Toolchain:
         return (
             f"{packages / changed}: differs from the file that {self.requirements.path} installed"
         )
+
+
+def _added_files(
+    packages: str, folder: str, installed: Collection[str], skipped: Collection[str]
+) -> Iterator[str]:
+    """Yield the files that no wheel brought. One `.pth` file among them could change any compile."""
+    with os.scandir(f"{packages}/{folder}") as listing:
+        entries = list(listing)
+    for entry in entries:
+        name = folder + entry.name
+        if name in skipped or name in installed or name.endswith(("__pycache__", "-info/RECORD")):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _added_files(packages, f"{name}/", installed, skipped)
+        else:
+            yield name
 
 
 def _sha256(path: Path) -> str | None:

@@ -2,15 +2,20 @@
 
 import hashlib
 import os
+import re
+import subprocess
 from pathlib import Path
 
-from krepro.common.digests import covered_parts, sha256, source_digest
+from krepro.common.digests import sha256, source_digest
+from krepro.common.libraries import covered_parts, files_of_library
 from krepro.errors import KreproError
 from krepro.formats import sha256sums
 from krepro.model.toolchain import LibrarySetting
 from krepro.storage.files import list_files, read_if_present
+from krepro.toolchain.server import library_path
 
-_VOLATILE = {"__pycache__", ".git"}
+_DEPENDENCY = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)  # a line of ldd's
+_PARTS_OF_LLVM = ("libLLVM", "libclang", "liblld")
 
 
 def locate(root: Path, library: LibrarySetting) -> Path:
@@ -18,27 +23,76 @@ def locate(root: Path, library: LibrarySetting) -> Path:
 
 
 def digest_of_path(path: Path) -> str:
-    """Of a file: its SHA-256. Of a folder: that of a `sha256sum` list of its files."""
-    if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    if not path.is_dir():
+    """Return the digest of a `sha256sum` list of a library's files, or that of its only file.
+
+    A shared library such as comgr counts together with the parts of LLVM that it loads.
+    """
+    if not path.exists():
         raise KreproError(f"{path}: does not exist")
+    if path.is_file():
+        loaded = shared_libraries_of(path).items()
+        llvm = {name: _sha256(file) for name, file in loaded if name.startswith(_PARTS_OF_LLVM)}
+        return sha256(sha256sums.write({".": _sha256(path)} | llvm)) if llvm else _sha256(path)
     digests = {}
-    for part in covered_parts(str(path)):
-        prefix = f"{part}/".removeprefix(f"{path}/")
-        for name, entry in list_files(part, prefix).items():
-            if _VOLATILE.isdisjoint(name.split("/")):
-                digests[name] = source_digest(read_if_present(entry.path) or b"")
+    for file in files_of_library(str(path)):
+        if file.loop is None:
+            digests[file.name] = _sha256(file.real_path)
+        else:
+            digests[f"{file.name}/"] = sha256(os.fsencode(file.loop))
     return sha256(sha256sums.write(digests))
 
 
-def require(key: str, path: Path, digest: str) -> None:
+def shared_libraries_of(program: Path) -> dict[str, str]:
+    """Return the path of each shared library that an ELF file would load, by its name."""
+    with program.open("rb") as file:
+        if file.read(4) != b"\x7fELF":
+            return {}
+    environment = {"PATH": os.defpath, **library_path()}
+    done = subprocess.run(["ldd", program.absolute()], env=environment, capture_output=True)
+    return dict(_DEPENDENCY.findall(os.fsdecode(done.stdout)))
+
+
+def places_of(library: Path) -> set[str]:
+    """Return the folders and files that a compile reads in using a library."""
+    if library.is_file():
+        return {str(library), *shared_libraries_of(library).values()}
+    roots: set[str] = set()
+    files_of_library(str(library), roots)
+    return roots
+
+
+def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) -> None:
+    """Refuse a library that is missing or changed."""
     if not path.exists():
         raise KreproError(f"{path}: does not exist; correct toolchain.{key}.path")
     found = digest_of_path(path)
-    if found != digest:
+    if found == digest:
+        return
+    if _digest_by_the_first_rule(path) != digest:
         raise KreproError(
             f"{path}: has the digest {found}, but toolchain.{key} gives {digest}; "
             "restore it, or change that sha256"
         )
+    if not takes_the_old_digest:
+        raise KreproError(
+            f"{path}: toolchain.{key} has a digest from krepro 0.1.0, which left out linked folders, "
+            f"line endings and the LLVM that a library loads; change that sha256 to {found}"
+        )
+
+
+def _digest_by_the_first_rule(path: Path) -> str:
+    """Return the digest that locks of versions 1 and 2 record. Their objects still rebuild."""
+    if path.is_file():
+        return _sha256(path)
+    digests = {}
+    for part in covered_parts(str(path)):
+        prefix = f"{part}/".removeprefix(f"{path}/")
+        for name, entry in list_files(part, prefix).items():
+            if {"__pycache__", ".git"}.isdisjoint(name.split("/")):
+                digests[name] = source_digest(read_if_present(entry.path) or b"")
+    return sha256(sha256sums.write(digests))
+
+
+def _sha256(path: Path | str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from krepro.errors import KreproError
+from krepro.formats import urls
 from krepro.formats.text import decode
 from krepro.storage.files import read_if_present
 
@@ -28,10 +29,11 @@ def locked(wanted: Path, present: Path, shown: str) -> bytes:
 
     Only the file's own options are carried over, and never an index that this machine is set to.
     """
-    text = decode(read_if_present(wanted) or b"")
+    text = decode(read_if_present(wanted) or b"", shown)
+    _require_no_credentials(text, shown)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "requirements.txt")
-        output.write_text(_versions_in(decode(read_if_present(present) or b"")))
+        output.write_text(_versions_in(decode(read_if_present(present) or b"", present.name)))
         done = subprocess.run(
             [_uv(), "pip", "compile", *_FLAGS, "--python", sys.executable, "-", "-o", output],
             input=text,
@@ -44,6 +46,14 @@ def locked(wanted: Path, present: Path, shown: str) -> bytes:
             said = "\n  ".join(done.stderr.strip().splitlines()[-12:])
             raise KreproError(f"{shown}: its packages could not be resolved; correct it:\n  {said}")
         return "".join(_options_in(text)).encode() + output.read_bytes()
+
+
+def _require_no_credentials(text: str, shown: str) -> None:
+    if urls.has_credentials("".join(_options_in(text))):
+        raise KreproError(
+            f"{shown}: the URL of an index holds a password or a token, which would be committed with "
+            "the requirements; put it into ~/.netrc, or write ${VARIABLE} in its place"
+        )
 
 
 def _options_in(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Work out an op's recipe from the files in git. No toolchain needs to be installed."""
 
 from krepro.errors import KreproError
-from krepro.model.lock import Recipe
+from krepro.model.lock import Recipe, recorded_settings
 from krepro.model.op import Op
 from krepro.model.toolchain import ToolchainIdentity
 from krepro.model.workspace import Workspace
@@ -12,7 +12,9 @@ from krepro.toolchain import requirements
 def recipe_for(workspace: Workspace, op: Op) -> Recipe:
     """What the op would be built with today."""
     toolchain = _identity(workspace, op) if op.has_source else None
-    return Recipe(op.producer.name, op.producer.recipe_version, toolchain, op.settings)
+    return Recipe(
+        op.producer.name, op.producer.recipe_version, toolchain, recorded_settings(op.settings)
+    )
 
 
 def require_known(recipe: Recipe, where: str) -> None:

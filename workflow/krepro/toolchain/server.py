@@ -2,17 +2,18 @@
 
 import contextlib
 import errno
+import json
 import os
 import pickle
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from krepro import bundled
 from krepro.common.answers import Reply, decode
-from krepro.common.orders import END_OF_AN_ORDER, Order
+from krepro.common.orders import END_OF_AN_ORDER, Order, Sandbox
 
 _LAUNCHER = bundled.PACKAGE / "worker/launch.py"
 # All that a compile sees of the environment, besides what its op declares.
@@ -39,7 +40,10 @@ class Server:
         environment: Mapping[str, str],
         umask: int,
         terminal: int | None,
+        *,
+        readable: Sequence[str] | None = None,
     ) -> None:
+        """With `readable`, it is confined to those paths, its workspace and its scratch folder."""
         self._is_in_the_background = terminal is None
         self._numbers_taken = 0
         scratch.mkdir(parents=True, exist_ok=True)
@@ -54,21 +58,21 @@ class Server:
             self._replies = lasting.enter_context(open(replies, "rb"))
             log = for_the_start.enter_context((self.scratch / "server.log").open("w"))
             own_folders = {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
+            words: list[Path | str] = [python, "-B", "-P", "-s", _LAUNCHER]
+            words += map(str, (os.getpid(), its_orders, its_replies))
+            self.sandbox = None
+            if readable is not None:
+                self.sandbox = Sandbox(readable, writable=[str(root), str(self.scratch)])
+                rules = json.dumps(vars(self.sandbox))
+                words = [python, "-B", "-I", "-S", _LAUNCHER, "--confine", rules, *words]
             process = subprocess.Popen(
-                [
-                    python,
-                    "-B",
-                    "-P",
-                    "-s",
-                    _LAUNCHER,
-                    *map(str, (os.getpid(), its_orders, its_replies)),
-                ],
+                words,
                 stdin=subprocess.DEVNULL if self._is_in_the_background else None,
                 stdout=log if self._is_in_the_background else terminal,
                 stderr=log if self._is_in_the_background else None,
                 pass_fds=[its_orders, its_replies],
                 cwd=root,
-                env={**own_folders, **_ENVIRONMENT, **_library_path(), **environment},
+                env={**own_folders, **_ENVIRONMENT, **library_path(), **environment},
                 umask=umask,
                 # Ctrl-C then reaches it through us, so it can end its children.
                 start_new_session=self._is_in_the_background,
@@ -106,7 +110,7 @@ class Server:
         return "it was killed" if self._is_in_the_background else "see what it printed"
 
 
-def _library_path() -> dict[str, str]:
+def library_path() -> dict[str, str]:
     """Where the host's Python finds its shared library. A relative entry would be the workspace."""
     entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     absolute = [entry for entry in entries if entry.startswith("/")]

@@ -24,6 +24,7 @@ class Setup:
     libraries: Mapping[str, str]  # the path of each
     repository: Path  # all of whose files count as inputs
     outputs: tuple[str, ...]  # the workspace's target folders, which no compile sees
+    is_of_an_old_lock: bool = False  # its libraries then have the digests of an earlier release
 
     @property
     def is_at_hand(self) -> bool:
@@ -58,14 +59,20 @@ def toolchains_of(workspace: Workspace) -> list[Toolchain]:
 
 def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> None:
     """Hash each library and toolchain once. `commit` is the one that they are of, if not today's."""
-    used_libraries = set()
     by_toolchain: dict[Path, list[Setup]] = {}
     for setup in setups:
-        for key, library in setup.op.libraries().items():
-            used_libraries.add((key, setup.libraries[key], library.sha256))
         by_toolchain.setdefault(setup.toolchain.folder, []).append(setup)
-    for key, path, digest in sorted(used_libraries):
-        libraries.require(key, Path(path), digest)
+    require_libraries(setup for sharing in by_toolchain.values() for setup in sharing)
     for sharing in by_toolchain.values():
         unused = set.intersection(*(set(setup.op.producer.unused_packages) for setup in sharing))
         sharing[0].toolchain.require(unused_packages=unused, commit=commit)
+
+
+def require_libraries(setups: Iterable[Setup]) -> None:
+    """Refuse a library that is missing or changed. Each is hashed once."""
+    used = set()
+    for setup in setups:
+        for key, library in setup.op.libraries().items():
+            used.add((key, setup.libraries[key], library.sha256, setup.is_of_an_old_lock))
+    for key, path, digest, is_old in sorted(used):
+        libraries.require(key, Path(path), digest, takes_the_old_digest=is_old)

@@ -1,21 +1,25 @@
 """What a worker does with each question. The pipeline names one action for a whole order."""
 
+import os
+import random
 import signal
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Observation, Skipped
-from krepro.common.cache import Cache, code_key
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Skipped, encode
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
 from krepro.common.orders import Group, Order, Question
+from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import Home
 from krepro.worker.imports import Importer
 from krepro.worker.isolation import generate_checked, isolated
+from krepro.worker.observation.account import observation_of
 from krepro.worker.observation.seen import Seen
 from krepro.worker.observation.watch import Watch
+from krepro.worker.places import refuse_places_in, scrubbed
 from krepro.worker.tools import Tools
 
 
@@ -29,13 +33,13 @@ class Context:
     watch: Watch
     imported: Seen  # by importing the source, which counts for every object
     home: Home
-    cache: Cache
 
 
 class Action(ABC):
     """One kind of work."""
 
     generates_code = True
+    runs_builders = True  # so no question may find what an earlier one has left
     has_limited_memory = True
 
     def __init__(self, tools: Tools, order: Order) -> None:
@@ -53,6 +57,7 @@ class Vet(Action):
     """Put a row to its op. Only the spec class and the predicate run, so it needs no fork."""
 
     generates_code = False
+    runs_builders = False
 
     def answer(self, context: Context, question: Question) -> Done | Failed:
         signal.alarm(context.group.limits.seconds)
@@ -72,13 +77,21 @@ class Compile(Action):
     """Make a row's object, in a process of its own."""
 
     def answer(self, context: Context, question: Question) -> Compiled | Skipped | Failed:
-        seconds = context.group.limits.seconds
-        return isolated(lambda: _compile(context, question), question.log, seconds)
+        seeded = random.getstate()
+
+        def compile_in_the_fork() -> Compiled | Skipped:
+            random.setstate(seeded)  # a fork seeds it anew, whatever seed the source had set
+            return _compile(context, question)
+
+        return isolated(compile_in_the_fork, question.log, context.group.limits.seconds)
 
 
-def ir_key(group: Group, emitted: Emitted) -> str:
-    """The digest of all that code generation is given."""
-    return digest_of([group.identity, group.target, emitted.key])
+def ir_digest(context: Context, emitted: Emitted) -> str:
+    """Return the digest of what code generation is given. A pin goes by it, but no cache does."""
+    group, before = context.group, context.importer.environment
+    names = {name for name, _ in os.environ.items() ^ before.items()}
+    variables = {name: _scrubbed(context, os.environ.get(name, "")) for name in names}
+    return digest_of([group.identity, group.target, emitted.key, *filter(None, [variables])])
 
 
 def _compile(context: Context, question: Question) -> Compiled | Skipped:
@@ -87,44 +100,41 @@ def _compile(context: Context, question: Question) -> Compiled | Skipped:
     except UnsupportedError as error:
         if not context.group.skips_refused_rows:
             raise
-        return Skipped(str(error), context.imported.then(context.watch.take()).observation())
+        seen = context.imported.then(context.watch.take())
+        return Skipped(_scrubbed(context, str(error)), observation_of(seen))
     emitted = context.adapter.emit(accepted.argument)
     listings = {kind: _listing(emitted, kind, question.log) for kind in question.listings}
     seen = context.imported.then(context.watch.take())
-    key = ir_key(context.group, emitted)
-
-    def compiled(
-        code: bytes | None, ir_sha256: str, observation: Observation, *, is_generated: bool = False
-    ) -> Compiled:
-        return Compiled(
-            row=accepted.row,
-            spec=accepted.spec,
-            symbol=emitted.symbol,
-            ir_sha256=ir_sha256,
-            code=code,
-            is_generated=is_generated,
-            definitions=accepted.definitions,
-            launches=emitted.launches,
-            listings=listings,
-            observation=observation,
-        )
-
+    key = ir_digest(context, emitted)
     # Code generation may read what the source wrote, and then the IR does not tell the whole.
     is_all_in_the_ir = not (seen.has_left_files or context.home.holds_files())
-    if is_all_in_the_ir:
-        if key == question.stored_ir:
-            return compiled(None, key, seen.observation())
-        cached = context.cache.get("code", code_key(key))
-        if cached is not None:
-            return compiled(cached, key, seen.observation())
 
     code = generate_checked(emitted.generate)
     generating = context.watch.take()
-    observation = seen.then(generating).observation()
-    key = _key_with(key, generating) if is_all_in_the_ir else sha256(code)
-    if generating.gap is None:
-        context.cache.put("code", code_key(key), code)
-    return compiled(code, key, observation, is_generated=True)
+    seen = seen.then(generating)
+    launches = tuple(
+        replace(each, gap=each.gap and _scrubbed(context, each.gap)) for each in emitted.launches
+    )
+    if Quirk.SAW_THE_HOST not in context.group.quirks:
+        refuse_places_in(code, "the object", seen.places)
+        refuse_places_in(encode(accepted.spec), "a field of its spec", seen.places)
+    return Compiled(
+        row=accepted.row,
+        spec=accepted.spec,
+        symbol=emitted.symbol,
+        ir_sha256=_key_with(key, context.adapter.relevant(generating))
+        if is_all_in_the_ir
+        else sha256(code),
+        code=code,
+        definitions=accepted.definitions,
+        launches=launches,
+        listings=listings,
+        observation=observation_of(context.adapter.relevant(seen)),
+    )
+
+
+def _scrubbed(context: Context, text: str) -> str:
+    return scrubbed(text, context.imported.places, context.group.settings.get("environment", {}))
 
 
 def _listing(emitted: Emitted, kind: str, log: str) -> str:
@@ -139,6 +149,6 @@ def _listing(emitted: Emitted, kind: str, log: str) -> str:
 
 
 def _key_with(key: str, generating: Seen) -> str:
-    """If code generation looks at the workspace, the IR alone must never find its result again."""
+    """Add what code generation itself read of the workspace, as the assembler does."""
     inputs = sorted(without_implied(generating.inputs))
     return digest_of([key, inputs]) if inputs else key

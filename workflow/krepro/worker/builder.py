@@ -151,13 +151,18 @@ def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) ->
         parameters = [p for p in signature.parameters.values() if p.name != "arch"]
         names = _globals_of(function, module)
         if not (parameters and _takes_spec(parameters[0], names, spec_class, name in named)):
+            if name in named:
+                unusable = name
             continue
         if all(p.default is not p.empty or p.kind in _VARIADIC for p in parameters[1:]):
             return _Predicate(name, function, parameters[0])
         if name in named:
             unusable = name
     if unusable:
-        raise BuildError(f"{unusable} must take (spec) or (spec, arch), or no row can be put to it")
+        raise BuildError(
+            f"{unusable} must take (spec) or (spec, arch), with a {spec_class.__name__} as its spec, "
+            "or no row can be put to it"
+        )
     return None
 
 

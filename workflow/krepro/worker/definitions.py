@@ -1,8 +1,8 @@
 """Say where a builder and its spec class are defined, as upstream's `effective_spec` does."""
 
 import inspect
+import io
 import sys
-from pathlib import Path
 from typing import Any
 
 from krepro.common.answers import Definition, Definitions
@@ -19,5 +19,6 @@ def definitions_of(builder: Any, spec: Any) -> Definitions | None:
 
 def _definition(thing: Any) -> Definition:
     module: Any = sys.modules[thing.__module__]
-    content = Path(module.__file__).read_bytes()
+    with io.open_code(module.__file__) as file:  # as a source, whose line endings do not count
+        content = file.read()
     return Definition(thing.__module__, thing.__qualname__, source_digest(content))

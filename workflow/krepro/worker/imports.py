@@ -79,6 +79,7 @@ class Importer:
         self._library_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
         self._libraries: list[str] = []
         self._asked: set[tuple[str, ...]] = set()
+        self.environment = dict(os.environ)  # as it was before any source ran
 
     def start(self) -> None:
         sys.path[:0] = self._import_path
@@ -110,6 +111,7 @@ class Importer:
 
     def import_source(self, source: str) -> ModuleType:
         """Import the first file of that name on the import path."""
+        self.environment = dict(os.environ)
         paths = [
             os.path.normpath(f"{each}/{source}") for each in self._import_path + self._libraries
         ]
@@ -179,9 +181,14 @@ class Importer:
         return None
 
 
+def is_a_source(file: str) -> bool:
+    """Return whether code from this file is an op's own, and not Python's or a package's."""
+    return not file.startswith(_LIBRARIES)
+
+
 def _speaks_for_a_source(frame: FrameType) -> bool:
     code = frame.f_code
-    return code is Importer.import_file.__code__ or not code.co_filename.startswith(_LIBRARIES)
+    return code is Importer.import_file.__code__ or is_a_source(code.co_filename)
 
 
 def _importing_frame() -> FrameType:

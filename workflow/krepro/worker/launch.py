@@ -1,7 +1,13 @@
-"""Started by path with the toolchain's Python: load this package, and nothing beside it."""
+"""Started by path with the toolchain's Python: load this package, and nothing beside it.
+
+With `--confine SANDBOX COMMAND...` it enters the sandbox first, and then runs the command. So not
+even a `.pth` file of the toolchain runs outside it.
+"""
 
 import importlib
 import importlib.util
+import json
+import os
 import sys
 from pathlib import Path
 
@@ -13,4 +19,8 @@ if __name__ == "__main__":
     assert package is not None and package.loader is not None
     sys.modules["krepro"] = importlib.util.module_from_spec(package)
     package.loader.exec_module(sys.modules["krepro"])
+    if sys.argv[1] == "--confine":
+        sandbox = importlib.import_module("krepro.common.orders").Sandbox(**json.loads(sys.argv[2]))
+        importlib.import_module("krepro.common.confinement").confine_the_server(sandbox)
+        os.execv(sys.argv[3], sys.argv[3:])
     importlib.import_module("krepro.worker.server").serve()

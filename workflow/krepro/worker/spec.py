@@ -53,6 +53,8 @@ def require_plain_number(key: str, text: str, value: Any) -> None:
 
 
 def suggestion(word: str, known: list[str]) -> str:
+    if twin := next((name for name in known if name.lower() == word.lower()), None):
+        return f", but {twin!r}, which is in another letter case; spell it that way"
     close = difflib.get_close_matches(word, known, n=1)
     return f"; did you mean {close[0]!r}?" if close else f"; it has {', '.join(known) or 'none'}"
 

@@ -23,8 +23,10 @@ class Terminal:
         signal.signal(signal.SIGINT, lambda *_: None)
 
     def show(self, error: BaseException) -> None:
-        if isinstance(error, BuildError):  # its message says all
-            return
+        if isinstance(error, BuildError):
+            if error.__cause__ is None:  # its message says all
+                return
+            error = error.__cause__
         traceback.print_exception(error)
         if self._debugs_errors:
             import pdb

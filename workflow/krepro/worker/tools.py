@@ -90,8 +90,8 @@ class Tools:
             self.run_for(target, "-c", source, "-o", signature)
             linker = shlex.join([*self._linker[:-1], str(script)])
             command = f'{linker} "$@" {shlex.quote(str(signature))}'
+        path.touch(0o755)  # a confined process cannot change a mode afterwards
         path.write_text(f"#!/bin/sh\nexec {command}\n")
-        path.chmod(0o755)
 
     def _call(self, command: list[str], tool: str, cwd: Path | None) -> None:
         if not os.path.exists(self._zig):

@@ -3,7 +3,7 @@
 import re
 
 EXPECTED = {
-    "unknown_intrinsic": ["cannot run on the CPU: it calls llvm.amdgcn.sad.u8"],
+    "unknown_intrinsic": ["could not be checked on the CPU: it calls llvm.amdgcn.sad.u8"],
     "spins_once": ["case 'n=0': did not finish in 5 s"],
     "wild_pointer": ["read at a null, misaligned or wild address"] * 2,
     "split_barrier": ["would deadlock"] * 2,

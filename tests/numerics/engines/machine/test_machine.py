@@ -1,5 +1,6 @@
 """Small kernels in C, as they are compiled and with one thing changed in their assembly."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -8,7 +9,6 @@ import pytest
 
 from krepro.authoring.numerics import Case, Expect, Launch, Tensor
 from krepro.numerics.engines import CannotRunError
-from krepro.worker.errors import BuildError
 from support.bench import TARGETS
 
 THREADS = np.arange(128)
@@ -130,8 +130,7 @@ def test_a_case_can_allow_a_hazard_but_not_what_it_does_to_the_values(bench):
     code = bench.compile(stray, "gfx942")
     assert "past the end" in fault(code) and fault(code, "stray-read") is None
     assert "uninitialised" in fault(code, "stray-read", values=THREADS + 1)
-    with pytest.raises(BuildError, match="some of race"):
-        fault(code, "races")
+    assert "some of race" in fault(code, "races")
 
 
 def test_garbage_is_a_fault_only_if_it_reaches_a_result_even_one_within_the_tolerance(bench):
@@ -171,15 +170,33 @@ def test_a_case_that_runs_or_compares_nothing_is_refused(bench):
     code, sound = bench.compile(MIRROR, "gfx942"), case_of(THREADS[::-1])
     (launch,), (expect,) = sound.launches, sound.expect
     for launches in ([], [replace(launch, workgroups=[])], [replace(launch, grid=(0, 1, 1))]):
-        with pytest.raises(BuildError, match="runs no workgroup"):
-            bench.fault(code, replace(sound, launches=launches))
+        assert "runs no workgroup" in bench.fault(code, replace(sound, launches=launches))
     for changes in (
         {"atol": np.inf},
         {"where": slice(0), "values": 1},
         {"tensor": Tensor("y", THREADS[::-1], "i32")},
     ):
-        with pytest.raises(BuildError, match="expects nothing"):
-            bench.fault(code, replace(sound, expect=[replace(expect, **changes)]))
+        assert "expects nothing" in bench.fault(
+            code, replace(sound, expect=[replace(expect, **changes)])
+        )
+
+
+@pytest.mark.parametrize("shape", [[], [1], [2], [1, 1]])
+@pytest.mark.parametrize(("kind", "sign"), [("f32", "<"), ("f32", ">"), ("i32", "<"), ("u32", ">")])
+def test_a_minimum_or_maximum_into_an_unset_output_fails_whatever_its_shape(
+    bench, kind, sign, shape
+):
+    out, count = Tensor.output("y", shape, kind), math.prod(shape)
+    case = Case("one", [Launch((1, 1, 1), [out], block=(64, 1, 1))], [Expect(out, 5)])
+
+    def fault(value):
+        source = (
+            f"KERNEL k(GLOBAL {kind} *y) {{ u32 t = THREAD; if (t < {count}) y[t] = {value}; }}"
+        )
+        return bench.fault(bench.compile(source, "gfx942"), case)
+
+    assert fault("5") is None
+    assert fault(f"y[t] {sign} 5 ? y[t] : 5") is not None
 
 
 def test_waves_may_wait_for_each_other_through_lds_but_a_plain_read_must_not_meet_an_atomic(bench):

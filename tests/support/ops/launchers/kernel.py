@@ -6,7 +6,7 @@ import flydsl.compiler as flyc
 import flydsl.expr as fx
 from sizes import grid_of
 
-from krepro.authoring.flydsl import pointer, static_tensor, tensor
+from krepro.authoring.flydsl import pointer, static_tensor, stop_after_launch, tensor
 
 
 @dataclass
@@ -88,6 +88,7 @@ def build(spec: Spec, arch):
         filling(out, 2)
         adding(out)
     elif spec.way == "then_fails":
-        adding(out).wait()
+        with stop_after_launch():
+            adding(out).wait()
     else:
         globals()[spec.way](out, 1)

@@ -1,6 +1,5 @@
 """Kernels of a few instructions each, with what they must give. Each takes (data, out, n)."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -134,7 +133,7 @@ SCALAR_PROBES = {
         %result = load i32, ptr addrspace(3) @lds""",
         0,
     ),
-    "other_every_time": ("", f"%result = add i32 0, {int.from_bytes(os.urandom(3))}", 0),
+    "other_every_time": ("", f"%result = add i32 0, {id(None) >> 12 & 0xFFFFFF}", 0),
 }
 
 

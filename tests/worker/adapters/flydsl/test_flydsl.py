@@ -94,3 +94,18 @@ def test_each_release_builds_reads_launches_and_passes_numerics(empty, release, 
     empty.edit(KERNEL, "    launch(pointer", hinted)
     listing = empty.krepro("compile", "gfx942/scale_f32_n1024", "--ir").out
     assert '"amdgpu-waves-per-eu"="3' in listing
+
+
+def test_llvm_options_around_a_launcher_give_the_object_of_the_same_hint(unbuilt, toolchain):
+    options = "{'amdgpu-waitcnt-forcezero': True}"
+    plain, source = one(unbuilt), (unbuilt / KERNEL).read_text()
+    unbuilt.edit(
+        KERNEL,
+        "    launch(pointer",
+        f"    flyc.compile[{{'llvm_options': {options}}}](launch, pointer",
+    )
+    hinted = one(unbuilt)
+    around = f"    with llvm_options({options}):\n        launch(pointer"
+    unbuilt.write(KERNEL, source.replace("    launch(pointer", around))
+    unbuilt.append(KERNEL, "from flydsl.compiler.llvm_options import llvm_options\n")
+    assert one(unbuilt).code == hinted.code != plain.code

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from krepro.common.expression import substituted
+from krepro.common.quirks import QUIRKS_BY_LOCK_VERSION
 from krepro.model import lock_file
 from krepro.model.folder import Folder
 
@@ -32,10 +33,17 @@ def test_a_condition_is_read_and_a_loop_is_owned_up_to(launchers):
     assert [each["when"] for each in launches(launchers, "condition")] == ["n > 3", "(n > 3) == 0"]
     (launch,) = launches(launchers, "loop")
     assert (launch["grid"], launch["in_a_loop"], launch["block"]) == (None, True, [64, 1, 1])
-    in_a_loop, after_a_failure = launchers.last_regeneration["warnings"]
+    (in_a_loop,) = launchers.last_regeneration["warnings"]
     assert "loop: its launch lacks `grid`, as the launcher uses a value of a loop" in in_a_loop
-    assert "then_fails: the builder then failed" in after_a_failure
-    assert launchers.krepro("status", "--json").codes == {"builder-failed"}
+
+
+def test_a_builder_that_raises_after_its_launcher_fails_and_is_told_how_to_stop(launchers):
+    launchers.edit(KERNEL, "with stop_after_launch():", "if True:")
+    cause = launchers.compile(names=["then_fails"])["then_fails"].cause
+    assert "no attribute 'wait'" in cause and "stop_after_launch" in cause
+    launchers.edit(KERNEL, "if True:", "with stop_after_launch(2):")
+    launchers.edit(KERNEL, ".wait()", "")
+    assert "ended after 1 launches" in launchers.compile(names=["then_fails"])["then_fails"].cause
 
 
 def test_unsigned_numbers_and_narrow_casts_are_exact(launchers):
@@ -93,7 +101,7 @@ def test_a_later_launcher_is_never_dropped_but_for_a_rebuild_of_the_first_releas
     launchers.edit(KERNEL, "        adding(out)\n", "        adding()\n")
     launchers.edit(
         KERNEL,
-        "adding(out).wait()",
+        "with stop_after_launch():\n            adding(out).wait()",
         "adding(out), flyc.compile[{'fast_fp_math': True}](filling, out, 1)",
     )
     results = launchers.compile()
@@ -102,7 +110,7 @@ def test_a_later_launcher_is_never_dropped_but_for_a_rebuild_of_the_first_releas
 
     work = launchers.prepare()
     (task,) = (each for each in work.plan.tasks if each.name == "two")
-    as_released = replace(task, row=replace(task.row, is_of_the_first_release=True))
+    as_released = replace(task, row=replace(task.row, quirks=QUIRKS_BY_LOCK_VERSION[1]))
     (made,) = launchers.compilation(work).compile([as_released])
     assert [kernel.symbol for kernel in made.built.kernels] == ["fill_0"]
 
@@ -130,6 +138,5 @@ def test_a_forged_launch_fails_its_seal_and_then_the_rebuild(launchers):
     audited = launchers.krepro("audit", "--rebuild", "all", "--json")
     assert audited.findings == {
         ("rebuild-differs", f"{folder.path}/condition.hsaco"),
-        ("builder-failed", f"{folder.path}/then_fails.hsaco"),
     }
     assert "512 -> 1024" in audited.out

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.regenerate.plan import Goal
 
 _KEYS = ("ops", "targets", "names", "fresh")
+_ONLY_FLAGS = ("arch", "producer", "without")  # they select for `krepro`, so people try them here
 _POINTER_RULE = "regen_folder"
 _COMPILING_RULES = {"regen", "vet", "compile"}  # to force one is to ask for a compile
 
@@ -50,6 +52,7 @@ def check_config(workflow: Any) -> Iterator[str]:
     """Refuse a misspelt key of `--config`, which would regenerate too much. Gives warnings."""
     from snakemake.common.configfile import load_configfile
 
+    _refuse_a_second_config()
     declared = {key for file in workflow.configfiles for key in load_configfile(file)}
     given = workflow.config_settings.config.keys()
     for key in sorted((given | declared) - set(_KEYS), key=str):
@@ -59,6 +62,8 @@ def check_config(workflow: Any) -> Iterator[str]:
         if key in declared:
             if meant:
                 yield f"config: no rule reads the key {key!r}; did you mean {meant!r}?"
+        elif key in _ONLY_FLAGS:
+            raise KreproError(f"--config: has no key {key!r}; select with ops= and targets=")
         elif meant:
             raise KreproError(
                 f"--config: unknown key {key!r}; did you mean {meant!r}? "
@@ -66,6 +71,19 @@ def check_config(workflow: Any) -> Iterator[str]:
             )
         else:
             yield f"--config: krepro has no key {key!r}, only {', '.join(_KEYS)}"
+
+
+def refuse_names(workflow: Any) -> None:
+    if _names(workflow, "names"):
+        raise KreproError("--config: a folder is published whole; drop names=")
+
+
+def _refuse_a_second_config() -> None:
+    """Snakemake keeps only the last, which would drop a selection in silence."""
+    if sum(word in ("--config", "-C") or word.startswith("--config=") for word in sys.argv) > 1:
+        raise KreproError(
+            "--config is given twice; put all keys after one: --config ops=A targets=X"
+        )
 
 
 def _is_read(workflow: Any, key: str) -> bool:
@@ -81,9 +99,15 @@ def _is_read(workflow: Any, key: str) -> bool:
 
 
 def _names(workflow: Any, key: str) -> tuple[str, ...]:
-    value = workflow.config.get(key) or []
+    if key not in workflow.config:
+        return ()
+    value = workflow.config[key]
     items = value if isinstance(value, list) else [value]
-    return tuple(split_names(*map(str, items)))
+    names = split_names(*(str(item) for item in items if item is not None))
+    # In a configfile, an empty value is how a key is declared without a default.
+    if not names and key in workflow.config_settings.config:
+        raise KreproError(f"--config: {key}= is empty; give it a value, or leave it out")
+    return tuple(names)
 
 
 def _is_fresh(workflow: Any) -> bool:

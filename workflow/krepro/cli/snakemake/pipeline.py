@@ -19,7 +19,7 @@ from krepro.cli.main import guarded
 from krepro.cli.options import JOBS_VARIABLE, VERBOSE_VARIABLE, is_always_verbose
 from krepro.cli.output import tell, warn, warn_of_displaced
 from krepro.cli.progress import watching
-from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of
+from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of, refuse_names
 from krepro.cli.snakemake.quiet import is_a_users, quieten
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.workspace import Workspace
@@ -118,6 +118,11 @@ class Pipeline:
         flags = [f"--ops={name}" for name in narrowing.ops]
         flags += [f"--targets={name}" for name in narrowing.targets]
         return shlex.join(flags)
+
+    def whole_folders(self, wildcards: object) -> str:
+        """The same, for a command that cannot be narrowed to some of a folder's objects."""
+        _or_exit(lambda: refuse_names(self._workflow))
+        return self.narrowing(wildcards)
 
     def names(self, _wildcards: object) -> str:
         """`names=`, likewise."""

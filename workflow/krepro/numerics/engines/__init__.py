@@ -36,7 +36,6 @@ class Subject:
     check: NumericsCheck
     context: Context
     argument: Any  # from which its producer would emit it
-    pinned_ir: str | None  # the digest of its IR, if it is known not to reproduce
 
 
 @dataclass(frozen=True)
@@ -89,12 +88,14 @@ class Device(ABC):
     """One loaded object."""
 
     can_sample = True  # it runs workgroups one by one, and so can leave some out
+    sees_reads = False
 
     def __init__(self) -> None:
         # The instructions so far that have read such things, by address. Few engines can tell.
         self.garbage_readers: dict[int, str] = {}
         self.blank_readers: dict[int, str] = {}
         self.lacks_an_extreme = False  # an instruction read too little garbage to meet them all
+        self.has_read_an_output = not self.sees_reads  # one that started as garbage
 
     @abstractmethod
     def run(

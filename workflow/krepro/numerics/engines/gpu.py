@@ -10,12 +10,30 @@ import numpy as np
 from krepro.authoring.numerics import Array, Tensor
 from krepro.common.hip import Hip, HipError
 from krepro.common.orders import EngineOrder
-from krepro.numerics.engines import Conditions, Device, Engine, KernelFaultError, Start, Subject
+from krepro.numerics.engines import (
+    CannotRunError,
+    Conditions,
+    Device,
+    Engine,
+    KernelFaultError,
+    Start,
+    Subject,
+)
 from krepro.numerics.engines.memory import MARGIN, Buffer
 
 WARM_UPS, TIMED_RUNS = 3, 21
 _TO_DEVICE, _TO_HOST = 1, 2
 _ARGUMENTS, _THEIR_SIZE, _END = 1, 2, 3  # the keys of a launch's `extra`
+# Any other error, such as a device that is busy or out of memory, says nothing of the kernel.
+_FAULTS_OF_A_KERNEL = (
+    "hipErrorAssert",
+    "hipErrorIllegalAddress",
+    "hipErrorInvalidImage",
+    "hipErrorInvalidKernelFile",
+    "hipErrorLaunchFailure",
+    "hipErrorLaunchOutOfResources",
+    "hipErrorNotFound",
+)
 
 
 class GpuEngine(Engine):
@@ -86,8 +104,11 @@ class Module(Device):
             yield places
             for place in places.values():
                 self._hip.call("hipFree", place)
+        except OSError as error:
+            raise CannotRunError(str(error)) from None
         except HipError as error:
-            raise KernelFaultError(str(error)) from None
+            is_the_kernels = error.name in _FAULTS_OF_A_KERNEL
+            raise (KernelFaultError if is_the_kernels else CannotRunError)(str(error)) from None
 
     def _copy(self, target: ctypes.c_void_p, source: ctypes.c_void_p, size: int, way: int) -> None:
         self._hip.call("hipMemcpy", target, source, ctypes.c_size_t(size), way)

@@ -1,6 +1,7 @@
 """Compile an engine's C code for the host, with the toolchain's clang."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -50,6 +51,7 @@ def shared_library(
     return folder / "host.so"
 
 
+@functools.cache  # so the server reads it, from which the host is not hidden
 def _host() -> list[str]:
     level = "x86-64-v3" if " avx2 " in Path("/proc/cpuinfo").read_text() else "x86-64"
     return ["-target", "x86_64-linux-gnu", f"-march={level}", "-fPIC"]

@@ -68,7 +68,7 @@ def _untrue_key(instance: Json, kernel: Kernel) -> str | None:
 
 
 def read_manifest(path: str, content: bytes) -> Manifest:
-    document = json_text.read_object(decode(content).encode())
+    document = json_text.read_object(decode(content, path).encode())
     version = member(document, "manifest_version", int)
     if version > _MANIFEST_VERSION:
         raise FormatError(f"is of version {version}, and this krepro reads {_MANIFEST_VERSION}")

@@ -36,6 +36,10 @@ FOLDER = "build/attestations"
 _SUFFIX = ".intoto.json"
 
 
+def statement_path(folder: Path, arch: str) -> Path:
+    return folder / f"{arch}{_SUFFIX}"
+
+
 class Attestor:
     """For the selected shards under `prefix`, with their statements in `folder`."""
 
@@ -92,7 +96,7 @@ class Attestor:
                 yield warning(Code.ATTESTATION_UNVERIFIED, where, message, with_a_key)
 
     def _path(self, arch: str) -> Path:
-        return self._folder / f"{arch}{_SUFFIX}"
+        return statement_path(self._folder, arch)
 
     def _attest_again(self, *, is_signed: bool) -> Repair:
         flags: list[str | Variable] = [*self._selection.flags]

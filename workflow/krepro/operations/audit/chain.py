@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from krepro.formats.amdgpu import TARGETS
-from krepro.model.finding import Code, Finding, warning
+from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.repairs import Advice
@@ -18,9 +18,10 @@ from krepro.operations.selection import Selection, nothing_selected, unselected
 from krepro.operations.shards.archive_check import Loadable
 from krepro.operations.shards.as_packed import as_packed
 from krepro.operations.shards.comparison import check_against_locks
+from krepro.operations.shards.from_locks import check_descriptors_of_locks
 from krepro.operations.shards.installed import as_installed
 from krepro.operations.stages.descriptors import check_descriptors
-from krepro.operations.survey.folders import FolderState, survey
+from krepro.operations.survey.folders import FolderState, as_obstacles_to_shipping, survey
 from krepro.operations.survey.leftovers import leftovers, orphans
 from krepro.operations.survey.tunings import check_tuning
 
@@ -38,6 +39,9 @@ class Audit:
     rebuilt: list[str] = field(default_factory=list)
     revisions: "Revisions | None" = None
     left_out: list[Folder] = field(default_factory=list)
+    not_pushed: list[Folder] = field(default_factory=list)  # by `push: false`, so on no remote
+    states: list[FolderState] = field(default_factory=list)
+    shard_passed: dict[str, bool] = field(default_factory=dict)  # of those that were read
 
     @property
     def findings(self) -> list[Finding]:
@@ -59,9 +63,10 @@ def audit(
 ) -> Audit:
     result = Audit(left_out=unselected(workspace, selection))
     states = [survey(workspace, folder, with_data=scope.data) for folder in selection.folders]
+    result.states = states
     for state in states:
         of_its_tuning = check_tuning(workspace, state.folder, state.lock)
-        result.add("folders", state.folder.path, [*state.findings, *of_its_tuning])
+        result.add("folders", state.folder.path, [*as_obstacles_to_shipping(state), *of_its_tuning])
         if state.lock:
             result.objects += len(state.lock.objects)
     of_the_whole = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
@@ -71,6 +76,9 @@ def audit(
     if scope.data and comparable.shards:
         _audit_descriptors(workspace, comparable, result)
         _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
+    if not (result.shards or errors_in(result.findings)):
+        of_the_loader = check_descriptors_of_locks(workspace, comparable)
+        result.add("workspace", ".", [*of_the_whole, *of_the_loader])
     if scope.remote:
         _audit_remotes(workspace, selection, states, scope.retention, progress, result)
     if scope.rebuild:
@@ -127,6 +135,11 @@ def _audit_shards(
     checked = check_against_locks(workspace, selection, prefix, sound)
     result.add("shards", layout.LOADER_ROOT, checked.findings + passed_over)
     result.shards = len(checked.shards)
+    for arch in checked.shards:
+        places = (f"/{each.path}/" for each in errors_in(checked.findings))
+        result.shard_passed[arch] = not any(
+            f"/{layout.PROVIDER}/{arch}/" in each for each in places
+        )
     statements = scope.attestations or workspace.root / attestations.FOLDER
     if needs_statements or any(statements.glob("*.json")):
         whole = as_packed(workspace, selection, layout.loader_root(prefix)).selection
@@ -148,7 +161,10 @@ def _audit_remotes(
 
     remotes = Remotes(workspace)
     for done, state in enumerate(states, start=1):
-        result.add("remote", state.folder.path, remotes.check(state))
+        if state.pointer is None or state.pointer.is_pushed:
+            result.add("remote", state.folder.path, remotes.check(state))
+        else:
+            result.not_pushed.append(state.folder)
         progress(Step(done, len(states), "read", state.folder.path))
     if retention:
         checked = check_revisions(workspace, remotes, retention, selection.asked, progress)
@@ -170,10 +186,6 @@ def _audit_rebuilds(
         if not workspace.ops[op_path].has_source:
             message = "was imported, so it cannot be rebuilt"
             advice = Advice("ask its vendor for the source")
-            result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
-        elif kept := workspace.ops[op_path].kept:
-            message = f"keeps {len(kept)} of its adopted objects, which cannot be rebuilt"
-            advice = Advice("`krepro attach` compares them with its source again")
             result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
     hits = choose(workspace, states, sample)
     result.rebuilt = sorted(hit.label for hit in hits)

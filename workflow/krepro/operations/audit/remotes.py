@@ -6,14 +6,14 @@ DVC takes a folder's listing on the remote as proof of its files, and never repl
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import pointer
 from krepro.formats.pointer import Pointer
-from krepro.model.finding import Code, Finding, warning
+from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
 from krepro.model.repairs import Advice, Repair, command, narrowed_to
@@ -21,6 +21,7 @@ from krepro.model.workspace import Workspace
 from krepro.operations.survey.folders import FolderState
 from krepro.operations.survey.records import pointer_mismatch
 from krepro.operations.survey.stored import dvc_of, in_its_folder
+from krepro.storage import leases
 from krepro.storage.dvc import blob_path
 from krepro.storage.git import repository_of
 from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, open_remote
@@ -36,8 +37,8 @@ class Remotes:
         self._sound: set[tuple[str, str, str]] = set()  # versions share most of their blobs
 
     def check(self, state: FolderState) -> Iterator[Finding]:
-        """A pointer that disagrees with its lock is a finding already, and is not followed."""
-        if state.pointer and state.lock:
+        """Check a folder, unless its pointer says `push: false` or is a finding already."""
+        if state.pointer and state.pointer.is_pushed and state.lock:
             repair = command("snakemake", "publish", "--config", *narrowed_to(state.folder))
             yield from self.check_version(state.folder, state.pointer, state.lock.digests(), repair)
 
@@ -86,30 +87,55 @@ class Remotes:
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             yield from filter(None, pool.map(examine, md5s))
 
-    def reach(self, states: Sequence[FolderState]) -> Iterator[Finding]:
+    def reach(self, pointers: Iterable[Pointer]) -> Iterator[Finding]:
         """Before a push: raises for a remote that is unfit or cannot be reached."""
-        pointers = {
-            self._dvc.remote_name(each.pointer): each.pointer for each in states if each.pointer
-        }
-        checkout = repository_of(self._workspace.root) or self._workspace.root
-        for name, tracked in pointers.items():
+        root = self._workspace.root
+        checkout = repository_of(root) or root
+        for name, tracked in {self._dvc.remote_name(each): each for each in pointers}.items():
             with contextlib.suppress(WithheldError):
                 self._open(name).get(tracked.contents.md5)
             settings = self._dvc.remote(name)
-            if settings and settings.folder and settings.folder.resolve().is_relative_to(checkout):
+            folder = settings.folder.resolve() if settings and settings.folder else None
+            if (
+                folder
+                and folder.is_relative_to(checkout)
+                and not folder.is_relative_to(checkout / ".git")
+            ):
                 message = (
-                    f"the remote {name!r} lies inside this checkout, where `git clean -x` would "
+                    f"the remote {name!r} lies inside this checkout, where `git clean` would "
                     "delete the last copy of each object"
                 )
-                path = os.path.relpath(settings.folder, self._workspace.root)
                 advice = Advice(
-                    f"copy that folder to a shared place, and run `dvc remote modify {name} url PLACE`"
+                    f"move that folder elsewhere, and run `dvc remote modify {name} url PLACE`"
                 )
-                yield warning(Code.REMOTE_INSIDE, path, message, advice)
+                yield Finding(Code.REMOTE_INSIDE, os.path.relpath(folder, root), message, advice)
 
-    def repair(self, state: FolderState) -> Iterator[str]:
-        """From the verified folder."""
-        assert state.pointer is not None and state.lock is not None
+    def announce(
+        self, versions: Mapping[Pointer, Callable[[], Mapping[str, bytes]]], base: str | None
+    ) -> None:
+        """Tell any `gc` of the versions that are about to go up. Each comes with a reader of its files."""
+        by_remote: dict[str, dict[str, list[str]]] = {}
+        for tracked, read_files in versions.items():
+            name, listing = self._dvc.remote_name(tracked), tracked.contents.md5
+            is_there = False  # the listing, which then names its files to `gc`
+            with contextlib.suppress(WithheldError):
+                is_there = pointer.md5(self._open(name).get(listing) or b"") + ".dir" == listing
+            files = () if is_there else read_files().values()
+            by_remote.setdefault(name, {})[listing] = sorted(map(pointer.md5, files))
+        for name, folders in by_remote.items():
+            leases.announce(self._open(name), base, folders)
+
+    def wait_for_gc(self, pointers: Iterable[Pointer]) -> bool:
+        """Return once no `gc` deletes from these remotes, and say whether one did."""
+        names = {self._dvc.remote_name(tracked) for tracked in pointers}
+        waits = [leases.wait_for_gc(self._open(name)) for name in sorted(names)]
+        if any(waits):
+            self._sound.clear()
+        return any(waits)
+
+    def files_of(self, state: FolderState) -> dict[str, bytes]:
+        """Read the files of a verified folder."""
+        assert state.lock is not None
         files = {}
         for file, digest in state.lock.digests().items():
             content = in_its_folder(self._workspace, state.folder, file, digest)
@@ -118,7 +144,7 @@ class Remotes:
                     f"{state.folder.path}/{file}: changed while it was read; run it again"
                 )
             files[file] = content
-        yield from self.upload(state.folder, state.pointer, files)
+        return files
 
     def upload(self, folder: Folder, tracked: Pointer, files: Mapping[str, bytes]) -> Iterator[str]:
         """Whatever the remote lacks of a folder. The listing goes last."""

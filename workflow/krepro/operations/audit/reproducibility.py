@@ -4,11 +4,11 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from krepro.common.answers import Compiled
+from krepro.common.answers import Compiled, Failed
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
 from krepro.model.progress import Progress, Step
-from krepro.model.repairs import regenerate
+from krepro.model.repairs import command, regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.audit.scope import Sample
 from krepro.operations.history.copies import aside
@@ -23,6 +23,7 @@ from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.survey.folders import FolderState
 
+_VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}
 # The rounds take these in turn. Each also has a path and an order of its own.
 _CONDITIONS = (
     Conditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
@@ -58,17 +59,30 @@ def check_reproducible(
         conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
         with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
             copy.fill(inputs_of(hit.built for hit in remaining))
-            results = recompile(copy, remaining, None, conditions)
+            results = recompile(copy, remaining, conditions)
             for hit, rebuilt in results:
-                mismatch = mismatch_of(history, hit, rebuilt)
-                if mismatch is None and isinstance(rebuilt, Compiled):
-                    mismatch = launch_mismatch(workspace.ops[hit.folder.op_path], hit, rebuilt)
-                verdict = "DIFFERS" if mismatch else "same"
+                finding = _compare(history, hit, rebuilt, number + 1)
                 done += 1
-                progress(Step(done, total, verdict, hit.label, has_failed=bool(mismatch)))
-                if mismatch:
+                verdict = "same" if finding is None else _VERDICTS[finding.code]
+                progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
+                if finding:
                     failed.add(hit.label)
-                    yield _differs(hit, mismatch, number + 1)
+                    yield finding
+
+
+def _compare(
+    history: History, hit: Hit, rebuilt: Compiled | Failed, round_number: int
+) -> Finding | None:
+    if isinstance(rebuilt, Failed):
+        message = (
+            f"could not be checked, as it did not compile in a copy of the tree: {rebuilt.cause}"
+        )
+        return Finding(
+            Code.REBUILD_NOT_CHECKED, hit.path, message, command("krepro", "compile", hit.label)
+        )
+    op = history.workspace.ops[hit.folder.op_path]
+    mismatch = mismatch_of(history, hit, rebuilt) or launch_mismatch(op, hit, rebuilt)
+    return _differs(hit, mismatch, round_number) if mismatch else None
 
 
 def _differs(hit: Hit, mismatch: Mismatch, round_number: int) -> Finding:

@@ -89,7 +89,7 @@ def _check(
     if tracked is None or lock is None:
         yield unsound_records(folder)
         return
-    if not wanted.includes_producer(lock.recipe.producer):
+    if not (tracked.is_pushed and wanted.includes_producer(lock.recipe.producer)):
         return
     dvc = dvc_of(history.workspace)
     if dvc.remote(name := dvc.remote_name(tracked)) is None:

@@ -15,11 +15,13 @@ from krepro.formats import pointer
 from krepro.model.progress import Progress, unwatched
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
+from krepro.operations import local_remote
 from krepro.operations.gc import irreplaceable, versions
 from krepro.operations.gc.irreplaceable import Judged
 from krepro.operations.gc.revisions import Kept, Retention, kept_revisions
 from krepro.operations.history.revisions import History
 from krepro.operations.survey.stored import dvc_of
+from krepro.storage import leases
 from krepro.storage.dvc import blob_path, require_dvc
 from krepro.storage.files import cache_folder
 from krepro.storage.graph import Graph
@@ -47,6 +49,7 @@ class Collected:
     kept: Kept
     remotes: list[RemotePlan] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    needs_exclusive: bool = False  # to delete, as another project may use a remote
 
 
 def collect(
@@ -54,6 +57,7 @@ def collect(
     retention: Retention,
     *,
     deletes: bool,
+    is_exclusive: bool = False,
     asks_if_behind: bool = True,
     progress: Progress = unwatched,
 ) -> Collected:
@@ -66,28 +70,58 @@ def collect(
             raise KreproError(f"nothing was deleted, as {doubt}")
         result.warnings.append(doubt)
 
+    if doubt := _why_a_revision_is_not_whole(git, result.kept):
+        raise KreproError(f"it is not known what may be freed, as {doubt}")
+
     needed = [
         *versions.versions_here(history, git),
         *versions.versions_at(history, result.kept.names),
     ]
     judged = irreplaceable.judge(history, git, [*needed, *versions.versions_ever(history, git)])
     needed_md5s = versions.named_by_others(history, git).union(*(each.md5s for each in needed))
+    needed_md5s |= versions.named_anywhere(git, result.kept.names)
     dvc = dvc_of(workspace)
     by_remote: dict[str, list[Judged]] = {}
     for each in judged:
         if tracked := each.version.pointer:
             by_remote.setdefault(dvc.remote_name(tracked), []).append(each)
 
+    shared = [name for name in sorted(by_remote) if _may_be_shared(workspace, name)]
+    result.needs_exclusive = bool(shared)
+    if deletes and shared and not is_exclusive:
+        raise KreproError(
+            f"nothing was deleted, as another project may use the remote {shared[0]!r}, and a file of "
+            "its own with the bytes of an old object would go too; if none does, add --exclusive"
+        )
     for name, its_versions in sorted(by_remote.items()):
         if dvc.remote(name) is None:
             result.warnings.append(
                 f"pointers name the remote {name!r}, which DVC does not have here"
             )
             continue
-        collector = _Collector(history, name, open_remote(dvc, name), judged, needed_md5s)
+        collector = _Collector(history, git, name, open_remote(dvc, name), judged, needed_md5s)
         plan = collector.plan(its_versions, progress)
         result.remotes.append(collector.delete(plan) if deletes else plan)
     return result
+
+
+def _may_be_shared(workspace: Workspace, name: str) -> bool:
+    settings = dvc_of(workspace).remote(name)
+    if settings is None or settings.folder is None:
+        return settings is not None
+    return settings.folder.resolve() != local_remote.folder_of(workspace.root)
+
+
+def _why_a_revision_is_not_whole(git: Graph, kept: Kept) -> str | None:
+    """A submodule may hold pointers, so gc has to read each one of every kept revision."""
+    for commit, name in kept.names.items():
+        for path in git.unreadable_submodules(commit):
+            update = command("git", "submodule", "update", "--init", "--recursive")
+            return (
+                f"this clone lacks the submodule {path} as {name} has it; "
+                f"check {name} out and run `{update}`, or do not keep that revision"
+            )
+    return None
 
 
 def _why_it_may_be_behind(git: Graph) -> str | None:
@@ -115,14 +149,21 @@ def _why_it_may_be_behind(git: Graph) -> str | None:
 
 class _Collector:
     def __init__(
-        self, history: History, name: str, remote: Remote, judged: list[Judged], needed: set[str]
+        self,
+        history: History,
+        git: Graph,
+        name: str,
+        remote: Remote,
+        judged: list[Judged],
+        needed: set[str],
     ) -> None:
         """`judged` are the versions of every remote, since two names may stand for one store."""
         self._history = history
+        self._git = git
         self._name = name
         self._remote = remote
         self._judged = judged
-        self._needed = needed
+        self._needed = set(needed)
         self._listings: dict[str, dict[str, str]] = {}
         self._named: dict[str, set[str]] = {}  # by a listing, even one that krepro cannot read
         # A run that is cut short has deleted listings, and the next needs them to find their files.
@@ -131,6 +172,7 @@ class _Collector:
     def plan(self, its_versions: list[Judged], progress: Progress) -> RemotePlan:
         sizes = self._remote.sizes()
         self._read(md5 for md5 in sizes if md5.endswith(_LISTING))
+        self._spare_publications()
         unneeded = [each for each in its_versions if self._needed.isdisjoint(each.version.md5s)]
         self._recall(_md5_of(each) for each in unneeded)
         loose = set(sizes).difference(*self._named.values())
@@ -157,16 +199,46 @@ class _Collector:
         )
 
     def delete(self, plan: RemotePlan) -> RemotePlan:
+        if not plan.blobs:
+            return plan
+        with leases.Lease(self._remote).held() as lease:
+            # From here on a new `publish` waits, and every earlier one has left its note.
+            self._spare_publications(drops_expired=True)
+            freed = [each for each in plan.freed if _md5_of(each) not in self._needed]
+            return self._delete(replace(plan, freed=freed), lease)
+
+    def _spare_publications(self, *, drops_expired: bool = False) -> None:
+        """Count what someone has published as needed, until its commit has reached this clone."""
+        for name, publication in leases.publications(self._remote).items():
+            if not leases.has_expired(publication):
+                for md5, files in publication.folders.items():
+                    if not self._was_committed(md5, publication.base):
+                        self._needed.update([md5, *files])
+            elif drops_expired:
+                self._remote.remove_note(name)
+
+    def _was_committed(self, md5: str, base: str | None) -> bool:
+        """Return whether the commit that was checked out, or a later one, has that version."""
+        versions = [each.version for each in self._judged if md5 in each.version.md5s]
+        if base is None:
+            return any(each.commit for each in versions)
+        for each in versions:
+            if each.commit and self._git.descends_from(each.commit, base):
+                return True
+        is_known = self._git.commit_named(base) is not None
+        pointers = {each.folder.pointer for each in versions} if is_known else set()
+        return any(md5.encode() in (self._git.read(base, path) or b"") for path in pointers)
+
+    def _delete(self, plan: RemotePlan, lease: leases.Lease) -> RemotePlan:
         """Listings go first, since DVC takes a listing as proof that its files are there."""
-        listings = [md5 for md5 in plan.blobs if md5.endswith(_LISTING)]
+        listings = [md5 for md5 in plan.blobs if md5.endswith(_LISTING) and md5 not in self._needed]
         for md5 in listings:
             self._memory.put("listings", digest_of(md5), pointer.listing(self._listings[md5]))
-        self._remote.remove(listings)
-
-        now = self._remote.sizes()  # someone may have published meanwhile
+        lease.remove(listings)
+        now = self._remote.sizes()  # a plain `dvc push` leaves no note
         self._read(md5 for md5 in now if md5.endswith(_LISTING))
         files = sorted(set(plan.blobs).intersection(self._files_to_free(plan.freed, now)))
-        self._remote.remove(files)
+        lease.remove(files)
         if left := self._remote.sizes().keys() & {*listings, *files}:
             raise KreproError(
                 f"the remote {self._name!r} still has {blob_path(min(left))}; "

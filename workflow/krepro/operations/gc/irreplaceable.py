@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from krepro.common.digests import digest_of, sha256
+from krepro.common.inputs import Kind
 from krepro.errors import FormatError, KreproError
 from krepro.formats import yaml_text
+from krepro.formats.text import as_first_read
 from krepro.model import manifest, op
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.progress import Progress, Step
-from krepro.model.workspace import Workspace
 from krepro.operations.gc.versions import Version
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
@@ -36,13 +37,12 @@ def judge(history: History, git: Graph, versions: Sequence[Version]) -> list[Jud
     """By the locks and pins of all history: an object that varied once may do so in any version."""
     varying = set(_pinned(history, git))
     lasting = git.ancestors(None)
-    libraries = _libraries_of(history.workspace)
     digest_by_cause: dict[str, str] = {}
     judged = []
     objects: list[set[_Object]] = []
     for version in versions:
         lock = version.lock(history)
-        doubt = _doubt_about(lock, libraries)
+        doubt = _doubt_about(lock)
         if version.commit and version.commit not in lasting:
             doubt = doubt or "its commit is on no branch"
         judged.append(Judged(version, lock.digests() if lock else {}, doubt))
@@ -91,13 +91,7 @@ def _causes_of(lock: Lock) -> Iterator[tuple[BuiltObject, str]]:
             yield built, digest_of([of_inputs(built.inputs), built.name, built.row])
 
 
-def _libraries_of(workspace: Workspace) -> set[str]:
-    """The digests of those that it uses today. Git holds none, so an earlier one may be gone."""
-    settings = (workspace.params.toolchain, *(each.toolchain for each in workspace.ops.values()))
-    return {library.sha256 for each in settings for library in each.libraries.values()}
-
-
-def _doubt_about(lock: Lock | None, libraries: set[str]) -> str | None:
+def _doubt_about(lock: Lock | None) -> str | None:
     if lock is None:
         return "no sound lock says what it was made from"
     for built in lock.objects.values():
@@ -105,13 +99,15 @@ def _doubt_about(lock: Lock | None, libraries: set[str]) -> str | None:
             return f"{built.name} has no source"
         if built.gap:
             return f"{built.name} may have inputs that its lock does not list"
+        if built.quirks:
+            return f"{built.name} came from krepro 0.1.0, and a rebuild may not give it"
     producer = PRODUCERS.get(lock.recipe.producer)
     if producer is None or lock.recipe.version > producer.recipe_version:
         return "a newer krepro built it"
     parts = lock.recipe.toolchain.parts if lock.recipe.toolchain else {}
     for library in producer.libraries:
-        if library.key in parts and parts[library.key] not in libraries:
-            return f"it was built with an earlier toolchain.{library.key}, which git does not hold"
+        if library.key in parts:
+            return f"it was built with toolchain.{library.key}, which git does not hold"
     return None
 
 
@@ -125,6 +121,8 @@ def _lack_in(copy: Copy, version: Version, lock: Lock) -> str | None:
     for inputs in {built.inputs for built in lock.objects.values()}:
         if changes := changed_inputs(copy, inputs, lock.version):
             return f"its commit lacks {changes[0].path} as it was built from"
+    if path := next(_not_in_git(copy, lock), None):
+        return f"git does not hold {path}, which it was built from"
     if (
         sha256(manifest.write(its_op, lock.target, lock.recipe, lock.objects))
         != lock.manifest_sha256
@@ -133,10 +131,18 @@ def _lack_in(copy: Copy, version: Version, lock: Lock) -> str | None:
     return None
 
 
+def _not_in_git(copy: Copy, lock: Lock) -> Iterator[str]:
+    """Yield each file that the copy has only by way of this machine, or this working tree."""
+    files = [each.path for each in lock.inputs if each.kind not in (Kind.ABSENT, Kind.IMPORT)]
+    files += [lock.recipe.toolchain.requirements] if lock.recipe.toolchain else []
+    yield from (path for path in sorted(files) if not copy.holds(path) or copy.is_from_lfs(path))
+
+
 def _pinned(history: History, git: Graph) -> Iterator[_Object]:
     """It reads no other key, so that a slip elsewhere in an old op.yaml hides no pin."""
     here = ((None, path) for path in git.files_here([op.FILE]))
     for commit, path in {*here, *git.changes([op.FILE])}:
         with contextlib.suppress(FormatError, AttributeError, LookupError, TypeError):
-            for pin in yaml_text.read(history.read(commit, path) or b"", path).plain()["pinned"]:
+            content = as_first_read(history.read(commit, path) or b"")
+            for pin in yaml_text.read(content, path).plain()["pinned"]:
                 yield pin["target"].lower(), pin["name"]

@@ -14,6 +14,7 @@ from krepro.model import lock_file, op, params
 from krepro.model.folder import LOCK_SUFFIX, POINTER_SUFFIX, Folder
 from krepro.model.lock import Lock
 from krepro.operations.history.revisions import History
+from krepro.storage.files import read_if_present
 from krepro.storage.graph import Graph
 
 _NAMING_BLOBS = (f"*{POINTER_SUFFIX}", "dvc.lock")
@@ -103,6 +104,22 @@ def named_by_others(history: History, git: Graph) -> set[str]:
     for commit, path in {*here, *git.changes(_NAMING_BLOBS)}:
         if not _folder_of(path, POINTER_SUFFIX):
             md5s |= md5s_in(history.read(commit, path) or b"")
+    return md5s
+
+
+def named_anywhere(git: Graph, commits: Iterable[str]) -> set[str]:
+    """Return the MD5s in every file of DVC's that those commits or any working tree has.
+
+    That takes in submodules and other workspaces, which have no version among this one's.
+    """
+    known: set[str] = set()
+    md5s = set()
+    for commit in commits:
+        for content in git.contents(commit, (POINTER_SUFFIX, "dvc.lock"), known):
+            md5s |= md5s_in(content)
+    for top in git.working_trees():
+        for path in Graph(top).files_here(_NAMING_BLOBS):
+            md5s |= md5s_in(read_if_present(top / path) or b"")
     return md5s
 
 

@@ -42,11 +42,15 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
         )
     before = old.objects[name]
     after = new.objects[name]
-    is_comparable = old.version == new.version and old.has_source_of(before) == new.has_source_of(
-        after
-    )
+    both_have_launches = old.version > 1 and new.version > 1
+    is_comparable = both_have_launches and old.has_source_of(before) == new.has_source_of(after)
     launch = list(launch_changes(before.launches, after.launches)) if is_comparable else []
     if before.sha256 == after.sha256 and not launch:
+        if (
+            not (old.has_source_of(before) or new.has_source_of(after))
+            and before.spec != after.spec
+        ):
+            return ObjectChange("changed", abi="", cause="its metadata changed")
         if before.priority == after.priority:
             return None
         return ObjectChange(
@@ -58,6 +62,8 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
         cause = cause or "`kernels` changed"
     if not new.has_source_of(after):
         cause = cause or ("its row changed" if before.sha256 == after.sha256 else "imported again")
+    if before.quirks != after.quirks:
+        cause = cause or "another release of krepro compiled it"
     return ObjectChange("changed", abi, cause or _NO_CAUSE)
 
 
@@ -114,9 +120,10 @@ def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
         return
     differing = before.inputs ^ after.inputs
     # A name that only one side looked for in vain is no cause.
-    yield from sorted(
-        {each.path for each in differing if each.kind not in (Kind.ABSENT, Kind.IMPORT)}
-    )
+    no_cause = {Kind.ABSENT, Kind.IMPORT}
+    if before.quirks != after.quirks:  # the earlier release did not record these
+        no_cause |= {Kind.EXACT, Kind.EXIT}
+    yield from sorted({each.path for each in differing if each.kind not in no_cause})
     for field in sorted(changed_keys(before.row, after.row)):
         yield f"{field} in its row"
     for change in recipe_changes(old.recipe, new.recipe):

@@ -5,11 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from krepro.errors import CheckFailedError, FormatError
+from krepro.errors import CouldNotCheckError, FormatError
 from krepro.model import op, params, tuning_file
 from krepro.model.authored import Authored
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
+from krepro.model.repairs import command
 from krepro.operations.history.copies import Copy, aside
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
@@ -35,22 +36,35 @@ def best_copy(
     With `whole`, the commit's folders must hold no other object.
     """
     op_paths = {hit.folder.op_path for hit in hits}
-    fault = "no single commit records all of its objects"
+    faults: list[str] = []
     usable = []
     for choice in itertools.islice(_choices(history, hits, whole=whole), _COMMITS_TRIED):
         with aside(history, choice.commit, op_paths) as copy:
             if wrong := _fill(copy, choice.hits):
-                fault = f"{wrong} was never committed as it was when the objects were built"
+                faults.append(_why_it_is_wrong(history, choice.commit, wrong))
             elif is_best(copy, choice):
                 yield copy, choice
                 return
             else:
                 usable.append(choice)
     if not usable:
-        raise CheckFailedError(f"cannot rebuild it: {fault}")
+        raise CouldNotCheckError(
+            faults[0] if faults else "no single commit records all of its objects"
+        )
     with aside(history, usable[0].commit, op_paths) as copy:
         _fill(copy, usable[0].hits)
         yield copy, usable[0]
+
+
+def _why_it_is_wrong(history: History, commit: str | None, path: str) -> str:
+    for submodule in history.git.unreadable_submodules(commit) if commit else ():
+        if f"{path}/".startswith(f"{submodule}/"):
+            update = command("git", "submodule", "update", "--init", "--recursive", "--", submodule)
+            return (
+                f"{path} lies in the submodule {submodule}, and this clone lacks the commit that the "
+                f"objects were built from; run `{update}`, and `git fetch` in it"
+            )
+    return f"{path} was never committed as it was when the objects were built"
 
 
 def _fill(copy: Copy, hits: list[Hit]) -> str | None:

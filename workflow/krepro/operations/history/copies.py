@@ -50,11 +50,13 @@ class Copy(Workspace):
         *,
         with_rows: bool,
     ) -> None:
-        self._top = top.resolve()
+        self.top = top.resolve()
         self._history = history
-        self._commit = commit
+        self.commit = commit
+        self.is_current = commit is None
         self._op_paths = sorted(op_paths)
         self._with_rows = with_rows
+        self._from_lfs: set[str] = set()  # by their real paths
         (top / _ASIDE).mkdir(parents=True)
         super().__init__(top / _ASIDE)
         self.home = history.workspace.root
@@ -63,38 +65,44 @@ class Copy(Workspace):
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
         return {
-            path: op.read(path, self.params, self, with_rows=self._with_rows)
+            path: op.read(
+                path, self.params, self, with_rows=self._with_rows, is_old=not self.is_current
+            )
             for path in self._op_paths
             if self.read(f"{path}/{op.FILE}") is not None
         }
 
     def folders_with_a_lock(self) -> list[Folder]:
-        return self._history.folders(self._commit)
+        return self._history.folders(self.commit)
 
     def read(self, path: str) -> bytes | None:
         path = posixpath.normpath(path)
         content = super().read(path)
-        if content is None and (content := self._history.read(self._commit, path)) is not None:
+        if content is None and (content := self._history.read(self.commit, path)) is not None:
             content = self._without_lfs(path, content)
             self._write(path, content)
         return content
 
     def files_in(self, folder: str) -> list[str]:
-        return self._history.files_in(self._commit, folder)
+        return self._history.files_in(self.commit, folder)
 
     def holds(self, path: str) -> bool:
         """False where a link leads out of the copy."""
-        return Path(os.path.realpath(self.root / path)).is_relative_to(self._top)
+        return Path(os.path.realpath(self.root / path)).is_relative_to(self.top)
+
+    def is_from_lfs(self, path: str) -> bool:
+        """Return whether the commit has only the file's digest, for Git LFS."""
+        return os.path.realpath(self.root / path) in self._from_lfs
 
     def fill(self, recorded: Inputs) -> None:
         """Bring the whole workspace. `recorded` only says how much is needed from above it."""
-        if self._commit is None:
+        if self.commit is None:
             self._copy_folder(Tree(str(self.home), self.outputs), ".")
             self._link_surroundings(recorded)
             return
-        self._unpack(self._history.git.export(self._commit))
+        self._unpack(self._history.git.export(self.commit))
         above = {path for each in recorded for path in self._above(each)}
-        self._unpack(self._history.git.export(self._commit, sorted(above)))
+        self._unpack(self._history.git.export(self.commit, sorted(above)))
         if (prefix := self._history.git.prefix) and self.holds("../" * prefix.count("/")):
             self._write("../" * prefix.count("/") + ".git", b"")  # where the repository starts
 
@@ -133,6 +141,7 @@ class Copy(Workspace):
         pointer = _LFS_POINTER.match(content)
         if pointer is None:
             return content
+        self._from_lfs.add(os.path.realpath(self.root / path))
         here = read_if_present(self.home / path)
         return here if here and sha256(here) == pointer[1].decode() else content
 
@@ -152,7 +161,7 @@ class Copy(Workspace):
             path = join(folder, name)
             source = self.home / path
             place = self.root / path
-            if original.is_unseen(path) or source == self._top:
+            if original.is_unseen(path) or source == self.top:
                 continue
             is_linked = name not in listed or _is_an_environment(source)
             if source.is_symlink() or is_linked or not os.access(source, os.R_OK):

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from krepro.common import confinement
 from krepro.common.answers import Failed
 from krepro.common.digests import sha256
-from krepro.errors import CheckFailedError, KreproError
+from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
 from krepro.formats import kpack
 from krepro.formats.amdgpu import members_of
 from krepro.model import manifest
@@ -19,7 +18,14 @@ from krepro.operations import layout
 from krepro.operations.history.artifact import Artifact, Query, identify, nothing_found
 from krepro.operations.history.commit_choice import Choice, best_copy
 from krepro.operations.history.copies import Copy, aside
-from krepro.operations.history.recompile import KEPT, Conditions, Mismatch, mismatch_of, recompile
+from krepro.operations.history.recompile import (
+    KEPT,
+    Conditions,
+    Mismatch,
+    Unchecked,
+    mismatch_of,
+    recompile,
+)
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.history.trace import ships
@@ -42,14 +48,21 @@ class Rebuilt:
     objects: int = 0
     without_source: int = 0  # imported objects, which go in as they are
     mismatches: list[Mismatch] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
     output: bytes | dict[str, bytes] | None = None  # a file, or a folder's files
     notes: list[str] = field(default_factory=list)  # what the verdict does not cover
 
+    @property
+    def verdict(self) -> str:
+        if self.mismatches:
+            return "differs"
+        return "unchecked" if self.unchecked else "identical"
+
 
 def rebuild(
-    workspace: Workspace, query: Query, jobs: int | None, progress: Progress = unwatched
+    workspace: Workspace, query: Query, conditions: Conditions, progress: Progress = unwatched
 ) -> Rebuilt:
-    """It runs that commit's kernel sources, which are Python, as confined as the system allows."""
+    """It runs that commit's kernel sources, which are Python, in a sandbox."""
     history = History(workspace)
     artifact = identify(history, query)
     hits = _to_rebuild(history, artifact, query)
@@ -57,13 +70,13 @@ def rebuild(
     is_best = functools.partial(_has_same_descriptors, artifact)
     with best_copy(history, hits, whole=not is_one_object, is_best=is_best) as (copy, choice):
         result = Rebuilt(artifact.kind, choice.commit)
-        objects = _compile(history, artifact, copy, choice, jobs, progress, result)
+        objects = _compile(history, artifact, copy, choice, conditions, progress, result)
     result.notes += artifact.notes
-    if shortfall := confinement.shortfall():
-        result.notes.append(f"that commit's code has run, and {shortfall}")
     if is_one_object:
         result.sha256 = hits[0].built.sha256
         result.output = objects.get(hits[0].path)
+        return result
+    if result.unchecked:
         return result
 
     # A new copy, since the compiles could write to theirs.
@@ -110,7 +123,7 @@ def _compile(
     artifact: Artifact,
     copy: Copy,
     choice: Choice,
-    jobs: int | None,
+    conditions: Conditions,
     progress: Progress,
     result: Rebuilt,
 ) -> dict[str, bytes]:
@@ -125,15 +138,18 @@ def _compile(
     with_source = [hit for hit in choice.hits if hit.has_source]
     result.without_source = len(choice.hits) - len(with_source)
     result.objects = len(with_source)
-    conditions = Conditions(jobs, is_confined=True)
-    results = recompile(copy, with_source, choice.commit, conditions)
-    for done, (hit, rebuilt) in enumerate(results, start=1):
-        if mismatch := mismatch_of(history, hit, rebuilt, artifact.content):
-            result.mismatches.append(mismatch)
-        verdict = "DIFFERS" if mismatch else "same"
-        progress(Step(done, len(with_source), verdict, hit.label, has_failed=bool(mismatch)))
-        if not isinstance(rebuilt, Failed):
-            objects[hit.path] = rebuilt.code or b""
+    for done, (hit, rebuilt) in enumerate(recompile(copy, with_source, conditions), start=1):
+        verdict = "same"
+        if isinstance(rebuilt, Failed):
+            verdict = "NOT CHECKED"
+            result.unchecked.append(Unchecked(hit.label, rebuilt.cause))
+        else:
+            objects[hit.path] = rebuilt.code
+            if mismatch := mismatch_of(history, hit, rebuilt, artifact.content):
+                verdict = "DIFFERS"
+                result.mismatches.append(mismatch)
+        progress(Step(done, len(with_source), verdict, hit.label, has_failed=verdict != "same"))
+    result.unchecked.sort(key=lambda each: each.label)
     result.mismatches.sort(key=lambda mismatch: mismatch.label)
     return objects
 
@@ -145,7 +161,7 @@ def _imported(workspace: Workspace, artifact: Artifact, hit: Hit) -> bytes:
         workspace, hit.folder, built.file, built.sha256, search=True
     )
     if content is None:
-        raise CheckFailedError(
+        raise CouldNotCheckError(
             f"{hit.path}: has no source, and its bytes are not here; "
             f"pull {hit.folder.pointer} of that revision, or rebuild the other objects by name"
         )

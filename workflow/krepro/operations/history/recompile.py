@@ -5,15 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from krepro.common import confinement
 from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.digests import sha256
 from krepro.common.orders import Row
-from krepro.errors import CheckFailedError, FormatError
+from krepro.errors import CouldNotCheckError, FormatError
 from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations.history.causes import launch_changes
+from krepro.operations.history.copies import Copy
 from krepro.operations.history.revisions import History
 from krepro.operations.history.search import Hit
 from krepro.operations.survey.stored import stored_object
@@ -35,7 +37,7 @@ class Conditions:
     jobs: int | None = None  # how many at a time; by default one for each core
     environment: Mapping[str, str] = field(default_factory=dict)
     umask: int = -1
-    is_confined: bool = False
+    is_trusted: bool = False  # the user accepts that a commit's code runs unconfined
 
 
 @dataclass
@@ -44,23 +46,43 @@ class Mismatch:
 
     label: str
     expected_sha256: str
-    rebuilt_sha256: str | None
+    rebuilt_sha256: str
     differences: list[str]
     kept: list[str] = field(default_factory=list)  # where both versions now are
 
 
+@dataclass(frozen=True)
+class Unchecked:
+    """An object that could not be compiled, so that nothing is known of its bytes."""
+
+    label: str
+    cause: str
+
+
+def sandbox_for(copy: Copy, *, is_trusted: bool) -> Path | None:
+    """Return the folder to confine a commit's code to. The working tree's is the user's own."""
+    if copy.commit is None or is_trusted:
+        return None
+    if obstacle := confinement.obstacle():
+        raise CouldNotCheckError(
+            f"the sources of {copy.commit[:12]} are code, and {obstacle}, so nothing would keep them "
+            "from your files and the network; if you trust that commit, add --unconfined"
+        )
+    return copy.top
+
+
 def recompile(
-    copy: Workspace, hits: Sequence[Hit], commit: str | None, conditions: Conditions
+    copy: Copy, hits: Sequence[Hit], conditions: Conditions
 ) -> Iterator[tuple[Hit, Compiled | Failed]]:
-    """Each object's new bytes, or why there are none. `commit` is the one that `copy` is of."""
+    """Yield each object's new bytes, or why there are none."""
+    commit = copy.commit
+    sandbox = sandbox_for(copy, is_trusted=conditions.is_trusted)
     setups = {}
     hits_by_task = {}
     for hit in hits:
         if hit.folder not in setups:
             setups[hit.folder] = _recorded_setup(copy, hit, commit)
-        row = Row(
-            hit.built.row, cells={}, is_recorded=True, is_of_the_first_release=hit.lock.version == 1
-        )
+        row = Row(hit.built.row, cells={}, is_recorded=True, quirks=hit.built.quirks)
         hits_by_task[Task(hit.folder, hit.built.name, row, setups[hit.folder])] = hit
     require_unchanged(setups.values(), commit)
     with scratch_worker(copy.root) as plain:
@@ -68,10 +90,15 @@ def recompile(
             plain,
             environment=conditions.environment,
             umask=conditions.umask,
-            is_confined=conditions.is_confined,
+            confined_to=sandbox,
         )
         for task, answer in in_parallel(worker.compile, list(hits_by_task), conditions.jobs):
             assert not isinstance(answer, Skipped)
+            if isinstance(answer, Compiled):
+                task.setup.toolchain.require_packages(answer.observation.packages)
+            elif sandbox:
+                advice = "if the sandbox stopped it and you trust that commit, add --unconfined"
+                answer = replace(answer, cause=f"{answer.cause}; {advice}")
             yield hits_by_task[task], answer
 
 
@@ -82,21 +109,19 @@ def _recorded_setup(copy: Workspace, hit: Hit, commit: str | None) -> Setup:
     if op := copy.ops.get(hit.folder.op_path):
         setup = setup_for(copy, op)
         if replace(setup.recipe, version=recorded.version) == recorded:
-            return replace(setup, recipe=recorded)
-    raise CheckFailedError(
+            return replace(setup, recipe=recorded, is_of_an_old_lock=bool(hit.built.quirks))
+    raise CouldNotCheckError(
         f"{hit.folder.lock}: at {commit or 'the working tree'}, op.yaml or the toolchain "
         "is not the one that it records; rebuild with --rev of a commit that passes the audit"
     )
 
 
 def mismatch_of(
-    history: History, hit: Hit, answer: Compiled | Failed, given: bytes | None = None
+    history: History, hit: Hit, answer: Compiled, given: bytes | None = None
 ) -> Mismatch | None:
     """Compare with `given`, or else with the recorded digest. Keeps both files if they differ."""
     expected_sha256 = hit.built.sha256 if given is None else sha256(given)
-    if isinstance(answer, Failed):
-        return Mismatch(hit.label, expected_sha256, None, [f"did not compile: {answer.cause}"])
-    rebuilt = answer.code or b""
+    rebuilt = answer.code
     if sha256(rebuilt) == expected_sha256:
         return None
     expected = given or stored_object(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from krepro.errors import FormatError, KreproError
+from krepro.formats.text import as_first_read
 from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
 from krepro.model.lock import Lock
@@ -35,8 +36,10 @@ class History:
         """Without its instances. None if it is gone, or cannot be read."""
         if (commit, path) not in self._ops:
             try:
-                settings = params.read(self.read(commit, params.FILE) or b"")
-                found = op.read(path, settings, _Revision(self, commit), with_rows=False)
+                settings = params.read(as_first_read(self.read(commit, params.FILE) or b""))
+                found = op.read(
+                    path, settings, _Revision(self, commit), with_rows=False, is_old=True
+                )
             except KreproError:
                 found = None
             self._ops[commit, path] = found

@@ -10,12 +10,14 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.formats.code_object import CodeObject
 from krepro.model import op as op_file
 from krepro.model.folder import Folder
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.importing.credit import NewText
 from krepro.operations.merging import add_merge_rules
 from krepro.operations.regenerate.imported import as_imported, recorded_digests
 from krepro.operations.regenerate.swap import NewFolder, exclusive, swap
+from krepro.storage.checkout import Checkout
 from krepro.storage.files import write_atomically
 from krepro.toolchain.recipes import recipe_for
 
@@ -125,6 +127,12 @@ class Arrival:
 def write(arrivals: Sequence[Arrival]) -> list[str]:
     """Returns the files that were displaced."""
     root = arrivals[0].workspace.root
+    written = [path for arrival in arrivals for path, text in arrival.texts.items() if text]
+    if ignored := Checkout(root).ignored(written):
+        raise KreproError(
+            f"{min(ignored)}: git would ignore it, so a clone would lack it; remove the rule that "
+            f"`{command('git', 'check-ignore', '-v', '--no-index', min(ignored))}` names"
+        )
     judged = [arrival.dropped() for arrival in arrivals]
     with exclusive(root) as displaced:
         if [arrival.dropped() for arrival in arrivals] != judged:

@@ -6,17 +6,22 @@ from pathlib import Path
 
 from krepro.common import Json
 from krepro.errors import KreproError
-from krepro.formats import yaml_edit, yaml_text
+from krepro.formats import urls, yaml_edit, yaml_text
 from krepro.model import op as op_file
 from krepro.model.workspace import Workspace
 from krepro.producers import prebuilt
+from krepro.storage.checkout import Checkout
 from krepro.storage.files import read_if_present
 from krepro.storage.git import Git, repository_of
 
 _NOTICE = "NOTICE"
 _UNKNOWN_LICENCE = "NOASSERTION"
-_START_OF_MIT = b"Permission is hereby granted, free of charge"
-_FOUND_ORIGIN = re.compile(r" at [0-9a-f]{40,64}, \S+$")  # as `_origin` writes one
+# Other licences, such as Boost's, begin with the same words.
+_START_OF_MIT = re.compile(
+    rb"Permission is hereby granted, free of charge(?!,\s+to\s+any\s+person\s+or)"
+)
+_DIRTY = " with uncommitted changes"
+_FOUND_ORIGIN = re.compile(rf" at [0-9a-f]{{40,64}}({_DIRTY})?, \S+$")  # as `_origin` writes one
 _LICENCE_FILE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)(\.(txt|md))?", re.IGNORECASE)
 
 
@@ -65,11 +70,11 @@ def op_files(
 
     result = OpFiles()
     notice = credit.notice.read_bytes() if credit.notice else _licence_text(tree, workspace.root)
-    guessed_licence = "MIT" if notice and _START_OF_MIT in notice else _UNKNOWN_LICENCE
+    guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN_LICENCE
     origin = credit.origin or _origin(tree, workspace.root)
     values: Json = {
         **keys,
-        "origin": origin or old.get("origin") or tree.resolve().name,
+        "origin": urls.without_credentials(str(origin or old.get("origin") or tree.resolve().name)),
         "license": credit.license or old.get("license") or guessed_licence,
     }
     if values["license"] == _UNKNOWN_LICENCE:
@@ -115,4 +120,5 @@ def _origin(tree: Path, workspace_root: Path) -> str | None:
         raise KreproError(f"{error}\nOr say where the objects come from, with --origin.") from None
     if top is None or commit is None:
         return None
-    return f"{git.public_url() or top.name} at {commit}, {(git.prefix or './').rstrip('/')}"
+    state = _DIRTY if Checkout(tree).uncommitted() else ""
+    return f"{git.public_url() or top.name} at {commit}{state}, {(git.prefix or './').rstrip('/')}"

@@ -1,1 +1,1 @@
-"""Check recorded objects against their ops' references. `course` chooses the engine for each."""
+"""Check recorded objects against their ops' references. `course` has the steps in their order."""

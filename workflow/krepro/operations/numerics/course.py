@@ -2,22 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from krepro.common.answers import CannotRun, CasePassed, CasesRun
+from krepro.common.answers import CasePassed, CasesRun
 from krepro.model import params
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.folder import Folder
 from krepro.model.narrowing import Narrowing
 from krepro.model.progress import Progress, Step
-from krepro.model.repairs import Advice, Repair
+from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
 from krepro.operations.numerics import runs, verdicts
 from krepro.operations.numerics.runs import Engine, Run
 from krepro.operations.numerics.shipped import from_the_shard
-from krepro.operations.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
+from krepro.operations.numerics.subjects import Subject, Subjects, subjects_in
 from krepro.operations.survey.folders import survey
 from krepro.operations.survey.stored import in_its_folder
 from krepro.toolchain.engines import find_gpu
@@ -32,6 +32,7 @@ class Numerics:
     cases: int = 0
     sampled: list[str] = field(default_factory=list)  # objects of which not every workgroup ran
     allowing: list[str] = field(default_factory=list)  # objects with a case that allows a hazard
+    exempt: list[str] = field(default_factory=list)  # the ops that say `reference: false`
     device: str | None = None
     left_out: int = 0  # objects that are not in that device's shard
     findings: list[Finding] = field(default_factory=list)
@@ -44,35 +45,40 @@ class Numerics:
 def check_on_the_cpu(
     workspace: Workspace,
     narrowing: Narrowing,
-    engine: Engine | None,
+    engine: Engine,
     jobs: int | None,
     progress: Progress,
 ) -> Numerics:
-    """With no engine given, the IR takes over what the machine engine cannot run."""
     with turns.reading(workspace.root):
         subjects = subjects_in(workspace, narrowing.among(workspace), narrowing)
         damage = {} if engine is Engine.IR else dict(_damage(workspace, subjects.each))
     sound = [each for each in subjects.each if each.folder not in damage]
-    tally = _Tally(workspace.root, len(sound), progress)
-    tally.result.findings += [
-        *subjects.findings,
-        *(each for some in damage.values() for each in some),
-    ]
+    tally = _Tally(workspace.root, subjects, len(sound), progress)
+    tally.result.findings += [each for some in damage.values() for each in some]
+    for run in runs.on_the_cpu(workspace, engine, sound, jobs):
+        tally.add(run)
+    return _unless_nothing_ran(tally.finish(), "the workspace has no object")
 
-    passed_on: dict[Subject, CannotRun] = {}
-    for run in runs.on_the_cpu(workspace, engine or Engine.MACHINE, sound, jobs):
-        obstacle = verdicts.why_it_cannot_run(run)
-        if obstacle and engine is None and run.subject.has_source:
-            passed_on[run.subject] = obstacle
-        else:
-            tally.add(run)
-    for run in runs.on_the_cpu(workspace, Engine.IR, list(passed_on), jobs):
-        tally.add(run, passed_on[run.subject])
-    return tally.finish(
-        Finding(
-            Code.NOTHING_TO_CHECK, params.FILE, "no selected object has a reference", ADD_REFERENCE
-        )
-    )
+
+def check_before_publishing(
+    workspace: Workspace,
+    subjects: Subjects,
+    jobs: int | None,
+    progress: Progress,
+    sandbox: Path | None = None,
+) -> Numerics:
+    """Run objects whose bytes were just verified. With `sandbox`, they are of another commit."""
+    tally = _Tally(workspace.home, subjects, len(subjects.each), progress)
+    for run in runs.on_the_cpu(workspace, Engine.MACHINE, subjects.each, jobs, sandbox):
+        tally.add(run)
+    result = tally.finish()
+    for at, each in enumerate(result.findings):
+        if each.code is Code.NUMERICS_CANNOT_RUN or sandbox:
+            advice = Advice(
+                f"{each.repair}; to publish it unchecked, add --skip-numerics to `krepro publish`"
+            )
+            result.findings[at] = replace(each, repair=advice)
+    return result
 
 
 def check_on_the_gpu(
@@ -86,17 +92,18 @@ def check_on_the_gpu(
     with turns.reading(workspace.root):
         subjects = subjects_in(workspace, serving(workspace, narrowing, gpu.arch), narrowing)
         codes = from_the_shard(workspace, prefix, gpu.arch, subjects.each)
-    tally = _Tally(workspace.root, len(codes), progress)
-    tally.result.findings += subjects.findings
+    tally = _Tally(workspace.root, subjects, len(codes), progress)
     tally.result.device, tally.result.left_out = str(gpu), len(subjects.each) - len(codes)
     for run in runs.on_the_gpu(workspace, order, codes, is_timed=False):
         tally.add(run)
-    message = f"no selected object ships for {gpu.arch} and has a reference"
-    return tally.finish(
-        Finding(
-            Code.NOTHING_TO_CHECK, params.FILE, message, Advice("select others, or add a reference")
-        )
-    )
+    return _unless_nothing_ran(tally.finish(), f"no selected object ships for {gpu.arch}")
+
+
+def _unless_nothing_ran(result: Numerics, cause: str) -> Numerics:
+    if not (result.passed or result.exempt or errors_in(result.findings)):
+        advice = Advice("add an op, or select more")
+        result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, cause, advice))
+    return result
 
 
 def serving(workspace: Workspace, narrowing: Narrowing, arch: str) -> list[Folder]:
@@ -122,35 +129,35 @@ def _damage(
 
 
 class _Tally:
-    def __init__(self, root: Path, total: int, progress: Progress) -> None:
-        self.result = Numerics()
+    def __init__(self, root: Path, subjects: Subjects, total: int, progress: Progress) -> None:
+        self.result = Numerics(exempt=subjects.exempt, findings=list(subjects.findings))
         self._root = root
         self._left = self._total = total
         self._progress = progress
-        self._as_ir: Counter[tuple[Folder, str, Repair]] = Counter()
+        self._of_references: dict[str, list[Finding]] = {}  # by op, one for each object
 
-    def add(self, run: Run, earlier: CannotRun | None = None) -> None:
-        """`earlier` is why the machine engine passed it on."""
-        findings = verdicts.findings_of(self._root, run, earlier)
-        self.result.findings += findings
+    def add(self, run: Run) -> None:
+        findings = verdicts.findings_of(run)
+        verdicts.keep_the_log(self._root, run)
+        if verdicts.is_the_references_fault(run):
+            self._of_references.setdefault(run.subject.folder.op_path, []).append(findings[0])
+        else:
+            self.result.findings += findings
         verdict = f"FAILED on {run.engine}" if findings else self._count(run)
-        if earlier and not findings:
-            self._as_ir[run.subject.folder, earlier.reason, verdicts.repair_for(run, earlier)] += 1
         self._left -= 1
         if run.is_cached:
             verdict += " (cached)"
         done = self._total - self._left
         self._progress(Step(done, self._total, verdict, run.subject.task.label, bool(findings)))
 
-    def finish(self, if_nothing_ran: Finding) -> Numerics:
+    def finish(self) -> Numerics:
         result = self.result
-        for (folder, reason, repair), count in self._as_ir.items():
-            message = (
-                f"only the IR of {count} of its objects was run, not the machine code: {reason}"
-            )
-            result.findings.append(warning(Code.NUMERICS_IR_ONLY, folder.path, message, repair))
-        if not (result.passed or errors_in(result.findings)):
-            result.findings.append(if_nothing_ran)
+        for findings in self._of_references.values():
+            first = min(findings, key=lambda finding: finding.path)
+            if len(findings) > 1:
+                others = f". The reference fails for {len(findings) - 1} more of the op's objects"
+                first = replace(first, message=first.message + others)
+            result.findings.append(first)
         result.sampled.sort()
         result.allowing.sort()
         result.findings.sort(key=lambda finding: finding.path)

@@ -1,9 +1,10 @@
-"""Send objects to one engine. The passes of those on the CPU are cached."""
+"""Send objects to one engine. The results of those on the CPU are cached."""
 
 import enum
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from krepro import bundled
 from krepro.common.answers import FORM, CannotRun, CasesRun, NumericsAnswer, decode, encode
@@ -44,35 +45,45 @@ class Run:
     is_cached: bool = False
 
 
+def recall(workspace: Workspace, engine: Engine, subject: Subject) -> Run | None:
+    """Return the last run of an object on this machine, if it would go the same way now."""
+    content = Cache(cache_folder()).get("numerics", _key(engine, subject))
+    answer: CasesRun | None = None if content is None else decode(content)
+    if answer is None or workspace.changes(answer.observation.inputs):
+        return None
+    return Run(subject, engine, answer, is_cached=True)
+
+
 def on_the_cpu(
-    workspace: Workspace, engine: Engine, subjects: Sequence[Subject], jobs: int | None
+    workspace: Workspace,
+    engine: Engine,
+    subjects: Sequence[Subject],
+    jobs: int | None,
+    sandbox: Path | None = None,
 ) -> Iterator[Run]:
-    cache = Cache(cache_folder())
+    """Run each object that has not passed before. A failure is cached only for the report to show."""
     unknown = []
     for subject in subjects:
-        content = cache.get("numerics", _key(engine, subject))
-        passed: CasesRun | None = None if content is None else decode(content)
-        if passed is None or workspace.changes(passed.observation.inputs):
-            unknown.append(subject)
+        last = recall(workspace, engine, subject)
+        if last and isinstance(last.answer, CasesRun) and last.answer.has_passed:
+            yield last
         else:
-            yield Run(subject, engine, passed, is_cached=True)
+            unknown.append(subject)
     if not unknown:
         return
-
+    cache = Cache(None if sandbox else cache_folder())  # what confined code reports is not trusted
     order = engines.on_the_cpu(workspace)
     complete = (
         functools.partial(_for_the_machine, workspace, order)
         if engine is Engine.MACHINE
         else _for_ir
     )
-    with scratch_worker(workspace.root) as worker:
-        for run in send(replace(worker, engine=order), engine, unknown, complete, jobs):
+    with scratch_worker(workspace.root) as plain:
+        worker = replace(plain, engine=order, confined_to=sandbox)
+        for run in send(worker, engine, unknown, complete, jobs):
             answer = run.answer
-            if (
-                isinstance(answer, CasesRun)
-                and answer.has_passed
-                and answer.observation.gap is None
-            ):
+            if isinstance(answer, CasesRun) and answer.observation.gap is None:
+                run.subject.task.setup.toolchain.require_packages(answer.observation.packages)
                 cache.put("numerics", _key(engine, run.subject), encode(answer))
             yield run
 
@@ -139,7 +150,7 @@ def _key(engine: Engine, subject: Subject) -> str:
     task = subject.task
     recipe = task.setup.recipe
     tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _runner_digest()]
-    question = [task.folder.path, task.row.values, task.stored_ir, asdict(subject.check)]
+    question = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
     return digest_of([FORM, engine, *tools, recipe.settings, *question])
 
 

@@ -1,13 +1,13 @@
 """Which objects are to be checked, and what a worker is told of each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from krepro.common.orders import NumericsCheck, Row
 from krepro.formats.amdgpu import TARGETS
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject
+from krepro.model.lock import BuiltObject, Lock
 from krepro.model.narrowing import Narrowing
 from krepro.model.op import Op
 from krepro.model.repairs import Advice
@@ -16,7 +16,9 @@ from krepro.operations.survey.folders import FolderState, survey
 from krepro.toolchain.client import Task
 from krepro.toolchain.setup import Setup, setup_for
 
-ADD_REFERENCE = Advice("add `reference: reference.py` to op.yaml")
+ADD_REFERENCE = Advice(
+    "add `reference: reference.py` to op.yaml, or `reference: false` if that is meant"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,14 @@ class Subject:
         return self.task.check
 
     @property
+    def symbols_to_run(self) -> list[str]:
+        """The kernel that descriptors name, and each that op.yaml declares or a launcher starts."""
+        declared = self.built.kernels[: len(self.task.setup.op.contract.kernels) or 1]
+        symbols = [kernel.symbol for kernel in declared]
+        symbols += [launch.symbol for launch in self.built.launches]
+        return list(dict.fromkeys(symbols))
+
+    @property
     def has_source(self) -> bool:
         return self.task.setup.op.has_source and not self.built.is_kept
 
@@ -50,6 +60,7 @@ class Subjects:
 
     each: list[Subject] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    exempt: list[str] = field(default_factory=list)  # the ops that say `reference: false`
 
 
 def subjects_in(workspace: Workspace, folders: list[Folder], narrowing: Narrowing) -> Subjects:
@@ -64,9 +75,12 @@ def subjects_in(workspace: Workspace, folders: list[Folder], narrowing: Narrowin
 
     for op_path, its_folders in by_op.items():
         op = workspace.ops[op_path]
+        if op.needs_no_reference:
+            result.exempt.append(op_path)
+            continue
         if op.reference is None:
             message = "names no reference, so its numbers are unchecked"
-            result.findings.append(warning(Code.NO_REFERENCE, op.file, message, ADD_REFERENCE))
+            result.findings.append(Finding(Code.NO_REFERENCE, op.file, message, ADD_REFERENCE))
             continue
         setup = setup_for(workspace, op)
         for folder in its_folders:
@@ -84,10 +98,26 @@ def _names_in(workspace: Workspace, folder: Folder) -> list[str]:
     return [name.removesuffix(".hsaco") for name in (lock.objects if lock else ())]
 
 
+def current_subjects(workspace: Workspace, state: FolderState) -> list[Subject]:
+    """Return a surveyed folder's objects that numerics would run."""
+    op, result = workspace.ops[state.folder.op_path], Subjects()
+    if op.reference:
+        _add(setup_for(workspace, op), state, Narrowing(), result)
+    return result.each
+
+
+def subjects_of_a_lock(setup: Setup, folder: Folder, lock: Lock) -> Subjects:
+    """Return all of a lock's objects as it records them, whatever the sources are now."""
+    setup = _for_a_lock(setup, lock)
+    compiled = (built for built in lock.objects.values() if not built.is_kept)
+    return Subjects([_subject(setup, folder, built, _recorded_row(built)) for built in compiled])
+
+
 def _add(setup: Setup, state: FolderState, narrowing: Narrowing, result: Subjects) -> None:
     op, folder, lock = setup.op, state.folder, state.lock
     if lock is None:
         return
+    setup = _for_a_lock(setup, lock)
     rows = {each.file: each for each in op.instances if folder.target in each.targets}
     for name, built in lock.objects.items():
         is_current = (
@@ -95,21 +125,37 @@ def _add(setup: Setup, state: FolderState, narrowing: Narrowing, result: Subject
         )
         if not (is_current and narrowing.includes_name(name.removesuffix(".hsaco"))):
             continue
-        row = Row(built.row, cells={}, is_recorded=True, is_of_the_first_release=lock.version == 1)
-        if op.has_source and not lock.has_source_of(built):
-            if built.file not in rows:
-                message = "was adopted and has no row, so its numbers are unchecked"
-                advice = Advice(f"add a row that is called {name}")
-                result.findings.append(
-                    warning(Code.NO_SOURCE, f"{folder.path}/{built.file}", message, advice)
-                )
-                continue
-            row = Row(rows[built.file].row, rows[built.file].cells, is_recorded=False)
-        assert op.reference is not None
-        most_lds = TARGETS[folder.target].lds_bytes
-        check = NumericsCheck(op.reference, built.sha256, built.kernels, built.launches, most_lds)
-        pinned_ir = built.ir_sha256 if op.is_pinned(folder.target, built) else None
-        result.each.append(Subject(Task(folder, name, row, setup, pinned_ir, check), built))
+        if not built.is_kept:
+            result.each.append(_subject(setup, folder, built, _recorded_row(built)))
+        elif instance := rows.get(built.file):
+            row = Row(instance.row, instance.cells, is_recorded=False)
+            result.each.append(_subject(setup, folder, built, row))
+        else:
+            message = "was adopted and has no row, so no case was run on it"
+            advice = Advice(f"add a row that is called {name}")
+            path = f"{folder.path}/{built.file}"
+            result.findings.append(Finding(Code.NUMERICS_NOT_RUN, path, message, advice))
+
+
+def _for_a_lock(setup: Setup, lock: Lock) -> Setup:
+    return replace(setup, is_of_an_old_lock=any(each.quirks for each in lock.objects.values()))
+
+
+def _recorded_row(built: BuiltObject) -> Row:
+    return Row(built.row, cells={}, is_recorded=True, quirks=built.quirks)
+
+
+def _subject(setup: Setup, folder: Folder, built: BuiltObject, row: Row) -> Subject:
+    assert setup.op.reference is not None
+    check = NumericsCheck(
+        setup.op.reference,
+        built.sha256,
+        built.kernels,
+        built.launches,
+        most_lds=TARGETS[folder.target].lds_bytes,
+        pinned_ir=built.ir_sha256 if setup.op.is_pinned(folder.target, built) else None,
+    )
+    return Subject(Task(folder, built.name, row, setup, check), built)
 
 
 def _findings_for(narrowing: Narrowing, op: Op, state: FolderState) -> Iterator[Finding]:

@@ -21,33 +21,45 @@ def faults_of(run: Run) -> Iterator[tuple[str, OtherObject | CannotRun | Failed]
             yield f"case {case.name!r}: ", case.outcome
 
 
-def why_it_cannot_run(run: Run) -> CannotRun | None:
-    """None if it passed, or if anything is known to be wrong with it."""
+def is_the_references_fault(run: Run) -> bool:
+    """Return whether it failed before any kernel could be judged, as the op's other objects may."""
+    if isinstance(run.answer, Failed):
+        return True
     faults = [fault for _, fault in faults_of(run)]
-    obstacles = [fault for fault in faults if isinstance(fault, CannotRun)]
-    return obstacles[0] if faults and obstacles == faults else None
+    return bool(faults) and all(
+        isinstance(each, Failed) and each.is_of_the_reference for each in faults
+    )
 
 
-def repair_for(run: Run, obstacle: CannotRun) -> Repair:
-    if obstacle == NOT_PULLED:
-        return pull(run.subject.folder)
-    return Advice("check this kernel on a GPU, with `krepro numerics --engine gpu`")
+def findings_of(run: Run) -> list[Finding]:
+    findings = [_finding(run, fault, where) for where, fault in faults_of(run)]
+    return findings or list(_kernels_that_never_ran(run))
 
 
-def findings_of(root: Path, run: Run, earlier: CannotRun | None = None) -> list[Finding]:
-    """`earlier` is why the machine engine passed it on. A failure's output is kept in its log."""
+def keep_the_log(root: Path, run: Run) -> None:
+    """Keep what a failed run printed, for as long as it fails."""
     log = root / log_of(run.subject.task.label)
     if isinstance(run.answer, Failed) and run.answer.output:
         write_atomically(log, run.answer.output.encode())
-    findings = [_finding(run, fault, where, earlier) for where, fault in faults_of(run)]
-    if not (findings or run.is_cached):
+    elif not (run.is_cached or any(faults_of(run))):
         log.unlink(missing_ok=True)
-    return findings
 
 
-def _finding(
-    run: Run, fault: OtherObject | CannotRun | Failed, where: str, earlier: CannotRun | None
-) -> Finding:
+def _kernels_that_never_ran(run: Run) -> Iterator[Finding]:
+    assert isinstance(run.answer, CasesRun)
+    outcomes = (case.outcome for case in run.answer.results)
+    ran = {symbol for each in outcomes if isinstance(each, CasePassed) for symbol in each.symbols}
+    positions = {kernel.symbol: at for at, kernel in enumerate(run.subject.built.kernels)}
+    for symbol in run.subject.symbols_to_run:
+        if symbol not in ran:
+            message = f"no case launches its kernel {symbol}"
+            advice = Advice(
+                f"give the reference a case with `Launch(kernel={positions[symbol]}, ...)`"
+            )
+            yield Finding(Code.NUMERICS_NOT_RUN, run.subject.path, message, advice)
+
+
+def _finding(run: Run, fault: OtherObject | CannotRun | Failed, where: str) -> Finding:
     folder, path = run.subject.folder, run.subject.path
     match fault:
         case OtherObject():
@@ -56,13 +68,9 @@ def _finding(
                 Code.NUMERICS_OTHER_OBJECT, path, message, regenerate(folder, is_fresh=True)
             )
         case CannotRun():
-            reasons = f"{earlier.reason}; and as IR, {fault.reason}" if earlier else fault.reason
-            is_ir_alone = run.engine is Engine.IR and not earlier
-            repair = (
-                Advice("drop `--engine ir`") if is_ir_alone else repair_for(run, earlier or fault)
-            )
-            message = f"{where}cannot run on the CPU: {reasons}"
-            return Finding(Code.NUMERICS_CANNOT_RUN, path, message, repair)
+            place = "GPU" if run.engine is Engine.GPU else "CPU"
+            message = f"{where}could not be checked on the {place}: {fault.reason}"
+            return Finding(Code.NUMERICS_CANNOT_RUN, path, message, _way_to_run(run, fault))
         case Failed():
             engine = () if run.engine is Engine.MACHINE else ("--engine", run.engine)
             again = command(
@@ -71,3 +79,14 @@ def _finding(
             then = ", regenerate," if run.subject.has_source else ","
             advice = Advice(f"mend the kernel or its reference{then} and run `{again}`")
             return Finding(Code.NUMERICS_FAILED, path, where + fault.cause, advice)
+
+
+def _way_to_run(run: Run, obstacle: CannotRun) -> Repair:
+    if obstacle == NOT_PULLED:
+        return pull(run.subject.folder)
+    match run.engine:
+        case Engine.IR:
+            return Advice("drop `--engine ir`")
+        case Engine.GPU:
+            return Advice("see to the device or its driver, and run this again")
+    return Advice("check this kernel on a GPU, with `krepro numerics --engine gpu`")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from krepro.common.answers import Compiled, Failed, Skipped
-from krepro.common.cache import Cache, code_key
+from krepro.common.cache import Cache
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, SkippedRow
 from krepro.model.workspace import Workspace
@@ -13,6 +13,7 @@ from krepro.operations.regenerate import memo, pins
 from krepro.operations.regenerate.examine import examine
 from krepro.operations.regenerate.failures import log_of
 from krepro.operations.regenerate.plan import Plan
+from krepro.operations.regenerate.verified import verified_answers
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_unchanged
@@ -25,7 +26,7 @@ class Made:
     folder: Folder
     built: BuiltObject
     code: bytes
-    is_generated: bool  # code generation ran, and neither a cache nor the folder served it
+    is_generated: bool  # it was compiled just now, and did not come from the cache
     warnings: Sequence[str]
 
     @property
@@ -66,11 +67,10 @@ Result = Made | Skip | Failure
 class Compilation:
     """Turns a plan's tasks into objects, from the cache where it can and else by a worker."""
 
-    def __init__(self, workspace: Workspace, plan: Plan, worker: Worker) -> None:
+    def __init__(self, workspace: Workspace, plan: Plan, worker: Worker, cache: Cache) -> None:
         self._workspace = workspace
-        self._cache = Cache(worker.cache)
+        self._cache = cache
         self._worker = worker
-        self._fresh_worker = replace(worker, cache=None)
         self._plans = {each.folder: each for each in plan.folders}
         self._instances = {
             (folder, instance.name): instance
@@ -92,18 +92,13 @@ class Compilation:
         ]
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[Result]:
-        fresh = []
         unknown = []
         for task in tasks:
-            if self._plans[task.folder].is_fresh:
-                fresh.append(task)
-            elif recalled := self._recall(task):
-                yield self._choose(task, recalled)
+            if recalled := self._recall(task):
+                yield self._choose(task, recalled, is_generated=False)
             else:
                 unknown.append(task)
-        for task, answer in self._worker.compile(unknown):
-            yield self._accept(task, answer)
-        for task, answer in self._fresh_worker.compile(fresh):
+        for task, answer in verified_answers(self._worker, unknown):
             yield self._accept(task, answer)
 
     def _recall(self, task: Task) -> Compiled | None:
@@ -121,41 +116,27 @@ class Compilation:
             return Skip(
                 task.folder, SkippedRow(task.name, row, answer.reason, seen.inputs, seen.gap)
             )
-        if answer.observation.gap is None:
-            if self._plans[task.folder].is_fresh and answer.code is not None:
-                self._cache.put("code", code_key(answer.ir_sha256), answer.code)
-            memo.remember(self._cache, task, answer)
-        return self._choose(task, answer)
+        memo.remember(self._cache, task, answer)
+        return self._choose(task, answer, is_generated=True)
 
-    def _choose(self, task: Task, answer: Compiled) -> Made | Failure:
-        """The stored or the pinned bytes stay, if they are those of the same sources."""
-        planned = self._plans[task.folder]
+    def _choose(self, task: Task, answer: Compiled, *, is_generated: bool) -> Made | Failure:
+        """Take the compiled bytes, or else the pinned ones if their sources are still the same."""
+        op, folder = self._plans[task.folder].op, task.folder
+        instance = self._instances[folder, task.name]
         code = answer.code
-        stored = planned.reusable.get(task.name)
-        has_same_ir = stored is not None and stored.ir_sha256 == answer.ir_sha256
-        if stored and has_same_ir and (code is None or answer.observation.gap is None):
-            code = planned.stored_bytes(self._workspace, stored)
-        assert code is not None
-        made = self._examine(task, answer, code)
-
-        pin = planned.op.pins.get((task.folder.target, task.name))
-        if isinstance(made, Failure) or pin is None or pin.sha256 == made.built.sha256:
-            return made
-        if not pins.still_holds(
-            self._workspace, planned.op, task.folder, task.setup.recipe, made.built
+        built = examine(op, folder.target, instance, answer, code)
+        pin = op.pins.get((folder.target, task.name))
+        if (
+            isinstance(built, BuiltObject)
+            and pin is not None
+            and pin.sha256 != built.sha256
+            and pins.still_holds(self._workspace, op, folder, task.setup.recipe, built)
         ):
-            return made
-        pinned = pins.stored_bytes(self._workspace, planned.op, task.folder, task.name)
-        return self._examine(task, answer, pinned)
-
-    def _examine(self, task: Task, answer: Compiled, code: bytes) -> Made | Failure:
-        op = self._plans[task.folder].op
-        built = examine(
-            op, task.folder.target, self._instances[task.folder, task.name], answer, code
-        )
+            code = pins.stored_bytes(self._workspace, op, folder, task.name)
+            built = examine(op, folder.target, instance, answer, code)
         if isinstance(built, Failed):
             return self._failure(task, built)
-        return Made(task.folder, built, code, answer.is_generated, answer.observation.warnings)
+        return Made(folder, built, code, is_generated, answer.observation.warnings)
 
     def _failure(self, task: Task, failed: Failed) -> Failure:
         place = self._instances[task.folder, task.name].place

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from krepro.common.cache import Cache
-from krepro.errors import CheckFailedError
+from krepro.errors import CheckFailedError, KreproError
 from krepro.model.finding import errors_in
 from krepro.model.progress import Progress, Standing, Step, unwatched
 from krepro.model.repairs import command
@@ -19,9 +19,10 @@ from krepro.model.workspace import Workspace
 from krepro.operations import turns
 from krepro.operations.regenerate.compile import Compilation, Failure, Result, Skip
 from krepro.operations.regenerate.plan import Goal, Plan, plan
-from krepro.operations.regenerate.record import Summary, record
+from krepro.operations.regenerate.record import SUMMARY, Summary, record
 from krepro.operations.regenerate.run import Run, new_name
 from krepro.operations.regenerate.swap import exclusive
+from krepro.operations.survey.settings import check_settings, require_supported_keys
 from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
 from krepro.toolchain.batches import TYPICAL_COST, cost_of, cut, meanwhile
@@ -53,8 +54,11 @@ def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> 
     cache = cache_folder()
     with contextlib.ExitStack() as stack:
         displaced = [] if is_dry else stack.enter_context(exclusive(root))
+        if not is_dry:
+            (root / SUMMARY).unlink(missing_ok=True)  # or it would outlive a run that fails early
         workspace = Workspace(root)
         planned = plan(workspace, goal, verdicts=Cache(cache))
+    _require_sound_settings(workspace, planned)
     for op in (each.op for each in planned.folders if each.op.awaits_attaching):
         raise CheckFailedError(
             f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
@@ -71,6 +75,13 @@ def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> 
         started,
         displaced,
     )
+
+
+def _require_sound_settings(workspace: Workspace, planned: Plan) -> None:
+    for each in planned.folders:
+        for finding in check_settings(each.op):
+            raise KreproError(f"{finding.path}: {finding.message}; {finding.repair}")
+        require_supported_keys(workspace, each.folder)
 
 
 def hand_over(run: Run, work: Work) -> None:
@@ -207,11 +218,11 @@ def _mean(values: list[float]) -> float:
 
 
 def _worker(run: Run, work: Work) -> Worker:
-    return Worker(work.workspace.root, run.folder / "scratch", work.cache)
+    return Worker(work.workspace.root, run.folder / "scratch")
 
 
 def _compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
-    return Compilation(work.workspace, work.plan, worker or _worker(run, work))
+    return Compilation(work.workspace, work.plan, worker or _worker(run, work), Cache(work.cache))
 
 
 def _results(run: Run, work: Work) -> Iterator[Result]:

@@ -16,7 +16,7 @@ from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.repairs import fetch_every_version, import_again, pull
 from krepro.model.workspace import Workspace
-from krepro.operations.merging import sides_of_lock
+from krepro.operations.merging import sides_of_lock, withdrawn_by_a_side
 from krepro.operations.survey.stored import stored_object
 
 
@@ -54,6 +54,8 @@ def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str
 
 def gather(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
     recorded = recorded_digests(workspace, folder)
+    for file in withdrawn_by_a_side(workspace, folder):
+        recorded.pop(file, None)
     if not recorded:
         raise CheckFailedError(
             f"{folder.lock}: is missing or unreadable; restore it from git, "

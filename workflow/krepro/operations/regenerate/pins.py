@@ -39,8 +39,16 @@ def still_holds(
     if claims and claims.digests.get(compiled.file) == digest:
         return _agrees_with(claims, op, folder, recipe, compiled)
     content = read_if_present(workspace.root / folder.path / compiled.file)
-    is_in_place = content is not None and sha256(content) == digest
-    return is_in_place or not any(compiled.name in lock.objects for lock in present)
+    # With no record at all, only someone's putting the file there ties it to these sources.
+    if content is not None and sha256(content) == digest:
+        return True
+    if any(compiled.name in lock.objects for lock in present):
+        return False
+    raise CheckFailedError(
+        f"{folder.path}/{compiled.file}: is pinned, so it is never replaced, but no record says which "
+        f"sources it came from; restore {folder.lock}, put the file there, "
+        f"or remove the pin at {op.pins[folder.target, compiled.name].place}"
+    )
 
 
 def stored_bytes(workspace: Workspace, op: Op, folder: Folder, name: str) -> bytes:
@@ -60,11 +68,14 @@ def _has_the_same_sources(
 ) -> bool:
     """Either the IR or the inputs must agree: the IR, too, may differ from run to run."""
     earlier = lock.objects[compiled.name]
-    if compiled.gap is None and earlier.ir_sha256 == compiled.ir_sha256:
+    has_same_environment = lock.recipe.settings.get("environment") == recipe.settings.get(
+        "environment"
+    )
+    if compiled.gap is None and has_same_environment and earlier.ir_sha256 == compiled.ir_sha256:
         return True
     if lock.recipe != recipe or canonical(earlier.spec) != canonical(compiled.spec):
         return False
-    if earlier.gap is None and compiled.gap is None:
+    if not (earlier.is_in_doubt or compiled.is_in_doubt):
         return earlier.inputs == compiled.inputs
     # One of the two may not know all of its inputs.
     is_unchanged = not changed_inputs(workspace, earlier.inputs, lock.version)

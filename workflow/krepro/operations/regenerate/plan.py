@@ -45,8 +45,6 @@ class FolderPlan:
     is_fresh: bool
     keep: dict[str, BuiltObject] = field(default_factory=dict)
     tasks: list[Task] = field(default_factory=list)
-    # Stored objects whose bytes will do, if their sources still give the same IR.
-    reusable: dict[str, BuiltObject] = field(default_factory=dict)
     skipped: dict[str, SkippedRow] = field(default_factory=dict)
     # What `names` leaves out stays as it is recorded, even if that is stale.
     left_out: dict[str, BuiltObject] = field(default_factory=dict)
@@ -91,7 +89,7 @@ class Plan:
 def plan(
     workspace: Workspace, goal: Goal, *, renew: bool = True, verdicts: Cache | None = None
 ) -> Plan:
-    """With `renew`, old locks are upgraded, and objects with a gap in their inputs compiled again.
+    """With `renew`, old locks are upgraded, and objects that are in doubt compiled again.
 
     That is left out where the compilers are not at hand, since nothing is known to be stale.
     """
@@ -163,9 +161,9 @@ def _can_be_renewed(workspace: Workspace, state: FolderState) -> bool:
     lock = state.lock
     if lock is None:
         return False
-    if lock.version == VERSION and not any(
-        each.gap for each in (lock.objects | lock.skipped).values()
-    ):
+    is_in_doubt = any(built.is_in_doubt for built in lock.objects.values())
+    has_a_skipped_gap = any(row.gap for row in lock.skipped.values())
+    if lock.version == VERSION and not (is_in_doubt or has_a_skipped_gap):
         return False
     op = workspace.ops[state.folder.op_path]
     return not op.has_source or setup_for(workspace, op).is_at_hand
@@ -184,23 +182,18 @@ def _plan_folder(
     has_same_contract = state.lock is not None and state.lock.contract_sha256 == op.contract_sha256
     for instance in op.instances_for(state.folder.target):
         name = instance.name
-        stored_ir = None
-        skipped = None if is_fresh else state.skipped.get(name)
-        if skipped and not (is_renewed and skipped.gap):
-            planned.skipped[name] = skipped
+        if name in state.skipped and not (is_fresh or is_renewed):
+            planned.skipped[name] = state.skipped[name]
             continue
-        if built := usable.get(name):
-            if has_same_contract and name in state.current and not (is_renewed and built.gap):
-                if built.priority != instance.priority:
-                    built = replace(built, priority=instance.priority)
-                planned.keep[name] = built
-                continue
-            planned.reusable[name] = built
-            if built.gap is None:  # or else code generation has to run, to show what it looks at
-                stored_ir = built.ir_sha256
+        built = usable.get(name) if has_same_contract and name in state.current else None
+        if built and not (is_renewed and built.is_in_doubt):
+            if built.priority != instance.priority:
+                built = replace(built, priority=instance.priority)
+            planned.keep[name] = built
+            continue
         row = Row(instance.row, instance.cells, is_recorded=False)
         planned.tasks.append(
-            Task(state.folder, name, row, setup, stored_ir, may_be_skipped=op.skips_refused_rows)
+            Task(state.folder, name, row, setup, may_be_skipped=op.skips_refused_rows)
         )
     return planned
 

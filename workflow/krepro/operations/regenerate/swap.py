@@ -10,12 +10,12 @@ import json
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common.cache import Cache
 from krepro.common.digests import sha256
-from krepro.errors import KreproError, NewerFormatError
+from krepro.errors import CheckFailedError, KreproError, NewerFormatError
 from krepro.formats import pointer, sha256sums
 from krepro.formats.pointer import Pointer
 from krepro.formats.text import has_conflict_markers, our_side
@@ -25,10 +25,14 @@ from krepro.model.lock import BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.operations import turns
-from krepro.operations.displace import DISPLACED
+from krepro.operations.displace import quarantine_of
+from krepro.operations.local_remote import move_out_of_the_checkout
 from krepro.operations.regenerate.clearing import Clearing
 from krepro.operations.survey.data import verdict_key
 from krepro.operations.survey.leftovers import DVC_LOCK, JOURNAL
+from krepro.operations.survey.settings import require_supported_keys
+from krepro.operations.survey.stored import in_its_folder
+from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
     link_if_alone,
@@ -67,6 +71,7 @@ def exclusive(root: Path) -> Iterator[list[str]]:
     """
     require_dvc()
     with turns.changing(root):
+        move_out_of_the_checkout(root)
         yield _complete(root, DvcProject(root))
 
 
@@ -101,6 +106,7 @@ def _set_aside(
     workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path, verdicts: Cache | None
 ) -> tuple[Folder, bytes]:
     folder = Folder(new.op.path, new.target)
+    require_supported_keys(workspace, folder)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
     md5s = {name: pointer.md5(content) for name, content in files.items()}
@@ -116,8 +122,11 @@ def _set_aside(
         dict(new.skipped),
         new.op.toolchain_keys,
     )
-    tracked = Pointer(new.target, lock.contents, _remote_for(workspace, new))
-    pointer_text = tracked.to_bytes()
+    _require_readable(lock, folder, new.in_place)
+    tracked = Pointer(
+        new.target, lock.contents, _remote_for(workspace, new), _is_pushed(workspace, folder)
+    )
+    pointer_text = tracked.in_place_of(workspace.read(folder.pointer) or b"")
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
     (staging / "new").mkdir(parents=True)
     old = workspace.root / folder.path
@@ -132,7 +141,41 @@ def _set_aside(
     if verdicts and new.is_examined:
         verdicts.put("fit", verdict_key(tree[f"new{LOCK_SUFFIX}"], tracked), b"")
     _drop_damaged_blobs(dvc, md5s.values())
+    _hold_what_cannot_be_compiled(workspace, new, lock)
     return folder, pointer_text
+
+
+def _hold_what_cannot_be_compiled(workspace: Workspace, new: NewFolder, lock: Lock) -> None:
+    """Until it is published, such an object lies only where `git clean -x` would delete it."""
+    for name, built in new.objects.items():
+        if not lock.has_source_of(built):
+            unpublished.hold(workspace.root, built.sha256, new.code[name])
+    folder = Folder(new.op.path, new.target)
+    for (target, name), pin in new.op.pins.items():
+        if target == new.target and (
+            code := in_its_folder(workspace, folder, f"{name}.hsaco", pin.sha256)
+        ):
+            unpublished.hold(workspace.root, pin.sha256, code)
+
+
+def _require_readable(lock: Lock, folder: Folder, in_place: Collection[str]) -> None:
+    """Record nothing that could not be read back. The entries that stay were read just now."""
+    new = {name: built for name, built in lock.objects.items() if built.file not in in_place}
+    try:
+        lock_file.read(lock_file.write(replace(lock, objects=new)), folder.lock)
+        sha256sums.read(sha256sums.write({built.file: built.sha256 for built in new.values()}))
+    except ValueError as error:
+        raise CheckFailedError(
+            f"{folder.path}: nothing was recorded, as krepro could not read its records back "
+            f"({error}); rename the file or change the value that this is about"
+        ) from None
+
+
+def _is_pushed(workspace: Workspace, folder: Folder) -> bool:
+    """A pointer keeps its `push: false`. A new one takes it from any other of its op's."""
+    own = workspace.root / folder.pointer
+    pointers = [own] if own.exists() else own.parent.glob(f"gfx*{POINTER_SUFFIX}")
+    return not any(pointer.is_kept_back(read_if_present(path) or b"") for path in pointers)
 
 
 def _remote_for(workspace: Workspace, new: NewFolder) -> str:
@@ -170,7 +213,7 @@ def _complete(root: Path, dvc: DvcProject) -> list[str]:
         try:
             _track(root, dvc, dict(journal["folders"]))
         except KreproError as error:
-            moved = (f"moved {path} to {DISPLACED}/" for path in clearing.displaced)
+            moved = (f"moved {path} to {quarantine_of(root)}/" for path in clearing.displaced)
             raise KreproError("\n".join([str(error), *moved])) from None
         (root / JOURNAL).unlink()
     remove(staging)
@@ -241,9 +284,11 @@ def _add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[str]:
         raise KreproError(f"{error}\nMend that, then run `snakemake regen` again.") from None
     finally:
         for path, text in pointers.items():
-            if read_if_present(root / f"{path}{POINTER_SUFFIX}") != text.encode():
-                changed.append(path)
+            written = read_if_present(root / f"{path}{POINTER_SUFFIX}") or b""
+            if written != text.encode():  # DVC also moves or drops some keys
                 write_atomically(root / f"{path}{POINTER_SUFFIX}", text.encode())
+                if pointer.read(text.encode()).contents.md5.encode() not in written:
+                    changed.append(path)
     return changed
 
 

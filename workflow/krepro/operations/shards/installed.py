@@ -6,7 +6,8 @@ from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code, Finding, Severity, warning
-from krepro.model.repairs import Advice
+from krepro.model.narrowing import Narrowing
+from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
 from krepro.operations import layout
 from krepro.operations.selection import Selection, select
@@ -40,7 +41,15 @@ def as_installed(
         if ours and arch not in ours
     ]
     arches = sorted(ours or present)
-    return select(workspace, replace(selection.asked, arches=tuple(arches))), findings
+    installed = select(workspace, replace(selection.asked, arches=tuple(arches)))
+    served = select(workspace, Narrowing(arches=tuple(arches))).shards
+    for arch in (each for each in ours if each not in served):
+        message = "holds files of this workspace's, but no op serves that architecture any more"
+        plugins = shown(workspace, root.parents[1])
+        install = command("krepro", "install-shards", plugins)
+        repair = command("krepro", "install-shards", plugins, "--remove", then=install)
+        findings.append(Finding(Code.SHARD_EXTRA, shown(workspace, root / arch), message, repair))
+    return installed, findings
 
 
 def _has_a_part_in(workspace: Workspace, selection: Selection, shard: Path) -> bool:

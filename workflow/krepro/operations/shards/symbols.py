@@ -24,7 +24,7 @@ class Symbols:
         self._library = content if content.startswith(_STARTS_OF_A_LIBRARY) else b""
         self._listed: set[str] = set()
         if not self._library:
-            text = re.sub(r"#.*", "", decode(content))
+            text = re.sub(r"#.*", "", decode(content, str(file)))
             self._listed = set(re.findall(r"""[^\s,;"'\[\]]+""", text))
             if not self._listed:
                 raise KreproError(

@@ -5,16 +5,18 @@ they depend on the gate's stamp instead.
 """
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from krepro.common.cache import Cache
 from krepro.formats import json_text
-from krepro.model.finding import Finding, errors_in
+from krepro.model.finding import Finding, Severity, errors_in
+from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.operations.selection import Selection, nothing_selected
 from krepro.operations.shards.outputs import OWNER
 from krepro.operations.stages.repro import VERDICTS_VARIABLE
 from krepro.operations.survey.folders import findings_of
+from krepro.operations.survey.leftovers import absent_submodules
 from krepro.storage.files import write_atomically
 
 _STAMP = "build/gate.stamp"  # its content never changes, and so neither does dvc.lock
@@ -27,10 +29,18 @@ def survey_selected(workspace: Workspace, selection: Selection) -> list[Finding]
 
     In one run of all stages, each hashes every object, but only the first parses it.
     """
-    if not workspace.ops:
-        return nothing_selected(selection)
+    if not (selection.shards or selection.may_be_empty):
+        advice = Advice("add an op or select more; if that is meant, add --allow-empty")
+        return [replace(each, repair=advice) for each in nothing_selected(selection)]
     folder = os.environ.get(VERDICTS_VARIABLE)
-    return findings_of(workspace, selection.folders, verdicts=Cache(folder) if folder else None)
+    findings = findings_of(workspace, selection.folders, verdicts=Cache(folder) if folder else None)
+    if not (selection.asked.ops or selection.asked.without):
+        # The shards would lack the ops in such a submodule, and nobody has asked for that.
+        absent = list(absent_submodules(workspace))
+        findings = [
+            replace(each, severity=Severity.ERROR) if each in absent else each for each in findings
+        ]
+    return findings
 
 
 def gate(workspace: Workspace, selection: Selection) -> list[Finding]:
@@ -38,6 +48,8 @@ def gate(workspace: Workspace, selection: Selection) -> list[Finding]:
     if not errors_in(findings):
         write_atomically(workspace.root / _INDEX, _index(workspace, selection))
         write_atomically(workspace.root / _STAMP, OWNER)
+    else:
+        (workspace.root / _STAMP).unlink(missing_ok=True)
     return findings
 
 

@@ -20,6 +20,7 @@ from krepro.model.repairs import CheckOut, Repair, command, import_again, pull, 
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.records import pointer_mismatch
 from krepro.operations.survey.stored import dvc_of
+from krepro.storage import unpublished
 from krepro.storage.files import list_files, read_if_present
 from krepro.storage.git import Git
 
@@ -72,7 +73,6 @@ class _DataCheck:
         self._dvc = dvc_of(workspace)
         self._present = list_files(workspace.root / folder.path)
         self._expected = lock.digests()
-        self._make_again = regenerate(folder) if lock.recipe.has_source else import_again(folder)
         self._state = DataState()
 
     def run(self, *, is_known_fit: bool) -> DataState:
@@ -183,6 +183,14 @@ class _DataCheck:
 
     def _report(self, code: Code, file: str, message: str, repair: Repair) -> None:
         self._state.findings.append(Finding(code, f"{self._folder.path}/{file}", message, repair))
+
+    @functools.cached_property
+    def _make_again(self) -> Repair:
+        objects = self._lock.objects.values()
+        has_spares = (unpublished.held(self._root, built.sha256) for built in objects)
+        if self._lock.recipe.has_source or (not self._state.unfit and all(has_spares)):
+            return regenerate(self._folder)
+        return import_again(self._folder)
 
     @functools.cached_property
     def _can_pull(self) -> bool:

@@ -1,20 +1,21 @@
 """Survey a folder: put its records, its sources and its data to their checks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from krepro.common.cache import Cache
 from krepro.formats.pointer import Pointer
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.folder import Folder
-from krepro.model.lock import BuiltObject, Lock, SkippedRow
-from krepro.model.repairs import Advice, Regenerate
+from krepro.model.lock import VERSION, BuiltObject, Lock, SkippedRow
+from krepro.model.repairs import Regenerate
 from krepro.model.workspace import Workspace
 from krepro.operations.survey.attributes import check_attributes
 from krepro.operations.survey.data import DataState, check_data
 from krepro.operations.survey.features import check_features
 from krepro.operations.survey.leftovers import JOURNAL, leftovers, orphans
 from krepro.operations.survey.records import check_records
+from krepro.operations.survey.settings import check_settings
 from krepro.operations.survey.sources import check_sources
 from krepro.operations.survey.tunings import check_tuning
 
@@ -40,6 +41,9 @@ def survey(
     current = {}
     skipped = {}
     data = DataState()
+    op = workspace.ops[folder.op_path]
+    is_old = records.lock is not None and records.lock.version < VERSION
+    findings += check_settings(op, is_of_an_earlier_release=is_old)
     if records.lock:
         freshness = check_sources(workspace, folder, records.lock)
         findings += freshness.findings
@@ -48,24 +52,28 @@ def survey(
         if with_data:
             data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
             findings += data.findings
-        op = workspace.ops[folder.op_path]
         findings += check_attributes(workspace, op, folder, records.lock)
         # A version 1 lock does not record them.
         recorded = {built.file: built.features for built in records.lock.objects.values()}
         findings += check_features(op, folder, recorded | data.features)
-        findings += _cut_short(folder, current)
     if errors_in(findings) and (workspace.root / JOURNAL).exists():
         # Any other repair would work against the swap that is still to be completed.
         findings = [replace(finding, repair=Regenerate()) for finding in errors_in(findings)]
     return FolderState(folder, records.lock, records.pointer, findings, current, data, skipped)
 
 
-def _cut_short(folder: Folder, objects: dict[str, BuiltObject]) -> Iterator[Finding]:
-    for built in objects.values():
-        if built.launches and (last := built.launches[-1]).is_cut_short:
-            advice = Advice("mend the builder, or end it at its last launcher")
-            yield warning(Code.BUILDER_FAILED, f"{folder.path}/{built.file}", str(last.gap), advice)
-            return  # its other objects have the same builder
+def as_obstacles_to_shipping(state: FolderState) -> list[Finding]:
+    """Return a folder's findings, with those as errors that only matter once it ships.
+
+    What an earlier release recorded must still pack, so there they stay warnings.
+    """
+    is_old = state.lock is not None and state.lock.version < VERSION
+    return [
+        replace(each, severity=Severity.ERROR)
+        if each.code is Code.FIXED_FEATURES and not is_old
+        else each
+        for each in state.findings
+    ]
 
 
 def findings_of(
@@ -80,7 +88,7 @@ def findings_of(
     for folder in folders:
         state = survey(workspace, folder, with_data=with_data, verdicts=verdicts)
         findings += [
-            *state.findings,
+            *as_obstacles_to_shipping(state),
             *check_tuning(workspace, folder, state.lock),
         ]
     findings += leftovers(workspace, orphans(workspace))

@@ -53,6 +53,12 @@ def left_out(workspace: Workspace) -> Iterator[Finding]:
         yield warning(
             Code.SPARSE_CHECKOUT, ".", message, command("git", "sparse-checkout", "disable")
         )
+    yield from absent_submodules(workspace)
+
+
+def absent_submodules(workspace: Workspace) -> Iterator[Finding]:
+    """Those that lie where ops do, and are not checked out."""
+    git = Checkout(workspace.root)
     folders = list(workspace.op_folders())
     for root in workspace.params.roots:
         folders += [root, *parents(root)]

@@ -9,7 +9,7 @@ from krepro.model import params
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
 from krepro.model.instances import Instance
-from krepro.model.lock import BuiltObject, Lock, SkippedRow
+from krepro.model.lock import BuiltObject, Lock, SkippedRow, recorded_settings
 from krepro.model.op import Op
 from krepro.model.repairs import Advice, command, regenerate
 from krepro.model.workspace import Workspace
@@ -23,33 +23,7 @@ from krepro.toolchain.recipes import recipe_for, require_known
 
 _ROWS_NAMED = 3
 _LINES_TOLD_APART = 10
-
-
-@dataclass(frozen=True)
-class _GapWarning:
-    code: Code
-    cause: str
-    advice: str
-
-
-_GAPS = {
-    Gap.UNOBSERVED: _GapWarning(
-        Code.NOT_OBSERVED,
-        "came from a compile that was not observed",
-        "`snakemake regen` mends that, on a system that allows observing",
-    ),
-    Gap.OUTSIDE: _GapWarning(
-        Code.OUTSIDE_INPUT,
-        "read a file from outside the workspace",
-        "move that file in, or name its folder under import_path or include_path",
-    ),
-    Gap.CREATED: _GapWarning(
-        Code.CREATED_INPUT,
-        "made a file that the next compile will find",
-        "run `snakemake regen` again",
-    ),
-}
-GAP_CODES = tuple(each.code for each in _GAPS.values())
+DOUBT_CODES = (Code.NOT_OBSERVED, Code.OLD_COMPILE)
 
 
 @dataclass(frozen=True)
@@ -101,7 +75,8 @@ def check_sources(workspace: Workspace, folder: Folder, lock: Lock) -> Freshness
             current.pop(name, None)
             skipped.pop(name, None)
     findings += _pin_warnings(op, folder, lock)
-    findings += _gap_warnings(folder, lock, current | skipped)
+    findings += _kept_warnings(op)
+    findings += _doubts(folder, lock, current | skipped)
     return Freshness(findings, current, skipped)
 
 
@@ -129,7 +104,8 @@ def _is_of_another_op(workspace: Workspace, op: Op, lock: Lock) -> bool:
     # The first release renamed the lock of a copied op, and kept the original's inputs in it.
     source = posixpath.normpath(f"{op.path}/{op.settings['source']}")
     is_unread = any(source not in files_of(built.inputs) for built in lock.objects.values())
-    return is_unread and lock.recipe.settings == op.settings and bool(workspace.read(source))
+    has_same_settings = lock.recipe.settings == recorded_settings(op.settings)
+    return is_unread and has_same_settings and bool(workspace.read(source))
 
 
 def _input_reasons(workspace: Workspace, lock: Lock) -> Iterator[_Reason]:
@@ -204,6 +180,16 @@ def _kept_reasons(op: Op, lock: Lock) -> Iterator[_Reason]:
         yield _Reason(Code.STALE_ROW, op.file, f"`kept` changed for {_the_first_few(files)}", names)
 
 
+def _kept_warnings(op: Op) -> Iterator[Finding]:
+    if op.kept:
+        message = (
+            f"keeps {len(op.kept)} of its adopted objects, which its source does not give "
+            "and no change to it reaches"
+        )
+        advice = Advice(f"`{command('krepro', 'attach', op.path)}` compares them again")
+        yield warning(Code.NO_SOURCE, op.path, message, advice)
+
+
 def _pin_warnings(op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
     for (target, name), pin in op.pins.items():
         built = lock.objects.get(name)
@@ -220,18 +206,30 @@ def _pin_warnings(op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
             yield warning(Code.PIN_LAPSED, path, message, advice)
 
 
-def _gap_warnings(
+def _doubts(
     folder: Folder, lock: Lock, current: Mapping[str, BuiltObject | SkippedRow]
 ) -> Iterator[Finding]:
-    for gap, told in _GAPS.items():
-        names = [name for name, built in current.items() if built.gap is gap]
-        if not names:
-            continue
-        advice = told.advice
-        if lock.version == 1:
-            advice = "`snakemake regen` upgrades its version 1 lock, and changes no object"
-        message = f"{_one_or_a_count(names)} {told.cause}, and may have inputs that the lock does not list"
-        yield warning(told.code, folder.lock, message, Advice(advice))
+    """Warn of objects that a cold build might not give, although no recorded input has changed."""
+    unobserved = [name for name, each in current.items() if each.gap is Gap.UNOBSERVED]
+    old = [
+        name
+        for name, each in current.items()
+        if isinstance(each, BuiltObject) and each.quirks and each.gap is not Gap.UNOBSERVED
+    ]
+    if unobserved:
+        message = (
+            f"{_one_or_a_count(unobserved)} came from a compile that was not observed, "
+            "and may have inputs that the lock does not list"
+        )
+        advice = Advice("`snakemake regen` mends that, on a system that allows observing")
+        yield warning(Code.NOT_OBSERVED, folder.lock, message, advice)
+    if old:
+        message = (
+            f"{_one_or_a_count(old)} came from krepro 0.1.0, which could keep an object "
+            "that a cold build does not give"
+        )
+        advice = Advice("run `snakemake regen` once, on a machine with the toolchain")
+        yield warning(Code.OLD_COMPILE, folder.lock, message, advice)
 
 
 def _one_or_a_count(names: list[str]) -> str:

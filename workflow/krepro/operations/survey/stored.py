@@ -9,6 +9,7 @@ from krepro.formats.pointer import Pointer
 from krepro.formats.text import our_side
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import read_if_present
 
@@ -22,14 +23,16 @@ def in_its_folder(workspace: Workspace, folder: Folder, file: str, digest: str) 
 def stored_object(
     workspace: Workspace, folder: Folder, file: str, digest: str, *, search: bool = False
 ) -> bytes | None:
-    """An object from its folder, DVC's cache or a folder remote.
+    """An object from its folder, DVC's cache, a folder remote or its spare copy.
 
     With `search` it looks beyond what the folder's pointer names, for one that cannot be compiled.
     """
     content = in_its_folder(workspace, folder, file, digest)
     if content is not None:
         return content
-    return dvc_of(workspace).near_file(_pointer_of(workspace, folder), file, digest, search=search)
+    tracked = _pointer_of(workspace, folder)
+    content = dvc_of(workspace).near_file(tracked, file, digest, search=search)
+    return unpublished.held(workspace.root, digest) if content is None else content
 
 
 @functools.lru_cache(maxsize=1)

@@ -24,7 +24,7 @@ def check_tuning(workspace: Workspace, folder: Folder, lock: Lock | None) -> Ite
         return
     path = op.tuning_file(folder.target)
     again = command("krepro", "tune", "--ops", folder.op_path, "--targets", folder.target)
-    requests = tuning.requests_in(lock, op.engine.knobs)
+    requests = tuning.requests_in(lock, op.knob_fields)
     timings = recorded.timings if recorded else {}
     candidates = {built.name for request in requests for built in request}
     won = tuning.winners(timings, requests)
@@ -32,7 +32,11 @@ def check_tuning(workspace: Workspace, folder: Folder, lock: Lock | None) -> Ite
 
     changed = sorted(candidates & timings.keys() - tuning.current(timings, requests).keys())
     repair = Advice(f"run `{again}` on that GPU, or delete {path}")
-    if recorded and changed:
+    if recorded and (failed := sorted(op.failed_candidates(folder.target, lock))):
+        message = f"{', '.join(failed[:3])} gave wrong results on {recorded.device}"
+        advice = Advice(f"mend the kernel or remove the row, regenerate, and run `{again}`")
+        yield Finding(Code.NUMERICS_FAILED, path, message, advice)
+    elif recorded and changed:
         others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
         message = f"{changed[0]}{others} changed after being timed on {recorded.device}"
         yield Finding(Code.TUNING_STALE, path, message, repair)

@@ -59,18 +59,27 @@ def _measure_one(
     reference = reference_digest(workspace, contest.op)
     timings = contest.still_true(device, reference)
     wanted = {built.name for built in contest.candidates if again or built.name not in timings}
+    wanted |= contest.failed.keys()
     result.reused += len(timings.keys() - wanted)
     subjects = subjects_in(workspace, [contest.folder], Narrowing()).each
     codes = {each: _code_of(workspace, each) for each in subjects if each.built.name in wanted}
 
     for number, run in enumerate(runs.on_the_gpu(workspace, order, codes, is_timed=True), start=1):
-        findings = verdicts.findings_of(workspace.root, run)
+        findings = verdicts.findings_of(run)
+        verdicts.keep_the_log(workspace.root, run)
+        built = run.subject.built
+        if not findings:
+            contest.failed.pop(built.name, None)
+        elif any(
+            each.code is Code.NUMERICS_FAILED for each in findings
+        ) and not verdicts.is_the_references_fault(run):
+            contest.failed[built.name] = built.sha256
         time = (
             run.answer.microseconds if isinstance(run.answer, CasesRun) and not findings else None
         )
-        timings.pop(run.subject.built.name, None)
+        timings.pop(built.name, None)
         if time:
-            timings[run.subject.built.name] = timing_of(run.subject.built, float(f"{time:.6g}"))
+            timings[built.name] = timing_of(built, float(f"{time:.6g}"))
             result.measured += 1
         elif not findings:
             advice = Advice("give its reference a larger case, with `timed=True`")

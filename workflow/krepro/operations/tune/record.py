@@ -36,6 +36,7 @@ class Contest:
     op: Op
     folder: Folder
     requests: list[Request]
+    failed: dict[str, str]  # as the tuning file has it. A run on the GPU adds and removes names
 
     @property
     def candidates(self) -> list[BuiltObject]:
@@ -60,7 +61,7 @@ class Contest:
     ) -> tuple[str, ...]:
         """Returns the winners."""
         won = tuple(tuning.winners(timings, self.requests))
-        content = tuning_file.write(Tuning(device, reference_sha256, won, timings))
+        content = tuning_file.write(Tuning(device, reference_sha256, won, timings, self.failed))
         path = workspace.root / self.op.tuning_file(self.folder.target)
         if content != read_if_present(path):
             write_atomically(path, content)
@@ -87,9 +88,11 @@ def contests_in(
         if (
             state.lock
             and is_current
-            and (requests := tuning.requests_in(state.lock, op.engine.knobs))
+            and (requests := tuning.requests_in(state.lock, op.knob_fields))
         ):
-            contests.append(Contest(op, folder, requests))
+            contests.append(
+                Contest(op, folder, requests, op.failed_candidates(folder.target, state.lock))
+            )
     if not (contests or result.findings):
         message = f"no selected op has rows{scope} that differ only in its `engine.knobs`"
         advice = Advice("list the fields to tune there, and give them several values")

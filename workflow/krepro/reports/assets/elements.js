@@ -29,6 +29,13 @@ function button(label, action) {
 
 const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
 
+// A status of an object or a shard, in the colour of what it means.
+function marked(status) {
+  const isOpen = ["not read", "not run", "not checked", "no reference", "could not check"].includes(status);
+  const kind = ["verified", "passed"].includes(status) ? "good" : isOpen ? "quiet" : "error";
+  return make("span", { class: `status ${kind}` }, status);
+}
+
 // Text in which a long path may wrap after a slash or an underscore.
 function wrapping(text) {
   return make("span", {}, ...text.split(/(?<=[/_])/).flatMap((part) => [part, make("wbr", {})]));

@@ -5,6 +5,9 @@ function showVerdict() {
   const box = byId("verdict");
   box.className = level;
   box.querySelector("h2").textContent = headline;
+  // A link to one object opens its details over this box.
+  byId("object-verdict").className = level;
+  byId("object-verdict").textContent = `The report as a whole: ${headline}`;
   fillList(box.querySelector("dl"),
     Object.fromEntries(Object.entries(details).map(([term, text]) => [term, wrapping(text)])));
 }

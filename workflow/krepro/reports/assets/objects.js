@@ -1,8 +1,8 @@
 // Finding objects, their table, and one object's details.
 
 const COLUMNS = {
-  name: "Name", op: "Op", target: "Target", sha256: "SHA-256", vgprs: "VGPRs", sgprs: "SGPRs",
-  lds_bytes: "LDS (bytes)", spills: "Spills", bytes: "Size (bytes)",
+  name: "Name", op: "Op", target: "Target", sha256: "SHA-256", integrity: "Status", numerics: "Numerics",
+  vgprs: "VGPRs", sgprs: "SGPRs", lds_bytes: "LDS (bytes)", spills: "Spills", bytes: "Size (bytes)",
 };
 // A shorter word, such as d64 or 16384, would fit digests by chance.
 const SHORTEST_DIGEST = 6;
@@ -26,7 +26,8 @@ function matching({ q, op, arch, sort }) {
 }
 
 function cellsOf(object, address) {
-  const cells = { ...object, name: make("a", { href: address }, object.name), sha256: object.sha256.slice(0, 12) };
+  const cells = { ...object, name: make("a", { href: address }, object.name), sha256: object.sha256.slice(0, 12),
+    integrity: marked(object.integrity), numerics: marked(object.numerics) };
   return Object.keys(COLUMNS).map((key) => typeof cells[key] === "number" ? number(cells[key]) : cells[key]);
 }
 
@@ -39,6 +40,8 @@ function detailsOf(object) {
   const address = new URL(location);
   address.hash = new URLSearchParams({ object: object.file });
   return {
+    Status: marked(object.integrity),
+    Numerics: marked(object.numerics),
     Rebuild: object.rebuild ? copyable(object.rebuild) : "It has no source to rebuild",
     Address: copyable(address.href),
     "SHA-256": object.sha256,

@@ -62,14 +62,16 @@ function showCoverage() {
   const cell = (op, arch) => {
     const count = matching({ q: "", op, arch, sort: "" }).length;
     if (count === 0) return make("span", { class: "quiet" }, "–");
-    return button(number(count), () => {
+    const isMissing = data.shard_status[arch] === "missing";
+    return button(isMissing ? `0 of ${number(count)}` : number(count), () => {
       go({ q: "", op, arch });
       byId("list").scrollIntoView();
     });
   };
   byId("coverage").append(
     make("thead", {}, row("th", ["Op", ...arches])),
-    make("tbody", {}, ...ops.map((op) => row("td", [op, ...arches.map((arch) => cell(op, arch))]))));
+    make("tbody", {}, ...ops.map((op) => row("td", [op, ...arches.map((arch) => cell(op, arch))]))),
+    make("tfoot", {}, row("td", ["Shard", ...arches.map((arch) => marked(data.shard_status[arch]))])));
 }
 
 function showControls() {
@@ -99,4 +101,5 @@ showCoverage();
 showPlots();
 showControls();
 follow();
-if (view().q || view().op || view().arch) byId("list").scrollIntoView();
+// A link to a search goes straight to its objects, unless the reader must see the verdict first.
+if ((view().q || view().op || view().arch) && data.verdict.level === "verified") byId("list").scrollIntoView();

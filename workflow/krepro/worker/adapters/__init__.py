@@ -13,6 +13,7 @@ from krepro.worker.builder import Builder, completed_fields
 from krepro.worker.definitions import definitions_of
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
+from krepro.worker.observation.seen import Seen
 from krepro.worker.tools import Tools
 
 
@@ -69,6 +70,10 @@ class Adapter(ABC):
     @abstractmethod
     def emit(self, argument: Any) -> Emitted:
         """Run or preprocess the source. Runs in the object's own process."""
+
+    def relevant(self, seen: Seen) -> Seen:
+        """Return what was seen, without any input that this compiler is known to ignore."""
+        return seen
 
 
 class BuilderAdapter(Adapter):

@@ -1,16 +1,23 @@
 """What HIP and assembly sources share: the toolchain's clang, with a row's fields as macros."""
 
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from krepro.common import Json
+from krepro.common.cells import has_decimal_comma
+from krepro.common.inputs import Kind, files_of
 from krepro.common.orders import Group, Row
+from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Accepted, Adapter
 from krepro.worker.errors import RefusedError
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import generate_checked
+from krepro.worker.isolation import generate_checked, log_has
+from krepro.worker.observation.seen import Seen
 from krepro.worker.spec import require_plain_number
 
+_EMBEDS = re.compile(rb"#\s*embed|\.incbin", re.IGNORECASE)
 _OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")
 
 
@@ -27,6 +34,7 @@ class ClangAdapter(Adapter):
         for folder in group.settings.get("include_path", ()):
             self._folders.append(os.path.relpath(f"{group.op_folder}/{folder}"))
         self._options: list[str] = group.settings.get("options", [])
+        self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
         self._search = [f"-I{folder}" for folder in self._folders]
         self._headers = group.libraries.get("hip_headers")
         if self._headers:
@@ -39,8 +47,16 @@ class ClangAdapter(Adapter):
             if not row.is_recorded:
                 self.check_field(key, value)
                 require_plain_number(key, row.cells.get(key, ""), value)
+                _require_no_decimal_comma(key, row.cells.get(key, ""))
             macros[key] = int(bool(value)) if isinstance(value, bool | None) else value
         return Accepted(macros, row.values, row.values)
+
+    def relevant(self, seen: Seen) -> Seen:
+        """Clang takes both kinds of line ending alike, except in a file that it embeds."""
+        exact = {each for each in seen.inputs if each.kind is Kind.EXACT}
+        if any(_EMBEDS.search(Path(file).read_bytes()) for file in files_of(seen.inputs)):
+            return seen
+        return replace(seen, inputs=seen.inputs - exact)
 
     def check_field(self, key: str, value: object) -> None:
         if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):
@@ -58,6 +74,12 @@ class ClangAdapter(Adapter):
             return output.read_bytes()
 
         text = generate_checked(run)
+        for key in () if self._drops_settings else macros:
+            if log_has(f"'{key}' macro redefined"):
+                raise RefusedError(
+                    f"the source defines {key} again, so the row's value has no effect; "
+                    f"put that definition under `#ifndef {key}`"
+                )
         if self._headers and self._keeps_lines():
             output.write_bytes(text.replace(f'"{self._headers}/'.encode(), b'"hip_headers/'))
         return output
@@ -70,3 +92,12 @@ class ClangAdapter(Adapter):
         """
         has_debug_info = any(each.startswith("-g") and each != "-g0" for each in self._options)
         return has_debug_info and not any(each.startswith(_OWN_PLACE) for each in self._options)
+
+
+def _require_no_decimal_comma(key: str, cell: str) -> None:
+    """A macro has no type that could say which is meant."""
+    if has_decimal_comma(cell):
+        raise RefusedError(
+            f"{key} is {cell}, which may be one number or two; "
+            f"write {cell.replace(',', '.')} or `{cell.replace(',', ', ')}`"
+        )

@@ -168,7 +168,7 @@ def _load(path: str) -> ctypes.CDLL:
     # A symbol is also found in whatever the named library links to, and no digest covers that.
     info = _SymbolInfo()
     ctypes.CDLL(None).dladdr(ctypes.cast(entry, ctypes.c_void_p), ctypes.byref(info))
-    if not os.path.samefile(info.file, path):
+    if os.path.realpath(info.file) != os.fsencode(os.path.realpath(path)):
         raise BuildError(
             f"{path} only leads to {os.fsdecode(info.file)}; name that library, with its digest"
         )

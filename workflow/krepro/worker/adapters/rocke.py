@@ -8,7 +8,7 @@ from typing import Any
 
 from krepro.authoring.llvm import LlvmKernel
 from krepro.common import Json
-from krepro.common.digests import covered_parts
+from krepro.common.libraries import covered_parts
 from krepro.common.orders import Group
 from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.comgr import Comgr

@@ -11,6 +11,7 @@ from krepro.common import Json
 from krepro.common.digests import sha256
 from krepro.common.launch import Launch, Parameter
 from krepro.common.orders import Group, Row
+from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Accepted, Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.imports import Importer
@@ -53,6 +54,8 @@ class TritonAdapter(Adapter):
         wave_size = 64 if group.target.startswith("gfx9") else 32
         self._target = self._triton.backends.compiler.GPUTarget("hip", group.target, wave_size)
         self._settings = group.settings
+        self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
+        os.environ["TRITON_CACHE_DIR"] = os.path.expanduser("~/triton")  # emptied after each object
         self._module = importer.import_source(group.settings["source"])
 
     def accept(self, row: Row) -> Accepted:
@@ -60,7 +63,8 @@ class TritonAdapter(Adapter):
         for key, text in row.cells.items():
             require_plain_number(key, text, values[key])
         templates = [self._settings["kernel"], *self._settings.get("signature", {}).values()]
-        kernel = self._kernel(_filled(templates[0], values))
+        name = _filled(templates[0], values)
+        kernel = self._kernel(name)
         parameters = {each.name: each for each in kernel.params}
         types = {
             key: _filled(text, values) for key, text in self._settings.get("signature", {}).items()
@@ -69,6 +73,12 @@ class TritonAdapter(Adapter):
         for key in (*values, *types):
             if key not in known or (key in types and key not in parameters):
                 raise RefusedError(f"the kernel has no parameter {key!r}{suggestion(key, known)}")
+
+        if not self._drops_settings:
+            _require_choices(getattr(self._module, name), kernel, values)
+            for key in types.keys() - values.keys():
+                if parameters[key].is_constexpr:
+                    raise RefusedError(f"{key} is a constexpr; move it from `signature` to the row")
 
         constants = {}
         for name, parameter in parameters.items():
@@ -83,7 +93,9 @@ class TritonAdapter(Adapter):
                     "a value in the row" if parameter.is_constexpr else "a type under `signature`"
                 )
                 raise RefusedError(f"the kernel's parameter {name} needs {needed}")
-        options = {key: values[key] for key in values.keys() & self._options - parameters.keys()}
+        # Triton's own launcher gives such a field to the kernel and to the compiler.
+        option_names = self._options - parameters.keys() if self._drops_settings else self._options
+        options = {key: values[key] for key in values.keys() & option_names - types.keys()}
         plain = {
             key: value for key, value in constants.items() if isinstance(value, int | float | str)
         }
@@ -91,8 +103,12 @@ class TritonAdapter(Adapter):
 
     def emit(self, request: _Request) -> Emitted:
         """Only the finished compile knows the LDS, so nothing is left for code generation."""
-        os.environ["TRITON_CACHE_DIR"] = str(self._tools.private_folder() / "triton")
-        compiled = self._triton.compile(self._source(request), self._target, request.options)
+        options = request.options
+        if not self._drops_settings:
+            options = self._options_of_the_launcher(request.kernel) | options
+        compiled = self._triton.compile(self._source(request), self._target, dict(options))
+        if not self._drops_settings:
+            _require_taken(request.options, compiled.metadata)
         code: bytes = compiled.asm["hsaco"]
         return Emitted(
             key={"code": sha256(code)},
@@ -102,6 +118,17 @@ class TritonAdapter(Adapter):
             ir_listing=lambda: str(compiled.asm["llir"]),
             launches=(_launch(request, compiled.metadata),),
         )
+
+    def _options_of_the_launcher(self, kernel: Any) -> Json:
+        """Return what Triton's launcher takes from the kernel's decorator and the environment."""
+        knobs = self._triton.knobs
+        knobs.refresh_knobs()  # the source may have set a variable since Triton was imported
+        options = {
+            "debug": kernel.debug or knobs.runtime.debug,
+            "instrumentation_mode": knobs.compilation.instrumentation_mode,
+            "fpsan_homomorphic_casts": getattr(knobs.compilation, "fpsan_homomorphic_casts", None),
+        }
+        return {key: value for key, value in options.items() if value}
 
     def _kernel(self, name: str) -> Any:
         jit_function = self._triton.runtime.JITFunction
@@ -127,6 +154,31 @@ class TritonAdapter(Adapter):
         if kernel.is_gluon():
             source = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
         return source(kernel, signature, request.constants, hints)
+
+
+def _require_choices(wrapper: Any, kernel: Any, values: Json) -> None:
+    """`autotune` and `heuristics` choose at run time, so the row has to choose in their place."""
+    while wrapper is not kernel:
+        chosen = set(getattr(wrapper, "values", ()))
+        for config in getattr(wrapper, "configs", ()):
+            chosen.update(config.kwargs)
+            usual = type(config)({}).all_kwargs()
+            chosen.update(
+                key for key, value in config.all_kwargs().items() if usual.get(key) != value
+            )
+        if missing := sorted(chosen - values.keys()):
+            raise RefusedError(
+                f"`autotune` or `heuristics` chooses {', '.join(missing)} at run time, "
+                "which a built object cannot; give each a value in the row"
+            )
+        wrapper = wrapper.fn
+
+
+def _require_taken(options: Json, metadata: Any) -> None:
+    for key, value in options.items():
+        taken = getattr(metadata, key, value)
+        if value is not None and isinstance(taken, int | str) and taken != value:
+            raise RefusedError(f"Triton changes {key} from {value} to {taken} here; set it to that")
 
 
 def _filled(template: str, values: Json) -> str:

@@ -1,8 +1,14 @@
-"""See every path that a compile looks at, in whichever process it does so.
+"""See every path that a compile looks at, and keep the rest of the host from it.
 
 The process of an op and target installs a seccomp filter, which all its children inherit. Linux then
-holds each call that names a path until the server, their parent, has taken note of it.
+holds each call that names a path, or asks about the machine, until the server has answered it.
 
-`seccomp` speaks to Linux, and `calls` says what each call does to its paths. `area` decides which paths
-are the workspace's, `notebook` records them, and `observer` joins these. A compile asks `watch`.
+| Module | Job |
+|---|---|
+| `seccomp`, `calls` | speak to Linux; say what each call does to its paths |
+| `area`, `notebook`, `seen` | decide which paths are the workspace's, and record those as inputs |
+| `host` | hide every other path, but for the few that any program needs |
+| `listing`, `metadata`, `machine`, `semaphores` | give answers that are the same on every machine |
+| `observer` | join these, in the server |
+| `watch`, `hooks`, `account` | the compile's own side |
 """

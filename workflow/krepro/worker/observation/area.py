@@ -1,38 +1,44 @@
-"""Tell the workspace's paths from the toolchain's, the system's and all others."""
+"""Tell the workspace's paths from those of the toolchain, the libraries and the host."""
 
 import enum
 import os
 import re
 import sys
+import sysconfig
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from krepro.common.inputs import parents
+from krepro.common.inputs import FOLDER_MARK, parents
+from krepro.common.libraries import LibraryFile
 from krepro.common.tree import Route, Tree
 
-_SYSTEM = "/proc /sys /dev /etc /run /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/share"
-_OF_PYTHON = ("bin", "lib", "lib64", "share/zoneinfo")
+SITE_PACKAGES = sysconfig.get_path("purelib")
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LOADERS_FOLDER = re.compile(r"(/(glibc-hwcaps|tls|x86[-_]64[-\w]*|haswell|xeon_phi|avx512_1))*$")
 
 
 class Elsewhere(enum.Enum):
-    """Where a path lies, if it is no input."""
+    """Where a path lies, if it is not in the workspace."""
 
-    FIXED = enum.auto()  # the toolchain's, the system's own, or scratch
-    OUTSIDE = enum.auto()
+    TOOLCHAIN = enum.auto()  # with its Python, krepro itself and the scratch folder
+    LIBRARY = enum.auto()  # a library's digest covers it
+    HOST = enum.auto()
 
 
 class Area:
-    """The part of the file system whose paths are inputs."""
+    """The file system, divided by what vouches for each part."""
 
     def __init__(
-        self, tree: Tree, reach: Iterable[str], fixed: Iterable[str], borrowed: Iterable[str]
+        self,
+        tree: Tree,
+        *,
+        reach: Iterable[str],
+        scratch: str,
+        libraries: dict[str, list[LibraryFile]],
+        unpinned_packages: Iterable[str],
     ) -> None:
-        """`reach` is folders whose files are inputs even if they lie outside the workspace.
-
-        `borrowed` folders hold a fixed one. Their place differs by machine, so they are outside.
-        """
+        """`reach` is the folders whose files are inputs even if they lie outside the workspace."""
         self.tree = tree
         self._names = {tree.root: "."}
         for folder in reach:
@@ -40,53 +46,78 @@ class Area:
                 name = os.path.relpath(folder, tree.root)
                 self._names.setdefault(folder, name)
                 self._names.setdefault(os.path.realpath(folder), name)
-        python = [sys.prefix, *(f"{sys.base_prefix}/{part}" for part in _OF_PYTHON)]
-        self._fixed = _prefixes([*python, str(Path(__file__).parents[2]), *fixed], [tree.root])
-        self._system = _prefixes(_SYSTEM.split(), [])
-        self._borrowed = _prefixes(borrowed, [tree.root])
-        libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-        self._libraries = _prefixes(libraries, [])
-        self._quiet = self._fixed + _prefixes(_SYSTEM.split(), self._names)
+
+        python = [SITE_PACKAGES, _STANDARD_LIBRARY, sys.executable, f"{sys.prefix}/pyvenv.cfg"]
+        self._toolchain = _prefixes([*python, str(Path(__file__).parents[2]), scratch], tree.root)
+        unpinned = [f"{SITE_PACKAGES}/{name}" for name in unpinned_packages]
+        self._unpinned = _prefixes([*unpinned, f"{_STANDARD_LIBRARY}/site-packages"], tree.root)
+        self._environment = _prefixes([sys.prefix], tree.root)  # it may lie in the workspace
+        self._libraries = _prefixes(libraries, tree.root)
+        self._library_paths = _paths_of(libraries)
+        search_path = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+        self._search_path = _prefixes(search_path, None)
+        places = (*self._toolchain, *self._libraries, *self._library_paths, tree.root)
         self._ancestors = {"/"} | {
-            folder for prefix in (*self._fixed, tree.root) for folder in parents(prefix)
+            folder for place in places for folder in parents(place.rstrip("/"))
         }
 
-    def is_plainly_fixed(self, path: str) -> bool:
-        """A quick answer for most calls, from the spelling alone."""
-        return path.startswith(self._quiet) and "/../" not in path
+    def places(self) -> list[str]:
+        """Return the folders of this machine whose names must not reach an object or a lock."""
+        prefixes = (*self._toolchain, *self._environment, *self._libraries)
+        return [*self._names, *(prefix.rstrip("/") for prefix in prefixes)]
+
+    def is_plainly_the_toolchains(self, path: str) -> bool:
+        """Answer for most calls quickly, from the spelling alone."""
+        is_inside = f"{path}/".startswith(self._toolchain) and "/../" not in path
+        return is_inside and not f"{path}/".startswith(self._unpinned)
 
     def is_on_the_way(self, path: str) -> bool:
-        """Whether it is a folder above the workspace or the toolchain, and so must exist."""
+        """Return whether it is a folder above the workspace, the toolchain or a library."""
         return path in self._ancestors
 
     def locate(self, path: str) -> Route | Elsewhere:
+        """Return the route to a path of the workspace, or else where it lies."""
         real = os.path.realpath(path)
         route = self._route(path)
-        # A link of the workspace's may be moved to another fixed file, so what it leads to counts.
+        # A link of the workspace's may be moved to another file, so what it leads to counts.
         is_linked = route is not None and bool(route.links or route.exits)
-        if not is_linked or f"{os.path.normpath(path)}/".startswith(self._fixed + self._borrowed):
-            if f"{real}/".startswith(self._fixed):
-                return Elsewhere.FIXED
-            if f"{real}/".startswith(self._borrowed):
-                return Elsewhere.OUTSIDE
+        spelling = f"{os.path.normpath(path)}/"
+        pinned_in_part = self._environment + self._libraries
+        if not is_linked or spelling.startswith(self._toolchain + pinned_in_part):
+            if f"{real}/".startswith(self._unpinned):
+                return Elsewhere.HOST
+            if f"{real}/".startswith(self._toolchain):
+                return Elsewhere.TOOLCHAIN
+            if real in self._library_paths:
+                return Elsewhere.LIBRARY
+            if f"{real}/".startswith(pinned_in_part) or spelling.startswith(pinned_in_part):
+                return Elsewhere.HOST
         if route := route or self._route(real):
             for link in route.exits:  # from now on, the compile may use the real path
                 self._names.setdefault(os.path.realpath(f"{self.tree.root}/{link}"), link)
             return route
-        is_the_systems = f"{real}/".startswith(self._system) or _SHARED_LIBRARY.search(real)
-        return Elsewhere.FIXED if is_the_systems else Elsewhere.OUTSIDE
+        return Elsewhere.HOST
+
+    def library_listing(self, folder: str) -> tuple[str, ...]:
+        """Return the sorted names in a library's folder, as far as its digest covers them."""
+        paths = {name: os.path.realpath(f"{folder}/{name}") for name in sorted(os.listdir(folder))}
+        return tuple(
+            name + FOLDER_MARK if os.path.isdir(path) else name
+            for name, path in paths.items()
+            if path in self._library_paths
+        )
+
+    def is_on_the_search_path(self, path: str) -> bool:
+        """Return whether a search along this machine's `LD_LIBRARY_PATH` would try it."""
+        if not f"{path}/".startswith(self._search_path):
+            return False
+        folder = os.path.dirname(path) if _SHARED_LIBRARY.search(path) else path.rstrip("/")
+        return _LOADERS_FOLDER.sub("", folder) + "/" in self._search_path
 
     def _route(self, path: str) -> Route | None:
         name = self._name(path)
         route = None if name is None else self.tree.route(name)
         return route if route is not None and self._stays_within(route) else None
-
-    def is_the_loaders(self, path: str) -> bool:
-        """Whether a search along this machine's `LD_LIBRARY_PATH` would try it."""
-        if not f"{path}/".startswith(self._libraries):
-            return False
-        folder = os.path.dirname(path) if _SHARED_LIBRARY.search(path) else path.rstrip("/")
-        return _LOADERS_FOLDER.sub("", folder) + "/" in self._libraries
 
     def _name(self, path: str) -> str | None:
         if f"{path}/".startswith(f"{self.tree.root}/"):
@@ -104,8 +135,18 @@ class Area:
         return name is not None and name.startswith("..")
 
 
-def _prefixes(folders: Iterable[str], watched: Collection[str]) -> tuple[str, ...]:
-    """Without those that hold a watched folder: /dev must not hide a workspace in /dev/shm."""
+def _prefixes(folders: Iterable[str], root: str | None) -> tuple[str, ...]:
+    """Return each folder's spellings with a final slash, but none that holds the workspace."""
     spellings = {spell(each) for each in folders for spell in (os.path.abspath, os.path.realpath)}
     prefixes = (f"{folder}/" for folder in spellings)
-    return tuple(each for each in prefixes if not any(f"{x}/".startswith(each) for x in watched))
+    return tuple(each for each in prefixes if root is None or not f"{root}/".startswith(each))
+
+
+def _paths_of(libraries: dict[str, list[LibraryFile]]) -> Collection[str]:
+    """Return the real paths of the libraries' files, and of the folders that hold them."""
+    paths: set[str] = set()
+    for library, files in libraries.items():
+        paths.update(file.real_path for file in files)
+        folders = {"", *(folder for file in files for folder in parents(file.name))}
+        paths.update(os.path.realpath(f"{library}/{folder}") for folder in folders)
+    return paths

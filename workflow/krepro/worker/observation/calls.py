@@ -1,4 +1,4 @@
-"""The system calls of x86-64 Linux that name a path, and what each does to it."""
+"""The system calls of x86-64 Linux that the observer is told of, and what each does to its paths."""
 
 import enum
 import os
@@ -39,12 +39,37 @@ def _at(use: Use) -> tuple[Operand, ...]:
 _TWO_PLAIN = (Operand(Use.READ, 0), Operand(Use.REPLACE, 1))
 _TWO_AT = (Operand(Use.READ, 1, 0), Operand(Use.REPLACE, 3, 2))
 
+OPEN, OPENAT, LINK, LINKAT, UNLINK, UNLINKAT = 2, 257, 86, 265, 87, 263
+STAT, FSTAT, LSTAT, STATFS, NEWFSTATAT, STATX = 4, 5, 6, 137, 262, 332
 GETDENTS, GETDENTS64, IO_URING_SETUP = 78, 217, 425
-SYMLINK, SYMLINKAT, NEWFSTATAT, STATX = 88, 266, 262, 332
+CLOCK_GETTIME, GETTIMEOFDAY, TIME, GETRANDOM = 228, 96, 201, 318
+UNAME, SYSINFO, SCHED_GETAFFINITY, SOCKET = 63, 99, 204, 41
+
+ABOUT_THE_MACHINE = (
+    CLOCK_GETTIME,
+    GETTIMEOFDAY,
+    TIME,
+    GETRANDOM,
+    UNAME,
+    SYSINFO,
+    SCHED_GETAFFINITY,
+    SOCKET,
+)
+WALL_CLOCKS = (0, 5, 11)  # CLOCK_REALTIME, its coarse form, and CLOCK_TAI
+
+# Each of these is a call and its newer forms.
+ASK_FOR_STATUS = (STAT, LSTAT, NEWFSTATAT, STATX)
+ASK_FOR_ACCESS = (21, 269, 439)
+READ_AN_ATTRIBUTE = (191, 192)
+LIST_ATTRIBUTES = (194, 195)
+READ_A_LINK = (89, 267)
+MAKE_A_LINK = (88, 266)
+RENAME = (82, 264, 316)
+
 OPERANDS = {
-    2: _plain(Use.OPEN),  # open
-    4: _plain(Use.LOOK),  # stat
-    6: _plain(Use.LOOK),  # lstat
+    OPEN: _plain(Use.OPEN),
+    STAT: _plain(Use.LOOK),
+    LSTAT: _plain(Use.LOOK),
     21: _plain(Use.LOOK),  # access
     59: _plain(Use.RUN),  # execve
     76: _plain(Use.LOOK),  # truncate
@@ -53,23 +78,25 @@ OPERANDS = {
     83: _plain(Use.MAKE_FOLDER),  # mkdir
     84: _plain(Use.LOOK),  # rmdir
     85: _plain(Use.REPLACE),  # creat
-    86: (Operand(Use.READ, 0), Operand(Use.CREATE, 1)),  # link
-    87: _plain(Use.LOOK),  # unlink
-    SYMLINK: (Operand(Use.CREATE, 1),),
+    LINK: (Operand(Use.READ, 0), Operand(Use.CREATE, 1)),
+    UNLINK: _plain(Use.LOOK),
+    88: (Operand(Use.CREATE, 1),),  # symlink
     89: _plain(Use.LOOK),  # readlink
     90: _plain(Use.LOOK),  # chmod
-    137: _plain(Use.LOOK),  # statfs
+    133: _plain(Use.CREATE),  # mknod
+    STATFS: _plain(Use.LOOK),
     191: _plain(Use.LOOK),  # getxattr
     192: _plain(Use.LOOK),  # lgetxattr
     194: _plain(Use.LOOK),  # listxattr
     195: _plain(Use.LOOK),  # llistxattr
-    257: _at(Use.OPEN),  # openat
+    OPENAT: _at(Use.OPEN),
     258: _at(Use.MAKE_FOLDER),  # mkdirat
+    259: _at(Use.CREATE),  # mknodat
     NEWFSTATAT: _at(Use.LOOK),
-    263: _at(Use.LOOK),  # unlinkat
+    UNLINKAT: _at(Use.LOOK),
     264: _TWO_AT,  # renameat
-    265: (Operand(Use.READ, 1, 0), Operand(Use.CREATE, 3, 2)),  # linkat
-    SYMLINKAT: (Operand(Use.CREATE, 2, 1),),
+    LINKAT: (Operand(Use.READ, 1, 0), Operand(Use.CREATE, 3, 2)),
+    266: (Operand(Use.CREATE, 2, 1),),  # symlinkat
     267: _at(Use.LOOK),  # readlinkat
     268: _at(Use.LOOK),  # fchmodat
     269: _at(Use.LOOK),  # faccessat
@@ -80,8 +107,13 @@ OPERANDS = {
     437: _at(Use.OPEN_HOW),  # openat2
     439: _at(Use.LOOK),  # faccessat2
 }
-# The C library asks about a file that is already open with these. The value is the flags' argument.
-ALSO_FOR_OPEN_FILES = {NEWFSTATAT: 3, STATX: 2}
+
+
+def is_made_by(use: Use, path: str) -> bool:
+    """Return whether the file's whole content is the compile's own after such a call."""
+    if use is Use.REPLACE:
+        return not os.path.isdir(path) and (os.access(path, os.W_OK) or not os.path.lexists(path))
+    return use in (Use.CREATE, Use.APPEND, Use.UPDATE) and not os.path.lexists(path)
 
 
 def use_of_open(flags: int) -> Use:

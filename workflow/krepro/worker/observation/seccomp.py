@@ -1,7 +1,6 @@
 """Linux's seccomp user notification. See seccomp_unotify(2) and <linux/seccomp.h>."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import os
@@ -9,22 +8,16 @@ import re
 import struct
 from typing import NamedTuple
 
-from krepro.common.linux import forgo_privileges, system_call
+from krepro.common import bpf
 from krepro.worker.observation import calls
 
 AT_CWD = 2**32 - 100  # AT_FDCWD, as the low half of an argument
-_AT_EMPTY_PATH = 0x1000
 _OLDEST_LINUX = (5, 9)
-_X86_64, _X32_CALL = 0xC000003E, 0x40000000
-_SECCOMP, _SET_MODE_FILTER = 317, 1
-_SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 4, 8, 32
+_NEW_LISTENER, _WAIT_KILLABLE = 8, 32
+_AT_PHDR, _AT_BASE = 3, 7
+_LOADERS_SIZE = 1 << 19  # its code takes less, and no other code lies that near above it
 
-_INSTRUCTION = struct.Struct("HBBI")
-_LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
-_NUMBER_AT, _ARCH_AT, _ARGUMENTS_AT = 0, 4, 16
-_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-
-_NOTIFICATION = struct.Struct("QI4xiI8x6Q")
+_NOTIFICATION = struct.Struct("QI4xiIQ6Q")
 _RESPONSE = struct.Struct("QqiI")
 _NEW_FD = struct.Struct("QIIII")
 _RECEIVE, _SEND, _IS_VALID = 0xC0502100, 0xC0182101, 0x40082102
@@ -40,7 +33,22 @@ class Call(NamedTuple):
     id: int
     process: int
     number: int | None  # None for a call of another instruction set, which has other numbers
+    address: int  # of the instruction that made it
     arguments: tuple[int, ...]
+
+    def auxiliary_value(self, key: int) -> int:
+        """Return what getauxval(3) gives in the caller."""
+        with open(f"/proc/{self.process}/auxv", "rb", buffering=0) as vector:
+            values: dict[int, int] = dict(struct.iter_unpack("QQ", vector.read(1024)))
+        return values.get(key, 0)
+
+    def is_the_dynamic_loaders(self) -> bool:
+        start = self.auxiliary_value(_AT_BASE)
+        if not start and os.path.basename(os.readlink(f"/proc/{self.process}/exe")).startswith(
+            "ld-"
+        ):
+            start = self.auxiliary_value(_AT_PHDR)  # the loader was itself run as the program
+        return start != 0 and start <= self.address < start + _LOADERS_SIZE
 
     def read(self, address: int, size: int) -> bytes:
         memory = os.open(f"/proc/{self.process}/mem", os.O_RDONLY)
@@ -83,9 +91,9 @@ class Listener:
             fields = _NOTIFICATION.unpack(fcntl.ioctl(self.fd, _RECEIVE, _BLANK))
         except (FileNotFoundError, InterruptedError):
             return None
-        identifier, process, number, arch = fields[:4]
-        is_native = arch == _X86_64 and number < _X32_CALL
-        return Call(identifier, process, number if is_native else None, fields[4:])
+        identifier, process, number, arch, address = fields[:5]
+        is_native = arch == bpf.X86_64 and number < bpf.X32_CALL
+        return Call(identifier, process, number if is_native else None, address, fields[5:])
 
     def answer(self, call: Call, result: int | None) -> None:
         """None lets the call go ahead. Otherwise it returns `result`, or fails with its negative."""
@@ -103,6 +111,11 @@ class Listener:
             return False
         return True
 
+    def add_fd(self, call: Call, ours: int, flags: int) -> int:
+        """Give the caller a copy of a descriptor, and return its number there."""
+        request = bytearray(_NEW_FD.pack(call.id, 0, ours, 0, flags))
+        return int(fcntl.ioctl(self.fd, _ADD_FD, request))
+
     def replace_fd(self, call: Call, theirs: int, ours: int, flags: int) -> None:
         request = _NEW_FD.pack(call.id, _REPLACE_FD, ours, theirs, flags)
         fcntl.ioctl(self.fd, _ADD_FD, request)
@@ -114,36 +127,19 @@ def install_filter() -> int:
     release = tuple(map(int, re.findall(r"\d+", system.release)[:2]))
     if system.machine != "x86_64" or release < _OLDEST_LINUX:
         raise OSError(errno.ENOSYS, "it needs Linux 5.9 on x86-64")
-    instructions = _filter()
-    code = ctypes.create_string_buffer(b"".join(instructions))
-    program = struct.pack("HP", len(instructions), ctypes.addressof(code))
-    forgo_privileges()
-    flags = _NEW_LISTENER | _SPEC_ALLOW
+    rules = _rules()
     with contextlib.suppress(OSError):  # from Linux 5.19; a signal then interrupts no held call
-        return system_call(_SECCOMP, _SET_MODE_FILTER, flags | _WAIT_KILLABLE, program)
-    return system_call(_SECCOMP, _SET_MODE_FILTER, flags, program)
+        return bpf.install(rules, for_other_abis=bpf.NOTIFY, flags=_NEW_LISTENER | _WAIT_KILLABLE)
+    return bpf.install(rules, for_other_abis=bpf.NOTIFY, flags=_NEW_LISTENER)
 
 
-def _filter() -> list[bytes]:
-    """A jump skips that many instructions: the first count if its test holds, else the second."""
-    step = _INSTRUCTION.pack
-    notify = step(_RETURN, 0, 0, _NOTIFY)
-    allow = step(_RETURN, 0, 0, _ALLOW)
-    program = [step(_LOAD, 0, 0, _ARCH_AT), step(_IF_EQUAL, 1, 0, _X86_64), notify]
-    program += [step(_LOAD, 0, 0, _NUMBER_AT), step(_IF_AT_LEAST, 0, 1, _X32_CALL), notify]
+def _rules() -> list[bpf.Rule]:
     # io_uring opens files with no call that could be seen. Its users fall back to plain calls.
-    program += [step(_IF_EQUAL, 0, 1, calls.IO_URING_SETUP)]
-    program += [step(_RETURN, 0, 0, _FAIL | errno.ENOSYS)]
-    for number, flags in calls.ALSO_FOR_OPEN_FILES.items():
-        program += [
-            step(_IF_EQUAL, 0, 6, number),
-            step(_LOAD, 0, 0, _ARGUMENTS_AT),
-            step(_IF_EQUAL, 3, 0, AT_CWD),
-            step(_LOAD, 0, 0, _ARGUMENTS_AT + 8 * flags),
-            step(_IF_ANY_BIT, 0, 1, _AT_EMPTY_PATH),
-            allow,
-            notify,
-        ]
-    for number in (*calls.OPERANDS, calls.GETDENTS, calls.GETDENTS64):
-        program += [step(_IF_EQUAL, 0, 1, number), notify]
-    return [*program, allow]
+    rules = [bpf.for_call(calls.IO_URING_SETUP, bpf.FAIL_WITH | errno.ENOSYS)]
+    for clock in calls.WALL_CLOCKS:
+        rules.append(bpf.for_argument(calls.CLOCK_GETTIME, bpf.NOTIFY, position=0, value=clock))
+    rules.append(bpf.for_call(calls.CLOCK_GETTIME, bpf.ALLOW))  # timeouts need the other clocks
+    for_open_files = (calls.FSTAT, calls.GETDENTS, calls.GETDENTS64)
+    for number in (*calls.OPERANDS, *for_open_files, *calls.ABOUT_THE_MACHINE):
+        rules.append(bpf.for_call(number, bpf.NOTIFY))
+    return rules

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from krepro.common import inputs
-from krepro.common.answers import Observation
-from krepro.common.inputs import Gap, Inputs
+from krepro.common.inputs import Gap, Inputs, Kind
 from krepro.worker.errors import BuildError
+
+# A path can be an input of each of these kinds, besides being a file, a folder, a link or absent.
+_ADDITIONAL_KINDS = (Kind.LISTING, Kind.IMPORT, Kind.EXACT, Kind.EXIT)
 
 
 @dataclass(frozen=True)
@@ -14,9 +15,13 @@ class Seen:
 
     inputs: Inputs = frozenset()
     written: frozenset[str] = frozenset()  # files whose content the compile made itself
-    created: frozenset[str] = frozenset()  # those that it had looked for, and has left behind
-    outside: frozenset[str] = frozenset()  # files that it read from beyond the workspace
-    has_left_files: bool = False
+    left_behind: frozenset[str] = frozenset()  # paths that are new in the workspace
+    has_left_files: bool = False  # new or not, and wherever they lie
+    hidden: frozenset[str] = frozenset()  # paths that exist, and that it was told do not
+    has_read_the_host: bool = False  # as only an earlier release's compile may
+    has_tried_the_network: bool = False
+    packages: frozenset[str] = frozenset()  # of the toolchain, that it used although unhashed
+    places: frozenset[str] = frozenset()  # this machine's folders, whose names it may have learned
     blindness: str | None = None  # why it could not be observed
     fault: str | None = None  # why its result must not be used
 
@@ -24,36 +29,25 @@ class Seen:
     def gap(self) -> Gap | None:
         if self.blindness:
             return Gap.UNOBSERVED
-        if self.outside:
-            return Gap.OUTSIDE
-        return Gap.CREATED if self.created else None
+        return Gap.OUTSIDE if self.has_read_the_host else None
 
     def then(self, later: "Seen") -> "Seen":
-        """Both stretches as one. Raises if either had a fault, or if they saw different trees."""
+        """Return both stretches as one. Raises if either had a fault, or they saw different trees."""
         both = Seen(
             inputs=self.inputs | {each for each in later.inputs if each.path not in self.written},
             written=self.written | later.written,
-            created=self.created | later.created,
-            outside=self.outside | (later.outside - self.written),
+            left_behind=self.left_behind | later.left_behind,
             has_left_files=self.has_left_files or later.has_left_files,
+            hidden=self.hidden | later.hidden,
+            has_read_the_host=self.has_read_the_host or later.has_read_the_host,
+            has_tried_the_network=self.has_tried_the_network or later.has_tried_the_network,
+            packages=self.packages | later.packages,
+            places=self.places | later.places,
             blindness=self.blindness or later.blindness,
         )
         if fault := self.fault or later.fault or _contradiction(both.inputs):
             raise BuildError(fault)
         return both
-
-    def observation(self) -> Observation:
-        """What the pipeline is told of it."""
-        warnings = []
-        for path in sorted(self.outside):
-            warnings.append(
-                f"reads {path}, outside the workspace: a change to it will go unnoticed"
-            )
-        for path in sorted(self.created):
-            warnings.append(f"made its own input {path}; commit it")
-        if self.blindness:
-            warnings.append(f"was compiled unobserved, as {self.blindness}")
-        return Observation(inputs.without_implied(self.inputs), self.gap, tuple(warnings))
 
 
 def edited(path: str) -> str:
@@ -63,8 +57,7 @@ def edited(path: str) -> str:
 def _contradiction(seen: Inputs) -> str | None:
     questions = set()
     for each in sorted(seen):
-        is_of_its_own = each.kind in (inputs.Kind.LISTING, inputs.Kind.IMPORT)
-        question = (each.path, each.kind if is_of_its_own else None)
+        question = (each.path, each.kind if each.kind in _ADDITIONAL_KINDS else None)
         if question in questions:
             return edited(each.path)
         questions.add(question)

@@ -15,7 +15,15 @@ from krepro.worker.observation.notebook import Notebook
 from krepro.worker.observation.seen import Seen
 
 MESSAGES = "/proc/krepro/"
+ATTACH = f"{MESSAGES}attach"
 CLOSE_NOTEBOOK = f"{MESSAGES}close"
+# A seed for the random bytes follows each of these two.
+BEGIN_THE_IMPORT = f"{MESSAGES}begin-import/"
+BEGIN_AN_OBJECT = f"{MESSAGES}begin-object/"
+# Each says how the thread that sends it opens its next file.
+OPENS_TEXT = f"{MESSAGES}text"
+OPENS_BYTES = f"{MESSAGES}bytes"
+EXISTS_ON_THE_HOST = f"{MESSAGES}exists"  # a path follows
 NOTE_IMPORT = f"{MESSAGES}import"
 
 
@@ -36,7 +44,7 @@ class Observed:
         self._report = report
 
     def note_import(self, module: str) -> None:
-        os.access(NOTE_IMPORT + module, os.F_OK)
+        send(NOTE_IMPORT + module)
 
     def take(self) -> Seen:
         if not os.access(CLOSE_NOTEBOOK, os.F_OK):
@@ -72,7 +80,12 @@ class Blind:
 
     def _note(self, parent: str, name: str) -> bool:
         is_an_editors = name.startswith(".") or name.endswith("~")
-        return not is_an_editors and self._notebook.note(f"{parent}/{name}", Use.LOOK)
+        return not is_an_editors and bool(self._notebook.note(f"{parent}/{name}", Use.LOOK))
+
+
+def send(message: str) -> None:
+    """Tell the observer something. With no observer, nothing happens."""
+    os.access(message, os.F_OK)
 
 
 def write_report(report: int, seen: Seen) -> None:

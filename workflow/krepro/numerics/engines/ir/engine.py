@@ -22,7 +22,7 @@ from krepro.numerics.engines import (
 from krepro.numerics.engines.ir.translate import translate
 from krepro.numerics.engines.memory import Buffer
 from krepro.numerics.engines.native import Builder, shared_library
-from krepro.worker.actions import ir_key
+from krepro.worker.actions import ir_digest
 from krepro.worker.errors import BuildError
 from krepro.worker.isolation import first_diagnostic, generate_checked
 from krepro.worker.tools import Tools
@@ -56,7 +56,7 @@ class IrEngine(Engine):
         ir = emitted.llvm_ir()
         digest = sha256(generate_checked(emitted.generate))
         # For an object that is known not to reproduce, equal IR is the most that can be shown.
-        if digest != check.sha256 and ir_key(group, emitted) != subject.pinned_ir:
+        if digest != check.sha256 and ir_digest(subject.context, emitted) != check.pinned_ir:
             raise OtherObjectError(digest)
         return [HostModule(self._runtime, self._tools, ir, check.kernels, group.target)]
 

@@ -61,6 +61,8 @@ class MachineEngine(Engine):
 class Interpreter(Device):
     """One loaded object."""
 
+    sees_reads = True
+
     def __init__(self, engine: MachineEngine, image: Image) -> None:
         super().__init__()
         generation = generation_of(image.target)
@@ -162,6 +164,7 @@ class Interpreter(Device):
             every_extreme = Mark.FIRST_EXTREME * ((1 << EXTREMES) - 1)
             of_readers = marks[marks & Mark.READS_GARBAGE != 0]
             self.lacks_an_extreme |= bool((of_readers & every_extreme != every_extreme).any())
+        self.has_read_an_output |= bool((marks & Mark.READS_AN_OUTPUT).any())
         noted = (
             (Mark.READS_GARBAGE, self.garbage_readers),
             (Mark.READS_BLANK_OUTPUT, self.blank_readers),

@@ -10,11 +10,13 @@ from typing import Any
 
 from krepro.common import Json
 from krepro.common.launch import BUILDER_FAILED, Launch
-from krepro.common.orders import Group, Row
-from krepro.worker.adapters import Accepted, BuilderAdapter, Emitted
+from krepro.common.orders import Group
+from krepro.common.quirks import NO_QUIRKS, Quirk
+from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.flydsl import device_code
-from krepro.worker.adapters.flydsl.capture import Calls, Capture
+from krepro.worker.adapters.flydsl.capture import Calls, Capture, LauncherCall
 from krepro.worker.adapters.flydsl.launches import launches_of
+from krepro.worker.adapters.flydsl.llvm_state import Options
 from krepro.worker.adapters.flydsl.locations import without_places
 from krepro.worker.adapters.flydsl.releases import Release
 from krepro.worker.errors import BuildError
@@ -38,7 +40,7 @@ class FlydslAdapter(BuilderAdapter):
         os.environ.update(_ENVIRONMENT)
         self._release = Release()
         self._capture = Capture(self._release)
-        self._ends_at_the_first = False
+        self._quirks = NO_QUIRKS
 
     def warm_up(self) -> None:
         self._select("gfx942", "gfx942", device_libs=None, linker_comment=None)
@@ -48,17 +50,14 @@ class FlydslAdapter(BuilderAdapter):
             self._emitted(self._capture.run(warmup.build)).generate()
 
     def prepare(self, group: Group, importer: Importer) -> None:
+        self._quirks = group.quirks
         device_libs = group.libraries.get("device_libs")
         self._select(group.target, group.chip, device_libs, group.options.get("linker_comment"))
         self.load_builder(group, importer)
 
-    def accept(self, row: Row) -> Accepted:
-        self._ends_at_the_first = row.is_of_the_first_release  # it dropped any later launcher
-        return super().accept(row)
-
     def emit(self, spec: Any) -> Emitted:
         build = functools.partial(self.builder.build, spec)
-        return self._emitted(self._capture.run(build, ends_at_the_first=self._ends_at_the_first))
+        return self._emitted(self._capture.run(build, self._quirks))
 
     def _select(
         self, target: str, chip: str, device_libs: str | None, linker_comment: str | None
@@ -78,13 +77,17 @@ class FlydslAdapter(BuilderAdapter):
     def _emitted(self, made: Calls) -> Emitted:
         release = self._release
         first, *later = (call.prepared for call in made.calls)
-        if any(
-            (each.passes, each.llvm_options) != (first.passes, first.llvm_options) for each in later
+        llvm_options, *of_the_later = map(self._llvm_options_of, made.calls)
+        if any(each.passes != first.passes for each in later) or any(
+            each != llvm_options for each in of_the_later
         ):
             raise BuildError(
-                "its launchers have different compile hints, and one object is compiled in one way; "
-                "give them the same hints, or make each an op of its own"
+                "its launchers have different compile hints or llvm_options, and one object is "
+                "compiled in one way; give them the same, or make each an op of its own"
             )
+        to_set = first.llvm_options
+        if Quirk.DROPPED_SETTINGS not in self._quirks:
+            to_set = self._capture.llvm_state.to_return_to(made.calls[0].llvm_state) | to_set
         # MLIR knows no generic chipset. The attached target, which LLVM compiles for, stays generic.
         *lowering, to_binary = (
             re.sub(r"chipset=[\w-]+", f"chipset={self._chip}", each) for each in first.passes
@@ -93,7 +96,7 @@ class FlydslAdapter(BuilderAdapter):
         texts = [
             without_places(each.text) if has_line_tables else each.text for each in (first, *later)
         ]
-        key: Json = {"ir": texts[0], "passes": lowering, "options": first.llvm_options}
+        key: Json = {"ir": texts[0], "passes": lowering, "options": llvm_options}
         if later:
             key["later"] = texts[1:]
         launches = self._launches(made)
@@ -105,14 +108,14 @@ class FlydslAdapter(BuilderAdapter):
             if has_line_tables:
                 located = without_places(located)
             parsed = release.ir.Module.parse(located, context=release.context)
-            release.run(parsed, lowering, first.llvm_options)
+            release.run(parsed, lowering, to_set)
             if not self._has_device_libs:
                 device_code.without_device_libraries(release, parsed)
             return parsed
 
         def compiled_to(form: str) -> bytes:
             last = re.sub(r"format=\w+", f"format={form}", to_binary)
-            release.run(lowered(), [last], first.llvm_options)
+            release.run(lowered(), [last], to_set)
             return _only_object_of(lowered())
 
         return Emitted(
@@ -122,6 +125,12 @@ class FlydslAdapter(BuilderAdapter):
             isa=lambda: compiled_to("isa").decode(),
             launches=launches,
         )
+
+    def _llvm_options_of(self, call: LauncherCall) -> Options:
+        """Return the options that FlyDSL itself would compile the launcher under."""
+        if Quirk.DROPPED_SETTINGS in self._quirks:
+            return call.prepared.llvm_options
+        return call.llvm_state | call.prepared.llvm_options
 
     def _launches(self, made: Calls) -> tuple[Launch, ...]:
         """Also leaves the first module with all the device code, and with no launcher."""

@@ -6,9 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
+from krepro.common.quirks import NO_QUIRKS, Quirk, Quirks
+from krepro.worker.adapters.flydsl.llvm_state import LlvmState, Options
 from krepro.worker.adapters.flydsl.releases import Prepared, Release
 from krepro.worker.errors import BuildError
 from krepro.worker.isolation import cause_of
+
+_HOW_TO_STOP = (
+    "That came after a launcher. If the code checks results, which a build does not have, "
+    "call it inside `with krepro.authoring.flydsl.stop_after_launch():`"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class LauncherCall:
     prepared: Prepared
     parameters: list[Value]
     kernels: dict[str, list[Value]]  # by symbol: its parameters
+    llvm_state: Options  # the global options that held during the call
 
 
 @dataclass
@@ -35,7 +43,7 @@ class Calls:
     """All that a builder did."""
 
     calls: list[LauncherCall] = field(default_factory=list)
-    failure: str | None = None  # of the builder's own code, after those calls
+    failure: str | None = None  # of the builder's own code, which an earlier release ignored
 
 
 class _Captured(BaseException):
@@ -52,27 +60,30 @@ class Capture:
         self._parameters: list[Value] = []
         self._kernels: dict[str, list[Value]] = {}
         self._first_names: dict[int, tuple[object, str]] = {}  # by id, each with its placeholder
-        self._ends_at_the_first = False
+        self._quirks = NO_QUIRKS
+        self.llvm_state = LlvmState()
+        self._note_a_launch = importlib.import_module("krepro.authoring.flydsl").note_a_launch
         self._has_a_launcher_failed = False
         release.divert_compiles(self._take)
         self._wrap(release.jit.JitFunction, release.launcher_call, self._call_a_launcher)
         self._wrap(release.jit, "convert_to_jit_arguments", self._convert_arguments)
         self._wrap(release.kernels.KernelFunction, "_emit_kernel", self._emit_a_kernel)
 
-    def run(self, build: Callable[[], object], *, ends_at_the_first: bool = False) -> Calls:
-        """The first release ended a builder at its launcher, so what follows that may fail."""
+    def run(self, build: Callable[[], object], quirks: Quirks = NO_QUIRKS) -> Calls:
         result = Calls()
         self._calls = result.calls
         self._first_names = {}
-        self._ends_at_the_first = ends_at_the_first
+        self._quirks = quirks
         try:
             build()
         except _Captured:
             pass
         except (Exception, SystemExit) as error:
-            is_a_fault = self._has_a_launcher_failed or isinstance(error, MemoryError | NameError)
-            if is_a_fault or not result.calls:
+            is_plainly_a_fault = isinstance(error, MemoryError | NameError)
+            if is_plainly_a_fault or self._has_a_launcher_failed or not result.calls:
                 raise
+            if Quirk.IGNORED_BUILDER_ERROR not in quirks:
+                raise BuildError(f"{cause_of(error)}. {_HOW_TO_STOP}") from error
             result.failure = cause_of(error)
         if not result.calls:
             raise BuildError("the builder never called a @flyc.jit launcher; call one")
@@ -83,15 +94,18 @@ class Capture:
         setattr(owner, name, lambda *values, **named: wrapper(plain, *values, **named))
 
     def _take(self, prepared: Prepared) -> NoReturn:
-        self._calls.append(LauncherCall(prepared, self._parameters, self._kernels))
+        self._calls.append(
+            LauncherCall(prepared, self._parameters, self._kernels, self.llvm_state.changed())
+        )
         raise _Captured
 
     def _call_a_launcher(self, plain: Callable[..., Any], /, *values: Any, **named: Any) -> Any:
         try:
             return plain(*values, **named)
         except _Captured:
-            if self._ends_at_the_first:
+            if Quirk.FIRST_LAUNCHER_ONLY in self._quirks:
                 raise
+            self._note_a_launch()
             return None
         except Exception:
             self._has_a_launcher_failed = bool(self._calls)

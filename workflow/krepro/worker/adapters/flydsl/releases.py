@@ -75,6 +75,8 @@ class Release:
                 text, pipeline = prepare(module, **arguments)
             else:
                 module, text, pipeline = self._prepare_as_compile_does(module, arguments["arch"])
+            if getattr(pipeline, "external", False):
+                raise BuildError("FLYDSL_COMPILE_LLVM_DIR is not supported; remove it")
             take(Prepared(module, text, list(pipeline.fragments), pipeline.llvm_opts or {}))
 
         setattr(compiler, method, diverted)

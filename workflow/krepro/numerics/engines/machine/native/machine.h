@@ -89,7 +89,13 @@ typedef struct {
 } Fault;
 
 // Of each step. Python sets the first, and reads the others. Each extreme has a bit.
-enum Mark { GETS_OTHER_GARBAGE = 1, READS_GARBAGE = 2, READS_BLANK_OUTPUT = 4, FIRST_EXTREME = 8 };
+enum Mark {
+  GETS_OTHER_GARBAGE = 1,
+  READS_GARBAGE = 2,
+  READS_BLANK_OUTPUT = 4,  // bytes of it that still hold NaN
+  READS_AN_OUTPUT = 8,     // any bytes of one that started as garbage
+  FIRST_EXTREME = 16
+};
 
 enum { NO_STEP = 0xFFFFFFFF };
 

@@ -131,6 +131,7 @@ static bool read_bytes(Wave *wave, u32 use, u32 lane, u64 address, u8 *bytes, u3
   if (size == 16) copy(bytes, region->bytes + at, 16);
   else if (size == 4) copy(bytes, region->bytes + at, 4);
   else copy(bytes, region->bytes + at, size);
+  if (region->is_blank) dispatch->marks[wave->step] |= READS_AN_OUTPUT;
   if (region->is_blank && !any(first_bytes(size) & ~BYTES(bytes, 0)))
     dispatch->marks[wave->step] |= READS_BLANK_OUTPUT;
   return at >= region->read_only_size;

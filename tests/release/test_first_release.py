@@ -1,4 +1,4 @@
-"""What a release stored still opens and rebuilds, and what it offered still works.
+"""What e3b011f stored still opens and rebuilds, and what it offered still works.
 
 `freeze.sh` made the archive. It is one file, since ROCm's fetcher follows every `.dvc` file.
 """
@@ -8,24 +8,8 @@ import shutil
 
 from krepro.common.digests import sha256
 from support import SHARDS, counts
+from support.answers import lost
 from support.tiny import objects
-
-
-def lost(old, new, place=""):
-    """What an old answer said and a new one does not. Keys and warnings may be added."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key, value in old.items():
-            if key not in new:
-                yield f"{place}.{key} is gone"
-            elif key == "findings":
-                yield from (each for each in value if each not in new[key])
-            else:
-                yield from lost(value, new[key], f"{place}.{key}")
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for before, after in zip(old, new, strict=True):
-            yield from lost(before, after, f"{place}[]")
-    elif old != new:
-        yield f"{place} was {old!r}, and is {new!r}"
 
 
 def test_commands_give_the_exit_codes_and_json_of_the_release(frozen, toolchain):
@@ -62,7 +46,7 @@ def test_a_regeneration_upgrades_the_locks_and_changes_nothing_that_ships(frozen
     versions = {
         json.loads(path.read_text())["lock_version"] for path in frozen.root.glob("*/*/*.lock.json")
     }
-    assert versions == {2}
+    assert versions == {3}
     assert "union" in frozen.sh("git check-attr merge external/vendor/gfx942.sha256").out
     outcome = frozen.krepro("audit", "--key", "../key.pub", "--rebuild", "all", "--json")
     assert (outcome.code, outcome.codes) == (0, {"not-reproducible", "no-source"})

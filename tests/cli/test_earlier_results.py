@@ -1,0 +1,37 @@
+import pytest
+
+
+@pytest.mark.parametrize("slip", ["--ops nonesuch", "--ops ''", "--nonesuch"])
+def test_a_failed_run_leaves_no_earlier_verdict(frozen, slip):
+    assert frozen.krepro("audit", "--junit", "audit.xml").code == frozen.krepro("report").code == 0
+    frozen.sh(f"! krepro audit --junit audit.xml {slip} && ! krepro report {slip}")
+    assert not (frozen / "audit.xml").exists()
+    assert "No verdict" in (frozen / "build/report.html").read_text()
+
+
+def test_a_wrong_command_line_removes_no_file_of_the_users(frozen):
+    frozen.sh("! krepro audit --junit params.yaml --nonesuch")
+    assert (frozen / "params.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rebuild nonesuch --output", "compile nonesuch --output", "install-shards x --ops y --list"],
+)
+def test_a_failed_run_leaves_no_earlier_output(frozen, command):
+    frozen.write("result", "earlier")
+    assert frozen.krepro(*command.split(), "result").code != 0
+    assert not (frozen / "result").exists()
+
+
+def test_the_file_that_was_given_to_rebuild_is_never_removed(frozen):
+    frozen.write("given", "no object")
+    assert frozen.krepro("rebuild", "given", "--output", "given").code != 0
+    assert (frozen / "given").exists()
+
+
+def test_a_regeneration_that_ends_early_leaves_no_earlier_summary(tiny):
+    assert tiny.last_regeneration
+    tiny.append("rocke/k/op.yaml", "nonesuch: 1\n")
+    assert tiny.sh("snakemake regen", check=False).code == 2
+    assert not (tiny / "build/regen.json").exists()

@@ -1,0 +1,25 @@
+from support import REMOTE
+from support.tiny import objects
+
+
+def test_git_clean_takes_neither_the_remote_nor_a_displaced_file_nor_an_import(tiny, vendor):
+    tiny.write("rocke/k/gfx942/notes.txt", "my only copy")
+    tiny.regenerate()
+    assert tiny.krepro("publish").code == tiny.krepro("import", vendor, "--op", "v").code == 0
+    tiny.commit()
+    before, imported = objects(tiny), tiny.tree("external/v/gfx942")
+    tiny.sh("git clean -xfdq && dvc pull rocke/k/gfx942.dvc")
+    tiny.regenerate()
+    assert (objects(tiny), tiny.tree("external/v/gfx942")) == (before, imported)
+    assert tiny.displaced == {"rocke/k/gfx942/notes.txt": b"my only copy"}
+
+
+def test_what_an_earlier_release_kept_in_the_checkout_is_moved(second_release):
+    project = second_release
+    blobs = project.tree(".dvc-remote/files")
+    project.prepare()
+    assert project.tree(f"{REMOTE}/files") == project.tree(".dvc-remote/files/") == blobs != {}
+    project.commit()
+    project.sh("git clean -xfdq && dvc pull")
+    assert project.krepro("gate").code == 0
+    assert project.displaced["flydsl/scale/gfx942/notes.txt"] == b"my only copy\n"

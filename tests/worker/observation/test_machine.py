@@ -1,0 +1,35 @@
+"""Every compile sees the same machine."""
+
+import os
+
+from support.tiny import add_builder, cold_objects, objects
+
+QUESTIONS = {
+    "clock": "time.time_ns(), datetime.datetime.now(), time.perf_counter()",
+    "chance": "os.urandom(8), random.random(), uuid.uuid4()",
+    "process": "os.getpid(), os.getppid()",
+    "metadata": "tuple(os.stat(__file__))",
+}
+HEAD = "import datetime, os, platform, random, socket, time, uuid, zlib\n"
+
+
+def test_what_differs_between_two_runs_is_fixed(empty, tmp_path, toolchain):
+    for name, question in QUESTIONS.items():
+        add_builder(
+            empty, f"rocke/{name}", f"{HEAD}return zlib.crc32(repr(({question})).encode()) >> 8"
+        )
+    empty.regenerate()
+    os.utime(empty / "rocke/metadata/kernel.py", (5, 5))
+    (empty / "rocke/metadata/kernel.py").chmod(0o600)
+    assert objects(empty) == cold_objects(empty, tmp_path / "cold")
+
+
+def test_the_machine_has_one_name_one_core_and_one_date(empty, toolchain):
+    answers = "platform.node(), len(os.sched_getaffinity(0)), datetime.date.today().year"
+    add_builder(empty, "rocke/k", f"{HEAD}raise ValueError(({answers}))")
+    assert "('krepro', 1, 2000)" in empty.compile()["k1"].cause
+
+
+def test_there_is_no_network(empty, toolchain):
+    add_builder(empty, "rocke/k", f"{HEAD}socket.socket()")
+    assert "a compile has no network" in empty.compile()["k1"].cause
