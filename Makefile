@@ -49,7 +49,7 @@ locks: .venv/installed
 
 # bootstrap.lock holds the installer and the build back ends, so that no step fetches an
 # unhashed file.
-.venv/installed: $(ENVS)/bootstrap.lock $(ENVS)/pipeline.lock pyproject.toml
+.venv/installed: $(ENVS)/bootstrap.lock $(ENVS)/pipeline.lock pyproject.toml workflow/krepro/__init__.py
 	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --require-hashes -r $(ENVS)/bootstrap.lock

@@ -16,7 +16,11 @@ def test_a_wrong_command_line_removes_no_file_of_the_users(frozen):
 
 @pytest.mark.parametrize(
     "command",
-    ["rebuild nonesuch --output", "compile nonesuch --output", "install-shards x --ops y --list"],
+    [
+        "rebuild nonesuch --output",
+        "compile k --targets , --output",
+        "install-shards x --ops y --list",
+    ],
 )
 def test_a_failed_run_leaves_no_earlier_output(frozen, command):
     frozen.write("result", "earlier")
@@ -35,3 +39,11 @@ def test_a_regeneration_that_ends_early_leaves_no_earlier_summary(tiny):
     tiny.append("rocke/k/op.yaml", "nonesuch: 1\n")
     assert tiny.sh("snakemake regen", check=False).code == 2
     assert not (tiny / "build/regen.json").exists()
+
+
+@pytest.mark.parametrize("slip", ["--key ''", "--ops nonesuch", "--nonesuch"])
+def test_a_failed_attest_displaces_the_earlier_statements(frozen, slip):
+    statements = frozen.tree("build/attestations")
+    frozen.sh(f"! krepro attest {slip}")
+    assert frozen.tree("build/attestations") == {}
+    assert {f"build/attestations/{name}" for name in statements} <= frozen.displaced.keys() != set()

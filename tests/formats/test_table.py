@@ -79,3 +79,8 @@ def test_no_row_is_dropped_in_silence(text, message):
 )
 def test_comments_are_told_from_cells(text, rows):
     assert [row.plain() for row in table.read(text.encode(), "t.csv")] == rows
+
+
+def test_utf16_with_no_bom_is_named():
+    with pytest.raises(FormatError, match="UTF-16 with no BOM"):
+        table.read(CLEAN.encode("utf-16-le"), "t.csv")

@@ -80,4 +80,4 @@ def test_its_steps_pass_in_a_clone_and_fail_for_an_edit_that_was_not_regenerated
         and (workspace / "build/report.html").exists()
     )
     workspace.append("flydsl/scale/kernel.py", "# edited\n")
-    assert [run(step).code for step in steps[2:]] == [1, 0]
+    assert [run(step).code for step in steps[2:]] == [1, 1]

@@ -1,4 +1,4 @@
-from support import REMOTE
+from support import REMOTE, Project
 from support.tiny import objects
 
 
@@ -23,3 +23,22 @@ def test_what_an_earlier_release_kept_in_the_checkout_is_moved(second_release):
     project.sh("git clean -xfdq && dvc pull")
     assert project.krepro("gate").code == 0
     assert project.displaced["flydsl/scale/gfx942/notes.txt"] == b"my only copy\n"
+
+
+def test_an_old_commit_reaches_the_moved_remote_after_git_clean(second_release):
+    second_release.prepare()
+    second_release.sh("git checkout -q . && git clean -xfdq")
+    assert second_release.krepro("audit", "--no-data", "--remote").code == 0
+    second_release.sh("dvc pull && krepro gate")
+
+
+def test_a_second_working_tree_shares_it_until_another_remote_is_named(tiny, tmp_path):
+    tiny.krepro("publish")
+    tiny.sh("git worktree add -q ../second")
+    second = Project(tmp_path / "second")
+    (finding,) = second.krepro("gate", "--json").json["findings"]
+    assert finding["repair"].startswith("dvc pull")
+    second.sh(f"{finding['repair']} && dvc remote modify ingestor url {tmp_path}/shared")
+    assert second.krepro("audit", "--remote", "--json").codes == {"remote-missing"}
+    assert second.krepro("publish").code == 0
+    assert second.tree("../shared/files") == tiny.tree(f"{REMOTE}/files")

@@ -49,3 +49,7 @@ def test_each_object_has_its_last_result_of_numerics_and_a_failure_fails_the_rep
     assert result(0) == "not run"
     twice.krepro("numerics", "--ops", "twice")
     assert result(1) == "failed"
+    twice.edit("external/twice/reference.py", "np.arange", "np.arrange")
+    assert result(0) == "not run"
+    twice.krepro("numerics", "--ops", "twice")
+    assert result(1) == "failed"

@@ -1,9 +1,12 @@
 """The workspace of 936f22a. `freeze.sh` says which of that release's faults it holds."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from krepro.model.folder import Folder
+from krepro.operations.regenerate import pins
 from support import SHARDS, counts
 from support.answers import lost
 from support.tiny import objects
@@ -52,3 +55,21 @@ def test_it_rebuilds_with_triton_and_upgrades_with_no_object_changed(second_rele
     assert "plain-vanilla" not in (project / "rocke/store/gfx942.lock.json").read_text()
     audited = project.krepro("audit", "--key", "../key.pub", "--rebuild", "all", "--json")
     assert (audited.code, audited.codes) == (0, {"not-reproducible", "no-source"})
+
+
+def test_a_pin_outlasts_the_new_rule_for_a_librarys_digest(second_release, toolchain):
+    project, op = second_release, "external/gain"
+    project.sh(f"git checkout -q HEAD~1 {op} && dvc pull -q {op}/gfx942.dvc")
+    (built,) = project.workspace.lock(Folder(op, "gfx942")).objects.values()
+    digest = project.krepro("toolchain", "digest", "third_party/include").out.strip()
+    project.write(
+        f"{op}/op.yaml",
+        "producer: hip\nsource: gain.hip\ntargets: [gfx942]\n"
+        f"toolchain: {{hip_headers: {{path: third_party/include, sha256: '{digest}'}}}}\n"
+        f"pinned: [{{name: gain, target: gfx942, sha256: '{built.sha256}', reason: it alternates}}]\n",
+    )
+    work = project.prepare(ops=["gain"])
+    (task,) = work.plan.tasks
+    other = replace(project.compile(ops=["gain"])["gain"].built, ir_sha256="another")
+    workspace = work.workspace
+    assert pins.still_holds(workspace, workspace.ops[op], task.folder, task.setup.recipe, other)

@@ -227,7 +227,7 @@ def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
     minio.client.put_object(Bucket="ingestor", Key="dvc/notes.txt", Body=b"not ours")
     before = keys()
     assert "would delete 4 blobs" in tiny.sh("krepro gc --days 0").out and keys() == before
-    tiny.sh("krepro gc --days 0 --delete && krepro audit --remote --days 0")
+    tiny.sh("krepro gc --days 0 --delete --exclusive && krepro audit --remote --days 0")
     assert len(before - keys()) == 4 and [each in keys() for each in objects] == [True, False, True]
 
     minio.client.delete_object(Bucket="ingestor", Key=objects[0])

@@ -402,3 +402,14 @@ def test_a_publish_waits_for_a_gc_and_then_puts_back_what_that_deleted(versions,
         assert versions.krepro("publish").code == 0
         assert store.read_note("gc.json") is None
     assert stored(versions) >= versions.blobs[3]
+
+
+def test_a_folder_that_a_colleague_published_unchanged_stays_too(packed, tmp_path):
+    publish(packed, 2)
+    colleague = packed.clone(tmp_path / "colleague")
+    colleague.sh(f"dvc remote modify --local ingestor url {packed / REMOTE} && dvc pull")
+    packed.edit("rocke/second/kernel.py", "return 1", "return 2")
+    publish(packed)
+    publish(colleague, 3)
+    gc(packed, *ONLY_HEAD, "--delete")
+    assert colleague.krepro("audit", "--remote").code == 0

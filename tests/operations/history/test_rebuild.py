@@ -53,3 +53,16 @@ def test_an_input_in_a_submodule_above_the_workspace_is_rebuilt_from_it(tmp_path
     project.write("../common/value.inc", ".set VALUE, 2\n")
     outcome = project.krepro("rebuild", "k")
     assert (outcome.code, outcome.err) == (0, "")
+
+
+def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tiny, tmp_path):
+    tiny.sh("mkdir ../theirs && echo 'VALUE = 4' > ../theirs/gain.py && ln -s $PWD/../theirs third")
+    tiny.append(f"{OP}/op.yaml", "import_path: [../../third]\n")
+    tiny.write(
+        f"{OP}/factor.py", "import os\nfrom gain import VALUE\nVALUE += len(os.listdir('third'))\n"
+    )
+    tiny.regenerate()
+    tiny.commit()
+    outcome = tiny.krepro("rebuild", "k1")
+    assert outcome.code == 0, outcome.text
+    assert tiny.tree("../theirs") == {"gain.py": b"VALUE = 4\n"}

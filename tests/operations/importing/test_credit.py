@@ -47,8 +47,15 @@ def test_no_token_of_an_origin_is_recorded(tiny, vendor, url):
     assert tiny.krepro("import", vendor, "--op", "given", "--origin", url).code == 0
     assert tiny.krepro("pack").code == 0
     assert tiny.sh("grep -rl s3cr3t .", check=False).out == ""
+
+
+@pytest.mark.parametrize(
+    "url", ["https://h.invalid/x;jsessionid=s3cr3t", "me:s3cr3t@h.invalid/x.git"]
+)
+def test_an_origin_with_a_token_does_not_ship(tiny, url):
     tiny.append("rocke/k/op.yaml", f"origin: '{url}'\n")
-    assert "credentials-in-url" in tiny.krepro("pack", "--json").codes
+    outcome = tiny.krepro("pack", "--json")
+    assert "credentials-in-url" in outcome.codes and "s3cr3t" not in outcome.text
 
 
 def test_an_origin_does_not_pass_edited_files_off_as_a_commits(tiny, vendor):

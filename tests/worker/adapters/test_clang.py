@@ -1,3 +1,5 @@
+import pytest
+
 from support import ASSEMBLY, HIP, counts
 from support.tiny import add_native
 
@@ -13,7 +15,13 @@ def test_included_files_are_inputs_and_so_are_files_that_would_shadow_them(examp
     assert examples.krepro("status", "--json").findings == {("stale-source", f"{HIP}/device.h")}
 
 
-def test_a_source_that_overrides_its_rows_macro_is_refused(empty, toolchain):
-    rows = "name: k\ninstances: [{VALUE: 2}]\n"
-    add_native(empty, "external/k", "k.hip", "#define VALUE 1", rows)
+@pytest.mark.parametrize(
+    ("head", "keys"),
+    [
+        ("", "options: [-w]\nname: k\ninstances: [{VALUE: 2}]\n"),
+        ("#undef VALUE\n", "options: [-DVALUE=2]\n"),
+    ],
+)
+def test_a_source_that_overrides_a_macro_of_op_yaml_is_refused(empty, toolchain, head, keys):
+    add_native(empty, "external/k", "k.hip", f"{head}#define VALUE 1", keys)
     assert "#ifndef VALUE" in empty.compile()["k"].cause

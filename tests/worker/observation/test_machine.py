@@ -33,3 +33,19 @@ def test_the_machine_has_one_name_one_core_and_one_date(empty, toolchain):
 def test_there_is_no_network(empty, toolchain):
     add_builder(empty, "rocke/k", f"{HEAD}socket.socket()")
     assert "a compile has no network" in empty.compile()["k1"].cause
+
+
+def test_forks_have_their_own_ids_and_wait_for_each_other(empty, toolchain):
+    body = (
+        "import multiprocessing as mp\n"
+        "done, seen = mp.Event(), mp.Value('i')\n"
+        "def work():\n    time.sleep(0.1)\n    seen.value = os.getpid()\n    done.set()\n"
+        "mp.Process(target=work).start()\n"
+        "os.kill(os.getpid(), 0)\n"
+        "assert done.wait(60) and not mp.Event().wait(0.01) and seen.value != os.getpid()\n"
+        "return seen.value"
+    )
+    add_builder(empty, "rocke/k", HEAD + body)
+    empty.regenerate()
+    empty.commit()
+    assert empty.krepro("rebuild", "k1").code == 0

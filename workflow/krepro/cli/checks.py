@@ -4,13 +4,12 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.earlier_results import withdraw_file
-from krepro.cli.output import conclude, warn_of_displaced
+from krepro.cli.output import conclude
 from krepro.cli.progress import shown
 from krepro.errors import KreproError
 from krepro.operations.audit.scope import Sample, Scope
 from krepro.operations.gc.revisions import Retention
-from krepro.operations.layout import INSTALL
+from krepro.operations.layout import ATTESTATIONS, INSTALL
 from krepro.operations.shards import outputs
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
@@ -19,7 +18,6 @@ from krepro.storage.files import write_atomically
 def audit(arguments: Namespace) -> int:
     from krepro.operations.audit import chain
 
-    withdraw_file(arguments.junit)
     if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
         raise KreproError(
             "--no-data reads no shard, so --key, --out and --attestations would check nothing; "
@@ -96,13 +94,11 @@ def _sample(arguments: Namespace) -> Sample | None:
 
 def attest(arguments: Namespace) -> int:
     from krepro.operations import attest as attesting
-    from krepro.operations.audit.attestations import FOLDER
 
     workspace, selection = flags.selected(arguments)
     prefix = flags.out(arguments) or workspace.root / INSTALL
-    folder = flags.path(arguments.attestations) or workspace.root / FOLDER
+    folder = flags.path(arguments.attestations) or workspace.root / ATTESTATIONS
     result = attesting.attest(workspace, selection, prefix, folder, flags.path(arguments.key))
-    warn_of_displaced(result.displaced)
     kind = "signed statement" if arguments.key else "unsigned statement"
     summary = f"attest: {plural(len(result.files), kind)} in {outputs.shown(workspace, folder)}"
     files = [outputs.shown(workspace, path) for path in result.files]

@@ -5,7 +5,10 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from krepro.cli.output import warn_of_displaced
 from krepro.model.workspace import Workspace
+from krepro.operations.displace import displace
+from krepro.operations.layout import ATTESTATIONS, STATEMENT_SUFFIX
 from krepro.reports import void_page
 from krepro.storage.files import read_if_present, write_atomically
 
@@ -13,10 +16,31 @@ _USUAL_PAGE = "build/report.html"
 _JUNIT_MARK = b'<testsuites name="krepro audit"'
 
 
+def withdraw_before_the_run(arguments: argparse.Namespace) -> None:
+    """It comes first, so that the result is gone however the command ends."""
+    if arguments.handler == "report.report":
+        withdraw_page(page_path(arguments.out), "It is still being made, or it ended early.")
+    for flag in ("junit", "output", "list"):
+        _delete(getattr(arguments, flag, None), given=getattr(arguments, "what", None))
+
+
+def withdraw_after_bad_usage(argv: Sequence[str]) -> None:
+    """The flags may not mean what they seem to, so only a file that krepro wrote is touched."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for flags in (["--log"], ["--junit"], ["--attestations"], ["--out", "--output"]):
+        parser.add_argument(*flags, nargs="?")
+    with contextlib.suppress(OSError):
+        found, words = parser.parse_known_args(argv)
+        if words[:1] == ["report"]:
+            withdraw_page(page_path(found.out), "The command line was wrong.")
+        if words[:1] == ["attest"]:
+            withdraw_statements(found.attestations)
+        if found.junit and _JUNIT_MARK in (read_if_present(Path(found.junit)) or b""):
+            _delete(found.junit)
+
+
 def page_path(out: str | None) -> Path:
-    if out:
-        return Path(out).resolve()
-    return (Workspace.root_above(Path.cwd()) or Path.cwd()) / _USUAL_PAGE
+    return Path(out).resolve() if out else _root() / _USUAL_PAGE
 
 
 def withdraw_page(path: Path, cause: str) -> None:
@@ -24,23 +48,22 @@ def withdraw_page(path: Path, cause: str) -> None:
         write_atomically(path, void_page.page(cause))
 
 
-def withdraw_file(result: str | None, *, given: str | None = None) -> None:
+def withdraw_statements(folder: str | None) -> None:
+    """They go to the quarantine, since only the holder of a key could sign them again."""
+    root = _root()
+    paths = sorted(Path(folder or root / ATTESTATIONS).glob(f"*{STATEMENT_SUFFIX}"))
+    for path in paths:
+        displace(root, path, f"{ATTESTATIONS}/{path.name}")
+    warn_of_displaced([f"{folder or ATTESTATIONS}/{path.name}" for path in paths])
+
+
+def _delete(result: str | None, *, given: str | None = None) -> None:
     """Delete the file that the command is about to write, unless it is what the command was `given`."""
-    if result is None or not Path(result).is_file():
+    if not (result and Path(result).is_file()):
         return
     if not (given and Path(result).resolve().is_relative_to(Path(given).resolve())):
         Path(result).unlink()
 
 
-def withdraw_after_bad_usage(argv: Sequence[str]) -> None:
-    """The flags may not mean what they seem to, so only a file that krepro wrote is touched."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    parser.add_argument("--log", nargs="?")
-    parser.add_argument("--junit", nargs="?")
-    parser.add_argument("--out", "--output", nargs="?")
-    with contextlib.suppress(OSError):
-        found, words = parser.parse_known_args(argv)
-        if words[:1] == ["report"]:
-            withdraw_page(page_path(found.out), "The command line was wrong.")
-        if found.junit and _JUNIT_MARK in (read_if_present(Path(found.junit)) or b""):
-            withdraw_file(found.junit)
+def _root() -> Path:
+    return Workspace.root_above(Path.cwd()) or Path.cwd()

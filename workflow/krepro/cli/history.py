@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.earlier_results import withdraw_file
 from krepro.cli.output import print_json, print_lines, warn
 from krepro.cli.progress import shown
 from krepro.errors import CouldNotCheckError
@@ -43,7 +42,6 @@ def rebuild(arguments: Namespace) -> int:
     from krepro.operations.history.recompile import Conditions
     from krepro.reports import rebuilt
 
-    withdraw_file(arguments.output, given=arguments.what)
     conditions = Conditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
     with shown("rebuild", is_verbose=arguments.verbose) as progress:
         result = rebuilding.rebuild(Workspace.find(), _query(arguments), conditions, progress)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.earlier_results import withdraw_file
 from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
 from krepro.cli.progress import shown
 from krepro.errors import CheckFailedError, KreproError
@@ -24,7 +23,6 @@ _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 def compile_one(arguments: Namespace) -> int:
     from krepro.operations import compile_one as compiling
 
-    withdraw_file(arguments.output)
     request = compiling.Request(
         name=arguments.name,
         settings=[*arguments.fields, *arguments.set],

@@ -21,6 +21,13 @@ _NEEDED_FOR = {
     "in_toto_attestation": "to write and verify attestations",
     "securesystemslib": "to sign and verify attestations",
 }
+_WITH_A_RESULT_FILE = (
+    "checks.audit",
+    "history.rebuild",
+    "kernels.compile_one",
+    "report.report",
+    "stages.install_shards",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,10 +54,6 @@ def _run(argv: Sequence[str] | None) -> int:
     words = sys.argv[1:] if argv is None else argv
     try:
         arguments = parser.parse_args(words)
-    except KreproError as error:
-        _withdraw_results(words)
-        _report(str(error), {}, as_json="--json" in words)
-        return error.exit_code
     except SystemExit as ending:
         if ending.code:
             _withdraw_results(words)
@@ -58,6 +61,8 @@ def _run(argv: Sequence[str] | None) -> int:
     as_json = getattr(arguments, "json", False)
 
     def handle() -> int:
+        if error := getattr(arguments, "value_error", None):
+            raise error
         # Each command imports only what it needs, so that all of them start quickly.
         module, name = arguments.handler.split(".")
         handler = getattr(importlib.import_module(f"krepro.cli.{module}"), name)
@@ -67,7 +72,19 @@ def _run(argv: Sequence[str] | None) -> int:
     def run() -> int:
         return guarded(handle, as_json=as_json)
 
-    return guarded(lambda: _logged(run, arguments.log)) if arguments.log else run()
+    def run_with_no_earlier_result() -> int:
+        if arguments.handler in _WITH_A_RESULT_FILE:
+            from krepro.cli.earlier_results import withdraw_before_the_run
+
+            withdraw_before_the_run(arguments)
+        code = guarded(lambda: _logged(run, arguments.log)) if arguments.log else run()
+        if code and arguments.handler == "checks.attest":
+            from krepro.cli.earlier_results import withdraw_statements
+
+            withdraw_statements(arguments.attestations)
+        return code
+
+    return guarded(run_with_no_earlier_result, as_json=as_json)
 
 
 def _withdraw_results(words: Sequence[str]) -> None:

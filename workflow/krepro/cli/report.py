@@ -13,7 +13,6 @@ from krepro.storage.files import write_atomically
 
 def report(arguments: Namespace) -> int:
     path = page_path(arguments.out)
-    withdraw_page(path, "It is still being made, or it was cut short.")
     try:
         return _write(arguments, path)
     except (KreproError, OSError) as error:

@@ -4,7 +4,6 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.earlier_results import withdraw_file
 from krepro.cli.output import conclude, warn, warn_of_displaced
 from krepro.errors import KreproError
 from krepro.model.narrowing import EVERYTHING
@@ -97,7 +96,6 @@ def check_shards(arguments: Namespace) -> int:
 def install_shards(arguments: Namespace) -> int:
     from krepro.operations.install_shards import course
 
-    withdraw_file(arguments.list)
     if arguments.remove and flags.narrowing(arguments) != EVERYTHING:
         raise KreproError(
             "--remove takes out all of this workspace's files; to keep some, drop --remove, "

@@ -12,7 +12,10 @@ _PATHS = ("FILE", "DIR", "PATH", "PREFIX", "OUT", "PUBLIC.pem", "PRIVATE.pem")  
 
 
 class Parser(argparse.ArgumentParser):
-    """An argument parser whose arguments take no empty value, and whose paths take no URL."""
+    """An argument parser whose arguments take no empty value, and whose paths take no URL.
+
+    It reads on after such a value, and leaves the error in the result's `value_error`.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -29,10 +32,13 @@ class _Store(argparse.Action):
         values: str | Sequence[Any] | None,
         option_string: str | None = None,
     ) -> None:
-        for value in values if isinstance(values, list) else [values]:
-            if isinstance(value, str):
-                self._validate(value)
-        setattr(namespace, self.dest, self._merged(getattr(namespace, self.dest), values))
+        try:
+            for value in values if isinstance(values, list) else [values]:
+                if isinstance(value, str):
+                    self._validate(value)
+            setattr(namespace, self.dest, self._merged(getattr(namespace, self.dest), values))
+        except KreproError as error:
+            namespace.value_error = error
 
     def _merged(self, earlier: Any, value: Any) -> Any:
         return value

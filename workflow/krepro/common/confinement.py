@@ -29,7 +29,7 @@ _WITH_REFER, _WITH_TRUNCATE, _WITH_SCOPES = 2, 3, 6  # the version of Landlock t
 # Not all of /usr or /etc, where some systems keep homes and keys.
 _SYSTEM = (
     "/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/share /usr/local/lib "
-    "/etc/ld.so.cache /dev/urandom /dev/zero /sys/devices/system/cpu"
+    "/etc/ld.so.cache /etc/passwd /etc/group /dev/urandom /dev/zero /sys/devices/system/cpu"
 ).split()
 
 _OPEN, _OPENAT, _SOCKETPAIR, _UTIMENSAT = 2, 257, 53, 280

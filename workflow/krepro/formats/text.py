@@ -19,6 +19,8 @@ def decode(content: bytes, file: str) -> str:
         raise FormatError(
             f"{file}:{line}: is not UTF-8, and has no BOM to say what it is; save it as UTF-8"
         ) from None
+    if content[:2].count(0) == 1:
+        raise FormatError(f"{file}:1: looks like UTF-16 with no BOM; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

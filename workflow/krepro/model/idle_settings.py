@@ -17,6 +17,7 @@ from krepro.producers.declaration import Producer
 
 # Python and the dynamic loader read theirs before any op's are set, and krepro sets the others.
 _FIXED_VARIABLES = ("PYTHON*", "LD_*", "HOME", "TMPDIR")
+_LINKER_OPTIONS = ("-Wl,", "-Xlinker", "-Xoffload-linker", "-fuse-ld", "-static", "-l", "-L", "-z")
 
 
 class IdleSetting(NamedTuple):
@@ -74,7 +75,7 @@ def _of_the_compile(op: Node, producer: Producer) -> Iterator[IdleSetting]:
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in fixed):
             yield IdleSetting(node.place, f"an op cannot set the variable {name}")
     for node in op.get("options", ()):
-        if node.value.startswith(("-Wl,", "-Xlinker", "-Xoffload-linker", "-l", "-L")):
+        if node.value.startswith(_LINKER_OPTIONS):
             yield IdleSetting(node.place, f"the option {node.value} would not reach the linker")
     if "skip_refused" in op.value and op["skip_refused"].value and "builder" not in producer.keys:
         message = f"skip_refused has no effect, as a {producer.name} op has no predicate"

@@ -23,9 +23,13 @@ class _Fill(enum.Enum):
     GREATEST = "the greatest number"
     LEAST = "the least number"
     ZERO = "zero"
+    # For a workspace of bytes that the kernel reads as another type.
+    HIGH_BYTES = "the byte 0x7A everywhere"
+    LOW_BYTES = "the byte 0xFA everywhere"
 
 
-_EXTREME_FILLS = (_Fill.GREATEST, _Fill.LEAST, _Fill.ZERO)
+_BYTES = {_Fill.HIGH_BYTES: 0x7A7A7A7A7A7A7A7A, _Fill.LOW_BYTES: 0xFAFAFAFAFAFAFAFA}
+_EXTREME_FILLS = (_Fill.GREATEST, _Fill.LEAST, _Fill.ZERO, *_BYTES)
 
 
 class _Outcome(NamedTuple):
@@ -90,6 +94,10 @@ class Trial:
         for tensor, buffer in self._buffers.items():
             if buffer.is_writable:
                 buffer.fill(tensor, _first_codes(tensor, fill))
+            elif tensor.is_blank:
+                buffer.allow_writes(True)
+                buffer.fill(tensor, _first_codes(tensor, fill))
+                buffer.allow_writes(False)
 
     def _attempt(self, conditions: Conditions, fill: _Fill | None = None) -> _Outcome:
         fill = fill or (_Fill.MIXED if conditions.is_backwards else _Fill.POISON)
@@ -162,6 +170,8 @@ def _first_codes(tensor: Tensor, fill: _Fill) -> Array:
     codes = codes_of(tensor)
     if fill is _Fill.POISON or not tensor.is_blank:
         return codes
+    if fill in _BYTES:
+        return np.full_like(codes, _BYTES[fill] % (1 << TYPES[tensor.dtype].bits))
     if fill is not _Fill.MIXED:
         least, greatest = TYPES[tensor.dtype].extremes()
         value = {_Fill.GREATEST: greatest, _Fill.LEAST: least, _Fill.ZERO: 0}[fill]

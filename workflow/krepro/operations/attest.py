@@ -5,12 +5,10 @@ from pathlib import Path
 
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
-from krepro.operations.audit.attestations import FOLDER, Attestor, statement_path
-from krepro.operations.displace import displace
+from krepro.operations.audit.attestations import Attestor
 from krepro.operations.layout import loader_root
 from krepro.operations.selection import Selection
 from krepro.operations.shards.as_packed import as_packed
-from krepro.operations.shards.outputs import shown
 from krepro.operations.stages.check_shards import check_current
 from krepro.operations.survey.folders import findings_of
 
@@ -21,26 +19,9 @@ class Attested:
 
     findings: list[Finding]
     files: list[Path] = field(default_factory=list)
-    displaced: list[str] = field(default_factory=list)
 
 
 def attest(
-    workspace: Workspace, selection: Selection, prefix: Path, folder: Path, key: Path | None
-) -> Attested:
-    """Write the statements. After a failure, those of an earlier run are in the quarantine."""
-    result = Attested([])
-    try:
-        result = _attest(workspace, selection, prefix, folder, key)
-    finally:
-        if not result.files:
-            for path in (statement_path(folder, arch) for arch in selection.shards):
-                if path.is_file():
-                    displace(workspace.root, path, f"{FOLDER}/{path.name}")
-                    result.displaced.append(shown(workspace, path))
-    return result
-
-
-def _attest(
     workspace: Workspace, selection: Selection, prefix: Path, folder: Path, key: Path | None
 ) -> Attested:
     """A statement is of a whole shard, so all that the shard holds must be current."""

@@ -7,6 +7,8 @@ from krepro.errors import KreproError
 from krepro.producers import recorded_producer
 
 DESCRIPTORS = "build/descriptors"
+ATTESTATIONS = "build/attestations"
+STATEMENT_SUFFIX = ".intoto.json"
 INSTALL = "build/install"
 CONTENT = "arch_content"  # in the folder of the provider's plugin
 PROVIDER = "hip-kernel-provider"

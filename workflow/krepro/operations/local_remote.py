@@ -1,5 +1,6 @@
 """The remote that a workspace has until it is given a shared one. It lies among git's own data."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -36,8 +37,25 @@ def move_out_of_the_checkout(root: Path, *, is_about_to_push: bool = False) -> N
     if (has_moved or is_about_to_push) and not old.is_symlink():
         for config in (dvc.root / ".dvc/config", dvc.root / ".dvc/config.local"):
             _replace_url(config, old, url_in(config.parent, top))
-    if (top / ".git").is_file():  # a submodule or a second working tree, whose data is elsewhere
-        dvc.redirect_locally(top / _FROM_THE_TOP, new)
+    keep_reachable(root)
+
+
+def keep_reachable(root: Path) -> None:
+    """Make the ignored files through which DVC finds the remote, where its `config` does not lead there."""
+    top, new, dvc = repository_of(root), folder_of(root), DvcProject(root)
+    if top is None or new is None or dvc.root is None:
+        return
+    configs = (read_if_present(dvc.root / ".dvc" / name) for name in ("config", "config.local"))
+    settings = b"".join(filter(None, configs))
+    with contextlib.suppress(OSError):  # a checkout may be read-only
+        # A submodule or a second working tree has git's data elsewhere.
+        if (top / ".git").is_file() and b"krepro/remote" in settings:
+            dvc.redirect_locally(top / _FROM_THE_TOP, new)
+        for folder in new.iterdir() if _FIRST_PLACE.encode() in settings else ():
+            link = root / _FIRST_PLACE / folder.name
+            if not os.path.lexists(link):
+                link.parent.mkdir(exist_ok=True)
+                link.symlink_to(os.path.relpath(folder, link.parent))
 
 
 def _move_content(old: Path, new: Path) -> bool:

@@ -98,6 +98,6 @@ def _numerics_result(op: Op, findings: list[Finding] | None) -> NumericsResult:
         return NumericsResult.NO_REFERENCE
     if findings is None:
         return NumericsResult.NOT_RUN
-    if any(each.code is Code.NUMERICS_FAILED for each in findings):
+    if any(each.code is not Code.NUMERICS_CANNOT_RUN for each in findings):
         return NumericsResult.FAILED
     return NumericsResult.COULD_NOT_CHECK if findings else NumericsResult.PASSED

@@ -75,6 +75,9 @@ def _limits(overview: Overview) -> Iterator[str]:
         yield f"{plural(len(overview.other_shards), 'shard')} left out"
     if overview.audit.left_out:
         yield f"{plural(len(overview.audit.left_out), 'folder')} left out"
+    results = [each.numerics for each in overview.statuses.by_path.values()]
+    if unchecked := results.count(NumericsResult.COULD_NOT_CHECK):
+        yield f"numerics could not check {plural(unchecked, 'object')}"
 
 
 def _numerics(overview: Overview) -> str:

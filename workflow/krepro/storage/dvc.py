@@ -133,17 +133,32 @@ class DvcProject:
             keeps_versions=bool(settings.get("version_aware") or settings.get("worktree")),
         )
 
-    def redirect_locally(self, old: Path, new: Path) -> None:
-        """Point each remote that is the folder `old` to `new`, in this checkout's `config.local`."""
-        if old.parent.name.encode() not in (
-            read_if_present(self._required_root() / ".dvc/config") or b""
-        ):
+    def redirect_locally(self, tracked: Path, real: Path) -> None:
+        """Keep `config.local` leading to `real`, for just as long as `config` names `tracked`."""
+        if not self._has_dvc:
             return
-        remotes = self._config["remote"].items()
-        names = [name for name, each in remotes if os.path.normpath(each["url"]) == str(old)]
-        for name in names:
-            with self._config.edit("local") as local:
-                local["remote"].setdefault(name, {})["url"] = str(new)
+        from dvc.config_schema import RelPath
+
+        def urls(level: str) -> dict[str, str]:
+            remotes = self._config.read(level).get("remote", {})
+            return {name: os.path.normpath(each.get("url", "")) for name, each in remotes.items()}
+
+        shared, local = urls("repo"), urls("local")
+        for name, url in shared.items():
+            override = local.get(name, ".")
+            # Moving the checkout leaves an override that leads into no git folder.
+            is_stale = (
+                Path(override).match("krepro/remote") and not Path(override).parents[1].exists()
+            )
+            is_wanted = url == str(tracked)
+            if is_wanted and (override == "." or is_stale):
+                with self._config.edit("local") as settings:
+                    settings["remote"].setdefault(name, {})["url"] = RelPath(str(real))
+            elif not is_wanted and (override == str(real) or is_stale):
+                with self._config.edit("local") as settings:
+                    del settings["remote"][name]["url"]
+                    if not settings["remote"][name]:
+                        del settings["remote"][name]
 
     def is_on_a_server(self, of: Pointer) -> bool:
         if not self._has_dvc:

@@ -106,6 +106,8 @@ class Toolchain:
                 if digest.startswith("sha256=") and not name.startswith(unused):
                     sha256 = base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=")
                     inventory[name] = sha256.hex()
+        for name in list(_added_files(str(packages), "", inventory, self.unpinned_packages)):
+            inventory[name] = _sha256(packages / name) or ""  # its wheel lists no digest for it
         document = {"packages": str(packages.relative_to(self.folder)), "files": inventory}
         write_atomically(self.folder / _INVENTORY, json.dumps(document).encode())
 

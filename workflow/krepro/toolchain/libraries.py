@@ -68,7 +68,7 @@ def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) ->
     found = digest_of_path(path)
     if found == digest:
         return
-    if _digest_by_the_first_rule(path) != digest:
+    if digest_by_the_first_rule(path) != digest:
         raise KreproError(
             f"{path}: has the digest {found}, but toolchain.{key} gives {digest}; "
             "restore it, or change that sha256"
@@ -80,7 +80,7 @@ def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) ->
         )
 
 
-def _digest_by_the_first_rule(path: Path) -> str:
+def digest_by_the_first_rule(path: Path) -> str:
     """Return the digest that locks of versions 1 and 2 record. Their objects still rebuild."""
     if path.is_file():
         return _sha256(path)

@@ -105,11 +105,6 @@ def first_diagnostic() -> str | None:
     return None
 
 
-def log_has(text: str) -> bool:
-    """Return whether a compiler has written that text to this process's log."""
-    return text.encode() in Path(_log).read_bytes()
-
-
 def generate_checked(generate: Callable[[], bytes]) -> bytes:
     """LLVM can report an error and still return an object, so the log has the last word."""
     try:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from krepro.worker.errors import BuildError
 
-_SHORTEST_SECRET = 8
+_SHORTEST_SECRET = 4
 _SHORTEST_UNIQUE_PATH = 8  # a shorter one, such as /src, may be the middle of a relative path
 
 

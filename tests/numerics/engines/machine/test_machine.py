@@ -343,3 +343,12 @@ def test_subnormal_numbers_follow_the_mode_but_not_in_rcp(bench, target, flushes
     kept = [0, 0] if flushes else [2.0**-117, 2.0**-130]
     values = [2.0**-127, 2.0**10, 2.0**-120, 2.0**-10, 3]
     assert bench.fault(code, case_of([*kept, 3 * 2.0**120, np.inf, np.inf], values, "f32")) is None
+
+
+@pytest.mark.parametrize("is_scratch", [True, False])
+def test_so_does_a_minimum_that_starts_from_a_workspace_of_bytes(bench, is_scratch):
+    unset, out = Tensor.output("t", [4], "u8"), Tensor.output("y", [1], "f32")
+    launch = Launch((1, 1, 1), [unset, out], block=(64, 1, 1))
+    case = Case("one", [launch], [Expect(out, -5)], scratch=[unset] * is_scratch)
+    source = "KERNEL k(GLOBAL f32 *t, GLOBAL f32 *y) { *y = __builtin_fminf(*t, -5); }"
+    assert "what an output held before" in bench.fault(bench.compile(source, "gfx942"), case)

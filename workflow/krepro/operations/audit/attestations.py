@@ -25,19 +25,12 @@ from krepro.operations.audit import signing
 from krepro.operations.audit.committed import differences, untracked_inputs
 from krepro.operations.audit.statement import BUILD_TYPE, VERSION, statement_of
 from krepro.operations.history.revisions import History
-from krepro.operations.layout import SIDECAR_SUFFIX, loader_root
+from krepro.operations.layout import ATTESTATIONS, SIDECAR_SUFFIX, STATEMENT_SUFFIX, loader_root
 from krepro.operations.selection import Selection
 from krepro.operations.shards import receipts
 from krepro.operations.shards.outputs import shown
 from krepro.operations.survey.leftovers import left_out, ops_among
 from krepro.storage.files import read_if_present, write_atomically
-
-FOLDER = "build/attestations"
-_SUFFIX = ".intoto.json"
-
-
-def statement_path(folder: Path, arch: str) -> Path:
-    return folder / f"{arch}{_SUFFIX}"
 
 
 class Attestor:
@@ -96,11 +89,11 @@ class Attestor:
                 yield warning(Code.ATTESTATION_UNVERIFIED, where, message, with_a_key)
 
     def _path(self, arch: str) -> Path:
-        return statement_path(self._folder, arch)
+        return self._folder / f"{arch}{STATEMENT_SUFFIX}"
 
     def _attest_again(self, *, is_signed: bool) -> Repair:
         flags: list[str | Variable] = [*self._selection.flags]
-        if self._folder != self._workspace.root / FOLDER:
+        if self._folder != self._workspace.root / ATTESTATIONS:
             flags += ["--attestations", str(self._folder)]
         if is_signed:
             flags += ["--key", Variable("KREPRO_SIGNING_KEY")]

@@ -140,7 +140,7 @@ def _audit_shards(
         result.shard_passed[arch] = not any(
             f"/{layout.PROVIDER}/{arch}/" in each for each in places
         )
-    statements = scope.attestations or workspace.root / attestations.FOLDER
+    statements = scope.attestations or workspace.root / layout.ATTESTATIONS
     if needs_statements or any(statements.glob("*.json")):
         whole = as_packed(workspace, selection, layout.loader_root(prefix)).selection
         attestor = attestations.Attestor(workspace, whole, prefix, statements)

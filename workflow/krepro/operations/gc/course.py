@@ -211,23 +211,31 @@ class _Collector:
         """Count what someone has published as needed, until its commit has reached this clone."""
         for name, publication in leases.publications(self._remote).items():
             if not leases.has_expired(publication):
-                for md5, files in publication.folders.items():
-                    if not self._was_committed(md5, publication.base):
+                if not self._was_committed(publication):
+                    for md5, files in publication.folders.items():
                         self._needed.update([md5, *files])
             elif drops_expired:
                 self._remote.remove_note(name)
 
-    def _was_committed(self, md5: str, base: str | None) -> bool:
-        """Return whether the commit that was checked out, or a later one, has that version."""
-        versions = [each.version for each in self._judged if md5 in each.version.md5s]
-        if base is None:
-            return any(each.commit for each in versions)
-        for each in versions:
-            if each.commit and self._git.descends_from(each.commit, base):
-                return True
-        is_known = self._git.commit_named(base) is not None
-        pointers = {each.folder.pointer for each in versions} if is_known else set()
-        return any(md5.encode() in (self._git.read(base, path) or b"") for path in pointers)
+    def _was_committed(self, publication: leases.Publication) -> bool:
+        """Return whether the commit that was checked out, or a later one, has all of its folders."""
+        base, md5s = publication.base, publication.folders.keys()
+        if base and self._git.commit_named(base) is None:
+            return False
+        versions = [each.version for each in self._judged if each.version.md5s & md5s]
+        pointers = {each.folder.pointer for each in versions}
+
+        def has_all(commit: str) -> bool:
+            texts = b"".join(self._git.read(commit, path) or b"" for path in pointers)
+            return all(md5.encode() in texts for md5 in md5s)
+
+        if base and has_all(base):
+            return True
+        commits = {each.commit for each in versions if each.commit}
+        return any(
+            has_all(each) and (base is None or self._git.descends_from(each, base))
+            for each in commits
+        )
 
     def _delete(self, plan: RemotePlan, lease: leases.Lease) -> RemotePlan:
         """Listings go first, since DVC takes a listing as proof that its files are there."""

@@ -75,6 +75,8 @@ def _fill(copy: Copy, hits: list[Hit]) -> str | None:
     for hit in hits:
         if changes := changed_inputs(copy, hit.built.inputs, hit.lock.version):
             return changes[0].path
+    if copy.commit:
+        copy.detach(inputs)
     return None
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from krepro.common.digests import sha256, source_digest
-from krepro.common.inputs import Input, Inputs, Kind, bare_name, join
+from krepro.common.inputs import FOLDER_MARK, Input, Inputs, Kind, bare_name, join, parents
 from krepro.common.tree import Tree, input_digest
 from krepro.model import op
 from krepro.model.folder import Folder
@@ -116,6 +116,30 @@ class Copy(Workspace):
                 if content is not None and value in (input_digest(content), source_digest(content)):
                     self._write(path, content)
                     self.borrowed.append(path)
+
+    def detach(self, recorded: Inputs) -> None:
+        """Replace each link out of the copy by the recorded inputs behind it, for a confined compile."""
+        outside = [each for each in sorted(recorded) if not self.holds(each.path)]
+        files = {each.path: self.read(each.path) for each in outside if each.kind is Kind.FILE}
+        for each in outside:
+            for path in (*sorted(parents(each.path), key=len), each.path):
+                is_an_exit = self.holds(posixpath.dirname(path)) and not self.holds(path)
+                if is_an_exit and (self.root / path).is_symlink():
+                    (self.root / path).unlink()
+        for path, kind, names in outside:
+            if kind in (Kind.FOLDER, Kind.LISTING):
+                self._make_folder(path)
+                for name in names if kind is Kind.LISTING else ():
+                    if name.endswith(FOLDER_MARK):
+                        self._make_folder(join(path, bare_name(name)))
+                    else:
+                        files.setdefault(join(path, bare_name(name)), b"")
+        for path, content in files.items():
+            self._write(path, content or b"")
+
+    def _make_folder(self, path: str) -> None:
+        if self.holds(path):
+            (self.root / path).mkdir(parents=True, exist_ok=True)
 
     def _above(self, each: Input) -> list[str]:
         """The paths that an input stands for, if it lies above the workspace or behind a link."""

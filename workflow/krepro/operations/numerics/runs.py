@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -49,9 +50,12 @@ def recall(workspace: Workspace, engine: Engine, subject: Subject) -> Run | None
     """Return the last run of an object on this machine, if it would go the same way now."""
     content = Cache(cache_folder()).get("numerics", _key(engine, subject))
     answer: CasesRun | None = None if content is None else decode(content)
-    if answer is None or workspace.changes(answer.observation.inputs):
-        return None
-    return Run(subject, engine, answer, is_cached=True)
+    if answer and not workspace.changes(answer.observation.inputs):
+        return Run(subject, engine, answer, is_cached=True)
+    content = Cache(cache_folder()).get(
+        "numerics", _key_of_an_early_end(workspace, engine, subject)
+    )
+    return Run(subject, engine, decode(content), is_cached=True) if content else None
 
 
 def on_the_cpu(
@@ -85,6 +89,10 @@ def on_the_cpu(
             if isinstance(answer, CasesRun) and answer.observation.gap is None:
                 run.subject.task.setup.toolchain.require_packages(answer.observation.packages)
                 cache.put("numerics", _key(engine, run.subject), encode(answer))
+            early_end = (
+                b"" if isinstance(answer, CasesRun) or answer == NOT_PULLED else encode(answer)
+            )
+            cache.put("numerics", _key_of_an_early_end(workspace, engine, run.subject), early_end)
             yield run
 
 
@@ -152,6 +160,12 @@ def _key(engine: Engine, subject: Subject) -> str:
     tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _runner_digest()]
     question = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
     return digest_of([FORM, engine, *tools, recipe.settings, *question])
+
+
+def _key_of_an_early_end(workspace: Workspace, engine: Engine, subject: Subject) -> str:
+    """A run that ends before its cases has no list of inputs, so the reference's own file stands in."""
+    reference = posixpath.normpath(f"{subject.folder.op_path}/{subject.check.reference}")
+    return digest_of([_key(engine, subject), workspace.source_digest(reference)])
 
 
 @functools.cache

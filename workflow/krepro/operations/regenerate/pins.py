@@ -5,13 +5,15 @@ but it may be in conflict, lost or not yet written.
 """
 
 import itertools
+from dataclasses import replace
+from pathlib import Path
 
 from krepro.common.digests import canonical, sha256
 from krepro.common.inputs import files_of
 from krepro.errors import CheckFailedError
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST, Folder
-from krepro.model.lock import BuiltObject, Lock, Recipe
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe
 from krepro.model.op import Op
 from krepro.model.repairs import fetch_every_version
 from krepro.model.workspace import Workspace
@@ -19,6 +21,8 @@ from krepro.operations.merging import committed_locks, sides_of_lock
 from krepro.operations.survey.changes import changed_inputs
 from krepro.operations.survey.stored import stored_object
 from krepro.storage.files import read_if_present
+from krepro.toolchain import libraries
+from krepro.toolchain.setup import setup_for
 
 
 def still_holds(
@@ -30,7 +34,7 @@ def still_holds(
     for lock in itertools.chain(present, committed_locks(workspace, folder)):
         earlier = lock.trusted.get(compiled.name)
         if earlier and earlier.sha256 == digest:
-            if _has_the_same_sources(workspace, lock, recipe, compiled):
+            if _has_the_same_sources(workspace, op, lock, recipe, compiled):
                 return True
             was_recorded = True
     if was_recorded:
@@ -63,8 +67,20 @@ def stored_bytes(workspace: Workspace, op: Op, folder: Folder, name: str) -> byt
     return content
 
 
+def _in_todays_digests(workspace: Workspace, op: Op, lock: Lock) -> Recipe:
+    """Return a lock's recipe, with today's digest for each library that is unchanged."""
+    identity = lock.recipe.toolchain
+    if identity is None or lock.version == VERSION:
+        return lock.recipe
+    parts = dict(identity.parts)
+    for key, path in setup_for(workspace, op).libraries.items():
+        if parts.get(key) == libraries.digest_by_the_first_rule(Path(path)):
+            parts[key] = libraries.digest_of_path(Path(path))
+    return replace(lock.recipe, toolchain=replace(identity, parts=parts))
+
+
 def _has_the_same_sources(
-    workspace: Workspace, lock: Lock, recipe: Recipe, compiled: BuiltObject
+    workspace: Workspace, op: Op, lock: Lock, recipe: Recipe, compiled: BuiltObject
 ) -> bool:
     """Either the IR or the inputs must agree: the IR, too, may differ from run to run."""
     earlier = lock.objects[compiled.name]
@@ -73,7 +89,8 @@ def _has_the_same_sources(
     )
     if compiled.gap is None and has_same_environment and earlier.ir_sha256 == compiled.ir_sha256:
         return True
-    if lock.recipe != recipe or canonical(earlier.spec) != canonical(compiled.spec):
+    has_same_recipe = _in_todays_digests(workspace, op, lock) == recipe
+    if not has_same_recipe or canonical(earlier.spec) != canonical(compiled.spec):
         return False
     if not (earlier.is_in_doubt or compiled.is_in_doubt):
         return earlier.inputs == compiled.inputs

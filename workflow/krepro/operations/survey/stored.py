@@ -9,6 +9,7 @@ from krepro.formats.pointer import Pointer
 from krepro.formats.text import our_side
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.operations.local_remote import keep_reachable
 from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import read_if_present
@@ -38,6 +39,8 @@ def stored_object(
 @functools.lru_cache(maxsize=1)
 def dvc_of(workspace: Workspace) -> DvcProject:
     """One for each workspace, so that DVC's settings are read once."""
+    if workspace.root == workspace.home:  # and no copy
+        keep_reachable(workspace.root)
     return DvcProject(workspace.root)
 
 

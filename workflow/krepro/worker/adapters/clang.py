@@ -13,11 +13,12 @@ from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Accepted, Adapter
 from krepro.worker.errors import RefusedError
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import generate_checked, log_has
+from krepro.worker.isolation import generate_checked
 from krepro.worker.observation.seen import Seen
 from krepro.worker.spec import require_plain_number
 
 _EMBEDS = re.compile(rb"#\s*embed|\.incbin", re.IGNORECASE)
+_DEFINITION = re.compile(r"^#define (\w+) (.*)$", re.MULTILINE)
 _OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")
 
 
@@ -67,6 +68,10 @@ class ClangAdapter(Adapter):
         output = self._tools.private_folder() / "preprocessed"
         flags = [*flags, "-nostdinc", "-Werror=date-time", *self._search, *self._options]
         flags += [f"-D{key}={value}" for key, value in macros.items()]
+        given = {
+            *macros,
+            *(each[2:].partition("=")[0] for each in self._options if each[:2] == "-D"),
+        }
         flags += ["-E"] if self._keeps_lines() else ["-E", "-P"]
 
         def run() -> bytes:
@@ -74,15 +79,23 @@ class ClangAdapter(Adapter):
             return output.read_bytes()
 
         text = generate_checked(run)
-        for key in () if self._drops_settings else macros:
-            if log_has(f"'{key}' macro redefined"):
-                raise RefusedError(
-                    f"the source defines {key} again, so the row's value has no effect; "
-                    f"put that definition under `#ifndef {key}`"
-                )
+        if given and not self._drops_settings:
+            self._require_unchanged_macros(given, flags)
         if self._headers and self._keeps_lines():
             output.write_bytes(text.replace(f'"{self._headers}/'.encode(), b'"hip_headers/'))
         return output
+
+    def _require_unchanged_macros(self, given: set[str], flags: list[str]) -> None:
+        """Refuse a source that gives a macro of the row, or of `options`, another value."""
+        output = self._tools.private_folder() / "definitions"
+        self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", self._source)
+        values: dict[str, str] = {}
+        for name, value in _DEFINITION.findall(output.read_text(errors="replace")):
+            if name in given and values.setdefault(name, value.strip()) != value.strip():
+                raise RefusedError(
+                    f"the source defines {name} again, so the value in op.yaml has no effect; "
+                    f"put that definition under `#ifndef {name}`"
+                )
 
     def _keeps_lines(self) -> bool:
         """Debug information then names the sources' own files and lines.

@@ -30,6 +30,8 @@ def explained(cause: str, seen: Seen) -> str:
         return f"{cause}; {seen.fault}"
     if seen.has_tried_the_network:
         return f"{cause}; a compile has no network, so put what it fetches into the repository"
+    if cause.startswith("EOFError"):  # all that `multiprocessing.Manager` says
+        return f"{cause}; a compile can open no socket, which a `multiprocessing.Manager` needs"
     path = next(_hidden_files(seen, cause), None)
     return cause if path is None else f"{cause}; it {_hidden(path)}"
 
@@ -37,7 +39,12 @@ def explained(cause: str, seen: Seen) -> str:
 def _hidden(path: str) -> str:
     if os.path.basename(path).startswith("<"):
         return f"asked for {path}, but a compile sees no name that starts with `<`; rename it"
-    return f"asked for {path}, but a compile sees nothing outside the workspace; {_REMEDY}"
+    remedy = _REMEDY
+    if path.startswith(("/dev/", "/proc/", "/sys/")):
+        remedy = "use `os.urandom` for random bytes, and put any other value into the row"
+    elif "/site-packages/" in path:
+        remedy = "add its package to the toolchain's requirements"
+    return f"asked for {path}, but a compile sees nothing outside the workspace; {remedy}"
 
 
 def _hidden_files(seen: Seen, cause: str) -> Iterator[str]:

@@ -7,9 +7,11 @@ import io
 import itertools
 import os
 import platform
+import posix
 import random
 import sys
 import time
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +35,12 @@ class Hooks:
         for name, value in _IDS.items():
             self._replace_for_sources(os, name, functools.partial(int, value))
         self._replace_for_sources(os, "getpid", lambda: self._process_id)
+        self._forks = 0
+        os.register_at_fork(before=self._count_a_fork, after_in_child=self._take_a_new_id)
+        self._signal_by_the_real_id()
+        self._replace_for_sources(os, "times", lambda: os.times_result((0.0,) * 5))
+        self._replace_for_sources(time, "clock_gettime", lambda: self._nanoseconds() / 1e9)
+        self._replace_for_sources(time, "clock_gettime_ns", self._nanoseconds)
         for name in _TIMERS:
             self._replace_for_sources(time, name, lambda: self._nanoseconds() / 1e9)
             self._replace_for_sources(time, f"{name}_ns", self._nanoseconds)
@@ -51,7 +59,24 @@ class Hooks:
         watch.send(message + seed)
         # Objects that compile side by side need different ids, for the names of temporary files.
         self._process_id = 2 + int(seed[:5], 16)
+        self._forks = 0
         self._ticks = itertools.count()
+
+    def _count_a_fork(self) -> None:
+        self._forks += 1
+
+    def _take_a_new_id(self) -> None:
+        self._process_id = 2 + zlib.crc32(f"{self._process_id} {self._forks}".encode()) % (1 << 22)
+        self._forks = 0
+
+    def _signal_by_the_real_id(self) -> None:
+        real = os.kill
+
+        def kill(process: int, number: int) -> None:
+            is_a_source = self._is_a_source(sys._getframe(1).f_code.co_filename)
+            real(posix.getpid() if is_a_source and process == self._process_id else process, number)
+
+        vars(os)["kill"] = kill
 
     def _nanoseconds(self) -> int:
         return next(self._ticks) * _TICK_NS
@@ -60,8 +85,9 @@ class Hooks:
         real = getattr(module, name)
 
         @functools.wraps(real)
-        def chosen() -> object:
-            return fixed() if self._is_a_source(sys._getframe(1).f_code.co_filename) else real()
+        def chosen(*arguments: object) -> object:
+            is_a_source = self._is_a_source(sys._getframe(1).f_code.co_filename)
+            return fixed() if is_a_source else real(*arguments)
 
         setattr(module, name, chosen)
 

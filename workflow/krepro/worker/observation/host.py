@@ -44,6 +44,8 @@ class Host:
         self._is_hidden = is_hidden
         self._own: set[str] = set()  # the files that it wrote, and the folders that it asked for
         self._new_folders: set[str] = set()
+        self._ever_own: set[str] = set()
+        self._denied: set[str] = set()  # someone's files, which it was told do not exist
         self._asked_for: set[str] = set()  # paths that exist, and are not its own
 
     def forget(self) -> None:
@@ -56,10 +58,14 @@ class Host:
         real = os.path.realpath(path)
         if real in self._own or real in _FOLDERS:
             return True
+        if real in self._denied:
+            self._asked_for.add(os.path.normpath(path))
+            return False  # it would write its defaults over that file
         if use is Use.MAKE_FOLDER or is_made_by(use, real):
             if use is Use.MAKE_FOLDER and not os.path.lexists(real):
                 self._new_folders.add(real)
             self._own.update([real, *parents(real)])
+            self._ever_own.add(real)
             return True
         if use in (Use.APPEND, Use.CREATE):  # neither reads the file
             return True
@@ -68,6 +74,8 @@ class Host:
             return True
         if os.path.exists(real):
             self._asked_for.add(os.path.normpath(path))
+            if self._is_hidden and real not in self._ever_own and os.path.isfile(real):
+                self._denied.add(real)
         return not self._is_hidden
 
     def note_rename(self, old: str, new: str) -> None:

@@ -12,6 +12,7 @@ import functools
 import hashlib
 import socket
 import struct
+import time
 from collections import Counter
 
 from krepro.worker.observation import calls
@@ -19,6 +20,7 @@ from krepro.worker.observation.seccomp import Call
 
 EPOCH = 946_684_800  # 2000-01-01, at which every compile starts
 _TICK_NS = 1_000_000  # for each reading, so that a loop which waits for a time still ends
+_LONGEST_WAIT = 20 * 365 * 86_400
 _UNAME = struct.pack("65s" * 6, b"Linux", b"krepro", b"6.0.0", b"#1", b"x86_64", b"(none)")
 _MEMORY = 64 << 30
 _SYSINFO = struct.pack("4q6QH6xQQI4x", 0, 0, 0, 0, _MEMORY, _MEMORY, 0, 0, 0, 0, 1, 0, 0, 1)
@@ -92,6 +94,14 @@ class Machine:
                 self.has_refused_the_network |= first != socket.AF_UNIX
                 return -errno.EACCES
         return 0
+
+    def move_the_deadline(self, call: Call) -> None:
+        """Turn a futex's deadline on the fixed clock into one on the real clock, by which Linux waits."""
+        address = call.arguments[3]
+        seconds, nanoseconds = struct.unpack("qq", call.read(address, 16).ljust(16, b"\0"))
+        if EPOCH <= seconds < EPOCH + _LONGEST_WAIT:  # and was not moved for an earlier try
+            wait = (seconds - EPOCH) * 10**9 + nanoseconds - self._readings * _TICK_NS
+            call.write(address, struct.pack("qq", *divmod(time.time_ns() + wait, 10**9)))
 
     def _now(self) -> tuple[int, int]:
         self._readings += 1

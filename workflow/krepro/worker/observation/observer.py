@@ -110,6 +110,9 @@ class Observer:
         if call.process in self._starting:
             self._starting.remove(call.process)
             self._machine.take_over_the_vdso(call)
+        if call.number == calls.FUTEX:
+            self._machine.move_the_deadline(call)
+            return None
         if call.number in calls.ABOUT_THE_MACHINE:
             return self._machine.answer(call) if self._hides_the_host else None
         if call.number in (calls.GETDENTS, calls.GETDENTS64):
@@ -121,7 +124,7 @@ class Observer:
             return self._answer_for_an_open_file(call)
         if paths[0].startswith(watch.MESSAGES):
             return self._take_message(call, paths[0])
-        if paths[0].startswith(semaphores.PREFIX):
+        if semaphores.is_shared_memory(paths[0]):
             return self._semaphores.answer(listener, call, paths)
         return self._answer_for_paths(call, operands, paths)
 
@@ -146,6 +149,8 @@ class Observer:
         """Note what a call does to one path, and return whether it may go ahead."""
         area = self._area
         detail = self._announced.pop(call.process, None) or _detail_of(call)
+        if use is Use.READ and path.endswith(".py") and not _is_python(call):
+            detail = Detail.AS_BYTES
         self._used_packages.update(
             name for folder, name in self._unhashed.items() if path.startswith(folder)
         )
@@ -261,6 +266,10 @@ def _detail_of(call: Call) -> Detail | None:
     if call.number in calls.ASK_FOR_STATUS:
         return Detail.SIZE
     return Detail.TARGET if call.number in calls.READ_A_LINK else None
+
+
+def _is_python(call: Call) -> bool:
+    return os.path.samefile(f"/proc/{call.process}/exe", "/proc/self/exe")
 
 
 def _interpreter_of(call: Call, program: str) -> list[str]:

@@ -139,6 +139,12 @@ def _rules() -> list[bpf.Rule]:
     for clock in calls.WALL_CLOCKS:
         rules.append(bpf.for_argument(calls.CLOCK_GETTIME, bpf.NOTIFY, position=0, value=clock))
     rules.append(bpf.for_call(calls.CLOCK_GETTIME, bpf.ALLOW))  # timeouts need the other clocks
+    # Of the waits on a futex, only those with a deadline on the wall clock.
+    wall_clock = calls.FUTEX_CLOCK_REALTIME
+    rules.append(bpf.for_argument(calls.FUTEX, bpf.ALLOW, position=3, value=0))
+    rules.append(
+        bpf.for_argument(calls.FUTEX, bpf.NOTIFY, position=1, value=wall_clock, mask=wall_clock)
+    )
     for_open_files = (calls.FSTAT, calls.GETDENTS, calls.GETDENTS64)
     for number in (*calls.OPERANDS, *for_open_files, *calls.ABOUT_THE_MACHINE):
         rules.append(bpf.for_call(number, bpf.NOTIFY))

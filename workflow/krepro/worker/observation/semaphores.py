@@ -1,4 +1,4 @@
-"""Keep a compile's named semaphores in memory, apart from those of every other process.
+"""Keep a compile's named semaphores and shared memory apart from those of every other process.
 
 `multiprocessing.Lock` needs one, and the C library makes it as a file in /dev/shm. A confined
 rebuild may not write there, since other programs keep their data in that folder.
@@ -11,7 +11,11 @@ from collections.abc import Sequence
 from krepro.worker.observation import calls
 from krepro.worker.observation.seccomp import Call, Listener
 
-PREFIX = "/dev/shm/sem."
+_PREFIXES = ("/dev/shm/sem.", "/dev/shm/pym-", "/dev/shm/psm_")  # the last two are Python's
+
+
+def is_shared_memory(path: str) -> bool:
+    return path.startswith(_PREFIXES)
 
 
 class Semaphores:

@@ -80,6 +80,7 @@ class Capture:
             pass
         except (Exception, SystemExit) as error:
             is_plainly_a_fault = isinstance(error, MemoryError | NameError)
+            is_plainly_a_fault |= "stop_after_launch" in str(error)
             if is_plainly_a_fault or self._has_a_launcher_failed or not result.calls:
                 raise
             if Quirk.IGNORED_BUILDER_ERROR not in quirks:
