@@ -47,3 +47,9 @@ def test_a_failed_attest_displaces_the_earlier_statements(frozen, slip):
     frozen.sh(f"! krepro attest {slip}")
     assert frozen.tree("build/attestations") == {}
     assert {f"build/attestations/{name}" for name in statements} <= frozen.displaced.keys() != set()
+
+
+def test_but_not_those_of_other_architectures(frozen):
+    before = frozen.tree("build/attestations").keys()
+    assert frozen.krepro("attest", "--arch", "gfx950", "--key", "nonesuch.pem").code != 0
+    assert frozen.tree("build/attestations").keys() == before - {"gfx950.intoto.json"} != before

@@ -42,3 +42,11 @@ def test_a_second_working_tree_shares_it_until_another_remote_is_named(tiny, tmp
     assert second.krepro("audit", "--remote", "--json").codes == {"remote-missing"}
     assert second.krepro("publish").code == 0
     assert second.tree("../shared/files") == tiny.tree(f"{REMOTE}/files")
+
+
+def test_a_users_own_local_url_is_left_alone(tiny, tmp_path):
+    tiny.sh("git worktree add -q ../second")
+    second = Project(tmp_path / "second")
+    second.sh("dvc remote modify --local ingestor url /unmounted/.git/krepro/remote")
+    second.krepro("gate")
+    assert "/unmounted/" in (second / ".dvc/config.local").read_text()

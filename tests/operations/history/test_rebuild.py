@@ -57,12 +57,15 @@ def test_an_input_in_a_submodule_above_the_workspace_is_rebuilt_from_it(tmp_path
 
 def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tiny, tmp_path):
     tiny.sh("mkdir ../theirs && echo 'VALUE = 4' > ../theirs/gain.py && ln -s $PWD/../theirs third")
+    tiny.sh("printf '#!/bin/sh\\nexit 3\\n' > third/tool && chmod +x third/tool")
     tiny.append(f"{OP}/op.yaml", "import_path: [../../third]\n")
     tiny.write(
         f"{OP}/factor.py", "import os\nfrom gain import VALUE\nVALUE += len(os.listdir('third'))\n"
     )
+    tiny.append(f"{OP}/factor.py", "VALUE += os.system('third/tool') + os.path.islink('third')\n")
     tiny.regenerate()
     tiny.commit()
+    before = tiny.tree("../theirs")
     outcome = tiny.krepro("rebuild", "k1")
     assert outcome.code == 0, outcome.text
-    assert tiny.tree("../theirs") == {"gain.py": b"VALUE = 4\n"}
+    assert tiny.tree("../theirs") == before

@@ -19,7 +19,7 @@ def test_included_files_are_inputs_and_so_are_files_that_would_shadow_them(examp
     ("head", "keys"),
     [
         ("", "options: [-w]\nname: k\ninstances: [{VALUE: 2}]\n"),
-        ("#undef VALUE\n", "options: [-DVALUE=2]\n"),
+        ("#undef VALUE\n", "options: [-D, VALUE=2]\n"),
     ],
 )
 def test_a_source_that_overrides_a_macro_of_op_yaml_is_refused(empty, toolchain, head, keys):

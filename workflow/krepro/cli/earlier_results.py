@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from krepro.cli.output import warn_of_displaced
+from krepro.errors import KreproError
+from krepro.model.narrowing import architectures
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.layout import ATTESTATIONS, STATEMENT_SUFFIX
@@ -29,18 +31,22 @@ def withdraw_after_bad_usage(argv: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     for flags in (["--log"], ["--junit"], ["--attestations"], ["--out", "--output"]):
         parser.add_argument(*flags, nargs="?")
+    for flag in ("--arch", "--targets"):
+        parser.add_argument(flag, nargs="?", action="append", default=[])
     with contextlib.suppress(OSError):
         found, words = parser.parse_known_args(argv)
         if words[:1] == ["report"]:
             withdraw_page(page_path(found.out), "The command line was wrong.")
         if words[:1] == ["attest"]:
-            withdraw_statements(found.attestations)
+            withdraw_statements(found)
         if found.junit and _JUNIT_MARK in (read_if_present(Path(found.junit)) or b""):
             _delete(found.junit)
 
 
 def page_path(out: str | None) -> Path:
-    return Path(out).resolve() if out else _root() / _USUAL_PAGE
+    if out:
+        return Path(out).resolve()
+    return (Workspace.root_above(Path.cwd()) or Path.cwd()) / _USUAL_PAGE
 
 
 def withdraw_page(path: Path, cause: str) -> None:
@@ -48,10 +54,17 @@ def withdraw_page(path: Path, cause: str) -> None:
         write_atomically(path, void_page.page(cause))
 
 
-def withdraw_statements(folder: str | None) -> None:
-    """They go to the quarantine, since only the holder of a key could sign them again."""
-    root = _root()
+def withdraw_statements(arguments: argparse.Namespace) -> None:
+    """Quarantine those of the selected architectures. Only the holder of a key could sign them again."""
+    root, folder = Workspace.root_above(Path.cwd()), arguments.attestations
+    try:
+        arches = architectures(filter(None, [*arguments.arch, *arguments.targets]))
+    except KreproError:
+        return  # no statement is of an unknown architecture
+    if root is None:
+        return
     paths = sorted(Path(folder or root / ATTESTATIONS).glob(f"*{STATEMENT_SUFFIX}"))
+    paths = [path for path in paths if not arches or path.name.partition(".")[0] in arches]
     for path in paths:
         displace(root, path, f"{ATTESTATIONS}/{path.name}")
     warn_of_displaced([f"{folder or ATTESTATIONS}/{path.name}" for path in paths])
@@ -63,7 +76,3 @@ def _delete(result: str | None, *, given: str | None = None) -> None:
         return
     if not (given and Path(result).resolve().is_relative_to(Path(given).resolve())):
         Path(result).unlink()
-
-
-def _root() -> Path:
-    return Workspace.root_above(Path.cwd()) or Path.cwd()

@@ -81,7 +81,7 @@ def _run(argv: Sequence[str] | None) -> int:
         if code and arguments.handler == "checks.attest":
             from krepro.cli.earlier_results import withdraw_statements
 
-            withdraw_statements(arguments.attestations)
+            withdraw_statements(arguments)
         return code
 
     return guarded(run_with_no_earlier_result, as_json=as_json)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -139,18 +140,16 @@ class DvcProject:
             return
         from dvc.config_schema import RelPath
 
-        def urls(level: str) -> dict[str, str]:
-            remotes = self._config.read(level).get("remote", {})
-            return {name: os.path.normpath(each.get("url", "")) for name, each in remotes.items()}
-
-        shared, local = urls("repo"), urls("local")
-        for name, url in shared.items():
-            override = local.get(name, ".")
-            # Moving the checkout leaves an override that leads into no git folder.
-            is_stale = (
-                Path(override).match("krepro/remote") and not Path(override).parents[1].exists()
+        shared, local = (self._config.read(level).get("remote", {}) for level in ("repo", "local"))
+        for name, remote in shared.items():
+            url = local.get(name, {}).get("url", ".")
+            override = os.path.normpath(url)
+            # Moving the checkout leaves an override of krepro's, which is relative, leading nowhere.
+            is_ours = isinstance(url, RelPath) and re.search(
+                r"\.git/(.+/)?krepro/remote$", override
             )
-            is_wanted = url == str(tracked)
+            is_stale = is_ours and not Path(override).parents[1].exists()
+            is_wanted = os.path.normpath(remote.get("url", "")) == str(tracked)
             if is_wanted and (override == "." or is_stale):
                 with self._config.edit("local") as settings:
                     settings["remote"].setdefault(name, {})["url"] = RelPath(str(real))

@@ -118,28 +118,31 @@ class Copy(Workspace):
                     self.borrowed.append(path)
 
     def detach(self, recorded: Inputs) -> None:
-        """Replace each link out of the copy by the recorded inputs behind it, for a confined compile."""
+        """Point each link out of the copy at a copy of the inputs behind it, for a confined compile."""
+        if any(each.kind is Kind.EXIT for each in recorded):
+            return  # the compile has read where such a link leads
         outside = [each for each in sorted(recorded) if not self.holds(each.path)]
         files = {each.path: self.read(each.path) for each in outside if each.kind is Kind.FILE}
-        for each in outside:
-            for path in (*sorted(parents(each.path), key=len), each.path):
-                is_an_exit = self.holds(posixpath.dirname(path)) and not self.holds(path)
-                if is_an_exit and (self.root / path).is_symlink():
-                    (self.root / path).unlink()
+        programs = {path for path in files if os.access(self.root / path, os.X_OK)}
+        ways = {path for each in outside for path in (*parents(each.path), each.path)}
+        for number, path in enumerate(sorted(ways)):
+            is_an_exit = self.holds(posixpath.dirname(path)) and not self.holds(path)
+            if is_an_exit and (self.root / path).is_symlink():
+                _link(self.root / path, self.top / f"outside{number}")
         for path, kind, names in outside:
             if kind in (Kind.FOLDER, Kind.LISTING):
                 self._make_folder(path)
-                for name in names if kind is Kind.LISTING else ():
-                    if name.endswith(FOLDER_MARK):
-                        self._make_folder(join(path, bare_name(name)))
-                    else:
-                        files.setdefault(join(path, bare_name(name)), b"")
+            for name in names if kind is Kind.LISTING else ():
+                if name.endswith(FOLDER_MARK):
+                    self._make_folder(join(path, bare_name(name)))
+                else:
+                    files.setdefault(join(path, bare_name(name)), b"")
         for path, content in files.items():
-            self._write(path, content or b"")
+            self._write(path, content or b"", is_program=path in programs)
 
     def _make_folder(self, path: str) -> None:
         if self.holds(path):
-            (self.root / path).mkdir(parents=True, exist_ok=True)
+            (self.root / path).resolve().mkdir(parents=True, exist_ok=True)
 
     def _above(self, each: Input) -> list[str]:
         """The paths that an input stands for, if it lies above the workspace or behind a link."""

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -163,9 +162,11 @@ def _key(engine: Engine, subject: Subject) -> str:
 
 
 def _key_of_an_early_end(workspace: Workspace, engine: Engine, subject: Subject) -> str:
-    """A run that ends before its cases has no list of inputs, so the reference's own file stands in."""
-    reference = posixpath.normpath(f"{subject.folder.op_path}/{subject.check.reference}")
-    return digest_of([_key(engine, subject), workspace.source_digest(reference)])
+    """A run that ends before its cases has no list of inputs, so the op's Python files stand in."""
+    folder = workspace.root / subject.folder.op_path
+    files = sorted({subject.check.reference, *(path.name for path in folder.glob("*.py"))})
+    digests = [workspace.source_digest(f"{subject.folder.op_path}/{file}") for file in files]
+    return digest_of([_key(engine, subject), digests])
 
 
 @functools.cache

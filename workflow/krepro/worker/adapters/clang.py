@@ -18,7 +18,8 @@ from krepro.worker.observation.seen import Seen
 from krepro.worker.spec import require_plain_number
 
 _EMBEDS = re.compile(rb"#\s*embed|\.incbin", re.IGNORECASE)
-_DEFINITION = re.compile(r"^#define (\w+) (.*)$", re.MULTILINE)
+_OPTION = re.compile(r"(?<!\S)-D ?(\w+)")
+_DEFINITION = re.compile(r"^#define (\w+)(.*)$", re.MULTILINE)
 _OWN_PLACE = ("-fdebug-compilation-dir", "-ffile-compilation-dir")
 
 
@@ -68,10 +69,10 @@ class ClangAdapter(Adapter):
         output = self._tools.private_folder() / "preprocessed"
         flags = [*flags, "-nostdinc", "-Werror=date-time", *self._search, *self._options]
         flags += [f"-D{key}={value}" for key, value in macros.items()]
-        given = {
-            *macros,
-            *(each[2:].partition("=")[0] for each in self._options if each[:2] == "-D"),
-        }
+        of_the_options = set(_OPTION.findall(" ".join(self._options)))
+        given = of_the_options | macros.keys()
+        if not self._drops_settings and (both := of_the_options & macros.keys()):
+            raise RefusedError(f"{min(both)} is set by the row and by `options`; keep one")
         flags += ["-E"] if self._keeps_lines() else ["-E", "-P"]
 
         def run() -> bytes:
@@ -93,7 +94,7 @@ class ClangAdapter(Adapter):
         for name, value in _DEFINITION.findall(output.read_text(errors="replace")):
             if name in given and values.setdefault(name, value.strip()) != value.strip():
                 raise RefusedError(
-                    f"the source defines {name} again, so the value in op.yaml has no effect; "
+                    f"the source defines {name} again, which overrides the value in op.yaml; "
                     f"put that definition under `#ifndef {name}`"
                 )
 

@@ -1,0 +1,26 @@
+import pytest
+
+from krepro.formats import urls
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://h.invalid/aiter#codegen",
+        "https://h.invalid/x?tab=keys",
+        "ubuntu:22.04@sha256:abcd",
+        "aiter:main@1a2b3c",
+        "Contact:me@x.invalid",
+        "git@h.invalid:team/x.git",
+        "https://${TOKEN}@h.invalid/simple",
+    ],
+)
+def test_what_only_looks_like_a_credential_is_kept(text):
+    assert not urls.has_credentials(text) and urls.without_credentials(text) == text
+
+
+@pytest.mark.parametrize(
+    "secret", ["{}?access_token=s3cr3t", "{}?code=s3cr3t", "{}#X-Amz-Signature=s3cr3t"]
+)
+def test_a_token_is_taken_out(secret):
+    assert urls.without_credentials(secret.format("https://h.invalid/x")) == "https://h.invalid/x"
