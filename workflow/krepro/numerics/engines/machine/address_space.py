@@ -25,12 +25,12 @@ class AddressSpace:
     def next_address(self) -> int:
         return (TOP_RANGE - len(self.regions) << REGION_BITS) + REGION_START
 
-    def add(self, name: str, content: Array, read_only_size: int, *, is_blank: bool = False) -> int:
+    def add(self, name: str, content: Array, read_only_size: int, *, blank_width: int = 0) -> int:
         """Returns its address. `content` is used in place."""
         if len(self.regions) == TOP_RANGE:
             raise CannotRunError("the case has too many buffers and launches")
         address = self.next_address
-        self.regions.append(Region(content.ctypes.data, content.size, read_only_size, is_blank))
+        self.regions.append(Region(content.ctypes.data, content.size, read_only_size, blank_width))
         self._names.append(name)
         self._arrays.append(content)
         return address

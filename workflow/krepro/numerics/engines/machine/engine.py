@@ -92,7 +92,7 @@ class Interpreter(Device):
                 tensor.name,
                 buffer.bytes,
                 0 if buffer.is_writable else buffer.size,
-                is_blank=tensor.is_blank,
+                blank_width=tensor.stored.itemsize if tensor.is_blank else 0,
             )
             for tensor, buffer in buffers.items()
         }

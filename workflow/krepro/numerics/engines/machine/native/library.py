@@ -37,7 +37,7 @@ def fields(kind: type, names: str) -> list[tuple[str, type]]:
 class Region(ctypes.Structure):
     """Memory that a launch may reach."""
 
-    _fields_ = (("bytes", c_void_p), *fields(c_uint64, "size read_only_size is_blank"))
+    _fields_ = (("bytes", c_void_p), *fields(c_uint64, "size read_only_size blank_width"))
 
 
 class Fault(ctypes.Structure):

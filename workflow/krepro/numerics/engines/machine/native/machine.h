@@ -75,7 +75,8 @@ enum { REGION_BITS = 36, TOP_RANGE = 0x7FF };
 
 typedef struct {
   u8 *bytes;
-  u64 size, read_only_size, is_blank;
+  u64 size, read_only_size;
+  u64 blank_width;  // the bytes of one element, if it is an output that starts as garbage; or else 0
 } Region;
 
 enum Problem {
@@ -93,7 +94,7 @@ enum Mark {
   GETS_OTHER_GARBAGE = 1,
   READS_GARBAGE = 2,
   READS_BLANK_OUTPUT = 4,  // bytes of it that still hold NaN
-  READS_AN_OUTPUT = 8,     // any bytes of one that started as garbage
+  READS_AN_OUTPUT = 8,     // at least one element of it that does
   FIRST_EXTREME = 16
 };
 

@@ -114,6 +114,17 @@ static u32 size_inside(u64 address, u32 size) {
   return at < end ? MIN(size, end - at) : 0;
 }
 
+// Returns whether any element that an access touches still has all of its bits set.
+static bool has_a_blank_element(const Region *region, u64 at, u32 size) {
+  u64 width = region->blank_width;
+  for (u64 start = at - at % width; start < at + size; start += width) {
+    u8 common = 0xFF;
+    for (u64 byte = 0; byte < width; byte++) common &= region->bytes[start + byte];
+    if (common == 0xFF) return true;
+  }
+  return false;
+}
+
 // `bytes` starts as zeros. Returns whether another wave may change them meanwhile.
 static bool read_bytes(Wave *wave, u32 use, u32 lane, u64 address, u8 *bytes, u32 size) {
   if (is_in(LDS_APERTURE, address)) {
@@ -131,8 +142,9 @@ static bool read_bytes(Wave *wave, u32 use, u32 lane, u64 address, u8 *bytes, u3
   if (size == 16) copy(bytes, region->bytes + at, 16);
   else if (size == 4) copy(bytes, region->bytes + at, 4);
   else copy(bytes, region->bytes + at, size);
-  if (region->is_blank) dispatch->marks[wave->step] |= READS_AN_OUTPUT;
-  if (region->is_blank && !any(first_bytes(size) & ~BYTES(bytes, 0)))
+  if (region->blank_width && has_a_blank_element(region, at, size))
+    dispatch->marks[wave->step] |= READS_AN_OUTPUT;
+  if (region->blank_width && !any(first_bytes(size) & ~BYTES(bytes, 0)))
     dispatch->marks[wave->step] |= READS_BLANK_OUTPUT;
   return at >= region->read_only_size;
 }
