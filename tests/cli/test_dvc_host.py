@@ -1,6 +1,9 @@
 import sys
 
+import pytest
 
+
+@pytest.mark.long
 def test_it_does_what_dvc_does_and_leaves_other_commands_to_the_shell(adopted, tmp_path):
     adopted.append("dvc.yaml", "  own:\n    cmd: krepro headers && echo $DVC_STAGE > said\n")
     other = adopted.copy(tmp_path / "other")

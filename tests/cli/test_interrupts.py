@@ -19,6 +19,7 @@ def interrupt(terminal, has_come):
 @pytest.mark.parametrize(
     "command", ["krepro compile k1", "snakemake regen", "snakemake regen --max-threads 1"]
 )
+@pytest.mark.long
 def test_ctrl_c_ends_a_compile_that_hangs(tiny, tmp_path, command):
     sign = tmp_path / "sign"
     tiny.append("rocke/k/factor.py", HANGS.format(sign=sign))

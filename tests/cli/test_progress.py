@@ -9,6 +9,7 @@ from support.terminal import Terminal
 from support.tiny import add_builder
 
 
+@pytest.mark.long
 def test_a_terminal_gets_one_bar_with_the_time_left(empty, toolchain):
     add_builder(empty, "rocke/k", "import time\ntime.sleep(0.5)\nreturn 1", rows=range(4))
     for command in ("snakemake regen --cores 1", "krepro audit --rebuild all --jobs 1"):
@@ -18,6 +19,7 @@ def test_a_terminal_gets_one_bar_with_the_time_left(empty, toolchain):
         assert "k1" not in terminal.text and not re.search(r"left\r*\n", terminal.text)
 
 
+@pytest.mark.long
 def test_verbose_has_a_line_for_each_object(tiny):
     assert "k1" not in tiny.krepro("audit", "--rebuild", "all").text
     assert tiny.krepro("audit", "--rebuild", "all", "--verbose").err.count("] same ") == 2

@@ -1,9 +1,12 @@
 import os
 import subprocess
 
+import pytest
+
 from support import SCALE, counts
 
 
+@pytest.mark.long
 def test_checkouts_share_a_cache_and_rebuild_a_bad_entry(pristine, tmp_path):
     one, two, three = (pristine.clone(tmp_path / name) for name in ("one", "two", "three"))
     three.cache = one.cache
@@ -17,6 +20,7 @@ def test_checkouts_share_a_cache_and_rebuild_a_bad_entry(pristine, tmp_path):
     assert one.dirty() == two.dirty() == three.dirty() == ""
 
 
+@pytest.mark.long
 def test_a_cache_that_cannot_be_written_fails_no_build(built):
     built.env["KREPRO_CACHE_DIR"] = str(built / "params.yaml/cache")  # not even root can
     built.edit(f"{SCALE}/op.yaml", "n: 64", "n: [64, 128]")

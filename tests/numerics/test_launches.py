@@ -1,6 +1,9 @@
+import pytest
+
 from support import CHECKOUT, SCALE
 
 
+@pytest.mark.long
 def test_a_reference_that_launches_otherwise_fails(empty, toolchain):
     empty.add_op(SCALE, CHECKOUT / "examples" / SCALE)
     empty.edit(f"{SCALE}/op.yaml", ", gfx11-generic", "")

@@ -48,6 +48,7 @@ def test_nothing_is_replaced_before_it_has_been_compared(project):
     assert project.tree(OP) == before
 
 
+@pytest.mark.long
 def test_identical_objects_get_their_source_and_the_others_stay_until_accepted(project):
     shards = project.tree(SHARDS)
     shipped = (project / OP / F16).read_bytes()
@@ -81,6 +82,7 @@ def test_identical_objects_get_their_source_and_the_others_stay_until_accepted(p
     assert project.krepro("status", "--json").codes == {"no-source"}
 
 
+@pytest.mark.long
 def test_a_second_attach_compares_what_was_identical_and_a_failed_one_changes_nothing(project):
     shipped = {file: (project / OP / file).read_bytes() for file in (F16, F32, WIDE)}
     project.edit(f"{OP}/op.yaml", "[f16, f32]", "[f16, f32, f99]")

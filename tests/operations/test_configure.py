@@ -33,6 +33,7 @@ def configure(top, *settings):
     )
 
 
+@pytest.mark.long
 def test_from_a_refused_configure_to_an_installed_tree(top):
     strict = "-DHIPKERNELPROVIDER_REQUIRE_DVC_DESCRIPTORS"
     refused = configure(top, "'-DGPU_TARGETS=gfx942:xnack-;GFX1030, gfx908'", f"{strict}=ON")
@@ -140,6 +141,7 @@ def test_unknown_targets_are_dormant_and_upstreams_variables_say_what_ships(besi
     assert "has no shard" in configure(beside, "-DKREPRO_REQUIRE_SHARDS=ON").err
 
 
+@pytest.mark.long
 def test_two_workspaces_share_a_build_with_their_headers(beside, frozen, program):
     program("g++")
     beside.write("provider/host.cpp", '#include "rocke_add.h"\nrocke_add_args arguments;\n')

@@ -1,8 +1,11 @@
 import shutil
 
+import pytest
+
 from support import Project
 
 
+@pytest.mark.long
 def test_a_sub_folder_of_a_dvc_repository_keeps_what_was_there(tmp_path, toolchain):
     (tmp_path / "theirs").mkdir()
     theirs = Project(tmp_path / "theirs")

@@ -1,5 +1,7 @@
 import shutil
 
+import pytest
+
 from support import CHECKOUT, SHARDS
 
 DECLARATION = """
@@ -49,6 +51,7 @@ krepro_add_shards(WORKSPACE .)
 """
 
 
+@pytest.mark.long
 def test_a_new_producer_is_one_declaration_and_one_adapter(empty, tmp_path, program, toolchain):
     program("cmake")
     shutil.copytree(CHECKOUT / "workflow", tmp_path / "extended/workflow")

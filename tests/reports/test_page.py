@@ -106,6 +106,7 @@ def test_other_ops_in_a_packed_tree_are_left_out_and_no_fault(page, frozen, flag
     assert "shard-extra" not in page.inner_text("#findings")
 
 
+@pytest.mark.long
 def test_one_edit_is_one_cause_with_one_repair_that_works(page, built):
     built.append(f"{SCALE}/factors.py", "# edited\n")
     assert (

@@ -13,6 +13,7 @@ LOCAL = "['remote \"ingestor\"']\n    url = ../.git/krepro/remote\n"
 
 
 @pytest.mark.parametrize("link", ["hardlink", "symlink"])
+@pytest.mark.long
 def test_a_linked_dvc_cache_is_never_written_through(built, link):
     built.sh(f"dvc config cache.type {link} && dvc checkout --relink {SCALE}/*.dvc")
     assert (built / SCALE_F32).is_symlink() or (built / SCALE_F32).stat().st_nlink == 2

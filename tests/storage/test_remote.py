@@ -121,6 +121,7 @@ def key_of(project, path):
     return f"dvc/{project.blob_of(path)}"
 
 
+@pytest.mark.long
 def test_an_http_remote_is_repaired_by_post(tiny, web):
     url, blobs = web
     tiny.edit(".dvc/config", "../.git/krepro/remote", url)

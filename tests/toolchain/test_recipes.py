@@ -1,11 +1,14 @@
 import shutil
 
+import pytest
+
 from support import CHECKOUT
 
 OP = "rocke/k"
 K1 = f"{OP}/gfx942/k1.hsaco"
 
 
+@pytest.mark.long
 def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_has_moved(tiny, tmp_path):
     shutil.copytree(CHECKOUT / "workflow", tiny / "../later/workflow")
     package = "../later/workflow/krepro"

@@ -40,6 +40,7 @@ def test_the_header_compiles_and_notices_a_moved_argument(catalog, program, comp
     assert "causal_offset has moved" in catalog.sh(command, check=False).err
 
 
+@pytest.mark.long
 def test_an_attention_edit_leaves_rmsnorm_alone_and_fails_numerics(catalog, tmp_path):
     project = catalog.copy(tmp_path / "edited")
     project.edit("flydsl/attention/core.py", "query + problem.causal_offset", "query")

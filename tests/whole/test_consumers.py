@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from support import SCALE, SHARDS
 
 
@@ -20,6 +22,7 @@ def test_this_path_uses_nothing_that_windows_lacks(built):
     assert not [name for name in built.tree(SHARDS) if re.search(r'[<>:"|?*\\]', name)]
 
 
+@pytest.mark.long
 def test_a_consumer_needs_no_toolchain(built, tmp_path):
     built.sh(f"dvc remote modify ingestor url '{tmp_path}/shared' && dvc push")
     built.commit()

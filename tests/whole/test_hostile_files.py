@@ -78,6 +78,7 @@ def test_damage_is_read_or_refused(samples, choice, patches):
     assert read_every_way(bytes(content)) <= 1
 
 
+@pytest.mark.long
 def test_the_fuzzer_finds_no_crash(samples, empty):
     pytest.importorskip("atheris")
     for number, sample in enumerate(samples):

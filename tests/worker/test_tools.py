@@ -5,6 +5,7 @@ import pytest
 from support.tiny import add_builder, add_native
 
 
+@pytest.mark.long
 def test_a_rocm_on_the_host_is_not_read(empty, tmp_path, toolchain):
     if subprocess.run("unshare --mount true", shell=True).returncode:
         pytest.skip("needs the right to mount a small file system")

@@ -25,6 +25,7 @@ def test_forcing_compiles_again(packed, words, compiled):
     assert packed.dirty() == ""
 
 
+@pytest.mark.long
 def test_a_pointer_names_the_one_folder_to_regenerate(two_stale):
     before = objects(two_stale)
     assert "3 objects to build" in two_stale.sh(f"snakemake -n {POINTER}").err

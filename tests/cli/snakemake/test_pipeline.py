@@ -28,6 +28,7 @@ rule sizes:
 """
 
 
+@pytest.mark.long
 def test_a_user_adds_rules_a_configfile_and_a_handler(tiny):
     tiny.write("team.yaml", "team: ours\nopts: plain\n")
     ahead = 'configfile: "team.yaml"\n\nonstart:\n    logger.info("their handler")\n\n'
@@ -53,6 +54,7 @@ def test_a_few_objects_are_one_job_and_each_job_keeps_a_log(pristine):
 
 
 @pytest.mark.parametrize(("rows", "flags"), [(40, ""), (2, "--set-resources compile:mem_mb=100")])
+@pytest.mark.long
 def test_many_objects_or_a_wish_about_single_jobs_get_a_job_for_each_step(
     empty, toolchain, rows, flags
 ):
@@ -88,6 +90,7 @@ def add_rule(project, name, source, output, command):
     )
 
 
+@pytest.mark.long
 def test_a_rule_that_needs_all_folders_runs_again_when_one_has_changed(tiny):
     add_rule(
         tiny, "sums", "pipeline.regenerated", "sums", "sha256sum rocke/k/gfx942/*.hsaco > sums"

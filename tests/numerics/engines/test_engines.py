@@ -21,6 +21,7 @@ def test_with_no_library_or_no_device_it_says_so(empty, optional_part, command):
     )
 
 
+@pytest.mark.long
 def test_the_shards_own_bytes_are_launched_and_judged(empty, bench):
     empty.add_catalog_op(RMSNORM, "gfx11-generic", RMSNORM_ROW)
     empty.regenerate()

@@ -61,6 +61,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.long
 def test_a_fault_is_named_and_its_repair_works(built, name):
     fault, code, path = FAULTS[name]
     fault(built)

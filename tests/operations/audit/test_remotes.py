@@ -1,3 +1,5 @@
+import pytest
+
 from krepro.formats import pointer
 from krepro.storage.dvc import blob_path
 from support import SCALE, SCALE_F32
@@ -5,6 +7,7 @@ from support import SCALE, SCALE_F32
 K1 = "rocke/k/gfx942/k1.hsaco"
 
 
+@pytest.mark.long
 def test_lost_and_corrupt_blobs_are_found_on_each_pointers_own_remote(built, tmp_path):
     built.sh(f"dvc remote add second '{tmp_path}/second'")
     built.edit(f"{SCALE}/gfx942.dvc", "remote: ingestor", "remote: second")
@@ -21,6 +24,7 @@ def test_lost_and_corrupt_blobs_are_found_on_each_pointers_own_remote(built, tmp
     built.repair_until_clean("--remote")
 
 
+@pytest.mark.long
 def test_a_corrupt_blob_that_bars_a_pull_is_named_and_its_repair_works(tiny, tmp_path):
     tiny.edit(".dvc/config", "../.git/krepro/remote", str(tmp_path / "shared"))
     tiny.krepro("publish")

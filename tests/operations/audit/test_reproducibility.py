@@ -9,6 +9,7 @@ from support.tiny import UNSTABLE, add_builder
 SECCOMP = 317
 
 
+@pytest.mark.long
 def test_a_nondeterministic_kernel_is_caught_with_a_warm_cache_and_can_be_pinned(built):
     assert len(built.krepro("audit", "--rebuild", "all", "--json").json["rebuilt"]) == 4
     built.write(f"{SCALE}/half_factor.py", f"VALUE = 5 + {UNSTABLE}\n")
@@ -36,6 +37,7 @@ def test_a_nondeterministic_kernel_is_caught_with_a_warm_cache_and_can_be_pinned
 
 
 @pytest.mark.parametrize("leak", ["len(__file__)", "__import__('time').timezone + 7"])
+@pytest.mark.long
 def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
     built.edit(f"{SCALE}/factors.py", "3.0", leak)
     built.regenerate(targets=["gfx942"])
@@ -44,6 +46,7 @@ def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
     ).findings
 
 
+@pytest.mark.long
 def test_the_rebuild_audit_does_not_lean_on_the_recorded_inputs(empty, toolchain):
     add_builder(empty, "rocke/k", "return int((HERE / '../../flag').exists())")
     empty.sh(f"{without_call(SECCOMP)} snakemake regen", KREPRO_ALLOW_UNOBSERVED="1")

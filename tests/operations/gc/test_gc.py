@@ -186,6 +186,7 @@ def test_an_object_that_was_ever_pinned_keeps_all_its_versions(versions):
     }
 
 
+@pytest.mark.long
 def test_a_version_whose_source_was_never_committed_stays(versions):
     versions.write("rocke/k/factor.py", "VALUE = 77\n")
     versions.regenerate()
@@ -198,6 +199,7 @@ def test_a_version_whose_source_was_never_committed_stays(versions):
     assert "lacks rocke/k/factor.py" in spared["reason"] and stored(versions) >= lost
 
 
+@pytest.mark.long
 def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_path):
     other = Project.create(tmp_path / "other")
     shared = next(
@@ -238,6 +240,7 @@ def test_a_run_that_is_cut_short_leaves_no_listing_without_its_files_and_is_comp
     assert stored(versions) == versions.blobs[3]
 
 
+@pytest.mark.long
 def test_the_audit_sees_what_dvcs_own_gc_breaks_and_its_repair_compiles_it_again(versions):
     before = stored(versions)
     versions.sh("dvc gc -q -f -w --cloud")
@@ -273,6 +276,7 @@ def test_a_pin_counts_although_its_op_was_renamed(versions):
     assert gc(versions, *ONLY_HEAD)["freed_blobs"] == []
 
 
+@pytest.mark.long
 def test_a_builder_that_gave_two_results_from_the_same_inputs_keeps_all_its_versions(
     empty, toolchain
 ):

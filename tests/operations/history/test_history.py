@@ -7,6 +7,7 @@ from krepro.toolchain.setup import toolchains_of
 from support import REQUIREMENTS, SCALE, SCALE_F32, SHARDS
 
 
+@pytest.mark.long
 def test_an_old_shard_is_traced_and_rebuilt_after_source_and_toolchain_moved(
     built, toolchain, tmp_path
 ):

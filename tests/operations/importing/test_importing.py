@@ -46,6 +46,7 @@ def drop(pristine, tmp_path):
     return tmp_path / "drop"
 
 
+@pytest.mark.long
 def test_prebuilt_objects_go_through_unchanged_and_claim_no_source(built, drop):
     result = built.krepro("import", drop, "--op", "vendor", "--origin", "the vendor", "--json").json
     assert (result["objects"], result["passed_over"]) == ({"gfx12-generic": 2, "gfx942": 5}, 3)

@@ -1,8 +1,11 @@
 import shutil
 
+import pytest
+
 from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW, SCALE
 
 
+@pytest.mark.long
 def test_a_pass_is_cached_until_the_reference_changes(empty, toolchain):
     empty.add_catalog_op(RMSNORM, "gfx11-generic", RMSNORM_ROW)
     assert (

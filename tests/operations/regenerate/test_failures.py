@@ -1,6 +1,9 @@
+import pytest
+
 from support.tiny import add_builder
 
 
+@pytest.mark.long
 def test_keep_going_records_the_whole_folders_and_sets_the_good_objects_aside(tiny):
     add_builder(tiny, "rocke/new")
     tiny.append("rocke/k/kernel.py", "\ndef supports(spec, arch): return spec.n != 7\n")

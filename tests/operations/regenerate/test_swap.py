@@ -10,6 +10,7 @@ OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
 
 
+@pytest.mark.long
 def test_a_full_disk_keeps_the_old_state(built):
     if subprocess.run("unshare --mount true", shell=True).returncode:
         pytest.skip("needs the right to mount a small file system")

@@ -1,3 +1,5 @@
+import pytest
+
 from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.operations.regenerate.plan import Goal, plan
@@ -54,6 +56,7 @@ def test_a_folder_that_agrees_with_a_forged_manifest_is_of_no_revision(tiny):
     assert tiny.krepro("status", "--json").codes == {"data-damaged"}
 
 
+@pytest.mark.long
 def test_imported_objects_of_another_revision_are_replaced_without_a_cache(tiny, tmp_path):
     (tmp_path / "vendor").mkdir()
     for tail in (b"one", b"two"):

@@ -52,6 +52,7 @@ def write_times(project, **times):
     project.write("times.csv", "\ufeffname;sha256;device;microseconds\r\n" + "\r\n".join(rows))
 
 
+@pytest.mark.long
 def test_only_what_has_changed_is_measured_again(knobs, bench):
     loaded = plug_in(knobs, bench, "gfx942")
     assert tune(knobs).json["measured"] == 4
@@ -96,6 +97,7 @@ def test_a_candidate_with_wrong_results_is_not_packed(knobs, bench):
     assert knobs.krepro("pack", "--json").findings == {("numerics-failed", TUNING)}
 
 
+@pytest.mark.long
 def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp_path):
     write_times(knobs, n300_t64=5, n300_t128=4.5, n512_t64=1)
     assert knobs.krepro("tune", "--from", "times.csv", "--json").json["winners"] == [

@@ -42,6 +42,7 @@ def use_fake_comgr(empty, use_comgr, zig, tmp_path):
     return use
 
 
+@pytest.mark.long
 def test_an_object_is_the_same_alone_first_or_last(empty, backend):
     empty.add_op(TILE)
     tasks = empty.prepare().plan.tasks
@@ -121,6 +122,7 @@ def test_asking_for_the_llvm_leaves_no_trace_in_the_lock(
     assert asked.ir_sha256 != asked.sha256  # as it would be if a file were left behind
 
 
+@pytest.mark.long
 def test_the_catalogs_convolution_is_right_on_comgr_3(empty, comgr3, use_comgr, toolchain):
     use_comgr(comgr3)
     empty.add_catalog_op(CONV, "gfx950", CONV_ROW)

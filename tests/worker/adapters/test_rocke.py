@@ -89,6 +89,7 @@ def test_a_modules_kernels_share_one_object_and_one_note(empty, checkout, backen
     assert elsewhere == {each.label: each.code for each in made.values()}
 
 
+@pytest.mark.long
 def test_numerics_runs_every_kernel_of_a_module(empty, checkout, backend):
     add_library_op(empty, "staged", "[{size: [100, 200]}]", "gfx942")
     empty.append("rocke/staged/op.yaml", "reference: reference.py\n")

@@ -3,6 +3,8 @@
 import posixpath
 import shutil
 
+import pytest
+
 from support import Project, counts, without_call
 from support.tiny import add_builder, add_native, cold_objects, lock_of, locks, objects
 from support.ways import WAYS, add_way
@@ -100,6 +102,7 @@ def test_a_file_outside_the_workspace_is_hidden_and_named(empty, tmp_path, toolc
     assert f"asked for {tmp_path}/value, but a compile sees nothing outside" in cause
 
 
+@pytest.mark.long
 def test_where_observing_is_refused_the_result_never_passes_for_an_observed_one(
     empty, tmp_path, toolchain
 ):

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 EXPECTED = {
     "unknown_intrinsic": ["could not be checked on the CPU: it calls llvm.amdgcn.sad.u8"],
     "spins_once": ["case 'n=0': did not finish in 5 s"],
@@ -13,6 +15,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.long
 def test_sound_probes_pass_and_each_fault_ends_only_its_case(empty, toolchain):
     empty.add_op("rocke/probe")
     compiled = empty.regenerate().compiled

@@ -2,6 +2,8 @@
 
 import ctypes
 
+import pytest
+
 from krepro import bundled
 from krepro.numerics.engines.machine.native import library, steps
 from krepro.numerics.engines.native import shared_library
@@ -9,6 +11,7 @@ from krepro.numerics.engines.native import shared_library
 HEADER = bundled.PACKAGE / "numerics/engines/machine/native/machine.h"
 
 
+@pytest.mark.long
 def test_the_records_have_the_same_layout(bench, tmp_path):
     facts = {"sizeof(Step)": len(steps.packed(steps.Step(steps.Kind.END)))}
     for record in (library.Dispatch, library.Region, library.Fault):
