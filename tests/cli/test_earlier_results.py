@@ -51,5 +51,5 @@ def test_a_failed_attest_displaces_the_earlier_statements(frozen, slip):
 
 def test_but_not_those_of_other_architectures(frozen):
     before = frozen.tree("build/attestations").keys()
-    assert frozen.krepro("attest", "--arch", "gfx950", "--key", "nonesuch.pem").code != 0
+    assert frozen.krepro("attest", "--arch", "gfx950,gfx95").code != 0
     assert frozen.tree("build/attestations").keys() == before - {"gfx950.intoto.json"} != before

@@ -20,7 +20,11 @@ def test_what_only_looks_like_a_credential_is_kept(text):
 
 
 @pytest.mark.parametrize(
-    "secret", ["{}?access_token=s3cr3t", "{}?code=s3cr3t", "{}#X-Amz-Signature=s3cr3t"]
+    "secret", ["{}?access_token=s3cr3t", "{}?access_code=s3cr3t", "{}#X-Amz-Signature=s3cr3t"]
 )
 def test_a_token_is_taken_out(secret):
     assert urls.without_credentials(secret.format("https://h.invalid/x")) == "https://h.invalid/x"
+
+
+def test_so_is_a_password_with_no_scheme():
+    assert urls.without_credentials("me:s3cr3t@server/team/x.git") == "server/team/x.git"

@@ -62,7 +62,11 @@ def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tin
     tiny.write(
         f"{OP}/factor.py", "import os\nfrom gain import VALUE\nVALUE += len(os.listdir('third'))\n"
     )
-    tiny.append(f"{OP}/factor.py", "VALUE += os.system('third/tool') + os.path.islink('third')\n")
+    tiny.append(
+        f"{OP}/factor.py",
+        "VALUE += os.system('third/tool') + os.path.islink('third')\n",
+    )
+    tiny.append(f"{OP}/factor.py", "os.path.realpath('third')\n")
     tiny.regenerate()
     tiny.commit()
     before = tiny.tree("../theirs")

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from krepro.cli.output import warn_of_displaced
-from krepro.errors import KreproError
+from krepro.formats.amdgpu import TARGETS, processor_of
 from krepro.model.narrowing import architectures
+from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.operations.displace import displace
 from krepro.operations.layout import ATTESTATIONS, STATEMENT_SUFFIX
@@ -57,14 +58,12 @@ def withdraw_page(path: Path, cause: str) -> None:
 def withdraw_statements(arguments: argparse.Namespace) -> None:
     """Quarantine those of the selected architectures. Only the holder of a key could sign them again."""
     root, folder = Workspace.root_above(Path.cwd()), arguments.attestations
-    try:
-        arches = architectures(filter(None, [*arguments.arch, *arguments.targets]))
-    except KreproError:
-        return  # no statement is of an unknown architecture
+    names = split_names(*filter(None, [*arguments.arch, *arguments.targets]))
+    arches = architectures(name for name in names if processor_of(name) in TARGETS)
     if root is None:
         return
     paths = sorted(Path(folder or root / ATTESTATIONS).glob(f"*{STATEMENT_SUFFIX}"))
-    paths = [path for path in paths if not arches or path.name.partition(".")[0] in arches]
+    paths = [path for path in paths if not names or path.name.partition(".")[0] in arches]
     for path in paths:
         displace(root, path, f"{ATTESTATIONS}/{path.name}")
     warn_of_displaced([f"{folder or ATTESTATIONS}/{path.name}" for path in paths])

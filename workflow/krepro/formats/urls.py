@@ -2,13 +2,14 @@
 
 import re
 
-# With no scheme, only `user:password@host.name/path` is taken for a URL.
+# With no scheme, only `user:password@host/path` is taken for a URL.
 _URL = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+.-]*://|(?<!\S)(?=[^\s/:@]+:[^\s/@]+@[\w-]+\.[\w.-]+[/:]))(?:(?P<user>[^/\s]*)@)?(?P<place>[^\s?#;]*)(?P<rest>[?#;]\S*)?",
+    r"(?P<scheme>[a-z][a-z0-9+.-]*://|(?<!\S)(?=[^\s/:@]+:[^\s/@]+@(?!sha\d+:)[\w.-]+[/:]))(?:(?P<user>[^/\s]*)@)?(?P<place>[^\s?#;]*)(?P<rest>[?#;]\S*)?",
     re.IGNORECASE,
 )
 _SECRET_PARAMETER = re.compile(
-    r"[?#&;]([\w.-]*(token|key|secret|sig|auth|pass|cred|jwt|session)[\w.-]*|code)=", re.IGNORECASE
+    r"[?#&;]([\w.-]*(token|key|secret|sig|auth|pass|cred|jwt|sess)[\w.-]*|(\w+_)?code)=",
+    re.IGNORECASE,
 )
 _VARIABLE = re.compile(r"\$\{\w+\}")  # pip and uv fill these in from the environment
 

@@ -7,7 +7,6 @@ import contextlib
 import functools
 import importlib.util
 import os
-import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -145,9 +144,7 @@ class DvcProject:
             url = local.get(name, {}).get("url", ".")
             override = os.path.normpath(url)
             # Moving the checkout leaves an override of krepro's, which is relative, leading nowhere.
-            is_ours = isinstance(url, RelPath) and re.search(
-                r"\.git/(.+/)?krepro/remote$", override
-            )
+            is_ours = isinstance(url, RelPath) and Path(override).match("krepro/remote")
             is_stale = is_ours and not Path(override).parents[1].exists()
             is_wanted = os.path.normpath(remote.get("url", "")) == str(tracked)
             if is_wanted and (override == "." or is_stale):

@@ -352,3 +352,10 @@ def test_so_does_a_minimum_that_starts_from_a_workspace_of_bytes(bench, is_scrat
     case = Case("one", [launch], [Expect(out, -5)], scratch=[unset] * is_scratch)
     source = "KERNEL k(GLOBAL f32 *t, GLOBAL f32 *y) { *y = __builtin_fminf(*t, -5); }"
     assert "what an output held before" in bench.fault(bench.compile(source, "gfx942"), case)
+
+
+def test_and_one_into_a_type_whose_nan_has_other_bits(bench):
+    out = Tensor.output("y", [1], "fp8_fnuz")
+    case = Case("one", [Launch((1, 1, 1), [out], block=(1, 1, 1))], [Expect(out, 1)])
+    code = bench.compile("KERNEL k(GLOBAL u8 *y) { *y = *y < 0x40 ? *y : 0x40; }", "gfx942")
+    assert "what an output held before" in bench.fault(code, case)

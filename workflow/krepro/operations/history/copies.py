@@ -119,8 +119,6 @@ class Copy(Workspace):
 
     def detach(self, recorded: Inputs) -> None:
         """Point each link out of the copy at a copy of the inputs behind it, for a confined compile."""
-        if any(each.kind is Kind.EXIT for each in recorded):
-            return  # the compile has read where such a link leads
         outside = [each for each in sorted(recorded) if not self.holds(each.path)]
         files = {each.path: self.read(each.path) for each in outside if each.kind is Kind.FILE}
         programs = {path for path in files if os.access(self.root / path, os.X_OK)}

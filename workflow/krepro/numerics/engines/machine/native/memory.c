@@ -117,6 +117,7 @@ static u32 size_inside(u64 address, u32 size) {
 // Returns whether any element that an access touches still has all of its bits set.
 static bool has_a_blank_element(const Region *region, u64 at, u32 size) {
   u64 width = region->blank_width;
+  if (width == 1) return true;  // not every type of one byte has such a NaN
   for (u64 start = at - at % width; start < at + size; start += width) {
     u8 common = 0xFF;
     for (u64 byte = 0; byte < width; byte++) common &= region->bytes[start + byte];
