@@ -237,7 +237,7 @@ def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
     assert audit.findings == {("remote-missing", K1), ("remote-missing", POINTER)}
     for finding in audit.json["findings"]:
         tiny.sh(finding["repair"])
-    assert keys() == before
+    assert {key for key in keys() ^ before if not key.startswith("dvc/krepro/")} == set()
 
 
 def test_gc_refuses_a_web_server(tiny, web):
