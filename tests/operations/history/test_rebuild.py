@@ -66,7 +66,7 @@ def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tin
         f"{OP}/factor.py",
         "VALUE += os.system('third/tool') + os.path.islink('third')\n",
     )
-    tiny.append(f"{OP}/factor.py", "os.path.realpath('third')\n")
+    tiny.append(f"{OP}/factor.py", "VALUE += len(os.path.basename(os.readlink('third')))\n")
     tiny.regenerate()
     tiny.commit()
     before = tiny.tree("../theirs")

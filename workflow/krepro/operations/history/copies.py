@@ -126,7 +126,8 @@ class Copy(Workspace):
         for number, path in enumerate(sorted(ways)):
             is_an_exit = self.holds(posixpath.dirname(path)) and not self.holds(path)
             if is_an_exit and (self.root / path).is_symlink():
-                _link(self.root / path, self.top / f"outside{number}")
+                name = (self.root / path).resolve().name  # a source may read a version from it
+                _link(self.root / path, self.top / f"outside{number}" / name)
         for path, kind, names in outside:
             if kind in (Kind.FOLDER, Kind.LISTING):
                 self._make_folder(path)
