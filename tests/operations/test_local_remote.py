@@ -38,10 +38,10 @@ def test_a_second_working_tree_shares_it_until_another_remote_is_named(tiny, tmp
     second = Project(tmp_path / "second")
     (finding,) = second.krepro("gate", "--json").json["findings"]
     assert finding["repair"].startswith("dvc pull")
-    second.sh(f"{finding['repair']} && dvc remote modify ingestor url {tmp_path}/shared")
+    second.sh(f"{finding['repair']} && dvc remote modify ingestor url {tmp_path}/team")
     assert second.krepro("audit", "--remote", "--json").codes == {"remote-missing"}
     assert second.krepro("publish").code == 0
-    assert second.tree("../shared/files") == tiny.tree(f"{REMOTE}/files")
+    assert second.tree("../team/files") == tiny.tree(f"{REMOTE}/files")
 
 
 def test_a_users_own_local_url_is_left_alone(tiny, tmp_path):

@@ -352,12 +352,10 @@ def test_a_workspace_within_it_is_not_its_own_and_a_commit_without_it_is_left_ou
 
 
 def test_a_remote_that_others_may_use_needs_exclusive(versions, tmp_path):
-    versions.sh(f"mv {REMOTE} ../shared && dvc remote modify --local ingestor url ../shared")
-    before = versions.tree("../shared")
+    versions.sh(f"mv {REMOTE} ../team && dvc remote modify --local ingestor url ../team")
+    before = versions.tree("../team")
     outcome = versions.krepro("gc", "--days", "0", "--delete")
-    assert (
-        outcome.code == 2 and "--exclusive" in outcome.err and versions.tree("../shared") == before
-    )
+    assert outcome.code == 2 and "--exclusive" in outcome.err and versions.tree("../team") == before
     assert gc(versions, "--days", "0", "--delete", "--exclusive")["freed_blobs"]
 
 

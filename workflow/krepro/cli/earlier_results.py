@@ -58,10 +58,10 @@ def withdraw_page(path: Path, cause: str) -> None:
 def withdraw_statements(arguments: argparse.Namespace) -> None:
     """Quarantine those of the selected architectures. Only the holder of a key could sign them again."""
     root, folder = Workspace.root_above(Path.cwd()), arguments.attestations
-    names = split_names(*filter(None, [*arguments.arch, *arguments.targets]))
-    arches = architectures(name for name in names if processor_of(name) in TARGETS)
     if root is None:
         return
+    names = split_names(*filter(None, [*arguments.arch, *arguments.targets]))
+    arches = architectures(name for name in names if processor_of(name) in TARGETS)
     paths = sorted(Path(folder or root / ATTESTATIONS).glob(f"*{STATEMENT_SUFFIX}"))
     paths = [path for path in paths if not names or path.name.partition(".")[0] in arches]
     for path in paths:

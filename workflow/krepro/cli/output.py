@@ -56,6 +56,11 @@ def warn_of_displaced(paths: Sequence[str]) -> None:
     warn(f"{move}, as krepro cannot make that again" for move in moves)
 
 
+def facts_of(result: object) -> Json:
+    """Return a result's fields for `conclude`, which takes the findings by themselves."""
+    return {key: value for key, value in vars(result).items() if key != "findings"}
+
+
 def conclude(as_json: bool, findings: Sequence[Finding], summary: str, **facts: object) -> int:
     """Print a check's result, and return its exit code. `summary` is for when it passed."""
     findings = list(dict.fromkeys(findings))  # those of an op come with each of its folders

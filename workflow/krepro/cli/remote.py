@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, print_json, print_lines, warn
+from krepro.cli.output import conclude, facts_of, print_json, print_lines, warn
 from krepro.cli.progress import shown
 from krepro.model.workspace import Workspace
 from krepro.reports.wording import plural
@@ -32,8 +32,7 @@ def publish(arguments: Namespace) -> int:
         summary += f"; {plural(result.passed_numerics, 'object')} passed numerics"
     if result.not_pushed:
         summary += f"; {plural(len(result.not_pushed), 'folder')} not pushed, by `push: false`"
-    facts = {key: value for key, value in vars(result).items() if key != "findings"}
-    return conclude(arguments.json, result.findings, summary, **facts)
+    return conclude(arguments.json, result.findings, summary, **facts_of(result))
 
 
 def gc(arguments: Namespace) -> int:

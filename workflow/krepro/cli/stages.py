@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, warn, warn_of_displaced
+from krepro.cli.output import conclude, facts_of, warn, warn_of_displaced
 from krepro.errors import KreproError
 from krepro.model.narrowing import EVERYTHING
 from krepro.model.workspace import Workspace
@@ -57,8 +57,9 @@ def pack(arguments: Namespace) -> int:
         f"pack: {plural(len(selection.shards), 'shard')} with {plural(result.entries, 'kernel')} "
         f"in {shown(workspace, out)} ({len(result.written)} written, {len(result.removed)} removed)"
     )
-    facts = {key: value for key, value in vars(result).items() if key != "findings"}
-    return conclude(arguments.json, result.findings, _dormant(selection) + summary, **facts)
+    return conclude(
+        arguments.json, result.findings, _dormant(selection) + summary, **facts_of(result)
+    )
 
 
 def check_shards(arguments: Namespace) -> int:
@@ -120,8 +121,7 @@ def install_shards(arguments: Namespace) -> int:
         f"install-shards: {plural(len(result.files), 'file')} in {plugins} "
         f"({result.written} written, {result.removed} removed)"
     )
-    facts = {key: value for key, value in vars(result).items() if key != "findings"}
-    return conclude(arguments.json, result.findings, summary, **facts)
+    return conclude(arguments.json, result.findings, summary, **facts_of(result))
 
 
 def headers(arguments: Namespace) -> int:
