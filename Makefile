@@ -39,6 +39,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 locks: .venv/installed
 	$(UV_LOCK) --universal --group bootstrap -o $(ENVS)/bootstrap.lock

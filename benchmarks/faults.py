@@ -11,17 +11,17 @@ from pathlib import Path
 from benchmarks.measure import CHECKOUT, Result, require_built
 from krepro.common.image import Image
 from krepro.common.orders import EngineOrder, NumericsCheck
+from krepro.engines.host_compiler import Builder
+from krepro.engines.interface import CannotRunError
+from krepro.engines.machine.descriptor import Descriptor
+from krepro.engines.machine.disassembler import Disassembler
 from krepro.formats import loading
-from krepro.model.narrowing import Narrowing
+from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
-from krepro.numerics.engines import CannotRunError
-from krepro.numerics.engines.machine.descriptor import Descriptor
-from krepro.numerics.engines.machine.disassembler import Disassembler
-from krepro.numerics.engines.native import Builder
-from krepro.operations.numerics import runs, verdicts
-from krepro.operations.numerics.subjects import Subject, subjects_in
+from krepro.numerics import findings, runs
+from krepro.numerics.subjects import Subject, subjects_in
 from krepro.toolchain.client import scratch_worker
-from krepro.toolchain.engines import on_the_cpu
+from krepro.toolchain.numerics_tools import on_the_cpu
 from krepro.worker.tools import Tools
 
 EACH_KIND = 100
@@ -61,7 +61,7 @@ def planted(scratch: Path) -> Iterator[Result]:
             replace(worker, engine=order), runs.Engine.MACHINE, list(faults), complete, None
         ):
             fault = faults[run.subject]
-            if any(verdicts.faults_of(run)):
+            if any(findings.faults_of(run)):
                 found[fault.kind] += 1
             else:
                 print(f"missed: {fault.kind}: {run.subject.path} {fault.place}", file=sys.stderr)
@@ -81,7 +81,7 @@ def _faults(
         Builder(Tools(scratch, order.spare_zig), order.cache), order.library
     )
     by_op: dict[str, list[Subject]] = {}
-    for subject in subjects_in(workspace, workspace.folders(), Narrowing()).each:
+    for subject in subjects_in(workspace, workspace.folders(), Filters()).each:
         by_op.setdefault(subject.folder.op_path, []).append(subject)
     chance = random.Random(1)
     chosen = []

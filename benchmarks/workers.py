@@ -10,10 +10,10 @@ from pathlib import Path
 from benchmarks.measure import CHECKOUT, Result
 from benchmarks.regeneration import OP, plain_flydsl
 from krepro.common.answers import Failed
-from krepro.model.narrowing import Narrowing
+from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.course import batches_of, costs_of
-from krepro.operations.regenerate.plan import Goal, Plan, plan
+from krepro.regen.plan import Goal, Plan, plan
+from krepro.regen.steps import batches_of, costs_of
 from krepro.toolchain.client import Task, Worker
 
 CORES = 64
@@ -22,8 +22,8 @@ SAMPLED_IN_A_FOLDER = 3
 COPIES = 5  # of the catalog, which is about the size of upstream's
 
 
-def _whole_plan(narrowing: Narrowing) -> Plan:
-    return plan(Workspace(CHECKOUT), Goal(narrowing, is_all_fresh=True))
+def _whole_plan(filters: Filters) -> Plan:
+    return plan(Workspace(CHECKOUT), Goal(filters, is_all_fresh=True))
 
 
 def _times(tasks: list[Task], scratch: Path, *, is_observed: bool = True) -> list[float]:
@@ -40,7 +40,7 @@ def _times(tasks: list[Task], scratch: Path, *, is_observed: bool = True) -> lis
 
 def per_object(scratch: Path) -> Iterator[Result]:
     """A worker's forks, against plain FlyDSL in one process. Neither's first object counts."""
-    tasks = _whole_plan(Narrowing((OP,), ("gfx942",))).tasks[::3]
+    tasks = _whole_plan(Filters((OP,), ("gfx942",))).tasks[::3]
     python, specs = tasks[0].setup.toolchain.python, [task.row.values for task in tasks]
     ours = theirs = 0.0
     for _ in range(2):
@@ -54,7 +54,7 @@ def per_object(scratch: Path) -> Iterator[Result]:
 def observation(scratch: Path) -> Iterator[Result]:
     """The same objects with and without the observer, in turns. Each one's best time counts."""
     for op, target in ((OP, "gfx942"), ("conv_fwd", "gfx950")):
-        tasks = _whole_plan(Narrowing((op,), (target,))).tasks[::6]
+        tasks = _whole_plan(Filters((op,), (target,))).tasks[::6]
         times: dict[bool, list[list[float]]] = {True: [], False: []}
         for _ in range(TURNS):
             for is_observed, turns in times.items():
@@ -68,7 +68,7 @@ def observation(scratch: Path) -> Iterator[Result]:
 
 def cluster(scratch: Path) -> Iterator[Result]:
     """A simulation of 64 cores. Each folder's seconds for a byte are measured on a few objects."""
-    whole = _whole_plan(Narrowing())
+    whole = _whole_plan(Filters())
     sizes = {
         task: each.state.lock.objects[task.name].size
         for each in whole.folders

@@ -33,7 +33,7 @@ def test_jobs_come_from_a_flag_or_else_from_the_environment(command, monkeypatch
     def jobs(*flags):
         return build_parser().parse_args([*command.split(), *flags]).jobs
 
-    assert (jobs(), jobs("--jobs", "3"), jobs("--cores=4")) == (None, 3, 4)
+    assert (jobs(), jobs("--jobs", "3"), jobs("--jobs=4")) == (None, 3, 4)
     monkeypatch.setenv("KREPRO_JOBS", "2")
     assert (jobs(), jobs("-j", "5")) == (2, 5)
 
@@ -91,19 +91,6 @@ def test_the_commands_that_read_history_select_too(frozen, command):
 
     assert said("--producer", "rocke", "--arch", "gfx942") != said("--producer", "flydsl")
     assert said("--without", "store") != said()
-
-
-@pytest.mark.parametrize(
-    ("short", "long"),
-    [
-        ("pack --o x", "pack --out x"),
-        ("audit --no", "audit --no-data"),
-        ("numerics --j", "numerics --json"),
-    ],
-)
-def test_an_abbreviation_keeps_its_released_meaning(short, long):
-    parser = build_parser()
-    assert parser.parse_args(short.split()) == parser.parse_args(long.split())
 
 
 @pytest.mark.parametrize(

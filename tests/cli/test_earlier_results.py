@@ -46,7 +46,9 @@ def test_a_failed_attest_displaces_the_earlier_statements(frozen, slip):
     statements = frozen.tree("build/attestations")
     frozen.sh(f"! krepro attest {slip}")
     assert frozen.tree("build/attestations") == {}
-    assert {f"build/attestations/{name}" for name in statements} <= frozen.displaced.keys() != set()
+    assert (
+        {f"build/attestations/{name}" for name in statements} <= frozen.quarantined.keys() != set()
+    )
 
 
 def test_but_not_those_of_other_architectures(frozen):

@@ -1,6 +1,6 @@
 import pytest
 
-from krepro.operations.regenerate.compile import Made
+from krepro.regen.compile import Made
 from support import SCALE
 
 OP = f"{SCALE}/op.yaml"

@@ -1,57 +1,100 @@
-"""Real kernels of the catalog, each with one fault planted."""
+import shutil
 
-import re
-
-import numpy as np
 import pytest
 
-from krepro.authoring.numerics import ROUNDING, Expect, Tensor
-from krepro.numerics.trial import _wrong_values
-from support import CONV, CONV_ROW, RMSNORM, RMSNORM_ROW
+from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW, SCALE
 
 
-@pytest.mark.parametrize(
-    ("file", "old", "new", "expected"),
-    [
-        (f"{RMSNORM}/kernel.py", "mean + self.epsilon", "mean + 1e-6", "values are wrong"),
-        ("flydsl/blocks/reduce.py", "        fx.barrier()\n", "", "is nan|has a race in LDS"),
-        (
-            f"{RMSNORM}/kernel.py",
-            "(y, self.index, self.width)",
-            "(y, self.index + 1, self.width)",
-            "past the end of y",
-        ),
-        (f"{RMSNORM}/kernel.py", "if self.spec.store_rstd:", "if True:", "to gamma, an input"),
-        (
-            f"{CONV}/kernel.py",
-            "ACCUMULATOR, weights, patch,",
-            "ACCUMULATOR, patch, weights,",
-            "values are wrong",
-        ),
-    ],
-    ids=[
-        "wrong epsilon",
-        "missing barrier",
-        "write past the end",
-        "inv_rms in inference",
-        "transposed fragment",
-    ],
-)
-def test_a_planted_fault_is_found(empty, file, old, new, expected, toolchain):
-    if file.startswith(CONV):
-        empty.add_catalog_op(CONV, "gfx950", CONV_ROW)
-    else:
-        empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
-    empty.edit(file, old, new)
+@pytest.mark.long
+def test_a_pass_is_cached_until_the_reference_changes(empty, toolchain):
+    empty.add_catalog_op(RMSNORM, "gfx11-generic", RMSNORM_ROW)
+    assert (
+        "numerics: 1 object passed 7 cases (0 from the cache" in empty.sh("snakemake numerics").out
+    )
+    assert empty.krepro("numerics", "--json").json["cached"] == 1
+    empty.edit(f"{RMSNORM}/reference.py", "+ epsilon)", "+ 2 * epsilon)")
+    assert empty.krepro("numerics", "--json").codes == {"numerics-failed"}
+
+
+def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty, toolchain):
+    variants = "tile_k: 64, tile_m: 128, tile_n: 128, name: wide, K: 3000, Hi: 99}"
+    rows = [
+        CONV_ROW[1:-1].replace("}", ", epilogue: default}"),
+        "{N: 2, Wi: 9, C: 8, Y: 1, X: 1, " + variants,
+    ]
+    empty.add_catalog_op(CONV, "gfx950", f"[{', '.join(rows)}]")
     empty.regenerate()
-    for engine in ("machine", "ir"):
-        outcome = empty.krepro("numerics", "--engine", engine)
-        assert outcome.code == 1 and re.search(expected, outcome.out)
+    outcome = empty.krepro("numerics", "--json", "--verbose")
+    assert (outcome.json["passed"], outcome.json["sampled"]) == (2, [f"{CONV}/gfx950/wide"])
+    assert "workgroups sampled" in outcome.err
 
 
-def test_values_that_differ_by_rounding_are_shown_apart_with_a_hint():
-    y = Tensor.output("y", [1], "f32")
-    expect = Expect(y, [1 + 2e-7], rtol=ROUNDING["f32"])
-    fault = _wrong_values(expect, np.ones(1, np.float32).view(np.uint32))
-    assert "is 1, not 1.0000002" in fault and "raise `rtol`" in fault
-    assert "rtol" not in _wrong_values(expect, np.full(1, 2, np.float32).view(np.uint32))
+def test_an_op_with_no_reference_is_no_pass(built):
+    assert built.krepro("numerics", "--json").codes == {"no-reference"}
+    built.append(f"{SCALE}/op.yaml", "reference: false\n")
+    outcome = built.krepro("numerics", "--json")
+    assert (outcome.code, outcome.json["exempt"]) == (0, [SCALE])
+
+
+FILL = """
+import numpy as np
+from krepro.authoring.numerics import Case, Expect, Launch, Tensor
+
+def cases(spec, arch):
+    assert spec.get("file", "fill.co") == getattr(spec, "file", "fill.co") == "fill.co"
+    out = Tensor.output("D", [128], "f32")
+    launch = Launch((2, 1, 1), [out, 2.5], block=(64, 1, 1), host={"elements": 128})
+    yield Case("two workgroups", [launch], [Expect(out, 2.5)])
+"""
+
+
+def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp_path):
+    empty.add_op(ASSEMBLY, CHECKOUT / "examples" / ASSEMBLY)
+    empty.regenerate()
+    (tmp_path / "theirs").mkdir()
+    shutil.copy(empty / ASSEMBLY / "gfx942/fill.hsaco", tmp_path / "theirs/fill.co")
+    (tmp_path / "theirs/LICENSE").write_text("Theirs.")
+    imported = empty.krepro(
+        "import", tmp_path / "theirs", "--op", "theirs", "--origin", "them", "--license", "MIT"
+    )
+    assert imported.code == 0, imported.text
+    empty.write("external/theirs/reference.py", FILL)
+    empty.append("external/theirs/op.yaml", "reference: reference.py\n")
+    assert empty.krepro("numerics", "--json").json["engines"] == {"machine": 3}
+    assert empty.krepro("numerics", "--names", "*.co", "--json").json["passed"] == 1
+
+    empty.edit(
+        f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "s_memtime s[0:1]\n v_lerp_u8 v1, 0, 0, 0"
+    )
+    empty.regenerate()
+    refused = empty.krepro("numerics", "--ops", "fill")
+    assert refused.code == 1 and "lacks s_memtime, v_lerp_u8" in refused.out
+
+
+def test_an_object_that_is_damaged_or_not_pulled_is_no_pass(empty, toolchain):
+    empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
+    empty.regenerate()
+    (stored,) = (empty / RMSNORM).glob("gfx942/*.hsaco")
+    assert "1 ran as machine code" in empty.krepro("numerics").out
+    empty.flip(stored)
+    assert empty.krepro("numerics", "--json").codes == {"data-damaged"}
+
+    empty.sh(f"rm -rf {RMSNORM}/gfx942 .dvc/cache {empty.cache}")
+    outcome = empty.krepro("numerics")
+    assert outcome.code == 1 and "dvc pull" in outcome.out
+
+
+def test_a_declared_kernel_that_no_case_launches_is_no_pass(twice):
+    twice.append("external/twice/twice.hip", "KERNEL other(float *y) { y[THREAD] = 0; }\n")
+    twice.append("external/twice/op.yaml", "kernels: [{symbol: twice}, {symbol: other, role: b}]\n")
+    twice.regenerate()
+    outcome = twice.krepro("numerics", "--ops", "twice", "--json")
+    assert (outcome.code, outcome.codes) == (1, {"numerics-not-run"})
+
+
+def test_a_broken_reference_gives_one_error(twice):
+    twice.edit("external/twice/op.yaml", "[gfx942]", "[gfx942, gfx950]")
+    twice.regenerate()
+    twice.edit("external/twice/reference.py", "np.arange", "np.arrange")
+    (finding,) = twice.krepro("numerics", "--ops", "twice", "--json").json["findings"]
+    assert "arrange" in finding["message"] and "1 more" in finding["message"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from krepro.model.folder import Folder
-from krepro.operations.regenerate import pins
+from krepro.regen import pins
 from support import SHARDS, counts
 from support.answers import lost
 from support.tiny import objects

@@ -15,12 +15,12 @@ from unittest import mock
 from krepro.cli.main import main
 from krepro.common.cache import Cache
 from krepro.formats import pointer
-from krepro.model.narrowing import Narrowing
+from krepro.model.filters import Filters
+from krepro.model.shard_layout import INSTALL, LOADER_ROOT
 from krepro.model.workspace import Workspace
-from krepro.operations.layout import INSTALL, LOADER_ROOT
-from krepro.operations.regenerate import course
-from krepro.operations.regenerate.compile import Compilation
-from krepro.operations.regenerate.plan import Goal
+from krepro.regen import steps
+from krepro.regen.compile import Compilation
+from krepro.regen.plan import Goal
 from krepro.storage.dvc import blob_path
 from krepro.storage.files import list_files
 from krepro.toolchain.client import Worker
@@ -124,7 +124,7 @@ class Project:
         return json.loads((self / "build/regen.json").read_text())
 
     @property
-    def displaced(self):
+    def quarantined(self):
         return self.tree(QUARANTINE)
 
     def blob_of(self, path):
@@ -220,9 +220,7 @@ class Project:
 
     def prepare(self, ops=(), targets=(), names=(), fresh=False):
         with self.entered():
-            return course.prepare(
-                self.root, Goal(Narrowing(ops, targets, names), is_all_fresh=fresh)
-            )
+            return steps.prepare(self.root, Goal(Filters(ops, targets, names), is_all_fresh=fresh))
 
     def compilation(self, work):
         return Compilation(
@@ -235,13 +233,13 @@ class Project:
         results = self.compilation(work).compile(work.plan.tasks)
         return {getattr(result, "built", result).name: result for result in results}
 
-    def vet(self, **goal):
+    def validate(self, **goal):
         work = self.prepare(**goal)
-        return self.compilation(work).vet(work.plan.tasks)
+        return self.compilation(work).validate(work.plan.tasks)
 
     def regenerate(self, **goal):
         """`snakemake regen`, without Snakemake's start."""
-        summary = course.complete(self.prepare(**goal))
+        summary = steps.complete(self.prepare(**goal))
         assert not summary.failures, summary.failures[0]
         return summary
 

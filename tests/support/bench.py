@@ -5,12 +5,12 @@ import itertools
 
 from krepro.common.answers import CasePassed
 from krepro.common.orders import NumericsCheck
+from krepro.engines.cases.driver import run_case
+from krepro.engines.host_compiler import shared_library
+from krepro.engines.machine.engine import Interpreter, MachineEngine
 from krepro.formats import code_object, loading
 from krepro.model.workspace import Workspace
-from krepro.numerics.driver import run_case
-from krepro.numerics.engines.machine.engine import Interpreter, MachineEngine
-from krepro.numerics.engines.native import shared_library
-from krepro.toolchain.engines import on_the_cpu
+from krepro.toolchain.numerics_tools import on_the_cpu
 from krepro.worker.tools import Tools
 from support import CHECKOUT
 

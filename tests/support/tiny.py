@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from krepro.operations.regenerate.compile import Made
+from krepro.regen.compile import Made
 
 BUILDER = """\
 from dataclasses import dataclass

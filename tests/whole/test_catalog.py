@@ -81,7 +81,7 @@ def test_unserved_requests_are_refused_with_their_row(empty, toolchain):
         "1,2,2,32,32,3,3,0,NHWC,1": "larger than the padded image",
     }
     empty.write(f"{CONV}/requests.csv", "\n".join([HEADER, "1,8,8,32,32,3,3,1,NHWC,1", *rows]))
-    refusals = {failure.place: failure.cause for failure in empty.vet()}
+    refusals = {failure.place: failure.cause for failure in empty.validate()}
     assert len(refusals) == len(rows)
     for line, reason in enumerate(rows.values(), start=3):
         assert reason in refusals[f"{CONV}/requests.csv:{line}"]

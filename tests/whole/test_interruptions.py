@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from krepro.operations.survey.leftovers import JOURNAL
+from krepro.workspace.checks.leftovers import JOURNAL
 from support import SCALE, SHARDS, counts
 
 # By step: its command, what shows that it has begun, and for how many seconds it may go on.

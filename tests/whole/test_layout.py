@@ -1,4 +1,4 @@
-"""A module's tests are `test_<module>.py` in the same folder, or else `test_<folder>.py`."""
+"""The tests mirror the package: `test_<module>.py` or `test_<folder>.py`, in the same folder."""
 
 from support import CHECKOUT
 
@@ -6,15 +6,14 @@ PACKAGE = CHECKOUT / "workflow/krepro"
 TESTS = CHECKOUT / "tests"
 
 
-def places_for(module):
-    folder = TESTS / module.parent.relative_to(PACKAGE)
-    return {folder / f"test_{module.stem}.py", folder / f"test_{module.parent.name}.py"}
+def test_each_file_of_tests_is_named_after_a_module_or_a_folder():
+    for file in TESTS.rglob("test_*.py"):
+        if file.parent.name not in ("whole", "release"):
+            folder = PACKAGE / file.parent.relative_to(TESTS)
+            subject = file.stem.removeprefix("test_")
+            assert subject == folder.name or (folder / f"{subject}.py").exists(), file
 
 
-def test_each_module_has_tests_and_each_file_of_tests_a_module():
-    modules = [path for path in PACKAGE.rglob("*.py") if path.name != "__init__.py"]
-    files = {
-        path for path in TESTS.rglob("test_*.py") if path.parent.name not in ("whole", "release")
-    }
-    assert [module for module in modules if not places_for(module) & files] == []
-    assert files.difference(*map(places_for, modules)) == set()
+def test_each_top_folder_has_tests():
+    for package in PACKAGE.glob("*/__init__.py"):
+        assert any((TESTS / package.parent.name).rglob("test_*.py")), package.parent

@@ -11,7 +11,7 @@ import pytest
 
 from krepro.common.digests import sha256
 from krepro.model.finding import errors_in
-from krepro.operations.survey.folders import survey
+from krepro.workspace.folder_state import inspect_folder
 from support import Project
 from support.tiny import cold_objects, objects
 from support.ways import WAYS, add_way
@@ -140,7 +140,7 @@ def check(project, cold):
     """Returns how many objects were called current."""
     workspace, stored, current = project.workspace, objects(project), 0
     for folder in workspace.folders():
-        state = survey(workspace, folder)
+        state = inspect_folder(workspace, folder)
         for name, built in state.current.items():
             assert built.sha256 == sha256(cold[f"{folder.path}/{name}"]), f"{folder.path}/{name}"
             current += 1

@@ -64,7 +64,7 @@ class Edits:
         (self.top / "linked/gain.h").write_text(f"#define VALUE {state}\n")
         if (self.project / "external/k").exists():
             with pytest.raises(KreproError, match="hip_headers"):
-                self.project.vet(ops=["k"], fresh=True)
+                self.project.validate(ops=["k"], fresh=True)
         digest = self.project.krepro("toolchain", "digest", self.top / "include").out.strip()
         library = (
             f"toolchain: {{hip_headers: {{path: '{self.top}/include', sha256: '{digest}'}}}}\n"

@@ -1,4 +1,4 @@
-from krepro.operations.regenerate.compile import Failure, Made
+from krepro.regen.compile import Failure, Made
 from support import SCALE
 
 OP = f"{SCALE}/op.yaml"

@@ -79,4 +79,4 @@ def test_a_decimal_comma_is_read_and_a_header_in_another_case_is_named(empty, to
     empty.write("rocke/k/rows.csv", "n;gain\n1;0,25\n")
     assert empty.compile()["k1"].built.spec == {"n": 1, "gain": 0.25}
     empty.write("rocke/k/rows.csv", "n;Gain\n1;0,25\n")
-    assert "another letter case" in empty.vet()[0].cause
+    assert "another letter case" in empty.validate()[0].cause

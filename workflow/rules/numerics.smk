@@ -5,9 +5,9 @@ rule numerics:
     log:
         f"{pipeline.logs}/numerics.log",
     params:
-        narrowing=pipeline.narrowing,
+        filters=pipeline.filters,
         names=pipeline.names,
     threads: workflow.cores or 1
     localrule: True
     shell:
-        "krepro --log {log} numerics --jobs {threads} {params.narrowing} {params.names}"
+        "krepro --log {log} numerics --jobs {threads} {params.filters} {params.names}"

@@ -5,8 +5,8 @@ rule publish:
     log:
         f"{pipeline.logs}/publish.log",
     params:
-        narrowing=pipeline.whole_folders,
+        filters=pipeline.whole_folders,
     threads: workflow.cores or 1
     localrule: True
     shell:
-        "krepro --log {log} publish --jobs {threads} {params.narrowing}"
+        "krepro --log {log} publish --jobs {threads} {params.filters}"

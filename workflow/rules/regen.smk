@@ -22,23 +22,23 @@ rule regen_folder:
     localrule: True
 
 
-rule vet:
+rule validate:
     """Check that the toolchain is unchanged, and put each row to its op's predicate."""
     output:
-        "build/runs/{run}/vetted",
+        "build/runs/{run}/validated",
     log:
-        "build/logs/runs/{run}/vet.log",
+        "build/logs/runs/{run}/validate.log",
     wildcard_constraints:
         run=pipeline.any_run,
     localrule: True
     shell:
-        "krepro --log {log} job vet {wildcards.run}"
+        "krepro --log {log} job validate {wildcards.run}"
 
 
 rule compile:
     """Compile one batch of objects, aside."""
     input:
-        "build/runs/{run}/vetted",
+        "build/runs/{run}/validated",
     output:
         "build/runs/{run}/batch-{batch}",
     log:

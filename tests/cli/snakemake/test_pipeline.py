@@ -61,7 +61,7 @@ def test_many_objects_or_a_wish_about_single_jobs_get_a_job_for_each_step(
     add_builder(empty, "rocke/k", rows=range(rows))
     empty.sh(f"snakemake regen {flags}")
     logs = logs_of(empty)
-    assert logs.keys() >= {"vet", "compile-0", "record"} and "] compiled " in logs["compile-0"]
+    assert logs.keys() >= {"validate", "compile-0", "record"} and "] compiled " in logs["compile-0"]
     assert counts(empty.last_regeneration) == (rows, 0, 0)
 
 

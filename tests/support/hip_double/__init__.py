@@ -5,8 +5,8 @@ import sysconfig
 from dataclasses import asdict
 from pathlib import Path
 
-from krepro.numerics.engines.native import shared_library
-from krepro.toolchain.engines import on_the_cpu
+from krepro.engines.host_compiler import shared_library
+from krepro.toolchain.numerics_tools import on_the_cpu
 
 
 def plug_in(project, bench, arch, name="Double", workgroups=None):

@@ -64,8 +64,8 @@ class Hip:
     def hipModuleLoadData(self, module, image, *_):
         from krepro.common.digests import sha256
         from krepro.common.orders import EngineOrder
+        from krepro.engines.machine.engine import Interpreter, MachineEngine
         from krepro.formats import code_object, loading
-        from krepro.numerics.engines.machine.engine import Interpreter, MachineEngine
         from krepro.worker.tools import Tools
 
         table, size, count = struct.unpack_from("<Q10xHH", ctypes.string_at(image, 64), 40)
@@ -85,7 +85,7 @@ class Hip:
 
     def hipModuleLaunchKernel(self, function, *rest):
         from krepro.authoring.numerics import Tensor
-        from krepro.numerics.engines import Conditions, Start
+        from krepro.engines.interface import Conditions, Start
 
         self.clock += microseconds_of(self.digest)
         if self.is_timing:

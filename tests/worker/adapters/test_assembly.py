@@ -16,7 +16,7 @@ def test_capital_s_is_preprocessed_with_the_rows_fields(examples):
 @pytest.mark.parametrize("value", ["1.5", "fast"])
 def test_a_value_that_cannot_be_an_assembler_symbol_is_refused(examples, value):
     examples.append(f"{ASSEMBLY}/op.yaml", f"instances: [{{MODE: {value}}}]\n")
-    (failure,) = examples.vet(ops=["fill"], targets=["gfx942"])
+    (failure,) = examples.validate(ops=["fill"], targets=["gfx942"])
     assert "an assembler symbol is an integer" in failure.cause
 
 

@@ -46,7 +46,7 @@ def use_fake_comgr(empty, use_comgr, zig, tmp_path):
 def test_an_object_is_the_same_alone_first_or_last(empty, backend):
     empty.add_op(TILE)
     tasks = empty.prepare().plan.tasks
-    assert empty.vet() == []
+    assert empty.validate() == []
 
     def compiled(batch):
         with scratch_worker(empty.root) as worker:
@@ -62,7 +62,7 @@ def test_comgr_without_gfx950_says_so(empty, comgr2, use_comgr, toolchain):
     empty.add_op(TILE)
     use_comgr(comgr2)
     empty.edit(f"{TILE}/op.yaml", "gfx942, gfx90a", "gfx950")
-    assert "cannot compile for gfx950; name a newer library" in empty.vet()[0].cause
+    assert "cannot compile for gfx950; name a newer library" in empty.validate()[0].cause
 
 
 def test_comgrs_log_and_its_exits_become_failures(empty, comgr2, use_comgr, toolchain):
@@ -82,7 +82,7 @@ def test_a_library_that_only_links_to_comgr_is_refused(empty, comgr2, use_comgr,
     )
     empty.add_op(TILE)
     use_comgr(facade)
-    assert "only leads to" in empty.vet()[0].cause
+    assert "only leads to" in empty.validate()[0].cause
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_the_flavor_follows_comgrs_llvm_which_is_asked_in_another_process(
     empty, use_fake_comgr, llvm, flavor
 ):
     use_fake_comgr(llvm)
-    assert f"{flavor} after 0 actions" in empty.vet()[0].cause
+    assert f"{flavor} after 0 actions" in empty.validate()[0].cause
 
 
 @pytest.mark.parametrize(
@@ -102,10 +102,10 @@ def test_the_flavor_follows_comgrs_llvm_which_is_asked_in_another_process(
 def test_an_unknown_llvm_needs_its_flavor_set(empty, use_fake_comgr, checkout, llvm, cause):
     use_fake_comgr(llvm)
     empty.add_library("rocke", checkout)
-    (failure,) = empty.vet()
+    (failure,) = empty.validate()
     assert cause in failure.cause and "set toolchain.llvm_flavor" in failure.cause
     empty.edit("params.yaml", "toolchain:\n", "toolchain:\n  llvm_flavor: llvm24\n")
-    assert "llvm24 after 0 actions" in empty.vet()[0].cause
+    assert "llvm24 after 0 actions" in empty.validate()[0].cause
 
 
 @pytest.mark.parametrize("library", ["comgr2", "comgr3"])

@@ -27,7 +27,7 @@ def add_library_op(project, name, rows, target="gfx950"):
 def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, checkout, toolchain):
     add_library_op(empty, "empty", "[{size: 4}]")
     empty.add_library("rocke", checkout)
-    assert empty.vet() == []
+    assert empty.validate() == []
     (kernel,) = empty.compile()["empty_4"].built.kernels
     assert (kernel.symbol, kernel.arguments[0].name) == ("empty_4", "python_llvm22_gfx950")
 
@@ -39,13 +39,13 @@ def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, checkout, toolchai
 
     (checkout / "library/kernels/table.json").write_text("{}")
     with pytest.raises(KreproError, match=r"but toolchain\.rocke gives"):
-        empty.vet()
+        empty.validate()
 
 
 def test_rocke_is_never_found_unless_the_toolchain_names_it(empty, toolchain):
     empty.add_op(TILE)
     empty.append(f"{TILE}/kernel.py", "import rocke\n")
-    assert "the toolchain has no rocKE" in empty.vet()[0].cause
+    assert "the toolchain has no rocKE" in empty.validate()[0].cause
 
 
 @pytest.mark.parametrize("has_the_helper", [True, False])
@@ -99,25 +99,6 @@ def test_numerics_runs_every_kernel_of_a_module(empty, checkout, backend):
     (finding,) = empty.krepro("numerics", "--json").json["findings"]
     assert finding["path"].endswith("staged_200.hsaco")
     assert "data[0] is 211, not 111" in finding["message"]
-
-
-def test_numerics_cannot_run_a_module_that_only_comgr_reads(
-    empty, checkout, comgr2, use_comgr, toolchain
-):
-    source = checkout / "library/kernels/staged.py"
-    old_form = (
-        "declare <4 x float> @llvm.amdgcn.mfma.f32.16x16x32.fp8.fp8("
-        "<2 x i32>, <2 x i32>, <4 x float>, i32, i32, i32)\n"
-    )
-    source.write_text(source.read_text().replace("attributes #0", f"{old_form}attributes #0"))
-    add_library_op(empty, "staged", "[{size: 100}]", "gfx942")
-    empty.append("rocke/staged/op.yaml", "reference: reference.py\n")
-    empty.write("rocke/staged/reference.py", REFERENCE)
-    empty.add_library("rocke", checkout)
-    use_comgr(comgr2)
-    empty.regenerate()
-    outcome = empty.krepro("numerics", "--engine", "ir")
-    assert outcome.code == 1 and "could not be checked on the CPU" in outcome.out
 
 
 def test_a_modules_kernels_must_agree_on_their_options(empty, checkout, toolchain):

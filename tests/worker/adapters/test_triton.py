@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from krepro.formats import code_object
-from krepro.operations.regenerate.compile import Made
+from krepro.regen.compile import Made
 from support import CHECKOUT
 
 OP = "external/softmax"

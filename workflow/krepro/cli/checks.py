@@ -3,20 +3,20 @@
 from argparse import Namespace
 from pathlib import Path
 
+from krepro.audit.scope import Sample, Scope
 from krepro.cli import flags
 from krepro.cli.output import conclude
 from krepro.cli.progress import shown
 from krepro.errors import KreproError
-from krepro.operations.audit.scope import Sample, Scope
-from krepro.operations.gc.revisions import Retention
-from krepro.operations.layout import ATTESTATIONS, INSTALL
-from krepro.operations.shards import outputs
+from krepro.model.shard_layout import ATTESTATIONS, INSTALL
+from krepro.remote.retention import Retention
 from krepro.reports.wording import plural
+from krepro.shards import outputs
 from krepro.storage.files import write_atomically
 
 
 def audit(arguments: Namespace) -> int:
-    from krepro.operations.audit import chain
+    from krepro.audit import run_audit
 
     if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
         raise KreproError(
@@ -34,7 +34,7 @@ def audit(arguments: Namespace) -> int:
         public_key=flags.path(arguments.key),
     )
     with shown("audit", is_verbose=arguments.verbose) as progress:
-        result = chain.audit(workspace, selection, scope, progress)
+        result = run_audit.audit(workspace, selection, scope, progress)
     if arguments.junit:
         from krepro.reports.junit import junit
 
@@ -93,7 +93,7 @@ def _sample(arguments: Namespace) -> Sample | None:
 
 
 def attest(arguments: Namespace) -> int:
-    from krepro.operations import attest as attesting
+    from krepro.audit.attestations import attest as attesting
 
     workspace, selection = flags.selected(arguments)
     prefix = flags.out(arguments) or workspace.root / INSTALL

@@ -25,8 +25,8 @@ def switches(_: Namespace) -> int:
 
 
 def plan(arguments: Namespace) -> int:
+    from krepro.install.cmake_plan import configure
     from krepro.model.workspace import Workspace
-    from krepro.operations.configure import configure
 
     workspace = Workspace.find()
     found = configure(workspace, arguments.arch, arguments.disable)

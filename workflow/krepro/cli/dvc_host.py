@@ -22,9 +22,9 @@ _STAGES = ("krepro gate", "krepro descriptors", "krepro pack", "krepro check-sha
 _THEIR_MODULES = (
     "krepro.cli.parser",
     "krepro.cli.stages",
-    "krepro.operations.stages.check_shards",
-    "krepro.operations.stages.descriptors",
-    "krepro.operations.stages.pack",
+    "krepro.stages.check_shards",
+    "krepro.stages.descriptors",
+    "krepro.stages.pack",
 )
 
 

@@ -5,15 +5,15 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from krepro.cli.output import warn_of_displaced
+from krepro.cli.output import warn_of_quarantined
 from krepro.formats.amdgpu import TARGETS, processor_of
-from krepro.model.narrowing import architectures
+from krepro.model.filters import architectures
+from krepro.model.shard_layout import ATTESTATIONS, STATEMENT_SUFFIX
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
-from krepro.operations.displace import displace
-from krepro.operations.layout import ATTESTATIONS, STATEMENT_SUFFIX
-from krepro.reports import void_page
+from krepro.reports import placeholder_page
 from krepro.storage.files import read_if_present, write_atomically
+from krepro.workspace.quarantine import move_to_quarantine
 
 _USUAL_PAGE = "build/report.html"
 _JUNIT_MARK = b'<testsuites name="krepro audit"'
@@ -30,8 +30,8 @@ def withdraw_before_the_run(arguments: argparse.Namespace) -> None:
 def withdraw_after_bad_usage(argv: Sequence[str]) -> None:
     """The flags may not mean what they seem to, so only a file that krepro wrote is touched."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flags in (["--log"], ["--junit"], ["--attestations"], ["--out", "--output"]):
-        parser.add_argument(*flags, nargs="?")
+    for flag in ("--log", "--junit", "--attestations", "--out"):
+        parser.add_argument(flag, nargs="?")
     for flag in ("--arch", "--targets"):
         parser.add_argument(flag, nargs="?", action="append", default=[])
     with contextlib.suppress(OSError):
@@ -51,8 +51,8 @@ def page_path(out: str | None) -> Path:
 
 
 def withdraw_page(path: Path, cause: str) -> None:
-    if void_page.is_a_report(read_if_present(path) or b""):
-        write_atomically(path, void_page.page(cause))
+    if placeholder_page.is_a_report(read_if_present(path) or b""):
+        write_atomically(path, placeholder_page.page(cause))
 
 
 def withdraw_statements(arguments: argparse.Namespace) -> None:
@@ -65,8 +65,8 @@ def withdraw_statements(arguments: argparse.Namespace) -> None:
     paths = sorted(Path(folder or root / ATTESTATIONS).glob(f"*{STATEMENT_SUFFIX}"))
     paths = [path for path in paths if not names or path.name.partition(".")[0] in arches]
     for path in paths:
-        displace(root, path, f"{ATTESTATIONS}/{path.name}")
-    warn_of_displaced([f"{folder or ATTESTATIONS}/{path.name}" for path in paths])
+        move_to_quarantine(root, path, f"{ATTESTATIONS}/{path.name}")
+    warn_of_quarantined([f"{folder or ATTESTATIONS}/{path.name}" for path in paths])
 
 
 def _delete(result: str | None, *, given: str | None = None) -> None:

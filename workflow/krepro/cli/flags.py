@@ -5,26 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from krepro.model.narrowing import Narrowing
+from krepro.model.filters import Filters
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
-from krepro.operations.selection import Selection, select
+from krepro.workspace.selection import Selection, select
 
 if TYPE_CHECKING:
-    from krepro.operations.gc.revisions import Retention
+    from krepro.remote.retention import Retention
 
 
-def narrowing(arguments: Namespace) -> Narrowing:
+def filters(arguments: Namespace) -> Filters:
     lists = (
         getattr(arguments, flag, ())
         for flag in ("ops", "targets", "names", "arch", "producer", "without")
     )
-    return Narrowing(*(tuple(split_names(*each)) for each in lists))
+    return Filters(*(tuple(split_names(*each)) for each in lists))
 
 
 def selected(arguments: Namespace) -> tuple[Workspace, Selection]:
     workspace = Workspace.find()
-    selection = select(workspace, narrowing(arguments))
+    selection = select(workspace, filters(arguments))
     return workspace, replace(selection, may_be_empty=getattr(arguments, "allow_empty", False))
 
 
@@ -37,7 +37,7 @@ def out(arguments: Namespace) -> Path | None:
 
 
 def retention(arguments: Namespace) -> "Retention":
-    from krepro.operations.gc.revisions import Retention
+    from krepro.remote.retention import Retention
 
     def patterns(kind: str) -> tuple[str, ...] | None:
         if getattr(arguments, f"no_{kind}"):

@@ -8,12 +8,12 @@ from krepro.cli import flags
 from krepro.cli.output import print_json, print_lines, warn
 from krepro.cli.progress import shown
 from krepro.errors import CouldNotCheckError
+from krepro.history.artifact import Query
 from krepro.model.workspace import Workspace
-from krepro.operations.history.artifact import Query
 
 
 def trace(arguments: Namespace) -> int:
-    from krepro.operations.history import trace as tracing
+    from krepro.history import trace as tracing
     from krepro.reports import provenance, timeline
 
     result = tracing.trace(Workspace.find(), _query(arguments), with_history=arguments.history)
@@ -38,9 +38,9 @@ def trace(arguments: Namespace) -> int:
 
 
 def rebuild(arguments: Namespace) -> int:
-    from krepro.operations.history import rebuild as rebuilding
-    from krepro.operations.history.recompile import Conditions
-    from krepro.reports import rebuilt
+    from krepro.history import rebuild as rebuilding
+    from krepro.history.recompile import Conditions
+    from krepro.reports import rebuild
 
     conditions = Conditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
     with shown("rebuild", is_verbose=arguments.verbose) as progress:
@@ -49,33 +49,32 @@ def rebuild(arguments: Namespace) -> int:
         rebuilding.write_output(result, Path(arguments.output))
     warn(result.notes)
     if arguments.json:
-        print_json({"ok": result.verdict == "identical", **rebuilt.as_json(result)})
+        print_json({"ok": result.verdict == "identical", **rebuild.as_json(result)})
     else:
-        print_lines(rebuilt.as_lines(result))
+        print_lines(rebuild.as_lines(result))
     if result.mismatches:
         return 1
     return CouldNotCheckError.exit_code if result.unchecked else 0
 
 
 def diff(arguments: Namespace) -> int:
-    from krepro.operations.history import diff as diffing
-    from krepro.reports import review
+    from krepro.history import diff as diffing
+    from krepro.reports import diff
 
     result = diffing.diff(
-        Workspace.find(), arguments.before, arguments.after, flags.narrowing(arguments)
+        Workspace.find(), arguments.before, arguments.after, flags.filters(arguments)
     )
     if arguments.json or arguments.format == "json":
-        print_json({"ok": True, **review.as_json(result)})
+        print_json({"ok": True, **diff.as_json(result)})
     elif arguments.format == "csv":
         warn(result.warnings)
-        sys.stdout.write(review.as_csv(result))
+        sys.stdout.write(diff.as_csv(result))
     elif arguments.format == "markdown":
-        sys.stdout.write(review.as_markdown(result))
+        sys.stdout.write(diff.as_markdown(result))
     else:
-        sys.stdout.write(review.as_terminal(result))
+        sys.stdout.write(diff.as_terminal(result))
     return 0
 
 
 def _query(arguments: Namespace) -> Query:
-    entry = arguments.entry or arguments.entry_flag
-    return Query(arguments.what, entry, arguments.rev, flags.narrowing(arguments))
+    return Query(arguments.what, arguments.entry, arguments.rev, flags.filters(arguments))

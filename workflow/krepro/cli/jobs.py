@@ -6,23 +6,23 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli.options import is_always_verbose
-from krepro.cli.output import tell, warn, warn_of_displaced
+from krepro.cli.output import tell, warn, warn_of_quarantined
 from krepro.cli.progress import tell_step
-from krepro.operations.regenerate import course
-from krepro.operations.regenerate.record import Summary
-from krepro.operations.regenerate.run import Run
+from krepro.regen import steps
+from krepro.regen.record import Summary
+from krepro.regen.run_folder import Run
 from krepro.reports import regeneration
 
 
-def vet_job(arguments: Namespace) -> int:
+def validate_job(arguments: Namespace) -> int:
     run = _joined(arguments)
-    course.vet(run, course.work_of(run))
+    steps.validate(run, steps.work_of(run))
     return 0
 
 
 def compile_job(arguments: Namespace) -> int:
     run = _joined(arguments)
-    for step in course.compile_batch(run, course.work_of(run), arguments.batch):
+    for step in steps.compile_batch(run, steps.work_of(run), arguments.batch):
         tell_step(step, is_verbose=is_always_verbose())
     return 0
 
@@ -30,11 +30,11 @@ def compile_job(arguments: Namespace) -> int:
 def record_job(arguments: Namespace) -> int:
     """For a few objects it is the only job, as starting the others would take longer than they do."""
     run = _joined(arguments)
-    work = course.work_of(run)
-    if course.is_compiled(run, work):
-        summary = course.finish(run, work)
+    work = steps.work_of(run)
+    if steps.is_compiled(run, work):
+        summary = steps.finish(run, work)
     else:
-        summary = course.all_steps(
+        summary = steps.all_steps(
             run, work, functools.partial(tell_step, is_verbose=is_always_verbose())
         )
     tell_summary(summary, work.started)
@@ -44,7 +44,7 @@ def record_job(arguments: Namespace) -> int:
 def tell_summary(summary: Summary, started: float) -> None:
     tell(*regeneration.failure_lines(summary.failures))
     warn(summary.warnings)
-    warn_of_displaced(summary.displaced)
+    warn_of_quarantined(summary.quarantined)
     tell(*regeneration.scope_lines(summary), regeneration.last_line(summary, time.time() - started))
 
 

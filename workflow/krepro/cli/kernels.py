@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_displaced
+from krepro.cli.output import conclude, print_json, print_lines, tell, warn, warn_of_quarantined
 from krepro.cli.progress import shown
 from krepro.errors import CheckFailedError, KreproError
-from krepro.model import launch_json
+from krepro.model import launch_json, shard_layout
 from krepro.model.measures import measures_of
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
-from krepro.operations import layout
 from krepro.reports.objects import launch_lines, resource_lines
 from krepro.reports.wording import plural
 from krepro.storage.files import write_atomically
@@ -21,12 +20,12 @@ _STANDARD_OUTPUT, _STANDARD_ERROR = 1, 2
 
 
 def compile_one(arguments: Namespace) -> int:
-    from krepro.operations import compile_one as compiling
+    from krepro.regen import compile_one as compiling
 
     request = compiling.Request(
         name=arguments.name,
-        settings=[*arguments.fields, *arguments.set],
-        narrowing=flags.narrowing(arguments),
+        settings=arguments.fields,
+        filters=flags.filters(arguments),
         listings=tuple(kind for kind in ("ir", "isa") if getattr(arguments, kind)),
         terminal=_STANDARD_ERROR if arguments.json else _STANDARD_OUTPUT,
         debugs_errors=arguments.pdb,
@@ -68,22 +67,22 @@ def compile_one(arguments: Namespace) -> int:
 
 
 def numerics(arguments: Namespace) -> int:
-    from krepro.operations.numerics import course
-    from krepro.operations.numerics.runs import Engine
+    from krepro.numerics import check
+    from krepro.numerics.runs import Engine
 
-    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    workspace, filters = Workspace.find(), flags.filters(arguments)
     engine = Engine(arguments.engine)
     if engine is not Engine.GPU and (arguments.out or arguments.hip_library):
         raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
     with shown("numerics", is_verbose=arguments.verbose) as progress:
         if engine is Engine.GPU:
-            prefix = flags.out(arguments) or workspace.root / layout.INSTALL
+            prefix = flags.out(arguments) or workspace.root / shard_layout.INSTALL
             library = flags.path(arguments.hip_library)
-            result = course.check_on_the_gpu(workspace, narrowing, prefix, library, progress)
+            result = check.check_on_the_gpu(workspace, filters, prefix, library, progress)
         else:
-            result = course.check_on_the_cpu(workspace, narrowing, engine, arguments.jobs, progress)
+            result = check.check_on_the_cpu(workspace, filters, engine, arguments.jobs, progress)
 
-    places = {"machine": "as machine code", "ir": "as LLVM IR", "gpu": f"on {result.device}"}
+    places = {"machine": "as machine code", "gpu": f"on {result.device}"}
     ways = [f"{count} ran {places[name]}" for name, count in sorted(result.engines.items())]
     if result.allowing:
         ways.append(f"{len(result.allowing)} with hazards allowed")
@@ -113,19 +112,19 @@ def numerics(arguments: Namespace) -> int:
 
 
 def attach(arguments: Namespace) -> int:
-    from krepro.operations import attach as attaching
+    from krepro.intake import attach as attaching
     from krepro.reports import regeneration
 
     names = tuple(split_names(*arguments.accept))
     if (arguments.targets or arguments.arch) and not names:
         raise KreproError("--targets narrows --accept; add that, or drop it")
-    accepted = replace(flags.narrowing(arguments), names=names) if names else None
+    accepted = replace(flags.filters(arguments), names=names) if names else None
     with shown("attach", is_verbose=arguments.verbose) as progress:
         result = attaching.attach(
             Workspace.find(), arguments.op, accepted, arguments.jobs, progress
         )
     warn(result.summary.warnings)
-    warn_of_displaced(result.summary.displaced)
+    warn_of_quarantined(result.summary.quarantined)
     if result.summary.failures:
         tell(*regeneration.failure_lines(result.summary.failures))
         raise CheckFailedError(

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from krepro.cli.output import print_json, print_lines
-from krepro.operations.unpack import extract_archive, list_archive
+from krepro.shards.unpack import extract_archive, list_archive
 
 
 def list_entries(arguments: Namespace) -> int:

@@ -51,10 +51,5 @@ class Menu:
         menu.heading("commands")
         return menu
 
-    def abbreviate(self, command: str, short: str, flag: str) -> None:
-        """Say what an abbreviation means that fits several flags. The help does not list it."""
-        actions = self._subparsers.choices[command]._option_string_actions
-        actions[short] = actions[flag]
-
     def _list(self, *lines: str) -> None:
         self._parser.description = "\n".join([self._parser.description or "", *lines])

@@ -73,7 +73,6 @@ def jobs(parser: ArgumentParser, what: str) -> None:
     parser.add_argument(
         "-j",
         "--jobs",
-        "--cores",
         type=count,
         default=os.environ.get(JOBS_VARIABLE) or None,
         metavar="N",
@@ -115,7 +114,7 @@ def credit(parser: ArgumentParser, notice: str) -> None:
     parser.add_argument(
         "--origin", help="where they come from (default: the checkout that holds DIR)"
     )
-    parser.add_argument("--license", "--licence", help="their licence, such as MIT")
+    parser.add_argument("--license", help="their licence, such as MIT")
     parser.add_argument("--notice", metavar="FILE", help=notice)
     parser.add_argument(
         "--replace", action="store_true", help="drop the op's objects that DIR lacks"

@@ -13,7 +13,7 @@ from krepro.reports.wording import plural, printable
 
 JSON_VERSION = 1
 ERASE_LINE = "\x1b[K"
-_DISPLACED_NAMED = 20
+_MOST_NAMED_FILES = 20
 
 
 def print_json(document: Json) -> None:
@@ -42,23 +42,26 @@ def warn(messages: Iterable[str]) -> None:
     tell(*(f"warning: {message}" for message in messages))
 
 
-def warn_of_displaced(paths: Sequence[str]) -> None:
+def warn_of_quarantined(paths: Sequence[str]) -> None:
     if not paths:
         return
     from krepro.model.workspace import Workspace
-    from krepro.operations.displace import quarantine_of
+    from krepro.workspace.quarantine import quarantine_folder
 
     root = Workspace.root_above(Path.cwd()) or Path.cwd()
-    folder = Path(os.path.relpath(quarantine_of(root.resolve()), root)).as_posix()
-    moves = [f"moved {path} to {folder}/" for path in paths[:_DISPLACED_NAMED]]
-    if len(paths) > _DISPLACED_NAMED:
-        moves.append(f"moved {len(paths) - _DISPLACED_NAMED} more files there too")
+    folder = Path(os.path.relpath(quarantine_folder(root.resolve()), root)).as_posix()
+    moves = [f"moved {path} to {folder}/" for path in paths[:_MOST_NAMED_FILES]]
+    if len(paths) > _MOST_NAMED_FILES:
+        moves.append(f"moved {len(paths) - _MOST_NAMED_FILES} more files there too")
     warn(f"{move}, as krepro cannot make that again" for move in moves)
 
 
 def facts_of(result: object) -> Json:
     """Return a result's fields for `conclude`, which takes the findings by themselves."""
-    return {key: value for key, value in vars(result).items() if key != "findings"}
+    facts = {key: value for key, value in vars(result).items() if key != "findings"}
+    if "quarantined" in facts:
+        facts["displaced"] = facts.pop("quarantined")  # the key that programs read
+    return facts
 
 
 def conclude(as_json: bool, findings: Sequence[Finding], summary: str, **facts: object) -> int:

@@ -1,6 +1,5 @@
 """Every command and flag, by who uses it."""
 
-import itertools
 from argparse import ArgumentParser
 
 from krepro import __version__
@@ -12,16 +11,6 @@ _EPILOG = """\
 `krepro COMMAND --help` gives a command's flags.
 Exit codes: 0 all is well, 1 findings or a failed compile, 2 bad usage or set-up,
 or a comparison that could not be made."""
-
-# These fitted one flag alone in a release, so scripts may have them.
-_ABBREVIATIONS = (
-    ("descriptors pack check-shards audit attest", "--o", "--out"),
-    ("audit", "--n --no --no-", "--no-data"),
-    ("numerics", "--o", "--ops"),
-    ("numerics rebuild publish", "--j", "--json"),
-    ("gate descriptors pack", "--a", "--arch"),
-    ("numerics trace", "--h", "--help"),
-)
 
 
 def build_parser() -> ArgumentParser:
@@ -41,9 +30,6 @@ def build_parser() -> ArgumentParser:
     _for_anyone(menu)
     _for_the_remote(menu)
     _for_snakemake(menu.submenu("job", "the steps that Snakemake's rules run", None))
-    for commands, shorts, flag in _ABBREVIATIONS:
-        for command, short in itertools.product(commands.split(), shorts.split()):
-            menu.abbreviate(command, short, flag)
     return parser
 
 
@@ -139,9 +125,6 @@ def _for_kernel_maintainers(menu: Menu) -> None:
         "name", metavar="NAME", help="an object, such as gfx942/scale_f32_n1024, or an op"
     )
     one.add_argument("fields", nargs="*", metavar="FIELD=VALUE", help="in place of the row's own")
-    one.add_argument(
-        "--set", action="append", default=[], metavar="FIELD=VALUE", help="the same, as a flag"
-    )
     options.selection(one)
     one.add_argument("--isa", action="store_true", help="show its instructions")
     one.add_argument("--ir", action="store_true", help="show its LLVM IR")
@@ -153,9 +136,9 @@ def _for_kernel_maintainers(menu: Menu) -> None:
     )
     numerics.add_argument(
         "--engine",
-        choices=("machine", "ir", "gpu"),
+        choices=("machine", "gpu"),
         default="machine",
-        help="the machine code or the LLVM IR on the CPU, or a GPU (default: machine)",
+        help="run the machine code on the CPU, or on a GPU (default: machine)",
     )
     options.selection(numerics)
     options.names(numerics, "--names", "only these objects; * is any text")
@@ -323,7 +306,7 @@ def _for_reviewers(menu: Menu) -> None:
     report = menu.add(
         "report", "report.report", "write one HTML page about the catalog", "--out report.html"
     )
-    report.add_argument("--out", "--output", metavar="FILE", help="in place of build/report.html")
+    report.add_argument("--out", metavar="FILE", help="in place of build/report.html")
     report.add_argument("--no-data", action="store_true", help="work from git alone")
 
     audit = menu.add(
@@ -401,9 +384,6 @@ def _for_anyone(menu: Menu) -> None:
             help="a digest, name, descriptor id, object, folder, shard or .kpack",
         )
         parser.add_argument("entry", nargs="?", metavar="ENTRY", help="one entry of an archive")
-        parser.add_argument(
-            "--entry", dest="entry_flag", metavar="ENTRY", help="the same, as a flag"
-        )
         parser.add_argument("--rev", action="store_once", help="look only at this commit")
         options.selection(parser)
     trace.add_argument(
@@ -467,7 +447,7 @@ def _for_the_remote(menu: Menu) -> None:
 
 
 def _for_snakemake(menu: Menu) -> None:
-    for name in ("vet", "compile", "record", "stages"):
+    for name in ("validate", "compile", "record", "stages"):
         handler = "stages_job.stages_job" if name == "stages" else f"jobs.{name}_job"
         example = "RUN 0" if name == "compile" else "RUN"
         job = menu.add(name, handler, f"the job of the rule `{name}`", example, json=False)

@@ -10,11 +10,11 @@ from krepro.reports.wording import plural
 
 
 def publish(arguments: Namespace) -> int:
-    from krepro.operations import publish as publishing
-    from krepro.operations.restore import restore
+    from krepro.remote import publish as publishing
+    from krepro.remote.restore import restore
 
     request = publishing.Request(
-        narrowing=flags.narrowing(arguments),
+        filters=flags.filters(arguments),
         checks_numerics=not arguments.skip_numerics,
         is_trusted=arguments.unconfined,
         jobs=arguments.jobs,
@@ -36,8 +36,8 @@ def publish(arguments: Namespace) -> int:
 
 
 def gc(arguments: Namespace) -> int:
-    from krepro.operations.gc.course import collect
-    from krepro.reports import collection
+    from krepro.remote.gc import collect
+    from krepro.reports import gc
 
     with shown("gc", is_verbose=arguments.verbose) as progress:
         result = collect(
@@ -50,7 +50,7 @@ def gc(arguments: Namespace) -> int:
         )
     warn(result.warnings)
     if arguments.json:
-        print_json({"ok": True, **collection.as_json(result, is_deleted=arguments.delete)})
+        print_json({"ok": True, **gc.as_json(result, is_deleted=arguments.delete)})
     else:
-        print_lines(collection.as_lines(result, is_deleted=arguments.delete))
+        print_lines(gc.as_lines(result, is_deleted=arguments.delete))
     return 0

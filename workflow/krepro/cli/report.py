@@ -21,10 +21,10 @@ def report(arguments: Namespace) -> int:
 
 
 def _write(arguments: Namespace, path: Path) -> int:
-    from krepro.operations.overview import overview
-    from krepro.operations.shards.outputs import shown
+    from krepro.audit.overview import overview
     from krepro.reports.page import page
     from krepro.reports.verdict import verdict_of
+    from krepro.shards.outputs import shown
 
     workspace, selection = flags.selected(arguments)
     found = overview(

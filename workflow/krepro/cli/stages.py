@@ -4,19 +4,19 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, facts_of, warn, warn_of_displaced
+from krepro.cli.output import conclude, facts_of, warn, warn_of_quarantined
 from krepro.errors import KreproError
-from krepro.model.narrowing import EVERYTHING
+from krepro.model import shard_layout
+from krepro.model.filters import EVERYTHING
 from krepro.model.workspace import Workspace
-from krepro.operations import layout
-from krepro.operations.selection import Selection
-from krepro.operations.shards.outputs import shown
 from krepro.reports.wording import plural
+from krepro.shards.outputs import shown
 from krepro.storage.files import write_atomically
+from krepro.workspace.selection import Selection
 
 
 def gate(arguments: Namespace) -> int:
-    from krepro.operations.stages import gate as stage
+    from krepro.stages import gate as stage
 
     workspace, selection = flags.selected(arguments)
     findings = stage.gate(workspace, selection)
@@ -29,12 +29,12 @@ def gate(arguments: Namespace) -> int:
 
 
 def descriptors(arguments: Namespace) -> int:
-    from krepro.operations.stages import descriptors as stage
+    from krepro.stages import descriptors as stage
 
     workspace, selection = flags.selected(arguments)
-    out = flags.out(arguments) or workspace.root / layout.DESCRIPTORS
+    out = flags.out(arguments) or workspace.root / shard_layout.DESCRIPTORS
     result = stage.descriptors(workspace, selection, out, only_check=arguments.check)
-    warn_of_displaced(result.displaced)
+    warn_of_quarantined(result.quarantined)
     state = "written" if result.has_changed else "is up to date"
     summary = f"{_dormant(selection)}descriptors: {shown(workspace, out)} {state}"
     return conclude(
@@ -47,12 +47,12 @@ def descriptors(arguments: Namespace) -> int:
 
 
 def pack(arguments: Namespace) -> int:
-    from krepro.operations.stages import pack as stage
+    from krepro.stages import pack as stage
 
     workspace, selection = flags.selected(arguments)
-    out = flags.out(arguments) or workspace.root / layout.INSTALL
+    out = flags.out(arguments) or workspace.root / shard_layout.INSTALL
     result = stage.pack(workspace, selection, out)
-    warn_of_displaced(result.displaced)
+    warn_of_quarantined(result.quarantined)
     summary = (
         f"pack: {plural(len(selection.shards), 'shard')} with {plural(result.entries, 'kernel')} "
         f"in {shown(workspace, out)} ({len(result.written)} written, {len(result.removed)} removed)"
@@ -63,11 +63,11 @@ def pack(arguments: Namespace) -> int:
 
 
 def check_shards(arguments: Namespace) -> int:
-    from krepro.operations.stages import check_shards as stage
+    from krepro.stages import check_shards as stage
 
     result = stage.check_shards(
         flags.out(arguments),
-        flags.narrowing(arguments),
+        flags.filters(arguments),
         flags.path(arguments.symbols),
     )
     warn(result.notes)
@@ -95,24 +95,24 @@ def check_shards(arguments: Namespace) -> int:
 
 
 def install_shards(arguments: Namespace) -> int:
-    from krepro.operations.install_shards import course
+    from krepro.install import install_shards
 
-    if arguments.remove and flags.narrowing(arguments) != EVERYTHING:
+    if arguments.remove and flags.filters(arguments) != EVERYTHING:
         raise KreproError(
             "--remove takes out all of this workspace's files; to keep some, drop --remove, "
             "and pack and install those that are to stay"
         )
     workspace, selection = flags.selected(arguments)
-    packed = flags.path(arguments.packed) or workspace.root / layout.INSTALL
+    packed = flags.path(arguments.packed) or workspace.root / shard_layout.INSTALL
     plugins = flags.path(arguments.folder)
     assert plugins is not None
     if arguments.remove:
-        result = course.remove_shards(workspace, packed, plugins)
+        result = install_shards.remove_shards(workspace, packed, plugins)
     else:
-        result = course.install_shards(
+        result = install_shards.install_shards(
             workspace, selection, packed, plugins, is_staging=arguments.staging
         )
-    warn_of_displaced(result.displaced)
+    warn_of_quarantined(result.quarantined)
     if arguments.list:
         write_atomically(
             Path(arguments.list), "".join(f"{path}\n" for path in result.files).encode()
@@ -125,7 +125,7 @@ def install_shards(arguments: Namespace) -> int:
 
 
 def headers(arguments: Namespace) -> int:
-    from krepro.operations.headers import write_headers
+    from krepro.descriptors.c_headers.write import write_headers
 
     workspace = Workspace.find()
     out = flags.out(arguments) or workspace.build / "include"
@@ -139,7 +139,7 @@ def headers(arguments: Namespace) -> int:
 
 
 def split(arguments: Namespace) -> int:
-    from krepro.operations import split as splitting
+    from krepro.install import split as splitting
 
     parts = splitting.split(Path(arguments.prefix), Path(arguments.out))
     summary = "\n".join(f"{name}: {plural(count, 'file')}" for name, count in parts.items())

@@ -5,8 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from krepro.cli.output import tell
-from krepro.operations.regenerate.run import Run
-from krepro.operations.stages.repro import repro
+from krepro.regen.run_folder import Run
+from krepro.stages.dvc_repro import repro
 
 
 def stages_job(arguments: Namespace) -> int:

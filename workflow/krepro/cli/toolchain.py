@@ -9,7 +9,7 @@ from krepro.reports.wording import plural
 
 
 def install(arguments: Namespace) -> int:
-    from krepro.operations import install_toolchains as installing
+    from krepro.setup import install_toolchains as installing
 
     toolchains = []
     for each in installing.install(
@@ -28,7 +28,7 @@ def install(arguments: Namespace) -> int:
 
 
 def lock(arguments: Namespace) -> int:
-    from krepro.operations import lock_toolchains
+    from krepro.setup import lock_toolchains
 
     files = [Path(file).resolve() for file in arguments.files]
     locked = list(lock_toolchains.lock(Workspace.find(), files))

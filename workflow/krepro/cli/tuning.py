@@ -7,21 +7,21 @@ from krepro.cli.output import conclude
 from krepro.cli.progress import shown
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
-from krepro.operations.tune.measure import measure
-from krepro.operations.tune.table import take
 from krepro.reports.wording import plural
+from krepro.tuning.import_timings import take
+from krepro.tuning.measure import measure
 
 
 def tune(arguments: Namespace) -> int:
-    workspace, narrowing = Workspace.find(), flags.narrowing(arguments)
+    workspace, filters = Workspace.find(), flags.filters(arguments)
     table, library = flags.path(arguments.table), flags.path(arguments.hip_library)
     if table is None:
         with shown("tune", is_verbose=arguments.verbose) as progress:
-            result = measure(workspace, narrowing, library, progress, again=arguments.again)
+            result = measure(workspace, filters, library, progress, again=arguments.again)
     elif library:
         raise KreproError("--from measures nothing; drop it, or --hip-library")
     else:
-        result = take(workspace, narrowing, table, arguments.table, again=arguments.again)
+        result = take(workspace, filters, table, arguments.table, again=arguments.again)
     summary = (
         f"tune: {len(result.winners)} of {plural(result.requests, 'request')} have a winner "
         f"({plural(result.measured, 'new timing')}, {result.reused} reused); commit {', '.join(result.files)}"

@@ -18,7 +18,7 @@ class Parser(argparse.ArgumentParser):
     """
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(allow_abbrev=False, **options)
         self.register("action", None, _Store)
         self.register("action", "append", _Append)
         self.register("action", "store_once", _StoreOnce)

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from krepro.cli import flags
-from krepro.cli.output import conclude, print_lines, warn, warn_of_displaced
+from krepro.cli.output import conclude, facts_of, print_lines, warn, warn_of_quarantined
 from krepro.model.schema import published
 from krepro.model.workspace import Workspace
 from krepro.reports.wording import plural
 
 if TYPE_CHECKING:
-    from krepro.operations.importing.credit import Credit
+    from krepro.intake.attribution import Attribution
 
 
 def cache(arguments: Namespace) -> int:
-    from krepro.operations.prune import prune
+    from krepro.setup.prune_cache import prune
 
     usage = prune(max_bytes=arguments.max_size, max_days=arguments.max_days)
     summary = f"cache: {usage.bytes / 2**20:.1f} MiB in {plural(usage.entries, 'file')}, in {usage.folder}"
@@ -28,9 +28,9 @@ def cache(arguments: Namespace) -> int:
 
 
 def status(arguments: Namespace) -> int:
-    from krepro.operations.status import status as status_of
+    from krepro.regen.status import status as status_of
 
-    result = status_of(Workspace.find(), flags.narrowing(arguments))
+    result = status_of(Workspace.find(), flags.filters(arguments))
     summary = f"status: {plural(result.unchanged, 'object')} up to date"
     if result.skipped:
         summary += f" and {plural(result.skipped, 'row')} skipped"
@@ -48,7 +48,7 @@ def status(arguments: Namespace) -> int:
 
 
 def init(arguments: Namespace) -> int:
-    from krepro.operations.initialise import initialise, is_a_workspace
+    from krepro.setup.init import initialise, is_a_workspace
 
     root = Path(arguments.folder).resolve()
     was_there = is_a_workspace(root)
@@ -66,9 +66,9 @@ def init(arguments: Namespace) -> int:
 
 
 def import_objects(arguments: Namespace) -> int:
-    from krepro.operations.importing import objects
+    from krepro.intake import import_objects
 
-    result = objects.import_objects(
+    result = import_objects.import_objects(
         Workspace.find(),
         Path(arguments.folder),
         arguments.op,
@@ -76,27 +76,27 @@ def import_objects(arguments: Namespace) -> int:
         replace=arguments.replace,
     )
     warn(result.warnings)
-    warn_of_displaced(result.displaced)
+    warn_of_quarantined(result.quarantined)
     counts = ", ".join(f"{count} for {target}" for target, count in result.objects.items())
     summary = (
         f"import: {result.op} has {counts}; {plural(result.passed_over, 'other file')} passed over"
     )
-    return conclude(arguments.json, [], summary, **vars(result))
+    return conclude(arguments.json, [], summary, **facts_of(result))
 
 
 def adopt(arguments: Namespace) -> int:
-    from krepro.operations.adopt import course
+    from krepro.intake.adoption import adopt
 
-    request = course.Request(
+    request = adopt.Request(
         directory=Path(os.path.abspath(arguments.folder)),
         root=Path(os.path.abspath(arguments.root)) if arguments.root else None,
         name=arguments.op,
         credit=_credit(arguments),
         replace=arguments.replace,
     )
-    result = course.adopt(Workspace.find(), request)
+    result = adopt.adopt(Workspace.find(), request)
     warn(result.warnings)
-    warn_of_displaced(result.displaced)
+    warn_of_quarantined(result.quarantined)
     if not arguments.json:
         for each in result.ops:
             counts = ", ".join(f"{count} for {target}" for target, count in each.objects.items())
@@ -107,14 +107,14 @@ def adopt(arguments: Namespace) -> int:
         f"adopt: {plural(len(result.ops), 'op')} adopted",
         ops=[vars(each) for each in result.ops],
         warnings=result.warnings,
-        displaced=result.displaced,
+        displaced=result.quarantined,
     )
 
 
-def _credit(arguments: Namespace) -> "Credit":
-    from krepro.operations.importing.credit import Credit
+def _credit(arguments: Namespace) -> "Attribution":
+    from krepro.intake.attribution import Attribution
 
-    return Credit(
+    return Attribution(
         arguments.origin, arguments.license, Path(arguments.notice) if arguments.notice else None
     )
 

@@ -85,13 +85,6 @@ class Skipped:
 
 
 @dataclass(frozen=True)
-class OtherObject:
-    """The sources no longer give the stored object, so running them would say nothing of it."""
-
-    sha256: str
-
-
-@dataclass(frozen=True)
 class CannotRun:
     """The kernel uses something that the engine does not model."""
 
@@ -130,7 +123,7 @@ class CasesRun:
         return all(isinstance(case.outcome, CasePassed) for case in self.results)
 
 
-NumericsAnswer = CasesRun | OtherObject | CannotRun | Failed
+NumericsAnswer = CasesRun | CannotRun | Failed
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What a code object says of a kernel inside it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from krepro.common import Json
@@ -36,8 +36,3 @@ class Kernel:
     vgpr_spills: int
     sgpr_spills: int
     wave_size: int
-
-    def as_first_released(self) -> "Kernel":
-        """A version 1 lock has no AGPRs, and takes the most threads for the block."""
-        block = self.block or (self.most_threads, 1, 1)
-        return replace(self, block=block, most_threads=0, agprs=0)

@@ -20,7 +20,3 @@ class Quirk(enum.StrEnum):
 Quirks = frozenset[Quirk]
 
 NO_QUIRKS: Quirks = frozenset()
-QUIRKS_BY_LOCK_VERSION: dict[int, Quirks] = {
-    1: frozenset(Quirk),
-    2: frozenset(Quirk) - {Quirk.FIRST_LAUNCHER_ONLY},
-}

@@ -58,8 +58,6 @@ def register_differences(expected: Sequence[Kernel], rebuilt: Sequence[Kernel]) 
     by_symbol = {kernel.symbol: kernel for kernel in rebuilt}
     for before in expected:
         after = by_symbol.get(before.symbol, before)
-        if not before.most_threads:
-            before, after = before.as_first_released(), after.as_first_released()
         for name in RESOURCES:
             if getattr(before, name) != getattr(after, name):
                 yield f"{name} of {before.symbol}: {getattr(before, name)} -> {getattr(after, name)}"

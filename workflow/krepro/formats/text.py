@@ -13,7 +13,7 @@ _THEIRS = re.compile(rb"^<{7}.*?^={7}.*?\n(.*?)^>{7}.*?(?:\n|\Z)", re.MULTILINE 
 def decode(content: bytes, file: str) -> str:
     """Return the text of a UTF-8 file, or of a UTF-16 one with a BOM. Its lines end in LF."""
     try:
-        text = content.decode(_encoding_of(content))
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise FormatError(
@@ -24,16 +24,7 @@ def decode(content: bytes, file: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def as_first_read(content: bytes) -> bytes:
-    """Return a file of an old commit in UTF-8. krepro 0.1.0 took any other for Windows-1252."""
-    try:
-        content.decode(_encoding_of(content))
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace").encode()
-    return content
-
-
-def _encoding_of(content: bytes) -> str:
+def encoding_of(content: bytes) -> str:
     has_utf16_bom = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return "utf-16" if has_utf16_bom else "utf-8-sig"
 

@@ -101,7 +101,7 @@ class Lock:
     contents: Contents
     skipped: dict[str, SkippedRow] = field(default_factory=dict)
     toolchain_keys: tuple[str, ...] = ()  # those that op.yaml set, and not params.yaml
-    version: int = VERSION
+    version: int = VERSION  # of the stored file. Only `old_formats` looks at it
     # What a merge or an edit has done to the file since krepro wrote it.
     is_altered: bool = False
     altered_objects: frozenset[str] = frozenset()

@@ -15,15 +15,15 @@ from krepro.common.digests import digest_of
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Argument, Kernel
 from krepro.common.launch import Launch
-from krepro.common.quirks import NO_QUIRKS, QUIRKS_BY_LOCK_VERSION, Quirk, Quirks
+from krepro.common.quirks import NO_QUIRKS, Quirk, Quirks
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text, pointer
 from krepro.formats.code_object import RESOURCES
 from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.sha256sums import DIGEST
-from krepro.model import launch_json
-from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow, recorded_settings
+from krepro.model import launch_json, old_formats
+from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 
 _OF_ALL_OBJECTS = (
@@ -84,36 +84,32 @@ def write(lock: Lock) -> bytes:
 
 
 def read(content: bytes, where: str) -> Lock:
-    document = json_text.read_object(content)
-    version = member(document, "lock_version", int)
+    stored = json_text.read_object(content)
+    version = old_formats.lock_version(stored)
     if version > VERSION:
         raise NewerFormatError(where, version, VERSION)
-    member(document, "inputs", dict)
+    member(stored, "inputs", dict)
+    for name, entry in member(stored, "objects", dict).items():
+        if not isinstance(entry, dict):
+            raise FormatError(f"has a malformed entry for {name!r}")
+
+    document = old_formats.upgrade_lock(stored)
     shared = _inputs(document)
     layouts = [_layout(layout) for layout in member(document, "layouts", list)]
     launches = [launch_json.read(each) for each in member(document, "launches", list | None) or ()]
-    recipe = _recipe(document, version)
-    entries = member(document, "objects", dict)
-    is_sealed = version > 1 or "seal" in document
+    recipe = _recipe(document)
     objects = {}
-    for name, entry in entries.items():
-        if not isinstance(entry, dict):
-            raise FormatError(f"has a malformed entry for {name!r}")
+    for name, entry in document["objects"].items():
         if entry.get("kept"):
-            seen: Inputs = frozenset()
-            gap = None
-        elif is_sealed:
-            own = _inputs(entry)
-            seen = shared | own if own else shared  # one set for all saves hashing it again
-            gap = _gap(entry)
-        else:
-            seen = _version_1_inputs(name, entry, shared)
-            gap = Gap.UNOBSERVED if recipe.has_source else None
-        quirks = _quirks(entry, version) if recipe.has_source else NO_QUIRKS
-        objects[name] = _object(name, entry, seen, gap, quirks, layouts, launches)
+            objects[name] = _object(name, entry, frozenset(), None, NO_QUIRKS, layouts, launches)
+            continue
+        own = _inputs(entry)
+        seen = shared | own if own else shared  # one set for all saves hashing it again
+        quirks = _quirks(entry) if recipe.has_source else NO_QUIRKS
+        objects[name] = _object(name, entry, seen, _gap(entry), quirks, layouts, launches)
     skipped = member(document, "skipped", dict | None) or {}
-    seals = _object_seals(document) if is_sealed else {}
-    altered = frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
+    is_sealed = old_formats.has_seals(version)
+    altered = _entries_with_a_wrong_seal(stored) if is_sealed else frozenset()
     return Lock(
         member(document, "op", str),
         member(document, "op_path", str) if is_sealed else None,
@@ -125,20 +121,26 @@ def read(content: bytes, where: str) -> Lock:
         pointer.read_contents(document.get("pointer")),
         {name: _skipped_row(name, entry, shared) for name, entry in skipped.items()},
         tuple(map(str, member(document, "toolchain_keys", list | None) or ())),
-        max(version, 2) if is_sealed else 1,
-        is_altered=is_sealed and (bool(altered) or document.get("seal") != _lock_seal(document)),
+        version,
+        is_altered=is_sealed and (bool(altered) or stored.get("seal") != _lock_seal(stored)),
         altered_objects=altered,
     )
 
 
-def _recipe(document: Json, version: int) -> Recipe:
+def _entries_with_a_wrong_seal(document: Json) -> frozenset[str]:
+    entries = document["objects"]
+    seals = _object_seals(document)
+    return frozenset(name for name, seal in seals.items() if entries[name].get("seal") != seal)
+
+
+def _recipe(document: Json) -> Recipe:
     toolchain = member(document, "toolchain", dict)
     settings = member(document, "settings", dict)
     return Recipe(
         producer=member(document, "producer", str),
         version=member(document, "recipe_version", int),
         toolchain=ToolchainIdentity.from_json(toolchain) if toolchain else None,
-        settings=settings if version >= 3 else recorded_settings(settings),
+        settings=settings,
     )
 
 
@@ -242,22 +244,6 @@ def _is_list_of_text(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
-def _version_1_inputs(name: str, entry: Json, shared: Inputs) -> Inputs:
-    """There the lock lists every object's inputs, and an entry names those that it has."""
-    if "inputs" not in entry:
-        return shared
-    paths = member(entry, "inputs", list)
-    chosen = _chosen(shared, tuple(paths)) if _is_list_of_text(paths) else None
-    if chosen is None or len(chosen) != len(paths):
-        raise FormatError(f"gives {name!r} an input that it does not list")
-    return chosen
-
-
-@functools.lru_cache(maxsize=64)
-def _chosen(shared: Inputs, paths: tuple[str, ...]) -> Inputs:
-    return frozenset(each for each in shared if each.path in paths)
-
-
 def _gap(entry: Json) -> Gap | None:
     try:
         return Gap(entry["gap"]) if "gap" in entry else None
@@ -265,11 +251,7 @@ def _gap(entry: Json) -> Gap | None:
         raise FormatError("lacks a valid 'gap'") from None
 
 
-def _quirks(entry: Json, version: int) -> Quirks:
-    if entry.get("kept"):
-        return NO_QUIRKS
-    if version < VERSION:
-        return QUIRKS_BY_LOCK_VERSION[max(version, 1)]
+def _quirks(entry: Json) -> Quirks:
     if "quirks" not in entry:
         return NO_QUIRKS
     try:

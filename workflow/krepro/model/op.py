@@ -13,7 +13,7 @@ from krepro.common.orders import Limits
 from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.paths import stays_inside
-from krepro.formats.text import as_first_read, decode
+from krepro.formats.text import decode
 from krepro.formats.yaml_text import Node
 from krepro.model import attributes, contract, instances, shipping, tuning, tuning_file
 from krepro.model.attributes import AttributeTable
@@ -22,6 +22,7 @@ from krepro.model.contract import Contract
 from krepro.model.idle_settings import IdleSetting, idle_settings_in
 from krepro.model.instances import Instance
 from krepro.model.lock import BuiltObject, Lock
+from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.params import Params, read_versioned, target_names
 from krepro.model.shipping import Derived, Engine, Form
 from krepro.model.toolchain import LibrarySetting, ToolchainSettings
@@ -210,7 +211,7 @@ def read(
     """
     content = source.read(f"{path}/{FILE}") or b""
     document = read_versioned(
-        as_first_read(content) if is_old else content, f"{path}/{FILE}", "op", VERSION
+        old_text_as_utf8(content) if is_old else content, f"{path}/{FILE}", "op", VERSION
     )
     values = document.plain()
     name = posixpath.basename(path)
@@ -299,7 +300,7 @@ class _NamedFiles:
 
     def read_text(self, node: Node) -> tuple[str, bytes]:
         path, content = self.read(node)
-        return path, as_first_read(content) if self._is_old else content
+        return path, old_text_as_utf8(content) if self._is_old else content
 
     def read_tunings(self) -> dict[str, Tuning]:
         tunings = {}

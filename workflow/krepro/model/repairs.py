@@ -16,7 +16,7 @@ class Regenerate:
 
     def __str__(self) -> str:
         words = ["snakemake"] if self.then_pack else ["snakemake", "regen"]
-        settings = narrowed_to(*self.folders)
+        settings = filtered_to(*self.folders)
         if self.is_fresh:
             settings.append("fresh=true")
         if settings:
@@ -97,7 +97,7 @@ def fetch_every_version(folder: Folder) -> Command:
     return command("dvc", "fetch", "--all-commits", folder.pointer)
 
 
-def narrowed_to(*folders: Folder) -> list[str]:
+def filtered_to(*folders: Folder) -> list[str]:
     """The settings of Snakemake's `--config` that cover these folders."""
     if not folders:
         return []

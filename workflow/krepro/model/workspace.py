@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from krepro.common.digests import source_digest
+from krepro.common.input_tree import Tree
 from krepro.common.inputs import Change, Inputs
-from krepro.common.tree import Tree
 from krepro.errors import FormatError, KreproError
-from krepro.formats.text import as_first_read
 from krepro.model import lock_file, op, params
 from krepro.model.folder import Folder, folders_among
 from krepro.model.lock import Lock
+from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.op import Op
 from krepro.model.shipping import Derived
 from krepro.model.spelling import closest
@@ -32,7 +32,7 @@ class Workspace:
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
-        self.params = params.read(content if self.is_current else as_first_read(content))
+        self.params = params.read(content if self.is_current else old_text_as_utf8(content))
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
         self._locks: dict[Folder, Lock | None] = {}

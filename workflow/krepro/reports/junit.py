@@ -2,8 +2,8 @@
 
 from xml.etree import ElementTree
 
+from krepro.audit.run_audit import Audit
 from krepro.model.finding import Severity
-from krepro.operations.audit.chain import Audit
 from krepro.reports.wording import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "skipped": "skipped"}

@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from krepro.audit.object_status import Integrity, NumericsResult, ObjectStatus
+from krepro.audit.overview import Overview
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import most_vgprs
+from krepro.history.trace import Provenance
 from krepro.model.finding import Finding
 from krepro.model.measures import measures_of
 from krepro.model.repairs import Advice, command
-from krepro.operations.history.trace import Provenance
-from krepro.operations.object_status import Integrity, NumericsResult, ObjectStatus
-from krepro.operations.overview import Overview
 from krepro.reports import findings, provenance
 from krepro.reports.grouping import Cause, by_cause
 from krepro.reports.verdict import verdict_of

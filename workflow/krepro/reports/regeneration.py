@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from krepro.model.finding import Code, Finding
 from krepro.model.repairs import CheckOut, Pull
-from krepro.operations.regenerate.compile import Failure
-from krepro.operations.regenerate.plan import Plan
-from krepro.operations.regenerate.record import SUMMARY, Summary
+from krepro.regen.compile import Failure
+from krepro.regen.plan import Plan
+from krepro.regen.record import SUMMARY, Summary
 from krepro.reports.wording import plural
 
 _NAMED_FOR_A_CAUSE = 10

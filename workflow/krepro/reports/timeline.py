@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from krepro.common import Json
+from krepro.history.search import Hit
+from krepro.history.timeline import ObjectVersion
 from krepro.model.measures import measures_of
-from krepro.operations.history.search import Hit
-from krepro.operations.history.timeline import ObjectVersion
 
 _HEADINGS = ("commit", "date", "sha256", "VGPRs", "AGPRs", "SGPRs", "LDS", "spills", "cause")
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from krepro.audit.object_status import NumericsResult
+from krepro.audit.overview import Overview
 from krepro.model.finding import errors_in
-from krepro.operations.object_status import NumericsResult
-from krepro.operations.overview import Overview
 from krepro.reports.grouping import by_cause
 from krepro.reports.wording import plural
 

@@ -80,8 +80,8 @@ class Worker:
             for server in idle.values():
                 server.close()
 
-    def vet(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
-        return self._run("krepro.worker.actions:Vet", tasks)
+    def validate(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
+        return self._run("krepro.worker.actions:Validate", tasks)
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Skipped | Failed]]:
         return self._run("krepro.worker.actions:Compile", tasks)
@@ -89,7 +89,7 @@ class Worker:
     def check_numerics(
         self, action: str, tasks: Sequence[Task]
     ) -> Iterator[tuple[Task, NumericsAnswer]]:
-        return self._run(f"krepro.numerics.actions:{action}", tasks)
+        return self._run(f"krepro.engines.actions:{action}", tasks)
 
     def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         by_process: dict[_ServerKey, list[Task]] = {}

@@ -6,12 +6,12 @@ import re
 import subprocess
 from pathlib import Path
 
-from krepro.common.digests import sha256, source_digest
-from krepro.common.libraries import covered_parts, files_of_library
+from krepro.common.digests import sha256
+from krepro.common.libraries import files_of_library
 from krepro.errors import KreproError
 from krepro.formats import sha256sums
+from krepro.model import old_formats
 from krepro.model.toolchain import LibrarySetting
-from krepro.storage.files import list_files, read_if_present
 from krepro.toolchain.server import library_path
 
 _DEPENDENCY = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)  # a line of ldd's
@@ -68,7 +68,7 @@ def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) ->
     found = digest_of_path(path)
     if found == digest:
         return
-    if digest_by_the_first_rule(path) != digest:
+    if old_formats.old_library_digest(path) != digest:
         raise KreproError(
             f"{path}: has the digest {found}, but toolchain.{key} gives {digest}; "
             "restore it, or change that sha256"
@@ -78,19 +78,6 @@ def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) ->
             f"{path}: toolchain.{key} has a digest from krepro 0.1.0, which left out linked folders, "
             f"line endings and the LLVM that a library loads; change that sha256 to {found}"
         )
-
-
-def digest_by_the_first_rule(path: Path) -> str:
-    """Return the digest that locks of versions 1 and 2 record. Their objects still rebuild."""
-    if path.is_file():
-        return _sha256(path)
-    digests = {}
-    for part in covered_parts(str(path)):
-        prefix = f"{part}/".removeprefix(f"{path}/")
-        for name, entry in list_files(part, prefix).items():
-            if {"__pycache__", ".git"}.isdisjoint(name.split("/")):
-                digests[name] = source_digest(read_if_present(entry.path) or b"")
-    return sha256(sha256sums.write(digests))
 
 
 def _sha256(path: Path | str) -> str:

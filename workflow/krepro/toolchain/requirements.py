@@ -6,7 +6,8 @@ from pathlib import Path
 
 from krepro.common.digests import source_digest
 from krepro.errors import KreproError
-from krepro.formats.text import as_first_read, decode, has_conflict_markers
+from krepro.formats.text import decode, has_conflict_markers
+from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.workspace import Workspace
 from krepro.producers import PRODUCERS
 
@@ -36,7 +37,7 @@ def read(workspace: Workspace, path: str) -> Requirements:
         )
     if has_conflict_markers(content):
         raise KreproError(f"{path}: holds merge conflict markers; resolve them")
-    text = decode(content if workspace.is_current else as_first_read(content), path)
+    text = decode(content if workspace.is_current else old_text_as_utf8(content), path)
     folder = (workspace.home / path).parent
     return Requirements(path, text, source_digest(text.encode()), versions_in(text, path), folder)
 

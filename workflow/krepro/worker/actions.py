@@ -53,7 +53,7 @@ class Action(ABC):
         """Runs in the group's process, which the next question needs as it is."""
 
 
-class Vet(Action):
+class Validate(Action):
     """Put a row to its op. Only the spec class and the predicate run, so it needs no fork."""
 
     generates_code = False

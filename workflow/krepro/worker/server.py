@@ -16,11 +16,11 @@ from typing import Any
 from krepro.common.answers import Failed, Reply, encode
 from krepro.common.confinement import confine_a_compile
 from krepro.common.digests import digest_of
+from krepro.common.input_tree import Tree
 from krepro.common.libraries import files_of_library
 from krepro.common.linux import die_with, prefer_huge_pages
 from krepro.common.orders import END_OF_AN_ORDER, Group, Order, Question
 from krepro.common.quirks import Quirk
-from krepro.common.tree import Tree
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import Adapter
 from krepro.worker.errors import BuildError

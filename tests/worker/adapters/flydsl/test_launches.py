@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from krepro.common.expression import substituted
-from krepro.common.quirks import QUIRKS_BY_LOCK_VERSION
 from krepro.model import lock_file
 from krepro.model.folder import Folder
+from krepro.model.old_formats import QUIRKS_BY_LOCK_VERSION
 
 OP = "flydsl/launchers"
 KERNEL = f"{OP}/kernel.py"

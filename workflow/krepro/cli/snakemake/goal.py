@@ -9,16 +9,16 @@ from typing import Any
 
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
+from krepro.model.filters import Filters
 from krepro.model.folder import POINTER_SUFFIX, Folder
-from krepro.model.narrowing import Narrowing
 from krepro.model.spelling import closest, split_names
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate.plan import Goal
+from krepro.regen.plan import Goal
 
 _KEYS = ("ops", "targets", "names", "fresh")
 _ONLY_FLAGS = ("arch", "producer", "without")  # they select for `krepro`, so people try them here
 _POINTER_RULE = "regen_folder"
-_COMPILING_RULES = {"regen", "vet", "compile"}  # to force one is to ask for a compile
+_COMPILING_RULES = {"regen", "validate", "compile"}  # to force one is to ask for a compile
 
 
 def goal_of(workflow: Any) -> Goal:
@@ -33,7 +33,7 @@ def goal_of(workflow: Any) -> Goal:
             forced_rules.add("compile")
     other_files = [file for file in graph.targetfiles if _folder_of(file) not in named]
     return Goal(
-        narrowing=narrowing_of(workflow),
+        filters=filters_of(workflow),
         named=named,
         is_only_the_named=not (graph.targetrules or other_files),
         is_all_fresh=_is_fresh(workflow) or bool(forced_rules & _COMPILING_RULES),
@@ -42,10 +42,8 @@ def goal_of(workflow: Any) -> Goal:
     )
 
 
-def narrowing_of(workflow: Any) -> Narrowing:
-    return Narrowing(
-        _names(workflow, "ops"), _names(workflow, "targets"), _names(workflow, "names")
-    )
+def filters_of(workflow: Any) -> Filters:
+    return Filters(_names(workflow, "ops"), _names(workflow, "targets"), _names(workflow, "names"))
 
 
 def check_config(workflow: Any) -> Iterator[str]:

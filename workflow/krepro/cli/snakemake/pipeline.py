@@ -17,16 +17,16 @@ from krepro.cli import interrupts
 from krepro.cli.jobs import tell_summary
 from krepro.cli.main import guarded
 from krepro.cli.options import JOBS_VARIABLE, VERBOSE_VARIABLE, is_always_verbose
-from krepro.cli.output import tell, warn, warn_of_displaced
+from krepro.cli.output import tell, warn, warn_of_quarantined
 from krepro.cli.progress import watching
-from krepro.cli.snakemake.goal import check_config, folder_at, goal_of, narrowing_of, refuse_names
+from krepro.cli.snakemake.goal import check_config, filters_of, folder_at, goal_of, refuse_names
 from krepro.cli.snakemake.quiet import is_a_users, quieten
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.workspace import Workspace
-from krepro.operations.regenerate import course
-from krepro.operations.regenerate.course import Work
-from krepro.operations.regenerate.plan import require_covered
-from krepro.operations.regenerate.run import LOGS, NAME, RUNS, Run, new_name
+from krepro.regen import steps
+from krepro.regen.plan import require_covered
+from krepro.regen.run_folder import LOGS, NAME, RUNS, Run, new_name
+from krepro.regen.steps import Work
 from krepro.reports import regeneration
 
 _RUN_VARIABLE = "KREPRO_RUN"
@@ -59,7 +59,7 @@ class Pipeline:
         self.name = os.environ[_RUN_VARIABLE]
         self.run = f"{RUNS}/{self.name}"
         self.logs = f"{LOGS}/{self.name}"
-        self._recorded = f"{self.run}/{course.RECORDED}"
+        self._recorded = f"{self.run}/{steps.RECORDED}"
 
         # Rules and DVC's stages must find this installation, whether or not it is activated.
         os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -98,13 +98,13 @@ class Pipeline:
         if is_deleting_outputs or not is_krepros:
             # No rule makes this, so Snakemake takes the pointer for a source file.
             return [f"{self.run}/never"]
-        _or_exit(lambda: require_covered(work.workspace, work.goal.narrowing, folder))
+        _or_exit(lambda: require_covered(work.workspace, work.goal.filters, folder))
         is_stale = any(each.folder == folder for each in work.plan.folders)
         return self.recorded(wildcards) if is_stale or work.goal.is_only_the_named else []
 
     def batches(self, _wildcards: object) -> list[str]:
         count = len(self._work.batches) if self._work and not self._is_one_job else 0
-        return [f"{self.run}/{course.batch_file(number)}" for number in range(count)]
+        return [f"{self.run}/{steps.batch_file(number)}" for number in range(count)]
 
     def threads_to_record(self, _wildcards: object) -> int:
         return len(self._planned().batches) or 1 if self._is_one_job else 1
@@ -112,21 +112,21 @@ class Pipeline:
     def stage_flags(self, _wildcards: object) -> str:
         return "" if self._work is None or self._work.workspace.ops else "--no-ops"
 
-    def narrowing(self, _wildcards: object) -> str:
+    def filters(self, _wildcards: object) -> str:
         """`ops=` and `targets=`, as flags of `krepro`."""
-        narrowing = narrowing_of(self._workflow)
-        flags = [f"--ops={name}" for name in narrowing.ops]
-        flags += [f"--targets={name}" for name in narrowing.targets]
+        filters = filters_of(self._workflow)
+        flags = [f"--ops={name}" for name in filters.ops]
+        flags += [f"--targets={name}" for name in filters.targets]
         return shlex.join(flags)
 
     def whole_folders(self, wildcards: object) -> str:
         """The same, for a command that cannot be narrowed to some of a folder's objects."""
         _or_exit(lambda: refuse_names(self._workflow))
-        return self.narrowing(wildcards)
+        return self.filters(wildcards)
 
     def names(self, _wildcards: object) -> str:
         """`names=`, likewise."""
-        return shlex.join(f"--names={name}" for name in narrowing_of(self._workflow).names)
+        return shlex.join(f"--names={name}" for name in filters_of(self._workflow).names)
 
     def start(self, log: object) -> None:
         """Snakemake's own handler of SIGTERM can hang. Dying at once is safe, and the jobs follow."""
@@ -140,7 +140,7 @@ class Pipeline:
             and self._is_announced
             and not (self._is_dry or is_always_verbose())
         ):
-            look = functools.partial(course.standing, Run(Path.cwd(), self.name), work)
+            look = functools.partial(steps.standing, Run(Path.cwd(), self.name), work)
             watch = contextlib.ExitStack()
             watch.enter_context(watching("regen", look))
             atexit.register(watch.close)
@@ -182,8 +182,8 @@ class Pipeline:
         warn(list(check_config(workflow)))
         limits = workflow.resource_settings
         cores = limits.cores if self._is_dry or workflow.local_exec else limits.nodes
-        work = course.prepare(Path.cwd(), goal_of(workflow), cores=cores or 1, is_dry=self._is_dry)
-        warn_of_displaced(work.displaced)
+        work = steps.prepare(Path.cwd(), goal_of(workflow), cores=cores or 1, is_dry=self._is_dry)
+        warn_of_quarantined(work.quarantined)
         # Snakemake would skip these below a user's rule whose output exists.
         workflow.dag.forcerules.update(map(workflow.get_rule, ("record", "stages")))
         workflow._onsuccess = functools.partial(self._succeed, work, workflow._onsuccess)
@@ -192,7 +192,7 @@ class Pipeline:
     def _succeed(self, work: Work, users_onsuccess: Callable[[object], None], log: object) -> None:
         """The plan is older than every job, so it knows nothing of a source that a user's rule wrote."""
         if any(is_a_users(job.rule) for job in self._workflow.dag.finished_jobs):
-            _or_exit(lambda: course.require_current(work))
+            _or_exit(lambda: steps.require_current(work))
         users_onsuccess(log)
         _cancel_timers(self._workflow.scheduler)
 
@@ -205,9 +205,9 @@ class Pipeline:
         run.begin()
         atexit.register(run.end)
         if work.plan.has_work:
-            course.hand_over(run, work)
+            steps.hand_over(run, work)
         else:
-            tell_summary(course.complete(work), work.started)
+            tell_summary(steps.complete(work), work.started)
 
 
 def _cancel_timers(scheduler: object) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 import snakemake
 
 from krepro.cli import interrupts
-from krepro.operations.regenerate.run import LOGS, NAME
+from krepro.regen.run_folder import LOGS, NAME
 
 _SNAKEMAKE = os.path.dirname(snakemake.__file__) + os.sep  # a Snakefile or a plugin may log too
-_OWN_RULES = ("vet", "compile", "record", "stages", "numerics", "publish")
+_OWN_RULES = ("validate", "compile", "record", "stages", "numerics", "publish")
 _OWN_COMMAND = re.compile(rf"krepro --log {LOGS}/{NAME}/(?P<rule>[a-z]+)")
 _EXITS_WITH_A_MESSAGE = (1, 2)
 _OPENING_WORDS = "Assuming unrestricted shared filesystem"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from krepro.common.tree import input_digest
+from krepro.common.input_tree import input_digest
 from krepro.worker.adapters import Emitted
 from krepro.worker.adapters.clang import ClangAdapter
 from krepro.worker.errors import RefusedError

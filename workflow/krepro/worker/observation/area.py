@@ -8,9 +8,9 @@ import sysconfig
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from krepro.common.input_tree import Route, Tree
 from krepro.common.inputs import FOLDER_MARK, parents
 from krepro.common.libraries import LibraryFile
-from krepro.common.tree import Route, Tree
 
 SITE_PACKAGES = sysconfig.get_path("purelib")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")

@@ -5,8 +5,8 @@ import os
 import posixpath
 import stat
 
+from krepro.common.input_tree import Route, is_bytecode
 from krepro.common.inputs import Input, Kind, bare_name, join, parents
-from krepro.common.tree import Route, is_bytecode
 from krepro.worker.observation.area import Area, Elsewhere
 from krepro.worker.observation.calls import Use, is_made_by
 from krepro.worker.observation.seen import Seen, edited

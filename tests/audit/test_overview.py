@@ -1,0 +1,35 @@
+from krepro.audit.overview import overview
+from krepro.model.filters import Filters
+from krepro.workspace.selection import select
+from support import SHARDS
+
+
+def test_an_overview_has_the_selected_objects_their_shards_and_the_audits_findings(frozen):
+    frozen.flip("rocke/store/gfx942/store_8.hsaco")
+    workspace = frozen.workspace
+    found = overview(workspace, select(workspace, Filters(arches=("gfx942",))), with_data=True)
+    assert {each.hit.folder.target for each in found.objects} == {"gfx942"}
+    assert list(found.shard_bytes) == ["gfx942"]
+    assert "data-damaged" in {finding.code for finding in found.audit.findings}
+
+
+def test_an_input_that_git_ignores_is_an_uncommitted_change(packed):
+    packed.append(".gitignore", "factor.py\n")
+    packed.sh("git rm -q --cached rocke/k/factor.py")
+    packed.commit()
+    workspace = packed.workspace
+    assert overview(workspace, select(workspace), with_data=True).uncommitted == [
+        "rocke/k/factor.py"
+    ]
+
+
+def test_an_op_that_git_assumes_unchanged_is_missed(frozen):
+    frozen.sh("git ls-files rocke/add | xargs git update-index --assume-unchanged; rm -r rocke/add")
+    workspace = frozen.workspace
+    found = overview(workspace, select(workspace), with_data=False)
+    assert "rocke/add/gfx942.lock.json" in found.uncommitted
+
+
+def test_flags_that_name_everything_excuse_nothing(packed):
+    packed.write(f"{SHARDS}/gfx90a/y.kdp.json", "x")
+    assert packed.krepro("report", "--arch", "gfx942", "--json").json["verdict"] == "failed"

@@ -1,0 +1,71 @@
+import pytest
+
+OP = "rocke/k"
+FOLDER = f"{OP}/gfx942"
+
+
+def test_an_import_keeps_strays_a_notice_and_comments(tiny, vendor):
+    text = "# Ask before changing.\nproducer: prebuilt\ntargets:\n  - gfx950\n"
+    text += "# why\norigin: old  # see mail\nlicense: MIT\n"
+    tiny.write("external/v/op.yaml", text)
+    tiny.write("external/v/NOTICE", "Ours, checked.")
+    tiny.write("external/v/gfx942/a.co", "an older drop")
+    tiny.write("external/v/gfx942.dvc", "someone's pointer")
+    outcome = tiny.krepro("import", vendor, "--op", "v", "--origin", "1.10: #2")
+    assert "NOTICE: is kept" in outcome.err and "moved external/v/gfx942/a.co" in outcome.err
+    assert (tiny / "external/v/op.yaml").read_text() == (
+        text.replace("\n  - gfx950", " [gfx942]").replace("old", '"1.10: #2"') + "notice: NOTICE\n"
+    )
+    tiny.write(
+        "external/v/op.yaml",
+        "{producer: prebuilt, targets: gfx942,  # one\n origin: x, license: MIT}",
+    )
+    assert tiny.krepro("import", vendor, "--op", "v", "--notice", vendor / "LICENSE").code == 0
+    assert (tiny / "external/v/NOTICE").read_text() == "Theirs."
+    kept = tiny.quarantined
+    assert b"# one" in kept.pop("external/v/op.yaml") and kept == {
+        "external/v/NOTICE": b"Ours, checked.",
+        "external/v/gfx942.dvc": b"someone's pointer",
+        "external/v/gfx942/a.co": b"an older drop",
+    }
+
+
+def test_an_origin_that_someone_wrote_is_kept_when_an_import_finds_another(tiny, vendor):
+    tiny.krepro("import", vendor, "--op", "v", "--origin", "drop 7")
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm drop")
+    tiny.krepro("import", vendor, "--op", "v")
+    assert b"drop 7" in tiny.quarantined["external/v/op.yaml"]
+
+
+@pytest.mark.parametrize(
+    "url", ["https://git.invalid/k.git?private_token=s3cr3t", "https://s3cr3t@git.invalid/k.git"]
+)
+def test_no_token_of_an_origin_is_recorded(tiny, vendor, url):
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one")
+    tiny.sh(f"git -C {vendor} remote add origin '{url}'")
+    assert tiny.krepro("import", vendor, "--op", "found").code == 0
+    assert tiny.krepro("import", vendor, "--op", "given", "--origin", url).code == 0
+    assert tiny.krepro("pack").code == 0
+    assert tiny.sh("grep -rl s3cr3t .", check=False).out == ""
+
+
+@pytest.mark.parametrize(
+    "url", ["https://h.invalid/x;jsessionid=s3cr3t", "me:s3cr3t@h.invalid/x.git"]
+)
+def test_an_origin_with_a_token_does_not_ship(tiny, url):
+    tiny.append("rocke/k/op.yaml", f"origin: '{url}'\n")
+    outcome = tiny.krepro("pack", "--json")
+    assert "credentials-in-url" in outcome.codes and "s3cr3t" not in outcome.text
+
+
+def test_an_origin_does_not_pass_edited_files_off_as_a_commits(tiny, vendor):
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one && cp a.co b.co")
+    tiny.krepro("import", vendor, "--op", "v")
+    assert "with uncommitted changes" in (tiny / "external/v/op.yaml").read_text()
+
+
+def test_a_file_that_git_would_ignore_is_not_taken(tiny, vendor):
+    tiny.append(".gitignore", "NOTICE\n")
+    assert (
+        "external/v/NOTICE: git would ignore it" in tiny.krepro("import", vendor, "--op", "v").err
+    )

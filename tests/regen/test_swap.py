@@ -1,0 +1,87 @@
+import subprocess
+
+import pytest
+
+from krepro.errors import KreproError
+from krepro.regen.swap import exclusive
+from support import SCALE
+
+OP = "rocke/k"
+FOLDER = f"{OP}/gfx942"
+
+
+@pytest.mark.long
+def test_a_full_disk_keeps_the_old_state(built):
+    if subprocess.run("unshare --mount true", shell=True).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    built.edit(f"{SCALE}/op.yaml", "n: 64", "n: [64, 128]")
+    built.commit()
+    small = "mount -t tmpfs -o size=64k tmpfs build"
+    outcome = built.sh(f"unshare --mount sh -c '{small} && snakemake regen'", check=False)
+    assert outcome.code and "No space left" in outcome.err, outcome.text
+    assert built.dirty() == ""
+    built.sh("snakemake regen && krepro gate")
+
+
+def test_after_dvcignore_is_mended_the_advised_regeneration_fills_dvcs_cache(tiny):
+    tiny.append(".dvcignore", "*.hsaco\n")
+    tiny.write(f"{OP}/factor.py", "VALUE = 2\n")
+    with pytest.raises(KreproError, match="dvcignore"):
+        tiny.regenerate()
+    assert "interrupted" in tiny.krepro("status", "--json").codes
+    tiny.edit(".dvcignore", "*.hsaco\n", "")
+    tiny.regenerate()
+    tiny.sh(f"rm -r {FOLDER} && dvc checkout {FOLDER}.dvc")
+    assert tiny.krepro("status").code == 0
+
+
+@pytest.mark.parametrize("mount", ["bindfs . $PWD && cd $PWD", "mount -t tmpfs tmpfs build"])
+@pytest.mark.long
+def test_a_network_like_or_second_file_system_works(tiny, mount, program):
+    """Like NFS, bindfs keeps a deleted file under another name while it is open."""
+    program("bindfs")
+    if subprocess.run("unshare --mount true && test -e /dev/fuse", shell=True).returncode:
+        pytest.skip("needs the right to mount, and FUSE")
+    tiny.write(f"{OP}/factor.py", "import os\nVALUE = len(os.listdir('rocke/k'))\n")
+    tiny.write(f"{FOLDER}/mine", "keep")
+    work = f"snakemake && krepro audit && cat .git/krepro/quarantine/{FOLDER}/mine && ls build/runs"
+    unmount = (
+        "code=$?; here=$PWD; cd /; umount --lazy $here; exit $code" if "bindfs" in mount else ""
+    )
+    outcome = tiny.sh(f"unshare --mount sh -c '{mount} && {work}; {unmount}'")
+    assert outcome.out.endswith("keepsweep.lock\n")
+
+
+def test_a_swap_that_was_cut_short_advises_only_its_completion_and_yields_to_a_checkout(tiny):
+    tiny.append(".dvcignore", "*.hsaco\n")
+    tiny.write(f"{OP}/factor.py", "VALUE = 2\n")
+    with pytest.raises(KreproError, match="dvcignore"):
+        tiny.regenerate()
+    tiny.sh("git checkout -q .")
+    findings = tiny.krepro("status", "--json").json["findings"]
+    assert len(findings) > 1 and {each["repair"] for each in findings} == {"snakemake regen"}
+    with exclusive(tiny.root):
+        assert tiny.dirty() == ""
+
+
+def test_an_object_that_stays_is_not_copied_unless_a_cache_shares_its_file(tiny, tmp_path):
+    alone, shared = tiny / "rocke/k/gfx942/k1.hsaco", tiny / "rocke/k/gfx942/k5.hsaco"
+    (tmp_path / "in a cache").hardlink_to(shared)
+    before = alone.stat().st_ino
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.regenerate()
+    assert (alone.stat().st_ino, alone.stat().st_nlink, shared.stat().st_nlink) == (before, 1, 1)
+    assert tiny.krepro("audit").code == 0 and tiny.quarantined == {}
+
+    tiny.flip("rocke/k/gfx942/k1.hsaco")
+    assert tiny.regenerate().recorded and tiny.krepro("audit").code == 0
+
+
+def test_a_hash_that_dvc_remembers_wrongly_is_taken_again(tiny):
+    file = "rocke/k/gfx942/k1.hsaco"
+    tiny.sh(f"cp {file} good && printf X | dd of={file} bs=1 seek=900 conv=notrunc")
+    tiny.sh(f"touch -d 2020-01-01 {file} && dvc status rocke/k/gfx942.dvc")
+    tiny.sh(f"cat good > {file} && touch -d 2020-01-01 {file}")
+    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.regenerate()
+    assert tiny.krepro("publish").code == 0

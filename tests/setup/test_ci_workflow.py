@@ -1,0 +1,83 @@
+import io
+import subprocess
+import zipfile
+
+import pytest
+import yaml
+
+from krepro.setup.ci_workflow import wheel
+from support import CHECKOUT, Project
+
+
+def test_it_is_offered_added_later_and_overwrites_nothing(tmp_path):
+    home = Project(tmp_path)
+    assert "--ci" in home.krepro("init", "w", "--empty").out and not (home / "w/.github").exists()
+    home.append("w/params.yaml", "# ours\n")
+    home.sh(home.krepro("init", "w", "--ci").out.splitlines()[-1])
+    assert len(home.sh("git -C w ls-files").out.splitlines()) == 4
+    assert home.krepro("init", "w", "--ci", "--json").json["files"] == []
+    home.append("w/.github/workflows/krepro.yml", "# ours\n")
+    home.sh("rm -r w/ci")
+    assert len(home.krepro("init", "w", "--ci", "--json").json["files"]) == 3
+    assert (home / "w/.github/workflows/krepro.yml").read_text().endswith("# ours\n")
+    home.append("w/ci/pipeline.lock", "# ours\n")
+    assert "overwrites nothing" in home.krepro("init", "w", "--ci").err
+
+
+def test_its_wheel_has_the_files_of_the_real_one(tmp_path):
+    subprocess.run(
+        ["uv", "build", "-q", "--wheel", "--no-build-isolation", "-o", tmp_path],
+        cwd=CHECKOUT,
+        check=True,
+    )
+    real, ours = zipfile.ZipFile(next(tmp_path.glob("*.whl"))), zipfile.ZipFile(io.BytesIO(wheel()))
+
+    def files(archive):
+        return {
+            name: archive.read(name) for name in archive.namelist() if name.startswith("krepro/")
+        }
+
+    assert files(ours) == files(real)
+
+
+@pytest.mark.long
+def test_its_steps_pass_in_a_clone_and_fail_for_an_edit_that_was_not_regenerated(
+    tmp_path, toolchain, optional_part
+):
+    top = Project(tmp_path / "top")
+    top.write("README", "")
+    top.sh("git init -q -b main")
+    base = top.commit()
+    top.krepro("init", "gpu/our kernels", "--ci")
+    Project(top / "gpu/our kernels").regenerate()
+    top.commit()
+    (file,) = top.root.glob(".github/workflows/*.yml")
+    top.sh(f"{optional_part('bin/actionlint', 'actionlint')} {file}")
+
+    workflow = yaml.safe_load(file.read_text())
+    workspace = Project(top.clone(tmp_path / "clone") / workflow["env"]["WORKSPACE"])
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python").symlink_to(toolchain.python.resolve())
+    runner = {
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_PATH": str(tmp_path / "path"),
+        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
+    }
+    runner |= {"GITHUB_RUN_NUMBER": "1", "BASE": base, "SAMPLE": "50"}
+    (tmp_path / "path").touch()
+
+    def run(step):
+        (tmp_path / "step.sh").write_text(step["run"])
+        path = ":".join([*(tmp_path / "path").read_text().split(), f"{tmp_path}/bin:/usr/bin:/bin"])
+        return workspace.sh(f"bash -e {tmp_path}/step.sh", check=False, PATH=path, **runner)
+
+    steps = [step for step in workflow["jobs"]["audit"]["steps"] if "run" in step]
+    for step in steps:
+        outcome = run(step)
+        assert outcome.code == 0, outcome.text
+    assert (
+        "12 added" in (tmp_path / "summary").read_text()
+        and (workspace / "build/report.html").exists()
+    )
+    workspace.append("flydsl/scale/kernel.py", "# edited\n")
+    assert [run(step).code for step in steps[2:]] == [1, 1]

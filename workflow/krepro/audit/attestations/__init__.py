@@ -1,0 +1,1 @@
+"""Write, sign and verify an in-toto statement for each shard."""

@@ -1,0 +1,90 @@
+"""Rebuild recorded objects from a copy of the whole tree, under other conditions than before."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from krepro.audit.scope import Sample
+from krepro.common.answers import Compiled, Failed
+from krepro.history.recompile import Conditions, Mismatch, launch_mismatch, mismatch_of, recompile
+from krepro.history.revisions import History
+from krepro.history.search import Hit
+from krepro.history.temporary_copy import aside
+from krepro.model.finding import Code, Finding
+from krepro.model.lock import inputs_of
+from krepro.model.progress import Progress, Step
+from krepro.model.repairs import command, regenerate
+from krepro.model.workspace import Workspace
+from krepro.workspace.folder_state import FolderState
+
+_VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}
+# The rounds take these in turn. Each also has a path and an order of its own.
+_CONDITIONS = (
+    Conditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
+    Conditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
+)
+
+
+def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) -> list[Hit]:
+    """Stale, pinned and imported objects are left out: each is a finding already."""
+    hits = []
+    for state in states:
+        op = workspace.ops[state.folder.op_path]
+        if state.lock is None or not op.has_source:
+            continue
+        for _, built in sorted(state.current.items()):
+            if not (built.is_kept or op.is_pinned(state.folder.target, built)):
+                hits.append(Hit(state.folder, built, state.lock, None))
+    count = min(sample.count or len(hits), len(hits))
+    return random.Random(sample.seed).sample(hits, count)
+
+
+def check_reproducible(
+    workspace: Workspace, hits: list[Hit], sample: Sample, progress: Progress
+) -> Iterator[Finding]:
+    history = History(workspace)
+    failed = set()
+    done = 0
+    for number in range(sample.rounds):
+        remaining = [hit for hit in hits if hit.label not in failed]
+        random.Random(f"{sample.seed} {number}").shuffle(remaining)
+        remaining.sort(key=lambda hit: hit.folder, reverse=True)  # to import each source once
+        total = done + len(remaining) * (sample.rounds - number)
+        conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
+        with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
+            copy.fill(inputs_of(hit.built for hit in remaining))
+            results = recompile(copy, remaining, conditions)
+            for hit, rebuilt in results:
+                finding = _compare(history, hit, rebuilt, number + 1)
+                done += 1
+                verdict = "same" if finding is None else _VERDICTS[finding.code]
+                progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
+                if finding:
+                    failed.add(hit.label)
+                    yield finding
+
+
+def _compare(
+    history: History, hit: Hit, rebuilt: Compiled | Failed, round_number: int
+) -> Finding | None:
+    if isinstance(rebuilt, Failed):
+        message = (
+            f"could not be checked, as it did not compile in a copy of the tree: {rebuilt.cause}"
+        )
+        return Finding(
+            Code.REBUILD_NOT_CHECKED, hit.path, message, command("krepro", "compile", hit.label)
+        )
+    op = history.workspace.ops[hit.folder.op_path]
+    mismatch = mismatch_of(history, hit, rebuilt) or launch_mismatch(op, hit, rebuilt)
+    return _differs(hit, mismatch, round_number) if mismatch else None
+
+
+def _differs(hit: Hit, mismatch: Mismatch, round_number: int) -> Finding:
+    lines = [
+        f"came out differently in round {round_number}. If it does so after the repair too, "
+        "mend the kernel or list it under `pinned` in op.yaml",
+        *mismatch.differences,
+        *(f"kept {path}" for path in mismatch.kept),
+    ]
+    repair = regenerate(hit.folder, is_fresh=True)
+    return Finding(Code.REBUILD_DIFFERS, hit.path, "\n    ".join(lines), repair)

@@ -1,0 +1,195 @@
+"""The audit: every check there is, each on its own, with every finding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from krepro.audit.attestations import attestor as attestations
+from krepro.audit.scope import Sample, Scope
+from krepro.formats.amdgpu import TARGETS
+from krepro.model import shard_layout
+from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.folder import Folder
+from krepro.model.progress import Progress, Step, unwatched
+from krepro.model.repairs import Advice
+from krepro.model.workspace import Workspace
+from krepro.remote.retention import Retention
+from krepro.shards.checks.archives import Loadable
+from krepro.shards.checks.comparison import check_against_locks
+from krepro.shards.checks.from_locks import check_descriptors_of_locks
+from krepro.shards.checks.installed_tree import as_installed
+from krepro.shards.checks.packed_selection import as_packed
+from krepro.stages.descriptors import check_descriptors
+from krepro.workspace.checks.leftovers import leftovers, orphans
+from krepro.workspace.checks.tuning import check_tuning
+from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping, inspect_folder
+from krepro.workspace.selection import Selection, nothing_selected, unselected
+
+if TYPE_CHECKING:
+    from krepro.remote.verify_revisions import Revisions
+
+
+@dataclass
+class Audit:
+    """The checks that ran, by kind and subject, each with its findings."""
+
+    checks: dict[tuple[str, str], list[Finding]] = field(default_factory=dict)
+    objects: int = 0
+    shards: int = 0
+    rebuilt: list[str] = field(default_factory=list)
+    revisions: "Revisions | None" = None
+    left_out: list[Folder] = field(default_factory=list)
+    not_pushed: list[Folder] = field(default_factory=list)  # by `push: false`, so on no remote
+    states: list[FolderState] = field(default_factory=list)
+    shard_passed: dict[str, bool] = field(default_factory=dict)  # of those that were read
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for findings in self.checks.values() for finding in findings]
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(kind for kind, _ in self.checks))
+
+    def add(self, kind: str, subject: str, findings: Iterable[Finding]) -> None:
+        self.checks[kind, subject] = list(findings)
+
+
+def audit(
+    workspace: Workspace,
+    selection: Selection,
+    scope: Scope,
+    progress: Progress = unwatched,
+) -> Audit:
+    result = Audit(left_out=unselected(workspace, selection))
+    states = [
+        inspect_folder(workspace, folder, with_data=scope.data) for folder in selection.folders
+    ]
+    result.states = states
+    for state in states:
+        of_its_tuning = check_tuning(workspace, state.folder, state.lock)
+        result.add("folders", state.folder.path, [*as_obstacles_to_shipping(state), *of_its_tuning])
+        if state.lock:
+            result.objects += len(state.lock.objects)
+    of_the_whole = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
+    result.add("workspace", ".", of_the_whole)
+
+    comparable = _with_locks(selection, states)
+    if scope.data and comparable.shards:
+        _audit_descriptors(workspace, comparable, result)
+        _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
+    if not (result.shards or errors_in(result.findings)):
+        of_the_loader = check_descriptors_of_locks(workspace, comparable)
+        result.add("workspace", ".", [*of_the_whole, *of_the_loader])
+    if scope.remote:
+        _audit_remotes(workspace, selection, states, scope.retention, progress, result)
+    if scope.rebuild:
+        _audit_rebuilds(workspace, states, scope.rebuild, progress, result)
+    return result
+
+
+def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
+    """Outputs are compared with locks, so a shard is checked only if all of its locks can be."""
+    unusable = set()
+    for state in states:
+        if state.lock is None or any(each.code is Code.STALE_ROW for each in state.findings):
+            unusable.add(state.folder)
+    if not unusable:
+        return selection
+    shards = {
+        arch: folders for arch, folders in selection.shards.items() if unusable.isdisjoint(folders)
+    }
+    return replace(selection, shards=shards, asked=replace(selection.asked, arches=tuple(shards)))
+
+
+def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
+    """By SHA-256. The survey has parsed them, so their copies in the archives need only hashing."""
+    sound = {}
+    for state in states:
+        if state.lock:
+            for name in state.data.sound:
+                built = state.lock.objects[name]
+                sound[built.sha256] = Loadable(TARGETS[state.folder.target], built.kernels)
+    return sound
+
+
+def _audit_descriptors(workspace: Workspace, selection: Selection, result: Audit) -> None:
+    folder = workspace.root / shard_layout.DESCRIPTORS
+    if folder.exists():
+        findings = check_descriptors(workspace, selection, folder)
+        result.add("descriptors", shard_layout.DESCRIPTORS, findings)
+
+
+def _audit_shards(
+    workspace: Workspace,
+    selection: Selection,
+    scope: Scope,
+    sound: dict[str, Loadable],
+    result: Audit,
+) -> None:
+    prefix = scope.prefix or workspace.root / shard_layout.INSTALL
+    needs_statements = bool(scope.public_key or scope.attestations)
+    if not (prefix.exists() or scope.prefix or needs_statements):
+        return
+    passed_over: list[Finding] = []
+    if not selection.asked.arches:
+        selection, passed_over = as_installed(workspace, selection, prefix)
+    checked = check_against_locks(workspace, selection, prefix, sound)
+    result.add("shards", shard_layout.LOADER_ROOT, checked.findings + passed_over)
+    result.shards = len(checked.shards)
+    for arch in checked.shards:
+        places = (f"/{each.path}/" for each in errors_in(checked.findings))
+        result.shard_passed[arch] = not any(
+            f"/{shard_layout.PROVIDER}/{arch}/" in each for each in places
+        )
+    statements = scope.attestations or workspace.root / shard_layout.ATTESTATIONS
+    if needs_statements or any(statements.glob("*.json")):
+        whole = as_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
+        attestor = attestations.Attestor(workspace, whole, prefix, statements)
+        findings = attestor.verify(scope.public_key, is_required=needs_statements)
+        result.add("attestations", statements.name, findings)
+
+
+def _audit_remotes(
+    workspace: Workspace,
+    selection: Selection,
+    states: list[FolderState],
+    retention: Retention | None,
+    progress: Progress,
+    result: Audit,
+) -> None:
+    from krepro.remote.verify_blobs import Remotes
+    from krepro.remote.verify_revisions import check_revisions
+
+    remotes = Remotes(workspace)
+    for done, state in enumerate(states, start=1):
+        if state.pointer is None or state.pointer.is_pushed:
+            result.add("remote", state.folder.path, remotes.check(state))
+        else:
+            result.not_pushed.append(state.folder)
+        progress(Step(done, len(states), "read", state.folder.path))
+    if retention:
+        checked = check_revisions(workspace, remotes, retention, selection.asked, progress)
+        result.revisions = checked
+        for label, findings in checked.findings.items():
+            result.add("revisions", label, findings)
+
+
+def _audit_rebuilds(
+    workspace: Workspace,
+    states: list[FolderState],
+    sample: Sample,
+    progress: Progress,
+    result: Audit,
+) -> None:
+    from krepro.audit.rebuilds import check_reproducible, choose
+
+    for op_path in dict.fromkeys(state.folder.op_path for state in states):
+        if not workspace.ops[op_path].has_source:
+            message = "was imported, so it cannot be rebuilt"
+            advice = Advice("ask its vendor for the source")
+            result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
+    hits = choose(workspace, states, sample)
+    result.rebuilt = sorted(hit.label for hit in hits)
+    findings = check_reproducible(workspace, hits, sample, progress)
+    result.add("rebuild", f"seed {sample.seed}", findings)

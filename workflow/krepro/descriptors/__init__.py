@@ -1,0 +1,1 @@
+"""Describe each op to hipDNN: derived or authored descriptors, or an archive with none."""

@@ -1,0 +1,1 @@
+"""Generate a C header with each op's arguments and launches."""

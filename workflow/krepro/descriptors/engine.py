@@ -1,0 +1,88 @@
+"""The descriptors that all of an op's targets share: engine, schema, matcher, dispatcher and scorer."""
+
+from krepro.common import Json
+from krepro.descriptors.ids import Naming
+from krepro.errors import FormatError, KreproError
+from krepro.formats import descriptor_rules, json_text
+from krepro.model.op import Op
+from krepro.model.shipping import Derived
+
+
+def shared_descriptors(
+    op: Op, form: Derived, naming: Naming, types: dict[str, str]
+) -> dict[str, Json]:
+    """By kind."""
+    title = f"{op.producer.name} {op.name}"
+    symbols = op.engine.symbols
+    bodies: dict[str, Json] = {
+        "kmd": {"name": f"{title} variant fields", "fields": _fields(op, types)},
+        "udd": {"name": f"{title} dispatch", "dispatch_symbol": f"{symbols}.dispatch"},
+        "umd": {
+            "name": f"{title}: kernel variant fits the graph",
+            "scope": "kernel",
+            "match_symbol": f"{symbols}.kernel_match",
+        },
+    }
+    if form.heuristics != "portable":
+        bodies["uhd"] = {"name": f"{title} selector", **_scorer(form, f"{symbols}.score")}
+    elif "uhd" in form.keys:
+        raise KreproError(
+            f"{op.file}: descriptors.uhd needs a dialect; add `heuristics: a` or `b` beside it"
+        )
+    bodies["ued"] = _engine(op, form, naming)
+
+    descriptors = {}
+    for kind, body in bodies.items():
+        derived = {"version": "1.0", "id": naming.shared_id(kind), **body}
+        descriptors[kind] = with_keys(derived, form.keys.get(kind, {}))
+        if kind in form.keys:
+            require_loadable(op, kind, descriptors[kind])
+    return descriptors
+
+
+def with_keys(derived: Json, keys: Json) -> Json:
+    return {key: value for key, value in (derived | keys).items() if value is not None}
+
+
+def require_loadable(op: Op, kind: str, body: Json) -> None:
+    try:
+        descriptor_rules.read(json_text.compact(body), kind, is_authored=True)
+    except FormatError as error:
+        raise KreproError(
+            f"{op.file}: with descriptors.{kind}, that descriptor {error}; correct it"
+        ) from None
+
+
+def _fields(op: Op, types: dict[str, str]) -> list[Json]:
+    fields = []
+    for name, kind in types.items():
+        field = {"name": name, "type": kind}
+        if name in op.engine.defaults:
+            field["default_value"] = op.engine.defaults[name]
+        fields.append(field)
+    return fields
+
+
+def _scorer(form: Derived, symbol: str) -> Json:
+    if form.heuristics == "a":
+        return {"kind": "native", "payload": symbol}
+    if form.keys.get("uhd", {}).get("adapter", "native") != "native":
+        return {"objective": "max"}
+    return {"adapter": "native", "objective": "max", "native": {"symbol": symbol}}
+
+
+def _engine(op: Op, form: Derived, naming: Naming) -> Json:
+    engine = op.engine
+    ued = {
+        "name": engine.name,
+        "metadata": naming.shared_id("kmd"),
+        "knobs": list(engine.knobs),
+        "graph_match": {"native": f"{engine.symbols}.graph_match"},
+    }
+    if engine.sdk_version:
+        ued["sdk_version"] = engine.sdk_version
+    if form.heuristics == "a":
+        ued["heuristic"] = naming.shared_id("uhd")
+    elif form.heuristics == "b":
+        ued["sort_kernel_catalog"] = {"default": naming.shared_id("uhd")}
+    return ued

@@ -1,0 +1,1 @@
+"""Run a reference's cases on any engine, and judge the results."""

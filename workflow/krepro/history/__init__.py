@@ -1,0 +1,1 @@
+"""Answer questions from git's history: trace an artifact, rebuild it, and compare revisions."""

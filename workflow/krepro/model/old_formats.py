@@ -1,0 +1,187 @@
+"""Read what earlier releases stored, and hand out today's records.
+
+This is the only module that knows how lock versions differ. `upgrade_lock` converts an old lock as
+it is read. A version 1 lock lacks some facts that no conversion can supply, so the functions after
+it compare such a lock on the facts that it has.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from krepro.common import Json
+from krepro.common.digests import sha256, source_digest
+from krepro.common.inputs import Change, Event, Gap, Inputs, files_of
+from krepro.common.kernel import Kernel
+from krepro.common.libraries import covered_parts
+from krepro.common.quirks import Quirk, Quirks
+from krepro.errors import FormatError
+from krepro.formats import sha256sums, text
+from krepro.formats.json_text import member
+from krepro.model.lock import VERSION, Lock, recorded_settings
+from krepro.producers import is_imported
+
+QUIRKS_BY_LOCK_VERSION: dict[int, Quirks] = {
+    1: frozenset(Quirk),
+    2: frozenset(Quirk) - {Quirk.FIRST_LAUNCHER_ONLY},
+}
+
+
+def lock_version(document: Json) -> int:
+    """Return the version by whose rules a stored lock is checked.
+
+    A lock with seals counts as version 2 at least, so that editing its version cannot switch the
+    check of the seals off.
+    """
+    oldest = 2 if "seal" in document else 1
+    return max(member(document, "lock_version", int), oldest)
+
+
+def has_seals(version: int) -> bool:
+    """Return whether locks of this version seal their entries."""
+    return version >= 2
+
+
+def upgrade_lock(document: Json) -> Json:
+    """Return a stored lock's document in today's layout. The seals are left as they are."""
+    version = lock_version(document)
+    if version >= VERSION:
+        return document
+    upgraded = document | {"settings": recorded_settings(member(document, "settings", dict))}
+    if version == 1:
+        upgraded = _with_inputs_by_object(upgraded)
+        upgraded.pop("op_path", None)
+    if is_imported(member(document, "producer", str)):
+        return upgraded
+
+    marks: Json = {"quirks": sorted(QUIRKS_BY_LOCK_VERSION[version])}
+    if version == 1:
+        marks["gap"] = Gap.UNOBSERVED
+    entries = member(upgraded, "objects", dict)
+    upgraded["objects"] = {name: entry | marks for name, entry in entries.items()}
+    return upgraded
+
+
+def _with_inputs_by_object(document: Json) -> Json:
+    """Move a version 1 lock's inputs into its entries.
+
+    Version 1 lists the inputs of all objects together, and an entry may name a subset of them.
+    """
+    all_inputs = member(document, "inputs", dict)
+    entries = member(document, "objects", dict)
+    if not any("inputs" in entry for entry in entries.values()):
+        return document
+    upgraded = {}
+    for name, entry in entries.items():
+        paths = member(entry, "inputs", list) if "inputs" in entry else list(all_inputs)
+        if not all(isinstance(path, str) and path in all_inputs for path in paths):
+            raise FormatError(f"gives {name!r} an input that it does not list")
+        upgraded[name] = entry | {"inputs": {path: all_inputs[path] for path in paths}}
+    return document | {"inputs": {}, "objects": upgraded}
+
+
+def needs_upgrade(lock: Lock | None) -> bool:
+    """Return whether an earlier release wrote the lock, so that a regeneration will rewrite it."""
+    return lock is not None and lock.version < VERSION
+
+
+def is_upgrade(before: Lock, after: Lock) -> bool:
+    """Return whether the second lock is of a later format version than the first."""
+    return before.version < after.version
+
+
+def records_launches(lock: Lock) -> bool:
+    """Return whether a lock records launches. If it does not, their absence is no change."""
+    return lock.version >= 2
+
+
+def records_features(lock: Lock) -> bool:
+    """Return whether a lock records the xnack and sramecc settings that its objects need."""
+    return lock.version >= 2
+
+
+def verified_by_manifest(lock: Lock, write_manifest: Callable[[], bytes]) -> Lock:
+    """Mark a lock with no seals as altered, unless it gives the manifest whose digest it holds."""
+    if has_seals(lock.version):
+        return lock
+    try:
+        content = write_manifest()
+    except (IndexError, AttributeError):
+        content = b""
+    if sha256(content) == lock.manifest_sha256:
+        return lock
+    return replace(lock, is_altered=True, altered_objects=frozenset(lock.objects))
+
+
+def confirmed_changes(
+    lock: Lock, inputs: Inputs, changes: list[Change], digest_of_file: Callable[[str], str | None]
+) -> list[Change]:
+    """Return the changes of inputs that count by the rules under which the lock was written.
+
+    Version 1 converts CRLF to LF in more files than later versions do, and records a folder as an
+    absent file.
+    """
+    if lock.version >= 2 or not changes:
+        return changes
+    recorded = files_of(inputs)
+    events = {change.path: change.event for change in changes}
+    return [
+        Change(path, events.get(path, Event.CHANGED))
+        for path in sorted({each.path for each in inputs})
+        if digest_of_file(path) != recorded.get(path)
+    ]
+
+
+def comparable_kernels(before: Kernel, after: Kernel) -> tuple[Kernel, Kernel]:
+    """Return two kernels without the fields that the lock of either one did not record."""
+    if before.most_threads and after.most_threads:
+        return before, after
+    return _as_in_version_1(before), _as_in_version_1(after)
+
+
+def comparable_with_object(lock: Lock, kernels: Iterable[Kernel]) -> set[Kernel]:
+    """Return kernels with only the fields in which a lock and its stored object must agree.
+
+    Version 1 took LDS and scratch from the metadata note, and not from the kernel descriptor.
+    """
+    if lock.version >= 2:
+        return set(kernels)
+    return {replace(_as_in_version_1(each), lds_bytes=0, scratch_bytes=0) for each in kernels}
+
+
+def _as_in_version_1(kernel: Kernel) -> Kernel:
+    """Return a kernel as version 1 recorded it: no AGPRs, and the largest block if none is fixed."""
+    block = kernel.block or (kernel.most_threads, 1, 1)
+    return replace(kernel, block=block, most_threads=0, agprs=0)
+
+
+def old_text_as_utf8(content: bytes) -> bytes:
+    """Return a text file of an old commit in UTF-8.
+
+    krepro 0.1.0 read any file that was neither UTF-8 nor UTF-16 as Windows-1252.
+    """
+    try:
+        content.decode(text.encoding_of(content))
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace").encode()
+    return content
+
+
+def old_library_digest(library: Path) -> str:
+    """Return a library's digest as locks of versions 1 and 2 record it.
+
+    That digest ignores line endings, linked folders, and the LLVM that a shared library loads.
+    """
+    if library.is_file():
+        return sha256(library.read_bytes())
+    digests = {}
+    for part in covered_parts(str(library)):
+        for folder, subfolders, files in os.walk(part):
+            links = [name for name in subfolders if Path(folder, name).is_symlink()]
+            for path in (Path(folder, name) for name in (*files, *links)):
+                relative = path.relative_to(library)
+                if {"__pycache__", ".git"}.isdisjoint(relative.parts):
+                    content = path.read_bytes() if path.is_file() else b""
+                    digests[relative.as_posix()] = source_digest(content)
+    return sha256(sha256sums.write(digests))

@@ -1,1 +1,0 @@
-"""Take in code objects that others have built."""

@@ -1,1 +1,0 @@
-"""Copy packed shards into a provider's tree, beside what other packers have put there."""

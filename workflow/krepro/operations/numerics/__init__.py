@@ -1,1 +1,0 @@
-"""Check recorded objects against their ops' references. `course` has the steps in their order."""

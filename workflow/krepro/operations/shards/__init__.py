@@ -1,1 +1,0 @@
-"""What a shard holds, and the rules by which hipDNN loads it."""

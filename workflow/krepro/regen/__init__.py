@@ -1,0 +1,1 @@
+"""Regenerate stale folders. `steps.py` has the steps in their order."""

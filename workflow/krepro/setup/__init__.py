@@ -1,0 +1,1 @@
+"""Create a workspace, and manage the toolchains and the cache on this machine."""

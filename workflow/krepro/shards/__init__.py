@@ -1,0 +1,1 @@
+"""What a shard holds, and how its files are written and read."""

@@ -1,0 +1,1 @@
+"""Check shards against the locks, and against the rules of hipDNN's loader."""

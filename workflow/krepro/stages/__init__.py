@@ -1,0 +1,1 @@
+"""The four stages of `dvc.yaml`: gate, descriptors, pack and check-shards."""
