@@ -1,31 +1,29 @@
-import argparse
-import importlib
+import pkgutil
 import re
 import shlex
 
 import pytest
 
-from krepro.cli.parser import build_parser
+from krepro.cli import commands
+from krepro.cli.parser import all_parsers, build_parser
 from krepro.toolchain import batches
 
 
-def commands(parser):
-    yield parser
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for each in action.choices.values():
-                yield from commands(each)
+def test_every_command_is_registered_and_every_argument_has_its_help():
+    parsers = list(all_parsers(build_parser()))
+    handlers = filter(None, (parser.get_default("handler") for parser in parsers))
+    modules = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    assert {handler.__module__.rpartition(".")[2] for handler in handlers} == modules
+    for parser in parsers:
+        if parser.epilog and parser.get_default("handler"):
+            assert all(action.help for action in parser._actions), parser.prog
 
 
-def test_every_command_has_its_handler_and_its_help():
-    handlers = []
-    for parser in commands(build_parser()):
-        assert parser.format_help().startswith("usage: krepro")
-        handlers += filter(None, [parser.get_default("handler")])
-    assert len(handlers) > 25
-    for handler in handlers:
-        module, name = handler.split(".")
-        assert callable(getattr(importlib.import_module(f"krepro.cli.{module}"), name))
+@pytest.mark.parametrize("words", ["pack --o x", "audit --no", "compile k --set n=1"])
+def test_an_abbreviated_or_unknown_flag_is_refused(words, capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(words.split())
+    assert "unrecognized arguments" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("command", ["numerics", "audit --rebuild 1", "rebuild x"])
@@ -62,22 +60,23 @@ def test_jobs_reach_the_workers(frozen, command, monkeypatch, toolchain):
 
 
 def test_the_help_lists_each_command_under_its_users_with_an_example_that_parses():
-    top, *every = commands(build_parser())
+    top, *every = all_parsers(build_parser())
     listed = top.format_help()
     assert len(re.findall(r"(?m)^For .*:$", listed)) > 4 and " job " not in listed
     for parser in every:
         name = parser.prog.split()[1]
         if name != "job":
             assert re.search(rf"(?m)^  {name} .*\n +\$ krepro {name}", listed)
-        if handler := parser.get_default("handler"):
+        if parser.epilog:
             (example,) = re.findall(r"\$ krepro ([^>\n]*)", parser.format_help())
-            assert top.parse_args(shlex.split(example)).handler == handler
+            assert top.parse_args(shlex.split(example)).handler == parser.get_default("handler")
 
 
 def test_every_command_that_selects_takes_the_same_flags():
     shared = {"--ops", "--targets", "--arch", "--producer", "--without"}
     selecting = {
-        each.prog: shared & each._option_string_actions.keys() for each in commands(build_parser())
+        each.prog: shared & each._option_string_actions.keys()
+        for each in all_parsers(build_parser())
     }
     partial = {name for name, flags in selecting.items() if flags and flags != shared}
     assert partial == {"krepro attach", "krepro cmake plan"}  # of one op; the CMake module's own

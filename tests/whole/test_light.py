@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from krepro.cli.main import guarded
+from krepro.cli.failures import exit_code_of
 from support import CHECKOUT, SHARDS, Outcome, Project
 
 ARCHIVE = f"{SHARDS}/gfx942/kpack/hip_kernel_provider_gfx942.kpack"
@@ -185,12 +185,12 @@ def test_the_lack_of_one_of_the_three_is_such_an_error_too(frozen, tmp_path):
 
 def test_a_missing_module_of_krepros_own_stays_a_bug():
     with pytest.raises(ModuleNotFoundError):
-        guarded(lambda: importlib.import_module("krepro.nonesuch"))
+        exit_code_of(lambda: importlib.import_module("krepro.nonesuch"))
 
 
 def test_pip_is_not_the_repair_for_a_module_that_windows_lacks(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "fcntl", None)
-    assert guarded(lambda: importlib.import_module("fcntl")) == 2
+    assert exit_code_of(lambda: importlib.import_module("fcntl")) == 2
     assert "run it on Linux" in capsys.readouterr().err
 
 

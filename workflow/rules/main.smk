@@ -11,7 +11,7 @@ pipeline = Pipeline(workflow)
 
 
 onstart:
-    pipeline.start(log)
+    pipeline.on_start(log)
 
 
 include: "regen.smk"

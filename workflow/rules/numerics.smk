@@ -5,8 +5,8 @@ rule numerics:
     log:
         f"{pipeline.logs}/numerics.log",
     params:
-        filters=pipeline.filters,
-        names=pipeline.names,
+        filters=pipeline.filter_flags,
+        names=pipeline.name_flags,
     threads: workflow.cores or 1
     localrule: True
     shell:

@@ -5,7 +5,7 @@ rule publish:
     log:
         f"{pipeline.logs}/publish.log",
     params:
-        filters=pipeline.whole_folders,
+        filters=pipeline.whole_folder_flags,
     threads: workflow.cores or 1
     localrule: True
     shell:

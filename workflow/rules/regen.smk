@@ -18,7 +18,7 @@ rule regen_folder:
         "{op}/{target}.dvc",
     wildcard_constraints:
         op=".+",
-        target=pipeline.any_target,
+        target=pipeline.target_pattern,
     localrule: True
 
 
@@ -29,7 +29,7 @@ rule validate:
     log:
         "build/logs/runs/{run}/validate.log",
     wildcard_constraints:
-        run=pipeline.any_run,
+        run=pipeline.run_pattern,
     localrule: True
     shell:
         "krepro --log {log} job validate {wildcards.run}"
@@ -44,7 +44,7 @@ rule compile:
     log:
         "build/logs/runs/{run}/compile-{batch}.log",
     wildcard_constraints:
-        run=pipeline.any_run,
+        run=pipeline.run_pattern,
         batch="[0-9]+",
     priority: lambda wildcards: -int(wildcards.batch)
     shell:
@@ -61,7 +61,7 @@ rule record:
     log:
         "build/logs/runs/{run}/record.log",
     wildcard_constraints:
-        run=pipeline.any_run,
+        run=pipeline.run_pattern,
     threads: pipeline.threads_to_record
     localrule: True
     shell:

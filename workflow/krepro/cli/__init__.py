@@ -1,1 +1,1 @@
-"""The command line and the Snakefile's side: read the flags, call an operation, print its result."""
+"""The command line and the Snakefile's side: read the flags, call the layers below, and print."""

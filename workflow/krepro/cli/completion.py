@@ -1,27 +1,27 @@
-"""The Tab key: commands, flags, and the names of the workspace's ops, targets and objects."""
+"""Answer the Tab key with commands, flags, and the workspace's ops, targets and objects."""
 
 import argparse
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import argcomplete
 
+from krepro.cli.parser import all_parsers
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import members_of
 from krepro.model.workspace import Workspace
 from krepro.producers import PRODUCERS
 
-
-def script(arguments: argparse.Namespace) -> int:
-    print(argcomplete.shellcode(["krepro"], shell=arguments.shell))
-    return 0
+NameSource = Callable[[Workspace], Iterable[str]]
 
 
 def complete(parser: argparse.ArgumentParser) -> None:
-    """Answer the shell, and exit."""
-    for action in _actions(parser):
-        if action.dest in _NAMES and not action.choices:
-            action.completer = _completer(_NAMES[action.dest], is_or_a_file=action.dest == "what")  # type: ignore[attr-defined]
+    """Print the completions that the shell has asked for, and exit."""
+    for command in all_parsers(parser):
+        for action in command._actions:
+            if action.dest in _NAME_SOURCES and not action.choices:
+                completer = _completer(_NAME_SOURCES[action.dest], with_files=action.dest == "what")
+                action.completer = completer  # type: ignore[attr-defined]
     argcomplete.autocomplete(parser, always_complete_options=False, exclude=["job"])
 
 
@@ -35,44 +35,42 @@ def _targets(workspace: Workspace) -> set[str]:
 
 
 def _objects(workspace: Workspace) -> set[str]:
-    return {instance.name for op in workspace.ops.values() for instance in op.instances}
+    names: set[str] = set()
+    for op in workspace.ops.values():
+        names.update(instance.name for instance in op.instances)
+    return names
 
 
-def _objects_and_their_targets(workspace: Workspace) -> set[str]:
-    instances = (instance for op in workspace.ops.values() for instance in op.instances)
-    paths = {f"{target}/{each.name}" for each in instances for target in each.targets}
-    return paths | _objects(workspace)
+def _objects_with_and_without_target(workspace: Workspace) -> set[str]:
+    names = _objects(workspace)
+    for op in workspace.ops.values():
+        for instance in op.instances:
+            names.update(f"{target}/{instance.name}" for target in instance.targets)
+    return names
 
 
-_NAMES: dict[str, Callable[[Workspace], Iterable[str]]] = {
+# The names that an argument may take, by the argument's `dest`.
+_NAME_SOURCES: dict[str, NameSource] = {
     "op": _ops,
     "ops": _ops,
     "targets": _targets,
     "arch": _targets,
     "producer": lambda _: PRODUCERS,
     "without": lambda workspace: (folder.path for folder in workspace.folders()),
-    "name": _objects_and_their_targets,
+    "name": _objects_with_and_without_target,
     "names": _objects,
-    "what": _objects_and_their_targets,
+    "what": _objects_with_and_without_target,
 }
 
 
-def _completer(
-    names_in: Callable[[Workspace], Iterable[str]], *, is_or_a_file: bool
-) -> Callable[..., list[str]]:
-    def names(prefix: str, **rest: object) -> list[str]:
-        earlier, comma, _ = prefix.rpartition(",")
-        found = list(argcomplete.FilesCompleter()(prefix, **rest)) if is_or_a_file else []
+def _completer(names_in: NameSource, *, with_files: bool) -> Callable[..., list[str]]:
+    """Return a completer for the last name of a list that is separated by commas."""
+
+    def candidates(prefix: str, **context: object) -> list[str]:
+        earlier_names, comma, _ = prefix.rpartition(",")
+        words = list(argcomplete.FilesCompleter()(prefix, **context)) if with_files else []
         with contextlib.suppress(KreproError, OSError):
-            found += [earlier + comma + name for name in sorted(names_in(Workspace.find()))]
-        return found
+            words += [earlier_names + comma + name for name in sorted(names_in(Workspace.find()))]
+        return words
 
-    return names
-
-
-def _actions(parser: argparse.ArgumentParser) -> Iterator[argparse.Action]:
-    for action in parser._actions:
-        yield action
-        if isinstance(action, argparse._SubParsersAction):
-            for command in action.choices.values():
-                yield from _actions(command)
+    return candidates

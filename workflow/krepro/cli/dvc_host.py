@@ -1,6 +1,7 @@
-"""DVC's own command, but krepro's four stages run in forks that share one import of krepro.
+"""Run DVC's command line, with krepro's four stages as forks that share one import of krepro.
 
-`python -m krepro.cli.dvc_host repro` does what `dvc repro` does. Any other stage gets its shell.
+`python -m krepro.cli.dvc_host repro` does what `dvc repro` does, but saves four starts of Python.
+Any other stage runs in a shell, as usual.
 """
 
 import contextlib
@@ -12,16 +13,16 @@ import sys
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from krepro.cli import interrupts
 from krepro.cli.main import main
+from krepro.cli.parser import build_parser
 from krepro.common.linux import die_with
+from krepro.storage import dvc_internals
 
-_STAGES = ("krepro gate", "krepro descriptors", "krepro pack", "krepro check-shards")
-_THEIR_MODULES = (
-    "krepro.cli.parser",
-    "krepro.cli.stages",
+_STAGE_COMMANDS = ("krepro gate", "krepro descriptors", "krepro pack", "krepro check-shards")
+_MODULES_OF_THE_STAGES = (
     "krepro.stages.check_shards",
     "krepro.stages.descriptors",
     "krepro.stages.pack",
@@ -29,57 +30,44 @@ _THEIR_MODULES = (
 
 
 def host() -> int:
-    interrupts.end_on_ctrl_c()
+    """Fork the server of the stages, run DVC in this process, and return DVC's exit code."""
+    interrupts.exit_on_ctrl_c()
     gc.disable()
-    ours, theirs = Pipe()
+    client_end, server_end = Pipe()
     parent = os.getpid()
     if os.fork() == 0:
-        ours.close()
-        _exit_after(functools.partial(_serve_stages, theirs, parent))
-    theirs.close()
+        client_end.close()
+        _exit_after(functools.partial(_serve_stages, server_end, parent))
+    server_end.close()
 
-    from dvc.cli import main as dvc
-    from dvc.stage import run
+    def run_stage(command: str, folder: str, environment: dict[str, str]) -> int:
+        sys.stdout.flush()
+        client_end.send((command, folder, environment))
+        code: int = client_end.recv()
+        return code
 
-    if hasattr(run, "_run"):  # it is private to DVC, and only saves time
-        run._run = functools.partial(_run_a_command, ours, run._run)
-    code: int = dvc(sys.argv[1:])
-    return code
-
-
-def _run_a_command(
-    server: Connection,
-    in_a_shell: Callable[..., None],
-    executable: str,
-    command: str,
-    **options: Any,
-) -> None:
-    from dvc.stage.exceptions import StageCmdFailedError
-
-    if command not in _STAGES:
-        in_a_shell(executable, command, **options)
-        return
-    sys.stdout.flush()
-    server.send((command, options["cwd"], options["env"]))
-    if code := server.recv():
-        raise StageCmdFailedError(command, code)
+    return dvc_internals.run_command_line(sys.argv[1:], _STAGE_COMMANDS, run_stage)
 
 
 def _serve_stages(requests: Connection, parent: int) -> int:
-    """It imports krepro while its parent imports DVC."""
+    """Import krepro while the parent imports DVC, then run each requested stage in a fork."""
     die_with(parent)
-    for name in _THEIR_MODULES:
+    for name in _MODULES_OF_THE_STAGES:
         importlib.import_module(name)
+    build_parser()  # imports the commands
     server = os.getpid()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            stage = functools.partial(_run_a_stage, server, *requests.recv())
-            child = os.fork() or _exit_after(stage)
-            requests.send(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            command, folder, environment = requests.recv()
+            child = os.fork()
+            if child == 0:
+                _exit_after(functools.partial(_run_stage, server, command, folder, environment))
+            _, status = os.waitpid(child, 0)
+            requests.send(os.waitstatus_to_exitcode(status))
     return 0
 
 
-def _run_a_stage(parent: int, command: str, folder: str, environment: dict[str, str]) -> int:
+def _run_stage(parent: int, command: str, folder: str, environment: dict[str, str]) -> int:
     die_with(parent)
     os.chdir(folder)
     os.environ.update(environment)
@@ -88,7 +76,7 @@ def _run_a_stage(parent: int, command: str, folder: str, environment: dict[str, 
 
 
 def _exit_after(work: Callable[[], int]) -> NoReturn:
-    """Without Python's slow clearing of its modules."""
+    """Exit with a function's result, and skip Python's slow clearing of its modules."""
     code = 1
     try:
         code = work()

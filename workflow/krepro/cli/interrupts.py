@@ -1,4 +1,4 @@
-"""Ctrl-C. Every step of krepro may be cut short, so ending at once loses nothing."""
+"""Handle Ctrl-C. Every step of krepro is safe to interrupt, so exiting at once loses nothing."""
 
 import contextlib
 import os
@@ -8,64 +8,70 @@ import sys
 INTERRUPTED = 130
 _SECONDS_TO_CLEAN_UP = 3
 
-_has_come = False
+_was_interrupted = False
 
 
-def has_come() -> bool:
-    """What goes wrong from then on is its doing, and no news."""
-    return _has_come
+def was_interrupted() -> bool:
+    """Return whether Ctrl-C was pressed. Later errors follow from that, and need no report."""
+    return _was_interrupted
 
 
 def clean_up_on_ctrl_c() -> None:
-    """The command may unwind for a moment. It ends even if it hangs there, or swallows the exception."""
-    _handle(_unwind)
+    """Make Ctrl-C raise KeyboardInterrupt, and exit a few seconds later if the cleanup hangs."""
+    _install(_raise_with_deadline)
 
 
-def end_on_ctrl_c() -> None:
-    _handle(_end)
+def exit_on_ctrl_c() -> None:
+    """Make Ctrl-C exit the process at once."""
+    _install(_exit)
 
 
-def wait_on_ctrl_c() -> None:
-    """For Snakemake, which has to cancel its jobs. A second Ctrl-C ends it."""
-    _handle(_raise)
+def raise_on_ctrl_c() -> None:
+    """Make Ctrl-C raise KeyboardInterrupt with no deadline, so that Snakemake can cancel its jobs.
+
+    A second Ctrl-C exits at once.
+    """
+    _install(_raise)
 
 
-def exit_if_it_came() -> None:
-    if _has_come:
-        _end()
+def exit_if_interrupted() -> None:
+    """Exit with the code for Ctrl-C, if it was pressed."""
+    if _was_interrupted:
+        _exit()
 
 
-def _handle(handler: "signal._HANDLER") -> None:
-    """A job in the background ignores Ctrl-C, and must go on doing so."""
+def _install(handler: "signal._HANDLER") -> None:
+    """Install a handler for SIGINT, unless the signal is ignored, as it is in a background job."""
     if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
-        with contextlib.suppress(ValueError):  # only the main thread may
+        with contextlib.suppress(ValueError):  # only the main thread may install a handler
             signal.signal(signal.SIGINT, handler)
 
 
-def _unwind(*_: object) -> None:
+def _raise_with_deadline(*_: object) -> None:
     import threading
 
-    deadline = threading.Timer(_SECONDS_TO_CLEAN_UP, _end)
+    deadline = threading.Timer(_SECONDS_TO_CLEAN_UP, _exit)
     deadline.daemon = True
     deadline.start()
     _raise()
 
 
 def _raise(*_: object) -> None:
+    """Raise KeyboardInterrupt, and silence the tracebacks of whatever fails as a result."""
     import threading
 
-    global _has_come
-    _has_come = True
-    signal.signal(signal.SIGINT, _end)
-    sys.excepthook = _say_nothing
-    sys.unraisablehook = _say_nothing
-    threading.excepthook = _say_nothing
+    global _was_interrupted
+    _was_interrupted = True
+    signal.signal(signal.SIGINT, _exit)
+    sys.excepthook = _ignore
+    sys.unraisablehook = _ignore
+    threading.excepthook = _ignore
     raise KeyboardInterrupt
 
 
-def _say_nothing(*_: object) -> None:
+def _ignore(*_: object) -> None:
     pass
 
 
-def _end(*_: object) -> None:
+def _exit(*_: object) -> None:
     os._exit(INTERRUPTED)

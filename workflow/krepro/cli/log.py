@@ -1,4 +1,4 @@
-"""`--log FILE`: all that a command prints goes to a file as well."""
+"""`--log FILE`: copy all that a command prints to a file."""
 
 import contextlib
 import io
@@ -13,12 +13,14 @@ _open_logs: list[io.FileIO] = []
 
 
 @contextlib.contextmanager
-def copied_to(path: Path) -> Iterator[None]:
+def copied_to(file: str) -> Iterator[None]:
+    """Copy stdout and stderr to a new file, for as long as the context lasts."""
+    path = Path(file)
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
         path.open("wb", buffering=0) as log,
-        contextlib.redirect_stdout(_Both(sys.stdout)),
-        contextlib.redirect_stderr(_Both(sys.stderr)),
+        contextlib.redirect_stdout(_Tee(sys.stdout)),
+        contextlib.redirect_stderr(_Tee(sys.stderr)),
     ):
         _open_logs.append(log)
         try:
@@ -27,8 +29,8 @@ def copied_to(path: Path) -> Iterator[None]:
             _open_logs.remove(log)
 
 
-def add(line: str) -> None:
-    """To the log alone, if there is one."""
+def write_line(line: str) -> None:
+    """Write a line to the log, if there is one, without printing it."""
     _write(f"{printable(line)}\n")
 
 
@@ -38,7 +40,9 @@ def _write(text: str) -> None:
             log.write(text.encode(errors="backslashreplace"))
 
 
-class _Both(io.TextIOBase):
+class _Tee(io.TextIOBase):
+    """A text stream that writes both to another stream and to the log."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 

@@ -1,55 +1,63 @@
-"""Show long work: one bar on a terminal, a few lines in a log, or with `--verbose` every item."""
+"""Show long work: a bar on a terminal, a few lines in a log, or with `--verbose` every item."""
 
 import contextlib
+import io
 import os
 import sys
 import threading
-import time
-from collections import deque
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NoReturn
 
 from krepro.cli import log
-from krepro.cli.output import ERASE_LINE, has_a_terminal, tell
+from krepro.cli.output import ERASE_LINE, has_a_terminal, print_status
 from krepro.model.progress import Progress, Standing, Step
-from krepro.reports import progress as layout
 
-_SECONDS_BETWEEN_LOOKS = 0.2
-_SECONDS_BETWEEN_LINES = 5
-_MOST_LINES = 10
-_SECONDS_REMEMBERED = 60  # the time left follows the speed over so long
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_SECONDS_BETWEEN_POLLS = 0.2
+_SECONDS_BETWEEN_LOG_LINES = 5
+_SHARE_BETWEEN_LOG_LINES = 0.1
+_WIDEST_LINE = 80
 
 
 @contextlib.contextmanager
-def shown(title: str, *, is_verbose: bool) -> Iterator[Progress]:
-    """For work in this process."""
+def show_progress(title: str, *, is_verbose: bool) -> Iterator[Progress]:
+    """Show the progress of work in this process, which calls the yielded function for each item."""
     standing: Standing | None = None
 
-    def progress(step: Step) -> None:
+    def on_step(step: Step) -> None:
         nonlocal standing
-        tell_step(step, is_verbose=is_verbose)
+        print_step(step, is_verbose=is_verbose)
         failed = (standing.failed if standing else 0) + step.has_failed
         standing = Standing(step.done, step.total, failed, step.done / step.total)
 
-    with contextlib.nullcontext() if is_verbose else watching(title, lambda: standing):
-        yield progress
+    with contextlib.nullcontext() if is_verbose else poll_progress(title, lambda: standing):
+        yield on_step
 
 
-def tell_step(step: Step, *, is_verbose: bool) -> None:
-    """The file of `--log` gets every item."""
-    (tell if is_verbose else log.add)(layout.step_line(step))
+def print_step(step: Step, *, is_verbose: bool) -> None:
+    """Write a finished item's line to the file of `--log`, and to stderr if verbose."""
+    done = str(step.done).rjust(len(str(step.total)))
+    line = f"[{done}/{step.total}] {step.event:8} {step.label}"
+    if is_verbose:
+        print_status(line)
+    else:
+        log.write_line(line)
 
 
 @contextlib.contextmanager
-def watching(title: str, look: Callable[[], Standing | None]) -> Iterator[None]:
-    """For work anywhere. `look` gives None while there is nothing to show."""
-    display = _Display(title)
+def poll_progress(title: str, poll: Callable[[], Standing | None]) -> Iterator[None]:
+    """Show the progress of work in any process. `poll` returns None while there is none to show."""
     has_ended = threading.Event()
 
     def watch() -> None:
-        with contextlib.suppress(OSError):  # a terminal that has gone must not end the work
-            while not has_ended.wait(_SECONDS_BETWEEN_LOOKS):
-                display.show(look(), time.monotonic())
-            display.show(None, time.monotonic())
+        # Neither a closed terminal nor a light install, which lacks tqdm, may end the work.
+        with contextlib.suppress(OSError, ModuleNotFoundError):
+            meter = _Meter(title)
+            while not has_ended.wait(_SECONDS_BETWEEN_POLLS):
+                meter.update(poll())
+            meter.update(None)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
@@ -60,44 +68,74 @@ def watching(title: str, look: Callable[[], Standing | None]) -> Iterator[None]:
         watcher.join()
 
 
-class _Display:
+class _Meter:
+    """A tqdm bar that starts with the first finished item, and again with each phase of the work."""
+
     def __init__(self, title: str) -> None:
         self._title = title
-        self._has_a_terminal = has_a_terminal()
-        self._shares: deque[tuple[float, float]] = deque()  # each with its time
-        self._drawn = ""
-        self._last_line = (time.monotonic(), 0.0)
+        self._bar: tqdm[NoReturn] | None = None
 
-    def show(self, standing: Standing | None, now: float) -> None:
-        if standing is None or standing.done == standing.total:
-            self._draw("")
+    def update(self, standing: Standing | None) -> None:
+        """Show how far the work is, or remove the bar if nothing is in progress."""
+        if standing is None or standing.done in (0, standing.total):
+            self._close()
             return
-        left = self._seconds_left(standing.share, now)
-        if self._has_a_terminal:
-            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-            self._draw(layout.bar(self._title, standing, left, columns))
-            return
-        then, share = self._last_line
-        if now - then >= _SECONDS_BETWEEN_LINES and abs(standing.share - share) >= 1 / _MOST_LINES:
-            self._last_line = (now, standing.share)
-            tell(layout.log_line(self._title, standing, left))
+        if self._bar is not None and standing.share < self._bar.n:
+            self._close()
+        counts = f"{standing.done:,} of {standing.total:,}"
+        if standing.failed:
+            counts += f", {standing.failed:,} FAILED"
+        if self._bar is None:
+            self._bar = _new_bar(self._title, counts, standing.share)
+        self._bar.set_description_str(counts, refresh=False)
+        if standing.share > self._bar.n:
+            self._bar.update(standing.share - self._bar.n)
 
-    def _seconds_left(self, share: float, now: float) -> float | None:
-        """From the first item on, so that neither a slow start nor a full cache counts."""
-        shares = self._shares
-        if shares and share < shares[-1][1]:  # a new part of the work has begun
-            shares.clear()
-        if share and not (shares and share == shares[-1][1]):
-            shares.append((now, share))
-        while len(shares) > 2 and now - shares[0][0] > _SECONDS_REMEMBERED:
-            shares.popleft()
-        if len(shares) < 2:
-            return None
-        then, earlier = shares[0]
-        return (1 - share) * (now - then) / (share - earlier)
+    def _close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
 
-    def _draw(self, text: str) -> None:
-        """The cursor stays at the line's start, so any other output takes the bar's place."""
-        if text != self._drawn:
-            self._drawn = text
-            os.write(sys.stderr.fileno(), f"{ERASE_LINE}{text}\r".encode())
+
+def _new_bar(title: str, counts: str, share: float) -> "tqdm[NoReturn]":
+    """Return a bar that counts the share of the work from 0 to 1, since items differ in cost."""
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # that thread would print more often than the limits below allow
+    tqdm.set_lock(threading.RLock())  # tqdm's own lock needs a named semaphore
+    if has_a_terminal():
+        layout = f"{title} [{{bar}}] {{desc}}, {{remaining}} left"
+        # A line that wraps cannot be redrawn.
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or _WIDEST_LINE
+        width, seconds, least_share = min(columns - 1, _WIDEST_LINE), 0, 0.0
+    else:
+        layout = f"{title}: {{desc}}, {{remaining}} left"
+        width, seconds = _WIDEST_LINE, _SECONDS_BETWEEN_LOG_LINES
+        least_share = _SHARE_BETWEEN_LOG_LINES
+    return tqdm(
+        desc=counts,
+        total=1,
+        initial=share,
+        file=_BarOutput(),
+        bar_format=layout,
+        ascii="-#",
+        ncols=width,
+        mininterval=seconds,
+        delay=seconds,
+        miniters=least_share,
+        smoothing=0,
+        leave=False,
+    )
+
+
+class _BarOutput(io.StringIO):
+    """The stream to which tqdm writes. It redraws a line of a terminal, or adds a line to a log."""
+
+    def write(self, text: str) -> int:
+        line = text.strip()
+        if has_a_terminal():
+            # The cursor returns to the line's start, so that any other output replaces the bar.
+            os.write(sys.stderr.fileno(), f"{ERASE_LINE}{line}\r".encode())
+        elif line:
+            print_status(line)
+        return len(text)

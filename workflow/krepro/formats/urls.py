@@ -38,3 +38,7 @@ def _is_secret(url: re.Match[str]) -> bool:
     # Over HTTP, a user name with no password is how git hosts take a token.
     secret = password or (user if "http" in url["scheme"].lower() else "")
     return bool(_VARIABLE.sub("", secret) or _SECRET_PARAMETER.search(url["rest"] or ""))
+
+
+def is_url(text: str) -> bool:
+    return re.match(r"[a-z][a-z0-9+.-]+://", text, re.IGNORECASE) is not None

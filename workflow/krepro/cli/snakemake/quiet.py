@@ -1,76 +1,80 @@
-"""Leave out what Snakemake says where krepro's jobs say it better, so that their summary is last.
+"""Hide Snakemake's account of krepro's own jobs, so that krepro's summary is the last output.
 
-Snakemake's own `--quiet` would hide the jobs and the errors of a user's rules too.
+Snakemake's `--quiet` would hide the jobs and the errors of a user's rules too.
 """
 
 import logging
-import os
 import re
 import subprocess
 import sys
-from typing import Any
-
-import snakemake
 
 from krepro.cli import interrupts
+from krepro.cli.snakemake import internals
+from krepro.cli.snakemake.internals import Workflow
 from krepro.regen.run_folder import LOGS, NAME
 
-_SNAKEMAKE = os.path.dirname(snakemake.__file__) + os.sep  # a Snakefile or a plugin may log too
 _OWN_RULES = ("validate", "compile", "record", "stages", "numerics", "publish")
 _OWN_COMMAND = re.compile(rf"krepro --log {LOGS}/{NAME}/(?P<rule>[a-z]+)")
-_EXITS_WITH_A_MESSAGE = (1, 2)
-_OPENING_WORDS = "Assuming unrestricted shared filesystem"
-_CLOSING_WORDS = ("Exiting because a job execution failed", "At least one job did not complete")
+_EXIT_CODES_WITH_A_MESSAGE = (1, 2)
 
 
-def quieten(workflow: Any) -> None:
-    settings = workflow.output_settings
-    if not (settings.verbose or settings.printshellcmds):
-        logging.getLogger("snakemake.logging").addFilter(_News(workflow))
+def hide_redundant_messages(workflow: Workflow) -> None:
+    """Filter Snakemake's messages, unless `--verbose` or `-p` asks for all of them."""
+    if not (workflow.is_verbose or workflow.prints_commands):
+        internals.add_log_filter(_RedundantMessageFilter(workflow))
 
 
-class _News(logging.Filter):
-    def __init__(self, workflow: Any) -> None:
+def is_user_rule(workflow: Workflow, rule: str) -> bool:
+    """Return whether a rule runs a command that is not krepro's."""
+    return rule not in _OWN_RULES and workflow.has_command(rule)
+
+
+class _RedundantMessageFilter(logging.Filter):
+    """A log filter that drops the messages which krepro's own output replaces."""
+
+    def __init__(self, workflow: Workflow) -> None:
         super().__init__()
         self._workflow = workflow
-        self._explained: set[str] = set()  # rules that have failed, and have said why
+        self._explained_rules: set[str] = set()  # they failed, and printed their own message
         self._has_other_errors = False
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.getMessage().startswith(_OPENING_WORDS):
+        """Return whether a message is to be shown."""
+        if record.getMessage().startswith(internals.OPENING_MESSAGE):
             return False
-        if interrupts.has_come() and record.levelno >= logging.ERROR:  # of the jobs that it ended
-            return False
-        runs_jobs = self._workflow.executor_plugin is not None  # unlike `--report`, say
-        if not (runs_jobs and record.pathname.startswith(_SNAKEMAKE)):
+        if interrupts.was_interrupted() and record.levelno >= logging.ERROR:
+            return False  # it only reports a job that Ctrl-C ended
+        if not (self._workflow.has_executor and internals.is_from_snakemake(record)):
             return True
-        rule = getattr(record, "rule_name", None)
-        if record.levelno < logging.WARNING:
-            return bool(rule) and is_a_users(self._workflow.get_rule(rule))
-        if record.levelno < logging.ERROR:
+        if record.levelno >= logging.ERROR:
+            return self._is_unexplained_error(record)
+        if record.levelno >= logging.WARNING:
             return True
-        if failed := _rule_that_said_why():
-            self._explained.add(failed)
+        rule = internals.rule_of(record)
+        return rule is not None and is_user_rule(self._workflow, rule)
+
+    def _is_unexplained_error(self, record: logging.LogRecord) -> bool:
+        failed_rule = _rule_that_explained_its_failure()
+        if failed_rule:
+            self._explained_rules.add(failed_rule)
             return False
-        if rule in self._explained:
+        if internals.rule_of(record) in self._explained_rules:
             return False
-        is_closing = any(words in record.getMessage() for words in _CLOSING_WORDS)
-        if is_closing and self._explained and not self._has_other_errors:
+        is_closing = any(message in record.getMessage() for message in internals.CLOSING_MESSAGES)
+        if is_closing and self._explained_rules and not self._has_other_errors:
             return False
         self._has_other_errors = True
         return True
 
 
-def is_a_users(rule: Any) -> bool:
-    """Whether it runs a command that is not krepro's."""
-    return rule.name not in _OWN_RULES and not rule.norun
+def _rule_that_explained_its_failure() -> str | None:
+    """Return the rule whose failure Snakemake is handling, if its job printed its own message.
 
-
-def _rule_that_said_why() -> str | None:
-    """Of the error that Snakemake is handling. A job that was killed, or ran elsewhere, has not."""
+    A job that was killed has printed none, and that of a job on another machine was not seen here.
+    """
     error = sys.exc_info()[1]
     cause = error.__context__ if error else None
     if not isinstance(cause, subprocess.CalledProcessError):
         return None
     command = _OWN_COMMAND.search(str(cause.cmd))
-    return command["rule"] if command and cause.returncode in _EXITS_WITH_A_MESSAGE else None
+    return command["rule"] if command and cause.returncode in _EXIT_CODES_WITH_A_MESSAGE else None

@@ -42,7 +42,7 @@ def test_a_regeneration_that_ends_early_leaves_no_earlier_summary(tiny):
 
 
 @pytest.mark.parametrize("slip", ["--key ''", "--ops nonesuch", "--nonesuch"])
-def test_a_failed_attest_displaces_the_earlier_statements(frozen, slip):
+def test_a_failed_attest_quarantines_the_earlier_statements(frozen, slip):
     statements = frozen.tree("build/attestations")
     frozen.sh(f"! krepro attest {slip}")
     assert frozen.tree("build/attestations") == {}

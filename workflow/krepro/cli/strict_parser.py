@@ -1,20 +1,20 @@
-"""Refuse the flag values that a script passes by mistake, such as that of an unset variable."""
+"""An argument parser that refuses what a script passes by mistake, such as an unset variable."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from krepro.errors import KreproError
+from krepro.formats.urls import is_url
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_PATHS = ("FILE", "DIR", "PATH", "PREFIX", "OUT", "PUBLIC.pem", "PRIVATE.pem")  # as metavars
+_PATH_METAVARS = ("FILE", "DIR", "PATH", "PREFIX", "OUT", "PUBLIC.pem", "PRIVATE.pem")
 
 
-class Parser(argparse.ArgumentParser):
-    """An argument parser whose arguments take no empty value, and whose paths take no URL.
+class StrictParser(argparse.ArgumentParser):
+    """An argument parser that takes no abbreviation, no empty value, and no URL for a path.
 
-    It reads on after such a value, and leaves the error in the result's `value_error`.
+    After a bad value it parses on, and leaves the error in the result's `value_error`. The caller
+    can then honour `--json` and `--log` when it reports that error.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -25,6 +25,8 @@ class Parser(argparse.ArgumentParser):
 
 
 class _Store(argparse.Action):
+    """An action that validates a value, and stores it."""
+
     def __call__(
         self,
         parser: argparse.ArgumentParser,
@@ -36,35 +38,37 @@ class _Store(argparse.Action):
             for value in values if isinstance(values, list) else [values]:
                 if isinstance(value, str):
                     self._validate(value)
-            setattr(namespace, self.dest, self._merged(getattr(namespace, self.dest), values))
+            setattr(namespace, self.dest, self._combine(getattr(namespace, self.dest), values))
         except KreproError as error:
             namespace.value_error = error
 
-    def _merged(self, earlier: Any, value: Any) -> Any:
+    def _combine(self, earlier: Any, value: Any) -> Any:
+        """Return what to store, given the flag's earlier value and its new one."""
         return value
 
     def _validate(self, value: str) -> None:
-        if not value.strip(" \t\r\n,;" if self.metavar == "NAMES" else None):
+        separators = " \t\r\n,;" if self.metavar == "NAMES" else None
+        if not value.strip(separators):
             raise self._error("is empty; give it a value, or leave it out")
-        if self.metavar in _PATHS and _URL.match(value):
+        if self.metavar in _PATH_METAVARS and is_url(value):
             raise self._error("takes a path on this machine, and not a URL")
 
     def _error(self, message: str) -> KreproError:
-        name = (
-            max(self.option_strings, key=len) if self.option_strings else self.metavar or self.dest
-        )
+        name = max(self.option_strings, key=len, default=self.metavar or self.dest)
         return KreproError(f"{name} {message}")
 
 
 class _Append(_Store):
-    def _merged(self, earlier: Any, value: Any) -> Any:
+    """An action that collects the values of a repeated flag."""
+
+    def _combine(self, earlier: Any, value: Any) -> Any:
         return [*earlier, value]
 
 
 class _StoreOnce(_Store):
-    """For a flag whose first value would otherwise go unchecked."""
+    """An action that refuses a second value, which would leave the first one unchecked."""
 
-    def _merged(self, earlier: Any, value: Any) -> Any:
+    def _combine(self, earlier: Any, value: Any) -> Any:
         if earlier not in (None, value):
             raise self._error("takes one value; run the command once for each")
         return value

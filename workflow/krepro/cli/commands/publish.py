@@ -1,0 +1,55 @@
+"""`krepro publish`: check the objects, upload them, and verify the remote."""
+
+from argparse import Namespace
+
+from krepro.cli import shared_flags
+from krepro.cli.menu import Menu
+from krepro.cli.output import json_fields, print_verdict
+from krepro.cli.progress import show_progress
+from krepro.reports.wording import plural
+
+
+def register(menu: Menu) -> None:
+    parser = menu.add_command(
+        "publish", run, "check numerics, push, and verify the remote", example="--ops scale"
+    )
+    parser.add_argument(
+        "--rev",
+        action="store_once",
+        help="put this revision's objects back, compiling any that are lost",
+    )
+    parser.add_argument(
+        "--skip-numerics", action="store_true", help="upload objects without running them first"
+    )
+    shared_flags.add_unconfined(parser)
+    shared_flags.add_filters(parser)
+    shared_flags.add_jobs(parser, "check")
+    shared_flags.add_verbose(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from krepro.model.workspace import Workspace
+    from krepro.remote.publish import Request, publish
+    from krepro.remote.restore import restore
+
+    request = Request(
+        filters=shared_flags.read_filters(arguments),
+        checks_numerics=not arguments.skip_numerics,
+        is_trusted=arguments.unconfined,
+        jobs=arguments.jobs,
+    )
+    with show_progress("publish", is_verbose=arguments.verbose) as progress:
+        if arguments.rev is None:
+            result = publish(Workspace.find(), request, progress)
+        else:
+            result = restore(Workspace.find(), arguments.rev, request, progress)
+
+    repaired = plural(len(result.repaired), "blob")
+    summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
+    if arguments.skip_numerics:
+        summary += "; numerics were skipped"
+    else:
+        summary += f"; {plural(result.passed_numerics, 'object')} passed numerics"
+    if result.not_pushed:
+        summary += f"; {plural(len(result.not_pushed), 'folder')} not pushed, by `push: false`"
+    return print_verdict(arguments.json, result.findings, summary, **json_fields(result))

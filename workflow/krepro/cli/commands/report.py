@@ -1,0 +1,59 @@
+"""`krepro report`: audit the workspace, and write the result as one HTML page."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from krepro.cli import shared_flags
+from krepro.cli.menu import Menu
+from krepro.cli.output import print_verdict
+from krepro.errors import KreproError, explain
+
+
+def register(menu: Menu) -> None:
+    parser = menu.add_command(
+        "report", run, "write one HTML page about the catalog", example="--out report.html"
+    )
+    parser.add_argument("--out", metavar="FILE", help="the page (default: build/report.html)")
+    parser.add_argument("--no-data", action="store_true", help="work from git alone")
+    shared_flags.add_filters(parser)
+    parser.set_defaults(before_run=_invalidate_earlier_report)
+
+
+def _invalidate_earlier_report(arguments: Namespace) -> None:
+    from krepro.cli.stale_results import invalidate_report, report_path
+
+    invalidate_report(report_path(arguments.out), "It is still being made, or it ended early.")
+
+
+def run(arguments: Namespace) -> int:
+    from krepro.cli.stale_results import invalidate_report, report_path
+
+    path = report_path(arguments.out)
+    try:
+        return _write_report(arguments, path)
+    except (KreproError, OSError) as error:
+        invalidate_report(path, explain(error))
+        raise
+
+
+def _write_report(arguments: Namespace, path: Path) -> int:
+    from krepro.audit.overview import overview
+    from krepro.model.finding import errors_in
+    from krepro.reports.page import page
+    from krepro.reports.verdict import verdict_of
+    from krepro.shards.outputs import shown
+    from krepro.storage.files import write_atomically
+
+    workspace, selection = shared_flags.read_selection(arguments)
+    result = overview(
+        workspace, selection, with_data=not arguments.no_data, own_file=shown(workspace, path)
+    )
+    write_atomically(path, page(result))
+
+    verdict = verdict_of(result)
+    summary = f"{verdict.headline}\nreport: {shown(workspace, path)}"
+    errors = errors_in(result.findings)
+    code = print_verdict(arguments.json, errors, summary, file=str(path), verdict=verdict.level)
+    if errors and not arguments.json:
+        print(summary)  # the page exists after a failure too, so say where
+    return code

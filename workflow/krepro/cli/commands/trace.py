@@ -1,0 +1,60 @@
+"""`krepro trace`: say which source, toolchain and commit made an artifact."""
+
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from krepro.cli import shared_flags
+from krepro.cli.menu import Menu
+from krepro.cli.output import print_json, print_lines
+
+if TYPE_CHECKING:
+    from krepro.history.trace import Trace
+
+
+def register(menu: Menu) -> None:
+    parser = menu.add_command(
+        "trace", run, "say where an artifact came from", example="from-a-customer.bin --history"
+    )
+    shared_flags.add_artifact(parser)
+    parser.add_argument(
+        "--history", action="store_true", help="list every version of the object, with its cause"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    from krepro.history.trace import trace
+    from krepro.model.workspace import Workspace
+
+    query = shared_flags.read_artifact(arguments)
+    result = trace(Workspace.find(), query, with_history=arguments.history)
+    if arguments.json:
+        _print_as_json(result)
+    else:
+        _print_as_text(result)
+    return 0 if result.is_known else 1
+
+
+def _print_as_json(result: "Trace") -> None:
+    from krepro.reports import provenance, timeline
+
+    objects = [provenance.as_json(origin) for origin in result.objects]
+    for fields, origin, versions in zip(objects, result.objects, result.timelines, strict=False):
+        fields["history"] = [timeline.as_json(origin.hit, version) for version in versions]
+    print_json(
+        {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
+    )
+
+
+def _print_as_text(result: "Trace") -> None:
+    from krepro.reports import provenance, timeline
+
+    lines: list[str] = []
+    if result.timelines:
+        for origin, versions in zip(result.objects, result.timelines, strict=True):
+            lines += timeline.as_lines(origin.hit, versions)
+    elif result.kind == "object":
+        for origin in result.objects:
+            lines += provenance.in_full(origin)
+    elif result.objects:
+        lines += provenance.in_brief(result.objects)
+    print_lines([*lines, *result.notes])
