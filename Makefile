@@ -17,7 +17,7 @@ all: setup
 setup: .venv/installed
 	$(BIN)/krepro toolchain install
 
-# The commands of docs/light.md, which says why each flag is there.
+# The commands of docs/reference/light-install.md, which says why each flag is there.
 light:
 	@$(CHECK_PYTHON)
 	$(PYTHON) -m venv .venv-light

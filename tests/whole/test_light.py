@@ -1,4 +1,4 @@
-"""The light install of docs/light.md: krepro with msgpack, PyYAML and zstandard alone."""
+"""The light install of docs/reference/light-install.md: krepro with msgpack, PyYAML and zstandard alone."""
 
 import importlib.util
 import os
@@ -32,7 +32,7 @@ ON_WINDOWS = [
 
 def documented(language):
     """The commands in that block of the page."""
-    page = (CHECKOUT / "docs/light.md").read_text()
+    page = (CHECKOUT / "docs/reference/light-install.md").read_text()
     return re.search(rf"(?s)```{language}\n(.*?)```", page)[1].splitlines()
 
 

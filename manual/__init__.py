@@ -1,0 +1,1 @@
+"""Tools that make the manual in `docs/`. `make docs` runs them."""
