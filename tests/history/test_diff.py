@@ -6,7 +6,7 @@ from support import SCALE
 OP = "rocke/k"
 
 
-def test_a_pointer_change_becomes_a_review(built):
+def test_a_diff_lists_each_change_and_its_cause_in_every_format(built):
     (built / SCALE / "half_factor.py").rename(built / SCALE / "=cmd|x.py")
     built.write(f"{SCALE}/half_factor.py", f"VALUE = len(open('{SCALE}/=cmd|x.py').read())\n")
     built.edit(

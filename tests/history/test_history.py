@@ -8,7 +8,7 @@ from support import REQUIREMENTS, SCALE, SCALE_F32, SHARDS
 
 
 @pytest.mark.long
-def test_an_old_shard_is_traced_and_rebuilt_after_source_and_toolchain_moved(
+def test_an_old_shard_is_traced_and_rebuilt_after_source_and_toolchain_changed(
     built, toolchain, tmp_path
 ):
     first = built.sh("git rev-parse HEAD").out.strip()

@@ -26,13 +26,13 @@ def test_rebuilding_a_folder_compares_its_files(tiny):
     tiny.write(f"{OP}/gfx942/extra", "")
     outcome = tiny.krepro("rebuild", f"{OP}/gfx942", "--json")
     assert outcome.code == 1
-    assert [each["label"] for each in outcome.json["mismatches"]] == [f"{OP}/gfx942/extra", K1]
+    assert [entry["label"] for entry in outcome.json["mismatches"]] == [f"{OP}/gfx942/extra", K1]
     assert tiny.krepro("rebuild", f"{OP}/gfx942", "--rev", "HEAD").code == 1
     shutil.rmtree(tiny / OP / "gfx942")
     assert "only its lock's digests were compared" in tiny.krepro("rebuild", f"{OP}/gfx942").err
 
 
-def test_a_compile_that_fails_is_no_difference(tiny):
+def test_a_failed_compile_is_reported_as_unchecked_and_not_as_a_difference(tiny):
     tiny.append(f"{OP}/factor.py", f"assert len(__file__) == {len(str(tiny / OP / 'factor.py'))}\n")
     tiny.regenerate()
     tiny.commit()
@@ -56,7 +56,7 @@ def test_an_input_in_a_submodule_above_the_workspace_is_rebuilt_from_it(tmp_path
 
 
 def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tiny, tmp_path):
-    tiny.sh("mkdir ../theirs && echo 'VALUE = 4' > ../theirs/gain.py && ln -s $PWD/../theirs third")
+    tiny.sh("mkdir ../vendor && echo 'VALUE = 4' > ../vendor/gain.py && ln -s $PWD/../vendor third")
     tiny.sh("printf '#!/bin/sh\\nexit 3\\n' > third/tool && chmod +x third/tool")
     tiny.append(f"{OP}/op.yaml", "import_path: [../../third]\n")
     tiny.write(
@@ -69,7 +69,7 @@ def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tin
     tiny.append(f"{OP}/factor.py", "VALUE += len(os.path.basename(os.readlink('third')))\n")
     tiny.regenerate()
     tiny.commit()
-    before = tiny.tree("../theirs")
+    before = tiny.tree("../vendor")
     outcome = tiny.krepro("rebuild", "k1")
     assert outcome.code == 0, outcome.text
-    assert tiny.tree("../theirs") == before
+    assert tiny.tree("../vendor") == before

@@ -1,14 +1,18 @@
 def history(project, what="k1", *flags):
-    found = project.krepro("trace", what, "--history", "--json", *flags).only_object["history"]
-    return [
-        ((each["commit"] or {}).get("subject"), each["change"], each["cause"]) for each in found
-    ]
+    """Return the commit's subject, the change and its cause for version version of an object."""
+    versions = project.krepro("trace", what, "--history", "--json", *flags).only_object["history"]
+    rows = []
+    for version in versions:
+        subject = version["commit"]["subject"] if version["commit"] else None
+        rows.append((subject, version["change"], version["cause"]))
+    return rows
 
 
 def change(project, path, old, new, subject=None):
+    """Edit a file of the op and regenerate. With a subject, commit and return the commit's id."""
     project.edit(f"rocke/k/{path}", old, new)
     project.regenerate()
-    return subject and project.commit(subject)
+    return project.commit(subject) if subject else None
 
 
 def test_each_version_has_its_commit_its_cause_and_its_registers(tiny):
@@ -29,7 +33,9 @@ def test_each_version_has_its_commit_its_cause_and_its_registers(tiny):
     assert history(tiny, "k1", "--rev", second) == expected[-2:]
     _, headings, newest, *_ = tiny.krepro("trace", "k1", "--history").out.splitlines()
     assert "VGPRs" in headings and newest.split()[:3] == ["uncommitted", first[:12], "2"]
-    assert "--history is of one" in tiny.krepro("trace", "rocke/k/gfx942", "--history").err
+    assert (
+        "--history needs a single object" in tiny.krepro("trace", "rocke/k/gfx942", "--history").err
+    )
 
 
 def test_a_branch_is_marked_and_a_merge_is_no_version_of_its_own(tiny):
@@ -52,18 +58,18 @@ def test_a_version_whose_lock_cannot_be_read_is_listed_as_unknown(tiny):
     assert changes == ["changed", "unknown", "unknown", "added"]
 
 
-def test_the_version_that_is_here_is_marked_and_a_sparse_checkout_removes_none(tiny):
+def test_the_current_version_is_marked_even_in_a_sparse_checkout(tiny):
     tiny.sh("git checkout -qb side")
     change(tiny, "factor.py", "1", "2", "side")
     tiny.sh("git checkout -q main && git merge -q -s ours side -m merge")
     for step in ("true", "git sparse-checkout set .dvc workflow"):
         tiny.sh(step)
-        found = tiny.krepro("trace", "k1", "--history", "--json").only_object["history"]
-        marks = [(each["commit"]["subject"], each["current"]) for each in found]
+        versions = tiny.krepro("trace", "k1", "--history", "--json").only_object["history"]
+        marks = [(version["commit"]["subject"], version["current"]) for version in versions]
         assert marks == [("side", False), ("Add k", True)]
 
 
-def test_an_earlier_revisions_version_is_not_called_the_one_here(tiny):
+def test_an_earlier_revisions_version_is_not_marked_as_current(tiny):
     change(tiny, "factor.py", "1", "2", "two")
     assert "here now" in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD").out
     assert "here now" not in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD~").out

@@ -1,4 +1,4 @@
-"""Work out what a user means by WHAT, and which recorded objects it is made of."""
+"""Resolve the WHAT argument of `krepro trace` and `krepro rebuild` to recorded objects."""
 
 import contextlib
 import re
@@ -17,89 +17,103 @@ from krepro.shards.unpack import NoSuchEntryError, open_archive, pick_entries
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ARCHIVE_AND_ENTRY = re.compile(r"(.+\.kpack)[:#](.+)")
-_KEY = re.compile(r".+_[0-9a-f]{12}|.+\.(co|hsaco)", re.IGNORECASE)
-_PREFIX = re.compile(r"[0-9a-f]{4,64}")
+_ARCHIVE_KEY = re.compile(r".+_[0-9a-f]{12}|.+\.(co|hsaco)", re.IGNORECASE)
+_DIGEST_PREFIX = re.compile(r"[0-9a-f]{4,64}")
 
 
 @dataclass(frozen=True)
 class Query:
-    """What a user has named, and where to look for it."""
+    """What the user asked for, and where to look for it."""
 
-    what: str
-    entry: str | None = None  # of an archive
+    what: str  # a path, a name, a digest, a descriptor id or an archive key
+    entry: str | None = None  # one entry of the archive or shard that `what` names
     revision: str | None = None
     filters: Filters = field(default_factory=Filters)
 
 
 @dataclass
 class Artifact:
-    """The thing that a query names, and the recorded objects that it is made of."""
+    """The object, folder or shard that a query names, with the recorded objects in it."""
 
     kind: Literal["object", "folder", "shard"]
     hits: list[Hit]
-    path: Path | None = None  # of a shard's archive or folder, or of a target's folder
-    content: bytes | None = None  # of an object that was given as bytes
-    unknown: list[str] = field(default_factory=list)  # what each unrecorded object says of itself
-    expected_here: list[Hit] = field(default_factory=list)  # if it lies in a tracked folder
-    imported: dict[str, bytes] = field(default_factory=dict)  # those of a shard, by SHA-256
-    of_others: set[str] = field(default_factory=set)  # the files of a shard that are left out
+    path: Path | None = None  # the archive, shard folder or target folder that the query named
+    content: bytes | None = None  # the object's bytes, if it was given as a file or an entry
+    unknown: list[str] = field(default_factory=list)  # a description of each unrecorded object
+    # For an unrecorded file in a target's folder: the object that the lock records at that path.
+    expected_here: list[Hit] = field(default_factory=list)
+    # The bytes of the archived objects that have no source, by SHA-256.
+    imported: dict[str, bytes] = field(default_factory=dict)
+    # The files that other packers installed into the same shard. They are not examined.
+    other_packers_files: set[str] = field(default_factory=set)
 
     @property
     def notes(self) -> list[str]:
-        if not self.of_others:
+        """Return the lines that tell the user which parts of the artifact were ignored."""
+        if not self.other_packers_files:
             return []
-        return [f"{len(self.of_others)} files of other packers in that shard were left out."]
+        count = len(self.other_packers_files)
+        return [f"{count} files of other packers in that shard were left out."]
 
 
 class AmbiguousError(KreproError):
-    """A query fits several objects."""
+    """The error for a query that matches several objects. It lists the candidates."""
 
     def __init__(self, what: str, hits: list[Hit]) -> None:
         candidates = [{"object": hit.label, "sha256": hit.built.sha256} for hit in hits]
         self.facts = {"candidates": candidates}
         listed = "".join(f"\n  {hit.built.sha256[:16]}  {hit.label}" for hit in hits)
         super().__init__(
-            f"{what!r} fits {len(hits)} objects; give a digest or a path from these:{listed}"
+            f"{what!r} matches {len(hits)} objects; give one of these digests or paths:{listed}"
         )
 
 
 def identify(history: History, query: Query) -> Artifact:
+    """Return the artifact that a query names. It has no hits if no lock records it."""
     commit = history.git.resolve(query.revision) if query.revision else None
     search = Search(history, commit, query.filters.widened(history.folders(commit)))
     what = query.what
     entry = query.entry
-    joined = _ARCHIVE_AND_ENTRY.fullmatch(what)
-    if joined and entry is None and not _exists(Path(what)):
-        what, entry = joined.groups()
+    archive_and_entry = _ARCHIVE_AND_ENTRY.fullmatch(what)
+    if archive_and_entry and entry is None and not _exists(Path(what)):
+        what, entry = archive_and_entry.groups()
+
     path = Path(what)
     if _exists(path / "kpack") and any(path.glob("kpack/*.kpack")):
-        return _from_shard(search, entry, path)
+        return _identify_shard(search, path, entry)
     if _exists(path) and path.is_file():
         with path.open("rb") as file:
             is_archive = file.read(4) == kpack.MAGIC
         if is_archive or entry is not None:
-            return _from_archive(search, path, entry, path)
+            return _identify_archive(search, path, entry, given_path=path)
         if path.stat().st_size > code_object.LARGEST_OBJECT:
             raise KreproError(f"{path}: is larger than any code object")
-        return _from_file(search, path)
+        return _identify_file(search, path)
     if entry is not None:
         raise KreproError(f"{what}: does not exist; only an archive has entries")
-    return _from_words(search, what)
+    return _identify_text(search, what)
 
 
-def nothing_found(history: History, query: Query, what: str) -> str:
-    """Why that may be. `what` is how to call the thing."""
+def explain_not_found(history: History, query: Query, subject: str) -> str:
+    """Return a message that says why a query found nothing. It starts with `subject`."""
     for folder in history.folders(None):
-        if what in (folder.op_name, folder.op_path):
-            return f"{what}: is an op; name one of its objects, or a folder such as {folder.path}"
-    word = query.what.lower().removeprefix("sha256:")
-    is_a_file = query.what != what or _exists(Path(what))
-    if not (is_a_file or _PREFIX.fullmatch(word) or _UUID.fullmatch(word)):
-        what += " is no file here. As an object's name"
+        if subject in (folder.op_name, folder.op_path):
+            return (
+                f"{subject}: is an op; name one of its objects, or a folder such as {folder.path}"
+            )
+
+    identifier = query.what.lower().removeprefix("sha256:")
+    is_a_file = query.what != subject or _exists(Path(subject))
+    if not (is_a_file or _DIGEST_PREFIX.fullmatch(identifier) or _UUID.fullmatch(identifier)):
+        subject += " is no file here. As an object's name"
     if history.git.prefix is None:
-        return f"{what}: no lock records it, and there is no git history to search"
-    message = f"{what}: no commit of this repository records it"
-    if flags := [*query.filters.flags, *(["--rev", query.revision] if query.revision else [])]:
+        return f"{subject}: no lock records it, and there is no git history to search"
+
+    message = f"{subject}: no commit of this repository records it"
+    flags = list(query.filters.flags)
+    if query.revision:
+        flags += ["--rev", query.revision]
+    if flags:
         message += f" within `{' '.join(flags)}`"
     if history.git.is_shallow:
         message += ". This clone is shallow, which may be the cause: run `git fetch --unshallow`"
@@ -109,90 +123,110 @@ def nothing_found(history: History, query: Query, what: str) -> str:
 def _exists(path: Path) -> bool:
     try:
         return path.exists()
-    except OSError:  # too long for a file's name
+    except OSError:  # The text is too long to be a file name.
         return False
 
 
-def _from_words(search: Search, what: str) -> Artifact:
+def _identify_text(search: Search, what: str) -> Artifact:
+    """Look text up as a folder, a descriptor id, a digest, a name and an archive key, in order."""
     root = search.history.workspace.root
-    word = what.lower().removeprefix("sha256:")
     paths = {what.rstrip("/")}
-    place = Path(what).resolve()
-    if place.is_relative_to(root):
-        paths.add(place.relative_to(root).as_posix())
-    if hits := [hit for hit in search.present if paths & {hit.folder.path, hit.folder.pointer}]:
+    absolute_path = Path(what).resolve()
+    if absolute_path.is_relative_to(root):
+        paths.add(absolute_path.relative_to(root).as_posix())
+    hits = [hit for hit in search.present if paths & {hit.folder.path, hit.folder.pointer}]
+    if hits:
         return Artifact("folder", hits, root / hits[0].folder.path)
-    if _UUID.fullmatch(word):
-        hits = search.by_id(word)
+
+    identifier = what.lower().removeprefix("sha256:")
+    if _UUID.fullmatch(identifier):
+        hits = search.by_id(identifier)
         return Artifact("object" if len(hits) == 1 else "folder", hits)
-    if _PREFIX.fullmatch(word):
-        hits = search.by_digest(word) if len(word) == 64 else search.by_prefix(word)
+    if _DIGEST_PREFIX.fullmatch(identifier):
+        is_full_digest = len(identifier) == 64
+        hits = search.by_digest(identifier) if is_full_digest else search.by_prefix(identifier)
         if len({hit.built.sha256 for hit in hits}) > 1:
             raise AmbiguousError(what, hits)
-    if not hits:
-        hits = search.by_name(what) or (search.by_key(what) if _KEY.fullmatch(what) else [])
-        if len(hits) > 1:
-            raise AmbiguousError(what, hits)
+        if hits:
+            return Artifact("object", hits)
+
+    hits = search.by_name(what)
+    if not hits and _ARCHIVE_KEY.fullmatch(what):
+        hits = search.by_key(what)
+    if len(hits) > 1:
+        raise AmbiguousError(what, hits)
     return Artifact("object", hits)
 
 
-def _from_file(search: Search, path: Path) -> Artifact:
+def _identify_file(search: Search, path: Path) -> Artifact:
+    """Look a file up by the digest of its content."""
     content = path.read_bytes()
-    place = path.parent.resolve() / path.name
     artifact = Artifact("object", search.by_digest(sha256(content)), content=content)
     if not artifact.hits:
         root = search.history.workspace.root
-        artifact.unknown = [_self_description(str(path), content)]
-        artifact.expected_here = [hit for hit in search.present if root / hit.path == place]
+        absolute_path = path.parent.resolve() / path.name
+        artifact.unknown = [_describe_unknown_object(str(path), content)]
+        artifact.expected_here = [hit for hit in search.present if root / hit.path == absolute_path]
     return artifact
 
 
-def _from_shard(search: Search, entry: str | None, shard: Path) -> Artifact:
-    """Where an install has left a receipt, only the workspace's own part counts."""
-    ours = receipts.own_files(shard.resolve(), search.history.workspace.params.archive)
-    archives = [file for path, file in sorted(ours.items()) if path.endswith(".kpack")]
+def _identify_shard(search: Search, shard: Path, entry: str | None) -> Artifact:
+    """Look up the objects in a shard's archives, or only the one that `entry` names.
+
+    If an install has left a receipt in the shard, only this workspace's archives are read.
+    """
+    own_files = receipts.own_files(shard.resolve(), search.history.workspace.params.archive)
+    archives = [file for path, file in sorted(own_files.items()) if path.endswith(".kpack")]
     if entry:
         for file in archives:
             with contextlib.suppress(NoSuchEntryError):
-                return _from_archive(search, file, entry, shard)
+                return _identify_archive(search, file, entry, given_path=shard)
         raise NoSuchEntryError(shard, entry)
+
     artifact = Artifact("shard", [], shard)
-    artifact.of_others = receipts.files_of(shard.resolve()).keys() - ours.keys()
+    artifact.other_packers_files = receipts.files_of(shard.resolve()).keys() - own_files.keys()
     for file in archives:
-        part = _from_archive(search, file, None, shard)
+        part = _identify_archive(search, file, None, given_path=shard)
         artifact.hits += part.hits
         artifact.unknown += part.unknown
         artifact.imported |= part.imported
     return artifact
 
 
-def _from_archive(search: Search, file: Path, entry: str | None, given: Path) -> Artifact:
+def _identify_archive(
+    search: Search, file: Path, entry_name: str | None, *, given_path: Path
+) -> Artifact:
+    """Look up the objects in an archive, or only the one that `entry_name` names."""
     archive = open_archive(file)
-    entries = pick_entries(archive, file, [entry] if entry else [])
-    if entry and len(entries) > 1:
-        raise KreproError(f"{file}: {entry!r} fits {len(entries)} entries; see `krepro kpack list`")
+    entries = pick_entries(archive, file, [entry_name] if entry_name else [])
+    if entry_name and len(entries) > 1:
+        raise KreproError(
+            f"{file}: {entry_name!r} matches {len(entries)} entries; see `krepro kpack list`"
+        )
+
+    artifact = Artifact("object" if entry_name else "shard", [], given_path)
     digests = {}
-    damaged = []
-    for each in entries:
+    for entry in entries:
         try:
-            digests[each] = sha256(archive.extract(each))
+            digests[entry] = sha256(archive.extract(entry))
         except FormatError as error:
-            damaged.append(f"{file} {error}")
-    hits = search.by_entries([(digest, each.key) for each, digest in digests.items()])
-    artifact = Artifact("object" if entry else "shard", [], given, unknown=damaged)
-    for each, digest in digests.items():
-        if hit := hits.get((digest, each.key)):
+            artifact.unknown.append(f"{file} {error}")
+
+    hits = search.by_entries([(digest, entry.key) for entry, digest in digests.items()])
+    for entry, digest in digests.items():
+        if hit := hits.get((digest, entry.key)):
             artifact.hits.append(hit)
             if not hit.has_source:
-                artifact.imported[digest] = archive.extract(each)
+                artifact.imported[digest] = archive.extract(entry)
         else:
-            artifact.unknown.append(_self_description(each.key, archive.extract(each)))
-        if entry:
-            artifact.content = archive.extract(each)
+            artifact.unknown.append(_describe_unknown_object(entry.key, archive.extract(entry)))
+        if entry_name:
+            artifact.content = archive.extract(entry)
     return artifact
 
 
-def _self_description(name: str, content: bytes) -> str:
+def _describe_unknown_object(name: str, content: bytes) -> str:
+    """Return the digest of an unrecorded object, and the target and kernels in its ELF file."""
     head = f"{name} has the SHA-256 {sha256(content)}"
     try:
         code = code_object.read(content)

@@ -1,4 +1,4 @@
-"""Say what happened to one object between two locks, and why."""
+"""Describe what happened to an object between two locks, and why."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,19 +16,20 @@ from krepro.model.op import Op
 from krepro.model.shipping import Derived, OwnArchive
 from krepro.workspace.changes import changed_keys, recipe_changes
 
-_NO_CAUSE = "no recorded input changed: the compiler is not reproducible here"
-
 
 class ObjectChange(NamedTuple):
-    """What happened to an object, in words."""
+    """A description of one object's change. The field names are JSON keys and CSV columns."""
 
-    change: str  # added, removed or changed
-    abi: str  # what host code has to follow, if anything
+    change: str  # "added", "removed" or "changed"
+    abi: str  # the changes that host code has to follow; empty if there are none
     cause: str
 
 
 def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange | None:
-    """None if nothing has happened to it."""
+    """Return how the named object differs between two locks, or None if it does not.
+
+    A lock is None if the folder does not exist on that side.
+    """
     if old is None:
         return ObjectChange("added", abi="", cause="new op or target")
     if name not in old.objects:
@@ -36,95 +37,122 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
     if new is None:
         return ObjectChange("removed", abi="", cause="op or target removed")
     if name not in new.objects:
-        return ObjectChange(
-            "removed",
-            abi="",
-            cause="its row is refused now" if name in new.skipped else "row removed",
-        )
+        cause = "its row is refused now" if name in new.skipped else "row removed"
+        return ObjectChange("removed", abi="", cause=cause)
+
     before = old.objects[name]
     after = new.objects[name]
-    both_have_launches = old_formats.records_launches(old) and old_formats.records_launches(new)
-    is_comparable = both_have_launches and old.has_source_of(before) == new.has_source_of(after)
-    launch = list(launch_changes(before.launches, after.launches)) if is_comparable else []
-    if before.sha256 == after.sha256 and not launch:
-        if (
-            not (old.has_source_of(before) or new.has_source_of(after))
-            and before.spec != after.spec
-        ):
-            return ObjectChange("changed", abi="", cause="its metadata changed")
-        if before.priority == after.priority:
-            return None
-        return ObjectChange(
-            "changed", abi="", cause=f"priority {before.priority} -> {after.priority}"
-        )
-    abi = "; ".join(dict.fromkeys([*_abi_changes(before, after), *launch]))
-    cause = "; ".join(_causes(old, new, name))
-    if before.sha256 == after.sha256 and old.contract_sha256 != new.contract_sha256:
-        cause = cause or "`kernels` changed"
-    if not new.has_source_of(after):
-        cause = cause or ("its row changed" if before.sha256 == after.sha256 else "imported again")
-    if before.quirks != after.quirks:
-        cause = cause or "another release of krepro compiled it"
-    return ObjectChange("changed", abi, cause or _NO_CAUSE)
+    had_source = old.has_source_of(before)
+    has_source = new.has_source_of(after)
+    both_record_launches = old_formats.records_launches(old) and old_formats.records_launches(new)
+    changes_of_launch: list[str] = []
+    if both_record_launches and had_source == has_source:
+        changes_of_launch += launch_changes(before.launches, after.launches)
+
+    if before.sha256 != after.sha256 or changes_of_launch:
+        abi_changes = dict.fromkeys([*_abi_changes(before, after), *changes_of_launch])
+        return ObjectChange("changed", "; ".join(abi_changes), _explain_change(old, new, name))
+    if not (had_source or has_source) and before.spec != after.spec:
+        return ObjectChange("changed", abi="", cause="its metadata changed")
+    if before.priority != after.priority:
+        cause = f"priority {before.priority} -> {after.priority}"
+        return ObjectChange("changed", abi="", cause=cause)
+    return None
 
 
 def launch_changes(before: Sequence[Launch], after: Sequence[Launch]) -> Iterator[str]:
-    """A launch that was not known at all, and now is, has not changed."""
-    orders = [", ".join(launch.symbol for launch in each) or "unknown" for each in (before, after)]
-    if before and orders[0] != orders[1]:
-        yield f"launches {orders[0]} -> {orders[1]}"
+    """Yield a description of each difference between two sequences of launches.
+
+    A launch or a field that was unknown and has become known does not count as changed.
+    """
+    old_order = _describe_order(before)
+    new_order = _describe_order(after)
+    if before and old_order != new_order:
+        yield f"launches {old_order} -> {new_order}"
     for old, new in zip(before, after, strict=False):
-        ours, theirs = launch_in_words(old), launch_in_words(new)
-        whose = f" of {new.symbol}" if len(after) > 1 else ""
-        for key in ours | theirs:
-            if ours.get(key) != theirs.get(key) and ours.get(key) != "unknown":
-                yield f"{key}{whose} {ours.get(key, 'none')} -> {theirs.get(key, 'none')}"
-        if ours == theirs and old.launcher_sha256 != new.launcher_sha256:
-            yield f"the launcher{whose} changed, and is not traced in full"
+        old_fields = launch_in_words(old)
+        new_fields = launch_in_words(new)
+        qualifier = f" of {new.symbol}" if len(after) > 1 else ""
+        for key in old_fields | new_fields:
+            if old_fields.get(key) not in (new_fields.get(key), "unknown"):
+                old_text = old_fields.get(key, "none")
+                new_text = new_fields.get(key, "none")
+                yield f"{key}{qualifier} {old_text} -> {new_text}"
+        if old_fields == new_fields and old.launcher_sha256 != new.launcher_sha256:
+            yield f"the launcher{qualifier} changed, and is not traced in full"
 
 
-def folder_cause(old: Lock, new: Lock) -> str:
-    """Why a pointer moved although no object did."""
-    causes = {cause for name in old.objects for cause in _causes(old, new, name)}
-    return "; ".join(sorted(causes)) or "the manifest"
+def pointer_change_cause(old: Lock, new: Lock) -> str:
+    """Return why a folder's pointer changed although none of its objects did."""
+    causes: set[str] = set()
+    for name in old.objects:
+        causes.update(_recorded_causes(old, new, name))
+    if not causes:
+        return "the manifest"
+    return "; ".join(sorted(causes))
 
 
 def shipping_changes(old: Op | None, new: Op | None) -> list[str]:
-    """The keys and files that change an op's descriptors or archive, whatever its objects are."""
+    """Return the changed keys of op.yaml, and the changed files, that affect how an op ships.
+
+    They change the op's descriptors or its archive, even if its objects stay the same.
+    """
     if old is None or new is None:
         return []
-    before, after = _shipping(old), _shipping(new)
+    before = _shipping_settings(old)
+    after = _shipping_settings(new)
     return [name for name in before | after if before.get(name) != after.get(name)]
 
 
-def _shipping(op: Op) -> dict[str, object]:
-    parts: dict[str, object] = {}
+def _shipping_settings(op: Op) -> dict[str, object]:
+    """Return each setting and file that decides how an op ships, by the name that users see."""
     form = op.form
     if isinstance(form, OwnArchive):
         return {"`archive`": form}
+    settings: dict[str, object] = {}
     if isinstance(form, Derived):
+        settings["`engine`"] = op.engine
+        settings["`ship`"] = op.ships_only_winners
+        for target, tuning in op.tunings.items():
+            settings[f"the winners of {target}"] = tuning.winners
+        # A rule that has only moved within op.yaml has not changed.
         rules = {name: replace(rule, place="") for name, rule in form.fields.items()}
-        parts["`engine`"] = op.engine
-        parts["`ship`"] = op.ships_only_winners
-        parts |= {f"the winners of {target}": each.winners for target, each in op.tunings.items()}
-        parts["`descriptors`"] = replace(form, fields=rules, files={})
-    return parts | dict(form.files)
+        settings["`descriptors`"] = replace(form, fields=rules, files={})
+    return settings | dict(form.files)
 
 
-def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
+def _explain_change(old: Lock, new: Lock, name: str) -> str:
+    """Return why an object's bytes or launches changed."""
+    if causes := "; ".join(_recorded_causes(old, new, name)):
+        return causes
     before = old.objects[name]
     after = new.objects[name]
-    if old.has_source_of(before) != new.has_source_of(after):
-        yield (
-            "it is built from a source now" if new.has_source_of(after) else "it has no source now"
-        )
+    has_same_bytes = before.sha256 == after.sha256
+    if has_same_bytes and old.contract_sha256 != new.contract_sha256:
+        return "`kernels` changed"
+    if not new.has_source_of(after):
+        return "its row changed" if has_same_bytes else "imported again"
+    if before.quirks != after.quirks:
+        return "another release of krepro compiled it"
+    return "no recorded input changed: the compiler is not reproducible here"
+
+
+def _recorded_causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
+    """Yield each input, row field and part of the recipe that differs between two locks."""
+    before = old.objects[name]
+    after = new.objects[name]
+    has_source = new.has_source_of(after)
+    if old.has_source_of(before) != has_source:
+        yield "it is built from a source now" if has_source else "it has no source now"
         return
-    differing = before.inputs ^ after.inputs
-    # A name that only one side looked for in vain is no cause.
-    no_cause = {Kind.ABSENT, Kind.IMPORT}
-    if before.quirks != after.quirks:  # the earlier release did not record these
-        no_cause |= {Kind.EXACT, Kind.EXIT}
-    yield from sorted({each.path for each in differing if each.kind not in no_cause})
+
+    # A path that only one compile looked for, and did not find, is not a cause.
+    ignored_kinds = {Kind.ABSENT, Kind.IMPORT}
+    if before.quirks != after.quirks:
+        # The release that compiled one of the two did not record these kinds of input.
+        ignored_kinds |= {Kind.EXACT, Kind.EXIT}
+    differing_inputs = before.inputs ^ after.inputs
+    yield from sorted({path for path, kind, _ in differing_inputs if kind not in ignored_kinds})
     for field in sorted(changed_keys(before.row, after.row)):
         yield f"{field} in its row"
     for change in recipe_changes(old.recipe, new.recipe):
@@ -132,15 +160,16 @@ def _causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
 
 
 def _abi_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
+    """Yield each change of an object's features and kernels that host code has to follow."""
     if before.features != after.features:
         yield f"features {features_in_words(before.features)} -> {features_in_words(after.features)}"
     if len(before.kernels) != len(after.kernels):
         yield f"kernels {len(before.kernels)} -> {len(after.kernels)}"
     for old, new in zip(before.kernels, after.kernels, strict=False):
-        yield from _kernel_changes(old, new)
+        yield from _kernel_abi_changes(old, new)
 
 
-def _kernel_changes(old: Kernel, new: Kernel) -> Iterator[str]:
+def _kernel_abi_changes(old: Kernel, new: Kernel) -> Iterator[str]:
     old, new = old_formats.comparable_kernels(old, new)
     for name in ("symbol", "block", "most_threads", "kernarg_segment_size"):
         if getattr(old, name) != getattr(new, name):
@@ -148,10 +177,18 @@ def _kernel_changes(old: Kernel, new: Kernel) -> Iterator[str]:
     if len(old.arguments) != len(new.arguments):
         yield f"arguments {len(old.arguments)} -> {len(new.arguments)}"
     elif old.arguments != new.arguments:
-        at = first_difference(old.arguments, new.arguments)
-        yield f"argument {at}: {_in_words(old.arguments[at])} -> {_in_words(new.arguments[at])}"
+        index = first_difference(old.arguments, new.arguments)
+        old_text = _describe_argument(old.arguments[index])
+        new_text = _describe_argument(new.arguments[index])
+        yield f"argument {index}: {old_text} -> {new_text}"
 
 
-def _in_words(argument: Argument) -> str:
+def _describe_order(launches: Sequence[Launch]) -> str:
+    if not launches:
+        return "unknown"
+    return ", ".join(launch.symbol for launch in launches)
+
+
+def _describe_argument(argument: Argument) -> str:
     layout = f"{argument.kind} of {argument.size} at {argument.offset}"
     return f"{argument.name} {layout}" if argument.name else layout

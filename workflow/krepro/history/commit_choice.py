@@ -1,4 +1,4 @@
-"""Choose the commit to rebuild from: one that records the objects, and holds their inputs."""
+"""Choose the commit to rebuild from: one that records the objects and contains their inputs."""
 
 import contextlib
 import itertools
@@ -16,48 +16,57 @@ from krepro.model.lock import Lock, inputs_of
 from krepro.model.repairs import command
 from krepro.workspace.changes import changed_inputs
 
-_COMMITS_TRIED = 20  # of those that record the same objects
+_MAX_COMMITS_TRIED = 20  # among the commits that record the same objects
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A commit, or None for the working tree, and the objects as its locks record them."""
+class CommitChoice:
+    """A commit to rebuild from, and the objects as that commit's locks record them."""
 
-    commit: str | None
+    commit: str | None  # None is the working tree
     hits: list[Hit]
 
 
 @contextlib.contextmanager
-def best_copy(
-    history: History, hits: list[Hit], *, whole: bool, is_best: Callable[[Copy, Choice], bool]
-) -> Iterator[tuple[Copy, Choice]]:
-    """A filled copy of the first commit that `is_best`, or else of the first that will do.
+def copy_best_commit(
+    history: History,
+    hits: list[Hit],
+    *,
+    whole_folders: bool,
+    is_preferred: Callable[[Copy, CommitChoice], bool] | None = None,
+) -> Iterator[tuple[Copy, CommitChoice]]:
+    """Yield a filled temporary copy of a commit from which the objects can be rebuilt.
 
-    With `whole`, the commit's folders must hold no other object.
+    It is the first usable commit that `is_preferred` accepts, or else the first usable commit.
+    With `whole_folders`, the commit's folders must ship no objects besides `hits`.
     """
     op_paths = {hit.folder.op_path for hit in hits}
-    faults: list[str] = []
+    choices = _commits_recording(history, hits, whole_folders=whole_folders)
+    problems = []
     usable = []
-    for choice in itertools.islice(_choices(history, hits, whole=whole), _COMMITS_TRIED):
+    for choice in itertools.islice(choices, _MAX_COMMITS_TRIED):
         with aside(history, choice.commit, op_paths) as copy:
-            if wrong := _fill(copy, choice.hits):
-                faults.append(_why_it_is_wrong(history, choice.commit, wrong))
-            elif is_best(copy, choice):
+            if changed_path := _fill_and_compare_inputs(copy, choice.hits):
+                problems.append(_explain_changed_input(history, choice.commit, changed_path))
+            elif is_preferred is None or is_preferred(copy, choice):
                 yield copy, choice
                 return
             else:
                 usable.append(choice)
     if not usable:
-        raise CouldNotCheckError(
-            faults[0] if faults else "no single commit records all of its objects"
-        )
-    with aside(history, usable[0].commit, op_paths) as copy:
-        _fill(copy, usable[0].hits)
-        yield copy, usable[0]
+        message = problems[0] if problems else "no single commit records all of these objects"
+        raise CouldNotCheckError(message)
+
+    fallback = usable[0]
+    with aside(history, fallback.commit, op_paths) as copy:
+        _fill_and_compare_inputs(copy, fallback.hits)
+        yield copy, fallback
 
 
-def _why_it_is_wrong(history: History, commit: str | None, path: str) -> str:
-    for submodule in history.git.unreadable_submodules(commit) if commit else ():
+def _explain_changed_input(history: History, commit: str | None, path: str) -> str:
+    """Return a message that says why a commit lacks the recorded version of an input."""
+    submodules = history.git.unreadable_submodules(commit) if commit else []
+    for submodule in submodules:
         if f"{path}/".startswith(f"{submodule}/"):
             update = command("git", "submodule", "update", "--init", "--recursive", "--", submodule)
             return (
@@ -67,8 +76,8 @@ def _why_it_is_wrong(history: History, commit: str | None, path: str) -> str:
     return f"{path} was never committed as it was when the objects were built"
 
 
-def _fill(copy: Copy, hits: list[Hit]) -> str | None:
-    """Returns an input that is not the recorded one, if there is any."""
+def _fill_and_compare_inputs(copy: Copy, hits: list[Hit]) -> str | None:
+    """Fill the copy, and return the path of an input that is not as recorded, or None."""
     inputs = inputs_of(hit.built for hit in hits)
     copy.fill(inputs)
     copy.borrow(inputs)
@@ -76,42 +85,49 @@ def _fill(copy: Copy, hits: list[Hit]) -> str | None:
         if changes := changed_inputs(copy, hit.built.inputs, hit.lock):
             return changes[0].path
     if copy.commit:
-        copy.detach(inputs)
+        copy.copy_external_inputs(inputs)
     return None
 
 
-def _choices(history: History, hits: list[Hit], *, whole: bool) -> Iterator[Choice]:
+def _commits_recording(
+    history: History, hits: list[Hit], *, whole_folders: bool
+) -> Iterator[CommitChoice]:
+    """Yield each candidate commit whose locks record all of the objects."""
     tried = set()
-    for commit in _candidates(history, hits):
-        if commit not in tried:
-            tried.add(commit)
-            if recorded := _as_recorded(history, commit, hits, whole=whole):
-                yield Choice(commit, recorded)
+    for commit in _candidate_commits(history, hits):
+        if commit in tried:
+            continue
+        tried.add(commit)
+        recorded = _hits_at(history, commit, hits, whole_folders=whole_folders)
+        if recorded:
+            yield CommitChoice(commit, recorded)
 
 
-def _candidates(history: History, hits: list[Hit]) -> Iterator[str | None]:
-    """The likeliest first."""
-    own = {hit.commit for hit in hits}
-    if len(own) == 1 and None not in own:
-        yield own.pop()
+def _candidate_commits(history: History, hits: list[Hit]) -> Iterator[str | None]:
+    """Yield the commits that are worth trying, the likeliest first. None is the working tree."""
+    commits_of_hits = {hit.commit for hit in hits}
+    if len(commits_of_hits) == 1 and None not in commits_of_hits:
+        yield commits_of_hits.pop()
     head = history.git.head()
     yield head
     yield None
     if head is None:
         return
+
     paths = {params.FILE}
     for hit in hits:
-        paths |= {hit.folder.lock, f"{hit.folder.op_path}/{op.FILE}"}
+        paths.add(hit.folder.lock)
+        paths.add(f"{hit.folder.op_path}/{op.FILE}")
         paths.add(hit.folder.path + tuning_file.SUFFIX)
     inputs = inputs_of(hit.built for hit in hits)
-    paths |= {each.path for each in inputs if not each.path.startswith("..")}
+    paths |= {path for path, _, _ in inputs if not path.startswith("..")}
     yield from history.git.commits_touching(sorted(paths))
 
 
-def _as_recorded(
-    history: History, commit: str | None, hits: list[Hit], *, whole: bool
+def _hits_at(
+    history: History, commit: str | None, hits: list[Hit], *, whole_folders: bool
 ) -> list[Hit]:
-    """Empty unless that commit records them all."""
+    """Return the objects as a commit records them, or an empty list unless it records them all."""
     recorded = []
     locks = {}
     for hit in hits:
@@ -119,26 +135,33 @@ def _as_recorded(
             lock = history.lock(commit, hit.folder)
         except FormatError:
             return []
-        built = lock.trusted.get(hit.built.name) if lock else None
-        if lock is None or built is None or built.sha256 != hit.built.sha256:
+        if lock is None:
+            return []
+        built = lock.trusted.get(hit.built.name)
+        if built is None or built.sha256 != hit.built.sha256:
             return []
         recorded.append(replace(hit, built=built, lock=lock, commit=commit))
         locks[hit.folder] = lock
-    if whole and not all(
-        _is_whole(history, commit, hits, folder, locks[folder]) for folder in locks
-    ):
-        return []
+    if whole_folders:
+        for folder, lock in locks.items():
+            if not _covers_folder(history, commit, hits, folder, lock):
+                return []
     return recorded
 
 
-def _is_whole(
+def _covers_folder(
     history: History, commit: str | None, hits: list[Hit], folder: Folder, lock: Lock
 ) -> bool:
-    """Authored descriptors, and tuning, may put only some of a folder's objects into a shard."""
+    """Return whether `hits` has every object that a folder ships at a commit.
+
+    Authored descriptors, and tuning, may put only some of a folder's objects into a shard.
+    """
     names = {hit.built.name for hit in hits if hit.folder == folder}
     if len(names) == len(lock.objects):
         return True
-    its_op = history.op(commit, folder.op_path)
-    return its_op is not None and (
-        isinstance(its_op.form, Authored) or its_op.as_shipped(folder.target, lock).keys() == names
-    )
+    committed_op = history.op(commit, folder.op_path)
+    if committed_op is None:
+        return False
+    if isinstance(committed_op.form, Authored):
+        return True
+    return committed_op.as_shipped(folder.target, lock).keys() == names

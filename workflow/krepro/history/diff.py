@@ -1,86 +1,87 @@
-"""Turn a change of pointers into a table of what happened to each object, from git alone."""
+"""Compare the objects of two revisions for `krepro diff`, using only the locks in git."""
 
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from krepro.errors import KreproError
-from krepro.history.change_causes import ObjectChange, folder_cause, object_change, shipping_changes
+from krepro.history.change_causes import (
+    ObjectChange,
+    object_change,
+    pointer_change_cause,
+    shipping_changes,
+)
 from krepro.history.revisions import History
 from krepro.history.temporary_copy import aside
 from krepro.model.filters import EVERYTHING, Filters
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
-from krepro.model.lock import Lock, inputs_of
+from krepro.model.lock import BuiltObject, Lock, inputs_of
 from krepro.model.measures import Measures, measures_of
 from krepro.model.workspace import Workspace
 from krepro.workspace.checks.leftovers import ops_among
 from krepro.workspace.folder_state import findings_of
 
-KEYS = ["op", "target", "name"]
-# New columns come last, so that the older ones keep their places in a CSV file.
-_ON_BOTH_SIDES = [*Measures._fields[:5], "priority", "sha256", *Measures._fields[5:]]
-_SUFFIXES = ("_before", "_after")
-_COLUMNS = [*KEYS, *ObjectChange._fields]
-_COLUMNS += [column + suffix for column in _ON_BOTH_SIDES for suffix in _SUFFIXES]
+KEY_COLUMNS = ["op", "target", "name"]
+# Programs read the CSV file by position, so a new column must go at the end.
+_COMPARED_COLUMNS = [*Measures._fields[:5], "priority", "sha256", *Measures._fields[5:]]
 
 
 @dataclass(frozen=True)
 class Diff:
-    """How the objects of two revisions differ."""
+    """The differences between the objects of two revisions."""
 
     before: str
     after: str | None  # None is the working tree
     objects: pd.DataFrame  # one row for each object that was added, removed or changed
-    same_objects: dict[str, str]  # folders whose pointer moved although no object did, and why
-    descriptors: dict[str, str]  # ops that ship otherwise, and which keys or files say so
+    same_objects: dict[str, str]  # by folder: why its pointer changed although no object did
+    descriptors: dict[str, str]  # by op: the keys and files that changed its descriptors or archive
     unchanged: int
-    warnings: list[str]  # where the later side's locks do not describe its sources
+    warnings: list[str]  # where the later revision's locks do not match its sources
 
 
 def diff(
     workspace: Workspace, first: str, second: str | None, filters: Filters = EVERYTHING
 ) -> Diff:
-    """`first` may also be `A..B`, or `A...B` for what B changed since it left A."""
+    """Compare two revisions, or one revision with the working tree if `second` is None.
+
+    `first` may also be a range: `A..B`, or `A...B` for what B changed since it branched off A.
+    """
     history = History(workspace)
-    before, after = _commits(history, first, second)
-    old = _locks(history, before)
-    new = _locks(history, after)
+    before, after = _resolve_revisions(history, first, second)
+    old = _read_locks(history, before)
+    new = _read_locks(history, after)
+
     filters.require_known({*old, *new, *workspace.folders_with_a_lock()})
     filters = filters.widened({*old, *new})
     for folder, lock in (old | new).items():
         if not (filters.includes(folder) and filters.includes_producer(lock.recipe.producer)):
             old.pop(folder, None)
             new.pop(folder, None)
-    for folder in old.keys() & new.keys():
+    common_folders = old.keys() & new.keys()
+    for folder in common_folders:
         if old[folder].recipe.has_source != new[folder].recipe.has_source:
-            old[folder], new[folder] = _named_by_file(old[folder]), _named_by_file(new[folder])
+            old[folder] = _keyed_by_file(old[folder])
+            new[folder] = _keyed_by_file(new[folder])
 
-    table = _frame(old).merge(_frame(new), on=KEYS, how="outer", suffixes=_SUFFIXES)
-    changes = {}  # by row of the table
-    touched = set()
-    for number, op, target, name in table[KEYS].itertuples():
-        folder = Folder(op, target)
-        if change := object_change(old.get(folder), new.get(folder), name):
-            changes[number] = change
-            touched.add(folder)
-    unchanged = len(table) - len(changes)
-    words = pd.DataFrame(changes.values(), index=list(changes), columns=list(ObjectChange._fields))
-    table = table.join(words, how="inner").sort_values(KEYS).reset_index(drop=True)
-
+    table, unchanged = _compare_objects(old, new)
+    changed_folders = set(map(Folder, table["op"], table["target"]))
     same_objects = {}
-    for folder in sorted((old.keys() & new.keys()) - touched):
+    for folder in sorted(common_folders - changed_folders):
         if old[folder].contents != new[folder].contents:
-            same_objects[folder.path] = folder_cause(old[folder], new[folder])
+            same_objects[folder.path] = pointer_change_cause(old[folder], new[folder])
+
     descriptors = {}
-    for op_path in sorted({folder.op_path for folder in old.keys() & new.keys()}):
+    for op_path in sorted({folder.op_path for folder in common_folders}):
         if causes := shipping_changes(history.op(before, op_path), history.op(after, op_path)):
             descriptors[op_path] = ", ".join(causes)
-    warnings = _staleness(history, after)
-    return Diff(before, after, table[_COLUMNS], same_objects, descriptors, unchanged, warnings)
+
+    warnings = _staleness_warnings(history, after)
+    return Diff(before, after, table, same_objects, descriptors, unchanged, warnings)
 
 
-def _commits(history: History, first: str, second: str | None) -> tuple[str, str | None]:
+def _resolve_revisions(history: History, first: str, second: str | None) -> tuple[str, str | None]:
+    """Return the ids of the two commits to compare. The second is None for the working tree."""
     git = history.git
     if second:
         return git.resolve(first), git.resolve(second)
@@ -93,8 +94,63 @@ def _commits(history: History, first: str, second: str | None) -> tuple[str, str
     return git.resolve(first), None
 
 
-def _staleness(history: History, commit: str | None) -> list[str]:
-    """Only locks are compared, so a change that was not regenerated would look like none."""
+def _read_locks(history: History, commit: str | None) -> dict[Folder, Lock]:
+    locks = {}
+    for folder in history.folders(commit):
+        if lock := history.lock(commit, folder):
+            locks[folder] = lock
+    return locks
+
+
+def _keyed_by_file(lock: Lock) -> Lock:
+    """Return the lock with its objects keyed by file name.
+
+    An imported object's name includes the file's suffix and a compiled object's does not, so only
+    the file names match when a folder gains or loses its source.
+    """
+    return replace(lock, objects={built.file: built for built in lock.objects.values()})
+
+
+def _compare_objects(old: dict[Folder, Lock], new: dict[Folder, Lock]) -> tuple[pd.DataFrame, int]:
+    """Return a table of the objects that differ, and the number of objects that do not."""
+    table = _tabulate(old).merge(
+        _tabulate(new), on=KEY_COLUMNS, how="outer", suffixes=("_before", "_after")
+    )
+    changes_by_row = {}
+    for row, op_path, target, name in table[KEY_COLUMNS].itertuples():
+        folder = Folder(op_path, target)
+        if change := object_change(old.get(folder), new.get(folder), name):
+            changes_by_row[row] = change
+    unchanged = len(table) - len(changes_by_row)
+
+    descriptions = pd.DataFrame(
+        changes_by_row.values(), index=list(changes_by_row), columns=list(ObjectChange._fields)
+    )
+    table = table.join(descriptions, how="inner").sort_values(KEY_COLUMNS).reset_index(drop=True)
+    columns = [*KEY_COLUMNS, *ObjectChange._fields]
+    for column in _COMPARED_COLUMNS:
+        columns += [f"{column}_before", f"{column}_after"]
+    return table[columns], unchanged
+
+
+def _tabulate(locks: dict[Folder, Lock]) -> pd.DataFrame:
+    """Return a table with one row for each object of the locks."""
+    rows = []
+    for folder, lock in locks.items():
+        for name, built in lock.objects.items():
+            keys = {"op": folder.op_path, "target": folder.target, "name": name}
+            measures = measures_of(built, folder.target)._asdict()
+            rows.append(keys | measures | {"priority": built.priority, "sha256": built.sha256})
+    columns = [*KEY_COLUMNS, *_COMPARED_COLUMNS]
+    dtypes = dict.fromkeys(columns, "Int64") | dict.fromkeys([*KEY_COLUMNS, "sha256"], "string")
+    return pd.DataFrame(rows, columns=columns).astype(dtypes)
+
+
+def _staleness_warnings(history: History, commit: str | None) -> list[str]:
+    """Return a warning for each way in which a revision's locks do not match its sources.
+
+    The diff compares only locks, so an edit that was not regenerated would look like no change.
+    """
     try:
         findings = _findings_at(history, commit)
     except KreproError as error:
@@ -107,35 +163,16 @@ def _staleness(history: History, commit: str | None) -> list[str]:
 
 
 def _findings_at(history: History, commit: str | None) -> list[Finding]:
+    """Check the records and sources of every folder of a revision, without reading any object."""
     workspace = history.workspace
     if commit is None:
         return findings_of(workspace, workspace.folders(), with_data=False)
-    locks = _locks(history, commit).values()
-    inputs = inputs_of(built for lock in locks for built in lock.objects.values())
-    ops = ops_among(workspace, history.git.files(commit))
-    with aside(history, commit, ops, with_rows=True) as copy:
+    objects: list[BuiltObject] = []
+    for lock in _read_locks(history, commit).values():
+        objects += lock.objects.values()
+    inputs = inputs_of(objects)
+    op_paths = ops_among(workspace, history.git.files(commit))
+    with aside(history, commit, op_paths, with_rows=True) as copy:
         copy.fill(inputs)
         copy.borrow(inputs)
         return findings_of(copy, copy.folders(), with_data=False)
-
-
-def _locks(history: History, commit: str | None) -> dict[Folder, Lock]:
-    found = {folder: history.lock(commit, folder) for folder in history.folders(commit)}
-    return {folder: lock for folder, lock in found.items() if lock}
-
-
-def _named_by_file(lock: Lock) -> Lock:
-    """An object without a source has its suffix in its name."""
-    return replace(lock, objects={built.file: built for built in lock.objects.values()})
-
-
-def _frame(locks: dict[Folder, Lock]) -> pd.DataFrame:
-    rows = []
-    for folder, lock in locks.items():
-        for name, built in lock.objects.items():
-            keys = {"op": folder.op_path, "target": folder.target, "name": name}
-            measures = measures_of(built, folder.target)._asdict()
-            rows.append(keys | measures | {"priority": built.priority, "sha256": built.sha256})
-    columns = [*KEYS, *_ON_BOTH_SIDES]
-    kinds = dict.fromkeys(columns, "Int64") | dict.fromkeys([*KEYS, "sha256"], "string")
-    return pd.DataFrame(rows, columns=columns).astype(kinds)

@@ -1,51 +1,54 @@
-"""Build an object, a folder or a shard again from its commit's inputs, and compare."""
+"""Rebuild an object, a folder or a shard from its commit's inputs, and compare the result."""
 
 import functools
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common.answers import Failed
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
-from krepro.formats import kpack
-from krepro.formats.amdgpu import members_of
-from krepro.history.artifact import Artifact, Query, identify, nothing_found
-from krepro.history.commit_choice import Choice, best_copy
-from krepro.history.recompile import KEPT, Conditions, Mismatch, Unchecked, mismatch_of, recompile
+from krepro.history.artifact import Artifact, Query, explain_not_found, identify
+from krepro.history.commit_choice import CommitChoice, copy_best_commit
+from krepro.history.mismatch import Mismatch, file_mismatch, find_byte_mismatch
+from krepro.history.recompile import Conditions, recompile
+from krepro.history.repack import repack, ships_same_way
 from krepro.history.revisions import History
 from krepro.history.search import Hit
 from krepro.history.temporary_copy import Copy, aside
-from krepro.history.trace import ships
-from krepro.model import manifest, shard_layout
-from krepro.model.folder import MANIFEST, Folder
+from krepro.model import manifest
+from krepro.model.folder import MANIFEST
 from krepro.model.progress import Progress, Step, unwatched
 from krepro.model.workspace import Workspace
-from krepro.shards import receipts
-from krepro.shards.contents import archives_of, descriptor_files, shards_of
-from krepro.shards.unpack import open_archive
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
 from krepro.workspace.merges import sides_of_lock
-from krepro.workspace.selection import Selection
 from krepro.workspace.stored_objects import stored_object
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """An object that failed to compile, so that its bytes could not be compared."""
+
+    label: str
+    cause: str
 
 
 @dataclass
 class Rebuilt:
-    """What came out, and how it differs from what was expected."""
+    """The result of a rebuild: its output, and how that differs from what was expected."""
 
     kind: str
-    commit: str | None
-    sha256: str | None = None  # as recorded, if it is one object
+    commit: str | None  # None is the working tree
+    sha256: str | None = None  # the recorded digest, if a single object was rebuilt
     objects: int = 0
-    without_source: int = 0  # imported objects, which go in as they are
+    without_source: int = 0  # the number of imported objects, which are copied and not compiled
     mismatches: list[Mismatch] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
-    output: bytes | dict[str, bytes] | None = None  # a file, or a folder's files
+    output: bytes | dict[str, bytes] | None = None  # one file, or a folder's files by path
     notes: list[str] = field(default_factory=list)  # what the verdict does not cover
 
     @property
     def verdict(self) -> str:
+        """Return "identical", "differs" or "unchecked"."""
         if self.mismatches:
             return "differs"
         return "unchecked" if self.unchecked else "identical"
@@ -54,13 +57,18 @@ class Rebuilt:
 def rebuild(
     workspace: Workspace, query: Query, conditions: Conditions, progress: Progress = unwatched
 ) -> Rebuilt:
-    """It runs that commit's kernel sources, which are Python, in a sandbox."""
+    """Rebuild the artifact that a query names, and compare the result with it.
+
+    Compiling runs the commit's kernel sources, which are Python, so it happens in a sandbox.
+    """
     history = History(workspace)
     artifact = identify(history, query)
-    hits = _to_rebuild(history, artifact, query)
+    hits = _objects_to_rebuild(history, artifact, query)
     is_one_object = artifact.kind == "object"
-    is_best = functools.partial(_has_same_descriptors, artifact)
-    with best_copy(history, hits, whole=not is_one_object, is_best=is_best) as (copy, choice):
+    is_preferred = functools.partial(ships_same_way, artifact) if artifact.kind == "shard" else None
+    with copy_best_commit(
+        history, hits, whole_folders=not is_one_object, is_preferred=is_preferred
+    ) as (copy, choice):
         result = Rebuilt(artifact.kind, choice.commit)
         objects = _compile(history, artifact, copy, choice, conditions, progress, result)
     result.notes += artifact.notes
@@ -71,20 +79,21 @@ def rebuild(
     if result.unchecked:
         return result
 
-    # A new copy, since the compiles could write to theirs.
+    # The compiles could have written to their copy, so the remaining steps use a fresh one.
     with aside(history, choice.commit, {hit.folder.op_path for hit in hits}) as copy:
         if artifact.kind == "folder":
-            files = _with_manifests(copy, choice.hits, objects, result)
+            files = _add_manifests(copy, choice.hits, objects, result)
             result.output = files
             if artifact.path is not None:
                 _compare_with_folder(workspace, choice.hits[0], files, result)
         elif not result.mismatches:
             write_tree(copy.root, objects)
-            _repack(workspace, _shard_of(artifact, choice.hits), copy, result)
+            result.output, result.mismatches = repack(workspace, artifact, copy, choice.hits)
     return result
 
 
 def write_output(result: Rebuilt, path: Path) -> None:
+    """Write the rebuilt file, or the rebuilt folder's files, to `path`."""
     if isinstance(result.output, bytes):
         write_atomically(path, result.output)
     elif result.output:
@@ -93,15 +102,17 @@ def write_output(result: Rebuilt, path: Path) -> None:
         write_tree(path, result.output)
 
 
-def _to_rebuild(history: History, artifact: Artifact, query: Query) -> list[Hit]:
-    """An unknown object in a tracked folder is compared with the one that belongs there."""
+def _objects_to_rebuild(history: History, artifact: Artifact, query: Query) -> list[Hit]:
+    """Return the recorded objects of an artifact, or raise an error if it cannot be rebuilt.
+
+    An unrecorded file in a target's folder is compared with the object that belongs at its path.
+    """
     hits = artifact.hits or artifact.expected_here
     if artifact.kind == "object":
         hits = hits[:1]
     if not hits or (artifact.kind != "object" and artifact.unknown):
-        raise CheckFailedError(
-            "\n".join([*artifact.unknown, nothing_found(history, query, query.what)])
-        )
+        lines = [*artifact.unknown, explain_not_found(history, query, query.what)]
+        raise CheckFailedError("\n".join(lines))
     if not any(hit.has_source for hit in hits):
         origin = hits[0].lock.recipe.settings.get("origin", "its earlier packer")
         raise CheckFailedError(
@@ -114,63 +125,71 @@ def _compile(
     history: History,
     artifact: Artifact,
     copy: Copy,
-    choice: Choice,
+    choice: CommitChoice,
     conditions: Conditions,
     progress: Progress,
     result: Rebuilt,
 ) -> dict[str, bytes]:
-    """Returns the objects by path, with those that were imported."""
+    """Compile the objects that have a source, and record each outcome in `result`.
+
+    Return the bytes of the compiled and the imported objects, by path.
+    """
     for path in copy.borrowed:
         result.notes.append(f"{path} came from the working tree, as git lacks it")
-    objects = {
-        hit.path: _imported(history.workspace, artifact, hit)
-        for hit in choice.hits
-        if not hit.has_source
-    }
-    with_source = [hit for hit in choice.hits if hit.has_source]
+    objects = {}
+    with_source = []
+    for hit in choice.hits:
+        if hit.has_source:
+            with_source.append(hit)
+        else:
+            objects[hit.path] = _read_imported_object(history.workspace, artifact, hit)
     result.without_source = len(choice.hits) - len(with_source)
     result.objects = len(with_source)
-    for done, (hit, rebuilt) in enumerate(recompile(copy, with_source, conditions), start=1):
+
+    for done, (hit, answer) in enumerate(recompile(copy, with_source, conditions), start=1):
         verdict = "same"
-        if isinstance(rebuilt, Failed):
+        if isinstance(answer, Failed):
             verdict = "NOT CHECKED"
-            result.unchecked.append(Unchecked(hit.label, rebuilt.cause))
+            result.unchecked.append(Unchecked(hit.label, answer.cause))
         else:
-            objects[hit.path] = rebuilt.code
-            if mismatch := mismatch_of(history, hit, rebuilt, artifact.content):
+            objects[hit.path] = answer.code
+            if mismatch := find_byte_mismatch(history.workspace, hit, answer, artifact.content):
                 verdict = "DIFFERS"
                 result.mismatches.append(mismatch)
         progress(Step(done, len(with_source), verdict, hit.label, has_failed=verdict != "same"))
-    result.unchecked.sort(key=lambda each: each.label)
+    result.unchecked.sort(key=lambda unchecked: unchecked.label)
     result.mismatches.sort(key=lambda mismatch: mismatch.label)
     return objects
 
 
-def _imported(workspace: Workspace, artifact: Artifact, hit: Hit) -> bytes:
-    """A shard brings its own. Those of a folder must be at hand."""
+def _read_imported_object(workspace: Workspace, artifact: Artifact, hit: Hit) -> bytes:
+    """Return the bytes of an object without a source, from the given shard or from this machine."""
     built = hit.built
-    content = artifact.imported.get(built.sha256) or stored_object(
-        workspace, hit.folder, built.file, built.sha256, search=True
-    )
+    content = artifact.imported.get(built.sha256)
+    if not content:
+        content = stored_object(workspace, hit.folder, built.file, built.sha256, search=True)
     if content is None:
         raise CouldNotCheckError(
-            f"{hit.path}: has no source, and its bytes are not here; "
+            f"{hit.path}: has no source, and its bytes are not on this machine; "
             f"pull {hit.folder.pointer} of that revision, or rebuild the other objects by name"
         )
     return content
 
 
-def _with_manifests(
+def _add_manifests(
     copy: Workspace, hits: list[Hit], objects: dict[str, bytes], result: Rebuilt
 ) -> dict[str, bytes]:
-    """The files of the folders. Those of a single one are named from inside it."""
+    """Return the objects together with each folder's manifest, by path.
+
+    The paths are relative to the folder if there is only one. A manifest that differs from the
+    recorded one is added to the mismatches of `result`.
+    """
     files = dict(objects)
     locks = {hit.folder: hit.lock for hit in hits}
     for folder, lock in locks.items():
         path = f"{folder.path}/{MANIFEST}"
-        files[path] = manifest.write(
-            copy.ops[folder.op_path], folder.target, lock.recipe, lock.objects
-        )
+        op = copy.ops[folder.op_path]
+        files[path] = manifest.write(op, folder.target, lock.recipe, lock.objects)
         digest = sha256(files[path])
         if digest != lock.manifest_sha256:
             cause = "differs from the recorded manifest; op.yaml changed without a regeneration"
@@ -184,100 +203,25 @@ def _with_manifests(
 def _compare_with_folder(
     workspace: Workspace, hit: Hit, files: dict[str, bytes], result: Rebuilt
 ) -> None:
-    """So far the objects were compared with the lock. The folder's files are what ships."""
-    name = hit.folder.path
-    folder = workspace.root / name
-    is_that_revision = any(
-        lock.contents == hit.lock.contents for lock in sides_of_lock(workspace, hit.folder)
-    )
-    if not (folder.is_dir() and is_that_revision):
+    """Compare the rebuilt files with the folder on disk, if it holds the same revision.
+
+    The objects were already compared with the lock, but the folder's files are what ships.
+    """
+    folder = workspace.root / hit.folder.path
+    current_locks = sides_of_lock(workspace, hit.folder)
+    is_same_revision = any(lock.contents == hit.lock.contents for lock in current_locks)
+    if not (folder.is_dir() and is_same_revision):
         result.notes.append(
-            f"{name} has no data of that revision here, so only its lock's digests were compared"
+            f"{hit.folder.path} has no data of that revision here, "
+            "so only its lock's digests were compared"
         )
-    elif not result.mismatches:
-        for file, how in tree_differences(folder, files):
-            stored = read_if_present(folder / file)
-            if stored != files.get(file):  # DVC may have made it a link to its cache
-                cause = f"is {how} in the folder; `krepro status` prints the repair"
-                result.mismatches.append(
-                    _file_mismatch(f"{name}/{file}", stored, files.get(file), cause)
-                )
-
-
-@dataclass(frozen=True)
-class _GivenShard:
-    path: Path  # of its folder, or of its archive alone
-    arch: str
-    folders: list[Folder]  # in the order in which they were packed
-    of_others: set[str]
-
-
-def _shard_of(artifact: Artifact, hits: list[Hit]) -> _GivenShard:
-    path = artifact.path
-    assert path is not None
-    if path.is_dir():
-        arch = path.resolve().name
-    else:
-        _, listed_as = next(iter(open_archive(path).entries))
-        arch = min(members_of([listed_as]))
-    return _GivenShard(
-        path, arch, list(dict.fromkeys(hit.folder for hit in hits)), artifact.of_others
-    )
-
-
-def _has_same_descriptors(artifact: Artifact, copy: Copy, choice: Choice) -> bool:
-    """Commits with the same objects can differ in priorities, in the heuristic dialect, or in tuning."""
-    if artifact.kind != "shard" or artifact.path is None:
-        return True
-    if not artifact.path.is_dir():
-        return all(ships(copy.ops.get(hit.folder.op_path), hit) for hit in choice.hits)
-    given = _shard_of(artifact, choice.hits)
-    files = descriptor_files(copy, given.arch, given.folders)
-    descriptors = (name for name in files if name.endswith(".json"))
-    return all(read_if_present(given.path / name) == files[name] for name in descriptors)
-
-
-def _repack(workspace: Workspace, given: _GivenShard, copy: Workspace, result: Rebuilt) -> None:
-    archives = archives_of(copy, given.arch, given.folders)
-    for entries in archives.values():
-        for entry in entries:
-            if not (copy.root / entry.stored.folder.path / entry.stored.built.file).exists():
-                raise CheckFailedError(
-                    f"cannot rebuild it: no commit packs just these objects for {given.arch}"
-                )
-    (shard,) = shards_of(copy, Selection({given.arch: given.folders}, []))
-
-    def report(name: str, expected: bytes | None, cause: str) -> None:
-        rebuilt = shard.files.get(name)
-        kept = {}
-        for side, content in (("expected", expected), ("rebuilt", rebuilt)):
-            if content is not None:
-                kept[f"{KEPT}/{given.arch}/{side}/{name}"] = content
-        write_tree(workspace.root, kept)
-        result.mismatches.append(
-            _file_mismatch(f"{given.arch}/{name}", expected, rebuilt, cause, kept)
-        )
-
-    if given.path.is_dir():
-        result.output = shard.files
-        for name, how in tree_differences(given.path, shard.files):
-            is_never_installed = how == "missing" and name.endswith(shard_layout.SIDECAR_SUFFIX)
-            if not (is_never_installed or receipts.is_receipt(name) or name in given.of_others):
-                report(name, read_if_present(given.path / name), f"is {how}")
-    else:
-        group = open_archive(given.path).table.get("group_name")
-        name = min(archives, key=lambda archive: archive.group != group).path
-        result.output = shard.files[name]
-        archive = given.path.read_bytes()
-        if archive != result.output:
-            packers = f"libzstd {kpack.ZSTD_VERSION} and krepro"
-            report(name, archive, f"holds the same objects, but was not packed as {packers} do")
-
-
-def _file_mismatch(
-    label: str, expected: bytes | None, rebuilt: bytes | None, cause: str, kept: Iterable[str] = ()
-) -> Mismatch:
-    """A side that lacks the file has an empty digest."""
-    before = "" if expected is None else sha256(expected)
-    after = "" if rebuilt is None else sha256(rebuilt)
-    return Mismatch(label, before, after, [cause], list(kept))
+        return
+    if result.mismatches:
+        return
+    for file, difference in tree_differences(folder, files):
+        stored = read_if_present(folder / file)
+        # A link counts as a difference above, but DVC may have linked the file to its cache.
+        if stored != files.get(file):
+            label = f"{hit.folder.path}/{file}"
+            cause = f"is {difference} in the folder; `krepro status` prints the repair"
+            result.mismatches.append(file_mismatch(label, stored, files.get(file), cause))

@@ -1,4 +1,4 @@
-"""A workspace as it was at a commit. None stands for the working tree."""
+"""Read a workspace's files, ops and locks as they were at any commit."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,10 @@ from krepro.storage.git import Git
 
 
 class History:
-    """Reads files and locks from any commit of a workspace."""
+    """A reader of every revision of a workspace, which caches the ops and locks that it parses.
+
+    In each method, a `commit` of None stands for the working tree.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -24,54 +27,64 @@ class History:
         self._namings: dict[tuple[str | None, Folder, str], Naming] = {}
 
     def read(self, commit: str | None, path: str) -> bytes | None:
+        """Return a file's content, or None if the revision has no such file."""
         return self.workspace.read(path) if commit is None else self.git.read(commit, path)
 
     def files_in(self, commit: str | None, folder: str) -> list[str]:
+        """Return the paths of all files below a folder, relative to that folder."""
         if commit is None:
             return self.workspace.files_in(folder)
-        below = (path for path in self.git.files(commit) if path.startswith(f"{folder}/"))
-        return sorted(path.removeprefix(f"{folder}/") for path in below)
+        prefix = f"{folder}/"
+        paths = [path for path in self.git.files(commit) if path.startswith(prefix)]
+        return sorted(path.removeprefix(prefix) for path in paths)
 
     def op(self, commit: str | None, path: str) -> Op | None:
-        """Without its instances. None if it is gone, or cannot be read."""
+        """Return an op without its rows, or None if it is absent or cannot be read."""
         if (commit, path) not in self._ops:
-            try:
-                settings = params.read(old_text_as_utf8(self.read(commit, params.FILE) or b""))
-                found = op.read(
-                    path, settings, _Revision(self, commit), with_rows=False, is_old=True
-                )
-            except KreproError:
-                found = None
-            self._ops[commit, path] = found
+            self._ops[commit, path] = self._read_op(commit, path)
         return self._ops[commit, path]
 
     def naming(self, commit: str | None, folder: Folder, producer: str) -> Naming:
+        """Return the rules that give a folder's objects their archive keys and descriptor ids."""
         key = (commit, folder, producer)
         if key not in self._namings:
             self._namings[key] = Naming(producer, folder, self.op(commit, folder.op_path))
         return self._namings[key]
 
     def folders(self, commit: str | None) -> list[Folder]:
-        """The folders that have a lock there."""
+        """Return the folders that have a lock in the revision."""
         if commit is None:
             return self.workspace.folders_with_a_lock()
         return folders_among(self.git.files(commit))
 
     def lock(self, commit: str | None, folder: Folder) -> Lock | None:
+        """Return a folder's lock, or None if it has none. A malformed lock raises FormatError."""
         if (commit, folder) not in self._locks:
-            content = self.read(commit, folder.lock)
-            try:
-                self._locks[commit, folder] = (
-                    lock_file.read(content, folder.lock) if content else None
-                )
-            except FormatError as error:
-                where = folder.lock if commit is None else f"{folder.lock} at {commit[:12]}"
-                raise FormatError(f"{where}: {error}; `snakemake regen` writes a new one") from None
+            self._locks[commit, folder] = self._read_lock(commit, folder)
         return self._locks[commit, folder]
+
+    def _read_op(self, commit: str | None, path: str) -> Op | None:
+        try:
+            settings = params.read(old_text_as_utf8(self.read(commit, params.FILE) or b""))
+            return op.read(path, settings, _Revision(self, commit), with_rows=False, is_old=True)
+        except KreproError:
+            return None
+
+    def _read_lock(self, commit: str | None, folder: Folder) -> Lock | None:
+        content = self.read(commit, folder.lock)
+        if not content:
+            return None
+        try:
+            return lock_file.read(content, folder.lock)
+        except FormatError as error:
+            where = folder.lock if commit is None else f"{folder.lock} at {commit[:12]}"
+            raise FormatError(f"{where}: {error}; `snakemake regen` writes a new one") from None
 
 
 @dataclass(frozen=True)
 class _Revision:
+    """The files of one revision, behind the interface that `op.read` expects."""
+
     history: History
     commit: str | None
 

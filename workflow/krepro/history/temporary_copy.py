@@ -1,4 +1,4 @@
-"""A commit, or the working tree, in a temporary folder."""
+"""Copy a commit, or the working tree, into a temporary folder that acts as a workspace."""
 
 import contextlib
 import functools
@@ -21,24 +21,27 @@ from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, remove, write_atomically
 from krepro.storage.git import File, repository_of
 
-# Room for inputs that lie above the workspace. The space and the accent test the toolchain too.
-_ASIDE = "1/2/3/4/5/6/7/8/another pläce"
+# The workspace's path inside the temporary folder. The depth leaves room for inputs that lie above
+# the workspace. The space and the accent test that the toolchain copes with such paths.
+_NESTED_ROOT = "1/2/3/4/5/6/7/8/another pläce"
 _LFS_POINTER = re.compile(rb"version https://git-lfs\.\S+\noid sha256:([0-9a-f]{64})\n")
-_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_PYTHON_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 @contextlib.contextmanager
 def aside(
     history: History, commit: str | None, op_paths: Iterable[str], *, with_rows: bool = False
 ) -> Iterator["Copy"]:
+    """Yield an unfilled temporary copy of a commit, or of the working tree if `commit` is None."""
     with tempfile.TemporaryDirectory(prefix="krepro-", ignore_cleanup_errors=True) as top:
         yield Copy(Path(top), history, commit, op_paths, with_rows=with_rows)
 
 
 class Copy(Workspace):
-    """A workspace in a temporary folder, with only the named ops.
+    """A revision of a workspace in a temporary folder, which knows only the given ops.
 
-    A file arrives when it is read, or when `fill` brings them all.
+    Each file is written to disk when it is first read. Call `fill` to write all of them, before
+    another process looks at the folder.
     """
 
     def __init__(
@@ -50,182 +53,238 @@ class Copy(Workspace):
         *,
         with_rows: bool,
     ) -> None:
-        self.top = top.resolve()
+        self.top = top.resolve()  # the temporary folder; `root` lies several levels below it
         self._history = history
         self.commit = commit
         self.is_current = commit is None
         self._op_paths = sorted(op_paths)
         self._with_rows = with_rows
-        self._from_lfs: set[str] = set()  # by their real paths
-        (top / _ASIDE).mkdir(parents=True)
-        super().__init__(top / _ASIDE)
+        self._lfs_real_paths: set[str] = set()
+        (top / _NESTED_ROOT).mkdir(parents=True)
+        super().__init__(top / _NESTED_ROOT)
         self.home = history.workspace.root
-        self.borrowed: list[str] = []
+        self.borrowed: list[str] = []  # the inputs that `borrow` took from the working tree
 
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
-        return {
-            path: op.read(
-                path, self.params, self, with_rows=self._with_rows, is_old=not self.is_current
-            )
-            for path in self._op_paths
-            if self.read(f"{path}/{op.FILE}") is not None
-        }
+        """Return the given ops that exist in this revision, by path."""
+        ops = {}
+        for path in self._op_paths:
+            if self.read(f"{path}/{op.FILE}") is not None:
+                ops[path] = op.read(
+                    path, self.params, self, with_rows=self._with_rows, is_old=not self.is_current
+                )
+        return ops
 
     def folders_with_a_lock(self) -> list[Folder]:
+        """Return the folders that have a lock in the revision, whether copied yet or not."""
         return self._history.folders(self.commit)
 
     def read(self, path: str) -> bytes | None:
+        """Return a file's content, and copy the file from the revision if it is not here yet."""
         path = posixpath.normpath(path)
         content = super().read(path)
-        if content is None and (content := self._history.read(self.commit, path)) is not None:
-            content = self._without_lfs(path, content)
+        if content is not None:
+            return content
+        content = self._history.read(self.commit, path)
+        if content is not None:
+            content = self._resolve_lfs_pointer(path, content)
             self._write(path, content)
         return content
 
     def files_in(self, folder: str) -> list[str]:
+        """Return the files below a folder of the revision, whether copied yet or not."""
         return self._history.files_in(self.commit, folder)
 
-    def holds(self, path: str) -> bool:
-        """False where a link leads out of the copy."""
-        return Path(os.path.realpath(self.root / path)).is_relative_to(self.top)
+    def contains(self, path: str) -> bool:
+        """Return whether a path stays inside the temporary folder when its links are followed."""
+        return self._real_path(path).is_relative_to(self.top)
 
     def is_from_lfs(self, path: str) -> bool:
-        """Return whether the commit has only the file's digest, for Git LFS."""
-        return os.path.realpath(self.root / path) in self._from_lfs
+        """Return whether the commit has only a Git LFS pointer in place of the file."""
+        return str(self._real_path(path)) in self._lfs_real_paths
 
-    def fill(self, recorded: Inputs) -> None:
-        """Bring the whole workspace. `recorded` only says how much is needed from above it."""
+    def fill(self, inputs: Inputs) -> None:
+        """Write the whole workspace to disk. `inputs` decides what is needed from above its root."""
         if self.commit is None:
             self._copy_folder(Tree(str(self.home), self.outputs), ".")
-            self._link_surroundings(recorded)
+            self._link_parent_folders(inputs)
             return
-        self._unpack(self._history.git.export(self.commit))
-        above = {path for each in recorded for path in self._above(each)}
-        self._unpack(self._history.git.export(self.commit, sorted(above)))
-        if (prefix := self._history.git.prefix) and self.holds("../" * prefix.count("/")):
-            self._write("../" * prefix.count("/") + ".git", b"")  # where the repository starts
 
-    def borrow(self, recorded: Inputs) -> None:
-        """Take from the working tree what git does not hold, if it has the recorded digest."""
-        for path, kind, value in sorted(recorded):
-            if kind is Kind.FOLDER and self.holds(path) and not os.path.lexists(self.root / path):
-                (self.root / path).resolve().mkdir(parents=True)
+        git = self._history.git
+        self._write_files(git.export(self.commit))
+        paths_above: set[str] = set()
+        for recorded in inputs:
+            paths_above.update(self._paths_above_root(recorded))
+        self._write_files(git.export(self.commit, sorted(paths_above)))
+        if git.prefix:
+            repository_top = "../" * git.prefix.count("/")
+            if self.contains(repository_top):
+                self._write(f"{repository_top}.git", b"")  # It marks where the repository starts.
+
+    def borrow(self, inputs: Inputs) -> None:
+        """Add the inputs that git lacks: empty folders, and files from the working tree.
+
+        A file is taken only if it has the recorded digest.
+        """
+        for path, kind, digest in sorted(inputs):
+            if kind is Kind.FOLDER:
+                if self.contains(path) and not os.path.lexists(self.root / path):
+                    (self.root / path).resolve().mkdir(parents=True)
             elif kind is Kind.FILE and self.read(path) is None:
                 content = read_if_present(self.home / path)
-                if content is not None and value in (input_digest(content), source_digest(content)):
+                if content is None:
+                    continue
+                if digest in (input_digest(content), source_digest(content)):
                     self._write(path, content)
                     self.borrowed.append(path)
 
-    def detach(self, recorded: Inputs) -> None:
-        """Point each link out of the copy at a copy of the inputs behind it, for a confined compile."""
-        outside = [each for each in sorted(recorded) if not self.holds(each.path)]
-        files = {each.path: self.read(each.path) for each in outside if each.kind is Kind.FILE}
+    def copy_external_inputs(self, inputs: Inputs) -> None:
+        """Copy in the inputs that lie behind links out of the copy, and redirect those links.
+
+        A confined compile can read nothing of the workspace outside the temporary folder.
+        """
+        external = [recorded for recorded in sorted(inputs) if not self.contains(recorded.path)]
+        # The files must be read while the links still lead to them.
+        files = {path: self.read(path) for path, kind, _ in external if kind is Kind.FILE}
         programs = {path for path in files if os.access(self.root / path, os.X_OK)}
-        ways = {path for each in outside for path in (*parents(each.path), each.path)}
-        for number, path in enumerate(sorted(ways)):
-            is_an_exit = self.holds(posixpath.dirname(path)) and not self.holds(path)
-            if is_an_exit and (self.root / path).is_symlink():
-                name = (self.root / path).resolve().name  # a source may read a version from it
-                _link(self.root / path, self.top / f"outside{number}" / name)
-        for path, kind, names in outside:
+        self._redirect_links_out(external)
+
+        for path, kind, names in external:
             if kind in (Kind.FOLDER, Kind.LISTING):
                 self._make_folder(path)
-            for name in names if kind is Kind.LISTING else ():
+            if kind is not Kind.LISTING:
+                continue
+            for name in names:
+                child = join(path, bare_name(name))
                 if name.endswith(FOLDER_MARK):
-                    self._make_folder(join(path, bare_name(name)))
+                    self._make_folder(child)
                 else:
-                    files.setdefault(join(path, bare_name(name)), b"")
+                    files.setdefault(child, b"")  # The compile saw only this file's name.
         for path, content in files.items():
             self._write(path, content or b"", is_program=path in programs)
 
+    def _redirect_links_out(self, external: list[Input]) -> None:
+        """Point each link that leads to an external input at a new path in the temporary folder."""
+        paths = set()
+        for recorded in external:
+            paths.add(recorded.path)
+            paths.update(parents(recorded.path))
+        for number, path in enumerate(sorted(paths)):
+            link = self.root / path
+            leads_out = self.contains(posixpath.dirname(path)) and not self.contains(path)
+            if leads_out and link.is_symlink():
+                # The target keeps its name, since a source may read a version number from it.
+                _replace_with_link(link, self.top / f"outside{number}" / link.resolve().name)
+
+    def _real_path(self, path: str) -> Path:
+        return Path(os.path.realpath(self.root / path))
+
     def _make_folder(self, path: str) -> None:
-        if self.holds(path):
+        if self.contains(path):
             (self.root / path).resolve().mkdir(parents=True, exist_ok=True)
 
-    def _above(self, each: Input) -> list[str]:
-        """The paths that an input stands for, if it lies above the workspace or behind a link."""
-        path = os.path.relpath(os.path.realpath(self.root / each.path), self.root)
+    def _paths_above_root(self, recorded: Input) -> list[str]:
+        """Return the paths to export for an input that resolves to a place above the workspace."""
+        path = os.path.relpath(self._real_path(recorded.path), self.root)
         if not path.startswith("../"):
             return []
-        return [f"{path}.py", f"{path}/__init__.py"] if each.kind is Kind.IMPORT else [path]
+        if recorded.kind is Kind.IMPORT:
+            return [f"{path}.py", f"{path}/__init__.py"]
+        return [path]
 
-    def _unpack(self, files: Iterable[File]) -> None:
+    def _write_files(self, files: Iterable[File]) -> None:
+        """Write the files and links that git has exported from the commit."""
         for file in files:
-            place = self.root / file.path
+            destination = self.root / file.path
             if not file.is_link:
-                self._write(
-                    file.path,
-                    self._without_lfs(file.path, file.content),
-                    is_program=file.is_program,
-                )
-            elif self.holds(posixpath.dirname(file.path)) and place.name != "..":
-                _link(place, os.fsdecode(file.content))
+                content = self._resolve_lfs_pointer(file.path, file.content)
+                self._write(file.path, content, is_program=file.is_program)
+            elif self.contains(posixpath.dirname(file.path)) and destination.name != "..":
+                _replace_with_link(destination, os.fsdecode(file.content))
 
-    def _without_lfs(self, path: str, content: bytes) -> bytes:
-        """Git LFS commits only a file's digest. The working tree may have that very file."""
+    def _resolve_lfs_pointer(self, path: str, content: bytes) -> bytes:
+        """Return the working tree's file if `content` is a Git LFS pointer to it, or else `content`.
+
+        Git LFS commits only a file's digest.
+        """
         pointer = _LFS_POINTER.match(content)
         if pointer is None:
             return content
-        self._from_lfs.add(os.path.realpath(self.root / path))
-        here = read_if_present(self.home / path)
-        return here if here and sha256(here) == pointer[1].decode() else content
+        self._lfs_real_paths.add(str(self._real_path(path)))
+        local_content = read_if_present(self.home / path)
+        if local_content and sha256(local_content) == pointer[1].decode():
+            return local_content
+        return content
 
     def _write(self, path: str, content: bytes, *, is_program: bool = False) -> None:
-        """A commit's names and links must not lead a write out of the copy."""
-        if self.holds(path):
-            place = Path(os.path.realpath(self.root / path))
-            write_atomically(place, content)
+        """Write a file, unless the commit's names or links would lead the write out of the copy."""
+        if self.contains(path):
+            destination = self._real_path(path)
+            write_atomically(destination, content)
             if is_program:
-                place.chmod(0o755)
+                destination.chmod(0o755)
 
-    def _copy_folder(self, original: Tree, folder: str) -> None:
-        """What is no part of the sources, and may be large, is linked."""
+    def _copy_folder(self, working_tree: Tree, folder: str) -> None:
+        """Copy a folder of the working tree recursively.
+
+        Whatever is not a source and may be large, such as a Python environment, is linked instead.
+        """
         (self.root / folder).mkdir(exist_ok=True)
-        listed = set(map(bare_name, original.names(folder)))
+        listed = set(map(bare_name, working_tree.names(folder)))
         for name in os.listdir(self.home / folder):
             path = join(folder, name)
             source = self.home / path
-            place = self.root / path
-            if original.is_unseen(path) or source == self.top:
+            destination = self.root / path
+            if working_tree.is_unseen(path) or source == self.top:
                 continue
-            is_linked = name not in listed or _is_an_environment(source)
-            if source.is_symlink() or is_linked or not os.access(source, os.R_OK):
-                is_inner = source.is_symlink() and not original.route(path).exits
-                _link(place, os.readlink(source) if is_inner else source)
+            if source.is_symlink():
+                leaves_workspace = working_tree.route(path).exits
+                _replace_with_link(destination, source if leaves_workspace else os.readlink(source))
+            elif (
+                name not in listed
+                or _is_python_environment(source)
+                or not os.access(source, os.R_OK)
+            ):
+                _replace_with_link(destination, source)
             elif source.is_dir():
-                self._copy_folder(original, path)
+                self._copy_folder(working_tree, path)
             elif source.is_file():
-                shutil.copy(source, place)
+                shutil.copy(source, destination)
 
-    def _link_surroundings(self, recorded: Inputs) -> None:
-        """All of the repository, and as far above it as an op or an input reaches."""
+    def _link_parent_folders(self, inputs: Inputs) -> None:
+        """Fill the folders above the copy with links to what lies above the real workspace.
+
+        The links cover the whole repository, and as many levels as any op or input reaches up.
+        """
         repository = repository_of(self.home) or self.home
-        paths = [os.path.relpath(repository, self.home), *(each.path for each in recorded)]
-        for each in self.ops.values():
-            folders = [
-                *each.settings.get("import_path", ()),
-                *each.settings.get("include_path", ()),
-            ]
-            paths += [posixpath.normpath(f"{each.path}/{folder}") for folder in folders]
-        levels = min(max(path.split("/").count("..") for path in paths), _ASIDE.count("/"))
-        theirs = self.home
-        ours = self.root
+        paths = [os.path.relpath(repository, self.home)]
+        paths += [recorded.path for recorded in inputs]
+        for copied_op in self.ops.values():
+            for key in ("import_path", "include_path"):
+                for folder in copied_op.settings.get(key, ()):
+                    paths.append(posixpath.normpath(f"{copied_op.path}/{folder}"))
+        levels_needed = max(path.split("/").count("..") for path in paths)
+        levels = min(levels_needed, _NESTED_ROOT.count("/"))
+
+        original = self.home
+        copied = self.root
         for _ in range(levels):
-            for name in os.listdir(theirs.parent):
-                place = ours.parent / name
-                if place != ours:
-                    _link(place, ours if name == theirs.name else theirs.parent / name)
-            theirs = theirs.parent
-            ours = ours.parent
+            for name in os.listdir(original.parent):
+                link = copied.parent / name
+                if link != copied:
+                    target = copied if name == original.name else original.parent / name
+                    _replace_with_link(link, target)
+            original = original.parent
+            copied = copied.parent
 
 
-def _link(place: Path, target: Path | str) -> None:
-    """A file that was read earlier may have arrived in the link's place."""
-    remove(place)
-    place.parent.mkdir(parents=True, exist_ok=True)
-    place.symlink_to(target)
+def _replace_with_link(path: Path, target: Path | str) -> None:
+    """Create a symbolic link, in place of any file that an earlier `read` has written there."""
+    remove(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
 
 
-def _is_an_environment(folder: Path) -> bool:
-    return any(os.path.exists(folder / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
+def _is_python_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / marker) for marker in _PYTHON_ENVIRONMENT_MARKERS)

@@ -1,12 +1,12 @@
-"""Say where recorded objects came from."""
+"""Find out where recorded objects came from, for `krepro trace`."""
 
 from dataclasses import dataclass
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
-from krepro.history.artifact import Query, identify, nothing_found
+from krepro.history.artifact import Query, explain_not_found, identify
 from krepro.history.revisions import History
-from krepro.history.search import Hit, introductions, naming_of
+from krepro.history.search import Hit, introducing_commits, naming_of
 from krepro.history.timeline import ObjectVersion, timeline
 from krepro.model.filters import architectures
 from krepro.model.folder import Folder
@@ -17,20 +17,22 @@ from krepro.storage.git import Commit
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where one object came from, and where it went.
+    """A record of where one object came from, and where it ships.
 
-    Its lock is the working tree's if that still has the object, and else the one that brought it.
+    The lock of `hit` is the working tree's if that still records the object. Otherwise it is the
+    lock of the commit that introduced the object.
     """
 
     hit: Hit
-    introduced: Commit | None  # None until it is committed
-    remote: str | None  # that its pointer names
+    introduced: Commit | None  # None until the object is committed
+    remote: str | None  # the DVC remote that the folder's pointer names
     shards: list[str]
-    toc_key: str
+    toc_key: str  # the object's key in an archive
     descriptor_id: str | None
 
     @property
     def is_current(self) -> bool:
+        """Return whether the object was found in the working tree."""
         return self.hit.commit is None
 
 
@@ -40,69 +42,74 @@ class Trace:
 
     kind: str
     objects: list[Provenance]
-    is_known: bool  # all of it is recorded
+    is_known: bool  # every object of the artifact is recorded
     notes: list[str]
-    timelines: list[list[ObjectVersion]]  # one for each object, if they were asked for
+    timelines: list[list[ObjectVersion]]  # one for each object, with --history
 
 
 def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace:
+    """Return the provenance of the artifact that a query names."""
     history = History(workspace)
     artifact = identify(history, query)
     objects = provenance_of(history, artifact.hits)
     is_known = bool(objects) and not artifact.unknown
     notes = [*artifact.unknown, *artifact.notes]
     if not is_known:
-        notes.append(nothing_found(history, query, "Unknown" if artifact.unknown else query.what))
+        subject = "Unknown" if artifact.unknown else query.what
+        notes.append(explain_not_found(history, query, subject))
     if objects and history.git.is_shallow:
         notes.append("This clone is shallow, so an older commit may have introduced it.")
+
     timelines = []
     if with_history and objects:
         if artifact.kind != "object":
             raise KreproError(
-                f"{query.what}: holds {len(objects)} objects, and --history is of one; "
+                f"{query.what}: holds {len(objects)} objects, but --history needs a single object; "
                 f"name one, such as {objects[0].hit.label}"
             )
         tip = history.git.resolve(query.revision) if query.revision else None
-        timelines = [timeline(history, each.hit, tip) for each in objects]
+        timelines = [timeline(history, provenance.hit, tip) for provenance in objects]
     return Trace(artifact.kind, objects, is_known, notes, timelines)
 
 
 def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
+    """Return the provenance of each object, with a single pass over git's history."""
     if not hits:
         return []
-    first_commits = introductions(history, {hit.built.sha256 for hit in hits})
-    packed = architectures(history.workspace.params.architectures)
+    first_commits = introducing_commits(history, {hit.built.sha256 for hit in hits})
+    packed_arches = architectures(history.workspace.params.architectures)
     remotes: dict[tuple[str | None, Folder], str | None] = {}
-    found = []
+    provenances = []
     for hit in hits:
         if (hit.commit, hit.folder) not in remotes:
-            remotes[hit.commit, hit.folder] = _remote(history, hit)
-        first = first_commits.get((hit.folder, hit.built.sha256))
+            remotes[hit.commit, hit.folder] = _remote_name(history, hit)
+        first_commit = first_commits.get((hit.folder, hit.built.sha256))
         naming = naming_of(history, hit)
-        is_shipped = ships(history.op(hit.commit, hit.folder.op_path), hit)
-        shards = naming.shards(hit.built.file) if is_shipped else []
-        if packed and hit.commit is None:
-            shards = [arch for arch in shards if arch in packed]
+        op = history.op(hit.commit, hit.folder.op_path)
+        shards = naming.shards(hit.built.file) if is_shipped(op, hit) else []
+        if packed_arches and hit.commit is None:
+            shards = [arch for arch in shards if arch in packed_arches]
         provenance = Provenance(
             hit=hit,
-            introduced=history.git.commit(first) if first else None,
+            introduced=history.git.commit(first_commit) if first_commit else None,
             remote=remotes[hit.commit, hit.folder],
             shards=shards,
             toc_key=naming.key(hit.built.file),
             descriptor_id=next(iter(naming.kernel_ids(hit.built.file)), None),
         )
-        found.append(provenance)
-    return found
+        provenances.append(provenance)
+    return provenances
 
 
-def ships(op: Op | None, hit: Hit) -> bool:
-    """False for one that has lost in tuning, where only winners ship."""
+def is_shipped(op: Op | None, hit: Hit) -> bool:
+    """Return whether an object ships. It does not if it lost in tuning and only winners ship."""
     if op is None or not op.ships_only_winners:
         return True
     return hit.built.name in op.as_shipped(hit.folder.target, hit.lock)
 
 
-def _remote(history: History, hit: Hit) -> str | None:
+def _remote_name(history: History, hit: Hit) -> str | None:
+    """Return the remote that the folder's pointer names, or None if it names none or is malformed."""
     try:
         return pointer.read(history.read(hit.commit, hit.folder.pointer) or b"").remote
     except FormatError:

@@ -1,7 +1,7 @@
 from support import SCALE, SCALE_F32
 
 
-def test_an_unknown_object_says_what_it_can_and_rebuild_explains_it(built, program):
+def test_trace_describes_an_unknown_object_and_rebuild_shows_how_it_differs(built, program):
     program("llvm-objdump-22")
     content = (built / SCALE_F32).read_bytes()
     three, five = (bytes.fromhex(text) for text in ("00004040", "0000a040"))
