@@ -16,6 +16,7 @@ ONLY_HEAD = ("--no-tags", "--no-branches", "--days", "0")
 
 
 def publish(project, value=None):
+    """Optionally change the kernel's factor, then regenerate, publish and commit."""
     if value is not None:
         project.write("rocke/k/factor.py", f"VALUE = {value}\n")
     project.regenerate()
@@ -24,6 +25,7 @@ def publish(project, value=None):
 
 
 def blobs_of(project, folder=FOLDER):
+    """Return the remote paths of a folder's listing and files."""
     listing = pointer.read((project / f"{folder}.dvc").read_bytes()).contents.md5
     return {
         blob_path(listing),
@@ -32,10 +34,12 @@ def blobs_of(project, folder=FOLDER):
 
 
 def stored(project):
+    """Return the paths of all blobs on the remote."""
     return {path for path in project.tree(REMOTE) if path.startswith("files/")}
 
 
 def gc(project, *flags):
+    """Run `krepro gc`, and return the JSON plan of its only remote."""
     outcome = project.krepro("gc", "--json", *flags)
     assert outcome.code == 0, outcome.text
     (plan,) = outcome.json["remotes"]
@@ -58,14 +62,17 @@ def _versions(_tiny, tmp_path_factory):
 
 @pytest.fixture
 def versions(_versions, tmp_path):
-    """Four published versions. The first is tagged, and the last adds a row to the third."""
+    """A project with four published versions.
+
+    The first is tagged, and the last adds a row to the third.
+    """
     project, blobs = _versions
     copy = project.copy(tmp_path / "versions")
     copy.blobs = blobs
     return copy
 
 
-def test_it_only_shows_its_plan_and_then_deletes_just_that(versions):
+def test_gc_only_plans_by_default_and_then_deletes_exactly_the_plan(versions):
     before = stored(versions)
     assert gc(versions)["freed_blobs"] == []
     plan = gc(versions, "--days", "0")
@@ -89,19 +96,27 @@ def test_it_only_shows_its_plan_and_then_deletes_just_that(versions):
             "--no-tags --days 0 --branches old",
             (1, 3),
         ),
+        pytest.param(
+            "git update-ref refs/remotes/team/old HEAD~2 && git branch team/old HEAD",
+            "--no-tags --days 0 --branches old",
+            (1, 3),
+            id="a local branch has the name of a fetched one",
+        ),
         ("git worktree add -q --detach ../other HEAD~2", " ".join(ONLY_HEAD), (1, 3)),
         ("git checkout -q v1 rocke", " ".join(ONLY_HEAD), (0, 3)),
         ("git checkout -q v1 rocke && git stash -q", " ".join(ONLY_HEAD), (0, 3)),
-        ("git show v1:rocke/k/gfx942.dvc > theirs.dvc", " ".join(ONLY_HEAD), (0, 3)),
+        ("git show v1:rocke/k/gfx942.dvc > other.dvc", " ".join(ONLY_HEAD), (0, 3)),
     ],
 )
-def test_what_is_kept(versions, before, flags, kept):
+def test_the_flags_and_the_state_of_git_decide_which_versions_are_kept(
+    versions, before, flags, kept
+):
     versions.sh(before)
     gc(versions, *flags.split(), "--delete")
     assert stored(versions) == set().union(*(versions.blobs[number] for number in kept))
 
 
-def test_old_commits_go_by_their_date(versions):
+def test_a_commits_date_decides_whether_it_is_kept(versions):
     versions.sh(
         "git rebase -q --root --exec 'git commit -q --amend --no-edit'",
         GIT_COMMITTER_DATE="2001-01-01T00:00:00",
@@ -119,7 +134,7 @@ def test_old_commits_go_by_their_date(versions):
         (["--rev", "x"], "no commit"),
     ],
 )
-def test_a_slip_in_a_name_gives_nothing_away(versions, flags, words):
+def test_a_mistyped_name_deletes_nothing(versions, flags, words):
     before = stored(versions)
     outcome = versions.krepro("gc", "--days", "0", "--delete", *flags)
     assert outcome.code == 2 and words in outcome.err and stored(versions) == before
@@ -149,7 +164,7 @@ def test_a_tag_that_differs_here_is_named_and_only_that_is_replaced(versions, tm
     assert stored(versions) == versions.blobs[0] | versions.blobs[3]
 
 
-def test_a_lock_that_is_only_a_tests_sample_is_no_folder(versions):
+def test_a_lock_without_a_pointer_or_an_op_is_not_taken_for_a_folder(versions):
     versions.write("tests/sample/gfx942.lock.json", (versions / f"{FOLDER}.lock.json").read_bytes())
     versions.commit()
     assert versions.krepro("audit", "--remote", "--revisions").code == 0
@@ -158,16 +173,16 @@ def test_a_lock_that_is_only_a_tests_sample_is_no_folder(versions):
 
 def test_what_has_no_source_stays_although_its_op_is_gone(versions, tmp_path):
     (tmp_path / "vendor").mkdir()
-    (tmp_path / "vendor/a.co").write_bytes((versions / K1).read_bytes() + b"theirs")
+    (tmp_path / "vendor/a.co").write_bytes((versions / K1).read_bytes() + b"vendor")
     versions.krepro("import", tmp_path / "vendor", "--op", "v", "--origin", "x", "--license", "MIT")
     publish(versions)
-    theirs = blobs_of(versions, "external/v/gfx942")
+    imported = blobs_of(versions, "external/v/gfx942")
     shutil.rmtree(versions / "external")
     versions.commit()
     (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
-    assert "no source" in spared["reason"] and stored(versions) == theirs | versions.blobs[3]
+    assert "no source" in spared["reason"] and stored(versions) == imported | versions.blobs[3]
 
-    (versions / REMOTE / min(theirs)).unlink()
+    (versions / REMOTE / min(imported)).unlink()
     audit = versions.krepro("audit", "--remote", *ONLY_HEAD, "--json")
     assert (audit.code, audit.codes) == (0, {"remote-missing"})
 
@@ -181,7 +196,7 @@ def test_an_object_that_was_ever_pinned_keeps_all_its_versions(versions):
     versions.commit()
     versions.sh("git revert --no-edit HEAD")
     plan = gc(versions, *ONLY_HEAD)
-    assert plan["freed_blobs"] == [] and {each["reason"] for each in plan["spared"]} == {
+    assert plan["freed_blobs"] == [] and {entry["reason"] for entry in plan["spared"]} == {
         "k1 does not reproduce"
     }
 
@@ -203,7 +218,7 @@ def test_a_version_whose_source_was_never_committed_stays(versions):
 def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_path):
     other = Project.create(tmp_path / "other")
     shared = next(
-        iter(versions.blobs[1] - {each for each in versions.blobs[1] if each.endswith(".dir")})
+        iter(versions.blobs[1] - {blob for blob in versions.blobs[1] if blob.endswith(".dir")})
     )
     other.write("data/copy", (versions / REMOTE / shared).read_bytes())
     other.write("single", "of no folder")
@@ -216,26 +231,26 @@ def test_another_projects_data_stays_even_where_it_shares_a_blob(versions, tmp_p
 
 
 def test_a_kept_version_that_has_lost_its_listing_keeps_its_files(versions):
-    (listing,) = (each for each in versions.blobs[3] if each.endswith(".dir"))
+    (listing,) = (blob for blob in versions.blobs[3] if blob.endswith(".dir"))
     (versions / REMOTE / listing).unlink()
     gc(versions, *ONLY_HEAD, "--delete")
     assert stored(versions) == versions.blobs[3] - {listing}
 
 
-def test_a_run_that_is_cut_short_leaves_no_listing_without_its_files_and_is_completed(
+def test_an_interrupted_gc_leaves_no_listing_without_its_files_and_the_next_finishes(
     versions, monkeypatch
 ):
     remove = remote._Folder.remove
 
-    def until_the_files(self, md5s):
+    def interrupt_before_the_files(self, md5s):
         if not md5s[0].endswith(".dir"):
             raise KeyboardInterrupt
         remove(self, md5s)
 
     with monkeypatch.context() as patch:
-        patch.setattr(remote._Folder, "remove", until_the_files)
+        patch.setattr(remote._Folder, "remove", interrupt_before_the_files)
         assert versions.krepro("gc", *ONLY_HEAD, "--delete").code == 130
-    assert sum(each.endswith(".dir") for each in stored(versions)) == 1
+    assert sum(blob.endswith(".dir") for blob in stored(versions)) == 1
     gc(versions, *ONLY_HEAD, "--delete")
     assert stored(versions) == versions.blobs[3]
 
@@ -247,7 +262,7 @@ def test_the_audit_sees_what_dvcs_own_gc_breaks_and_its_repair_compiles_it_again
     assert versions.krepro("audit", "--remote").code == 0
     audit = versions.krepro("audit", "--remote", "--revisions", "--json")
     assert audit.code == 1 and len(audit.json["findings"]) == 3
-    assert any(each["message"].startswith("at v1, ") for each in audit.json["findings"])
+    assert any(finding["message"].startswith("at v1, ") for finding in audit.json["findings"])
     versions.repair_until_clean("--remote", "--revisions")
     assert stored(versions) == before and not versions.dirty()
     assert "add --remote" in versions.krepro("audit", "--tags", "v1").err
@@ -302,17 +317,17 @@ def test_a_version_stays_if_git_does_not_hold_its_library(empty, toolchain, tmp_
     assert "toolchain.rocke, which git does not hold" in spared["reason"]
 
 
-def test_a_commit_that_is_on_no_branch_proves_nothing(versions):
+def test_a_version_stays_if_its_commit_is_on_no_branch(versions):
     versions.sh("git checkout -q --detach")
     publish(versions, 77)
-    theirs = blobs_of(versions)
+    detached = blobs_of(versions)
     versions.sh("git update-ref refs/original/x HEAD && git checkout -q main")
     (spared,) = gc(versions, *ONLY_HEAD, "--delete")["spared"]
-    assert "no branch" in spared["reason"] and stored(versions) >= theirs
+    assert "no branch" in spared["reason"] and stored(versions) >= detached
 
 
 @pytest.mark.parametrize("flags", [("--days", "9" * 400), ("--commits", "9" * 30)])
-def test_any_number_will_do(versions, flags):
+def test_a_huge_number_is_accepted_and_a_range_is_refused(versions, flags):
     assert gc(versions, *flags)["freed"] == []
     assert "no commit" in versions.krepro("gc", "--rev", "v1..HEAD").err
 
@@ -323,8 +338,8 @@ def audit_codes(project):
     return outcome.codes
 
 
-def test_a_branch_of_a_tags_name_hides_nothing_of_it(versions):
-    (listing,) = (each for each in versions.blobs[0] if each.endswith(".dir"))
+def test_a_branch_with_a_tags_name_does_not_hide_the_tags_findings(versions):
+    (listing,) = (blob for blob in versions.blobs[0] if blob.endswith(".dir"))
     (versions / REMOTE / listing).unlink()
     versions.sh("git branch v1 HEAD~1")
     assert audit_codes(versions) == {"remote-missing"}
@@ -333,16 +348,18 @@ def test_a_branch_of_a_tags_name_hides_nothing_of_it(versions):
 @pytest.mark.parametrize(
     "damage", [f"rm {FOLDER}.lock.json", f"rm {FOLDER}.dvc", f"echo junk > {FOLDER}.lock.json"]
 )
-def test_a_kept_revision_without_sound_records_fails_beside_a_sound_one(versions, damage):
+def test_a_kept_revision_with_invalid_records_fails_although_another_has_valid_ones(
+    versions, damage
+):
     versions.sh(f"git checkout -q -b release && {damage} && git commit -qam damage")
     versions.sh("git checkout -q main")
     assert audit_codes(versions) == {"record-mismatch"}
     assert versions.krepro("publish", "--rev", "release", "--json").codes == {"record-mismatch"}
 
 
-def test_a_workspace_within_it_is_not_its_own_and_a_commit_without_it_is_left_out(versions):
+def test_the_audit_skips_a_nested_workspace_and_a_commit_without_the_workspace(versions):
     versions.sh("mkdir inner && git archive v1 Snakefile params.yaml rocke | tar -x -C inner")
-    versions.sh("sed -i 's/ingestor/theirs/' inner/rocke/k/gfx942.dvc")
+    versions.sh("sed -i 's/ingestor/inner/' inner/rocke/k/gfx942.dvc")
     versions.commit()
     versions.sh("git tag before $(git commit-tree -m before $(git mktree < /dev/null))")
     assert audit_codes(versions) == set()
@@ -359,7 +376,7 @@ def test_a_remote_that_others_may_use_needs_exclusive(versions, tmp_path):
     assert gc(versions, "--days", "0", "--delete", "--exclusive")["freed_blobs"]
 
 
-def test_an_absent_submodule_stops_it(versions):
+def test_an_absent_submodule_stops_gc(versions):
     commit = versions.sh("git rev-parse HEAD").out.strip().replace("a", "b").replace("1", "2")
     versions.sh(f"mkdir ops && git update-index --add --cacheinfo 160000,{commit},ops")
     versions.sh("git commit -qm submodule")

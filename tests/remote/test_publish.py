@@ -7,8 +7,10 @@ def test_publish_names_an_ignored_input_and_uploads_nothing(packed):
     packed.append(".gitignore", "factor.py\n")
     packed.sh(f"git rm -q --cached {OP}/factor.py {OP}/NOTICE")
     outcome = packed.krepro("publish", "--json")
-    found = {(each["code"], each["path"], each["severity"]) for each in outcome.json["findings"]}
-    assert outcome.code == 1 and found == {
+    reported = {
+        (entry["code"], entry["path"], entry["severity"]) for entry in outcome.json["findings"]
+    }
+    assert outcome.code == 1 and reported == {
         ("input-ignored", f"{OP}/factor.py", "error"),
         ("input-untracked", f"{OP}/NOTICE", "warning"),
     }
@@ -21,7 +23,7 @@ def test_publish_names_an_ignored_input_and_uploads_nothing(packed):
 def test_records_that_git_does_not_track_are_named(tiny):
     tiny.sh("git rm -q --cached rocke/k/gfx942.*")
     findings = tiny.krepro("publish", "--json").json["findings"]
-    (finding,) = (each for each in findings if each["code"] == "input-untracked")
+    (finding,) = (entry for entry in findings if entry["code"] == "input-untracked")
     tiny.sh(finding["repair"])
     assert not tiny.dirty()
 
@@ -31,7 +33,7 @@ def test_records_are_added_from_inside_their_submodule(tiny):
     tiny.sh("cd rocke/k && git add -A && git rm -q --cached gfx942.* && git commit -qm k")
     tiny.sh("git submodule add -q ./unused rocke/k")
     findings = tiny.krepro("publish", "--json").json["findings"]
-    (finding,) = (each for each in findings if each["code"] == "input-untracked")
+    (finding,) = (entry for entry in findings if entry["code"] == "input-untracked")
     tiny.sh(finding["repair"])
     assert "input-untracked" not in tiny.krepro("publish", "--json").codes
 

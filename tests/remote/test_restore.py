@@ -3,7 +3,7 @@ import shutil
 from support import REMOTE
 
 
-def test_a_revision_goes_up_from_the_cache_and_what_is_nowhere_is_named(adopted):
+def test_a_revision_is_uploaded_from_the_cache_and_a_lost_object_is_reported(adopted):
     adopted.sh("git tag v1 && git rm -rq external && git commit -qm gone")
     assert adopted.krepro("publish", "--rev", "v1", "--json").json["repaired"]
     assert adopted.krepro("publish", "--rev", "v1", "--json").json["repaired"] == []
@@ -25,7 +25,7 @@ def test_objects_with_no_source_are_found_on_the_remote_without_their_listing(ad
     assert adopted.tree(f"{REMOTE}/files") == before
 
 
-def test_a_lost_folder_does_not_keep_the_others_from_going_up(adopted):
+def test_a_lost_folder_does_not_stop_the_upload_of_the_others(adopted):
     adopted.sh("rm -r .dvc/cache")
     lost, kept = sorted(adopted.workspace.folders())
     shutil.rmtree(adopted / lost.path)

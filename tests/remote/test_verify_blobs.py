@@ -25,7 +25,7 @@ def test_lost_and_corrupt_blobs_are_found_on_each_pointers_own_remote(built, tmp
 
 
 @pytest.mark.long
-def test_a_corrupt_blob_that_bars_a_pull_is_named_and_its_repair_works(tiny, tmp_path):
+def test_a_corrupt_blob_that_prevents_a_pull_is_named_and_its_repair_works(tiny, tmp_path):
     tiny.edit(".dvc/config", "../.git/krepro/remote", str(tmp_path / "shared"))
     tiny.krepro("publish")
     tiny.commit()

@@ -1,1 +1,1 @@
-"""Look after the DVC remote: publish, verify, restore and collect garbage."""
+"""Manage the DVC remote: publish, verify, restore and collect garbage."""

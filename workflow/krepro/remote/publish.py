@@ -1,4 +1,4 @@
-"""Check the objects, push them, read every blob back, and replace those that are lost or corrupt."""
+"""Run `krepro publish`: check the objects, push them, and verify every blob on the remote."""
 
 import functools
 from dataclasses import dataclass, field, replace
@@ -25,58 +25,64 @@ from krepro.workspace.stored_objects import dvc_of
 
 @dataclass(frozen=True)
 class Request:
-    """What to publish, and how."""
+    """The options of `krepro publish`."""
 
     filters: Filters
     checks_numerics: bool = True
-    is_trusted: bool = False  # another commit's code may run unconfined
+    is_trusted: bool = False  # with --rev, that commit's code may run unconfined
     jobs: int | None = None
 
 
 @dataclass
 class Published:
-    """How many folders were checked on their remotes, and which blobs had to be replaced."""
+    """The result of `krepro publish`. The field names are JSON keys."""
 
-    folders: int = 0
+    folders: int = 0  # the number of folders that were checked on their remotes
     passed_numerics: int = 0
     not_pushed: list[str] = field(default_factory=list)  # folders whose pointers say `push: false`
-    repaired: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)  # files whose blobs were missing or corrupt
     findings: list[Finding] = field(default_factory=list)
 
 
 def publish(workspace: Workspace, request: Request, progress: Progress = unwatched) -> Published:
-    """Upload nothing unless every check that needs no GPU has passed.
+    """Upload the selected folders, if every check that needs no GPU passes.
 
-    A folder that was not pulled is only checked on its remote: most maintainers hold some of the data.
+    Most maintainers have only some of the data, so a folder that was not pulled is not an error.
+    It is only checked on its remote.
     """
     with locking.exclusive_lock(workspace.root):
         move_out_of_the_checkout(workspace.root, is_about_to_push=True)
     result = Published()
     with locking.shared_lock(workspace.root):
         states = [inspect_folder(workspace, folder) for folder in request.filters.among(workspace)]
-        result.findings += _obstacles(workspace, states)
+        result.findings += _check_folders(workspace, states)
         if errors_in(result.findings):
             return result
-        pushed = [each for each in states if each.pointer and each.pointer.is_pushed]
-        result.not_pushed = [
-            each.folder.path for each in states if each.pointer and not each.pointer.is_pushed
-        ]
+        to_push = []
+        for state in states:
+            if state.pointer and state.pointer.is_pushed:
+                to_push.append(state)
+            elif state.pointer:
+                result.not_pushed.append(state.folder.path)
         remotes = Remotes(workspace)
-        result.findings += remotes.reach(filter(None, (each.pointer for each in pushed)))
+        pointers = [state.pointer for state in to_push if state.pointer]
+        result.findings += remotes.check_before_push(pointers)
         if request.checks_numerics and not errors_in(result.findings):
-            _check_numerics(workspace, pushed, request, progress, result)
+            _check_numerics(workspace, to_push, request, progress, result)
         if not errors_in(result.findings):
-            _upload(workspace, remotes, pushed, progress, result)
-    result.findings += untracked_records(workspace, (each.folder for each in states))
+            _upload(workspace, remotes, to_push, progress, result)
+    result.findings += untracked_records(workspace, (state.folder for state in states))
     return result
 
 
-def _obstacles(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
+def _check_folders(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
+    """Return the findings of the checks that come before numerics and the upload."""
     findings = list(leftovers(workspace, ()))
     for state in states:
         require_supported_keys(workspace, state.folder)
-        of_the_folder = as_obstacles_to_shipping(state)
-        findings += [each for each in of_the_folder if each.code is not Code.DATA_NOT_PULLED]
+        for finding in as_obstacles_to_shipping(state):
+            if finding.code is not Code.DATA_NOT_PULLED:
+                findings.append(finding)
     if not errors_in(findings):
         locks = {state.folder: state.lock for state in states if state.lock}
         findings += untracked_inputs(workspace, locks, Severity.WARNING)
@@ -91,8 +97,9 @@ def _check_numerics(
     progress: Progress,
     result: Published,
 ) -> None:
-    at_hand = (state.folder for state in states if state.data.sound)
-    folders = [folder for folder in at_hand if workspace.ops[folder.op_path].reference]
+    """Check the pulled objects of each op that has a reference, and add the outcome to `result`."""
+    pulled = [state.folder for state in states if state.data.sound]
+    folders = [folder for folder in pulled if workspace.ops[folder.op_path].reference]
     subjects = subjects_in(workspace, folders, Filters())
     subjects = replace(subjects, findings=errors_in(subjects.findings))
     checked = check_before_publishing(workspace, subjects, request.jobs, progress)
@@ -107,37 +114,43 @@ def _upload(
     progress: Progress,
     result: Published,
 ) -> None:
-    at_hand = {state.pointer: state for state in states if state.pointer and state.data.sound}
-    readers = {key: functools.partial(remotes.files_of, state) for key, state in at_hand.items()}
+    """Push the pulled folders, and then verify all folders on their remotes."""
+    readers = {}
+    for state in states:
+        if state.pointer and state.data.sound:
+            readers[state.pointer] = functools.partial(remotes.read_local_files, state)
+    pointers = list(readers)
     remotes.announce(readers, Git(workspace.root).head())
-    remotes.wait_for_gc(at_hand)
-    if at_hand:
+    remotes.wait_for_gc(pointers)
+    if pointers:
         dvc_of(workspace).push(state.folder.pointer for state in states if state.data.sound)
-    faults = _read_back(workspace, remotes, states, progress, result)
-    while remotes.wait_for_gc(at_hand):
-        faults = _read_back(workspace, remotes, states, progress, result)
+    problems = _verify_and_repair(workspace, remotes, states, progress, result)
+    # A `gc` that started meanwhile may have deleted blobs, so verify again after it has ended.
+    while remotes.wait_for_gc(pointers):
+        problems = _verify_and_repair(workspace, remotes, states, progress, result)
     result.folders = len(states)
-    result.findings += faults
+    result.findings += problems
 
 
-def _read_back(
+def _verify_and_repair(
     workspace: Workspace,
     remotes: Remotes,
     states: list[FolderState],
     progress: Progress,
     result: Published,
 ) -> list[Finding]:
-    """Repair what can be from the folders, and return the other faults."""
+    """Read every blob back, repair the bad ones from the local files, and return what is still bad."""
     findings = []
     for done, state in enumerate(states, start=1):
         assert state.pointer is not None and state.lock is not None
-        faults = list(remotes.check(state))
-        if faults and state.data.sound:
-            result.repaired += remotes.upload(state.folder, state.pointer, remotes.files_of(state))
-            faults = list(remotes.check(state))
-        if not faults:
+        problems = list(remotes.check(state))
+        if problems and state.data.sound:
+            files = remotes.read_local_files(state)
+            result.repaired += remotes.upload(state.folder, state.pointer, files)
+            problems = list(remotes.check(state))
+        if not problems:
             unpublished.release(workspace.root, state.lock.digests().values())
-        findings += faults
-        event = "FAILED" if faults else "read"
-        progress(Step(done, len(states), event, state.folder.path, bool(faults)))
+        findings += problems
+        event = "FAILED" if problems else "read"
+        progress(Step(done, len(states), event, state.folder.path, has_failed=bool(problems)))
     return findings

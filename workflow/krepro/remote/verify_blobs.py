@@ -1,6 +1,7 @@
 """Check every blob on each pointer's own remote, and repair those that are lost or corrupt.
 
-DVC takes a folder's listing on the remote as proof of its files, and never replaces a blob.
+DVC cannot do this itself: it takes a folder's listing on the remote as proof that the files are
+there, and it never replaces a blob.
 """
 
 import contextlib
@@ -28,16 +29,21 @@ from krepro.workspace.stored_objects import dvc_of, in_its_folder
 
 
 class Remotes:
-    """The remotes that a workspace's pointers name. Each is opened once."""
+    """Access to the remotes that a workspace's pointers name. Each remote is opened only once."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._dvc = dvc_of(workspace)
         self._open = functools.cache(functools.partial(open_remote, self._dvc))
-        self._sound: set[tuple[str, str, str]] = set()  # versions share most of their blobs
+        # Versions share most of their blobs, so each (remote, MD5, SHA-256) is read only once.
+        self._verified_blobs: set[tuple[str, str, str]] = set()
 
     def check(self, state: FolderState) -> Iterator[Finding]:
-        """Check a folder, unless its pointer says `push: false` or is a finding already."""
+        """Yield a finding for each blob of a folder that is missing or corrupt on its remote.
+
+        A folder is skipped if its pointer says `push: false`, or if its pointer or lock is
+        unusable, which another check reports.
+        """
         if state.pointer and state.pointer.is_pushed and state.lock:
             repair = command("snakemake", "publish", "--config", *filtered_to(state.folder))
             yield from self.check_version(state.folder, state.pointer, state.lock.digests(), repair)
@@ -45,10 +51,12 @@ class Remotes:
     def check_version(
         self, folder: Folder, tracked: Pointer, digests: Mapping[str, str], repair: Repair
     ) -> Iterator[Finding]:
+        """Download a version's listing and files, and yield a finding for each bad blob."""
         name = self._dvc.remote_name(tracked)
         remote = self._open(name)
 
-        def fetch(path: str, md5: str, is_right: Callable[[bytes], bool]) -> bytes | Finding:
+        def fetch(path: str, md5: str, is_intact: Callable[[bytes], bool]) -> bytes | Finding:
+            """Return a blob's content, or a finding about `path` if the blob is bad."""
             blob = f"its blob {blob_path(md5)} on the remote {name!r}"
             try:
                 content = remote.get(md5)
@@ -57,7 +65,7 @@ class Remotes:
                 return Finding(Code.REMOTE_MISSING, path, message, repair)
             if content is None:
                 return Finding(Code.REMOTE_MISSING, path, f"{blob} is missing", repair)
-            if not is_right(content):
+            if not is_intact(content):
                 return Finding(Code.REMOTE_CORRUPT, path, f"{blob} is corrupt", repair)
             return content
 
@@ -74,33 +82,35 @@ class Remotes:
             yield pointer_mismatch(folder)
             return
 
-        def examine(file: str) -> Finding | None:
+        def check_file(file: str) -> Finding | None:
             blob = (name, md5s[file], digests[file])
-            if blob not in self._sound:
+            if blob not in self._verified_blobs:
                 path = f"{folder.path}/{file}"
-                found = fetch(path, md5s[file], lambda content: sha256(content) == digests[file])
-                if isinstance(found, Finding):
-                    return found
-                self._sound.add(blob)
+                fetched = fetch(path, md5s[file], lambda content: sha256(content) == digests[file])
+                if isinstance(fetched, Finding):
+                    return fetched
+                self._verified_blobs.add(blob)
             return None
 
         with ThreadPoolExecutor(CONNECTIONS) as pool:
-            yield from filter(None, pool.map(examine, md5s))
+            yield from filter(None, pool.map(check_file, md5s))
 
-    def reach(self, pointers: Iterable[Pointer]) -> Iterator[Finding]:
-        """Before a push: raises for a remote that is unfit or cannot be reached."""
+    def check_before_push(self, pointers: Iterable[Pointer]) -> Iterator[Finding]:
+        """Yield a finding for each of the pointers' remotes that lies inside the checkout.
+
+        Raise an error if a remote cannot be reached, or is of a kind that krepro does not support.
+        """
         root = self._workspace.root
         checkout = repository_of(root) or root
-        for name, tracked in {self._dvc.remote_name(each): each for each in pointers}.items():
+        pointer_by_remote = {self._dvc.remote_name(tracked): tracked for tracked in pointers}
+        for name, tracked in pointer_by_remote.items():
             with contextlib.suppress(WithheldError):
                 self._open(name).get(tracked.contents.md5)
             settings = self._dvc.remote(name)
-            folder = settings.folder.resolve() if settings and settings.folder else None
-            if (
-                folder
-                and folder.is_relative_to(checkout)
-                and not folder.is_relative_to(checkout / ".git")
-            ):
+            if settings is None or settings.folder is None:
+                continue
+            folder = settings.folder.resolve()
+            if folder.is_relative_to(checkout) and not folder.is_relative_to(checkout / ".git"):
                 message = (
                     f"the remote {name!r} lies inside this checkout, where `git clean` would "
                     "delete the last copy of each object"
@@ -113,28 +123,34 @@ class Remotes:
     def announce(
         self, versions: Mapping[Pointer, Callable[[], Mapping[str, bytes]]], base: str | None
     ) -> None:
-        """Tell any `gc` of the versions that are about to go up. Each comes with a reader of its files."""
+        """Leave a note on each remote that tells `gc` which versions are about to be uploaded.
+
+        `versions` maps each pointer to a function that reads the folder's files. `base` is the
+        commit that the versions were published from.
+        """
         by_remote: dict[str, dict[str, list[str]]] = {}
         for tracked, read_files in versions.items():
-            name, listing = self._dvc.remote_name(tracked), tracked.contents.md5
-            is_there = False  # the listing, which then names its files to `gc`
+            name = self._dvc.remote_name(tracked)
+            listing = tracked.contents.md5
+            has_listing = False
             with contextlib.suppress(WithheldError):
-                is_there = pointer.md5(self._open(name).get(listing) or b"") + ".dir" == listing
-            files = () if is_there else read_files().values()
+                has_listing = pointer.md5(self._open(name).get(listing) or b"") + ".dir" == listing
+            # If the remote has the listing, `gc` learns the files from it and the note omits them.
+            files = () if has_listing else read_files().values()
             by_remote.setdefault(name, {})[listing] = sorted(map(pointer.md5, files))
         for name, folders in by_remote.items():
             leases.announce(self._open(name), base, folders)
 
     def wait_for_gc(self, pointers: Iterable[Pointer]) -> bool:
-        """Return once no `gc` deletes from these remotes, and say whether one did."""
+        """Wait until no `gc` is deleting from the pointers' remotes, and return whether one was."""
         names = {self._dvc.remote_name(tracked) for tracked in pointers}
         waits = [leases.wait_for_gc(self._open(name)) for name in sorted(names)]
         if any(waits):
-            self._sound.clear()
+            self._verified_blobs.clear()
         return any(waits)
 
-    def files_of(self, state: FolderState) -> dict[str, bytes]:
-        """Read the files of a verified folder."""
+    def read_local_files(self, state: FolderState) -> dict[str, bytes]:
+        """Return the files of a verified folder in the working tree, by name."""
         assert state.lock is not None
         files = {}
         for file, digest in state.lock.digests().items():
@@ -147,17 +163,22 @@ class Remotes:
         return files
 
     def upload(self, folder: Folder, tracked: Pointer, files: Mapping[str, bytes]) -> Iterator[str]:
-        """Whatever the remote lacks of a folder. The listing goes last."""
+        """Upload each blob of a folder that is missing or corrupt, and yield its file's path.
+
+        The listing goes last, since DVC takes it as proof that the files are there.
+        """
         remote = self._open(self._dvc.remote_name(tracked))
         md5s = {file: pointer.md5(content) for file, content in files.items()}
         for file, content in files.items():
-            if _replace(remote, md5s[file], content):
+            if _upload_unless_intact(remote, md5s[file], content):
                 yield f"{folder.path}/{file}"
-        if _replace(remote, tracked.contents.md5, pointer.listing(md5s)):
+        if _upload_unless_intact(remote, tracked.contents.md5, pointer.listing(md5s)):
             yield folder.pointer
 
-    def sound_files(self, tracked: Pointer, digests: Mapping[str, str]) -> dict[str, bytes]:
-        """Those that the remote still has of a version."""
+    def download_intact_files(
+        self, tracked: Pointer, digests: Mapping[str, str]
+    ) -> dict[str, bytes]:
+        """Return the files of a version that the remote still has with the right digest, by name."""
         remote = self._open(self._dvc.remote_name(tracked))
         files = {}
         with contextlib.suppress(FormatError, WithheldError):
@@ -168,22 +189,36 @@ class Remotes:
                         files[file] = content
         return files
 
-    def unlisted_objects(self, tracked: Pointer, wanted: Sequence[BuiltObject]) -> dict[str, bytes]:
-        """By file. With their listing lost, only their sizes say which blobs they may be."""
+    def find_unlisted_objects(
+        self, tracked: Pointer, wanted: Sequence[BuiltObject]
+    ) -> dict[str, bytes]:
+        """Search the remote for objects whose listing is lost, and return them by file name.
+
+        Only the listing knew their MD5s, so every blob of the right size is downloaded and hashed.
+        """
         if not wanted:
             return {}
         remote = self._open(self._dvc.remote_name(tracked))
-        sizes, digests = {each.size for each in wanted}, {each.sha256 for each in wanted}
-        contents = (remote.get(md5) or b"" for md5, size in remote.sizes().items() if size in sizes)
-        found = {digest: each for each in contents if (digest := sha256(each)) in digests}
-        return {each.file: found[each.sha256] for each in wanted if each.sha256 in found}
+        sizes = {built.size for built in wanted}
+        digests = {built.sha256 for built in wanted}
+        by_digest = {}
+        for md5, size in remote.sizes().items():
+            if size in sizes:
+                content = remote.get(md5) or b""
+                digest = sha256(content)
+                if digest in digests:
+                    by_digest[digest] = content
+        return {
+            built.file: by_digest[built.sha256] for built in wanted if built.sha256 in by_digest
+        }
 
 
-def _replace(remote: Remote, md5: str, content: bytes) -> bool:
+def _upload_unless_intact(remote: Remote, md5: str, content: bytes) -> bool:
+    """Upload a blob unless the remote already has it intact, and return whether it was uploaded."""
     try:
-        is_wrong = remote.get(md5) != content
+        needs_upload = remote.get(md5) != content
     except WithheldError:
-        is_wrong = True
-    if is_wrong:
+        needs_upload = True
+    if needs_upload:
         remote.put(md5, content)
-    return is_wrong
+    return needs_upload

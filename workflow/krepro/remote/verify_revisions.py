@@ -1,4 +1,4 @@
-"""Could the revisions that `krepro gc` keeps still be pulled?"""
+"""Check that the revisions which `krepro gc` keeps can still be pulled from their remotes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -11,24 +11,25 @@ from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
-from krepro.remote import folder_versions, irreplaceable
-from krepro.remote.folder_versions import Version
-from krepro.remote.retention import Kept, Retention, kept_revisions
+from krepro.remote.folder_versions import Version, committed_versions, versions_at
+from krepro.remote.irreplaceable import assess_by_locks
+from krepro.remote.retention import KeptRevisions, Retention, kept_revisions
 from krepro.remote.verify_blobs import Remotes
 from krepro.storage.graph import Graph
 from krepro.workspace.stored_objects import dvc_of
 
 
 @dataclass(frozen=True)
-class Revisions:
-    """Those that were checked, and the findings of each folder's version."""
+class CheckedRevisions:
+    """The kept revisions, and the findings of each version of a folder that was checked."""
 
-    kept: Kept
-    without_the_workspace: list[str]  # kept commits that have none at this path
-    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    kept: KeptRevisions
+    without_the_workspace: list[str]  # the kept commits that have no workspace at this path
+    findings: dict[str, list[Finding]] = field(default_factory=dict)  # by "FOLDER at REVISION"
 
     @property
     def checked(self) -> list[str]:
+        """Return the kept commits that have this workspace."""
         return [commit for commit in self.kept.names if commit not in self.without_the_workspace]
 
 
@@ -36,70 +37,84 @@ def check_revisions(
     workspace: Workspace,
     remotes: Remotes,
     retention: Retention,
-    wanted: Filters,
+    filters: Filters,
     progress: Progress,
-) -> Revisions:
-    """What could not be made again is checked in all history, with warnings: it may be unpublished."""
+) -> CheckedRevisions:
+    """Check the blobs of each version that `gc` would keep, and return the findings."""
     history = History(workspace)
     git = Graph(workspace.root)
     kept = kept_revisions(git, retention)
-    result = Revisions(kept, [each for each in kept.names if git.read(each, params.FILE) is None])
-    severities = dict.fromkeys(folder_versions.versions_at(history, kept.names), Severity.ERROR)
-    seen = {(each.folder, each.text) for each in severities}
-    for each in irreplaceable.judge(
-        history, git, list(folder_versions.versions_ever(history, git))
-    ):
-        version = each.version
-        if each.doubt and each.digests and (version.folder, version.text) not in seen:
-            seen.add((version.folder, version.text))
-            severities[version] = Severity.WARNING
+    without_workspace = [commit for commit in kept.names if git.read(commit, params.FILE) is None]
+    result = CheckedRevisions(kept, without_workspace)
 
-    chosen = [
-        each
-        for each in severities
-        if wanted.includes(each.folder) and each.is_the_workspaces(history)
-    ]
-    for done, version in enumerate(chosen, start=1):
+    severities = _versions_to_check(history, git, kept)
+    selected = []
+    for version in severities:
+        if filters.includes(version.folder) and version.belongs_to_workspace(history):
+            selected.append(version)
+
+    for done, version in enumerate(selected, start=1):
         commit = str(version.commit)
         name = kept.names.get(commit, commit[:12])
         findings = [
-            replace(each, message=f"at {name}, {each.message}", severity=severities[version])
-            for each in _check(history, remotes, version, wanted)
+            replace(finding, message=f"at {name}, {finding.message}", severity=severities[version])
+            for finding in _check_version(history, remotes, version, filters)
         ]
+        # A tag and a branch may share a name, so two versions can have the same label.
         label = f"{version.folder.path} at {name}"
-        result.findings.setdefault(label, []).extend(
-            findings
-        )  # a tag and a branch may share a name
-        progress(Step(done, len(chosen), "FAILED" if findings else "read", label, bool(findings)))
+        result.findings.setdefault(label, []).extend(findings)
+        event = "FAILED" if findings else "read"
+        progress(Step(done, len(selected), event, label, has_failed=bool(findings)))
     return result
 
 
-def unsound_records(folder: Folder) -> Finding:
+def invalid_records_finding(folder: Folder) -> Finding:
+    """Return the finding for a commit in which a folder's pointer and lock are not a valid pair."""
     message = (
-        "its pointer and its lock are not a sound pair, so nothing says what its blobs should be"
+        "its pointer or its lock is missing or damaged, or the two do not match, "
+        "so nothing says what its blobs should be"
     )
-    advice = Advice("a commit cannot be mended; use, and keep, another revision in its place")
+    advice = Advice("a commit cannot be fixed; use and keep another revision in its place")
     return Finding(Code.RECORD_MISMATCH, folder.pointer, message, advice)
 
 
-def _check(
-    history: History, remotes: Remotes, version: Version, wanted: Filters
+def _versions_to_check(
+    history: History, git: Graph, kept: KeptRevisions
+) -> dict[Version, Severity]:
+    """Return the versions that should be on the remote, with the severity of their findings.
+
+    A kept revision's version gives errors. An irreplaceable version from the rest of history gives
+    only warnings, because it may never have been published.
+    """
+    severities = dict.fromkeys(versions_at(history, kept.names), Severity.ERROR)
+    seen = {(version.folder, version.pointer_text) for version in severities}
+    for assessment in assess_by_locks(history, git, list(committed_versions(history, git))):
+        version = assessment.version
+        key = (version.folder, version.pointer_text)
+        if assessment.doubt and assessment.digests and key not in seen:
+            seen.add(key)
+            severities[version] = Severity.WARNING
+    return severities
+
+
+def _check_version(
+    history: History, remotes: Remotes, version: Version, filters: Filters
 ) -> Iterator[Finding]:
     folder = version.folder
     tracked = version.pointer
     lock = version.lock(history)
     if tracked is None or lock is None:
-        yield unsound_records(folder)
+        yield invalid_records_finding(folder)
         return
-    if not (tracked.is_pushed and wanted.includes_producer(lock.recipe.producer)):
+    if not (tracked.is_pushed and filters.includes_producer(lock.recipe.producer)):
         return
     dvc = dvc_of(history.workspace)
-    if dvc.remote(name := dvc.remote_name(tracked)) is None:
-        repair = command("dvc", "remote", "add", "--local", name, "URL")
-        message = f"it names the remote {name!r}, which DVC does not have here"
+    remote_name = dvc.remote_name(tracked)
+    if dvc.remote(remote_name) is None:
+        repair = command("dvc", "remote", "add", "--local", remote_name, "URL")
+        message = f"it names the remote {remote_name!r}, which DVC does not have here"
         yield Finding(Code.REMOTE_MISSING, folder.pointer, message, repair)
         return
-    repair = command(
-        "krepro", "publish", "--rev", str(version.commit)[:12], "--ops", folder.op_path
-    )
+    revision = str(version.commit)[:12]
+    repair = command("krepro", "publish", "--rev", revision, "--ops", folder.op_path)
     yield from remotes.check_version(folder, tracked, lock.digests(), repair)
