@@ -1,4 +1,4 @@
-"""Each fault is named with the right file, and its printed repair is run and must work."""
+"""The audit reports each fault at the right file, and the repair that it prints works."""
 
 import dataclasses
 import shutil
@@ -82,7 +82,7 @@ def test_git_alone_shows_a_kernel_edited_without_regenerating(pristine, tmp_path
     assert suites.get("failures") == "3" and "snakemake regen" in suites.find(".//failure").text
 
 
-def test_a_narrowed_audit_passes_on_a_full_build(pristine):
+def test_a_filtered_audit_passes_on_a_full_build(pristine):
     assert pristine.krepro("audit", "--arch", "gfx1200", "--json").json["shards"] == 1
     assert pristine.krepro("audit", "--arch", "gfx1200", "--producer", "flydsl").code == 0
     assert pristine.krepro("audit", "--producer", "rocke", "--json").codes == {"nothing-to-check"}

@@ -1,4 +1,4 @@
-"""What the report says of each object, read from the page's data."""
+"""Each object's status, as the JSON data in the report's page gives it."""
 
 import json
 import re
@@ -15,7 +15,7 @@ def data_of(project, *flags, code):
 
 
 def column(data, key):
-    return {each["file"]: each[key] for each in data["objects"]}
+    return {entry["file"]: entry[key] for entry in data["objects"]}
 
 
 def test_a_stale_or_damaged_object_is_marked_and_no_other(twice):

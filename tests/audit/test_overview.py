@@ -7,10 +7,10 @@ from support import SHARDS
 def test_an_overview_has_the_selected_objects_their_shards_and_the_audits_findings(frozen):
     frozen.flip("rocke/store/gfx942/store_8.hsaco")
     workspace = frozen.workspace
-    found = overview(workspace, select(workspace, Filters(arches=("gfx942",))), with_data=True)
-    assert {each.hit.folder.target for each in found.objects} == {"gfx942"}
-    assert list(found.shard_bytes) == ["gfx942"]
-    assert "data-damaged" in {finding.code for finding in found.audit.findings}
+    result = overview(workspace, select(workspace, Filters(arches=("gfx942",))), with_data=True)
+    assert {traced.hit.folder.target for traced in result.objects} == {"gfx942"}
+    assert list(result.shard_bytes) == ["gfx942"]
+    assert "data-damaged" in {finding.code for finding in result.audit.findings}
 
 
 def test_an_input_that_git_ignores_is_an_uncommitted_change(packed):
@@ -23,13 +23,13 @@ def test_an_input_that_git_ignores_is_an_uncommitted_change(packed):
     ]
 
 
-def test_an_op_that_git_assumes_unchanged_is_missed(frozen):
+def test_a_deleted_op_is_an_uncommitted_change_although_git_assumes_it_unchanged(frozen):
     frozen.sh("git ls-files rocke/add | xargs git update-index --assume-unchanged; rm -r rocke/add")
     workspace = frozen.workspace
-    found = overview(workspace, select(workspace), with_data=False)
-    assert "rocke/add/gfx942.lock.json" in found.uncommitted
+    result = overview(workspace, select(workspace), with_data=False)
+    assert "rocke/add/gfx942.lock.json" in result.uncommitted
 
 
-def test_flags_that_name_everything_excuse_nothing(packed):
+def test_filters_that_select_everything_relax_no_check(packed):
     packed.write(f"{SHARDS}/gfx90a/y.kdp.json", "x")
     assert packed.krepro("report", "--arch", "gfx942", "--json").json["verdict"] == "failed"

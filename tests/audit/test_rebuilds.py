@@ -38,7 +38,7 @@ def test_a_nondeterministic_kernel_is_caught_with_a_warm_cache_and_can_be_pinned
 
 @pytest.mark.parametrize("leak", ["len(__file__)", "__import__('time').timezone + 7"])
 @pytest.mark.long
-def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
+def test_a_kernel_that_depends_on_its_path_or_time_zone_is_caught(built, leak):
     built.edit(f"{SCALE}/factors.py", "3.0", leak)
     built.regenerate(targets=["gfx942"])
     assert ("rebuild-differs", SCALE_F32) in built.krepro(
@@ -47,7 +47,7 @@ def test_a_kernel_that_depends_on_its_place_is_caught(built, leak):
 
 
 @pytest.mark.long
-def test_the_rebuild_audit_does_not_lean_on_the_recorded_inputs(empty, toolchain):
+def test_the_rebuild_audit_does_not_rely_on_the_recorded_inputs(empty, toolchain):
     add_builder(empty, "rocke/k", "return int((HERE / '../../flag').exists())")
     empty.sh(f"{without_call(SECCOMP)} snakemake regen", KREPRO_ALLOW_UNOBSERVED="1")
     assert empty.krepro("audit", "--rebuild", "all").code == 0

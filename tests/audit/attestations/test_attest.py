@@ -1,4 +1,4 @@
-"""A verdict covers what it names, and a tool's failure is never an empty answer."""
+"""`krepro attest` writes a statement only if HEAD has everything that made the shard."""
 
 import shutil
 
@@ -72,13 +72,13 @@ def test_a_sparse_checkout_is_named_and_not_attested(packed):
     assert outcome.code == 1 and "leaves out rocke/second" in outcome.err
 
 
-def test_an_op_that_is_gone_from_the_tree_alone_is_not_attested(packed):
+def test_an_op_whose_removal_is_not_committed_prevents_attesting(packed):
     shutil.rmtree(packed / "rocke/second")
     packed.krepro("pack")
     assert "rocke/second: is an op of HEAD" in packed.krepro("attest").err
 
 
-def test_an_op_in_a_submodule_counts_and_is_missed_if_that_is_not_checked_out(packed):
+def test_an_op_in_a_submodule_is_attested_only_while_the_submodule_is_checked_out(packed):
     packed.sh("git rm -rq --cached rocke/second")
     packed.sh("cd rocke/second && git init -q && git add -A && git commit -qm op")
     packed.sh("git submodule add -q ./unused rocke/second && git submodule absorbgitdirs")

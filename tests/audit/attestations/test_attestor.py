@@ -11,12 +11,12 @@ def test_a_forged_statement_is_found_and_attest_repairs_it(built, claim):
     built.krepro("attest")
     built.sh("git checkout -q --orphan other && git rm -rq --cached flydsl && git commit -qm other")
     other = built.sh("git rev-parse HEAD && git checkout -qf main").out.strip()
-    true = {
+    true_value = {
         "subject": sha256(next((built / SHARDS / "gfx942").rglob("*.kpack")).read_bytes()),
         "source": sha256((built / SCALE / "kernel.py").read_bytes()),
         "commit": built.sh("git rev-parse HEAD").out.strip(),
     }[claim]
-    built.edit(STATEMENT, true, other if claim == "commit" else "0" * 64)
+    built.edit(STATEMENT, true_value, other if claim == "commit" else "0" * 64)
     (finding,) = built.krepro("audit", "--json").json["findings"]
     assert (finding["code"], finding["path"]) == ("attestation-invalid", STATEMENT)
     built.sh(finding["repair"])

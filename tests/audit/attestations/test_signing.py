@@ -20,11 +20,11 @@ def key_pair(folder, name):
 
 
 def test_a_signature_is_plain_dsse_and_only_the_right_key_passes(built, tmp_path):
-    key, private, public = key_pair(tmp_path, "ours")
+    key, private, public = key_pair(tmp_path, "trusted")
     assert built.krepro("audit", "--key", public, "--json").codes == {"attestation-missing"}
     built.krepro("attest")
     assert built.krepro("audit", "--key", public, "--json").codes == {"attestation-invalid"}
-    built.krepro("attest", "--key", key_pair(tmp_path, "theirs")[1])
+    built.krepro("attest", "--key", key_pair(tmp_path, "untrusted")[1])
     (repair,) = {
         f["repair"] for f in built.krepro("audit", "--key", public, "--json").json["findings"]
     }

@@ -1,7 +1,7 @@
-"""What the audit and the last numerics run on this machine say of each single object."""
+"""Give each object a status, from the audit and from this machine's last numerics run."""
 
+import contextlib
 import enum
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from krepro.errors import KreproError
@@ -9,17 +9,17 @@ from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.numerics import findings as verdicts
+from krepro.numerics import findings as numerics_findings
 from krepro.numerics import runs
 from krepro.numerics.subjects import current_subjects
 from krepro.workspace.folder_state import FolderState
 
-# These say nothing against the objects of the folder that they do not name.
-_OF_SINGLE_OBJECTS = (Code.DATA_NOT_PULLED, Code.STALE_SOURCE, Code.STALE_ROW)
+# An error with one of these codes does not reflect on the folder's other objects.
+_PER_OBJECT_CODES = (Code.DATA_NOT_PULLED, Code.STALE_SOURCE, Code.STALE_ROW)
 
 
 class Integrity(enum.StrEnum):
-    """How an object's record, sources and bytes agree."""
+    """Whether an object's record, sources and bytes agree with each other."""
 
     VERIFIED = "verified"
     NOT_READ = "not read"
@@ -29,7 +29,7 @@ class Integrity(enum.StrEnum):
 
 
 class NumericsResult(enum.StrEnum):
-    """How an object did against its reference."""
+    """The result of checking an object against its op's reference."""
 
     PASSED = "passed"
     FAILED = "failed"
@@ -40,7 +40,7 @@ class NumericsResult(enum.StrEnum):
 
 @dataclass(frozen=True)
 class ObjectStatus:
-    """Both results of one object."""
+    """The integrity and the numerics result of one object."""
 
     integrity: Integrity
     numerics: NumericsResult
@@ -55,11 +55,14 @@ class Statuses:
 
 
 def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
+    """Return the status of every recorded object in the inspected folders."""
     result = Statuses()
     for state in states:
+        if state.lock is None:
+            continue
         op = workspace.ops[state.folder.op_path]
-        recorded = dict(_recorded_numerics(workspace, state))
-        for built in state.lock.objects.values() if state.lock else ():
+        recorded = _recorded_numerics(workspace, state)
+        for built in state.lock.objects.values():
             path = f"{state.folder.path}/{built.file}"
             numerics = _numerics_result(op, recorded.get(path))
             result.by_path[path] = ObjectStatus(_integrity(state, built, path), numerics)
@@ -70,35 +73,35 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
 
 def _integrity(state: FolderState, built: BuiltObject, path: str) -> Integrity:
     assert state.lock is not None
-    errors = errors_in(state.findings)
-    if any(each.path == path for each in errors_in(state.data.findings)):
+    if any(error.path == path for error in errors_in(state.data.findings)):
         return Integrity.DAMAGED
     if state.lock.has_source_of(built) and built.name not in state.current:
         return Integrity.STALE
-    files = tuple(f"{state.folder.path}/{each.file}" for each in state.lock.objects.values())
-    for error in errors:
-        is_of_others = error.code in _OF_SINGLE_OBJECTS or error.path in files
-        if error.path == path or not is_of_others:
+    object_paths = {f"{state.folder.path}/{other.file}" for other in state.lock.objects.values()}
+    for error in errors_in(state.findings):
+        concerns_single_objects = error.code in _PER_OBJECT_CODES or error.path in object_paths
+        if error.path == path or not concerns_single_objects:
             return Integrity.IN_A_FAILED_FOLDER
     return Integrity.VERIFIED if built.name in state.data.sound else Integrity.NOT_READ
 
 
-def _recorded_numerics(
-    workspace: Workspace, state: FolderState
-) -> Iterator[tuple[str, list[Finding]]]:
-    try:
+def _recorded_numerics(workspace: Workspace, state: FolderState) -> dict[str, list[Finding]]:
+    """Return the findings of each object's cached numerics run, by the object's path."""
+    recorded = {}
+    # If the op's toolchain or the cache is missing, this machine has not run the op's objects.
+    with contextlib.suppress(KreproError):
         for subject in current_subjects(workspace, state):
             if run := runs.recall(workspace, runs.Engine.MACHINE, subject):
-                yield subject.path, verdicts.findings_of(run)
-    except KreproError:
-        return  # without its toolchain or cache, this machine has run nothing of the op
+                recorded[subject.path] = numerics_findings.findings_of(run)
+    return recorded
 
 
 def _numerics_result(op: Op, findings: list[Finding] | None) -> NumericsResult:
+    """Classify the findings of an object's last run. `findings` is None if it never ran."""
     if op.reference is None:
         return NumericsResult.NO_REFERENCE
     if findings is None:
         return NumericsResult.NOT_RUN
-    if any(each.code is not Code.NUMERICS_CANNOT_RUN for each in findings):
+    if any(finding.code is not Code.NUMERICS_CANNOT_RUN for finding in findings):
         return NumericsResult.FAILED
     return NumericsResult.COULD_NOT_CHECK if findings else NumericsResult.PASSED

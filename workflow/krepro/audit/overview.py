@@ -8,7 +8,7 @@ from krepro.audit.scope import Scope
 from krepro.history.revisions import History
 from krepro.history.search import Hit, Search
 from krepro.history.trace import Provenance, provenance_of
-from krepro.history.uncommitted import differences
+from krepro.history.uncommitted import differences_from_commit
 from krepro.model import shard_layout
 from krepro.model.filters import EVERYTHING
 from krepro.model.finding import Finding
@@ -25,9 +25,9 @@ class Overview:
 
     workspace: str
     head: Commit | None
-    uncommitted: list[str]  # the files that are not as that commit has them
+    uncommitted: list[str]  # the files that differ from HEAD
     selection: Selection
-    other_shards: list[str]  # that the workspace has, and the selection does not
+    other_shards: list[str]  # the workspace's shards that the selection leaves out
     objects: list[Provenance]
     shard_bytes: dict[str, int]
     audit: Audit
@@ -36,17 +36,22 @@ class Overview:
 
     @property
     def findings(self) -> list[Finding]:
+        """Return the audit's findings, followed by the recorded numerics failures."""
         return self.audit.findings + self.statuses.numerics_findings
 
 
 def overview(
     workspace: Workspace, selection: Selection, *, with_data: bool, own_file: str = ""
 ) -> Overview:
-    """`own_file` is where the report goes, which is no change to the workspace."""
+    """Audit the selection, and gather everything that the report shows.
+
+    `own_file` is the path of the report itself, which does not count as an uncommitted change.
+    """
     history = History(workspace)
-    whole = select(workspace)
-    if selection.shards == whole.shards:  # flags that leave nothing out must excuse nothing
-        selection = whole
+    everything = select(workspace)
+    if selection.shards == everything.shards:
+        # Filters relax some checks, which they must not do if they select everything anyway.
+        selection = everything
     selected = set(selection.folders)
     hits = [hit for hit in Search(history, None, EVERYTHING).present if hit.folder in selected]
     root = shard_layout.loader_root(workspace.root / shard_layout.INSTALL)
@@ -59,9 +64,9 @@ def overview(
     return Overview(
         workspace=workspace.root.name,
         head=history.git.commit(head) if head else None,
-        uncommitted=_uncommitted(history, head, hits, own_file) if head else [],
+        uncommitted=_uncommitted_files(history, head, hits, own_file) if head else [],
         selection=selection,
-        other_shards=[arch for arch in whole.shards if arch not in selection.shards],
+        other_shards=[arch for arch in everything.shards if arch not in selection.shards],
         objects=provenance_of(history, hits),
         shard_bytes=shard_bytes,
         audit=audited,
@@ -70,12 +75,17 @@ def overview(
     )
 
 
-def _uncommitted(history: History, head: str, hits: list[Hit], own_file: str) -> list[str]:
-    """Git says nothing of a file that it ignores or assumes unchanged, or that lies above the workspace."""
+def _uncommitted_files(history: History, head: str, hits: list[Hit], own_file: str) -> list[str]:
+    """Return the files that differ from HEAD.
+
+    Git's status does not report a file that it ignores or assumes unchanged, or one that lies above
+    the workspace. So if the status is clean, the inputs are compared with the commit directly.
+    """
     git = Checkout(history.workspace.root)
-    gone = {each.lock for each in set(history.folders(head)).difference(history.folders(None))}
-    paths = sorted({*git.uncommitted(), *gone.difference(git.left_out())} - {own_file})
+    deleted_folders = set(history.folders(head)).difference(history.folders(None))
+    deleted_locks = {folder.lock for folder in deleted_folders}.difference(git.left_out())
+    paths = sorted({*git.uncommitted(), *deleted_locks} - {own_file})
     if paths or not hits:
         return paths
     locks = {hit.folder: hit.lock for hit in hits}
-    return sorted(set(differences(history, head, locks).values()))
+    return sorted(set(differences_from_commit(history, head, locks).values()))

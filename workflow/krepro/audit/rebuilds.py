@@ -1,4 +1,4 @@
-"""Rebuild recorded objects from a copy of the whole tree, under other conditions than before."""
+"""Check that objects reproduce, by compiling them in a copy of the tree under changed conditions."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from krepro.audit.scope import Sample
 from krepro.common.answers import Compiled, Failed
-from krepro.history.recompile import Conditions, Mismatch, launch_mismatch, mismatch_of, recompile
+from krepro.history.mismatch import Mismatch, find_byte_mismatch, find_launch_mismatch
+from krepro.history.recompile import Conditions, recompile
 from krepro.history.revisions import History
 from krepro.history.search import Hit
 from krepro.history.temporary_copy import aside
@@ -18,15 +19,20 @@ from krepro.model.workspace import Workspace
 from krepro.workspace.folder_state import FolderState
 
 _VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}
-# The rounds take these in turn. Each also has a path and an order of its own.
+# The rounds alternate between these conditions. Each round also has its own path and order.
 _CONDITIONS = (
     Conditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
     Conditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
 )
 
 
-def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) -> list[Hit]:
-    """Stale, pinned and imported objects are left out: each is a finding already."""
+def sample_objects(
+    workspace: Workspace, states: Sequence[FolderState], sample: Sample
+) -> list[Hit]:
+    """Return a random sample of the objects that can be rebuilt.
+
+    Stale, pinned and imported objects are left out, since the audit already reports them.
+    """
     hits = []
     for state in states:
         op = workspace.ops[state.folder.op_path]
@@ -35,27 +41,31 @@ def choose(workspace: Workspace, states: Sequence[FolderState], sample: Sample) 
         for _, built in sorted(state.current.items()):
             if not (built.is_kept or op.is_pinned(state.folder.target, built)):
                 hits.append(Hit(state.folder, built, state.lock, None))
-    count = min(sample.count or len(hits), len(hits))
+    count = min(sample.count, len(hits)) if sample.count else len(hits)
     return random.Random(sample.seed).sample(hits, count)
 
 
 def check_reproducible(
     workspace: Workspace, hits: list[Hit], sample: Sample, progress: Progress
 ) -> Iterator[Finding]:
+    """Compile the objects once in each round, and yield a finding for each one that differs.
+
+    An object that has failed is left out of the later rounds.
+    """
     history = History(workspace)
     failed = set()
     done = 0
     for number in range(sample.rounds):
         remaining = [hit for hit in hits if hit.label not in failed]
         random.Random(f"{sample.seed} {number}").shuffle(remaining)
-        remaining.sort(key=lambda hit: hit.folder, reverse=True)  # to import each source once
+        # Each folder's objects stay together, so that a worker imports their source only once.
+        remaining.sort(key=lambda hit: hit.folder, reverse=True)
         total = done + len(remaining) * (sample.rounds - number)
         conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
         with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
             copy.fill(inputs_of(hit.built for hit in remaining))
-            results = recompile(copy, remaining, conditions)
-            for hit, rebuilt in results:
-                finding = _compare(history, hit, rebuilt, number + 1)
+            for hit, rebuilt in recompile(copy, remaining, conditions):
+                finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)
                 done += 1
                 verdict = "same" if finding is None else _VERDICTS[finding.code]
                 progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
@@ -64,25 +74,26 @@ def check_reproducible(
                     yield finding
 
 
-def _compare(
-    history: History, hit: Hit, rebuilt: Compiled | Failed, round_number: int
+def _check_rebuilt(
+    workspace: Workspace, hit: Hit, rebuilt: Compiled | Failed, round_number: int
 ) -> Finding | None:
+    """Return a finding if an object failed to compile or differs from its record, or else None."""
     if isinstance(rebuilt, Failed):
         message = (
             f"could not be checked, as it did not compile in a copy of the tree: {rebuilt.cause}"
         )
-        return Finding(
-            Code.REBUILD_NOT_CHECKED, hit.path, message, command("krepro", "compile", hit.label)
-        )
-    op = history.workspace.ops[hit.folder.op_path]
-    mismatch = mismatch_of(history, hit, rebuilt) or launch_mismatch(op, hit, rebuilt)
-    return _differs(hit, mismatch, round_number) if mismatch else None
+        repair = command("krepro", "compile", hit.label)
+        return Finding(Code.REBUILD_NOT_CHECKED, hit.path, message, repair)
+    mismatch = find_byte_mismatch(workspace, hit, rebuilt)
+    if mismatch is None:
+        mismatch = find_launch_mismatch(workspace.ops[hit.folder.op_path], hit, rebuilt)
+    return _mismatch_finding(hit, mismatch, round_number) if mismatch else None
 
 
-def _differs(hit: Hit, mismatch: Mismatch, round_number: int) -> Finding:
+def _mismatch_finding(hit: Hit, mismatch: Mismatch, round_number: int) -> Finding:
     lines = [
-        f"came out differently in round {round_number}. If it does so after the repair too, "
-        "mend the kernel or list it under `pinned` in op.yaml",
+        f"came out differently in round {round_number}. If it still differs after the repair, "
+        "fix the kernel or list it under `pinned` in op.yaml",
         *mismatch.differences,
         *(f"kept {path}" for path in mismatch.kept),
     ]

@@ -1,10 +1,11 @@
-"""The audit: every check there is, each on its own, with every finding."""
+"""Run every check of `krepro audit`, and collect all findings instead of stopping at the first."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from krepro.audit.attestations import attestor as attestations
+from krepro.audit.attestations.attestor import Attestor
 from krepro.audit.scope import Sample, Scope
 from krepro.formats.amdgpu import TARGETS
 from krepro.model import shard_layout
@@ -26,32 +27,36 @@ from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping,
 from krepro.workspace.selection import Selection, nothing_selected, unselected
 
 if TYPE_CHECKING:
-    from krepro.remote.verify_revisions import Revisions
+    from krepro.remote.verify_revisions import CheckedRevisions
 
 
 @dataclass
 class Audit:
-    """The checks that ran, by kind and subject, each with its findings."""
+    """The result of an audit: the findings of each check, and what the checks covered."""
 
+    # The findings by (kind of check, subject). A check that passed has an empty list.
     checks: dict[tuple[str, str], list[Finding]] = field(default_factory=dict)
     objects: int = 0
     shards: int = 0
-    rebuilt: list[str] = field(default_factory=list)
-    revisions: "Revisions | None" = None
-    left_out: list[Folder] = field(default_factory=list)
-    not_pushed: list[Folder] = field(default_factory=list)  # by `push: false`, so on no remote
+    rebuilt: list[str] = field(default_factory=list)  # the labels of the sampled objects
+    revisions: "CheckedRevisions | None" = None
+    left_out: list[Folder] = field(default_factory=list)  # the folders that were not selected
+    not_pushed: list[Folder] = field(default_factory=list)  # their pointers say `push: false`
     states: list[FolderState] = field(default_factory=list)
-    shard_passed: dict[str, bool] = field(default_factory=dict)  # of those that were read
+    shard_passed: dict[str, bool] = field(default_factory=dict)  # for each shard that was read
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for findings in self.checks.values() for finding in findings]
+        """Return the findings of all checks."""
+        return list(itertools.chain.from_iterable(self.checks.values()))
 
     @property
     def kinds(self) -> list[str]:
+        """Return the kinds of check that ran, in order."""
         return list(dict.fromkeys(kind for kind, _ in self.checks))
 
     def add(self, kind: str, subject: str, findings: Iterable[Finding]) -> None:
+        """Record a check's findings, replacing any earlier ones of the same kind and subject."""
         self.checks[kind, subject] = list(findings)
 
 
@@ -61,26 +66,30 @@ def audit(
     scope: Scope,
     progress: Progress = unwatched,
 ) -> Audit:
+    """Check the selected folders and shards, and the remote and rebuilds if the scope has them."""
     result = Audit(left_out=unselected(workspace, selection))
     states = [
         inspect_folder(workspace, folder, with_data=scope.data) for folder in selection.folders
     ]
     result.states = states
     for state in states:
-        of_its_tuning = check_tuning(workspace, state.folder, state.lock)
-        result.add("folders", state.folder.path, [*as_obstacles_to_shipping(state), *of_its_tuning])
+        tuning_findings = check_tuning(workspace, state.folder, state.lock)
+        result.add(
+            "folders", state.folder.path, [*as_obstacles_to_shipping(state), *tuning_findings]
+        )
         if state.lock:
             result.objects += len(state.lock.objects)
-    of_the_whole = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
-    result.add("workspace", ".", of_the_whole)
+    workspace_findings = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
+    result.add("workspace", ".", workspace_findings)
 
-    comparable = _with_locks(selection, states)
+    comparable = _shards_with_usable_locks(selection, states)
     if scope.data and comparable.shards:
         _audit_descriptors(workspace, comparable, result)
         _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
     if not (result.shards or errors_in(result.findings)):
-        of_the_loader = check_descriptors_of_locks(workspace, comparable)
-        result.add("workspace", ".", [*of_the_whole, *of_the_loader])
+        # No shard was read, so the loader's rules are checked on descriptors made from the locks.
+        loader_findings = check_descriptors_of_locks(workspace, comparable)
+        result.add("workspace", ".", [*workspace_findings, *loader_findings])
     if scope.remote:
         _audit_remotes(workspace, selection, states, scope.retention, progress, result)
     if scope.rebuild:
@@ -88,11 +97,15 @@ def audit(
     return result
 
 
-def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
-    """Outputs are compared with locks, so a shard is checked only if all of its locks can be."""
+def _shards_with_usable_locks(selection: Selection, states: list[FolderState]) -> Selection:
+    """Return the selection without the shards that have a folder whose lock is unusable.
+
+    Descriptors and shards are compared with the locks, which is impossible if a lock is missing or
+    if its rows have changed.
+    """
     unusable = set()
     for state in states:
-        if state.lock is None or any(each.code is Code.STALE_ROW for each in state.findings):
+        if state.lock is None or any(finding.code is Code.STALE_ROW for finding in state.findings):
             unusable.add(state.folder)
     if not unusable:
         return selection
@@ -103,7 +116,10 @@ def _with_locks(selection: Selection, states: list[FolderState]) -> Selection:
 
 
 def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
-    """By SHA-256. The survey has parsed them, so their copies in the archives need only hashing."""
+    """Return the objects that passed their folder's check, by SHA-256.
+
+    They have been parsed already, so their copies in the archives only need to be hashed.
+    """
     sound = {}
     for state in states:
         if state.lock:
@@ -114,6 +130,7 @@ def _sound_objects(states: list[FolderState]) -> dict[str, Loadable]:
 
 
 def _audit_descriptors(workspace: Workspace, selection: Selection, result: Audit) -> None:
+    """Check the output of the descriptors stage, if it exists."""
     folder = workspace.root / shard_layout.DESCRIPTORS
     if folder.exists():
         findings = check_descriptors(workspace, selection, folder)
@@ -127,25 +144,26 @@ def _audit_shards(
     sound: dict[str, Loadable],
     result: Audit,
 ) -> None:
+    """Check the packed shards and their attestations, if they exist or the scope requires them."""
     prefix = scope.prefix or workspace.root / shard_layout.INSTALL
     needs_statements = bool(scope.public_key or scope.attestations)
     if not (prefix.exists() or scope.prefix or needs_statements):
         return
-    passed_over: list[Finding] = []
+    skipped_shard_warnings: list[Finding] = []
     if not selection.asked.arches:
-        selection, passed_over = as_installed(workspace, selection, prefix)
+        selection, skipped_shard_warnings = as_installed(workspace, selection, prefix)
     checked = check_against_locks(workspace, selection, prefix, sound)
-    result.add("shards", shard_layout.LOADER_ROOT, checked.findings + passed_over)
+    result.add("shards", shard_layout.LOADER_ROOT, checked.findings + skipped_shard_warnings)
     result.shards = len(checked.shards)
+    error_paths = [f"/{error.path}/" for error in errors_in(checked.findings)]
     for arch in checked.shards:
-        places = (f"/{each.path}/" for each in errors_in(checked.findings))
-        result.shard_passed[arch] = not any(
-            f"/{shard_layout.PROVIDER}/{arch}/" in each for each in places
-        )
+        shard_path = f"/{shard_layout.PROVIDER}/{arch}/"
+        result.shard_passed[arch] = not any(shard_path in path for path in error_paths)
+
     statements = scope.attestations or workspace.root / shard_layout.ATTESTATIONS
     if needs_statements or any(statements.glob("*.json")):
-        whole = as_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
-        attestor = attestations.Attestor(workspace, whole, prefix, statements)
+        packed = as_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
+        attestor = Attestor(workspace, packed, prefix, statements)
         findings = attestor.verify(scope.public_key, is_required=needs_statements)
         result.add("attestations", statements.name, findings)
 
@@ -158,6 +176,7 @@ def _audit_remotes(
     progress: Progress,
     result: Audit,
 ) -> None:
+    """Check each folder's blobs on its remote, and those of the kept revisions if asked to."""
     from krepro.remote.verify_blobs import Remotes
     from krepro.remote.verify_revisions import check_revisions
 
@@ -182,14 +201,15 @@ def _audit_rebuilds(
     progress: Progress,
     result: Audit,
 ) -> None:
-    from krepro.audit.rebuilds import check_reproducible, choose
+    """Rebuild a sample of the objects, and warn of each op that has no source."""
+    from krepro.audit.rebuilds import check_reproducible, sample_objects
 
     for op_path in dict.fromkeys(state.folder.op_path for state in states):
         if not workspace.ops[op_path].has_source:
             message = "was imported, so it cannot be rebuilt"
             advice = Advice("ask its vendor for the source")
             result.add("rebuild", op_path, [warning(Code.NO_SOURCE, op_path, message, advice)])
-    hits = choose(workspace, states, sample)
+    hits = sample_objects(workspace, states, sample)
     result.rebuilt = sorted(hit.label for hit in hits)
     findings = check_reproducible(workspace, hits, sample, progress)
     result.add("rebuild", f"seed {sample.seed}", findings)

@@ -1,4 +1,4 @@
-"""What an audit is asked to cover."""
+"""The options that say what an audit covers."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,23 +9,23 @@ from krepro.remote.retention import Retention
 
 @dataclass(frozen=True)
 class Sample:
-    """Which objects to compile again, and how."""
+    """The options of `audit --rebuild`: how many objects to compile again, and how often."""
 
     count: int | None  # None is every object
     seed: int = 0
     rounds: int = 1
-    jobs: int | None = None  # how many at a time; by default one for each core
+    jobs: int | None = None  # the number of parallel compiles; by default one for each core
 
 
 @dataclass(frozen=True)
 class Scope:
-    """What an audit covers besides the files in git."""
+    """The checks that an audit runs, besides those of the files in git."""
 
-    data: bool = True
+    data: bool = True  # read the objects, the descriptors and the shards
     remote: bool = False
-    retention: Retention | None = None  # the revisions that the remote must serve too
+    retention: Retention | None = None  # the other revisions that must be on the remote
     rebuild: Sample | None = None
-    prefix: Path | None = None  # of shards that must be there; by default, any in build/install
+    prefix: Path | None = None  # where shards must exist; by default build/install, if it exists
     attestations: Path | None = None
     public_key: Path | None = None
 

@@ -1,4 +1,4 @@
-"""Write a statement for each shard, once the shards and their commit have passed every check."""
+"""Run `krepro attest`: check the shards and their commit, then write a statement for each shard."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from krepro.workspace.selection import Selection
 
 @dataclass
 class Attested:
-    """The statements that were written, or what stood in the way."""
+    """The statements that were written, or the findings that prevented writing them."""
 
     findings: list[Finding]
     files: list[Path] = field(default_factory=list)
@@ -24,16 +24,20 @@ class Attested:
 def attest(
     workspace: Workspace, selection: Selection, prefix: Path, folder: Path, key: Path | None
 ) -> Attested:
-    """A statement is of a whole shard, so all that the shard holds must be current."""
-    whole = as_packed(workspace, selection, loader_root(prefix)).selection
-    others = sorted(set(whole.folders).difference(selection.folders))
+    """Write a statement into `folder` for each selected shard under `prefix`, if all checks pass.
+
+    A statement covers a whole shard, so every folder in the shard must be current, even if the
+    filters leave it out. With `key`, the statements are signed.
+    """
+    packed = as_packed(workspace, selection, loader_root(prefix)).selection
+    unselected = sorted(set(packed.folders).difference(selection.folders))
     result = Attested(check_current(workspace, selection, prefix).findings)
-    if others:
-        result.findings += findings_of(workspace, others, with_data=False)
+    if unselected:
+        result.findings += findings_of(workspace, unselected, with_data=False)
     if errors_in(result.findings):
         return result
-    attestor = Attestor(workspace, whole, prefix, folder)
-    result.findings += attestor.obstacles()
+    attestor = Attestor(workspace, packed, prefix, folder)
+    result.findings += attestor.check_inputs_are_tracked()
     if not errors_in(result.findings):
         result.files = attestor.write(key)
     return result

@@ -1,16 +1,15 @@
-"""Write and check a statement for each shard, which may be signed.
+"""Write and verify each shard's in-toto statement, which may be signed.
 
-It names a commit, so it is no output of a stage: those are made before the commit. A statement
-is a pure function of the shard and the commit, so the audit can make it again and compare.
+A statement names a commit, so no DVC stage can write it: the stages run before the commit is made.
+A statement depends only on the shard and the commit, so the audit can build it again and compare.
 """
 
-import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from krepro import __version__
 from krepro.audit.attestations import signing
-from krepro.audit.attestations.statement import BUILD_TYPE, VERSION, statement_of
+from krepro.audit.attestations.statement import BUILD_TYPE, VERSION, build_statement
 from krepro.common import Json
 from krepro.common.digests import sha256, source_digest
 from krepro.common.inputs import files_of
@@ -18,7 +17,7 @@ from krepro.errors import CheckFailedError, FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.json_text import member
 from krepro.history.revisions import History
-from krepro.history.uncommitted import differences, untracked_inputs
+from krepro.history.uncommitted import differences_from_commit, untracked_inputs
 from krepro.model import old_formats, params
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
@@ -34,7 +33,7 @@ from krepro.workspace.selection import Selection
 
 
 class Attestor:
-    """For the selected shards under `prefix`, with their statements in `folder`."""
+    """A writer and verifier of the statements, in `folder`, of the selected shards under `prefix`."""
 
     def __init__(
         self, workspace: Workspace, selection: Selection, prefix: Path, folder: Path
@@ -48,12 +47,16 @@ class Attestor:
         self._locks: dict[str | None, dict[Folder, Lock]] = {}
         self._differences: dict[str, dict[Folder, str]] = {}
 
-    def obstacles(self) -> list[Finding]:
-        """Inputs that git does not have. The shards must have passed their check."""
-        return list(untracked_inputs(self._workspace, self._recorded(None), Severity.ERROR))
+    def check_inputs_are_tracked(self) -> list[Finding]:
+        """Return an error for each input that git does not track.
+
+        Call this only after the shards have passed their check, so that every folder has a lock.
+        """
+        return list(untracked_inputs(self._workspace, self._locks_for(None), Severity.ERROR))
 
     def write(self, key: Path | None) -> list[Path]:
-        signer = signing.signer_for(key) if key else None
+        """Write each shard's statement for HEAD, signed if `key` is given, and return the paths."""
+        signer = signing.load_signer(key) if key else None
         commit = self._git.resolve("HEAD")
         self._require_committed(commit)
         statements = {
@@ -65,9 +68,12 @@ class Attestor:
         return [self._path(arch) for arch in statements]
 
     def verify(self, public_key: Path | None, *, is_required: bool) -> Iterator[Finding]:
-        """With a key, every statement must be one that it signed."""
-        key = signing.public_key(public_key) if public_key else None
-        repair = self._attest_again(is_signed=key is not None)
+        """Yield a finding for each statement that is invalid, or is missing although required.
+
+        With `public_key`, every statement must have a valid signature of that key.
+        """
+        key = signing.load_public_key(public_key) if public_key else None
+        repair = self._attest_command(is_signed=key is not None)
         for arch in self._selection.shards:
             where = shown(self._workspace, self._path(arch))
             content = read_if_present(self._path(arch))
@@ -79,7 +85,7 @@ class Attestor:
                 document = json_text.read_object(content)
                 is_signed = "payload" in document
                 statement = signing.open_envelope(document, key) if key or is_signed else document
-                self._compare(arch, statement, where)
+                self._validate(arch, statement, where)
             except FormatError as error:
                 yield Finding(Code.ATTESTATION_INVALID, where, str(error), repair)
                 continue
@@ -91,7 +97,8 @@ class Attestor:
     def _path(self, arch: str) -> Path:
         return self._folder / f"{arch}{STATEMENT_SUFFIX}"
 
-    def _attest_again(self, *, is_signed: bool) -> Repair:
+    def _attest_command(self, *, is_signed: bool) -> Repair:
+        """Return the `krepro attest` command that writes these statements again."""
         flags: list[str | Variable] = [*self._selection.flags]
         if self._folder != self._workspace.root / ATTESTATIONS:
             flags += ["--attestations", str(self._folder)]
@@ -100,7 +107,7 @@ class Attestor:
         return command("krepro", "attest", *flags)
 
     def _require_committed(self, commit: str) -> None:
-        """The statement names the commit, so that must be what made the shards."""
+        """Raise an error unless the commit has exactly the files that the shards were built from."""
         if finding := next(left_out(self._workspace), None):
             raise CheckFailedError(f"{finding.path}: {finding.message}; run `{finding.repair}`")
         for path in ops_among(self._workspace, self._git.files(commit)):
@@ -109,16 +116,18 @@ class Attestor:
                     f"{path}: is an op of HEAD, which the statement names, but is not here; "
                     "restore it, or commit its removal"
                 )
-        if differing := differences(self._history, commit, self._recorded(None)):
+        if differing := differences_from_commit(self._history, commit, self._locks_for(None)):
             path = next(iter(differing.values()))
             raise CheckFailedError(
                 f"{path}: differs from HEAD, which the statement names; commit it"
             )
 
-    def _compare(self, arch: str, statement: Json, where: str) -> None:
+    def _validate(self, arch: str, statement: Json, where: str) -> None:
+        """Raise FormatError unless a statement matches the shard, the locks and its own commit."""
         predicate = member(statement, "predicate", dict)
         definition = member(predicate, "buildDefinition", dict)
         version = member(definition, "buildType", str).removeprefix(BUILD_TYPE)
+        # The length is limited because `int` refuses very long numbers.
         if version.isdecimal() and len(version) < 9 and int(version) > VERSION:
             raise NewerFormatError(where, version, VERSION)
         commit = member(definition.get("externalParameters"), "commit", str)
@@ -126,70 +135,88 @@ class Attestor:
         if self._git.prefix is None or self._git.commit_named(commit) != commit:
             fetch = "git fetch --unshallow" if self._git.is_shallow else "git fetch"
             raise FormatError(f"cannot be checked: git knows no commit {commit}; try `{fetch}`")
-        expected = self._statement(arch, commit, member(builder.get("version"), "krepro", str))
+
+        krepro_version = member(builder.get("version"), "krepro", str)
+        expected = self._statement(arch, commit, krepro_version)
         if statement.get("subject") != expected["subject"]:
             raise FormatError("names other files or digests than the shard has")
         if statement != expected:
             raise FormatError("names other sources, objects or tools than the locks record")
+
         if commit not in self._differences:
-            self._differences[commit] = differences(self._history, commit, self._recorded(commit))
+            locks = self._locks_for(commit)
+            self._differences[commit] = differences_from_commit(self._history, commit, locks)
         for folder in self._selection.shards[arch]:
             if path := self._differences[commit].get(folder):
                 raise FormatError(
                     f"names the commit {commit}, whose {path} did not make this shard"
                 )
 
-    def _recorded(self, commit: str | None) -> dict[Folder, Lock]:
-        """The locks here. For one that was only upgraded since a commit, that commit's."""
+    def _locks_for(self, commit: str | None) -> dict[Folder, Lock]:
+        """Return the lock that a statement about the commit describes, for each selected folder."""
         if commit not in self._locks:
-            self._locks[commit] = {}
-            for folder in self._selection.folders:
-                lock = self._workspace.lock(folder)
-                assert lock is not None
-                with contextlib.suppress(FormatError):
-                    old = self._history.lock(commit, folder) if commit else None
-                    if (
-                        old
-                        and old_formats.is_upgrade(old, lock)
-                        and _shipped(old) == _shipped(lock)
-                    ):
-                        lock = old
-                self._locks[commit][folder] = lock
+            folders = self._selection.folders
+            self._locks[commit] = {folder: self._lock_for(commit, folder) for folder in folders}
         return self._locks[commit]
 
-    def _sources(self, folders: list[Folder], commit: str) -> dict[str, str]:
+    def _lock_for(self, commit: str | None, folder: Folder) -> Lock:
+        """Return the working tree's lock, or the commit's if only its format was upgraded since.
+
+        An upgrade changes no shipped byte, so it must not invalidate an existing statement.
+        """
+        current = self._workspace.lock(folder)
+        assert current is not None
+        if not commit:
+            return current
+        try:
+            committed = self._history.lock(commit, folder)
+        except FormatError:
+            return current
+        if committed is None or not old_formats.is_upgrade(committed, current):
+            return current
+        return committed if _shipped_facts(committed) == _shipped_facts(current) else current
+
+    def _source_digests(self, folders: list[Folder], commit: str) -> dict[str, str]:
+        """Return the digest of each file that the folders were built and packed from, by path."""
         paths = {params.FILE}
-        old_locks = {}
+        committed_lock_digests = {}
         for folder in folders:
             op = self._workspace.ops[folder.op_path]
-            lock = self._recorded(commit)[folder]
+            lock = self._locks_for(commit)[folder]
             paths |= {op.file, folder.lock, *files_of(lock.inputs), *op.shipped_files}
             if folder.target in op.tunings:
                 paths.add(op.tuning_file(folder.target))
             if lock.recipe.toolchain:
                 paths.add(lock.recipe.toolchain.requirements)
             if lock is not self._workspace.lock(folder):
-                old_locks[folder.lock] = source_digest(self._git.read(commit, folder.lock) or b"")
-        digests = {path: self._workspace.source_digest(path) for path in sorted(paths)} | old_locks
+                committed_lock_digests[folder.lock] = source_digest(
+                    self._git.read(commit, folder.lock) or b""
+                )
+        digests = {path: self._workspace.source_digest(path) for path in sorted(paths)}
+        digests |= committed_lock_digests
         return {path: digest for path, digest in digests.items() if digest}
 
     def _statement(self, arch: str, commit: str, krepro_version: str) -> Json:
+        """Build the statement of a shard as it is on disk."""
         folders = self._selection.shards[arch]
         files = {}
         shard = loader_root(self._prefix) / arch
-        for name, place in receipts.own_files(shard, self._workspace.params.archive).items():
-            if not name.endswith(SIDECAR_SUFFIX):  # those are not installed
-                files[f"{arch}/{name}"] = sha256(read_if_present(place) or b"")
-        return statement_of(
+        for name, path in receipts.own_files(shard, self._workspace.params.archive).items():
+            if not name.endswith(SIDECAR_SUFFIX):  # Sidecar files are never installed.
+                files[f"{arch}/{name}"] = sha256(read_if_present(path) or b"")
+        return build_statement(
             arch=arch,
             commit=commit,
             folders=[folder.path for folder in folders],
             files=files,
-            sources=self._sources(folders, commit),
+            sources=self._source_digests(folders, commit),
             krepro_version=krepro_version,
         )
 
 
-def _shipped(lock: Lock) -> list[object]:
-    objects = {name: (each.sha256, each.priority, each.spec) for name, each in lock.objects.items()}
+def _shipped_facts(lock: Lock) -> list[object]:
+    """Return the parts of a lock that decide the content of a shard."""
+    objects = {
+        name: (built.sha256, built.priority, built.spec) for name, built in lock.objects.items()
+    }
     return [lock.recipe, objects]

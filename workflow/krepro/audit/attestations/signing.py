@@ -1,4 +1,4 @@
-"""DSSE envelopes, with keys in PEM files: Ed25519, ECDSA P-256 or RSA."""
+"""Sign and verify DSSE envelopes, with Ed25519, ECDSA P-256 or RSA keys in PEM files."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from krepro.formats import json_text
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
 
-def signer_for(path: Path) -> Any:
+def load_signer(path: Path) -> Any:
+    """Return a securesystemslib signer for the private key in a PEM file."""
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
     from securesystemslib.signer import CryptoSigner
 
@@ -23,7 +24,8 @@ def signer_for(path: Path) -> Any:
         ) from None
 
 
-def public_key(path: Path) -> Any:
+def load_public_key(path: Path) -> Any:
+    """Return the public key in a PEM file, as a securesystemslib key."""
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
     from securesystemslib.signer import SSlibKey
 
@@ -36,6 +38,7 @@ def public_key(path: Path) -> Any:
 
 
 def sign(statement: Json, signer: Any) -> Json:
+    """Return a DSSE envelope that contains the statement and its signature."""
     from securesystemslib.dsse import Envelope
 
     envelope = Envelope(json_text.compact(statement), PAYLOAD_TYPE, {})
@@ -45,7 +48,7 @@ def sign(statement: Json, signer: Any) -> Json:
 
 
 def open_envelope(document: Json, key: Any) -> Json:
-    """The statement inside. Its signature is checked unless `key` is None."""
+    """Return the statement in a DSSE envelope, and verify its signature unless `key` is None."""
     from securesystemslib.dsse import Envelope
     from securesystemslib.exceptions import VerificationError
 

@@ -1,4 +1,4 @@
-"""Build an in-toto statement with SLSA v1 provenance, with in-toto's own classes."""
+"""Build an in-toto statement with SLSA v1 provenance, using in-toto's own classes."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ BUILD_TYPE = "urn:krepro:shard:v"
 _PREDICATE_TYPE = "https://slsa.dev/provenance/v1"
 
 
-def statement_of(
+def build_statement(
     *,
     arch: str,
     commit: str,
@@ -19,7 +19,11 @@ def statement_of(
     sources: Mapping[str, str],
     krepro_version: str,
 ) -> Json:
-    """`files` are the shard's, and `sources` what they were made from, each with its SHA-256."""
+    """Return the statement of one shard as a JSON document.
+
+    `files` maps the shard's files to their SHA-256. `sources` does the same for the files that
+    the shard was built from.
+    """
     from google.protobuf import json_format
     from in_toto_attestation.predicates.provenance.v1.provenance_pb2 import Provenance
     from in_toto_attestation.v1.resource_descriptor import ResourceDescriptor
