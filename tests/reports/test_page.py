@@ -1,4 +1,4 @@
-"""The report, in a real browser."""
+"""Tests of the HTML report in a real browser."""
 
 import re
 
@@ -35,6 +35,7 @@ def page(browser):
 
 
 def show(page, project, *flags, code=0):
+    """Write the report, open it in the browser, and return the text of its verdict."""
     assert project.krepro("report", *flags).code == code
     page.goto("about:blank")
     page.goto((project / "build/report.html").as_uri())
@@ -50,12 +51,13 @@ def names(page):
 
 
 def copied(page, within):
+    """Click the first Copy button inside a selector, and return the clipboard's text."""
     page.locator(f"{within} .copyable button").first.click()
     page.wait_for_selector("text=Copied")
     return page.evaluate("navigator.clipboard.readText()")
 
 
-def test_it_loads_nothing_and_keeps_users_text_as_text(page, built):
+def test_the_page_loads_nothing_else_and_never_renders_users_text_as_markup(page, built):
     built.sh(f"git commit -q --amend -m '</script>{MARKUP}'")
     built.write(f"{SCALE}/gfx942/{MARKUP}", "")
     requests = []
@@ -83,7 +85,7 @@ def test_only_a_whole_commit_with_its_shards_is_called_verified(page, built):
     built.regenerate()
     built.sh("krepro descriptors && krepro pack")
     verdict = show(page, built)
-    assert "uncommitted changes" in verdict and f"Not that of {head}" in verdict
+    assert "uncommitted changes" in verdict and f"Differs from {head}" in verdict
     assert level(page) == "partial" and "7 uncommitted files" in verdict
 
     built.commit()
@@ -91,7 +93,7 @@ def test_only_a_whole_commit_with_its_shards_is_called_verified(page, built):
     assert "no shard was checked" in show(page, built) and level(page) == "partial"
 
 
-def test_a_report_that_fails_takes_the_green_page_away(page, built):
+def test_a_failed_run_replaces_the_verified_page(page, built):
     assert show(page, built).startswith("Verified")
     assert show(page, built, "--arch", "gfx1", code=2).startswith("No verdict")
     show(page, built)
@@ -100,7 +102,7 @@ def test_a_report_that_fails_takes_the_green_page_away(page, built):
 
 
 @pytest.mark.parametrize("flags", ["--producer flydsl", "--without rocke/add/gfx942"])
-def test_other_ops_in_a_packed_tree_are_left_out_and_no_fault(page, frozen, flags):
+def test_other_ops_in_a_packed_tree_are_left_out_without_a_finding(page, frozen, flags):
     verdict = show(page, frozen, *flags.split())
     assert level(page) == "partial" and "rocke/add" in verdict
     assert "shard-extra" not in page.inner_text("#findings")
@@ -166,7 +168,7 @@ def test_plots_have_units_limits_and_legends(page, built):
     show(page, built)
     assert page.locator("svg .axis").all_text_contents() == [
         "KiB on disk",
-        "VGPRs for each thread",
+        "VGPRs per thread",
         "% of the target's limit",
     ]
     assert [page.locator(f"#{id} > svg line.limit").count() for id in ("vgprs", "lds")] == [2, 1]
@@ -175,7 +177,7 @@ def test_plots_have_units_limits_and_legends(page, built):
     assert page.locator("#shards rect").count() == 3 and page.locator("#vgprs > svg circle").count()
 
 
-def test_the_keyboard_keeps_its_place(page, built):
+def test_the_keyboard_focus_survives_sorting_and_the_dialog(page, built):
     show(page, built)
     page.focus("#objects th button")
     for order in ("ascending", "descending"):
@@ -197,16 +199,16 @@ def test_no_word_breaks_in_a_narrow_window(page, built):
     lines_of_each_word = page.evaluate(
         """() => {
           const walker = document.createTreeWalker(document.getElementById("findings"), NodeFilter.SHOW_TEXT);
-          const found = [];
+          const lineCounts = [];
           while (walker.nextNode()) {
             for (const word of walker.currentNode.data.matchAll(/[a-z0-9]+/gi)) {
               const range = new Range();
               range.setStart(walker.currentNode, word.index);
               range.setEnd(walker.currentNode, word.index + word[0].length);
-              found.push(new Set([...range.getClientRects()].map((each) => each.top)).size);
+              lineCounts.push(new Set([...range.getClientRects()].map((box) => box.top)).size);
             }
           }
-          return found;
+          return lineCounts;
         }"""
     )
     assert len(lines_of_each_word) > 50 and max(lines_of_each_word) == 1

@@ -26,5 +26,5 @@ def test_a_warning_has_its_repair_beside_it():
     assert list(lines) == ["warning[no-source] op: was imported; ask"]
 
 
-def test_a_name_cannot_drive_the_terminal():
+def test_a_name_cannot_control_the_terminal():
     assert printable("é\x1b[2J\n") == "é\\x1b[2J\n"

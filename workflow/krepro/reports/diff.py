@@ -1,4 +1,4 @@
-"""`krepro diff` for a terminal, a pull request, a spreadsheet or a program."""
+"""Format the result of `krepro diff` for a terminal, or as Markdown, CSV or JSON."""
 
 import json
 import re
@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from krepro.common import Json
-from krepro.history.diff import KEYS, Diff
-from krepro.reports.wording import printable
+from krepro.history.diff import KEY_COLUMNS, Diff
+from krepro.reports.wording import printable, table_lines
 
-_HEADINGS = {
+_MEASURE_HEADINGS = {
     "vgprs": "VGPRs",
     "agprs": "AGPRs",
     "sgprs": "SGPRs",
@@ -20,100 +20,127 @@ _HEADINGS = {
     "occupancy": "occupancy",
     "bytes": "bytes",
 }
-_MARKDOWN_ROWS = 100  # of each table, since a comment on GitHub holds 65,536 characters
-
-
-def counts(diff: Diff) -> dict[str, int]:
-    table = diff.objects
-    found = {
-        change: int((table.change == change).sum()) for change in ("added", "removed", "changed")
-    }
-    return found | {"abi_changed": int((table.abi != "").sum()), "unchanged": diff.unchanged}
+# Each table is cut off after this many rows, since a comment on GitHub holds 65,536 characters.
+_MAX_MARKDOWN_ROWS = 100
+# The characters that could start markup, a mention or a link. An underscore inside a word cannot.
+_MARKDOWN_SPECIAL = re.compile(r"[&<>|`*\[\]\\@#~:$!\n]|(?<!\w)_|_(?!\w)")
+_FORMULA_PREFIXES = tuple("=+-@\t\r")
 
 
 def as_json(diff: Diff) -> Json:
-    objects = json.loads(diff.objects.to_json(orient="records"))
-    revisions = {"before": diff.before, "after": diff.after}
-    found = {"objects": objects, "same_objects": diff.same_objects, "warnings": diff.warnings}
-    return revisions | counts(diff) | found | {"descriptors": diff.descriptors}
+    """Return the diff as the keys of `krepro diff --json`."""
+    return {
+        "before": diff.before,
+        "after": diff.after,
+        **_count_changes(diff),
+        "objects": json.loads(diff.objects.to_json(orient="records")),
+        "same_objects": diff.same_objects,
+        "warnings": diff.warnings,
+        "descriptors": diff.descriptors,
+    }
 
 
 def as_csv(diff: Diff) -> str:
-    def inert(cell: object) -> object:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    return diff.objects.astype(object).map(inert).to_csv(index=False, lineterminator="\n")
+    """Return a CSV table with one row for each object that was added, removed or changed."""
+    table = diff.objects.astype(object).map(_escape_formula)
+    return table.to_csv(index=False, lineterminator="\n")
 
 
 def as_terminal(diff: Diff) -> str:
-    def lay_out(table: pd.DataFrame) -> str:
-        rows = [list(table.columns), *table.astype(str).to_numpy().tolist()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-    return printable(_document(diff, "{}:", lay_out))
+    """Return the diff as plain text with aligned columns."""
+    return printable(_format_document(diff, "{}:", _format_terminal_table))
 
 
 def as_markdown(diff: Diff) -> str:
-    def escape(cell: object) -> str:
-        # As entities, so that nothing becomes markup, a mention or a link.
-        text = re.sub(
-            r"[&<>|`*\[\]\\@#~:$!\n]|(?<!\w)_|_(?!\w)",
-            lambda m: f"&#{ord(m[0])};",
-            printable(str(cell)),
-        )
-        return text.replace("-&#62;", "→")
-
-    def lay_out(table: pd.DataFrame) -> str:
-        shown = table.head(_MARKDOWN_ROWS).map(escape).to_numpy().tolist()
-        lines = [
-            "| " + " | ".join(row) + " |"
-            for row in (list(table.columns), ["---"] * table.shape[1], *shown)
-        ]
-        if len(table) > _MARKDOWN_ROWS:
-            lines.append(f"\nAnd {len(table) - _MARKDOWN_ROWS} more; `--format csv` has them all.")
-        return "\n" + "\n".join(lines)
-
-    return _document(diff, "### {}", lay_out)
+    """Return the diff as Markdown, for a comment on a pull request."""
+    return _format_document(diff, "### {}", _format_markdown_table)
 
 
-def _document(diff: Diff, heading: str, lay_out: Callable[[pd.DataFrame], str]) -> str:
-    tally = counts(diff)
-    summary = (
-        f"From {diff.before[:12]} to {diff.after[:12] if diff.after else 'the working tree'}: "
-        f"{tally['added']} added, {tally['removed']} removed, {tally['changed']} changed "
-        f"({tally['abi_changed']} in their ABI), {tally['unchanged']} unchanged."
-    )
+def _count_changes(diff: Diff) -> dict[str, int]:
+    table = diff.objects
+    return {
+        "added": int((table.change == "added").sum()),
+        "removed": int((table.change == "removed").sum()),
+        "changed": int((table.change == "changed").sum()),
+        "abi_changed": int((table.abi != "").sum()),
+        "unchanged": diff.unchanged,
+    }
+
+
+def _format_document(
+    diff: Diff, heading_template: str, format_table: Callable[[pd.DataFrame], str]
+) -> str:
+    """Return a summary line, followed by each section that has any rows."""
+    counts = _count_changes(diff)
+    after = diff.after[:12] if diff.after else "the working tree"
     parts = [
-        f"{heading.format(title)}\n{lay_out(table)}"
-        for title, table in _sections(diff)
-        if len(table)
+        f"From {diff.before[:12]} to {after}: "
+        f"{counts['added']} added, {counts['removed']} removed, {counts['changed']} changed "
+        f"({counts['abi_changed']} in their ABI), {counts['unchanged']} unchanged."
     ]
-    return "\n\n".join([summary, *parts]) + "\n"
+    for title, table in _sections(diff):
+        if len(table):
+            parts.append(f"{heading_template.format(title)}\n{format_table(table)}")
+    return "\n\n".join(parts) + "\n"
 
 
 def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield the title and the table of each section, the most important first."""
     table = diff.objects
     stale = pd.DataFrame(diff.warnings, columns=["warning"])
-    yield "Stale, so its changes are not counted; run `snakemake regen`", stale
-    yield "ABI changes, which host code must follow", table.loc[table.abi != "", [*KEYS, "abi"]]
-    shipping = pd.DataFrame(list(diff.descriptors.items()), columns=["op", "through"])
-    yield "Descriptors or archives changed", shipping
+    yield "Stale folders, whose changes are missing from this diff; run `snakemake regen`", stale
+
+    abi_changes = table.loc[table.abi != "", [*KEY_COLUMNS, "abi"]]
+    yield "ABI changes, which host code must follow", abi_changes
+
+    descriptors = pd.DataFrame(list(diff.descriptors.items()), columns=["op", "cause"])
+    yield "Descriptors or archives changed", descriptors
+
     yield "Causes", table.groupby(["op", "change", "cause"]).size().reset_index(name="objects")
+
     for change in ("changed", "added", "removed"):
         rows = table[table.change == change]
-        shown = rows[KEYS].copy()
-        for name, heading in _HEADINGS.items():
-            shown[heading] = list(map(_movement, rows[f"{name}_before"], rows[f"{name}_after"]))
+        shown = rows[KEY_COLUMNS].copy()
+        for name, heading in _MEASURE_HEADINGS.items():
+            shown[heading] = list(
+                map(_format_measure, rows[f"{name}_before"], rows[f"{name}_after"])
+            )
         if change == "changed":
             shown["cause"] = rows.cause
         yield change.capitalize(), shown
-    same = pd.DataFrame(list(diff.same_objects.items()), columns=["folder", "cause"])
-    yield "New pointers to the same objects", same
+
+    same_objects = pd.DataFrame(list(diff.same_objects.items()), columns=["folder", "cause"])
+    yield "New pointers to the same objects", same_objects
 
 
-def _movement(before: int, after: int) -> str:
-    """`4 -> 8`, or one number if it stayed, or if the object is on one side only."""
+def _format_measure(before: int, after: int) -> str:
+    """Return `4 -> 8`, or a single number if it is unchanged or is known on one side only."""
     known = [str(value) for value in (before, after) if not pd.isna(value)]
     return " -> ".join(dict.fromkeys(known))
+
+
+def _format_terminal_table(table: pd.DataFrame) -> str:
+    rows = [list(table.columns), *table.astype(str).to_numpy().tolist()]
+    return "\n".join(table_lines(rows))
+
+
+def _format_markdown_table(table: pd.DataFrame) -> str:
+    rows = [list(table.columns), ["---"] * len(table.columns)]
+    rows += table.head(_MAX_MARKDOWN_ROWS).map(_escape_markdown).to_numpy().tolist()
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    if len(table) > _MAX_MARKDOWN_ROWS:
+        lines.append(f"\nAnd {len(table) - _MAX_MARKDOWN_ROWS} more; `--format csv` has them all.")
+    return "\n" + "\n".join(lines)
+
+
+def _escape_markdown(cell: object) -> str:
+    """Return a cell's text with Markdown's special characters replaced by HTML entities."""
+    text = _MARKDOWN_SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(str(cell)))
+    return text.replace("-&#62;", "→")
+
+
+def _escape_formula(cell: object) -> object:
+    """Put a quote before text that a spreadsheet would run as a formula."""
+    if isinstance(cell, str) and cell.startswith(_FORMULA_PREFIXES):
+        return f"'{cell}"
+    return cell

@@ -1,4 +1,4 @@
-"""Findings and their repairs, for people and for programs."""
+"""Format findings and their repairs as text or as JSON."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +9,7 @@ from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 
 
 def as_json(finding: Finding) -> Json:
+    """Return a finding as an entry of the key `findings` in the output of --json."""
     return {
         "code": finding.code,
         "path": finding.path,
@@ -19,18 +20,25 @@ def as_json(finding: Finding) -> Json:
 
 
 def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
-    """A warning has its repair beside it. Those of the errors follow as one list."""
+    """Yield a line for each finding, and then a list of the repairs of all errors.
+
+    A warning has its repair on its own line instead.
+    """
     for finding in findings:
         line = f"{finding.severity}[{finding.code}] {finding.path}: {finding.message}"
         yield f"{line}; {finding.repair}" if finding.severity is Severity.WARNING else line
     if errors := errors_in(findings):
         yield ""
         yield "To repair, from the workspace's root:"
-        yield from (f"  {repair}" for repair in merged_repairs(errors))
+        for repair in merged_repairs(errors):
+            yield f"  {repair}"
 
 
 def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:
-    """Each repair once, with all checkouts made one command, as are all pulls and all regenerations."""
+    """Return the findings' repairs without duplicates, and in as few commands as possible.
+
+    All checkouts are merged into one command. The same goes for pulls and for regenerations.
+    """
     to_check_out: list[Folder] = []
     to_pull: list[Folder] = []
     to_regenerate: list[Folder] = []
@@ -50,7 +58,7 @@ def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:
         merged.append(CheckOut(tuple(to_check_out)))
     if to_pull:
         merged.append(Pull(tuple(to_pull)))
-    covers_all = Regenerate() in others or Regenerate(then_pack=True) in others
-    if to_regenerate and not covers_all:
+    regenerates_everything = Regenerate() in others or Regenerate(then_pack=True) in others
+    if to_regenerate and not regenerates_everything:
         merged.append(Regenerate(tuple(to_regenerate)))
     return merged + others

@@ -1,4 +1,4 @@
-"""An audit as JUnit XML: a test for each check that passed, and one for each finding."""
+"""Format an audit as JUnit XML, which CI systems can display."""
 
 from xml.etree import ElementTree
 
@@ -6,10 +6,14 @@ from krepro.audit.run_audit import Audit
 from krepro.model.finding import Severity
 from krepro.reports.wording import printable
 
-_COUNTED = {"tests": "testcase", "failures": "failure", "skipped": "skipped"}
+_TAG_COUNTED_BY_ATTRIBUTE = {"tests": "testcase", "failures": "failure", "skipped": "skipped"}
 
 
 def junit(audit: Audit) -> bytes:
+    """Return an XML file with a test case for each check that passed, and one for each finding.
+
+    An error becomes a failed test, and a warning becomes a skipped test.
+    """
     root = ElementTree.Element("testsuites", name="krepro audit")
     suites: dict[str, ElementTree.Element] = {}
     for (kind, subject), findings in audit.checks.items():
@@ -28,7 +32,7 @@ def junit(audit: Audit) -> bytes:
             )
             outcome.text = printable(f"Repair: {finding.repair}")
     for element in (root, *suites.values()):
-        for attribute, tag in _COUNTED.items():
+        for attribute, tag in _TAG_COUNTED_BY_ATTRIBUTE.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"

@@ -1,4 +1,4 @@
-"""What one object takes of a GPU, and how it is launched."""
+"""Format an object's launches and the GPU resources that its kernels use."""
 
 from collections.abc import Iterator
 
@@ -8,20 +8,23 @@ from krepro.model.measures import measures_of_a_kernel
 
 
 def launch_lines(built: BuiltObject, *, has_source: bool) -> Iterator[str]:
+    """Yield the signature of each launch, followed by its grid, block and other fields."""
     if not built.launches:
         advice = "; regenerate it, or declare it under `kernels` in op.yaml" if has_source else ""
         yield f"not recorded{advice}"
     for number, launch in enumerate(built.launches, start=1):
-        words = launch_in_words(launch)
-        place = f"{number}. " if len(built.launches) > 1 else ""
-        arguments = words.pop("arguments")
-        yield place + launch.symbol + ("" if launch.parameters is None else arguments)
-        yield from (f"  {name} {text}" for name, text in words.items())
+        fields = launch_in_words(launch)
+        arguments = fields.pop("arguments")
+        signature = launch.symbol if launch.parameters is None else launch.symbol + arguments
+        yield f"{number}. {signature}" if len(built.launches) > 1 else signature
+        for name, text in fields.items():
+            yield f"  {name} {text}"
         if gap := gap_in_words(launch):
             yield f"  {gap}"
 
 
 def resource_lines(built: BuiltObject, target: str) -> Iterator[str]:
+    """Yield a line for each kernel, with its registers, memory, spills and occupancy."""
     for kernel in built.kernels:
         measures = measures_of_a_kernel(kernel, built, target)
         waves = "unknown" if measures.occupancy is None else f"{measures.occupancy} waves per SIMD"

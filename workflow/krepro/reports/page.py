@@ -1,4 +1,4 @@
-"""`krepro report`: one HTML file, with its data, style and script inside."""
+"""Render the page of `krepro report`: one HTML file that contains its data, style and script."""
 
 import base64
 import hashlib
@@ -13,53 +13,63 @@ from krepro.audit.overview import Overview
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import most_vgprs
+from krepro.history.search import Hit
 from krepro.history.trace import Provenance
 from krepro.model.finding import Finding
 from krepro.model.measures import measures_of
 from krepro.model.repairs import Advice, command
 from krepro.reports import findings, provenance
-from krepro.reports.grouping import Cause, by_cause
+from krepro.reports.grouping import Cause, group_by_cause
 from krepro.reports.verdict import verdict_of
 from krepro.reports.wording import without_machine_paths
 
-_PARTS = Path(__file__).with_name("assets")
+_ASSETS = Path(__file__).with_name("assets")
+# The scripts are joined into one, in this order, and share its scope.
 _SCRIPTS = ("elements", "findings", "plots", "objects", "report")
-# Objects of one folder mostly have the same values under these keys, so each is stored once.
-_SHARED = ("sources", "toolchain", "settings", "commit", "pointer", "shards", "launches")
+# Objects of one folder mostly have the same values under these keys, so each distinct value is
+# stored once, and an object holds its index.
+_SHARED_KEYS = ("sources", "toolchain", "settings", "commit", "pointer", "shards", "launches")
 
 
 def page(overview: Overview) -> bytes:
-    script = "\n".join((_PARTS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
-    data = json.dumps(_data(overview), separators=(",", ":"))
-    fills = {
-        "style": (_PARTS / "report.css").read_text(encoding="utf-8"),
+    """Return the HTML file, with each `{{placeholder}}` of the template filled in."""
+    script = "\n".join((_ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
+    data = json.dumps(_page_data(overview), separators=(",", ":"))
+    placeholders = {
+        "style": (_ASSETS / "report.css").read_text(encoding="utf-8"),
         "script": script,
+        # The page's content security policy allows only the script with this digest.
         "script_sha256": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # Users' text must not be able to close the <script> element that holds the data.
         "data": data.replace("<", "\\u003c"),
     }
-    frame = (_PARTS / "report.html").read_text(encoding="utf-8")
-    return re.sub(r"\{\{(\w+)\}\}", lambda slot: fills[slot[1]], frame).encode()
+    template = (_ASSETS / "report.html").read_text(encoding="utf-8")
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: placeholders[match[1]], template).encode()
 
 
-def _data(overview: Overview) -> Json:
-    objects = [_object(each, overview.statuses.by_path) for each in overview.objects]
-    positions: dict[str, int] = {}  # of each shared value, by its JSON
-    for each in objects:
-        for key in _SHARED:
-            each[key] = positions.setdefault(json.dumps(each[key]), len(positions))
+def _page_data(overview: Overview) -> Json:
+    """Return the JSON document that the page's script displays."""
+    objects = [_object_as_json(traced, overview.statuses.by_path) for traced in overview.objects]
+    shared_indices: dict[str, int] = {}  # by each shared value's JSON text
+    for entry in objects:
+        for key in _SHARED_KEYS:
+            entry[key] = shared_indices.setdefault(json.dumps(entry[key]), len(shared_indices))
+
+    limits = {}
+    for name in sorted({traced.hit.folder.target for traced in overview.objects}):
+        limits[name] = {"vgprs": most_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
+
+    causes = group_by_cause([_hide_machine_paths(finding) for finding in overview.findings])
     return {
         "workspace": overview.workspace,
         "verdict": asdict(verdict_of(overview)),
         "shards": overview.shard_bytes,
         "shard_status": {arch: _shard_status(overview, arch) for arch in overview.shard_bytes},
-        "causes": [_cause(each) for each in by_cause(list(map(_for_others, overview.findings)))],
-        "limits": {
-            name: {"vgprs": most_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
-            for name in sorted({each.hit.folder.target for each in overview.objects})
-        },
+        "causes": [_cause_as_json(cause) for cause in causes],
+        "limits": limits,
         "objects": objects,
-        "shared": [json.loads(text) for text in positions],
-        "shared_keys": _SHARED,
+        "shared": [json.loads(text) for text in shared_indices],
+        "shared_keys": _SHARED_KEYS,
     }
 
 
@@ -69,8 +79,11 @@ def _shard_status(overview: Overview, arch: str) -> str:
     return "missing" if overview.with_data and not overview.shard_bytes[arch] else "not checked"
 
 
-def _for_others(finding: Finding) -> Finding:
-    """The page is passed around, so it names no folder of the machine that made it."""
+def _hide_machine_paths(finding: Finding) -> Finding:
+    """Return a finding without absolute paths, since the page is shared beyond this machine.
+
+    A command that has lost part of a path cannot be pasted any more, so it becomes advice.
+    """
     repair = without_machine_paths(str(finding.repair))
     return replace(
         finding,
@@ -80,34 +93,27 @@ def _for_others(finding: Finding) -> Finding:
     )
 
 
-def _object(each: Provenance, statuses: Mapping[str, ObjectStatus]) -> Json:
-    folder = each.hit.folder
+def _object_as_json(traced: Provenance, statuses: Mapping[str, ObjectStatus]) -> Json:
+    hit = traced.hit
     # The audit has no status for an object whose lock it could not use.
     unknown = ObjectStatus(Integrity.IN_A_FAILED_FOLDER, NumericsResult.NOT_RUN)
     return {
-        **asdict(statuses.get(each.hit.path, unknown)),
-        **provenance.as_json(each),
-        **measures_of(each.hit.built, folder.target)._asdict(),
-        "op": folder.op_path,
-        "rebuild": _rebuild_command(each) if each.hit.has_source else None,
+        **asdict(statuses.get(hit.path, unknown)),
+        **provenance.as_json(traced),
+        **measures_of(hit.built, hit.folder.target)._asdict(),
+        "op": hit.folder.op_path,
+        "rebuild": _rebuild_command(hit) if hit.has_source else None,
     }
 
 
-def _cause(cause: Cause) -> Json:
-    return vars(cause) | {"findings": [findings.as_json(each) for each in cause.findings]}
+def _cause_as_json(cause: Cause) -> Json:
+    return vars(cause) | {"findings": [findings.as_json(finding) for finding in cause.findings]}
 
 
-def _rebuild_command(each: Provenance) -> str:
-    """By its digest, so that it still means this object after the next change."""
-    folder = each.hit.folder
-    return str(
-        command(
-            "krepro",
-            "rebuild",
-            each.hit.built.sha256,
-            "--ops",
-            folder.op_path,
-            "--targets",
-            folder.target,
-        )
-    )
+def _rebuild_command(hit: Hit) -> str:
+    """Return the command that rebuilds an object.
+
+    The command names the digest, so that it still means this object after the kernel has changed.
+    """
+    filters = ["--ops", hit.folder.op_path, "--targets", hit.folder.target]
+    return str(command("krepro", "rebuild", hit.built.sha256, *filters))

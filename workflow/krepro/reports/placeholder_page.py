@@ -1,4 +1,4 @@
-"""The page that stands in for a report which could not be made."""
+"""Render the page that replaces an earlier report when `krepro report` fails."""
 
 import html
 
@@ -21,9 +21,11 @@ _PAGE = """\
 
 
 def page(cause: str) -> bytes:
+    """Return an HTML page that says that there is no verdict, and why."""
     cause = html.escape(without_machine_paths(cause))
     return _PAGE.format(title=_TITLE, cause=cause).encode(errors="backslashreplace")
 
 
 def is_a_report(content: bytes) -> bool:
+    """Return whether a file is a report or a placeholder page, which krepro may overwrite."""
     return _TITLE.encode() in content[:1000]

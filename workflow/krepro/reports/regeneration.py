@@ -1,4 +1,4 @@
-"""What a regeneration tells people: before it starts, and at its end."""
+"""Format what a regeneration prints: its plan, its failures and its summary."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,41 +9,44 @@ from krepro.regen.plan import Plan
 from krepro.regen.record import SUMMARY, Summary
 from krepro.reports.wording import plural
 
-_NAMED_FOR_A_CAUSE = 10
+_MAX_LISTED = 10  # Longer lists are cut off, and the summary file has the rest.
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
+    """Yield why a folder is regenerated, and how many of its objects will be built."""
     for reason in plan.reasons:
-        yield f"{reason.path}: {_reason(reason)}"
+        yield f"{reason.path}: {_describe_reason(reason)}"
     yield f"{plural(len(plan.tasks), 'object')} to build, {plan.unchanged} unchanged"
 
 
 def failure_lines(failures: Sequence[Failure]) -> Iterator[str]:
+    """Yield each distinct error once, followed by the objects that failed with it."""
     by_cause: dict[str, list[Failure]] = {}
     for failure in failures:
         by_cause.setdefault(failure.cause, []).append(failure)
-    for cause, sharing in by_cause.items():
+    for cause, group in by_cause.items():
         yield f"error: {cause}"
-        for failure in sharing[:_NAMED_FOR_A_CAUSE]:
+        for failure in group[:_MAX_LISTED]:
             yield f"  {failure.label} ({failure.place})"
             yield f"    log: {failure.log}"
-        if len(sharing) > _NAMED_FOR_A_CAUSE:
-            yield f"  and {len(sharing) - _NAMED_FOR_A_CAUSE} more; see {SUMMARY}"
+        if len(group) > _MAX_LISTED:
+            yield f"  and {len(group) - _MAX_LISTED} more; see {SUMMARY}"
 
 
 def scope_lines(summary: Summary) -> Iterator[str]:
-    """What was not built, and what was built but not recorded."""
-    for reason, count in list(summary.skipped.items())[:_NAMED_FOR_A_CAUSE]:
+    """Yield lines about what was not built, and about what was built but not recorded."""
+    for reason, count in list(summary.skipped.items())[:_MAX_LISTED]:
         yield f"skipped {plural(count, 'row')}: {reason}"
-    if len(summary.skipped) > _NAMED_FOR_A_CAUSE:
-        yield f"and rows for {len(summary.skipped) - _NAMED_FOR_A_CAUSE} more reasons; see {SUMMARY}"
+    if len(summary.skipped) > _MAX_LISTED:
+        yield f"and rows for {len(summary.skipped) - _MAX_LISTED} more reasons; see {SUMMARY}"
     for folder in summary.left_stale:
-        yield f"{folder}: is still stale, as `names` leaves some of its objects out"
-    for folder in summary.partial:
-        yield f"{folder}: has the good objects of that folder, which was not recorded"
+        yield f"{folder}: is still stale, as the filter `names` leaves some of its objects out"
+    for path in summary.partial:
+        yield f"{path}: holds the objects that did compile; their folder was not recorded"
 
 
 def last_line(summary: Summary, seconds: float) -> str:
+    """Return the closing line of a regeneration, with its counts and its duration."""
     counts = f"{summary.compiled} compiled, {summary.cached} cached, {summary.unchanged} unchanged"
     if summary.skipped:
         counts += f", {sum(summary.skipped.values())} skipped"
@@ -57,8 +60,11 @@ def last_line(summary: Summary, seconds: float) -> str:
     return f"regen: {counts}; {folders} in {seconds:.1f} s"
 
 
-def _reason(finding: Finding) -> str:
-    """A check's own advice on missing data does not fit a run that is about to make it."""
+def _describe_reason(finding: Finding) -> str:
+    """Return a finding's message, reworded as a reason to regenerate.
+
+    A check's own advice on missing data does not fit a run that is about to build that data.
+    """
     message = "has no data" if finding.code is Code.DATA_NOT_PULLED else finding.message
     if isinstance(finding.repair, Pull | CheckOut):
         return f"{message}; `{finding.repair}` would do without compiling"

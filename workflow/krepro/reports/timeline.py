@@ -1,4 +1,4 @@
-"""The answer of `krepro trace --history`."""
+"""Format the result of `krepro trace --history` as a table or as JSON."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -7,31 +7,35 @@ from krepro.common import Json
 from krepro.history.search import Hit
 from krepro.history.timeline import ObjectVersion
 from krepro.model.measures import measures_of
+from krepro.reports.wording import table_lines
 
 _HEADINGS = ("commit", "date", "sha256", "VGPRs", "AGPRs", "SGPRs", "LDS", "spills", "cause")
 
 
 def as_json(hit: Hit, version: ObjectVersion) -> Json:
+    """Return one version as an entry of the key `history` in the output of --json."""
     built = version.built
-    return {
+    entry: Json = {
         "commit": asdict(version.commit) if version.commit else None,
         "on_another_branch": version.is_on_another_branch,
         "current": version.is_current,
         **version.change._asdict(),
         "sha256": built.sha256 if built else None,
-        **(measures_of(built, hit.folder.target)._asdict() if built else {}),
     }
+    if built:
+        entry |= measures_of(built, hit.folder.target)._asdict()
+    return entry
 
 
 def as_lines(hit: Hit, versions: Sequence[ObjectVersion]) -> Iterator[str]:
-    rows = [_HEADINGS, *(_row(hit, version) for version in versions)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    """Yield the object's path, and then a table with one row for each version."""
+    rows = [_row(hit, version) for version in versions]
     yield hit.path
-    for row in rows:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+    yield from table_lines([_HEADINGS, *rows])
 
 
 def _row(hit: Hit, version: ObjectVersion) -> tuple[str, ...]:
+    """Return the cells of one version's row, in the order of `_HEADINGS`."""
     commit = version.commit
     when = (commit.id[:12], commit.date[:10]) if commit else ("uncommitted", "")
     cause = version.change.cause
@@ -42,12 +46,12 @@ def _row(hit: Hit, version: ObjectVersion) -> tuple[str, ...]:
     if version.is_on_another_branch:
         cause += ", on another branch"
     if version.is_current:
-        cause += ", the one here now"
+        cause += ", the version here now"
     elif version.built and version.built.sha256 == hit.built.sha256:
         cause += ", the bytes that you named"
     if version.built is None:
         return (*when, version.change.change, "", "", "", "", "", cause)
     measures = measures_of(version.built, hit.folder.target)
     numbers = (measures.vgprs, measures.agprs, measures.sgprs, measures.lds_bytes, measures.spills)
-    figures = ("?" if number is None else str(number) for number in numbers)
+    figures = ["?" if number is None else str(number) for number in numbers]
     return (*when, version.built.sha256[:12], *figures, cause)

@@ -1,17 +1,39 @@
-"""Small things that every kind of output needs."""
+"""Text helpers that the different kinds of output share."""
 
 import re
+from collections.abc import Iterator, Sequence
+
+# The folders of an absolute path. A folder's name may have one space in it. The lookbehind rules
+# out a slash in the middle of a relative path, a URL or a glob.
+_ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.:/*~}>-])/(?:[^/\s,;:`'\"]+(?: [^/\s,;:`'\"]+)?/)+")
 
 
 def printable(text: str) -> str:
-    """Names come out of files, so they must not drive a terminal or break XML."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """Return the text with every unprintable character escaped, except for newlines.
+
+    Names come from users' files, so they must not be able to control a terminal or break XML.
+    """
+    return "".join(map(_escape_unprintable, text))
+
+
+def _escape_unprintable(character: str) -> str:
+    if character.isprintable() or character == "\n":
+        return character
+    return repr(character)[1:-1]
 
 
 def plural(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 object" or "1,024 objects"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yield the rows as the indented lines of a table, with each column aligned to the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def without_machine_paths(text: str) -> str:
     """Return the text with each absolute path cut down to its last part."""
-    return re.sub(r"(?<![\w.:/*~}>-])/(?:[^/\s,;:`'\"]+(?: [^/\s,;:`'\"]+)?/)+", "…/", text)
+    return _ABSOLUTE_FOLDERS.sub("…/", text)

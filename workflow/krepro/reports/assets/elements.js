@@ -1,58 +1,75 @@
 "use strict";
 
-// The page's data, and how it becomes elements: always as text nodes, never as markup.
+// Loads the page's data, and defines the helpers that create elements.
+// Data only ever becomes a text node and never markup, since it contains users' text.
+
+const SVG_TAGS = ["svg", "rect", "circle", "line", "text", "title"];
+const GOOD_STATUSES = ["verified", "passed"];
+const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "no reference", "could not check"];
 
 const byId = (id) => document.getElementById(id);
-const number = (value) => value.toLocaleString("en");
+const formatNumber = (value) => value.toLocaleString("en");
 
 const data = JSON.parse(byId("data").textContent);
+// Under a shared key, an object holds only the index of its value in `data.shared`.
 for (const object of data.objects) {
   for (const key of data.shared_keys) object[key] = data.shared[object[key]];
 }
 const ops = [...new Set(data.objects.map((object) => object.op))];
+// Shorter names come first, so that gfx942 sorts before gfx1100.
 const arches = Object.keys(data.shards).sort((a, b) => a.length - b.length || a.localeCompare(b));
 
+// Returns a new HTML or SVG element. A child may be an element or a string.
 function make(tag, attributes, ...children) {
-  const isDrawn = ["svg", "rect", "circle", "line", "text", "title"].includes(tag);
-  const node = document.createElementNS(
-    isDrawn ? "http://www.w3.org/2000/svg" : "http://www.w3.org/1999/xhtml", tag);
+  const namespace = SVG_TAGS.includes(tag) ? "http://www.w3.org/2000/svg" : "http://www.w3.org/1999/xhtml";
+  const node = document.createElementNS(namespace, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   for (const child of children) node.append(child);
   return node;
 }
 
-function button(label, action) {
+function makeButton(label, onClick) {
   const node = make("button", { type: "button" }, label);
-  node.addEventListener("click", action);
+  node.addEventListener("click", onClick);
   return node;
 }
 
-const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
-
-// A status of an object or a shard, in the colour of what it means.
-function marked(status) {
-  const isOpen = ["not read", "not run", "not checked", "no reference", "could not check"].includes(status);
-  const kind = ["verified", "passed"].includes(status) ? "good" : isOpen ? "quiet" : "error";
-  return make("span", { class: `status ${kind}` }, status);
+function makeRow(cellTag, cells) {
+  return make("tr", {}, ...cells.map((cell) => make(cellTag, {}, cell)));
 }
 
-// Text in which a long path may wrap after a slash or an underscore.
-function wrapping(text) {
-  return make("span", {}, ...text.split(/(?<=[/_])/).flatMap((part) => [part, make("wbr", {})]));
+// Returns the status of an object or a shard, coloured by whether it is good, undecided or bad.
+function makeStatus(status) {
+  let colourClass = "error";
+  if (GOOD_STATUSES.includes(status)) colourClass = "good";
+  if (UNDECIDED_STATUSES.includes(status)) colourClass = "quiet";
+  return make("span", { class: `status ${colourClass}` }, status);
 }
 
-function fillList(list, facts) {
-  list.replaceChildren(...Object.entries(facts).flatMap(([term, value]) =>
-    [make("dt", {}, term), make("dd", {}, value)]));
+// Returns text in which a long path may wrap after a slash or an underscore.
+function makeWrappable(text) {
+  const span = make("span", {});
+  for (const part of text.split(/(?<=[/_])/)) span.append(part, make("wbr", {}));
+  return span;
 }
 
-// A page on plain HTTP has no clipboard, and then the selection has to do.
-function copyable(text) {
+// Returns a line of code with a button that copies it.
+// A page that is served over plain HTTP may have no clipboard, so the button also selects the text.
+function makeCopyable(text) {
   const code = make("code", {}, text);
-  const copy = button("Copy", async () => {
+  const button = makeButton("Copy", async () => {
     getSelection().selectAllChildren(code);
-    const isCopied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
-    copy.textContent = isCopied || document.execCommand("copy") ? "Copied" : "Selected";
+    let isCopied = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+    if (!isCopied) isCopied = document.execCommand("copy");
+    button.textContent = isCopied ? "Copied" : "Selected";
   });
-  return make("div", { class: "copyable" }, code, copy);
+  return make("div", { class: "copyable" }, code, button);
+}
+
+// Replaces the content of a <dl> element by the given terms and their values.
+function fillDescriptionList(list, valuesByTerm) {
+  list.replaceChildren();
+  for (const [term, value] of Object.entries(valuesByTerm)) {
+    list.append(make("dt", {}, term), make("dd", {}, value));
+  }
 }

@@ -1,32 +1,38 @@
-// The verdict, and the findings by their cause.
+// Shows the verdict, and the findings grouped by their cause.
 
 function showVerdict() {
   const { level, headline, details } = data.verdict;
   const box = byId("verdict");
   box.className = level;
   box.querySelector("h2").textContent = headline;
-  // A link to one object opens its details over this box.
+  const wrappableDetails = {};
+  for (const [term, text] of Object.entries(details)) wrappableDetails[term] = makeWrappable(text);
+  fillDescriptionList(box.querySelector("dl"), wrappableDetails);
+
+  // A link to one object opens a dialog that covers the box, so the dialog repeats the verdict.
   byId("object-verdict").className = level;
   byId("object-verdict").textContent = `The report as a whole: ${headline}`;
-  fillList(box.querySelector("dl"),
-    Object.fromEntries(Object.entries(details).map(([term, text]) => [term, wrapping(text)])));
 }
 
 function showFindings() {
   byId("findings").hidden = data.causes.length === 0;
-  for (const { title, findings, command, advice } of data.causes) {
-    const { severity, code } = findings[0];
-    const cause = make("article", { class: "cause" },
-      make("h3", {}, make("span", { class: severity }, `${severity}[${code}]`), " ", wrapping(title)));
-    if (command) {
-      cause.append(make("p", { class: "quiet" }, "To repair, from the workspace's root:"), copyable(command));
-    }
-    for (const text of advice) cause.append(make("p", {}, "To repair: ", wrapping(text)));
-    if (findings.length > 1) {
-      const list = make("ul", {});
-      for (const each of findings) list.append(make("li", {}, wrapping(`${each.path}: ${each.message}`)));
-      cause.append(make("details", {}, make("summary", {}, `All ${number(findings.length)} findings`), list));
-    }
-    byId("findings").append(cause);
+  for (const cause of data.causes) byId("findings").append(makeCause(cause));
+}
+
+// Returns the section of one cause: its title, its repairs, and a folded list of its findings.
+function makeCause({ title, findings, command, advice }) {
+  const { severity, code } = findings[0];
+  const label = make("span", { class: severity }, `${severity}[${code}]`);
+  const article = make("article", { class: "cause" }, make("h3", {}, label, " ", makeWrappable(title)));
+  if (command) {
+    article.append(make("p", { class: "quiet" }, "To repair, from the workspace's root:"), makeCopyable(command));
   }
+  for (const text of advice) article.append(make("p", {}, "To repair: ", makeWrappable(text)));
+  if (findings.length > 1) {
+    const list = make("ul", {});
+    for (const { path, message } of findings) list.append(make("li", {}, makeWrappable(`${path}: ${message}`)));
+    const summary = make("summary", {}, `All ${formatNumber(findings.length)} findings`);
+    article.append(make("details", {}, summary, list));
+  }
+  return article;
 }

@@ -1,58 +1,95 @@
-// Finding objects, their table, and one object's details.
+// Searches the objects, and builds their rows in the table and their details in the dialog.
 
+// The heading of each column, by the object's key that the column shows.
 const COLUMNS = {
-  name: "Name", op: "Op", target: "Target", sha256: "SHA-256", integrity: "Status", numerics: "Numerics",
-  vgprs: "VGPRs", sgprs: "SGPRs", lds_bytes: "LDS (bytes)", spills: "Spills", bytes: "Size (bytes)",
+  name: "Name",
+  op: "Op",
+  target: "Target",
+  sha256: "SHA-256",
+  integrity: "Status",
+  numerics: "Numerics",
+  vgprs: "VGPRs",
+  sgprs: "SGPRs",
+  lds_bytes: "LDS (bytes)",
+  spills: "Spills",
+  bytes: "Size (bytes)",
 };
-// A shorter word, such as d64 or 16384, would fit digests by chance.
-const SHORTEST_DIGEST = 6;
+// A shorter word, such as d64 or 16384, would match digests by chance.
+const SHORTEST_DIGEST_PREFIX = 6;
 
-function fits(object, word) {
-  const isInItsNames = [object.file, ...object.shards].some((text) => text.toLowerCase().includes(word));
-  const ids = [object.sha256, object.descriptor_id ?? ""].map((id) => id.toLowerCase());
-  return isInItsNames || word === object.toc_key.toLowerCase()
-    || (word.length >= SHORTEST_DIGEST && ids.some((id) => id.startsWith(word)));
+// Returns whether a lower-case search word matches an object's path, shards, archive key or ids.
+function matchesWord(object, word) {
+  if ([object.file, ...object.shards].some((name) => name.toLowerCase().includes(word))) return true;
+  if (word === object.toc_key.toLowerCase()) return true;
+  if (word.length < SHORTEST_DIGEST_PREFIX) return false;
+  return [object.sha256, object.descriptor_id ?? ""].some((id) => id.toLowerCase().startsWith(word));
 }
 
-// `sort` is a column's key, with a minus for the reverse order.
-function matching({ q, op, arch, sort }) {
+// Returns the objects that match the search text `q` and the two filters, in sorted order.
+// `sort` is a column's key, with a leading minus for descending order. Any of the four may be empty.
+function findObjects({ q, op, arch, sort }) {
   const words = q.toLowerCase().replaceAll("sha256:", "").split(/\s+/);
   const key = sort.replace("-", "");
-  const sign = sort.startsWith("-") ? -1 : 1;
+  const direction = sort.startsWith("-") ? -1 : 1;
+  const compare = (a, b) => {
+    if (a[key] > b[key]) return direction;
+    return a[key] < b[key] ? -direction : 0;
+  };
   return data.objects
-    .filter((object) => (!op || object.op === op) && (!arch || object.shards.includes(arch)))
-    .filter((object) => words.every((word) => fits(object, word)))
-    .sort((a, b) => sign * ((a[key] > b[key]) - (a[key] < b[key])));
+    .filter((object) => !op || object.op === op)
+    .filter((object) => !arch || object.shards.includes(arch))
+    .filter((object) => words.every((word) => matchesWord(object, word)))
+    .sort(compare);
 }
 
-function cellsOf(object, address) {
-  const cells = { ...object, name: make("a", { href: address }, object.name), sha256: object.sha256.slice(0, 12),
-    integrity: marked(object.integrity), numerics: marked(object.numerics) };
-  return Object.keys(COLUMNS).map((key) => typeof cells[key] === "number" ? number(cells[key]) : cells[key]);
+// Returns an object's row in the table. Its name links to `detailsAddress`.
+function makeObjectRow(object, detailsAddress) {
+  const values = {
+    ...object,
+    name: make("a", { href: detailsAddress }, object.name),
+    sha256: object.sha256.slice(0, 12),
+    integrity: makeStatus(object.integrity),
+    numerics: makeStatus(object.numerics),
+  };
+  const cells = Object.keys(COLUMNS).map((key) => values[key]);
+  return makeRow("td", cells.map((cell) => (typeof cell === "number" ? formatNumber(cell) : cell)));
 }
 
+// Returns the content of an object's dialog, by label.
 function detailsOf(object) {
-  const lines = (mapping) => Object.entries(mapping).map(([key, value]) =>
-    `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join("\n");
-  const { commit, pointer, settings } = object;
-  const origin = settings.origin ? `imported prebuilt from ${settings.origin}, under ${settings.license}`
-    : "it is kept as it was adopted";
   const address = new URL(location);
   address.hash = new URLSearchParams({ object: object.file });
   return {
-    Status: marked(object.integrity),
-    Numerics: marked(object.numerics),
-    Rebuild: object.rebuild ? copyable(object.rebuild) : "It has no source to rebuild",
-    Address: copyable(address.href),
+    Status: makeStatus(object.integrity),
+    Numerics: makeStatus(object.numerics),
+    Rebuild: object.rebuild ? makeCopyable(object.rebuild) : "It has no source to rebuild",
+    Address: makeCopyable(address.href),
     "SHA-256": object.sha256,
     Spec: JSON.stringify(object.spec, null, 1).replace(/\s+/g, " "),
-    Sources: object.has_source
-      ? Object.entries(object.sources).map(([path, digest]) => `${digest}  ${path}`).join("\n")
-      : `None: ${origin}`,
-    Toolchain: lines(object.toolchain) || "Unknown",
-    Introduced: commit ? `${commit.id}\n${commit.date} ${commit.author}: ${commit.subject}` : "Not committed yet",
-    Pointer: `${pointer.path} (${pointer.md5})`,
-    Shards: `${object.shards.join(", ") || "None"}\nas ${object.toc_key}`,
+    Sources: describeSources(object),
+    Toolchain: describeToolchain(object.toolchain),
+    Introduced: describeCommit(object.commit),
+    Pointer: `${object.pointer.path} (${object.pointer.md5})`,
+    Shards: `${object.shards.join(", ") || "None"}\narchive key ${object.toc_key}`,
     Descriptor: object.descriptor_id ?? "None",
   };
+}
+
+function describeSources({ has_source, sources, settings }) {
+  if (has_source) return Object.entries(sources).map(([path, digest]) => `${digest}  ${path}`).join("\n");
+  if (settings.origin) return `None: imported prebuilt from ${settings.origin}, under ${settings.license}`;
+  return "None: it is kept as it was adopted";
+}
+
+function describeToolchain(toolchain) {
+  const lines = [];
+  for (const [key, value] of Object.entries(toolchain)) {
+    lines.push(`${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  }
+  return lines.length ? lines.join("\n") : "Unknown";
+}
+
+function describeCommit(commit) {
+  if (!commit) return "Not committed yet";
+  return `${commit.id}\n${commit.date} ${commit.author}: ${commit.subject}`;
 }

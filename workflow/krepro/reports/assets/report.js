@@ -1,105 +1,149 @@
-// The page as a whole. Its address holds all that a reader has chosen, and the page follows that.
+// Starts the page, and keeps it in step with its address.
+//
+// The address's fragment holds the whole view: the search text (`q`), the filters (`op`, `arch`), the
+// order (`sort`) and the open object (`object`). A control only changes the address, and the page is
+// then rendered from it. So any view can be sent as a link, and the browser's Back button works.
 
-const PAGE = 100;
-let rowsShown = PAGE;
-let listed = null;
+const VIEW_KEYS = ["q", "op", "arch", "sort", "object"];
+const FIRST_ROWS = 100;
+const MORE_ROWS = 500;
 
-function view() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  return Object.fromEntries(["q", "op", "arch", "sort", "object"].map((key) => [key, given.get(key) ?? ""]));
+let rowsShown = FIRST_ROWS;
+let renderedQuery = null;  // the search, filters and order that the table shows, as JSON
+
+// Returns the view that the address holds. A key that it lacks is an empty string.
+function currentView() {
+  const parameters = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries(VIEW_KEYS.map((key) => [key, parameters.get(key) ?? ""]));
 }
 
+// Returns the fragment of the current view with some keys changed.
 function addressWith(changes) {
-  return `#${new URLSearchParams(Object.entries({ ...view(), ...changes }).filter(([, value]) => value))}`;
+  const entries = Object.entries({ ...currentView(), ...changes });
+  return `#${new URLSearchParams(entries.filter(([, value]) => value))}`;
 }
 
-function go(changes, how = "pushState") {
-  history[how](null, "", addressWith(changes));
-  follow();
+// Changes the view. With `replace`, the browser's history gets no new entry.
+function navigate(changes, { replace = false } = {}) {
+  if (replace) {
+    history.replaceState(null, "", addressWith(changes));
+  } else {
+    history.pushState(null, "", addressWith(changes));
+  }
+  render();
 }
 
-function follow() {
-  const { object, ...choice } = view();
-  // The rows stay while only the details change, so that the keyboard's focus has them to return to.
-  if (JSON.stringify(choice) !== listed) {
-    listed = JSON.stringify(choice);
-    rowsShown = PAGE;
+// Updates the table and the dialog to match the address.
+function render() {
+  const { object, ...query } = currentView();
+  // The rows are kept if only the dialog changes, so that the keyboard's focus can return to them.
+  if (JSON.stringify(query) !== renderedQuery) {
+    renderedQuery = JSON.stringify(query);
+    rowsShown = FIRST_ROWS;
     showObjects();
   }
   showDetails(object);
 }
 
 function showObjects() {
-  const choice = view();
-  if (byId("search").value !== choice.q) byId("search").value = choice.q;
-  byId("op").value = choice.op;
-  byId("arch").value = choice.arch;
-  const found = matching(choice);
+  const view = currentView();
+  // Assigning the same text would move the caret while the reader types.
+  if (byId("search").value !== view.q) byId("search").value = view.q;
+  byId("op").value = view.op;
+  byId("arch").value = view.arch;
+
   const table = byId("objects");
-  Object.keys(COLUMNS).forEach((key, at) => {
-    const order = { [key]: "ascending", [`-${key}`]: "descending" }[choice.sort] ?? "none";
-    table.tHead.rows[0].cells[at].setAttribute("aria-sort", order);
+  Object.keys(COLUMNS).forEach((key, index) => {
+    let order = "none";
+    if (view.sort === key) order = "ascending";
+    if (view.sort === `-${key}`) order = "descending";
+    table.tHead.rows[0].cells[index].setAttribute("aria-sort", order);
   });
-  table.tBodies[0].replaceChildren(...found.slice(0, rowsShown).map((object) =>
-    row("td", cellsOf(object, addressWith({ object: object.file })))));
-  byId("matches").textContent = `${number(found.length)} of ${number(data.objects.length)} objects`;
-  byId("more").hidden = found.length <= rowsShown;
+
+  const matches = findObjects(view);
+  const rows = matches
+    .slice(0, rowsShown)
+    .map((object) => makeObjectRow(object, addressWith({ object: object.file })));
+  table.tBodies[0].replaceChildren(...rows);
+  byId("matches").textContent = `${formatNumber(matches.length)} of ${formatNumber(data.objects.length)} objects`;
+  byId("more").hidden = matches.length <= rowsShown;
 }
 
+// Opens the dialog for the object at the path `file`, or closes it if `file` is empty.
 function showDetails(file) {
   const dialog = byId("provenance");
   if (!file) {
     dialog.close();
     return;
   }
-  const object = data.objects.find((each) => each.file === file);
+  const object = data.objects.find((candidate) => candidate.file === file);
+  const details = object ? detailsOf(object) : { Unknown: "This report has no such object" };
   dialog.querySelector("h2").textContent = file;
-  fillList(dialog.querySelector("dl"), object ? detailsOf(object) : { Unknown: "This report has no such object" });
+  fillDescriptionList(dialog.querySelector("dl"), details);
   if (!dialog.open) dialog.showModal();
 }
 
+// Fills the table that counts each op's objects for each architecture.
 function showCoverage() {
-  const cell = (op, arch) => {
-    const count = matching({ q: "", op, arch, sort: "" }).length;
-    if (count === 0) return make("span", { class: "quiet" }, "–");
-    const isMissing = data.shard_status[arch] === "missing";
-    return button(isMissing ? `0 of ${number(count)}` : number(count), () => {
-      go({ q: "", op, arch });
-      byId("list").scrollIntoView();
-    });
-  };
+  const opRows = ops.map((op) => makeRow("td", [op, ...arches.map((arch) => makeCoverageCell(op, arch))]));
+  const shardStatuses = arches.map((arch) => makeStatus(data.shard_status[arch]));
   byId("coverage").append(
-    make("thead", {}, row("th", ["Op", ...arches])),
-    make("tbody", {}, ...ops.map((op) => row("td", [op, ...arches.map((arch) => cell(op, arch))]))),
-    make("tfoot", {}, row("td", ["Shard", ...arches.map((arch) => marked(data.shard_status[arch]))])));
+    make("thead", {}, makeRow("th", ["Op", ...arches])),
+    make("tbody", {}, ...opRows),
+    make("tfoot", {}, makeRow("td", ["Shard", ...shardStatuses])),
+  );
 }
 
-function showControls() {
-  byId("objects").tHead.append(row("th", Object.entries(COLUMNS).map(([key, label]) =>
-    button(label, () => go({ sort: view().sort === key ? `-${key}` : key })))));
+// Returns the number of an op's objects in a shard, as a button that lists those objects.
+function makeCoverageCell(op, arch) {
+  const count = findObjects({ q: "", op, arch, sort: "" }).length;
+  if (count === 0) return make("span", { class: "quiet" }, "–");
+  const isShardMissing = data.shard_status[arch] === "missing";
+  const label = isShardMissing ? `0 of ${formatNumber(count)}` : formatNumber(count);
+  return makeButton(label, () => {
+    navigate({ q: "", op, arch });
+    byId("list").scrollIntoView();
+  });
+}
+
+// Returns a column's heading. A click sorts by that column, and a second click reverses the order.
+function makeSortButton(key, label) {
+  return makeButton(label, () => navigate({ sort: currentView().sort === key ? `-${key}` : key }));
+}
+
+// Creates the column headings and the filters' options, and connects every control to the address.
+function setUpControls() {
+  const headings = Object.entries(COLUMNS).map(([key, label]) => makeSortButton(key, label));
+  byId("objects").tHead.append(makeRow("th", headings));
   for (const [key, names] of Object.entries({ op: ops, arch: arches })) {
     byId(key).append(...names.map((name) => make("option", { value: name }, name)));
-    byId(key).addEventListener("change", () => go({ [key]: byId(key).value }));
+    byId(key).addEventListener("change", () => navigate({ [key]: byId(key).value }));
   }
-  byId("search").addEventListener("input", () => go({ q: byId("search").value }, "replaceState"));
+  byId("search").addEventListener("input", () => navigate({ q: byId("search").value }, { replace: true }));
   byId("more").addEventListener("click", () => {
-    const firstNew = rowsShown;
-    rowsShown += 5 * PAGE;
+    const firstNewRow = rowsShown;
+    rowsShown += MORE_ROWS;
     showObjects();
-    byId("objects").tBodies[0].rows[firstNew].querySelector("a").focus();
+    byId("objects").tBodies[0].rows[firstNewRow].querySelector("a").focus();
   });
   byId("provenance").addEventListener("close", () => {
-    if (view().object && !byId("provenance").open) go({ object: "" });
+    if (currentView().object && !byId("provenance").open) navigate({ object: "" });
   });
-  addEventListener("hashchange", follow);
+  addEventListener("hashchange", render);
 }
 
-byId("title").textContent = `Kernel catalog of ${data.workspace}`;
-showVerdict();
-showFindings();
-showCoverage();
-showPlots();
-showControls();
-follow();
-// A link to a search goes straight to its objects, unless the reader must see the verdict first.
-if ((view().q || view().op || view().arch) && data.verdict.level === "verified") byId("list").scrollIntoView();
+function start() {
+  byId("title").textContent = `Kernel catalog of ${data.workspace}`;
+  showVerdict();
+  showFindings();
+  showCoverage();
+  showPlots();
+  setUpControls();
+  render();
+
+  // A link to a search scrolls straight to its objects, unless the reader must see the verdict first.
+  const { q, op, arch } = currentView();
+  if ((q || op || arch) && data.verdict.level === "verified") byId("list").scrollIntoView();
+}
+
+start();
