@@ -1,17 +1,24 @@
 # krepro_add_shards(WORKSPACE <dir> [NAME <prefix>] [COMPONENT <name>] [STAGE_DIR <dir>]
 #                   [SYMBOLS <file or target>] [DEPENDS <target>...])
 #
-# Packs, checks, stages and installs the shards for the architectures in GPU_TARGETS, and makes the
-# C headers. Configuring reads files only: it pulls and installs nothing.
+# Packs, checks, stages and installs the shards for the architectures in GPU_TARGETS, and generates
+# the C headers. Configuring reads files only: it pulls and installs nothing.
 # docs/cmake.md in krepro's repository describes the targets and the options.
 
-cmake_minimum_required(VERSION 3.21)
+# cmake_minimum_required() would overwrite the caller's CMAKE_MINIMUM_REQUIRED_VERSION.
+if(CMAKE_VERSION VERSION_LESS 3.21)
+  message(FATAL_ERROR "Krepro.cmake needs CMake 3.21 or later, but this is CMake ${CMAKE_VERSION}")
+endif()
 include_guard(GLOBAL)
+# Functions keep the policies of their definition. The caller's come back at the end of this file.
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.21)
 
 option(HIPKERNELPROVIDER_REQUIRE_DVC_DESCRIPTORS "Fail when kernel data has not been pulled" OFF)
 option(KREPRO_REQUIRE_SHARDS "Fail when a workspace has nothing to pack" OFF)
 find_program(KREPRO_EXECUTABLE krepro REQUIRED)
 
+# Set `out` to the items of the array at `key` in a JSON object, as a CMake list.
 function(_krepro_json_list out json key)
   set(items "")
   string(JSON count LENGTH "${json}" "${key}")
@@ -28,7 +35,7 @@ endfunction()
 
 include("${CMAKE_CURRENT_LIST_DIR}/KreproExports.cmake")
 
-# Each producer has an option, such as HIPKERNELPROVIDER_ENABLE_FLYDSL. krepro knows which there are.
+# Define an option for each producer that krepro lists, such as HIPKERNELPROVIDER_ENABLE_FLYDSL.
 function(_krepro_define_switches)
   execute_process(COMMAND "${KREPRO_EXECUTABLE}" cmake switches
     OUTPUT_VARIABLE answer ERROR_VARIABLE error RESULT_VARIABLE status)
@@ -45,7 +52,8 @@ function(_krepro_define_switches)
 endfunction()
 _krepro_define_switches()
 
-# krepro alone decides where rocm_kpack is. A CMake variable reaches it as an environment variable.
+# Set `out` to the command that runs krepro. krepro alone decides where rocm_kpack is, so the command
+# passes the CMake variables for that on as environment variables.
 function(_krepro_command out)
   set(command "${CMAKE_COMMAND}" -E env)
   foreach(name HIPKERNELPROVIDER_KPACK_PYTHON_DIR ROCKE_KPACK_PYTHON_DIR
@@ -60,6 +68,7 @@ function(_krepro_command out)
   set(${out} ${command} "${KREPRO_EXECUTABLE}" PARENT_SCOPE)
 endfunction()
 
+# Set `out` to the JSON of `krepro cmake plan`, for GPU_TARGETS and the enabled producers.
 function(_krepro_plan out workspace)
   _krepro_command(krepro)
   string(REPLACE ";" "," targets "${GPU_TARGETS}")
@@ -80,6 +89,7 @@ function(_krepro_plan out workspace)
   set(${out} "${plan}" PARENT_SCOPE)
 endfunction()
 
+# Show the plan's errors, warnings and notes.
 function(_krepro_report plan)
   string(JSON missing GET "${plan}" missing)
   string(JSON stale GET "${plan}" stale)
@@ -106,6 +116,7 @@ function(_krepro_report plan)
 endfunction()
 
 # Configure again when a record or a source changes, a pointer appears, or data is pulled.
+# Set `out` to the files that packing depends on.
 function(_krepro_watch out plan workspace)
   _krepro_json_list(files "${plan}" depends)
   list(TRANSFORM files PREPEND "${workspace}/")
@@ -118,7 +129,7 @@ function(_krepro_watch out plan workspace)
   set(${out} ${files} PARENT_SCOPE)
 endfunction()
 
-# From the install prefix, and from the build folder.
+# Set `out` to the plugin's folder, which is relative to the install prefix or to the build folder.
 function(_krepro_plugin_folder out)
   if(NOT "${HIPDNN_RELATIVE_INSTALL_PLUGIN_ENGINE_DIR}" STREQUAL "")
     set(${out} "${HIPDNN_RELATIVE_INSTALL_PLUGIN_ENGINE_DIR}" PARENT_SCOPE)
@@ -133,7 +144,7 @@ function(_krepro_plugin_folder out)
   set(${out} "${folder}/hipdnn_plugins/engines" PARENT_SCOPE)
 endfunction()
 
-# The first workspace is `krepro`, and the next `krepro2`.
+# Set `out` to an unused prefix for target names: `krepro`, then `krepro2`, and so on.
 function(_krepro_free_name out)
   set(name krepro)
   set(number 1)
@@ -144,6 +155,7 @@ function(_krepro_free_name out)
   set(${out} ${name} PARENT_SCOPE)
 endfunction()
 
+# Add the library <name>_headers, whose C headers are brought up to date in every build.
 function(_krepro_add_headers name workspace folder)
   _krepro_command(krepro)
   file(MAKE_DIRECTORY "${folder}")
@@ -154,15 +166,16 @@ function(_krepro_add_headers name workspace folder)
   add_dependencies(${name}_headers ${name}_write_headers)
 endfunction()
 
-# install(DIRECTORY) would overwrite another packer's files without a word, so krepro copies them.
-function(_krepro_add_install_rule workspace own plugins component)
+# Add the rule that installs the shards. It runs `krepro install-shards` with the extra arguments,
+# because install(DIRECTORY) would silently overwrite another packer's files.
+function(_krepro_add_install_rule workspace work_dir plugins component)
   _krepro_command(krepro)
   set(command "")
   foreach(word IN LISTS krepro ITEMS install-shards ${ARGN})
     string(APPEND command " [==[${word}]==]")
   endforeach()
-  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/KreproInstall.cmake.in" "${own}/install.cmake" @ONLY)
-  install(SCRIPT "${own}/install.cmake" COMPONENT "${component}")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/KreproInstall.cmake.in" "${work_dir}/install.cmake" @ONLY)
+  install(SCRIPT "${work_dir}/install.cmake" COMPONENT "${component}")
 endfunction()
 
 function(krepro_add_shards)
@@ -193,13 +206,13 @@ function(krepro_add_shards)
   endif()
   get_filename_component(staged "${ARG_STAGE_DIR}" ABSOLUTE BASE_DIR "${CMAKE_CURRENT_BINARY_DIR}")
   get_filename_component(workspace "${ARG_WORKSPACE}" ABSOLUTE)
-  set(own "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  set(work_dir "${CMAKE_CURRENT_BINARY_DIR}/${name}")
 
   _krepro_plan(plan "${workspace}")
   _krepro_report("${plan}")
   _krepro_watch(inputs "${plan}" "${workspace}")
   _krepro_export("${plan}")
-  _krepro_add_headers(${name} "${workspace}" "${own}/include")
+  _krepro_add_headers(${name} "${workspace}" "${work_dir}/include")
   _krepro_command(krepro)
 
   _krepro_json_list(shards "${plan}" shards)
@@ -213,7 +226,7 @@ function(krepro_add_shards)
     endforeach()
     # Tests must not find what an earlier configuration staged.
     add_custom_target(${name}_stage ALL
-      COMMAND ${krepro} install-shards "${staged}" --from "${own}/tree" --remove
+      COMMAND ${krepro} install-shards "${staged}" --from "${work_dir}/tree" --remove
       WORKING_DIRECTORY "${workspace}" VERBATIM)
     return()
   endif()
@@ -221,20 +234,20 @@ function(krepro_add_shards)
 
   _krepro_json_list(flags "${plan}" flags)
   # Make does not notice a changed command line by itself.
-  file(CONFIGURE OUTPUT "${own}/command.txt" CONTENT "@krepro@ @flags@" @ONLY)
-  add_custom_command(OUTPUT "${own}/packed"
-    COMMAND ${krepro} pack ${flags} --out "${own}/tree"
-    COMMAND "${CMAKE_COMMAND}" -E touch "${own}/packed"
-    DEPENDS ${inputs} "${own}/command.txt"
+  file(CONFIGURE OUTPUT "${work_dir}/command.txt" CONTENT "@krepro@ @flags@" @ONLY)
+  add_custom_command(OUTPUT "${work_dir}/packed"
+    COMMAND ${krepro} pack ${flags} --out "${work_dir}/tree"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${work_dir}/packed"
+    DEPENDS ${inputs} "${work_dir}/command.txt"
     WORKING_DIRECTORY "${workspace}" COMMENT "Packing kernel shards" VERBATIM)
-  add_custom_target(${name}_pack ALL DEPENDS "${own}/packed")
+  add_custom_target(${name}_pack ALL DEPENDS "${work_dir}/packed")
   # The check reads the bytes, so it runs in every build.
-  add_custom_target(${name}_check ALL COMMAND ${krepro} check-shards ${flags} --out "${own}/tree"
+  add_custom_target(${name}_check ALL COMMAND ${krepro} check-shards ${flags} --out "${work_dir}/tree"
     WORKING_DIRECTORY "${workspace}" VERBATIM)
   add_dependencies(${name}_check ${name}_pack)
-  # So does staging, as the provider's own packer empties that folder.
+  # Staging runs in every build too, because the provider's own packer empties that folder.
   add_custom_target(${name}_stage ALL
-    COMMAND ${krepro} install-shards "${staged}" ${flags} --from "${own}/tree" --staging
+    COMMAND ${krepro} install-shards "${staged}" ${flags} --from "${work_dir}/tree" --staging
     WORKING_DIRECTORY "${workspace}" VERBATIM)
   add_dependencies(${name}_stage ${name}_check ${ARG_DEPENDS})
 
@@ -248,12 +261,12 @@ function(krepro_add_shards)
   add_test(NAME ${name}_shards COMMAND ${krepro} check-shards ${flags} --out "${staged}" ${symbols}
     WORKING_DIRECTORY "${workspace}")
 
-  _krepro_add_install_rule("${workspace}" "${own}" "${plugins}" "${ARG_COMPONENT}"
-    ${flags} --from "${own}/tree")
+  _krepro_add_install_rule("${workspace}" "${work_dir}" "${plugins}" "${ARG_COMPONENT}"
+    ${flags} --from "${work_dir}/tree")
   add_custom_target(${name}_install VERBATIM
     COMMAND "${CMAKE_COMMAND}" --install "${CMAKE_CURRENT_BINARY_DIR}" --component "${ARG_COMPONENT}")
   add_dependencies(${name}_install ${name}_check)
-  # That installs the whole component, which other workspaces may be part of.
+  # The install target installs the whole component, so every workspace in it must be checked first.
   get_property(earlier DIRECTORY PROPERTY _krepro_in_${ARG_COMPONENT})
   foreach(other IN LISTS earlier)
     add_dependencies(${other}_install ${name}_check)
@@ -261,3 +274,5 @@ function(krepro_add_shards)
   endforeach()
   set_property(DIRECTORY APPEND PROPERTY _krepro_in_${ARG_COMPONENT} ${name})
 endfunction()
+
+cmake_policy(POP)

@@ -77,10 +77,9 @@ def test_with_every_producer_switched_off_nothing_is_shipped(frozen):
 
 
 def provider_with(top, *lines):
-    """A project that includes the module as the docs say."""
-    snippet = re.search(r"(?s)```cmake\n(.*?)krepro_add", (CHECKOUT / "docs/cmake.md").read_text())[
-        1
-    ]
+    """Write a CMake project that includes the module as the docs say, and then has these lines."""
+    page = (CHECKOUT / "docs/cmake.md").read_text()
+    snippet = re.search(r"(?s)```cmake\n(.*?)krepro_add", page)[1]
     head = "cmake_minimum_required(VERSION 3.21)\nproject(provider NONE)\n"
     top.write("provider/CMakeLists.txt", head + snippet + "\n".join(lines))
 
@@ -138,7 +137,8 @@ def test_unknown_targets_are_dormant_and_upstreams_variables_say_what_ships(besi
     beside.edit("provider/CMakeLists.txt", "find_program", f"{provider}find_program")
     configure(beside, "-DHIPKERNELPROVIDER_ENABLE_FLYDSL=OFF")
     assert exported(beside)["ARCHS"] == "gfx942"
-    assert "has no shard" in configure(beside, "-DKREPRO_REQUIRE_SHARDS=ON").err
+    refused = configure(beside, "-DKREPRO_REQUIRE_SHARDS=ON")
+    assert "has no shard" in " ".join(refused.err.split())  # CMake wraps the message
 
 
 @pytest.mark.long
@@ -161,3 +161,50 @@ def test_two_workspaces_share_a_build_with_their_headers(beside, frozen, program
     assert exported(beside).keys() == {"ACTIVE", "ARCHS", "ARCHS_norm", "ARCHS_scale"}
     tested = beside.sh("ctest --test-dir out --output-on-failure", check=False).out
     assert re.search(r"older_shards \.+ +Passed", tested) and "needs norm.score" in tested
+
+
+# A CMake function that writes every variable outside the cache to a file.
+WRITE_VARIABLES = """
+function(write_variables file)
+  get_cmake_property(names VARIABLES)
+  foreach(name IN LISTS names)
+    if(NOT DEFINED CACHE{${name}} AND NOT name MATCHES "^(ARG.*|file|CMAKE_CURRENT_FUNCTION.*)$")
+      file(APPEND "${file}" "${name}=${${name}}\\n")
+    endif()
+  endforeach()
+endfunction()
+"""
+
+
+def record_state(policies, file):
+    """Return CMake code that writes the variables and the policies of its scope to a file."""
+    lines = [f"cmake_policy(GET {policy} state_of_{policy})" for policy in policies]
+    return "\n".join([*lines, f'write_variables("{file}")\n'])
+
+
+@pytest.mark.parametrize("minimum", ["3.10", "${CMAKE_VERSION}"])
+def test_the_module_changes_no_variable_or_policy_of_its_caller(
+    adopted, tmp_path, program, minimum
+):
+    top = Project(tmp_path)
+    policies = top.sh(f"{program('cmake')} --help-policy-list").out.split()
+    top.write(
+        "provider/CMakeLists.txt",
+        f"cmake_minimum_required(VERSION {minimum})\nproject(provider NONE)\n{WRITE_VARIABLES}"
+        + record_state(policies, top / "before")
+        + f'include("{CHECKOUT}/cmake/Krepro.cmake" NO_POLICY_SCOPE)\n'
+        + "krepro_add_shards(WORKSPACE ../adopted)\n"
+        + record_state(policies, top / "after"),
+    )
+    configured = configure(top)
+    assert configured.code == 0, configured.text
+    before = (top / "before").read_text()
+    assert "CMAKE_MINIMUM_REQUIRED_VERSION=" in before and "state_of_CMP0000=NEW" in before
+    assert (top / "after").read_text() == before
+
+
+def test_the_module_refuses_an_old_cmake(tmp_path, program):
+    top = Project(tmp_path)
+    top.write("old.cmake", f'set(CMAKE_VERSION 3.20.6)\ninclude("{CHECKOUT}/cmake/Krepro.cmake")\n')
+    refused = top.sh(f"{program('cmake')} -P old.cmake", check=False)
+    assert refused.code != 0 and "needs CMake 3.21 or later" in refused.err
