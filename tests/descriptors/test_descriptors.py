@@ -1,4 +1,4 @@
-"""What `op.yaml` can say of an op's descriptors, and an archive that has none."""
+"""Test the settings of `op.yaml` for an op's descriptors, and for an archive that has none."""
 
 import gzip
 import json
@@ -49,6 +49,7 @@ def gemm(_tabled, tmp_path):
 
 
 def kernels_with(project, settings):
+    """Add settings to op.yaml, pack and check, and return the kernels of the pack if it has one."""
     project.append(f"{OP}/op.yaml", settings)
     for stage in ("pack", "check-shards"):
         outcome = project.krepro(stage)
@@ -128,7 +129,7 @@ def test_ids_the_dialect_and_files_of_its_own_can_be_set(gemm):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ("descriptors: {fields: {dtype: {type: int}}}", "which is no int"),
+        ("descriptors: {fields: {dtype: {type: int}}}", "which is not of type int"),
         ("descriptors: {fields: {dtyp: drop}}", "did you mean 'dtype'"),
         ("descriptors: {fields: {dtype: keep}}", "must be `drop`"),
         ("descriptors: {ued: {id: 7}}", "descriptors.ued.id"),

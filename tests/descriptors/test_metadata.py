@@ -1,7 +1,7 @@
 import json
 
 
-def test_fields_keep_the_specs_order_but_for_flydsls_dtype(unbuilt, toolchain):
+def test_fields_keep_the_specs_order_except_that_flydsls_dtype_comes_first(unbuilt, toolchain):
     unbuilt.edit(
         "flydsl/scale/kernel.py",
         "    dtype: str\n    n: int\n",

@@ -1,4 +1,4 @@
-"""Installing into a plugin folder that another packer fills too."""
+"""Test installs into a plugin's folder that another packer also fills."""
 
 import json
 import shutil
@@ -25,10 +25,10 @@ def install(project, plugins, *flags):
     return project.krepro("install-shards", plugins.root, "--json", *flags)
 
 
-def test_both_sets_of_kernels_resolve_and_ours_can_go_again(adopted, plugins):
-    theirs = plugins.tree(".")
+def test_both_sets_of_kernels_resolve_and_this_workspaces_can_be_removed_again(adopted, plugins):
+    before = plugins.tree(".")
     assert install(adopted, plugins).code == 0
-    assert plugins.tree(".").items() >= theirs.items()
+    assert plugins.tree(".").items() >= before.items()
     kernels = resolved(plugins / SHARD)
     assert len(kernels) == 3 and kernels[id_of("conv.ukd")] == sample("gfx942")
     assert not [name for name in plugins.tree(".") if name.endswith((".gz", ".stamp"))]
@@ -40,18 +40,18 @@ def test_both_sets_of_kernels_resolve_and_ours_can_go_again(adopted, plugins):
     assert (alone["ok"], alone["entries"]) == (True, 7)
 
     assert adopted.krepro("install-shards", plugins.root, "--remove").code == 0
-    assert plugins.tree(".") == theirs
+    assert plugins.tree(".") == before
 
 
 def test_another_packers_archive_is_never_overwritten(adopted, plugins):
-    theirs = plugins.tree(".")
+    before = plugins.tree(".")
     adopted.edit("params.yaml", "archive: ours", "archive: hip_kernel_provider")
     refused = install(adopted, plugins)
     assert refused.findings == {("file-in-the-way", str(plugins / ARCHIVE))}
-    assert refused.code == 1 and "pack.archive" in refused.out and plugins.tree(".") == theirs
+    assert refused.code == 1 and "pack.archive" in refused.out and plugins.tree(".") == before
 
 
-def test_nor_is_a_file_that_another_packer_wrote_over_ours(adopted, plugins):
+def test_a_file_that_another_packer_replaced_is_neither_overwritten_nor_removed(adopted, plugins):
     install(adopted, plugins)
     path = f"{SHARD}/FlyDSL/norm/norm.udd.json"
     plugins.edit(path, "norm.dispatch", "newer")
@@ -116,7 +116,7 @@ def test_a_clash_among_the_others_is_only_a_warning(adopted, plugins):
     assert (outcome.code, outcome.codes) == (0, {"loader-drops-engine"})
 
 
-def test_a_later_install_takes_away_what_is_no_longer_shipped(adopted, plugins):
+def test_a_later_install_removes_what_is_no_longer_shipped(adopted, plugins):
     install(adopted, plugins)
     adopted.edit("params.yaml", "archive: ours", "archive: renamed")
     assert install(adopted, plugins, "--arch", "gfx942").code == 0
@@ -135,7 +135,7 @@ def test_the_other_packers_part_is_checked_too(adopted, plugins):
 
 
 @pytest.mark.parametrize("command", ["check-shards", "audit"])
-def test_no_installed_shard_is_passed_over_in_silence(adopted, plugins, command):
+def test_no_installed_shard_is_skipped_silently(adopted, plugins, command):
     install(adopted, plugins, "--arch", "gfx1200,gfx1201")
     checked = adopted.krepro(command, "--out", plugins.root, "--json")
     assert (checked.code, checked.findings) == (0, {("shard-shared", str(plugins / SHARD))})
@@ -199,19 +199,44 @@ def test_a_receipt_that_cannot_be_trusted_removes_nothing(adopted, plugins, old,
     assert outcome.code == 2 and words in outcome.err and plugins.tree(".") == before
 
 
-def test_an_install_of_the_first_release_is_replaced_and_nothing_lost(frozen, tmp_path):
-    plugins = Tree(tmp_path / "plugins")
+@pytest.fixture
+def without_receipt(frozen, tmp_path):
+    """A plugin's folder with a copy of the gfx950 shard of `frozen`, and no receipt."""
+    plugins = Tree(tmp_path / "my plugins")
     for name, content in frozen.tree(f"{SHARDS}/gfx950").items():
         if not name.endswith(".gz"):
             plugins.write(f"{ROOT}/gfx950/{name}", content)
-    earlier = (plugins / ROOT / "gfx950/kpack/hip_kernel_provider_gfx950.kpack").read_bytes()
-    assert install(frozen, plugins, "--arch", "gfx950", "--producer", "rocke").code == 0
-    assert not (plugins / ROOT / "gfx950/external").exists()
-    assert earlier in frozen.quarantined.values()
+    return plugins
 
-    (plugins / ROOT / "gfx950/.krepro-hip_kernel_provider.receipt").unlink()
+
+def test_a_shard_with_no_receipt_stops_the_install_until_it_is_repaired(frozen, without_receipt):
+    plugins = without_receipt
+    before = plugins.tree(".")
     assert frozen.krepro("install-shards", plugins.root, "--remove").code == 0
-    assert plugins.tree(".") == {}
+    flags = ("--arch", "gfx950", "--producer", "rocke")
+    refused = install(frozen, plugins, *flags)
+    (error,) = [each for each in refused.json["findings"] if each["severity"] == "error"]
+    assert (error["code"], error["path"]) == ("file-in-the-way", str(plugins / ROOT / "gfx950"))
+    assert refused.code == 1 and plugins.tree(".") == before
+
+    frozen.sh(error["repair"])
+    assert install(frozen, plugins, *flags).code == 0
+    assert not (plugins / ROOT / "gfx950/external").exists()
+    assert frozen.quarantined.items() >= before.items()
+
+
+def test_a_shard_with_exactly_the_right_bytes_gets_a_receipt(frozen, without_receipt):
+    assert install(frozen, without_receipt, "--arch", "gfx950").json["written"] == 0
+    assert frozen.krepro("install-shards", without_receipt.root, "--remove").code == 0
+    assert without_receipt.tree(".") == {}
+
+
+def test_identical_files_beside_foreign_ones_are_never_removed(frozen, without_receipt):
+    without_receipt.write(f"{ROOT}/gfx950/README", "another packer's")
+    before = without_receipt.tree(".")
+    assert install(frozen, without_receipt, "--arch", "gfx950").code == 0
+    assert frozen.krepro("install-shards", without_receipt.root, "--remove").code == 0
+    assert without_receipt.tree(".") == before
 
 
 SYMBOLS = [

@@ -1,15 +1,23 @@
-"""What e3b011f stored still opens and rebuilds, and what it offered still works.
+"""Test that what release e3b011f stored still opens and rebuilds, and that its commands still work.
 
 `freeze.sh` made the archive. It is one file, since ROCm's fetcher follows every `.dvc` file.
 """
 
 import json
+import re
 import shutil
 
 from krepro.common.digests import sha256
 from support import SHARDS, counts
 from support.answers import lost
 from support.tiny import objects
+
+
+def replace_dvc_yaml(project, command):
+    """Run a command that this release's dvc.yaml makes fail, and then the repair that it prints."""
+    refused = project.sh(command, check=False)
+    assert refused.code != 0 and "dvc.yaml: names build/index.json" in refused.text
+    project.sh(re.search(r"`(cp .*?)`", refused.text)[1])
 
 
 def test_commands_give_the_exit_codes_and_json_of_the_release(frozen, toolchain):
@@ -26,9 +34,11 @@ def test_a_consumer_pulls_and_packs_the_same_shards(frozen, tmp_path):
     clone.env["KREPRO_TOOLCHAIN_DIR"] = str(tmp_path / "none")
     assert clone.krepro("audit", "--no-data").code == 0
     shutil.copytree(frozen / ".dvc-remote", clone / ".dvc-remote")
-    clone.sh("dvc pull && dvc repro")
+    clone.sh("dvc pull")
+    replace_dvc_yaml(clone, "dvc repro")
+    clone.sh("dvc repro")
     assert clone.tree(SHARDS) == frozen.tree(SHARDS)
-    assert clone.dirty() == ""
+    assert clone.dirty() == " M dvc.lock\n M dvc.yaml\n"
 
 
 def test_the_shards_of_both_commits_rebuild(frozen, toolchain):
@@ -41,8 +51,11 @@ def test_the_shards_of_both_commits_rebuild(frozen, toolchain):
 
 def test_a_regeneration_upgrades_the_locks_and_changes_nothing_that_ships(frozen, toolchain):
     before, shards = objects(frozen), frozen.tree(SHARDS)
+    replace_dvc_yaml(frozen, "snakemake")
     frozen.sh("snakemake")
     assert (objects(frozen), frozen.tree(SHARDS)) == (before, shards)
+    # The headers gain the arguments' names, and no ledger lists the old headers.
+    assert all(path.startswith("build/descriptors/include/") for path in frozen.quarantined)
     versions = {
         json.loads(path.read_text())["lock_version"] for path in frozen.root.glob("*/*/*.lock.json")
     }
@@ -59,7 +72,7 @@ def test_with_no_compilers_a_regeneration_leaves_old_objects_as_they_are(
     assert counts(frozen.regenerate()) == (0, 0, 21)
 
 
-def test_an_old_lock_is_not_fooled_either(frozen):
+def test_a_copied_or_edited_version_1_lock_is_detected(frozen):
     source, lock = "rocke/store/kernel.py", "rocke/store/gfx942.lock.json"
     frozen.sh("cp -r rocke/store rocke/twin")
     assert frozen.krepro("status", "--ops", "twin", "--json").json["unchanged"] == 0

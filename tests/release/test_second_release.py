@@ -1,4 +1,4 @@
-"""The workspace of 936f22a. `freeze.sh` says which of that release's faults it holds."""
+"""Test the workspace of release 936f22a. `freeze.sh` says which of that release's faults it holds."""
 
 import json
 from dataclasses import replace

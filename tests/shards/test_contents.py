@@ -2,6 +2,8 @@ import gzip
 import json
 
 from krepro.formats import kpack
+from krepro.shards.contents import build_shard, list_contents
+from krepro.workspace.selection import select
 from support import SCALE, SHARDS
 
 
@@ -26,3 +28,14 @@ def test_a_generic_object_is_in_each_members_shard(pristine):
             "scale_f16_n64.hsaco"
         )
         assert (folder / "hkp-packed.marker").read_bytes() == b""
+
+
+def test_an_object_is_compressed_once_and_kept_only_for_later_shards(pristine):
+    workspace = pristine.workspace
+    blobs = {}
+    counts = {}
+    for contents in list_contents(workspace, select(workspace)):
+        shard = build_shard(workspace, contents, blobs)
+        blobs = shard.blobs_to_reuse
+        counts[contents.arch] = (shard.compressed, len(blobs))
+    assert counts == {"gfx1200": (2, 2), "gfx1201": (0, 0), "gfx942": (2, 0)}

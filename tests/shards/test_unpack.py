@@ -1,13 +1,13 @@
 from krepro.formats import kpack
 
 
-def test_a_strangers_keys_cannot_leave_the_output_folder(empty):
+def test_keys_from_another_packer_cannot_leave_the_output_folder(empty):
     objects = {"../../escape": b"one", "/lib/libhip.so#0": b"two", "\x1b[2J": b"three"}
     entries = [(key, kpack.Blob(content, len(content))) for key, content in objects.items()]
-    empty.write("theirs.kpack", kpack.write("blas", "gfx942:xnack-", entries, kpack.UNCOMPRESSED))
-    listing = empty.krepro("kpack", "list", "theirs.kpack")
+    empty.write("other.kpack", kpack.write("blas", "gfx942:xnack-", entries, kpack.UNCOMPRESSED))
+    listing = empty.krepro("kpack", "list", "other.kpack")
     assert "/lib/libhip.so#0" in listing.out and "\x1b" not in listing.out
-    assert empty.krepro("kpack", "extract", "theirs.kpack", "--out", "out").code == 0
+    assert empty.krepro("kpack", "extract", "other.kpack", "--out", "out").code == 0
     assert sorted(empty.tree("out/gfx942%3Axnack-").values()) == sorted(objects.values())
 
 

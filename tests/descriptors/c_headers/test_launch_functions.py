@@ -1,4 +1,4 @@
-"""The header's function, compiled, against the arithmetic that the launcher was written with."""
+"""Compile a header's launch function, and compare it with the launcher's own arithmetic."""
 
 import random
 import runpy
@@ -37,9 +37,10 @@ int main(void) {
 def test_the_function_gives_the_launchers_own_grid(launchers, program, compiler):
     program(compiler.split()[0])
     grid_of = runpy.run_path(OPS / "launchers/sizes.py")["grid_of"]
-    chance = random.Random(1)
+    generator = random.Random(1)
     samples = [
-        [chance.randrange(1, 1 << chance.randrange(1, 20)) for _ in range(4)] for _ in range(500)
+        [generator.randrange(1, 1 << generator.randrange(1, 20)) for _ in range(4)]
+        for _ in range(500)
     ]
     launchers.krepro("headers")
     launchers.write("host", PROGRAM)

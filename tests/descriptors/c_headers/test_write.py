@@ -15,3 +15,11 @@ def test_headers_need_no_data_and_replace_only_their_own(frozen):
 
     frozen.write("build/include/rocke_store.h", "// mine")
     assert "is not krepro's" in frozen.krepro("headers").err
+
+
+def test_an_edited_header_is_not_overwritten(frozen):
+    frozen.krepro("headers")
+    frozen.append("build/include/rocke_add.h", "// mine\n")
+    refused = frozen.krepro("headers")
+    assert refused.code == 2 and "rocke_add.h: is not krepro's, or has been edited" in refused.err
+    assert (frozen / "build/include/rocke_add.h").read_text().endswith("// mine\n")

@@ -44,11 +44,11 @@ def link_archive(project):
 
 
 def other_architectures_shard(project):
-    theirs = kpack.read(
+    other = kpack.read(
         (project / SHARDS / "gfx1200/kpack/hip_kernel_provider_gfx1200.kpack").read_bytes()
     )
     entries = [
-        (e.key, kpack.Blob(theirs.stored(e), e.original_size)) for e in theirs.entries.values()
+        (e.key, kpack.Blob(other.stored(e), e.original_size)) for e in other.entries.values()
     ]
     project.write(ARCHIVE, kpack.write("hip_kernel_provider", "gfx942", entries))
     pack = (
@@ -85,8 +85,8 @@ FAULTS = {
         "shard-missing",
         "",
     ),
-    "extra file": (lambda p: p.write(f"{SHARD}/stray.txt", "x"), "shard-extra", ""),
-    "extra shard": (lambda p: p.write(f"{SHARDS}/gfx900/stray.txt", "x"), "shard-extra", ""),
+    "extra file": (lambda p: p.write(f"{SHARD}/foreign.txt", "x"), "shard-extra", ""),
+    "extra shard": (lambda p: p.write(f"{SHARDS}/gfx900/foreign.txt", "x"), "shard-extra", ""),
     "unknown key": (
         in_kernel(lambda k: k.update(schema=1)),
         "loader-drops-file",
@@ -140,7 +140,7 @@ FAULTS = {
     "wrong signature": (
         in_kernel(lambda k: k["kernel_source"].update(signature=[])),
         "entry-mismatch",
-        "another signature",
+        "a different signature",
     ),
     "escaping library": (
         in_kernel(lambda k: k["kernel_source"].update(library="../" * 9)),

@@ -1,6 +1,6 @@
-"""Where `rocm_kpack` is looked for. A double with upstream's two calls stands in for it.
+"""Test the search for `rocm_kpack`, with a double that has upstream's two calls.
 
-It reads the format by itself, so it can disagree with krepro's reader.
+The double parses archives by itself, so it can disagree with krepro's reader.
 """
 
 import pytest
@@ -92,7 +92,7 @@ def test_the_search_order(check, settings, code, said):
     assert outcome.code == code and said in outcome.text
 
 
-def test_a_fetched_checkout_is_held_to_its_commit(check, tmp_path):
+def test_a_fetched_checkout_must_match_its_commit(check, tmp_path):
     assert check(ALLOW_FETCH="1", GIT_REF="{commit}").code == 0
     next((tmp_path / "cache").rglob("kpack.py")).write_text("")
     assert "is not the commit" in check(ALLOW_FETCH="1", GIT_REF="{commit}").err

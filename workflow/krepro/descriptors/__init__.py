@@ -1,1 +1,1 @@
-"""Describe each op to hipDNN: derived or authored descriptors, or an archive with none."""
+"""Describe each op to hipDNN, by derived or authored descriptors, or by an archive that has none."""

@@ -1,18 +1,20 @@
 """Derive an op's descriptors from what its locks record of the objects."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from krepro.common import Json
 from krepro.descriptors import spec_binding
-from krepro.descriptors.base import Description, Entry, Stored, packed_source
-from krepro.descriptors.engine import require_loadable, shared_descriptors, with_keys
+from krepro.descriptors.base import Content, Description, Entry, Stored, packed_source
+from krepro.descriptors.engine import apply_overrides, require_loadable, shared_descriptors
+from krepro.descriptors.ids import Naming
 from krepro.descriptors.kdp_template import BLANK, Template
 from krepro.descriptors.metadata import Metadata
 from krepro.errors import KreproError
 from krepro.formats import json_text
 from krepro.formats.amdgpu import TARGETS
+from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.shard_layout import MARKER, sidecar_path
 from krepro.model.shipping import Derived
@@ -25,7 +27,7 @@ _SUFFIXES = {"umd": "_kernel_match.umd"}
 
 @dataclass(frozen=True, slots=True)
 class _Described:
-    """One object, as descriptors and archives refer to it."""
+    """An object with the names and values under which descriptors and archives refer to it."""
 
     stored: Stored
     id: str
@@ -36,6 +38,7 @@ class _Described:
     provenance: Json
 
     def ukd(self, kernel_source: Json, arches: list[str]) -> Json:
+        """Return the object's kernel descriptor."""
         return {
             "id": self.id,
             "name": self.name,
@@ -48,16 +51,18 @@ class _Described:
 
 
 class DerivedDescription(Description):
-    """An op with one engine, and one pack for each target."""
+    """The description of an op with derived descriptors: one engine, and a pack for each target."""
 
     def __init__(self, workspace: Workspace, op: Op, form: Derived) -> None:
         super().__init__(workspace, op)
         self._form = form
-        self._is_as_first_released = workspace.params.descriptors_version == 1
+        self._is_version_1 = workspace.params.descriptors_version == 1
         self._require_known_names()
-        every_object = (built for lock in self.locks.values() for built in lock.objects.values())
+        all_objects: list[BuiltObject] = []
+        for lock in self.locks.values():
+            all_objects += lock.objects.values()
         self._metadata = Metadata(
-            op, form.fields, every_object, with_features=not self._is_as_first_released
+            op, form.fields, all_objects, with_features=not self._is_version_1
         )
         self._shared = shared_descriptors(
             op, form, self._naming(op.targets[0]), self._metadata.types
@@ -65,10 +70,12 @@ class DerivedDescription(Description):
         self._described_objects: dict[str, list[_Described]] = {}
         self._templates: dict[str, Template] = {}
 
-    def entries(self, arch: str, targets: Sequence[str]) -> Iterator[Entry]:
+    def entries(self, arch: str, targets: Sequence[str]) -> list[Entry]:
         archive = self._archive(arch)
+        entries = []
         for target in targets:
-            yield from (Entry(archive, each.key, each.stored) for each in self._described(target))
+            entries += [Entry(archive, each.key, each.stored) for each in self._described(target)]
+        return entries
 
     def packed_files(self, arch: str, targets: Sequence[str]) -> dict[str, bytes]:
         files = self._shared_files()
@@ -80,27 +87,30 @@ class DerivedDescription(Description):
             files[f"{posixpath.dirname(path)}/{MARKER}"] = b""
         return files
 
-    def authored_files(self, targets: Sequence[str]) -> Iterator[tuple[str, bytes | Stored]]:
-        yield from self._shared_files().items()
+    def authored_files(self, targets: Sequence[str]) -> list[tuple[str, Content]]:
+        files: list[tuple[str, Content]] = list(self._shared_files().items())
         for target in targets:
             arches = list(TARGETS[target].members)
             described = self._described(target)
             ukds = [each.ukd(each.authored_source, arches) for each in described]
             kdp = self._kdp(target, arches, self._consumer(target), ukds)
-            yield self._kdp_path(target), json_text.outline(kdp, depth=2)
+            files.append((self._kdp_path(target), json_text.outline(kdp, depth=2)))
             for each in described:
-                yield f"{self._form.folder}/{target}/{each.stored.built.file}", each.stored
+                path = f"{self._form.folder}/{target}/{each.stored.built.file}"
+                files.append((path, each.stored))
+        return files
 
     def _shared_files(self) -> dict[str, bytes]:
-        """Every shard repeats them byte for byte."""
+        """Return the op's files that are the same in every shard, byte for byte."""
         files = {}
         for kind, body in self._shared.items():
-            files[f"{self.stem}{_SUFFIXES.get(kind, '.' + kind)}.json"] = json_text.indented(body)
+            suffix = _SUFFIXES.get(kind, f".{kind}")
+            files[f"{self.stem}{suffix}.json"] = json_text.indented(body)
         if self.op.notice:
             files["NOTICE"] = self.op.notice.encode()
-        if twice := files.keys() & self._form.files.keys():
+        if conflicts := files.keys() & self._form.files.keys():
             raise KreproError(
-                f"{self.op.file}: descriptors.files: krepro writes {min(twice)} itself; rename it"
+                f"{self.op.file}: descriptors.files: krepro writes {min(conflicts)} itself; rename it"
             )
         files |= self._form.files
         return {f"{self._form.folder}/{name}": content for name, content in files.items()}
@@ -109,6 +119,7 @@ class DerivedDescription(Description):
         return f"{self._form.folder}/{target}/{self.stem}.kdp.json"
 
     def _kdp(self, target: str, arches: list[str], consumer: Json, ukds: list[Json]) -> Json:
+        """Return a target's pack, with the keys that op.yaml sets for it."""
         head = {
             "version": "1.0",
             "id": self._naming(target).shared_id("kdp"),
@@ -122,26 +133,27 @@ class DerivedDescription(Description):
             },
         }
         if keys := self._form.keys.get("kdp", {}).get(target):
-            head = with_keys(head, keys)
+            head = apply_overrides(head, keys)
             require_loadable(self.op, "kdp", head | {"arch": [], "kernelDescriptors": []})
-        return head | {
-            "arch": arches,
-            "kernelDescriptors": ukds,
-        }  # last, or the loader parses twice
+        # The kernels must come last, or the loader parses the file twice.
+        return head | {"arch": arches, "kernelDescriptors": ukds}
 
     def _consumer(self, target: str) -> Json:
+        """Return the pack's declaration of which metadata fields are bound to the spec."""
         bound = {}
         if self.op.producer.binds_spec:
-            bound = spec_binding.bindings(
-                self._metadata, self.objects(target), binds_null=self._is_as_first_released
+            bound = spec_binding.find_bindings(
+                self._metadata, self.objects(target), binds_null=self._is_version_1
             )
-        return spec_binding.consumer(
+        return spec_binding.declare_consumer(
             self._shared["ued"]["id"], self._shared["kmd"]["id"], self._metadata, bound
         )
 
     def _template(self, target: str, arch: str) -> Template:
-        if self.op.producer.binds_spec and not self._is_as_first_released:
-            return self._new_template(target, arch)  # its evidence depends on the architecture
+        """Return the template of a target's packed KDP, which its shards share where they can."""
+        if self.op.producer.binds_spec and not self._is_version_1:
+            # The sidecar's `effective_spec` has digests that depend on the architecture.
+            return self._new_template(target, arch)
         if target not in self._templates:
             self._templates[target] = self._new_template(target, BLANK)
         return self._templates[target]
@@ -153,7 +165,8 @@ class DerivedDescription(Description):
         ukds = []
         for each in described:
             entry = Entry(archive, each.key, each.stored)
-            ukds.append(each.ukd(packed_source(path, entry, each.stored.built.kernels[0]), [arch]))
+            source = packed_source(path, entry, each.stored.built.kernels[0])
+            ukds.append(each.ukd(source, [arch]))
         consumer = self._consumer(target)
         kdp = self._kdp(target, [arch], consumer, ukds)
 
@@ -170,38 +183,43 @@ class DerivedDescription(Description):
 
     def _described(self, target: str) -> list[_Described]:
         if target not in self._described_objects:
-            self._described_objects[target] = list(self._describe(target))
+            naming = self._naming(target)
+            self._described_objects[target] = [
+                self._describe_object(target, naming, built) for built in self.objects(target)
+            ]
         return self._described_objects[target]
 
-    def _describe(self, target: str) -> Iterator[_Described]:
-        naming = self._naming(target)
-        for built in self.objects(target):
-            symbol = built.kernels[0].symbol
-            shipped = Shipped(
-                file=built.file,
-                path=naming.authored_path(built.file),
-                target=target,
-                symbol=symbol,
-                spec=built.spec,
-                settings=self.op.settings,
-            )
-            source = self.op.producer.descriptor_source(shipped)
-            yield _Described(
-                stored=self._stored(target, built),
-                id=naming.kernel_ids(built.file)[0],
-                name=naming.kernel_keys(built.file).get("name", built.name),
-                key=naming.key(built.file),
-                metadata=self._metadata.of(built),
-                authored_source=source.kernel_source,
-                provenance=source.provenance | {"sha256": built.sha256, "symbol": symbol},
-            )
+    def _describe_object(self, target: str, naming: Naming, built: BuiltObject) -> _Described:
+        symbol = built.kernels[0].symbol
+        shipped = Shipped(
+            file=built.file,
+            path=naming.authored_path(built.file),
+            target=target,
+            symbol=symbol,
+            spec=built.spec,
+            settings=self.op.settings,
+        )
+        source = self.op.producer.descriptor_source(shipped)
+        return _Described(
+            stored=self._stored(target, built),
+            id=naming.kernel_ids(built.file)[0],
+            name=naming.kernel_keys(built.file).get("name", built.name),
+            key=naming.key(built.file),
+            metadata=self._metadata.for_object(built),
+            authored_source=source.kernel_source,
+            provenance=source.provenance | {"sha256": built.sha256, "symbol": symbol},
+        )
 
     def _require_known_names(self) -> None:
-        """An id that is set for nothing would be lost in silence."""
+        """Refuse a name under `descriptors.kdp` or `descriptors.ukd` that matches nothing.
+
+        Its settings, such as an id, would otherwise be ignored silently.
+        """
         keys = self._form.keys
         known = {"kdp": set(self.op.targets), "ukd": set()}
-        for target, lock in self.locks.items() if "ukd" in keys else ():
-            known["ukd"].update(f"{target}/{name}" for name in lock.objects)
+        if "ukd" in keys:
+            for target, lock in self.locks.items():
+                known["ukd"].update(f"{target}/{name}" for name in lock.objects)
         unbuilt = set(self.op.targets) - self.locks.keys()
         for kind, names in known.items():
             for name in keys.get(kind, {}).keys() - names:

@@ -14,14 +14,14 @@ from krepro.model.workspace import Workspace
 
 
 def describe(workspace: Workspace, folders: Iterable[Folder]) -> dict[Description, list[str]]:
-    """That of each of these folders' ops, with the targets that are among them."""
+    """Return the description of each op that these folders belong to, with the folders' targets."""
     targets: dict[str, list[str]] = {}
     for folder in folders:
         targets.setdefault(folder.op_path, []).append(folder.target)
     return {_description_of(workspace, path): targets[path] for path in targets}
 
 
-@functools.lru_cache(maxsize=1024)  # each shard needs it, and the audit also for the descriptors
+@functools.lru_cache(maxsize=1024)  # every shard of an op needs the same description
 def _description_of(workspace: Workspace, op_path: str) -> Description:
     op = workspace.ops[op_path]
     if isinstance(op.form, Authored):

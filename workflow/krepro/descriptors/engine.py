@@ -1,4 +1,4 @@
-"""The descriptors that all of an op's targets share: engine, schema, matcher, dispatcher and scorer."""
+"""Derive the descriptors that an op's targets share: engine, schema, matcher, dispatcher, scorer."""
 
 from krepro.common import Json
 from krepro.descriptors.ids import Naming
@@ -11,11 +11,11 @@ from krepro.model.shipping import Derived
 def shared_descriptors(
     op: Op, form: Derived, naming: Naming, types: dict[str, str]
 ) -> dict[str, Json]:
-    """By kind."""
+    """Return the op's shared descriptors by kind, with the keys that op.yaml sets for them."""
     title = f"{op.producer.name} {op.name}"
     symbols = op.engine.symbols
     bodies: dict[str, Json] = {
-        "kmd": {"name": f"{title} variant fields", "fields": _fields(op, types)},
+        "kmd": {"name": f"{title} variant fields", "fields": _schema_fields(op, types)},
         "udd": {"name": f"{title} dispatch", "dispatch_symbol": f"{symbols}.dispatch"},
         "umd": {
             "name": f"{title}: kernel variant fits the graph",
@@ -24,27 +24,29 @@ def shared_descriptors(
         },
     }
     if form.heuristics != "portable":
-        bodies["uhd"] = {"name": f"{title} selector", **_scorer(form, f"{symbols}.score")}
+        bodies["uhd"] = {"name": f"{title} selector", **_scorer_body(form, f"{symbols}.score")}
     elif "uhd" in form.keys:
         raise KreproError(
             f"{op.file}: descriptors.uhd needs a dialect; add `heuristics: a` or `b` beside it"
         )
-    bodies["ued"] = _engine(op, form, naming)
+    bodies["ued"] = _engine_body(op, form, naming)
 
     descriptors = {}
     for kind, body in bodies.items():
         derived = {"version": "1.0", "id": naming.shared_id(kind), **body}
-        descriptors[kind] = with_keys(derived, form.keys.get(kind, {}))
+        descriptors[kind] = apply_overrides(derived, form.keys.get(kind, {}))
         if kind in form.keys:
             require_loadable(op, kind, descriptors[kind])
     return descriptors
 
 
-def with_keys(derived: Json, keys: Json) -> Json:
-    return {key: value for key, value in (derived | keys).items() if value is not None}
+def apply_overrides(derived: Json, overrides: Json) -> Json:
+    """Return a derived descriptor with op.yaml's overrides. A null value removes its key."""
+    return {key: value for key, value in (derived | overrides).items() if value is not None}
 
 
 def require_loadable(op: Op, kind: str, body: Json) -> None:
+    """Refuse a descriptor that op.yaml's overrides have made unacceptable to the loader."""
     try:
         descriptor_rules.read(json_text.compact(body), kind, is_authored=True)
     except FormatError as error:
@@ -53,7 +55,7 @@ def require_loadable(op: Op, kind: str, body: Json) -> None:
         ) from None
 
 
-def _fields(op: Op, types: dict[str, str]) -> list[Json]:
+def _schema_fields(op: Op, types: dict[str, str]) -> list[Json]:
     fields = []
     for name, kind in types.items():
         field = {"name": name, "type": kind}
@@ -63,7 +65,7 @@ def _fields(op: Op, types: dict[str, str]) -> list[Json]:
     return fields
 
 
-def _scorer(form: Derived, symbol: str) -> Json:
+def _scorer_body(form: Derived, symbol: str) -> Json:
     if form.heuristics == "a":
         return {"kind": "native", "payload": symbol}
     if form.keys.get("uhd", {}).get("adapter", "native") != "native":
@@ -71,7 +73,7 @@ def _scorer(form: Derived, symbol: str) -> Json:
     return {"adapter": "native", "objective": "max", "native": {"symbol": symbol}}
 
 
-def _engine(op: Op, form: Derived, naming: Naming) -> Json:
+def _engine_body(op: Op, form: Derived, naming: Naming) -> Json:
     engine = op.engine
     ued = {
         "name": engine.name,

@@ -1,4 +1,4 @@
-"""The ids of descriptors and the keys of archives, derived as upstream derives them."""
+"""Derive the ids of descriptors and the keys in archives, in the same way as upstream."""
 
 import functools
 import posixpath
@@ -19,17 +19,21 @@ _NAMESPACE_URL = "https://github.com/ROCm/rocm-libraries/dnn-providers/hip-kerne
 
 
 def descriptor_id(producer: str, name: str) -> str:
+    """Return the UUID for a name, such as `ued/rmsnorm`, in a producer's namespace."""
     return str(uuid.uuid5(_namespace(producer), name))
 
 
 def key_for(path: str) -> str:
-    """The key in an archive of the object at an authored path: its name, and a hash of the path."""
+    """Return the archive key of the object at an authored path: its name and a hash of the path."""
     name, _ = posixpath.splitext(posixpath.basename(path))
     return f"{name}_{digest_of({'file': path})[:12]}"
 
 
 class Naming:
-    """The names under which a folder's objects ship. Without its op, they are the usual ones."""
+    """The ids, keys and paths under which a folder's objects ship.
+
+    If the op is not known, they are the defaults, as though its op.yaml set none.
+    """
 
     def __init__(self, producer: str, folder: Folder, op: Op | None) -> None:
         self._producer = producer
@@ -39,18 +43,18 @@ class Naming:
         self._keys = self._form.keys if isinstance(self._form, Derived) else {}
 
     def shared_id(self, kind: str) -> str:
-        """That of the folder's pack, or of one of its op's own descriptors."""
+        """Return the id of the folder's pack, or of its op's shared descriptor of that kind."""
         target = self._folder.target
-        chosen = self._keys.get(kind, {})
+        overrides = self._keys.get(kind, {})
         if kind == "kdp":
-            chosen = chosen.get(target, {})
+            overrides = overrides.get(target, {})
         suffix = {"kdp": f"/{target}", "umd": "/kernel"}.get(kind, "")
         name = f"{kind}/{self._folder.op_name}{suffix}"
-        return chosen.get("id") or descriptor_id(self._producer, name)
+        return overrides.get("id") or descriptor_id(self._producer, name)
 
     @functools.cached_property
     def shared_ids(self) -> set[str]:
-        """In lower case."""
+        """The ids of all the folder's descriptors except the kernels', in lower case."""
         if isinstance(self._form, OwnArchive):
             return set()
         if isinstance(self._form, Authored):
@@ -58,14 +62,14 @@ class Naming:
         return {self.shared_id(kind).lower() for kind in ("kmd", "ued", "udd", "uhd", "umd", "kdp")}
 
     def kernel_keys(self, file: str) -> Json:
-        """What op.yaml sets in an object's descriptor."""
-        chosen = self._keys.get("ukd", {})
+        """Return the keys that op.yaml sets in an object's descriptor."""
+        overrides = self._keys.get("ukd", {})
         label = f"{self._folder.target}/{file}"
-        found: Json = chosen.get(label) or chosen.get(label.removesuffix(".hsaco"), {})
-        return found
+        keys: Json = overrides.get(label) or overrides.get(label.removesuffix(".hsaco"), {})
+        return keys
 
     def kernel_ids(self, file: str) -> tuple[str, ...]:
-        """Those of the descriptors that name an object."""
+        """Return the ids of the kernel descriptors that refer to an object."""
         if isinstance(self._form, OwnArchive):
             return ()
         if isinstance(self._form, Authored):
@@ -75,7 +79,7 @@ class Naming:
         return (self.kernel_keys(file).get("id") or descriptor_id(self._producer, name),)
 
     def authored_path(self, file: str) -> str:
-        """An object's place in the descriptors' root."""
+        """Return an object's path in the authored descriptor root."""
         if isinstance(self._form, Authored):
             attributes = self._attributes(file)
             return attributes.path if attributes else file
@@ -84,11 +88,13 @@ class Naming:
         return f"{op_folder(self._producer, self._folder.op_name)}/{self._folder.target}/{file}"
 
     def key(self, file: str) -> str:
+        """Return an object's key in its archive."""
         if isinstance(self._form, OwnArchive):
             return self._form.prefix + file
         return key_for(self.authored_path(file))
 
     def shards(self, file: str) -> list[str]:
+        """Return the architectures whose shards an object goes into."""
         if isinstance(self._form, Authored):
             attributes = self._attributes(file)
             return sorted(attributes.arches) if attributes else []

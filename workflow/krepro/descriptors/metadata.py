@@ -1,4 +1,4 @@
-"""The fields by which hipDNN tells an op's kernels apart, and each object's values of them."""
+"""Derive the metadata fields by which hipDNN tells an op's kernels apart, and their values."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,11 +15,12 @@ from krepro.model.spelling import suggest
 
 FEATURES = "target_features"
 _TYPE_NAMES = {bool: "bool", int: "int", float: "float", str: "string", list: "int_list"}
+# For each type, the value that stands for a field which the kernel reads at run time.
 _READ_AT_RUN_TIME: Json = {"bool": False, "int": 0, "float": 0.0, "string": "", "int_list": []}
 
 
 class Metadata:
-    """An op's schema. Its fields are those of the specs, as `descriptors.fields` changes them."""
+    """An op's metadata schema: the fields of its specs, as changed by `descriptors.fields`."""
 
     def __init__(
         self,
@@ -33,10 +34,11 @@ class Metadata:
         self._rules = rules
         self._with_features = with_features
         self._renamed = {rule.source for rule in rules.values()} - rules.keys()
-        self.types = self._types(list(objects))  # in the descriptors' order, by hipDNN's names
+        # hipDNN's name for each field's type, in the order that the descriptors have.
+        self.types = self._infer_types(list(objects))
 
-    def of(self, built: BuiltObject) -> Json:
-        """A field that is null, or that this object lacks, is read at run time."""
+    def for_object(self, built: BuiltObject) -> Json:
+        """Return an object's metadata. A field that is null or absent counts as read at run time."""
         values = self._values(built)
         metadata = {}
         for name, kind in self.types.items():
@@ -45,16 +47,19 @@ class Metadata:
         return metadata
 
     def source_of(self, name: str) -> str | None:
-        """The field of the spec that it is read from."""
+        """Return the spec's field that a metadata field comes from, or None for a constant."""
         rule = self._rules.get(name)
         if rule is None:
             return name
-        return None if rule.constant is not None else rule.source or name
+        if rule.constant is not None:
+            return None
+        return rule.source or name
 
     def vocabulary(self, name: str) -> Json:
+        """Return the translations of a field's values."""
         return self._rules[name].translations if name in self._rules else {}
 
-    def _types(self, objects: list[BuiltObject]) -> dict[str, str]:
+    def _infer_types(self, objects: list[BuiltObject]) -> dict[str, str]:
         self._require_sources(objects)
         seen: dict[str, set[type]] = {}
         for built in objects:
@@ -71,9 +76,12 @@ class Metadata:
         return types
 
     def _require_sources(self, objects: list[BuiltObject]) -> None:
-        known = (
-            {name for built in objects for name in self._recorded(built)} if self._rules else set()
-        )
+        """Refuse a rule that reads a field which no object has."""
+        if not self._rules:
+            return
+        known: set[str] = set()
+        for built in objects:
+            known.update(self._recorded(built))
         for name, rule in self._rules.items():
             source = self.source_of(name)
             if source is not None and source not in known:
@@ -82,8 +90,9 @@ class Metadata:
                 )
 
     def _type_of(self, name: str, seen: set[type]) -> str:
-        if name in self._rules and (chosen := self._rules[name].type):
-            return chosen
+        """Return a field's declared type, or else the type that fits all its values."""
+        if name in self._rules and (declared_type := self._rules[name].type):
+            return declared_type
         kinds = seen - {type(None)}
         if not kinds:
             return "int"
@@ -98,6 +107,7 @@ class Metadata:
         return _TYPE_NAMES[kinds.pop()]
 
     def _values(self, built: BuiltObject) -> Json:
+        """Return an object's recorded values, after the rules of `descriptors.fields`."""
         recorded = self._recorded(built)
         if not self._rules:
             return recorded
@@ -106,16 +116,16 @@ class Metadata:
             if rule.is_dropped:
                 values.pop(name, None)
             elif rule.constant is not None:
-                values[name] = _typed(name, rule.constant, rule)
+                values[name] = _convert(name, rule.constant, rule)
             else:
                 value = recorded.get(rule.source or name)
-                values[name] = _typed(name, rule.translations.get(key_text(value), value), rule)
+                values[name] = _convert(name, rule.translations.get(key_text(value), value), rule)
         return values
 
     def _recorded(self, built: BuiltObject) -> Json:
-        """The spec, the symbol of each kernel but the first, and the features that it needs."""
+        """Return an object's flattened spec, its later kernels' symbols and its target features."""
         is_plain = {dict, list}.isdisjoint(map(type, built.spec.values()))
-        values = dict(built.spec if is_plain else _flattened(built.spec))
+        values = dict(built.spec if is_plain else _flatten(built.spec))
         for kernel, declared in zip(built.kernels[1:], self._op.contract.kernels[1:], strict=False):
             values[f"{declared.role}_symbol"] = kernel.symbol
         if built.features and self._with_features:
@@ -123,8 +133,11 @@ class Metadata:
         return values
 
 
-def _typed(name: str, value: Any, rule: FieldRule) -> Any:
-    """A bool becomes 0 or 1 for an `int` field, as upstream has it. Nothing is ever rounded."""
+def _convert(name: str, value: Any, rule: FieldRule) -> Any:
+    """Convert a value to the type that its rule declares.
+
+    A bool becomes 0 or 1 for an `int` field, as upstream does it. Nothing is ever rounded.
+    """
     if value is None or rule.type is None:
         return value
     if rule.type == "string" and not isinstance(value, list):
@@ -135,16 +148,16 @@ def _typed(name: str, value: Any, rule: FieldRule) -> Any:
         return bool(value)
     if not FIELD_TYPES[rule.type](value):
         raise KreproError(
-            f"{rule.place}: {name} is {value!r}, which is no {rule.type}; `translate` it"
+            f"{rule.place}: {name} is {value!r}, which is not of type {rule.type}; `translate` it"
         )
     return value
 
 
-def _flattened(spec: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """hipDNN has no nested fields, and lists only of integers."""
+def _flatten(spec: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield a spec's fields as hipDNN can hold them: not nested, and with lists only of integers."""
     for name, value in spec.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}_")
+            yield from _flatten(value, f"{prefix}{name}_")
         elif isinstance(value, list) and not FIELD_TYPES["int_list"](value):
             yield prefix + name, json.dumps(value)
         else:

@@ -1,4 +1,4 @@
-"""Upstream's evidence that a kernel's metadata is the spec which its builder was given.
+"""Produce upstream's evidence that a kernel's metadata is the spec which its builder was given.
 
 A pack declares which fields are bound, in its `specialization_contract`. Each kernel's provenance
 holds what was read from the spec, in its `effective_spec`.
@@ -13,31 +13,42 @@ from krepro.descriptors.metadata import Metadata
 from krepro.model.lock import BuiltObject
 
 
-def bindings(
+def find_bindings(
     metadata: Metadata, objects: Sequence[BuiltObject], *, binds_null: bool
 ) -> dict[str, str]:
-    """The spec's field for each field of the metadata that upstream's packer could read there."""
-    values = [(built.spec, metadata.of(built)) for built in objects]
+    """Return the metadata fields that upstream's packer could read from the spec, with their sources.
+
+    A field is bound only if that reading gives the shipped value for every object. `binds_null` says
+    whether a null in a spec counts as agreeing.
+    """
+    values = [(built.spec, metadata.for_object(built)) for built in objects]
     bound = {}
     for name in metadata.types:
         source = metadata.source_of(name)
         if source is None or not any(source in spec for spec, _ in values):
             continue
         vocabulary = metadata.vocabulary(name)
-        readings = [(spec.get(source), its_metadata[name]) for spec, its_metadata in values]
         if all(
-            binds_null if value is None else _as_upstream_reads(value, vocabulary) == shipped
-            for value, shipped in readings
+            _agrees(spec.get(source), shipped[name], vocabulary, binds_null)
+            for spec, shipped in values
         ):
             bound[name] = source
     return bound
 
 
-def _as_upstream_reads(value: object, vocabulary: Json) -> object:
-    return vocabulary.get(value, value) if isinstance(value, str) else value
+def _agrees(in_spec: object, shipped: object, vocabulary: Json, binds_null: bool) -> bool:
+    """Return whether upstream, which translates only strings, reads the shipped value in a spec."""
+    if in_spec is None:
+        return binds_null
+    if isinstance(in_spec, str):
+        in_spec = vocabulary.get(in_spec, in_spec)
+    return in_spec == shipped
 
 
-def consumer(engine_id: str, schema_id: str, metadata: Metadata, bound: dict[str, str]) -> Json:
+def declare_consumer(
+    engine_id: str, schema_id: str, metadata: Metadata, bound: dict[str, str]
+) -> Json:
+    """Return an engine's entry among the `consumers` of a pack's `specialization_contract`."""
     return {
         "engine_id": engine_id,
         "kmd_id": schema_id,
@@ -51,15 +62,15 @@ def consumer(engine_id: str, schema_id: str, metadata: Metadata, bound: dict[str
 
 
 class Evidence:
-    """Makes the `effective_spec` of each kernel of one packed KDP."""
+    """Creates the `effective_spec` of each kernel of one packed KDP."""
 
     def __init__(self, engine: Json, schema: Json, pack: Json, declared: Json) -> None:
         head = {key: value for key, value in pack.items() if key != "kernelDescriptors"}
         self._bindings = declared["bindings"]
         self._types = {
-            each["name"]: each["type"]
-            for each in schema["fields"]
-            if each["name"] in self._bindings
+            field["name"]: field["type"]
+            for field in schema["fields"]
+            if field["name"] in self._bindings
         }
         self._request = digest_of(
             {"bindings": self._bindings, "vocabulary": declared["vocabulary"], "types": self._types}
@@ -75,6 +86,7 @@ class Evidence:
         }
 
     def effective_spec(self, ukd: Json, provenance: Json, built: BuiltObject) -> Json:
+        """Return the record of what was read from one kernel's spec, with the digests that bind it."""
         assert built.definitions is not None
         producer = asdict(built.definitions)
         (arch,) = ukd["arch"]
@@ -84,7 +96,7 @@ class Evidence:
             value = ukd["metadata"][name]
             values[name] = float(value) if kind == "float" else value
             accessors[name] = self._bindings[name] | {"owner": producer["spec"]}
-        of_the_kernel = {
+        kernel_facts = {
             "ukd_id": ukd["id"],
             "metadata_digest": digest_of(ukd["metadata"]),
             "effective_arch": arch,
@@ -102,6 +114,6 @@ class Evidence:
                 "symbol": ukd["kernel_source"]["symbol"],
                 "code_object_sha256": built.sha256,
             },
-            "consumers": [self._documents | of_the_kernel],
+            "consumers": [self._documents | kernel_facts],
             "descriptor_digest": digest_of(ukd | {"provenance": provenance}),
         }

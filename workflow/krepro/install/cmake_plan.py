@@ -1,7 +1,7 @@
-"""What the CMake module needs to know at configure time. It reads files and nothing else."""
+"""Work out what the CMake module needs to know at configure time, by only reading files."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from krepro.common.inputs import Kind, parents
 from krepro.formats.amdgpu import TARGETS, processor_of
@@ -22,65 +22,56 @@ from krepro.workspace.selection import Selection, select
 
 @dataclass(frozen=True)
 class Configuration:
-    """What can be packed, what cannot, and which files would change that."""
+    """What CMake can pack and what it cannot. The fields become the keys of `krepro cmake plan`."""
 
-    flags: list[str]  # of pack and check-shards
+    flags: list[str]  # for `pack` and `check-shards`
     shards: list[str]
-    missing: list[Finding]
-    stale: list[Finding]
+    missing: list[Finding]  # folders whose objects have not been pulled, and are left out
+    stale: list[Finding]  # errors that will make packing fail
     dormant: list[str]
-    depends: list[str]
+    depends: list[str]  # the files whose change calls for configuring again
     notes: list[str]
     roots: tuple[str, ...]
-    unknown: list[str]  # GPU targets that krepro has never heard of
+    unknown: list[str]  # the GPU targets that krepro does not know
     exports: dict[str, list[str]]  # upstream's variables that list architectures
 
 
 def configure(
     workspace: Workspace, arches: Sequence[str], disabled: Sequence[str]
 ) -> Configuration:
-    notes = upstream_reader.source().notes
+    """Return the configuration for CMake's `GPU_TARGETS`, without the disabled producers."""
+    notes = upstream_reader.read_settings().notes
     producers = [name for name in PRODUCERS if name not in disabled]
-
-    words = split_names(*arches)
-    known = [word for word in words if processor_of(word) in TARGETS]
+    gpu_targets = split_names(*arches)
+    known = [name for name in gpu_targets if processor_of(name) in TARGETS]
     switched_off = [
         folder.path
         for folder in workspace.folders()
-        if _is_of_a_family(workspace.ops[folder.op_path], disabled)
+        if _is_disabled_by_family(workspace.ops[folder.op_path], disabled)
     ]
+    filters = Filters(arches=tuple(known), producers=tuple(producers), without=tuple(switched_off))
+    # `select` would take an empty list of producers or architectures to mean all of them.
+    selects_nothing = not producers or (gpu_targets and not known)
+    wanted = Selection({}, []) if selects_nothing else select(workspace, filters)
 
-    def selected(without: Sequence[str]) -> Selection:
-        """To `select`, no producer or no architecture would mean all of them."""
-        if not producers or (words and not known):
-            return Selection({}, [])
-        return select(
-            workspace,
-            Filters(
-                arches=tuple(known), producers=tuple(producers), without=(*switched_off, *without)
-            ),
-        )
-
-    wanted = selected(without=())
     missing = []
     stale = []
     without_data = []
     depends = {params.FILE, *(op.file for op in workspace.ops.values())}
     for folder in wanted.folders:
         state = inspect_folder(workspace, folder)
-        # Data that is there, but damaged or of another revision, must not drop out of a shard.
-        of_its_data = [each for each in state.data.findings if each.code is Code.DATA_NOT_PULLED]
-        if of_its_data:
+        # Only absent data is left out. Data that is damaged or of another revision is an error.
+        not_pulled = [each for each in state.data.findings if each.code is Code.DATA_NOT_PULLED]
+        if not_pulled:
             without_data.append(folder.path)
-        missing += of_its_data
-        stale += [
-            finding
-            for finding in errors_in(as_obstacles_to_shipping(state))
-            if finding not in of_its_data
-        ]
+        missing += not_pulled
+        errors = errors_in(as_obstacles_to_shipping(state))
+        stale += [finding for finding in errors if finding not in not_pulled]
         stale += errors_in(check_tuning(workspace, folder, state.lock))
-        depends.update(_files_of(workspace, state))
-    shipped = selected(without_data)
+        depends.update(_list_dependencies(workspace, state))
+    shipped = wanted
+    if without_data:
+        shipped = select(workspace, replace(filters, without=(*switched_off, *without_data)))
 
     present = {op.producer.name for op in workspace.ops.values()}
     active = {workspace.ops[folder.op_path].producer.name for folder in wanted.folders}
@@ -94,57 +85,62 @@ def configure(
         depends=sorted(path for path in depends if (workspace.root / path).exists()),
         notes=notes,
         roots=workspace.params.roots,
-        unknown=[word for word in words if word not in known],
-        exports=_exports(workspace, shipped),
+        unknown=[name for name in gpu_targets if name not in known],
+        exports=_exported_variables(workspace, shipped),
     )
 
 
-def _places(op: Op) -> set[tuple[str, str]]:
-    """The families in upstream's root that it ships in, each with its name there."""
+def _family_folders(op: Op) -> set[tuple[str, str]]:
+    """Return the folders that an op ships in below a family's, such as `("FlyDSL", "rmsnorm")`."""
+    paths = []
     if isinstance(op.form, Authored):
         paths = [pack.path for pack in op.form.packs]
-    else:
-        paths = [f"{op.form.folder}/"] if isinstance(op.form, Derived) else []
-    parts = (path.split("/") for path in paths)
-    return {(each[0], each[1]) for each in parts if len(each) > 2 and each[0] in FAMILIES}
+    elif isinstance(op.form, Derived):
+        paths = [f"{op.form.folder}/"]
+    folders = set()
+    for path in paths:
+        parts = path.split("/")
+        if len(parts) > 2 and parts[0] in FAMILIES:
+            folders.add((parts[0], parts[1]))
+    return folders
 
 
-def _is_of_a_family(op: Op, producers: Sequence[str]) -> bool:
-    """An adopted FlyDSL op goes by FlyDSL's switch too."""
-    is_by_its_place = any(FAMILIES[family].name in producers for family, _ in _places(op))
-    return is_by_its_place and op.producer.name not in producers
+def _is_disabled_by_family(op: Op, disabled: Sequence[str]) -> bool:
+    """Return whether an op's own producer is on, but it ships in a disabled producer's folder.
+
+    For example, an adopted op under `FlyDSL/` also obeys FlyDSL's switch.
+    """
+    if op.producer.name in disabled:
+        return False
+    return any(FAMILIES[family].name in disabled for family, _ in _family_folders(op))
 
 
-def _exports(workspace: Workspace, shipped: Selection) -> dict[str, list[str]]:
-    exports: dict[str, list[str]] = {
-        f"HIPKERNELPROVIDER_{family.upper()}_ARCHS": [] for family in FAMILIES
-    }
+def _exported_variables(workspace: Workspace, shipped: Selection) -> dict[str, list[str]]:
+    """Return the architectures that ship for each family and op, by upstream's variable for them."""
+    exports: dict[str, list[str]] = {_arches_variable(family): [] for family in FAMILIES}
     for op in workspace.ops.values():
-        arches = [
-            arch
-            for arch, folders in shipped.shards.items()
-            if any(each.op_path == op.path for each in folders)
-        ]
-        for family, name in _places(op):
-            of_the_family = f"HIPKERNELPROVIDER_{family.upper()}_ARCHS"
-            for variable in (of_the_family, f"{of_the_family}_{name}"):
+        arches = []
+        for arch, folders in shipped.shards.items():
+            if any(folder.op_path == op.path for folder in folders):
+                arches.append(arch)
+        for family, name in _family_folders(op):
+            for variable in (_arches_variable(family), f"{_arches_variable(family)}_{name}"):
                 exports[variable] = sorted({*exports.get(variable, ()), *arches})
     return exports
 
 
-def _files_of(workspace: Workspace, state: FolderState) -> Iterator[str]:
-    """Those whose change can make a folder stale."""
-    yield from state.folder.records
+def _arches_variable(family: str) -> str:
+    return f"HIPKERNELPROVIDER_{family.upper()}_ARCHS"
+
+
+def _list_dependencies(workspace: Workspace, state: FolderState) -> list[str]:
+    """Return the files and directories whose change can make a folder stale."""
     op = workspace.ops[state.folder.op_path]
-    yield from op.other_files
-    if isinstance(op.form, Authored):  # a new file changes its folder
-        yield from (
-            folder
-            for path in op.shipped_files
-            for folder in parents(path)
-            if folder.startswith(op.form.folder)
-        )
+    paths = [*state.folder.records, *op.other_files]
+    if isinstance(op.form, Authored):
+        # A new descriptor shows only as a change to its directory.
+        for path in op.shipped_files:
+            paths += [parent for parent in parents(path) if parent.startswith(op.form.folder)]
     if state.lock:
-        yield from (
-            each.path for each in state.lock.inputs if each.kind in (Kind.FILE, Kind.LISTING)
-        )
+        paths += [each.path for each in state.lock.inputs if each.kind in (Kind.FILE, Kind.LISTING)]
+    return paths

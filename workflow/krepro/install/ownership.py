@@ -1,4 +1,4 @@
-"""Tell which files of an installed shard are this workspace's, and so may be replaced."""
+"""Find out from the receipts which files of an installed shard belong to this workspace."""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -6,79 +6,85 @@ from pathlib import Path
 
 from krepro.common.digests import sha256
 from krepro.errors import KreproError
-from krepro.formats.descriptor_rules import kind_of
-from krepro.model import op, shard_layout
-from krepro.model.shipping import Derived
+from krepro.model import op
 from krepro.model.workspace import Workspace
-from krepro.shards import foreign_files, receipts
-from krepro.storage.files import list_files, read_if_present, write_atomically
+from krepro.shards import receipts
+from krepro.storage.files import read_if_present, write_atomically
 from krepro.storage.git import Git
 
-_RECEIPTS_KEPT = 10_000
+_RECEIPTS_REMEMBERED = 10_000
 
 
 @dataclass
-class Earlier:
-    """What earlier installs have left in one shard. Places are from `arch_content`."""
+class EarlierInstalls:
+    """What the receipts in one shard say. Places are relative to `arch_content`."""
 
-    receipts: list[Path] = field(default_factory=list)  # this workspace's
-    places: set[str] = field(default_factory=set)  # of its files that still have their bytes
-    of_others: set[str] = field(default_factory=set)  # that another workspace's receipt lists
-    is_a_guess: bool = False  # that they are ours, so they are displaced and not deleted
+    has_any_receipt: bool = False
+    receipts: list[Path] = field(default_factory=list)  # this workspace's receipts
+    own_places: set[str] = field(default_factory=set)  # files that they list, if still unchanged
+    other_places: set[str] = field(default_factory=set)  # files that other workspaces installed
+    # True if git cannot confirm that the receipts are this workspace's. Their files then move to
+    # the quarantine instead of being deleted.
+    is_unconfirmed: bool = False
 
 
 class Ownership:
-    """A receipt is ours if this build wrote it, or if its name, workspace and ops all fit."""
+    """Decides which receipts are this workspace's.
+
+    A receipt is this workspace's if it was written from this packed tree, or if its file name, its
+    workspace and its ops all fit.
+    """
 
     def __init__(self, workspace: Workspace, packed: Path) -> None:
         self._workspace = workspace
-        self._memory = packed.with_name(f".{packed.name}.receipts")
-        self._written = (read_if_present(self._memory) or b"").decode(errors="replace").split()
-        self.identity = _identity_of(workspace)
+        # This file lists the digests of the receipts that were written from the packed tree.
+        self._history_file = packed.with_name(f".{packed.name}.receipts")
+        history = read_if_present(self._history_file) or b""
+        self._written = history.decode(errors="replace").split()
+        self.identity = _identify_workspace(workspace)
         archive = workspace.params.archive
-        self.receipt = receipts.receipt_file_name(archive)
-        self.next_receipt = receipts.receipt_file_name(
-            f"{archive}+next"
-        )  # while its files are written
+        self.receipt_name = receipts.receipt_file_name(archive)
+        # A new receipt has this name while its files are being written.
+        self.pending_receipt_name = receipts.receipt_file_name(f"{archive}+next")
 
-    def earlier_in(self, shard: Path) -> Earlier:
-        earlier = Earlier()
-        paths = receipts.paths_in(shard)
-        for path in paths:
+    def read_receipts(self, shard: Path) -> EarlierInstalls:
+        """Return what earlier installs have left in a shard, according to their receipts."""
+        earlier = EarlierInstalls()
+        for path in receipts.find_receipts(shard):
+            earlier.has_any_receipt = True
             receipt = receipts.read(path)
-            if not self._is_ours(path, receipt):
-                earlier.of_others.update(each.place for each in receipt.files.values())
+            if not self._is_own_receipt(path, receipt):
+                earlier.other_places.update(file.place for file in receipt.files.values())
                 continue
             earlier.receipts.append(path)
-            if not (self._has_written(path) or (self.identity and receipt.workspace)):
-                earlier.is_a_guess = True
-            for each in receipt.files.values():
-                content = read_if_present(shard.parents[1] / each.place)
-                if not each.is_shared and content is not None and sha256(content) == each.sha256:
-                    earlier.places.add(each.place)
-        if not paths and self._is_of_the_first_release(shard):
-            start = f"{shard_layout.PROVIDER}/{shard.name}/"
-            return Earlier(places=set(list_files(shard, start)), is_a_guess=True)
+            if not (self._was_written_here(path) or (self.identity and receipt.workspace)):
+                earlier.is_unconfirmed = True
+            for file in receipt.files.values():
+                content = read_if_present(shard.parents[1] / file.place)
+                if not file.is_shared and content is not None and sha256(content) == file.sha256:
+                    earlier.own_places.add(file.place)
         return earlier
 
     def remember(self, receipt: bytes) -> None:
+        """Record beside the packed tree that this receipt was written from it."""
         if sha256(receipt) not in self._written:
-            self._written = [*self._written, sha256(receipt)][-_RECEIPTS_KEPT:]
-            with contextlib.suppress(OSError):  # whoever installs may not own the build
-                write_atomically(self._memory, "\n".join(self._written).encode())
+            self._written = [*self._written, sha256(receipt)][-_RECEIPTS_REMEMBERED:]
+            # The user who installs may not be allowed to write to the build folder.
+            with contextlib.suppress(OSError):
+                write_atomically(self._history_file, "\n".join(self._written).encode())
 
-    def _has_written(self, path: Path) -> bool:
+    def _was_written_here(self, path: Path) -> bool:
         return sha256(read_if_present(path) or b"") in self._written
 
-    def _is_ours(self, path: Path, receipt: receipts.Receipt) -> bool:
-        if self._has_written(path):
+    def _is_own_receipt(self, path: Path, receipt: receipts.Receipt) -> bool:
+        if self._was_written_here(path):
             return True
         if self.identity and receipt.workspace not in (None, self.identity):
             return False
-        has_our_name = path.name in (self.receipt, self.next_receipt)
-        return has_our_name and all(map(self._has_had, receipt.ops))
+        has_own_name = path.name in (self.receipt_name, self.pending_receipt_name)
+        return has_own_name and all(map(self._ever_had_op, receipt.ops))
 
-    def _has_had(self, op_path: str) -> bool:
+    def _ever_had_op(self, op_path: str) -> bool:
         if op_path in self._workspace.ops:
             return True
         try:
@@ -86,20 +92,12 @@ class Ownership:
         except KreproError:
             return False
 
-    def _is_of_the_first_release(self, shard: Path) -> bool:
-        """That wrote no receipt. Its shard holds packs of this workspace's ops, and nothing else."""
-        if self._workspace.params.descriptors_version > 1 or foreign_files.foreign_files_in(shard):
-            return False
-        forms = (each.form for each in self._workspace.ops.values())
-        folders = tuple(f"{form.folder}/" for form in forms if isinstance(form, Derived))
-        descriptors = [path for path in list_files(shard) if kind_of(path)]
-        return bool(descriptors) and all(path.startswith(folders) for path in descriptors)
 
-
-def _identity_of(workspace: Workspace) -> str | None:
+def _identify_workspace(workspace: Workspace) -> str | None:
+    """Return the repository's first commit with the workspace's path, or None if git cannot tell."""
     git = Git(workspace.root)
     try:
-        first = git.first_commit()
-    except KreproError:  # those who only pack need no git
+        first_commit = git.first_commit()
+    except KreproError:  # packing and installing must work without git
         return None
-    return f"{first}:{git.prefix}" if first else None
+    return f"{first_commit}:{git.prefix}" if first_commit else None

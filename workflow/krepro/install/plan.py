@@ -1,36 +1,40 @@
-"""Work out what an install would change in one shard. Places are from `arch_content`."""
+"""Work out what an install would change in one shard.
+
+A file's path is relative to the packed shard. Its place is where it is installed, relative to
+`arch_content`.
+"""
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common.digests import sha256
 from krepro.common.inputs import parents
-from krepro.descriptors.own_archive import archive_of
+from krepro.descriptors.own_archive import archive_name
 from krepro.errors import FormatError
 from krepro.formats import descriptor_rules
 from krepro.formats.descriptor_links import Descriptor, model_of, reached_from
-from krepro.install.ownership import Earlier
+from krepro.install.ownership import EarlierInstalls
 from krepro.model import shard_layout
 from krepro.model.folder import Folder
 from krepro.model.shipping import OwnArchive
 from krepro.model.workspace import Workspace
-from krepro.shards.receipts import Installed, Receipt
+from krepro.shards.receipts import InstalledFile, Receipt
 from krepro.storage.files import list_files, read_if_present
 
 
 @dataclass
 class ShardPlan:
-    """One shard's changes."""
+    """The changes that an install makes to one shard, and the files that prevent them."""
 
     shard: Path
-    earlier: Earlier
+    earlier: EarlierInstalls
     receipt: Receipt
-    sources: dict[str, Path] = field(default_factory=dict)  # by place: the files to write
-    removed: set[str] = field(default_factory=set)
-    in_the_way: list[str] = field(default_factory=list)  # others' files
+    write: dict[str, Path] = field(default_factory=dict)  # the packed file for each place
+    remove: set[str] = field(default_factory=set)
+    in_the_way: list[str] = field(default_factory=list)  # the places of foreign files
 
 
 def plan_shard(
@@ -38,61 +42,88 @@ def plan_shard(
     folders: Sequence[Folder],
     files: dict[str, Path],
     shard: Path,
-    earlier: Earlier,
+    earlier: EarlierInstalls,
     identity: str | None,
 ) -> ShardPlan:
-    """`files` are those of the packed shard. With none, it is the plan to take ours out."""
-    content = shard.parents[1]
+    """Return the plan for installing the packed `files` into `shard`.
+
+    With no files, the plan removes this workspace's files from the shard.
+    """
+    arch_content = shard.parents[1]
     ops = tuple(dict.fromkeys(folder.op_path for folder in folders))
-    moved = dict(_moved_archives(workspace, ops, shard.name))
+    relocated = _relocated_archives(workspace, ops, shard.name)
     plan = ShardPlan(shard, earlier, Receipt(identity, ops, {}))
     for path, source in files.items():
-        place = moved.get(path, f"{shard_layout.PROVIDER}/{shard.name}/{path}")
-        new = source.read_bytes()
-        is_ours = place in earlier.places
-        is_there = not (content / place).is_symlink() and read_if_present(content / place) == new
-        # A file that another's receipt lists is theirs, even while it is missing.
-        is_anothers = place in earlier.of_others or (
-            os.path.lexists(content / place) and not is_ours
-        )
-        if is_anothers and not is_there:
+        place = relocated.get(path, _place_prefix(shard) + path)
+        destination = arch_content / place
+        content = source.read_bytes()
+        is_own = place in earlier.own_places
+        is_identical = not destination.is_symlink() and read_if_present(destination) == content
+        # A file in another workspace's receipt belongs to that workspace even while it is missing.
+        is_foreign = place in earlier.other_places or (os.path.lexists(destination) and not is_own)
+        if is_foreign and not is_identical:
             plan.in_the_way.append(place)
-        elif not is_there:
-            plan.sources[place] = source
-            plan.in_the_way += (each for each in parents(place) if (content / each).is_file())
-        plan.receipt.files[path] = Installed(place, sha256(new), is_shared=is_there and not is_ours)
+        elif not is_identical:
+            plan.write[place] = source
+            plan.in_the_way += [each for each in parents(place) if (arch_content / each).is_file()]
+        is_shared = is_identical and not is_own
+        plan.receipt.files[path] = InstalledFile(place, sha256(content), is_shared)
 
-    staying = {each.place for each in plan.receipt.files.values()} | earlier.of_others
-    plan.removed = earlier.places - staying
-    if plan.removed:
-        plan.removed -= _reached_by_others(shard, earlier)
+    places = {file.place for file in plan.receipt.files.values()}
+    if _is_exact_copy(plan, places):
+        for path, file in plan.receipt.files.items():
+            plan.receipt.files[path] = replace(file, is_shared=False)
+    plan.remove = earlier.own_places - places - earlier.other_places
+    if plan.remove:
+        plan.remove -= _needed_by_other_packers(shard, earlier)
     return plan
 
 
-def _moved_archives(
-    workspace: Workspace, ops: Sequence[str], arch: str
-) -> Iterator[tuple[str, str]]:
+def _place_prefix(shard: Path) -> str:
+    return f"{shard_layout.PROVIDER}/{shard.name}/"
+
+
+def _is_exact_copy(plan: ShardPlan, places: set[str]) -> bool:
+    """Return whether a shard with no receipt holds the bytes to be installed, and nothing else.
+
+    No other packer has a part in such a shard, so its files are not shared with one.
+    """
+    if plan.earlier.has_any_receipt or plan.write or plan.in_the_way:
+        return False
+    return list_files(plan.shard, _place_prefix(plan.shard)).keys() == places
+
+
+def _relocated_archives(workspace: Workspace, ops: Sequence[str], arch: str) -> dict[str, str]:
+    """Return the place of each archive that `archive.install_to` moves out of the shard, by path."""
+    places = {}
     for op_path in ops:
         form = workspace.ops[op_path].form
         if isinstance(form, OwnArchive) and form.install_to:
-            path = archive_of(form, arch).path
-            yield path, f"{form.install_to}/{arch}/{path.removeprefix('kpack/')}"
+            path = archive_name(form, arch).path
+            places[path] = f"{form.install_to}/{arch}/{path.removeprefix('kpack/')}"
+    return places
 
 
-def _reached_by_others(shard: Path, earlier: Earlier) -> set[str]:
-    """Another packer may have found one of our descriptors in place, and rely on it."""
+def _needed_by_other_packers(shard: Path, earlier: EarlierInstalls) -> set[str]:
+    """Return the places of the descriptors and models that other packers' packs refer to.
+
+    Another packer may have found one of this workspace's descriptors installed, and rely on it.
+    """
     descriptors = []
-    for place, entry in list_files(shard, f"{shard_layout.PROVIDER}/{shard.name}/").items():
+    for place, entry in list_files(shard, _place_prefix(shard)).items():
         if kind := descriptor_rules.kind_of(place):
             with contextlib.suppress(FormatError):
-                descriptors.append(
-                    Descriptor(
-                        place, kind, descriptor_rules.read(read_if_present(entry.path) or b"", kind)
-                    )
-                )
-    theirs = [each for each in descriptors if each.path not in earlier.places]
-    index = {each.link: each for each in (*descriptors, *theirs)}
-    reached = [
-        other for each in theirs if each.kind == "kdp" for other in reached_from(each, index)
-    ]
-    return {path for each in reached for path in (each.path, model_of(each)) if path}
+                body = descriptor_rules.read(read_if_present(entry.path) or b"", kind)
+                descriptors.append(Descriptor(place, kind, body))
+    foreign = [each for each in descriptors if each.path not in earlier.own_places]
+    # Where two descriptors have the same id, the foreign one wins.
+    index = {descriptor.link: descriptor for descriptor in (*descriptors, *foreign)}
+
+    needed = set()
+    for pack in foreign:
+        if pack.kind == "kdp":
+            for descriptor in reached_from(pack, index):
+                needed.add(descriptor.path)
+                if model := model_of(descriptor):
+                    needed.add(model)
+    return needed

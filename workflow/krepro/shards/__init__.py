@@ -1,1 +1,1 @@
-"""What a shard holds, and how its files are written and read."""
+"""Work out what a shard holds, and write and read its files."""

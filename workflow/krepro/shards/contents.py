@@ -1,7 +1,6 @@
-"""The files of one architecture's shard. Pack writes them, and check-shards compares with them."""
+"""Work out the files of each shard. `pack` writes them, and `check-shards` compares with them."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from krepro.descriptors.base import Entry
@@ -18,48 +17,78 @@ from krepro.workspace.selection import Selection
 
 
 @dataclass(frozen=True)
+class ShardContents:
+    """What goes into one shard, according to the locks. It holds no object's bytes."""
+
+    arch: str
+    folders: list[Folder]
+    archives: dict[ArchiveName, list[Entry]]
+    last_uses: set[str]  # the digests of its objects that no later shard has
+
+
+@dataclass(frozen=True)
 class Shard:
     """One architecture's files, ready to be written."""
 
-    arch: str
     files: dict[str, bytes]
-    entries: int  # in its archives
-    compressed: int  # those of them that no earlier shard had
+    entries: int  # the number of entries in its archives
+    compressed: int  # the number of objects that had to be compressed for it
+    blobs_to_reuse: dict[str, Blob]  # the compressed objects that later shards need, by digest
 
 
-def shards_of(workspace: Workspace, selection: Selection) -> Iterator[Shard]:
-    """One at a time. An object is compressed once, and kept only while a shard needs it."""
+def list_contents(workspace: Workspace, selection: Selection) -> list[ShardContents]:
+    """Return the contents of each selected shard, in the order in which to build them."""
     _require_zstd(workspace.params.zstd)
-    uses_left = Counter[str]()
+    shards = []
+    last_user: dict[str, ShardContents] = {}
     for arch, folders in selection.shards.items():
-        for entries in archives_of(workspace, arch, folders).values():
-            uses_left.update(entry.stored.built.sha256 for entry in entries)
-
-    compress = kpack.Compressor()
-    blobs: dict[str, Blob] = {}
-    for arch, folders in selection.shards.items():
-        files = descriptor_files(workspace, arch, folders)
-        count = 0
-        compressed = 0
-        for archive, entries in archives_of(workspace, arch, folders).items():
-            keyed = []
+        contents = ShardContents(arch, folders, archives_of(workspace, arch, folders), set())
+        shards.append(contents)
+        for entries in contents.archives.values():
             for entry in entries:
-                digest = entry.stored.built.sha256
-                if digest not in blobs:
-                    blobs[digest] = compress(verified_bytes(workspace, entry.stored))
-                    compressed += 1
-                keyed.append((entry.key, blobs[digest]))
-                uses_left[digest] -= 1
-                if uses_left[digest] == 0:
-                    del blobs[digest]
-            files[archive.path] = archive_bytes(archive, keyed)
-            count += len(keyed)
-        yield Shard(arch, files, count, compressed)
+                last_user[entry.stored.built.sha256] = contents
+    for digest, contents in last_user.items():
+        contents.last_uses.add(digest)
+    return shards
+
+
+def build_shard(
+    workspace: Workspace, contents: ShardContents, earlier_blobs: Mapping[str, Blob]
+) -> Shard:
+    """Build one shard's files in memory.
+
+    `earlier_blobs` is the previous shard's `blobs_to_reuse`. So each object is compressed once, and
+    stays in memory only until the last shard that needs it.
+    """
+    files = descriptor_files(workspace, contents.arch, contents.folders)
+    compress = kpack.Compressor()
+    blobs = dict(earlier_blobs)
+    for archive, entries in contents.archives.items():
+        keyed_blobs = []
+        for entry in entries:
+            digest = entry.stored.built.sha256
+            if digest not in blobs:
+                blobs[digest] = compress(verified_bytes(workspace, entry.stored))
+            keyed_blobs.append((entry.key, blobs[digest]))
+        files[archive.path] = archive_bytes(archive, keyed_blobs)
+    return Shard(
+        files=files,
+        entries=sum(map(len, contents.archives.values())),
+        compressed=len(blobs) - len(earlier_blobs),
+        blobs_to_reuse={digest: blobs[digest] for digest in blobs.keys() - contents.last_uses},
+    )
+
+
+def shards_of(workspace: Workspace, selection: Selection) -> list[Shard]:
+    """Build each selected shard by itself, and return all of them in memory."""
+    all_contents = list_contents(workspace, selection)
+    return [build_shard(workspace, contents, {}) for contents in all_contents]
 
 
 def archive_bytes(
     archive: ArchiveName, entries: list[tuple[str, Blob]], scheme: str = kpack.ZSTD
 ) -> bytes:
+    """Return the kpack file that holds these compressed objects under their keys."""
     return kpack.write(
         archive.group, archive.arch, entries, scheme, with_variant_keys=archive.has_descriptors
     )
@@ -68,6 +97,7 @@ def archive_bytes(
 def archives_of(
     workspace: Workspace, arch: str, folders: Sequence[Folder]
 ) -> dict[ArchiveName, list[Entry]]:
+    """Return the entries that these folders put into each archive of a shard."""
     archives: dict[ArchiveName, list[Entry]] = {}
     paths = Claims()
     keys = Claims(ignores_case=False)
@@ -75,10 +105,10 @@ def archives_of(
         op = description.op
         for entry in description.entries(arch, targets):
             if entry.archive not in archives:
-                paths.is_new(op, entry.archive.path, entry.archive)
+                paths.claim(op, entry.archive.path, entry.archive)
                 archives[entry.archive] = []
             place = f"{entry.key} in {entry.archive.path}"
-            if keys.is_new(op, place, entry.stored.built.sha256):
+            if keys.claim(op, place, entry.stored.built.sha256):
                 archives[entry.archive].append(entry)
     return archives
 
@@ -86,26 +116,23 @@ def archives_of(
 def descriptor_files(
     workspace: Workspace, arch: str, folders: Sequence[Folder]
 ) -> dict[str, bytes]:
-    """All of a shard but its archives, which needs no object."""
+    """Return all files that these folders put into a shard, except the archives.
+
+    No object is read.
+    """
     files = {}
     claims = Claims()
     for description, targets in describe(workspace, folders).items():
         for path, content in description.packed_files(arch, targets).items():
-            if claims.is_new(description.op, path, content):
+            if claims.claim(description.op, path, content):
                 files[path] = content
     return files
-
-
-def telling_paths(workspace: Workspace, arch: str, folders: Sequence[Folder]) -> set[str]:
-    """The files that show these folders to be in a shard: all but the archive that ops share."""
-    archives = archives_of(workspace, arch, folders)
-    own_archives = (archive.path for archive in archives if not archive.has_descriptors)
-    return {*descriptor_files(workspace, arch, folders), *own_archives}
 
 
 def _require_zstd(wanted: str | None) -> None:
     if wanted not in (None, kpack.ZSTD_VERSION):
         raise KreproError(
             f"params.yaml: pack.zstd asks for libzstd {wanted}, but this Python's `zstandard` has "
-            f"{kpack.ZSTD_VERSION}, which may give other bytes; install that one, or change pack.zstd"
+            f"{kpack.ZSTD_VERSION}, which may give other bytes; "
+            f"install a `zstandard` that has libzstd {wanted}, or change pack.zstd"
         )

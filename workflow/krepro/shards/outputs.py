@@ -1,34 +1,41 @@
-"""What the writing stages share: verified input, and how they name their files."""
+"""Helpers that the stages share: the text of their stamps, verified reads, and paths for messages."""
 
 from pathlib import Path
 
 from krepro.descriptors.base import Stored
 from krepro.errors import CheckFailedError
 from krepro.model.workspace import Workspace
+from krepro.storage.files import read_if_present
 from krepro.workspace.stored_objects import in_its_folder
 
-OWNER = b"written by krepro\n"
-COMPLETE = OWNER + b"complete\n"
+# Every stamp starts with STAMP_TEXT. The stamp of the shards then says whether packing has finished.
+STAMP_TEXT = b"written by krepro\n"
+COMPLETE_STAMP = STAMP_TEXT + b"complete\n"
+UNFINISHED_STAMP = STAMP_TEXT + b"under way\n"
 
 
-def is_complete(stamp: bytes | None) -> bool:
-    return stamp is not None and stamp.startswith(COMPLETE)
+def is_stamp(path: Path) -> bool:
+    """Return whether the file is a stamp that one of krepro's stages wrote."""
+    return (read_if_present(path) or b"").startswith(STAMP_TEXT)
 
 
 def verified_bytes(workspace: Workspace, stored: Stored) -> bytes:
-    """The bytes that get shipped are the ones that were hashed: no second read comes between."""
+    """Read an object, and check it against the digest in its lock.
+
+    The file is read only once, so the bytes that ship are the bytes that were hashed.
+    """
     folder = stored.folder
     built = stored.built
     content = in_its_folder(workspace, folder, built.file, built.sha256)
     if content is None:
         raise CheckFailedError(
-            f"{folder.path}/{built.file}: changed while it was read; run it again"
+            f"{folder.path}/{built.file}: changed while it was being read; run the command again"
         )
     return content
 
 
 def shown(workspace: Workspace, path: Path) -> str:
-    """A path as findings give it: from the workspace's root, if it lies inside."""
+    """Return a path as messages show it: relative to the workspace's root, if it is below that."""
     if path.is_relative_to(workspace.root):
         return path.relative_to(workspace.root).as_posix()
     return path.as_posix()

@@ -16,7 +16,7 @@ LARGEST_ARCHIVE = 8 << 30
 
 @dataclass(frozen=True)
 class ListedEntry:
-    """One object of an archive."""
+    """One object of an archive, as `krepro kpack list` shows it."""
 
     key: str
     arch: str
@@ -28,7 +28,7 @@ class ListedEntry:
 
 @dataclass(frozen=True)
 class Listing:
-    """All that an archive holds."""
+    """The properties and entries of an archive."""
 
     group: str
     arches: tuple[str, ...]
@@ -37,13 +37,14 @@ class Listing:
 
 
 class NoSuchEntryError(KreproError):
-    """An archive has no entry of that name."""
+    """The error for a name that matches no entry of an archive."""
 
     def __init__(self, path: Path, name: str) -> None:
         super().__init__(f"{path}: has no entry {name!r}; see `krepro kpack list`")
 
 
 def open_archive(path: Path) -> kpack.Archive:
+    """Read an archive's file and its table of contents."""
     if path.stat().st_size > LARGEST_ARCHIVE:
         raise KreproError(f"{path}: is larger than {LARGEST_ARCHIVE >> 30} GiB")
     try:
@@ -53,23 +54,27 @@ def open_archive(path: Path) -> kpack.Archive:
 
 
 def pick_entries(archive: kpack.Archive, path: Path, names: Sequence[str]) -> list[kpack.Entry]:
-    """By key, or by instance name, which is the key less its hash. No name means all."""
+    """Return the entries with these names, or all entries if no name is given.
+
+    A name is either a key, or an instance's name, which is the key without its hash.
+    """
     entries = list(archive.entries.values())
     if not names:
         return entries
     picked = []
     for name in names:
-        found = [entry for entry in entries if entry.key == name]
-        if not found:
+        matches = [entry for entry in entries if entry.key == name]
+        if not matches:
             pattern = re.escape(re.sub(r"\.(hsaco|co)$", "", name)) + "_[0-9a-f]{12}"
-            found = [entry for entry in entries if re.fullmatch(pattern, entry.key)]
-        if not found:
+            matches = [entry for entry in entries if re.fullmatch(pattern, entry.key)]
+        if not matches:
             raise NoSuchEntryError(path, name)
-        picked += found
+        picked += matches
     return picked
 
 
 def list_archive(path: Path) -> Listing:
+    """Return the listing of an archive. Every entry is decompressed, to get its digest."""
     archive = open_archive(path)
     entries = [
         ListedEntry(
@@ -78,7 +83,7 @@ def list_archive(path: Path) -> Listing:
             ordinal=entry.ordinal,
             bytes=entry.original_size,
             stored_bytes=len(archive.stored(entry)),
-            sha256=sha256(_content(archive, entry, path)),
+            sha256=sha256(_extract(archive, entry, path)),
         )
         for entry in archive.entries.values()
     ]
@@ -87,25 +92,28 @@ def list_archive(path: Path) -> Listing:
 
 
 def extract_archive(path: Path, names: Sequence[str], out: Path) -> list[Path]:
-    """Writes `out/<arch>/<key>.hsaco`, with the key escaped so that it stays inside `out`."""
+    """Write the named entries to `out/<arch>/<key>.hsaco`, and return those paths."""
     archive = open_archive(path)
     written = []
     for entry in pick_entries(archive, path, names):
-        place = out / _file_name(entry.arch) / f"{_file_name(entry.key)}.hsaco"
-        content = _content(archive, entry, path)
-        if read_if_present(place) not in (None, content):
-            raise KreproError(f"{place}: exists and differs; give --out another folder")
-        write_atomically(place, content)
-        written.append(place)
+        file = out / _safe_file_name(entry.arch) / f"{_safe_file_name(entry.key)}.hsaco"
+        content = _extract(archive, entry, path)
+        if read_if_present(file) not in (None, content):
+            raise KreproError(f"{file}: exists and differs; give --out another folder")
+        write_atomically(file, content)
+        written.append(file)
     return written
 
 
-def _file_name(text: str) -> str:
-    name = re.sub(r"^\.", "%2E", urllib.parse.quote(text, safe="+#=")) or "%"
+def _safe_file_name(text: str) -> str:
+    """Escape and shorten any text into a file name that cannot leave its folder."""
+    if not text:
+        return "%"
+    name = re.sub(r"^\.", "%2E", urllib.parse.quote(text, safe="+#="))
     return name if len(name) <= 200 else f"{name[:180]}-{sha256(text.encode())[:16]}"
 
 
-def _content(archive: kpack.Archive, entry: kpack.Entry, path: Path) -> bytes:
+def _extract(archive: kpack.Archive, entry: kpack.Entry, path: Path) -> bytes:
     try:
         return archive.extract(entry)
     except FormatError as error:

@@ -1,6 +1,6 @@
-"""The last stage. Would hipDNN load every kernel of the shards, and is each the recorded one?"""
+"""The last stage, which checks that hipDNN would load every kernel, and that each is as recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from krepro.model import shard_layout
@@ -10,37 +10,37 @@ from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.shards import receipts
 from krepro.shards.checks import upstream_reader
-from krepro.shards.checks.comparison import Checked, check_against_locks, check_alone
+from krepro.shards.checks.comparison import CheckResult, check_against_locks, check_without_locks
 from krepro.shards.checks.installed_tree import as_installed
 from krepro.workspace.folder_state import findings_of
 from krepro.workspace.selection import Selection, select, unselected
 
 
-def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> Checked:
-    """Check the workspace's shards, or those under `out`, for which no workspace is needed."""
-    source = upstream_reader.source()
+def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> CheckResult:
+    """Check the workspace's shards, or the shards under `out`, which needs no workspace."""
+    reader_source = upstream_reader.read_settings()
     arches = architectures([*filters.targets, *filters.arches])
     if out and Workspace.root_above(Path.cwd()) is None:
         prefix = out
-        checked = check_alone(prefix, arches, symbols)
+        result = check_without_locks(prefix, arches, symbols)
     else:
         workspace = Workspace.find()
         prefix = out or workspace.root / shard_layout.INSTALL
         selection = select(workspace, filters)
-        passed_over: list[Finding] = []
+        about_skipped_shards: list[Finding] = []
         if not arches:
-            selection, passed_over = as_installed(workspace, selection, prefix)
-        checked = check_current(workspace, selection, prefix, symbols)
-        checked.findings += passed_over
-        checked.left_out = unselected(workspace, selection)
+            selection, about_skipped_shards = as_installed(workspace, selection, prefix)
+        result = check_current(workspace, selection, prefix, symbols)
+        result.findings += about_skipped_shards
+        result.left_out = unselected(workspace, selection)
 
-    checked.notes = list(source.notes)
-    if not checked.has_workspace and (filters.ops or filters.producers or filters.without):
-        checked.notes.append("with no workspace, ops cannot be told apart, so all were checked")
-    checked.upstream_reader = upstream_reader.locate(source)
-    if checked.upstream_reader:
-        checked.findings += _second_opinion(checked.upstream_reader, prefix, checked.shards)
-    return checked
+    result.notes = list(reader_source.notes)
+    if not result.has_workspace and (filters.ops or filters.producers or filters.without):
+        result.notes.append("with no workspace, ops cannot be told apart, so all were checked")
+    result.upstream_reader = upstream_reader.locate(reader_source)
+    if result.upstream_reader:
+        result.findings += _check_with_upstream(result.upstream_reader, prefix, result.shards)
+    return result
 
 
 def check_current(
@@ -50,22 +50,25 @@ def check_current(
     symbols: Path | None = None,
     *,
     must_be_packed: bool = False,
-) -> Checked:
-    """Shards are compared with the locks, so those must be sound and current first."""
+) -> CheckResult:
+    """Check that the selected locks are valid and current, and then compare the shards with them."""
     findings = findings_of(workspace, selection.folders, with_data=False)
     if errors_in(findings):
-        return Checked(findings, dormant=selection.dormant)
-    checked = check_against_locks(
+        return CheckResult(findings, dormant=selection.dormant)
+    result = check_against_locks(
         workspace, selection, prefix, {}, symbols, must_be_packed=must_be_packed
     )
-    checked.findings = findings + checked.findings
-    return checked
+    result.findings = findings + result.findings
+    return result
 
 
-def _second_opinion(reader: Path, prefix: Path, arches: Sequence[str]) -> Iterator[Finding]:
+def _check_with_upstream(reader: Path, prefix: Path, arches: Sequence[str]) -> list[Finding]:
+    """Return a finding for each archive that upstream's `rocm_kpack` reads differently."""
     archives = []
     for arch in arches:
-        places = receipts.files_of(shard_layout.loader_root(prefix) / arch)
-        archives += [place for path, place in places.items() if path.endswith(".kpack")]
-    for path, message in upstream_reader.disagreements(reader, archives):
-        yield Finding(Code.ARCHIVE_UNREADABLE, str(path), message, command("krepro", "pack"))
+        files = receipts.files_of(shard_layout.loader_root(prefix) / arch)
+        archives += [file for path, file in files.items() if path.endswith(".kpack")]
+    return [
+        Finding(Code.ARCHIVE_UNREADABLE, str(archive), message, command("krepro", "pack"))
+        for archive, message in upstream_reader.find_disagreements(reader, archives)
+    ]

@@ -1,74 +1,70 @@
-"""The first of the final stages: survey every selected folder, and let the others run if all is well.
+"""The first stage, which checks every selected folder and lets the other stages run if all pass.
 
-DVC adopts a damaged folder into its pointer as soon as a stage depends on it. So no stage does:
-they depend on the gate's stamp instead.
+DVC adopts a damaged folder into its pointer as soon as a stage depends on that folder. So the other
+stages depend on the gate's stamp instead.
 """
 
 import os
-from dataclasses import asdict, replace
+import re
+from dataclasses import replace
 
+from krepro import bundled
 from krepro.common.cache import Cache
-from krepro.formats import json_text
+from krepro.errors import KreproError
 from krepro.model.finding import Finding, Severity, errors_in
-from krepro.model.repairs import Advice
+from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
-from krepro.shards.outputs import OWNER
+from krepro.shards.outputs import STAMP_TEXT
 from krepro.stages.dvc_repro import VERDICTS_VARIABLE
 from krepro.storage.files import write_atomically
 from krepro.workspace.checks.leftovers import absent_submodules
 from krepro.workspace.folder_state import findings_of
 from krepro.workspace.selection import Selection, nothing_selected
 
-_STAMP = "build/gate.stamp"  # its content never changes, and so neither does dvc.lock
-_INDEX = "build/index.json"  # the first release's dvc.yaml depends on this instead
-_INDEX_VERSION = 1
-
-
-def survey_selected(workspace: Workspace, selection: Selection) -> list[Finding]:
-    """What every stage that reads objects does first, since each can be run alone.
-
-    In one run of all stages, each hashes every object, but only the first parses it.
-    """
-    if not (selection.shards or selection.may_be_empty):
-        advice = Advice("add an op or select more; if that is meant, add --allow-empty")
-        return [replace(each, repair=advice) for each in nothing_selected(selection)]
-    folder = os.environ.get(VERDICTS_VARIABLE)
-    findings = findings_of(workspace, selection.folders, verdicts=Cache(folder) if folder else None)
-    if not (selection.asked.ops or selection.asked.without):
-        # The shards would lack the ops in such a submodule, and nobody has asked for that.
-        absent = list(absent_submodules(workspace))
-        findings = [
-            replace(each, severity=Severity.ERROR) if each in absent else each for each in findings
-        ]
-    return findings
+_STAMP = "build/gate.stamp"  # its content never changes, so dvc.lock does not change either
+_PIPELINE = "dvc.yaml"
+# Matches the path build/index.json outside a comment.
+_OBSOLETE_OUTPUT = re.compile(rb"^[^#\n]*(?<![\w/.-])build/index\.json(?![\w.-])", re.MULTILINE)
 
 
 def gate(workspace: Workspace, selection: Selection) -> list[Finding]:
-    findings = survey_selected(workspace, selection)
-    if not errors_in(findings):
-        write_atomically(workspace.root / _INDEX, _index(workspace, selection))
-        write_atomically(workspace.root / _STAMP, OWNER)
-    else:
+    """Check the selected folders, and leave the gate's stamp only if they have no errors."""
+    if "DVC_STAGE" in os.environ:  # DVC sets it for the command of each stage
+        _refuse_obsolete_pipeline(workspace)
+    findings = check_selection(workspace, selection)
+    if errors_in(findings):
         (workspace.root / _STAMP).unlink(missing_ok=True)
+    else:
+        write_atomically(workspace.root / _STAMP, STAMP_TEXT)
     return findings
 
 
-def _index(workspace: Workspace, selection: Selection) -> bytes:
-    """All that decides the shards."""
-    folders = selection.folders
-    index = {
-        "index_version": _INDEX_VERSION,
-        "heuristics": workspace.params.heuristics,
-        "zstd": workspace.params.zstd,
-        "architectures": list(selection.shards),
-        "engines": {each.op_path: asdict(workspace.ops[each.op_path].engine) for each in folders},
-        "locks": {folder.path: workspace.source_digest(folder.lock) for folder in folders},
-    }
-    for folder in folders:
-        op = workspace.ops[folder.op_path]
-        if folder.target in op.tunings:
-            index[op.tuning_file(folder.target)] = [
-                op.tunings[folder.target].winners,
-                op.ships_only_winners,
-            ]
-    return json_text.outline(index, depth=2)
+def check_selection(workspace: Workspace, selection: Selection) -> list[Finding]:
+    """Return the findings about the selected folders and the workspace.
+
+    Every stage that reads objects starts with this, because each stage can be run alone. When
+    Snakemake runs all the stages, each one hashes every object, but only the first parses them.
+    """
+    if not (selection.shards or selection.may_be_empty):
+        advice = Advice("add an op or select more; to go on with nothing, add --allow-empty")
+        return [replace(finding, repair=advice) for finding in nothing_selected(selection)]
+    verdicts_folder = os.environ.get(VERDICTS_VARIABLE)
+    verdicts = Cache(verdicts_folder) if verdicts_folder else None
+    findings = findings_of(workspace, selection.folders, verdicts=verdicts)
+    if not (selection.asked.ops or selection.asked.without):
+        # The shards would lack the ops of an absent submodule, although no filter leaves them out.
+        absent = list(absent_submodules(workspace))
+        for index, finding in enumerate(findings):
+            if finding in absent:
+                findings[index] = replace(finding, severity=Severity.ERROR)
+    return findings
+
+
+def _refuse_obsolete_pipeline(workspace: Workspace) -> None:
+    """Stop if dvc.yaml expects build/index.json, which the gate does not write."""
+    if _OBSOLETE_OUTPUT.search(workspace.read(_PIPELINE) or b""):
+        repair = command("cp", str(bundled.ROOT / _PIPELINE), str(workspace.root / _PIPELINE))
+        raise KreproError(
+            f"{_PIPELINE}: names build/index.json, which krepro no longer writes; replace the file "
+            f"with krepro's current one by running `{repair}`, then add any stages of your own again"
+        )

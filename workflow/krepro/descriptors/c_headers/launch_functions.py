@@ -1,7 +1,7 @@
-"""A C function that works out a kernel's launch from its arguments."""
+"""Generate a C function that works out a kernel's launch from its arguments."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from krepro.common.expression import CHOICE, Expression
@@ -36,81 +36,111 @@ static inline int krepro_among(const char *word, const char *words) {
   return 0;
 }
 #endif"""
-_FUNCTIONS = {"//": "floor", "%": "mod"}
-_OWN_NAMES = ("arch", "name", "args", "launch")
-_WIDTH = 100
+_OPERATOR_FUNCTIONS = {"//": "floor", "%": "mod"}  # C's own operators round towards zero
+_RESERVED_NAMES = ("arch", "name", "args", "launch")
+_LINE_WIDTH = 100
+_OR = " ||\n      "
 
 
 @dataclass(frozen=True)
-class Start:
+class ObjectLaunch:
     """One object's launch of the function's kernel."""
 
     target: str
     name: str
     launch: Launch
-    order: int
+    order: int  # among all launches of the object, from 1
 
 
-def function(
-    name: str, struct_name: str, struct: Struct, starts: list[Start], objects: Mapping[str, int]
-) -> Iterator[str]:
-    """`objects` is how many the op has, by target."""
-    known = [each for each in starts if None not in each.launch.parts.values()]
-    hosts = sorted({value.name for each in known for value in each.launch.host})
-    host = {value: identifier(value) + "_" * (value in _OWN_NAMES) for value in hosts}
-    by_body: dict[tuple[str, ...], list[Start]] = {}
+def function_lines(
+    name: str,
+    struct_name: str,
+    struct: Struct,
+    launches: list[ObjectLaunch],
+    object_counts: Mapping[str, int],
+) -> list[str]:
+    """Return the lines of a C function that gives the launch for an architecture and an object name.
+
+    `object_counts` says how many objects the op has for each target.
+    """
+    known = [each for each in launches if None not in each.launch.parts.values()]
+    host_parameters = _name_host_parameters(known)
+    by_body: dict[tuple[str, ...], list[ObjectLaunch]] = {}
     for each in known:
-        by_body.setdefault(tuple(_body(each, struct, host)), []).append(each)
+        by_body.setdefault(tuple(_body_lines(each, struct, host_parameters)), []).append(each)
 
-    pointed_to = "void" if struct.obstacle else struct_name
-    parameters = ["const char *arch", "const char *name", f"const {pointed_to} *args"]
-    parameters += [f"int64_t {each}" for each in host.values()]
-    if len(known) < len(starts):
-        yield f"/* The launch of {len(starts) - len(known)} objects is not known; see `krepro trace`. */"
-    if any(each.launch.is_in_a_loop for each in starts):
-        yield "/* A launcher repeats this launch in a loop; see its source. */"
-    if any(each.launch.is_cut_short for each in starts):
-        yield "/* A builder failed after this launch, so a later one may be missing. */"
-    yield f"static inline krepro_launch {name}({', '.join(parameters)}) {{"
-    yield "  krepro_launch launch = {{0}, {0}, {0}, 0, 0};"
-    yield "  " + " ".join(f"(void){each};" for each in ("arch", "name", "args", *host.values()))
-    for body, sharing in by_body.items():
-        yield f"  if ({_condition(sharing, objects)}) {{"
-        yield from (f"    {line}" for line in body)
-        yield "  }"
-    yield "  return launch;"
-    yield "}"
+    lines = []
+    if unknown := len(launches) - len(known):
+        lines.append(f"/* The launch of {unknown} objects is not known; see `krepro trace`. */")
+    if any(each.launch.is_in_a_loop for each in launches):
+        lines.append("/* A launcher repeats this launch in a loop; see its source. */")
+    if any(each.launch.is_cut_short for each in launches):
+        lines.append("/* A builder failed after this launch, so a later one may be missing. */")
+
+    args_type = "void" if struct.obstacle else struct_name
+    parameters = ["const char *arch", "const char *name", f"const {args_type} *args"]
+    parameters += [f"int64_t {parameter}" for parameter in host_parameters.values()]
+    maybe_unused = ["arch", "name", "args", *host_parameters.values()]
+    lines.append(f"static inline krepro_launch {name}({', '.join(parameters)}) {{")
+    lines.append("  krepro_launch launch = {{0}, {0}, {0}, 0, 0};")
+    lines.append("  " + " ".join(f"(void){parameter};" for parameter in maybe_unused))
+    for body, with_this_body in by_body.items():
+        lines.append(f"  if ({_condition(with_this_body, object_counts)}) {{")
+        lines += [f"    {line}" for line in body]
+        lines.append("  }")
+    return [*lines, "  return launch;", "}"]
 
 
-def _body(start: Start, struct: Struct, host: dict[str, str]) -> Iterator[str]:
-    launch = start.launch
-    values = [value for each in launch.parameters or () for value in each.values]
-    places = host | {
-        value: f"(int64_t)args->{path}" for value, path in zip(values, struct.paths(), strict=False)
-    }
+def _name_host_parameters(launches: list[ObjectLaunch]) -> dict[str, str]:
+    """Return a C parameter name for each value that the host knows and the kernel does not get."""
+    names: set[str] = set()
+    for each in launches:
+        names.update(value.name for value in each.launch.host)
+    parameters = {}
+    for name in sorted(names):
+        suffix = "_" if name in _RESERVED_NAMES else ""
+        parameters[name] = identifier(name) + suffix
+    return parameters
+
+
+def _body_lines(
+    object_launch: ObjectLaunch, struct: Struct, host_parameters: dict[str, str]
+) -> list[str]:
+    """Return the C statements that fill in `launch` for one object."""
+    launch = object_launch.launch
+    values: list[str] = []
+    for parameter in launch.parameters or ():
+        values += parameter.values
+    variables = dict(host_parameters)
+    for value, path in zip(values, struct.paths(), strict=False):
+        variables[value] = f"(int64_t)args->{path}"
+
+    lines = []
     for name in ("grid", "block", "cluster"):
         for axis, size in enumerate(launch.parts[name] or ()):
-            yield f"launch.{name}[{axis}] = {_as_a_size(size, places)};"
-    yield f"launch.dynamic_lds = {_as_a_size(launch.dynamic_lds or 0, places)};"
-    yield f"launch.order = {start.order};"
+            lines.append(f"launch.{name}[{axis}] = {_size_in_c(size, variables)};")
+    lines.append(f"launch.dynamic_lds = {_size_in_c(launch.dynamic_lds or 0, variables)};")
+    lines.append(f"launch.order = {object_launch.order};")
     if launch.condition != 1:
         grid = " = ".join(f"launch.grid[{axis}]" for axis in range(3))
-        yield f"if (!{_in_c(launch.condition or 0, places)}) {grid} = 0;"
+        lines.append(f"if (!{_in_c(launch.condition or 0, variables)}) {grid} = 0;")
+    return lines
 
 
-def _as_a_size(expression: Expression, places: dict[str, str]) -> str:
-    return (
-        str(expression) if isinstance(expression, int) else f"(uint32_t){_in_c(expression, places)}"
-    )
+def _size_in_c(expression: Expression, variables: dict[str, str]) -> str:
+    if isinstance(expression, int):
+        return str(expression)
+    return f"(uint32_t){_in_c(expression, variables)}"
 
 
-def _in_c(expression: Expression, places: dict[str, str]) -> str:
+def _in_c(expression: Expression, variables: dict[str, str]) -> str:
+    """Translate an expression to 64-bit C arithmetic. `variables` has the C code for each name."""
     if isinstance(expression, int):
         return f"{expression}LL"
     if isinstance(expression, str):
-        return places[expression]
-    operands = [_in_c(each, places) for each in expression.operands]
-    operator = _FUNCTIONS.get(expression.operator, expression.operator)
+        return variables[expression]
+    operands = [_in_c(operand, variables) for operand in expression.operands]
+    operator = _OPERATOR_FUNCTIONS.get(expression.operator, expression.operator)
     if operator == CHOICE:
         return "({} != 0 ? {} : {})".format(*operands)
     if operator.isalpha():
@@ -118,29 +148,42 @@ def _in_c(expression: Expression, places: dict[str, str]) -> str:
     return f"({operands[0]} {operator} {operands[1]})"
 
 
-def _condition(starts: list[Start], objects: Mapping[str, int]) -> str:
-    """A name is tested only where a target's objects differ, and likewise the architecture."""
-    names: dict[str, list[str]] = {}
-    for each in starts:
-        names.setdefault(each.target, []).append(each.name)
-    targets: dict[tuple[str, ...], list[str]] = {}
-    for target, its_names in names.items():
-        are_all = len(its_names) == objects[target]
-        targets.setdefault(() if are_all else tuple(its_names), []).append(target)
-    choices = []
-    for some_names, some_targets in targets.items():
+def _condition(launches: list[ObjectLaunch], object_counts: Mapping[str, int]) -> str:
+    """Return the C condition on `arch` and `name` that holds for just these objects.
+
+    It tests the name only if some objects of a target are not among them, and the architecture only
+    if some targets are not.
+    """
+    names_by_target: dict[str, list[str]] = {}
+    for each in launches:
+        names_by_target.setdefault(each.target, []).append(each.name)
+    targets_by_names: dict[tuple[str, ...], list[str]] = {}
+    for target, names in names_by_target.items():
+        names_to_test = () if len(names) == object_counts[target] else tuple(names)
+        targets_by_names.setdefault(names_to_test, []).append(target)
+
+    alternatives = []
+    for names_to_test, targets in targets_by_names.items():
         tests = []
-        if len(some_targets) < len(objects):
-            tests.append(
-                _among("arch", [arch for each in some_targets for arch in TARGETS[each].members])
-            )
-        if some_names:
-            tests.append(_among("name", list(some_names)))
-        choices.append(f"({' && '.join(tests)})" if len(tests) > 1 else "".join(tests) or "1")
-    return " ||\n      ".join(choices)
+        if len(targets) < len(object_counts):
+            arches: list[str] = []
+            for target in targets:
+                arches += TARGETS[target].members
+            tests.append(_membership_test("arch", arches))
+        if names_to_test:
+            tests.append(_membership_test("name", list(names_to_test)))
+        if not tests:
+            alternatives.append("1")
+        elif len(tests) == 1:
+            alternatives.append(tests[0])
+        else:
+            alternatives.append(f"({' && '.join(tests)})")
+    return _OR.join(alternatives)
 
 
-def _among(variable: str, words: list[str]) -> str:
-    lines = textwrap.wrap(" ".join(words), _WIDTH, break_long_words=False, break_on_hyphens=False)
-    tests = " ||\n      ".join(f'krepro_among({variable}, "{line}")' for line in lines)
+def _membership_test(variable: str, words: list[str]) -> str:
+    """Return a C test of whether a string variable is one of these words."""
+    text = " ".join(words)
+    lines = textwrap.wrap(text, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False)
+    tests = _OR.join(f'krepro_among({variable}, "{line}")' for line in lines)
     return f"({tests})" if len(lines) > 1 else tests

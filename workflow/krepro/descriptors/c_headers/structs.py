@@ -1,7 +1,6 @@
-"""A kernel's arguments as a C struct. Offsets and sizes are the object's own."""
+"""Generate a C struct for a kernel's arguments, with the offsets and sizes that its object gives."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from krepro.common.kernel import Argument
@@ -24,14 +23,14 @@ _KEYWORDS = frozenset(
 
 @dataclass(frozen=True)
 class Struct:
-    """One list of arguments, with their names and types where those are known."""
+    """A kernel's arguments, with their names and types in the source if those are known."""
 
     arguments: tuple[Argument, ...]
     parameters: tuple[Parameter, ...] | None
 
     @property
     def obstacle(self) -> str | None:
-        """Why C cannot have it."""
+        """The reason why no C struct can describe these arguments, or None if one can."""
         end = 0
         for argument in self.arguments:
             if argument.offset < end or argument.size < 1:
@@ -40,6 +39,7 @@ class Struct:
         return None if self.arguments else "it takes no argument"
 
     def members(self) -> list[str]:
+        """Return a unique C identifier for each argument."""
         members: list[str] = []
         for position, argument in enumerate(self.arguments):
             name = self.parameters[position].name if self.parameters else argument.name
@@ -50,34 +50,36 @@ class Struct:
         return members
 
     def paths(self) -> list[str]:
-        """How C reaches each scalar in it, in their order."""
-        return [
-            f"{member}.{identifier(field)}" if field else member
-            for member, parameter in zip(self.members(), self.parameters or (), strict=False)
-            for field, _ in parameter.members
-        ]
+        """Return the C member path of each scalar in the struct, such as `x_layout.shape0`."""
+        paths = []
+        for member, parameter in zip(self.members(), self.parameters or (), strict=False):
+            for field, _ in parameter.members:
+                paths.append(f"{member}.{identifier(field)}" if field else member)
+        return paths
 
-    def lines(self, name: str) -> Iterator[str]:
+    def lines(self, name: str) -> list[str]:
+        """Return the lines of the struct's definition, with static assertions of its layout."""
         if self.obstacle:
-            yield f"/* No struct: {self.obstacle}. */"
-            return
+            return [f"/* No struct: {self.obstacle}. */"]
         members = dict(zip(self.members(), self.arguments, strict=True))
-        yield f"typedef struct {name} {{"
+        lines = [f"typedef struct {name} {{"]
         end = 0
         for position, (member, argument) in enumerate(members.items()):
             if argument.offset > end:
-                yield f"  uint8_t _gap{end}[{argument.offset - end}];"
-            yield "  " + _member(
-                member, argument, self.parameters[position] if self.parameters else None
-            )
+                lines.append(f"  uint8_t _gap{end}[{argument.offset - end}];")
+            parameter = self.parameters[position] if self.parameters else None
+            lines.append("  " + _declare_member(member, argument, parameter))
             end = argument.offset + argument.size
-        yield f"}} {name};"
+        lines.append(f"}} {name};")
         for member, argument in members.items():
-            yield f'static_assert(offsetof({name}, {member}) == {argument.offset}, "{member} has moved");'
-        yield f'static_assert(sizeof({name}) == {end}, "the size has changed");'
+            is_in_place = f"offsetof({name}, {member}) == {argument.offset}"
+            lines.append(f'static_assert({is_in_place}, "{member} has moved");')
+        lines.append(f'static_assert(sizeof({name}) == {end}, "the size has changed");')
+        return lines
 
 
-def _member(name: str, argument: Argument, parameter: Parameter | None) -> str:
+def _declare_member(name: str, argument: Argument, parameter: Parameter | None) -> str:
+    """Return a member's declaration. Without a parameter, its type follows from its size."""
     if parameter is None:
         if argument.kind == "global_buffer" and argument.size == 8:
             return f"void *{name};"
@@ -87,9 +89,11 @@ def _member(name: str, argument: Argument, parameter: Parameter | None) -> str:
     fields = " ".join(
         f"{_C_TYPES[kind]}{identifier(field or name)};" for field, kind in parameter.members
     )
-    return f"struct {{ {fields} }} {name};" if parameter.members[0][0] else fields
+    first_field, _ = parameter.members[0]  # a scalar has one member, with no name
+    return f"struct {{ {fields} }} {name};" if first_field else fields
 
 
 def identifier(text: str) -> str:
+    """Turn any text into an identifier that is valid in both C and C++."""
     word = re.sub(r"[^A-Za-z0-9_]|^(?=\d)", "_", text)
     return f"{word}_" if word in _KEYWORDS else word

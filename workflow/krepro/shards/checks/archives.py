@@ -19,68 +19,78 @@ from krepro.shards.checks.fault import Fault
 
 @dataclass(frozen=True, slots=True)
 class Loadable:
-    """What the runtime finds in an object."""
+    """The target and the kernels that the HIP runtime finds in an object."""
 
     target: Target
-    kernels: tuple[Kernel, ...]  # only those that it exports
+    kernels: tuple[Kernel, ...]  # only the exported kernels
 
 
 @dataclass(frozen=True, slots=True)
-class _Launch:
+class _Reference:
+    """A kernel descriptor's reference to an entry of an archive."""
+
     kernel: Descriptor
     source: Json
 
 
 @dataclass(frozen=True, slots=True)
 class _Opened:
+    """The facts about a decompressed object that its descriptors must agree with."""
+
     sha256: str
     target: Target
     signatures: dict[str, list[Json]]  # by exported symbol
 
 
 class ArchiveChecker:
-    """Takes the shards of one root in turn, and counts the entries that it has checked."""
+    """Checks the archives of one shard after another, and counts their entries.
+
+    `already_read` holds the objects that this run has parsed elsewhere, by their digests.
+    """
 
     def __init__(self, already_read: Mapping[str, Loadable]) -> None:
-        """`already_read` holds, by SHA-256, objects that this same run has parsed elsewhere."""
         self._already_read = already_read
         self.entries = 0
-        self.loose: dict[str, dict[str, str]] = {}  # of the latest shard: see `_check_loose`
-        # A generic object is in many shards in a row. Equal stored bytes need opening only once.
-        self._of_this_shard: dict[tuple[bytes, int], _Opened] = {}
-        self._of_the_last_shard: dict[tuple[bytes, int], _Opened] = {}
+        # For each archive of the latest shard that no descriptor names, its entries' digests by key.
+        self.undescribed: dict[str, dict[str, str]] = {}
+        # A generic object is in many shards in a row, so it is cached by its compressed bytes.
+        self._cache: dict[tuple[bytes, int], _Opened] = {}
+        self._previous_cache: dict[tuple[bytes, int], _Opened] = {}
 
     def check(
         self, arch: str, files: Mapping[str, bytes], kernels: list[Descriptor]
     ) -> Iterator[Fault]:
-        self._of_the_last_shard = self._of_this_shard
-        self._of_this_shard = {}
-        self.loose = {}
-        users: dict[str, list[_Launch]] = {path: [] for path in files if path.endswith(".kpack")}
+        """Yield the faults of a shard's archives, and of its kernels' references to them."""
+        self._previous_cache = self._cache
+        self._cache = {}
+        self.undescribed = {}
+        by_archive: dict[str, list[_Reference]] = {
+            path: [] for path in files if path.endswith(".kpack")
+        }
         for kernel in kernels:
             for source in sources_of(kernel):
                 if library := source.get("library"):
                     path = _archive_path(kernel.path, library)
-                    users.setdefault(path, []).append(_Launch(kernel, source))
-        for path, its_kernels in users.items():
+                    by_archive.setdefault(path, []).append(_Reference(kernel, source))
+        for path, references in by_archive.items():
             if path.startswith(("../", "/")):
                 message = f"names {path}, which is outside its shard"
-                yield Fault(Code.SHARD_MISSING, its_kernels[0].kernel.path, message)
+                yield Fault(Code.SHARD_MISSING, references[0].kernel.path, message)
             elif path not in files:
-                message = f"is missing, and {len(its_kernels)} kernels need it"
+                message = f"is missing, and {len(references)} kernels need it"
                 yield Fault(Code.SHARD_MISSING, path, message)
             else:
-                yield from self._check_archive(arch, path, files[path], its_kernels)
+                yield from self._check_archive(arch, path, files[path], references)
 
     def _check_archive(
-        self, arch: str, path: str, content: bytes, launches: list[_Launch]
+        self, arch: str, path: str, content: bytes, references: list[_Reference]
     ) -> Iterator[Fault]:
         try:
             archive = kpack.read(content)
         except FormatError as error:
             yield Fault(Code.ARCHIVE_UNREADABLE, path, str(error))
             return
-        # What only one of upstream's two readers accepts is a fault too.
+        # Upstream has two readers, and both must accept the archive.
         has_its_group = {"group_name", "gfx_arch_family"} <= archive.table.keys()
         if archive.has_trailing_bytes or not has_its_group:
             message = "has bytes after its table of contents, or lacks its group"
@@ -90,23 +100,23 @@ class ArchiveChecker:
             yield Fault(Code.ARCHIVE_UNREADABLE, path, f"does not list {arch} in gfx_arches")
             listed_as = arch
 
-        if not launches:
-            yield from self._check_loose(path, archive)
-        for launch in launches:
-            if fault := self._check_kernel(arch, path, archive, launch, listed_as):
+        if not references:
+            yield from self._check_undescribed(path, archive)
+        for reference in references:
+            if fault := self._check_kernel(arch, path, archive, reference, listed_as):
                 yield fault
 
-        named = {(launch.source["toc_key"], listed_as) for launch in launches}
+        named = {(reference.source["toc_key"], listed_as) for reference in references}
         for entry in archive.entries.values():
-            if launches and (entry.key, entry.arch) not in named:
+            if references and (entry.key, entry.arch) not in named:
                 yield Fault(Code.ENTRY_EXTRA, path, f"holds {entry.key}, which no descriptor names")
         if len({entry.ordinal for entry in archive.entries.values()}) != len(archive.spans):
             message = "stores an object that its table of contents does not name"
             yield Fault(Code.ENTRY_EXTRA, path, message)
 
-    def _check_loose(self, path: str, archive: kpack.Archive) -> Iterator[Fault]:
-        """An archive that no descriptor names. Its entries' digests are kept, by key."""
-        digests = self.loose.setdefault(path, {})
+    def _check_undescribed(self, path: str, archive: kpack.Archive) -> Iterator[Fault]:
+        """Decompress each entry of an archive that no descriptor names, and note its digest."""
+        digests = self.undescribed.setdefault(path, {})
         for entry in archive.entries.values():
             self.entries += 1
             try:
@@ -115,10 +125,11 @@ class ArchiveChecker:
                 yield Fault(Code.ENTRY_DAMAGED, path, str(error))
 
     def _check_kernel(
-        self, arch: str, path: str, archive: kpack.Archive, launch: _Launch, listed_as: str
+        self, arch: str, path: str, archive: kpack.Archive, reference: _Reference, listed_as: str
     ) -> Fault | None:
-        name = launch.kernel.name
-        source = launch.source
+        """Return the first way in which an entry disagrees with its kernel's descriptor, if any."""
+        name = reference.kernel.name
+        source = reference.source
 
         def fault(code: Code, what: str) -> Fault:
             return Fault(code, path, f"the object of {name} {what}")
@@ -138,30 +149,30 @@ class ArchiveChecker:
         if source["symbol"] not in opened.signatures:
             return fault(Code.ENTRY_MISMATCH, f"has no kernel {source['symbol']}")
         if opened.signatures[source["symbol"]] != source["signature"]:
-            return fault(Code.ENTRY_MISMATCH, "has another signature than its descriptor")
+            return fault(Code.ENTRY_MISMATCH, "has a different signature from its descriptor")
         return None
 
     def _open(self, archive: kpack.Archive, entry: kpack.Entry) -> _Opened:
         key = (archive.stored(entry), entry.original_size)
-        opened = self._of_this_shard.get(key) or self._of_the_last_shard.get(key)
+        opened = self._cache.get(key) or self._previous_cache.get(key)
         if opened is None:
             content = archive.extract(entry)
             digest = sha256(content)
-            loadable = self._already_read.get(digest) or _loadable_in(content)
+            loadable = self._already_read.get(digest) or _parse_object(content)
             signatures = {kernel.symbol: signature(kernel.arguments) for kernel in loadable.kernels}
             opened = _Opened(digest, loadable.target, signatures)
         if len(opened.target.members) > 1:
-            self._of_this_shard[key] = opened
+            self._cache[key] = opened
         return opened
 
 
-@functools.lru_cache(maxsize=256)  # a pack's kernels all name the same
+@functools.lru_cache(maxsize=256)  # all kernels of a pack name the same archive
 def _archive_path(descriptor_path: str, library: str) -> str:
+    """Resolve a descriptor's `library`, which is relative to it, to a path in the shard."""
     return posixpath.normpath(posixpath.join(posixpath.dirname(descriptor_path), library))
 
 
-def _loadable_in(content: bytes) -> Loadable:
+def _parse_object(content: bytes) -> Loadable:
     code = code_object.read(content)
-    return Loadable(
-        code.target, tuple(each for each in code.kernels if each.symbol in code.loadable)
-    )
+    exported = tuple(kernel for kernel in code.kernels if kernel.symbol in code.loadable)
+    return Loadable(code.target, exported)

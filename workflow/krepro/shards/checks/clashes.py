@@ -1,4 +1,4 @@
-"""The engines that hipDNN's loader drops because two descriptors of a root have one name, id or tuple."""
+"""Find what hipDNN's loader drops because descriptors share a name, an id or a metadata tuple."""
 
 from collections.abc import Iterator
 
@@ -18,33 +18,41 @@ from krepro.model.finding import Code
 from krepro.shards.checks.fault import Fault
 from krepro.shards.checks.loader_rules import defaults_of
 
-_OF_KERNELS = ("kdp", "ukd")  # one id may stand for several of these, with other architectures
+# Descriptors of these kinds may share an id if their architectures differ.
+_PER_ARCH_KINDS = ("kdp", "ukd")
 
 _Identity = tuple[Link, tuple[str, ...]]
 
 
 class Clashes:
-    """Takes a root's descriptors, whose paths are from that root. Equal copies count as one."""
+    """Collects the descriptors of a loader root, and finds the clashes between them.
+
+    Their paths are relative to the root. Equal copies of a descriptor count as one.
+    """
 
     def __init__(self) -> None:
         self._first: dict[_Identity, Descriptor] = {}
         self._differing: list[tuple[Descriptor, Descriptor]] = []
         self._engines: dict[str, Descriptor] = {}  # by name
-        self._namesakes: list[tuple[Descriptor, Descriptor]] = []
+        self._same_name: list[tuple[Descriptor, Descriptor]] = []
 
     def add(self, descriptor: Descriptor) -> None:
-        arches = tuple(sorted(descriptor.arches)) if descriptor.kind in _OF_KERNELS else ()
+        """Add a descriptor, and note whether an earlier one has its id or its engine name."""
+        arches = tuple(sorted(descriptor.arches)) if descriptor.kind in _PER_ARCH_KINDS else ()
         first = self._first.setdefault((descriptor.link, arches), descriptor)
         if first is not descriptor:
-            if _as_compared(first) != _as_compared(descriptor):
+            if _without_extensions(first) != _without_extensions(descriptor):
                 self._differing.append((descriptor, first))
         elif descriptor.kind == "ued":
-            namesake = self._engines.setdefault(descriptor.name, descriptor)
-            if namesake is not descriptor:
-                self._namesakes.append((descriptor, namesake))
+            first_with_name = self._engines.setdefault(descriptor.name, descriptor)
+            if first_with_name is not descriptor:
+                self._same_name.append((descriptor, first_with_name))
 
     def take_faults(self) -> list[Fault]:
-        """Those of what was added since the last call. The kernels are then forgotten, to save memory."""
+        """Return the faults of the descriptors that were added since the last call.
+
+        The packs and kernels are then forgotten, to save memory.
+        """
         faults = []
         for copy, first in self._differing:
             message = f"has the id of {first.path} but differs, so both are dropped"
@@ -52,7 +60,7 @@ class Clashes:
             for name in sorted(self._engines_needing(copy, first)):
                 message = f"{name} is dropped, as this file has the id of {first.path} but differs"
                 faults.append(Fault(Code.LOADER_DROPS_ENGINE, copy.path, message))
-        for engine, first in self._namesakes:
+        for engine, first in self._same_name:
             message = (
                 f"another engine is also called {engine.name}, in {first.path}, so both are dropped"
             )
@@ -60,24 +68,26 @@ class Clashes:
         faults += self._kernel_faults()
 
         self._differing = []
-        self._namesakes = []
+        self._same_name = []
         self._first = {
-            key: each for key, each in self._first.items() if each.kind not in _OF_KERNELS
+            key: each for key, each in self._first.items() if each.kind not in _PER_ARCH_KINDS
         }
         return faults
 
     def _engines_needing(self, copy: Descriptor, first: Descriptor) -> set[str]:
-        """Those that have no schema or no pack without it."""
+        """Return the names of the engines that cannot load once both of these files are dropped."""
         if copy.kind == "ued":
             return {copy.name, first.name}
         names = set()
         for engine in self._engines.values():
             packs = [
-                each for each in self._packs() if link("ued", each.body["engine"]) == engine.link
+                pack for pack in self._packs() if link("ued", pack.body["engine"]) == engine.link
             ]
             lost = [pack for pack in packs if pack is first or copy.link in links_of(pack)]
-            may_do_without = copy.kind == "uhd" and "heuristic" not in engine.body
-            if (lost and lost == packs) or (copy.link in links_of(engine) and not may_do_without):
+            loses_every_pack = bool(lost) and lost == packs
+            # In the newer dialect, an engine loads without its scorer.
+            is_optional = copy.kind == "uhd" and "heuristic" not in engine.body
+            if loses_every_pack or (copy.link in links_of(engine) and not is_optional):
                 names.add(engine.name)
         return names
 
@@ -85,6 +95,7 @@ class Clashes:
         return [each for each in self._first.values() if each.kind == "kdp"]
 
     def _kernel_faults(self) -> Iterator[Fault]:
+        """Yield a fault for each kernel that repeats an id or a metadata tuple within its engine."""
         index = {each.link: each for each in self._first.values()}
         taken: dict[tuple[object, ...], Descriptor] = {}
         for pack in self._packs():
@@ -111,14 +122,20 @@ class Clashes:
                     yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
 
     def _kernels_for(self, pack: Descriptor) -> Index:
-        """Of the kernels in files of their own, the copies that belong with a pack."""
-        kernels = (each for each in self._first.values() if each.kind == "ukd")
+        """Return the kernels in files of their own whose architectures a pack covers."""
         served = set(pack.arches)
-        return {each.link: each for each in kernels if not served or served >= set(each.arches)}
+        kernels = {}
+        for descriptor in self._first.values():
+            if descriptor.kind == "ukd" and (not served or served >= set(descriptor.arches)):
+                kernels[descriptor.link] = descriptor
+        return kernels
 
 
 def _tiers(arches: list[str]) -> Iterator[tuple[str, str]]:
-    """Each device that a list serves, and how. A kernel that names it shadows a generic one."""
+    """Yield each device that a list of architectures serves, and how directly the list names it.
+
+    A kernel that names a device shadows a generic kernel, so the two do not clash.
+    """
     if not arches:
         yield "any", "unrestricted"
     for name in arches:
@@ -128,8 +145,8 @@ def _tiers(arches: list[str]) -> Iterator[tuple[str, str]]:
             yield name, "named"
 
 
-def _as_compared(descriptor: Descriptor) -> Json:
-    """Newer loaders pass over the provenance and the extensions."""
+def _without_extensions(descriptor: Descriptor) -> Json:
+    """Return a descriptor's body without its provenance and extensions, which newer loaders ignore."""
     return {key: value for key, value in descriptor.body.items() if not is_extension(key)}
 
 

@@ -1,6 +1,6 @@
-"""Check the shards under a prefix against the locks, or by the loader's rules alone."""
+"""Check the shards under a prefix, either against the locks or by the loader's rules alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,30 +11,26 @@ from krepro.model.repairs import Advice, Repair, command, regenerate
 from krepro.model.workspace import Workspace
 from krepro.shards import foreign_files, receipts
 from krepro.shards.checks.archives import Loadable
-from krepro.shards.checks.fault import Fault
-from krepro.shards.checks.inspection import Inspector, differences
-from krepro.shards.checks.installed_tree import faults_of_others, is_installed
+from krepro.shards.checks.fault import END_THE_CLASH, Fault, as_finding
+from krepro.shards.checks.inspection import Inspector, find_differences
+from krepro.shards.checks.installed_tree import check_other_packers, is_installed
 from krepro.shards.checks.loader_root import RootCheck
-from krepro.shards.checks.packed_selection import AsPacked, as_packed
+from krepro.shards.checks.packed_selection import PackedSelection, as_packed
 from krepro.shards.contents import archives_of, descriptor_files
-from krepro.shards.outputs import is_complete, shown
+from krepro.shards.output_folder import read_ledger, shards_output
+from krepro.shards.outputs import COMPLETE_STAMP, shown
 from krepro.storage.files import list_files, read_if_present
 from krepro.workspace.selection import Selection, nothing_selected
 
-END_THE_CLASH = Advice("ship that op by one packer only, or give it another engine name and ids")
-_TELL_THEM_APART = Advice("make those differ, in the op's rows or under `descriptors` in op.yaml")
-_OF_ANOTHER_PACKER = Advice("have the packer of that file install it again")
-_ADVICE = {
-    Code.SYMBOL_MISSING: Advice("register it in the provider, or correct the symbol's name"),
-    Code.SCORER_OFF: Advice("add the scorer and its model to the op's descriptors"),
-}
-_OTHERS_NAMED = 3
+_TELL_THEM_APART = Advice("make the two differ, in the op's rows or under `descriptors` in op.yaml")
+_ASK_THE_OTHER_PACKER = Advice("have the packer of that file install it again")
+_MOST_EXAMPLES = 3
 _OUT_OF_DATE = " (the shard is as it was packed, so it is only out of date)"
 
 
 @dataclass
-class Checked:
-    """What was checked, against what, and what is wrong with it."""
+class CheckResult:
+    """What a check of shards covered, and what it found."""
 
     findings: list[Finding] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)
@@ -42,7 +38,7 @@ class Checked:
     dormant: list[str] = field(default_factory=list)
     left_out: list[Folder] = field(default_factory=list)
     has_workspace: bool = True
-    upstream_reader: Path | None = None  # that has read the archives too
+    upstream_reader: Path | None = None  # the `rocm_kpack` that also read the archives
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,15 +50,16 @@ def check_against_locks(
     symbols: Path | None = None,
     *,
     must_be_packed: bool = False,
-) -> Checked:
-    """Needs the locks in git, but neither the objects' folders nor DVC.
+) -> CheckResult:
+    """Compare the shards under `prefix` with the locks, and apply the loader's rules to them.
 
-    With `must_be_packed`, the shards are about to be installed, so they may hold nothing else.
+    This needs neither the objects' folders nor DVC. With `must_be_packed`, the shards are about to
+    be installed, so they may hold nothing but the selection.
     """
     installed = not must_be_packed and is_installed(prefix, workspace)
     packed = as_packed(workspace, selection, shard_layout.loader_root(prefix))
     if must_be_packed and packed.selection.shards != selection.shards:
-        packed = AsPacked(selection)
+        packed = PackedSelection(selection)
     elif must_be_packed:
         packed = replace(packed, uncertain={})
     comparison = _Comparison(workspace, packed, prefix, installed)
@@ -70,127 +67,146 @@ def check_against_locks(
 
 
 class _Comparison:
+    """One comparison of a packed or installed tree with the locks."""
+
     def __init__(
-        self, workspace: Workspace, packed: AsPacked, prefix: Path, is_installed: bool
+        self, workspace: Workspace, packed: PackedSelection, prefix: Path, is_installed: bool
     ) -> None:
         selection = packed.selection
         self._packed = packed
         self._workspace = workspace
         self._selection = selection
         self._root = shard_layout.loader_root(prefix)
+        self._output = shards_output(workspace, self._root)
         self._is_installed = is_installed
-        self._result = Checked(nothing_selected(selection), dormant=selection.dormant)
-        self._own: set[str] = set()  # the workspace's files that were checked, from the root
+        self._result = CheckResult(nothing_selected(selection), dormant=selection.dormant)
+        # Both hold paths relative to the root.
+        self._checked: set[str] = set()  # the files that were checked as this workspace's
+        self._expected: set[str] = set()  # the files that `pack` would write
 
-        self._repair: Repair = command("krepro", "pack", *selection.flags)
-        if self._is_installed:
+        pack = ["krepro", "pack", *selection.flags]
+        self._repair: Repair = command(*pack)
+        if is_installed:
             plugins = shown(workspace, self._root.parents[1])
             install = command("krepro", "install-shards", plugins, *selection.flags)
-            self._repair = command("krepro", "pack", *selection.flags, then=install)
+            self._repair = command(*pack, then=install)
         elif prefix != workspace.root / shard_layout.INSTALL:
-            self._repair = command(
-                "krepro", "pack", *selection.flags, "--out", shown(workspace, prefix)
-            )
+            self._repair = command(*pack, "--out", shown(workspace, prefix))
 
-    def run(self, inspector: Inspector, whole: RootCheck) -> Checked:
+    def run(self, inspector: Inspector, root_check: RootCheck) -> CheckResult:
+        """Check the top level, then each selected shard, and then the root as a whole."""
         result = self._result
         present = names_in(self._root) - {shard_layout.STAMP}
         if not self._is_installed:
-            self._check_top(present)
+            self._check_top_level(present)
         for arch in self._selection.shards:
-            self._check_shard(arch, inspector, whole)
+            self._check_shard(arch, inspector, root_check)
         result.entries = inspector.entries
 
-        is_packed_wrongly = bool(errors_in(result.findings))
+        # A clash may only be the result of a wrongly packed shard, which packing again would fix.
+        if errors_in(result.findings):
+            clash_repair = self._repair
+        elif self._is_installed:
+            clash_repair = END_THE_CLASH
+        else:
+            clash_repair = _TELL_THEM_APART
         if self._is_installed:
-            self._add_others(whole)
-        advice = END_THE_CLASH if self._is_installed else _TELL_THEM_APART
-        for fault in whole.faults():
-            self._report(fault, self._repair if is_packed_wrongly else advice)
+            self._add_other_packers(root_check)
+        for fault in root_check.faults():
+            self._report(fault, clash_repair)
 
-        is_a_users = not (
-            self._is_installed or foreign_files.is_the_usual_root(self._workspace, self._root)
-        )
-        if result.findings and is_a_users:
-            result.findings = list(
-                foreign_files.with_removals(self._workspace, result.findings, self._strays(present))
-            )
+        is_a_users_folder = not (self._is_installed or self._output.is_default)
+        if result.findings and is_a_users_folder:
+            foreign = self._find_foreign(present)
+            result.findings = foreign_files.advise_removal(result.findings, foreign)
         return result
 
-    def _check_top(self, present: set[str]) -> None:
-        if present and not is_complete(read_if_present(self._root / shard_layout.STAMP)):
+    def _check_top_level(self, present: set[str]) -> None:
+        """Check the stamp of a packed tree, and that it holds nothing but the expected shards."""
+        stamp = read_if_present(self._output.stamp) or b""
+        if present and not stamp.startswith(COMPLETE_STAMP):
             message = "is missing or unfinished, so packing did not complete"
             self._report(Fault(Code.SHARD_MISSING, shard_layout.STAMP, message), self._repair)
-        asked = self._selection.asked.arches
+        arches = self._selection.asked.arches
         for name in sorted(present - self._selection.shards.keys() - self._packed.other_shards):
-            is_left_out = asked and name not in asked and name.startswith("gfx")
-            if not is_left_out:
-                self._report(
-                    Fault(Code.SHARD_EXTRA, name, "is no shard of a selected architecture"),
-                    self._repair,
-                )
+            is_filtered_out = arches and name not in arches and name.startswith("gfx")
+            if not is_filtered_out:
+                message = "is not the shard of a selected architecture"
+                self._report(Fault(Code.SHARD_EXTRA, name, message), self._repair)
 
-    def _check_shard(self, arch: str, inspector: Inspector, whole: RootCheck) -> None:
+    def _check_shard(self, arch: str, inspector: Inspector, root_check: RootCheck) -> None:
         folders = self._selection.shards[arch]
         expected = descriptor_files(self._workspace, arch, folders)
         archives = archives_of(self._workspace, arch, folders)
-        shard = self._root / arch
-        if self._is_installed:
-            everyones = receipts.files_of(shard)
-            ours = {*expected, *(archive.path for archive in archives)}
-            receipt = shard / receipts.receipt_file_name(self._workspace.params.archive)
-            if receipt.exists():
-                ours.update(receipts.listed_files(receipt))
-            places = {path: place for path, place in everyones.items() if path in ours}
-        else:
-            entries = {} if shard.is_symlink() else list_files(shard)
-            places = everyones = {path: Path(entry) for path, entry in entries.items()}
-        self._own.update(f"{arch}/{path}" for path in places)
+        expected_paths = expected.keys() | {archive.path for archive in archives}
+        own_files, all_files = self._locate_files(arch, expected_paths)
+        self._expected.update(f"{arch}/{path}" for path in expected_paths)
+        self._checked.update(f"{arch}/{path}" for path in own_files)
 
-        found = inspector.inspect(arch, places)
-        faults = list(found.faults)
-        if found.files:
-            differing = list(
-                differences(found, expected, archives, is_installed=self._is_installed)
+        inspected = inspector.inspect(arch, own_files)
+        faults = list(inspected.faults)
+        if inspected.files:
+            differences = find_differences(
+                inspected, expected, archives, is_installed=self._is_installed
             )
-            if differing and foreign_files.ledger_of_shards(
-                self._workspace, self._root
-            ).is_as_written(shard):
-                differing = [
-                    replace(each, message=each.message + _OUT_OF_DATE) for each in differing
+            if differences and self._is_as_packed(arch):
+                differences = [
+                    replace(fault, message=fault.message + _OUT_OF_DATE) for fault in differences
                 ]
-            faults += differing
+            faults += differences
             self._result.shards.append(arch)
+
         uncertain = self._packed.uncertain.get(arch)
         for fault in faults:
             repair = self._repair
             if uncertain and fault.code is Code.SHARD_EXTRA:
+                folder = uncertain[0]
                 message = (
-                    f"cannot be compared: it may be of {uncertain[0].path}, which has no sound lock"
+                    f"cannot be compared: it may belong to {folder.path}, which has no valid lock"
                 )
-                fault, repair = replace(fault, message=message), regenerate(uncertain[0])
+                fault = replace(fault, message=message)
+                repair = regenerate(folder)
             self._report(replace(fault, path=f"{arch}/{fault.path}"), repair)
-        if len(everyones) > len(places):
-            for fault in faults_of_others(arch, everyones, found.faults):
-                self._report(replace(fault, path=f"{arch}/{fault.path}"), _OF_ANOTHER_PACKER)
-        whole.add(arch, found.descriptors)
+        if len(all_files) > len(own_files):
+            for fault in check_other_packers(arch, all_files, inspected.faults):
+                self._report(replace(fault, path=f"{arch}/{fault.path}"), _ASK_THE_OTHER_PACKER)
+        root_check.add(arch, inspected.descriptors)
         if not self._is_installed:
-            whole.end_a_shard()
+            root_check.end_shard()
 
-    def _add_others(self, whole: RootCheck) -> None:
-        others = [path for path in list_files(self._root) if path not in self._own]
-        whole.add_files(self._root, others)
-        beside_ours = [
-            path
-            for path in others
-            if path.partition("/")[0] in self._selection.shards
-            and not receipts.is_receipt(path.partition("/")[2])
-        ]
-        if beside_ours:
-            named = ", ".join(beside_ours[:_OTHERS_NAMED])
+    def _locate_files(
+        self, arch: str, expected: set[str]
+    ) -> tuple[dict[str, Path], dict[str, Path]]:
+        """Return the files of a shard that are to be compared with the locks, and all its files."""
+        shard = self._root / arch
+        if not self._is_installed:
+            entries = {} if shard.is_symlink() else list_files(shard)
+            files = {path: Path(entry) for path, entry in entries.items()}
+            return files, files
+        files = receipts.files_of(shard)
+        own_paths = set(expected)
+        receipt = shard / receipts.receipt_file_name(self._workspace.params.archive)
+        if receipt.exists():
+            own_paths.update(receipts.listed_files(receipt))
+        return {path: file for path, file in files.items() if path in own_paths}, files
+
+    def _is_as_packed(self, arch: str) -> bool:
+        return foreign_files.is_as_written(self._root, arch, read_ledger(self._output))
+
+    def _add_other_packers(self, root_check: RootCheck) -> None:
+        """Add the rest of an installed root to the check, and warn of the shards that are shared."""
+        others = [path for path in list_files(self._root) if path not in self._checked]
+        root_check.add_files(self._root, others)
+        in_own_shards = []
+        for path in others:
+            arch, _, path_in_shard = path.partition("/")
+            if arch in self._selection.shards and not receipts.is_receipt(path_in_shard):
+                in_own_shards.append(path)
+        if in_own_shards:
+            examples = ", ".join(in_own_shards[:_MOST_EXAMPLES])
             message = (
-                f"also holds {len(beside_ours)} files of others, such as {named}. "
-                "They were held to the loader's rules, but no lock says what they should be"
+                f"also holds {len(in_own_shards)} files of other packers, such as {examples}. "
+                "They were checked against the loader's rules, but no lock says what they should be"
             )
             advice = Advice("let their own packer check that nothing is missing")
             self._result.findings.append(
@@ -198,46 +214,45 @@ class _Comparison:
             )
 
     def _report(self, fault: Fault, repair: Repair) -> None:
-        self._result.findings.append(
-            as_finding(fault, shown(self._workspace, self._root / fault.path), repair)
-        )
+        path = shown(self._workspace, self._root / fault.path)
+        self._result.findings.append(as_finding(fault, path, repair))
 
-    def _strays(self, present: set[str]) -> Iterator[Path]:
-        ledger = foreign_files.ledger_of_shards(self._workspace, self._root)
+    def _find_foreign(self, present: set[str]) -> set[str]:
+        """Return the paths that packing again would leave in a user's folder, as findings show them."""
+        ledger = read_ledger(self._output)
+        paths: set[str] = set()
         for name in present:
-            place = self._root / name
-            if place.is_symlink() or not place.is_dir():
-                yield place
-            elif name in self._selection.shards:
-                yield from (place / other for other in ledger.strays_in(place))
-            elif ledger.strays_in(place):
-                yield place
+            on_disk = foreign_files.hash_files(self._root, name)
+            unlisted = foreign_files.unlisted_files(on_disk, ledger)
+            if name in self._selection.shards:
+                paths |= set(unlisted) - self._expected
+            elif unlisted:
+                paths.add(name)
+        return {shown(self._workspace, self._root / path) for path in paths}
 
 
-def check_alone(prefix: Path, arches: Sequence[str], symbols: Path | None) -> Checked:
-    """The loader's rules and each archive's bytes, with no locks to say what should be there."""
+def check_without_locks(prefix: Path, arches: Sequence[str], symbols: Path | None) -> CheckResult:
+    """Apply the loader's rules to the shards under `prefix`, and verify their archives.
+
+    With no locks, nothing says which kernels the shards should hold.
+    """
     root = shard_layout.loader_root(prefix)
-    result = Checked(has_workspace=False)
+    result = CheckResult(has_workspace=False)
     inspector = Inspector({})
-    whole = RootCheck(symbols)
+    root_check = RootCheck(symbols)
+    advice = Advice("pack and install it again")
     for arch in arches or sorted(path.name for path in root.glob("gfx*")):
-        found = inspector.inspect(arch, receipts.files_of(root / arch))
-        for fault in found.faults:
-            result.findings.append(
-                as_finding(
-                    fault, str(root / arch / fault.path), Advice("pack and install it again")
-                )
-            )
-        whole.add(arch, found.descriptors)
+        inspected = inspector.inspect(arch, receipts.files_of(root / arch))
+        for fault in inspected.faults:
+            result.findings.append(as_finding(fault, str(root / arch / fault.path), advice))
+        root_check.add(arch, inspected.descriptors)
         result.shards.append(arch)
     result.entries = inspector.entries
 
-    whole.add_files(
-        root, (path for path in list_files(root) if path.partition("/")[0] not in result.shards)
-    )
-    result.findings += [
-        as_finding(fault, str(root / fault.path), END_THE_CLASH) for fault in whole.faults()
-    ]
+    elsewhere = [path for path in list_files(root) if path.partition("/")[0] not in result.shards]
+    root_check.add_files(root, elsewhere)
+    for fault in root_check.faults():
+        result.findings.append(as_finding(fault, str(root / fault.path), END_THE_CLASH))
     if not (result.entries or errors_in(result.findings)):
         result.findings.append(
             Finding(Code.NOTHING_TO_CHECK, str(root), "holds no kernel", Advice("correct --out"))
@@ -245,9 +260,6 @@ def check_alone(prefix: Path, arches: Sequence[str], symbols: Path | None) -> Ch
     return result
 
 
-def as_finding(fault: Fault, path: str, repair: Repair) -> Finding:
-    return Finding(fault.code, path, fault.message, _ADVICE.get(fault.code, repair), fault.severity)
-
-
 def names_in(folder: Path) -> set[str]:
+    """Return the names in a folder, or none if it does not exist."""
     return {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()

@@ -20,83 +20,90 @@ from krepro.storage.files import read_if_present
 
 
 @dataclass
-class Inspected:
-    """A shard's files, and what the provider would not load of them."""
+class InspectedShard:
+    """A shard's files and descriptors, and the faults that the provider would meet in them."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     descriptors: list[Descriptor] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    loose: dict[str, dict[str, str]] = field(default_factory=dict)  # see `ArchiveChecker`
+    # For each archive that no descriptor names, its entries' digests by key.
+    undescribed: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 class Inspector:
-    """Takes the shards of one root in turn."""
+    """Inspects the shards of one loader root, one after another."""
 
     def __init__(self, already_read: Mapping[str, Loadable]) -> None:
         self._archives = ArchiveChecker(already_read)
 
     @property
     def entries(self) -> int:
-        """How many kernels it has checked so far."""
+        """The number of archive entries that have been checked so far."""
         return self._archives.entries
 
-    def inspect(self, arch: str, places: Mapping[str, Path]) -> Inspected:
-        """`places` says where each file of the shard is."""
-        found = Inspected()
-        for path, place in places.items():
-            content = None if place.is_symlink() else read_if_present(place)
+    def inspect(self, arch: str, files: Mapping[str, Path]) -> InspectedShard:
+        """Read a shard's files from these locations, and apply the loader's rules to them."""
+        shard = InspectedShard()
+        for path, file in files.items():
+            content = None if file.is_symlink() else read_if_present(file)
             if content is None:
                 message = "is not a real file, and the provider refuses links"
-                found.faults.append(Fault(Code.SHARD_CHANGED, path, message))
+                shard.faults.append(Fault(Code.SHARD_CHANGED, path, message))
                 continue
-            found.files[path] = content
+            shard.files[path] = content
             if kind := descriptor_rules.kind_of(path):
                 try:
-                    found.descriptors.append(
-                        Descriptor(path, kind, descriptor_rules.read(content, kind))
-                    )
+                    body = descriptor_rules.read(content, kind)
+                    shard.descriptors.append(Descriptor(path, kind, body))
                 except FormatError as error:
-                    found.faults.append(Fault(Code.LOADER_DROPS_FILE, path, str(error)))
-        if not found.files:
+                    shard.faults.append(Fault(Code.LOADER_DROPS_FILE, path, str(error)))
+        if not shard.files:
             message = "is missing, or is a link, which the loader does not enter"
-            return Inspected(faults=[Fault(Code.SHARD_MISSING, "", message)])
+            return InspectedShard(faults=[Fault(Code.SHARD_MISSING, "", message)])
 
-        loader = Loader(arch, found.descriptors, found.files)
-        found.faults += loader.faults()
-        found.faults += self._archives.check(arch, found.files, loader.kernels)
-        found.loose = self._archives.loose
-        return found
+        loader = Loader(arch, shard.descriptors, shard.files)
+        shard.faults += loader.faults()
+        shard.faults += self._archives.check(arch, shard.files, loader.kernels)
+        shard.undescribed = self._archives.undescribed
+        return shard
 
 
-def differences(
-    found: Inspected,
+def find_differences(
+    shard: InspectedShard,
     expected: Mapping[str, bytes],
     archives: Mapping[ArchiveName, list[Entry]],
     *,
     is_installed: bool,
-) -> Iterator[Fault]:
-    """`expected` is all but the archives. A file that has an error already is passed over."""
+) -> list[Fault]:
+    """Return how a shard differs from its `expected` files and `archives`.
+
+    A file in which the inspection has found an error already is skipped.
+    """
+    faults = []
     by_path = {archive.path: archive for archive in archives}
-    reported = {fault.path for fault in found.faults if fault.severity is Severity.ERROR}
-    for path in sorted((found.files.keys() | expected.keys() | by_path.keys()) - reported):
-        content = found.files.get(path)
+    reported = {fault.path for fault in shard.faults if fault.severity is Severity.ERROR}
+    for path in sorted((shard.files.keys() | expected.keys() | by_path.keys()) - reported):
+        content = shard.files.get(path)
         if content is None:
             if not (is_installed and path.endswith(shard_layout.SIDECAR_SUFFIX)):
-                yield Fault(Code.SHARD_MISSING, path, "is missing")
+                faults.append(Fault(Code.SHARD_MISSING, path, "is missing"))
         elif archive := by_path.get(path):
             if _repacked(archive, content) != content:
                 message = "has a header or table of contents that pack would not write"
-                yield Fault(Code.SHARD_CHANGED, path, message)
-            if path in found.loose or not archive.has_descriptors:
-                yield from _entry_differences(path, found.loose.get(path, {}), archives[archive])
+                faults.append(Fault(Code.SHARD_CHANGED, path, message))
+            if path in shard.undescribed or not archive.has_descriptors:
+                digests = shard.undescribed.get(path, {})
+                faults += _entry_differences(path, digests, archives[archive])
         elif path not in expected:
-            yield Fault(Code.SHARD_EXTRA, path, "belongs to no selected op")
+            faults.append(Fault(Code.SHARD_EXTRA, path, "belongs to no selected op"))
         elif content != expected[path]:
-            yield Fault(Code.SHARD_CHANGED, path, _difference(path, content, expected[path]))
+            message = _describe_difference(path, content, expected[path])
+            faults.append(Fault(Code.SHARD_CHANGED, path, message))
+    return faults
 
 
 def _entry_differences(path: str, digests: dict[str, str], entries: list[Entry]) -> Iterator[Fault]:
-    """No descriptor vouches for this archive's entries, so they are compared with the locks."""
+    """Compare the entries of an archive with the locks, since no descriptor has their digests."""
     recorded = {entry.key: entry.stored.built.sha256 for entry in entries}
     for key in sorted(recorded.keys() | digests.keys()):
         if key not in digests:
@@ -108,7 +115,10 @@ def _entry_differences(path: str, digests: dict[str, str], entries: list[Entry])
 
 
 def _repacked(name: ArchiveName, content: bytes) -> bytes:
-    """Its entries are sound by now. This shows a change to the bytes that no reader looks at."""
+    """Return the archive that pack would write for the entries in `content`.
+
+    The entries have passed their checks, so a difference lies in bytes that no reader looks at.
+    """
     archive = kpack.read(content)
     entries = [
         (entry.key, kpack.Blob(archive.stored(entry), entry.original_size))
@@ -118,21 +128,22 @@ def _repacked(name: ArchiveName, content: bytes) -> bytes:
     return archive_bytes(name, entries, archive.scheme)
 
 
-def _difference(path: str, found: bytes, expected: bytes) -> str:
+def _describe_difference(path: str, actual: bytes, expected: bytes) -> str:
+    """Return the message for a changed file. For a pack, it names the first kernel that differs."""
     if path.endswith(".kdp.json"):
-        ours = _kernels(expected)
-        theirs = _kernels(found)
-        for name in sorted(ours.keys() | theirs.keys()):
-            if name not in theirs:
+        expected_kernels = _kernels_by_name(expected)
+        actual_kernels = _kernels_by_name(actual)
+        for name in sorted(expected_kernels.keys() | actual_kernels.keys()):
+            if name not in actual_kernels:
                 return f"lacks the kernel {name}"
-            if name not in ours:
+            if name not in expected_kernels:
                 return f"has the unrecorded kernel {name}"
-            for key, value in ours[name].items():
-                if theirs[name].get(key) != value:
+            for key, value in expected_kernels[name].items():
+                if actual_kernels[name].get(key) != value:
                     return f"the {key} of {name} disagrees with the object and the spec that was compiled"
     return "differs from what the objects and their specs give"
 
 
-def _kernels(kdp: bytes) -> dict[str, Json]:
+def _kernels_by_name(kdp: bytes) -> dict[str, Json]:
     kernels = json_text.read_object(kdp)["kernelDescriptors"]
     return {kernel["name"]: kernel for kernel in kernels if isinstance(kernel, dict)}

@@ -1,6 +1,6 @@
-"""An installed tree: which of its shards a workspace has a part in, and how the others' parts stand."""
+"""The checks that are special to an installed tree, which other packers may share."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,42 +10,49 @@ from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
-from krepro.shards import foreign_files, receipts
+from krepro.shards import receipts
 from krepro.shards.checks.fault import Fault
+from krepro.shards.checks.footprint import footprint_of
 from krepro.shards.checks.inspection import Inspector
-from krepro.shards.contents import telling_paths
-from krepro.shards.outputs import shown
+from krepro.shards.outputs import is_stamp, shown
 from krepro.workspace.selection import Selection, select
 
 
 def is_installed(prefix: Path, workspace: Workspace) -> bool:
-    """Whether it is a tree that others may share. One that `pack` wrote has its stamp."""
-    is_default = prefix == workspace.root / shard_layout.INSTALL
-    return not (
-        is_default or foreign_files.has_stamp(shard_layout.loader_root(prefix), shard_layout.STAMP)
-    )
+    """Return whether `prefix` is an installed tree, and not one that `pack` wrote and stamped."""
+    if prefix == workspace.root / shard_layout.INSTALL:
+        return False
+    return not is_stamp(shard_layout.loader_root(prefix) / shard_layout.STAMP)
 
 
 def as_installed(
     workspace: Workspace, selection: Selection, prefix: Path
 ) -> tuple[Selection, list[Finding]]:
-    """An installed tree holds the shards that its build chose. Any that is passed over is named."""
+    """Limit a selection to the shards of an installed tree that the workspace has a part in.
+
+    Such a tree holds only the architectures that its build chose. The findings name each shard that
+    is skipped, and each that no op serves any more. For a packed tree, the selection stays as it is.
+    """
     if not is_installed(prefix, workspace):
         return selection, []
     root = shard_layout.loader_root(prefix)
     present = [arch for arch in TARGETS if (root / arch).exists()]
-    ours = [arch for arch in present if _has_a_part_in(workspace, selection, root / arch)]
-    message = "holds nothing of this workspace's, and was checked for clashes only"
-    advice = Advice("name it with --arch, if it should")
-    findings = [
-        warning(Code.SHARD_SHARED, shown(workspace, root / arch), message, advice)
-        for arch in present
-        if ours and arch not in ours
-    ]
-    arches = sorted(ours or present)
-    installed = select(workspace, replace(selection.asked, arches=tuple(arches)))
-    served = select(workspace, Filters(arches=tuple(arches))).shards
-    for arch in (each for each in ours if each not in served):
+    own_arches = [arch for arch in present if _has_a_part_in(workspace, selection, root / arch)]
+    findings = []
+    for arch in present:
+        if own_arches and arch not in own_arches:
+            message = "holds nothing of this workspace's, and was checked for clashes only"
+            advice = Advice("if it should hold this workspace's kernels, name it with --arch")
+            findings.append(
+                warning(Code.SHARD_SHARED, shown(workspace, root / arch), message, advice)
+            )
+
+    arches = tuple(sorted(own_arches or present))
+    installed = select(workspace, replace(selection.asked, arches=arches))
+    served = select(workspace, Filters(arches=arches)).shards
+    for arch in own_arches:
+        if arch in served:
+            continue
         message = "holds files of this workspace's, but no op serves that architecture any more"
         plugins = shown(workspace, root.parents[1])
         install = command("krepro", "install-shards", plugins)
@@ -55,21 +62,27 @@ def as_installed(
 
 
 def _has_a_part_in(workspace: Workspace, selection: Selection, shard: Path) -> bool:
+    """Return whether a shard has the workspace's receipt, or a file at one of its paths.
+
+    This only chooses the shards to check, so a damaged file must count too.
+    """
     if (shard / receipts.receipt_file_name(workspace.params.archive)).exists():
         return True
-    paths = telling_paths(workspace, shard.name, selection.shards.get(shard.name, []))
-    return any((shard / path).exists() for path in paths)
+    footprint = footprint_of(workspace, shard.name, selection.shards.get(shard.name, []))
+    return any((shard / path).exists() for path in footprint.paths)
 
 
-def faults_of_others(
-    arch: str, places: Mapping[str, Path], known: Collection[Fault]
-) -> Iterator[Fault]:
-    """What is wrong with a whole shard, beyond what is `known` of our part.
+def check_other_packers(
+    arch: str, files: Mapping[str, Path], known: Collection[Fault]
+) -> list[Fault]:
+    """Return the faults of a whole shard, without the `known` faults of this workspace's part.
 
-    A newer loader may read a file that krepro cannot, and then the rest is uncertain too.
+    A newer loader may read a file that krepro cannot. If there is such a file, the other faults are
+    uncertain, and become warnings.
     """
-    faults = [each for each in Inspector({}).inspect(arch, places).faults if each not in known]
-    is_uncertain = any(each.code is Code.LOADER_DROPS_FILE for each in faults)
-    for fault in faults:
-        if fault.code is not Code.LOADER_DROPS_FILE:  # the root's check tells of those
-            yield replace(fault, severity=Severity.WARNING) if is_uncertain else fault
+    faults = [fault for fault in Inspector({}).inspect(arch, files).faults if fault not in known]
+    # The check of the whole root reports the unreadable files.
+    others = [fault for fault in faults if fault.code is not Code.LOADER_DROPS_FILE]
+    if len(others) < len(faults):
+        return [replace(fault, severity=Severity.WARNING) for fault in others]
+    return others

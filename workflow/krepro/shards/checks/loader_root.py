@@ -1,6 +1,6 @@
-"""The checks that need a whole loader's root, whoever has packed its parts."""
+"""The checks that need all descriptors of a loader root, whichever packers wrote them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from krepro.storage.files import read_if_present
 
 
 class RootCheck:
-    """Takes descriptors, and finds their clashes and the symbols that the provider lacks."""
+    """Collects descriptors, and finds their clashes and the symbols that the provider lacks."""
 
     def __init__(self, symbols: Path | None = None) -> None:
         self._clashes = Clashes()
@@ -23,19 +23,25 @@ class RootCheck:
         self._faults: list[Fault] = []
 
     def add(self, folder: str, descriptors: Iterable[Descriptor]) -> None:
-        """`folder` is where their paths start."""
-        for each in descriptors:
-            descriptor = replace(each, path=f"{folder}/{each.path}") if folder else each
+        """Add descriptors whose paths are relative to `folder`, which is relative to the root."""
+        for descriptor in descriptors:
+            if folder:
+                descriptor = replace(descriptor, path=f"{folder}/{descriptor.path}")
             self._clashes.add(descriptor)
             if self._symbols:
                 self._symbols.add(descriptor)
 
     def add_files(self, root: Path, paths: Iterable[str]) -> None:
+        """Add the descriptors among these files of `root`."""
         for path in paths:
             self.add_file(path, root / path)
 
     def add_file(self, path: str, file: Path) -> None:
-        """It may be another packer's, which a later loader can read although krepro cannot."""
+        """Add `file`, if it is a descriptor, as though it were at `path` in the root.
+
+        An unreadable descriptor is only a warning: it may be another packer's, in a format that a
+        newer loader reads.
+        """
         kind = descriptor_rules.kind_of(path)
         if kind is None:
             return
@@ -47,12 +53,16 @@ class RootCheck:
         else:
             self.add("", [Descriptor(path, kind, body)])
 
-    def end_a_shard(self) -> None:
-        """For a root in which no pack serves another shard than its own."""
+    def end_shard(self) -> None:
+        """Check the packs and kernels that have been added so far, and forget them to save memory.
+
+        This is right only for a root in which each pack serves just its own shard.
+        """
         self._faults += self._clashes.take_faults()
 
-    def faults(self) -> Iterator[Fault]:
-        yield from self._faults
-        yield from self._clashes.take_faults()
+    def faults(self) -> list[Fault]:
+        """Return all faults. Call this once, after everything has been added."""
+        faults = self._faults + self._clashes.take_faults()
         if self._symbols:
-            yield from self._symbols.faults()
+            faults += self._symbols.faults()
+        return faults

@@ -1,7 +1,7 @@
 """The rules by which hipDNN's loader silently drops a pack or an engine that lacks something.
 
-`formats/descriptor_rules.py` has those for one file, and `clashes.py` those for a whole root. A
-shard may be installed alone, so every reference must resolve within it.
+`formats/descriptor_rules.py` has the rules for one file, and `clashes.py` the rules for a whole root.
+A shard may be installed alone, so every reference must resolve within its shard.
 """
 
 from collections.abc import Collection, Iterator
@@ -23,22 +23,26 @@ from krepro.shards.checks.fault import Fault
 
 
 class Loader:
-    """Loads one shard's descriptors. `files` are the paths of all that the shard holds."""
+    """A model of hipDNN's loader for one shard. `files` holds the paths of all the shard's files."""
 
     def __init__(self, arch: str, descriptors: list[Descriptor], files: Collection[str]) -> None:
         self._arch = arch
         self._files = files
         self._index = {each.link: each for each in descriptors}
         self._engines = [each for each in descriptors if each.kind == "ued"]
-        self._packs = [
-            (each, kernels_of(each, self._index)) for each in descriptors if each.kind == "kdp"
-        ]
+        packs = [each for each in descriptors if each.kind == "kdp"]
+        self._packs = [(pack, kernels_of(pack, self._index)) for pack in packs]
 
     @property
     def kernels(self) -> list[Descriptor]:
-        return [kernel for _, kernels in self._packs for kernel in kernels]
+        """The kernels of all packs in the shard."""
+        all_kernels = []
+        for _, kernels in self._packs:
+            all_kernels += kernels
+        return all_kernels
 
     def faults(self) -> Iterator[Fault]:
+        """Yield a fault for each reason that the loader has to drop a pack, an engine or a scorer."""
         for pack, kernels in self._packs:
             for message in self._pack_faults(pack, kernels):
                 yield Fault(Code.LOADER_DROPS_PACK, pack.path, message)
@@ -65,8 +69,8 @@ class Loader:
         if self._arch not in served:
             yield f"does not list {self._arch}, the architecture of its shard"
         for kernel in kernels:
-            own = kernel.body.get("arch", [])
-            if own != pack.body["arch"] and not members_of(own) <= served:
+            arches = kernel.body.get("arch", [])
+            if arches != pack.body["arch"] and not members_of(arches) <= served:
                 yield f"{kernel.name} lists an architecture that its pack does not"
 
     def _engine_faults(self, engine: Descriptor) -> Iterator[str]:
@@ -86,14 +90,17 @@ class Loader:
             yield "has no pack with a kernel"
 
     def _scorer_faults(self, engine: Descriptor) -> Iterator[Fault]:
-        """The newer dialect's loader keeps an engine whose scorer is missing, and ranks without it."""
-        is_of_the_newer_dialect = "heuristic" not in engine.body
+        """Yield a fault for each scorer or model of an engine that the shard lacks.
+
+        In the newer dialect that is a warning: the loader keeps the engine, and ranks without it.
+        """
+        is_newer_dialect = "heuristic" not in engine.body
         for wanted in links_of(engine):
             if wanted.kind != "uhd":
                 continue
             scorer = self._index.get(wanted)
             model = model_of(scorer) if scorer else None
-            if scorer is None or ("adapter" in scorer.body) != is_of_the_newer_dialect:
+            if scorer is None or ("adapter" in scorer.body) != is_newer_dialect:
                 message = (
                     f"names the UHD {wanted.id}, which the shard lacks in the engine's dialect"
                 )
@@ -101,24 +108,26 @@ class Loader:
                 message = f"has a scorer whose model {model} the shard lacks"
             else:
                 continue
-            if is_of_the_newer_dialect:
+            if is_newer_dialect:
                 yield Fault(Code.SCORER_OFF, engine.path, message, Severity.WARNING)
             else:
                 yield Fault(Code.LOADER_DROPS_ENGINE, engine.path, message)
 
 
 def _metadata_faults(fields: list[Json], kernels: list[Descriptor]) -> Iterator[Fault]:
-    is_of_its_type = {field["name"]: FIELD_TYPES[field["type"]] for field in fields}
+    """Yield a fault for each kernel whose metadata does not fit the schema's fields."""
+    type_checks = {field["name"]: FIELD_TYPES[field["type"]] for field in fields}
     defaults = defaults_of(fields)
     for kernel in kernels:
         values = defaults | kernel.body.get("metadata", {})
-        wrong = values.keys() ^ is_of_its_type.keys()
+        wrong = values.keys() ^ type_checks.keys()
         if not wrong:
-            wrong = {field for field, fits in is_of_its_type.items() if not fits(values[field])}
+            wrong = {field for field, fits in type_checks.items() if not fits(values[field])}
         if wrong:
             message = f"the metadata field {min(wrong)!r} of {kernel.name} is missing, undeclared or mistyped"
             yield Fault(Code.LOADER_DROPS_PACK, kernel.path, message)
 
 
 def defaults_of(fields: list[Json]) -> Json:
+    """Return the default values that a schema's fields declare, by name."""
     return {field["name"]: field["default_value"] for field in fields if "default_value" in field}

@@ -1,97 +1,163 @@
-"""A tree may hold more than a check is asked about. That is no fault, and no repair may remove it."""
+"""Widen a selection to all that a packed tree holds of the workspace.
+
+A tree may hold more ops and shards than a check is asked about. That is not a fault, and the repair
+that the check suggests must not remove them.
+"""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.errors import KreproError, NewerFormatError
-from krepro.model import shard_layout
 from krepro.model.filters import Filters
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
-from krepro.shards import foreign_files, receipts
-from krepro.shards.contents import telling_paths
+from krepro.shards import receipts
+from krepro.shards.checks.footprint import Footprint, footprint_of, has_matching_file
+from krepro.shards.foreign_files import listed_in_shard
+from krepro.shards.output_folder import read_ledger, shards_output
+from krepro.shards.outputs import is_stamp
 from krepro.workspace.selection import Selection, select
 
 
 @dataclass(frozen=True)
-class AsPacked:
+class PackedSelection:
     """What a tree holds of a workspace."""
 
-    selection: Selection  # the selected shards with all that is in them, and flags that keep it
-    other_shards: frozenset[str] = frozenset()
-    # By shard: unselected folders whose locks cannot say which files are theirs.
+    # The selected shards with every folder that is in them. Its flags pack the whole tree again.
+    selection: Selection
+    other_shards: frozenset[str] = frozenset()  # in the tree, but not selected
+    # For each shard, the unselected folders whose files are unknown, for lack of a valid lock.
     uncertain: dict[str, list[Folder]] = field(default_factory=dict)
 
 
-def as_packed(workspace: Workspace, selection: Selection, root: Path) -> AsPacked:
-    """`root` is the loader's."""
+@dataclass(frozen=True)
+class _Evidence:
+    """What shows which folders are in one shard. Paths are relative to the shard."""
+
+    listed: set[str]  # files that the ledger or this workspace's receipt lists
+    unlisted: dict[str, Path]  # other files, which count only if they have the right bytes
+    has_receipt: bool
+
+
+def as_packed(workspace: Workspace, selection: Selection, root: Path) -> PackedSelection:
+    """Return the selection, widened to the shards and folders that are in the loader root."""
     if not selection.flags:
-        return AsPacked(selection)
-    usual = select(workspace).shards
-    served = select(workspace, Filters(arches=selection.asked.arches)).shards | usual
-    ledger = foreign_files.ledger_of_shards(workspace, root)
-    # What was packed counts even if it has been lost since, or a repair would leave it out.
-    written = {arch: ledger.listed(root / arch) for arch in served}
-    if ledger.is_empty or not foreign_files.has_stamp(root, shard_layout.STAMP):
-        written = {}
-    present = {arch for arch in served if _is_ours(workspace, selection, root / arch, written)}
+        return PackedSelection(selection)
+    default_shards = select(workspace).shards
+    served = select(workspace, Filters(arches=selection.asked.arches)).shards | default_shards
     selected = set(select(workspace, replace(selection.asked, arches=tuple(served))).folders)
+    output = shards_output(workspace, root)
+    is_packed_tree = is_stamp(output.stamp)
+    ledger = read_ledger(output) if is_packed_tree else {}
 
     shards = dict(selection.shards)
-    uncertain: dict[str, list[Folder]] = {}
-    packed = set()
-    for arch in sorted(present):
-        ours = [folder for folder in served[arch] if folder in selected]
-        others = [folder for folder in served[arch] if folder not in selected]
-        own = receipts.own_files(root / arch, workspace.params.archive).keys()
-        files = own | written.get(arch, set())
-        unexplained = files - (_paths(workspace, arch, ours) or set()) if others else set()
-        for folder in others:
-            if (paths := _paths(workspace, arch, [folder])) is None:
-                uncertain.setdefault(arch, []).append(folder)
-            elif paths & unexplained:
-                packed.add(folder)
-                ours.append(folder)
+    present = set()
+    unselected_in_tree: set[Folder] = set()
+    uncertain = {}
+    for arch, folders in sorted(served.items()):
+        shard = root / arch
+        evidence = _gather_evidence(workspace, shard, listed_in_shard(ledger, arch))
+        is_present = evidence.listed or evidence.has_receipt or (arch in shards and shard.is_dir())
+        if not is_present and is_packed_tree:
+            is_present = _has_file_of_any(workspace, arch, folders, evidence)
+        if not is_present:
+            continue
+        present.add(arch)
+        packed, unknown = _find_unselected(workspace, arch, folders, selected, evidence)
+        unselected_in_tree.update(packed, unknown)
+        if unknown:
+            uncertain[arch] = unknown
         if arch in shards:
-            shards[arch] = [folder for folder in served[arch] if folder in ours]
+            shards[arch] = [folder for folder in folders if folder in selected or folder in packed]
 
-    asked = selection.asked
+    filters = selection.asked
     other_shards = frozenset(present - shards.keys())
-    if asked.arches and other_shards:
+    if filters.arches and other_shards:
         arches = present | shards.keys()
-        asked = replace(asked, arches=() if arches == usual.keys() else tuple(sorted(arches)))
-    if staying := packed.union(*uncertain.values()):
-        every = select(workspace, Filters(arches=asked.arches)).folders
-        absent = (folder.path for folder in every if folder not in selected | staying)
-        asked = Filters(arches=asked.arches, without=tuple(absent))
-    return AsPacked(replace(selection, shards=shards, asked=asked), other_shards, uncertain)
+        are_all = arches == default_shards.keys()
+        filters = replace(filters, arches=() if are_all else tuple(sorted(arches)))
+    if unselected_in_tree:
+        filters = _filters_for(workspace, filters.arches, selected | unselected_in_tree)
+    widened = replace(selection, shards=shards, asked=filters)
+    return PackedSelection(widened, other_shards, uncertain)
 
 
-def _is_ours(
-    workspace: Workspace, selection: Selection, shard: Path, written: dict[str, set[str]]
+def _gather_evidence(workspace: Workspace, shard: Path, in_ledger: set[str]) -> _Evidence:
+    """Sort a shard's files into listed and unlisted ones.
+
+    A file in the ledger counts even if it has been lost since, or a repair would leave its op out.
+    """
+    receipt = shard / receipts.receipt_file_name(workspace.params.archive)
+    if receipt.exists():
+        return _Evidence(in_ledger.union(receipts.listed_files(receipt)), {}, has_receipt=True)
+    files = receipts.files_of(shard)
+    unlisted = {path: file for path, file in files.items() if path not in in_ledger}
+    return _Evidence(in_ledger, unlisted, has_receipt=False)
+
+
+def _has_file_of_any(
+    workspace: Workspace, arch: str, folders: list[Folder], evidence: _Evidence
 ) -> bool:
-    """The first release noted nothing of what it wrote, so its stamp has to do."""
-    if (
-        written.get(shard.name)
-        or (shard / receipts.receipt_file_name(workspace.params.archive)).exists()
-    ):
-        return True
-    is_stamped = not written and (shard.parent / shard_layout.STAMP).exists()
-    return shard.is_dir() and (shard.name in selection.shards or is_stamped)
+    """Return whether an unlisted file has the bytes that one of these folders would put there."""
+    if not evidence.unlisted:
+        return False
+    for folder in folders:
+        footprint = _known_footprint(workspace, arch, [folder])
+        if footprint and has_matching_file(footprint, evidence.unlisted):
+            return True
+    return False
 
 
-def _paths(workspace: Workspace, arch: str, folders: list[Folder]) -> set[str] | None:
-    """None if they are not known. A folder that was never built has none."""
-    built = [
-        folder
-        for folder in folders
-        if any((workspace.root / path).exists() for path in folder.records)
-    ]
+def _find_unselected(
+    workspace: Workspace,
+    arch: str,
+    folders: list[Folder],
+    selected: set[Folder],
+    evidence: _Evidence,
+) -> tuple[list[Folder], list[Folder]]:
+    """Return the unselected folders that are in a shard, and those for which that is unknown."""
+    unselected = [folder for folder in folders if folder not in selected]
+    if not unselected:
+        return [], []
+    # A file that a selected folder has too, such as a shared matcher, says nothing about the others.
+    of_selected = _known_footprint(workspace, arch, [f for f in folders if f in selected])
+    explained = of_selected.paths if of_selected else set()
+    listed = evidence.listed - explained
+    unlisted = {path: file for path, file in evidence.unlisted.items() if path not in explained}
+
+    packed, unknown = [], []
+    for folder in unselected:
+        footprint = _known_footprint(workspace, arch, [folder])
+        if footprint is None:
+            unknown.append(folder)
+        elif footprint.paths & listed or has_matching_file(footprint, unlisted):
+            packed.append(folder)
+    return packed, unknown
+
+
+def _known_footprint(workspace: Workspace, arch: str, folders: list[Folder]) -> Footprint | None:
+    """Return the footprint of these folders, or None if one of them lacks a valid lock.
+
+    A folder that was never built adds nothing.
+    """
+    built = [folder for folder in folders if has_records(workspace, folder)]
     try:
         if all(map(workspace.lock, built)):
-            return telling_paths(workspace, arch, built)
+            return footprint_of(workspace, arch, built)
     except NewerFormatError:
         raise
     except KreproError:
         pass
     return None
+
+
+def has_records(workspace: Workspace, folder: Folder) -> bool:
+    """Return whether the folder has ever been built, as any one of its records shows."""
+    return any((workspace.root / path).exists() for path in folder.records)
+
+
+def _filters_for(workspace: Workspace, arches: tuple[str, ...], folders: set[Folder]) -> Filters:
+    """Return filters that select just these folders for these architectures."""
+    candidates = select(workspace, Filters(arches=arches)).folders
+    without = tuple(folder.path for folder in candidates if folder not in folders)
+    return Filters(arches=arches, without=without)

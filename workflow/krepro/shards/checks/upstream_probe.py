@@ -1,4 +1,7 @@
-"""A script: print what the `rocm_kpack` in a folder reads in each archive, or why it cannot."""
+"""A script that prints, as JSON, what upstream's `rocm_kpack` reads in some archives.
+
+Usage: upstream_probe.py FOLDER_OF_ROCM_KPACK ARCHIVE...
+"""
 
 import hashlib
 import importlib
@@ -8,14 +11,16 @@ from pathlib import Path
 from typing import Any
 
 
-def _contents(reader: Any, path: Path) -> list[list[str]] | str:
+def _read_archive(reader: Any, path: Path) -> list[list[str]] | str:
+    """Return each entry's key, architecture and digest, or the reader's error as text."""
     try:
         archive = reader.read(path)
-        return [
-            [key, arch, hashlib.sha256(archive.get_kernel(key, arch)).hexdigest()]
-            for key, arches in archive.toc.items()
-            for arch in arches
-        ]
+        entries = []
+        for key, arches in archive.toc.items():
+            for arch in arches:
+                digest = hashlib.sha256(archive.get_kernel(key, arch)).hexdigest()
+                entries.append([key, arch, digest])
+        return entries
     except ImportError:
         raise
     except Exception as error:
@@ -26,7 +31,7 @@ if __name__ == "__main__":
     sys.path.insert(0, sys.argv[1])
     try:
         reader = importlib.import_module("rocm_kpack.kpack").PackedKernelArchive
-        print(json.dumps([_contents(reader, Path(path)) for path in sys.argv[2:]]))
+        print(json.dumps([_read_archive(reader, Path(path)) for path in sys.argv[2:]]))
     except ModuleNotFoundError as missing:
         sys.exit(
             f"it needs the module {missing.name!r}, which {sys.executable} lacks; install it there"

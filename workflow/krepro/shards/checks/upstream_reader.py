@@ -1,4 +1,7 @@
-"""A second opinion on each archive, from upstream's own `rocm_kpack`. It is found only here."""
+"""Find upstream's own `rocm_kpack`, and read each archive with it as a second opinion.
+
+No other module, and no CMake file, decides where `rocm_kpack` is.
+"""
 
 import json
 import os
@@ -21,7 +24,8 @@ _ALLOW_FETCH = "HIPKERNELPROVIDER_KPACK_ALLOW_FETCH"
 _REPOSITORY = "HIPKERNELPROVIDER_KPACK_GIT_REPO"
 _REF = "HIPKERNELPROVIDER_KPACK_GIT_REF"
 _DEFAULT_REPOSITORY = "https://github.com/ROCm/rocm-systems.git"
-_PLACES = ("shared/kpack/python", "python", ".")  # in rocm-systems, in rocm-kpack, or at the top
+# Where a checkout may have the module: as in rocm-systems, as in rocm-kpack, or at its top.
+_SUBFOLDERS = ("shared/kpack/python", "python", ".")
 _MODULE = "rocm_kpack/kpack.py"
 _TRUE = ("1", "on", "yes", "true", "y")
 _FALSE = ("", "0", "off", "no", "false", "n")
@@ -29,15 +33,15 @@ _FALSE = ("", "0", "off", "no", "false", "n")
 
 @dataclass(frozen=True)
 class Source:
-    """Where `rocm_kpack` is. With neither a folder nor a commit, krepro's reader stands alone."""
+    """Where to get `rocm_kpack`. With neither a folder nor a commit, only krepro's reader is used."""
 
     folder: Path | None = None
     commit: str | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def source() -> Source:
-    """Reads the settings, and reaches no network."""
+def read_settings() -> Source:
+    """Return the source that the environment variables name, without reaching the network."""
     for variable in (_DIR, _DEPRECATED_DIR):
         if value := os.environ.get(variable):
             if not Path(value, _MODULE).is_file():
@@ -52,61 +56,69 @@ def source() -> Source:
     commit = os.environ.get(_REF, "").lower()
     if not re.fullmatch(r"[0-9a-f]{40}", commit):
         raise KreproError(
-            f"{_REF}: must be a full commit id of 40 digits, not {commit!r}, which could move"
+            f"{_REF}: must be a full commit id of 40 digits, not {commit!r}; "
+            "a branch or a tag could move"
         )
     return Source(commit=commit)
 
 
-def locate(found: Source) -> Path | None:
-    if found.commit is None:
-        return found.folder
-    checkout = cache_folder() / "rocm_kpack" / found.commit
+def locate(source: Source) -> Path | None:
+    """Return the folder that holds `rocm_kpack`, after fetching and verifying a commit if needed."""
+    if source.commit is None:
+        return source.folder
+    checkout = cache_folder() / "rocm_kpack" / source.commit
     if not checkout.exists():
-        _fetch(os.environ.get(_REPOSITORY) or _DEFAULT_REPOSITORY, found.commit, checkout)
-    is_that_commit = _git(checkout, "rev-parse", "HEAD") == found.commit
+        _fetch(os.environ.get(_REPOSITORY) or _DEFAULT_REPOSITORY, source.commit, checkout)
+    is_that_commit = _git(checkout, "rev-parse", "HEAD") == source.commit
     if not is_that_commit or _git(checkout, "status", "--porcelain"):
         raise KreproError(
-            f"{checkout}: is not the commit {found.commit}; delete it, and check {_REF}"
+            f"{checkout}: is not the commit {source.commit}; delete it, and check {_REF}"
         )
-    for place in _PLACES:
-        if (checkout / place / _MODULE).is_file():
-            return checkout / place
-    raise KreproError(f"{_REF}: the commit {found.commit} has no {_MODULE}; correct it")
+    for subfolder in _SUBFOLDERS:
+        if (checkout / subfolder / _MODULE).is_file():
+            return checkout / subfolder
+    raise KreproError(f"{_REF}: the commit {source.commit} has no {_MODULE}; correct it")
 
 
-def disagreements(folder: Path, archives: Sequence[Path]) -> Iterator[tuple[Path, str]]:
-    """It runs in a process of its own, with this Python's packages and no others."""
+def find_disagreements(folder: Path, archives: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each archive that the `rocm_kpack` in `folder` reads differently, with a message.
+
+    That reader runs in a process of its own, with this Python's packages and no others.
+    """
     script = Path(__file__).with_name("upstream_probe.py")
     done = subprocess.run(
         [sys.executable, "-B", "-P", script, folder, *archives], capture_output=True, text=True
     )
     if done.returncode:
-        cause = (done.stderr.strip().splitlines() or ["it crashed"])[-1]
+        lines = done.stderr.strip().splitlines()
+        cause = lines[-1] if lines else "it crashed"
         raise KreproError(f"{folder}: rocm_kpack cannot be used: {cause}")
-    for path, theirs in zip(archives, json.loads(done.stdout.splitlines()[-1]), strict=True):
+    answers = json.loads(done.stdout.splitlines()[-1])
+    for path, answer in zip(archives, answers, strict=True):
         try:
             archive = kpack.read(path.read_bytes())
-            ours = [
+            expected = [
                 [*key, sha256(archive.extract(entry))] for key, entry in archive.entries.items()
             ]
         except FormatError:
             continue  # the built-in check has reported it
-        if theirs != ours:
-            cause = theirs if isinstance(theirs, str) else "other entries or bytes"
+        if answer != expected:
+            cause = answer if isinstance(answer, str) else "other entries or bytes"
             yield path, f"upstream's rocm_kpack reads it differently: {cause}"
 
 
 def _fetch(repository: str, commit: str, checkout: Path) -> None:
+    """Create a sparse checkout of one commit. It appears at `checkout` only once it is complete."""
     checkout.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=checkout.parent, ignore_cleanup_errors=True) as scratch:
-        aside = Path(scratch, "checkout")
-        aside.mkdir()
-        _git(aside, "init", "--quiet")
-        _git(aside, "remote", "add", "--", "origin", repository)
-        _git(aside, "sparse-checkout", "set", *_PLACES[:2], "rocm_kpack")
-        _git(aside, "fetch", "--quiet", "--depth=1", "--filter=blob:none", "origin", commit)
-        _git(aside, "checkout", "--quiet", "FETCH_HEAD")
-        aside.rename(checkout)
+        staging = Path(scratch, "checkout")
+        staging.mkdir()
+        _git(staging, "init", "--quiet")
+        _git(staging, "remote", "add", "--", "origin", repository)
+        _git(staging, "sparse-checkout", "set", *_SUBFOLDERS[:2], "rocm_kpack")
+        _git(staging, "fetch", "--quiet", "--depth=1", "--filter=blob:none", "origin", commit)
+        _git(staging, "checkout", "--quiet", "FETCH_HEAD")
+        staging.rename(checkout)
 
 
 def _git(folder: Path, *arguments: str) -> str:
