@@ -1,27 +1,45 @@
-"""The enum, the docs' table, the checks and the tests all have the same codes."""
+"""Every finding code is documented, is reported by some check, and is expected by some test."""
 
+import json
+import pickle
 import re
 
-from krepro.model.finding import Code
+import pytest
+
+from krepro.model.finding import Code, Group
 from support import CHECKOUT
 
 
-def text_of(folder):
+def read_python_files(folder):
     return "".join(path.read_text() for path in (CHECKOUT / folder).rglob("*.py"))
 
 
-def test_the_docs_explain_each_code_once():
-    table = (CHECKOUT / "docs/checks.md").read_text().partition("## Codes")[2]
-    first_cells = re.findall(r"(?m)^\| (`.*?) \|", table)
-    assert sorted(re.findall(r"`(.*?)`", " ".join(first_cells))) == sorted(Code)
+def split_sentences(text):
+    assert text.endswith(".")
+    return text.split(". ")
+
+
+@pytest.mark.parametrize("code", Code)
+def test_each_code_has_a_meaning_and_a_remedy(code):
+    assert code.group in Group
+    assert len(split_sentences(code.meaning)) <= 2
+    assert len(split_sentences(code.remedy)) == 1
+    # The manual puts both texts into a Markdown table, on a page that they cannot know.
+    assert not re.search(r"\]\(|[|\n]", code.meaning + code.remedy)
+
+
+def test_a_code_behaves_as_its_string():
+    for code in Code:
+        value = code.name.lower().replace("_", "-")
+        assert code.value == str(code) == json.loads(json.dumps(code)) == value
+        assert Code(value) is pickle.loads(pickle.dumps(code)) is code
 
 
 def test_a_check_reports_each_code():
-    assert (
-        set(re.findall(r"\bCode\.([A-Z_]+)", text_of("workflow/krepro"))) == Code.__members__.keys()
-    )
+    reported = re.findall(r"\bCode\.([A-Z_]+)", read_python_files("workflow/krepro"))
+    assert set(reported) == Code.__members__.keys()
 
 
 def test_a_test_expects_each_code():
-    tests = text_of("tests")
+    tests = read_python_files("tests")
     assert [code for code in Code if f'"{code}"' not in tests] == []
