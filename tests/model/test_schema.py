@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pytest
@@ -18,3 +19,22 @@ def test_the_published_schemas_accept_this_repository(name):
         jsonschema.validate(document, published)
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(document | {"misspelt": 1}, published)
+
+
+def find_keys(rule, prefix=""):
+    """Yield the dotted name and the rule of every key that a schema names."""
+    for name, key_rule in rule.get("properties", {}).items():
+        yield prefix + name, key_rule
+        yield from find_keys(key_rule, f"{prefix}{name}.")
+    if "items" in rule:
+        yield from find_keys(rule["items"], prefix)
+    if isinstance(rule.get("additionalProperties"), dict):
+        yield from find_keys(rule["additionalProperties"], f"{prefix}*.")
+    for name, definition in rule.get("$defs", {}).items():
+        yield from find_keys(definition, f"{name}.")
+
+
+@pytest.mark.parametrize("name", ["op", "params"])
+def test_every_key_has_a_description_that_fits_in_a_markdown_table(name):
+    for key, rule in find_keys(schema.published(name)):
+        assert re.fullmatch(r"[^|\n]+\.", rule.get("description", "")), key
