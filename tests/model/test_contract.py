@@ -30,21 +30,21 @@ def test_too_much_lds_fails_the_object(unbuilt, toolchain):
         ("kernels: [{symbol: scale_0, arguments: {data: ptr, n: i32}}]", "takes 1 arguments"),
     ],
 )
-def test_an_object_is_held_to_what_its_op_declares(built, declaration, cause):
+def test_an_object_that_differs_from_its_declaration_fails(built, declaration, cause):
     built.append(OP, declaration + "\n")
     assert built.krepro("status").code == 1
     assert cause in built.compile()["scale_f32_n64"].cause
 
 
-def test_spills_are_held_to_the_declared_limit(unbuilt, toolchain):
-    hungry = (
+def test_spills_above_the_declared_limit_fail_the_object(unbuilt, toolchain):
+    uses_many_registers = (
         "held = [data[index + 64 * n] for n in range(300)]\n"
         "        fx.barrier()\n"
         "        for n in fx.range_constexpr(300):\n"
         "            data[index + 64 * n] = held[299 - n]\n"
         "        value = data[index]"
     )
-    unbuilt.edit(f"{SCALE}/kernel.py", "value = data[index]", hungry)
+    unbuilt.edit(f"{SCALE}/kernel.py", "value = data[index]", uses_many_registers)
     unbuilt.edit(OP, "[f16, f32]", "f32")
     unbuilt.append(OP, "spills: {vgpr: 0}\n")
     assert (

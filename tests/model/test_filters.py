@@ -15,12 +15,12 @@ def test_an_unknown_op_or_target_lists_the_known_ones(unbuilt):
         ("--producer flydsl --without flydsl/scale/gfx942/", ["gfx12-generic"]),
     ],
 )
-def test_what_the_flags_choose(unbuilt, flags, targets):
+def test_the_filters_select_the_expected_targets(unbuilt, flags, targets):
     stale = unbuilt.krepro("status", *flags.split(), "--json").json["stale"]
-    assert [each["path"].rpartition("/")[2] for each in stale] == targets
+    assert [folder["path"].rpartition("/")[2] for folder in stale] == targets
 
 
 @pytest.mark.parametrize("flags", ["--producer rocke", "--without scale", "--arch gfx1030"])
-def test_an_empty_choice_is_no_pass(unbuilt, flags):
+def test_an_empty_selection_is_an_error(unbuilt, flags):
     outcome = unbuilt.krepro("status", *flags.split())
     assert outcome.code == 2 and "leaves no folder" in outcome.err

@@ -1,4 +1,4 @@
-"""What op.yaml declares of a launch, against what was traced and against the kernel."""
+"""A launch that op.yaml declares is checked against the traced launch and against the kernel."""
 
 from dataclasses import replace
 
@@ -28,12 +28,12 @@ def launch_with(keys, traced=(TRACED,), kernel=KERNEL):
     declared = contract.read(
         yaml_text.read(f"kernels: [{{symbol: k, {keys}}}]".encode(), "op.yaml")
     )
-    found = declared.launches([kernel], traced, {"tile": 64, "mode": "fast"}, "gfx942")
-    assert [launch_json.read(launch_json.write(each)) for each in found] == list(found)
-    return found[0] if found else None
+    launches = declared.launches([kernel], traced, {"tile": 64, "mode": "fast"}, "gfx942")
+    assert [launch_json.read(launch_json.write(launch)) for launch in launches] == list(launches)
+    return launches[0] if launches else None
 
 
-def test_a_true_declaration_may_be_spelt_otherwise_and_rename():
+def test_a_declaration_may_use_equivalent_expressions_and_rename_arguments():
     keys = "arguments: {a: ptr, b: ptr, count: u32}, grid: 'cdiv(count, tile)', block: [tile, 1]"
     launch = launch_with(keys)
     assert (launch.grid[0], launch.source_names) == (read("(count + 63) // 64"), ("x", "y", "n"))
@@ -42,21 +42,21 @@ def test_a_true_declaration_may_be_spelt_otherwise_and_rename():
 def test_a_declaration_fills_what_could_not_be_traced():
     traced = replace(TRACED, grid=None, gap="the launcher uses a loop")
     launch = launch_with("host: {rows: i64, unused: i32}, grid: [n, rows]", [traced])
-    assert (launch.grid, launch.gap, [each.name for each in launch.host]) == (
+    assert (launch.grid, launch.gap, [value.name for value in launch.host]) == (
         ("n", "rows", 1),
         None,
         ["rows"],
     )
 
 
-def test_a_maximum_block_is_no_block_but_a_required_one_is():
+def test_the_block_defaults_to_a_required_size_but_not_to_a_maximum():
     assert launch_with("", traced=()) is None
     assert launch_with("grid: 1", traced=()).block is None
     assert launch_with("grid: 1", (), replace(KERNEL, block=(8, 8, 1))).block == (8, 8, 1)
 
 
 @pytest.mark.parametrize(
-    ("keys", "is_traced", "words"),
+    ("keys", "is_traced", "message"),
     [
         ("grid: n // 64", True, r"its grid is .*, but op.yaml declares \(n // 64"),
         ("grid: n // 64 + 1", True, "its grid is"),
@@ -79,8 +79,8 @@ def test_a_maximum_block_is_no_block_but_a_required_one_is():
         ("dynamic_lds: 64 * 1024", False, "66560 bytes of LDS, 65536 of them dynamic"),
     ],
 )
-def test_a_false_one_is_refused(keys, is_traced, words):
-    with pytest.raises(FormatError, match=words):
+def test_a_false_declaration_is_refused(keys, is_traced, message):
+    with pytest.raises(FormatError, match=message):
         launch_with(keys, [TRACED] if is_traced else [])
 
 

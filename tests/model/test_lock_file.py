@@ -1,4 +1,4 @@
-"""No copy, merge or edit can make a record pass for anything but what made it."""
+"""An edited lock is detected, and a lock of a newer version is refused."""
 
 import json
 

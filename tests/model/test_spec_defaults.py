@@ -25,10 +25,14 @@ B = A
 
 def test_constants_are_followed_through_imports_and_base_classes():
     defaults = SpecDefaults(lambda path: FILES.get(path, "").encode() or None, ["op"])
-    assert defaults.of("kernel.py", "build") == {
+    assert defaults.for_builder("kernel.py", "build") == {
         "mode": "fast",
         "tile": 64,
         "shift": -1,
         "window": None,
     }
-    assert defaults.of("kernel.py", "other") == defaults.of("absent.py", "build") == {}
+    assert (
+        defaults.for_builder("kernel.py", "other")
+        == defaults.for_builder("absent.py", "build")
+        == {}
+    )

@@ -1,4 +1,4 @@
-"""A tuning table, used as its owners keep it."""
+"""Another project's tuning table can supply an op's rows without being edited."""
 
 import pytest
 
@@ -17,25 +17,28 @@ Tuned on Monday
 KEYS = "where: {libtype: flydsl*}, rename: {gfx: targets, N: n, type: dtype}, merge: true"
 
 
-def rows(project, keys):
+def read_rows(project, keys):
     project.write(f"{SCALE}/tuned.csv", TUNED)
     project.edit(
         f"{SCALE}/op.yaml", "{dtype: [f16, f32], n: 64}", f"table: {{file: tuned.csv, {keys}}}"
     )
     op = project.workspace.ops[SCALE]
-    return {target: [each.row for each in op.instances_for(target)] for target in op.targets}
+    rows = {}
+    for target in op.targets:
+        rows[target] = [instance.row for instance in op.instances_for(target)]
+    return rows
 
 
 @pytest.mark.parametrize("choice", ["columns: []", "ignore: ['', M, time (us), errRatio]"])
 def test_rows_are_picked_renamed_and_merged(unbuilt, choice):
-    assert rows(unbuilt, f"{KEYS}, {choice}") == {
+    assert read_rows(unbuilt, f"{KEYS}, {choice}") == {
         "gfx942": [{"dtype": "f16", "n": 64}, {"dtype": "f32", "n": 256}],
         "gfx12-generic": [{"dtype": "f16", "n": 64}],
     }
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "message"),
     [
         ("merge: true", "merge: false", "`merge: true`"),
         ("libtype:", "lib:", "has no column 'lib'"),
@@ -45,6 +48,6 @@ def test_rows_are_picked_renamed_and_merged(unbuilt, choice):
         ("merge:", "merg:", "did you mean 'merge'"),
     ],
 )
-def test_a_slip_is_explained(unbuilt, old, new, words):
-    with pytest.raises(FormatError, match=words):
-        rows(unbuilt, KEYS.replace(old, new) + ", columns: []")
+def test_a_mistake_in_the_table_setting_is_explained(unbuilt, old, new, message):
+    with pytest.raises(FormatError, match=message):
+        read_rows(unbuilt, KEYS.replace(old, new) + ", columns: []")

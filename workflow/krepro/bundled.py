@@ -1,12 +1,12 @@
-"""Files of this repository that a wheel carries along: the rules, the CMake module, templates."""
+"""Locates the files that ship beside the Python code: the rules, the CMake module and templates."""
 
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent
-# `pyproject.toml` copies them into the wheel under the paths that they have in a checkout.
+# A wheel holds the files under `_bundled/`, at the same relative paths as a checkout does.
 ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parents[1]
 
-# What a wheel holds of the checkout, besides the package. pyproject.toml has the same list.
+# These are the bundled paths. Keep the list in step with `force-include` in pyproject.toml.
 PATHS = (
     "Snakefile",
     "dvc.yaml",

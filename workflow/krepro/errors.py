@@ -1,30 +1,44 @@
-"""The errors that end a command. Problems that a check reports are findings instead."""
+"""Defines the errors that end a command. A problem that a check reports is a finding instead."""
 
 import errno
 
+_REPAIRS_BY_ERRNO: dict[int | None, str] = {
+    errno.ENOSPC: "free some space and run it again",
+    errno.EDQUOT: "free some space and run it again",
+    errno.EACCES: "check its permissions",
+    errno.EROFS: "use a folder that can be written",
+}
+
 
 class KreproError(Exception):
-    """Bad usage, configuration or environment. The message names the file, cause and repair."""
+    """An error in the usage, the configuration or the environment.
+
+    The message names the file, the cause and the repair.
+    """
 
     exit_code = 2
 
 
 class CheckFailedError(KreproError):
-    """The command was sound, but what it looked at is not."""
+    """An error for a command that ran correctly, and found a fault in what it checked."""
 
     exit_code = 1
 
 
 class CouldNotCheckError(KreproError):
-    """A comparison could not be made, so its subject is neither right nor wrong."""
+    """An error for a comparison that could not be made, and so neither passed nor failed."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"could not check: {cause}")
-        self.facts = {"verdict": "unchecked"}
+        self.facts = {"verdict": "unchecked"}  # extra keys for the `--json` output
 
 
 class NewerFormatError(KreproError):
-    """A later krepro wrote this file. It is never "repaired": that would lose what it holds."""
+    """An error for a file that a later release of krepro wrote.
+
+    It is not a `FormatError`, because krepro rewrites damaged records, and rewriting a newer file
+    would lose data.
+    """
 
     def __init__(self, where: str, found: object, known: int) -> None:
         super().__init__(
@@ -34,17 +48,13 @@ class NewerFormatError(KreproError):
 
 
 class FormatError(KreproError, ValueError):
-    """Bytes that do not follow their format."""
+    """An error for data that does not follow its format."""
 
 
 def explain(error: KreproError | OSError) -> str:
+    """Return the message to show for an error. For an `OSError`, add the file and a repair."""
     if isinstance(error, KreproError):
         return str(error)
-    repairs = {
-        errno.ENOSPC: "free some space and run it again",
-        errno.EDQUOT: "free some space and run it again",
-        errno.EACCES: "check its permissions",
-        errno.EROFS: "use a folder that can be written",
-    }
     place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}; {repairs.get(error.errno or 0, 'check the path')}"
+    repair = _REPAIRS_BY_ERRNO.get(error.errno, "check the path")
+    return f"{place}{error.strerror or error}; {repair}"

@@ -1,1 +1,1 @@
-"""What a workspace declares and what it has recorded, as typed values; findings and repairs."""
+"""Defines typed records of what a workspace declares and has built, and of findings and repairs."""

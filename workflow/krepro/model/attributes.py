@@ -1,9 +1,9 @@
-"""What an op says of objects that it did not name itself: imported ones, or those of descriptors.
+"""Reads the metadata, priority and symbol that an op gives to its imported or adopted objects.
 
-Either its rows or its authored descriptors say it.
+They come either from the rows of `op.yaml` or from the op's authored descriptors.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from krepro.common import Json
@@ -13,51 +13,52 @@ from krepro.formats.yaml_text import Node
 from krepro.model import instances
 from krepro.model.authored import Authored, AuthoredKernel, file_in
 from krepro.model.lock import BuiltObject
+from krepro.model.op_files import ReadFile
 from krepro.model.params import target_names
 
-_NO_METADATA = ("file", "symbol", "priority", "targets")
+_RESERVED_KEYS = ("file", "symbol", "priority", "targets")  # every other key of a row is metadata
 
 
 @dataclass(frozen=True)
 class Attributes:
-    """One object's metadata, priority and symbol."""
+    """The metadata, priority and symbol of one object."""
 
     path: str  # as the row or the descriptor names it
     metadata: Json
     priority: int
     symbol: str | None
-    targets: tuple[str, ...]  # those that may hold it
-    place: str
-    arches: frozenset[str] = frozenset()  # that its descriptors serve
-    kernel_ids: tuple[str, ...] = ()  # of those
+    targets: tuple[str, ...]  # the targets whose folders may hold the object
+    place: str  # the row's file and line, or the descriptor's path
+    arches: frozenset[str] = frozenset()  # the architectures that the object's descriptors serve
+    kernel_ids: tuple[str, ...] = ()  # the ids of those descriptors
 
 
 @dataclass(frozen=True)
 class AttributeTable:
-    """Attributes by target and file."""
+    """The attributes of all of an op's objects, indexed by target and file."""
 
     rows: tuple[Attributes, ...] = ()
     _by_object: Mapping[tuple[str, str], Attributes] = field(default_factory=dict)
 
     def of(self, target: str, file: str) -> Attributes | None:
+        """Return the attributes of a file in a target's folder, or None if nothing names it."""
         return self._by_object.get((target, file))
 
 
 def from_rows(
-    op: Node,
-    targets: tuple[str, ...],
-    read_file: Callable[[Node], tuple[str, bytes]],
-    text_fields: Collection[str],
+    op: Node, targets: tuple[str, ...], read_file: ReadFile, text_fields: Collection[str]
 ) -> AttributeTable:
+    """Read the attributes in an op's `instances`.
+
+    A table's cell in one of the `text_fields` stays text, even if it looks like a number.
+    """
+    lines = list(instances.read_lines(op, op.get("defaults", {}), read_file))
+    blank_metadata = _blank_metadata(op, lines)
     by_object: dict[tuple[str, str], Attributes] = {}
     rows = []
-    lines = list(instances.lines(op, op.get("defaults", {}), read_file))
-    defaults = op["engine"].plain().get("defaults", {}) if "engine" in op.value else {}
-    names = (name for line in lines for name in line.keys if name not in _NO_METADATA)
-    blank = {name: defaults.get(name) for name in names}  # what an empty cell leaves
     for line in lines:
-        row = _of_a_row(line, targets, text_fields)
-        row = replace(row, metadata=blank | row.metadata)
+        row = _read_row(line, targets, text_fields)
+        row = replace(row, metadata=blank_metadata | row.metadata)
         rows.append(row)
         for target in row.targets:
             first = by_object.setdefault((target, row.path), row)
@@ -66,15 +67,26 @@ def from_rows(
     return AttributeTable(tuple(rows), by_object)
 
 
-def _of_a_row(
+def _blank_metadata(op: Node, lines: list[instances.Line]) -> Json:
+    """Return the value that each metadata field has in a row that leaves it empty."""
+    defaults = op["engine"].plain().get("defaults", {}) if "engine" in op.value else {}
+    blank = {}
+    for line in lines:
+        for name in line.keys:
+            if name not in _RESERVED_KEYS:
+                blank[name] = defaults.get(name)
+    return blank
+
+
+def _read_row(
     line: instances.Line, op_targets: tuple[str, ...], text_fields: Collection[str]
 ) -> Attributes:
     keys = line.keys
-    if not isinstance(keys.get("file", line.node).value, str):
+    if "file" not in keys or not isinstance(keys["file"].value, str):
         raise line.node.error("add `file`: the object's path in its target's folder")
     metadata = {}
     for name, node in keys.items():
-        if name not in _NO_METADATA:
+        if name not in _RESERVED_KEYS:
             metadata[name] = node.cell if node.cell and name in text_fields else node.plain()
     targets = target_names(keys["targets"]) if "targets" in keys else op_targets
     if unknown := set(targets) - set(op_targets):
@@ -90,42 +102,54 @@ def _of_a_row(
 
 
 def from_descriptors(authored: Authored, targets: tuple[str, ...]) -> AttributeTable:
-    """An object that several descriptors name has the metadata and priority of the first."""
-    rows = tuple(_of_descriptors(authored, targets))
+    """Read the attributes in an op's authored descriptors.
+
+    An object that several descriptors name gets the metadata and priority of the first.
+    """
+    rows = tuple(_read_descriptors(authored, targets))
     by_object = {}
     for row in rows:
         for target in row.targets:
             by_object[target, file_in(target, row.path)] = row
-    # Where two objects would have one name in a folder, each is kept under its whole path.
+    # If two objects would have the same name in a folder, each is stored under its whole path.
     for row in rows:
         for target in row.targets:
             by_object[target, row.path] = row
     return AttributeTable(rows, by_object)
 
 
-def _of_descriptors(authored: Authored, targets: Iterable[str]) -> Iterator[Attributes]:
-    users: dict[str, list[tuple[AuthoredKernel, str]]] = {}
+def _read_descriptors(authored: Authored, targets: Iterable[str]) -> Iterator[Attributes]:
+    """Yield the attributes of each object that a descriptor names."""
+    kernels_by_path: dict[str, list[AuthoredKernel]] = {}
+    symbols: dict[str, str] = {}
     for kernel in authored.kernels:
         for path, source in zip(kernel.objects, sources_of(kernel.ukd), strict=True):
-            users.setdefault(path, []).append((kernel, source["symbol"]))
+            kernels_by_path.setdefault(path, []).append(kernel)
+            symbols.setdefault(path, source["symbol"])
+
     members = {target: members_of([target]) for target in targets}
-    for path, its_users in users.items():
-        first, symbol = its_users[0]
-        arches = members_of(name for kernel, _ in its_users for name in kernel.arches)
+    for path, kernels in kernels_by_path.items():
+        first = kernels[0].ukd
+        arches: set[str] = set()
+        for kernel in kernels:
+            arches |= members_of(kernel.arches)
         yield Attributes(
             path=path,
-            metadata=first.ukd.body.get("metadata", {}),
-            priority=first.ukd.body.get("priority", 0),
-            symbol=symbol,
+            metadata=first.body.get("metadata", {}),
+            priority=first.body.get("priority", 0),
+            symbol=symbols[path],
             targets=tuple(target for target in members if arches <= members[target]),
-            place=f"{authored.folder}/{first.ukd.path}",
+            place=f"{authored.folder}/{first.path}",
             arches=frozenset(arches),
-            kernel_ids=tuple(dict.fromkeys(kernel.ukd.link.id for kernel, _ in its_users)),
+            kernel_ids=tuple(dict.fromkeys(kernel.ukd.link.id for kernel in kernels)),
         )
 
 
 def with_attributes(built: BuiltObject, attributes: Attributes | None) -> BuiltObject:
-    """A prebuilt object's entry in its lock. With no metadata, its path stands in."""
+    """Return a prebuilt object's lock entry with its metadata, priority and symbol applied.
+
+    An object with no metadata gets its path as its only field.
+    """
     metadata = attributes.metadata if attributes else {}
     symbol = attributes.symbol if attributes else None
     return replace(

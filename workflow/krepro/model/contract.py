@@ -1,4 +1,4 @@
-"""What an op declares about its objects, and the check of an object against that."""
+"""Reads an op's contract (the kernels and spill limits it declares), and checks objects against it."""
 
 import fnmatch
 from collections.abc import Iterator, Sequence
@@ -20,97 +20,116 @@ from krepro.model.declared_launch import DeclaredLaunch
 class DeclaredKernel:
     """A kernel that each of the op's objects must hold."""
 
-    symbol: str  # may hold `*`
-    role: str | None  # of every kernel but the first, such as `reduce`
+    symbol: str  # `*` matches any text
+    role: str | None  # such as `reduce`; None for the first kernel
     launch: DeclaredLaunch
 
     @property
     def parameters(self) -> tuple[Parameter, ...] | None:
+        """The declared `arguments`, or None if op.yaml leaves them out."""
         return self.launch.parameters
 
     def matches(self, kernel: Kernel) -> bool:
+        """Return whether a kernel's symbol matches the declared pattern."""
         return fnmatch.fnmatchcase(kernel.symbol, self.symbol)
 
 
 @dataclass(frozen=True, slots=True)
 class Contract:
-    """The kernels and the most spills that op.yaml declares."""
+    """The kernels and the spill limits that op.yaml declares. A limit of None allows any number."""
 
     kernels: tuple[DeclaredKernel, ...] = ()
     vgpr_spills: int | None = None
     sgpr_spills: int | None = None
 
     def ordered_kernels(self, code: CodeObject, symbol: str | None) -> tuple[Kernel, ...]:
-        """The object's kernels: first the one that descriptors name, then as declared."""
+        """Return an object's kernels with `symbol` first, and the rest in their declared order."""
 
         def rank(kernel: Kernel) -> tuple[bool, int]:
-            is_other = kernel.symbol != symbol
+            is_secondary = kernel.symbol != symbol
             for position, declared in enumerate(self.kernels):
                 if declared.matches(kernel):
-                    return is_other, position
-            return is_other, len(self.kernels)
+                    return is_secondary, position
+            return is_secondary, len(self.kernels)
 
         return tuple(sorted(code.kernels, key=rank))
 
     def breaches(self, code: CodeObject, target: str, symbol: str | None) -> Iterator[str]:
-        """Every way in which an object is unfit to ship for `target`."""
+        """Yield a message for each reason why an object must not ship for `target`."""
         yield from load_faults(code, target)
         yield from custom_config.faults(code)
+        symbols = ", ".join(kernel.symbol for kernel in code.kernels)
         if symbol is not None and code.kernel(symbol) is None:
-            yield f"has no kernel {symbol}, only {_symbols(code)}"
+            yield f"has no kernel {symbol}, only {symbols}"
         kernels = self.ordered_kernels(code, symbol)
         for position, declared in enumerate(self.kernels):
-            found = kernels[position] if position < len(kernels) else None
-            if found is None or not declared.matches(found):
-                yield f"has no kernel {declared.symbol}, which op.yaml declares, only {_symbols(code)}"
+            if position >= len(kernels) or not declared.matches(kernels[position]):
+                yield f"has no kernel {declared.symbol}, which op.yaml declares, only {symbols}"
             elif declared.parameters is not None:
-                yield from _layout_faults(found, declared.parameters)
+                yield from _check_arguments(kernels[position], declared.parameters)
         for kernel in kernels:
-            for registers, spilt, allowed in (
+            for registers, spills, limit in (
                 ("VGPRs", kernel.vgpr_spills, self.vgpr_spills),
                 ("SGPRs", kernel.sgpr_spills, self.sgpr_spills),
             ):
-                if allowed is not None and spilt > allowed:
-                    yield f"{kernel.symbol} spills {spilt} {registers}; op.yaml allows {allowed}"
+                if limit is not None and spills > limit:
+                    yield f"{kernel.symbol} spills {spills} {registers}; op.yaml allows {limit}"
 
     def launches(
         self, kernels: Sequence[Kernel], traced: Sequence[Launch], spec: Json, target: str
     ) -> tuple[Launch, ...]:
-        """For an object with no breach, whose kernels are in order. Raises FormatError for a false one."""
+        """Return an object's launches, combining what was traced with what op.yaml declares.
+
+        The object must satisfy the contract, and `kernels` must come from `ordered_kernels`.
+        Raise FormatError if a declaration contradicts the trace, or if a launch could not run.
+        """
         by_symbol = {kernel.symbol: kernel for kernel in kernels}
-        declared = {
-            kernel.symbol: each.launch for kernel, each in zip(kernels, self.kernels, strict=False)
-        }
+        declarations = {}
+        for kernel, declared_kernel in zip(kernels, self.kernels, strict=False):
+            declarations[kernel.symbol] = declared_kernel.launch
         if traced:
-            found = [launches.fitted(each, by_symbol[each.symbol]) for each in traced]
+            drafts = [launches.fit_to_kernel(launch, by_symbol[launch.symbol]) for launch in traced]
         else:
-            symbols = [symbol for symbol, each in declared.items() if each.parts]
-            order = {symbol: declared[symbol].order or at for at, symbol in enumerate(symbols, 1)}
-            found = [Launch(symbol) for symbol in sorted(symbols, key=order.__getitem__)]
-        for position, launch in enumerate(found):
-            kernel = by_symbol[launch.symbol]
-            if its := declared.get(launch.symbol):
+            drafts = [Launch(symbol) for symbol in _order_declared_launches(declarations)]
+        symbols = [draft.symbol for draft in drafts]
+
+        result = []
+        for launch in drafts:
+            symbol = launch.symbol
+            kernel = by_symbol[symbol]
+            if declared := declarations.get(symbol):
                 try:
-                    _require_order(its, [each.symbol for each in found].index(launch.symbol) + 1)
-                    found[position] = (
-                        launches.completed(launch, its, spec)
-                        if traced
-                        else launches.from_a_declaration(kernel, its, spec)
-                    )
+                    _require_order(declared, symbols.index(symbol) + 1)
+                    if traced:
+                        launch = launches.apply_declaration(launch, declared, spec)
+                    else:
+                        launch = launches.from_declaration(kernel, declared, spec)
                 except FormatError as error:
-                    raise FormatError(f"{launch.symbol}: {error}") from None
-            if fault := next(launches.faults(found[position], kernel, target), None):
+                    raise FormatError(f"{symbol}: {error}") from None
+            if fault := next(launches.find_faults(launch, kernel, target), None):
                 raise FormatError(fault)
-        return tuple(found)
+            result.append(launch)
+        return tuple(result)
 
 
-def _require_order(declared: DeclaredLaunch, place: int) -> None:
-    if declared.order not in (None, place):
-        raise FormatError(f"it is launch {place}, but op.yaml declares `order: {declared.order}`")
+def _order_declared_launches(declarations: dict[str, DeclaredLaunch]) -> list[str]:
+    """Return the symbols of the kernels that declare a launch, in the order of their launches."""
+    symbols = [symbol for symbol, declared in declarations.items() if declared.parts]
+    positions = {}
+    for listed_position, symbol in enumerate(symbols, start=1):
+        positions[symbol] = declarations[symbol].order or listed_position
+    return sorted(symbols, key=lambda symbol: positions[symbol])
+
+
+def _require_order(declared: DeclaredLaunch, position: int) -> None:
+    if declared.order not in (None, position):
+        raise FormatError(
+            f"it is launch {position}, but op.yaml declares `order: {declared.order}`"
+        )
 
 
 def load_faults(code: CodeObject, target: str) -> Iterator[str]:
-    """What would stop the runtime from loading or launching an object."""
+    """Yield a message for each fault that would stop the runtime from loading or launching an object."""
     if code.target.name != target:
         yield f"is built for {code.target.name}, not {target}"
     elif code.target.is_generic and (code.version < 6 or code.generic_version < 1):
@@ -118,14 +137,15 @@ def load_faults(code: CodeObject, target: str) -> Iterator[str]:
     for kernel in code.kernels:
         if kernel.symbol not in code.loadable:
             yield f"does not export the kernel descriptor of {kernel.symbol}"
-        if kernel.lds_bytes > TARGETS[target].lds_bytes:
-            limit = TARGETS[target].lds_bytes
+        limit = TARGETS[target].lds_bytes
+        if kernel.lds_bytes > limit:
             yield f"{kernel.symbol} needs {kernel.lds_bytes} bytes of LDS; {target} has {limit}"
 
 
 def read(op: Node) -> Contract:
+    """Read the keys `kernels` and `spills` of an op.yaml."""
     kernels = tuple(
-        _declared_kernel(node, is_first=position == 0)
+        _read_kernel(node, is_first=position == 0)
         for position, node in enumerate(op.get("kernels", ()))
     )
     spills = op["spills"].plain() if "spills" in op.value else {}
@@ -134,34 +154,32 @@ def read(op: Node) -> Contract:
     return Contract(kernels, spills.get("vgpr"), spills.get("sgpr"))
 
 
-def _declared_kernel(node: Node, *, is_first: bool) -> DeclaredKernel:
+def _read_kernel(node: Node, *, is_first: bool) -> DeclaredKernel:
     values = node.plain()
-    if ("role" in values) == is_first:
+    needs_role = not is_first
+    if ("role" in values) != needs_role:
         raise node.error("kernels: give a `role` to every kernel but the first")
     return DeclaredKernel(values["symbol"], values.get("role"), declared_launch.read(node))
 
 
-def _layout_faults(kernel: Kernel, parameters: tuple[Parameter, ...]) -> Iterator[str]:
-    if len(kernel.arguments) != len(parameters):
-        found = len(kernel.arguments)
-        yield f"{kernel.symbol} takes {found} arguments, but op.yaml declares {len(parameters)}"
+def _check_arguments(kernel: Kernel, parameters: tuple[Parameter, ...]) -> Iterator[str]:
+    """Yield a message for the first difference between a kernel's arguments and the declared ones."""
+    count = len(kernel.arguments)
+    if count != len(parameters):
+        yield f"{kernel.symbol} takes {count} arguments, but op.yaml declares {len(parameters)}"
         return
-    end = 0
+    previous_end = 0
     for argument, parameter in zip(kernel.arguments, parameters, strict=True):
-        # A struct may be packed, and so start before its natural alignment.
         alignment = max((SCALAR_BYTES[kind] for _, kind in parameter.members), default=1)
-        natural = end + -end % alignment
-        has_the_type = argument.kind == parameter.kind and argument.size == parameter.size
-        is_in_place = end <= argument.offset <= natural or argument.name == parameter.name
-        if not (has_the_type and is_in_place):
+        aligned_offset = previous_end + -previous_end % alignment
+        has_same_type = argument.kind == parameter.kind and argument.size == parameter.size
+        # A struct may be packed, and so start before its natural alignment.
+        is_in_place = previous_end <= argument.offset <= aligned_offset
+        if not (has_same_type and (is_in_place or argument.name == parameter.name)):
             yield (
                 f"argument {parameter.name} of {kernel.symbol} is {argument.kind} of "
                 f"{argument.size} bytes at {argument.offset}, but op.yaml declares "
-                f"{parameter.kind} of {parameter.size} at {natural}"
+                f"{parameter.kind} of {parameter.size} at {aligned_offset}"
             )
             return
-        end = argument.offset + argument.size
-
-
-def _symbols(code: CodeObject) -> str:
-    return ", ".join(kernel.symbol for kernel in code.kernels)
+        previous_end = argument.offset + argument.size

@@ -1,4 +1,4 @@
-"""The keys of one item of `kernels` in `op.yaml` that say how that kernel is called and launched."""
+"""Reads the arguments and the launch that one item of `kernels` in `op.yaml` declares."""
 
 from dataclasses import dataclass
 
@@ -9,60 +9,69 @@ from krepro.errors import FormatError
 from krepro.formats.yaml_text import Node
 from krepro.model.spelling import suggest
 
-_PARTS = {"grid": 3, "block": 3, "cluster": 3, "dynamic_lds": 1, "when": 1}  # each with its length
+_PART_LENGTHS = {"grid": 3, "block": 3, "cluster": 3, "dynamic_lds": 1, "when": 1}
 
 
 @dataclass(frozen=True, slots=True)
 class DeclaredLaunch:
-    """What op.yaml says. Its expressions may also name the fields of the spec."""
+    """A kernel's launch as op.yaml declares it. Its expressions may still name fields of the spec."""
 
     parameters: tuple[Parameter, ...] | None
-    parts: dict[str, Sizes]  # those that it has, named as in `Launch.parts`
+    parts: dict[str, Sizes]  # only the declared parts, named as in `Launch.parts`
     host: tuple[Parameter, ...]
-    order: int | None  # among the object's launches, from 1
+    order: int | None  # the position among the object's launches, counted from 1
 
 
 def read(kernel: Node) -> DeclaredLaunch:
+    """Read the launch keys of one item of `kernels`."""
     keys = kernel.value
-    host = _parameters(kernel["host"]) if "host" in keys else ()
-    for each in host:
-        if not is_integer(each.members[0][1]):
-            raise kernel["host"].error(f"host.{each.name} must be of an integer type, such as i32")
+    host = _read_parameters(kernel["host"]) if "host" in keys else ()
+    for parameter in host:
+        _, kind = parameter.members[0]
+        if not is_integer(kind):
+            raise kernel["host"].error(
+                f"host.{parameter.name} must be of an integer type, such as i32"
+            )
     return DeclaredLaunch(
-        parameters=_parameters(kernel["arguments"]) if "arguments" in keys else None,
-        parts={name: _part(name, kernel[name]) for name in _PARTS if name in keys},
+        parameters=_read_parameters(kernel["arguments"]) if "arguments" in keys else None,
+        parts={name: _read_part(name, kernel[name]) for name in _PART_LENGTHS if name in keys},
         host=host,
         order=kernel["order"].value if "order" in keys else None,
     )
 
 
-def _part(name: str, node: Node) -> Sizes:
-    """A missing y or z is 1."""
+def _read_part(name: str, node: Node) -> Sizes:
+    """Read the sizes of a part such as `grid`, and fill a missing y or z with 1."""
     items = node.value if isinstance(node.value, list) else [node]
-    if len(items) > _PARTS[name]:
+    length = _PART_LENGTHS[name]
+    if len(items) > length:
         raise node.error(
-            f"{name} has more than {_PARTS[name]} sizes; put one with a comma in quotes"
+            f"{name} has more than {length} sizes; if an expression has a comma, put it in quotes"
         )
-    sizes = [_expression(name, item) for item in items]
-    return (*sizes, *[1] * (_PARTS[name] - len(sizes)))
+    sizes = tuple(_read_expression(name, item) for item in items)
+    return sizes + (1,) * (length - len(sizes))
 
 
-def _expression(name: str, node: Node) -> Expression:
+def _read_expression(name: str, node: Node) -> Expression:
     try:
         return expression.read(str(node.value))
     except FormatError as error:
-        raise node.error(f"{name}: {error}; correct it, and quote one that has a comma") from None
+        raise node.error(
+            f"{name}: {error}; correct the expression, and put it in quotes if it has a comma"
+        ) from None
 
 
-def _parameters(node: Node) -> tuple[Parameter, ...]:
-    return tuple(_parameter(name, item) for name, item in node.value.items())
+def _read_parameters(node: Node) -> tuple[Parameter, ...]:
+    return tuple(_read_parameter(name, item) for name, item in node.value.items())
 
 
-def _parameter(name: str, node: Node) -> Parameter:
+def _read_parameter(name: str, node: Node) -> Parameter:
+    """Read a scalar type, or a mapping of a struct's members to their types."""
     members: dict[str, Node] = node.value if isinstance(node.value, dict) else {"": node}
-    for word in (name, *filter(None, members)):
-        if not (word.isascii() and word.isidentifier()):
-            raise node.error(f"the argument name {word!r} must be a C identifier")
+    member_names = [member_name for member_name in members if member_name]
+    for identifier in (name, *member_names):
+        if not (identifier.isascii() and identifier.isidentifier()):
+            raise node.error(f"the argument name {identifier!r} must be a C identifier")
     for member in members.values():
         if member.value not in SCALAR_BYTES:
             raise member.error(f"{name}: unknown type; {suggest(member.value, SCALAR_BYTES)}")

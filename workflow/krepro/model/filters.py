@@ -1,4 +1,4 @@
-"""The part of a workspace that a command is asked to work on."""
+"""Selects the folders and objects that a command works on, from flags such as `--ops`."""
 
 import fnmatch
 from collections.abc import Collection, Iterable
@@ -14,19 +14,19 @@ from krepro.producers import PRODUCERS
 
 @dataclass(frozen=True)
 class Filters:
-    """Each field holds the names that one flag gave. An empty one leaves nothing out."""
+    """The values of the flags that select part of a workspace. An empty field excludes nothing."""
 
-    ops: tuple[str, ...] = ()  # by name or by path
+    ops: tuple[str, ...] = ()  # names or paths of ops
     targets: tuple[str, ...] = ()
-    names: tuple[str, ...] = ()  # of objects; `*` is any text
-    arches: tuple[str, ...] = ()  # as `targets`, but with the generic targets that serve them
+    names: tuple[str, ...] = ()  # names of objects, where `*` matches any text
+    arches: tuple[str, ...] = ()  # each selects every target that serves it, generic or not
     producers: tuple[str, ...] = ()
-    without: tuple[str, ...] = ()  # the paths of folders or of ops
+    without: tuple[str, ...] = ()  # folders or ops to exclude
 
     @property
     def flags(self) -> list[str]:
-        """The words that ask a command for the same."""
-        named = {
+        """The command-line arguments that give these filters."""
+        values_by_flag = {
             "--ops": self.ops,
             "--targets": self.targets,
             "--names": self.names,
@@ -34,22 +34,25 @@ class Filters:
             "--producer": self.producers,
             "--without": self.without,
         }
-        words = []
-        for flag, names in named.items():
-            if names:
-                words += [flag, ",".join(names)]
-        return words
+        arguments = []
+        for flag, values in values_by_flag.items():
+            if values:
+                arguments += [flag, ",".join(values)]
+        return arguments
 
     def includes_name(self, name: str) -> bool:
-        return not self.names or any(_fits(name, pattern) for pattern in self.names)
+        """Return whether `--names` selects the object with this name."""
+        return not self.names or any(_matches_name(name, pattern) for pattern in self.names)
 
     def require_names_among(self, names: Collection[str]) -> None:
+        """Raise KreproError if a pattern of `--names` matches none of these object names."""
         for pattern in self.names:
-            if not any(_fits(name, pattern) for name in names):
+            if not any(_matches_name(name, pattern) for name in names):
                 raise KreproError(f"no object is called {pattern!r}; {suggest(pattern, names)}")
 
     def includes_producer(self, name: str) -> bool:
-        wanted = {each.lower() for each in self.producers}
+        """Return whether `--producer` selects a producer. Raise if the flag names an unknown one."""
+        wanted = {producer.lower() for producer in self.producers}
         if unknown := wanted - PRODUCERS.keys():
             raise KreproError(
                 f"unknown producer {min(unknown)!r}; {suggest(min(unknown), PRODUCERS)}"
@@ -57,78 +60,97 @@ class Filters:
         return not wanted or name in wanted
 
     def includes(self, folder: Folder) -> bool:
-        """By its path alone, so `producers` has no say."""
-        if not self._includes_op(folder) or _spellings(folder) & _plain(self.without):
+        """Return whether a folder is selected by its path. This ignores `producers` and `names`."""
+        is_excluded = not _aliases_of(folder).isdisjoint(_strip_slashes(self.without))
+        if is_excluded or not self._includes_op(folder):
             return False
-        if not (self.targets or self.arches) or folder.target in map(processor_of, self.targets):
+        if not (self.targets or self.arches):
+            return True
+        if folder.target in map(processor_of, self.targets):
             return True
         return not set(architectures(self.arches)).isdisjoint(TARGETS[folder.target].members)
 
     def widened(self, folders: Iterable[Folder]) -> "Filters":
-        """A target that none of these folders has stands for those that serve it."""
-        built_for = {folder.target for folder in folders if self._includes_op(folder)}
-        others = set(map(processor_of, self.targets)) - built_for
-        return replace(self, arches=(*self.arches, *sorted(others & TARGETS.keys())))
+        """Return filters in which a target that no folder has also counts as an architecture.
+
+        So `--targets gfx1200` selects `gfx12-generic`, unless a selected op builds for gfx1200.
+        """
+        built_targets = {folder.target for folder in folders if self._includes_op(folder)}
+        unbuilt_targets = set(map(processor_of, self.targets)) - built_targets
+        return replace(self, arches=(*self.arches, *sorted(unbuilt_targets & TARGETS.keys())))
 
     def among(self, workspace: Workspace, orphans: Iterable[Folder] = ()) -> list[Folder]:
-        """The folders that it includes. A name that fits none is an error, as is an empty choice."""
-        chosen = self.possibly_none_among(workspace, orphans)
-        if self.flags and not chosen:
+        """Return the selected folders. Raise KreproError for an unknown name or an empty selection."""
+        selected = self.possibly_none_among(workspace, orphans)
+        if self.flags and not selected:
             raise KreproError(f"`{' '.join(self.flags)}` leaves no folder to work on; select more")
-        return chosen
+        return selected
 
     def possibly_none_among(
         self, workspace: Workspace, orphans: Iterable[Folder] = ()
     ) -> list[Folder]:
-        every = [*workspace.folders(), *orphans]
-        self.require_known(every)
-        widened = self.widened(every)
-        chosen = []
-        for folder in every:
+        """Return the selected folders, which may be none. Raise KreproError for an unknown name."""
+        folders = [*workspace.folders(), *orphans]
+        self.require_known(folders)
+        filters = self.widened(folders)
+        selected = []
+        for folder in folders:
             op = workspace.ops.get(folder.op_path)
-            if self.includes_producer(op.producer.name if op else "") and widened.includes(folder):
-                chosen.append(folder)
-        return chosen
+            producer = op.producer.name if op else ""
+            if self.includes_producer(producer) and filters.includes(folder):
+                selected.append(folder)
+        return selected
 
     def require_known(self, folders: Collection[Folder]) -> None:
+        """Raise KreproError if a filter names an op, folder or target that these folders lack."""
         op_names = {folder.op_name for folder in folders}
-        if unknown := _plain(self.ops) - op_names - {folder.op_path for folder in folders}:
+        op_paths = {folder.op_path for folder in folders}
+        if unknown := _strip_slashes(self.ops) - op_names - op_paths:
             raise KreproError(f"unknown op {min(unknown)!r}; {suggest(min(unknown), op_names)}")
-        if unknown := _plain(self.without).difference(*map(_spellings, folders)):
-            advice = suggest(min(unknown), (folder.path for folder in folders))
+
+        paths = {folder.path for folder in folders}
+        if unknown := _strip_slashes(self.without) - op_names - op_paths - paths:
+            advice = suggest(min(unknown), paths)
             raise KreproError(f"--without: unknown folder {min(unknown)!r}; {advice}")
+
         targets = {folder.target for folder in folders if self._includes_op(folder)}
         for name in sorted(set(map(processor_of, self.targets)) - targets):
             if name not in TARGETS or members_of(targets).isdisjoint(TARGETS[name].members):
                 raise KreproError(f"unknown target {name!r}; {suggest(name, targets)}")
-        architectures(self.arches)
+        architectures(self.arches)  # This raises for an unknown architecture.
 
     def _includes_op(self, folder: Folder) -> bool:
-        return not self.ops or bool(_plain(self.ops) & {folder.op_name, folder.op_path})
+        if not self.ops:
+            return True
+        return not _strip_slashes(self.ops).isdisjoint({folder.op_name, folder.op_path})
 
 
 EVERYTHING = Filters()
 
 
 def architectures(words: Iterable[str]) -> tuple[str, ...]:
-    """Concrete names from lists such as `gfx942:xnack-;GFX11-generic`."""
-    found: set[str] = set()
+    """Return the sorted architectures that lists such as `gfx942:xnack-;GFX11-generic` name.
+
+    A generic target stands for all its members. Raise KreproError for an unknown name.
+    """
+    arches: set[str] = set()
     for word in split_names(*words):
         name = processor_of(word)
         if name not in TARGETS:
             raise KreproError(f"unknown architecture {word!r}; {suggest(name, TARGETS)}")
-        found.update(TARGETS[name].members)
-    return tuple(sorted(found))
+        arches.update(TARGETS[name].members)
+    return tuple(sorted(arches))
 
 
-def _plain(paths: Iterable[str]) -> set[str]:
-    """A shell's completion ends a folder with a slash."""
+def _strip_slashes(paths: Iterable[str]) -> set[str]:
+    """Remove the trailing slash that a shell's completion adds to a folder."""
     return {path.rstrip("/") for path in paths}
 
 
-def _spellings(folder: Folder) -> set[str]:
+def _aliases_of(folder: Folder) -> set[str]:
+    """Return each name by which `--without` can exclude a folder."""
     return {folder.path, folder.op_path, folder.op_name}
 
 
-def _fits(name: str, pattern: str) -> bool:
+def _matches_name(name: str, pattern: str) -> bool:
     return fnmatch.fnmatchcase(name, pattern.removesuffix(".hsaco"))

@@ -1,4 +1,4 @@
-"""Expand the `instances` of an `op.yaml` into one named row for each object."""
+"""Expands the `instances` of an `op.yaml` into one named row for each object."""
 
 import itertools
 import math
@@ -13,96 +13,91 @@ from krepro.common.digests import canonical
 from krepro.errors import FormatError
 from krepro.formats.yaml_text import Node, key_text
 from krepro.model import tables
+from krepro.model.op_files import ReadFile
 from krepro.model.params import target_names
 from krepro.model.spelling import suggest
 
-MOST_INSTANCES = 100_000
-_NO_FIELDS = ("name", "priority", "targets")
-_OR_MERGE = ", or give a table `merge: true`"
+MAX_INSTANCES = 100_000
+_RESERVED_KEYS = ("name", "priority", "targets")  # every other key of a row is a field of the spec
+_MERGE_ADVICE = ", or give a table `merge: true`"
 _SLOT = re.compile(r"\{([^{}]*)\}")
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=-]{0,199}")
+_SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=-]{0,199}")
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
-    """One object that an op asks for, on each of some targets."""
+    """An expanded row with its name, which stands for one object on each of its targets."""
 
     name: str
-    row: Json  # its fields as they are written, with one value of each list
+    row: Json  # the fields, with one value from each list
     priority: int
     targets: tuple[str, ...]
-    place: str  # the file and line of its row
-    cells: dict[str, str]  # how a table spells each value that was not read as text
-    places: Mapping[str, str]  # where each field and the priority are set
-    assumed: Json  # the spec's defaults that its name holds
-    picked_by: Json = field(default_factory=dict)  # cells of its table that only `where` looked at
+    place: str  # the file and line of the row
+    cells: dict[str, str]  # the text of each table cell that was read as a number, bool or null
+    places: Mapping[str, str]  # the file and line that set each key of the row
+    assumed: Json  # the spec's defaults that fill slots of the name; the compile confirms them
+    picked_by: Json = field(default_factory=dict)  # the table cells that only `where` uses
 
     @property
     def as_written(self) -> Json:
+        """The fields, with each table cell as its original text."""
         return self.row | self.cells
 
     @property
     def file(self) -> str:
+        """The name of the object's file in a target's folder."""
         return f"{self.name}.hsaco"
 
 
 @dataclass(frozen=True)
 class Line:
-    """A row before its lists are expanded, in op.yaml or in a table."""
+    """A row of op.yaml or of a table, before its lists are expanded."""
 
     node: Node
-    keys: dict[str, Node]  # with the op's defaults
-    merges: bool = False  # with other rows that have the same fields
-    picked_by: Json = field(default_factory=dict)
+    keys: dict[str, Node]  # including those from the op's `defaults`
+    merges: bool = False  # whether it merges with other rows that have the same fields
+    picked_by: Json = field(default_factory=dict)  # the table cells that only `where` uses
 
 
 def expand(
-    op: Node,
-    targets: tuple[str, ...],
-    read_file: Callable[[Node], tuple[str, bytes]],
-    spec_defaults: Callable[[], Json],
+    op: Node, targets: tuple[str, ...], read_file: ReadFile, spec_defaults: Callable[[], Json]
 ) -> tuple[Instance, ...]:
-    unsupported = op.get("unsupported", {})
+    """Return all instances of an op. Raise FormatError for an invalid or duplicate row.
+
+    `spec_defaults` parses the op's source, so it is called only if a name needs a default.
+    """
     labels = {key: node.plain() for key, node in op.get("labels", {}).items()}
     source = op["source"]
-    named_after_source = Node(PurePosixPath(source.value).stem, source.file, source.line)
-    defaults = {"name": op.value.get("name", named_after_source)} | op.get("defaults", {})
-    accepted = []
-    total = 0
-    for line in lines(op, defaults, read_file):
-        if refused := line.keys.keys() & unsupported.keys():
-            key = min(refused)
-            raise line.node.error(f"refused: the row sets {key}, but {unsupported[key].value}")
-        total += math.prod(map(len, _choices(line).values()))
-        if total > MOST_INSTANCES:
-            raise line.node.error(
-                f"expands to more than {MOST_INSTANCES:,} instances; split the op"
-            )
-        accepted.append(line)
+    default_name = Node(PurePosixPath(source.value).stem, source.file, source.line)
+    defaults = {"name": op.value.get("name", default_name)} | op.get("defaults", {})
 
     instances: list[Instance] = []
-    merging: list[Instance] = []
-    for line in accepted:
-        (merging if line.merges else instances).extend(
-            _instances(line, labels, targets, spec_defaults)
-        )
-    instances += _merged(merging)
-    _refuse_twins(instances)
-    for target in targets:
-        has_a_row = any(target in instance.targets for instance in instances)
-        if not (has_a_row or "authored" in op.get("descriptors", {})):
-            raise op["targets"].error(f"no row is built for {target}; remove the target")
+    mergeable: list[Instance] = []
+    for line in _read_validated_lines(op, defaults, read_file):
+        expanded = _expand_line(line, labels, targets, spec_defaults)
+        if line.merges:
+            mergeable += expanded
+        else:
+            instances += expanded
+    instances += _merge_equal_rows(mergeable)
+    _refuse_duplicates(instances)
+
+    # An op with authored descriptors may have a target that holds only adopted objects.
+    if "authored" not in op.get("descriptors", {}):
+        for target in targets:
+            if not any(target in instance.targets for instance in instances):
+                raise op["targets"].error(f"no row is built for {target}; remove the target")
     return tuple(instances)
 
 
 def default_row(op: Node) -> Json:
+    """Return the fields under an op's `defaults`, taking the first value of each list."""
     defaults = {key: node for key, node in op.get("defaults", {}).items() if key != "table"}
-    return {key: values[0] for key, values in _choices(Line(op, defaults)).items()}
+    return {key: values[0] for key, values in _values_by_field(Line(op, defaults)).items()}
 
 
-def lines(
-    op: Node, defaults: dict[str, Node], read_file: Callable[[Node], tuple[str, bytes]]
-) -> Iterator[Line]:
+def read_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> Iterator[Line]:
+    """Yield each row under `instances` with the defaults applied, and each row of its tables."""
     one_empty_row = [Node({}, op.file, op.line)]
     for node in op.get("instances", one_empty_row):
         keys = defaults | node.value
@@ -110,26 +105,43 @@ def lines(
             yield Line(node, keys)
             continue
         table = keys.pop("table")
-        for in_table, picked_by in tables.rows_of(table, read_file):
-            if twice := in_table.value.keys() & node.value.keys():
-                raise in_table.error(f"{min(twice)} is also set at {node.place}; keep one")
-            yield Line(in_table, keys | in_table.value, tables.merges(table), picked_by)
+        for table_row, picked_by in tables.read_rows(table, read_file):
+            if repeated := table_row.value.keys() & node.value.keys():
+                raise table_row.error(f"{min(repeated)} is also set at {node.place}; keep one")
+            yield Line(table_row, keys | table_row.value, tables.allows_merging(table), picked_by)
 
 
-def _choices(line: Line) -> dict[str, list[Any]]:
-    """The values that each field takes."""
+def _read_validated_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> list[Line]:
+    """Return an op's rows, after checking them against `unsupported` and the limit on instances."""
+    unsupported = op.get("unsupported", {})
+    lines = []
+    instance_count = 0
+    for line in read_lines(op, defaults, read_file):
+        if refused := line.keys.keys() & unsupported.keys():
+            key = min(refused)
+            raise line.node.error(f"refused: the row sets {key}, but {unsupported[key].value}")
+        instance_count += math.prod(map(len, _values_by_field(line).values()))
+        if instance_count > MAX_INSTANCES:
+            raise line.node.error(f"expands to more than {MAX_INSTANCES:,} instances; split the op")
+        lines.append(line)
+    return lines
+
+
+def _values_by_field(line: Line) -> dict[str, list[Any]]:
+    """Return the list of values that each field of a row takes."""
     choices = {}
     for key, node in sorted(line.keys.items()):
-        if key not in _NO_FIELDS:
+        if key not in _RESERVED_KEYS:
             choices[key] = node.plain() if isinstance(node.value, list) else [node.plain()]
             if not choices[key]:
                 raise node.error(f"{key} is an empty list, so the row builds nothing; remove it")
     return choices
 
 
-def _instances(
+def _expand_line(
     line: Line, labels: Json, op_targets: tuple[str, ...], spec_defaults: Callable[[], Json]
 ) -> Iterator[Instance]:
+    """Yield one instance for each combination of the values in a row's lists."""
     keys = line.keys
     targets = target_names(keys["targets"]) if "targets" in keys else op_targets
     for target in targets:
@@ -138,83 +150,91 @@ def _instances(
                 f"{target} is not among the op's targets; add it there, or leave the row out"
             )
     priority = keys["priority"].value if "priority" in keys else 0
-    choices = _choices(line)
+    choices = _values_by_field(line)
     cells = {key: keys[key].cell for key in choices if keys[key].cell}
     template = keys["name"].value
     places = {key: node.place for key, node in keys.items()}
     assumed = {}
     for slot in _SLOT.findall(template):
-        if slot not in choices:
-            if slot not in spec_defaults():
-                raise line.node.error(
-                    f"`name` uses {{{slot}}}, but this row has no such field, and the spec class no "
-                    f"constant default for it; {suggest(slot, {*choices, *spec_defaults()})}"
-                )
-            assumed[slot] = spec_defaults()[slot]
+        if slot in choices:
+            continue
+        if slot not in spec_defaults():
+            raise line.node.error(
+                f"`name` uses {{{slot}}}, but this row has no such field, and the spec class has "
+                f"no constant default for it; {suggest(slot, {*choices, *spec_defaults()})}"
+            )
+        assumed[slot] = spec_defaults()[slot]
     for values in itertools.product(*choices.values()):
         row = dict(zip(choices, values, strict=True))
-        name = _name(template, assumed | row, labels)
-        if not _NAME.fullmatch(name):
-            raise line.node.error(_unsafe_name(name, assumed | row))
+        name = _fill_template(template, assumed | row, labels)
+        if not _SAFE_NAME.fullmatch(name):
+            raise line.node.error(_explain_unsafe_name(name, assumed | row))
         yield Instance(
             name, row, priority, targets, line.node.place, cells, places, assumed, line.picked_by
         )
 
 
-def _merged(instances: list[Instance]) -> list[Instance]:
-    """Of the rows for one object, the one with the highest priority stands for all."""
+def _merge_equal_rows(instances: list[Instance]) -> list[Instance]:
+    """Return one instance for each target and set of fields: the one with the highest priority."""
     best: dict[tuple[str, str], Instance] = {}
     for instance in instances:
         row = canonical(instance.row)
         for target in instance.targets:
-            if instance.priority > best.setdefault((target, row), instance).priority:
+            current = best.get((target, row))
+            if current is None or instance.priority > current.priority:
                 best[target, row] = instance
     return [replace(instance, targets=(target,)) for (target, _), instance in best.items()]
 
 
-def _name(template: str, row: Json, labels: Json) -> str:
+def _fill_template(template: str, row: Json, labels: Json) -> str:
+    """Replace each `{slot}` of a name template with the field's value, or with its label."""
+
     def fill(slot: re.Match[str]) -> str:
-        text = key_text(row[slot[1]])
-        return str(labels.get(slot[1], {}).get(text, text))
+        key = slot[1]
+        text = key_text(row[key])
+        return str(labels.get(key, {}).get(text, text))
 
     return _SLOT.sub(fill, template)
 
 
-def _unsafe_name(name: str, row: Json) -> str:
+def _explain_unsafe_name(name: str, row: Json) -> str:
+    """Return the error message for an unsafe name, naming the first field that could cause it."""
     message = f"the name {name[:80]!r} is not a safe file name"
     for key, value in row.items():
-        if not _NAME.fullmatch(f"_{key_text(value)}"):
+        if not _SAFE_NAME.fullmatch(f"_{key_text(value)}"):
             message += f", as {key} is {value!r} instead of one plain value"
             break
     return f"{message}; use up to 200 letters, digits and `_.+=-`, and no leading dot"
 
 
-def _refuse_twins(instances: list[Instance]) -> None:
+def _refuse_duplicates(instances: list[Instance]) -> None:
+    """Raise FormatError if two instances for one target have the same name or the same fields."""
     by_name: dict[tuple[str, str], Instance] = {}
     by_row: dict[tuple[str, str], Instance] = {}
     for instance in instances:
-        name = instance.name.lower()  # Windows and macOS take both cases for one file
+        name = instance.name.lower()  # File names ignore case on Windows and macOS.
         row = canonical(instance.row)
         for target in instance.targets:
             first = by_name.setdefault((target, name), instance)
             if first is not instance:
-                fault = f"its name is also given to the row at {first.place}; make them differ"
-                keys = [
-                    key for key, value in first.row.items() if instance.row.get(key, value) != value
-                ]
-                if first.place == instance.place and keys:
-                    key = keys[0]
-                    fault = f"several values of {key!r} give that name; add {{{key}}} to `name`"
-                elif canonical(first.row) == row:
-                    fault += _OR_MERGE
-                raise _duplicate(instance, fault)
+                raise _duplicate_error(instance, _explain_duplicate_name(first, instance))
             first = by_row.setdefault((target, row), instance)
             if first is not instance:
-                fault = (
-                    f"its fields are also those of the row at {first.place}; remove one{_OR_MERGE}"
-                )
-                raise _duplicate(instance, fault)
+                cause = f"its fields are also those of the row at {first.place}; remove one"
+                raise _duplicate_error(instance, cause + _MERGE_ADVICE)
 
 
-def _duplicate(instance: Instance, fault: str) -> FormatError:
-    return FormatError(f"{instance.place}: duplicate instance {instance.name!r}: {fault}")
+def _explain_duplicate_name(first: Instance, second: Instance) -> str:
+    """Return why two instances have the same name, and how to fix that."""
+    if first.place == second.place:
+        for key, value in first.row.items():
+            if second.row.get(key, value) != value:
+                return f"several values of {key!r} give that name; add {{{key}}} to `name`"
+    cause = f"its name is also given to the row at {first.place}; make them differ"
+    if canonical(first.row) == canonical(second.row):
+        cause += _MERGE_ADVICE
+    return cause
+
+
+def _duplicate_error(instance: Instance, cause: str) -> FormatError:
+    return FormatError(f"{instance.place}: duplicate instance {instance.name!r}: {cause}")

@@ -1,4 +1,7 @@
-"""`manifest.json`, which travels with the objects. Its keys are upstream's where they can be."""
+"""Writes and checks `manifest.json`, which is stored in a folder together with its objects.
+
+The manifest uses upstream's key names wherever the meaning is the same.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,7 +24,10 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Claims:
-    """What a folder's own manifest says of its objects, for when the lock is lost or another's."""
+    """The facts that a manifest states about a folder's objects.
+
+    They stand in for the lock when that is lost, or belongs to another revision.
+    """
 
     op: str | None
     target: str | None
@@ -34,41 +40,42 @@ class Claims:
 
 
 def claims_of(content: bytes | None) -> Claims | None:
-    """What a manifest says, or None unless krepro wrote it."""
+    """Parse a manifest, or return None if it is missing, malformed or not written by krepro."""
     try:
         document = json_text.read_object(content or b"")
-        member(document, "recipe_version", int)
+        member(document, "recipe_version", int)  # Only krepro's manifests have this key.
         items = {member(item, "file", str): item for item in member(document, "instances", list)}
         return Claims(
-            document.get("op"),
-            document.get("arch"),
-            member(document, "producer", str),
-            member(document, "toolchain", dict),
-            member(document, "inputs", dict),
-            {file: member(item, "sha256", str) for file, item in items.items()},
-            {file: member(item, "knobs", dict) for file, item in items.items()},
-            frozenset(file for file, item in items.items() if item.get("kept")),
+            op=document.get("op"),
+            target=document.get("arch"),
+            producer=member(document, "producer", str),
+            toolchain=member(document, "toolchain", dict),
+            inputs=member(document, "inputs", dict),
+            digests={file: member(item, "sha256", str) for file, item in items.items()},
+            specs={file: member(item, "knobs", dict) for file, item in items.items()},
+            kept=frozenset(file for file, item in items.items() if item.get("kept")),
         )
     except FormatError:
         return None
 
 
 def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject]) -> bytes:
+    """Return the content of the manifest for a folder's objects."""
     document = {
         "manifest_version": VERSION,
         "arch": target,
         "op": op.name,
         "producer": recipe.producer,
         "recipe_version": recipe.version,
-        "toolchain": _toolchain(recipe.toolchain) if recipe.toolchain else {},
+        "toolchain": _write_toolchain(recipe.toolchain) if recipe.toolchain else {},
         "inputs": files_of(inputs_of(objects.values())),
-        "instances": [_instance(op, built) for _, built in sorted(objects.items())],
+        "instances": [_write_instance(op, built) for _, built in sorted(objects.items())],
     }
     return json_text.outline(document, depth=3)
 
 
 def disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
-    """How a stored manifest differs from the lock, in what both of them state."""
+    """Yield a message for each fact on which a stored manifest and the lock disagree."""
     document = json_text.read_object(content)
     version = member(document, "manifest_version", int)
     if version > VERSION:
@@ -78,11 +85,12 @@ def disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
     listed = {member(item, "name", str): item for item in member(document, "instances", list)}
     for name in sorted(listed.keys() | lock.objects.keys()):
         built = lock.objects.get(name)
-        if built is None or not _core(built).items() <= listed.get(name, {}).items():
+        entry = listed.get(name, {})
+        if built is None or not _keys_shared_with_lock(built).items() <= entry.items():
             yield f"disagrees with the lock about {name}"
 
 
-def _toolchain(identity: ToolchainIdentity) -> Json:
+def _write_toolchain(identity: ToolchainIdentity) -> Json:
     versions = {f"{name}_version": version for name, version in identity.packages.items()}
     return {
         "lock": identity.requirements,
@@ -92,7 +100,8 @@ def _toolchain(identity: ToolchainIdentity) -> Json:
     }
 
 
-def _core(built: BuiltObject) -> Json:
+def _keys_shared_with_lock(built: BuiltObject) -> Json:
+    """Return the keys of an object's entry that `disagreements` compares with the lock."""
     return {
         "priority": built.priority,
         "knobs": {key: value for key, value in built.spec.items() if key != "dtype"},
@@ -103,7 +112,7 @@ def _core(built: BuiltObject) -> Json:
     }
 
 
-def _instance(op: Op, built: BuiltObject) -> Json:
+def _write_instance(op: Op, built: BuiltObject) -> Json:
     first = built.kernels[0]
     declared = op.contract.kernels
     entry = {
@@ -111,21 +120,21 @@ def _instance(op: Op, built: BuiltObject) -> Json:
         "op": op.name,
         "dtype": built.spec.get("dtype"),
         "tier": "generic" if None in built.spec.values() else "specialized",
-        **_core(built),
+        **_keys_shared_with_lock(built),
         "kernarg_segment_size": first.kernarg_segment_size,
         "lds_bytes": first.lds_bytes,
         "vgprs": first.vgprs,
         "sgprs": first.sgprs,
         "vgpr_spills": first.vgpr_spills,
-        "block": _block(built, first),
+        "block": _known_block(built, first),
         "grid_rule": op.grid_rule,
         "named_args": sum(argument.name is not None for argument in first.arguments),
-        "args": _arguments(built, first, declared[0] if declared else None),
+        "args": _write_arguments(built, first, declared[0] if declared else None),
     }
-    for kernel, other in zip(built.kernels[1:], declared[1:], strict=False):
-        entry[f"{other.role}_symbol"] = kernel.symbol
-        entry[f"{other.role}_vgprs"] = kernel.vgprs
-        entry[f"{other.role}_args"] = _arguments(built, kernel, other)
+    for kernel, declaration in zip(built.kernels[1:], declared[1:], strict=False):
+        entry[f"{declaration.role}_symbol"] = kernel.symbol
+        entry[f"{declaration.role}_vgprs"] = kernel.vgprs
+        entry[f"{declaration.role}_args"] = _write_arguments(built, kernel, declaration)
     if built.launches:
         entry["launches"] = [launch_json.write(launch) for launch in built.launches]
     if built.is_kept:
@@ -133,14 +142,23 @@ def _instance(op: Op, built: BuiltObject) -> Json:
     return entry
 
 
-def _block(built: BuiltObject, kernel: Kernel) -> tuple[int, ...] | None:
+def _known_block(built: BuiltObject, kernel: Kernel) -> tuple[int, ...] | None:
+    """Return the block that a kernel requires or that all its launches use, or None."""
+    if kernel.block:
+        return kernel.block
     blocks = {fixed_block(launch) for launch in built.launches_of(kernel)}
-    return kernel.block or (blocks.pop() if len(blocks) == 1 else None)
+    return blocks.pop() if len(blocks) == 1 else None
 
 
-def _arguments(built: BuiltObject, kernel: Kernel, declared: DeclaredKernel | None) -> list[Json]:
-    parameters = (declared.parameters if declared else None) or built.parameters_of(kernel)
-    return [
-        {"name": parameters[position].name if parameters else None} | argument.to_json()
-        for position, argument in enumerate(kernel.arguments)
-    ]
+def _write_arguments(
+    built: BuiltObject, kernel: Kernel, declared: DeclaredKernel | None
+) -> list[Json]:
+    """Return a kernel's arguments. One that the object does not name gets its declared or traced name."""
+    parameters = built.parameters_of(kernel)
+    if declared and declared.parameters:
+        parameters = declared.parameters
+    arguments = []
+    for position, argument in enumerate(kernel.arguments):
+        name = parameters[position].name if parameters else None
+        arguments.append({"name": name} | argument.to_json())
+    return arguments

@@ -1,61 +1,72 @@
-"""The few numbers by which people compare objects."""
+"""Computes the figures by which people compare objects: registers, LDS, spills, size and occupancy."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch, fixed_block, fixed_lds
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import occupancy
+from krepro.model import old_formats
 from krepro.model.lock import BuiltObject
 
 
 class Measures(NamedTuple):
-    """For an object of several kernels: the worst of any, and all their spills."""
+    """The resource use of one kernel or one object."""
 
     vgprs: int
     sgprs: int
-    lds_bytes: int  # with the dynamic LDS, where that is a fixed number
+    lds_bytes: int  # including the dynamic LDS, if that is a fixed number
     spills: int
     bytes: int
-    agprs: int | None  # a version 1 lock lacks them
+    agprs: int | None  # None if the lock does not record them
     scratch_bytes: int
-    occupancy: int | None  # waves for each SIMD
+    occupancy: int | None  # waves per SIMD
 
 
 def measures_of(built: BuiltObject, target: str) -> Measures:
-    each = [measures_of_a_kernel(kernel, built, target) for kernel in built.kernels]
+    """Return an object's measures: the sum of its kernels' spills, and their worst other figures."""
+    kernels = [measures_of_a_kernel(kernel, built, target) for kernel in built.kernels]
+    known_agprs = [kernel.agprs for kernel in kernels if kernel.agprs is not None]
+    known_occupancies = [kernel.occupancy for kernel in kernels if kernel.occupancy is not None]
     return Measures(
-        vgprs=max(one.vgprs for one in each),
-        sgprs=max(one.sgprs for one in each),
-        lds_bytes=max(one.lds_bytes for one in each),
-        spills=sum(one.spills for one in each),
+        vgprs=max(kernel.vgprs for kernel in kernels),
+        sgprs=max(kernel.sgprs for kernel in kernels),
+        lds_bytes=max(kernel.lds_bytes for kernel in kernels),
+        spills=sum(kernel.spills for kernel in kernels),
         bytes=built.size,
-        agprs=max((one.agprs for one in each if one.agprs is not None), default=None),
-        scratch_bytes=max(one.scratch_bytes for one in each),
-        occupancy=min((one.occupancy for one in each if one.occupancy is not None), default=None),
+        agprs=max(known_agprs, default=None),
+        scratch_bytes=max(kernel.scratch_bytes for kernel in kernels),
+        occupancy=min(known_occupancies, default=None),
     )
 
 
 def measures_of_a_kernel(kernel: Kernel, built: BuiltObject, target: str) -> Measures:
+    """Return the measures of one of an object's kernels. `bytes` is the whole object's size."""
     launches = built.launches_of(kernel)
     dynamic_lds = max(map(fixed_lds, launches), default=0)
-    threads = max(_threads(kernel, launches))
+    threads = _largest_block_size(kernel, launches)
     return Measures(
         vgprs=kernel.vgprs,
         sgprs=kernel.sgprs,
         lds_bytes=kernel.lds_bytes + dynamic_lds,
         spills=kernel.vgpr_spills + kernel.sgpr_spills,
         bytes=built.size,
-        agprs=kernel.agprs if kernel.most_threads else None,
+        agprs=old_formats.recorded_agprs(kernel),
         scratch_bytes=kernel.scratch_bytes,
         occupancy=occupancy(kernel, TARGETS[target], threads, dynamic_lds),
     )
 
 
-def _threads(kernel: Kernel, launches: Sequence[Launch]) -> Iterator[int]:
-    """Where the block is not known, the largest stands in for it."""
-    blocks = [fixed_block(launch) for launch in launches] or [None]
-    for block in blocks:
-        yield math.prod(block or kernel.block or (kernel.most_threads,))
+def _largest_block_size(kernel: Kernel, launches: Sequence[Launch]) -> int:
+    """Return the most threads that any launch has in a block.
+
+    A launch whose block is not known counts as the largest block that the kernel accepts.
+    """
+    fallback = math.prod(kernel.block) if kernel.block else kernel.most_threads
+    sizes = []
+    for launch in launches:
+        block = fixed_block(launch)
+        sizes.append(math.prod(block) if block else fallback)
+    return max(sizes, default=fallback)

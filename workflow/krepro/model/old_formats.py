@@ -1,8 +1,8 @@
-"""Read what earlier releases stored, and hand out today's records.
+"""Converts what earlier releases stored into today's records.
 
 This is the only module that knows how lock versions differ. `upgrade_lock` converts an old lock as
-it is read. A version 1 lock lacks some facts that no conversion can supply, so the functions after
-it compare such a lock on the facts that it has.
+it is read. A version 1 lock lacks some facts that no conversion can supply, so the functions below
+`upgrade_lock` compare such a lock only on the facts that it has.
 """
 
 import os
@@ -43,6 +43,11 @@ def has_seals(version: int) -> bool:
     return version >= 2
 
 
+def recorded_op_path(document: Json) -> str | None:
+    """Return the op's path from a stored lock, or None for version 1, which does not record it."""
+    return member(document, "op_path", str) if lock_version(document) >= 2 else None
+
+
 def upgrade_lock(document: Json) -> Json:
     """Return a stored lock's document in today's layout. The seals are left as they are."""
     version = lock_version(document)
@@ -50,7 +55,7 @@ def upgrade_lock(document: Json) -> Json:
         return document
     upgraded = document | {"settings": recorded_settings(member(document, "settings", dict))}
     if version == 1:
-        upgraded = _with_inputs_by_object(upgraded)
+        upgraded = _move_inputs_into_entries(upgraded)
         upgraded.pop("op_path", None)
     if is_imported(member(document, "producer", str)):
         return upgraded
@@ -63,8 +68,8 @@ def upgrade_lock(document: Json) -> Json:
     return upgraded
 
 
-def _with_inputs_by_object(document: Json) -> Json:
-    """Move a version 1 lock's inputs into its entries.
+def _move_inputs_into_entries(document: Json) -> Json:
+    """Return a version 1 lock in which each entry holds its own inputs, with their digests.
 
     Version 1 lists the inputs of all objects together, and an entry may name a subset of them.
     """
@@ -101,13 +106,21 @@ def records_features(lock: Lock) -> bool:
     return lock.version >= 2
 
 
+def recorded_agprs(kernel: Kernel) -> int | None:
+    """Return the AGPRs of a kernel from a lock, or None for version 1, which does not record them."""
+    return None if _is_from_version_1(kernel) else kernel.agprs
+
+
 def verified_by_manifest(lock: Lock, write_manifest: Callable[[], bytes]) -> Lock:
-    """Mark a lock with no seals as altered, unless it gives the manifest whose digest it holds."""
+    """Return a lock, marked as altered if it has no seals and does not match its manifest's digest.
+
+    `write_manifest` writes the manifest again from the lock's entries.
+    """
     if has_seals(lock.version):
         return lock
     try:
         content = write_manifest()
-    except (IndexError, AttributeError):
+    except (IndexError, AttributeError):  # An edited entry may not fit the op's declarations.
         content = b""
     if sha256(content) == lock.manifest_sha256:
         return lock
@@ -126,18 +139,18 @@ def confirmed_changes(
         return changes
     recorded = files_of(inputs)
     events = {change.path: change.event for change in changes}
-    return [
-        Change(path, events.get(path, Event.CHANGED))
-        for path in sorted({each.path for each in inputs})
-        if digest_of_file(path) != recorded.get(path)
-    ]
+    confirmed = []
+    for path in sorted({item.path for item in inputs}):
+        if digest_of_file(path) != recorded.get(path):
+            confirmed.append(Change(path, events.get(path, Event.CHANGED)))
+    return confirmed
 
 
 def comparable_kernels(before: Kernel, after: Kernel) -> tuple[Kernel, Kernel]:
     """Return two kernels without the fields that the lock of either one did not record."""
-    if before.most_threads and after.most_threads:
-        return before, after
-    return _as_in_version_1(before), _as_in_version_1(after)
+    if _is_from_version_1(before) or _is_from_version_1(after):
+        return _as_in_version_1(before), _as_in_version_1(after)
+    return before, after
 
 
 def comparable_with_object(lock: Lock, kernels: Iterable[Kernel]) -> set[Kernel]:
@@ -147,7 +160,12 @@ def comparable_with_object(lock: Lock, kernels: Iterable[Kernel]) -> set[Kernel]
     """
     if lock.version >= 2:
         return set(kernels)
-    return {replace(_as_in_version_1(each), lds_bytes=0, scratch_bytes=0) for each in kernels}
+    return {replace(_as_in_version_1(kernel), lds_bytes=0, scratch_bytes=0) for kernel in kernels}
+
+
+def _is_from_version_1(kernel: Kernel) -> bool:
+    """Return whether a kernel lacks its largest block size, which every later version records."""
+    return not kernel.most_threads
 
 
 def _as_in_version_1(kernel: Kernel) -> Kernel:
@@ -179,7 +197,8 @@ def old_library_digest(library: Path) -> str:
     for part in covered_parts(str(library)):
         for folder, subfolders, files in os.walk(part):
             links = [name for name in subfolders if Path(folder, name).is_symlink()]
-            for path in (Path(folder, name) for name in (*files, *links)):
+            for name in (*files, *links):
+                path = Path(folder, name)
                 relative = path.relative_to(library)
                 if {"__pycache__", ".git"}.isdisjoint(relative.parts):
                     content = path.read_bytes() if path.is_file() else b""

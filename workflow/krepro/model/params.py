@@ -1,4 +1,4 @@
-"""`params.yaml`: the settings of a whole workspace."""
+"""Reads `params.yaml`, which holds the settings of a whole workspace."""
 
 from dataclasses import dataclass
 
@@ -27,15 +27,18 @@ class Params:
     toolchain: ToolchainSettings
     limits: Limits
     heuristics: str
-    architectures: tuple[str, ...]  # empty: all that the ops serve
+    architectures: tuple[str, ...]  # the architectures to pack; empty means all that ops serve
     zstd: str | None
     archive: str  # the name and the group of the archives
     descriptors_version: int
-    remote: str | None  # for the pointers of a new op
+    remote: str | None  # the DVC remote that a new op's pointers name
 
 
 def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> Node:
-    """Read and validate a file. A newer one is refused before its new keys can look like slips."""
+    """Parse a YAML file, and validate it against its schema.
+
+    A version above `known` is refused first, so that its new keys are not reported as misspellings.
+    """
     document = yaml_text.read(content, file)
     stated = document.value.get("version") if isinstance(document.value, dict) else None
     if stated is not None and type(stated.value) is int and stated.value > known:
@@ -45,6 +48,7 @@ def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> N
 
 
 def target_names(node: Node) -> tuple[str, ...]:
+    """Return the targets in a YAML list or string, in lower case. Raise FormatError for unknown ones."""
     items = node.value if isinstance(node.value, list) else [node]
     names = []
     for item in items:
@@ -61,6 +65,7 @@ def target_names(node: Node) -> tuple[str, ...]:
 
 
 def read(content: bytes) -> Params:
+    """Parse and validate the content of a params.yaml."""
     document = read_versioned(content, FILE, "params", VERSION)
     values = document.plain()
     roots = [root.strip().rstrip("/") for root in values.get("roots", DEFAULT_ROOTS)]

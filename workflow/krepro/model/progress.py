@@ -1,4 +1,4 @@
-"""How long work says how far it has come. `cli/progress.py` shows it."""
+"""Defines the events by which a long task reports its progress. `cli/progress.py` displays them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """One more item is finished."""
+    """A report that one more item is finished."""
 
     done: int
     total: int
@@ -17,16 +17,16 @@ class Step:
 
 @dataclass(frozen=True)
 class Standing:
-    """How work stands at one moment."""
+    """A snapshot of a task's progress."""
 
     done: int
     total: int
     failed: int
-    share: float  # of the whole work, of which not every item is as much
+    share: float  # the finished fraction of the work, which may weigh items differently
 
 
 Progress = Callable[[Step], None]
 
 
 def unwatched(_: Step) -> None:
-    """For work that nobody waits for."""
+    """Ignore a step. This is the `Progress` callback for a caller that shows no progress."""

@@ -1,4 +1,7 @@
-"""What mends a finding. `str` gives the line to paste into a shell, at the workspace's root."""
+"""Defines the repairs that findings suggest.
+
+`str` of a repair gives the line to paste into a shell at the workspace's root, or the advice.
+"""
 
 import shlex
 from dataclasses import dataclass
@@ -8,10 +11,10 @@ from krepro.model.folder import Folder
 
 @dataclass(frozen=True)
 class Regenerate:
-    """Regenerate these folders, or with none the whole workspace."""
+    """A repair that regenerates some folders, or the whole workspace if none is given."""
 
     folders: tuple[Folder, ...] = ()
-    is_fresh: bool = False  # compile again, whatever is stored or cached
+    is_fresh: bool = False  # whether to compile again, whatever is stored or cached
     then_pack: bool = False
 
     def __str__(self) -> str:
@@ -26,7 +29,7 @@ class Regenerate:
 
 @dataclass(frozen=True)
 class Pull:
-    """Fetch these folders' objects from their remotes."""
+    """A repair that fetches some folders' objects from their remotes."""
 
     folders: tuple[Folder, ...]
 
@@ -36,7 +39,7 @@ class Pull:
 
 @dataclass(frozen=True)
 class CheckOut:
-    """Take these folders' objects from DVC's cache."""
+    """A repair that takes some folders' objects from DVC's cache."""
 
     folders: tuple[Folder, ...]
 
@@ -53,19 +56,19 @@ class Variable:
 
 @dataclass(frozen=True)
 class Command:
-    """Any other command. It may be followed by one more, which runs if it succeeds."""
+    """A repair that runs any other command, and then the repair `then` if the command succeeds."""
 
     words: tuple[str | Variable, ...]
     then: "Repair | None" = None
 
     def __str__(self) -> str:
-        line = " ".join(map(_quoted, self.words))
+        line = " ".join(map(_quote, self.words))
         return f"{line} && {self.then}" if self.then else line
 
 
 @dataclass(frozen=True)
 class Advice:
-    """What to do where no command will."""
+    """A repair that is a sentence of advice, for a problem that no command can fix."""
 
     text: str
 
@@ -77,28 +80,32 @@ Repair = Regenerate | Pull | CheckOut | Command | Advice
 
 
 def command(*words: str | Variable, then: Repair | None = None) -> Command:
+    """Return a repair that runs these words as one command, with each word quoted for a shell."""
     return Command(words, then)
 
 
 def regenerate(folder: Folder, *, is_fresh: bool = False) -> Regenerate:
+    """Return a repair that regenerates one folder."""
     return Regenerate((folder,), is_fresh)
 
 
 def pull(folder: Folder) -> Pull:
+    """Return a repair that pulls one folder."""
     return Pull((folder,))
 
 
 def import_again(folder: Folder) -> Command:
+    """Return the command that imports a folder's op again. The user must fill in `DIR`."""
     return command("krepro", "import", "DIR", "--op", folder.op_name)
 
 
 def fetch_every_version(folder: Folder) -> Command:
-    """For the objects of every branch, as a merge needs them."""
+    """Return the command that fetches a folder's objects from every commit, as a merge needs."""
     return command("dvc", "fetch", "--all-commits", folder.pointer)
 
 
 def filtered_to(*folders: Folder) -> list[str]:
-    """The settings of Snakemake's `--config` that cover these folders."""
+    """Return the settings of Snakemake's `--config` that select these folders' ops and targets."""
     if not folders:
         return []
     ops = dict.fromkeys(folder.op_name for folder in folders)
@@ -106,5 +113,5 @@ def filtered_to(*folders: Folder) -> list[str]:
     return [f"ops={','.join(ops)}", f"targets={','.join(targets)}"]
 
 
-def _quoted(word: str | Variable) -> str:
+def _quote(word: str | Variable) -> str:
     return f'"${word.name}"' if isinstance(word, Variable) else shlex.quote(word)

@@ -1,7 +1,11 @@
-"""Hold a YAML file to its published JSON Schema, with the line and a suggestion for each fault.
+"""Validates `op.yaml` and `params.yaml` against their JSON Schemas, naming the line of an error.
 
-The files in `schemas/` hold the keys that every producer has, and the declarations add the rest.
-Only the keywords that the schemas use are read. A test checks the schemas with `jsonschema` too.
+The files in `schemas/` hold the keys that all producers share, and each producer adds its own. The
+validator implements only the keywords that these schemas use. A test also runs them through
+`jsonschema`.
+
+A key's `description` appears in the manual and in an editor's tooltip. It is also the end of the
+error for a missing key or a failed `pattern`, so it must say what the pattern allows.
 """
 
 import functools
@@ -16,17 +20,24 @@ from krepro.model.spelling import suggest
 from krepro.producers import PRODUCERS
 
 _FOLDER = Path(__file__).with_name("schemas")
-_LIBRARY = {
+_LIBRARY_SCHEMA = {
     "type": "object",
     "additionalProperties": False,
     "required": ["path", "sha256"],
     "properties": {
         "path": {
-            "description": "Where it is, from the workspace's root. ~ and $VARIABLES are expanded.",
+            "description": (
+                "The library's file or folder, absolute or relative to the workspace's root. "
+                "`~` and `$VARIABLES` are expanded. The path is not recorded, so it may differ "
+                "between machines. Required."
+            ),
             "type": "string",
         },
         "sha256": {
-            "description": "64 hexadecimal digits, as `krepro toolchain digest PATH` prints them.",
+            "description": (
+                "The digest that the library must have: 64 hexadecimal digits, as "
+                "`krepro toolchain digest PATH` prints them. Required."
+            ),
             "type": "string",
             "pattern": "^[0-9a-fA-F]{64}$",
         },
@@ -35,8 +46,10 @@ _LIBRARY = {
 
 
 class _Type(NamedTuple):
+    """The Python classes of a JSON Schema type, and its name in messages."""
+
     classes: tuple[type, ...]
-    in_words: str
+    label: str
 
 
 _TYPES = {
@@ -51,23 +64,26 @@ _TYPES = {
 
 
 def validate(document: Node, name: str) -> None:
+    """Raise FormatError at the first place where a document breaks the schema `op` or `params`."""
     _validate(document, published(name), published(name), "")
 
 
 def validate_row(row: Node) -> None:
-    """A row of a table follows the rules of one in op.yaml."""
+    """Raise FormatError if a row of a table breaks the rules for a row in op.yaml."""
     _validate(row, {"$ref": "#/$defs/row"}, published("op"), "")
 
 
 @functools.cache
 def published(name: str) -> Json:
-    """The whole schema of `op` or `params`."""
+    """Return the complete schema `op` or `params`, with the keys that the producers add."""
     schema: Json = json.loads((_FOLDER / f"{name}.schema.json").read_bytes())
     keys = schema["properties"]
     toolchain_keys = keys["toolchain"]["properties"]
     for producer in PRODUCERS.values():
         for library in producer.libraries:
-            _add_key(toolchain_keys, library.key, {"description": library.description} | _LIBRARY)
+            _add_key(
+                toolchain_keys, library.key, {"description": library.description} | _LIBRARY_SCHEMA
+            )
         for option in producer.options:
             _add_key(toolchain_keys, option.key, option.schema)
         if name == "op":
@@ -78,11 +94,13 @@ def published(name: str) -> Json:
 
 
 def _add_key(keys: Json, key: str, rule: Json) -> None:
+    """Add a key to a schema. Several producers may declare it, but only with the same rule."""
     if keys.setdefault(key, rule) != rule:
         raise ValueError(f"the key {key!r} is declared twice, with two schemas")
 
 
 def _validate(node: Node, rule: Json, schema: Json, key: str) -> None:
+    """Check a node against one rule of `schema`. `key` is the node's dotted name, for messages."""
     if "$ref" in rule:
         rule = schema["$defs"][rule["$ref"].rpartition("/")[2]]
     value = node.value
@@ -112,7 +130,7 @@ def _validate_type(node: Node, allowed: str | list[str], subject: str) -> None:
     kinds = [allowed] if isinstance(allowed, str) else allowed
     if any(type(node.value) in _TYPES[kind].classes for kind in kinds):
         return
-    wanted = " or ".join(_TYPES[kind].in_words for kind in kinds)
+    wanted = " or ".join(_TYPES[kind].label for kind in kinds)
     message = f"{subject} must be {wanted}, not {json.dumps(node.plain())[:60]}"
     if kinds == ["string"] and node.value is not None:
         message += "; put it in quotes"
@@ -125,10 +143,10 @@ def _validate_mapping(node: Node, rule: Json, schema: Json, key: str) -> None:
     for name, item in node.value.items():
         if any(re.search(pattern, name) for pattern in rule.get("patternProperties", ())):
             continue
-        inner = known.get(name, rule.get("additionalProperties", {}))
-        if inner is False:
+        item_rule = known.get(name, rule.get("additionalProperties", {}))
+        if item_rule is False:
             raise item.error(f"unknown key {prefix + name!r}; {suggest(name, known)}")
-        _validate(item, inner, schema, prefix + name)
+        _validate(item, item_rule, schema, prefix + name)
     for name in rule.get("required", ()):
         if name not in node.value:
             raise node.error(f"add the key {prefix + name!r}. {known[name].get('description', '')}")

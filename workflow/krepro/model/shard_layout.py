@@ -1,4 +1,4 @@
-"""Where hipDNN and upstream's scripts expect things."""
+"""Defines the paths at which hipDNN and upstream's scripts expect shards and their files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ DESCRIPTORS = "build/descriptors"
 ATTESTATIONS = "build/attestations"
 STATEMENT_SUFFIX = ".intoto.json"
 INSTALL = "build/install"
-CONTENT = "arch_content"  # in the folder of the provider's plugin
+CONTENT = "arch_content"  # a subfolder of the folder that holds the provider's plugin
 PROVIDER = "hip-kernel-provider"
 LOADER_ROOT = f"lib/hipdnn_plugins/engines/{CONTENT}/{PROVIDER}"
 STAMP = ".hkp-packed.stamp"
@@ -20,34 +20,39 @@ SIDECAR_SUFFIX = ".provenance.json.gz"
 
 @dataclass(frozen=True, slots=True)
 class ArchiveName:
-    """One archive of a shard."""
+    """The name, group and architecture that identify one archive of a shard."""
 
     name: str
     group: str
-    arch: str  # the shard's, or a generic target that serves it
+    arch: str  # the shard's architecture, or a generic target that serves it
     has_descriptors: bool = True
 
     @property
     def path(self) -> str:
+        """The archive's path in its shard."""
         return f"kpack/{self.name}_{self.arch}.kpack"
 
 
 def loader_root(prefix: Path) -> Path:
-    """The plugin's folder is under `lib`, `bin` or the like, or is `prefix` itself."""
-    starts = ("", "*/hipdnn_plugins/engines/", "*/*/hipdnn_plugins/engines/")
-    found = [
-        root for start in starts for root in sorted(prefix.glob(f"{start}{CONTENT}/{PROVIDER}"))
-    ]
-    if len({root.resolve() for root in found}) > 1:
-        plugins = " and ".join(str(root.parents[1]) for root in found)
+    """Return the folder under `prefix` that holds the shards, or the default place if none exists.
+
+    The plugin's folder may be `prefix` itself, or lie under a folder such as `lib` or `bin`. Raise
+    KreproError if there are several.
+    """
+    roots = []
+    for plugin_folder in ("", "*/hipdnn_plugins/engines/", "*/*/hipdnn_plugins/engines/"):
+        roots += sorted(prefix.glob(f"{plugin_folder}{CONTENT}/{PROVIDER}"))
+    if len({root.resolve() for root in roots}) > 1:
+        plugins = " and ".join(str(root.parents[1]) for root in roots)
         raise KreproError(f"{prefix}: has shards in {plugins}; name one of those folders")
-    return found[0] if found else prefix / LOADER_ROOT
+    return roots[0] if roots else prefix / LOADER_ROOT
 
 
 def op_folder(producer: str, op_name: str) -> str:
-    """Where an op's descriptors lie unless it says otherwise."""
+    """Return the default folder of an op's descriptors in a shard."""
     return f"{recorded_producer(producer).shard_folder}/{op_name}"
 
 
 def sidecar_path(descriptor_path: str) -> str:
+    """Return the path of the provenance file that goes with a descriptor."""
     return descriptor_path.removesuffix(".json") + SIDECAR_SUFFIX

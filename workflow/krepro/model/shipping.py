@@ -1,10 +1,10 @@
-"""How an op ships: the keys `engine`, `descriptors`, `archive` and `features` of its `op.yaml`.
+"""Reads the keys of `op.yaml` that say how an op ships: `engine`, `descriptors` and `archive`.
 
-None of them changes an object.
+None of these keys changes an object.
 """
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,60 +14,63 @@ from krepro.formats.paths import stays_inside
 from krepro.formats.yaml_text import Node
 from krepro.model import authored
 from krepro.model.authored import Authored
+from krepro.model.op_files import OpFiles
 from krepro.model.params import Params
 from krepro.producers.declaration import Producer
 
-_KINDS = ("ued", "kmd", "umd", "udd", "uhd", "kdp", "ukd")
+_DESCRIPTOR_KINDS = ("ued", "kmd", "umd", "udd", "uhd", "kdp", "ukd")
 
 
 @dataclass(frozen=True)
 class Engine:
-    """How descriptors present the op to hipDNN."""
+    """The settings of the engine that an op's derived descriptors declare to hipDNN."""
 
     name: str
     symbols: str  # the prefix of the native symbols that the provider registers
     knobs: tuple[str, ...]  # the fields that hipDNN's users may tune
-    defaults: Json
+    defaults: Json  # the default values of metadata fields
     sdk_version: str | None
 
 
 @dataclass(frozen=True)
 class FieldRule:
-    """How one field of the metadata differs from the spec's."""
+    """A rule under `descriptors.fields`, which changes, adds or drops one field of the metadata."""
 
     place: str
     is_dropped: bool = False
     source: str | None = None  # the spec's field, if it has another name
-    constant: Any = None  # of a field that no spec has
+    constant: Any = None  # the value of a field that no spec has
     type: str | None = None
-    translations: Json = field(default_factory=dict)  # by the value, spelt as a key
+    translations: Json = field(default_factory=dict)  # by the spec's value, written as a YAML key
 
 
 @dataclass(frozen=True)
 class Derived:
-    """Descriptors that krepro derives from the objects."""
+    """The settings of an op whose descriptors krepro derives from its objects."""
 
-    folder: str  # in a shard
+    folder: str  # the descriptors' folder in a shard
     heuristics: str
     fields: Mapping[str, FieldRule]
-    keys: Mapping[str, Json]  # by kind: what is set in place of the derived
-    files: Mapping[str, bytes]  # the op's own, from `folder`
+    keys: Mapping[str, Json]  # the keys that replace derived ones, by kind of descriptor
+    files: Mapping[str, bytes]  # the op's extra files to ship, by path relative to `folder`
 
 
 @dataclass(frozen=True)
 class OwnArchive:
-    """An archive of the op's own, keyed by each object's path. No descriptor names it."""
+    """The settings of an op that ships in its own archive, keyed by path and with no descriptors."""
 
     name: str
     group: str
-    prefix: str  # of each key
-    install_to: str | None  # a folder of `arch_content`, in place of the shard
+    prefix: str  # the start of each entry's key
+    install_to: str | None  # a folder under `arch_content` to install to, instead of the shard
 
 
+# An op ships in one of these three forms.
 Form = Derived | Authored | OwnArchive
 
 
 def read_engine(values: Json, stem: str) -> Engine:
+    """Read the keys under `engine`. `stem` is the `<producer>_<op>` in the default names."""
     return Engine(
         name=values.get("name", f"hipkernel:{stem}"),
         symbols=values.get("symbols", f"hipkernel.{stem}"),
@@ -77,86 +80,89 @@ def read_engine(values: Json, stem: str) -> Engine:
     )
 
 
-def read_form(
-    op: Node,
-    name: str,
-    producer: Producer,
-    params: Params,
-    read_file: Callable[[Node], tuple[str, bytes]],
-    read_folder: Callable[[Node], tuple[str, dict[str, bytes]]],
-) -> Form:
+def read_form(op: Node, name: str, producer: Producer, params: Params, files: OpFiles) -> Form:
+    """Return the form in which the op called `name` ships, from its `archive` and `descriptors`."""
     settings: dict[str, Node] = op.get("descriptors", {})
     if "archive" in op.value:
         _refuse_beside("archive", op.value, ("descriptors", "engine"))
-        return _own_archive(op["archive"], params)
+        return _read_own_archive(op["archive"], params)
     if "authored" in settings:
-        _refuse_beside(
-            "descriptors.authored",
-            op.value | settings,
-            ("engine", *(settings.keys() - {"authored"})),
-        )
-        return _authored(settings["authored"], read_folder)
+        other_keys = settings.keys() - {"authored"}
+        _refuse_beside("descriptors.authored", op.value | settings, ("engine", *other_keys))
+        return _read_authored(settings["authored"], files)
+    return _read_derived(settings, f"{producer.shard_folder}/{name}", params, files)
 
+
+def _read_derived(
+    settings: dict[str, Node], default_folder: str, params: Params, files: OpFiles
+) -> Derived:
     _refuse_derived_keys(settings)
-    folder = f"{producer.shard_folder}/{name}"
-    if "folder" in settings:
-        folder = _path_in_a_shard(settings["folder"])
-    files = {}
-    for node in settings["files"].value if "files" in settings else ():
-        files[_path_in_a_shard(node)] = read_file(node)[1]
+    folder = _read_shard_path(settings["folder"]) if "folder" in settings else default_folder
+    extra_files = {}
+    if "files" in settings:
+        for node in settings["files"].value:
+            _, content = files.read(node)
+            extra_files[_read_shard_path(node)] = content
     fields = settings["fields"].value if "fields" in settings else {}
     return Derived(
         folder=folder,
         heuristics=settings["heuristics"].value if "heuristics" in settings else params.heuristics,
-        fields={key: _field_rule(key, node) for key, node in fields.items()},
-        keys={kind: settings[kind].plain() for kind in _KINDS if kind in settings},
-        files=files,
+        fields={key: _read_field_rule(key, node) for key, node in fields.items()},
+        keys={kind: settings[kind].plain() for kind in _DESCRIPTOR_KINDS if kind in settings},
+        files=extra_files,
     )
 
 
 def _refuse_derived_keys(settings: dict[str, Node]) -> None:
+    """Raise FormatError for a descriptor key that only the objects can decide."""
     if "kmd" in settings and "fields" in settings["kmd"].value:
         raise settings["kmd"].error("kmd.fields follows from the objects; use descriptors.fields")
-    for pack in settings["kdp"].value.values() if "kdp" in settings else ():
+    packs = settings["kdp"].value if "kdp" in settings else {}
+    for pack in packs.values():
         if keys := pack.value.keys() & {"arch", "kernelDescriptors"}:
             raise pack.error(f"a pack's {min(keys)} follows from its target's objects; remove it")
 
 
 def _refuse_beside(key: str, present: Mapping[str, Node], others: tuple[str, ...]) -> None:
-    if unfit := present.keys() & set(others):
-        raise present[min(unfit)].error(f"{min(unfit)} has no meaning beside {key}; remove one")
+    """Raise FormatError if any of the keys `others`, which conflict with `key`, is present."""
+    if conflicts := present.keys() & set(others):
+        conflict = min(conflicts)
+        raise present[conflict].error(f"{conflict} has no meaning beside {key}; remove one")
 
 
-def _path_in_a_shard(node: Node) -> str:
+def _read_shard_path(node: Node) -> str:
+    """Return a normalized path, after checking that a shard may hold it."""
     path = posixpath.normpath(node.value)
     if not stays_inside(path) or path.split("/")[0].lower() == "kpack" or "/." in f"/{path}":
         raise node.error(f"{node.value!r} must not hold `..` or a hidden name, or start with kpack")
     return str(path)
 
 
-def _own_archive(node: Node, params: Params) -> OwnArchive:
+def _read_own_archive(node: Node, params: Params) -> OwnArchive:
     values = node.plain()
     if values["name"].lower() == params.archive.lower():
         raise node["name"].error(
             "archive: the workspace's own archives have that name; choose another"
         )
-    prefix = _path_in_a_shard(node["prefix"]) + "/" if "prefix" in values else ""
+    prefix = _read_shard_path(node["prefix"]) + "/" if "prefix" in values else ""
     return OwnArchive(
         values["name"], values.get("group", values["name"]), prefix, values.get("install_to")
     )
 
 
-def _authored(node: Node, read_folder: Callable[[Node], tuple[str, dict[str, bytes]]]) -> Authored:
-    found = authored.read(*read_folder(node))
-    if not found.packs:
-        raise node.error(f"{found.folder} holds no .kdp.json file; restore it from git")
-    if fault := next(authored.faults(found), None):
+def _read_authored(node: Node, files: OpFiles) -> Authored:
+    """Read the folder that `descriptors.authored` names, and raise FormatError at its first fault."""
+    folder, contents = files.read_folder(node)
+    root = authored.read(folder, contents)
+    if not root.packs:
+        raise node.error(f"{folder} holds no .kdp.json file; restore it from git")
+    if fault := next(authored.faults(root), None):
         path, message = fault
-        raise FormatError(f"{found.folder}/{path}: {message}; correct it")
-    return found
+        raise FormatError(f"{folder}/{path}: {message}; correct it")
+    return root
 
 
-def _field_rule(name: str, node: Node) -> FieldRule:
+def _read_field_rule(name: str, node: Node) -> FieldRule:
     if not isinstance(node.value, dict):
         if node.value != "drop":
             raise node.error(f"fields.{name} must be `drop`, or a mapping such as {{type: int}}")

@@ -1,59 +1,75 @@
-"""The key `table` of a row: which rows and columns of someone's CSV file count, and as which fields."""
+"""Applies the `table` key of a row, which turns selected rows and columns of a CSV file into rows."""
 
 import fnmatch
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from krepro.common import Json
 from krepro.errors import FormatError
 from krepro.formats import table
 from krepro.formats.yaml_text import Node, key_text
+from krepro.model.op_files import ReadFile
 from krepro.model.schema import validate_row
 
-_IN_ANOTHER_CASE = ("Name", "Priority", "Targets")  # in capitals they may well be macros
+# These are probably meant as a row's own keys. All-capital forms are allowed, as they may be macros.
+_MISCAPITALIZED_KEYS = ("Name", "Priority", "Targets")
 
 
-def merges(setting: Node) -> bool:
+def allows_merging(setting: Node) -> bool:
+    """Return whether a `table` setting has `merge: true`."""
     return isinstance(setting.value, dict) and bool(setting.get("merge", False))
 
 
-def rows_of(
-    setting: Node, read_file: Callable[[Node], tuple[str, bytes]]
-) -> Iterator[tuple[Node, Json]]:
-    """Yield each row, with the values in it that only `where` has looked at."""
+def read_rows(setting: Node, read_file: ReadFile) -> Iterator[tuple[Node, Json]]:
+    """Yield each selected row of a table, together with its cells that only `where` uses."""
     keys = setting.plain() if isinstance(setting.value, dict) else {}
     file, content = read_file(setting["file"] if keys else setting)
     where = keys.get("where", {})
     rename = keys.get("rename", {})
-    chosen = {*keys["columns"], *rename} if "columns" in keys else None
+    requested = {*keys.get("columns", ()), *rename}
     ignored = set(keys.get("ignore", ()))
-    named = {*where, *rename, *ignored, *(chosen or ())}
-    # A column that only picks rows is no field, unless it is asked for.
-    only_picking = where.keys() - rename.keys() - (chosen or set()) - ignored
-    ignored |= only_picking
+    # A column that only selects rows does not become a field.
+    filter_columns = where.keys() - requested - ignored
+    ignored |= filter_columns
 
-    rows = table.read(content, file, named, only=chosen is not None)
-    rows = [row for row in rows if all(_fits(row, *wanted) for wanted in where.items())]
+    rows = table.read(content, file, requested | ignored, only="columns" in keys)
+    rows = [row for row in rows if _matches_where(row, where)]
     if not rows:
         raise setting["where"].error(f"no row of {file} fits `where`; correct it")
     for row in rows:
-        fields: dict[str, Node] = {}
-        for column, cell in row.value.items():
-            field = rename.get(column, column)
-            if field in _IN_ANOTHER_CASE and column not in ignored:
-                raise FormatError(
-                    f"{file}: the column {column!r} is {field.lower()!r} in another letter case; "
-                    "spell it that way, or `rename` it"
-                )
-            if column not in ignored and fields.setdefault(field, cell) is not cell:
-                raise row.error(f"two columns give the field {field}; ignore one")
-        renamed = replace(row, value=fields)
+        renamed = _rename_columns(row, rename, ignored, file)
         validate_row(renamed)
-        yield renamed, {key: row[key].value for key in only_picking if key in row.value}
+        yield renamed, {key: row[key].value for key in filter_columns if key in row.value}
 
 
-def _fits(row: Node, column: str, wanted: object) -> bool:
-    cell = row.value.get(column)
+def _rename_columns(row: Node, rename: dict[str, str], ignored: set[str], file: str) -> Node:
+    """Return a row without the ignored columns, and with the others under their fields' names."""
+    fields: dict[str, Node] = {}
+    for column, cell in row.value.items():
+        if column in ignored:
+            continue
+        field = rename.get(column, column)
+        if field in _MISCAPITALIZED_KEYS:
+            raise FormatError(
+                f"{file}: the column {column!r} is {field.lower()!r} in another letter case; "
+                "spell it that way, or `rename` it"
+            )
+        if field in fields:
+            raise row.error(f"two columns give the field {field}; ignore one")
+        fields[field] = cell
+    return replace(row, value=fields)
+
+
+def _matches_where(row: Node, where: Json) -> bool:
+    return all(_cell_matches(row.value.get(column), wanted) for column, wanted in where.items())
+
+
+def _cell_matches(cell: Node | None, wanted: object) -> bool:
+    """Return whether a cell's text or parsed value matches a pattern, or any of a list of them."""
     spellings = {cell.cell or cell.value, key_text(cell.value)} if cell else {""}
-    patterns = map(key_text, wanted if isinstance(wanted, list) else [wanted])
-    return any(fnmatch.filter(spellings, pattern.replace("[", "[[]")) for pattern in patterns)
+    patterns = wanted if isinstance(wanted, list) else [wanted]
+    for pattern in patterns:
+        escaped = key_text(pattern).replace("[", "[[]")  # A bracket in a pattern is plain text.
+        if fnmatch.filter(spellings, escaped):
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""A toolchain as `params.yaml` and `op.yaml` ask for it, and as a lock records it."""
+"""Defines a toolchain as `params.yaml` and `op.yaml` configure it, and as a lock records it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from krepro.formats.json_text import member
 
 @dataclass(frozen=True)
 class LibrarySetting:
-    """Where a library is, and the digest that it must have."""
+    """The path of a library, and the digest that the library must have."""
 
     path: str  # may use `~` and `$VARIABLES`, as it differs between machines
     sha256: str
@@ -18,7 +18,7 @@ class LibrarySetting:
 
 @dataclass(frozen=True)
 class ToolchainSettings:
-    """The keys under `toolchain`."""
+    """The settings under the key `toolchain`."""
 
     requirements: str  # the path of the hashed requirements file, whose key is `lock`
     libraries: Mapping[str, LibrarySetting]
@@ -26,9 +26,11 @@ class ToolchainSettings:
 
     @classmethod
     def read(cls, keys: Json) -> "ToolchainSettings":
+        """Read the `toolchain` of a params.yaml that has passed its schema."""
         return cls(keys["lock"], {}, {}).overridden(keys)
 
     def overridden(self, keys: Json) -> "ToolchainSettings":
+        """Return these settings with some keys replaced, such as by an op's own `toolchain`."""
         libraries = dict(self.libraries)
         options = dict(self.options)
         for key, value in keys.items():
@@ -41,17 +43,19 @@ class ToolchainSettings:
 
 @dataclass(frozen=True)
 class ToolchainIdentity:
-    """What decides an object's bytes in a toolchain. No part of it differs between machines.
+    """The facts about a toolchain that decide an object's bytes, which are the same on every machine.
 
-    It names the requirements and not the wheels: each Python picks other wheels, for the same bytes.
+    They name the requirements and not the wheels, because different versions of Python install
+    different wheels and still give the same bytes.
     """
 
-    requirements: str  # the file's path
-    sha256: str  # and its digest
+    requirements: str  # the path of the requirements file
+    sha256: str  # the digest of the requirements file
     packages: Mapping[str, str]  # the compilers' versions
     parts: Mapping[str, str]  # by key of `toolchain`: a library's digest, or an option's value
 
     def to_json(self) -> Json:
+        """Return the identity as a lock stores it."""
         return {
             "lock": self.requirements,
             "sha256": self.sha256,
@@ -61,6 +65,7 @@ class ToolchainIdentity:
 
     @classmethod
     def from_json(cls, keys: Json) -> "ToolchainIdentity":
+        """Parse the `toolchain` of a lock. Raise FormatError if it is malformed."""
         packages = member(keys, "packages", dict)
         parts = {key: keys[key] for key in keys if key not in ("lock", "sha256", "packages")}
         if not all(isinstance(value, str) for value in (*packages.values(), *parts.values())):
@@ -69,5 +74,5 @@ class ToolchainIdentity:
 
 
 def identity_as_json(identity: ToolchainIdentity | None) -> Json:
-    """An imported object has no toolchain, which is stored as `{}`."""
+    """Return an identity as a lock stores it, or `{}` for imported objects, which have none."""
     return identity.to_json() if identity else {}

@@ -1,4 +1,4 @@
-"""`<target>.tuning.json`: how long each candidate took on one device, and which ones won."""
+"""Reads and writes `<target>.tuning.json`, which holds one device's timings and the winners."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -16,29 +16,30 @@ LONGEST_TIME = 1e12
 
 @dataclass(frozen=True)
 class Timing:
-    """Of one object."""
+    """The measured time of one object, with digests that identify what was measured."""
 
     microseconds: float
     sha256: str
-    entry_sha256: str  # of its spec and its launches
+    entry_sha256: str  # the digest of the object's spec and launches
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """One folder's."""
+    """The results of tuning one folder on one device."""
 
     device: str
-    reference_sha256: str | None  # of the file whose cases were timed, if they came from one
+    reference_sha256: str | None  # the digest of the op's reference; None for imported timings
     winners: tuple[str, ...]
     timings: Mapping[str, Timing]  # by the object's name
     failed: Mapping[str, str]  # the SHA-256 of each candidate that gave wrong results, by its name
 
 
 def write(tuning: Tuning) -> bytes:
+    """Return the content of a tuning file."""
+    # Only `failed` needs version 2, which stops an earlier release from overlooking a failure.
+    version = VERSION if tuning.failed else 1
     keys: Json = {
-        "version": VERSION
-        if tuning.failed
-        else 1,  # so that no earlier release overlooks a failure
+        "version": version,
         "device": tuning.device,
         "reference_sha256": tuning.reference_sha256,
         "winners": sorted(tuning.winners),
@@ -50,6 +51,7 @@ def write(tuning: Tuning) -> bytes:
 
 
 def read(content: bytes, path: str) -> Tuning:
+    """Parse a tuning file. Raise FormatError, naming `path`, if it is malformed."""
     text = decode(content, path)
     try:
         keys = json_text.read_object(text.encode())
@@ -59,7 +61,9 @@ def read(content: bytes, path: str) -> Tuning:
             device=member(keys, "device", str),
             reference_sha256=member(keys, "reference_sha256", str | None),
             winners=tuple(map(str, member(keys, "winners", list))),
-            timings={name: _timing(each) for name, each in member(keys, "timings", dict).items()},
+            timings={
+                name: _read_timing(item) for name, item in member(keys, "timings", dict).items()
+            },
             failed=member(keys, "failed", dict | None) or {},
         )
     except FormatError as error:
@@ -68,7 +72,7 @@ def read(content: bytes, path: str) -> Tuning:
         ) from None
 
 
-def _timing(keys: object) -> Timing:
+def _read_timing(keys: object) -> Timing:
     microseconds = member(keys, "microseconds", int | float)
     if not 0 < microseconds < LONGEST_TIME:
         raise FormatError(f"has the impossible time {microseconds}")

@@ -1,9 +1,9 @@
-"""A workspace: the folder that holds `params.yaml`, and the ops under its roots."""
+"""Reads a workspace: the folder that holds `params.yaml`, with the ops and locks under its roots."""
 
 import functools
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from krepro.common.digests import source_digest
@@ -22,13 +22,17 @@ _MISNAMED_OP_FILES = ("op.yml", "Op.yaml", "OP.YAML", "op.yaml.txt")
 
 
 class Workspace:
-    """A workspace at one moment: each file is read once. Make a new one to see later edits."""
+    """A snapshot of a workspace, which caches its ops, locks and digests.
 
-    is_current = True  # and no copy of a commit, which an earlier release may have accepted
+    Create a new instance, or call `read_again`, to see later edits.
+    """
+
+    # A copy of a commit sets this to False, since an earlier release may have accepted its files.
+    is_current = True
 
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self.home = self.root  # where a library's relative path starts, even in a copy
+        self.home = self.root  # where a library's relative path starts; a copy keeps the original's
         content = self.read(params.FILE)
         if content is None:
             raise KreproError(f"{self.root} has no {params.FILE}; run `krepro init` to make one")
@@ -36,19 +40,23 @@ class Workspace:
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Inputs, list[Change]] = {}
         self._locks: dict[Folder, Lock | None] = {}
-        self._readings: dict[str, tuple[Op, _Reading]] = {}
+        self._parsed_ops: dict[str, tuple[Op, _RecordingReader]] = {}
 
     @staticmethod
     def root_above(here: Path) -> Path | None:
+        """Return the root of the workspace that contains a folder, or None if there is none."""
         candidates = [
             folder for folder in (here, *here.parents) if (folder / params.FILE).is_file()
         ]
         # Other DVC projects have a params.yaml too, so prefer one with a Snakefile beside it.
-        return min(candidates, key=lambda folder: not (folder / "Snakefile").exists(), default=None)
+        for folder in candidates:
+            if (folder / "Snakefile").exists():
+                return folder
+        return candidates[0] if candidates else None
 
     @classmethod
     def find(cls) -> "Workspace":
-        """The workspace that holds the current folder."""
+        """Return the workspace that contains the current folder, or raise KreproError."""
         root = cls.root_above(Path.cwd())
         if root is None:
             raise KreproError(
@@ -58,36 +66,36 @@ class Workspace:
         return cls(root)
 
     def read_again(self) -> "Workspace":
-        """As it is now. An op whose files are all the same is not parsed again."""
-        now = Workspace(self.root)
-        if now.params == self.params:
-            now._readings = {
-                path: each for path, each in self._readings.items() if each[1].is_true_of(now)
-            }
-        return now
-
-    def _read_op(self, path: str) -> Op:
-        if path not in self._readings:
-            reading = _Reading(self)
-            self._readings[path] = (op.read(path, self.params, reading), reading)
-        return self._readings[path][0]
+        """Return a new snapshot, which reuses each parsed op whose files have not changed."""
+        snapshot = Workspace(self.root)
+        if snapshot.params == self.params:
+            for path, (parsed, reader) in self._parsed_ops.items():
+                if reader.is_unchanged_in(snapshot):
+                    snapshot._parsed_ops[path] = (parsed, reader)
+        return snapshot
 
     @property
     def build(self) -> Path:
+        """The `build` folder, which holds derived files."""
         return self.root / "build"
 
     def read(self, path: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file."""
         try:
             return (self.root / path).read_bytes()
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return None
 
     def files_in(self, folder: str) -> list[str]:
+        """Return the sorted paths of all files below a folder, relative to that folder."""
         top = self.root / folder
-        paths = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
-        return sorted(path.relative_to(top).as_posix() for path in paths)
+        paths = []
+        for parent, _, names in os.walk(top):
+            paths += [Path(parent, name).relative_to(top).as_posix() for name in names]
+        return sorted(paths)
 
     def source_digest(self, path: str) -> str | None:
+        """Return a file's digest as a lock records it, or None if there is no such file."""
         if path not in self._digests:
             content = self.read(path)
             self._digests[path] = None if content is None else source_digest(content)
@@ -95,88 +103,120 @@ class Workspace:
 
     @functools.cached_property
     def outputs(self) -> list[str]:
-        """Every target's folder: those that ops declare, and those that they once did."""
-        found = {*self.folders(), *self.folders_with_a_lock()}
-        return sorted(folder.path for folder in found)
+        """The path of every target's folder that an op declares or that still has a lock."""
+        folders = {*self.folders(), *self.folders_with_a_lock()}
+        return sorted(folder.path for folder in folders)
 
     @functools.cached_property
     def tree(self) -> Tree:
+        """The workspace's files as a compile sees them, without krepro's outputs."""
         return Tree(str(self.root), self.outputs)
 
     def changes(self, inputs: Inputs) -> list[Change]:
-        """How the workspace differs from what a compile saw of it."""
+        """Return how the workspace differs from the inputs that a compile recorded."""
         if inputs not in self._changes:
             self._changes[inputs] = self.tree.changes(inputs)
         return self._changes[inputs]
 
     def lock(self, folder: Folder) -> Lock | None:
-        """The folder's lock, or None if it has none. Raises FormatError for a damaged one."""
+        """Return a folder's lock, or None if it has none. Raise FormatError for a damaged lock."""
         if folder not in self._locks:
             content = self.read(folder.lock)
-            found = None if content is None else lock_file.read(content, folder.lock)
-            if found and found.target != folder.target:
-                raise FormatError(f"is the lock of {found.target}")
-            self._locks[folder] = found
+            lock = None if content is None else lock_file.read(content, folder.lock)
+            if lock and lock.target != folder.target:
+                raise FormatError(f"is the lock of {lock.target}")
+            self._locks[folder] = lock
         return self._locks[folder]
 
     def op_folders(self) -> Iterator[str]:
-        """Every folder that could hold an op."""
+        """Yield the path of every folder that could hold an op."""
         for root in self.params.roots:
             if (self.root / root).is_dir():
                 for child in sorted((self.root / root).iterdir()):
                     if child.is_dir() and not child.name.startswith("."):
                         yield f"{root}/{child.name}"
 
+    def folders(self) -> list[Folder]:
+        """Return the folders that the ops declare, whether or not they have been built."""
+        folders = []
+        for path, declared in self.ops.items():
+            folders += [Folder(path, target) for target in declared.targets]
+        return folders
+
     def folders_with_a_lock(self) -> list[Folder]:
-        """It parses no op.yaml, so a broken one does not get in the way."""
-        paths = (f"{op}/{name}" for op in self.op_folders() for name in os.listdir(self.root / op))
+        """Return the folders that have a lock. This works even if an op.yaml is broken."""
+        paths = []
+        for op_path in self.op_folders():
+            paths += [f"{op_path}/{name}" for name in os.listdir(self.root / op_path)]
         return folders_among(paths)
 
     @functools.cached_property
     def ops(self) -> dict[str, Op]:
-        found = {}
+        """All ops, by path. Reading this raises KreproError if any op is invalid."""
         if self.is_current:
             self._refuse_misplaced_ops()
+        ops = {}
         for path in self.op_folders():
-            if self.read(f"{path}/{op.FILE}") is not None:
-                found[path] = self._read_op(path)
-            elif name := next((n for n in _MISNAMED_OP_FILES if self.read(f"{path}/{n}")), None):
+            if self.read(f"{path}/{op.FILE}") is None:
+                self._refuse_misnamed_op_file(path)
+            else:
+                ops[path] = self._read_op(path)
+        _refuse_duplicate_engines(ops.values())
+        return ops
+
+    def _read_op(self, path: str) -> Op:
+        if path not in self._parsed_ops:
+            reader = _RecordingReader(self)
+            self._parsed_ops[path] = (op.read(path, self.params, reader), reader)
+        parsed, _ = self._parsed_ops[path]
+        return parsed
+
+    def _refuse_misnamed_op_file(self, path: str) -> None:
+        for name in _MISNAMED_OP_FILES:
+            if self.read(f"{path}/{name}"):
                 raise KreproError(f"{path}/{name}: rename it to {op.FILE}")
-        engines: dict[str, Op] = {}
-        for each in found.values():
-            if not isinstance(each.form, Derived):
-                continue
-            first = engines.setdefault(each.engine.name, each)
-            if first is not each:
-                raise KreproError(
-                    f"{each.file}: the engine {each.engine.name} is also that of {first.file}, "
-                    "and hipDNN would drop both; rename an op or set engine.name"
-                )
-        return found
 
     def _refuse_misplaced_ops(self) -> None:
-        """Every check would pass, and every shard would ship, without such an op."""
-        for root in self.params.roots:
+        """Raise KreproError if a root is itself an op, or is a misspelling of a folder with ops.
+
+        Such ops would go unnoticed: every check would pass, and every shard would ship without them.
+        """
+        roots = self.params.roots
+        for root in roots:
             place = self.root / root
-            if (place / op.FILE).is_file() and posixpath.dirname(root) not in self.params.roots:
+            parent = posixpath.dirname(root)
+            if (place / op.FILE).is_file() and parent not in roots:
                 raise KreproError(
                     f"{root}/{op.FILE}: move the op into a folder, such as {root}/NAME/"
                 )
-            if place.parent.is_dir() and not place.exists():
-                twin = closest(place.name, os.listdir(place.parent))
-                meant = posixpath.join(posixpath.dirname(root), twin or "")
-                is_unlisted = twin and meant not in self.params.roots
-                if is_unlisted and any((self.root / meant).glob(f"*/{op.FILE}")):
-                    raise KreproError(
-                        f"{params.FILE}: roots: {root!r} does not exist; did you mean {meant!r}?"
-                    )
+            if place.exists() or not place.parent.is_dir():
+                continue
+            similar_name = closest(place.name, os.listdir(place.parent))
+            if similar_name is None:
+                continue
+            intended = posixpath.join(parent, similar_name)
+            if intended not in roots and any((self.root / intended).glob(f"*/{op.FILE}")):
+                raise KreproError(
+                    f"{params.FILE}: roots: {root!r} does not exist; did you mean {intended!r}?"
+                )
 
-    def folders(self) -> list[Folder]:
-        return [Folder(path, target) for path, op in self.ops.items() for target in op.targets]
+
+def _refuse_duplicate_engines(ops: Iterable[Op]) -> None:
+    """Raise KreproError if two ops with derived descriptors have the same engine name."""
+    by_engine_name: dict[str, Op] = {}
+    for current in ops:
+        if not isinstance(current.form, Derived):
+            continue
+        first = by_engine_name.setdefault(current.engine.name, current)
+        if first is not current:
+            raise KreproError(
+                f"{current.file}: the engine {current.engine.name} is also that of {first.file}, "
+                "and hipDNN would drop both; rename an op or set engine.name"
+            )
 
 
-class _Reading:
-    """Reads for an op, and remembers what it saw."""
+class _RecordingReader:
+    """A source of files for parsing one op, which records every file and listing that it returns."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -189,8 +229,8 @@ class _Reading:
     def files_in(self, folder: str) -> list[str]:
         return self._listings.setdefault(folder, self._workspace.files_in(folder))
 
-    def is_true_of(self, workspace: Workspace) -> bool:
-        has_the_files = all(workspace.read(path) == each for path, each in self._contents.items())
-        return has_the_files and all(
-            workspace.files_in(folder) == names for folder, names in self._listings.items()
-        )
+    def is_unchanged_in(self, workspace: Workspace) -> bool:
+        """Return whether another snapshot has the same content for everything that was read."""
+        if any(workspace.read(path) != content for path, content in self._contents.items()):
+            return False
+        return all(workspace.files_in(folder) == names for folder, names in self._listings.items())

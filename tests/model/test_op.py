@@ -1,3 +1,5 @@
+"""op.yaml and params.yaml are read as people write them, and their errors are explained."""
+
 import pytest
 
 from support import SCALE
@@ -61,11 +63,11 @@ def test_a_wrong_file_is_explained(unbuilt, file, old, new, expected):
     assert expected in outcome.err
 
 
-def test_files_as_people_save_them_declare_the_same(unbuilt):
+def test_encodings_anchors_and_tables_do_not_change_what_is_declared(unbuilt):
     def declared():
         workspace = unbuilt.workspace
         op = workspace.ops[SCALE]
-        return workspace.params, op.targets, [(each.name, each.row) for each in op.instances]
+        return workspace.params, op.targets, [(row.name, row.row) for row in op.instances]
 
     clean = declared()
     unbuilt.edit(OP, "[gfx942, gfx12-generic]", "GFX942; gfx12-Generic")
@@ -77,7 +79,7 @@ def test_files_as_people_save_them_declare_the_same(unbuilt):
     assert declared() == clean
 
 
-def test_a_name_that_lacks_a_field_says_which(tiny):
+def test_the_error_for_duplicate_names_says_which_slot_to_add(tiny):
     tiny.append("rocke/k/op.yaml", "  - {n: 3, m: [1, 2]}\n")
     assert "add {m} to `name`" in tiny.krepro("status").err
 

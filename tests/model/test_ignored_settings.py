@@ -7,7 +7,7 @@ LIBRARY = f"{{path: anywhere, sha256: '{'0' * 64}'}}"
 
 
 @pytest.mark.parametrize(
-    ("is_hip", "setting", "words"),
+    ("is_hip", "setting", "message"),
     [
         (True, f"toolchain: {{device_libs: {LIBRARY}}}", "device_libs has no effect on a hip op"),
         (True, "options: ['-Wl,--strip-all']", "would not reach the linker"),
@@ -19,12 +19,12 @@ LIBRARY = f"{{path: anywhere, sha256: '{'0' * 64}'}}"
         (False, "ship: winners", "no engine.knobs"),
     ],
 )
-def test_a_setting_with_no_effect_is_reported_and_builds_nothing(empty, is_hip, setting, words):
+def test_a_setting_with_no_effect_is_reported_and_builds_nothing(empty, is_hip, setting, message):
     if is_hip:
         add_native(empty, "external/k", "k.hip", "", f"{setting}\n")
     else:
         add_builder(empty, "rocke/k", more=f"{setting}\n")
     status = empty.krepro("status", "--json")
-    assert "setting-ignored" in status.codes and words in status.out
+    assert "setting-ignored" in status.codes and message in status.out
     with pytest.raises(KreproError, match=r"op\.yaml:\d"):
         empty.prepare()
