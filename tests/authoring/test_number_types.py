@@ -21,10 +21,9 @@ from krepro.engines.guarded_buffers import Buffer
 def test_a_small_float_has_its_published_range_and_rounds_ties_to_even(name, largest, least):
     values = [1e9, -1e9, least, least / 2, 1.5 * least, -least / 4]
     assert list(Tensor("x", values, name)[...]) == [largest, -largest, least, 0, 2 * least, 0]
-    every = TYPES[name].every_value()
-    assert np.array_equal(
-        TYPES[name].encode(every[np.isfinite(every)]), np.flatnonzero(np.isfinite(every))
-    )
+    all_values = TYPES[name].every_value()
+    finite_codes = np.flatnonzero(np.isfinite(all_values))
+    assert np.array_equal(TYPES[name].encode(all_values[finite_codes]), finite_codes)
     assert np.isnan(Tensor.output("y", [1], name)[0]) == (TYPES[name].bits == 8)
 
 
@@ -32,8 +31,10 @@ def test_fp4_is_packed_with_the_first_value_low():
     tensor = Tensor("x", [[0.5, -6, 1]], "fp4")
     buffer = Buffer("x", tensor.nbytes)
     buffer.fill(tensor, tensor.stored)
-    assert buffer.bytes.tolist() == [0xF1, 0x02] and np.array_equal(
-        buffer.codes(tensor), tensor.stored
-    )
+    assert buffer.bytes.tolist() == [0xF1, 0x02]
+    assert np.array_equal(buffer.codes(tensor), tensor.stored)
+
+
+def test_an_unknown_type_is_refused():
     with pytest.raises(ValueError, match="x has the unknown type 'fp3'"):
         Tensor("x", [0], "fp3")

@@ -1,4 +1,11 @@
-"""What a FlyDSL builder uses: placeholders for its launcher's arguments, and a way to stop there."""
+"""Helpers for FlyDSL builders: placeholder arguments for a launcher, and a way to stop after it.
+
+A builder calls its `@flyc.jit` launcher as a program would, but krepro only compiles the kernels
+and runs nothing. So the builder passes placeholders, which have a type but no memory:
+
+    def build(spec: Spec, arch: str) -> None:
+        launch(pointer(fx.Float32), tensor(fx.BFloat16, rank=2), spec.n)
+"""
 
 import contextlib
 import functools
@@ -11,31 +18,61 @@ import flydsl.compiler as flyc
 
 
 def pointer(dtype: Any, *, align: int = 16) -> Any:
-    """Stand for an `fx.Pointer` argument, such as `pointer(fx.Float32)`. It has no storage."""
+    """Return a placeholder for an `fx.Pointer` argument.
+
+    Args:
+        dtype: The FlyDSL type of the elements, such as `fx.Float32`.
+        align: The alignment in bytes that the compiler may assume of the address.
+    """
     return flyc.from_c_void_p(dtype, 0, assumed_align=align)
 
 
 def tensor(dtype: Any, rank: int) -> Any:
-    """Stand for a row-major `fx.Tensor` whose extents and strides arrive at run time."""
-    return _placeholder(dtype, (2,) * rank, dynamic=True)
+    """Return a placeholder for a row-major `fx.Tensor` whose extents and strides are given at run time.
+
+    The kernel gets two arguments for such a tensor: a pointer, and a struct with the layout. In a
+    reference, `Tensor.with_layout` gives both.
+
+    Args:
+        dtype: The FlyDSL type of the elements, such as `fx.Float32`.
+        rank: The number of dimensions.
+    """
+    return _make_tensor_placeholder(dtype, (2,) * rank, dynamic=True)
 
 
 def static_tensor(dtype: Any, shape: Sequence[int]) -> Any:
-    """Stand for a packed `fx.Tensor` whose shape is compiled in."""
-    return _placeholder(dtype, tuple(shape), dynamic=False)
+    """Return a placeholder for a contiguous, row-major `fx.Tensor` whose shape is compiled in.
+
+    The kernel gets only a pointer for such a tensor.
+
+    Args:
+        dtype: The FlyDSL type of the elements, such as `fx.Float32`.
+        shape: The extent of each dimension.
+    """
+    return _make_tensor_placeholder(dtype, tuple(shape), dynamic=False)
 
 
 @contextlib.contextmanager
 def stop_after_launch(count: int = 1) -> Iterator[None]:
-    """Leave the `with` block as soon as it has called that many launchers.
+    """Leave the `with` block as soon as it has made `count` calls to launchers.
 
-    No kernel runs in a build, so a wrapper that goes on to check its results would fail.
+    No kernel runs in a build, so a wrapper that checks its results after the launch would fail.
+    Call such a wrapper in this block:
+
+        with stop_after_launch():
+            run_and_verify(pointer(fx.Float32), spec.n)
+
+    Args:
+        count: The number of launcher calls to let through.
+
+    Raises:
+        ValueError: The block ended before it had made that many calls.
     """
-    block = _Block(count)
+    block = _StopBlock(count)
     _open_blocks.append(block)
     try:
         yield
-    except _Block as stopped:
+    except _StopBlock as stopped:
         if stopped is not block:
             raise
     else:
@@ -46,18 +83,24 @@ def stop_after_launch(count: int = 1) -> Iterator[None]:
         _open_blocks.remove(block)
 
 
-class _Block(BaseException):
-    """A `with stop_after_launch()` block. It is raised to leave it, past any `except Exception`."""
+class _StopBlock(BaseException):
+    """The state of a `with stop_after_launch()` block, which is also raised to leave the block.
+
+    It derives from BaseException so that an `except Exception` in the wrapper does not catch it.
+    """
 
     def __init__(self, count: int) -> None:
         self.launches_left = count
 
 
-_open_blocks: list[_Block] = []
+_open_blocks: list[_StopBlock] = []
 
 
 def note_a_launch() -> None:
-    """For krepro's adapter, which calls it as a launcher returns."""
+    """Count a launcher call, and leave any `stop_after_launch` block that has reached its count.
+
+    krepro's FlyDSL adapter calls this whenever a launcher returns. A builder does not call it.
+    """
     for block in _open_blocks:
         block.launches_left -= 1
     for block in _open_blocks:
@@ -65,7 +108,7 @@ def note_a_launch() -> None:
             raise block
 
 
-def _placeholder(dtype: Any, shape: tuple[int, ...], *, dynamic: bool) -> Any:
+def _make_tensor_placeholder(dtype: Any, shape: tuple[int, ...], *, dynamic: bool) -> Any:
     return _placeholder_class()(
         element_bits=dtype.width,
         shape=shape,
@@ -77,7 +120,10 @@ def _placeholder(dtype: Any, shape: tuple[int, ...], *, dynamic: bool) -> Any:
 
 @functools.cache
 def _placeholder_class() -> Any:
-    """A tensor argument of any element type. NumPy could not stand in for bfloat16."""
+    """Return a class that FlyDSL accepts as a tensor argument, for any element type.
+
+    A NumPy array cannot serve as the placeholder, because NumPy has no bfloat16.
+    """
     arguments = importlib.import_module("flydsl.compiler.jit_argument")
     members = {
         "element_type": property(lambda self: self.dtype.ir_type),

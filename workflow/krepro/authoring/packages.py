@@ -1,15 +1,27 @@
-"""Help with other people's packages, for a builder that imports their kernels."""
+"""Helpers for a builder that imports its kernels from a third-party package."""
 
 import importlib.util
 import sys
 
 
 def skip_init(package: str) -> None:
-    """Make a package and those above it importable without running their `__init__.py` files.
+    """Make a package and its parents importable without running their `__init__.py` files.
 
-    That is for one whose kernels need none of the ROCm install that it looks for at the start.
+    Use this for a package that looks for a ROCm installation when it is imported, although its
+    kernels do not need one. Call it before the import:
+
+        skip_init("aiter.ops.flydsl")
+
+    The package's submodules can then be imported, but the names that the skipped files define do
+    not exist. A package that is already imported stays as it is.
+
+    Args:
+        package: The dotted name of the package.
+
+    Raises:
+        ModuleNotFoundError: There is no such package on the op's `import_path`.
     """
-    parent, _, last = package.rpartition(".")
+    parent, _, child = package.rpartition(".")
     if parent:
         skip_init(parent)
     if package in sys.modules:
@@ -19,4 +31,4 @@ def skip_init(package: str) -> None:
         raise ModuleNotFoundError(f"no package {package!r}; add its folder to import_path")
     sys.modules[package] = importlib.util.module_from_spec(spec)
     if parent:
-        setattr(sys.modules[parent], last, sys.modules[package])
+        setattr(sys.modules[parent], child, sys.modules[package])

@@ -1,16 +1,18 @@
-"""The ways in which objects are made. Each module beside `declaration.py` declares one.
+"""The producers, which are the ways of making objects.
 
-A new producer is such a module, and an adapter in `worker/adapters/`. Nothing else lists them.
+Every module here except `declaration.py` declares one producer. To add a producer, add such a module
+and an adapter in `worker/adapters/`. There is no other list of producers to update.
 """
 
 import importlib
 import os
 
 from krepro.errors import KreproError
-from krepro.producers.declaration import OTHERS, Producer
+from krepro.producers.declaration import EXTERNAL_FOLDER, Producer
 
 
-def _declared() -> dict[str, Producer]:
+def _discover_producers() -> dict[str, Producer]:
+    """Import the modules of this package, and return their producers by name."""
     producers = {}
     for file in sorted(os.listdir(os.path.dirname(__file__))):
         name, suffix = os.path.splitext(file)
@@ -20,13 +22,17 @@ def _declared() -> dict[str, Producer]:
     return producers
 
 
-PRODUCERS = _declared()
-# The producers that have a top folder of their own in upstream's descriptor root, by that folder.
-FAMILIES = {each.shard_folder: each for each in PRODUCERS.values() if each.shard_folder != OTHERS}
+PRODUCERS = _discover_producers()
+# The producers that have their own top folder in upstream's descriptor root, by that folder's name.
+FAMILIES = {
+    producer.shard_folder: producer
+    for producer in PRODUCERS.values()
+    if producer.shard_folder != EXTERNAL_FOLDER
+}
 
 
 def recorded_producer(name: str) -> Producer:
-    """The producer that a lock names, which may be a later release's."""
+    """Return the producer that a lock names, or raise KreproError if only a later krepro has it."""
     if name not in PRODUCERS:
         raise KreproError(
             f"a lock names the producer {name!r}, which this krepro lacks; upgrade krepro"
@@ -35,5 +41,5 @@ def recorded_producer(name: str) -> Producer:
 
 
 def is_imported(name: str) -> bool:
-    """Whether that producer's objects come as bytes, with no source."""
+    """Return whether the named producer's objects are imported as bytes, without a source."""
     return name in PRODUCERS and not PRODUCERS[name].has_source

@@ -1,4 +1,4 @@
-"""Assembly: a `.s` or `.S` file."""
+"""The assembly producer, which assembles a `.s` or `.S` file."""
 
 from krepro.producers.declaration import CLANG_KEYS, Producer
 

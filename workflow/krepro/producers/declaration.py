@@ -1,55 +1,59 @@
-"""What a producer has to say about itself."""
+"""The classes and shared schemas with which a producer is declared."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from krepro.common import Json
 
-OTHERS = "external"  # the folder in a shard of all producers that have none of their own
+EXTERNAL_FOLDER = "external"  # the folder in a shard for all producers that have none of their own
 
 
 @dataclass(frozen=True, kw_only=True)
 class Library:
-    """A file or folder that no wheel holds. `toolchain.<key>` gives its path and its digest."""
+    """A file or folder that a producer needs, and that does not come from a wheel.
+
+    The setting `toolchain.<key>` gives its path and its digest.
+    """
 
     key: str
-    description: str
-    chosen_by: tuple[str, str] | None = None  # an option, and the one value at which it is used
-    holds_sources: bool = False  # an op's `source` may lie in it
+    description: str  # for the JSON Schema
+    # An option and a value. If they are given, the library is used only when the option has that value.
+    chosen_by: tuple[str, str] | None = None
+    holds_sources: bool = False  # whether an op's `source` may be a file in the library
 
 
 @dataclass(frozen=True, kw_only=True)
 class Option:
-    """Any other key of `toolchain`. Its value is text."""
+    """A producer's setting `toolchain.<key>` that is not a library. Its value is a string."""
 
     key: str
     schema: Json
-    is_recorded: bool = True  # in the lock; only then does the adapter see it
-    only_with: str | None = None  # a library without which it has no effect
+    is_recorded: bool = True  # whether the lock records it; the adapter sees only such options
+    only_with: str | None = None  # the key of a library without which the option has no effect
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shipped:
-    """An object, as far as its descriptor needs to know it."""
+    """The facts about an object from which its descriptor's source is built."""
 
-    file: str  # in its target's folder
-    path: str  # in the descriptors' root
+    file: str  # relative to the target's folder
+    path: str  # relative to the descriptor root
     target: str
     symbol: str
     spec: Json
-    settings: Json
+    settings: Json  # the producer's own keys of op.yaml
 
 
 @dataclass(frozen=True)
 class DescriptorSource:
-    """What an object's authored descriptor and its sidecar say that it was made from."""
+    """The origin of an object, as its authored descriptor and the sidecar file state it."""
 
     kernel_source: Json
     provenance: Json
 
 
-def from_the_object(shipped: Shipped) -> DescriptorSource:
-    """The descriptor source that fits any producer: the code object itself."""
+def _object_as_source(shipped: Shipped) -> DescriptorSource:
+    """Return a descriptor source that names the code object itself, which suits any producer."""
     return DescriptorSource(
         kernel_source={"kind": "hsaco", "file": shipped.file, "symbol": shipped.symbol},
         provenance={"origin_kind": "hsaco", "file": shipped.path},
@@ -58,43 +62,57 @@ def from_the_object(shipped: Shipped) -> DescriptorSource:
 
 @dataclass(frozen=True, kw_only=True)
 class Producer:
-    """One way of making objects. The schemas, the checks and CMake's switches follow from it."""
+    """The declaration of one way of making objects.
+
+    The schemas, the checks and CMake's switches are all derived from these declarations.
+    """
 
     name: str  # the value of `producer` in op.yaml
-    title: str  # in text for people
+    title: str  # the name in messages and reports
     adapter: str | None  # as `module:Class`; None if the objects are imported
-    # Raise it with any change to the adapter that changes an object's bytes. Add it to the
-    # adapter's `recipe_versions`, and keep the older ones there: rebuilds ask for them.
+    # Increase this with any change to the adapter that changes an object's bytes. Add the new version
+    # to the adapter's `recipe_versions`, and keep the older versions there, because rebuilds use them.
     recipe_version: int = 1
 
-    # Its own keys of op.yaml, each with its JSON Schema. The lock records them as `settings`.
+    # The JSON Schema of each of the producer's own keys of op.yaml. The lock records the values of
+    # these keys as `settings`.
     keys: Mapping[str, Json] = field(default_factory=dict)
-    required_keys: tuple[str, ...] = ()
-    fixed_variables: tuple[str, ...] = ()  # that its adapter sets or ignores; `*` is any text
+    required_keys: tuple[str, ...] = ()  # the keys that op.yaml must have
+    # The environment variables that the adapter sets or ignores, so that setting them in op.yaml has
+    # no effect. A `*` matches any text.
+    fixed_variables: tuple[str, ...] = ()
 
-    packages: tuple[str, ...] = ("flydsl", "ziglang")  # whose versions the lock records
-    unused_packages: tuple[str, ...] = ()  # never read by its compiles, and so not hashed first
-    tested_releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by package
-    refused_packages: Mapping[str, str] = field(default_factory=dict)  # each with the reason
+    packages: tuple[str, ...] = ("flydsl", "ziglang")  # the lock records these packages' versions
+    # The toolchain's packages that compiles are not expected to read. They are not hashed in advance.
+    unused_packages: tuple[str, ...] = ()
+    # The versions of each package that the adapter has been tested with.
+    tested_releases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # The packages that no requirements file may list, with the reason as the end of a message.
+    refused_packages: Mapping[str, str] = field(default_factory=dict)
     libraries: tuple[Library, ...] = ()
     options: tuple[Option, ...] = ()
 
-    shard_folder: str = OTHERS
-    descriptor_source: Callable[[Shipped], DescriptorSource] = from_the_object
-    binds_spec: bool = False  # its descriptors promise that their metadata is the builder's spec
-    leading_fields: tuple[str, ...] = ()  # in the metadata; the rest keep the spec's order
+    shard_folder: str = EXTERNAL_FOLDER  # the top folder of the producer's ops in a shard
+    descriptor_source: Callable[[Shipped], DescriptorSource] = _object_as_source
+    binds_spec: bool = (
+        False  # whether descriptors promise that their metadata is the builder's spec
+    )
+    # The fields that come first in a descriptor's metadata. The others keep the spec's order.
+    leading_fields: tuple[str, ...] = ()
 
     @property
     def has_source(self) -> bool:
+        """Whether the producer compiles its objects from a source."""
         return self.adapter is not None
 
     @property
     def cmake_switch(self) -> str:
+        """The name of the CMake option that turns the producer's ops on or off."""
         return f"HIPKERNELPROVIDER_ENABLE_{self.name.upper()}"
 
 
 def relative_path(description: str) -> Json:
-    """The schema of a key that holds a path."""
+    """Return the JSON Schema of a key that holds a relative path."""
     return {
         "description": f"{description} Write it as a relative path, with forward slashes.",
         "type": "string",
@@ -102,30 +120,33 @@ def relative_path(description: str) -> Json:
     }
 
 
-def _folders(description: str) -> Json:
+def _folder_list(description: str) -> Json:
+    """Return the JSON Schema of a key that holds a list of folders."""
     folder = relative_path("A folder, from the op's folder.")
     return {"description": description, "type": "array", "items": folder}
 
 
 SOURCE = relative_path("The kernel source, from the op's folder.")
 
-# The keys that `BuilderAdapter` reads, and those that `ClangAdapter` does.
+# The keys of op.yaml that `BuilderAdapter` reads.
 BUILDER_KEYS: Mapping[str, Json] = {
     "source": SOURCE,
     "builder": {
         "description": "The function in the source that takes (spec, arch).",
         "type": "string",
     },
-    "import_path": _folders("More folders to import from, after the op's own."),
+    "import_path": _folder_list("More folders to import from, after the op's own."),
     "environment": {
         "description": "Variables that the compile sees. No other gets through.",
         "type": "object",
         "additionalProperties": {"type": ["string", "number", "boolean"]},
     },
 }
+
+# The keys of op.yaml that `ClangAdapter` reads.
 CLANG_KEYS: Mapping[str, Json] = {
     "source": SOURCE,
-    "include_path": _folders(
+    "include_path": _folder_list(
         "For HIP and assembly: the only folders searched for includes, after the source's own."
     ),
     "options": {

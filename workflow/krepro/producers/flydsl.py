@@ -1,4 +1,4 @@
-"""FlyDSL: a Python builder that calls a `@flyc.jit` launcher."""
+"""The FlyDSL producer, which compiles the kernels of the `@flyc.jit` launcher that a builder calls."""
 
 from krepro.producers.declaration import BUILDER_KEYS, Library, Option, Producer
 
@@ -9,7 +9,7 @@ PRODUCER = Producer(
     keys=BUILDER_KEYS,
     required_keys=("source", "builder", "name", "instances"),
     fixed_variables=("FLYDSL_DUMP_*", "FLYDSL_DEBUG_DUMP_*", "FLYDSL_DEBUG_PRINT_AFTER_ALL"),
-    # `worker/adapters/flydsl/releases.py` has what differs between them.
+    # `worker/adapters/flydsl/releases.py` handles the differences between these releases.
     tested_releases={"flydsl": ("0.3.1", "0.3.4", "0.4.2", "0.5.0")},
     options=(
         Option(
@@ -28,5 +28,5 @@ PRODUCER = Producer(
         ),
     ),
     shard_folder="FlyDSL",
-    leading_fields=("dtype",),  # as upstream orders them
+    leading_fields=("dtype",),  # Upstream lists this field first.
 )

@@ -1,4 +1,4 @@
-"""HIP: a source file, which clang compiles for the device alone."""
+"""The HIP producer, which compiles only the device code of a source file with clang."""
 
 from krepro.producers.declaration import CLANG_KEYS, Library, Producer
 

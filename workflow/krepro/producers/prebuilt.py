@@ -1,4 +1,4 @@
-"""Prebuilt objects, which `krepro import` takes as they are."""
+"""The producer of prebuilt objects, which `krepro import` stores without compiling anything."""
 
 from krepro.producers.declaration import Producer
 

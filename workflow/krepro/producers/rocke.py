@@ -1,4 +1,7 @@
-"""rocKE: a Python builder that returns LLVM IR, or a kernel that rocKE lowers to it."""
+"""The rocKE producer, which compiles LLVM IR.
+
+A Python builder returns either the IR itself, or a kernel that rocKE lowers to IR.
+"""
 
 from krepro.producers.declaration import (
     BUILDER_KEYS,
@@ -9,13 +12,16 @@ from krepro.producers.declaration import (
     Shipped,
 )
 
-_NOT_AMDS = (
+_NOT_AMDS_ROCKE = (
     "on a package index is not AMD's rocKE; remove it, and name a checkout under `toolchain.rocke`"
 )
 
 
-def _from_the_builder(shipped: Shipped) -> DescriptorSource:
-    """Upstream lets a descriptor bind its spec only with this kind of source."""
+def _builder_as_source(shipped: Shipped) -> DescriptorSource:
+    """Return a descriptor source that names the builder and its spec.
+
+    Upstream lets a descriptor bind its spec only if it has this kind of source.
+    """
     call = {
         "source": shipped.settings["source"],
         "builder": shipped.settings["builder"],
@@ -35,7 +41,7 @@ PRODUCER = Producer(
     required_keys=("source", "builder", "name", "instances"),
     fixed_variables=("ROCKE_BACKEND", "ROCKE_LLVM_FLAVOR", "ROCKE_COMGR_LIB", "AMD_COMGR_CACHE"),
     unused_packages=("flydsl",),
-    refused_packages={"rocke": _NOT_AMDS, "rocke-library": _NOT_AMDS},
+    refused_packages={"rocke": _NOT_AMDS_ROCKE, "rocke-library": _NOT_AMDS_ROCKE},
     libraries=(
         Library(
             key="rocke",
@@ -58,7 +64,7 @@ PRODUCER = Producer(
                 "description": "What compiles rocKE's LLVM IR. Default clang.",
                 "enum": ["clang", "comgr"],
             },
-            is_recorded=False,  # comgr's digest is, if it is used
+            is_recorded=False,  # The lock shows the choice by recording comgr's digest.
         ),
         Option(
             key="llvm_flavor",
@@ -74,6 +80,6 @@ PRODUCER = Producer(
         ),
     ),
     shard_folder="rocKE",
-    descriptor_source=_from_the_builder,
+    descriptor_source=_builder_as_source,
     binds_spec=True,
 )

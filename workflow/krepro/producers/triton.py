@@ -1,4 +1,7 @@
-"""Triton: a `@triton.jit` or Gluon kernel, whose types, constants and options come from the row."""
+"""The Triton producer, which compiles a `@triton.jit` or Gluon kernel.
+
+The kernel's types, constants and options come from the row.
+"""
 
 from krepro.producers.declaration import BUILDER_KEYS, Producer
 
@@ -7,7 +10,7 @@ PRODUCER = Producer(
     title="Triton",
     adapter="krepro.worker.adapters.triton:TritonAdapter",
     keys={
-        **{key: rule for key, rule in BUILDER_KEYS.items() if key != "builder"},
+        **{key: schema for key, schema in BUILDER_KEYS.items() if key != "builder"},
         "kernel": {
             "description": "For Triton: the kernel's name in the source. It may have a {slot} for a field.",
             "type": "string",
