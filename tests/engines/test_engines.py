@@ -1,4 +1,4 @@
-"""The GPU engine: on the real HIP library with no device, and on a double that has one."""
+"""Tests of the GPU engine, on the real HIP library without a device and on a double with one."""
 
 import pytest
 
@@ -7,18 +7,17 @@ from support.hip_double import plug_in
 
 
 @pytest.mark.parametrize("command", ["numerics --engine gpu", "tune"])
-def test_with_no_library_or_no_device_it_says_so(empty, optional_part, command):
-    none = empty.sh(f"krepro {command}", check=False, ROCM_PATH="/nowhere")
-    assert none.code == 2 and "install ROCm, set ROCM_PATH" in none.err
+def test_a_missing_library_or_device_is_reported(empty, optional_part, command):
+    no_library = empty.sh(f"krepro {command}", check=False, ROCM_PATH="/nowhere")
+    assert no_library.code == 2 and "install ROCm, set ROCM_PATH" in no_library.err
     wrong = empty.sh(f"krepro {command} --hip-library params.yaml", check=False)
     assert wrong.code == 2 and "--hip-library" in wrong.err
 
     library = optional_part("lib/libamdhip64.so", "hip-runtime-amd")
     hidden = {"ROCM_PATH": str(library.parents[1]), "HIP_VISIBLE_DEVICES": "-1"}
     no_device = empty.sh(f"krepro {command}", check=False, **hidden)
-    assert (
-        no_device.code == 2 and "finds no device (hipGetDeviceCount gave hipError" in no_device.err
-    )
+    assert no_device.code == 2
+    assert "finds no device (hipGetDeviceCount gave hipError" in no_device.err
 
 
 @pytest.mark.long
@@ -33,9 +32,8 @@ def test_the_shards_own_bytes_are_launched_and_judged(empty, bench):
     assert "run `krepro pack`" in run().err
     empty.krepro("pack")
     empty.sh(f"rm -r {RMSNORM}/gfx11-generic .dvc/cache")
-    assert (
-        "1 object passed 7 cases" in (outcome := run()).out and "on Double (gfx1151)" in outcome.out
-    )
+    output = run().out
+    assert "1 object passed 7 cases" in output and "on Double (gfx1151)" in output
     (digest,) = set(loaded.read_text().split())
     assert digest in (empty / RMSNORM / "gfx11-generic.sha256").read_text()
     empty.flip(f"{SHARDS}/gfx1151/kpack/hip_kernel_provider_gfx1151.kpack", 600)

@@ -1,12 +1,9 @@
-"""Real kernels of the catalog, each with one fault planted."""
+"""Tests that plant one fault in a real kernel of the catalog, and expect a case to find it."""
 
 import re
 
-import numpy as np
 import pytest
 
-from krepro.authoring.numerics import ROUNDING, Expect, Tensor
-from krepro.engines.cases.judge import _wrong_values
 from support import CONV, CONV_ROW, RMSNORM, RMSNORM_ROW
 
 
@@ -46,11 +43,3 @@ def test_a_planted_fault_is_found(empty, file, old, new, expected, toolchain):
     empty.regenerate()
     outcome = empty.krepro("numerics")
     assert outcome.code == 1 and re.search(expected, outcome.out)
-
-
-def test_values_that_differ_by_rounding_are_shown_apart_with_a_hint():
-    y = Tensor.output("y", [1], "f32")
-    expect = Expect(y, [1 + 2e-7], rtol=ROUNDING["f32"])
-    fault = _wrong_values(expect, np.ones(1, np.float32).view(np.uint32))
-    assert "is 1, not 1.0000002" in fault and "raise `rtol`" in fault
-    assert "rtol" not in _wrong_values(expect, np.full(1, 2, np.float32).view(np.uint32))

@@ -1,19 +1,27 @@
-"""Give a test's workspace a GPU that is not there."""
+"""Give a test's workspace a simulated GPU, by means of a double of HIP's library."""
 
 import json
-import sysconfig
 from dataclasses import asdict
 from pathlib import Path
+
+import msgpack
 
 from krepro.engines.host_compiler import shared_library
 from krepro.toolchain.numerics_tools import on_the_cpu
 
 
 def plug_in(project, bench, arch, name="Double", workgroups=None):
-    """Returns the file that lists the digest of each object that HIP is given."""
+    """Make the project's commands find a simulated GPU, and return the path of its log.
+
+    The log lists the digest of each object that HIP loads. With `workgroups`, the double runs only
+    that many workgroups of each launch.
+    """
     rocm, here = project.root.parent / "rocm", Path(__file__).parent
     if not rocm.exists():
-        paths = json.dumps(json.dumps([str(here), sysconfig.get_path("platlib")]))
+        # The double runs in the toolchain's Python, which lacks msgpack.
+        site_packages = Path(msgpack.__file__).parents[1]
+        # The inner call writes a Python list, and the outer call quotes it as a C string.
+        paths = json.dumps(json.dumps([str(here), str(site_packages)]))
         library = shared_library(bench.tools, here / "hip.c", [f"-DPATHS={paths}"])
         (rocm / "lib").mkdir(parents=True)
         (rocm / "lib/libamdhip64.so").write_bytes(library.read_bytes())

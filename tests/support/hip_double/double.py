@@ -1,7 +1,8 @@
-"""HIP on the machine engine. Its times are made up: they follow from the object's digest.
+"""A double of HIP that runs kernels on the machine engine.
 
-`HIP_DOUBLE` is JSON, with the `arch`, the `name`, the `log` of loaded objects, the engine's `order`, and
-how many `workgroups` of a launch are run.
+Its timings are made up, and are derived from the object's digest. The variable `HIP_DOUBLE` holds
+its settings as JSON: the device's `arch` and `name`, the path of the `log` of loaded objects, the
+engine's `order`, and how many `workgroups` of each launch to run.
 """
 
 import ctypes
@@ -18,18 +19,23 @@ _NAME = ctypes.create_string_buffer(b"hipErrorLaunchFailure")
 
 
 def microseconds_of(digest):
+    """Return the made-up time of one launch of the object with this digest."""
     return 1 + int(digest[:2], 16)
 
 
 def _put(address, layout, value):
+    """Write a value to C memory, in a `struct` format."""
     ctypes.memmove(address, struct.pack(layout, value), struct.calcsize(layout))
 
 
 def _words(address, count):
+    """Read 64-bit words from C memory."""
     return struct.unpack(f"{count}Q", ctypes.string_at(address, 8 * count))
 
 
 class Hip:
+    """The HIP functions that krepro calls. Each gets 11 integers, and ignores those it does not need."""
+
     def __init__(self):
         self.memory = {}
         self.functions = []
@@ -45,6 +51,7 @@ class Hip:
 
     def hipGetDevicePropertiesR0600(self, properties, *_):
         _put(properties, "256s", SETTINGS["name"].encode())
+        # The field `gcnArchName` is at this offset.
         _put(properties + 1160, "256s", f"{SETTINGS['arch']}:sramecc+:xnack-".encode())
 
     def hipMalloc(self, pointer, size, *_):
@@ -57,8 +64,9 @@ class Hip:
     def hipFree(self, address, *_):
         del self.memory[address]
 
-    def hipMemcpy(self, target, source, size, way, *_):
-        assert self.memory[target if way & 0xFF == 1 else source].size >= size
+    def hipMemcpy(self, target, source, size, kind, *_):
+        is_to_device = kind & 0xFF == 1
+        assert self.memory[target if is_to_device else source].size >= size
         ctypes.memmove(target, source, size)
 
     def hipModuleLoadData(self, module, image, *_):
@@ -68,8 +76,10 @@ class Hip:
         from krepro.formats import code_object, loading
         from krepro.worker.tools import Tools
 
-        table, size, count = struct.unpack_from("<Q10xHH", ctypes.string_at(image, 64), 40)
-        code = ctypes.string_at(image, table + size * count)
+        # HIP is not told the object's size. The ELF file ends with its table of section headers.
+        elf_header = ctypes.string_at(image, 64)
+        table_offset, entry_size, entry_count = struct.unpack_from("<Q10xHH", elf_header, 40)
+        code = ctypes.string_at(image, table_offset + entry_size * entry_count)
         self.digest, self.object = sha256(code), code_object.read(code)
         assert SETTINGS["arch"] in self.object.target.members
         with open(SETTINGS["log"], "a") as log:
@@ -91,9 +101,11 @@ class Hip:
         if self.is_timing:
             return
         *sizes, lds = (word & 0xFFFFFFFF for word in rest[:7])
-        keys = _words(rest[9], 5)
-        assert (rest[8], keys[::2]) == (0, (1, 2, 3))
-        segment = ctypes.string_at(keys[1], _words(keys[3], 1)[0])
+        kernel_params, extra = rest[8], _words(rest[9], 5)
+        # `extra` must hold the segment's address, the address of its size, and the end marker.
+        assert (kernel_params, extra[::2]) == (0, (1, 2, 3))
+        (segment_size,) = _words(extra[3], 1)
+        segment = ctypes.string_at(extra[1], segment_size)
         kernel = self.functions[function - 1]
         arguments, buffers = [], {}
         for _, size, offset, _ in kernel.arguments:
@@ -127,6 +139,8 @@ class Hip:
 
 
 class _Memory:
+    """A view of device memory, with the attributes that the machine engine reads from a buffer."""
+
     is_writable = True
 
     def __init__(self, block):
@@ -137,6 +151,7 @@ _HIP = Hip()
 
 
 def call(name, arguments):
+    """Run a HIP function on behalf of hip.c, and return its status code."""
     SETTINGS.update(json.loads(os.environ["HIP_DOUBLE"]))
     try:
         return getattr(_HIP, name)(*_words(arguments, 11)) or 0

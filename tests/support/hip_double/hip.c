@@ -1,4 +1,5 @@
-// A stand-in for HIP's library. Each call goes to double.py, in the Python that has loaded this.
+// A stand-in for HIP's library. It forwards each call to double.py, which runs in the Python
+// process that has loaded this library.
 
 int PyGILState_Ensure(void), PyRun_SimpleString(const char *);
 void PyGILState_Release(int), *PyImport_ImportModule(const char *);

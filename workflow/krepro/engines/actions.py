@@ -6,10 +6,8 @@ from krepro.engines.interface import Engine
 from krepro.worker.tools import Tools
 
 
-class OnTheMachine(CheckNumerics):
-    """Interpret the stored machine code."""
-
-    generates_code = False
+class CheckOnMachine(CheckNumerics):
+    """The action that checks objects by interpreting their machine code on the CPU."""
 
     def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
         from krepro.engines.machine.engine import MachineEngine
@@ -17,11 +15,10 @@ class OnTheMachine(CheckNumerics):
         return MachineEngine(tools, order)
 
 
-class OnTheGpu(CheckNumerics):
-    """Launch the object through HIP."""
+class CheckOnGpu(CheckNumerics):
+    """The action that checks objects by launching them on a GPU through HIP."""
 
-    generates_code = False
-    has_limited_memory = False  # HIP reserves far more addresses than it uses
+    has_limited_memory = False  # HIP reserves far more address space than it uses.
 
     def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
         from krepro.engines.gpu import GpuEngine

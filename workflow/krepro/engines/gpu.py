@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from krepro.authoring.numerics import Array, Tensor
+from krepro.authoring.numerics import POISON, Array, Tensor
 from krepro.common.hip import Hip, HipError
-from krepro.common.orders import EngineOrder
-from krepro.engines.guarded_buffers import MARGIN, Buffer
+from krepro.common.orders import EngineOrder, NumericsCheck
+from krepro.engines.guarded_buffers import Buffer, place_in_words
 from krepro.engines.interface import (
     CannotRunError,
     Conditions,
@@ -18,14 +18,22 @@ from krepro.engines.interface import (
     Engine,
     KernelFaultError,
     Start,
-    Subject,
 )
 
-WARM_UPS, TIMED_RUNS = 3, 21
-_TO_DEVICE, _TO_HOST = 1, 2
-_ARGUMENTS, _THEIR_SIZE, _END = 1, 2, 3  # the keys of a launch's `extra`
-# Any other error, such as a device that is busy or out of memory, says nothing of the kernel.
-_FAULTS_OF_A_KERNEL = (
+_WARM_UP_RUNS = 3
+_TIMED_RUNS = 21
+# Each buffer on the device has this many bytes of poison on either side, which show an
+# out-of-bounds write.
+_MARGIN = 4096
+
+# The values of `hipMemcpyKind`.
+_HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
+# The values of `HIP_LAUNCH_PARAM_*`, which are the keys in a launch's `extra` array.
+_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
+
+# The errors that a kernel causes. Any other error, such as a device that is busy or out of memory,
+# says nothing about the kernel.
+_KERNEL_FAULTS = (
     "hipErrorAssert",
     "hipErrorIllegalAddress",
     "hipErrorInvalidImage",
@@ -37,24 +45,28 @@ _FAULTS_OF_A_KERNEL = (
 
 
 class GpuEngine(Engine):
-    """HIP does not survive a fork, so each case's process starts it for itself."""
+    """The engine that runs objects through HIP.
+
+    HIP does not survive a fork, so the engine does not initialise it. Each case's process does.
+    """
 
     def __init__(self, order: EngineOrder) -> None:
         assert order.library is not None
         self._library = order.library
 
-    def load(self, subject: Subject) -> list[Device]:
-        assert subject.check.code is not None
-        return [Module(self._library, subject.check.code)]
+    def load(self, check: NumericsCheck) -> list[Device]:
+        assert check.code is not None
+        return [HipModule(self._library, check.code)]
 
 
-class Module(Device):
-    """One object. The end of the case's process unloads it."""
+class HipModule(Device):
+    """An object that is loaded into HIP on first use, and unloaded when the case's process ends."""
 
     can_sample = False
 
     def __init__(self, library: str, code: bytes) -> None:
         super().__init__()
+        self.has_read_an_output = True  # Reads on a GPU cannot be observed, so assume the worst.
         self._library = library
         self._code = code
         self._module: ctypes.c_void_p | None = None
@@ -62,89 +74,112 @@ class Module(Device):
     def run(
         self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
     ) -> None:
-        with self._on_the_device(buffers) as places:
-            self._launch_all(self._prepared(starts, places))
+        with self._upload(buffers) as allocations:
+            self._launch_all(self._prepare_calls(starts, allocations))
             self._hip.call("hipDeviceSynchronize")
             for tensor, buffer in buffers.items():
-                copy = np.empty(buffer.size + 2 * MARGIN, np.uint8)
-                self._copy(_pointer_to(copy), places[tensor], copy.size, _TO_HOST)
-                if place := buffer.take_back(copy):
-                    raise KernelFaultError(f"a kernel wrote {place}")
+                self._download(allocations[tensor], buffer)
 
     def time(self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer]) -> float:
-        """The median of several runs, each between two of the GPU's own events."""
+        """Return the median time of several runs in microseconds, measured with HIP's events."""
         times = []
-        with self._on_the_device(buffers) as places:
-            launches = self._prepared(starts, places)
-            before, after = (self._hip.handle("hipEventCreate") for _ in range(2))
+        with self._upload(buffers) as allocations:
+            calls = self._prepare_calls(starts, allocations)
+            before = self._hip.handle("hipEventCreate")
+            after = self._hip.handle("hipEventCreate")
             milliseconds = ctypes.c_float()
-            for _ in range(WARM_UPS + TIMED_RUNS):
+            for _ in range(_WARM_UP_RUNS + _TIMED_RUNS):
                 self._hip.call("hipEventRecord", before, None)
-                self._launch_all(launches)
+                self._launch_all(calls)
                 self._hip.call("hipEventRecord", after, None)
                 self._hip.call("hipEventSynchronize", after)
                 self._hip.call("hipEventElapsedTime", ctypes.byref(milliseconds), before, after)
                 times.append(1000 * milliseconds.value)
-        return statistics.median(times[WARM_UPS:])
+        return statistics.median(times[_WARM_UP_RUNS:])
 
     @contextlib.contextmanager
-    def _on_the_device(
-        self, buffers: Mapping[Tensor, Buffer]
-    ) -> Iterator[dict[Tensor, ctypes.c_void_p]]:
-        """Where a copy of each buffer lies, between its margins."""
+    def _upload(self, buffers: Mapping[Tensor, Buffer]) -> Iterator[dict[Tensor, ctypes.c_void_p]]:
+        """Copy each buffer to the device with its margins, and yield the allocations.
+
+        Errors of HIP, also those in the `with` block, become KernelFaultError or CannotRunError.
+        """
         try:
             if self._module is None:
                 self._hip = Hip(self._library)
                 self._module = self._hip.handle("hipModuleLoadData", self._code)
-            places = {}
+            allocations = {}
             for tensor, buffer in buffers.items():
-                copy = buffer.with_margins()
-                places[tensor] = self._hip.handle("hipMalloc", ctypes.c_size_t(copy.size))
-                self._copy(places[tensor], _pointer_to(copy), copy.size, _TO_DEVICE)
-            yield places
-            for place in places.values():
-                self._hip.call("hipFree", place)
+                padded = _with_margins(buffer)
+                allocations[tensor] = self._hip.handle("hipMalloc", ctypes.c_size_t(padded.size))
+                self._copy(allocations[tensor], _pointer_to(padded), padded.size, _HOST_TO_DEVICE)
+            yield allocations
+            for allocation in allocations.values():
+                self._hip.call("hipFree", allocation)
         except OSError as error:
             raise CannotRunError(str(error)) from None
         except HipError as error:
-            is_the_kernels = error.name in _FAULTS_OF_A_KERNEL
-            raise (KernelFaultError if is_the_kernels else CannotRunError)(str(error)) from None
+            if error.name in _KERNEL_FAULTS:
+                raise KernelFaultError(str(error)) from None
+            raise CannotRunError(str(error)) from None
 
-    def _copy(self, target: ctypes.c_void_p, source: ctypes.c_void_p, size: int, way: int) -> None:
-        self._hip.call("hipMemcpy", target, source, ctypes.c_size_t(size), way)
+    def _download(self, allocation: ctypes.c_void_p, buffer: Buffer) -> None:
+        """Copy a buffer back from the device, and check that no margin or input was written."""
+        actual = np.empty(buffer.size + 2 * _MARGIN, np.uint8)
+        self._copy(_pointer_to(actual), allocation, actual.size, _DEVICE_TO_HOST)
+        if buffer.is_writable:
+            buffer.bytes[:] = actual[_MARGIN:-_MARGIN]
+        changed = np.flatnonzero(actual != _with_margins(buffer))
+        if changed.size:
+            place = place_in_words(buffer.name, buffer.size, int(changed[0]) - _MARGIN)
+            raise KernelFaultError(f"a kernel wrote {place}")
 
-    def _prepared(
-        self, starts: Sequence[Start], places: Mapping[Tensor, ctypes.c_void_p]
-    ) -> list["_Launch"]:
-        addresses = {tensor: (place.value or 0) + MARGIN for tensor, place in places.items()}
-        return [
-            _Launch(
-                self._hip.handle(
-                    "hipModuleGetFunction", self._module, start.kernel.symbol.encode()
-                ),
-                start,
-                start.segment(addresses),
-            )
-            for start in starts
-            if min(start.grid)
-        ]
+    def _copy(self, target: ctypes.c_void_p, source: ctypes.c_void_p, size: int, kind: int) -> None:
+        self._hip.call("hipMemcpy", target, source, ctypes.c_size_t(size), kind)
 
-    def _launch_all(self, launches: Sequence["_Launch"]) -> None:
-        for launch in launches:
-            self._hip.call("hipModuleLaunchKernel", *launch.arguments)
+    def _prepare_calls(
+        self, starts: Sequence[Start], allocations: Mapping[Tensor, ctypes.c_void_p]
+    ) -> list["_LaunchCall"]:
+        """Return a call for each launch whose grid is not empty."""
+        addresses = {}
+        for tensor, allocation in allocations.items():
+            addresses[tensor] = (allocation.value or 0) + _MARGIN
+        calls = []
+        for start in starts:
+            if min(start.grid) > 0:
+                symbol = start.kernel.symbol.encode()
+                function = self._hip.handle("hipModuleGetFunction", self._module, symbol)
+                calls.append(_LaunchCall(function, start, start.segment(addresses)))
+        return calls
+
+    def _launch_all(self, calls: Sequence["_LaunchCall"]) -> None:
+        for call in calls:
+            self._hip.call("hipModuleLaunchKernel", *call.arguments)
 
 
-class _Launch:
-    """The arguments of `hipModuleLaunchKernel`, and what they point to. HIP adds the hidden ones."""
+class _LaunchCall:
+    """The arguments of one call to `hipModuleLaunchKernel`, with the memory that they point to.
+
+    HIP gets only the kernel's explicit arguments, and adds the hidden ones itself.
+    """
 
     def __init__(self, function: ctypes.c_void_p, start: Start, segment: bytearray) -> None:
-        ends = (argument.offset + argument.size for argument in start.kernel.arguments)
+        ends = [argument.offset + argument.size for argument in start.kernel.arguments]
         self._segment = ctypes.create_string_buffer(bytes(segment))
         self._size = ctypes.c_size_t(max(ends, default=0))
-        pointers = (ctypes.addressof(self._segment), ctypes.addressof(self._size))
-        extra = (ctypes.c_void_p * 5)(_ARGUMENTS, pointers[0], _THEIR_SIZE, pointers[1], _END)
-        sizes = (int(size) for size in (*start.grid, *start.block, start.dynamic_lds))
-        self.arguments = (function, *sizes, None, None, extra)
+        extra = (ctypes.c_void_p * 5)(
+            _BUFFER_POINTER,
+            ctypes.addressof(self._segment),
+            _BUFFER_SIZE,
+            ctypes.addressof(self._size),
+            _END,
+        )
+        sizes = [int(size) for size in (*start.grid, *start.block, start.dynamic_lds)]
+        stream = kernel_params = None
+        self.arguments = (function, *sizes, stream, kernel_params, extra)
+
+
+def _with_margins(buffer: Buffer) -> Array:
+    return np.pad(buffer.bytes, _MARGIN, constant_values=POISON)
 
 
 def _pointer_to(array: Array) -> ctypes.c_void_p:

@@ -1,10 +1,12 @@
-"""What an engine is given, and what it offers. It launches kernels, and judges no value."""
+"""The interface that each engine implements.
+
+An engine only launches kernels. The package `cases` prepares the launches and judges the results.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,101 +14,116 @@ from krepro.authoring.numerics import Array, Tensor, Triple
 from krepro.common.kernel import Kernel
 from krepro.common.orders import NumericsCheck
 from krepro.engines.guarded_buffers import Buffer
-from krepro.worker.actions import Context
 
-EXTREMES = 3  # kinds of garbage: zero, and a huge number of either sign
+# The number of extreme values that uninitialised state can be given: zero, and a huge number of
+# either sign.
+EXTREMES = 3
 
 
 class KernelFaultError(Exception):
-    """The kernel did something wrong."""
+    """The kernel did something wrong, such as an out-of-bounds access."""
 
 
 class CannotRunError(Exception):
-    """The kernel uses something that the engine does not model. That is never a pass."""
+    """The engine cannot run the kernel, for example because it does not model an instruction.
 
-
-@dataclass(frozen=True)
-class Subject:
-    """The object to load."""
-
-    check: NumericsCheck
-    context: Context
-    argument: Any  # from which its producer would emit it
+    This says nothing against the kernel, but it never counts as a pass.
+    """
 
 
 @dataclass(frozen=True)
 class Start:
-    """One launch, with nothing left to work out."""
+    """A validated launch, with its defaults filled in and its scalar arguments packed."""
 
     kernel: Kernel
     grid: Triple
     block: Triple
     dynamic_lds: int
-    sample: Sequence[Triple] | None  # the workgroups that are enough
+    sample: Sequence[Triple] | None  # the workgroups that need to run, or None for all
     arguments: Sequence[Tensor | bytes]
 
     @property
     def workgroup_count(self) -> int:
-        """Of those that are enough."""
+        """The number of workgroups in the sample, or in the grid if there is no sample."""
         return math.prod(self.grid) if self.sample is None else len(self.sample)
 
     def segment(self, addresses: Mapping[Tensor, int]) -> bytearray:
-        """The arguments in their places. The hidden ones are 0."""
+        """Return the kernel's argument segment, with the hidden arguments left as zeros."""
         segment = bytearray(self.kernel.kernarg_segment_size)
-        for value, (_, size, offset, _) in zip(self.arguments, self.kernel.arguments, strict=True):
+        for value, argument in zip(self.arguments, self.kernel.arguments, strict=True):
             packed = addresses[value].to_bytes(8, "little") if isinstance(value, Tensor) else value
-            segment += bytes(max(0, offset + size - len(segment)))
-            segment[offset : offset + size] = packed
+            end = argument.offset + argument.size
+            if end > len(segment):
+                segment += bytes(end - len(segment))
+            segment[argument.offset : end] = packed
         return segment
 
     def workgroup_ids(self) -> Array:
-        """A row of x, y and z for each."""
-        ids = (
-            np.indices(self.grid[::-1]).reshape(3, -1)[::-1].T
-            if self.sample is None
-            else self.sample
-        )
+        """Return the workgroups that need to run, as an array with a row (x, y, z) for each."""
+        ids: Array = self.sample
+        if ids is None:
+            # Enumerating the grid as (z, y, x) makes x vary fastest.
+            z_y_x = np.indices(self.grid[::-1]).reshape(3, -1)
+            ids = z_y_x[::-1].T
         return np.ascontiguousarray(ids, dtype=np.uint32).reshape(-1, 3)
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """What a sound kernel's results do not depend on. An engine varies what it can of them."""
+    """The conditions of one run, on which a correct kernel's results do not depend.
 
-    is_backwards: bool = False  # workgroups and waves take their turns in reverse
-    # The addresses of the instructions that find other garbage in what is not set. None means all.
+    Garbage is what a kernel reads from uninitialised registers, LDS or scratch. The GPU engine can
+    control neither the garbage nor the order, and ignores these conditions.
+    """
+
+    is_backwards: bool = False  # whether workgroups and waves are scheduled in reverse order
+    # The addresses of the instructions that read different garbage than they do by default. None
+    # means all instructions.
     other_garbage: frozenset[int] | None = frozenset()
-    extreme: int | None = None  # that all such garbage is. Otherwise it differs from place to place
-    allowed: Collection[str] = ()  # the hazards that the case puts up with
+    # The index of the extreme value that those instructions read. If it is None, their garbage
+    # varies from place to place.
+    extreme: int | None = None
+    allowed: Collection[str] = ()  # the hazards that the case allows
 
 
 class Device(ABC):
-    """One loaded object."""
+    """An object that an engine has loaded, ready to be launched.
 
-    can_sample = True  # it runs workgroups one by one, and so can leave some out
-    sees_reads = False
+    The attributes collect what the engine has seen of uninitialised reads in all runs so far.
+    """
+
+    can_sample = True  # whether it runs workgroups one by one, and so can leave some out
 
     def __init__(self) -> None:
-        # The instructions so far that have read such things, by address. Few engines can tell.
+        # A description of each instruction that has read garbage, by its address.
         self.garbage_readers: dict[int, str] = {}
+        # A description of each instruction that has read an unset element of an output.
         self.blank_readers: dict[int, str] = {}
-        self.lacks_an_extreme = False  # an instruction read too little garbage to meet them all
-        self.has_read_an_output = not self.sees_reads  # one that started as garbage
+        # Whether some instruction read too little varied garbage to meet every extreme value.
+        self.lacks_an_extreme = False
+        # Whether a kernel may have read from an output that started as garbage.
+        self.has_read_an_output = False
 
     @abstractmethod
     def run(
         self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
     ) -> None:
-        """One launch after another. Raises KernelFaultError or CannotRunError."""
+        """Run the launches one after another, and leave their results in `buffers`.
+
+        Raises KernelFaultError or CannotRunError.
+        """
 
     def time(self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer]) -> float:
-        """The microseconds that they take together."""
+        """Return the time that the launches take together, in microseconds."""
         raise CannotRunError("only a GPU can time it")
 
 
 class Engine(ABC):
-    """One way of running objects. It is made once, in the worker's server."""
+    """A way of running objects. The worker's server creates it once for all objects of an order."""
 
     @abstractmethod
-    def load(self, subject: Subject) -> Sequence[Device]:
-        """One for each variant that it holds. Runs in the object's own process."""
+    def load(self, check: NumericsCheck) -> Sequence[Device]:
+        """Load an object, and return a device for each variant that the object holds.
+
+        This is called in the object's own process.
+        """

@@ -1,4 +1,4 @@
-"""Take one object through its reference's cases, each in a process of its own."""
+"""Run one object through its reference's cases, each case in a process of its own."""
 
 import functools
 import math
@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import numpy.random  # references use it, so the server imports it once
+import numpy.random  # References use this module, so the server imports it once for all of them.
 
-from krepro.authoring.numerics import HAZARDS, Case
+from krepro.authoring.numerics import HAZARDS, Case, Expect
 from krepro.common.answers import (
     CannotRun,
     CasePassed,
@@ -22,15 +22,8 @@ from krepro.common.answers import (
 )
 from krepro.common.orders import EngineOrder, NumericsCheck, Order, Question
 from krepro.engines.cases.judge import Trial
-from krepro.engines.cases.prepare_launches import starts_of
-from krepro.engines.interface import (
-    CannotRunError,
-    Device,
-    Engine,
-    KernelFaultError,
-    Start,
-    Subject,
-)
+from krepro.engines.cases.prepare_launches import prepare_launches
+from krepro.engines.interface import CannotRunError, Device, Engine, KernelFaultError, Start
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
@@ -39,8 +32,8 @@ from krepro.worker.observation.account import observation_of
 from krepro.worker.tools import Tools
 
 
-class Fields(dict[str, Any]):
-    """The spec of an op that has no class for it. A field is an attribute, too."""
+class RowFields(dict[str, Any]):
+    """The spec that a reference gets if its op has no builder: a dict with attribute access."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -49,51 +42,93 @@ class Fields(dict[str, Any]):
 
 
 class CheckNumerics(Action):
-    """The same for every engine."""
+    """The worker's action that checks objects against their reference. A subclass picks the engine."""
+
+    generates_code = False
 
     def __init__(self, tools: Tools, order: Order) -> None:
         super().__init__(tools, order)
         self._engine = self.make_engine(tools, order.engine)
 
     @abstractmethod
-    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine: ...
+    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
+        """Create the engine that runs the objects."""
 
     def answer(self, context: Context, question: Question) -> NumericsAnswer:
-        return isolated(lambda: self._check(context, question), question.log, seconds=None)
+        """Check one object, in a process of its own."""
+        return isolated(lambda: self._check_object(context, question), question.log, seconds=None)
 
-    def _check(self, context: Context, question: Question) -> NumericsAnswer:
+    def _check_object(self, context: Context, question: Question) -> NumericsAnswer:
+        """Load an object, and run each of its cases.
+
+        The op's time limit applies separately to building each case, which an alarm enforces, and
+        to running it.
+        """
         seconds = context.group.limits.seconds
         check = question.check
         assert check is not None
         signal.alarm(seconds)
         accepted = context.adapter.accept(question.row)
         try:
-            devices = self._engine.load(Subject(check, context, accepted.argument))
+            devices = self._engine.load(check)
         except CannotRunError as error:
             return CannotRun(str(error))
 
-        spec = (
-            accepted.argument
-            if isinstance(context.adapter, BuilderAdapter)
-            else Fields(accepted.spec)
-        )
+        has_builder = isinstance(context.adapter, BuilderAdapter)
+        spec = accepted.argument if has_builder else RowFields(accepted.spec)
         results = []
-        timed = []
-        for case in _cases(context, check.reference, spec):
+        timed_results = []
+        for case in _load_cases(context, check.reference, spec):
             signal.alarm(0)
-            outcome = isolated(
-                functools.partial(run_case, devices, case, check), question.log, seconds
-            )
-            results.append(CaseResult(str(case.name), outcome))
-            timed.append(case.timed)
+            run = functools.partial(run_case, devices, case, check)
+            result = CaseResult(str(case.name), isolated(run, question.log, seconds))
+            results.append(result)
+            if case.timed:
+                timed_results.append(result)
             signal.alarm(seconds)
         if not results:
             raise BuildError(f"{check.reference} yields no case for this spec")
+
         seen = context.imported.then(context.watch.take())
-        return CasesRun(tuple(results), observation_of(seen), _time_of(results, timed))
+        microseconds = _total_microseconds(timed_results if timed_results else results)
+        return CasesRun(tuple(results), observation_of(seen), microseconds)
 
 
-def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
+def run_case(
+    devices: Sequence[Device], case: Case, check: NumericsCheck
+) -> CasePassed | CannotRun | Failed:
+    """Run one case on each variant of an object, and return the outcome."""
+    try:
+        _require_known_hazards(case)
+        starts = prepare_launches(case.launches, check)
+        _require_something_to_check(case, starts)
+    except Exception as error:
+        return Failed(cause_of(error), is_of_the_reference=True)
+
+    try:
+        for device in devices:
+            trial = Trial(device, case, starts)
+            if fault := trial.find_fault():
+                return Failed(fault)
+        microseconds = trial.measure_microseconds() if check.is_timed else None
+    except KernelFaultError as error:
+        return Failed(str(error))
+    except CannotRunError as error:
+        return CannotRun(str(error))
+    except (ValueError, IndexError, TypeError) as error:
+        # NumPy raises these for a malformed case, such as expected values of the wrong shape.
+        return Failed(cause_of(error), is_of_the_reference=True)
+
+    launched = [start.kernel.symbol for start in starts if start.workgroup_count]
+    symbols = tuple(dict.fromkeys(launched))
+    total = sum(math.prod(start.grid) for start in starts)
+    sampled = sum(start.workgroup_count for start in starts)
+    ran = sampled if device.can_sample else total
+    return CasePassed(total, ran, microseconds, tuple(case.allow), symbols)
+
+
+def _load_cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
+    """Import the reference, and yield its cases for one spec."""
     path = os.path.normpath(f"{context.group.op_folder}/{reference}")
     module = context.importer.import_file(path)
     if not hasattr(module, "cases"):
@@ -101,61 +136,37 @@ def _cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
     yield from module.cases(spec, context.group.target)
 
 
-def run_case(
-    devices: Sequence[Device], case: Case, check: NumericsCheck
-) -> CasePassed | CannotRun | Failed:
-    """`devices` hold the variants of one object."""
-    try:
-        if isinstance(case.allow, str) or set(case.allow) - set(HAZARDS):
-            raise BuildError(
-                f"the case allows {case.allow!r}; give a list of some of {', '.join(HAZARDS)}"
-            )
-        starts = starts_of(case.launches, check)
-        _require_something_to_check(case, starts)
-    except Exception as error:
-        cause = str(error) if isinstance(error, KernelFaultError) else cause_of(error)
-        return Failed(cause, is_of_the_reference=True)
-    try:
-        for device in devices:
-            trial = Trial(device, case, starts)
-            if fault := trial.fault():
-                return Failed(fault)
-        microseconds = trial.microseconds() if check.is_timed else None
-    except KernelFaultError as error:
-        return Failed(str(error))
-    except CannotRunError as error:
-        return CannotRun(str(error))
-    except (ValueError, IndexError, TypeError) as error:  # such as values of another shape
-        return Failed(cause_of(error), is_of_the_reference=True)
-    symbols = tuple({start.kernel.symbol: None for start in starts if start.workgroup_count})
-    total = sum(math.prod(start.grid) for start in starts)
-    ran = sum(start.workgroup_count for start in starts)
-    ran = ran if device.can_sample else total
-    return CasePassed(total, ran, microseconds, tuple(case.allow), symbols)
+def _require_known_hazards(case: Case) -> None:
+    if isinstance(case.allow, str) or set(case.allow) - set(HAZARDS):
+        raise BuildError(
+            f"the case allows {case.allow!r}; give a list of some of {', '.join(HAZARDS)}"
+        )
 
 
 def _require_something_to_check(case: Case, starts: Sequence[Start]) -> None:
-    given = [each for start in starts if start.workgroup_count for each in start.arguments]
-    if not any(start.workgroup_count for start in starts):
+    """Refuse a case that any kernel would pass, because it runs nothing or compares nothing."""
+    running = [start for start in starts if start.workgroup_count]
+    if not running:
         raise BuildError("the case runs no workgroup")
-    if not any(
-        expect.tensor in given
-        and expect.tensor.stored[expect.where].size
-        and np.size(expect.values)
-        and np.isfinite(np.add(expect.atol, expect.rtol)).any()
-        for expect in case.expect
-    ):
+    arguments: list[object] = []
+    for start in running:
+        arguments += start.arguments
+    if not any(expect.tensor in arguments and _can_fail(expect) for expect in case.expect):
         raise BuildError("the case expects nothing of any tensor that its kernels are given")
 
 
-def _time_of(results: Sequence[CaseResult], timed: Sequence[bool]) -> float | None:
-    """Of the cases that ask to be timed, or else of all."""
-    chosen = [
-        each.outcome
-        for each, is_timed in zip(results, timed, strict=True)
-        if is_timed or not any(timed)
-    ]
-    times = [
-        each.microseconds for each in chosen if isinstance(each, CasePassed) and each.microseconds
-    ]
-    return sum(times) if len(times) == len(chosen) else None
+def _can_fail(expect: Expect) -> bool:
+    """Return whether an expectation compares at least one element, with a finite tolerance."""
+    if expect.tensor.stored[expect.where].size == 0 or np.size(expect.values) == 0:
+        return False
+    return bool(np.isfinite(np.add(expect.atol, expect.rtol)).any())
+
+
+def _total_microseconds(results: Sequence[CaseResult]) -> float | None:
+    """Return the sum of the cases' times, or None if any of the cases has no time."""
+    total = 0.0
+    for result in results:
+        if not (isinstance(result.outcome, CasePassed) and result.outcome.microseconds):
+            return None
+        total += result.outcome.microseconds
+    return total

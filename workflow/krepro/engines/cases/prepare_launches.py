@@ -1,4 +1,4 @@
-"""Turn a case's launches into what an engine is given."""
+"""Validate a case's launches, and convert them to the form that an engine runs."""
 
 import math
 import struct
@@ -6,80 +6,99 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from krepro.authoring.numerics import Launch, Tensor
+from krepro.authoring.numerics import Launch, Tensor, Triple
 from krepro.common.kernel import Kernel
 from krepro.common.orders import NumericsCheck
-from krepro.engines.cases.recorded_launches import as_recorded
-from krepro.engines.interface import KernelFaultError, Start
+from krepro.engines.cases.recorded_launches import complete_from_record
+from krepro.engines.interface import Start
 from krepro.worker.errors import BuildError
 
-_MOST_THREADS = 1024
+_MAX_THREADS = 1024  # in a block, on any target
+_FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}  # by size in bytes
 
 
-def starts_of(launches: Sequence[Launch], check: NumericsCheck) -> list[Start]:
+def prepare_launches(launches: Sequence[Launch], check: NumericsCheck) -> list[Start]:
+    """Return a case's launches, ready for an engine.
+
+    Raises BuildError if a launch contradicts the object's record, or if a runtime would refuse it.
+    """
     for launch in launches:
         if not -len(check.kernels) <= launch.kernel < len(check.kernels):
-            symbols = ", ".join(kernel.symbol for kernel in check.kernels)
+            listed = [f"{index} ({kernel.symbol})" for index, kernel in enumerate(check.kernels)]
             raise BuildError(
-                f"the case launches kernel {launch.kernel}, but from 0 on there are only {symbols}"
+                f"the case launches kernel {launch.kernel}, "
+                f"but the object's kernels are {', '.join(listed)}"
             )
-    completed = as_recorded(launches, check.kernels, check.launches)
-    return [_start(launch, check.kernels[launch.kernel], check.most_lds) for launch in completed]
+    completed = complete_from_record(launches, check.kernels, check.launches)
+    return [_prepare(launch, check.kernels[launch.kernel], check.most_lds) for launch in completed]
 
 
-def _start(launch: Launch, kernel: Kernel, most_lds: int) -> Start:
-    """It is refused if a runtime would refuse it."""
-    block, dynamic_lds = launch.block, int(launch.dynamic_lds or 0)
+def _prepare(launch: Launch, kernel: Kernel, max_lds: int) -> Start:
+    """Check a completed launch against the limits of its kernel and target, and convert it."""
+    block = launch.block
     assert block is not None
-    if min(block) < 1 or math.prod(block) > min(
-        kernel.most_threads or _MOST_THREADS, _MOST_THREADS
-    ):
-        raise BuildError(f"a block of {block} cannot be launched; set Launch.block")
-    if not 0 <= dynamic_lds <= most_lds - kernel.lds_bytes:
+    # A version 1 lock does not record the kernel's own limit.
+    max_threads = min(kernel.most_threads or _MAX_THREADS, _MAX_THREADS)
+    if min(block) < 1 or math.prod(block) > max_threads:
         raise BuildError(
-            f"{kernel.symbol} would need {kernel.lds_bytes + dynamic_lds} bytes of LDS, but its target "
-            f"has {most_lds}"
+            f"a block of {block} cannot be launched; "
+            f"give `Launch(block=...)` with 1 to {max_threads} threads"
+        )
+    dynamic_lds = int(launch.dynamic_lds or 0)
+    if not 0 <= dynamic_lds <= max_lds - kernel.lds_bytes:
+        raise BuildError(
+            f"{kernel.symbol} would need {kernel.lds_bytes + dynamic_lds} bytes of LDS, "
+            f"but its target has {max_lds}"
         )
     x, y, z = map(int, launch.grid)
-    if min(x, y, z) < 0:
-        raise BuildError(f"a grid of {x, y, z} cannot be launched")
-    sample = None
-    if launch.workgroups is not None:
-        sample = list(dict.fromkeys((int(a), int(b), int(c)) for a, b, c in launch.workgroups))
-    for workgroup in sample or ():
-        if not all(0 <= at < size for at, size in zip(workgroup, (x, y, z), strict=True)):
-            raise BuildError(f"the workgroup {workgroup} lies outside the grid {x, y, z}")
-    return Start(kernel, (x, y, z), block, dynamic_lds, sample, _arguments(launch, kernel))
+    grid = (x, y, z)
+    if min(grid) < 0:
+        raise BuildError(f"a grid of {grid} cannot be launched")
+    sample = None if launch.workgroups is None else _validate_sample(launch.workgroups, grid)
+    return Start(kernel, grid, block, dynamic_lds, sample, _pack_arguments(launch, kernel))
 
 
-def _arguments(launch: Launch, kernel: Kernel) -> list[Tensor | bytes]:
+def _validate_sample(workgroups: Sequence[Triple], grid: Triple) -> list[Triple]:
+    """Return the sampled workgroups without duplicates, after checking that they lie in the grid."""
+    sample = list(dict.fromkeys((int(x), int(y), int(z)) for x, y, z in workgroups))
+    for workgroup in sample:
+        if not all(0 <= index < size for index, size in zip(workgroup, grid, strict=True)):
+            raise BuildError(f"the workgroup {workgroup} lies outside the grid {grid}")
+    return sample
+
+
+def _pack_arguments(launch: Launch, kernel: Kernel) -> list[Tensor | bytes]:
+    """Check a launch's arguments against the kernel's, and pack all but the tensors into bytes."""
     if len(launch.arguments) != len(kernel.arguments):
-        counts = f"{len(kernel.arguments)} arguments, but the case passes {len(launch.arguments)}"
-        listed = ", ".join(f"{each.name or each.kind}:{each.size}" for each in kernel.arguments)
-        raise KernelFaultError(
-            f"{kernel.symbol} takes {counts}; with their sizes, they are {listed}"
+        listed = [
+            f"{argument.name or argument.kind} ({argument.size} bytes)"
+            for argument in kernel.arguments
+        ]
+        raise BuildError(
+            f"the case passes {len(launch.arguments)} arguments, but {kernel.symbol} takes "
+            f"{len(kernel.arguments)}: {', '.join(listed)}"
         )
-    arguments: list[Tensor | bytes] = []
-    for position, (value, (kind, size, *_)) in enumerate(
-        zip(launch.arguments, kernel.arguments, strict=True)
-    ):
+    packed: list[Tensor | bytes] = []
+    for index, (value, argument) in enumerate(zip(launch.arguments, kernel.arguments, strict=True)):
         if value is None or isinstance(value, Tensor):
-            arguments.append(bytes(8) if value is None else value)
-            fits = size == 8  # some kernels take an address as a number
+            packed.append(bytes(8) if value is None else value)
+            fits = argument.size == 8  # Some kernels take an address as a number.
         else:
-            arguments.append(packed := _packed(value, size))
-            fits = len(packed) == size and kind != "global_buffer"
+            content = _pack_value(value, argument.size)
+            packed.append(content)
+            fits = len(content) == argument.size and argument.kind != "global_buffer"
         if not fits:
-            raise KernelFaultError(
-                f"argument {position} of {kernel.symbol} is {kind} of {size} bytes, "
+            raise BuildError(
+                f"argument {index} of {kernel.symbol} is {argument.kind} of {argument.size} bytes, "
                 f"but the case passes a {type(value).__name__}"
             )
-    return arguments
+    return packed
 
 
-def _packed(value: int | float | bytes, size: int) -> bytes:
+def _pack_value(value: int | float | bytes, size: int) -> bytes:
+    """Return a by-value argument as little-endian bytes, of the given size if its type allows."""
     if isinstance(value, bytes):
         return value
     if isinstance(value, float | np.floating):
-        return struct.pack({2: "<e", 8: "<d"}.get(size, "<f"), value)
+        return struct.pack(_FLOAT_FORMATS.get(size, "<f"), value)
     return int(value).to_bytes(size, "little", signed=bool(value < 0))

@@ -1,7 +1,7 @@
-"""Hold a case's launches to those that are recorded for the object."""
+"""Check a case's launches against the launches that the object's lock records."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import SupportsIndex
 
@@ -12,68 +12,117 @@ from krepro.common.launch import SCALAR_BYTES, Launch, fixed_block, fixed_lds, i
 from krepro.worker.errors import BuildError
 
 
-def as_recorded(
-    case: Sequence[numerics.Launch], kernels: Sequence[Kernel], recorded: Sequence[Launch]
+def complete_from_record(
+    launches: Sequence[numerics.Launch], kernels: Sequence[Kernel], recorded: Sequence[Launch]
 ) -> list[numerics.Launch]:
-    """With the block and the dynamic LDS filled in. A case may leave a kernel out."""
+    """Return a case's launches with the block and the dynamic LDS filled in from the record.
+
+    Raises BuildError if a launch contradicts the record, if the launches are in another order, or
+    if a block is not known. A case may leave out some of the recorded launches.
+    """
     completed = []
-    places: dict[int, None] = {}  # among the recorded, by their first use
-    for launch in case:
+    used: list[int] = []  # indices into `recorded`, in the order of their first use
+    for launch in launches:
         kernel = kernels[launch.kernel]
-        candidates = {at: each for at, each in enumerate(recorded) if each.symbol == kernel.symbol}
-        worked_out = {at: _for_these_arguments(each, launch) for at, each in candidates.items()}
-        fitting = [at for at, each in worked_out.items() if not any(_differences(launch, each))]
-        if candidates and not fitting:
-            difference = next(_differences(launch, worked_out[min(candidates)]))
-            raise BuildError(f"the case launches {kernel.symbol} {difference}")
-        its = Launch(kernel.symbol)
-        if fitting:
-            place = next((at for at in fitting if at not in places), fitting[0])
-            places[place] = None
-            its = worked_out[place]
-        completed.append(_completed(launch, its, kernel))
-    if list(places) != sorted(places):
-        order = ", ".join(each.symbol for each in recorded)
-        raise BuildError(f"the case launches the kernels in another order than {order}")
+        matches = _find_matches(launch, kernel, recorded)
+        if matches:
+            # A kernel may be recorded several times, so prefer a record that is not yet used.
+            unused = [index for index in matches if index not in used]
+            if unused:
+                used.append(unused[0])
+                record = matches[unused[0]]
+            else:
+                record = matches[min(matches)]
+        else:
+            record = Launch(kernel.symbol)  # Nothing is recorded for this kernel.
+        completed.append(_fill_defaults(launch, record, kernel))
+    if used != sorted(used):
+        order = ", ".join(record.symbol for record in recorded)
+        raise BuildError(
+            f"the case launches the kernels in another order than the recorded one, which is {order}"
+        )
     return completed
 
 
-def _for_these_arguments(recorded: Launch, launch: numerics.Launch) -> Launch:
+def _find_matches(
+    launch: numerics.Launch, kernel: Kernel, recorded: Sequence[Launch]
+) -> dict[int, Launch]:
+    """Return the evaluated records that a launch agrees with, by their index in `recorded`.
+
+    The result is empty if the kernel has no record. If it has records and the launch agrees with
+    none of them, this raises BuildError.
+    """
+    matches = {}
+    differences = []
+    for index, record in enumerate(recorded):
+        if record.symbol != kernel.symbol:
+            continue
+        evaluated = _evaluate_record(record, launch)
+        difference = _describe_difference(launch, evaluated)
+        if difference is None:
+            matches[index] = evaluated
+        else:
+            differences.append(difference)
+    if differences and not matches:
+        raise BuildError(f"the case launches {kernel.symbol} {differences[0]}")
+    return matches
+
+
+def _evaluate_record(record: Launch, launch: numerics.Launch) -> Launch:
+    """Return a record with a launch's integer arguments and host values put into its expressions."""
     values = dict(launch.host or {})
-    for parameter, argument in zip(recorded.parameters or (), launch.arguments, strict=False):
-        at = 0
+    for parameter, argument in zip(record.parameters or (), launch.arguments, strict=False):
+        offset = 0
         for name, kind in parameter.values.items():
             size = SCALAR_BYTES[kind]
             if is_integer(kind) and isinstance(argument, bytes):
-                values[name] = int.from_bytes(
-                    argument[at : at + size], "little", signed=kind[0] == "i"
-                )
+                member = argument[offset : offset + size]
+                values[name] = int.from_bytes(member, "little", signed=kind.startswith("i"))
             elif is_integer(kind) and isinstance(argument, SupportsIndex):
                 values[name] = operator.index(argument)
-            at += size
-    return recorded.mapped(lambda each: substituted(each, values))
+            offset += size
+    return record.mapped(lambda expression: substituted(expression, values))
 
 
-def _differences(launch: numerics.Launch, recorded: Launch) -> Iterator[str]:
-    if recorded.condition == 0:
-        yield "with arguments for which its launcher does not"
-    given = {
+def _describe_difference(launch: numerics.Launch, record: Launch) -> str | None:
+    """Describe how a launch differs from an evaluated record, or return None if they agree.
+
+    The description continues the sentence "the case launches <kernel> ...".
+    """
+    if record.condition == 0:
+        return "with arguments for which its recorded launch does not start it"
+    given_parts = {
         "grid": launch.grid,
         "block": launch.block,
         "dynamic_lds": None if launch.dynamic_lds is None else (launch.dynamic_lds,),
     }
-    for name, ours in given.items():
-        theirs = recorded.parts[name]
-        if theirs is None:
+    for part, given in given_parts.items():
+        expected = record.parts[part]
+        if expected is None:
             continue
-        if missing := set().union(*map(names_in, theirs)):
-            yield f"without {min(missing)}, which its {name} needs; give that in Launch.host"
-        elif ours is not None and tuple(ours) != theirs:
-            sizes = [", ".join(map(str, part)) for part in (ours, theirs)]
-            yield f"with the {name} {sizes[0]}, but its recorded launch gives {sizes[1]}"
+        missing = set().union(*map(names_in, expected))
+        if missing:
+            return (
+                f"without {min(missing)}, which its {part} needs; give that in `Launch(host=...)`"
+            )
+        if given is not None and tuple(given) != expected:
+            given_text = ", ".join(map(str, given))
+            expected_text = ", ".join(map(str, expected))
+            return f"with the {part} {given_text}, but its recorded launch gives {expected_text}"
+    return None
 
 
-def _completed(launch: numerics.Launch, recorded: Launch, kernel: Kernel) -> numerics.Launch:
-    """With no block known at all, the largest is the one that the first release ran."""
-    x, y, z = launch.block or fixed_block(recorded) or kernel.block or (kernel.most_threads, 1, 1)
-    return replace(launch, block=(x, y, z), dynamic_lds=launch.dynamic_lds or fixed_lds(recorded))
+def _fill_defaults(launch: numerics.Launch, record: Launch, kernel: Kernel) -> numerics.Launch:
+    """Return a launch with its block and its dynamic LDS set.
+
+    `kernel.block` is the only block that the kernel accepts. A version 1 lock records no launches,
+    but gives every kernel a block.
+    """
+    block = launch.block or fixed_block(record) or kernel.block
+    if block is None:
+        raise BuildError(
+            f"the case launches {kernel.symbol} without a block, and none is recorded; "
+            "give `Launch(block=...)`, or declare `block` under `kernels` in op.yaml"
+        )
+    x, y, z = block
+    return replace(launch, block=(x, y, z), dynamic_lds=launch.dynamic_lds or fixed_lds(record))
