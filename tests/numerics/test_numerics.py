@@ -8,15 +8,14 @@ from support import ASSEMBLY, CHECKOUT, CONV, CONV_ROW, RMSNORM, RMSNORM_ROW, SC
 @pytest.mark.long
 def test_a_pass_is_cached_until_the_reference_changes(empty, toolchain):
     empty.add_catalog_op(RMSNORM, "gfx11-generic", RMSNORM_ROW)
-    assert (
-        "numerics: 1 object passed 7 cases (0 from the cache" in empty.sh("snakemake numerics").out
-    )
+    output = empty.sh("snakemake numerics").out
+    assert "numerics: 1 object passed 7 cases (0 from the cache" in output
     assert empty.krepro("numerics", "--json").json["cached"] == 1
     empty.edit(f"{RMSNORM}/reference.py", "+ epsilon)", "+ 2 * epsilon)")
     assert empty.krepro("numerics", "--json").codes == {"numerics-failed"}
 
 
-def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty, toolchain):
+def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_reported(empty, toolchain):
     variants = "tile_k: 64, tile_m: 128, tile_n: 128, name: wide, K: 3000, Hi: 99}"
     rows = [
         CONV_ROW[1:-1].replace("}", ", epilogue: default}"),
@@ -29,7 +28,7 @@ def test_other_tilings_and_the_default_epilogue_pass_and_sampling_is_said(empty,
     assert "workgroups sampled" in outcome.err
 
 
-def test_an_op_with_no_reference_is_no_pass(built):
+def test_an_op_without_a_reference_does_not_pass(built):
     assert built.krepro("numerics", "--json").codes == {"no-reference"}
     built.append(f"{SCALE}/op.yaml", "reference: false\n")
     outcome = built.krepro("numerics", "--json")
@@ -51,15 +50,15 @@ def cases(spec, arch):
 def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp_path):
     empty.add_op(ASSEMBLY, CHECKOUT / "examples" / ASSEMBLY)
     empty.regenerate()
-    (tmp_path / "theirs").mkdir()
-    shutil.copy(empty / ASSEMBLY / "gfx942/fill.hsaco", tmp_path / "theirs/fill.co")
-    (tmp_path / "theirs/LICENSE").write_text("Theirs.")
+    (tmp_path / "vendor").mkdir()
+    shutil.copy(empty / ASSEMBLY / "gfx942/fill.hsaco", tmp_path / "vendor/fill.co")
+    (tmp_path / "vendor/LICENSE").write_text("A licence.")
     imported = empty.krepro(
-        "import", tmp_path / "theirs", "--op", "theirs", "--origin", "them", "--license", "MIT"
+        "import", tmp_path / "vendor", "--op", "vendor", "--origin", "a vendor", "--license", "MIT"
     )
     assert imported.code == 0, imported.text
-    empty.write("external/theirs/reference.py", FILL)
-    empty.append("external/theirs/op.yaml", "reference: reference.py\n")
+    empty.write("external/vendor/reference.py", FILL)
+    empty.append("external/vendor/op.yaml", "reference: reference.py\n")
     assert empty.krepro("numerics", "--json").json["engines"] == {"machine": 3}
     assert empty.krepro("numerics", "--names", "*.co", "--json").json["passed"] == 1
 
@@ -67,11 +66,12 @@ def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp
         f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "s_memtime s[0:1]\n v_lerp_u8 v1, 0, 0, 0"
     )
     empty.regenerate()
-    refused = empty.krepro("numerics", "--ops", "fill")
-    assert refused.code == 1 and "lacks s_memtime, v_lerp_u8" in refused.out
+    refused = empty.krepro("numerics", "--ops", "fill", "--json")
+    assert (refused.code, refused.codes) == (1, {"numerics-cannot-run"})
+    assert "lacks s_memtime, v_lerp_u8" in refused.out
 
 
-def test_an_object_that_is_damaged_or_not_pulled_is_no_pass(empty, toolchain):
+def test_an_object_that_is_damaged_or_not_pulled_does_not_pass(empty, toolchain):
     empty.add_catalog_op(RMSNORM, "gfx942", RMSNORM_ROW)
     empty.regenerate()
     (stored,) = (empty / RMSNORM).glob("gfx942/*.hsaco")
@@ -84,7 +84,7 @@ def test_an_object_that_is_damaged_or_not_pulled_is_no_pass(empty, toolchain):
     assert outcome.code == 1 and "dvc pull" in outcome.out
 
 
-def test_a_declared_kernel_that_no_case_launches_is_no_pass(twice):
+def test_a_declared_kernel_that_no_case_launches_does_not_pass(twice):
     twice.append("external/twice/twice.hip", "KERNEL other(float *y) { y[THREAD] = 0; }\n")
     twice.append("external/twice/op.yaml", "kernels: [{symbol: twice}, {symbol: other, role: b}]\n")
     twice.regenerate()

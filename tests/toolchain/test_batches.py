@@ -14,12 +14,15 @@ def test_batches_keep_the_order_and_shrink():
     assert sizes == sorted(sizes, reverse=True) and sizes[0] > 4 * sizes[-2]
 
 
-@pytest.mark.parametrize(
-    ("count", "cores", "sizes"), [(90, 2, [45, 45]), (3, 64, [2, 1]), (500, 64, None)]
-)
-def test_little_work_is_one_batch_for_each_core(count, cores, sizes):
-    found = list(map(len, cut(TASKS[:count], [TYPICAL_COST] * count, cores)))
-    assert found == sizes if sizes else (len(found), sum(found), max(found)) == (64, 500, 8)
+def batch_sizes(count, cores):
+    return [len(batch) for batch in cut(TASKS[:count], [TYPICAL_COST] * count, cores)]
+
+
+def test_a_small_amount_of_work_is_split_into_one_batch_for_each_core():
+    assert batch_sizes(90, cores=2) == [45, 45]
+    assert batch_sizes(3, cores=64) == [2, 1]
+    sizes = batch_sizes(500, cores=64)
+    assert (len(sizes), sum(sizes), max(sizes)) == (64, 500, 8)
 
 
 @pytest.mark.parametrize("jobs", [1, 3])

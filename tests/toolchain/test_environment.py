@@ -1,4 +1,4 @@
-"""With a toolchain of one tiny wheel, made here, so that installing takes seconds and no network."""
+"""Tests of installing a toolchain, with one tiny wheel so that it is quick and needs no network."""
 
 import base64
 import hashlib
@@ -12,15 +12,16 @@ from support import REQUIREMENTS
 
 
 def requirements_with_wheel(folder, tag):
+    """Write a wheel with a platform tag into a folder, and return requirements that install it."""
     files = {
         "linker/ld.py": b"VERSION = 1\n",
         "linker-1.dist-info/METADATA": b"Metadata-Version: 2.1\nName: linker\nVersion: 1\n",
         "linker-1.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n".encode(),
     }
-    digests = {
-        n: base64.urlsafe_b64encode(hashlib.sha256(c).digest()).decode() for n, c in files.items()
-    }
-    record = "".join(f"{name},sha256={digest.rstrip('=')},1\n" for name, digest in digests.items())
+    record = ""
+    for name, content in files.items():
+        encoded = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode()
+        record += f"{name},sha256={encoded.rstrip('=')},1\n"
     wheel = folder / f"linker-1-{tag}.whl"
     with zipfile.ZipFile(wheel, "w") as archive:
         for name, content in (files | {"linker-1.dist-info/RECORD": record}).items():

@@ -9,7 +9,7 @@ K1 = f"{OP}/gfx942/k1.hsaco"
 
 
 @pytest.mark.long
-def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_has_moved(tiny, tmp_path):
+def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_version_is_increased(tiny, tmp_path):
     shutil.copytree(CHECKOUT / "workflow", tiny / "../later/workflow")
     package = "../later/workflow/krepro"
     tiny.edit(f"{package}/producers/rocke.py", "    keys=", "    recipe_version=2,\n    keys=")
@@ -25,6 +25,6 @@ def test_history_is_rebuilt_by_its_own_recipe_after_the_recipe_has_moved(tiny, t
     assert "the recipe went from rocke 1 to rocke 2" in tiny.sh("snakemake regen").err
     tiny.commit()
     assert (tiny / K1).read_bytes() != old.read_bytes()
-    for what in (old, K1):
-        assert "identical" in tiny.sh(f"krepro rebuild {what}").out
+    for path in (old, K1):
+        assert "identical" in tiny.sh(f"krepro rebuild {path}").out
     assert "upgrade krepro" in tiny.krepro("rebuild", K1).err

@@ -1,4 +1,4 @@
-"""Tuning on a double of HIP, whose times follow from each object's digest."""
+"""Tests of tuning, on a double of HIP that derives each object's time from its digest."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ TUNING = f"{OP}/gfx942.tuning.json"
 
 @pytest.fixture(scope="module")
 def _knobs(tmp_path_factory, toolchain):
-    """Two requests, `n` of 300 and 512, with two candidates each."""
+    """Return a project with two requests, for `n` of 300 and 512, that have two candidates each."""
     project = Project.create(tmp_path_factory.mktemp("knobs") / "project")
     project.add_op(OP)
     project.regenerate()
@@ -34,12 +34,11 @@ def objects_of(project, op=OP, target="gfx942"):
 
 
 def priorities(project, arch="gfx942"):
-    """As a new process packs them."""
+    """Pack the shards in a new process, and return the priority of each shipped object by name."""
     project.sh("krepro pack && krepro check-shards")
     (pack,) = (project / SHARDS / arch).rglob("*.kdp.json")
-    return {
-        each["name"]: each["priority"] for each in json.loads(pack.read_text())["kernelDescriptors"]
-    }
+    descriptors = json.loads(pack.read_text())["kernelDescriptors"]
+    return {descriptor["name"]: descriptor["priority"] for descriptor in descriptors}
 
 
 def tune(project, *flags):
@@ -47,6 +46,7 @@ def tune(project, *flags):
 
 
 def write_times(project, **times):
+    """Write times.csv as a spreadsheet program would: with a BOM, semicolons and CRLF."""
     objects = objects_of(project)
     rows = [f"{name};{objects[name].sha256};MI300X;{time}" for name, time in times.items()]
     project.write("times.csv", "\ufeffname;sha256;device;microseconds\r\n" + "\r\n".join(rows))
@@ -60,10 +60,8 @@ def test_only_what_has_changed_is_measured_again(knobs, bench):
     assert recorded["device"] == "Double (gfx942)"
     for name, built in objects_of(knobs).items():
         timing = recorded["timings"][name]
-        assert (timing["sha256"], timing["microseconds"]) == (
-            built.sha256,
-            microseconds_of(built.sha256),
-        )
+        assert timing["sha256"] == built.sha256
+        assert timing["microseconds"] == microseconds_of(built.sha256)
 
     knobs.edit(f"{OP}/kernel.py", "if index < n:", "if index < n + 8 * (n == 512):")
     assert tune(knobs).codes == {"stale-source"}
@@ -98,7 +96,7 @@ def test_a_candidate_with_wrong_results_is_not_packed(knobs, bench):
 
 
 @pytest.mark.long
-def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp_path):
+def test_winners_outrank_their_rivals_or_ship_alone_and_the_shard_can_be_rebuilt(knobs, tmp_path):
     write_times(knobs, n300_t64=5, n300_t128=4.5, n512_t64=1)
     assert knobs.krepro("tune", "--from", "times.csv", "--json").json["winners"] == [
         f"{OP}/gfx942/n300_t128"
@@ -118,8 +116,8 @@ def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp
     write_times(knobs, n512_t128=0.5)
     knobs.krepro("tune", "--from", "times.csv")
     knobs.commit("Tune again")
-    for given in (shard, *shard.glob("kpack/*")):
-        assert knobs.krepro("rebuild", given).code == 0
+    for path in (shard, *shard.glob("kpack/*")):
+        assert knobs.krepro("rebuild", path).code == 0
     knobs.write(TUNING, before)
 
     knobs.edit(TUNING, '"microseconds": 5.0', '"microseconds": 1.0')
@@ -129,21 +127,22 @@ def test_winners_outrank_their_rivals_or_ship_alone_and_that_rebuilds(knobs, tmp
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "message"),
     [
-        (";5", ";nan", "times.csv:2: 'nan' is no time"),
-        (";5", ";0", "is no time"),
+        (";5", ";nan", "times.csv:2: 'nan' is not a valid time"),
+        (";5", ";0", "is not a valid time"),
+        (";5", ";fast", "is not a valid time"),
         ("n300_t64", "n300_t46", "did you mean 'n300_t64'"),
         ("MI300X;5", "MI325X;5", "keep one device"),
         ("sha256", "digest", "sha256"),
-        ("n300_t64;", "n300_t64;0", "the time of other bytes"),
+        ("n300_t64;", "n300_t64;0", "not the current digest of n300_t64"),
     ],
 )
-def test_a_bad_table_records_nothing(knobs, old, new, words):
+def test_a_bad_table_records_nothing(knobs, old, new, message):
     write_times(knobs, n300_t64=5, n300_t128=4)
     knobs.edit("times.csv", old, new)
     outcome = knobs.krepro("tune", "--from", "times.csv")
-    assert outcome.code and words in outcome.text and not (knobs / TUNING).exists()
+    assert outcome.code and message in outcome.text and not (knobs / TUNING).exists()
 
 
 def test_an_op_with_no_choice_has_nothing_to_tune(tiny):
@@ -153,7 +152,7 @@ def test_an_op_with_no_choice_has_nothing_to_tune(tiny):
 
 @pytest.mark.long
 def test_all_61_convolutions_are_tuned_recorded_and_reused(empty, bench):
-    """The double runs one workgroup of each, so the reference is cut down to that."""
+    """The double runs only one workgroup of each launch, so the reference samples only that one."""
     empty.add_op(CONV, CHECKOUT / CONV)
     empty.edit(f"{CONV}/reference.py", "sample(spec, random)", "[(0, 0, 0)]")
     empty.regenerate()

@@ -1,7 +1,6 @@
-"""The course of `krepro numerics`."""
+"""Run `krepro numerics`: select the objects, run them on an engine, and sum up the results."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,52 +12,54 @@ from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
-from krepro.numerics import findings as verdicts
-from krepro.numerics import runs
-from krepro.numerics.packed_objects import from_the_shard
-from krepro.numerics.runs import Engine, Run
-from krepro.numerics.subjects import Subject, Subjects, subjects_in
+from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
+from krepro.numerics.packed_objects import read_from_shard
+from krepro.numerics.runs import Run, run_on_cpu, run_on_gpu
+from krepro.numerics.subjects import Subject, Subjects, folders_for_arch, subjects_in
 from krepro.toolchain.numerics_tools import find_gpu
 from krepro.workspace import locking
 from krepro.workspace.folder_state import inspect_folder
 from krepro.workspace.stored_objects import in_its_folder
 
+_SKIP_NUMERICS = "to publish it unchecked, add --skip-numerics to `krepro publish`"
+
 
 @dataclass
 class Numerics:
-    """How many objects passed, and why the others did not."""
+    """A summary of a numerics check: how many objects passed, and why the others did not."""
 
-    engines: Counter[str] = field(default_factory=Counter)  # how many passed on each
-    cached: int = 0  # of those that passed
-    cases: int = 0
-    sampled: list[str] = field(default_factory=list)  # objects of which not every workgroup ran
+    engines: Counter[str] = field(default_factory=Counter)  # the number of passes, by engine
+    cached: int = 0  # how many of the passes came from the cache
+    cases: int = 0  # the total number of cases of the objects that passed
+    sampled: list[str] = field(default_factory=list)  # objects that ran only some workgroups
     allowing: list[str] = field(default_factory=list)  # objects with a case that allows a hazard
     exempt: list[str] = field(default_factory=list)  # the ops that say `reference: false`
-    device: str | None = None
-    left_out: int = 0  # objects that are not in that device's shard
+    device: str | None = None  # the GPU, if one was used
+    left_out: int = 0  # how many selected objects are not in that GPU's shard
     findings: list[Finding] = field(default_factory=list)
 
     @property
     def passed(self) -> int:
+        """The number of objects that passed."""
         return self.engines.total()
 
 
 def check_on_the_cpu(
-    workspace: Workspace,
-    filters: Filters,
-    engine: Engine,
-    jobs: int | None,
-    progress: Progress,
+    workspace: Workspace, filters: Filters, jobs: int | None, progress: Progress
 ) -> Numerics:
+    """Check the selected objects with the machine engine."""
     with locking.shared_lock(workspace.root):
         subjects = subjects_in(workspace, filters.among(workspace), filters)
-        damage = dict(_damage(workspace, subjects.each))
-    sound = [each for each in subjects.each if each.folder not in damage]
-    tally = _Tally(workspace.root, subjects, len(sound), progress)
-    tally.result.findings += [each for some in damage.values() for each in some]
-    for run in runs.on_the_cpu(workspace, engine, sound, jobs):
+        damaged = _find_damaged_folders(workspace, subjects.runnable)
+    intact = [subject for subject in subjects.runnable if subject.folder not in damaged]
+    tally = _Tally(workspace.root, subjects, len(intact), progress)
+    for findings in damaged.values():
+        tally.result.findings += findings
+    for run in run_on_cpu(workspace, intact, jobs):
         tally.add(run)
-    return _unless_nothing_ran(tally.finish(), "the workspace has no object")
+    result = tally.finish()
+    _report_if_nothing_ran(result, "the workspace has no object")
+    return result
 
 
 def check_before_publishing(
@@ -68,17 +69,19 @@ def check_before_publishing(
     progress: Progress,
     sandbox: Path | None = None,
 ) -> Numerics:
-    """Run objects whose bytes were just verified. With `sandbox`, they are of another commit."""
-    tally = _Tally(workspace.home, subjects, len(subjects.each), progress)
-    for run in runs.on_the_cpu(workspace, Engine.MACHINE, subjects.each, jobs, sandbox):
+    """Check objects that are about to be published with the machine engine.
+
+    The caller has already verified the objects' bytes. It gives a `sandbox` for objects of another
+    commit, and that commit's code is then confined to that folder.
+    """
+    tally = _Tally(workspace.home, subjects, len(subjects.runnable), progress)
+    for run in run_on_cpu(workspace, subjects.runnable, jobs, sandbox):
         tally.add(run)
     result = tally.finish()
-    for at, each in enumerate(result.findings):
-        if each.code is Code.NUMERICS_CANNOT_RUN or sandbox:
-            advice = Advice(
-                f"{each.repair}; to publish it unchecked, add --skip-numerics to `krepro publish`"
-            )
-            result.findings[at] = replace(each, repair=advice)
+    for index, finding in enumerate(result.findings):
+        if finding.code is Code.NUMERICS_CANNOT_RUN or sandbox:
+            advice = Advice(f"{finding.repair}; {_SKIP_NUMERICS}")
+            result.findings[index] = replace(finding, repair=advice)
     return result
 
 
@@ -89,71 +92,80 @@ def check_on_the_gpu(
     library: Path | None,
     progress: Progress,
 ) -> Numerics:
+    """Check the selected objects on this machine's GPU, as they are packed in its shard.
+
+    `prefix` is the folder that the shards were packed into. `library` overrides the search for
+    HIP's library.
+    """
     order, gpu = find_gpu(library)
     with locking.shared_lock(workspace.root):
-        subjects = subjects_in(workspace, serving(workspace, filters, gpu.arch), filters)
-        codes = from_the_shard(workspace, prefix, gpu.arch, subjects.each)
-    tally = _Tally(workspace.root, subjects, len(codes), progress)
-    tally.result.device, tally.result.left_out = str(gpu), len(subjects.each) - len(codes)
-    for run in runs.on_the_gpu(workspace, order, codes, is_timed=False):
+        subjects = subjects_in(workspace, folders_for_arch(workspace, filters, gpu.arch), filters)
+        contents = read_from_shard(workspace, prefix, gpu.arch, subjects.runnable)
+    tally = _Tally(workspace.root, subjects, len(contents), progress)
+    tally.result.device = str(gpu)
+    tally.result.left_out = len(subjects.runnable) - len(contents)
+    for run in run_on_gpu(workspace, order, contents, is_timed=False):
         tally.add(run)
-    return _unless_nothing_ran(tally.finish(), f"no selected object ships for {gpu.arch}")
-
-
-def _unless_nothing_ran(result: Numerics, cause: str) -> Numerics:
-    if not (result.passed or result.exempt or errors_in(result.findings)):
-        advice = Advice("add an op, or select more")
-        result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, cause, advice))
+    result = tally.finish()
+    _report_if_nothing_ran(result, f"no selected object ships for {gpu.arch}")
     return result
 
 
-def serving(workspace: Workspace, filters: Filters, arch: str) -> list[Folder]:
-    """The selected folders that go into one architecture's shard."""
-    folders = filters.among(workspace)
-    return [
-        each for each in folders if arch in workspace.ops[each.op_path].architectures(each.target)
-    ]
+def _report_if_nothing_ran(result: Numerics, cause: str) -> None:
+    """Add an error to an empty result, which would otherwise look like a pass."""
+    if not (result.passed or result.exempt or errors_in(result.findings)):
+        advice = Advice("add an op, or select more objects")
+        result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, cause, advice))
 
 
-def _damage(
+def _find_damaged_folders(
     workspace: Workspace, subjects: list[Subject]
-) -> Iterator[tuple[Folder, list[Finding]]]:
-    """A file that is there and has other bytes must not pass for the recorded object."""
-    damaged = {
-        each.folder
-        for each in subjects
-        if (workspace.root / each.path).exists()
-        and in_its_folder(workspace, each.folder, each.built.file, each.built.sha256) is None
-    }
-    for folder in sorted(damaged):
-        yield folder, inspect_folder(workspace, folder).data.findings
+) -> dict[Folder, list[Finding]]:
+    """Return the findings of each folder in which an object's file has the wrong digest.
+
+    Such an object could still pass, from a cached result or from an intact copy in a cache. That
+    would hide the damage.
+    """
+    damaged = set()
+    for subject in subjects:
+        if not (workspace.root / subject.path).exists():
+            continue
+        built = subject.built
+        if in_its_folder(workspace, subject.folder, built.file, built.sha256) is None:
+            damaged.add(subject.folder)
+    return {folder: inspect_folder(workspace, folder).data.findings for folder in sorted(damaged)}
 
 
 class _Tally:
+    """A collector that adds each finished run to a summary, and reports the progress."""
+
     def __init__(self, root: Path, subjects: Subjects, total: int, progress: Progress) -> None:
         self.result = Numerics(exempt=subjects.exempt, findings=list(subjects.findings))
         self._root = root
-        self._left = self._total = total
+        self._done = 0
+        self._total = total
         self._progress = progress
-        self._of_references: dict[str, list[Finding]] = {}  # by op, one for each object
+        self._reference_faults: dict[str, list[Finding]] = {}  # by op, one for each object
 
     def add(self, run: Run) -> None:
-        findings = verdicts.findings_of(run)
-        verdicts.keep_the_log(self._root, run)
-        if verdicts.is_the_references_fault(run):
-            self._of_references.setdefault(run.subject.folder.op_path, []).append(findings[0])
+        """Count a run as a pass, or collect its findings."""
+        findings = findings_of(run)
+        update_failure_log(self._root, run)
+        if is_reference_fault(run):
+            self._reference_faults.setdefault(run.subject.folder.op_path, []).append(findings[0])
         else:
             self.result.findings += findings
-        verdict = f"FAILED on {run.engine}" if findings else self._count(run)
-        self._left -= 1
+        verdict = f"FAILED on {run.engine}" if findings else self._count_pass(run)
         if run.is_cached:
             verdict += " (cached)"
-        done = self._total - self._left
-        self._progress(Step(done, self._total, verdict, run.subject.task.label, bool(findings)))
+        self._done += 1
+        label = run.subject.task.label
+        self._progress(Step(self._done, self._total, verdict, label, bool(findings)))
 
     def finish(self) -> Numerics:
+        """Return the sorted summary, with a single finding for each op whose reference is broken."""
         result = self.result
-        for findings in self._of_references.values():
+        for findings in self._reference_faults.values():
             first = min(findings, key=lambda finding: finding.path)
             if len(findings) > 1:
                 others = f". The reference fails for {len(findings) - 1} more of the op's objects"
@@ -164,8 +176,8 @@ class _Tally:
         result.findings.sort(key=lambda finding: finding.path)
         return result
 
-    def _count(self, run: Run) -> str:
-        """Add a pass to the result. Returns the verdict in a few words."""
+    def _count_pass(self, run: Run) -> str:
+        """Add a pass to the summary, and return the text for its line of progress."""
         assert isinstance(run.answer, CasesRun)
         outcomes = [
             case.outcome for case in run.answer.results if isinstance(case.outcome, CasePassed)

@@ -12,7 +12,10 @@ from krepro.storage.files import write_atomically
 
 
 def faults_of(run: Run) -> Iterator[tuple[str, CannotRun | Failed]]:
-    """Each with the words that name its case, if it has one."""
+    """Yield each fault of a run, with a message prefix that names the case.
+
+    The prefix is empty if the run failed as a whole.
+    """
     if not isinstance(run.answer, CasesRun):
         yield "", run.answer
         return
@@ -21,23 +24,29 @@ def faults_of(run: Run) -> Iterator[tuple[str, CannotRun | Failed]]:
             yield f"case {case.name!r}: ", case.outcome
 
 
-def is_the_references_fault(run: Run) -> bool:
-    """Return whether it failed before any kernel could be judged, as the op's other objects may."""
+def is_reference_fault(run: Run) -> bool:
+    """Return whether a run failed because of the reference, and says nothing about the kernel.
+
+    The op's other objects are then likely to fail in the same way.
+    """
     if isinstance(run.answer, Failed):
         return True
     faults = [fault for _, fault in faults_of(run)]
-    return bool(faults) and all(
-        isinstance(each, Failed) and each.is_of_the_reference for each in faults
-    )
+    if not faults:
+        return False
+    return all(isinstance(fault, Failed) and fault.is_of_the_reference for fault in faults)
 
 
 def findings_of(run: Run) -> list[Finding]:
-    findings = [_finding(run, fault, where) for where, fault in faults_of(run)]
-    return findings or list(_kernels_that_never_ran(run))
+    """Return a finding for each fault of a run, or else for each kernel that no case launched."""
+    findings = [_finding_for(run, fault, prefix) for prefix, fault in faults_of(run)]
+    if findings:
+        return findings
+    return list(_check_all_kernels_ran(run))
 
 
-def keep_the_log(root: Path, run: Run) -> None:
-    """Keep what a failed run printed, for as long as it fails."""
+def update_failure_log(root: Path, run: Run) -> None:
+    """Save what a failed run printed, or delete the saved log once the object passes."""
     log = root / log_of(run.subject.task.label)
     if isinstance(run.answer, Failed) and run.answer.output:
         write_atomically(log, run.answer.output.encode())
@@ -45,38 +54,43 @@ def keep_the_log(root: Path, run: Run) -> None:
         log.unlink(missing_ok=True)
 
 
-def _kernels_that_never_ran(run: Run) -> Iterator[Finding]:
+def _check_all_kernels_ran(run: Run) -> Iterator[Finding]:
+    """Yield a finding for each kernel that should have run, but that no case launched."""
     assert isinstance(run.answer, CasesRun)
-    outcomes = (case.outcome for case in run.answer.results)
-    ran = {symbol for each in outcomes if isinstance(each, CasePassed) for symbol in each.symbols}
-    positions = {kernel.symbol: at for at, kernel in enumerate(run.subject.built.kernels)}
+    launched: set[str] = set()
+    for case in run.answer.results:
+        if isinstance(case.outcome, CasePassed):
+            launched.update(case.outcome.symbols)
+    indices = {kernel.symbol: index for index, kernel in enumerate(run.subject.built.kernels)}
     for symbol in run.subject.symbols_to_run:
-        if symbol not in ran:
+        if symbol not in launched:
             message = f"no case launches its kernel {symbol}"
             advice = Advice(
-                f"give the reference a case with `Launch(kernel={positions[symbol]}, ...)`"
+                f"give the reference a case with `Launch(kernel={indices[symbol]}, ...)`"
             )
             yield Finding(Code.NUMERICS_NOT_RUN, run.subject.path, message, advice)
 
 
-def _finding(run: Run, fault: CannotRun | Failed, where: str) -> Finding:
+def _finding_for(run: Run, fault: CannotRun | Failed, prefix: str) -> Finding:
     folder, path = run.subject.folder, run.subject.path
-    match fault:
-        case CannotRun():
-            place = "GPU" if run.engine is Engine.GPU else "CPU"
-            message = f"{where}could not be checked on the {place}: {fault.reason}"
-            return Finding(Code.NUMERICS_CANNOT_RUN, path, message, _way_to_run(run, fault))
-        case Failed():
-            engine = () if run.engine is Engine.MACHINE else ("--engine", run.engine)
-            again = command(
-                "krepro", "numerics", *engine, "--ops", folder.op_name, "--targets", folder.target
-            )
-            then = ", regenerate," if run.subject.has_source else ","
-            advice = Advice(f"mend the kernel or its reference{then} and run `{again}`")
-            return Finding(Code.NUMERICS_FAILED, path, where + fault.cause, advice)
+    if isinstance(fault, CannotRun):
+        processor = "GPU" if run.engine is Engine.GPU else "CPU"
+        message = f"{prefix}could not be checked on the {processor}: {fault.reason}"
+        return Finding(Code.NUMERICS_CANNOT_RUN, path, message, _repair_for(run, fault))
+
+    engine_flags = ("--engine", run.engine) if run.engine is Engine.GPU else ()
+    rerun = command(
+        "krepro", "numerics", *engine_flags, "--ops", folder.op_name, "--targets", folder.target
+    )
+    if run.subject.has_source:
+        advice = Advice(f"fix the kernel or its reference, regenerate, and run `{rerun}`")
+    else:
+        advice = Advice(f"fix the kernel or its reference, and run `{rerun}`")
+    return Finding(Code.NUMERICS_FAILED, path, prefix + fault.cause, advice)
 
 
-def _way_to_run(run: Run, obstacle: CannotRun) -> Repair:
+def _repair_for(run: Run, obstacle: CannotRun) -> Repair:
+    """Return what the user can do about an object that the engine could not run."""
     if obstacle == NOT_PULLED:
         return pull(run.subject.folder)
     if run.engine is Engine.GPU:

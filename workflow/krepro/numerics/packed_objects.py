@@ -1,4 +1,4 @@
-"""Take objects out of a packed shard, by the archive and the key that their descriptors give."""
+"""Extract objects from a packed shard, using the archive and the key that their descriptors give."""
 
 import functools
 from collections.abc import Sequence
@@ -16,39 +16,47 @@ from krepro.shards.outputs import shown
 from krepro.storage.files import read_if_present
 
 
-def from_the_shard(
+def read_from_shard(
     workspace: Workspace, prefix: Path, arch: str, subjects: Sequence[Subject]
 ) -> dict[Subject, bytes]:
-    """An object that does not ship is left out. A shard that is not what the locks give is refused."""
+    """Return the bytes that the shard of `arch` holds for each object.
+
+    An object that does not ship is left out. Raises CheckFailedError if the shard's descriptors or
+    objects do not match the locks.
+    """
     shard = shard_layout.loader_root(prefix) / arch
     wanted = {(subject.folder, subject.built.name): subject for subject in subjects}
+    folders = dict.fromkeys(subject.folder for subject in subjects)
 
-    def unfit(path: str, cause: str) -> CheckFailedError:
+    def shard_error(path: str, cause: str) -> CheckFailedError:
         return CheckFailedError(f"{shown(workspace, shard / path)}: {cause}; run `krepro pack`")
 
     @functools.cache
-    def archive_at(path: str) -> kpack.Archive:
+    def read_archive(path: str) -> kpack.Archive:
         return kpack.read(read_if_present(shard / path) or b"")
 
-    codes = {}
-    for description, targets in describe(
-        workspace, dict.fromkeys(each.folder for each in subjects)
-    ).items():
-        for path, content in description.packed_files(arch, targets).items():
-            if path.endswith(".json") and read_if_present(shard / path) != content:
-                raise unfit(path, "is missing, or is not what the locks give")
+    contents = {}
+    for description, targets in describe(workspace, folders).items():
+        for path, expected in description.packed_files(arch, targets).items():
+            if path.endswith(".json") and read_if_present(shard / path) != expected:
+                raise shard_error(path, "is missing, or does not match the locks")
         for entry in description.entries(arch, targets):
             subject = wanted.get((entry.stored.folder, entry.stored.built.name))
             if subject is None:
                 continue
+            archive_path = entry.archive.path
             try:
-                archive = archive_at(entry.archive.path)
-                found = archive.entries.get(
-                    (entry.key, entry_serving(archive.arches, arch) or arch)
-                )
-                codes[subject] = archive.extract(found) if found else b""
+                content = _extract(read_archive(archive_path), entry.key, arch)
             except FormatError as error:
-                raise unfit(entry.archive.path, str(error)) from None
-            if sha256(codes[subject]) != subject.built.sha256:
-                raise unfit(entry.archive.path, f"does not hold the recorded {subject.built.name}")
-    return codes
+                raise shard_error(archive_path, str(error)) from None
+            if sha256(content) != subject.built.sha256:
+                raise shard_error(archive_path, f"does not hold the recorded {subject.built.name}")
+            contents[subject] = content
+    return contents
+
+
+def _extract(archive: kpack.Archive, key: str, arch: str) -> bytes:
+    """Return the object that a GPU of `arch` would load for a key, or empty bytes if there is none."""
+    entry_arch = entry_serving(archive.arches, arch) or arch
+    entry = archive.entries.get((key, entry_arch))
+    return archive.extract(entry) if entry else b""

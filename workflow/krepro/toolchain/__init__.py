@@ -1,1 +1,1 @@
-"""The compilers on this machine: installing them, checking them, and sending work to them."""
+"""Install the compilers on this machine, verify them, and send work to them."""

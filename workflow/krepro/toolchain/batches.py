@@ -1,9 +1,9 @@
-"""Share tasks out among cores.
+"""Split tasks into batches, and run the batches in parallel.
 
-A process for each object would spend more time in starting and in importing the compiler than in
-compiling. One for each folder would leave cores idle. So the batches start large and shrink: each
-takes a share of what is left, and the small ones at the end fill the gaps. Little work is cut
-evenly instead, into one batch for each core.
+A process for each object would spend more time starting and importing the compiler than compiling.
+A process for each folder would leave cores idle. So the batches start large and shrink: each takes a
+share of the remaining work, and the small batches at the end fill the gaps. A small amount of work
+is instead split evenly, into one batch for each core.
 """
 
 import contextlib
@@ -15,53 +15,60 @@ from typing import TypeVar
 
 from krepro.toolchain.client import Task
 
-# Costs are in bytes of code, which compile time follows closely enough.
+# Costs are measured in bytes of machine code, which compile time follows closely enough.
 TYPICAL_COST = 5_000
-_BYTES_OF_NO_CODE = 3_000  # that every object has, for its headers and metadata
-_SMALLEST_BATCH = 16 * TYPICAL_COST
-_SHARE_OF_A_CORE = 0.75
-_WORTH_A_SECOND_START = 4 * _SMALLEST_BATCH  # for one core
+_OVERHEAD_BYTES = 3_000  # the headers and metadata that every object has
+_MIN_BATCH_COST = 16 * TYPICAL_COST
+# A shrinking batch takes this fraction of one core's share of the remaining work.
+_BATCH_SHARE = 0.75
+# With less work than this for each core, starting a second batch on a core does not pay.
+_MIN_COST_FOR_SHRINKING = 4 * _MIN_BATCH_COST
 
 Result = TypeVar("Result")
 
 
 def cost_of(size: int) -> float:
-    """Of compiling an object that has so many bytes."""
-    return max(size - _BYTES_OF_NO_CODE, TYPICAL_COST / 5)
+    """Estimate the cost of compiling an object from its size in bytes."""
+    return max(size - _OVERHEAD_BYTES, TYPICAL_COST / 5)
 
 
 def cut(tasks: Sequence[Task], costs: Sequence[float], cores: int) -> list[list[Task]]:
-    """Batches of neighbouring tasks, in the order in which they should start."""
+    """Split tasks into batches of consecutive tasks, in the order in which the batches should start."""
     remaining = sum(costs)
-    is_one_for_each_core = cores == 1 or remaining / cores < _WORTH_A_SECOND_START
+    is_even_split = cores == 1 or remaining / cores < _MIN_COST_FOR_SHRINKING
     batches: list[list[Task]] = []
-    filled = wanted = 0.0
+    batch_cost = target_cost = 0.0
     for task, cost in zip(tasks, costs, strict=True):
-        has_a_free_core = len(batches) < cores
-        is_full = filled + cost / 2 > wanted and (has_a_free_core or not is_one_for_each_core)
-        if is_full or not batches:
-            remaining -= filled
-            if is_one_for_each_core:
-                wanted = max(remaining / (cores - len(batches)), 2 * TYPICAL_COST)
+        is_full = batch_cost + cost / 2 > target_cost
+        may_add_batch = len(batches) < cores or not is_even_split
+        if not batches or (is_full and may_add_batch):
+            remaining -= batch_cost
+            if is_even_split:
+                target_cost = max(remaining / (cores - len(batches)), 2 * TYPICAL_COST)
             else:
-                wanted = max(remaining * _SHARE_OF_A_CORE / cores, _SMALLEST_BATCH)
+                target_cost = max(remaining * _BATCH_SHARE / cores, _MIN_BATCH_COST)
             batches.append([])
-            filled = 0.0
+            batch_cost = 0.0
         batches[-1].append(task)
-        filled += cost
+        batch_cost += cost
     return batches
 
 
 def in_parallel(
     work: Callable[[Sequence[Task]], Iterable[Result]], tasks: Sequence[Task], jobs: int | None
 ) -> Iterator[Result]:
-    """Run `jobs` batches at a time on this machine, or else one for each core."""
+    """Call `work` on batches of the tasks in threads, and yield the results as they arrive.
+
+    `jobs` batches run at a time, by default one for each core. An exception in `work` is raised
+    again here.
+    """
     cores = jobs or len(os.sched_getaffinity(0))
     batches = cut(tasks, [TYPICAL_COST] * len(tasks), cores)
     waiting = iter(batches)
+    # A thread puts None into the queue when it ends.
     results: queue.SimpleQueue[Result | Exception | None] = queue.SimpleQueue()
 
-    def serve() -> None:
+    def run_batches() -> None:
         try:
             for batch in waiting:
                 for result in work(batch):
@@ -72,8 +79,8 @@ def in_parallel(
 
     running = min(cores, len(batches))
     for _ in range(running):
-        # A daemon, so that Ctrl-C ends the command at once. The workers die with it.
-        threading.Thread(target=serve, daemon=True).start()
+        # The threads are daemons so that Ctrl-C ends the command at once. The workers die with it.
+        threading.Thread(target=run_batches, daemon=True).start()
     while running:
         result = results.get()
         if result is None:
@@ -85,17 +92,21 @@ def in_parallel(
 
 
 @contextlib.contextmanager
-def meanwhile(*works: Callable[[], object]) -> Iterator[None]:
-    """Run each in a thread, and wait for them at the end of the block, unless that fails."""
+def meanwhile(*functions: Callable[[], object]) -> Iterator[None]:
+    """Run each function in a thread during the `with` block.
+
+    At the end of the block, this waits for the threads and raises the first of their exceptions. If
+    the block itself raises, it does not wait.
+    """
     errors = []
 
-    def attempt(work: Callable[[], object]) -> None:
+    def run(function: Callable[[], object]) -> None:
         try:
-            work()
+            function()
         except Exception as error:
             errors.append(error)
 
-    threads = [threading.Thread(target=attempt, args=[work], daemon=True) for work in works]
+    threads = [threading.Thread(target=run, args=[function], daemon=True) for function in functions]
     for thread in threads:
         thread.start()
     yield

@@ -1,4 +1,4 @@
-"""Start a worker in a toolchain's environment, and collect its answers."""
+"""Send tasks to workers that run in a toolchain's environment, and collect their answers."""
 
 import contextlib
 import tempfile
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Skipped
+from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, Skipped
 from krepro.common.orders import EngineOrder, Group, NumericsCheck, Order, Question, Row
 from krepro.common.quirks import Quirk, Quirks
 from krepro.errors import KreproError
@@ -18,10 +18,13 @@ from krepro.toolchain import libraries
 from krepro.toolchain.server import Server
 from krepro.toolchain.setup import Setup
 
-_WITH_NO_SOURCE = "krepro.worker.adapters.prebuilt:PrebuiltAdapter"
+# Objects without a source have no adapter of their own, but the numerics check needs one.
+_PREBUILT_ADAPTER = "krepro.worker.adapters.prebuilt:PrebuiltAdapter"
 
 
 class _ServerKey(NamedTuple):
+    """The properties in which tasks must agree to share a worker process."""
+
     python: Path
     producer: str
     environment: tuple[tuple[str, str], ...]
@@ -29,23 +32,24 @@ class _ServerKey(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """One object for a worker to vet, compile or check."""
+    """One object for a worker to validate, compile or check."""
 
     folder: Folder
     name: str
     row: Row
     setup: Setup
-    check: NumericsCheck | None = None
-    listings: tuple[str, ...] = ()
-    may_be_skipped: bool = False  # if its op's predicate refuses it
+    check: NumericsCheck | None = None  # only for a numerics check
+    listings: tuple[str, ...] = ()  # the listings to return with the object: `isa` or `ir`
+    may_be_skipped: bool = False  # whether a row that the predicate refuses is skipped, not failed
 
     @property
     def label(self) -> str:
+        """The object's name in messages, as `<folder>/<name>`."""
         return f"{self.folder.path}/{self.name}"
 
     @property
-    def server_key(self) -> "_ServerKey":
-        """Tasks with the same key can share a worker, which imports its compiler once."""
+    def server_key(self) -> _ServerKey:
+        """The key by which tasks share a worker process, and so one import of their compiler."""
         setup = self.setup
         variables = setup.op.settings.get("environment", {})
         if Quirk.DROPPED_SETTINGS in self.row.quirks:
@@ -55,24 +59,29 @@ class Task:
 
 @dataclass(frozen=True)
 class Worker:
-    """Where and how tasks run. It takes a process for each toolchain, producer and environment."""
+    """The settings with which tasks run, and the methods that run them.
 
-    root: Path
-    scratch: Path
-    environment: Mapping[str, str] = field(default_factory=dict)
+    Each call starts one process for each combination of toolchain, producer and environment.
+    """
+
+    root: Path  # the workspace
+    scratch: Path  # a folder for the processes' temporary files
+    environment: Mapping[str, str] = field(default_factory=dict)  # extra variables
     umask: int = 0o022
-    is_observed: bool = True  # the benchmark compares with a worker that is not
-    confined_to: Path | None = (
-        None  # a folder around `root`, if it may read nothing else of the user's
-    )
-    terminal: int | None = None  # the descriptor that it prints to, if it runs in the foreground
-    debugs_errors: bool = False
+    is_observed: bool = True  # whether the files that a task reads are recorded
+    # A folder that contains `root`. If it is set, the processes can read no other files of the user.
+    confined_to: Path | None = None
+    terminal: int | None = None  # the file descriptor to print to, when running in the foreground
+    debugs_errors: bool = False  # whether an error in the foreground starts pdb
     engine: EngineOrder = field(default_factory=EngineOrder)
-    idle: dict[_ServerKey, Server] | None = None
+    idle: dict[_ServerKey, Server] | None = None  # the processes that wait for the next call
 
     @contextlib.contextmanager
     def kept_running(self) -> Iterator["Worker"]:
-        """One whose processes stay for its next call. It is for this thread alone."""
+        """Yield a copy of this worker that reuses its processes from one call to the next.
+
+        Only the calling thread may use the copy.
+        """
         idle: dict[_ServerKey, Server] = {}
         try:
             yield replace(self, idle=idle)
@@ -81,61 +90,107 @@ class Worker:
                 server.close()
 
     def validate(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
+        """Check each task's row with its op's spec class and predicate, and yield the answers."""
         return self._run("krepro.worker.actions:Validate", tasks)
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Skipped | Failed]]:
+        """Compile each task's object, and yield the answers."""
         return self._run("krepro.worker.actions:Compile", tasks)
 
     def check_numerics(
         self, action: str, tasks: Sequence[Task]
     ) -> Iterator[tuple[Task, NumericsAnswer]]:
+        """Run each task's cases, and yield the answers. `action` is a class in `engines.actions`."""
         return self._run(f"krepro.engines.actions:{action}", tasks)
 
     def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
-        by_process: dict[_ServerKey, list[Task]] = {}
+        """Run an action, given as `module:Class`, on the tasks, using one process at a time."""
+        tasks_by_key: dict[_ServerKey, list[Task]] = {}
         for task in tasks:
-            by_process.setdefault(task.server_key, []).append(task)
-        for key, share in by_process.items():
-            with contextlib.ExitStack() as stack:
-                server = self.idle.pop(key, None) if self.idle else None
-                server = server or Server(
-                    key.python,
-                    self.root,
-                    self.scratch,
-                    self.environment,
-                    self.umask,
-                    self.terminal,
-                    readable=self._readable_for(share),
-                )
-                stack.callback(server.close)
-                yield from self._serve(server, action, share)
+            tasks_by_key.setdefault(task.server_key, []).append(task)
+        for key, server_tasks in tasks_by_key.items():
+            with contextlib.ExitStack() as cleanup:
+                server = self._acquire_server(key, server_tasks)
+                cleanup.callback(server.close)
+                yield from self._run_on_server(server, action, server_tasks)
+                # A process is reused only if it has finished its whole order.
                 if self.idle is not None:
                     self.idle[key] = server
-                    stack.pop_all()
+                    cleanup.pop_all()
 
-    def _readable_for(self, tasks: Sequence[Task]) -> list[str] | None:
+    def _acquire_server(self, key: _ServerKey, tasks: Sequence[Task]) -> Server:
+        """Take the idle process for a key, or else start a new one."""
+        if self.idle and key in self.idle:
+            return self.idle.pop(key)
+        return Server(
+            key.python,
+            self.root,
+            self.scratch,
+            self.environment,
+            self.umask,
+            self.terminal,
+            readable=self._readable_paths(tasks),
+        )
+
+    def _readable_paths(self, tasks: Sequence[Task]) -> list[str] | None:
+        """Return the paths that a confined process needs for the tasks, or None if not confined."""
         if self.confined_to is None:
             return None
-        setups = {task.folder: task.setup for task in tasks}.values()
-        paths = {str(self.confined_to), *(str(setup.toolchain.folder) for setup in setups)}
-        for library in {path for setup in setups for path in setup.libraries.values()}:
-            paths.update(libraries.places_of(Path(library)))
+        paths = {str(self.confined_to)}
+        library_paths: set[str] = set()
+        for task in tasks:
+            paths.add(str(task.setup.toolchain.folder))
+            library_paths.update(task.setup.libraries.values())
+        for library in library_paths:
+            paths.update(libraries.paths_needed_for(Path(library)))
         if self.engine.library:
             paths.add(str(Path(self.engine.library).parent))
-        paths.update(filter(None, [self.engine.cache, self.engine.spare_zig]))
+        paths.update(path for path in (self.engine.cache, self.engine.spare_zig) if path)
         return sorted(paths)
 
-    def _order(self, server: Server, action: str, tasks: dict[int, Task]) -> Order:
+    def _run_on_server(
+        self, server: Server, action: str, tasks: list[Task]
+    ) -> Iterator[tuple[Task, object]]:
+        """Send the tasks to a process as one order, and yield each task with its answer."""
+        pending = dict(zip(server.allocate_numbers(len(tasks)), tasks, strict=True))
+        for reply in server.send_order(self._build_order(server, action, pending)):
+            if reply.number in pending:
+                yield pending.pop(reply.number), self._forward_output(server, reply)
+        if pending:
+            setup = tasks[0].setup
+            raise KreproError(
+                f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: "
+                f"{server.describe_exit()}"
+            )
+
+    def _forward_output(self, server: Server, reply: Reply) -> object:
+        """Return a reply's answer, with the task's output attached if the task failed.
+
+        In the foreground, the output is also printed.
+        """
+        answer = reply.answer
+        if self.terminal is None and not isinstance(answer, Failed):
+            return answer
+        log = read_if_present(server.log_path(reply.log_number)) or b""
+        output = log.decode(errors="replace")
+        if self.terminal is not None:
+            with open(self.terminal, "w", closefd=False) as terminal:
+                terminal.write(output)
+        return replace(answer, output=output) if isinstance(answer, Failed) else answer
+
+    def _build_order(self, server: Server, action: str, tasks: dict[int, Task]) -> Order:
+        """Return the order for numbered tasks, with a group for each folder and set of quirks."""
         questions: dict[tuple[Folder, Quirks], list[Question]] = {}
-        examples = {}
+        last_tasks = {}
         for number, task in tasks.items():
-            log = str(server.log_of(number))
+            group_key = (task.folder, task.row.quirks)
+            log = str(server.log_path(number))
             question = Question(number, task.row, log, task.check, task.listings)
-            questions.setdefault((task.folder, task.row.quirks), []).append(question)
-            examples[task.folder, task.row.quirks] = task
+            questions.setdefault(group_key, []).append(question)
+            last_tasks[group_key] = task
         first = next(iter(tasks.values()))
         return Order(
-            adapter=first.setup.op.producer.adapter or _WITH_NO_SOURCE,
+            adapter=first.setup.op.producer.adapter or _PREBUILT_ADAPTER,
             action=action,
             root=str(self.root),
             scratch=str(server.scratch),
@@ -145,10 +200,11 @@ class Worker:
             is_in_the_foreground=self.terminal is not None,
             debugs_errors=self.debugs_errors,
             engine=self.engine,
-            groups=tuple(self._group(examples[each], questions[each]) for each in questions),
+            groups=tuple(self._build_group(last_tasks[key], questions[key]) for key in questions),
         )
 
-    def _group(self, task: Task, questions: list[Question]) -> Group:
+    def _build_group(self, task: Task, questions: list[Question]) -> Group:
+        """Return a group of questions, taking the settings that they share from one of their tasks."""
         folder, setup = task.folder, task.setup
         return Group(
             op_folder=str(self.root / folder.op_path),
@@ -169,34 +225,9 @@ class Worker:
             questions=tuple(questions),
         )
 
-    def _serve(
-        self, server: Server, action: str, tasks: list[Task]
-    ) -> Iterator[tuple[Task, object]]:
-        pending = dict(zip(server.new_numbers(len(tasks)), tasks, strict=True))
-        for reply in server.replies_to(self._order(server, action, pending)):
-            if reply.number not in pending:
-                continue
-            answer = reply.answer
-            if self.terminal is not None or isinstance(answer, Failed):
-                output = (read_if_present(server.log_of(reply.log_number)) or b"").decode(
-                    errors="replace"
-                )
-                if self.terminal is not None:
-                    with open(self.terminal, "w", closefd=False) as terminal:
-                        terminal.write(output)
-                if isinstance(answer, Failed):
-                    answer = replace(answer, output=output)
-            yield pending.pop(reply.number), answer
-        if pending:
-            setup = tasks[0].setup
-            raise KreproError(
-                f"the {setup.recipe.producer} worker of {setup.toolchain.folder} stopped early: "
-                f"{server.cause_of_death()}"
-            )
-
 
 @contextlib.contextmanager
 def scratch_worker(root: Path) -> Iterator[Worker]:
-    """A worker that leaves nothing behind."""
+    """Yield a worker whose temporary files are deleted at the end of the `with` block."""
     with tempfile.TemporaryDirectory(prefix="krepro-") as scratch:
         yield Worker(root, Path(scratch))

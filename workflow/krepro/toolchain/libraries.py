@@ -1,4 +1,7 @@
-"""Libraries that no wheel holds, and that are therefore known by the digest of their bytes."""
+"""Locate and verify a toolchain's libraries.
+
+A library is a file or folder that does not come from a wheel, so its digest identifies it.
+"""
 
 import hashlib
 import os
@@ -12,34 +15,26 @@ from krepro.errors import KreproError
 from krepro.formats import sha256sums
 from krepro.model import old_formats
 from krepro.model.toolchain import LibrarySetting
-from krepro.toolchain.server import library_path
+from krepro.toolchain.server import library_path_variable
 
-_DEPENDENCY = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)  # a line of ldd's
-_PARTS_OF_LLVM = ("libLLVM", "libclang", "liblld")
+_LDD_LINE = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)
+_LLVM_PREFIXES = ("libLLVM", "libclang", "liblld")
 
 
 def locate(root: Path, library: LibrarySetting) -> Path:
+    """Return a library's path, with variables and `~` expanded. A relative path starts at `root`."""
     return root / os.path.expanduser(os.path.expandvars(library.path))
 
 
 def digest_of_path(path: Path) -> str:
-    """Return the digest of a `sha256sum` list of a library's files, or that of its only file.
+    """Return a library's digest.
 
-    A shared library such as comgr counts together with the parts of LLVM that it loads.
+    For a folder, that is the digest of a `sha256sum` list of its files. For a file, it is the file's
+    own digest, but a shared library such as comgr is listed with the parts of LLVM that it loads.
     """
     if not path.exists():
         raise KreproError(f"{path}: does not exist")
-    if path.is_file():
-        loaded = shared_libraries_of(path).items()
-        llvm = {name: _sha256(file) for name, file in loaded if name.startswith(_PARTS_OF_LLVM)}
-        return sha256(sha256sums.write({".": _sha256(path)} | llvm)) if llvm else _sha256(path)
-    digests = {}
-    for file in files_of_library(str(path)):
-        if file.loop is None:
-            digests[file.name] = _sha256(file.real_path)
-        else:
-            digests[f"{file.name}/"] = sha256(os.fsencode(file.loop))
-    return sha256(sha256sums.write(digests))
+    return _digest_of_file_library(path) if path.is_file() else _digest_of_folder_library(path)
 
 
 def shared_libraries_of(program: Path) -> dict[str, str]:
@@ -47,13 +42,13 @@ def shared_libraries_of(program: Path) -> dict[str, str]:
     with program.open("rb") as file:
         if file.read(4) != b"\x7fELF":
             return {}
-    environment = {"PATH": os.defpath, **library_path()}
-    done = subprocess.run(["ldd", program.absolute()], env=environment, capture_output=True)
-    return dict(_DEPENDENCY.findall(os.fsdecode(done.stdout)))
+    environment = {"PATH": os.defpath, **library_path_variable()}
+    process = subprocess.run(["ldd", program.absolute()], env=environment, capture_output=True)
+    return dict(_LDD_LINE.findall(os.fsdecode(process.stdout)))
 
 
-def places_of(library: Path) -> set[str]:
-    """Return the folders and files that a compile reads in using a library."""
+def paths_needed_for(library: Path) -> set[str]:
+    """Return the folders and files that a compile must be able to read to use a library."""
     if library.is_file():
         return {str(library), *shared_libraries_of(library).values()}
     roots: set[str] = set()
@@ -61,25 +56,47 @@ def places_of(library: Path) -> set[str]:
     return roots
 
 
-def require(key: str, path: Path, digest: str, *, takes_the_old_digest: bool) -> None:
-    """Refuse a library that is missing or changed."""
+def require(key: str, path: Path, digest: str, *, accepts_old_digest: bool) -> None:
+    """Raise KreproError if the library `toolchain.<key>` is missing or does not have `digest`.
+
+    With `accepts_old_digest`, `digest` may also be the one that krepro 0.1.0 computed.
+    """
     if not path.exists():
         raise KreproError(f"{path}: does not exist; correct toolchain.{key}.path")
-    found = digest_of_path(path)
-    if found == digest:
+    actual = digest_of_path(path)
+    if actual == digest:
         return
     if old_formats.old_library_digest(path) != digest:
         raise KreproError(
-            f"{path}: has the digest {found}, but toolchain.{key} gives {digest}; "
+            f"{path}: has the digest {actual}, but toolchain.{key} gives {digest}; "
             "restore it, or change that sha256"
         )
-    if not takes_the_old_digest:
+    if not accepts_old_digest:
         raise KreproError(
             f"{path}: toolchain.{key} has a digest from krepro 0.1.0, which left out linked folders, "
-            f"line endings and the LLVM that a library loads; change that sha256 to {found}"
+            f"line endings and the LLVM that a library loads; change that sha256 to {actual}"
         )
 
 
-def _sha256(path: Path | str) -> str:
+def _digest_of_file_library(path: Path) -> str:
+    loaded = shared_libraries_of(path).items()
+    llvm = {name: _hash_file(file) for name, file in loaded if name.startswith(_LLVM_PREFIXES)}
+    if not llvm:
+        return _hash_file(path)
+    return sha256(sha256sums.write({".": _hash_file(path)} | llvm))
+
+
+def _digest_of_folder_library(path: Path) -> str:
+    digests = {}
+    for file in files_of_library(str(path)):
+        if file.loop is None:
+            digests[file.name] = _hash_file(file.real_path)
+        else:
+            # A link back to a parent folder counts by the name of that folder.
+            digests[f"{file.name}/"] = sha256(os.fsencode(file.loop))
+    return sha256(sha256sums.write(digests))
+
+
+def _hash_file(path: Path | str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Find on this machine what the engines of `krepro numerics` need."""
+"""Find the tools and libraries that the engines of `krepro numerics` need on this machine."""
 
 import importlib.metadata
 import os
@@ -14,19 +14,28 @@ from krepro.toolchain.environment import Toolchain, toolchains_folder
 
 DISASSEMBLER = "rocm-bindings-compiler"
 _HIP_NAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6")
-# Those that choose a device, or that set up ROCm's runtime, its profilers or its simulator.
+# The prefixes of the variables that choose a device, or that configure ROCm's runtime, its profilers
+# or its simulator.
 _GPU_VARIABLES = ("HIP_", "HSA_", "ROC", "AMD_", "GPU_", "CUDA_VISIBLE_DEVICES", "LD_PRELOAD")
 
 
-def disassembler() -> importlib.metadata.Distribution | None:
-    """It is one of krepro's own requirements, where it has a wheel."""
+def find_disassembler() -> importlib.metadata.Distribution | None:
+    """Return the installed package that holds LLVM's disassembler, or None.
+
+    krepro depends on that package only on the platforms for which it has a wheel.
+    """
     return next(iter(importlib.metadata.distributions(name=DISASSEMBLER)), None)
 
 
 def on_the_cpu(workspace: Workspace) -> EngineOrder:
-    wheel = disassembler()
-    usual = Toolchain(requirements.read(workspace, workspace.params.toolchain.requirements))
-    zig = next(usual.folder.glob("lib/python*/site-packages/ziglang/zig"), None)
+    """Return the paths that the machine engine needs: its cache, LLVM's library and a C compiler.
+
+    The compiler is that of the workspace's default toolchain. It builds the interpreter for ops
+    whose own toolchain has none.
+    """
+    wheel = find_disassembler()
+    toolchain = Toolchain(requirements.read(workspace, workspace.params.toolchain.requirements))
+    zig = next(toolchain.folder.glob("lib/python*/site-packages/ziglang/zig"), None)
     return EngineOrder(
         cache=str(toolchains_folder() / "engines"),
         library=str(wheel.locate_file("rocm/bindings/llvm/libLLVM.so")) if wheel else None,
@@ -35,10 +44,18 @@ def on_the_cpu(workspace: Workspace) -> EngineOrder:
 
 
 def find_gpu(library: Path | None) -> tuple[EngineOrder, Gpu]:
-    """HIP's library, and the device that it shows."""
+    """Load HIP, and return the GPU engine's settings together with HIP's first device.
+
+    Unless `library` names HIP's library, it is searched for under ROCm's folder and then on the
+    library path. Raises KreproError if there is no library or no device.
+    """
     rocm = Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib").absolute()
-    usual = [*(str(rocm / name) for name in _HIP_NAMES), *_HIP_NAMES]
-    for name in [str(library)] if library else usual:
+    if library:
+        candidates = [str(library)]
+    else:
+        candidates = [str(rocm / name) for name in _HIP_NAMES]
+        candidates += _HIP_NAMES
+    for name in candidates:
         try:
             return EngineOrder(library=name), Hip(name).gpu()
         except HipError as error:
@@ -47,7 +64,9 @@ def find_gpu(library: Path | None) -> tuple[EngineOrder, Gpu]:
             ) from None
         except OSError as error:
             if library:
-                raise KreproError(f"--hip-library: {error}; name a {_HIP_NAMES[0]}") from None
+                raise KreproError(
+                    f"--hip-library: {error}; give the path of {_HIP_NAMES[0]}"
+                ) from None
     raise KreproError(
         f"HIP's library, {_HIP_NAMES[0]}, is neither in {rocm} nor on the library path; "
         "install ROCm, set ROCM_PATH, or give --hip-library FILE"
@@ -55,4 +74,5 @@ def find_gpu(library: Path | None) -> tuple[EngineOrder, Gpu]:
 
 
 def gpu_environment() -> Mapping[str, str]:
+    """Return the user's environment variables that a worker needs for running on the GPU."""
     return {name: value for name, value in os.environ.items() if name.startswith(_GPU_VARIABLES)}

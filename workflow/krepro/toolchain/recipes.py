@@ -10,14 +10,18 @@ from krepro.toolchain import requirements
 
 
 def recipe_for(workspace: Workspace, op: Op) -> Recipe:
-    """What the op would be built with today."""
-    toolchain = _identity(workspace, op) if op.has_source else None
+    """Return the recipe with which the op would be built now."""
+    toolchain = _toolchain_identity(workspace, op) if op.has_source else None
     return Recipe(
         op.producer.name, op.producer.recipe_version, toolchain, recorded_settings(op.settings)
     )
 
 
 def require_known(recipe: Recipe, where: str) -> None:
+    """Raise KreproError if this krepro lacks a recorded recipe's producer or version.
+
+    `where` names the lock for the message.
+    """
     producer = PRODUCERS.get(recipe.producer)
     if producer is None or recipe.version > producer.recipe_version:
         raise KreproError(
@@ -26,7 +30,8 @@ def require_known(recipe: Recipe, where: str) -> None:
         )
 
 
-def _identity(workspace: Workspace, op: Op) -> ToolchainIdentity:
+def _toolchain_identity(workspace: Workspace, op: Op) -> ToolchainIdentity:
+    """Return what a lock records of an op's requirements, libraries and options."""
     file = requirements.read(workspace, op.toolchain.requirements)
     packages = {name: file.versions[name] for name in op.producer.packages if name in file.versions}
     digests = {key: library.sha256 for key, library in op.libraries().items()}

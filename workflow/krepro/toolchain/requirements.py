@@ -1,4 +1,7 @@
-"""A toolchain's requirements: a pip file with a hash for every package. `toolchain.lock` names it."""
+"""Read a toolchain's requirements: a pip file with a version and a hash for every package.
+
+The setting `toolchain.lock` names the file.
+"""
 
 import re
 from dataclasses import dataclass
@@ -19,16 +22,17 @@ _OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--no-index", "-
 
 @dataclass(frozen=True)
 class Requirements:
-    """The file, and the version of each package in it."""
+    """A requirements file, with the version of each package in it."""
 
-    path: str
+    path: str  # relative to the workspace
     text: str
     sha256: str
-    versions: dict[str, str]
-    folder: Path  # that a relative `--find-links` starts from
+    versions: dict[str, str]  # by the normalised name of the package
+    folder: Path  # the folder from which a relative `--find-links` starts
 
 
 def read(workspace: Workspace, path: str) -> Requirements:
+    """Read and validate the requirements file at a path in the workspace."""
     content = workspace.read(path)
     if content is None:
         raise KreproError(
@@ -37,26 +41,33 @@ def read(workspace: Workspace, path: str) -> Requirements:
         )
     if has_conflict_markers(content):
         raise KreproError(f"{path}: holds merge conflict markers; resolve them")
-    text = decode(content if workspace.is_current else old_text_as_utf8(content), path)
+    if not workspace.is_current:
+        content = old_text_as_utf8(content)
+    text = decode(content, path)
     folder = (workspace.home / path).parent
     return Requirements(path, text, source_digest(text.encode()), versions_in(text, path), folder)
 
 
 def versions_in(text: str, path: str) -> dict[str, str]:
+    """Return the version of each package in a requirements file, by its normalised name.
+
+    Raises KreproError for a package that has no exact version or no hash, or that a producer
+    refuses. `path` names the file for the message.
+    """
     versions = {}
     for line in text.replace("\\\n", " ").split("\n"):
         line = re.sub(r"(^|\s)#.*", "", line).strip()
         if not line or line.startswith(_OPTIONS):
             continue
-        found = _REQUIREMENT.fullmatch(line)
-        if found is None:
+        match = _REQUIREMENT.fullmatch(line)
+        if match is None:
             raise KreproError(
                 f"{path}: {line.split()[0][:60]!r} lacks `==` or a hash; "
                 "write the file with `krepro toolchain lock`"
             )
-        name = re.sub(r"[-_.]+", "-", found[1]).lower()
+        name = re.sub(r"[-_.]+", "-", match[1]).lower()
         for producer in PRODUCERS.values():
             if name in producer.refused_packages:
                 raise KreproError(f"{path}: `{name}` {producer.refused_packages[name]}")
-        versions[name] = found[2]
+        versions[name] = match[2]
     return versions

@@ -1,4 +1,4 @@
-"""Write a toolchain's requirements from the short list of packages in its `.in` file."""
+"""Resolve the short list of packages in a toolchain's `.in` file into requirements with hashes."""
 
 import os
 import re
@@ -12,64 +12,76 @@ from krepro.formats import urls
 from krepro.formats.text import decode
 from krepro.storage.files import read_if_present
 
-# Those of pip's options that say where packages come from, by each of their spellings.
-_OPTIONS = {"-i": "--index-url", "-f": "--find-links"}
-_OPTIONS |= {name: name for name in (*_OPTIONS.values(), "--extra-index-url", "--no-index")}
-_OPTION = re.compile(r"(--[\w-]+|-\w)[ =]*(.*)")
-_FLAGS = [
+# The options of pip that say where packages come from, and the long forms of their short spellings.
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--no-index")
+_LONG_FORMS = {"-i": "--index-url", "-f": "--find-links"}
+_OPTION_LINE = re.compile(r"(--[\w-]+|-\w)[ =]*(.*)")
+_UV_FLAGS = [
     *"--quiet --generate-hashes --no-header --no-annotate --only-binary :all:".split(),
-    # The oldest Python that krepro takes, on the one platform that the compilers have wheels for.
+    # Resolve for the oldest Python that krepro supports, on the only platform with compiler wheels.
     *"--python-version 3.11 --python-platform x86_64-manylinux_2_39".split(),
-    *"--index-strategy unsafe-best-match".split(),  # as pip will choose, when it installs them
+    # Choose among several indexes as pip will when it installs the packages.
+    *"--index-strategy unsafe-best-match".split(),
 ]
 
 
-def locked(wanted: Path, present: Path, shown: str) -> bytes:
-    """A version that `present` has stays, if it still fits.
+def locked(in_file: Path, existing: Path, shown: str) -> bytes:
+    """Resolve a `.in` file with uv, and return the content of its requirements file.
 
-    Only the file's own options are carried over, and never an index that this machine is set to.
+    A package keeps the version that the `existing` requirements file gives it, if that version still
+    fits. The result has the index options of the `.in` file, and never an index that is only
+    configured on this machine. `shown` is the path of the `.in` file for messages.
     """
-    text = decode(read_if_present(wanted) or b"", shown)
-    _require_no_credentials(text, shown)
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "requirements.txt")
-        output.write_text(_versions_in(decode(read_if_present(present) or b"", present.name)))
-        done = subprocess.run(
-            [_uv(), "pip", "compile", *_FLAGS, "--python", sys.executable, "-", "-o", output],
-            input=text,
-            cwd=wanted.parent,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if done.returncode:
-            said = "\n  ".join(done.stderr.strip().splitlines()[-12:])
-            raise KreproError(f"{shown}: its packages could not be resolved; correct it:\n  {said}")
-        return "".join(_options_in(text)).encode() + output.read_bytes()
-
-
-def _require_no_credentials(text: str, shown: str) -> None:
-    if urls.has_credentials("".join(_options_in(text))):
+    text = decode(read_if_present(in_file) or b"", shown)
+    index_options = _extract_index_options(text)
+    if urls.has_credentials(index_options):
         raise KreproError(
             f"{shown}: the URL of an index holds a password or a token, which would be committed with "
             "the requirements; put it into ~/.netrc, or write ${VARIABLE} in its place"
         )
+    existing_text = decode(read_if_present(existing) or b"", existing.name)
+    with tempfile.TemporaryDirectory() as folder:
+        # uv prefers the versions that it finds in its output file.
+        output = Path(folder, "requirements.txt")
+        output.write_text(_extract_versions(existing_text))
+        arguments = [_find_uv(), "pip", "compile", *_UV_FLAGS, "--python", sys.executable]
+        process = subprocess.run(
+            [*arguments, "-", "-o", output],
+            input=text,
+            cwd=in_file.parent,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if process.returncode:
+            tail = "\n  ".join(process.stderr.strip().splitlines()[-12:])
+            raise KreproError(f"{shown}: its packages could not be resolved; correct it:\n  {tail}")
+        return index_options.encode() + output.read_bytes()
 
 
-def _options_in(text: str) -> list[str]:
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.split("\n"))
-    options = filter(None, map(_OPTION.fullmatch, lines))
-    return [
-        f"{_OPTIONS[each[1]]} {each[2]}".strip() + "\n" for each in options if each[1] in _OPTIONS
-    ]
+def _extract_index_options(text: str) -> str:
+    """Return the lines of a `.in` file that say where packages come from, in their long form."""
+    lines = []
+    for line in text.split("\n"):
+        without_comment = re.sub(r"(^|\s)#.*", "", line).strip()
+        match = _OPTION_LINE.fullmatch(without_comment)
+        if match is None:
+            continue
+        option = _LONG_FORMS.get(match[1], match[1])
+        if option in _INDEX_OPTIONS:
+            lines.append(f"{option} {match[2]}".strip() + "\n")
+    return "".join(lines)
 
 
-def _versions_in(text: str) -> str:
-    """Nothing else of the present file is needed, and a merge may have left a conflict in it."""
+def _extract_versions(text: str) -> str:
+    """Return only the `name==version` parts of a requirements file.
+
+    uv needs nothing else, and the file may hold conflict markers from a merge.
+    """
     return "\n".join(re.findall(r"^[\w.-]+==[\w.+!]+", text, re.MULTILINE))
 
 
-def _uv() -> str:
+def _find_uv() -> str:
     from uv import find_uv_bin
 
     return os.fsdecode(find_uv_bin())

@@ -1,4 +1,4 @@
-"""A worker's process. It takes one order after another, and imports its compiler only once."""
+"""Start a worker process, send it orders, and read its replies."""
 
 import contextlib
 import errno
@@ -16,7 +16,7 @@ from krepro.common.answers import Reply, decode
 from krepro.common.orders import END_OF_AN_ORDER, Order, Sandbox
 
 _LAUNCHER = bundled.PACKAGE / "worker/launch.py"
-# All that a compile sees of the environment, besides what its op declares.
+# A compile does not inherit the user's environment. It gets these fixed variables instead.
 _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
     "LC_ALL": "C.UTF-8",
@@ -30,7 +30,10 @@ _ENVIRONMENT = {
 
 
 class Server:
-    """Runs until it is closed, or until the thread that made it ends."""
+    """A running worker process, which takes one order after another and imports its compiler once.
+
+    The process runs until `close()` is called, or until the thread that started it ends.
+    """
 
     def __init__(
         self,
@@ -43,75 +46,91 @@ class Server:
         *,
         readable: Sequence[str] | None = None,
     ) -> None:
-        """With `readable`, it is confined to those paths, its workspace and its scratch folder."""
-        self._is_in_the_background = terminal is None
-        self._numbers_taken = 0
+        """Start the process in the workspace `root`, with a private folder under `scratch`.
+
+        With `terminal`, the process runs in the foreground and prints to that file descriptor. With
+        `readable`, it is confined: it can read only those paths, and write only to the workspace
+        and its private folder.
+        """
+        self._is_in_background = terminal is None
+        self._next_number = 0
         scratch.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as lasting, contextlib.ExitStack() as for_the_start:
+        # `resources` is released by `close()`. `child_files` is closed once the child has started.
+        with contextlib.ExitStack() as resources, contextlib.ExitStack() as child_files:
             folder = tempfile.TemporaryDirectory(dir=scratch.resolve(), ignore_cleanup_errors=True)
-            self.scratch = Path(lasting.enter_context(folder))
-            its_orders, orders = os.pipe()
-            replies, its_replies = os.pipe()
-            for end in (its_orders, its_replies):
-                for_the_start.callback(os.close, end)
-            self._orders = lasting.enter_context(open(orders, "wb", buffering=0))
-            self._replies = lasting.enter_context(open(replies, "rb"))
-            log = for_the_start.enter_context((self.scratch / "server.log").open("w"))
-            own_folders = {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
-            words: list[Path | str] = [python, "-B", "-P", "-s", _LAUNCHER]
-            words += map(str, (os.getpid(), its_orders, its_replies))
+            self.scratch = Path(resources.enter_context(folder))
+            child_orders, orders = os.pipe()
+            replies, child_replies = os.pipe()
+            child_files.callback(os.close, child_orders)
+            child_files.callback(os.close, child_replies)
+            self._orders = resources.enter_context(open(orders, "wb", buffering=0))
+            self._replies = resources.enter_context(open(replies, "rb"))
+            log = child_files.enter_context((self.scratch / "server.log").open("w"))
+
+            arguments: list[Path | str] = [python, "-B", "-P", "-s", _LAUNCHER]
+            arguments += [str(os.getpid()), str(child_orders), str(child_replies)]
             self.sandbox = None
             if readable is not None:
                 self.sandbox = Sandbox(readable, writable=[str(root), str(self.scratch)])
                 rules = json.dumps(vars(self.sandbox))
-                words = [python, "-B", "-I", "-S", _LAUNCHER, "--confine", rules, *words]
+                arguments = [python, "-B", "-I", "-S", _LAUNCHER, "--confine", rules, *arguments]
+            private_folders = {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
             process = subprocess.Popen(
-                words,
-                stdin=subprocess.DEVNULL if self._is_in_the_background else None,
-                stdout=log if self._is_in_the_background else terminal,
-                stderr=log if self._is_in_the_background else None,
-                pass_fds=[its_orders, its_replies],
+                arguments,
+                stdin=subprocess.DEVNULL if self._is_in_background else None,
+                stdout=log if self._is_in_background else terminal,
+                stderr=log if self._is_in_background else None,
+                pass_fds=[child_orders, child_replies],
                 cwd=root,
-                env={**own_folders, **_ENVIRONMENT, **library_path(), **environment},
+                env={**private_folders, **_ENVIRONMENT, **library_path_variable(), **environment},
                 umask=umask,
-                # Ctrl-C then reaches it through us, so it can end its children.
-                start_new_session=self._is_in_the_background,
+                # In its own session, the worker does not get Ctrl-C from the terminal. This process
+                # terminates it instead, which lets the worker end its children first.
+                start_new_session=self._is_in_background,
             )
-            lasting.enter_context(process)
-            lasting.callback(process.terminate)
-            self.close = lasting.pop_all().close
+            resources.enter_context(process)
+            resources.callback(process.terminate)
+            self.close = resources.pop_all().close
 
-    def new_numbers(self, count: int) -> range:
-        """For an order's questions. No two get the same, and so neither the same log."""
-        self._numbers_taken += count
-        return range(self._numbers_taken - count, self._numbers_taken)
+    def allocate_numbers(self, count: int) -> range:
+        """Return unused numbers for an order's questions, so that each question gets its own log."""
+        first = self._next_number
+        self._next_number += count
+        return range(first, first + count)
 
-    def log_of(self, number: int) -> Path:
+    def log_path(self, number: int) -> Path:
+        """Return the file that receives the output of a question."""
         return self.scratch / f"{number:d}.log"
 
-    def replies_to(self, order: Order) -> Iterator[Reply]:
-        """They end early if the process dies."""
-        file = self.scratch / "order"
-        file.write_bytes(pickle.dumps(order, protocol=5))
+    def send_order(self, order: Order) -> Iterator[Reply]:
+        """Send an order, and yield the replies. They end early if the process dies."""
+        (self.scratch / "order").write_bytes(pickle.dumps(order, protocol=5))
         with contextlib.suppress(BrokenPipeError):
-            self._orders.write(b".")
+            self._orders.write(b".")  # One byte tells the worker that the file is ready.
         for line in self._replies:
             if line == END_OF_AN_ORDER:
                 return
-            if line.endswith(b"\n"):  # or else it died as it wrote
+            # A line is incomplete if the process died while writing it.
+            if line.endswith(b"\n"):
                 yield decode(line)
 
-    def cause_of_death(self) -> str:
-        if shutil.disk_usage(self.scratch).free < 1 << 20:  # which its log then seldom says
+    def describe_exit(self) -> str:
+        """Return the most likely reason why the process ended early."""
+        # With a full disk, the process usually could not write its error to the log.
+        if shutil.disk_usage(self.scratch).free < 1 << 20:
             return f"{self.scratch}: {os.strerror(errno.ENOSPC)}"
-        said = (self.scratch / "server.log").read_text(errors="replace").strip().splitlines()
-        if said:
-            return said[-1]
-        return "it was killed" if self._is_in_the_background else "see what it printed"
+        lines = (self.scratch / "server.log").read_text(errors="replace").strip().splitlines()
+        if lines:
+            return lines[-1]
+        return "it was killed" if self._is_in_background else "see what it printed"
 
 
-def library_path() -> dict[str, str]:
-    """Where the host's Python finds its shared library. A relative entry would be the workspace."""
+def library_path_variable() -> dict[str, str]:
+    """Return the host's `LD_LIBRARY_PATH` as an environment, keeping only its absolute entries.
+
+    The host's Python may need the variable to find its shared library. A relative entry would point
+    into the workspace.
+    """
     entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     absolute = [entry for entry in entries if entry.startswith("/")]
     return {"LD_LIBRARY_PATH": ":".join(absolute)} if absolute else {}

@@ -1,4 +1,4 @@
-"""Find on this machine what an op's recipe names, and check that it is that very thing."""
+"""Find the toolchain and the libraries that an op's recipe names on this machine, and verify them."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -16,63 +16,75 @@ from krepro.toolchain.recipes import recipe_for
 
 @dataclass(frozen=True)
 class Setup:
-    """How one op is compiled on this machine."""
+    """Everything that is needed to compile one op on this machine."""
 
     op: Op
     recipe: Recipe
     toolchain: Toolchain
-    libraries: Mapping[str, str]  # the path of each
-    repository: Path  # all of whose files count as inputs
-    outputs: tuple[str, ...]  # the workspace's target folders, which no compile sees
-    is_of_an_old_lock: bool = False  # its libraries then have the digests of an earlier release
+    libraries: Mapping[str, str]  # the path of each library, by its key
+    repository: Path  # any file under this folder counts as an input if a compile reads it
+    outputs: tuple[str, ...]  # the workspace's target folders, which are hidden from compiles
+    # Whether the libraries may be recorded with the digests that krepro 0.1.0 computed.
+    is_of_an_old_lock: bool = False
 
     @property
     def is_at_hand(self) -> bool:
-        """Whether this machine has the op's compilers at all. A consumer's does not."""
+        """Whether the op's toolchain and libraries exist on this machine, without verifying them.
+
+        A machine that only pulls and packs does not have them.
+        """
         return self.toolchain.python.exists() and all(map(os.path.exists, self.libraries.values()))
 
 
 def setup_for(workspace: Workspace, op: Op) -> Setup:
-    paths = {
-        key: str(libraries.locate(workspace.home, each)) for key, each in op.libraries().items()
-    }
+    """Return an op's setup, without checking that its toolchain and libraries are installed."""
+    library_paths = {}
+    for key, library in op.libraries().items():
+        library_paths[key] = str(libraries.locate(workspace.home, library))
     return Setup(
         op=op,
         recipe=recipe_for(workspace, op),
         toolchain=Toolchain(requirements.read(workspace, op.toolchain.requirements)),
-        libraries=paths,
+        libraries=library_paths,
         repository=repository_of(workspace.root) or workspace.root,
         outputs=tuple(workspace.outputs),
     )
 
 
 def requirement_files(workspace: Workspace) -> list[str]:
-    """That of the workspace's toolchain, and of any other that an op asks for."""
+    """Return the requirements file of the workspace, followed by any others that its ops use."""
     paths = [workspace.params.toolchain.requirements]
     paths += [op.toolchain.requirements for op in workspace.ops.values() if op.has_source]
     return list(dict.fromkeys(paths))
 
 
 def toolchains_of(workspace: Workspace) -> list[Toolchain]:
+    """Return every toolchain that the workspace uses, with the default toolchain first."""
     return [Toolchain(requirements.read(workspace, path)) for path in requirement_files(workspace)]
 
 
 def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> None:
-    """Hash each library and toolchain once. `commit` is the one that they are of, if not today's."""
+    """Raise KreproError if a toolchain or a library of the setups is missing or has changed.
+
+    Each toolchain and library is hashed once. Give `commit` if the setups come from an earlier
+    commit, so that the suggested repair can name it.
+    """
+    setups = list(setups)
+    require_libraries(setups)
     by_toolchain: dict[Path, list[Setup]] = {}
     for setup in setups:
         by_toolchain.setdefault(setup.toolchain.folder, []).append(setup)
-    require_libraries(setup for sharing in by_toolchain.values() for setup in sharing)
-    for sharing in by_toolchain.values():
-        unused = set.intersection(*(set(setup.op.producer.unused_packages) for setup in sharing))
-        sharing[0].toolchain.require(unused_packages=unused, commit=commit)
+    for users in by_toolchain.values():
+        unused_by_each = [set(setup.op.producer.unused_packages) for setup in users]
+        unused_by_all = set.intersection(*unused_by_each)
+        users[0].toolchain.require(unused_packages=unused_by_all, commit=commit)
 
 
 def require_libraries(setups: Iterable[Setup]) -> None:
-    """Refuse a library that is missing or changed. Each is hashed once."""
+    """Raise KreproError if a library of the setups is missing or has changed, hashing each once."""
     used = set()
     for setup in setups:
         for key, library in setup.op.libraries().items():
             used.add((key, setup.libraries[key], library.sha256, setup.is_of_an_old_lock))
     for key, path, digest, is_old in sorted(used):
-        libraries.require(key, Path(path), digest, takes_the_old_digest=is_old)
+        libraries.require(key, Path(path), digest, accepts_old_digest=is_old)

@@ -1,4 +1,7 @@
-"""Check and time candidates on the GPU. One that fails its reference gets no time, and so cannot win."""
+"""Check and time candidates on the GPU.
+
+A candidate that fails its reference gets no timing, and so cannot win.
+"""
 
 from pathlib import Path
 
@@ -11,12 +14,11 @@ from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, pull
 from krepro.model.tuning import timing_of
 from krepro.model.workspace import Workspace
-from krepro.numerics import findings as verdicts
-from krepro.numerics import runs
-from krepro.numerics.check import serving
-from krepro.numerics.subjects import ADD_REFERENCE, Subject, subjects_in
+from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
+from krepro.numerics.runs import Run, run_on_gpu
+from krepro.numerics.subjects import ADD_REFERENCE, Subject, folders_for_arch, subjects_in
 from krepro.toolchain.numerics_tools import find_gpu
-from krepro.tuning.record import Contest, Tuned, contests_in
+from krepro.tuning.record import TunableFolder, TuningSummary, find_tunable_folders
 from krepro.workspace import locking
 from krepro.workspace.checks.tuning import reference_digest
 from krepro.workspace.stored_objects import stored_object
@@ -29,79 +31,97 @@ def measure(
     progress: Progress,
     *,
     again: bool,
-) -> Tuned:
+) -> TuningSummary:
+    """Time the selected candidates on this machine's GPU, and record the winners.
+
+    Recorded timings are reused where possible, unless `again` is set. `library` overrides the
+    search for HIP's library.
+    """
     order, gpu = find_gpu(library)
-    result = Tuned()
+    summary = TuningSummary()
     with locking.shared_lock(workspace.root):
-        folders = serving(workspace, filters, gpu.arch)
-        contests = contests_in(workspace, folders, result, f" for {gpu.arch}")
-    for contest in contests:
-        if contest.op.reference is None:
+        folders = folders_for_arch(workspace, filters, gpu.arch)
+        tunables = find_tunable_folders(workspace, folders, summary, gpu.arch)
+    for tunable in tunables:
+        if tunable.op.reference is None:
             message = "names no reference, so there is nothing to check and time its objects with"
-            result.findings.append(
-                Finding(Code.NO_REFERENCE, contest.op.file, message, ADD_REFERENCE)
+            summary.findings.append(
+                Finding(Code.NO_REFERENCE, tunable.op.file, message, ADD_REFERENCE)
             )
         else:
-            _measure_one(workspace, contest, order, str(gpu), result, progress, again=again)
-    return result
+            _measure_folder(workspace, tunable, order, str(gpu), summary, progress, again=again)
+    return summary
 
 
-def _measure_one(
+def _measure_folder(
     workspace: Workspace,
-    contest: Contest,
+    tunable: TunableFolder,
     order: EngineOrder,
     device: str,
-    result: Tuned,
+    summary: TuningSummary,
     progress: Progress,
     *,
     again: bool,
 ) -> None:
-    """The file is written after each object, so that a run which is cut short can be taken up again."""
-    reference = reference_digest(workspace, contest.op)
-    timings = contest.still_true(device, reference)
-    wanted = {built.name for built in contest.candidates if again or built.name not in timings}
-    wanted |= contest.failed.keys()
-    result.reused += len(timings.keys() - wanted)
-    subjects = subjects_in(workspace, [contest.folder], Filters()).each
-    codes = {each: _code_of(workspace, each) for each in subjects if each.built.name in wanted}
+    """Time those candidates of one folder that have no reusable timing, or that failed before.
 
-    for number, run in enumerate(runs.on_the_gpu(workspace, order, codes, is_timed=True), start=1):
-        findings = verdicts.findings_of(run)
-        verdicts.keep_the_log(workspace.root, run)
+    The tuning file is written after each object, so that an interrupted run can be resumed.
+    """
+    reference = reference_digest(workspace, tunable.op)
+    timings = tunable.reusable_timings(device, reference)
+    to_measure = {built.name for built in tunable.candidates if again or built.name not in timings}
+    to_measure |= tunable.failed.keys()
+    summary.reused += len(timings.keys() - to_measure)
+    contents = {}
+    for subject in subjects_in(workspace, [tunable.folder], Filters()).runnable:
+        if subject.built.name in to_measure:
+            contents[subject] = _read_object(workspace, subject)
+
+    for done, run in enumerate(run_on_gpu(workspace, order, contents, is_timed=True), start=1):
         built = run.subject.built
+        findings = findings_of(run)
+        update_failure_log(workspace.root, run)
+        microseconds = None
         if not findings:
-            contest.failed.pop(built.name, None)
-        elif any(
-            each.code is Code.NUMERICS_FAILED for each in findings
-        ) and not verdicts.is_the_references_fault(run):
-            contest.failed[built.name] = built.sha256
-        time = (
-            run.answer.microseconds if isinstance(run.answer, CasesRun) and not findings else None
-        )
+            assert isinstance(run.answer, CasesRun)
+            microseconds = run.answer.microseconds
+            tunable.failed.pop(built.name, None)
+        elif _gave_wrong_results(run, findings):
+            tunable.failed[built.name] = built.sha256
+
         timings.pop(built.name, None)
-        if time:
-            timings[built.name] = timing_of(built, float(f"{time:.6g}"))
-            result.measured += 1
+        if microseconds:
+            timings[built.name] = timing_of(built, float(f"{microseconds:.6g}"))
+            summary.measured += 1
         elif not findings:
+            message = "ran too briefly for HIP to measure"
             advice = Advice("give its reference a larger case, with `timed=True`")
-            findings = [
-                Finding(
-                    Code.NUMERICS_FAILED,
-                    run.subject.path,
-                    "took no time that HIP can measure",
-                    advice,
-                )
-            ]
-        contest.record(workspace, device, reference, timings)
-        result.findings += findings
-        event = f"{time:.1f} µs" if time else "FAILED"
-        progress(Step(number, len(codes), event, run.subject.task.label, has_failed=not time))
-    contest.count(contest.record(workspace, device, reference, timings), result)
+            findings = [Finding(Code.NUMERICS_FAILED, run.subject.path, message, advice)]
+        tunable.write_timings(workspace, device, reference, timings)
+        summary.findings += findings
+
+        event = f"{microseconds:.1f} µs" if microseconds else "FAILED"
+        label = run.subject.task.label
+        progress(Step(done, len(contents), event, label, has_failed=not microseconds))
+
+    winners = tunable.write_timings(workspace, device, reference, timings)
+    summary.add_folder(tunable, winners)
 
 
-def _code_of(workspace: Workspace, subject: Subject) -> bytes:
-    """Not from the shard, which may hold only the winners."""
+def _gave_wrong_results(run: Run, findings: list[Finding]) -> bool:
+    """Return whether the kernel itself failed, as opposed to the reference or the device."""
+    has_failed = any(finding.code is Code.NUMERICS_FAILED for finding in findings)
+    return has_failed and not is_reference_fault(run)
+
+
+def _read_object(workspace: Workspace, subject: Subject) -> bytes:
+    """Return a candidate's stored bytes.
+
+    They are not taken from the shard, because the shard may hold only the winners.
+    """
     content = stored_object(workspace, subject.folder, subject.built.file, subject.built.sha256)
     if content is None:
-        raise CheckFailedError(f"{subject.path}: is not at hand; run `{pull(subject.folder)}`")
+        raise CheckFailedError(
+            f"{subject.path}: is missing or damaged; run `{pull(subject.folder)}`"
+        )
     return content

@@ -1,0 +1,49 @@
+"""Compute the cache keys of the machine engine's results."""
+
+import functools
+from dataclasses import asdict
+
+from krepro import bundled
+from krepro.common.answers import FORM
+from krepro.common.digests import digest_of, source_digest
+from krepro.model.workspace import Workspace
+from krepro.numerics.subjects import Subject
+from krepro.toolchain.numerics_tools import find_disassembler
+
+
+def result_key(subject: Subject) -> str:
+    """Return the cache key of a run that went through all of the reference's cases.
+
+    The key leaves out the files that the reference reads. The cached result lists them as its
+    inputs, and is valid only while they are unchanged.
+    """
+    task = subject.task
+    recipe = task.setup.recipe
+    tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _engine_digest()]
+    question = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
+    return digest_of([FORM, *tools, recipe.settings, *question])
+
+
+def early_failure_key(workspace: Workspace, subject: Subject) -> str:
+    """Return the cache key of a run that ended before it had gone through the cases.
+
+    Such a run reports no inputs, so the key covers the reference and the op's Python files instead.
+    """
+    op_path = subject.folder.op_path
+    files = {path.name for path in (workspace.root / op_path).glob("*.py")}
+    files.add(subject.check.reference)
+    digests = [workspace.source_digest(f"{op_path}/{file}") for file in sorted(files)]
+    return digest_of([result_key(subject), digests])
+
+
+@functools.cache
+def _engine_digest() -> str:
+    """Return a digest of the code that runs and judges cases, and of the disassembler's version."""
+    package = bundled.PACKAGE
+    sources = [
+        path for path in (package / "engines").rglob("*") if path.suffix in (".py", ".c", ".h")
+    ]
+    sources += [*package.glob("authoring/num*.py"), package / "formats/loading.py"]
+    digests = sorted(source_digest(source.read_bytes()) for source in sources)
+    wheel = find_disassembler()
+    return digest_of([digests, wheel.version if wheel else None])
