@@ -15,7 +15,7 @@ from krepro.common.answers import (
 )
 from krepro.common.inputs import Gap, Input, Kind
 
-SEEN = Observation(
+OBSERVATION = Observation(
     frozenset({Input("a", Kind.ABSENT), Input("b", Kind.LISTING, ("c", "d/"))}),
     Gap.OUTSIDE,
     ("one",),
@@ -25,7 +25,7 @@ ROW = {"n": ["bytes", "AA=="], "tile": {"m": 1.0}}
 
 
 @pytest.mark.parametrize(
-    "answer",
+    "result",
     [
         Done(),
         Failed("two\nlines", is_refusal=True),
@@ -35,11 +35,13 @@ ROW = {"n": ["bytes", "AA=="], "tile": {"m": 1.0}}
             symbol=None,
             ir_sha256="0",
             code=b"\n\xff",
-            observation=SEEN,
+            observation=OBSERVATION,
         ),
-        CasesRun((CaseResult("a", CasePassed(4, 2)), CaseResult("b", CannotRun("why"))), SEEN),
+        CasesRun(
+            (CaseResult("a", CasePassed(4, 2)), CaseResult("b", CannotRun("why"))), OBSERVATION
+        ),
     ],
 )
-def test_an_answer_arrives_whole_on_one_line(answer):
-    line = encode(Reply(1, answer, 2))
-    assert b"\n" not in line and decode(line) == Reply(1, answer, 2)
+def test_a_response_round_trips_through_one_line(result):
+    line = encode(Reply(1, result, 2))
+    assert b"\n" not in line and decode(line) == Reply(1, result, 2)

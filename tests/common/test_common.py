@@ -13,7 +13,7 @@ def test_line_endings_count_only_in_binary_files():
     assert source_digest(b"\0\r\n") != source_digest(b"\0\n")
 
 
-def test_only_what_could_be_thousands_is_ambiguous():
+def test_a_number_is_ambiguous_only_if_it_could_have_a_thousands_separator():
     cells = ("16.000", "16.0", "0.000", "1600.000", "16.001")
     assert list(filter(is_ambiguous_number, cells)) == ["16.000"]
 

@@ -1,4 +1,4 @@
-"""What another commit's code can reach in a rebuild. The servers and files are the test's own."""
+"""Test what another commit's code can reach in a rebuild, on the test's own servers and files."""
 
 import contextlib
 import socket
@@ -15,15 +15,17 @@ LANDLOCK = 444
 
 
 @pytest.fixture(autouse=True)
-def _confinable():
+def _require_confinement():
     if obstacle := confinement.obstacle():
         pytest.skip(obstacle)
 
 
 def test_a_rebuild_cannot_write_outside_its_copy(tiny, tmp_path):
     attempts = [f"open('{tmp_path}/left', 'w')", f"os.system('echo >> {tmp_path}/precious')"]
-    tries = "".join(f"with suppress(OSError):\n    {each}\n" for each in attempts)
-    tiny.append(f"{OP}/factor.py", f"import os\nfrom contextlib import suppress\n{tries}")
+    guarded_attempts = "".join(f"with suppress(OSError):\n    {attempt}\n" for attempt in attempts)
+    tiny.append(
+        f"{OP}/factor.py", f"import os\nfrom contextlib import suppress\n{guarded_attempts}"
+    )
     tiny.regenerate()
     tiny.commit()
     (tmp_path / "left").unlink()
@@ -32,10 +34,8 @@ def test_a_rebuild_cannot_write_outside_its_copy(tiny, tmp_path):
     assert not (tmp_path / "left").exists() and (tmp_path / "precious").read_text() == "keep"
 
     refused = tiny.sh(f"{without_call(LANDLOCK)} krepro rebuild k1 --json", check=False)
-    assert (refused.code, refused.json["verdict"]) == (
-        2,
-        "unchecked",
-    ) and "--unconfined" in refused.err
+    assert (refused.code, refused.json["verdict"]) == (2, "unchecked")
+    assert "--unconfined" in refused.err
     assert not (tmp_path / "left").exists()
     tiny.sh(f"{without_call(LANDLOCK)} krepro rebuild k1 --unconfined")
     assert (tmp_path / "left").exists()
@@ -59,12 +59,15 @@ def test_a_confined_process_reads_no_key_and_sends_nothing(tmp_path):
         ]
         confine = "confine_the_server(Sandbox([], ['copy']))"
         for attempt in attempts:
-            assert run(attempt).returncode == 0
-            assert "PermissionError" in run(f"{confine}; {attempt}").stderr
-        assert run(f"{confine}; pathlib.Path('copy/new').touch(); open('copy/new')").returncode == 0
+            assert run_python(attempt).returncode == 0
+            assert "PermissionError" in run_python(f"{confine}; {attempt}").stderr
+        assert (
+            run_python(f"{confine}; pathlib.Path('copy/new').touch(); open('copy/new')").returncode
+            == 0
+        )
 
 
-def run(statements):
+def run_python(statements):
     imports = (
         "import pathlib, socket; from krepro.common.confinement import Sandbox, confine_the_server"
     )
@@ -73,7 +76,7 @@ def run(statements):
     )
 
 
-def test_what_regenerates_with_a_semaphore_rebuilds(tiny):
+def test_an_op_that_uses_a_semaphore_can_be_rebuilt(tiny):
     tiny.append(f"{OP}/factor.py", "import multiprocessing\nLOCK = multiprocessing.Lock()\n")
     tiny.regenerate()
     tiny.commit()

@@ -17,15 +17,15 @@ EXPRESSIONS = st.recursive(
 
 
 @given(EXPRESSIONS, st.integers(-50, 5000), st.integers(1, 50))
-def test_its_text_means_what_it_does_in_python(expression, n, m):
+def test_an_expression_evaluates_as_its_text_does_in_python(expression, n, m):
     text = as_text(expression)
     try:
         expected = eval(text, {"n": n, "m": m, "cdiv": lambda a, b: -(-a // b)})
         read_back = read(text)
     except (ZeroDivisionError, FormatError):
         assume(False)
-    for each in (expression, read_back):
-        assert substituted(each, {"n": n, "m": m}) == expected
+    for version in (expression, read_back):
+        assert substituted(version, {"n": n, "m": m}) == expected
 
 
 def test_div_and_rem_round_as_c_does():
@@ -48,6 +48,6 @@ def test_div_and_rem_round_as_c_does():
     ],
     ids=lambda text: text[:12],
 )
-def test_anything_else_is_refused(text):
+def test_an_unsupported_or_oversized_expression_is_refused(text):
     with pytest.raises(FormatError):
         read(text)

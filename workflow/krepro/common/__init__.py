@@ -1,4 +1,4 @@
-"""What the pipeline and its workers both need. It uses the standard library alone."""
+"""Code that both the pipeline and its workers need. It uses only the standard library."""
 
 from typing import Any
 

@@ -1,6 +1,7 @@
-"""What a worker gives back: one answer to each question.
+"""The responses that a worker sends back, one for each request of `common/orders.py`.
 
-Answers travel as JSON and never as pickles, since they come from a process that ran a kernel's code.
+Responses are encoded as JSON and never as pickles, because they come from a process that has run a
+kernel's code.
 """
 
 import base64
@@ -14,48 +15,48 @@ from krepro.common.expression import Call
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.launch import Launch, Parameter
 
-# Part of the key of each answer in the cache. Change it with any change to these classes.
-FORM = "answers 5"
+# This is part of the cache key of every cached result. Change it whenever these classes change.
+FORM = "responses 6"
 
 
 @dataclass(frozen=True)
 class Failed:
-    """The work could not be done, or its result is wrong."""
+    """A result that says that the work could not be done, or that its output is wrong."""
 
     cause: str
-    is_refusal: bool = False  # the op itself does not take the row
-    is_of_the_reference: bool = False  # a case is wrong, whatever the kernel does
+    is_refusal: bool = False  # the op itself rejects the row
+    is_of_the_reference: bool = False  # the fault is in the reference, and not in the kernel
     output: str = ""  # what the process printed
 
 
 @dataclass(frozen=True)
 class Done:
-    """All went well, and there is nothing more to say."""
+    """A successful result that carries no data."""
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What some work learned from the workspace."""
+    """A record of what a compile or a check learned from the workspace."""
 
     inputs: Inputs
     gap: Gap | None
     warnings: tuple[str, ...]
-    left_behind: tuple[str, ...] = ()  # new files and folders, which the next compile will find
-    packages: tuple[str, ...] = ()  # of the toolchain, that it used and that were not hashed first
+    left_behind: tuple[str, ...] = ()  # files and folders it created, which the next compile sees
+    packages: tuple[str, ...] = ()  # toolchain packages that were used without being hashed first
 
 
 @dataclass(frozen=True)
 class Definition:
-    """Where a function or a class is defined."""
+    """The place where a function or a class is defined."""
 
     module: str
     qualname: str
-    sha256: str  # of its file
+    sha256: str  # the digest of the module's file
 
 
 @dataclass(frozen=True)
 class Definitions:
-    """Those of a builder and of its spec class."""
+    """The places where a builder and its spec class are defined."""
 
     builder: Definition
     spec: Definition
@@ -63,22 +64,22 @@ class Definitions:
 
 @dataclass(frozen=True, kw_only=True)
 class Compiled:
-    """An object, with all that its compile learned."""
+    """A compiled object, with everything that was recorded during its compile."""
 
-    row: Json  # with a table's cell as text where its field is text
+    row: Json  # a table's cell stays text here if the spec's field is text
     spec: Json
-    symbol: str | None  # of the kernel that descriptors name, if the source says which
+    symbol: str | None  # the kernel that descriptors name, if the source says which
     ir_sha256: str
     code: bytes
     definitions: Definitions | None = None
-    launches: tuple[Launch, ...] = ()  # as they were traced
-    listings: Json = field(default_factory=dict)  # those that were asked for, by kind
+    launches: tuple[Launch, ...] = ()  # as traced from the source
+    listings: Json = field(default_factory=dict)  # the requested listings, by kind
     observation: Observation
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """The op's predicate refuses the row, and op.yaml says to go on without it."""
+    """A result for a row that the op's predicate refuses, where op.yaml says to skip such rows."""
 
     reason: str
     observation: Observation
@@ -86,25 +87,25 @@ class Skipped:
 
 @dataclass(frozen=True)
 class CannotRun:
-    """The kernel uses something that the engine does not model."""
+    """A result for a kernel that uses something that the engine does not model."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class CasePassed:
-    """A case gave the expected results, on all of its workgroups or on a sample."""
+    """A result for a case that gave the expected output, on all workgroups or on a sample."""
 
     workgroups: int
     workgroups_run: int
-    microseconds: float | None = None  # if it was timed
-    allowed: tuple[str, ...] = ()  # the hazards that were not looked for
-    symbols: tuple[str, ...] = ()  # of the kernels that ran
+    microseconds: float | None = None  # None unless the case was timed
+    allowed: tuple[str, ...] = ()  # the hazards that the case allows, which were not checked
+    symbols: tuple[str, ...] = ()  # the kernels that ran
 
 
 @dataclass(frozen=True)
 class CaseResult:
-    """How one case of a reference went."""
+    """The outcome of one case of a reference."""
 
     name: str
     outcome: CasePassed | CannotRun | Failed
@@ -112,11 +113,11 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class CasesRun:
-    """Every case of a reference has had its turn."""
+    """The outcomes of all the cases of a reference."""
 
     results: tuple[CaseResult, ...]
     observation: Observation
-    microseconds: float | None = None  # of those that count for tuning
+    microseconds: float | None = None  # the time of the cases that count for tuning
 
     @property
     def has_passed(self) -> bool:
@@ -128,30 +129,37 @@ NumericsAnswer = CasesRun | CannotRun | Failed
 
 @dataclass(frozen=True)
 class Reply:
-    """An answer, and the question that it belongs to."""
+    """A result, with the number of the request that it belongs to."""
 
     number: int
     answer: Done | Compiled | Skipped | NumericsAnswer
-    log_number: int  # whose log explains it: a source that does not import fails its whole group
+    # The request whose log explains the result. It differs from `number` when a source cannot be
+    # imported, because that fails the whole group at once.
+    log_number: int
 
 
-_CLASSES = {name: each for name, each in dict(globals()).items() if dataclasses.is_dataclass(each)}
-_CLASSES |= {each.__name__: each for each in (Call, Parameter)}  # the parts of a launch
+# The only classes that `decode` will create: this module's dataclasses, and the parts of a launch.
+_CLASSES = {name: cls for name, cls in dict(globals()).items() if dataclasses.is_dataclass(cls)}
+_CLASSES |= {cls.__name__: cls for cls in (Call, Parameter)}
 
 
 def encode(value: object) -> bytes:
-    """One line, without its end, for any of the classes above or a tuple of them."""
-    return json.dumps(_tagged(value)).encode()
+    """Encode one of this module's classes, or a tuple of them, as a line with no newline."""
+    return json.dumps(_add_tags(value)).encode()
 
 
 def decode(line: bytes) -> Any:
-    return _untagged(json.loads(line))
+    """Return the value that `encode` turned into this line."""
+    return _resolve_tags(json.loads(line))
 
 
-def _tagged(value: Any) -> Any:
-    """JSON has fewer types than Python, so all but its scalars become `[tag, content]`."""
+def _add_tags(value: Any) -> Any:
+    """Convert a value to JSON data. Anything but a scalar becomes `[tag, content]`.
+
+    The tags are needed because JSON has fewer types than Python.
+    """
     if dataclasses.is_dataclass(value):
-        fields = {name: _tagged(item) for name, item in vars(value).items()}
+        fields = {name: _add_tags(item) for name, item in vars(value).items()}
         return [type(value).__name__, fields]
     match value:
         case Gap():
@@ -161,13 +169,14 @@ def _tagged(value: Any) -> Any:
         case frozenset():
             return ["inputs", inputs.to_json(value)]
         case tuple():
-            return ["tuple", [_tagged(item) for item in value]]
+            return ["tuple", [_add_tags(item) for item in value]]
         case dict():
             return ["json", value]
     return value
 
 
-def _untagged(value: Any) -> Any:
+def _resolve_tags(value: Any) -> Any:
+    """Convert JSON data that `_add_tags` made back to the original value."""
     match value:
         case ["gap", name]:
             return Gap(name)
@@ -176,10 +185,10 @@ def _untagged(value: Any) -> Any:
         case ["inputs", keys]:
             return inputs.from_json(keys)
         case ["tuple", items]:
-            return tuple(_untagged(item) for item in items)
+            return tuple(_resolve_tags(item) for item in items)
         case ["json", document]:
             return document
         case [tag, fields]:
-            answer_class: Any = _CLASSES[tag]
-            return answer_class(**{name: _untagged(item) for name, item in fields.items()})
+            tagged_class: Any = _CLASSES[tag]
+            return tagged_class(**{name: _resolve_tags(item) for name, item in fields.items()})
     return value

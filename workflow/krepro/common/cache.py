@@ -1,7 +1,8 @@
 """The content cache, which any number of checkouts and machines may share.
 
-An entry is written aside and renamed, so it needs no lock. It starts with a checksum over its key
-and value; a damaged or misplaced entry reads as a miss and is written again.
+An entry is written to a temporary file and then renamed, so no file lock is needed. Each entry
+starts with a checksum of its key and value. A damaged or misplaced entry therefore counts as a
+miss, and is written again.
 """
 
 import contextlib
@@ -9,19 +10,20 @@ import hashlib
 import os
 from pathlib import Path
 
-# Entries of another layout are never read. Some under v1 are wrong.
+# Entries in the folder of another layout are never read, because some v1 entries are wrong.
 LAYOUT = "v2"
 _CHECKSUM_BYTES = 32
 
 
 class Cache:
-    """Values by kind and key, in a folder."""
+    """A folder that stores values by kind and key."""
 
     def __init__(self, folder: Path | str | None) -> None:
-        """With no folder, nothing is found and nothing is kept."""
+        """Open the cache in `folder`. With None, every lookup misses and nothing is stored."""
         self.folder = None if folder is None else Path(folder)
 
     def get(self, kind: str, key: str) -> bytes | None:
+        """Return the stored value, or None if the entry is missing or damaged."""
         if self.folder is None:
             return None
         path = self.folder / LAYOUT / kind / key[:2] / key
@@ -33,11 +35,11 @@ class Cache:
         if entry[:_CHECKSUM_BYTES] != _checksum(key, value):
             return None
         with contextlib.suppress(OSError):
-            os.utime(path)  # pruning drops the least recently used first
+            os.utime(path)  # Pruning deletes the least recently used entries first.
         return value
 
     def put(self, kind: str, key: str, value: bytes) -> None:
-        """Keep a value if possible: a full or read-only cache must not fail a build."""
+        """Store a value, ignoring errors: a full or read-only cache must not fail a build."""
         if self.folder is None:
             return
         path = self.folder / LAYOUT / kind / key[:2] / key

@@ -1,4 +1,4 @@
-"""Numbers in a table's cells that countries write differently."""
+"""Recognise numbers in a table's cells whose meaning depends on the locale."""
 
 import re
 
@@ -7,7 +7,7 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?", re.ASCII)
 
 
 def is_ambiguous_number(text: str) -> bool:
-    """`16.000` is sixteen in some countries, and sixteen thousand in others. So is `16,000`."""
+    """Return whether the text is like `16.000` or `16,000`, which may mean 16 or 16000."""
     return _GROUPED_THOUSANDS.fullmatch(text) is not None
 
 

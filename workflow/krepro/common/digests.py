@@ -1,4 +1,4 @@
-"""The digests by which krepro tells whether two things are the same. All are SHA-256."""
+"""SHA-256 digests, by which krepro tells whether two things are the same."""
 
 import hashlib
 import json
@@ -7,21 +7,25 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circu
 
 
 def sha256(content: bytes) -> str:
+    """Return the SHA-256 of some bytes, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def canonical(value: object) -> str:
-    """The one spelling of a JSON value. Unlike `==`, it tells 1, 1.0 and True apart."""
+    """Return the canonical JSON text of a value. Unlike `==`, it tells 1, 1.0 and True apart."""
     return _CANONICAL.encode(value)
 
 
 def digest_of(value: object) -> str:
-    """The digest of a JSON value."""
+    """Return the digest of a value's canonical JSON text."""
     return sha256(canonical(value).encode())
 
 
 def source_digest(content: bytes) -> str:
-    """The digest of a file with LF line endings. Statements and version 1 locks use it."""
+    """Return the digest of a file, with CRLF read as LF unless the file is binary.
+
+    Attestation statements and version 1 locks use this digest.
+    """
     if b"\0" not in content:
         content = content.replace(b"\r\n", b"\n")
     return sha256(content)

@@ -1,4 +1,4 @@
-"""Arithmetic on whole numbers, such as the size of a grid. It is written as in Python.
+"""Integer expressions in Python's syntax, such as the size of a grid.
 
 `cdiv` rounds up. `div` and `rem` round towards zero, as `/` and `%` do in C.
 """
@@ -11,27 +11,28 @@ from dataclasses import dataclass
 from krepro.errors import FormatError
 
 MOST_TERMS = 200
-_LONGEST_TEXT = 16_000
-_WIDEST_SHIFT = 63
+_MAX_TEXT_LENGTH = 16_000
+_MAX_SHIFT = 63
 
 
 @dataclass(frozen=True)
 class Call:
-    """An operator or a function, and what it is applied to."""
+    """An operator or a function, with its operands."""
 
     operator: str
     operands: tuple["Expression", ...]
 
 
-Expression = int | str | Call  # text is the name of a value, such as `n` or `x_layout.rows`
+Expression = int | str | Call  # a string is the name of a value, such as `n` or `x_layout.rows`
 
 
 def _div(left: int, right: int) -> int:
+    """Divide and round towards zero."""
     return -(-left // right) if (left < 0) != (right < 0) else left // right
 
 
 def _shift_left(value: int, bits: int) -> int:
-    if bits > _WIDEST_SHIFT:
+    if bits > _MAX_SHIFT:
         raise ValueError
     return value << bits
 
@@ -64,69 +65,81 @@ _FUNCTIONS: dict[str, Callable[[int, int], int]] = {
     "rem": lambda left, right: left - right * _div(left, right),
 }
 _SIGNS: dict[type, str] = {node: sign for sign, (node, _) in (_BINARY | _COMPARISONS).items()}
-_MEANINGS = {sign: meaning for sign, (_, meaning) in (_BINARY | _COMPARISONS).items()} | _FUNCTIONS
-CHOICE = "if"  # its operands: the condition, the value if that holds, and the value if not
+_EVALUATORS = {
+    sign: function for sign, (_, function) in (_BINARY | _COMPARISONS).items()
+} | _FUNCTIONS
+CHOICE = "if"  # The operands are the condition, the value if true, and the value if false.
 
 
 def call(name: str, *operands: Expression) -> Expression:
-    """Worked out as far as its operands are numbers. Raises FormatError if it has no value."""
+    """Apply an operator, and fold the result to a constant where the operands allow it.
+
+    Raises FormatError if the result is undefined, as in a division by zero.
+    """
     match name, operands:
         case "if", (int(condition), if_true, if_false):
             return if_true if condition else if_false
         case _, (int(left), int(right)):
             try:
-                return int(_MEANINGS[name](left, right))
+                return int(_EVALUATORS[name](left, right))
             except (ArithmeticError, ValueError):
                 raise FormatError(f"{as_text(Call(name, operands))} has no value") from None
     return Call(name, operands)
 
 
 def substituted(expression: Expression, values: Mapping[str, Expression]) -> Expression:
-    """It becomes a number if every name in it is given one."""
+    """Replace names by their values. The result is a number if every name is given a number."""
+    if isinstance(expression, str):
+        return values.get(expression, expression)
     if not isinstance(expression, Call):
-        return values.get(expression, expression) if isinstance(expression, str) else expression
+        return expression
     first, *others = expression.operands
     first = substituted(first, values)
     if expression.operator == CHOICE and isinstance(first, int):
-        return substituted(others[0 if first else 1], values)  # the other may have no value
-    return call(expression.operator, first, *(substituted(each, values) for each in others))
+        # Only the chosen branch is evaluated, because the other may be undefined.
+        return substituted(others[0 if first else 1], values)
+    return call(expression.operator, first, *(substituted(other, values) for other in others))
 
 
 def terms(expression: Expression) -> Iterator[Expression]:
+    """Yield an expression and all of its subexpressions."""
     yield expression
-    for operand in expression.operands if isinstance(expression, Call) else ():
-        yield from terms(operand)
+    if isinstance(expression, Call):
+        for operand in expression.operands:
+            yield from terms(operand)
 
 
 def names_in(expression: Expression) -> set[str]:
+    """Return the names of the values that an expression depends on."""
     return {term for term in terms(expression) if isinstance(term, str)}
 
 
 def as_text(expression: Expression) -> str:
+    """Return an expression as Python source text."""
     return ast.unparse(_as_node(expression))
 
 
 def read(text: str) -> Expression:
+    """Parse an expression. Raises FormatError if it is malformed, unsupported or too long."""
     try:
-        node = ast.parse(text.strip()[: _LONGEST_TEXT + 1], mode="eval").body
+        tree = ast.parse(text.strip()[: _MAX_TEXT_LENGTH + 1], mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise FormatError(f"{text[:80]!r} is no expression") from None
+        raise FormatError(f"{text[:80]!r} is not a valid expression") from None
     operations = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.IfExp)
-    if (
-        len(text) > _LONGEST_TEXT
-        or sum(isinstance(n, operations) for n in ast.walk(node)) > MOST_TERMS
-    ):
+    operation_count = sum(isinstance(node, operations) for node in ast.walk(tree))
+    if len(text) > _MAX_TEXT_LENGTH or operation_count > MOST_TERMS:
         raise FormatError(f"{text[:80]!r} has more than {MOST_TERMS} terms")
-    return _from_node(node)
+    return _from_node(tree)
 
 
 def _as_node(expression: Expression) -> ast.expr:
+    """Convert an expression to a Python syntax tree."""
     if isinstance(expression, int):
         return ast.Constant(expression)
     if isinstance(expression, str):
         return ast.Name(expression)
     name = expression.operator
-    operands = [_as_node(each) for each in expression.operands]
+    operands = [_as_node(operand) for operand in expression.operands]
     if name == CHOICE:
         return ast.IfExp(*operands)
     if name in _BINARY:
@@ -137,6 +150,7 @@ def _as_node(expression: Expression) -> ast.expr:
 
 
 def _from_node(node: ast.expr) -> Expression:
+    """Convert a Python syntax tree to an expression. Raises FormatError if it is unsupported."""
     match node:
         case ast.Constant(int(value)):
             return int(value)

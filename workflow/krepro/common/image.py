@@ -1,4 +1,4 @@
-"""A code object as a runtime loads it."""
+"""The memory image of a code object, as a runtime loads it."""
 
 from dataclasses import dataclass
 
@@ -10,23 +10,24 @@ class Entry:
     """A kernel that can be launched."""
 
     symbol: str
-    descriptor: int  # its address
+    descriptor: int  # the address of its kernel descriptor
     hidden_arguments: tuple[Argument, ...]
 
 
 @dataclass(frozen=True)
 class Image:
-    """Addresses are those of the file, and so start at 0."""
+    """A code object laid out in memory. Its addresses are the file's, and so start at 0."""
 
     target: str
     memory: bytes
     code: range
     read_only_size: int
-    pointers: tuple[tuple[int, int], ...]  # where each lies, and the address that it is to hold
+    pointers: tuple[tuple[int, int], ...]  # each pointer's own address, and the address it holds
     entries: tuple[Entry, ...]
 
     def loaded_at(self, base: int) -> bytearray:
+        """Return a copy of the memory, with its pointers relocated to the address `base`."""
         memory = bytearray(self.memory)
-        for place, address in self.pointers:
-            memory[place : place + 8] = ((base + address) % (1 << 64)).to_bytes(8, "little")
+        for offset, address in self.pointers:
+            memory[offset : offset + 8] = ((base + address) % (1 << 64)).to_bytes(8, "little")
         return memory

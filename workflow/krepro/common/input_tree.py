@@ -1,6 +1,7 @@
-"""Look at a workspace as a compile sees it, and say whether recorded inputs still hold.
+"""Inspect a workspace as a compile sees it, and check whether recorded inputs have changed.
 
-The observer records with this module and `krepro status` checks with it, so the two cannot disagree.
+The observer records inputs with this module, and `krepro status` checks them with it, so the two
+cannot disagree.
 """
 
 import contextlib
@@ -24,8 +25,8 @@ from krepro.common.inputs import (
     module_in,
 )
 
-# What krepro and its engines keep beside a target's folder, and in the workspace's root.
-_BESIDE_A_TARGET = (
+# The suffixes of a target's folder, and of the files that krepro and DVC keep beside it.
+_TARGET_SUFFIXES = (
     "",
     ".dvc",
     ".sha256",
@@ -34,47 +35,50 @@ _BESIDE_A_TARGET = (
     ".krepro-new",
     ".krepro-old",
 )
-_IN_THE_ROOT = "build .dvc .dvc-remote .gitattributes .snakemake .venv .venv-light".split()
+# What krepro, DVC, Snakemake and git keep in the workspace's root.
+_GENERATED_IN_ROOT = "build .dvc .dvc-remote .gitattributes .snakemake .venv .venv-light".split()
 _CONTROL_BYTES = bytes({*range(32), 127} - {*b"\b\t\n\f\r\x1b"})
-_MOST_LINKS = 40  # Linux gives up there too
+_MAX_LINKS = 40  # Linux has the same limit on the links in one path.
 
 
 class Route(NamedTuple):
-    """The way to a path."""
+    """A resolved path, with the links and folders that the resolution depended on."""
 
-    end: str
-    links: list[Input]
+    end: str  # the resolved path
+    links: list[Input]  # links inside the workspace that were followed
     turns: list[str]  # folders that were entered, and left again by `..`
     exits: list[str]  # links that lead out of the workspace, and count as what they lead to
 
 
 class Tree:
-    """A workspace's files, without what krepro hides from a compile."""
+    """A view of a workspace's files that leaves out what krepro hides from a compile."""
 
     def __init__(self, root: str, outputs: Collection[str]) -> None:
-        """`outputs` are the targets' folders, which a compile does not see."""
+        """Create a view of `root` that hides `outputs`, which are the targets' folders."""
         self.root = root
         self._outputs = tuple(f"{folder}/" for folder in outputs)
-        self._hidden = {folder + suffix for folder in outputs for suffix in _BESIDE_A_TARGET}
-        self._hidden |= {f"{posixpath.dirname(folder)}/.gitignore" for folder in outputs}
-        self._hidden.add("dvc.lock")
+        self._hidden = {"dvc.lock"}
+        for folder in outputs:
+            self._hidden.update(folder + suffix for suffix in _TARGET_SUFFIXES)
+            self._hidden.add(f"{posixpath.dirname(folder)}/.gitignore")
         self._digests: dict[tuple[str, tuple[int, ...]], str] = {}
         self._exact: dict[tuple[str, tuple[int, ...] | None], Input | None] = {}
 
     def is_hidden(self, path: str) -> bool:
-        """Whether a compile is told that it does not exist."""
+        """Return whether a compile is told that a path does not exist."""
         return path in self._hidden or is_bytecode(path)
 
     def is_unseen(self, path: str) -> bool:
-        """Whether it counts as absent, whatever is there."""
-        return self.is_hidden(path) or self._is_left_by_sqlite(path)
+        """Return whether a path is recorded as absent, even if something is there."""
+        return self.is_hidden(path) or self._is_sqlite_leftover(path)
 
     def is_in_output(self, path: str) -> bool:
+        """Return whether a path lies inside a target's folder."""
         return path.startswith(self._outputs)
 
     def route(self, path: str) -> Route:
-        """Follow links as the system does: `..` after one starts from where the link leads."""
-        here: list[str] = []
+        """Resolve a path as the system does: `..` after a link starts from the link's target."""
+        resolved: list[str] = []
         links: list[Input] = []
         turns: list[str] = []
         exits: list[str] = []
@@ -83,26 +87,28 @@ class Tree:
             part = pending.pop()
             if part in ("", "."):
                 continue
-            if part == ".." and here and here[-1] != ".." and "/".join(here) not in exits:
-                turns.append("/".join(here))
-                here.pop()
-                continue
-            here.append(part)
-            name = "/".join(here)
+            if part == ".." and resolved and resolved[-1] != "..":
+                folder = "/".join(resolved)
+                if folder not in exits:
+                    turns.append(folder)
+                    resolved.pop()
+                    continue
+            resolved.append(part)
+            name = "/".join(resolved)
             target = self._link_target(name)
-            if target is None or len(links) == _MOST_LINKS:
+            if target is None or len(links) == _MAX_LINKS:
                 continue
             if exits or _leads_out(name, target):
                 exits.append(name)
             else:
                 links.append(Input(name, Kind.LINK, target))
-                here.pop()
+                resolved.pop()
                 pending += target.split("/")[::-1]
-        return Route("/".join(here) or ".", links, turns, exits)
+        return Route("/".join(resolved) or ".", links, turns, exits)
 
     def look(self, path: str) -> Input:
-        """What is at the end of a route."""
-        status = self._status(path)
+        """Return the input for a resolved path: a folder, a file with its digest, or absent."""
+        status = self._stat(path)
         if status is not None and stat.S_ISDIR(status.st_mode):
             return Input(path, Kind.FOLDER)
         if status is None or not stat.S_ISREG(status.st_mode):
@@ -114,36 +120,45 @@ class Tree:
         return Input(path, Kind.FILE, self._digests[key])
 
     def exact(self, path: str) -> Input | None:
-        """Return the digest of a file's very bytes, or None if `look` already depends on them all."""
+        """Return the input for a text file's exact bytes, including its line endings.
+
+        Return None for anything else, since the result of `look` already covers every byte.
+        """
         if self.look(path).kind is not Kind.FILE:
             return None
         key = (path, self.stamp(path))
         if key not in self._exact:
             with open(f"{self.root}/{path}", "rb") as file:
                 content = file.read()
-            has_line_endings = b"\n" in content and _is_text_to_git(content)
-            self._exact[key] = (
-                Input(path, Kind.EXACT, sha256(content)) if has_line_endings else None
-            )
+            if b"\n" in content and _is_text_to_git(content):
+                self._exact[key] = Input(path, Kind.EXACT, sha256(content))
+            else:
+                self._exact[key] = None
         return self._exact[key]
 
     def exit(self, link: str) -> Input | None:
-        """Return the digest of a link's target. The target itself is a path of this machine."""
+        """Return the input for a link that leads out of the workspace, or None for a non-link.
+
+        The input holds only the digest of the link's target, which is a path on this machine.
+        """
         target = self._link_target(link)
         return None if target is None else Input(link, Kind.EXIT, sha256(os.fsencode(target)))
 
     def stamp(self, path: str) -> tuple[int, ...] | None:
-        """It changes with every write, even one that puts the old content back."""
-        status = self._status(path)
+        """Return a value that changes with every write to a path, or None if the path is absent.
+
+        It changes even when a write restores the old content.
+        """
+        status = self._stat(path)
         return None if status is None else _stamp(status)
 
     def names(self, folder: str) -> tuple[str, ...]:
-        """A folder's listing, sorted, without what krepro, git and Python put there."""
+        """Return a folder's sorted listing, without what krepro, git and Python put there."""
         names = []
         with os.scandir(f"{self.root}/{folder}") as entries:
             for entry in entries:
                 path = join(folder, entry.name)
-                if entry.name == ".git" or path in _IN_THE_ROOT or self.is_unseen(path):
+                if entry.name == ".git" or path in _GENERATED_IN_ROOT or self.is_unseen(path):
                     continue
                 is_exit = entry.is_symlink() and _leads_out(path, os.readlink(entry))
                 if entry.is_symlink() and not is_exit:
@@ -153,46 +168,57 @@ class Tree:
         return tuple(sorted(names))
 
     def module_files(self, module: str) -> list[str]:
-        """The files that could provide `folder/name` to some version of Python."""
-        folder, name = posixpath.split(module)
-        found = []
-        for place, stem in ((module, "__init__"), (folder or ".", name)):
-            if not self.is_hidden(place):
+        """Return the files from which some version of Python could import `folder/name`."""
+        parent, name = posixpath.split(module)
+        paths = []
+        for folder, stem in ((module, "__init__"), (parent or ".", name)):
+            if not self.is_hidden(folder):
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    files = os.listdir(f"{self.root}/{place}")
-                    found += [join(place, file) for file in files if module_in(file) == stem]
-        return sorted(found)
+                    files = os.listdir(f"{self.root}/{folder}")
+                    paths += [join(folder, file) for file in files if module_in(file) == stem]
+        return sorted(paths)
 
     def changes(self, inputs: Inputs) -> list[Change]:
-        """How the tree differs from what a compile saw of it."""
-        known = {each.path for each in inputs if each.kind is not Kind.IMPORT}
-        return sorted({change for each in inputs for change in self._changes(each, known)})
+        """Return how the workspace differs from the inputs that a compile recorded."""
+        recorded_paths = {path for path, kind, _ in inputs if kind is not Kind.IMPORT}
+        changes: set[Change] = set()
+        for recorded in inputs:
+            changes.update(self._changes_to(recorded, recorded_paths))
+        return sorted(changes)
 
-    def _changes(self, old: Input, known: set[str]) -> Iterator[Change]:
-        way = posixpath.dirname(old.path) if old.kind in (Kind.LINK, Kind.IMPORT) else old.path
-        if new_links := self.route(way).links:
+    def _changes_to(self, old: Input, recorded_paths: set[str]) -> Iterator[Change]:
+        """Yield the changes that affect one recorded input."""
+        # Recorded paths are resolved, so any link on the way to one is new.
+        resolved = posixpath.dirname(old.path) if old.kind in (Kind.LINK, Kind.IMPORT) else old.path
+        if new_links := self.route(resolved).links:
             is_new = old.kind is Kind.ABSENT and new_links[0].path == old.path
             yield Change(new_links[0].path, Event.APPEARED if is_new else Event.CHANGED)
         elif old.kind is Kind.IMPORT:
-            files = self.module_files(old.path)
-            yield from (Change(file, Event.APPEARED) for file in files if file not in known)
+            for file in self.module_files(old.path):
+                if file not in recorded_paths:
+                    yield Change(file, Event.APPEARED)
         elif old.kind is Kind.LINK:
             if self._link_target(old.path) != old.value:
                 yield Change(old.path, Event.CHANGED)
         elif old.kind in (Kind.EXACT, Kind.EXIT):
-            # If it is gone, so is an input of another kind, and that one reports it.
-            now_there = self.exact(old.path) if old.kind is Kind.EXACT else self.exit(old.path)
-            if now_there not in (old, None):
+            # A deleted path is reported through its other input, which is of another kind.
+            current = self.exact(old.path) if old.kind is Kind.EXACT else self.exit(old.path)
+            if current not in (old, None):
                 yield Change(old.path, Event.CHANGED)
         elif old.kind is Kind.LISTING and self.look(old.path).kind is Kind.FOLDER:
             before = set(old.value)
             now = set(self.names(old.path))
-            for names, event in ((now - before, Event.APPEARED), (before - now, Event.DELETED)):
-                yield from (Change(join(old.path, bare_name(name)), event) for name in names)
-        elif (new := self.look(old.path)) != old:
-            yield Change(old.path, _event_between(old, new))
+            for name in now - before:
+                yield Change(join(old.path, bare_name(name)), Event.APPEARED)
+            for name in before - now:
+                yield Change(join(old.path, bare_name(name)), Event.DELETED)
+        else:
+            new = self.look(old.path)
+            if new != old:
+                yield Change(old.path, _event_between(old, new))
 
     def _link_target(self, path: str) -> str | None:
+        """Return the target of a link, or None if the path is hidden or is not a link."""
         if self.is_hidden(path):
             return None
         try:
@@ -200,7 +226,8 @@ class Tree:
         except (OSError, ValueError):
             return None
 
-    def _status(self, path: str) -> os.stat_result | None:
+    def _stat(self, path: str) -> os.stat_result | None:
+        """Return the result of `os.stat`, or None if the path counts as absent."""
         if self.is_unseen(path):
             return None
         try:
@@ -210,8 +237,11 @@ class Tree:
         except (OSError, ValueError):
             return None
 
-    def _is_left_by_sqlite(self, path: str) -> bool:
-        """Only reading a database can leave an index and an empty log beside it."""
+    def _is_sqlite_leftover(self, path: str) -> bool:
+        """Return whether a path is the index or the empty log of an SQLite database.
+
+        SQLite can leave both files behind even when the database was only read.
+        """
         if not path.endswith(("-shm", "-wal")):
             return False
         try:
@@ -225,13 +255,14 @@ class Tree:
 
 
 def input_digest(content: bytes) -> str:
-    """SHA-256 of a file. What git takes for text counts the same with either line ending."""
+    """Return a file's SHA-256, with CRLF read as LF if git would treat the file as text."""
     if b"\r\n" in content and _is_text_to_git(content):
         content = content.replace(b"\r\n", b"\n")
     return sha256(content)
 
 
 def is_bytecode(path: str) -> bool:
+    """Return whether a path is a `__pycache__` folder, or lies inside one."""
     return "/__pycache__/" in f"/{path}/"
 
 
@@ -242,6 +273,7 @@ def _event_between(old: Input, new: Input) -> Event:
 
 
 def _leads_out(link: str, target: str) -> bool:
+    """Return whether a link's target is absolute, or lies outside the workspace."""
     end = posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
     return os.path.isabs(target) or end.split("/")[0] == ".."
 
@@ -251,7 +283,10 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _is_text_to_git(content: bytes) -> bool:
-    """Git's own rule: no NUL, no lone CR, and at most one control byte in 128 printable ones."""
+    """Return whether git treats the content as text.
+
+    Git's rule is: no NUL, no lone CR, and at most one control byte for every 128 printable bytes.
+    """
     line_ends = content.count(b"\r\n")
     if b"\0" in content or content.count(b"\r") != line_ends:
         return False

@@ -1,6 +1,6 @@
-"""What a compile can learn from a workspace.
+"""The inputs of a compile: the facts that it can learn from a workspace.
 
-A path is named from the workspace's root, with `/`, and the root itself is `.`.
+Paths are relative to the workspace's root and use `/`. The root itself is `.`.
 """
 
 import enum
@@ -12,19 +12,19 @@ from typing import NamedTuple
 from krepro.common import Json
 
 _EXTENSION_MODULE = re.compile(r"([^.]+)(\.[^.]+)?\.so")
-FOLDER_MARK, LINK_MARK = "/", "/link"  # after a name in a listing
+FOLDER_MARK, LINK_MARK = "/", "/link"  # A listing appends these to folders and links.
 
 
 class Kind(enum.StrEnum):
-    """What a compile learned of a path."""
+    """The kind of fact that a compile learned about a path."""
 
-    FILE = "file"  # was read or found; its value is the digest
+    FILE = "file"  # a file was read or found; the value is its digest
     EXACT = "exact"  # a text file was read as bytes, so its line endings count in this digest
     ABSENT = "absent"
-    FOLDER = "folder"  # was found
-    LINK = "link"  # was followed or read; its value is where it leads
-    EXIT = "exit"  # a link out of the workspace was read; its value is the digest of its target
-    LISTING = "listing"  # its value is the names
+    FOLDER = "folder"  # a folder was found
+    LINK = "link"  # a link was followed or read; the value is its target
+    EXIT = "exit"  # a link out of the workspace was read; the value is its target's digest
+    LISTING = "listing"  # a folder was listed; the value is the names in it
     IMPORT = "import"  # `folder/name`: each file that could provide that module is an input too
 
 
@@ -32,7 +32,7 @@ _KEYS_OF_TEXT_VALUES = {Kind.EXACT: "exact", Kind.LINK: "links", Kind.EXIT: "exi
 
 
 class Input(NamedTuple):
-    """One thing that a compile learned."""
+    """One fact that a compile learned about a path."""
 
     path: str
     kind: Kind
@@ -43,16 +43,16 @@ Inputs = frozenset[Input]
 
 
 class Gap(enum.StrEnum):
-    """Why an object may depend on more than its recorded inputs."""
+    """A reason why an object may depend on more than its recorded inputs."""
 
     UNOBSERVED = "unobserved"
-    # Only an earlier release recorded these two.
-    OUTSIDE = "outside"  # it read a file from beyond the workspace
-    CREATED = "created"  # it made a file that it had looked for, which the next compile will find
+    # Only the locks of an earlier release record the next two.
+    OUTSIDE = "outside"  # the compile read a file outside the workspace
+    CREATED = "created"  # it created a file that it had looked for, so the next compile differs
 
 
 class Event(enum.StrEnum):
-    """What has happened to an input since, in the words of a message."""
+    """What has happened to an input since it was recorded. The values appear in messages."""
 
     CHANGED = "changed"
     APPEARED = "has appeared"
@@ -60,45 +60,49 @@ class Event(enum.StrEnum):
 
 
 class Change(NamedTuple):
-    """A path that is no longer as a compile saw it."""
+    """A path that differs from what a compile saw."""
 
     path: str
     event: Event
 
 
 def files_of(inputs: Iterable[Input]) -> dict[str, str]:
-    """The digest of each file that was read or found."""
-    return {each.path: str(each.value) for each in sorted(inputs) if each.kind is Kind.FILE}
+    """Return the digest of each file that was read or found, by path."""
+    return {path: str(digest) for path, kind, digest in sorted(inputs) if kind is Kind.FILE}
 
 
 def without_implied(inputs: Inputs) -> Inputs:
-    """Leave out what other inputs already say, since Pythons differ in how much of it they ask."""
-    modules = {each.path for each in inputs if each.kind is Kind.IMPORT}
-    listed = {each.path for each in inputs if each.kind is Kind.LISTING}
-    folders = {"."} | listed
-    for each in inputs:
-        if each.kind not in (Kind.ABSENT, Kind.IMPORT):
-            folders.update(parents(each.path))
+    """Return the inputs without those that follow from other inputs.
 
-    def is_implied(each: Input) -> bool:
-        if each.kind not in (Kind.ABSENT, Kind.FOLDER):
+    Versions of Python differ in how many such redundant lookups they make.
+    """
+    modules = {path for path, kind, _ in inputs if kind is Kind.IMPORT}
+    listed = {path for path, kind, _ in inputs if kind is Kind.LISTING}
+    known_folders = {"."} | listed
+    for path, kind, _ in inputs:
+        if kind not in (Kind.ABSENT, Kind.IMPORT):
+            known_folders.update(parents(path))
+
+    def is_implied(candidate: Input) -> bool:
+        if candidate.kind not in (Kind.ABSENT, Kind.FOLDER):
             return False
-        folder, file = posixpath.split(each.path)
-        # A listing leaves out some names that start with a dot. The root's leaves out more.
+        folder, file = posixpath.split(candidate.path)
+        # A listing omits some names that start with a dot, and the root's listing omits more.
         if folder and folder in listed and not file.startswith("."):
             return True
-        if each.kind is Kind.FOLDER:
-            return each.path in folders
+        if candidate.kind is Kind.FOLDER:
+            return candidate.path in known_folders
         name = module_in(file)
-        return (
-            name is not None and (folder if name == "__init__" else join(folder, name)) in modules
-        )
+        if name is None:
+            return False
+        module = folder if name == "__init__" else join(folder, name)
+        return module in modules
 
-    return frozenset(each for each in inputs if not is_implied(each))
+    return frozenset(candidate for candidate in inputs if not is_implied(candidate))
 
 
 def to_json(inputs: Iterable[Input]) -> Json:
-    """The keys that a lock and a worker's answer hold them under. An empty one is left out."""
+    """Return the inputs as a lock and a worker's response store them, omitting empty keys."""
     keys: Json = {
         "inputs": {},
         "exact": {},
@@ -125,33 +129,40 @@ def to_json(inputs: Iterable[Input]) -> Json:
 
 
 def from_json(keys: Json) -> Inputs:
-    found = [Input(path, Kind.FOLDER) for path in keys.get("folders", ())]
+    """Return the inputs that `to_json` stored under these keys."""
+    inputs = [Input(path, Kind.FOLDER) for path in keys.get("folders", ())]
     for path, digest in keys.get("inputs", {}).items():
-        found.append(Input(path, Kind.ABSENT) if digest is None else Input(path, Kind.FILE, digest))
+        if digest is None:
+            inputs.append(Input(path, Kind.ABSENT))
+        else:
+            inputs.append(Input(path, Kind.FILE, digest))
     for kind, key in _KEYS_OF_TEXT_VALUES.items():
-        found += [Input(path, kind, value) for path, value in keys.get(key, {}).items()]
+        inputs += [Input(path, kind, value) for path, value in keys.get(key, {}).items()]
     for path, names in keys.get("listings", {}).items():
-        found.append(Input(path, Kind.LISTING, tuple(names)))
+        inputs.append(Input(path, Kind.LISTING, tuple(names)))
     for folder, names in keys.get("imports", {}).items():
-        found += [Input(join(folder, name), Kind.IMPORT) for name in names]
-    return frozenset(found)
+        inputs += [Input(join(folder, name), Kind.IMPORT) for name in names]
+    return frozenset(inputs)
 
 
 def join(folder: str, name: str) -> str:
+    """Join a folder and a name, with no `./` for the root."""
     return name if folder in ("", ".") else f"{folder}/{name}"
 
 
 def parents(path: str) -> Iterator[str]:
+    """Yield the folders above a path, nearest first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
 
 
 def bare_name(listed: str) -> str:
+    """Return a name from a listing without its FOLDER_MARK or LINK_MARK."""
     return listed.partition("/")[0]
 
 
 def module_in(file: str) -> str | None:
-    """The module that a file of this name would provide."""
+    """Return the name of the module that a file would provide, or None if it is no module."""
     if file.endswith(".py"):
         return file.removesuffix(".py")
     extension = _EXTENSION_MODULE.fullmatch(file)

@@ -1,4 +1,4 @@
-"""What a code object says of a kernel inside it."""
+"""A kernel, as the metadata of its code object describes it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,30 +7,31 @@ from krepro.common import Json
 
 
 class Argument(NamedTuple):
-    """One argument, and its place in the kernel's argument segment."""
+    """One argument of a kernel, and its place in the argument segment."""
 
-    kind: str  # `global_buffer` for a pointer, else mostly `by_value`
+    kind: str  # `global_buffer` for a pointer, and usually `by_value` for anything else
     size: int
     offset: int
     name: str | None = None
 
     def to_json(self) -> Json:
+        """Return the argument as JSON, with its name only if it has one."""
         fields = {"kind": self.kind, "size": self.size, "offset": self.offset}
         return fields | {"name": self.name} if self.name else fields
 
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
-    """One entry point: how it is called, and the resources that it takes."""
+    """An entry point of a code object, with its arguments and the resources that it uses."""
 
     symbol: str
     arguments: tuple[Argument, ...]  # without the hidden ones, which the runtime fills in
-    block: tuple[int, ...] | None  # the one size that it accepts, if it has one
-    most_threads: int  # in a block
+    block: tuple[int, ...] | None  # the required block size, if the kernel has one
+    most_threads: int  # the maximum number of threads in a block
     kernarg_segment_size: int
     lds_bytes: int
     scratch_bytes: int
-    vgprs: int  # with the AGPRs, where both are one file
+    vgprs: int  # includes the AGPRs on a processor where both share one register file
     agprs: int
     sgprs: int
     vgpr_spills: int

@@ -1,4 +1,4 @@
-"""The calls to Linux that Python does not offer."""
+"""Wrappers for the Linux system calls that Python does not offer."""
 
 import contextlib
 import ctypes
@@ -11,7 +11,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _MADV_COLLAPSE = 25
 _CAPSET, _CAPABILITIES_VERSION = 126, 0x20080522
-_LARGE_LIBRARY = 16 << 20
+_LARGE_LIBRARY_BYTES = 16 << 20
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -28,29 +28,33 @@ def adopt_orphans() -> None:
 
 
 def prefer_huge_pages() -> None:
-    """For the large libraries that are loaded. Each fork has to map them anew, page by page.
+    """Ask Linux to use huge pages for the large shared libraries that are loaded.
 
-    It is only advice, which an older Linux passes over.
+    Each fork has to map those libraries again, page by page. An older Linux ignores the request.
     """
     with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
         for span, rights, *_, path in map(bytes.split, maps.readlines()):
             start, end = (int(address, 16) for address in span.split(b"-"))
-            if path.startswith(b"/") and b"w" not in rights and end - start > _LARGE_LIBRARY:
+            if path.startswith(b"/") and b"w" not in rights and end - start > _LARGE_LIBRARY_BYTES:
                 _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
 
 
 def forgo_privileges() -> None:
-    """Linux asks this of a process that restricts itself: no program that it runs gains any."""
+    """Prevent this process from gaining privileges through any program that it runs.
+
+    Linux requires this before a process may restrict itself with seccomp or Landlock.
+    """
     _LIBC.prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def drop_capabilities() -> None:
-    """Give up root's special rights. After `forgo_privileges`, no program gets them back."""
+    """Drop root's capabilities. After `forgo_privileges`, no program can regain them."""
     system_call(_CAPSET, struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24))
 
 
 def system_call(number: int, *arguments: int | bytes) -> int:
-    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    """Make a system call by its number and return the result. Raises OSError if it fails."""
+    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = _LIBC.syscall(ctypes.c_long(number), *words)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,6 +1,6 @@
-"""What the pipeline asks of a worker. `answers.py` has what comes back.
+"""The requests that the pipeline sends to a worker. `common/answers.py` has the responses.
 
-An order travels as a pickle to another version of Python, so its paths are plain text.
+Requests are pickled and sent to another version of Python, so paths are plain strings.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,12 @@ from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch
 from krepro.common.quirks import NO_QUIRKS, Quirks
 
-END_OF_AN_ORDER = b"end\n"  # the line that follows its last reply
+END_OF_AN_ORDER = b"end\n"  # the line that follows the last response of a batch
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that one object's process may take."""
+    """The time and memory that one object's process may use."""
 
     seconds: int = 300
     memory_mb: int = 4096
@@ -33,66 +33,66 @@ class Sandbox:
 
 @dataclass(frozen=True)
 class Row:
-    """One object's values, as `op.yaml` or a table gives them."""
+    """The values of one object, as `op.yaml` or a table gives them."""
 
     values: Json
     cells: Mapping[str, str]  # the text of each value that came from a table
-    is_recorded: bool  # a lock holds it, so it was accepted once, by the rules of that day
-    quirks: Quirks = NO_QUIRKS  # to repeat, so that an earlier release's object comes out again
+    is_recorded: bool  # a lock holds the row, so it passed the validation of its own release
+    quirks: Quirks = NO_QUIRKS  # the faults to repeat, to reproduce an earlier release's object
 
 
 @dataclass(frozen=True)
 class NumericsCheck:
-    """A stored object, and the file that says what it should compute."""
+    """A stored object to run, and the reference that says what it should compute."""
 
-    reference: str  # from the op's folder
-    sha256: str
+    reference: str  # the reference's path, relative to the op's folder
+    sha256: str  # the object's digest, which makes the check's cache key specific to it
     kernels: tuple[Kernel, ...]
     launches: tuple[Launch, ...]
-    most_lds: int  # that a workgroup of its target may have
+    most_lds: int  # the most LDS that one workgroup may use on the target, in bytes
     images: tuple[Image, ...] = ()  # for the machine engine
-    code: bytes | None = None  # for the GPU
+    code: bytes | None = None  # for the GPU engine
     is_timed: bool = False
     pinned_ir: str | None = None  # the digest of its IR, if the object is known not to reproduce
 
 
 @dataclass(frozen=True)
 class EngineOrder:
-    """What an engine of `numerics/` needs of this machine."""
+    """The paths on this machine that a numerics engine needs."""
 
-    cache: str | None = None  # for its own compiled code
-    library: str | None = None  # LLVM's, or HIP's
-    spare_zig: str | None = None  # for a toolchain that has none
+    cache: str | None = None  # the cache for the engine's own compiled code
+    library: str | None = None  # LLVM's shared library, or HIP's
+    spare_zig: str | None = None  # the zig to use if the toolchain has none
 
 
 @dataclass(frozen=True)
 class Question:
-    """One object to vet, compile or check."""
+    """A request to validate, compile or check one object."""
 
     number: int
     row: Row
-    log: str
+    log: str  # the path of the file that receives the process's output
     check: NumericsCheck | None
-    listings: tuple[str, ...]  # to give with the object: `isa` or `ir`
+    listings: tuple[str, ...]  # the listings to return with the object: `isa` or `ir`
 
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """The questions about one op and target, which share an import of the kernel source."""
+    """The requests for one op and target, which share one import of the kernel's source."""
 
     op_folder: str
     target: str
     chip: str  # the target, or the first member of a generic one
     recipe_version: int
-    quirks: Quirks  # which all of its rows have
+    quirks: Quirks  # the same for every row of the group
     settings: Json  # the producer's own keys of op.yaml
-    libraries: Mapping[str, str]  # where this machine keeps each
+    libraries: Mapping[str, str]  # the path of each library on this machine
     options: Mapping[str, str]  # the other keys of `toolchain` that the lock records
     identity: str  # the digest of the producer, its recipe's version and the toolchain
     repository: str  # the folder whose files are all inputs: the workspace, or one above it
     outputs: tuple[str, ...]  # every target's folder in the workspace
-    unpinned_packages: tuple[str, ...]  # in the toolchain, but not in its requirements
-    unhashed_packages: tuple[str, ...]  # that the producer is not expected to use
+    unpinned_packages: tuple[str, ...]  # installed in the toolchain, but not in its requirements
+    unhashed_packages: tuple[str, ...]  # not hashed first, as the producer should not need them
     limits: Limits
     skips_refused_rows: bool
     questions: tuple[Question, ...]
@@ -100,16 +100,16 @@ class Group:
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
-    """All the work of one worker."""
+    """A batch of requests for one worker, with the settings that apply to all of them."""
 
     adapter: str  # as `module:Class`
-    action: str  # likewise
+    action: str  # as `module:Class`
     root: str
     scratch: str
-    environment: Mapping[str, str]  # of its ops, for a compiler that reads it as it is imported
+    environment: Mapping[str, str]  # the ops' variables, which a compiler may read on import
     is_observed: bool
-    sandbox: Sandbox | None  # that it was started in
-    is_in_the_foreground: bool  # it has the terminal, and no limit on time
-    debugs_errors: bool  # in the foreground, with pdb
+    sandbox: Sandbox | None  # the sandbox that the worker was started in
+    is_in_the_foreground: bool  # the worker has the terminal, and no time limit
+    debugs_errors: bool  # an error opens pdb, which needs the foreground
     engine: EngineOrder
     groups: tuple[Group, ...]

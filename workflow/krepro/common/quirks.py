@@ -1,7 +1,7 @@
-"""The faults of earlier releases that can have shaped an object's bytes.
+"""The bugs of earlier releases that may have affected an object's bytes.
 
-The reader of an old lock marks its objects with them. A regeneration compiles a marked object once
-more, and a rebuild repeats the fault, so that it gets the recorded bytes.
+The objects of an old lock are marked with these quirks when the lock is read. A regeneration
+compiles a marked object again. A rebuild repeats the bug, so that it gets the recorded bytes.
 """
 
 import enum
@@ -11,10 +11,10 @@ class Quirk(enum.StrEnum):
     """One way in which an earlier release compiled differently."""
 
     FIRST_LAUNCHER_ONLY = "first-launcher-only"  # a FlyDSL builder was stopped at its launcher
-    IGNORED_BUILDER_ERROR = "ignored-builder-error"  # if it came after a launcher
-    DROPPED_SETTINGS = "dropped-settings"  # such as LLVM options around a launcher
-    SAW_THE_HOST = "saw-the-host"  # its files, programs, clock and network
-    CACHED_BY_IR = "cached-by-ir"  # under a cache key that left out the state of the process
+    IGNORED_BUILDER_ERROR = "ignored-builder-error"  # an error after a launcher was ignored
+    DROPPED_SETTINGS = "dropped-settings"  # settings around a launcher, such as LLVM options
+    SAW_THE_HOST = "saw-the-host"  # the host's files, programs, clock and network were visible
+    CACHED_BY_IR = "cached-by-ir"  # the cache key left out the state of the process
 
 
 Quirks = frozenset[Quirk]
