@@ -13,7 +13,7 @@ from support import ASSEMBLY
             "lacks InternalSupportParams.KernArgsVersion",
         ),
         ("  Version: 1.0.0\n", "", "lacks Version"),
-        ("{SupportsGSU: false}", "[SupportsGSU]", "Features that are no mapping"),
+        ("{SupportsGSU: false}", "[SupportsGSU]", "needs a mapping as Features"),
         (", padding: 8", "", "puts Beta (float32) at offset 8, but the object has no argument"),
         ("type: float32", "type: float64", "but the object has by_value of 4 bytes"),
         ("type: address", "type: uint64", "but the object has global_buffer"),

@@ -1,4 +1,4 @@
-"""The small formats, each against a reader or a writer that is not krepro's."""
+"""Test the small formats, each against a reader or a writer that is not krepro's."""
 
 import gzip
 import hashlib
@@ -21,9 +21,9 @@ def test_a_sidecar_is_gzip(size):
 
 def test_digests_are_what_sha256sum_writes(tmp_path):
     (tmp_path / "a b").write_text("one")
-    theirs = subprocess.check_output(["sha256sum", "a b"], cwd=tmp_path)
+    expected = subprocess.check_output(["sha256sum", "a b"], cwd=tmp_path)
     digests = {"a b": hashlib.sha256(b"one").hexdigest()}
-    assert (sha256sums.write(digests), sha256sums.read(theirs)) == (theirs, digests)
+    assert (sha256sums.write(digests), sha256sums.read(expected)) == (expected, digests)
 
 
 @pytest.mark.parametrize("remote", ["ingestor", "007", None])

@@ -31,7 +31,7 @@ def test_a_table_in_a_code_page_is_refused_with_its_line(encoding):
         table.read(CLEAN.replace("first", "première").encode(encoding), "t.csv")
 
 
-def test_a_spreadsheets_error_is_no_comment():
+def test_a_spreadsheet_error_value_is_not_a_comment():
     assert table.read(b"N,C\n#N/A,2\n", "t.csv")[0].plain() == {"N": "#N/A", "C": 2}
 
 
@@ -62,7 +62,7 @@ def test_a_bad_table_is_explained(text, message):
         ("N,C\n#4711,2\n3,4\n", "t.csv:2: '#4711' may be a value or start a comment"),
     ],
 )
-def test_no_row_is_dropped_in_silence(text, message):
+def test_no_row_is_dropped_silently(text, message):
     with pytest.raises(FormatError, match=message):
         table.read(text.encode(), "t.csv")
 
@@ -77,10 +77,10 @@ def test_no_row_is_dropped_in_silence(text, message):
         ('C,N\n"#4711",1\n', [{"C": "#4711", "N": 1}]),
     ],
 )
-def test_comments_are_told_from_cells(text, rows):
+def test_comments_are_distinguished_from_cells(text, rows):
     assert [row.plain() for row in table.read(text.encode(), "t.csv")] == rows
 
 
-def test_utf16_with_no_bom_is_named():
+def test_the_error_for_utf16_with_no_bom_names_the_encoding():
     with pytest.raises(FormatError, match="UTF-16 with no BOM"):
         table.read(CLEAN.encode("utf-16-le"), "t.csv")

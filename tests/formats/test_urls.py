@@ -3,6 +3,16 @@ import pytest
 from krepro.formats import urls
 
 
+@pytest.mark.parametrize("text", ["s3://bucket/x", "HTTPS://h.invalid", "git+ssh://h.invalid/x"])
+def test_text_that_starts_with_a_scheme_is_a_url(text):
+    assert urls.is_url(text)
+
+
+@pytest.mark.parametrize("text", ["", "cache", "C://cache", "/data/s3://x", "git@h.invalid:x.git"])
+def test_other_text_is_not_a_url(text):
+    assert not urls.is_url(text)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -22,9 +32,9 @@ def test_what_only_looks_like_a_credential_is_kept(text):
 @pytest.mark.parametrize(
     "secret", ["{}?access_token=s3cr3t", "{}?access_code=s3cr3t", "{}#X-Amz-Signature=s3cr3t"]
 )
-def test_a_token_is_taken_out(secret):
+def test_a_token_is_removed(secret):
     assert urls.without_credentials(secret.format("https://h.invalid/x")) == "https://h.invalid/x"
 
 
-def test_so_is_a_password_with_no_scheme():
+def test_a_password_is_removed_from_a_url_with_no_scheme():
     assert urls.without_credentials("me:s3cr3t@server/team/x.git") == "server/team/x.git"

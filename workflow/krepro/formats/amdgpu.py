@@ -1,4 +1,8 @@
-"""AMDGPU processors. The numbers are `EF_AMDGPU_MACH` of LLVM's AMDGPU usage guide."""
+"""The AMDGPU processors, and the target features that an object can require.
+
+The machine numbers are the `EF_AMDGPU_MACH` values of the specification:
+https://llvm.org/docs/AMDGPUUsage.html#header
+"""
 
 import itertools
 from collections.abc import Iterable
@@ -38,14 +42,14 @@ _LDS_KIB = {
 }  # fmt: skip
 
 
-# Where `e_flags` has each feature's two bits. Of their values, 0 is "unsupported" and 1 "any".
+# Each feature has two bits in `e_flags`: 0 is "unsupported", 1 is "any", 2 is off and 3 is on.
 _FEATURE_SHIFTS = {"sramecc": 10, "xnack": 8}
-_FIXED = {2: "-", 3: "+"}
+_FEATURE_SIGNS = {2: "-", 3: "+"}
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """What an object is compiled for: one processor, or a generic family of them."""
+    """A processor that objects are compiled for, or a generic family of processors."""
 
     name: str
     machine: int
@@ -57,41 +61,46 @@ class Target:
         return self.name.endswith("-generic")
 
 
-TARGETS = {
-    f"gfx{number}": Target(
-        f"gfx{number}",
-        machine,
-        tuple(f"gfx{member}" for member in _GENERIC_MEMBERS.get(number, number).split()),
-        _LDS_KIB.get(number, 64) << 10,
-    )
-    for machine, number in _MACHINES.items()
-}
-BY_MACHINE = {target.machine: target for target in TARGETS.values()}
+def _create_target(machine: int, number: str) -> Target:
+    members = tuple(f"gfx{member}" for member in _GENERIC_MEMBERS.get(number, number).split())
+    return Target(f"gfx{number}", machine, members, lds_bytes=_LDS_KIB.get(number, 64) << 10)
+
+
+BY_MACHINE = {machine: _create_target(machine, number) for machine, number in _MACHINES.items()}
+TARGETS = {target.name: target for target in BY_MACHINE.values()}
 
 
 def fixed_features(flags: int) -> str:
-    """The settings that a GPU must have to load an object, such as `sramecc+:xnack-`."""
+    """Return the GPU settings that an object's `e_flags` require, such as `sramecc+:xnack-`."""
     settings = []
     for name, shift in _FEATURE_SHIFTS.items():
-        if sign := _FIXED.get(flags >> shift & 3):
+        if sign := _FEATURE_SIGNS.get(flags >> shift & 3):
             settings.append(name + sign)
     return ":".join(settings)
 
 
 def suit_every_gpu(variants: Iterable[str]) -> bool:
-    """Whether one of these variants of an object loads, however a GPU is set. None means "any"."""
-    needs = [set(filter(None, variant.split(":"))) for variant in variants] or [set()]
-    gpus = itertools.product(*([f"{name}+", f"{name}-"] for name in _FEATURE_SHIFTS))
-    return all(any(need <= set(gpu) for need in needs) for gpu in gpus)
+    """Return whether some variant of an object loads under every setting of xnack and sramecc.
+
+    An object with no variants loads under any setting.
+    """
+    requirements = [set(variant.split(":")) - {""} for variant in variants]
+    if not requirements:
+        return True
+    choices = [(f"{name}+", f"{name}-") for name in _FEATURE_SHIFTS]
+    for gpu_settings in itertools.product(*choices):
+        if not any(required.issubset(gpu_settings) for required in requirements):
+            return False
+    return True
 
 
 def processor_of(word: str) -> str:
-    """A target as ROCm's builds spell it, such as `GFX90A:xnack-`, less its features."""
+    """Return the processor in a target as ROCm's builds spell it, such as `GFX90A:xnack-`."""
     return word.lower().partition(":")[0].partition("-xnack")[0]
 
 
 def members_of(names: Iterable[str]) -> set[str]:
-    """The concrete architectures that these targets serve. An unknown one stands for itself."""
+    """Return the architectures that these targets run on. An unknown target stands for itself."""
     members: set[str] = set()
     for name in names:
         members.update(TARGETS[name].members if name in TARGETS else [name])
@@ -99,4 +108,6 @@ def members_of(names: Iterable[str]) -> set[str]:
 
 
 def features_in_words(variants: Iterable[str]) -> str:
-    return " or ".join(variant or "any" for variant in variants) or "any"
+    """Return the variants' feature settings for a message, such as `xnack+ or xnack-`."""
+    names = [variant or "any" for variant in variants]
+    return " or ".join(names) if names else "any"

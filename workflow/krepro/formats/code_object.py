@@ -1,6 +1,6 @@
-"""AMDGPU code objects: what the ELF header and the metadata note say of the kernels inside.
+"""Read the target and the kernels of an AMDGPU code object, from its ELF header and metadata.
 
-The format: https://llvm.org/docs/AMDGPUUsage.html#elf-code-object
+Specification: https://llvm.org/docs/AMDGPUUsage.html#elf-code-object
 """
 
 import functools
@@ -18,7 +18,7 @@ from krepro.formats.amdgpu import BY_MACHINE, Target, fixed_features
 from krepro.formats.json_text import member
 
 LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
-LARGEST_METADATA = 16 << 20
+MAX_METADATA_BYTES = 16 << 20
 
 _EM_AMDGPU = 224
 _ELFOSABI_AMDGPU_HSA = 64
@@ -26,7 +26,7 @@ _ET_DYN = 3
 _EF_AMDGPU_MACH = 0xFF
 _GENERIC_VERSION_SHIFT = 24
 _METADATA_NOTE = (b"AMDGPU", 32)
-_DESCRIPTOR = struct.Struct("<II")  # its first fields: the fixed sizes of LDS and of scratch
+_DESCRIPTOR = struct.Struct("<II")  # A kernel descriptor starts with the sizes of LDS and scratch.
 _RESOURCES = {
     "kernarg_segment_size": ".kernarg_segment_size",
     "lds_bytes": ".group_segment_fixed_size",
@@ -52,26 +52,31 @@ class CodeObject:
     kernels: tuple[Kernel, ...]
     loadable: frozenset[str]  # the kernels whose descriptor symbol it exports
     metadata: Json
-    # The xnack and sramecc settings that each of its variants needs. None at all means "any".
+    # The xnack and sramecc settings that each variant needs. An empty tuple means "any".
     features: tuple[str, ...]
 
     def kernel(self, symbol: str) -> Kernel | None:
+        """Return the kernel with this symbol, or None."""
         return next((kernel for kernel in self.kernels if kernel.symbol == symbol), None)
 
 
 def unwrap(content: bytes) -> elf.Elf:
-    """The ELF file, or the first of an offload bundle."""
-    return elf.read(_items(content)[0])
+    """Return an object's ELF file. For an offload bundle, return its first AMDGPU object."""
+    return elf.read(_device_objects(content)[0])
 
 
 def read(content: bytes) -> CodeObject:
-    """A bundle may hold variants of one object for several settings of xnack and sramecc."""
-    first, *others = (_read_elf(elf.read(item)) for item in _items(content))
+    """Parse a code object, or an offload bundle of variants of one code object.
+
+    The variants of a bundle must have the same target and kernels, and differ in their settings of
+    xnack and sramecc.
+    """
+    first, *others = (_read_elf(elf.read(item)) for item in _device_objects(content))
     if not others:
         return first
     if any(other.target != first.target for other in others):
         raise FormatError("is a bundle of objects for several processors")
-    variants = ["".join(each.features) for each in (first, *others)]
+    variants = ["".join(variant.features) for variant in (first, *others)]
     if len(set(variants)) < len(variants):
         raise FormatError(f"is a bundle with two objects for {first.target.name}")
     if any(_interface(other) != _interface(first) for other in others):
@@ -81,7 +86,8 @@ def read(content: bytes) -> CodeObject:
     return replace(first, features=tuple(sorted(variants)))
 
 
-def _items(content: bytes) -> list[bytes]:
+def _device_objects(content: bytes) -> list[bytes]:
+    """Return the content of each AMDGPU object in a file. Raises FormatError if it has none."""
     items = bundle.device_objects(content)
     if not items:
         raise FormatError("is a bundle with no AMDGPU object")
@@ -89,12 +95,13 @@ def _items(content: bytes) -> list[bytes]:
 
 
 def _interface(code: CodeObject) -> dict[str, tuple[Argument, ...]]:
-    return {
-        kernel.symbol: kernel.arguments for kernel in code.kernels if kernel.symbol in code.loadable
-    }
+    """Return the arguments of each loadable kernel, by symbol."""
+    loadable = [kernel for kernel in code.kernels if kernel.symbol in code.loadable]
+    return {kernel.symbol: kernel.arguments for kernel in loadable}
 
 
 def _read_elf(file: elf.Elf) -> CodeObject:
+    """Validate one ELF file as a code object, and parse it."""
     header = file.header
     if header.machine != _EM_AMDGPU or header.os_abi != _ELFOSABI_AMDGPU_HSA:
         raise FormatError("is an ELF file, but not an AMDGPU HSA code object")
@@ -103,21 +110,22 @@ def _read_elf(file: elf.Elf) -> CodeObject:
     version = header.abi_version + 2
     if not 4 <= version <= 6:
         raise FormatError(f"is code object version {version}; krepro reads 4 to 6")
-    # `amdhsa.target` is absent from hand-written objects. The runtime goes by the flags, too.
+    # Hand-written objects lack `amdhsa.target`, so the flags decide, as they do for the runtime.
     machine = header.flags & _EF_AMDGPU_MACH
     if machine not in BY_MACHINE:
         raise FormatError(f"is for an unknown processor, 0x{machine:02x}; upgrade krepro")
 
-    metadata = _metadata(file)
+    metadata = _read_metadata(file)
     exported = file.exported_symbols()
     kernels = []
     loadable = set()
     for entry in metadata["amdhsa.kernels"]:
-        kernel = _kernel(entry)
+        kernel = _read_kernel(entry)
         if descriptor := exported.get(str(entry.get(".symbol"))):
             loadable.add(kernel.symbol)
-            kernel = _as_launched(kernel, file.data_at(descriptor, _DESCRIPTOR.size))
+            kernel = _apply_descriptor(kernel, file.data_at(descriptor, _DESCRIPTOR.size))
         kernels.append(kernel)
+    features = fixed_features(header.flags)
     return CodeObject(
         target=BY_MACHINE[machine],
         version=version,
@@ -125,12 +133,15 @@ def _read_elf(file: elf.Elf) -> CodeObject:
         kernels=tuple(kernels),
         loadable=frozenset(loadable),
         metadata=metadata,
-        features=tuple(filter(None, [fixed_features(header.flags)])),
+        features=(features,) if features else (),
     )
 
 
-def _as_launched(kernel: Kernel, descriptor: bytes) -> Kernel:
-    """The GPU obeys the kernel descriptor. In assembly, the note is written by hand and may say less."""
+def _apply_descriptor(kernel: Kernel, descriptor: bytes) -> Kernel:
+    """Raise a kernel's LDS and scratch sizes to those in its kernel descriptor.
+
+    The GPU obeys the descriptor. In assembly the metadata is written by hand, and may claim less.
+    """
     lds_bytes, scratch_bytes = _DESCRIPTOR.unpack(descriptor) if descriptor else (0, 0)
     if lds_bytes <= kernel.lds_bytes and scratch_bytes <= kernel.scratch_bytes:
         return kernel
@@ -141,13 +152,16 @@ def _as_launched(kernel: Kernel, descriptor: bytes) -> Kernel:
     )
 
 
-def _metadata(file: elf.Elf) -> Json:
-    """Linking several relocatable files leaves one note for each, so they are merged."""
+def _read_metadata(file: elf.Elf) -> Json:
+    """Return the merged content of a file's metadata notes.
+
+    A file that was linked from several relocatable files has one note for each of them.
+    """
     merged: Json = {}
     kernels: list[Any] = []
     for note in file.notes():
         if (note.owner, note.type) == _METADATA_NOTE:
-            document = _unpacked(note.data)
+            document = _unpack_note(note.data)
             kernels += member(document, "amdhsa.kernels", list)
             merged |= document
     if not kernels:
@@ -155,20 +169,21 @@ def _metadata(file: elf.Elf) -> Json:
     return merged | {"amdhsa.kernels": kernels}
 
 
-def _unpacked(data: bytes) -> Any:
-    if len(data) > LARGEST_METADATA:
-        raise FormatError(f"has more than {LARGEST_METADATA >> 20} MiB of metadata")
+def _unpack_note(data: bytes) -> Any:
+    if len(data) > MAX_METADATA_BYTES:
+        raise FormatError(f"has more than {MAX_METADATA_BYTES >> 20} MiB of metadata")
     try:
         return msgpack.unpackb(data, strict_map_key=False)
     except (ValueError, TypeError, msgpack.UnpackException):
         raise FormatError("has a metadata note that is not MessagePack") from None
 
 
-def _kernel(entry: Any) -> Kernel:
+def _read_kernel(entry: Any) -> Kernel:
+    """Parse one entry of `amdhsa.kernels`."""
     symbol = member(entry, ".name", str)
     try:
-        listed = tuple(map(_argument_fields, entry.get(".args", ())))
-        arguments = _arguments(listed)
+        argument_fields = tuple(map(_argument_fields, entry.get(".args", ())))
+        arguments = _explicit_arguments(argument_fields)
     except (KeyError, TypeError):
         raise FormatError(f"has malformed arguments in the metadata of {symbol}") from None
 
@@ -183,10 +198,11 @@ def _argument_fields(item: Any) -> tuple[Any, ...]:
     return item[".value_kind"], item[".size"], item[".offset"], item.get(".name", "")
 
 
-@functools.lru_cache(maxsize=256)  # an op's objects mostly share one list
-def _arguments(listed: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
+@functools.lru_cache(maxsize=256)  # Most objects of an op have the same arguments.
+def _explicit_arguments(argument_fields: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
+    """Return the arguments that are not hidden. Raises TypeError if any is malformed."""
     arguments = []
-    for kind, size, offset, name in listed:
+    for kind, size, offset, name in argument_fields:
         if not (isinstance(kind, str) and isinstance(name, str) and _are_integers(size, offset)):
             raise TypeError
         if not kind.startswith("hidden_"):
@@ -195,4 +211,5 @@ def _arguments(listed: tuple[tuple[Any, ...], ...]) -> tuple[Argument, ...]:
 
 
 def _are_integers(*values: object) -> bool:
+    """Return whether all values are integers. A bool does not count as one."""
     return set(map(type, values)) == {int}

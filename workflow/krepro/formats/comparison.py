@@ -1,4 +1,4 @@
-"""How two code objects differ, in the format's own terms."""
+"""Describe how two code objects differ: in their sections, their resources and their metadata."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,11 +10,12 @@ from krepro.formats import code_object
 from krepro.formats.code_object import RESOURCES
 from krepro.formats.elf import Elf
 
-_FIELDS_SHOWN = 20
-_DEEPEST_FIELD = 8
+_MAX_FIELDS_SHOWN = 20
+_MAX_FIELD_DEPTH = 8
 
 
 def object_differences(expected: bytes, rebuilt: bytes) -> Iterator[str]:
+    """Yield a line of text for each difference between two code objects."""
     try:
         yield from _elf_differences(code_object.unwrap(expected), code_object.unwrap(rebuilt))
         old = code_object.read(expected)
@@ -32,8 +33,8 @@ def _elf_differences(old: Elf, new: Elf) -> Iterator[str]:
     if old.header.flags != new.header.flags:
         yield f"e_flags: {old.header.flags:#x} -> {new.header.flags:#x}"
     if old_sections == new_sections:
-        at = first_difference(old.content, new.content)
-        yield f"all sections are equal; the files differ at byte {at}"
+        offset = first_difference(old.content, new.content)
+        yield f"all sections are equal; the files differ at byte {offset}"
     for name in sorted(old_sections.keys() | new_sections.keys()):
         before = old_sections.get(name)
         after = new_sections.get(name)
@@ -42,43 +43,49 @@ def _elf_differences(old: Elf, new: Elf) -> Iterator[str]:
         elif after is None:
             yield f"section {name}: removed"
         elif before != after:
-            at = first_difference(before, after)
-            yield f"section {name}: {len(before)} -> {len(after)} bytes, first differing at {at:#x}"
+            offset = first_difference(before, after)
+            yield f"section {name}: {len(before)} -> {len(after)} bytes, first differing at {offset:#x}"
 
 
 def _metadata_differences(old: Json, new: Json) -> Iterator[str]:
-    before = dict(_fields(old, ""))
-    after = dict(_fields(new, ""))
+    before = dict(_flatten(old, ""))
+    after = dict(_flatten(new, ""))
     changed = [key for key in before | after if before.get(key) != after.get(key)]
-    for key in changed[:_FIELDS_SHOWN]:
+    for key in changed[:_MAX_FIELDS_SHOWN]:
         yield f"metadata {key}: {before.get(key)!r} -> {after.get(key)!r}"
 
 
 def register_differences(expected: Sequence[Kernel], rebuilt: Sequence[Kernel]) -> Iterator[str]:
+    """Yield a line for each resource, such as registers or LDS, that differs for a kernel.
+
+    A kernel that only one of the two sequences has is ignored.
+    """
     by_symbol = {kernel.symbol: kernel for kernel in rebuilt}
     for before in expected:
         after = by_symbol.get(before.symbol, before)
         for name in RESOURCES:
-            if getattr(before, name) != getattr(after, name):
-                yield f"{name} of {before.symbol}: {getattr(before, name)} -> {getattr(after, name)}"
+            old, new = getattr(before, name), getattr(after, name)
+            if old != new:
+                yield f"{name} of {before.symbol}: {old} -> {new}"
 
 
 def first_difference(one: Sequence[object], other: Sequence[object]) -> int:
-    for position, (ours, theirs) in enumerate(zip(one, other, strict=False)):
-        if ours != theirs:
+    """Return the first index at which two sequences differ, or the length of the shorter one."""
+    for position, (item, other_item) in enumerate(zip(one, other, strict=False)):
+        if item != other_item:
             return position
     return min(len(one), len(other))
 
 
-def _fields(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Each scalar in a document, with its path."""
-    if depth > _DEEPEST_FIELD:
+def _flatten(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield the path and the value of each scalar in a document."""
+    if depth > _MAX_FIELD_DEPTH:
         yield path, "..."
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield from _fields(item, f"{path}{key}", depth + 1)
+            yield from _flatten(item, f"{path}{key}", depth + 1)
     elif isinstance(value, list):
         for position, item in enumerate(value):
-            yield from _fields(item, f"{path}[{position}]", depth + 1)
+            yield from _flatten(item, f"{path}[{position}]", depth + 1)
     else:
         yield path, value

@@ -1,8 +1,8 @@
-"""What a hipDNN descriptor refers to: other descriptors, files, symbols and architectures.
+"""Follow a hipDNN descriptor's references to other descriptors, files, symbols and architectures.
 
-hipDNN names each kind with three letters. An engine (UED) has a schema of its metadata (KMD) and
-perhaps scorers (UHD). Each of its packs (KDP) has matchers (UMD), a dispatcher (UDD), and one
-descriptor for each kernel (UKD).
+hipDNN names each kind of descriptor with three letters. An engine (UED) has a schema for its
+metadata (KMD), and may have scorers (UHD). Each of its packs (KDP) has matchers (UMD), a dispatcher
+(UDD), and one descriptor for each kernel (UKD).
 """
 
 import posixpath
@@ -16,26 +16,28 @@ from krepro.formats.descriptor_rules import HEURISTIC_ROLES, MODEL_ADAPTERS
 
 
 class Link(NamedTuple):
-    """A descriptor's kind, and its id in lower case."""
+    """A reference to a descriptor: its kind, and its id in lower case."""
 
     kind: str
     id: str
 
 
 def link(kind: str, identifier: str) -> Link:
+    """Return the reference to the descriptor with this kind and id."""
     return Link(kind, identifier.lower())
 
 
 @dataclass(frozen=True, slots=True)
 class Descriptor:
-    """One descriptor that has passed the rules for its file."""
+    """A descriptor from a file that has passed validation."""
 
-    path: str  # of its file, which for a UKD may be its pack's
+    path: str  # the descriptor's file, which for a UKD may be the file of its pack
     kind: str
     body: Json
 
     @property
     def link(self) -> Link:
+        """Return the reference by which other descriptors name this one."""
         return link(self.kind, self.body["id"])
 
     @property
@@ -44,11 +46,14 @@ class Descriptor:
 
     @property
     def arches(self) -> list[str]:
-        """Empty means every device, or for a kernel those of its pack."""
+        """Return the architectures that the descriptor lists.
+
+        An empty list means every device or, for a kernel, the architectures of its pack.
+        """
         return list(self.body.get("arch", ()))
 
     def beside(self, relative: str) -> str:
-        """A path that it names, from its root."""
+        """Resolve a path that is relative to the descriptor's file, to a path from the root."""
         return posixpath.normpath(posixpath.join(posixpath.dirname(self.path), relative))
 
 
@@ -56,56 +61,64 @@ Index = Mapping[Link, Descriptor]
 
 
 def links_of(descriptor: Descriptor) -> Iterator[Link]:
+    """Yield a descriptor's direct references to other descriptors."""
     body = descriptor.body
     if descriptor.kind == "kdp":
         yield link("ued", body["engine"])
         yield link("udd", body["dispatch"])
-        yield from (link("umd", matcher) for matcher in body["matchers"])
-        yield from (
-            link("ukd", item) for item in body["kernelDescriptors"] if isinstance(item, str)
-        )
+        for matcher in body["matchers"]:
+            yield link("umd", matcher)
+        for kernel in body["kernelDescriptors"]:
+            if isinstance(kernel, str):
+                yield link("ukd", kernel)
     elif descriptor.kind == "ued":
         if "heuristic" in body:
             yield link("uhd", body["heuristic"])
         for slot in slots_of(descriptor).values():
             yield link("kmd", slot["metadata"])
-        for holder in (body, *body.get("slots", ())):
-            yield from _scorers(holder)
+        for engine_or_slot in (body, *body.get("slots", ())):
+            yield from _scorer_links(engine_or_slot)
 
 
-def _scorers(holder: Json) -> Iterator[Link]:
+def _scorer_links(engine_or_slot: Json) -> Iterator[Link]:
     for role in HEURISTIC_ROLES:
-        for ids in holder.get(role, {}).values():
-            yield from (link("uhd", each) for each in ([ids] if isinstance(ids, str) else ids))
+        for value in engine_or_slot.get(role, {}).values():
+            scorer_ids = [value] if isinstance(value, str) else value
+            for scorer_id in scorer_ids:
+                yield link("uhd", scorer_id)
 
 
 def slots_of(engine: Descriptor) -> dict[str | None, Json]:
-    """The parts that have `metadata` and `knobs`, by name. A plain engine is one, with no name."""
+    """Return an engine's slots, the parts that have `metadata` and `knobs`, by name.
+
+    An engine without slots counts as a single slot, whose name is None.
+    """
     if "metadata" in engine.body:
         return {None: engine.body}
     return {slot["name"]: slot for slot in engine.body.get("slots", ())}
 
 
 def schema_of(pack: Descriptor, index: Index) -> Descriptor | None:
+    """Return the metadata schema (KMD) of a pack's kernels, or None if the index lacks it."""
     engine = index.get(link("ued", pack.body["engine"]))
     slot = slots_of(engine).get(pack.body.get("slot")) if engine else None
     return index.get(link("kmd", slot["metadata"])) if slot else None
 
 
 def reached_from(start: Descriptor, index: Index) -> list[Descriptor]:
-    """All that it refers to, directly or not, as far as the index has it."""
+    """Return the descriptors in the index that `start` refers to, directly or indirectly."""
     reached: dict[Link, Descriptor] = {}
     pending = list(links_of(start))
     while pending:
-        each = pending.pop()
-        if each in index and each not in reached:
-            reached[each] = index[each]
-            pending += links_of(index[each])
+        reference = pending.pop()
+        if reference in index and reference not in reached:
+            reached[reference] = index[reference]
+            pending += links_of(index[reference])
     return list(reached.values())
 
 
 def kernels_of(pack: Descriptor, index: Index) -> list[Descriptor]:
-    """A pack holds a kernel's descriptor, or names one by its id."""
+    """Return a pack's kernel descriptors: those inside it, and those that it names by id."""
     kernels = []
     for item in pack.body["kernelDescriptors"]:
         if not isinstance(item, str):
@@ -116,13 +129,13 @@ def kernels_of(pack: Descriptor, index: Index) -> list[Descriptor]:
 
 
 def sources_of(kernel: Descriptor) -> list[Json]:
-    """One for each of its launches."""
+    """Return a kernel descriptor's sources, one for each of its launches."""
     body = kernel.body
     return list(body["sources"].values()) if "sources" in body else [body["kernel_source"]]
 
 
 def model_of(descriptor: Descriptor) -> str | None:
-    """The file of a scorer's trained model."""
+    """Return the path of a scorer's trained model, or None if it has none."""
     body = descriptor.body
     name = None
     if body.get("kind") == "model":
@@ -134,16 +147,23 @@ def model_of(descriptor: Descriptor) -> str | None:
 
 
 def symbol_of(descriptor: Descriptor) -> str | None:
-    """The native symbol without which the provider drops the engine that reaches it."""
+    """Return the native symbol that a descriptor requires, or None.
+
+    If that symbol is missing, the provider drops the engine that uses the descriptor. A scorer in
+    the newer `adapter` dialect requires none, because a missing symbol only disables its role.
+    """
     body = descriptor.body
-    if body.get("kind") == "native":  # under the newer dialect, only the scorer's role is lost
+    if body.get("kind") == "native":
         return str(body["payload"])
     symbol: str | None = body.get("match_symbol") or body.get("dispatch_symbol")
     return symbol or body.get("graph_match", {}).get("native")
 
 
 def entry_serving(arches: Sequence[str], arch: str) -> str | None:
-    """The name under which a list serves a device: its own before a generic one."""
+    """Return the name under which a list of architectures covers `arch`, or None.
+
+    The architecture's own name wins over a generic target. An empty list covers every device.
+    """
     if not arches or arch in arches:
         return arch
     return next((name for name in arches if arch in members_of([name])), None)

@@ -1,6 +1,6 @@
-"""The little of ELF64 that code objects need: sections, notes, symbols and relocations.
+"""Read the parts of ELF64 that code objects need: sections, notes, symbols and relocations.
 
-The format: https://refspecs.linuxfoundation.org/elf/gabi4+/contents.html
+Specification: https://refspecs.linuxfoundation.org/elf/gabi4+/contents.html
 """
 
 import enum
@@ -12,16 +12,16 @@ from typing import NamedTuple
 from krepro.errors import FormatError
 
 MAGIC = b"\x7fELF"
-MOST_SECTIONS = 4096
+MAX_SECTIONS = 4096
 
 _CLASS_64 = 2
 _LITTLE_ENDIAN = 1
 _UNDEFINED = 0  # the section of a symbol that another file defines
-_LONGEST_NAME = 1 << 16
+_MAX_NAME_BYTES = 1 << 16
 
 
 class SectionType(enum.IntEnum):
-    """The values of `sh_type` that matter here."""
+    """The values of `sh_type` that krepro uses."""
 
     RELOCATIONS = 4
     NOTES = 7
@@ -30,7 +30,7 @@ class SectionType(enum.IntEnum):
 
 
 class SectionFlag(enum.IntFlag):
-    """Bits of `sh_flags`."""
+    """The bits of `sh_flags` that krepro uses."""
 
     WRITABLE = 1
     LOADED = 2
@@ -38,7 +38,7 @@ class SectionFlag(enum.IntFlag):
 
 
 class Header(NamedTuple):
-    """The start of the file."""
+    """The fields of the ELF header that krepro uses."""
 
     magic: bytes
     word_class: int
@@ -71,7 +71,7 @@ class Section(NamedTuple):
     address: int
     offset: int
     size: int
-    link: int  # of a symbol table: the section that has its names
+    link: int  # for a symbol table, the index of its string table
 
 
 _SECTION = struct.Struct("<I I Q Q Q Q I 20x")
@@ -89,9 +89,9 @@ _SYMBOL = struct.Struct("<I 2x H Q 8x")
 
 
 class Relocation(NamedTuple):
-    """A place that the loader fills in."""
+    """An address that the loader has to fill in."""
 
-    place: int
+    address: int
     type: int
     symbol_number: int
     addend: int
@@ -101,42 +101,46 @@ _RELOCATION = struct.Struct("<Q I I q")
 
 
 class Note(NamedTuple):
-    """An entry of a section of notes."""
+    """An entry of a note section."""
 
     owner: bytes
     type: int
     data: bytes
 
 
-_NOTE = struct.Struct("<I I I")  # the sizes of its owner and of its data, and its type
+_NOTE = struct.Struct("<I I I")  # the size of a note's owner, the size of its data, and its type
 
 
 @dataclass(frozen=True, slots=True)
 class Elf:
-    """A file whose sections all lie inside it."""
+    """A parsed ELF file, whose sections are known to lie within its content."""
 
     content: bytes
     header: Header
     sections: tuple[Section, ...]
 
     def data(self, section: Section) -> bytes:
+        """Return a section's content, which is empty if the section takes no room in the file."""
         if section.type == SectionType.NO_BITS:
             return b""
         return self.content[section.offset : section.offset + section.size]
 
     def named_sections(self) -> dict[str, bytes]:
+        """Return the content of each section, by name."""
         return {
             self._string(self.header.names_section, section.name_offset): self.data(section)
             for section in self.sections[1:]
         }
 
     def notes(self) -> Iterator[Note]:
+        """Yield the notes of all note sections."""
         for section in self.sections:
             if section.type == SectionType.NOTES:
-                yield from _notes_in(self.data(section))
+                yield from _read_notes(self.data(section))
 
     def exported_symbols(self) -> dict[str, Symbol]:
-        table = self._first(SectionType.DYNAMIC_SYMBOLS)
+        """Return the dynamic symbols that this file defines, by name."""
+        table = self._first_section(SectionType.DYNAMIC_SYMBOLS)
         if table is None:
             return {}
         symbols = map(Symbol._make, self._entries(table, _SYMBOL))
@@ -145,17 +149,20 @@ class Elf:
         return {self._string(table.link, offset): symbol for offset, symbol in defined.items()}
 
     def relocations(self) -> Iterator[tuple[Relocation, Symbol | None]]:
-        """Those that are left for the loader, each with its symbol if this file defines that."""
-        table = self._first(SectionType.DYNAMIC_SYMBOLS)
-        symbols = map(Symbol._make, self._entries(table, _SYMBOL) if table else ())
-        defined = {at: each for at, each in enumerate(symbols) if each.section != _UNDEFINED}
+        """Yield each dynamic relocation with its symbol, which is None if it is undefined."""
+        defined: dict[int, Symbol] = {}
+        table = self._first_section(SectionType.DYNAMIC_SYMBOLS)
+        if table is not None:
+            for number, symbol in enumerate(map(Symbol._make, self._entries(table, _SYMBOL))):
+                if symbol.section != _UNDEFINED:
+                    defined[number] = symbol
         for section in self.sections:
             if section.type == SectionType.RELOCATIONS and section.flags & SectionFlag.LOADED:
                 for relocation in map(Relocation._make, self._entries(section, _RELOCATION)):
                     yield relocation, defined.get(relocation.symbol_number)
 
     def data_at(self, symbol: Symbol, size: int) -> bytes:
-        """Fewer bytes than `size`, if the symbol's section does not hold them."""
+        """Return `size` bytes at a symbol, or no bytes if its section does not hold them all."""
         if symbol.section >= len(self.sections):
             return b""
         section = self.sections[symbol.section]
@@ -164,36 +171,42 @@ class Elf:
             return b""
         return self.content[section.offset + start : section.offset + start + size]
 
-    def _first(self, kind: SectionType) -> Section | None:
-        return next((each for each in self.sections if each.type == kind), None)
+    def _first_section(self, kind: SectionType) -> Section | None:
+        return next((section for section in self.sections if section.type == kind), None)
 
     def _entries(self, table: Section, entry: struct.Struct) -> Iterator[tuple[int, ...]]:
+        """Unpack the entries of a table, ignoring an incomplete entry at its end."""
         return entry.iter_unpack(self.data(table)[: table.size - table.size % entry.size])
 
     def _string(self, table_index: int, offset: int) -> str:
+        """Return the string at an offset in a string table."""
         if table_index >= len(self.sections):
             raise FormatError("names a string table that it does not have")
         table = self.sections[table_index]
         start = table.offset + offset
-        end = self.content.find(b"\0", start, min(table.offset + table.size, start + _LONGEST_NAME))
+        end = self.content.find(
+            b"\0", start, min(table.offset + table.size, start + _MAX_NAME_BYTES)
+        )
         if end < 0:
             raise FormatError("has a name outside its string table")
         return self.content[start:end].decode(errors="replace")
 
 
 def read(content: bytes) -> Elf:
+    """Parse the header and the section table of a 64-bit little-endian ELF file."""
     if len(content) < _HEADER.size or not content.startswith(MAGIC):
         raise FormatError("is not an ELF file")
     header = Header._make(_HEADER.unpack_from(content))
     if header.word_class != _CLASS_64 or header.byte_order != _LITTLE_ENDIAN:
         raise FormatError("is not a 64-bit little-endian ELF file")
-    return Elf(content, header, _sections(content, header))
+    return Elf(content, header, _read_sections(content, header))
 
 
-def _sections(content: bytes, header: Header) -> tuple[Section, ...]:
+def _read_sections(content: bytes, header: Header) -> tuple[Section, ...]:
+    """Parse the section table, and check that the sections fit in the file."""
     count = header.section_count
-    if count > MOST_SECTIONS:
-        raise FormatError(f"declares {count} sections; the limit is {MOST_SECTIONS}")
+    if count > MAX_SECTIONS:
+        raise FormatError(f"declares {count} sections; the limit is {MAX_SECTIONS}")
     start = header.sections_offset
     end = start + count * _SECTION.size
     if (count and header.section_size != _SECTION.size) or end > len(content):
@@ -208,19 +221,19 @@ def _sections(content: bytes, header: Header) -> tuple[Section, ...]:
     return sections
 
 
-def _notes_in(block: bytes) -> Iterator[Note]:
-    at = 0
-    while at + _NOTE.size <= len(block):
-        owner_size, data_size, kind = _NOTE.unpack_from(block, at)
-        owner_at = at + _NOTE.size
-        data_at = owner_at + _padded(owner_size)
-        if data_at + data_size > len(block):
+def _read_notes(block: bytes) -> Iterator[Note]:
+    offset = 0
+    while offset + _NOTE.size <= len(block):
+        owner_size, data_size, kind = _NOTE.unpack_from(block, offset)
+        owner_start = offset + _NOTE.size
+        data_start = owner_start + _padded(owner_size)
+        if data_start + data_size > len(block):
             raise FormatError("has a note that overruns its section")
-        owner = block[owner_at : owner_at + owner_size].rstrip(b"\0")
-        yield Note(owner, kind, block[data_at : data_at + data_size])
-        at = data_at + _padded(data_size)
+        owner = block[owner_start : owner_start + owner_size].rstrip(b"\0")
+        yield Note(owner, kind, block[data_start : data_start + data_size])
+        offset = data_start + _padded(data_size)
 
 
 def _padded(size: int) -> int:
-    """To a multiple of four."""
+    """Round a size up to a multiple of four."""
     return size + -size % 4

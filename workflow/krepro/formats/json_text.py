@@ -1,4 +1,4 @@
-"""JSON, read strictly and written so that a reviewer can read the diff."""
+"""Read JSON strictly, and write it so that a reviewer can read the diff."""
 
 import json
 import re
@@ -7,22 +7,23 @@ from typing import Any
 from krepro.common import Json
 from krepro.errors import FormatError
 
-LARGEST_DOCUMENT = 256 << 20
-_TEXT_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_COMPACT = {
-    order: json.JSONEncoder(
-        separators=(",", ":"), ensure_ascii=False, sort_keys=order, check_circular=False
-    )
-    for order in (False, True)
-}
-_on_one_line = json.JSONEncoder(check_circular=False).encode
+MAX_DOCUMENT_BYTES = 256 << 20
+_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
+_COMPACT_SORTED = json.JSONEncoder(
+    separators=(",", ":"), ensure_ascii=False, check_circular=False, sort_keys=True
+)
+_encode = json.JSONEncoder(check_circular=False).encode
 
 
 def read_object(content: bytes) -> Json:
-    if len(content) > LARGEST_DOCUMENT:
-        raise FormatError(f"is larger than {LARGEST_DOCUMENT >> 20} MiB")
+    """Parse a JSON object. Repeated keys, NaN and Infinity are errors."""
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise FormatError(f"is larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
     try:
-        document = json.loads(content, object_pairs_hook=_unique, parse_constant=_refuse)
+        document = json.loads(
+            content, object_pairs_hook=_dict_with_unique_keys, parse_constant=_reject_constant
+        )
     except RecursionError:
         raise FormatError("is nested too deeply") from None
     except ValueError as error:
@@ -33,29 +34,31 @@ def read_object(content: bytes) -> Json:
 
 
 def without_comments(content: bytes) -> bytes:
-    return _TEXT_OR_COMMENT.sub(lambda found: found[1] or b" ", content)
+    """Return JSON text with each `//` and `/* */` comment replaced by a space."""
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or b" ", content)
 
 
 def compact(document: object, *, sort_keys: bool = False) -> bytes:
-    return _COMPACT[sort_keys].encode(document).encode()
+    """Return UTF-8 JSON with no whitespace."""
+    encoder = _COMPACT_SORTED if sort_keys else _COMPACT
+    return encoder.encode(document).encode()
 
 
 def indented(document: object) -> bytes:
+    """Return JSON that is indented by two spaces, with a final newline."""
     return (json.dumps(document, indent=2) + "\n").encode()
 
 
 def outline(document: object, depth: int) -> bytes:
-    """Indent the first `depth` levels, and keep each value below them on one line."""
+    """Return JSON whose first `depth` levels are indented, with each deeper value on one line."""
 
     def render(value: object, level: int) -> str:
         if type(value) is int:
             return str(value)
         if level == depth or not value or not isinstance(value, dict | list):
-            return _on_one_line(value)
+            return _encode(value)
         if isinstance(value, dict):
-            items = [
-                f"{_on_one_line(key)}: {render(item, level + 1)}" for key, item in value.items()
-            ]
+            items = [f"{_encode(key)}: {render(item, level + 1)}" for key, item in value.items()]
         else:
             items = [render(item, level + 1) for item in value]
         opening, closing = "{}" if isinstance(value, dict) else "[]"
@@ -66,14 +69,18 @@ def outline(document: object, depth: int) -> bytes:
 
 
 def member(document: Any, key: str, kind: Any) -> Any:
-    """`document[key]`, which must be of type `kind`. A bool is no int here."""
+    """Return `document[key]`, or raise FormatError unless it is of type `kind`.
+
+    A bool is not accepted where `kind` is int.
+    """
     value = document.get(key) if isinstance(document, dict) else None
     if not isinstance(value, kind) or (isinstance(value, bool) and kind is int):
         raise FormatError(f"lacks a valid {key!r}")
     return value
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> Json:
+def _dict_with_unique_keys(pairs: list[tuple[str, Any]]) -> Json:
+    """Build a dict from the pairs of a JSON object, and raise ValueError for a repeated key."""
     document = dict(pairs)
     if len(document) != len(pairs):
         seen: set[str] = set()
@@ -84,5 +91,5 @@ def _unique(pairs: list[tuple[str, Any]]) -> Json:
     return document
 
 
-def _refuse(constant: str) -> None:
+def _reject_constant(constant: str) -> None:
     raise ValueError(f"{constant} is not a JSON number")

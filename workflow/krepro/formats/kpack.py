@@ -1,4 +1,9 @@
-"""kpack version 1: a 64-byte header, the payload, and a MessagePack table of contents."""
+"""Read and write kpack archives of version 1.
+
+An archive has a header that is padded to 64 bytes, the payload, and a MessagePack table of
+contents. The specification is the docstring of `PackedKernelArchive`, in
+`shared/kpack/python/rocm_kpack/kpack.py` of https://github.com/ROCm/rocm-systems.
+"""
 
 import struct
 from collections.abc import Collection, Iterable, Sequence
@@ -17,8 +22,8 @@ MAGIC = b"KPAK"
 VERSION = 1
 ZSTD, UNCOMPRESSED = "zstd-per-kernel", "none"
 ZSTD_VERSION = ".".join(map(str, zstandard.ZSTD_VERSION))
-MOST_ENTRIES = 1 << 20
-GREATEST_RATIO = 4096  # hipDNN refuses an entry that is this many times larger than its archive
+MAX_ENTRIES = 1 << 20
+MAX_RATIO = 4096  # hipDNN refuses an entry that is this many times larger than its archive.
 
 _HEADER = struct.Struct("<4sIQ")
 _WORD = struct.Struct("<I")
@@ -33,7 +38,7 @@ class Blob(NamedTuple):
 
 
 class Compressor:
-    """Upstream's settings, so that the bytes are the same as its writer's."""
+    """A compressor with upstream's settings, so that it gives the same bytes as upstream's."""
 
     def __init__(self) -> None:
         self._zstd = zstandard.ZstdCompressor(level=3)
@@ -50,21 +55,17 @@ def write(
     *,
     with_variant_keys: bool = True,
 ) -> bytes:
-    """An archive for one architecture. Keys with equal blobs share one ordinal."""
+    """Return an archive for one architecture. Keys with equal blobs share one stored copy."""
     ordinals: dict[bytes, int] = {}
     toc: Json = {}
     for key, blob in entries:
         if key in toc:
             raise FormatError(f"the archive key {key!r} is used twice")
-        toc[key] = {
-            arch: {
-                "type": "hsaco",
-                "ordinal": ordinals.setdefault(blob.stored, len(ordinals)),
-                "original_size": blob.original_size,
-            }
-        }
+        ordinal = ordinals.setdefault(blob.stored, len(ordinals))
+        entry: Json = {"type": "hsaco", "ordinal": ordinal, "original_size": blob.original_size}
         if with_variant_keys:
-            toc[key][arch]["metadata"] = {"variant_key": key}
+            entry["metadata"] = {"variant_key": key}
+        toc[key] = {arch: entry}
     table: Json = {
         "format_version": VERSION,
         "group_name": group,
@@ -74,36 +75,37 @@ def write(
         "compression_scheme": scheme,
     }
     if scheme == ZSTD:
-        parts = _as_frames(ordinals)
+        parts = _zstd_payload(ordinals)
         table["zstd_offset"] = _PAYLOAD_OFFSET
         table["zstd_size"] = sum(map(len, parts))
     else:
         parts = list(ordinals)
-        table["blobs"] = _places_of(parts)
+        table["blobs"] = _blob_locations(parts)
     table_offset = _PAYLOAD_OFFSET + sum(map(len, parts))
     header = _HEADER.pack(MAGIC, VERSION, table_offset).ljust(_PAYLOAD_OFFSET, b"\0")
     return b"".join([header, *parts, msgpack.packb(table)])
 
 
-def _as_frames(frames: Collection[bytes]) -> list[bytes]:
-    """Their count, and then each one after its size."""
+def _zstd_payload(frames: Collection[bytes]) -> list[bytes]:
+    """Return the parts of a zstd payload: the number of frames, then each size and frame."""
     parts = [_WORD.pack(len(frames))]
     for frame in frames:
         parts += [_WORD.pack(len(frame)), frame]
     return parts
 
 
-def _places_of(blobs: list[bytes]) -> list[Json]:
-    places = []
+def _blob_locations(blobs: list[bytes]) -> list[Json]:
+    """Return the offset and size of each blob in an uncompressed payload."""
+    locations = []
     offset = _PAYLOAD_OFFSET
     for blob in blobs:
-        places.append({"offset": offset, "size": len(blob)})
+        locations.append({"offset": offset, "size": len(blob)})
         offset += len(blob)
-    return places
+    return locations
 
 
 class Entry(NamedTuple):
-    """One line of an archive's table of contents."""
+    """An entry of an archive's table of contents."""
 
     key: str
     arch: str
@@ -113,7 +115,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Archive:
-    """An archive whose table of contents has been read. Entries are decompressed when asked for."""
+    """An archive whose table of contents has been read. Entries are decompressed on demand."""
 
     content: bytes
     table: Json
@@ -125,17 +127,19 @@ class Archive:
     _zstd: zstandard.ZstdDecompressor = field(default_factory=zstandard.ZstdDecompressor)
 
     def stored(self, entry: Entry) -> bytes:
+        """Return an entry's bytes as the archive stores them, without decompressing them."""
         start, end = self.spans[entry.ordinal]
         return self.content[start:end]
 
     def extract(self, entry: Entry) -> bytes:
+        """Return an entry's object, after checking its size."""
         size = entry.original_size
-        if not 0 <= size <= LARGEST_OBJECT or size // GREATEST_RATIO > len(self.content):
+        if not 0 <= size <= LARGEST_OBJECT or size // MAX_RATIO > len(self.content):
             raise FormatError(f"declares {size:,} bytes for {entry.key}, more than hipDNN accepts")
         content = self.stored(entry)
         if self.scheme == ZSTD:
             try:
-                # The frame's own claim decides what zstd allocates, so check it first.
+                # zstd allocates the size that the frame declares, so that size is checked first.
                 if zstandard.frame_content_size(content) not in (size, -1):
                     raise zstandard.ZstdError("its frame declares another size")
                 content = self._zstd.decompress(content, max_output_size=size or 1)
@@ -147,6 +151,7 @@ class Archive:
 
 
 def read(content: bytes) -> Archive:
+    """Parse and validate an archive's header and table of contents."""
     if len(content) < _HEADER.size or not content.startswith(MAGIC):
         raise FormatError("is not a kpack archive")
     _, version, table_offset = _HEADER.unpack_from(content)
@@ -154,19 +159,19 @@ def read(content: bytes) -> Archive:
         raise FormatError(f"is kpack version {version}; this krepro reads version {VERSION}")
     if not _HEADER.size <= table_offset < len(content):
         raise FormatError("is cut short: its table of contents lies past the end")
-    trailing = False
+    has_trailing_bytes = False
     try:
         table = msgpack.unpackb(content[table_offset:])
     except msgpack.ExtraData as extra:
         table = extra.unpacked
-        trailing = True
+        has_trailing_bytes = True
     except (ValueError, msgpack.UnpackException):
         raise FormatError("is cut short or damaged: its table of contents is unreadable") from None
     toc = member(table, "toc", dict)
     scheme = table.get("compression_scheme", UNCOMPRESSED)
     if scheme not in (ZSTD, UNCOMPRESSED):
         raise FormatError("uses an unknown compression scheme")
-    spans = _frames(content, table) if scheme == ZSTD else _blobs(table)
+    spans = _frame_spans(content, table) if scheme == ZSTD else _blob_spans(table)
     if not all(_HEADER.size <= start <= end <= table_offset for start, end in spans):
         raise FormatError("has an entry that overruns its payload")
     entries = {}
@@ -179,32 +184,34 @@ def read(content: bytes) -> Archive:
     arches = member(table, "gfx_arches", list)
     if not all(isinstance(arch, str) for arch in arches):
         raise FormatError("lacks a valid 'gfx_arches'")
-    return Archive(content, table, tuple(arches), scheme, entries, spans, trailing)
+    return Archive(content, table, tuple(arches), scheme, entries, spans, has_trailing_bytes)
 
 
-def _blobs(table: Any) -> list[tuple[int, int]]:
-    starts_and_sizes = [
-        (member(blob, "offset", int), member(blob, "size", int))
-        for blob in member(table, "blobs", list)
-    ]
-    return [(start, start + size) for start, size in starts_and_sizes]
+def _blob_spans(table: Any) -> list[tuple[int, int]]:
+    """Return the start and end of each blob in an uncompressed payload."""
+    spans = []
+    for blob in member(table, "blobs", list):
+        start = member(blob, "offset", int)
+        spans.append((start, start + member(blob, "size", int)))
+    return spans
 
 
-def _frames(content: bytes, table: Any) -> list[tuple[int, int]]:
-    at = member(table, "zstd_offset", int)
-    end = at + member(table, "zstd_size", int)
-    if not 0 <= at <= end - _WORD.size or end > len(content):
+def _frame_spans(content: bytes, table: Any) -> list[tuple[int, int]]:
+    """Return the start and end of each frame in a zstd payload."""
+    offset = member(table, "zstd_offset", int)
+    end = offset + member(table, "zstd_size", int)
+    if not 0 <= offset <= end - _WORD.size or end > len(content):
         raise FormatError("declares a payload that lies past the end")
-    (count,) = _WORD.unpack_from(content, at)
-    if count > MOST_ENTRIES:
-        raise FormatError(f"declares {count:,} entries; the limit is {MOST_ENTRIES:,}")
-    at += _WORD.size
+    (count,) = _WORD.unpack_from(content, offset)
+    if count > MAX_ENTRIES:
+        raise FormatError(f"declares {count:,} entries; the limit is {MAX_ENTRIES:,}")
+    offset += _WORD.size
     spans = []
     for _ in range(count):
-        start = at + _WORD.size
-        size = _WORD.unpack_from(content, at)[0] if start <= end else 0
-        at = start + size
-        if at > end:
+        start = offset + _WORD.size
+        size = _WORD.unpack_from(content, offset)[0] if start <= end else 0
+        offset = start + size
+        if offset > end:
             raise FormatError("has a frame that overruns its payload")
-        spans.append((start, at))
+        spans.append((start, offset))
     return spans

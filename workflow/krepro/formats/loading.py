@@ -1,6 +1,6 @@
 """Lay a code object out in memory, as a runtime's loader does.
 
-The format: https://llvm.org/docs/AMDGPUUsage.html#relocation-records
+Specification: https://llvm.org/docs/AMDGPUUsage.html#relocation-records
 """
 
 from collections.abc import Iterator
@@ -11,22 +11,22 @@ from krepro.errors import FormatError
 from krepro.formats import bundle, code_object, elf
 from krepro.formats.json_text import member
 
-LARGEST_IMAGE = 256 << 20
+MAX_IMAGE_BYTES = 256 << 20
 _DESCRIPTOR_BYTES = 64
 _ABS64, _RELATIVE64 = 3, 13
 
 
 def images(content: bytes) -> tuple[Image, ...]:
-    """One for each variant of a bundle."""
-    return tuple(map(_image, bundle.device_objects(content)))
+    """Return the memory image of a code object, or of each variant in a bundle."""
+    return tuple(map(_load_image, bundle.device_objects(content)))
 
 
-def _image(content: bytes) -> Image:
+def _load_image(content: bytes) -> Image:
     file = elf.read(content)
     loaded = [section for section in file.sections if section.flags & elf.SectionFlag.LOADED]
     size = max((section.address + section.size for section in loaded), default=0)
-    if size > LARGEST_IMAGE:
-        raise FormatError(f"takes more than {LARGEST_IMAGE >> 20} MiB when it is loaded")
+    if size > MAX_IMAGE_BYTES:
+        raise FormatError(f"takes more than {MAX_IMAGE_BYTES >> 20} MiB when it is loaded")
     memory = bytearray(size)
     for section in loaded:
         data = file.data(section)
@@ -42,30 +42,33 @@ def _image(content: bytes) -> Image:
         memory=bytes(memory),
         code=range(code[0].address, code[0].address + code[0].size),
         read_only_size=min(writable, default=size),
-        pointers=tuple(_pointers(file, size)),
-        entries=tuple(_entries(file, parsed, size)),
+        pointers=tuple(_resolve_relocations(file, size)),
+        entries=tuple(_find_entries(file, parsed, size)),
     )
 
 
-def _pointers(file: elf.Elf, size: int) -> Iterator[tuple[int, int]]:
+def _resolve_relocations(file: elf.Elf, size: int) -> Iterator[tuple[int, int]]:
+    """Yield the address of each pointer in an image of `size` bytes, and the address it holds."""
     for relocation, symbol in file.relocations():
-        if relocation.type == _RELATIVE64 and relocation.place + 8 <= size:
-            yield relocation.place, relocation.addend
-        elif relocation.type == _ABS64 and relocation.place + 8 <= size and symbol:
-            yield relocation.place, symbol.address + relocation.addend
+        is_inside = relocation.address + 8 <= size
+        if is_inside and relocation.type == _RELATIVE64:
+            yield relocation.address, relocation.addend
+        elif is_inside and relocation.type == _ABS64 and symbol:
+            yield relocation.address, symbol.address + relocation.addend
         else:
             raise FormatError(f"has a relocation of type {relocation.type} that cannot be resolved")
 
 
-def _entries(file: elf.Elf, parsed: code_object.CodeObject, size: int) -> Iterator[Entry]:
+def _find_entries(file: elf.Elf, parsed: code_object.CodeObject, size: int) -> Iterator[Entry]:
+    """Yield each kernel whose descriptor is exported and lies inside an image of `size` bytes."""
     exported = file.exported_symbols()
-    for keys in parsed.metadata["amdhsa.kernels"]:
-        descriptor = exported.get(str(keys.get(".symbol")))
+    for kernel in parsed.metadata["amdhsa.kernels"]:
+        descriptor = exported.get(str(kernel.get(".symbol")))
         if descriptor is None or descriptor.address + _DESCRIPTOR_BYTES > size:
             continue
-        every = (
-            Argument(each[".value_kind"], each[".size"], each[".offset"])
-            for each in keys.get(".args", ())
-        )
-        hidden = tuple(each for each in every if each.kind.startswith("hidden_"))
-        yield Entry(member(keys, ".name", str), descriptor.address, hidden)
+        hidden = []
+        for argument in kernel.get(".args", ()):
+            kind = argument[".value_kind"]
+            if kind.startswith("hidden_"):
+                hidden.append(Argument(kind, argument[".size"], argument[".offset"]))
+        yield Entry(member(kernel, ".name", str), descriptor.address, tuple(hidden))

@@ -1,11 +1,12 @@
-"""Relative paths that come out of files, and so must not be trusted."""
+"""Validate relative paths that are read from files, and so cannot be trusted."""
 
 import re
 
+# This matches a backslash, a colon, or a component that is empty, `.` or `..`.
 _UNSAFE = re.compile(r"[\\:]|(?:^|/)\.{0,2}(?:/|$)")
-LONGEST_PATH = 1024
+MAX_PATH_LENGTH = 1024
 
 
 def stays_inside(path: str) -> bool:
-    """Whether a `/`-separated path names something below its folder, on any system."""
-    return len(path) <= LONGEST_PATH and path.isprintable() and not _UNSAFE.search(path)
+    """Return whether a `/`-separated path stays below its folder on every operating system."""
+    return len(path) <= MAX_PATH_LENGTH and path.isprintable() and not _UNSAFE.search(path)

@@ -1,7 +1,7 @@
-"""A table of requests, as a person or a spreadsheet saves it.
+"""Read a table of requests, as a person or a spreadsheet saves it.
 
-It takes commas, semicolons or tabs, and passes over titles above the header, blank rows, `#`
-comment rows, and columns called `note` or `comment`.
+Cells may be separated by commas, semicolons, tabs or `|`. The reader skips titles above the header,
+blank rows, `#` comment rows, and columns called `note`, `comment` or `remark`.
 """
 
 import csv
@@ -15,12 +15,13 @@ from krepro.errors import FormatError
 from krepro.formats.text import decode, has_conflict_markers
 from krepro.formats.yaml_text import Node, scalar
 
-LARGEST_FILE = 16 << 20
+MAX_FILE_BYTES = 16 << 20
+_SPREADSHEET_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx or .ods, and .xls
 _DELIMITERS = ",;\t|"
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
-# A spreadsheet's `#N/A` or `#REF!` is a bad value, and must not drop its row in silence.
+# A spreadsheet's `#N/A` or `#REF!` is a bad value. It must not silently turn a row into a comment.
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#*$)|```")
-_PLAINLY_A_COMMENT = re.compile(r"#+\s|```")
+_UNMISTAKABLE_COMMENT = re.compile(r"#+\s|```")
 _COLUMN = re.compile(r"[A-Za-z_]\w*")
 
 
@@ -30,151 +31,204 @@ class Line(NamedTuple):
     number: int
     cells: list[str]
     is_comment: bool = False
-    width: int = 0  # with the empty cells at its end
-    fault: str | None = None  # with this delimiter, which may be the wrong one
+    width: int = 0  # the number of cells, including the empty cells at the end
+    error: str | None = None  # an error with this delimiter, which may be the wrong delimiter
 
 
 def read(
     content: bytes, file: str, named: Collection[str] = (), *, only: bool = False
 ) -> list[Node]:
-    """One mapping for each row. An empty cell leaves its field out.
+    """Return one mapping for each row of a table. An empty cell leaves its field out.
 
-    `named` are columns that it must have, and may be any text. With `only`, the others are left out.
+    `named` are columns that the table must have, and their names may be any text. With `only`,
+    all other columns are left out.
     """
-    if len(content) > LARGEST_FILE:
-        raise FormatError(f"{file}: is larger than {LARGEST_FILE >> 20} MiB; split it")
+    if len(content) > MAX_FILE_BYTES:
+        raise FormatError(f"{file}: is larger than {MAX_FILE_BYTES >> 20} MiB; split it")
     if has_conflict_markers(content):
         raise FormatError(f"{file}: holds merge conflict markers; resolve them")
-    if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if content.startswith(_SPREADSHEET_MAGIC):
         raise FormatError(f"{file}: is a spreadsheet; save it as CSV")
-    text = decode(content, file)
-    delimiters = [each for each in _DELIMITERS if each == "," or each in text]
-    splits = {each: list(_lines(text, each)) for each in delimiters}
-    delimiter = max(delimiters, key=lambda each: _plausibility(splits[each]))
-    lines = splits[delimiter]
+    delimiter, lines = _split_with_best_delimiter(decode(content, file))
     for line in lines:
-        if line.fault:
-            raise FormatError(f"{file}:{line.number}: {line.fault}")
-    width = _usual_width(lines)
-    start = next((n for n, line in enumerate(lines) if _is_header(line, width)), len(lines))
+        if line.error:
+            raise FormatError(f"{file}:{line.number}: {line.error}")
+
+    header_index = _guess_header(lines)
     if named and lines:
-        start = _header_with(set(named), lines, start, file)
+        header_index = _find_named_header(set(named), lines, header_index, file)
     rows = []
-    if lines[start:]:
-        header = lines[start].cells
-        _refuse_repeats(lines[start], file)
-        below = (line for line in lines[start + 1 :] if line.cells != header)
-        rows = list(_without_comments(header, list(below), file))
+    if header_index < len(lines):
+        header = lines[header_index].cells
+        _refuse_repeated_columns(lines[header_index], file)
+        below = [line for line in lines[header_index + 1 :] if line.cells != header]
+        rows = list(_without_comments(header, below, file))
     if not rows:
-        example = ",".join(named if only else "NCK")
+        example = ",".join(named) if only else "N,C,K"
         raise FormatError(
             f"{file}: needs a header of field names, such as {example}, and a row below it"
         )
-    taken = {name for name in header if name in named or not (only or name.lower() in _REMARKS)}
-    if "" in named:  # such as the row numbers that pandas writes
-        taken.discard("")
-    _refuse_mixed_separators(header, taken, rows, file)
-    return [_row(header, taken, line, file, delimiter) for line in rows]
+
+    columns = _select_columns(header, named, only=only)
+    _refuse_mixed_separators(header, columns, rows, file)
+    return [_read_row(header, columns, line, file, delimiter) for line in rows]
 
 
-def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    """A line is a row, unless it opens a quoted cell. A comment's quotes open nothing."""
-    texts = text.split("\n")
-    at = 0
-    while at < len(texts):
-        first = texts[at].lstrip(" ")
-        number = at + 1
-        reader = csv.reader(
-            _from(texts, at, alone=first.startswith(("#", "```"))),
-            delimiter=delimiter,
-            skipinitialspace=True,
-        )
+def _split_with_best_delimiter(text: str) -> tuple[str, list[Line]]:
+    """Try each delimiter, and return the most plausible one with the lines that it gives."""
+    splits = {}
+    for delimiter in _DELIMITERS:
+        if delimiter == "," or delimiter in text:
+            splits[delimiter] = list(_split_lines(text, delimiter))
+    best = max(splits, key=lambda delimiter: _score_delimiter(splits[delimiter]))
+    return best, splits[best]
+
+
+def _select_columns(header: list[str], named: Collection[str], *, only: bool) -> set[str]:
+    """Return the names of the columns whose cells become fields."""
+    columns = {name for name in header if name in named}
+    if not only:
+        columns.update(name for name in header if name.lower() not in _REMARKS)
+    if "" in named:
+        # The caller expects a column with no name, such as the row numbers that pandas writes.
+        columns.discard("")
+    return columns
+
+
+def _split_lines(text: str, delimiter: str) -> Iterator[Line]:
+    """Yield the cells of each line, leaving out blank lines and unmistakable comments.
+
+    A quoted cell may continue on the next lines, but a quote in a comment does not.
+    """
+    raw_lines = text.split("\n")
+    index = 0
+    while index < len(raw_lines):
+        first = raw_lines[index].lstrip(" ")
+        number = index + 1
+        source = _lines_from(raw_lines, index, only_first=first.startswith(("#", "```")))
+        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
         try:
             cells = [cell.strip() for cell in next(reader, [])]
         except csv.Error as error:
-            yield Line(number, [], fault=f"{error}; close its quote, or save it as CSV")
+            yield Line(number, [], error=f"{error}; close its quote, or save it as CSV")
             return
-        taken = texts[at : at + reader.line_num]
-        fault = _swallowed_rows(taken, delimiter, len(cells), ends=len(taken) < reader.line_num)
-        at += reader.line_num
+        consumed = raw_lines[index : index + reader.line_num]
+        index += reader.line_num
+        reached_end = len(consumed) < reader.line_num
         width = len(cells)
         while cells and not cells[-1]:
             cells.pop()
-        # A spreadsheet quotes a comment that holds the delimiter. Beside other cells, it is a value.
-        may_be_a_comment = bool(cells) and (len(cells) == 1 or not first.startswith('"'))
-        if fault:
-            yield Line(number, cells, fault=fault)
-        elif cells and not (may_be_a_comment and _PLAINLY_A_COMMENT.match(first.lstrip('"'))):
-            is_comment = not first.startswith('"') and bool(_COMMENT.match(cells[0]))
+
+        if reached_end or _has_runaway_quote(consumed, delimiter, width):
+            message = "a quote opens here and is not closed on its row; close it"
+            yield Line(number, cells, error=message)
+        elif cells:
+            is_quoted = first.startswith('"')
+            # A spreadsheet quotes a comment that contains the delimiter. But a quoted cell with
+            # other cells beside it is a value.
+            may_be_comment = len(cells) == 1 or not is_quoted
+            if may_be_comment and _UNMISTAKABLE_COMMENT.match(first.lstrip('"')):
+                continue
+            is_comment = not is_quoted and bool(_COMMENT.match(cells[0]))
             yield Line(number, cells, is_comment, width)
 
 
-def _from(texts: list[str], start: int, *, alone: bool) -> Iterator[str]:
-    """One more line than there is, so that a quote that is open at the end shows."""
-    yield texts[start] + "\n"
-    if not alone:
-        yield from (texts[at] + "\n" for at in range(start + 1, len(texts)))
+def _lines_from(raw_lines: list[str], start: int, *, only_first: bool) -> Iterator[str]:
+    """Yield the lines from `start` on, and then one extra line.
+
+    The CSV reader consumes the extra line only if a quote is still open at the end of the file.
+    """
+    yield raw_lines[start] + "\n"
+    if not only_first:
+        for index in range(start + 1, len(raw_lines)):
+            yield raw_lines[index] + "\n"
         yield "\n"
 
 
-def _swallowed_rows(taken: list[str], delimiter: str, width: int, *, ends: bool) -> str | None:
-    """A cell may hold a line break, but not what looks like a whole row."""
-    if len(taken) == 1 and not ends:
-        return None
-    is_misquoted = False
-    if len(taken) > 1:
-        try:
-            list(csv.reader(taken, delimiter=delimiter, skipinitialspace=True, strict=True))
-        except csv.Error:
-            is_misquoted = True
-    unquoted = [text.partition('"')[0] for text in taken[1:]]
-    holds_a_row = any(text.count(delimiter) >= max(width - 1, 1) for text in unquoted)
-    if ends or is_misquoted or holds_a_row:
-        return "a quote opens here and is not closed on its row; close it"
-    return None
+def _has_runaway_quote(consumed: list[str], delimiter: str, width: int) -> bool:
+    """Return whether a row spans several lines only because a quote was not closed.
+
+    A quoted cell may contain a line break, but not text that looks like a whole row.
+    """
+    if len(consumed) == 1:
+        return False
+    try:
+        list(csv.reader(consumed, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    inside_quotes = [line.partition('"')[0] for line in consumed[1:]]
+    return any(text.count(delimiter) >= max(width - 1, 1) for text in inside_quotes)
 
 
 def _usual_width(lines: list[Line]) -> int:
+    """Return the median number of cells in the lines that are not comments."""
     widths = sorted(len(line.cells) for line in lines if not line.is_comment)
     return widths[len(widths) // 2] if widths else 0
 
 
-def _plausibility(lines: list[Line]) -> tuple[bool, int]:
-    """Decimal commas can make the rows wide, but never the header."""
+def _score_delimiter(lines: list[Line]) -> tuple[bool, int]:
+    """Return a score for the delimiter that gave these lines. The highest score wins.
+
+    A header counts for more than width, since decimal commas can widen rows but never the header.
+    """
     width = _usual_width(lines)
     return width > 1 and any(_is_header(line, width) for line in lines), width
 
 
 def _is_header(line: Line, width: int) -> bool:
+    """Return whether a line has at least `width` cells, and only names in those not empty."""
     return len(line.cells) >= width and all(_COLUMN.fullmatch(cell) for cell in line.cells if cell)
 
 
-def _header_with(named: set[str], lines: list[Line], likely: int, file: str) -> int:
-    start = max(
-        range(len(lines)), key=lambda n: (len(named.intersection(lines[n].cells)), n == likely, -n)
+def _guess_header(lines: list[Line]) -> int:
+    """Return the index of the first line that looks like a header, or `len(lines)` if none does."""
+    width = _usual_width(lines)
+    for index, line in enumerate(lines):
+        if _is_header(line, width):
+            return index
+    return len(lines)
+
+
+def _find_named_header(named: set[str], lines: list[Line], guess: int, file: str) -> int:
+    """Return the index of the line that has all the named columns, preferring the line `guess`.
+
+    Raises FormatError if no line has them all.
+    """
+
+    def rank(index: int) -> tuple[int, bool, int]:
+        return len(named.intersection(lines[index].cells)), index == guess, -index
+
+    best = max(range(len(lines)), key=rank)
+    missing = named.difference(lines[best].cells)
+    if not missing:
+        return best
+
+    name = min(missing)
+    for line in lines[: max(best, guess) + 1]:
+        for cell in line.cells:
+            if cell and cell.lower() == name.lower():
+                raise FormatError(
+                    f"{file}: has no column {name!r}, but {cell!r}, which is in another letter "
+                    "case; spell it the same in op.yaml"
+                )
+    raise FormatError(
+        f"{file}: has no column {name!r}, only {', '.join(lines[best].cells)[:400]}; "
+        "correct that name in op.yaml"
     )
-    if missing := named.difference(lines[start].cells):
-        cells = (cell for line in lines[: max(start, likely) + 1] for cell in line.cells)
-        if twin := next((cell for cell in cells if cell.lower() == min(missing).lower()), None):
-            raise FormatError(
-                f"{file}: has no column {min(missing)!r}, but {twin!r}, which is in another letter "
-                "case; spell it the same in op.yaml"
-            )
-        raise FormatError(
-            f"{file}: has no column {min(missing)!r}, only {', '.join(lines[start].cells)[:400]}; "
-            "correct that name in op.yaml"
-        )
-    return start
 
 
-def _refuse_repeats(header: Line, file: str) -> None:
+def _refuse_repeated_columns(header: Line, file: str) -> None:
+    """Raise FormatError if the header has two columns with the same name."""
     for name, count in Counter(filter(None, header.cells)).items():
         if count > 1:
             raise FormatError(f"{file}:{header.number}: the column {name!r} is repeated; keep one")
 
 
 def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterator[Line]:
-    """`#4711,32` may be a row that is switched off, or one with a ticket's number."""
+    """Yield the lines that are rows. Raises FormatError for a line that may be either.
+
+    For example, `#4711,32` may be a row that is commented out, or a row with a ticket's number.
+    """
     narrowest = min((len(line.cells) for line in lines if not line.is_comment), default=1)
     starts_with_remarks = header[0].lower() in _REMARKS
     for line in lines:
@@ -191,46 +245,57 @@ def _without_comments(header: list[str], lines: list[Line], file: str) -> Iterat
 
 
 def _refuse_mixed_separators(
-    header: list[str], taken: set[str], rows: list[Line], file: str
+    header: list[str], columns: set[str], rows: list[Line], file: str
 ) -> None:
-    """Where the comma is the decimal point, a point separates thousands."""
+    """Raise FormatError if one column has both a number like `0,25` and one like `1.024`.
+
+    In a locale with a decimal comma, the point separates thousands.
+    """
     for position, name in enumerate(header):
-        cells = {line.cells[position]: line for line in rows if position < len(line.cells)}
-        comma = next(filter(has_decimal_comma, cells), None) if name in taken else None
-        point = (
-            next((cell for cell in cells if _may_be_grouped(cell, ".")), None) if comma else None
-        )
-        if point:
-            raise FormatError(
-                f"{file}:{cells[point].number}: {name} is {point} here and {comma} elsewhere, so the "
-                f"point may separate thousands; write {point.replace('.', '')} or {point.replace('.', ',')}"
-            )
+        if name not in columns:
+            continue
+        line_by_cell = {line.cells[position]: line for line in rows if position < len(line.cells)}
+        with_comma = next(filter(has_decimal_comma, line_by_cell), None)
+        if with_comma is None:
+            continue
+        for cell, line in line_by_cell.items():
+            if _may_be_grouped(cell, "."):
+                raise FormatError(
+                    f"{file}:{line.number}: {name} is {cell} here and {with_comma} elsewhere, so "
+                    "the point may separate thousands; "
+                    f"write {cell.replace('.', '')} or {cell.replace('.', ',')}"
+                )
 
 
 def _may_be_grouped(cell: str, separator: str) -> bool:
+    """Return whether `separator` may separate thousands in a cell, as in `1.024`."""
     return re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{separator}]\d{{3}}", cell) is not None
 
 
-def _value_of(cell: str, delimiter: str) -> object:
-    # Spreadsheets save with semicolons just where the comma is the decimal point.
+def _parse_cell(cell: str, delimiter: str) -> object:
+    """Convert a cell's text to a number, a bool, None or a string."""
+    # Spreadsheets use semicolons in exactly the locales that have a decimal comma.
     if has_decimal_comma(cell) and (delimiter == ";" or not _may_be_grouped(cell, ",")):
         cell = cell.replace(",", ".")
     value = scalar(cell)
-    # They also write 64 as 64.0. A float field turns it back.
+    # Spreadsheets may write 64 as 64.0. A field of type float converts the integer back.
     is_whole = type(value) is float and value.is_integer() and abs(value) < 1 << 53
     return int(value) if is_whole else value
 
 
-def _row(header: list[str], taken: set[str], line: Line, file: str, delimiter: str) -> Node:
+def _read_row(header: list[str], columns: set[str], line: Line, file: str, delimiter: str) -> Node:
+    """Return a row as a mapping from the columns in `columns` to their cells that are not empty."""
     fields = {}
     for position, cell in enumerate(line.cells):
+        if not cell:
+            continue
         name = header[position] if position < len(header) else None
-        if cell and (name is None or (not name and name in taken)):
+        if name is None or (name == "" and name in columns):
             raise FormatError(
                 f"{file}:{line.number}: {cell[:40]!r} is under no column; name or remove it"
             )
-        if cell and name in taken:
-            value = _value_of(cell, delimiter)
+        if name in columns:
+            value = _parse_cell(cell, delimiter)
             spelling = "" if isinstance(value, str) else cell
             fields[name] = Node(value, file, line.number, cell=spelling)
     return Node(fields, file, line.number)

@@ -1,4 +1,4 @@
-"""Text as editors and spreadsheets save it."""
+"""Decode text as editors and spreadsheets save it, and handle git's merge conflict markers."""
 
 import codecs
 import re
@@ -11,7 +11,7 @@ _THEIRS = re.compile(rb"^<{7}.*?^={7}.*?\n(.*?)^>{7}.*?(?:\n|\Z)", re.MULTILINE 
 
 
 def decode(content: bytes, file: str) -> str:
-    """Return the text of a UTF-8 file, or of a UTF-16 one with a BOM. Its lines end in LF."""
+    """Return the text of a UTF-8 file, or of a UTF-16 file with a BOM, with LF line endings."""
     try:
         text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
@@ -25,6 +25,7 @@ def decode(content: bytes, file: str) -> str:
 
 
 def encoding_of(content: bytes) -> str:
+    """Return the codec for a text file: UTF-16 if it has that BOM, and otherwise UTF-8."""
     has_utf16_bom = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return "utf-16" if has_utf16_bom else "utf-8-sig"
 
@@ -34,12 +35,12 @@ def has_conflict_markers(content: bytes) -> bool:
 
 
 def our_side(content: bytes) -> bytes:
-    """Resolve every merge conflict in favour of the checked-out branch."""
+    """Return a file with every merge conflict resolved in favour of the checked-out branch."""
     return _OURS.sub(rb"\1", content)
 
 
 def both_sides(content: bytes) -> list[bytes]:
-    """The file as each branch would have it, or the file alone if it has no conflict."""
+    """Return each branch's version of a file with conflicts, or just the file if it has none."""
     if not has_conflict_markers(content):
         return [content]
     return [our_side(content), _THEIRS.sub(rb"\1", content)]

@@ -13,66 +13,83 @@ from krepro.formats import yaml_text
 from krepro.formats.text import decode
 
 _COMMENT = re.compile(r"(?:^|\s)(#.*)", re.MULTILINE)
-_LONGEST_LINE = 80
+_MAX_LINE_LENGTH = 80
 
 
 class Edited(NamedTuple):
-    """A file's new content."""
+    """A file's new content, and whether the edit lost any of its comments."""
 
     content: bytes
     loses_comments: bool
 
 
 def with_values(content: bytes, values: Json) -> Edited:
-    """A file that cannot be edited in place, such as one mapping in braces, is written anew."""
+    """Return a YAML file with these top-level keys set.
+
+    A file that cannot be edited in place, such as one mapping in braces, is written from scratch.
+    """
     wanted = yaml_text.read(content, "").plain() | values
     before = decode(content, "op.yaml")
-    after = "".join(f"{key}: {_one_line(value)}\n" for key, value in wanted.items())
+    after = "".join(f"{key}: {_format_inline(value)}\n" for key, value in wanted.items())
     with contextlib.suppress(FormatError, yaml.YAMLError):
-        spliced = before
+        edited_in_place = before
         for key, value in values.items():
-            spliced = _with_value(spliced, key, value)
-        if yaml_text.read(spliced.encode(), "").plain() == wanted:
-            after = spliced
+            edited_in_place = _set_key(edited_in_place, key, value)
+        if _parse(edited_in_place) == wanted:
+            after = edited_in_place
     comments = _COMMENT.findall(before)
-    return Edited(after.encode(), any(after.count(each) < before.count(each) for each in comments))
+    loses_comments = any(after.count(comment) < before.count(comment) for comment in comments)
+    return Edited(after.encode(), loses_comments)
 
 
-def _with_value(text: str, key: str, value: Any) -> str:
+def _parse(text: str) -> Any:
+    return yaml_text.read(text.encode(), "").plain()
+
+
+def _set_key(text: str, key: str, value: Any) -> str:
+    """Return YAML text in which one top-level key is replaced or appended."""
     document: Any = yaml.compose(text, Loader=yaml.SafeLoader)
     for name, node in document.value:
         if name.value == key:
-            end = len(text[: _last_in(node).end_mark.index].rstrip("\n"))
-            return f"{text[: name.end_mark.index]}:{_after_a_key(value, 1)}{text[end:]}"
-    return text.rstrip("\n") + f"\n{key}:{_after_a_key(value, 1)}\n"
+            end = len(text[: _last_leaf(node).end_mark.index].rstrip("\n"))
+            return f"{text[: name.end_mark.index]}:{_format_value(value, 1)}{text[end:]}"
+    return text.rstrip("\n") + f"\n{key}:{_format_value(value, 1)}\n"
 
 
-def _last_in(node: Any) -> Any:
-    """A block reaches up to the next key, and so would take the comments before that."""
+def _last_leaf(node: Any) -> Any:
+    """Return the last scalar or flow collection in a node, which is where its text really ends.
+
+    The end mark of a block is at the next key, so it would include the comments before that key.
+    """
     if isinstance(node, yaml.ScalarNode) or node.flow_style:
         return node
-    return _last_in(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+    if isinstance(node, yaml.MappingNode):
+        _, last_value = node.value[-1]
+        return _last_leaf(last_value)
+    return _last_leaf(node.value[-1])
 
 
-def _after_a_key(value: Any, depth: int) -> str:
-    line = _one_line(value)
-    if len(line) <= _LONGEST_LINE or not isinstance(value, dict):
+def _format_value(value: Any, depth: int) -> str:
+    """Return the text that follows a key's colon: one line, or a block for a long mapping."""
+    line = _format_inline(value)
+    if len(line) <= _MAX_LINE_LENGTH or not isinstance(value, dict):
         return f" {line}"
     margin = "\n" + "  " * depth
-    return "".join(
-        f"{margin}{_one_line(key)}:{_after_a_key(value[key], depth + 1)}" for key in value
-    )
+    block = ""
+    for key, item in value.items():
+        block += f"{margin}{_format_inline(key)}:{_format_value(item, depth + 1)}"
+    return block
 
 
-def _one_line(value: Any) -> str:
-    """Text is quoted unless it would read back the same without."""
+def _format_inline(value: Any) -> str:
+    """Return a value as one line of YAML. A string is quoted only if it has to be."""
     if isinstance(value, str):
         with contextlib.suppress(FormatError):
-            if yaml_text.read(f"key: {value}".encode(), "").plain() == {"key": value}:
+            if _parse(f"key: {value}") == {"key": value}:
                 return value
     style = '"' if isinstance(value, str) else None
     text = yaml.safe_dump(value, default_flow_style=True, default_style=style, width=1 << 20)
     text = text.removesuffix("...\n").strip()
-    # PyYAML writes version 1.1, in which `1e5` is text. JSON reads the same in both.
-    is_read_back = yaml_text.read(f"key: {text}".encode(), "").plain() == {"key": value}
-    return text if is_read_back else json.dumps(value)
+    # PyYAML writes YAML 1.1, where `1e5` is a string, but krepro reads 1.2. JSON is safe in both.
+    round_trips = _parse(f"key: {text}") == {"key": value}
+    return text if round_trips else json.dumps(value)
