@@ -1,11 +1,12 @@
-"""krepro and DVC must take a cache's and a remote's settings for the same place."""
+"""Test that krepro and DVC resolve the settings of a cache and a remote to the same place."""
 
 import shutil
 
 import pytest
 
+from krepro.errors import KreproError
 from krepro.formats import pointer
-from krepro.storage.dvc import blob_path
+from krepro.storage.dvc import DvcProject, blob_path
 from support import SCALE, SCALE_F32
 
 POINTER, K1 = "rocke/k/gfx942.dvc", "rocke/k/gfx942/k1.hsaco"
@@ -60,7 +61,25 @@ def test_a_remote_that_keeps_versions_is_refused_before_any_push(tiny):
     assert tiny.dirty() == ""
 
 
-def test_a_url_that_dvc_takes_for_a_relative_folder_is_refused(tiny, tmp_path):
+def test_a_url_that_dvc_reads_as_a_relative_folder_is_refused(tiny, tmp_path):
     tiny.edit(".dvc/config", "../.git/krepro/remote", f"file://{tmp_path}/shared")
     assert "give a plain path" in tiny.krepro("publish").err
     assert not (tiny / "file:").exists()
+
+
+def test_shared_remotes_start_with_the_default_and_ignore_local_settings(tmp_path):
+    section = "['remote \"{}\"']\n    url = {}\n".format
+    (tmp_path / ".dvc").mkdir()
+    (tmp_path / ".dvc/config").write_text(
+        "[core]\n    remote = b\n" + section("a", "s3://a") + section("b", "s3://b")
+    )
+    (tmp_path / ".dvc/config.local").write_text(section("a", "/mine") + section("c", "/other"))
+    urls = DvcProject(tmp_path).shared_remote_urls()
+    assert list(urls.items()) == [("b", "s3://b"), ("a", "s3://a")]
+
+
+def test_listing_the_remotes_of_a_broken_config_names_the_file(tmp_path):
+    (tmp_path / ".dvc").mkdir()
+    (tmp_path / ".dvc/config").write_text("[core\n")
+    with pytest.raises(KreproError, match=r"\.dvc/config: .*repair it by hand"):
+        DvcProject(tmp_path).shared_remote_urls()

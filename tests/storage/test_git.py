@@ -7,8 +7,8 @@ K1 = f"{OP}/gfx942/k1.hsaco"
 
 
 @pytest.fixture(scope="module")
-def _moved_on(_tiny, tmp_path_factory):
-    """`old.hsaco`, beside the workspace, is only in its history."""
+def _with_history(_tiny, tmp_path_factory):
+    """Return a workspace, and beside it an `old.hsaco` that only its history has."""
     project = _tiny.copy(tmp_path_factory.mktemp("moved") / "project")
     shutil.copy(project / K1, project / "../old.hsaco")
     project.write(f"{OP}/factor.py", "VALUE = 2\n")
@@ -27,8 +27,8 @@ def _moved_on(_tiny, tmp_path_factory):
         "export GIT_DIR=$PWD/.git GIT_LITERAL_PATHSPECS=1",
     ],
 )
-def test_gits_settings_hide_no_history(_moved_on, setting, tmp_path):
-    project = _moved_on.copy(tmp_path / "repository/project")
+def test_git_settings_do_not_hide_history(_with_history, setting, tmp_path):
+    project = _with_history.copy(tmp_path / "repository/project")
     if "GIT_DIR" in setting:  # as in a hook, with the workspace in a sub-folder
         project.sh("mkdir inner && git mv rocke params.yaml workflow inner && git commit -qm in")
         project.sh("cd inner && git mv rocke/k/gfx942.sha256 x && git commit -qm out")
@@ -36,7 +36,9 @@ def test_gits_settings_hide_no_history(_moved_on, setting, tmp_path):
         outcome = project.sh(f"{setting}; cd inner; krepro trace k1")
         assert "Revert" not in outcome.out and "krepro tests: in" in outcome.out
     else:
-        assert "Add k" in project.sh(f"{setting}; krepro trace {_moved_on / '../old.hsaco'}").out
+        assert (
+            "Add k" in project.sh(f"{setting}; krepro trace {_with_history / '../old.hsaco'}").out
+        )
 
 
 @pytest.mark.parametrize(
@@ -47,12 +49,12 @@ def test_gits_settings_hide_no_history(_moved_on, setting, tmp_path):
     ],
 )
 @pytest.mark.parametrize("command", ["trace ../old.hsaco", "trace k1", "rebuild k1", "diff HEAD"])
-def test_a_git_that_fails_is_an_error(_moved_on, command, variables, cause, monkeypatch):
+def test_a_git_failure_is_an_error(_with_history, command, variables, cause, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    outcome = _moved_on.krepro(*command.split())
+    outcome = _with_history.krepro(*command.split())
     assert outcome.code == 2 and cause in outcome.err
-    assert _moved_on.krepro("status").code == 0
+    assert _with_history.krepro("status").code == 0
 
 
 def test_a_repository_that_has_lost_a_commit_is_an_error(tiny):

@@ -1,4 +1,4 @@
-"""Against real servers on loopback: MinIO, and one for HTTP."""
+"""Test remotes against real servers on loopback: MinIO, and a small HTTP server."""
 
 import contextlib
 import http.server
@@ -20,7 +20,10 @@ KEY, SECRET = "testkey", "testsecret"
 
 @pytest.fixture
 def web():
-    """Takes uploads by POST alone, and answers 403 for a missing blob, as a CDN before S3 does."""
+    """Serve blobs over HTTP, and accept uploads only by POST.
+
+    A missing blob gives 403, as it does from a CDN in front of S3.
+    """
     blobs = {}
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -60,11 +63,9 @@ class Minio:
     def __init__(self, program, folder):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = probe.getsockname()
-        self.url, self._program, self.folder = (
-            f"http://127.0.0.1:{self.address[1]}",
-            program,
-            folder,
-        )
+        self.url = f"http://127.0.0.1:{self.address[1]}"
+        self.folder = folder
+        self._program = program
         session = pytest.importorskip("botocore.session", reason="needs krepro[s3]").get_session()
         self.client = session.create_client(
             "s3",
@@ -130,8 +131,8 @@ def test_an_http_remote_is_repaired_by_post(tiny, web):
     other = K1.replace("k1", "k5")
     blobs[f"/{tiny.blob_of(K1)}"] = b"rot"
     del blobs[f"/{tiny.blob_of(other)}"]
-    found = tiny.sh("krepro audit --remote --json", check=False).findings
-    assert found == {("remote-corrupt", K1), ("remote-missing", other)}
+    findings = tiny.sh("krepro audit --remote --json", check=False).findings
+    assert findings == {("remote-corrupt", K1), ("remote-missing", other)}
     assert K1 in tiny.sh("krepro publish --json").json["repaired"]
     assert blobs[f"/{tiny.blob_of(K1)}"] == (tiny / K1).read_bytes()
 
@@ -142,7 +143,7 @@ def test_publish_pull_and_audit_on_two_remotes(built, minio, tmp_path):
     minio.serve(built, "second")
     built.edit(f"{SCALE}/gfx942.dvc", "remote: ingestor", "remote: second")
     built.commit()
-    # These sort first, so everything of ours lies past a listing's first page.
+    # These sort first, so all of krepro's blobs lie past the first page of a listing.
     fillers = [f"dvc/files/md5/00/{number:030x}" for number in range(1050)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda key: minio.client.put_object(Bucket="second", Key=key), fillers))
@@ -157,8 +158,8 @@ def test_publish_pull_and_audit_on_two_remotes(built, minio, tmp_path):
     other = SCALE_F32.replace("gfx942", "gfx12-generic")
     minio.client.delete_object(Bucket="second", Key=key_of(built, SCALE_F32))
     minio.client.put_object(Bucket="ingestor", Key=key_of(built, other), Body=b"rot")
-    found = built.sh("krepro audit --remote --json", check=False).findings
-    assert found == {("remote-missing", SCALE_F32), ("remote-corrupt", other)}
+    findings = built.sh("krepro audit --remote --json", check=False).findings
+    assert findings == {("remote-missing", SCALE_F32), ("remote-corrupt", other)}
     assert set(built.sh("krepro publish --json").json["repaired"]) == {SCALE_F32, other}
 
     refused = built.sh("krepro audit --remote", check=False, AWS_SECRET_ACCESS_KEY="wrong")
@@ -208,13 +209,13 @@ def test_a_mistyped_bucket_is_an_error_and_a_withheld_blob_a_finding(tiny, minio
     for command in ("audit --remote", "publish"):
         outcome = tiny.sh(f"krepro {command}", check=False)
         assert outcome.code == 2 and "bucket does not exist" in outcome.err
-    assert [each["Name"] for each in minio.client.list_buckets()["Buckets"]] == ["ingestor"]
+    assert [bucket["Name"] for bucket in minio.client.list_buckets()["Buckets"]] == ["ingestor"]
 
 
 @pytest.mark.long
 def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
     def keys():
-        return {each["Key"] for each in minio.client.list_objects_v2(Bucket="ingestor")["Contents"]}
+        return {item["Key"] for item in minio.client.list_objects_v2(Bucket="ingestor")["Contents"]}
 
     minio.serve(tiny, "ingestor")
     objects = []
@@ -229,7 +230,7 @@ def test_gc_and_the_audit_of_old_revisions_on_s3(tiny, minio):
     before = keys()
     assert "would delete 4 blobs" in tiny.sh("krepro gc --days 0").out and keys() == before
     tiny.sh("krepro gc --days 0 --delete --exclusive && krepro audit --remote --days 0")
-    assert len(before - keys()) == 4 and [each in keys() for each in objects] == [True, False, True]
+    assert len(before - keys()) == 4 and [key in keys() for key in objects] == [True, False, True]
 
     minio.client.delete_object(Bucket="ingestor", Key=objects[0])
     tiny.sh("krepro audit --remote && rm -r .dvc/cache")

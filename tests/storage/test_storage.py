@@ -17,7 +17,7 @@ def test_a_pipe_reads_as_no_file(tmp_path):
     assert files.read_if_present(tmp_path / "pipe") is None
 
 
-def test_a_mutex_is_held_until_it_is_let_go(tmp_path):
+def test_a_file_lock_is_held_until_it_is_released(tmp_path):
     with mutex.holding(tmp_path / "mutex"):
         assert mutex.is_held(tmp_path / "mutex")
     assert not mutex.is_held(tmp_path / "mutex")

@@ -1,1 +1,1 @@
-"""Where things are kept: the file system, DVC and git."""
+"""Access to the places where krepro stores things: the file system, DVC and git."""

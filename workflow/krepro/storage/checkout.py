@@ -1,48 +1,53 @@
-"""What git says of the working tree: what it tracks, what it ignores and what it has left out."""
+"""Ask git about the working tree: which files are tracked, ignored, changed or not checked out."""
 
 import os
 import posixpath
 from collections.abc import Collection, Iterable
 
-from krepro.storage.git import SUBMODULE, Git, repository_of
+from krepro.storage.git import Git, git_folder_of, repository_of
 
 
 class Checkout(Git):
     """The working tree of a repository."""
 
     def empty_submodules(self, folders: Iterable[str]) -> list[str]:
-        """Those among these folders that are not checked out. Git runs only if one may be."""
+        """Return the folders among these that are submodules and are not checked out.
+
+        Git is run only if the repository has submodules and one of the folders is empty.
+        """
         if not self._has_submodules():
             return []
-        empty = []
+        pathspecs = []
         for folder in folders:
-            place = self._root / folder
-            if place.is_dir() and not any(place.iterdir()):
-                empty.append(f":(literal){folder}")
-        if not empty:
+            path = self._root / folder
+            if path.is_dir() and not any(path.iterdir()):
+                pathspecs.append(f":(literal){folder}")
+        if not pathspecs:
             return []
-        listed = self._names("ls-files", "-z", "--stage", "--", *empty)
-        return [line.partition("\t")[2] for line in listed if line.startswith(SUBMODULE)]
+        return self._submodules_in_index(pathspecs)
 
     def tracked(self, paths: Collection[str]) -> set[str]:
-        """Those of these files that git tracks, and of these folders that hold such a file."""
-        places = {"."} | {path for path in paths if path.startswith("../") and self.holds(path)}
-        literal = (f":(literal){path}" for path in sorted(places))
-        found = {"."}
-        for path in self._names("ls-files", "-z", "--recurse-submodules", "--", *literal):
-            while path and path not in found:
-                found.add(path)
+        """Return the paths among these that are tracked files, or folders that contain one."""
+        above_workspace = {path for path in paths if path.startswith("../") and self.holds(path)}
+        pathspecs = [f":(literal){path}" for path in sorted({".", *above_workspace})]
+        tracked = {"."}
+        for path in self._names("ls-files", "-z", "--recurse-submodules", "--", *pathspecs):
+            while path and path not in tracked:
+                tracked.add(path)
                 path = posixpath.dirname(path)
-        return found.intersection(paths)
+        return tracked.intersection(paths)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        feed = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths if self.holds(path))
+        """Return the paths among these that match an ignore rule, even if they are tracked."""
+        stdin = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths if self.holds(path))
+        if not stdin:
+            return set()
         arguments = ("check-ignore", "-z", "--no-index", "--stdin")
-        found = self._run(*arguments, feed=feed, may_find_nothing=True) if feed else b""
-        return {os.fsdecode(path).removeprefix("./") for path in found.split(b"\0")[:-1]}
+        output = self._run(*arguments, stdin=stdin, may_find_nothing=True)
+        return {os.fsdecode(path).removeprefix("./") for path in output.split(b"\0")[:-1]}
 
     def uncommitted(self) -> list[str]:
-        """The workspace's files that differ from HEAD, or that git neither tracks nor ignores."""
+        """Return the workspace's files that differ from HEAD, or are untracked and not ignored."""
         options = (
             "--porcelain",
             "-z",
@@ -54,13 +59,15 @@ class Checkout(Git):
         return sorted({line[3:].removeprefix(self.prefix or "") for line in lines})
 
     def left_out(self) -> list[str]:
-        """The files that a sparse checkout leaves out. Git runs only if this is one."""
+        """Return the files that a sparse checkout leaves out.
+
+        Git is run only if the checkout is sparse.
+        """
         top = repository_of(self._root)
-        if top is None:
-            return []
-        folder = top / ".git"
-        if folder.is_file():
-            folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
-        if not (folder / "info/sparse-checkout").exists():
+        if top is None or not (git_folder_of(top) / "info/sparse-checkout").exists():
             return []
         return [line[2:] for line in self._names("ls-files", "-z", "-t") if line.startswith("S ")]
+
+    def _has_submodules(self) -> bool:
+        top = repository_of(self._root) or self._root
+        return (top / ".gitmodules").exists()

@@ -1,4 +1,4 @@
-"""File operations that leave the old state or the new one, and never write through a link."""
+"""File operations that leave either the old or the new state, and never write through a link."""
 
 import contextlib
 import errno
@@ -10,28 +10,35 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from krepro.errors import KreproError
+from krepro.formats.urls import is_url
 
 _AT_CWD, _RENAME_EXCHANGE = -100, 2
 
 
 def user_folder(variable: str, name: str) -> Path:
-    """The folder that an environment variable names, or one of its own in the user's cache."""
-    if "://" in os.environ.get(variable, ""):
+    """Return the folder that an environment variable names, or else `name` in the user's cache."""
+    configured = os.environ.get(variable, "")
+    if is_url(configured):
         raise KreproError(
             f"{variable} is a URL, but it must be a folder of this machine; "
             f"name one, or run `unset {variable}`"
         )
-    if os.environ.get(variable):
-        return Path(os.environ[variable]).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "krepro", name)
+    if configured:
+        return Path(configured).expanduser().absolute()
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(user_cache, "krepro", name)
 
 
 def cache_folder() -> Path:
+    """Return the folder of the content cache."""
     return user_folder("KREPRO_CACHE_DIR", "objects")
 
 
 def read_if_present(path: Path | str) -> bytes | None:
-    """None for anything but a regular file: a FIFO must not hang a check."""
+    """Return the content of a regular file, or None for anything else.
+
+    A FIFO gives None too, so that it cannot hang a check.
+    """
     try:
         status = os.stat(path)
     except (OSError, ValueError):
@@ -45,10 +52,12 @@ def read_if_present(path: Path | str) -> bytes | None:
             parts.append(os.read(descriptor, 1 << 16))
     finally:
         os.close(descriptor)
+    # The last part is always empty. Usually one read got the whole file, and no copy is needed.
     return parts[0] if len(parts) <= 2 else b"".join(parts)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Replace a file in one step, creating its folder if necessary."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -61,7 +70,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def appended(path: Path, text: str) -> bytes:
-    """A file's content, with text added on a line of its own."""
+    """Return a file's content with `text` appended on a new line. Nothing is written."""
     content = read_if_present(path) or b""
     if text and content and not content.endswith(b"\n"):
         content += b"\n"
@@ -69,30 +78,34 @@ def appended(path: Path, text: str) -> bytes:
 
 
 def with_lines(path: Path, lines: Iterable[str]) -> bytes:
-    """A file's content, with those of the lines that it lacks."""
+    """Return a file's content with the lines that it lacks appended. Nothing is written."""
     present = (read_if_present(path) or b"").decode(errors="replace").splitlines()
     return appended(path, "".join(f"{line}\n" for line in lines if line not in present))
 
 
 def list_files(folder: Path | str, prefix: str = "") -> dict[str, os.DirEntry[str]]:
-    """Everything below a folder but folders, by `/`-separated path. Links are not entered."""
-    found: dict[str, os.DirEntry[str]] = {}
+    """Return everything below a folder except folders, by sorted `/`-separated path.
+
+    Each path starts with `prefix`. Links to folders are listed, and not followed.
+    """
+    files: dict[str, os.DirEntry[str]] = {}
     pending = [(os.fspath(folder), prefix)]
     while pending:
-        path, start = pending.pop()
+        path, path_prefix = pending.pop()
         with (
             contextlib.suppress(FileNotFoundError, NotADirectoryError),
             os.scandir(path) as entries,
         ):
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    pending.append((entry.path, f"{start}{entry.name}/"))
+                    pending.append((entry.path, f"{path_prefix}{entry.name}/"))
                 else:
-                    found[start + entry.name] = entry
-    return dict(sorted(found.items()))
+                    files[path_prefix + entry.name] = entry
+    return dict(sorted(files.items()))
 
 
 def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files below a folder, creating subfolders as needed. This is not atomic."""
     for parent in {folder, *((folder / name).parent for name in files)}:
         parent.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -102,31 +115,35 @@ def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
             raise OSError(error.errno, error.strerror, str(folder / name)) from None
 
 
-def link_if_alone(file: str, place: str) -> bool:
-    """Give a regular file a second name, unless it has one, as in a cache. Returns whether it could."""
+def link_if_alone(file: str, destination: str) -> bool:
+    """Create a hard link to a regular file, and return whether that worked.
+
+    A file that already has a hard link is refused, because a cache may be sharing it.
+    """
     try:
         status = os.lstat(file)
         if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
             return False
-        os.link(file, place)
+        os.link(file, destination)
     except OSError:
         return False
     return True
 
 
 def is_the_same_file(one: str, other: str) -> bool:
-    """Whether they are two names of it. Some file systems give every file the same number."""
+    """Return whether two paths are hard links to the same file."""
     try:
         status = os.lstat(one)
-        return (
-            status.st_nlink > 1 and status.st_ino > 0 and os.path.samestat(status, os.lstat(other))
-        )
+        # Some file systems give every file the same inode number, so that alone proves nothing.
+        if status.st_nlink <= 1 or status.st_ino <= 0:
+            return False
+        return os.path.samestat(status, os.lstat(other))
     except OSError:
         return False
 
 
 def tree_differences(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple[str, str]]:
-    """Each path at which a folder is not `files`, and whether it is missing, extra or changed."""
+    """Yield each path where a folder differs from `files`: "missing", "extra" or "changed"."""
     present = list_files(folder)
     for name in sorted(present.keys() | files.keys()):
         if name not in present:
@@ -138,7 +155,10 @@ def tree_differences(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple
 
 
 def sync_tree(folder: Path, files: Mapping[str, bytes], aside: Path) -> bool:
-    """Make a folder hold exactly `files`, in one step. Returns whether it had to change."""
+    """Make a folder hold exactly `files` in one step, and return whether it had to change.
+
+    The new content is staged in the folder `aside`.
+    """
     if not folder.is_symlink() and next(tree_differences(folder, files), None) is None:
         return False
     remove(aside)
@@ -150,43 +170,50 @@ def sync_tree(folder: Path, files: Mapping[str, bytes], aside: Path) -> bool:
     return True
 
 
-def swap_in(new: Path, place: Path) -> None:
-    """Put `new` at `place`. What was there, if anything, ends up at `new`."""
-    place.parent.mkdir(parents=True, exist_ok=True)
-    if not os.path.lexists(place):
-        new.rename(place)
-    elif not _exchange(new, place):
+def swap_in(new: Path, destination: Path) -> None:
+    """Move `new` to `destination`. Whatever was at `destination` ends up at `new`."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(destination):
+        new.rename(destination)
+    elif not _exchange(new, destination):
         old = new.with_name(new.name + ".old")
         remove(old)
-        place.rename(old)
-        new.rename(place)
+        destination.rename(old)
+        new.rename(destination)
         old.rename(new)
 
 
-def move(source: Path, place: Path) -> None:
-    """Rename, or copy to another file system. `source` stays whole until `place` is."""
-    place.parent.mkdir(parents=True, exist_ok=True)
+def move(source: Path, destination: Path) -> None:
+    """Rename a path, or copy and then delete it if it moves to another file system.
+
+    `source` stays complete until `destination` is complete.
+    """
+    destination.parent.mkdir(parents=True, exist_ok=True)
     try:
-        source.rename(place)
+        source.rename(destination)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
         if source.is_dir() and not source.is_symlink():
-            shutil.copytree(source, place, symlinks=True, copy_function=shutil.copy)
+            shutil.copytree(source, destination, symlinks=True, copy_function=shutil.copy)
             source = source.rename(source.with_name(f"{source.name}.moved"))
-        elif source.is_symlink() or source.is_file():  # a pipe or a socket holds nothing
-            shutil.copy(source, place, follow_symlinks=False)
+        elif source.is_symlink() or source.is_file():  # A pipe or a socket has no content to copy.
+            shutil.copy(source, destination, follow_symlinks=False)
         remove(source)
 
 
 def remove_empty_folders(folder: Path) -> None:
-    """Those below it, and then the folder itself. Unlike `remove`, it can take no file along."""
+    """Remove the empty folders below a folder, and the folder itself if it is then empty.
+
+    Unlike `remove`, this never deletes a file.
+    """
     for path, _, _ in os.walk(folder, topdown=False):
         with contextlib.suppress(OSError):
             os.rmdir(path)
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -194,7 +221,10 @@ def remove(path: Path) -> None:
 
 
 def _exchange(one: Path, other: Path) -> bool:
-    """Linux can exchange two paths atomically, on most file systems."""
+    """Exchange two paths atomically, and return whether that worked.
+
+    Only Linux can do this, and not on every file system.
+    """
     if sys.platform != "linux":
         return False
     import ctypes

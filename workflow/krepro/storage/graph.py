@@ -1,129 +1,147 @@
-"""What git says of its commits as a whole: their names, their ages and what each one changed."""
+"""Ask git about the commit graph: its refs, its ancestry, and the files that commits changed."""
 
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from krepro.storage.git import SUBMODULE, Git, repository_of
+from krepro.storage.git import Git, repository_of
 
-_EACH_FILE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
+_EVERY_CHANGE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
 
 
 class Graph(Git):
-    """The commits of a repository. Each is given by its full id."""
+    """The commit graph of a repository. Commits are given by their full ids."""
 
     def tags(self) -> dict[str, str]:
-        return self._refs("refs/tags/")
+        """Return the commit of each tag, by name."""
+        return self._ref_commits("refs/tags/")
 
     def branches(self) -> dict[str, str]:
-        return self._refs("refs/heads/")
+        """Return the commit of each local branch, by name."""
+        return self._ref_commits("refs/heads/")
 
     def fetched_branches(self) -> dict[str, str]:
-        """By names such as `origin/main`."""
-        refs = self._refs("refs/remotes/").items()
+        """Return the commit of each remote-tracking branch, by a name such as `origin/main`."""
+        refs = self._ref_commits("refs/remotes/").items()
         return {name: commit for name, commit in refs if not name.endswith("/HEAD")}
 
     def in_use(self) -> list[str]:
-        """What any of its working trees has checked out, and the stashes."""
-        lines = self._output("worktree", "list", "--porcelain").splitlines()
-        heads = [line.removeprefix("HEAD ") for line in lines if line.startswith("HEAD ")]
+        """Return the commits that any working tree has checked out, and those of the stashes."""
+        heads = self._worktree_values("HEAD")
         # A stash's parents hold what was staged, and what was untracked.
         stashes = self._output("stash", "list", "--format=%H %P").split()
         return [commit for commit in heads + stashes if commit.strip("0")]
 
     def since(self, time: int) -> list[str]:
-        """Git's own `--since` would stop at the first commit with a wrong date."""
+        """Return the commits made at or after a Unix time.
+
+        Git's own `--since` is not used, because it stops at the first commit with a wrong date.
+        """
         lines = self._output("rev-list", "--all", "--timestamp").splitlines()
         return [commit for stamp, commit in map(str.split, lines) if int(stamp) >= time]
 
     def latest(self, tip: str, count: int) -> list[str]:
+        """Return the last `count` commits of a tip, following first parents."""
         return self._output("rev-list", "--first-parent", tip, "--").split()[:count]
 
     def remotes(self) -> list[str]:
+        """Return the names of the git remotes."""
         return self._output("remote").split()
 
     def unfetched(self, remote: str) -> list[str]:
-        """The branches and tags that a git remote has now, and this clone does not have as they are."""
-        here = {f"refs/tags/{name}": commit for name, commit in self._ids("refs/tags/").items()}
-        for name, commit in self._ids(f"refs/remotes/{remote}/").items():
-            here[f"refs/heads/{name}"] = commit
+        """Return a git remote's branches and tags that are missing or different in this clone."""
+        fetched = {f"refs/tags/{name}": tag for name, tag in self._ref_ids("refs/tags/").items()}
+        for name, commit in self._ref_ids(f"refs/remotes/{remote}/").items():
+            fetched[f"refs/heads/{name}"] = commit
         lines = self._output("ls-remote", "--refs", "--heads", "--tags", "--", remote).splitlines()
-        return [ref for commit, ref in map(str.split, lines) if here.get(ref) != commit]
+        return [ref for commit, ref in map(str.split, lines) if fetched.get(ref) != commit]
 
     def ancestors(self, tip: str | None) -> set[str]:
-        """With the tip itself. With no tip, those of every branch and tag."""
-        return set(
-            self._output("rev-list", *([tip] if tip else self._every_branch()), "--").split()
-        )
+        """Return a tip and its ancestors. With None, return those of every branch and tag."""
+        tips = [tip] if tip else self._all_tips()
+        return set(self._output("rev-list", *tips, "--").split())
 
     def descends_from(self, commit: str, ancestor: str) -> bool:
-        """Return whether the ancestor is that commit or lies before it. An unknown one does not."""
+        """Return whether `ancestor` is the commit or one of its ancestors. False if unknown."""
         if self.commit_named(ancestor) is None:
             return False
         return not self._output("rev-list", "-1", ancestor, f"^{commit}", "--")
 
     def working_trees(self) -> list[Path]:
         """Return the top of each working tree of this clone, and of each submodule in them."""
-        lines = self._output("worktree", "list", "--porcelain").splitlines()
-        tops = [
-            Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")
-        ]
-        pending = [repository_of(self._root) or self._root, *filter(_is_a_checkout, tops)]
-        found = []
+        pending = [repository_of(self._root) or self._root]
+        pending += filter(_is_checkout, map(Path, self._worktree_values("worktree")))
+        tops = []
         while pending:
-            found.append(top := pending.pop())
-            staged = Graph(top)._names("ls-files", "-z", "--stage")
-            inner = (top / line.partition("\t")[2] for line in staged if line.startswith(SUBMODULE))
-            pending += filter(_is_a_checkout, inner)
-        return list(dict.fromkeys(found))
-
-    def _may_have_submodules(self, commit: str) -> bool:
-        return True  # even one that `.gitmodules` does not name may hold pointers
+            top = pending.pop()
+            tops.append(top)
+            for submodule in Graph(top)._submodules_in_index():
+                if _is_checkout(top / submodule):
+                    pending.append(top / submodule)
+        return list(dict.fromkeys(tops))
 
     def parents(self, commit: str) -> list[str]:
+        """Return the parents of a commit."""
         return self._output("rev-list", "-1", "--parents", commit, "--").split()[1:]
 
     def changes(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """Each commit that wrote a file whose name fits, with that file. Newest first.
+        """Yield (commit, path) for each write to a file that matches a pattern, newest first.
 
-        It looks at the whole repository, so a path may lead out of the workspace.
+        The whole repository is searched, so a path may lead out of the workspace.
         """
-        paths = (f":(top,glob)**/{pattern}" for pattern in patterns)
-        log = (
-            "log",
-            "--all",
-            "-z",
-            "--format=/%H",
-            "--name-only",
-            "--no-relative",
-            "--diff-filter=d",
-        )
+        # No path starts with a slash, so a slash marks the commits in the output.
+        options = ("--all", "-z", "--format=/%H", "--name-only", "--no-relative", "--diff-filter=d")
         commit = ""
-        for word in self._names(*log, *_EACH_FILE, "--", *paths):
-            word = word.removeprefix("\n")
-            if word.startswith("/"):
-                commit = word[1:]
+        for entry in self._names("log", *options, *_EVERY_CHANGE, "--", *_pathspecs(patterns)):
+            entry = entry.removeprefix("\n")
+            if entry.startswith("/"):
+                commit = entry[1:]
             else:
-                yield commit, os.path.relpath(f"/{word}", f"/{self.prefix}")
+                yield commit, os.path.relpath(f"/{entry}", f"/{self.prefix}")
 
     def files_here(self, patterns: Sequence[str]) -> list[str]:
-        """The same of the working tree, whether they are committed or not."""
-        paths = (f":(top,glob)**/{pattern}" for pattern in patterns)
-        return self._names(
-            "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths
-        )
+        """Return the files in the whole working tree that match a pattern, tracked or not.
 
-    def _ids(self, start: str) -> dict[str, str]:
-        lines = self._output(
-            "for-each-ref", "--format=%(objectname) %(refname)", start
-        ).splitlines()
-        return {ref.removeprefix(start): identifier for identifier, ref in map(str.split, lines)}
+        Untracked files that git ignores are left out.
+        """
+        options = ("-z", "--cached", "--others", "--exclude-standard")
+        return self._names("ls-files", *options, "--", *_pathspecs(patterns))
 
-    def _refs(self, start: str) -> dict[str, str]:
-        """A tag may name another tag, or no commit at all."""
-        commits = {name: self.commit_named(each) for name, each in self._ids(start).items()}
-        return {name: commit for name, commit in commits.items() if commit}
+    def _may_have_submodules(self, commit: str) -> bool:
+        """Return True, since even a submodule that `.gitmodules` omits may hold pointers."""
+        return True
+
+    def _worktree_values(self, attribute: str) -> list[str]:
+        """Return one attribute of each working tree, as `git worktree list` prints it."""
+        lines = self._output("worktree", "list", "--porcelain").splitlines()
+        prefix = f"{attribute} "
+        return [line.removeprefix(prefix) for line in lines if line.startswith(prefix)]
+
+    def _ref_ids(self, prefix: str) -> dict[str, str]:
+        """Return the object id of each ref below a prefix, by its name without the prefix."""
+        output = self._output("for-each-ref", "--format=%(objectname) %(refname)", prefix)
+        ids = {}
+        for line in output.splitlines():
+            object_id, ref = line.split()
+            ids[ref.removeprefix(prefix)] = object_id
+        return ids
+
+    def _ref_commits(self, prefix: str) -> dict[str, str]:
+        """Return the commit of each ref below a prefix, by its name without the prefix.
+
+        A tag may point to another tag. A tag that leads to no commit is left out.
+        """
+        commits = {}
+        for name, object_id in self._ref_ids(prefix).items():
+            if commit := self.commit_named(object_id):
+                commits[name] = commit
+        return commits
 
 
-def _is_a_checkout(folder: Path) -> bool:
+def _pathspecs(patterns: Sequence[str]) -> list[str]:
+    """Return pathspecs that match these file name patterns anywhere in the repository."""
+    return [f":(top,glob)**/{pattern}" for pattern in patterns]
+
+
+def _is_checkout(folder: Path) -> bool:
     return repository_of(folder) == folder

@@ -1,7 +1,8 @@
-"""Keep `gc` from deleting what a `publish` on another machine relies on.
+"""Keep `gc` from deleting blobs that a `publish` on another machine relies on.
 
-Each side writes its own note on the remote first, and only then looks for the other's. So at least
-one of the two sees the other: `gc` spares what a publication names, and `publish` waits for a lease.
+Each command first writes its own note on the remote, and only then looks for the other's note. So
+at least one of them sees the other: `gc` keeps the blobs that a publication names, and `publish`
+waits until the lease of `gc` ends.
 """
 
 import contextlib
@@ -19,46 +20,48 @@ from krepro.formats.json_text import member
 from krepro.storage.remote import Remote, WithheldError
 
 VERSION = 1
-LEASE_SECONDS = 600  # a `gc` that has not renewed its lease for so long has died
-PUBLICATION_DAYS = 30  # in which its commit has to reach the clone that runs `gc`
-_LEASE = "gc.json"
-_PUBLICATION = "published-"
-_SECONDS_BETWEEN_LOOKS = 1
+LEASE_SECONDS = 600  # A `gc` that has not renewed its lease for this long is assumed to be dead.
+PUBLICATION_DAYS = 30  # A publication's commit has this long to reach the clone that runs `gc`.
+_LEASE_NOTE = "gc.json"
+_PUBLICATION_PREFIX = "published-"
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Publication:
-    """What one `publish` has put on a remote, or has found there."""
+    """A record of the blobs that one `publish` has put on a remote, or has found there."""
 
     time: float
     base: str | None  # the commit that was checked out
-    folders: dict[str, list[str]]  # by a listing's MD5: those of its files, if it was new
+    folders: dict[str, list[str]]  # the MD5s of each listing's files, if the listing was new
 
 
 def announce(remote: Remote, base: str | None, folders: dict[str, list[str]]) -> None:
+    """Write a publication's note on the remote, so that `gc` keeps these folders' blobs."""
     publication = Publication(time.time(), base, folders)
-    name = f"{_PUBLICATION}{digest_of([base, folders])[:32]}.json"
+    name = f"{_PUBLICATION_PREFIX}{digest_of([base, folders])[:32]}.json"
     remote.write_note(name, json_text.compact({"version": VERSION, **asdict(publication)}))
 
 
 def publications(remote: Remote) -> dict[str, Publication]:
     """Return every publication that the remote has a note of, by the note's name."""
-    found = {}
+    by_name = {}
     for name in remote.note_names():
-        content = remote.read_note(name) if name.startswith(_PUBLICATION) else None
+        content = remote.read_note(name) if name.startswith(_PUBLICATION_PREFIX) else None
         if content is not None:
-            found[name] = _publication_in(content, name)
-    return found
+            by_name[name] = _read_publication(content, name)
+    return by_name
 
 
 def has_expired(publication: Publication) -> bool:
+    """Return whether a publication is too old to protect its blobs."""
     return time.time() - publication.time > PUBLICATION_DAYS * 86_400
 
 
 def wait_for_gc(remote: Remote) -> bool:
-    """Return once no `gc` is deleting, and say whether one was."""
+    """Wait until no `gc` is deleting from the remote, and return whether one was."""
     has_waited = False
-    while _holder_of_the_lease(remote):
+    while _lease_holder(remote):
         if not has_waited:
             logging.getLogger("krepro").warning(
                 "waiting for `krepro gc`, which is deleting from the remote; "
@@ -66,7 +69,7 @@ def wait_for_gc(remote: Remote) -> bool:
                 LEASE_SECONDS // 60,
             )
         has_waited = True
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_POLL_SECONDS)
     return has_waited
 
 
@@ -79,38 +82,42 @@ class Lease:
 
     @contextlib.contextmanager
     def held(self) -> Iterator["Lease"]:
+        """Hold the lease for the length of a `with` block."""
         self._write()
         try:
             yield self
         finally:
-            if _holder_of_the_lease(self._remote) in (self._token, None):
-                self._remote.remove_note(_LEASE)
+            if _lease_holder(self._remote) in (self._token, None):
+                self._remote.remove_note(_LEASE_NOTE)
 
-    def remove(self, md5s: Collection[str], *, at_a_time: int = 500) -> None:
-        """Delete blobs, and renew the lease before each lot."""
-        waiting = list(md5s)
-        for start in range(0, len(waiting), at_a_time):
-            if _holder_of_the_lease(self._remote) != self._token:
+    def remove(self, md5s: Collection[str], *, batch_size: int = 500) -> None:
+        """Delete blobs in batches, and renew the lease before each batch."""
+        blobs = list(md5s)
+        for start in range(0, len(blobs), batch_size):
+            if _lease_holder(self._remote) != self._token:
                 raise KreproError(
                     "another `krepro gc` has started on the remote, or this one was stalled; run it again"
                 )
             self._write()
-            self._remote.remove(waiting[start : start + at_a_time])
+            self._remote.remove(blobs[start : start + batch_size])
 
     def _write(self) -> None:
         note = {"version": VERSION, "token": self._token, "time": time.time()}
-        self._remote.write_note(_LEASE, json.dumps(note).encode())
+        self._remote.write_note(_LEASE_NOTE, json.dumps(note).encode())
 
 
-def _holder_of_the_lease(remote: Remote) -> str | None:
-    with contextlib.suppress(WithheldError, FormatError):  # some servers withhold what is missing
-        note = json_text.read_object(remote.read_note(_LEASE) or b"")
+def _lease_holder(remote: Remote) -> str | None:
+    """Return the token of the `gc` that holds an unexpired lease, or None."""
+    # Some servers answer "access denied" for a missing file.
+    with contextlib.suppress(WithheldError, FormatError):
+        note = json_text.read_object(remote.read_note(_LEASE_NOTE) or b"")
         if abs(time.time() - member(note, "time", int | float)) < LEASE_SECONDS:
             return str(note.get("token"))
     return None
 
 
-def _publication_in(content: bytes, name: str) -> Publication:
+def _read_publication(content: bytes, name: str) -> Publication:
+    """Parse the note of a publication. Raises KreproError if it cannot be read."""
     try:
         note = json_text.read_object(content)
         if member(note, "version", int) > VERSION:

@@ -1,4 +1,4 @@
-"""Keep processes apart with `flock`. A mutex ends with its process, so none is ever left behind."""
+"""File locks, made with `flock`. A file lock ends with its process, so none is ever left behind."""
 
 import contextlib
 import os
@@ -7,26 +7,29 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-_SECONDS_OF_SILENCE = 3
+_SECONDS_BEFORE_WARNING = 3
 
 
 @contextlib.contextmanager
 def holding(path: Path, *, is_shared: bool = False) -> Iterator[None]:
-    """Wait until no other process holds `path`. Any number may share it."""
+    """Hold the file lock at `path` for a `with` block, waiting for it if necessary.
+
+    With `is_shared`, any number of processes may hold it together.
+    """
     import fcntl
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("rb" if is_shared else "ab") as file:
-        notice = threading.Timer(_SECONDS_OF_SILENCE, _log_the_wait, [path])
-        notice.start()
+        warning = threading.Timer(_SECONDS_BEFORE_WARNING, _warn_of_wait, [path])
+        warning.start()
         try:
             fcntl.flock(file, fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX)
         finally:
-            notice.cancel()
+            warning.cancel()
         yield
 
 
-def _log_the_wait(path: Path) -> None:
+def _warn_of_wait(path: Path) -> None:
     import logging
 
     logging.getLogger("krepro").warning("waiting for another run, which holds %s", path)
@@ -34,11 +37,14 @@ def _log_the_wait(path: Path) -> None:
 
 @contextlib.contextmanager
 def holding_folder(folder: Path) -> Iterator[None]:
-    """The same for an output folder, leaving no file in it. Windows has no such mutex."""
+    """Hold a file lock on an output folder for a `with` block, without creating a file in it.
+
+    On Windows, and on a file system without `flock`, the block runs unprotected.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
-            with contextlib.suppress(ImportError, OSError):  # nor has every file system
+            with contextlib.suppress(ImportError, OSError):
                 import fcntl
 
                 fd = os.open(folder, os.O_RDONLY)
@@ -48,7 +54,7 @@ def holding_folder(folder: Path) -> Iterator[None]:
 
 
 def hold(path: Path) -> int:
-    """Hold a mutex until this process ends, or closes the returned file descriptor."""
+    """Take a file lock, and return the descriptor that holds it until it is closed."""
     import fcntl
 
     fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
@@ -57,6 +63,7 @@ def hold(path: Path) -> int:
 
 
 def is_held(path: Path) -> bool:
+    """Return whether any process holds the file lock at `path` exclusively."""
     import fcntl
 
     try:

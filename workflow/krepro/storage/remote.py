@@ -1,16 +1,17 @@
-"""A DVC remote, blob by blob. A folder needs no DVC; any other kind is reached through it."""
+"""Read, write and delete single blobs on a DVC remote.
+
+A remote that is a folder is accessed directly. Any other remote is accessed through DVC.
+"""
 
 import contextlib
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from krepro.errors import KreproError
 from krepro.formats import urls
-from krepro.storage.dvc import BLOBS, DvcProject, blob_path
+from krepro.storage.dvc import BLOBS, DvcProject, RemoteFiles, blob_path, is_missing_plugin
 from krepro.storage.files import list_files, read_if_present, write_atomically
 
 CONNECTIONS = 10
@@ -20,37 +21,46 @@ _BLOB = re.compile(r"[0-9a-f]{2}/[0-9a-f]{30}(\.dir)?")
 
 
 class WithheldError(KreproError):
-    """The server knows who asks, but will not say whether it has a blob.
+    """An error for a blob to which the server denies access, so that it may or may not exist.
 
-    S3 answers so for a missing one, to whoever may not list the bucket.
+    S3 responds like this for a missing blob, if the user may not list the bucket.
     """
 
 
 class Remote(Protocol):
-    """A store of blobs, by their MD5."""
+    """A store of blobs, each named by its MD5.
+
+    The store also holds notes: small files through which concurrent runs of krepro coordinate.
+    """
 
     def get(self, md5: str) -> bytes | None:
-        """None only if the remote says that it has no such blob. May raise WithheldError."""
+        """Return a blob, or None if the remote says that it has none. May raise WithheldError."""
 
-    def put(self, md5: str, content: bytes) -> None: ...
+    def put(self, md5: str, content: bytes) -> None:
+        """Upload a blob, replacing any blob of that name."""
 
     def sizes(self) -> dict[str, int]:
-        """Of all its blobs, as it has them now."""
+        """Return the current size of every blob, by MD5."""
 
-    def remove(self, md5s: Sequence[str]) -> None: ...
+    def remove(self, md5s: Sequence[str]) -> None:
+        """Delete these blobs."""
 
-    # Notes are small files beside the blobs, by which krepro's runs tell each other what they do.
+    def read_note(self, name: str) -> bytes | None:
+        """Return a note's current content, or None if there is none. May raise WithheldError."""
 
-    def read_note(self, name: str) -> bytes | None: ...
+    def write_note(self, name: str, content: bytes) -> None:
+        """Create or replace a note."""
 
-    def write_note(self, name: str, content: bytes) -> None: ...
+    def remove_note(self, name: str) -> None:
+        """Delete a note, if it exists."""
 
-    def remove_note(self, name: str) -> None: ...
-
-    def note_names(self) -> list[str]: ...
+    def note_names(self) -> list[str]:
+        """Return the names of all notes."""
 
 
 class _Folder:
+    """A remote that is a folder on this machine."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -62,7 +72,9 @@ class _Folder:
 
     def sizes(self) -> dict[str, int]:
         files = list_files(self._folder / BLOBS).items()
-        return _by_md5({path: entry.stat(follow_symlinks=False).st_size for path, entry in files})
+        return _blob_sizes(
+            {path: entry.stat(follow_symlinks=False).st_size for path, entry in files}
+        )
 
     def remove(self, md5s: Sequence[str]) -> None:
         for md5 in md5s:
@@ -82,100 +94,89 @@ class _Folder:
 
 
 class _Server:
+    """A remote that is reached over a network, through one of DVC's storage plugins."""
+
     def __init__(self, project: DvcProject, name: str) -> None:
         self._name = name
-        os.environ["DVC_NO_ANALYTICS"] = "1"
-        with self._explained():
-            from dvc.repo import Repo
-
-            with Repo(str(project.root)) as repository:
-                remote = repository.cloud.get_remote(name)
-            self._files = remote.fs
-            self._base = remote.path.rstrip("/")
+        with self._explain_errors():
+            self._files = RemoteFiles(project, name)
 
     def get(self, md5: str) -> bytes | None:
-        return self._get(blob_path(md5))
+        return self._read_if_present(blob_path(md5))
+
+    def put(self, md5: str, content: bytes) -> None:
+        with self._explain_errors():
+            self._files.write(blob_path(md5), content)
+
+    def sizes(self) -> dict[str, int]:
+        if self._files.is_http:
+            raise KreproError(
+                f"the remote {self._name!r} is a web server, which can neither list nor delete; "
+                f"name the store behind it, with `dvc remote modify --local {self._name} url URL`"
+            )
+        with self._explain_errors():
+            return _blob_sizes(self._files.sizes(BLOBS))
+
+    def remove(self, md5s: Sequence[str]) -> None:
+        if md5s:
+            with self._explain_errors():
+                self._files.remove_many([blob_path(md5) for md5 in md5s])
 
     def read_note(self, name: str) -> bytes | None:
-        with self._explained():
-            self._files.fs.invalidate_cache()
-        return self._get(f"{_NOTES}/{name}")
+        with self._explain_errors():
+            self._files.forget_listings()
+        return self._read_if_present(f"{_NOTES}/{name}")
 
-    def _get(self, path: str) -> bytes | None:
-        with self._explained():
+    def write_note(self, name: str, content: bytes) -> None:
+        with self._explain_errors():
+            self._files.write(f"{_NOTES}/{name}", content)
+
+    def remove_note(self, name: str) -> None:
+        with self._explain_errors(), contextlib.suppress(FileNotFoundError):
+            self._files.remove(f"{_NOTES}/{name}")
+
+    def note_names(self) -> list[str]:
+        with self._explain_errors():
+            return self._files.names(_NOTES)
+
+    def _read_if_present(self, path: str) -> bytes | None:
+        """Return a file's content, or None if the file is missing but its bucket is not."""
+        with self._explain_errors():
             try:
-                return self._read(f"{self._base}/{path}")
+                return self._read(path)
             except Exception as error:
-                code = _code_of(error)
+                code = _error_code(error)
                 if code in ("AccessDenied", _FORBIDDEN):
-                    raise WithheldError(f"the remote {self._name!r} withholds {path}") from None
+                    raise WithheldError(
+                        f"the remote {self._name!r} denies access to {path}"
+                    ) from None
                 if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                     return None
                 raise
 
     def _read(self, path: str) -> bytes:
+        """Return a file's content, or raise the most specific error that the server gives."""
         try:
-            return bytes(self._files.cat_file(path))
+            return self._files.read(path)
         except OSError as error:
-            # s3fs starts with HEAD, whose answer gives no cause. That of a request for a range does.
-            if _code_of(error) in ("403", "404"):
-                self._files.cat_file(path, start=0, end=1)
+            # s3fs starts with a HEAD request, whose response has a status but no error code.
+            # A request for a range of bytes fails with the error code.
+            if _error_code(error) in ("403", "404"):
+                self._files.read_first_byte(path)
             raise
 
-    def put(self, md5: str, content: bytes) -> None:
-        self._put(f"{self._base}/{blob_path(md5)}", content)
-
-    def write_note(self, name: str, content: bytes) -> None:
-        self._put(f"{self._base}/{_NOTES}/{name}", content)
-
-    def remove_note(self, name: str) -> None:
-        with self._explained(), contextlib.suppress(FileNotFoundError):
-            self._files.remove(f"{self._base}/{_NOTES}/{name}")
-
-    def note_names(self) -> list[str]:
-        with self._explained():
-            self._files.fs.invalidate_cache()
-            found = self._files.fs.find(f"{self._base}/{_NOTES}")
-        return [path.rpartition("/")[2] for path in found]
-
-    def _put(self, path: str, content: bytes) -> None:
-        """From a file, as DVC uploads: only that way follows a setting such as HTTP's `method`."""
-        with self._explained(), tempfile.TemporaryDirectory() as folder:
-            Path(folder, "blob").write_bytes(content)
-            self._files.makedirs(self._files.parent(path), exist_ok=True)
-            self._files.put_file(f"{folder}/blob", path)
-
-    def sizes(self) -> dict[str, int]:
-        if self._files.protocol in ("http", "https"):
-            raise KreproError(
-                f"the remote {self._name!r} is a web server, which can neither list nor delete; "
-                f"name the store behind it, with `dvc remote modify --local {self._name} url URL`"
-            )
-        with self._explained():
-            self._files.fs.invalidate_cache()
-            found = self._files.fs.find(f"{self._base}/{BLOBS}", detail=True)
-        return _by_md5(
-            {path.rpartition(f"{BLOBS}/")[2]: facts["size"] for path, facts in found.items()}
-        )
-
-    def remove(self, md5s: Sequence[str]) -> None:
-        with self._explained():
-            if md5s:
-                self._files.remove([f"{self._base}/{blob_path(md5)}" for md5 in md5s])
-
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explain_errors(self) -> Iterator[None]:
+        """Turn any error of a storage plugin into a KreproError that shows no credentials."""
         try:
             yield
         except WithheldError:
             raise
-        except Exception as error:  # each of DVC's back ends has errors of its own
-            needs_plugin = isinstance(error, ImportError) or "Missing" in type(error).__name__
-            repair = (
-                "install krepro[s3], or DVC's plugin for it"
-                if needs_plugin
-                else "check its URL and credentials"
-            )
+        except Exception as error:  # Each of DVC's plugins has its own error classes.
+            if is_missing_plugin(error):
+                repair = "install krepro[s3], or DVC's plugin for it"
+            else:
+                repair = "check its URL and credentials"
             cause = urls.without_credentials(str(error))
             raise KreproError(
                 f"the remote {self._name!r} cannot be reached: {cause}; {repair}"
@@ -183,6 +184,7 @@ class _Server:
 
 
 def open_remote(project: DvcProject, name: str) -> Remote:
+    """Open a DVC remote by name. Raises KreproError if it is unknown or unsupported."""
     settings = project.remote(name)
     if settings is None:
         raise KreproError(f"DVC has no remote {name!r}; add it with `dvc remote add {name} URL`")
@@ -195,12 +197,13 @@ def open_remote(project: DvcProject, name: str) -> Remote:
     return _Folder(settings.folder) if settings.folder else _Server(project, name)
 
 
-def _by_md5(sizes: dict[str, int]) -> dict[str, int]:
+def _blob_sizes(sizes: dict[str, int]) -> dict[str, int]:
+    """Convert sizes by path to sizes by MD5, leaving out files that are not blobs."""
     return {path.replace("/", ""): size for path, size in sizes.items() if _BLOB.fullmatch(path)}
 
 
-def _code_of(error: Exception) -> str | int | None:
-    """S3's name for an error, or HTTP's status."""
+def _error_code(error: Exception) -> str | int | None:
+    """Return S3's error code or the HTTP status behind an error, or None if it has neither."""
     response = getattr(error.__cause__, "response", None)
     if isinstance(response, dict):
         return str(response.get("Error", {}).get("Code"))

@@ -1,6 +1,7 @@
-"""Spare copies of objects that cannot be compiled again, until they are on a remote.
+"""Backup copies of objects that cannot be compiled again, kept until they are on a remote.
 
-They lie among git's own data, since `git clean -x` deletes both the folders and DVC's cache.
+The copies are in git's own folder, since `git clean -x` deletes both the targets' folders and DVC's
+cache.
 """
 
 import functools
@@ -13,26 +14,29 @@ from krepro.storage.git import data_folder
 
 
 def hold(root: Path, digest: str, content: bytes) -> None:
-    folder = _folder(root)
+    """Save a backup copy of an object, unless an intact copy exists."""
+    folder = _backup_folder(root)
     if folder and held(root, digest) is None:
         write_atomically(folder / digest, content)
 
 
 def held(root: Path, digest: str) -> bytes | None:
-    """Return the object with that SHA-256, if there is a sound copy."""
-    folder = _folder(root)
+    """Return the backup copy with this SHA-256, or None if it is missing or damaged."""
+    folder = _backup_folder(root)
     content = read_if_present(folder / digest) if folder else None
     return content if content is not None and sha256(content) == digest else None
 
 
 def release(root: Path, digests: Iterable[str]) -> None:
-    """Delete the copies of objects that were just read back from their remote."""
-    if (folder := _folder(root)) and folder.is_dir():
+    """Delete the backup copies of objects that were just read back from their remote."""
+    folder = _backup_folder(root)
+    if folder and folder.is_dir():
         for digest in digests:
             (folder / digest).unlink(missing_ok=True)
 
 
 @functools.lru_cache(maxsize=1)
-def _folder(root: Path) -> Path | None:
+def _backup_folder(root: Path) -> Path | None:
+    """Return the folder of the backup copies, or None outside a git repository."""
     data = data_folder(root)
     return data / "unpublished" if data else None
