@@ -80,7 +80,7 @@ class Tree:
         """Resolve a path as the system does: `..` after a link starts from the link's target."""
         resolved: list[str] = []
         links: list[Input] = []
-        turns: list[str] = []
+        visited_folders: list[str] = []
         exits: list[str] = []
         pending = path.split("/")[::-1]
         while pending:
@@ -90,7 +90,7 @@ class Tree:
             if part == ".." and resolved and resolved[-1] != "..":
                 folder = "/".join(resolved)
                 if folder not in exits:
-                    turns.append(folder)
+                    visited_folders.append(folder)
                     resolved.pop()
                     continue
             resolved.append(part)
@@ -104,7 +104,7 @@ class Tree:
                 links.append(Input(name, Kind.LINK, target))
                 resolved.pop()
                 pending += target.split("/")[::-1]
-        return Route("/".join(resolved) or ".", links, turns, exits)
+        return Route("/".join(resolved) or ".", links, visited_folders, exits)
 
     def look(self, path: str) -> Input:
         """Return the input for a resolved path: a folder, a file with its digest, or absent."""
