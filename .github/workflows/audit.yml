@@ -18,14 +18,14 @@ jobs:
       DVC_NO_ANALYTICS: "1"
       KREPRO_TOOLCHAIN_DIR: ${{ github.workspace }}/build/toolchains
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          fetch-depth: 0 # diff and trace read history
+          fetch-depth: 0 # `krepro diff` and `krepro trace` read the history
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         with:
           path: build/toolchains
           key: toolchain-${{ hashFiles('workflow/envs/toolchain.lock') }}
@@ -40,7 +40,7 @@ jobs:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: krepro diff "$BASE...HEAD" --format markdown >> "$GITHUB_STEP_SUMMARY"
 
-      # From git alone. With a shared remote and its credentials, add --remote.
+      # This step needs only git. If you have a shared remote and its credentials, add --remote.
       - name: Audit, and rebuild a sample or, once a week, everything twice
         env:
           SAMPLE: ${{ github.event_name == 'schedule' && 'all' || '50' }}
@@ -49,7 +49,7 @@ jobs:
           krepro audit --no-data --junit build/audit.xml
           --rebuild "$SAMPLE" --repeat "$REPEAT" --seed "$GITHUB_RUN_NUMBER"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: audit

@@ -23,12 +23,12 @@ jobs:
       run:
         working-directory: ${{ env.WORKSPACE }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          fetch-depth: 0 # diff and trace read history
+          fetch-depth: 0 # `krepro diff` and `krepro trace` read the history
           submodules: recursive
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
 
@@ -49,7 +49,7 @@ jobs:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: krepro diff "$BASE...HEAD" --format markdown >> "$GITHUB_STEP_SUMMARY"
 
-      # With a shared remote and its credentials, add --remote.
+      # If you have a shared remote and its credentials, add --remote.
       - name: Audit, and rebuild a sample or, once a week, everything
         env:
           SAMPLE: ${{ github.event_name == 'schedule' && 'all' || '50' }}
@@ -59,7 +59,7 @@ jobs:
         if: ${{ !cancelled() }}
         run: krepro report --no-data
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: krepro
