@@ -10,10 +10,8 @@ def test_a_cell_is_text_in_a_text_field_and_its_spelling_counts(empty, toolchain
     empty.write(f"{OP}/t.csv", "n,label\n1,Null\n2,007\n16,TRUE\n")
     empty.regenerate()
     empty.commit()
-    labels = [
-        each["spec"]["label"]
-        for each in empty.krepro("trace", f"{OP}/gfx942", "--json").json["objects"]
-    ]
+    traced = empty.krepro("trace", f"{OP}/gfx942", "--json").json["objects"]
+    labels = [entry["spec"]["label"] for entry in traced]
     assert sorted(labels) == ["007", "Null", "TRUE"]
     assert empty.krepro("status").code == empty.krepro("rebuild", "k2").code == 0
     empty.write(f"{OP}/t.csv", "n,label\n1,Null\n2,7\n16.000,TRUE\n")

@@ -1,4 +1,4 @@
-"""Each fault of a folder's records has its code, and a regeneration mends it."""
+"""Check that each fault in a folder's records gets its finding, and a regeneration fixes it."""
 
 import shutil
 

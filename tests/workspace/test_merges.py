@@ -18,7 +18,7 @@ MERGES = {
 
 @pytest.fixture(scope="module")
 def branches(_tiny, tmp_path_factory):
-    """One branch edits the kernel, and main adds a row."""
+    """Return a project in which the branch `kernel` edits the kernel, and `main` adds a row."""
     project = _tiny.copy(tmp_path_factory.mktemp("branches") / "project")
     project.sh("git checkout -qb kernel")
     project.write(f"{OP}/factor.py", "VALUE = 2\n")

@@ -2,7 +2,7 @@ OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
 
 
-def test_a_second_stray_of_one_name_does_not_replace_the_first(tiny):
+def test_a_second_foreign_file_of_the_same_name_does_not_replace_the_first(tiny):
     for name, content in (("x", "one"), ("x", "two"), ("x", "one"), ("x/y", "three")):
         tiny.write(f"{FOLDER}/{name}", content)
         tiny.regenerate()

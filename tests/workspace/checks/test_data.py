@@ -7,12 +7,12 @@ from support import SCALE_F32
 
 
 def test_a_fresh_clone_is_offered_regeneration_or_a_shared_remote(pristine, tmp_path):
-    said = pristine.clone(tmp_path / "fresh").krepro("gate")
-    assert said.code == 1
-    assert "dvc remote modify ingestor url" in said.out and "  snakemake regen" in said.out
+    outcome = pristine.clone(tmp_path / "fresh").krepro("gate")
+    assert outcome.code == 1
+    assert "dvc remote modify ingestor url" in outcome.out and "  snakemake regen" in outcome.out
 
 
-def test_a_remembered_verdict_hides_no_damage(built):
+def test_a_cached_verdict_hides_no_damage(built):
     verdicts = Cache(built.cache)
     assert not plan(built.workspace, Goal(), verdicts=verdicts).has_work
     assert len(list(built.cache.glob("v2/fit/*/*"))) == 2
@@ -48,7 +48,7 @@ def test_an_edited_manifest_is_damage(tiny):
     assert tiny.krepro("status", "--json").codes == {"data-damaged"}
 
 
-def test_a_folder_that_agrees_with_a_forged_manifest_is_of_no_revision(tiny):
+def test_a_folder_that_agrees_with_a_forged_manifest_is_damaged_and_not_another_revision(tiny):
     file = "rocke/k/gfx942/k1.hsaco"
     before = sha256((tiny / file).read_bytes())
     tiny.flip(file)

@@ -1,1 +1,1 @@
-"""The state of a workspace: what is current or stale, selection, locking and the quarantine."""
+"""Inspect and manage a workspace's state: staleness, selection, locking and the quarantine."""

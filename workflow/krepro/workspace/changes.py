@@ -1,4 +1,4 @@
-"""Compare what a lock records with something later: inputs, a recipe or a row."""
+"""Compare the inputs, recipe or row that a lock records with a later version of them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -15,11 +15,11 @@ from krepro.model.workspace import Workspace
 
 @dataclass(frozen=True)
 class RecipeChange:
-    """One way in which two recipes differ."""
+    """One difference between two recipes."""
 
     message: str
-    toolchain_key: str | None = None  # which either params.yaml or op.yaml may set
-    file: str | None = None  # that holds the change, if it is neither of those
+    toolchain_key: str | None = None  # the changed key, which params.yaml or op.yaml may set
+    file: str | None = None  # the changed file, if it is neither params.yaml nor op.yaml
 
 
 def changed_inputs(workspace: Workspace, inputs: Inputs, lock: Lock) -> list[Change]:
@@ -29,48 +29,58 @@ def changed_inputs(workspace: Workspace, inputs: Inputs, lock: Lock) -> list[Cha
 
 
 def recipe_changes(old: Recipe, new: Recipe) -> Iterator[RecipeChange]:
+    """Yield each difference in producer, requirements, toolchain parts or settings."""
     if old.producer != new.producer or old.version != new.version:
         move = f"from {old.producer} {old.version} to {new.producer} {new.version}"
         yield RecipeChange(f"the recipe went {move}")
-    if _requirements_of(old.toolchain) != _requirements_of(new.toolchain):
-        before, after = (
-            each.toolchain.requirements if each.toolchain else None for each in (old, new)
-        )
+    if _requirements_identity(old.toolchain) != _requirements_identity(new.toolchain):
+        old_file = old.toolchain.requirements if old.toolchain else None
+        new_file = new.toolchain.requirements if new.toolchain else None
         message = "the toolchain's requirements changed"
-        if before == after:
-            yield RecipeChange(message, file=after)
+        if old_file == new_file:
+            yield RecipeChange(message, file=new_file)
+        elif old_file and new_file:
+            yield RecipeChange(message, toolchain_key="lock")
         else:
-            yield RecipeChange(message, toolchain_key="lock" if before and after else None)
-    for key in sorted(changed_keys(_parts_of(old.toolchain), _parts_of(new.toolchain))):
+            yield RecipeChange(message)
+    old_parts, new_parts = _toolchain_parts(old.toolchain), _toolchain_parts(new.toolchain)
+    for key in sorted(changed_keys(old_parts, new_parts)):
         yield RecipeChange(f"toolchain.{key} changed", toolchain_key=key)
     for key in sorted(changed_keys(old.settings, new.settings)):
         yield RecipeChange(f"`{key}` changed")
 
 
 def changed_fields(instance: Instance, built: BuiltObject) -> set[str]:
-    """The fields in which a row differs from the one that an object was built from."""
+    """Return the fields in which a row differs from the row that an object was built from.
+
+    An integer field also counts as changed if its table cell is ambiguous, such as `16.000`,
+    because a compile would refuse that cell.
+    """
     row = dict(instance.row)
-    now_refused = set()
+    ambiguous = set()
     for field, text in instance.cells.items():
-        # A table's cell is recorded as text if its field is text, and else as what it spells.
+        # A lock records a cell as text for a text field, and as the parsed value for any other.
         if built.row.get(field) == text:
             row[field] = text
         if type(built.spec.get(field)) is int and is_ambiguous_number(text):
-            now_refused.add(field)
+            ambiguous.add(field)
     if canonical(built.row) == canonical(row):
-        return now_refused
-    return now_refused | changed_keys(built.row, row)
+        return ambiguous
+    return ambiguous | changed_keys(built.row, row)
 
 
 def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
-    on_one_side = old.keys() ^ new.keys()
-    on_both = old.keys() & new.keys()
-    return set(on_one_side) | {key for key in on_both if canonical(old[key]) != canonical(new[key])}
+    """Return the keys that only one mapping has, or whose values differ as canonical JSON."""
+    in_one = old.keys() ^ new.keys()
+    in_both = old.keys() & new.keys()
+    return set(in_one) | {key for key in in_both if canonical(old[key]) != canonical(new[key])}
 
 
-def _requirements_of(toolchain: ToolchainIdentity | None) -> object:
-    return toolchain and (toolchain.requirements, toolchain.sha256, toolchain.packages)
+def _requirements_identity(toolchain: ToolchainIdentity | None) -> object:
+    if toolchain is None:
+        return None
+    return toolchain.requirements, toolchain.sha256, toolchain.packages
 
 
-def _parts_of(toolchain: ToolchainIdentity | None) -> Mapping[str, str]:
+def _toolchain_parts(toolchain: ToolchainIdentity | None) -> Mapping[str, str]:
     return toolchain.parts if toolchain else {}

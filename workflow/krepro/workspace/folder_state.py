@@ -1,4 +1,4 @@
-"""Survey a folder: put its records, its sources and its data to their checks."""
+"""Inspect a folder: run the checks of its records, its sources and its data."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from krepro.workspace.checks.tuning import check_tuning
 
 @dataclass(frozen=True)
 class FolderState:
-    """How one folder stands."""
+    """The result of inspecting one folder."""
 
     folder: Folder
     lock: Lock | None
@@ -37,44 +37,50 @@ class FolderState:
 def inspect_folder(
     workspace: Workspace, folder: Folder, *, with_data: bool = True, verdicts: Cache | None = None
 ) -> FolderState:
+    """Check a folder's records, settings and sources and, if `with_data` is set, its files.
+
+    `verdicts` is a cache that saves parsing the objects of a lock that has passed before.
+    """
     records = check_records(workspace, folder)
+    lock = records.lock
     findings = list(records.findings)
     current = {}
     skipped = {}
     data = DataState()
     op = workspace.ops[folder.op_path]
-    is_old = old_formats.needs_upgrade(records.lock)
-    findings += check_settings(op, is_of_an_earlier_release=is_old)
-    if records.lock:
-        freshness = check_sources(workspace, folder, records.lock)
+    findings += check_settings(op, has_old_lock=old_formats.needs_upgrade(lock))
+    if lock:
+        freshness = check_sources(workspace, folder, lock)
         findings += freshness.findings
         current = freshness.current
         skipped = freshness.skipped
         if with_data:
-            data = check_data(workspace, folder, records.lock, records.pointer, verdicts)
+            data = check_data(workspace, folder, lock, records.pointer, verdicts)
             findings += data.findings
-        findings += check_attributes(workspace, op, folder, records.lock)
-        # A version 1 lock does not record them.
-        recorded = {built.file: built.features for built in records.lock.objects.values()}
-        findings += check_features(op, folder, recorded | data.features)
-    if errors_in(findings) and (workspace.root / JOURNAL).exists():
-        # Any other repair would work against the swap that is still to be completed.
-        findings = [replace(finding, repair=Regenerate()) for finding in errors_in(findings)]
-    return FolderState(folder, records.lock, records.pointer, findings, current, data, skipped)
+        findings += check_attributes(workspace, op, folder, lock)
+        # The features that were read from the files win, since a version 1 lock records none.
+        recorded_features = {built.file: built.features for built in lock.objects.values()}
+        findings += check_features(op, folder, recorded_features | data.features)
+    errors = errors_in(findings)
+    if errors and (workspace.root / JOURNAL).exists():
+        # An interrupted swap must be completed first. Any other repair would work against it.
+        findings = [replace(error, repair=Regenerate()) for error in errors]
+    return FolderState(folder, lock, records.pointer, findings, current, data, skipped)
 
 
 def as_obstacles_to_shipping(state: FolderState) -> list[Finding]:
-    """Return a folder's findings, with those as errors that only matter once it ships.
+    """Return a folder's findings, with each `fixed-features` warning raised to an error.
 
-    What an earlier release recorded must still pack, so there they stay warnings.
+    That finding matters only once the folder ships. It stays a warning if an earlier release
+    recorded the folder, because such a folder must still pack.
     """
     is_old = old_formats.needs_upgrade(state.lock)
-    return [
-        replace(each, severity=Severity.ERROR)
-        if each.code is Code.FIXED_FEATURES and not is_old
-        else each
-        for each in state.findings
-    ]
+    findings = []
+    for finding in state.findings:
+        if finding.code is Code.FIXED_FEATURES and not is_old:
+            finding = replace(finding, severity=Severity.ERROR)
+        findings.append(finding)
+    return findings
 
 
 def findings_of(
@@ -84,13 +90,11 @@ def findings_of(
     with_data: bool = True,
     verdicts: Cache | None = None,
 ) -> list[Finding]:
-    """Those of each folder, and of the workspace as a whole."""
+    """Check these folders for shipping, and return their findings and those of the workspace."""
     findings = []
     for folder in folders:
         state = inspect_folder(workspace, folder, with_data=with_data, verdicts=verdicts)
-        findings += [
-            *as_obstacles_to_shipping(state),
-            *check_tuning(workspace, folder, state.lock),
-        ]
+        findings += as_obstacles_to_shipping(state)
+        findings += check_tuning(workspace, folder, state.lock)
     findings += leftovers(workspace, orphans(workspace))
     return findings

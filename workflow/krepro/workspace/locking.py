@@ -1,4 +1,4 @@
-"""Let the runs in one workspace take turns, so that none reads folders which another is swapping."""
+"""Take the workspace lock, a file lock that keeps runs from reading folders during a swap."""
 
 import contextlib
 import os
@@ -7,26 +7,34 @@ from pathlib import Path
 
 from krepro.storage.mutex import holding
 
-_MUTEX = "build/swap.lock"
-_LENT = "KREPRO_TURN"
+_LOCK_FILE = "build/swap.lock"
+_INHERITED_VARIABLE = "KREPRO_INHERITED_LOCK"
 
 
 def exclusive_lock(root: Path) -> contextlib.AbstractContextManager[None]:
-    """Wait to be the only process that uses the folders."""
-    return contextlib.nullcontext() if _is_lent(root) else holding(root / _MUTEX)
+    """Return a context that waits until no other process uses the folders, and keeps them out."""
+    if _is_inherited(root):
+        return contextlib.nullcontext()
+    return holding(root / _LOCK_FILE)
 
 
 def shared_lock(root: Path) -> contextlib.AbstractContextManager[None]:
-    """Wait until nothing changes the folders. It writes nothing to the workspace."""
-    if _is_lent(root) or sys.platform == "win32" or not (root / _MUTEX).exists():
+    """Return a context that waits until no process changes the folders, and keeps writers out.
+
+    It writes nothing to the workspace, so it takes no lock if the lock file does not exist.
+    """
+    if _is_inherited(root) or sys.platform == "win32" or not (root / _LOCK_FILE).exists():
         return contextlib.nullcontext()
-    return holding(root / _MUTEX, is_shared=True)
+    return holding(root / _LOCK_FILE, is_shared=True)
 
 
 def inherited_lock_variable(root: Path) -> dict[str, str]:
-    """The variable that gives this process's turn to a child, which would else wait for ever."""
-    return {_LENT: str(root.resolve())}
+    """Return the environment variable that tells a child that its parent holds the workspace lock.
+
+    Without it, the child would wait for that lock forever.
+    """
+    return {_INHERITED_VARIABLE: str(root.resolve())}
 
 
-def _is_lent(root: Path) -> bool:
-    return os.environ.get(_LENT) == str(root.resolve())
+def _is_inherited(root: Path) -> bool:
+    return os.environ.get(_INHERITED_VARIABLE) == str(root.resolve())

@@ -1,4 +1,4 @@
-"""Keep the generated files safe through git's merges, and read what a merge leaves of them."""
+"""Tell git how to merge a folder's records, and read the records that a merge leaves."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,13 +14,13 @@ from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, with_lines, write_atomically
 from krepro.storage.git import Git
 
-# A lock is taken whole, from one side. The digests keep both sides' lines under every strategy, so
-# that an object which one side imported cannot drop out.
+# A lock is taken whole from one side. The digests keep the lines of both sides under every merge
+# strategy, so that an object which one side imported cannot be lost.
 MERGE_RULES = ("gfx*.lock.json merge=binary", "gfx*.sha256 merge=union")
 
 
 def add_merge_rules(root: Path) -> None:
-    """For a workspace from before `init` wrote them."""
+    """Add the merge rules to `.gitattributes`, which lacks them in a workspace of an old release."""
     path = (root / ".gitattributes").resolve()
     content = with_lines(path, MERGE_RULES)
     if content != read_if_present(path):
@@ -28,40 +28,46 @@ def add_merge_rules(root: Path) -> None:
 
 
 def sides_of_lock(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
-    """The folder's lock, or each branch's if it has conflict markers. Ours comes first."""
-    yield from _readable(both_sides(workspace.read(folder.lock) or b""), folder)
+    """Yield a folder's lock or, if it has conflict markers, the lock of each branch.
+
+    The current branch comes first. An unreadable lock is left out.
+    """
+    yield from _parse_readable_locks(both_sides(workspace.read(folder.lock) or b""), folder)
 
 
-def committed_locks(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
-    """Every version that git holds, newest first."""
+def read_committed_locks(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
+    """Yield every readable version of a folder's lock in git's history, newest first."""
     git = Git(workspace.root)
     for commit in git.commits_touching([folder.lock]):
-        yield from _readable([git.read(commit, folder.lock) or b""], folder)
+        yield from _parse_readable_locks([git.read(commit, folder.lock) or b""], folder)
 
 
-def _readable(contents: list[bytes], folder: Folder) -> Iterator[Lock]:
+def _parse_readable_locks(contents: list[bytes], folder: Folder) -> Iterator[Lock]:
     for content in contents:
         with contextlib.suppress(FormatError):
             yield lock_file.read(content, folder.lock)
 
 
-def withdrawn_by_a_side(workspace: Workspace, folder: Folder) -> set[str]:
-    """Return the files that one side of the present merge removed, and the other left as they were.
+def find_files_removed_by_merge(workspace: Workspace, folder: Folder) -> set[str]:
+    """Return the files that one side of the latest merge removed and the other left unchanged.
 
-    Git's union of the digests can bring their lines back.
+    Git's union merge of the digests can bring the lines of such files back.
     """
     git = Git(workspace.root)
     listed = sha256sums.read_merged(workspace.read(folder.digests) or b"")
-    is_from_both_sides = len(listed.get(f"{folder.target}/{MANIFEST}", ())) > 1
-    sides = git.sides_of_the_last_merge() if is_from_both_sides else []
+    has_both_sides = len(listed.get(f"{folder.target}/{MANIFEST}", ())) > 1
+    sides = git.sides_of_the_last_merge() if has_both_sides else []
     if len(sides) != 2:
         return set()
-    base, ours, theirs = (
-        sha256sums.read_merged(git.read(commit, folder.digests) or b"")
-        for commit in (git.merge_base(*sides), *sides)
-    )
-    return {
-        path.removeprefix(f"{folder.target}/")
-        for path, digests in base.items()
-        if [ours.get(path), theirs.get(path)] in ([None, digests], [digests, None])
-    }
+
+    def read_digests(commit: str) -> dict[str, list[str]]:
+        return sha256sums.read_merged(git.read(commit, folder.digests) or b"")
+
+    base = read_digests(git.merge_base(*sides))
+    first_side, second_side = map(read_digests, sides)
+    removed = set()
+    for path, digests in base.items():
+        versions = (first_side.get(path), second_side.get(path))
+        if None in versions and digests in versions:
+            removed.add(path.removeprefix(f"{folder.target}/"))
+    return removed

@@ -1,57 +1,61 @@
-"""Move a file out of krepro's way. What krepro did not make, or cannot make again, it never deletes."""
+"""Move files that are in krepro's way to the quarantine.
+
+krepro never deletes a file that it did not write, or that it cannot create again.
+"""
 
 import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from krepro.storage.files import list_files, move, read_if_present, remove_empty_folders
+from krepro.storage.files import move, read_if_present
 from krepro.storage.git import data_folder, repository_of
 
-_FIRST_PLACE = "build/displaced"  # where krepro 0.1.0 kept them, and where they go with no git
+_FOLDER_WITHOUT_GIT = "build/displaced"
 
 
 def quarantine_folder(root: Path) -> Path:
-    """Return the folder that a workspace's displaced files go to."""
-    top, data = repository_of(root), data_folder(root)
-    if top is None or data is None:
-        return root / _FIRST_PLACE
-    return data / "quarantine" / root.relative_to(top)
+    """Return a workspace's quarantine.
 
-
-def move_the_first_quarantine(root: Path) -> None:
-    """Move what lies under `build/`, since `git clean -x` would delete it there."""
-    old = root / _FIRST_PLACE
-    if old.is_dir() and not old.is_symlink() and quarantine_folder(root) != old:
-        for name, entry in list_files(old).items():
-            move_to_quarantine(root, Path(entry.path), name)
-        remove_empty_folders(old)
+    It is inside git's own directory if there is one, so that `git clean -x` does not delete it.
+    """
+    checkout, data = repository_of(root), data_folder(root)
+    if checkout is None or data is None:
+        return root / _FOLDER_WITHOUT_GIT
+    return data / "quarantine" / root.relative_to(checkout)
 
 
 def move_to_quarantine(root: Path, file: Path, name: str) -> None:
-    """Keep it under `name`, or with a number added if another file has that place."""
+    """Move a file to the quarantine, under the relative path `name`.
+
+    If another file has that path, a number is appended. If an identical file has it, the file is
+    just deleted.
+    """
     content = None if file.is_symlink() else read_if_present(file)
-    for place in _places(quarantine_folder(root), name):
-        if not os.path.lexists(place):
-            move(file, place)
+    for path in _candidate_paths(quarantine_folder(root), name):
+        if not os.path.lexists(path):
+            move(file, path)
             return
-        if content is not None and not place.is_symlink() and read_if_present(place) == content:
+        if content is not None and not path.is_symlink() and read_if_present(path) == content:
             file.unlink()
             return
 
 
-def _places(folder: Path, name: str) -> Iterator[Path]:
-    *parents, last = name.split("/")
+def _candidate_paths(folder: Path, name: str) -> Iterator[Path]:
+    """Return the paths to try for `name`. A parent is numbered too if a file has its name."""
+    *parents, file_name = name.split("/")
     for parent in parents:
-        folder = next(path for path in _numbered(folder / parent) if _can_be_entered(path))
-    return _numbered(folder / last)
+        folder = next(path for path in _numbered_paths(folder / parent) if _can_be_folder(path))
+    return _numbered_paths(folder / file_name)
 
 
-def _numbered(path: Path) -> Iterator[Path]:
+def _numbered_paths(path: Path) -> Iterator[Path]:
+    """Yield `path`, `path.2`, `path.3` and so on, shortening a name that would get too long."""
     yield path
     for number in itertools.count(2):
         yield path.with_name(f"{path.name[:240]}.{number}")
 
 
-def _can_be_entered(path: Path) -> bool:
+def _can_be_folder(path: Path) -> bool:
+    """Return whether a path is free, or is a real folder and not a link to one."""
     return not os.path.lexists(path) or (path.is_dir() and not path.is_symlink())

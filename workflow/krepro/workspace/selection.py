@@ -1,5 +1,6 @@
-"""Which architectures the final stages serve, and so which folders they need."""
+"""Select the architectures that the final stages serve, and the folders that each shard needs."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -13,40 +14,44 @@ from krepro.model.workspace import Workspace
 
 @dataclass(frozen=True)
 class Selection:
-    """The shards that a narrowing asks for."""
+    """The shards that a command's filters select."""
 
-    shards: dict[str, list[Folder]]  # by concrete architecture
-    dormant: list[str]  # ops with nothing for these architectures
-    asked: Filters = EVERYTHING  # with every target as its architectures
-    may_be_empty: bool = False  # as in a build that switches every op off
+    shards: dict[str, list[Folder]]  # each shard's folders, by concrete architecture
+    dormant: list[str]  # the ops that have nothing for these architectures
+    asked: Filters = EVERYTHING  # the filters, with each target replaced by its architectures
+    may_be_empty: bool = False  # true for a build that may switch every op off
 
     @property
     def folders(self) -> list[Folder]:
-        return sorted({folder for folders in self.shards.values() for folder in folders})
+        """The folders of all selected shards, sorted and without duplicates."""
+        return sorted(set(itertools.chain.from_iterable(self.shards.values())))
 
     @property
     def flags(self) -> list[str]:
-        """The words that make a command select the same."""
+        """The command-line flags that select the same shards."""
         return self.asked.flags
 
 
 def select(workspace: Workspace, filters: Filters = EVERYTHING) -> Selection:
-    """A shard holds all that runs on its architecture, so `targets` and `arches` are one here."""
-    asked = architectures([*filters.targets, *filters.arches])
-    wanted = asked or architectures(workspace.params.architectures)
-    of_any_target = replace(filters, targets=(), arches=())
+    """Return the shards that the filters select, by default for the architectures in params.yaml.
+
+    A shard holds everything that runs on its architecture, so the `targets` and `arches` filters
+    mean the same here.
+    """
+    requested = architectures([*filters.targets, *filters.arches])
+    wanted = requested or architectures(workspace.params.architectures)
+    any_target = replace(filters, targets=(), arches=())
     shards: dict[str, list[Folder]] = {}
-    active = set()
-    for folder in of_any_target.possibly_none_among(workspace):
+    active_ops = set()
+    for folder in any_target.possibly_none_among(workspace):
         for arch in workspace.ops[folder.op_path].architectures(folder.target):
             if not wanted or arch in wanted:
                 shards.setdefault(arch, []).append(folder)
-                active.add(folder.op_path)
-    enabled = replace(of_any_target, without=()).possibly_none_among(workspace)
-    dormant = [
-        path for path in dict.fromkeys(each.op_path for each in enabled) if path not in active
-    ]
-    return Selection(dict(sorted(shards.items())), dormant, replace(of_any_target, arches=asked))
+                active_ops.add(folder.op_path)
+    enabled_folders = replace(any_target, without=()).possibly_none_among(workspace)
+    enabled_ops = dict.fromkeys(folder.op_path for folder in enabled_folders)
+    dormant = [path for path in enabled_ops if path not in active_ops]
+    return Selection(dict(sorted(shards.items())), dormant, replace(any_target, arches=requested))
 
 
 def shards_with(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
@@ -59,16 +64,15 @@ def shards_with(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
 
 
 def unselected(workspace: Workspace, selection: Selection) -> list[Folder]:
-    """What a verdict on this selection does not cover."""
+    """Return the workspace's folders that are outside a selection, and so go unchecked."""
     selected = set(selection.folders)
     return [folder for folder in workspace.folders() if folder not in selected]
 
 
 def nothing_selected(selection: Selection) -> list[Finding]:
-    """A check must never pass on nothing."""
+    """Return an error finding if a selection is empty, so that a check of nothing never passes."""
     if selection.shards:
         return []
     message = "no op has anything for the selected architectures and producers"
-    return [
-        Finding(Code.NOTHING_TO_CHECK, params.FILE, message, Advice("add an op, or select more"))
-    ]
+    advice = Advice("add an op, or select more")
+    return [Finding(Code.NOTHING_TO_CHECK, params.FILE, message, advice)]

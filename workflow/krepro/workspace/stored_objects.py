@@ -1,4 +1,4 @@
-"""Find an object's recorded bytes, wherever this machine has them. It reaches no network."""
+"""Find a recorded object's bytes anywhere on this machine, without using the network."""
 
 import functools
 
@@ -12,41 +12,55 @@ from krepro.model.workspace import Workspace
 from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import read_if_present
-from krepro.workspace.default_remote import keep_reachable
+from krepro.workspace import default_remote, old_folders
 
 
 def in_its_folder(workspace: Workspace, folder: Folder, file: str, digest: str) -> bytes | None:
-    """The file's bytes, if they have that digest."""
+    """Return the content of a file in a folder, or None if it is missing or has another digest."""
     content = read_if_present(f"{workspace.root}/{folder.path}/{file}")
-    return content if content is not None and sha256(content) == digest else None
+    if content is None or sha256(content) != digest:
+        return None
+    return content
 
 
 def stored_object(
     workspace: Workspace, folder: Folder, file: str, digest: str, *, search: bool = False
 ) -> bytes | None:
-    """An object from its folder, DVC's cache, a folder remote or its spare copy.
+    """Return an object from its folder, DVC's cache, a local remote or its spare copy, or None.
 
-    With `search` it looks beyond what the folder's pointer names, for one that cannot be compiled.
+    In DVC's stores, only the version of the folder that its pointer names is tried. With `search`,
+    which is meant for objects that cannot be compiled again, every stored folder is tried.
     """
     content = in_its_folder(workspace, folder, file, digest)
-    if content is not None:
-        return content
-    tracked = _pointer_of(workspace, folder)
-    content = dvc_of(workspace).near_file(tracked, file, digest, search=search)
-    return unpublished.held(workspace.root, digest) if content is None else content
+    if content is None:
+        tracked = _read_pointer_leniently(workspace, folder)
+        content = dvc_of(workspace).near_file(tracked, file, digest, search=search)
+    if content is None:
+        content = unpublished.held(workspace.root, digest)
+    return content
 
 
 @functools.lru_cache(maxsize=1)
 def dvc_of(workspace: Workspace) -> DvcProject:
-    """One for each workspace, so that DVC's settings are read once."""
-    if workspace.root == workspace.home:  # and no copy
-        keep_reachable(workspace.root)
+    """Write any files that DVC needs to find the default remote, and return the DVC project.
+
+    Even a command that otherwise only reads may thus update `.dvc/config.local` or create links in
+    `.dvc-remote`. Git ignores both. Nothing is written in a temporary copy of a workspace. The
+    result is cached for the latest workspace, so that DVC's settings are read once.
+    """
+    is_temporary_copy = workspace.root != workspace.home
+    if not is_temporary_copy:
+        default_remote.write_local_url(workspace.root)
+        old_folders.create_remote_links(workspace.root)
     return DvcProject(workspace.root)
 
 
-@functools.lru_cache(maxsize=1)  # a folder's objects are asked for in a row
-def _pointer_of(workspace: Workspace, folder: Folder) -> Pointer:
-    """As much of a pointer as a merge has left."""
+@functools.lru_cache(maxsize=1)  # Callers ask for one folder's objects in succession.
+def _read_pointer_leniently(workspace: Workspace, folder: Folder) -> Pointer:
+    """Return a folder's pointer, even if it has a merge conflict or is unreadable.
+
+    A conflict is resolved to the current branch's side. An unreadable pointer names no files.
+    """
     content = workspace.read(folder.pointer) or b""
     try:
         contents = pointer.read(our_side(content)).contents

@@ -1,1 +1,1 @@
-"""The checks of one folder's records, sources and data, and of the workspace as a whole."""
+"""Check one folder's records, sources and data, and check the workspace as a whole."""

@@ -1,4 +1,4 @@
-"""What is wrong with a workspace, and belongs to none of the folders that its ops declare."""
+"""Find the problems of a workspace that belong to none of the folders that its ops declare."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -18,27 +18,36 @@ DVC_LOCK = "dvc.lock"
 
 
 def orphans(workspace: Workspace) -> list[Folder]:
-    """What krepro once built for an op or a target that is gone. Others' pointers are left alone."""
+    """Return the folders that krepro built for an op or a target that is no longer declared.
+
+    A folder counts only if it has krepro's lock or manifest, so other DVC data is left alone.
+    """
     declared = set(workspace.folders())
-    found = set()
-    for path in workspace.op_folders():
-        for entry in (workspace.root / path).iterdir():
-            folder = Folder(path, entry.name.partition(".")[0])
+    undeclared = set()
+    for op_path in workspace.op_folders():
+        for entry in (workspace.root / op_path).iterdir():
+            folder = Folder(op_path, entry.name.partition(".")[0])
             if folder.target in TARGETS and folder not in declared:
                 manifest = workspace.read(f"{folder.path}/{MANIFEST}") or b""
                 if (workspace.root / folder.lock).exists() or b'"recipe_version"' in manifest:
-                    found.add(folder)
-    return sorted(found)
+                    undeclared.add(folder)
+    return sorted(undeclared)
 
 
-def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Finding]:
-    for folder in removed:
-        message = "is no longer declared by an op"
-        if not (workspace.root / folder.lock).exists():
+def leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterator[Finding]:
+    """Yield the findings about the workspace as a whole.
+
+    They cover the `orphaned` folders, an interrupted regeneration, a merge conflict in `dvc.lock`,
+    and ops that are not checked out.
+    """
+    for folder in orphaned:
+        if (workspace.root / folder.lock).exists():
+            message = "is no longer declared by an op"
+        else:
             message = "holds the objects of another revision, and no op of this one declares it"
         yield Finding(Code.ORPHAN, folder.path, message, Regenerate())
     if (workspace.root / JOURNAL).exists():
-        yield Finding(Code.INTERRUPTED, JOURNAL, "a regeneration was cut short", Regenerate())
+        yield Finding(Code.INTERRUPTED, JOURNAL, "a regeneration was interrupted", Regenerate())
     if has_conflict_markers(workspace.read(DVC_LOCK) or b""):
         message = "holds merge conflict markers"
         yield Finding(Code.MERGE_CONFLICT, DVC_LOCK, message, Regenerate(then_pack=True))
@@ -46,30 +55,29 @@ def leftovers(workspace: Workspace, removed: Iterable[Folder]) -> Iterator[Findi
 
 
 def left_out(workspace: Workspace) -> Iterator[Finding]:
-    """Ops that git has, and this checkout does not."""
-    git = Checkout(workspace.root)
-    if ops := ops_among(workspace, git.left_out()):
-        message = f"this sparse checkout leaves out {', '.join(ops)}, so nothing covers them"
-        yield warning(
-            Code.SPARSE_CHECKOUT, ".", message, command("git", "sparse-checkout", "disable")
-        )
+    """Yield warnings about ops that git has but this checkout lacks."""
+    checkout = Checkout(workspace.root)
+    if ops := ops_among(workspace, checkout.left_out()):
+        message = f"this sparse checkout leaves out {', '.join(ops)}, so no check covers them"
+        repair = command("git", "sparse-checkout", "disable")
+        yield warning(Code.SPARSE_CHECKOUT, ".", message, repair)
     yield from absent_submodules(workspace)
 
 
 def absent_submodules(workspace: Workspace) -> Iterator[Finding]:
-    """Those that lie where ops do, and are not checked out."""
-    git = Checkout(workspace.root)
+    """Yield a warning for each submodule that could hold ops and is not checked out."""
+    checkout = Checkout(workspace.root)
     folders = list(workspace.op_folders())
     for root in workspace.params.roots:
         folders += [root, *parents(root)]
-    for path in git.empty_submodules(folders):
-        message = "is a submodule that is not checked out, so nothing covers an op in it"
+    for path in checkout.empty_submodules(folders):
+        message = "is a submodule that is not checked out, so no check covers the ops in it"
         repair = command("git", "submodule", "update", "--init", "--", path)
         yield warning(Code.SPARSE_CHECKOUT, path, message, repair)
 
 
 def ops_among(workspace: Workspace, paths: Iterable[str]) -> list[str]:
-    """The ops whose `op.yaml` is among these paths."""
+    """Return the paths of the ops whose `op.yaml` is among these paths."""
     ops = []
     for path in paths:
         folder, file = posixpath.split(path)

@@ -1,4 +1,8 @@
-"""Do an op's rows or authored descriptors name the objects that it holds, as its locks have them?"""
+"""Check the rows of prebuilt objects against the objects that the op's locks record.
+
+These rows give each object its metadata, priority and symbol. They come from op.yaml, from a
+table, or from authored descriptors.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,23 +21,24 @@ from krepro.model.workspace import Workspace
 
 
 def check_attributes(workspace: Workspace, op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
-    yield from mismatches(workspace, op, folder, lock)
+    """Yield findings for rows that do not match a folder's objects, or changed since the lock."""
+    yield from check_rows_match_objects(workspace, op, folder, lock)
     if op.has_source:
         return
     changed = [built.file for built in lock.objects.values() if _has_changed(op, folder, built)]
     if changed:
         attributes = op.attributes.of(folder.target, changed[0])
+        place = attributes.place if attributes else op.file
         others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
         message = (
             f"the metadata, priority or symbol of {changed[0]}{others} changed, "
             f"so {folder.path} is stale"
         )
-        yield Finding(
-            Code.STALE_ROW, attributes.place if attributes else op.file, message, regenerate(folder)
-        )
+        yield Finding(Code.STALE_ROW, place, message, regenerate(folder))
 
 
 def _has_changed(op: Op, folder: Folder, built: BuiltObject) -> bool:
+    """Return whether an object's row gives it other attributes than its lock entry has."""
     attributes = op.attributes.of(folder.target, built.file)
     if attributes is None:
         return built.priority != 0 or built.row != {"file": built.file}
@@ -41,74 +46,86 @@ def _has_changed(op: Op, folder: Folder, built: BuiltObject) -> bool:
     return expected != built or canonical(expected.row) != canonical(built.row)
 
 
-def mismatches(workspace: Workspace, op: Op, folder: Folder, lock: Lock) -> Iterator[Finding]:
-    """What no regeneration can mend."""
+def check_rows_match_objects(
+    workspace: Workspace, op: Op, folder: Folder, lock: Lock
+) -> Iterator[Finding]:
+    """Yield a finding for each object without a correct row, and each row without an object.
+
+    A regeneration cannot fix any of these.
+    """
     if not op.attributes.rows:
         return
     for built in lock.objects.values():
-        attributes = op.attributes.of(folder.target, built.file)
-        path = f"{folder.path}/{built.file}"
-        if attributes is None and isinstance(op.form, Authored):
+        if finding := _check_object_row(op, folder, lock, built):
+            yield finding
+    yield from _check_rows_have_objects(workspace, op, folder)
+
+
+def _check_object_row(op: Op, folder: Folder, lock: Lock, built: BuiltObject) -> Finding | None:
+    """Return a finding if an object has no row, or its row has a wrong symbol or metadata."""
+    attributes = op.attributes.of(folder.target, built.file)
+    path = f"{folder.path}/{built.file}"
+    if attributes is None:
+        if isinstance(op.form, Authored):
             message = "is named by no descriptor, so it is kept but not shipped"
-            yield warning(
-                Code.NOT_SHIPPED,
-                path,
-                message,
-                Advice("add its kernel to a pack, or adopt the op without it"),
-            )
-        elif attributes is None:
-            yield Finding(
-                Code.STALE_ROW,
-                path,
-                "has no row",
-                Advice(f"add one for it to {op.file} or its table"),
-            )
-        elif attributes.symbol and all(each.symbol != attributes.symbol for each in built.kernels):
-            message = (
-                f"{built.file} has no kernel {attributes.symbol}, only {built.kernels[0].symbol}"
-            )
-            yield Finding(Code.STALE_ROW, attributes.place, message, Advice("correct that symbol"))
-        elif lock.has_source_of(built) and (
-            field := _untrue_field(attributes.metadata, built.spec)
-        ):
-            message = (
-                f"gives {built.file} the {field} {attributes.metadata[field]!r}, "
-                f"but it was built for {built.spec[field]!r}"
-            )
-            yield Finding(
-                Code.STALE_ROW, attributes.place, message, Advice("correct that, or its row")
-            )
+            advice = Advice("add its kernel to a pack, or adopt the op without it")
+            return warning(Code.NOT_SHIPPED, path, message, advice)
+        advice = Advice(f"add a row for it to {op.file} or its table")
+        return Finding(Code.STALE_ROW, path, "has no row", advice)
 
-    held: set[str] = set()
-    unknown = set()  # targets whose own checks say that they have no sound lock
-    for target in op.targets:
-        files = _files_of(workspace, Folder(op.path, target))
-        if files is None:
-            unknown.add(target)
-        else:
-            held.update(row.path for file in files if (row := op.attributes.of(target, file)))
-    for row in op.attributes.rows:
-        if (
-            row.path not in held
-            and folder.target in row.targets
-            and unknown.isdisjoint(row.targets)
-        ):
-            advice = Advice("correct that path, remove its entry, or bring the object in")
-            yield Finding(
-                Code.STALE_ROW, row.place, f"names {row.path}, which the op does not hold", advice
-            )
+    symbols = [kernel.symbol for kernel in built.kernels]
+    if attributes.symbol and attributes.symbol not in symbols:
+        message = f"{built.file} has no kernel {attributes.symbol}, only {symbols[0]}"
+        return Finding(Code.STALE_ROW, attributes.place, message, Advice("correct that symbol"))
+
+    if not lock.has_source_of(built):
+        return None
+    if field := _find_conflicting_field(attributes.metadata, built.spec):
+        message = (
+            f"gives {built.file} the {field} {attributes.metadata[field]!r}, "
+            f"but it was built for {built.spec[field]!r}"
+        )
+        advice = Advice("correct that metadata, or the object's row")
+        return Finding(Code.STALE_ROW, attributes.place, message, advice)
+    return None
 
 
-def _untrue_field(metadata: Json, spec: Json) -> str | None:
-    """Only numbers can be compared: descriptors may spell a text otherwise."""
+def _find_conflicting_field(metadata: Json, spec: Json) -> str | None:
+    """Return the first field that has different numbers in the metadata and the spec, or None.
+
+    Only numbers are compared, because a descriptor may spell a text value differently.
+    """
     for name in sorted(metadata.keys() & spec.keys()):
-        values = (metadata[name], spec[name] or 0)
-        if all(isinstance(value, int | float) for value in values) and values[0] != values[1]:
+        declared, actual = metadata[name], spec[name] or 0
+        are_numbers = isinstance(declared, int | float) and isinstance(actual, int | float)
+        if are_numbers and declared != actual:
             return name
     return None
 
 
-def _files_of(workspace: Workspace, folder: Folder) -> list[str] | None:
+def _check_rows_have_objects(workspace: Workspace, op: Op, folder: Folder) -> Iterator[Finding]:
+    """Yield a finding for each row of this folder's target whose object is in none of the op's locks."""
+    matched_paths = set()
+    targets_without_lock = set()  # their own checks report the missing or unreadable lock
+    for target in op.targets:
+        files = _list_recorded_files(workspace, Folder(op.path, target))
+        if files is None:
+            targets_without_lock.add(target)
+            continue
+        for file in files:
+            if matched := op.attributes.of(target, file):
+                matched_paths.add(matched.path)
+    for row in op.attributes.rows:
+        if row.path in matched_paths or folder.target not in row.targets:
+            continue
+        if targets_without_lock.isdisjoint(row.targets):
+            message = f"names {row.path}, which the op does not hold"
+            advice = Advice("correct that path, remove its entry, or import or adopt the object")
+            yield Finding(Code.STALE_ROW, row.place, message, advice)
+
+
+def _list_recorded_files(workspace: Workspace, folder: Folder) -> list[str] | None:
+    """Return the object files in a folder's lock, or None if the lock is missing or unreadable."""
     with contextlib.suppress(FormatError):
         if lock := workspace.lock(folder):
             return [built.file for built in lock.objects.values()]

@@ -1,4 +1,4 @@
-"""Do a folder's three records in git exist, and agree with one another?"""
+"""Check that a folder's lock, digests and pointer exist, and agree with one another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,14 +20,15 @@ Content = TypeVar("Content")
 
 @dataclass(frozen=True)
 class Records:
-    """What can be read of a folder's records, and what is wrong with them."""
+    """The readable records of a folder, and the findings about all three."""
 
     lock: Lock | None
-    pointer: Pointer | None  # only if it agrees with the lock
+    pointer: Pointer | None  # None unless it agrees with the lock
     findings: list[Finding]
 
 
 def check_records(workspace: Workspace, folder: Folder) -> Records:
+    """Read a folder's three records, and report any that is missing, broken or inconsistent."""
     findings = []
 
     def report(code: Code, path: str, message: str) -> None:
@@ -39,7 +40,7 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
             report(Code.RECORD_MISSING, path, "does not exist")
         elif has_conflict_markers(content):
             report(Code.MERGE_CONFLICT, path, "holds merge conflict markers")
-        elif path == folder.digests and _has_both_sides(content):
+        elif path == folder.digests and _is_union_of_two_branches(content):
             report(Code.MERGE_CONFLICT, path, "holds the digests of two branches")
         else:
             try:
@@ -51,7 +52,7 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
     if not any((workspace.root / path).exists() for path in folder.records):
         report(Code.NEVER_BUILT, folder.path, "has not been built")
         return Records(None, None, findings)
-    lock = load(folder.lock, lambda _: _checked_lock(workspace, folder))
+    lock = load(folder.lock, lambda _: _read_verified_lock(workspace, folder))
     digests = load(folder.digests, sha256sums.read)
     tracked = load(folder.pointer, pointer.read)
     if lock is None:
@@ -72,23 +73,27 @@ def check_records(workspace: Workspace, folder: Folder) -> Records:
 
 
 def pointer_mismatch(folder: Folder) -> Finding:
+    """Return the finding for a pointer that does not describe the folder's recorded files."""
     message = "points at other files than the digests name"
     return Finding(Code.RECORD_MISMATCH, folder.pointer, message, regenerate(folder))
 
 
-def _checked_lock(workspace: Workspace, folder: Folder) -> Lock | None:
+def _read_verified_lock(workspace: Workspace, folder: Folder) -> Lock | None:
     """Return a folder's lock, marked as altered if it is not as krepro wrote it."""
     lock = workspace.lock(folder)
     op = workspace.ops[folder.op_path]
     if lock is None or lock.op != op.name or lock.contract_sha256 != op.contract_sha256:
-        return lock  # it is missing or stale in any case
+        return lock  # A missing or stale lock is reported in any case.
     return old_formats.verified_by_manifest(
         lock, lambda: manifest.write(op, folder.target, lock.recipe, lock.objects)
     )
 
 
-def _has_both_sides(content: bytes) -> bool:
-    """The manifest differs whenever the objects do, so both sides have changed its line."""
-    return content.count(b"/manifest.json") > 1 and any(
-        len(digests) > 1 for digests in sha256sums.read_merged(content).values()
-    )
+def _is_union_of_two_branches(digests_text: bytes) -> bool:
+    """Return whether a merge has left the lines of both branches in a digests file.
+
+    The manifest changes whenever an object does, so such a file always lists the manifest twice.
+    """
+    if digests_text.count(b"/manifest.json") < 2:
+        return False
+    return any(len(digests) > 1 for digests in sha256sums.read_merged(digests_text).values())
