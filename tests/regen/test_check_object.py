@@ -1,4 +1,4 @@
-def test_a_names_slot_takes_the_default_and_the_compile_confirms_it(tiny):
+def test_a_field_in_a_name_uses_its_default_and_the_compile_checks_it(tiny):
     tiny.edit("rocke/k/op.yaml", "k{n}", "k{n}_t{tile}")
     assert "no constant default" in tiny.krepro("status").err
     tiny.edit("rocke/k/kernel.py", "    n: int\n", "    n: int\n    tile: int = 64\n")

@@ -7,7 +7,7 @@ OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
 
 
-def test_what_is_removed_takes_its_objects_and_pointer_along(built):
+def test_removing_a_row_target_or_op_removes_its_objects_and_pointer(built):
     built.edit(f"{SCALE}/op.yaml", "[f16, f32]", "f32")
     built.edit(f"{SCALE}/op.yaml", ", gfx12-generic", "")
     built.write(f"{SCALE}/gfx942/notes.txt", "mine")
@@ -32,18 +32,18 @@ def test_what_is_removed_takes_its_objects_and_pointer_along(built):
         f"sed -i '$d' {OP}/op.yaml",
     ],
 )
-def test_strays_and_a_patched_object_outlive_their_folder(tiny, change):
-    mine = {
+def test_foreign_files_and_a_patched_object_outlive_their_folder(tiny, change):
+    foreign = {
         "notes/today.txt": b"mine",
         "gfx942": b"named like a string of the manifest",
         "k5.hsaco": b"patched",
         "before.hsaco": (tiny / FOLDER / "k1.hsaco").read_bytes(),
     }
-    for name, content in mine.items():
+    for name, content in foreign.items():
         tiny.write(f"{FOLDER}/{name}", content)
     tiny.sh(change)
-    assert sorted(tiny.regenerate().quarantined) == sorted(f"{FOLDER}/{name}" for name in mine)
-    assert tiny.quarantined == {f"{FOLDER}/{name}": content for name, content in mine.items()}
+    assert sorted(tiny.regenerate().quarantined) == sorted(f"{FOLDER}/{name}" for name in foreign)
+    assert tiny.quarantined == {f"{FOLDER}/{name}": content for name, content in foreign.items()}
 
 
 def test_an_uncommitted_import_outlives_a_branch_that_lacks_it(tiny, vendor):

@@ -21,13 +21,13 @@ def test_a_row_is_built_in_the_foreground_and_nothing_is_recorded(built):
 def test_a_row_can_be_changed_or_given_whole(tiny):
     assert tiny.sh("krepro compile rocke/k/gfx942/k1 n=3 --json").json["spec"] == {"n": 3}
     assert "i32 7001" in tiny.sh("krepro compile k n=7 --ir").out
-    for words, code, said in [
+    for arguments, code, message in [
         ("k2", 2, "Known: k1"),
         ("k1 n", 2, "FIELD=VALUE"),
         ("k m=1", 1, "no field 'm'"),
     ]:
-        outcome = tiny.sh(f"krepro compile {words}", check=False)
-        assert outcome.code == code and said in outcome.err
+        outcome = tiny.sh(f"krepro compile {arguments}", check=False)
+        assert outcome.code == code and message in outcome.err
 
 
 def test_the_debugger_stops_at_a_breakpoint_and_at_an_error(tiny):

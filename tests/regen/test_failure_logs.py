@@ -4,7 +4,7 @@ from support.tiny import add_builder
 
 
 @pytest.mark.long
-def test_keep_going_records_the_whole_folders_and_sets_the_good_objects_aside(tiny):
+def test_keep_going_records_complete_folders_and_saves_the_objects_of_failed_ones(tiny):
     add_builder(tiny, "rocke/new")
     tiny.append("rocke/k/kernel.py", "\ndef supports(spec, arch): return spec.n != 7\n")
     tiny.edit("rocke/k/kernel.py", "return VALUE", "return VALUE // (spec.n - 9)")

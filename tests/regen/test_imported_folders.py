@@ -9,7 +9,7 @@ OP = "rocke/k"
 
 @pytest.fixture(scope="module")
 def imports(_tiny, tmp_path_factory):
-    """Each branch imports one object more into the same op."""
+    """Return a project in which each of two branches imports one more object into the same op."""
     top = tmp_path_factory.mktemp("imports")
     project = _tiny.copy(top / "project")
     for branch, names in (("main", "a"), ("other", "ab"), ("main", "ac")):
@@ -44,7 +44,7 @@ def test_a_merge_keeps_what_each_branch_imported(imports, merge, tmp_path):
     assert project.krepro("status").code == 0
 
 
-def test_the_other_branchs_import_is_asked_for_and_two_versions_are_not_chosen_between(
+def test_a_merge_fails_for_an_unfetched_import_and_for_two_versions_of_one_object(
     imports, tmp_path
 ):
     project = imports.copy(tmp_path / "project")

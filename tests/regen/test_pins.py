@@ -24,14 +24,14 @@ def _pinned(_tiny, tmp_path_factory):
     return project
 
 
-def conflict(project):
+def add_conflict(project):
     first, second, rest = (project / LOCK).read_text().split("\n", 2)
     project.write(LOCK, f"{first}\n<<<<<<< HEAD\n{second}\n=======\n{second}\n>>>>>>> x\n{rest}")
 
 
 LOSSES = {
-    "a conflict": conflict,
-    "a conflict, and no data": lambda p: (conflict(p), shutil.rmtree(p / OP / "gfx942")),
+    "a conflict": add_conflict,
+    "a conflict, and no data": lambda p: (add_conflict(p), shutil.rmtree(p / OP / "gfx942")),
     "a lock that only git has": lambda p: (p.commit(), p.sh(f"rm -r {OP}/gfx942*")),
     "only the manifest": lambda p: p.sh(f"rm -r {OP}/gfx942.* .dvc/cache"),
     "only the object": lambda p: p.sh(f"rm -r {OP}/gfx942.* {OP}/gfx942/m* .dvc/cache"),
@@ -57,7 +57,7 @@ def test_a_pin_does_not_outlast_its_sources(_pinned, loss, tmp_path):
     assert project.krepro("status", "--json").codes == {"pin-lapsed"}
 
 
-def test_a_pinned_object_that_is_nowhere_is_not_replaced(_pinned, tmp_path):
+def test_a_pinned_object_with_no_copy_is_not_replaced(_pinned, tmp_path):
     project = _pinned.copy(tmp_path / "project")
     project.sh(f"rm -r {OP}/gfx942* .dvc/cache")
     with pytest.raises(CheckFailedError, match="is pinned, so it is never replaced"):

@@ -11,7 +11,7 @@ from support.tiny import objects
 OP = f"{SCALE}/op.yaml"
 
 
-def test_a_failure_keeps_the_old_folder_and_the_others_work(built):
+def test_a_failure_keeps_the_old_folder_and_caches_the_other_objects(built):
     before = built.tree(SCALE)
     built.append(OP, "  - {dtype: [f32, f64], n: 128, targets: gfx942}\n")
     outcome = built.sh("snakemake regen", check=False)
@@ -47,7 +47,7 @@ def test_a_sweep_skips_what_the_predicate_refuses_for_as_long_as_it_does(tiny):
     assert "skipped 2 rows: too big" in scope_lines(summary)
     assert "1 object up to date and 2 rows skipped" in tiny.krepro("status").out
 
-    tiny.write("rocke/k/most", "5")  # which only the skipped rows have read
+    tiny.write("rocke/k/most", "5")  # Only the skipped rows have read this file.
     assert tiny.krepro("status", "--json").findings == {("stale-source", "rocke/k/most")}
     assert tiny.regenerate().skipped == {"too big": 1} and len(objects(tiny)) == 2
     tiny.edit("rocke/k/gfx942.lock.json", '"n": 9', '"n": 8')
@@ -61,7 +61,7 @@ def test_a_sweep_skips_what_the_predicate_refuses_for_as_long_as_it_does(tiny):
 @pytest.mark.parametrize(
     ("more", "words"), [("", "refuses every row"), ("  - {m: 1, n: 2}\n", "no field 'm'")]
 )
-def test_a_sweep_still_fails_for_a_slip_or_with_no_row_left(tiny, more, words):
+def test_a_sweep_still_fails_for_a_misspelt_field_or_with_no_row_left(tiny, more, words):
     tiny.append("rocke/k/kernel.py", "def supports(spec, arch): return False\n")
     tiny.append("rocke/k/op.yaml", f"{more}skip_refused: true\n")
     with pytest.raises(AssertionError, match=words):

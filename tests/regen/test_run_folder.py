@@ -1,7 +1,7 @@
 from krepro.regen.run_folder import LOGS, RUNS, Run
 
 
-def test_a_run_sweeps_away_dead_runs_and_old_logs_but_nothing_else(empty):
+def test_a_run_removes_dead_runs_and_old_logs_but_nothing_else(empty):
     names = [f"20260101-0000{number:02}-00000000" for number in range(25)]
     alive = Run(empty.root, names[0])
     alive.begin()

@@ -22,7 +22,7 @@ def test_a_refused_row_stops_snakemake_before_anything_compiles(empty, toolchain
     assert json.loads((empty / "build/regen.json").read_text())["compiled"] == 0
 
 
-def test_a_job_that_is_tried_again_after_vetting_still_compiles(tiny, monkeypatch):
+def test_a_record_job_that_is_retried_after_validation_still_compiles(tiny, monkeypatch):
     tiny.write("rocke/k/factor.py", "VALUE = 2\n")
     monkeypatch.setenv("KREPRO_CACHE_DIR", str(tiny.cache))
     work = steps.prepare(tiny.root, Goal())

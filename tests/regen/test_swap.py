@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from krepro.errors import KreproError
-from krepro.regen.swap import exclusive
+from krepro.regen.swap import lock_and_recover
 from support import SCALE
 
 OP = "rocke/k"
@@ -23,7 +23,7 @@ def test_a_full_disk_keeps_the_old_state(built):
     built.sh("snakemake regen && krepro gate")
 
 
-def test_after_dvcignore_is_mended_the_advised_regeneration_fills_dvcs_cache(tiny):
+def test_after_dvcignore_is_fixed_the_advised_regeneration_fills_dvcs_cache(tiny):
     tiny.append(".dvcignore", "*.hsaco\n")
     tiny.write(f"{OP}/factor.py", "VALUE = 2\n")
     with pytest.raises(KreproError, match="dvcignore"):
@@ -38,29 +38,32 @@ def test_after_dvcignore_is_mended_the_advised_regeneration_fills_dvcs_cache(tin
 @pytest.mark.parametrize("mount", ["bindfs . $PWD && cd $PWD", "mount -t tmpfs tmpfs build"])
 @pytest.mark.long
 def test_a_network_like_or_second_file_system_works(tiny, mount, program):
-    """Like NFS, bindfs keeps a deleted file under another name while it is open."""
+    """Check a regeneration on bindfs, and with `build/` on a file system of its own.
+
+    Like NFS, bindfs keeps a deleted file under another name while the file is open.
+    """
     program("bindfs")
     if subprocess.run("unshare --mount true && test -e /dev/fuse", shell=True).returncode:
         pytest.skip("needs the right to mount, and FUSE")
     tiny.write(f"{OP}/factor.py", "import os\nVALUE = len(os.listdir('rocke/k'))\n")
     tiny.write(f"{FOLDER}/mine", "keep")
     work = f"snakemake && krepro audit && cat .git/krepro/quarantine/{FOLDER}/mine && ls build/runs"
-    unmount = (
-        "code=$?; here=$PWD; cd /; umount --lazy $here; exit $code" if "bindfs" in mount else ""
-    )
+    unmount = ""
+    if "bindfs" in mount:
+        unmount = "code=$?; here=$PWD; cd /; umount --lazy $here; exit $code"
     outcome = tiny.sh(f"unshare --mount sh -c '{mount} && {work}; {unmount}'")
     assert outcome.out.endswith("keepsweep.lock\n")
 
 
-def test_a_swap_that_was_cut_short_advises_only_its_completion_and_yields_to_a_checkout(tiny):
+def test_an_interrupted_swap_advises_only_its_completion_and_yields_to_a_checkout(tiny):
     tiny.append(".dvcignore", "*.hsaco\n")
     tiny.write(f"{OP}/factor.py", "VALUE = 2\n")
     with pytest.raises(KreproError, match="dvcignore"):
         tiny.regenerate()
     tiny.sh("git checkout -q .")
     findings = tiny.krepro("status", "--json").json["findings"]
-    assert len(findings) > 1 and {each["repair"] for each in findings} == {"snakemake regen"}
-    with exclusive(tiny.root):
+    assert len(findings) > 1 and {finding["repair"] for finding in findings} == {"snakemake regen"}
+    with lock_and_recover(tiny.root):
         assert tiny.dirty() == ""
 
 
@@ -77,7 +80,7 @@ def test_an_object_that_stays_is_not_copied_unless_a_cache_shares_its_file(tiny,
     assert tiny.regenerate().recorded and tiny.krepro("audit").code == 0
 
 
-def test_a_hash_that_dvc_remembers_wrongly_is_taken_again(tiny):
+def test_a_hash_that_dvc_cached_wrongly_is_computed_again(tiny):
     file = "rocke/k/gfx942/k1.hsaco"
     tiny.sh(f"cp {file} good && printf X | dd of={file} bs=1 seek=900 conv=notrunc")
     tiny.sh(f"touch -d 2020-01-01 {file} && dvc status rocke/k/gfx942.dvc")

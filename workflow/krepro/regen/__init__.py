@@ -1,1 +1,1 @@
-"""Regenerate stale folders. `steps.py` has the steps in their order."""
+"""Regenerate stale folders. Start with `steps.py`, which has the steps in order."""

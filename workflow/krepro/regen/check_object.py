@@ -1,4 +1,4 @@
-"""Hold a compiled object to its op's contract, and make its entry for the lock."""
+"""Check a compiled object against its row and its op's contract, and create its lock entry."""
 
 import json
 from collections.abc import Iterator
@@ -16,10 +16,14 @@ from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 
 
-def examine(
+def check_object(
     op: Op, target: str, instance: Instance, answer: Compiled, code: bytes
 ) -> BuiltObject | Failed:
-    if fault := next(_spec_faults(instance, answer.spec), None):
+    """Return the lock entry of an object that passes every check, or else the reason it fails.
+
+    `code` is the answer's own code, or the pinned bytes that are recorded in its place.
+    """
+    if fault := next(_find_spec_faults(instance, answer.spec), None):
         return Failed(fault)
     try:
         parsed = code_object.read(code)
@@ -27,7 +31,7 @@ def examine(
         return Failed(f"the compiler's output {error}")
     if breaches := list(op.contract.breaches(parsed, target, answer.symbol)):
         return Failed("; ".join(breaches))
-    built = _as_built(op, instance, answer, code, parsed)
+    built = _create_entry(op, instance, answer, code, parsed)
     try:
         launches = op.contract.launches(built.kernels, answer.launches, answer.spec, target)
     except FormatError as error:
@@ -35,7 +39,8 @@ def examine(
     return replace(built, launches=launches)
 
 
-def _spec_faults(instance: Instance, spec: Json) -> Iterator[str]:
+def _find_spec_faults(instance: Instance, spec: Json) -> Iterator[str]:
+    """Yield each way in which a spec contradicts its object's name or table, or cannot be stored."""
     for field, assumed in instance.assumed.items():
         if spec.get(field) != assumed:
             yield (
@@ -53,17 +58,17 @@ def _spec_faults(instance: Instance, spec: Json) -> Iterator[str]:
             json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         except ValueError:
             yield (
-                f"the field {field} is {value!a:.60}, which JSON cannot hold, and so no lock or "
-                "descriptor; make it text or None, and convert that in the builder"
+                f"the field {field} is {value!a:.60}, which JSON cannot hold, and locks and "
+                "descriptors are JSON; use text or None, and convert the value in the builder"
             )
 
 
-def as_built(op: Op, instance: Instance, answer: Compiled, code: bytes) -> BuiltObject:
-    """Unchecked, and with its launches as they were traced."""
-    return _as_built(op, instance, answer, code, code_object.read(code))
+def create_unchecked_entry(op: Op, instance: Instance, answer: Compiled) -> BuiltObject:
+    """Return an object's lock entry without checking it. Its launches are the traced ones."""
+    return _create_entry(op, instance, answer, answer.code, code_object.read(answer.code))
 
 
-def _as_built(
+def _create_entry(
     op: Op, instance: Instance, answer: Compiled, code: bytes, parsed: CodeObject
 ) -> BuiltObject:
     return BuiltObject(

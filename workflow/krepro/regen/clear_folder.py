@@ -1,7 +1,8 @@
-"""Clear a target's old folder away. Only what can be had again is deleted, and the rest is displaced.
+"""Remove a target's old folder without losing a file that exists nowhere else.
 
-That is a file which the new folder has too, the manifest, and an object that krepro compiled and
-DVC's cache holds. Each file is judged by its bytes at the moment when it goes.
+Three kinds of file are deleted: a file that the new folder has too, a manifest that krepro wrote,
+and an object that krepro compiled and DVC's cache holds. Every other file moves to the quarantine.
+The decision is made from each file's content at the moment when the file is removed.
 """
 
 import contextlib
@@ -25,18 +26,18 @@ from krepro.storage.files import (
 from krepro.workspace.quarantine import move_to_quarantine
 
 
-class Clearing:
-    """Clears folders away, and remembers what it had to displace."""
+class FolderCleaner:
+    """Removes old folders, and lists in `quarantined` the files that it moved to the quarantine."""
 
     def __init__(self, root: Path, dvc: DvcProject) -> None:
         self._root = root
         self._dvc = dvc
         self.quarantined: list[str] = []
 
-    def empty(self, old: Path, folder: Folder, new: Path | None) -> None:
-        """`old` holds what was the folder, and is gone afterwards."""
+    def remove_data(self, old: Path, folder: Folder, new: Path | None) -> None:
+        """Remove `old`, which holds a folder's previous files. `new` holds their replacements."""
         if old.is_symlink() or old.is_file():
-            self._displace(old, folder.path)
+            self._quarantine(old, folder.path)
         if not old.exists():
             return
         names = []
@@ -46,69 +47,85 @@ class Clearing:
             else:
                 names.append(name)
         claims = manifest.claims_of(read_if_present(old / MANIFEST))
-        compiled = self._compiled(folder, claims) if set(names) - {MANIFEST} else set()
-        # The manifest goes last, so that a step that was cut short still has it.
+        compiled = self._list_compiled(folder, claims) if set(names) - {MANIFEST} else set()
+        # The manifest is removed last, because a retry after an interruption needs it.
         for name in sorted(names, key=lambda name: name == MANIFEST):
             content = read_if_present(old / name)
             if content is None:
-                is_spare = False
+                can_delete = False
             elif name == MANIFEST:
-                is_spare = claims is not None
+                can_delete = claims is not None
             elif new and read_if_present(new / name) == content:
-                is_spare = True
+                can_delete = True
             else:
-                is_spare = (name, sha256(content)) in compiled and self._dvc.has_cached(content)
-            if is_spare:
+                can_delete = (name, sha256(content)) in compiled and self._dvc.has_cached(content)
+            if can_delete:
                 (old / name).unlink()
             else:
-                self._displace(old / name, f"{folder.path}/{name}")
+                self._quarantine(old / name, f"{folder.path}/{name}")
         remove_empty_folders(old)
 
-    def make_room_for_records(self, folder: Folder) -> None:
-        """A pointer or digests with no lock beside them may be someone else's."""
+    def quarantine_foreign_records(self, folder: Folder) -> None:
+        """Quarantine a pointer or digests with no lock beside them: they may not be krepro's."""
         if not (self._root / folder.lock).exists():
-            self._displace_records(folder)
+            self._quarantine_records(folder)
 
-    def remove(self, folder: Folder) -> None:
-        """A folder that no op declares any more, with its records and its line in `.gitignore`."""
-        self.empty(self._root / folder.path, folder, None)
-        lock = self._lock(folder)
+    def remove_orphan(self, folder: Folder) -> None:
+        """Remove a folder that no op declares, with its records and its line in `.gitignore`.
+
+        The records move to the quarantine unless the lock shows that every object has a source.
+        """
+        self.remove_data(self._root / folder.path, folder, None)
+        lock = self._read_lock(folder)
         if lock is None or not all(map(lock.has_source_of, lock.objects.values())):
-            self._displace_records(folder)
-        for path in reversed(folder.records):  # the lock last: it marks the others as krepro's
+            self._quarantine_records(folder)
+        # The lock is removed last, because it marks the other records as krepro's.
+        for path in reversed(folder.records):
             (self._root / path).unlink(missing_ok=True)
-        ignores = self._root / folder.op_path / ".gitignore"
-        lines = (read_if_present(ignores) or b"").splitlines(keepends=True)
-        kept = [line for line in lines if line.strip() != f"/{folder.target}".encode()]
-        if not b"".join(kept).strip():
-            ignores.unlink(missing_ok=True)
-        elif kept != lines:
-            write_atomically(ignores, b"".join(kept))
+        self._remove_from_gitignore(folder)
         with contextlib.suppress(OSError):
             (self._root / folder.op_path).rmdir()
 
-    def _compiled(self, folder: Folder, claims: manifest.Claims | None) -> set[tuple[str, str]]:
-        """After a checkout the data may be another revision's, which only its manifest knows."""
-        digests = set()
-        lock = self._lock(folder)
-        if lock:
-            compiled = filter(lock.has_source_of, lock.objects.values())
-            digests |= {(built.file, built.sha256) for built in compiled}
-        if claims and not is_imported(claims.producer):
-            digests |= {each for each in claims.digests.items() if each[0] not in claims.kept}
-        return digests
+    def _remove_from_gitignore(self, folder: Folder) -> None:
+        gitignore = self._root / folder.op_path / ".gitignore"
+        lines = (read_if_present(gitignore) or b"").splitlines(keepends=True)
+        remaining = [line for line in lines if line.strip() != f"/{folder.target}".encode()]
+        if not b"".join(remaining).strip():
+            gitignore.unlink(missing_ok=True)
+        elif remaining != lines:
+            write_atomically(gitignore, b"".join(remaining))
 
-    def _lock(self, folder: Folder) -> Lock | None:
+    def _list_compiled(
+        self, folder: Folder, claims: manifest.Claims | None
+    ) -> set[tuple[str, str]]:
+        """Return the file name and digest of each object that krepro compiled for a folder.
+
+        The manifest counts as well as the lock. After a `git checkout` the data may belong to
+        another revision, and then only its manifest describes it.
+        """
+        compiled = set()
+        if lock := self._read_lock(folder):
+            for built in lock.objects.values():
+                if lock.has_source_of(built):
+                    compiled.add((built.file, built.sha256))
+        if claims and not is_imported(claims.producer):
+            for file, digest in claims.digests.items():
+                if file not in claims.kept:
+                    compiled.add((file, digest))
+        return compiled
+
+    def _read_lock(self, folder: Folder) -> Lock | None:
+        """Return a folder's lock, or None if it is missing or unreadable."""
         try:
             return lock_file.read(read_if_present(self._root / folder.lock) or b"", folder.lock)
         except FormatError:
             return None
 
-    def _displace_records(self, folder: Folder) -> None:
+    def _quarantine_records(self, folder: Folder) -> None:
         for path in reversed(folder.records):
             if os.path.lexists(self._root / path):
-                self._displace(self._root / path, path)
+                self._quarantine(self._root / path, path)
 
-    def _displace(self, file: Path, name: str) -> None:
+    def _quarantine(self, file: Path, name: str) -> None:
         move_to_quarantine(self._root, file, name)
         self.quarantined.append(name)

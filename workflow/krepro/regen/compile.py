@@ -1,4 +1,4 @@
-"""Vet rows and compile objects. Nothing here touches a tracked folder."""
+"""Validate rows and compile objects. Nothing here changes a tracked folder."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +10,10 @@ from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, SkippedRow
 from krepro.model.workspace import Workspace
 from krepro.regen import object_cache, pins
-from krepro.regen.check_object import examine
+from krepro.regen.check_object import check_object
 from krepro.regen.failure_logs import log_of
 from krepro.regen.plan import Plan
-from krepro.regen.stable_answers import verified_answers
+from krepro.regen.stable_answers import compile_verified
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_unchanged
@@ -26,7 +26,7 @@ class Made:
     folder: Folder
     built: BuiltObject
     code: bytes
-    is_generated: bool  # it was compiled just now, and did not come from the cache
+    is_cached: bool  # whether it came from the cache, and not from a compile in this run
     warnings: Sequence[str]
 
     @property
@@ -36,13 +36,13 @@ class Made:
 
 @dataclass(frozen=True)
 class Failure:
-    """An object that could not be made."""
+    """An object that could not be built."""
 
     folder: Folder
     name: str
     place: str  # the file and line of its row
     cause: str
-    log: str
+    log: str  # the path of the file with the details
 
     @property
     def label(self) -> str:
@@ -51,7 +51,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Skip:
-    """A row that the predicate refused, in an op that goes on without such rows."""
+    """A row that the predicate refused, in an op that sets `skip_refused`."""
 
     folder: Folder
     row: SkippedRow
@@ -65,66 +65,77 @@ Result = Made | Skip | Failure
 
 
 class Compilation:
-    """Turns a plan's tasks into objects, from the cache where it can and else by a worker."""
+    """Builds the objects of a plan's tasks, from the cache if possible and otherwise in a worker."""
 
     def __init__(self, workspace: Workspace, plan: Plan, worker: Worker, cache: Cache) -> None:
         self._workspace = workspace
         self._cache = cache
         self._worker = worker
-        self._plans = {each.folder: each for each in plan.folders}
-        self._instances = {
-            (folder, instance.name): instance
-            for folder, each in self._plans.items()
-            for instance in each.op.instances_for(folder.target)
-        }
+        self._folder_plans = {folder_plan.folder: folder_plan for folder_plan in plan.folders}
+        self._instances = {}
+        for folder, folder_plan in self._folder_plans.items():
+            for instance in folder_plan.op.instances_for(folder.target):
+                self._instances[folder, instance.name] = instance
 
     def validate(self, tasks: Sequence[Task]) -> list[Failure]:
-        """Refuse a changed toolchain, and any row that its own op refuses, before all compiles."""
+        """Return a failure for each uncached row that its op refuses, without compiling any.
+
+        The toolchain is hashed at the same time, and a changed toolchain raises an error.
+        """
         with ThreadPoolExecutor(1) as pool:
-            hashing = pool.submit(require_unchanged, [task.setup for task in tasks])
+            toolchain_check = pool.submit(require_unchanged, [task.setup for task in tasks])
             try:
-                unknown = [task for task in tasks if self._recall(task) is None]
-                answers = list(self._worker.validate(unknown))
+                uncached = [task for task in tasks if self._look_up(task) is None]
+                answers = list(self._worker.validate(uncached))
             finally:
-                hashing.result()  # the better explanation of whatever else went wrong
-        return [
-            self._failure(task, answer) for task, answer in answers if isinstance(answer, Failed)
-        ]
+                # A changed toolchain is the better explanation of any other error, so it wins.
+                toolchain_check.result()
+        failures = []
+        for task, answer in answers:
+            if isinstance(answer, Failed):
+                failures.append(self._log_failure(task, answer))
+        return failures
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[Result]:
-        unknown = []
+        """Yield each task's result: first the cached objects, and then the compiled ones."""
+        uncached = []
         for task in tasks:
-            if recalled := self._recall(task):
-                yield self._choose(task, recalled, is_generated=False)
+            if cached := self._look_up(task):
+                yield self._accept_object(task, cached, is_cached=True)
             else:
-                unknown.append(task)
-        for task, answer in verified_answers(self._worker, unknown):
-            yield self._accept(task, answer)
+                uncached.append(task)
+        for task, answer in compile_verified(self._worker, uncached):
+            yield self._accept_answer(task, answer)
 
-    def _recall(self, task: Task) -> Compiled | None:
-        planned = self._plans[task.folder]
-        if planned.is_fresh or task.name in planned.state.data.unfit:
+    def _look_up(self, task: Task) -> Compiled | None:
+        """Return a task's cached answer, or None if there is none or the cache must not be used."""
+        folder_plan = self._folder_plans[task.folder]
+        if folder_plan.is_fresh or task.name in folder_plan.state.data.unfit:
             return None
-        return object_cache.recall(self._cache, self._workspace, task)
+        return object_cache.look_up(self._cache, self._workspace, task)
 
-    def _accept(self, task: Task, answer: Compiled | Skipped | Failed) -> Result:
+    def _accept_answer(self, task: Task, answer: Compiled | Skipped | Failed) -> Result:
+        """Convert a worker's answer to a result, and store a compiled object in the cache."""
         if isinstance(answer, Failed):
-            return self._failure(task, answer)
+            return self._log_failure(task, answer)
         if isinstance(answer, Skipped):
             row = self._instances[task.folder, task.name].as_written
-            seen = answer.observation
-            return Skip(
-                task.folder, SkippedRow(task.name, row, answer.reason, seen.inputs, seen.gap)
-            )
-        object_cache.remember(self._cache, task, answer)
-        return self._choose(task, answer, is_generated=True)
+            observation = answer.observation
+            skipped = SkippedRow(task.name, row, answer.reason, observation.inputs, observation.gap)
+            return Skip(task.folder, skipped)
+        object_cache.store(self._cache, task, answer)
+        return self._accept_object(task, answer, is_cached=False)
 
-    def _choose(self, task: Task, answer: Compiled, *, is_generated: bool) -> Made | Failure:
-        """Take the compiled bytes, or else the pinned ones if their sources are still the same."""
-        op, folder = self._plans[task.folder].op, task.folder
+    def _accept_object(self, task: Task, answer: Compiled, *, is_cached: bool) -> Made | Failure:
+        """Check a compiled object, and return it ready to be recorded.
+
+        If the object is pinned and its sources are unchanged, the pinned bytes take its place.
+        """
+        folder = task.folder
+        op = self._folder_plans[folder].op
         instance = self._instances[folder, task.name]
         code = answer.code
-        built = examine(op, folder.target, instance, answer, code)
+        built = check_object(op, folder.target, instance, answer, code)
         pin = op.pins.get((folder.target, task.name))
         if (
             isinstance(built, BuiltObject)
@@ -132,13 +143,14 @@ class Compilation:
             and pin.sha256 != built.sha256
             and pins.still_holds(self._workspace, op, folder, task.setup.recipe, built)
         ):
-            code = pins.stored_bytes(self._workspace, op, folder, task.name)
-            built = examine(op, folder.target, instance, answer, code)
+            code = pins.read_pinned_object(self._workspace, op, folder, task.name)
+            built = check_object(op, folder.target, instance, answer, code)
         if isinstance(built, Failed):
-            return self._failure(task, built)
-        return Made(folder, built, code, is_generated, answer.observation.warnings)
+            return self._log_failure(task, built)
+        return Made(folder, built, code, is_cached, answer.observation.warnings)
 
-    def _failure(self, task: Task, failed: Failed) -> Failure:
+    def _log_failure(self, task: Task, failed: Failed) -> Failure:
+        """Write a failed task's log file, and return the failure."""
         place = self._instances[task.folder, task.name].place
         cause = f"refused: {failed.cause}" if failed.is_refusal else failed.cause
         for name in list_files(self._workspace.root / task.folder.path):
@@ -147,6 +159,6 @@ class Compilation:
                     f"; a compile does not see into a target's folder, so move {name} out of it"
                 )
         log = log_of(task.label)
-        head = f"object: {task.label}\nrow: {task.row.values} at {place}\ncause: {cause}\n\n"
-        write_atomically(self._workspace.root / log, (head + failed.output).encode())
+        header = f"object: {task.label}\nrow: {task.row.values} at {place}\ncause: {cause}\n\n"
+        write_atomically(self._workspace.root / log, (header + failed.output).encode())
         return Failure(task.folder, task.name, place, cause, log)

@@ -1,7 +1,7 @@
-"""Make a folder of imported objects again, from their bytes. No row makes them.
+"""Regenerate a folder of imported objects from their stored bytes, since no row builds them.
 
-After a merge it holds what either branch imported. The digests name those, as git keeps the lines of
-both sides there, and the lock adds any that they lack.
+After a merge, the folder must hold what either branch imported. The digests file lists those
+objects, because git keeps the lines of both sides there. The lock supplies any that it lacks.
 """
 
 from dataclasses import replace
@@ -16,12 +16,13 @@ from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.repairs import fetch_every_version, import_again, pull
 from krepro.model.workspace import Workspace
-from krepro.workspace.merges import sides_of_lock, withdrawn_by_a_side
+from krepro.workspace.merges import find_files_removed_by_merge, sides_of_lock
 from krepro.workspace.stored_objects import stored_object
 
 
-def as_imported(op: Op, file: str, content: bytes, code: CodeObject) -> BuiltObject:
-    kernels = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
+def create_imported_entry(op: Op, file: str, content: bytes, code: CodeObject) -> BuiltObject:
+    """Return the lock entry of an imported object, with the attributes that its op gives it."""
+    loadable_first = sorted(code.kernels, key=lambda kernel: kernel.symbol not in code.loadable)
     built = BuiltObject(
         name=file,
         file=file,
@@ -32,19 +33,23 @@ def as_imported(op: Op, file: str, content: bytes, code: CodeObject) -> BuiltObj
         spec={},
         ir_sha256=None,
         inputs=frozenset(),
-        kernels=tuple(kernels),
+        kernels=tuple(loadable_first),
         features=code.features,
     )
     return with_attributes(built, op.attributes.of(code.target.name, file))
 
 
-def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str]]:
-    """By file. One that both branches changed has two."""
+def read_recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str]]:
+    """Return the recorded digests of a folder's objects, by file name.
+
+    A file that both branches of a merge changed has two digests.
+    """
     listed = sha256sums.read_merged(workspace.read(folder.digests) or b"")
     prefix = f"{folder.target}/"
-    digests = {
-        path.removeprefix(prefix): listed[path] for path in listed if path.startswith(prefix)
-    }
+    digests = {}
+    for path, versions in listed.items():
+        if path.startswith(prefix):
+            digests[path.removeprefix(prefix)] = versions
     digests.pop(MANIFEST, None)
     for lock in sides_of_lock(workspace, folder):
         for built in lock.objects.values():
@@ -52,43 +57,46 @@ def recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, list[str
     return digests
 
 
-def gather(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
-    recorded = recorded_digests(workspace, folder)
-    for file in withdrawn_by_a_side(workspace, folder):
+def load_imported_objects(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
+    """Return the lock entry and the bytes of each object in a folder whose op has no source."""
+    recorded = read_recorded_digests(workspace, folder)
+    for file in find_files_removed_by_merge(workspace, folder):
         recorded.pop(file, None)
     if not recorded:
         raise CheckFailedError(
             f"{folder.lock}: is missing or unreadable; restore it from git, "
             f"or run `{import_again(folder)}`"
         )
-    return [_gather_one(workspace, folder, file, recorded[file]) for file in sorted(recorded)]
+    return [_load_object(workspace, folder, file, recorded[file]) for file in sorted(recorded)]
 
 
-def gather_kept(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
-    """The adopted objects that stay in a folder whose op has a source."""
-    found = []
+def load_kept_objects(workspace: Workspace, folder: Folder) -> list[tuple[BuiltObject, bytes]]:
+    """Return the lock entry and the bytes of each adopted object that op.yaml lists as `kept`."""
+    objects = []
     for file, digest in workspace.ops[folder.op_path].kept_in(folder.target).items():
-        built, content = _gather_one(workspace, folder, file, [digest])
-        found.append((replace(built, name=file.removesuffix(".hsaco"), is_kept=True), content))
-    return found
+        built, content = _load_object(workspace, folder, file, [digest])
+        objects.append((replace(built, name=file.removesuffix(".hsaco"), is_kept=True), content))
+    return objects
 
 
-def _gather_one(
+def _load_object(
     workspace: Workspace, folder: Folder, file: str, digests: list[str]
 ) -> tuple[BuiltObject, bytes]:
+    op = workspace.ops[folder.op_path]
     path = f"{folder.path}/{file}"
     if len(digests) > 1:
         raise CheckFailedError(
-            f"{path}: the branches hold different versions of it; delete the line of the one that "
-            f"you do not want from {folder.digests}, and run `snakemake regen` again"
+            f"{path}: the branches hold different versions of it; delete the line of the unwanted "
+            f"version from {folder.digests}, and run `snakemake regen` again"
         )
     content = stored_object(workspace, folder, file, digests[0], search=True)
     if content is None:
-        is_kept = workspace.ops[folder.op_path].has_source
-        last = "remove it from `kept` in op.yaml" if is_kept else f"`{import_again(folder)}`"
+        last_resort = f"`{import_again(folder)}`"
+        if op.has_source:
+            last_resort = "remove it from `kept` in op.yaml"
         raise CheckFailedError(
             f"{path}: has no source to compile; run `{pull(folder)}`, or after a merge "
-            f"`{fetch_every_version(folder)}`, or else {last}"
+            f"`{fetch_every_version(folder)}`, or else {last_resort}"
         )
     try:
         code = code_object.read(content)
@@ -96,4 +104,4 @@ def _gather_one(
             raise FormatError(f"is built for {code.target.name}")
     except FormatError as error:
         raise CheckFailedError(f"{path}: {error}; run `{import_again(folder)}`") from None
-    return as_imported(workspace.ops[folder.op_path], file, content, code), content
+    return create_imported_entry(op, file, content, code), content

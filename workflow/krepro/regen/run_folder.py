@@ -1,7 +1,8 @@
-"""One run's folder under `build/runs`, through which the steps of a regeneration talk.
+"""Manage a run's folder under `build/runs`, through which the steps pass their results.
 
-Snakemake's own notion of staleness is wrong after a clone and a pull. So each run has a folder of
-its own, whose files are always missing at first, and the plan alone decides what is asked for.
+Snakemake's own test for staleness is wrong after a clone and a pull. Each run therefore gets a new
+folder, in which every output is missing at first, and the plan alone decides which outputs to ask
+for.
 """
 
 import dataclasses
@@ -24,74 +25,91 @@ RUNS = "build/runs"
 LOGS = "build/logs/runs"
 NAME = r"\d{8}-\d{6}-[0-9a-f]{8}"
 _LOGS_KEPT = 20
-_TALLY = "progress"
-_COUNTED = struct.Struct("<f?")
+_PROGRESS_FILE = "progress"
+_PROGRESS_ENTRY = struct.Struct("<f?")  # a finished object's cost, and whether it failed
 
 
 def new_name() -> str:
-    """Names sort by time."""
+    """Return a unique name for a run. Names sort by their time of creation."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
 class _Pickler(pickle.Pickler):
-    """Python is slow to pickle a dataclass with slots, and a plan has several for each object."""
+    """A pickler that stores each dataclass with slots as a call of its constructor.
+
+    Python's default for such classes is slow, and a plan holds several of them for each object.
+    """
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
-        fields = vars(kind).get("__slots__")
-        if fields and dataclasses.is_dataclass(kind):
-            return kind, tuple([getattr(value, name) for name in fields])
+        cls = type(value)
+        fields = vars(cls).get("__slots__")
+        if fields and dataclasses.is_dataclass(cls):
+            return cls, tuple([getattr(value, name) for name in fields])
         return NotImplemented
 
 
 class Run:
-    """The files of one run. They last as long as the process that began it."""
+    """The folder of one run, which lasts as long as the process that began the run.
+
+    That process holds a file lock on `alive`, by which other processes can tell that it is running.
+    """
 
     def __init__(self, root: Path, name: str) -> None:
         self._root = root.absolute()
         self.folder = self._root / RUNS / name
-        self._sign_of_life: int | None = None
+        self._alive_fd: int | None = None
 
     def begin(self) -> None:
+        """Create the run's folder and mark the run as alive, after cleaning up older runs."""
         with holding(self.folder.parent / "sweep.lock"):
-            self._sweep()
+            self._remove_old_runs()
             self.folder.mkdir(exist_ok=True)
-            self._sign_of_life = hold(self.folder / "alive")
+            self._alive_fd = hold(self.folder / "alive")
         write_atomically(self.folder / "host", socket.gethostname().encode())
 
     def end(self) -> None:
-        """NFS keeps an open file under another name, so what cannot go now goes in a later sweep."""
-        if self._sign_of_life is not None:
-            os.close(self._sign_of_life)
-            self._sign_of_life = None
+        """Release the run's file lock, and remove its folder.
+
+        Errors are ignored, because NFS cannot remove a folder while a file in it is open. A later
+        run removes whatever remains.
+        """
+        if self._alive_fd is not None:
+            os.close(self._alive_fd)
+            self._alive_fd = None
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def join(self) -> None:
-        """Make a job end with the run, since Snakemake leaves its jobs running when it is killed."""
+        """Make this job's process exit when the run ends, if the run began on the same host.
+
+        Snakemake leaves its jobs running when it is killed.
+        """
         if read_if_present(self.folder / "host") == socket.gethostname().encode():
             threading.Thread(target=self._exit_when_abandoned, daemon=True).start()
 
-    def count_one(self, cost: float, *, has_failed: bool) -> int:
-        """Returns how many objects all jobs have finished, this one included."""
-        with (self.folder / _TALLY).open("ab", buffering=0) as tally:
-            tally.write(_COUNTED.pack(cost, has_failed))
-            return tally.tell() // _COUNTED.size
+    def add_finished(self, cost: float, *, has_failed: bool) -> int:
+        """Count one more finished object, and return how many all jobs together have finished."""
+        with (self.folder / _PROGRESS_FILE).open("ab", buffering=0) as file:
+            file.write(_PROGRESS_ENTRY.pack(cost, has_failed))
+            return file.tell() // _PROGRESS_ENTRY.size
 
-    def counted(self) -> list[tuple[float, bool]]:
-        """Each finished object's cost, and whether it failed."""
-        tally = read_if_present(self.folder / _TALLY) or b""
-        return list(_COUNTED.iter_unpack(tally[: len(tally) - len(tally) % _COUNTED.size]))
+    def list_finished(self) -> list[tuple[float, bool]]:
+        """Return the cost of each finished object, and whether it failed."""
+        content = read_if_present(self.folder / _PROGRESS_FILE) or b""
+        end_of_whole_entries = len(content) - len(content) % _PROGRESS_ENTRY.size
+        return list(_PROGRESS_ENTRY.iter_unpack(content[:end_of_whole_entries]))
 
     def save(self, name: str, value: object) -> None:
+        """Pickle a value into a file of the run's folder."""
         content = io.BytesIO()
         _Pickler(content).dump(value)
         write_atomically(self.folder / name, content.getvalue())
 
     def load(self, name: str) -> Any:
+        """Return the value that was saved under this name."""
         return pickle.loads((self.folder / name).read_bytes())
 
-    def _sweep(self) -> None:
-        """Remove what killed runs have left, and the logs of all but the latest runs."""
+    def _remove_old_runs(self) -> None:
+        """Remove the folders of runs that were killed, and the logs of all but the latest runs."""
         for other in self.folder.parent.iterdir():
             if re.fullmatch(NAME, other.name) and not is_held(other / "alive"):
                 shutil.rmtree(other, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Compile rows, and pass on only those answers that a cold build would give again."""
+"""Compile rows, and accept only the answers that a build from scratch would give again."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,30 +8,34 @@ from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_libraries
 
-ALLOW_UNOBSERVED = "KREPRO_ALLOW_UNOBSERVED"
+_ALLOW_UNOBSERVED = "KREPRO_ALLOW_UNOBSERVED"
 
 Answer = Compiled | Skipped | Failed
 
 
-def verified_answers(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
-    """Yield each task's answer. Raises if a part of the toolchain that it used has changed."""
-    held_back = []
-    for task, answer in _settled_answers(worker, tasks):
+def compile_verified(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
+    """Compile the tasks, and yield each task with its answer.
+
+    A compile that could not be observed fails, unless the user allows that. An error is raised if
+    a compile used a part of the toolchain that has changed.
+    """
+    awaiting_library_check = []
+    for task, answer in _compile_with_recheck(worker, tasks):
         if not isinstance(answer, Failed):
             task.setup.toolchain.require_packages(answer.observation.packages)
-            if answer.observation.gap and os.environ.get(ALLOW_UNOBSERVED) != "1":
-                answer = _unobserved(answer)
+            if answer.observation.gap and os.environ.get(_ALLOW_UNOBSERVED) != "1":
+                answer = _unobserved_failure(answer)
         if task.setup.libraries:
-            held_back.append((task, answer))
+            awaiting_library_check.append((task, answer))
         else:
             yield task, answer
-    # A library is hashed before the compiles, and may have been edited while they ran.
-    require_libraries(task.setup for task, _ in held_back)
-    yield from held_back
+    # Libraries are hashed before the compiles, and may have been edited while the compiles ran.
+    require_libraries(task.setup for task, _ in awaiting_library_check)
+    yield from awaiting_library_check
 
 
-def _settled_answers(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
-    """Compile a row twice if the first compile leaves something new in the workspace."""
+def _compile_with_recheck(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
+    """Compile each row, and compile it again if it left a new file in the workspace."""
     first_answers: dict[Task, Compiled | Skipped] = {}
     for task, answer in worker.compile(tasks):
         if isinstance(answer, Failed) or not answer.observation.left_behind:
@@ -39,39 +43,42 @@ def _settled_answers(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Ta
         else:
             first_answers[task] = answer
     for task, answer in worker.compile(list(first_answers)):
-        yield task, _second_answer(first_answers[task], answer)
+        yield task, _check_second_answer(first_answers[task], answer)
 
 
-def _second_answer(first: Compiled | Skipped, second: Answer) -> Answer:
+def _check_second_answer(first: Compiled | Skipped, second: Answer) -> Answer:
+    """Return a row's second answer, or a failure if the files that it creates make it unstable."""
     if isinstance(second, Failed):
         return second
-    seen = second.observation
-    left = first.observation.left_behind
-    if seen.left_behind:
+    observation = second.observation
+    created = first.observation.left_behind
+    if observation.left_behind:
         return Failed(
-            f"each compile leaves something new in the workspace, such as {seen.left_behind[0]}; "
+            "each compile leaves something new in the workspace, such as "
+            f"{observation.left_behind[0]}; write it under $TMPDIR instead"
+        )
+    has_same_inputs = first.observation.inputs == observation.inputs
+    if has_same_inputs and _comparable_result(first) != _comparable_result(second):
+        return Failed(
+            f"the result depends on whether {created[0]} exists, which the compile itself makes; "
             "write it under $TMPDIR instead"
         )
-    own_inputs = sorted({each.path for each in seen.inputs}.intersection(left))
-    if _result_of(first) != _result_of(second) and first.observation.inputs == seen.inputs:
-        return Failed(
-            f"the result depends on whether {left[0]} exists, which the compile itself makes; "
-            "write it under $TMPDIR instead"
-        )
-    warnings = [*seen.warnings, *(f"made its own input {path}; commit it" for path in own_inputs)]
-    return replace(second, observation=replace(seen, warnings=tuple(warnings)))
+    input_paths = {entry.path for entry in observation.inputs}
+    warnings = list(observation.warnings)
+    for path in sorted(input_paths.intersection(created)):
+        warnings.append(f"made its own input {path}; commit it")
+    return replace(second, observation=replace(observation, warnings=tuple(warnings)))
 
 
-def _result_of(answer: Compiled | Skipped) -> object:
-    return (
-        answer.reason
-        if isinstance(answer, Skipped)
-        else (answer.code, answer.spec, answer.launches)
-    )
+def _comparable_result(answer: Compiled | Skipped) -> object:
+    """Return the parts of an answer that two compiles of one row must agree on."""
+    if isinstance(answer, Skipped):
+        return answer.reason
+    return answer.code, answer.spec, answer.launches
 
 
-def _unobserved(answer: Compiled | Skipped) -> Failed:
+def _unobserved_failure(answer: Compiled | Skipped) -> Failed:
     return Failed(
         f"{answer.observation.warnings[-1]}, so a change to an input could go unnoticed. Compile on a "
-        f"system that allows observing, or accept that risk with `export {ALLOW_UNOBSERVED}=1`"
+        f"system that allows observing, or accept that risk with `export {_ALLOW_UNOBSERVED}=1`"
     )

@@ -1,4 +1,4 @@
-"""Say what a regeneration would do, and why."""
+"""Report what a regeneration would do and why, for `krepro status`."""
 
 from dataclasses import dataclass
 
@@ -13,22 +13,25 @@ from krepro.workspace.checks.tuning import check_tuning
 
 @dataclass(frozen=True)
 class Status:
-    """What is current, and what is not."""
+    """A summary of which objects are current and which are stale."""
 
     findings: list[Finding]
-    unchanged: int
-    skipped: int  # rows that the predicate refuses
-    stale: dict[Folder, list[str]]  # each folder to rewrite, with the objects to build
+    unchanged: int  # the number of current objects
+    skipped: int  # the number of rows that the predicate refuses
+    stale: dict[Folder, list[str]]  # the names of the objects to build, by folder to rewrite
 
     @property
     def has_gaps(self) -> bool:
-        """Whether an object may have more inputs than were compared."""
+        """Whether some object may have inputs that its lock does not list."""
         return any(finding.code in DOUBT_CODES for finding in self.findings)
 
 
 def status(workspace: Workspace, filters: Filters) -> Status:
+    """Plan a regeneration of the selected folders without running it, and check their tuning."""
     planned = plan(workspace, Goal(filters), renew=False)
-    stale = {each.folder: [task.name for task in each.tasks] for each in planned.folders}
+    stale = {}
+    for folder_plan in planned.folders:
+        stale[folder_plan.folder] = [task.name for task in folder_plan.tasks]
     findings = list(planned.reasons)
     for folder in planned.current:
         op = workspace.ops[folder.op_path]

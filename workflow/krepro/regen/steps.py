@@ -1,12 +1,19 @@
-"""The course of a regeneration: prepare, validate, compile each batch, finish.
+"""Run a regeneration in four steps, which this module lists in order.
 
-Snakemake runs the last three as jobs, which may be on other machines. `all_steps` runs them here.
+1. Plan: decide which folders are stale, and which of their objects to compile.
+2. Validate: check the toolchain and the rows, before anything is compiled.
+3. Compile: build the objects in batches. No tracked folder changes yet.
+4. Record: replace the stale folders, and write their locks, digests and pointers.
+
+Snakemake plans in its own process, and runs the other steps as jobs, which may be on other
+machines. Each step therefore saves its result in the run's folder for the next step to load. The
+functions after the four steps run them in one process, and report on a run.
 """
 
 import contextlib
 import functools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,19 +23,21 @@ from krepro.model.finding import errors_in
 from krepro.model.progress import Progress, Standing, Step, unwatched
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
+from krepro.regen.batching import batches_of, costs_of
 from krepro.regen.compile import Compilation, Failure, Result, Skip
 from krepro.regen.plan import Goal, Plan, plan
 from krepro.regen.record import SUMMARY, Summary, record
 from krepro.regen.run_folder import Run, new_name
-from krepro.regen.swap import exclusive
+from krepro.regen.swap import lock_and_recover
 from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
-from krepro.toolchain.batches import TYPICAL_COST, cost_of, cut, meanwhile
+from krepro.toolchain.batches import meanwhile
 from krepro.toolchain.client import Task, Worker
 from krepro.workspace import locking
 from krepro.workspace.checks.settings import check_settings, require_supported_keys
 
-# The files of a run. Those of the three steps are the outputs of the rules in `regen.smk`.
+# The files that the steps save in a run's folder. The rules in `regen.smk` declare `validated`,
+# `recorded` and each batch's file as their outputs.
 _WORK = "work"
 _VALIDATED = "validated"
 RECORDED = "recorded"
@@ -36,127 +45,175 @@ RECORDED = "recorded"
 
 @dataclass(frozen=True)
 class Work:
-    """A plan, cut into batches, with all that a step needs to know."""
+    """The result of the first step: a plan, its batches, and all else that later steps need."""
 
     workspace: Workspace
     goal: Goal
     plan: Plan
     batches: list[list[Task]]
-    costs: dict[str, float]  # by each task's label
+    costs: dict[str, float]  # the estimated cost of each task, by its label
     cache: Path
     started: float
-    quarantined: list[str]  # in completing an earlier regeneration that was cut short
+    quarantined: list[str]  # files moved while an interrupted regeneration was completed
+
+
+# Step 1: plan
 
 
 def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
-    """Plan a regeneration. Unless it is a dry run, one that was cut short is completed first."""
+    """Plan a regeneration, and split its compiles into batches for `cores` cores.
+
+    Unless this is a dry run, an interrupted regeneration is completed first.
+    """
     started = time.time()
     cache = cache_folder()
     with contextlib.ExitStack() as stack:
-        quarantined = [] if is_dry else stack.enter_context(exclusive(root))
+        quarantined = []
         if not is_dry:
-            (root / SUMMARY).unlink(missing_ok=True)  # or it would outlive a run that fails early
+            quarantined = stack.enter_context(lock_and_recover(root))
+            # If this run fails early, the previous run's summary must not be taken for its own.
+            (root / SUMMARY).unlink(missing_ok=True)
         workspace = Workspace(root)
         planned = plan(workspace, goal, verdicts=Cache(cache))
-    _require_sound_settings(workspace, planned)
-    for op in (each.op for each in planned.folders if each.op.awaits_attaching):
-        raise CheckFailedError(
-            f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
-            f"run `{command('krepro', 'attach', op.path)}` to compare them first"
-        )
+    _require_valid_settings(workspace, planned)
+    _require_attached(planned)
     costs = costs_of(planned)
-    return Work(
-        workspace,
-        goal,
-        planned,
-        batches_of(planned, costs, cores),
-        costs,
-        cache,
-        started,
-        quarantined,
-    )
+    batches = batches_of(planned, costs, cores)
+    return Work(workspace, goal, planned, batches, costs, cache, started, quarantined)
 
 
-def _require_sound_settings(workspace: Workspace, planned: Plan) -> None:
-    for each in planned.folders:
-        for finding in check_settings(each.op):
+def _require_valid_settings(workspace: Workspace, planned: Plan) -> None:
+    """Raise if the op or the pointer of a planned folder has a setting that krepro refuses."""
+    for folder_plan in planned.folders:
+        for finding in check_settings(folder_plan.op):
             raise KreproError(f"{finding.path}: {finding.message}; {finding.repair}")
-        require_supported_keys(workspace, each.folder)
+        require_supported_keys(workspace, folder_plan.folder)
+
+
+def _require_attached(planned: Plan) -> None:
+    """Raise if the plan would replace adopted objects that `krepro attach` has not compared."""
+    for folder_plan in planned.folders:
+        op = folder_plan.op
+        if op.awaits_attaching:
+            raise CheckFailedError(
+                f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
+                f"run `{command('krepro', 'attach', op.path)}` to compare them first"
+            )
 
 
 def hand_over(run: Run, work: Work) -> None:
-    """Leave the work in a run that has begun, for its steps to find."""
+    """Save the work in the folder of a run that has begun, for the run's jobs to load."""
     run.save(_WORK, work)
 
 
 def work_of(run: Run) -> Work:
+    """Load the work that the first step saved in a run's folder."""
     work: Work = run.load(_WORK)
     return work
 
 
+# Step 2: validate
+
+
 def validate(run: Run, work: Work, worker: Worker | None = None) -> None:
-    run.save(_VALIDATED, _compilation(run, work, worker).validate(work.plan.tasks))
+    """Check the toolchain and each row to compile, and save the failures of the refused rows."""
+    refusals = _new_compilation(run, work, worker).validate(work.plan.tasks)
+    run.save(_VALIDATED, refusals)
+
+
+def _new_compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
+    worker = worker or _new_worker(run, work)
+    return Compilation(work.workspace, work.plan, worker, Cache(work.cache))
+
+
+def _new_worker(run: Run, work: Work) -> Worker:
+    return Worker(work.workspace.root, run.folder / "scratch")
+
+
+# Step 3: compile
 
 
 def compile_batch(
     run: Run, work: Work, number: int, worker: Worker | None = None
 ) -> Iterator[Step]:
-    """A failed object is a result like another, so that the other batches finish and are cached."""
+    """Compile one batch and save its results, yielding the progress after each object.
+
+    If validation refused any row, nothing is compiled, unless the goal is to keep going. A failed
+    compile is saved as a result and not raised, so that the other batches finish and are cached.
+    """
     results = []
     refusals: list[Failure] = run.load(_VALIDATED)
     if work.goal.keeps_going or not refusals:
-        refused = {each.label for each in refusals}
+        refused = {refusal.label for refusal in refusals}
         total = len(work.plan.tasks) - len(refused)
         tasks = [task for task in work.batches[number] if task.label not in refused]
-        for result in _compilation(run, work, worker).compile(tasks):
+        for result in _new_compilation(run, work, worker).compile(tasks):
             results.append(result)
             has_failed = isinstance(result, Failure)
-            done = run.count_one(work.costs[result.label], has_failed=has_failed)
-            yield Step(done, total, _event(result), result.label, has_failed)
+            done = run.add_finished(work.costs[result.label], has_failed=has_failed)
+            yield Step(done, total, _progress_event(result), result.label, has_failed)
     run.save(batch_file(number), results)
 
 
-def standing(run: Run, work: Work) -> Standing | None:
-    """Of all batches together. None once they have ended."""
-    if is_compiled(run, work):
-        return None
-    counted = run.counted()
-    failed = sum(has_failed for _, has_failed in counted)
-    share = sum(cost for cost, _ in counted) / sum(work.costs.values())
-    return Standing(len(counted), len(work.costs), failed, min(share, 1))
+def batch_file(number: int) -> str:
+    """Return the name of the file, in a run's folder, that holds a batch's results."""
+    return f"batch-{number}"
+
+
+def _progress_event(result: Result) -> str:
+    if isinstance(result, Failure):
+        return "FAILED"
+    if isinstance(result, Skip):
+        return "skipped"
+    return "cached" if result.is_cached else "compiled"
+
+
+# Step 4: record
 
 
 def finish(run: Run, work: Work) -> Summary:
-    summary = record(
-        work.workspace, work.plan, _results(run, work), keeps_going=work.goal.keeps_going
-    )
+    """Record the results of all batches, and mark the run as recorded unless an object failed."""
+    results = _load_results(run, work)
+    summary = record(work.workspace, work.plan, results, keeps_going=work.goal.keeps_going)
     if not summary.failures:
         run.save(RECORDED, None)
     return summary
 
 
-def is_compiled(run: Run, work: Work) -> bool:
-    return all((run.folder / batch_file(number)).exists() for number in range(len(work.batches)))
+def _load_results(run: Run, work: Work) -> Iterator[Result]:
+    """Yield the failures of the rows that validation refused, and then each batch's results."""
+    if work.batches:
+        yield from run.load(_VALIDATED)
+    for number in range(len(work.batches)):
+        yield from run.load(batch_file(number))
+
+
+# Running steps 2 to 4 in one process
 
 
 def all_steps(run: Run, work: Work, progress: Progress = unwatched) -> Summary:
-    """In this process. The worker that vets also compiles, and DVC is imported meanwhile."""
+    """Validate, compile and record in this process, with one thread for each batch.
 
-    def compile_one_batch(number: int, worker: Worker | None = None) -> None:
+    To save start-up time, the worker that validates also compiles the first batch, and DVC is
+    imported while the batches compile.
+    """
+
+    def compile_and_report(number: int, worker: Worker | None = None) -> None:
         for step in compile_batch(run, work, number, worker):
             progress(step)
 
     if work.batches:
-        with _worker(run, work).kept_running() as worker:
+        with _new_worker(run, work).kept_running() as worker:
             validate(run, work, worker)
-            later = [functools.partial(compile_one_batch, n) for n in range(1, len(work.batches))]
-            with meanwhile(import_dvc, *later):
-                compile_one_batch(0, worker)
+            numbers = range(1, len(work.batches))
+            other_batches = [functools.partial(compile_and_report, number) for number in numbers]
+            with meanwhile(import_dvc, *other_batches):
+                compile_and_report(0, worker)
     return finish(run, work)
 
 
 def complete(work: Work) -> Summary:
-    """All the steps, in a run of their own."""
+    """Validate, compile and record in a new run, and remove that run's folder afterwards."""
     if not work.batches:
         return record(work.workspace, work.plan, (), keeps_going=work.goal.keeps_going)
     run = Run(work.workspace.root, new_name())
@@ -167,66 +224,33 @@ def complete(work: Work) -> Summary:
         run.end()
 
 
+# Checking on a run
+
+
+def is_compiled(run: Run, work: Work) -> bool:
+    """Return whether every batch has saved its results."""
+    return all((run.folder / batch_file(number)).exists() for number in range(len(work.batches)))
+
+
+def standing(run: Run, work: Work) -> Standing | None:
+    """Return the progress of all batches together, or None once they have all ended."""
+    if is_compiled(run, work):
+        return None
+    finished = run.list_finished()
+    failed = sum(has_failed for _, has_failed in finished)
+    share = sum(cost for cost, _ in finished) / sum(work.costs.values())
+    return Standing(len(finished), len(work.costs), failed, min(share, 1))
+
+
 def require_current(work: Work) -> None:
-    """Fail for anything that has become stale since the plan was made."""
+    """Raise if anything has become stale since the plan was made."""
     root = work.workspace.root
     goal = replace(work.goal, is_all_fresh=False, fresh=frozenset())
     with locking.shared_lock(root):
         reasons = errors_in(plan(Workspace(root), goal, renew=False).reasons)
-    reasons = [each for each in reasons if each not in work.plan.reasons]
-    if reasons:
-        first = reasons[0]
-        raise CheckFailedError(
-            f"{first.path}: {first.message}. A rule changed it after the regeneration was "
-            "planned; run Snakemake again"
-        )
-
-
-def batch_file(number: int) -> str:
-    return f"batch-{number}"
-
-
-def batches_of(planned: Plan, costs: Mapping[str, float], cores: int) -> list[list[Task]]:
-    """Folders of large objects come first, so that a long compile never starts last."""
-    folders = [each.tasks for each in planned.folders if each.tasks]
-    folders.sort(key=lambda tasks: -_mean([costs[task.label] for task in tasks]))
-    tasks = [task for its_tasks in folders for task in its_tasks]
-    return cut(tasks, [costs[task.label] for task in tasks], cores)
-
-
-def costs_of(planned: Plan) -> dict[str, float]:
-    """By the size that each task's object had, or else by those of its neighbours."""
-    costs: dict[str, float] = {}
-    for each in planned.folders:
-        recorded = each.state.lock.objects if each.state.lock else {}
-        known = {name: cost_of(built.size) for name, built in recorded.items()}
-        usual = _mean(list(known.values())) if known else TYPICAL_COST
-        costs |= {task.label: known.get(task.name, usual) for task in each.tasks}
-    return costs
-
-
-def _event(result: Result) -> str:
-    if isinstance(result, Failure):
-        return "FAILED"
-    if isinstance(result, Skip):
-        return "skipped"
-    return "compiled" if result.is_generated else "cached"
-
-
-def _mean(values: list[float]) -> float:
-    return sum(values) / len(values)
-
-
-def _worker(run: Run, work: Work) -> Worker:
-    return Worker(work.workspace.root, run.folder / "scratch")
-
-
-def _compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
-    return Compilation(work.workspace, work.plan, worker or _worker(run, work), Cache(work.cache))
-
-
-def _results(run: Run, work: Work) -> Iterator[Result]:
-    if work.batches:
-        yield from run.load(_VALIDATED)
-    for number in range(len(work.batches)):
-        yield from run.load(batch_file(number))
+    for reason in reasons:
+        if reason not in work.plan.reasons:
+            raise CheckFailedError(
+                f"{reason.path}: {reason.message}. A rule changed it after the regeneration was "
+                "planned; run Snakemake again"
+            )

@@ -1,8 +1,9 @@
-"""The one step that changes tracked folders and writes pointers.
+"""Replace tracked folders and write their records, in a way that survives an interruption.
 
-Everything is first built under `build/swap`. Writing the journal there is the point of no return:
-before it, a kill leaves the old state; after it, the next run completes the new one. Every step
-after it can be repeated.
+A swap is the only step that changes a tracked folder or writes a pointer. The new folders and
+records are first written to the staging folder, `build/swap`. Writing the journal there commits the
+swap: an interruption before that leaves the old state, and after that the next run completes it.
+Every step after the journal is idempotent.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_S
 from krepro.model.lock import BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.regen.clear_folder import Clearing
+from krepro.regen.clear_folder import FolderCleaner
 from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
@@ -40,57 +41,66 @@ from krepro.workspace import locking
 from krepro.workspace.checks.data import verdict_key
 from krepro.workspace.checks.leftovers import DVC_LOCK, JOURNAL
 from krepro.workspace.checks.settings import require_supported_keys
-from krepro.workspace.default_remote import move_out_of_the_checkout
+from krepro.workspace.old_folders import move_out_of_the_checkout
 from krepro.workspace.quarantine import quarantine_folder
 from krepro.workspace.stored_objects import in_its_folder
 
-JOURNAL_VERSION = 1
-_SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
+_JOURNAL_VERSION = 1
+_RECORD_SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
 
 
 @dataclass(frozen=True)
 class NewFolder:
-    """A folder's whole content, ready to take the old one's place."""
+    """The complete new contents of a folder, ready to replace the old contents."""
 
     op: Op
     target: str
     recipe: Recipe
     objects: Mapping[str, BuiltObject]
     code: Mapping[str, bytes]  # by object name
-    remote: str | None = None  # for its first pointer
+    remote: str | None = None  # the remote to name if the folder has no pointer yet
     skipped: Mapping[str, SkippedRow] = field(default_factory=dict)
-    in_place: Collection[str] = ()  # the files that the old folder was just seen to have already
-    is_examined: bool = False  # each object was parsed and found to agree with its entry
+    in_place: Collection[str] = ()  # files that the old folder was just verified to hold already
+    is_checked: bool = False  # whether every object was parsed and matches its lock entry
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(self.op.path, self.target)
 
 
 @contextlib.contextmanager
-def exclusive(root: Path) -> Iterator[list[str]]:
-    """Be the only process that changes this workspace's folders, starting from a whole state.
+def lock_and_recover(root: Path) -> Iterator[list[str]]:
+    """Hold the workspace lock exclusively, and first complete any swap that was interrupted.
 
-    Gives the files that were displaced in completing a swap that had been cut short.
+    The folders of krepro 0.1.0 are migrated too. The context's value is the list of files that
+    completing the swap moved to the quarantine.
     """
     require_dvc()
     with locking.exclusive_lock(root):
         move_out_of_the_checkout(root)
-        yield _complete(root, DvcProject(root))
+        yield _apply_journal(root, DvcProject(root))
 
 
 def swap(
     workspace: Workspace,
-    new: Iterable[NewFolder],
+    new_folders: Iterable[NewFolder],
     removed: Sequence[Folder],
     verdicts: Cache | None = None,
 ) -> list[str]:
-    """Call it inside `exclusive`. Returns the files that were displaced."""
+    """Swap in new folders and remove others, and return the files moved to the quarantine.
+
+    Call it inside `lock_and_recover`. Each folder whose objects were all checked is noted in
+    `verdicts`, so that the next inspection need not parse them again.
+    """
     staging = (workspace.root / JOURNAL).parent
     dvc = DvcProject(workspace.root)
     try:
         staged = []
-        for number, each in enumerate(new):
-            folder, pointer_text = _set_aside(workspace, dvc, each, staging / str(number), verdicts)
-            staged.append([folder.path, pointer_text.decode()])
+        for number, new in enumerate(new_folders):
+            pointer_text = _stage_folder(workspace, dvc, new, staging / str(number), verdicts)
+            staged.append([new.folder.path, pointer_text.decode()])
         journal = {
-            "journal_version": JOURNAL_VERSION,
+            "journal_version": _JOURNAL_VERSION,
             "folders": staged,
             "removed": [folder.path for folder in removed],
         }
@@ -99,13 +109,14 @@ def swap(
         if not (workspace.root / JOURNAL).exists():
             remove(staging)
         raise
-    return _complete(workspace.root, dvc)
+    return _apply_journal(workspace.root, dvc)
 
 
-def _set_aside(
+def _stage_folder(
     workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path, verdicts: Cache | None
-) -> tuple[Folder, bytes]:
-    folder = Folder(new.op.path, new.target)
+) -> bytes:
+    """Write a new folder and its three records to `staging`, and return its pointer's text."""
+    folder = new.folder
     require_supported_keys(workspace, folder)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
@@ -123,43 +134,36 @@ def _set_aside(
         new.op.toolchain_keys,
     )
     _require_readable(lock, folder, new.in_place)
-    tracked = Pointer(
-        new.target, lock.contents, _remote_for(workspace, new), _is_pushed(workspace, folder)
-    )
-    pointer_text = tracked.in_place_of(workspace.read(folder.pointer) or b"")
+    lock_text = lock_file.write(lock)
+    remote = _choose_remote(workspace, new)
+    new_pointer = Pointer(new.target, lock.contents, remote, _is_pushed(workspace, folder))
+    pointer_text = new_pointer.in_place_of(workspace.read(folder.pointer) or b"")
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
+
     (staging / "new").mkdir(parents=True)
     old = workspace.root / folder.path
-    for name in new.in_place:  # a link costs far less than a copy, and DVC knows its hash
+    # A hard link costs far less than a copy, and DVC already knows the linked file's hash.
+    for name in new.in_place:
         if link_if_alone(f"{old}/{name}", f"{staging}/new/{name}"):
             del files[name]
     tree = {f"new/{name}": content for name, content in files.items()}
-    tree[f"new{LOCK_SUFFIX}"] = lock_file.write(lock)
+    tree[f"new{LOCK_SUFFIX}"] = lock_text
     tree[f"new{DIGESTS_SUFFIX}"] = sha256sums.write(digests)
     tree[f"new{POINTER_SUFFIX}"] = pointer_text
     write_tree(staging, tree)
-    if verdicts and new.is_examined:
-        verdicts.put("fit", verdict_key(tree[f"new{LOCK_SUFFIX}"], tracked), b"")
-    _drop_damaged_blobs(dvc, md5s.values())
-    _hold_what_cannot_be_compiled(workspace, new, lock)
-    return folder, pointer_text
 
-
-def _hold_what_cannot_be_compiled(workspace: Workspace, new: NewFolder, lock: Lock) -> None:
-    """Until it is published, such an object lies only where `git clean -x` would delete it."""
-    for name, built in new.objects.items():
-        if not lock.has_source_of(built):
-            unpublished.hold(workspace.root, built.sha256, new.code[name])
-    folder = Folder(new.op.path, new.target)
-    for (target, name), pin in new.op.pins.items():
-        if target == new.target and (
-            code := in_its_folder(workspace, folder, f"{name}.hsaco", pin.sha256)
-        ):
-            unpublished.hold(workspace.root, pin.sha256, code)
+    if verdicts and new.is_checked:
+        verdicts.put("fit", verdict_key(lock_text, new_pointer), b"")
+    _remove_damaged_blobs(dvc, md5s.values())
+    _back_up_irreplaceable_objects(workspace, new, lock)
+    return pointer_text
 
 
 def _require_readable(lock: Lock, folder: Folder, in_place: Collection[str]) -> None:
-    """Record nothing that could not be read back. The entries that stay were read just now."""
+    """Raise if a folder's new lock or digests could not be read back.
+
+    The entries of the files in `in_place` are not checked, as they were just read from the old lock.
+    """
     new = {name: built for name, built in lock.objects.items() if built.file not in in_place}
     try:
         lock_file.read(lock_file.write(replace(lock, objects=new)), folder.lock)
@@ -167,29 +171,41 @@ def _require_readable(lock: Lock, folder: Folder, in_place: Collection[str]) -> 
     except ValueError as error:
         raise CheckFailedError(
             f"{folder.path}: nothing was recorded, as krepro could not read its records back "
-            f"({error}); rename the file or change the value that this is about"
+            f"({error}); rename the file or change the value that causes this"
         ) from None
 
 
+def _choose_remote(workspace: Workspace, new: NewFolder) -> str:
+    """Return the remote that a folder's pointer should name.
+
+    An existing pointer keeps its remote. A new pointer gets the requested remote, or else the one
+    that most of the op's other pointers name, or else the workspace's default.
+    """
+    default = workspace.params.remote or pointer.DEFAULT_REMOTE
+    if content := workspace.read(new.folder.pointer):
+        return pointer.remote_of(content, default)
+    if new.remote:
+        return new.remote
+    siblings = sorted((workspace.root / new.op.path).glob(f"gfx*{POINTER_SUFFIX}"))
+    remotes = Counter(pointer.remote_of(read_if_present(path) or b"", default) for path in siblings)
+    return max(remotes, key=remotes.__getitem__, default=default)
+
+
 def _is_pushed(workspace: Workspace, folder: Folder) -> bool:
-    """A pointer keeps its `push: false`. A new one takes it from any other of its op's."""
+    """Return False if a folder's pointer should say `push: false`.
+
+    An existing pointer keeps that setting. A new pointer gets it if any pointer of the op has it.
+    """
     own = workspace.root / folder.pointer
     pointers = [own] if own.exists() else own.parent.glob(f"gfx*{POINTER_SUFFIX}")
     return not any(pointer.is_kept_back(read_if_present(path) or b"") for path in pointers)
 
 
-def _remote_for(workspace: Workspace, new: NewFolder) -> str:
-    """A pointer keeps its remote. A new one takes that of most of its op's other pointers."""
-    default = workspace.params.remote or pointer.DEFAULT_REMOTE
-    if content := workspace.read(Folder(new.op.path, new.target).pointer):
-        return pointer.remote_of(content, default)
-    siblings = sorted((workspace.root / new.op.path).glob(f"gfx*{POINTER_SUFFIX}"))
-    remotes = Counter(pointer.remote_of(read_if_present(path) or b"", default) for path in siblings)
-    return new.remote or max(remotes, key=remotes.__getitem__, default=default)
+def _remove_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
+    """Remove each of these blobs from DVC's cache if its content does not match its MD5.
 
-
-def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
-    """`dvc add` would keep them, and a later checkout or push would spread the damage."""
+    `dvc add` would keep a damaged blob, and a later checkout or push would spread the damage.
+    """
     cache = dvc.cache
     for md5 in md5s:
         cached = read_if_present(f"{cache}/{blob_path(md5)}")
@@ -197,53 +213,81 @@ def _drop_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
             (cache / blob_path(md5)).unlink()
 
 
-def _complete(root: Path, dvc: DvcProject) -> list[str]:
+def _back_up_irreplaceable_objects(workspace: Workspace, new: NewFolder, lock: Lock) -> None:
+    """Save a spare copy of each imported, kept or pinned object, since no compile can replace it.
+
+    Until such an object is published, `git clean -x` would delete every other copy.
+    """
+    for name, built in new.objects.items():
+        if not lock.has_source_of(built):
+            unpublished.hold(workspace.root, built.sha256, new.code[name])
+    for (target, name), pin in new.op.pins.items():
+        if target != new.target:
+            continue
+        if code := in_its_folder(workspace, new.folder, f"{name}.hsaco", pin.sha256):
+            unpublished.hold(workspace.root, pin.sha256, code)
+
+
+def _apply_journal(root: Path, dvc: DvcProject) -> list[str]:
+    """Carry out the journal's swap, if there is one, and return the files moved to the quarantine.
+
+    The staging folder is removed afterwards, with or without a journal.
+    """
     staging = (root / JOURNAL).parent
-    clearing = Clearing(root, dvc)
+    cleaner = FolderCleaner(root, dvc)
     content = read_if_present(root / JOURNAL)
     if content is not None:
         journal = json.loads(content)
-        if journal["journal_version"] > JOURNAL_VERSION:
-            raise NewerFormatError(JOURNAL, journal["journal_version"], JOURNAL_VERSION)
+        if journal["journal_version"] > _JOURNAL_VERSION:
+            raise NewerFormatError(JOURNAL, journal["journal_version"], _JOURNAL_VERSION)
         for number, (path, _) in enumerate(journal["folders"]):
-            _move_in(root, staging / str(number), Folder.beside(path, ""), clearing)
+            _move_into_place(root, staging / str(number), Folder.beside(path, ""), cleaner)
         for path in journal["removed"]:
-            clearing.remove(Folder.beside(path, ""))
-        _repair_dvc_lock(root)
+            cleaner.remove_orphan(Folder.beside(path, ""))
+        _resolve_dvc_lock_conflict(root)
         try:
-            _track(root, dvc, dict(journal["folders"]))
+            _track_with_dvc(root, dvc, dict(journal["folders"]))
         except KreproError as error:
-            moved = (f"moved {path} to {quarantine_folder(root)}/" for path in clearing.quarantined)
+            moved = [f"moved {path} to {quarantine_folder(root)}/" for path in cleaner.quarantined]
             raise KreproError("\n".join([str(error), *moved])) from None
         (root / JOURNAL).unlink()
     remove(staging)
-    return clearing.quarantined
+    return cleaner.quarantined
 
 
-def _move_in(root: Path, staging: Path, folder: Folder, clearing: Clearing) -> None:
-    """`build/` may be on another file system, so the folders change places beside each other."""
-    place = root / folder.path
-    new = place.with_name(f"{place.name}.krepro-new")
-    old = place.with_name(f"{place.name}.krepro-old")
+def _move_into_place(root: Path, staging: Path, folder: Folder, cleaner: FolderCleaner) -> None:
+    """Replace a folder and its records with the staged ones, resuming after any interruption.
+
+    `build/` may be on another file system. The new folder therefore first moves next to the old
+    one, where renames can exchange the two.
+    """
+    destination = root / folder.path
+    new = destination.with_name(f"{destination.name}.krepro-new")
+    old = destination.with_name(f"{destination.name}.krepro-old")
     if (staging / "new").exists():
         remove(new)
         move(staging / "new", new)
     if new.exists():
-        if os.path.lexists(place):
-            clearing.empty(old, folder, new)
-            place.rename(old)
-        new.rename(place)
-    clearing.empty(old, folder, place)
+        if os.path.lexists(destination):
+            cleaner.remove_data(old, folder, new)
+            destination.rename(old)
+        new.rename(destination)
+    cleaner.remove_data(old, folder, destination)
     if (staging / f"new{LOCK_SUFFIX}").exists():
-        clearing.make_room_for_records(folder)
-    for suffix in _SUFFIXES:
-        if (content := read_if_present(staging / f"new{suffix}")) is not None:
+        cleaner.quarantine_foreign_records(folder)
+    for suffix in _RECORD_SUFFIXES:
+        staged_record = staging / f"new{suffix}"
+        content = read_if_present(staged_record)
+        if content is not None:
             write_atomically(root / f"{folder.path}{suffix}", content)
-            (staging / f"new{suffix}").unlink()
+            staged_record.unlink()
 
 
-def _repair_dvc_lock(root: Path) -> None:
-    """Either side will do: `dvc repro` rewrites it, but no DVC command starts while it is broken."""
+def _resolve_dvc_lock_conflict(root: Path) -> None:
+    """Resolve a merge conflict in `dvc.lock` to the current branch's side, or else delete the file.
+
+    No DVC command starts while the file is broken. Either side will do, as `dvc repro` rewrites it.
+    """
     content = read_if_present(root / DVC_LOCK) or b""
     if has_conflict_markers(content):
         resolved = our_side(content)
@@ -253,53 +297,71 @@ def _repair_dvc_lock(root: Path) -> None:
             write_atomically(root / DVC_LOCK, resolved)
 
 
-def _track(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
-    """One `dvc add` for all: each call reads every pointer, and keeps other DVC commands waiting."""
-    pointers = {path: text for path, text in pointers.items() if _is_still_here(root, path, text)}
+def _track_with_dvc(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
+    """Add folders to DVC's cache, and raise if DVC disagrees with their pointers.
+
+    `pointers` holds each pointer's text, by folder path. One `dvc add` takes all the folders,
+    because each call reads every pointer in the project and blocks other DVC commands.
+    """
+    pointers = {path: text for path, text in pointers.items() if _is_in_place(root, path, text)}
     if not pointers:
         return
-    changed = _add(root, dvc, pointers)
-    # DVC goes by a file's inode, size and mtime, so it may have a wrong hash for one that was linked.
-    for path in changed:
+    mismatched = _run_dvc_add(root, dvc, pointers)
+    if not mismatched:
+        return
+
+    # DVC caches hashes by inode, size and mtime, so it may have a wrong hash for a linked file.
+    # A new mtime makes it hash the file again.
+    for path in mismatched:
         for entry in list_files(root / path).values():
             os.utime(entry.path)
-    changed = changed and _add(root, dvc, {path: pointers[path] for path in changed})
-    if changed:
-        # While the journal stays, the next run gives these folders to DVC again.
-        if not all(_holds(root / path, pointers[path]) for path in changed):
-            (root / JOURNAL).unlink()
-        raise KreproError(
-            f"{changed[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
-            "then run `snakemake regen` again"
-        )
+    mismatched = _run_dvc_add(root, dvc, {path: pointers[path] for path in mismatched})
+    if not mismatched:
+        return
+
+    # If the folders are intact, the journal stays, so that the next run tries `dvc add` again.
+    if not all(_matches_pointer(root / path, pointers[path]) for path in mismatched):
+        (root / JOURNAL).unlink()
+    raise KreproError(
+        f"{mismatched[0]}: DVC saw other files than were built; check that .dvcignore hides none, "
+        "then run `snakemake regen` again"
+    )
 
 
-def _add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[str]:
-    """Returns the folders for which DVC wrote another pointer. Each gets its own back."""
-    changed = []
+def _run_dvc_add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[str]:
+    """Run `dvc add`, and return the folders for which DVC computed another hash than krepro.
+
+    Every pointer is restored to krepro's text afterwards, because DVC moves or drops some keys.
+    """
+    mismatched = []
     try:
         dvc.add(pointers)
     except KreproError as error:
-        # Nothing is half done: the folders and their files are whole. Only DVC's cache lacks them.
-        raise KreproError(f"{error}\nMend that, then run `snakemake regen` again.") from None
+        # The folders and their records are complete. Only DVC's cache lacks the files.
+        raise KreproError(f"{error}\nFix that, then run `snakemake regen` again.") from None
     finally:
         for path, text in pointers.items():
-            written = read_if_present(root / f"{path}{POINTER_SUFFIX}") or b""
-            if written != text.encode():  # DVC also moves or drops some keys
-                write_atomically(root / f"{path}{POINTER_SUFFIX}", text.encode())
+            pointer_file = root / f"{path}{POINTER_SUFFIX}"
+            written = read_if_present(pointer_file) or b""
+            if written != text.encode():
+                write_atomically(pointer_file, text.encode())
                 if pointer.read(text.encode()).contents.md5.encode() not in written:
-                    changed.append(path)
-    return changed
+                    mismatched.append(path)
+    return mismatched
 
 
-def _is_still_here(root: Path, path: str, pointer_text: str) -> bool:
-    """Since a swap was cut short, the op may have been removed, or another branch checked out."""
-    lock = read_if_present(root / f"{path}{LOCK_SUFFIX}") or b""
+def _is_in_place(root: Path, path: str, pointer_text: str) -> bool:
+    """Return whether a folder from the journal exists, with the lock that the swap wrote.
+
+    After an interrupted swap, the user may have removed the op or checked out another branch.
+    """
+    lock_text = read_if_present(root / f"{path}{LOCK_SUFFIX}") or b""
     md5 = pointer.read(pointer_text.encode()).contents.md5
-    return (root / path).is_dir() and md5.encode() in lock
+    return (root / path).is_dir() and md5.encode() in lock_text
 
 
-def _holds(folder: Path, pointer_text: str) -> bool:
+def _matches_pointer(folder: Path, pointer_text: str) -> bool:
+    """Return whether a folder holds exactly the files that a pointer describes."""
     files = {name: read_if_present(entry.path) or b"" for name, entry in list_files(folder).items()}
     md5s = {name: pointer.md5(content) for name, content in files.items()}
     contents = pointer.contents_of(md5s, sum(map(len, files.values())))
