@@ -1,4 +1,4 @@
-"""An adopted op is given its source. The shipped objects are made here by that source, or nearly."""
+"""Attach a source to an adopted op whose objects were built from almost the same source."""
 
 import pytest
 
@@ -11,7 +11,7 @@ F16, F32, WIDE = (f"gfx942/scale_{name}.hsaco" for name in ("f16_n64", "f32_n64"
 
 
 @pytest.fixture(scope="module")
-def _given_a_source(pristine, tmp_path_factory):
+def _adopted_with_source(pristine, tmp_path_factory):
     top = tmp_path_factory.mktemp("attach")
     project = pristine.copy(top / "project")
     project.edit(f"{SCALE}/op.yaml", ", gfx12-generic", "")
@@ -36,8 +36,8 @@ def _given_a_source(pristine, tmp_path_factory):
 
 
 @pytest.fixture
-def project(_given_a_source, tmp_path):
-    return _given_a_source.copy(tmp_path / "project")
+def project(_adopted_with_source, tmp_path):
+    return _adopted_with_source.copy(tmp_path / "project")
 
 
 def test_nothing_is_replaced_before_it_has_been_compared(project):
@@ -100,7 +100,7 @@ def test_a_second_attach_compares_what_was_identical_and_a_failed_one_changes_no
     assert {file: (project / OP / file).read_bytes() for file in shipped} == shipped
 
 
-def test_a_row_must_stay_what_its_descriptor_says(project):
+def test_a_row_must_match_its_descriptors_metadata(project):
     project.krepro("attach", "scale")
     pack = "authored/FlyDSL/scale/gfx942/flydsl_scale.kdp.json"
     Tree(project / OP).change(
@@ -109,6 +109,6 @@ def test_a_row_must_stay_what_its_descriptor_says(project):
     assert "the n 32, but it was built for 64" in project.krepro("gate").out
 
 
-def test_an_op_that_is_not_ready_for_it_says_why(adopted, frozen):
+def test_attach_says_why_an_op_is_not_ready(adopted, frozen):
     assert "has no source" in adopted.krepro("attach", "norm").err
     assert "was not adopted" in frozen.krepro("attach", "add").err

@@ -1,10 +1,7 @@
 import pytest
 
-OP = "rocke/k"
-FOLDER = f"{OP}/gfx942"
 
-
-def test_an_import_keeps_strays_a_notice_and_comments(tiny, vendor):
+def test_an_import_keeps_foreign_files_a_notice_and_comments(tiny, vendor):
     text = "# Ask before changing.\nproducer: prebuilt\ntargets:\n  - gfx950\n"
     text += "# why\norigin: old  # see mail\nlicense: MIT\n"
     tiny.write("external/v/op.yaml", text)
@@ -30,7 +27,7 @@ def test_an_import_keeps_strays_a_notice_and_comments(tiny, vendor):
     }
 
 
-def test_an_origin_that_someone_wrote_is_kept_when_an_import_finds_another(tiny, vendor):
+def test_an_origin_that_a_user_wrote_is_quarantined_when_an_import_detects_another(tiny, vendor):
     tiny.krepro("import", vendor, "--op", "v", "--origin", "drop 7")
     tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm drop")
     tiny.krepro("import", vendor, "--op", "v")
@@ -58,13 +55,13 @@ def test_an_origin_with_a_token_does_not_ship(tiny, url):
     assert "credentials-in-url" in outcome.codes and "s3cr3t" not in outcome.text
 
 
-def test_an_origin_does_not_pass_edited_files_off_as_a_commits(tiny, vendor):
+def test_an_origin_mentions_uncommitted_changes(tiny, vendor):
     tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one && cp a.co b.co")
     tiny.krepro("import", vendor, "--op", "v")
     assert "with uncommitted changes" in (tiny / "external/v/op.yaml").read_text()
 
 
-def test_a_file_that_git_would_ignore_is_not_taken(tiny, vendor):
+def test_a_file_that_git_would_ignore_is_refused(tiny, vendor):
     tiny.append(".gitignore", "NOTICE\n")
     assert (
         "external/v/NOTICE: git would ignore it" in tiny.krepro("import", vendor, "--op", "v").err

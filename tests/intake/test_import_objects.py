@@ -15,11 +15,11 @@ def bundle_of(objects):
     triples = {"host-x86_64-unknown-linux--": b""} | {
         f"hipv4-amdgcn-amd-amdhsa--{k}": v for k, v in objects.items()
     }
-    at = len(bundle.MAGIC) + 8 + sum(24 + len(triple) for triple in triples)
+    offset = len(bundle.MAGIC) + 8 + sum(24 + len(triple) for triple in triples)
     head = bundle.MAGIC + struct.pack("<Q", len(triples))
     for triple, content in triples.items():
-        head += struct.pack("<QQQ", at, len(content), len(triple)) + triple.encode()
-        at += len(content)
+        head += struct.pack("<QQQ", offset, len(content), len(triple)) + triple.encode()
+        offset += len(content)
     return head + b"".join(triples.values())
 
 
@@ -107,23 +107,23 @@ def test_a_bad_name_or_a_folder_with_no_object_changes_nothing(empty, tmp_path):
 
 
 @pytest.fixture
-def theirs(tmp_path):
-    tree = Tree(tmp_path / "theirs")
+def source_tree(tmp_path):
+    tree = Tree(tmp_path / "source")
     tree.write("a.co", sample("gfx942"))
     return tree
 
 
-def take(project, tree, *flags):
+def run_import(project, tree, *flags):
     return project.krepro("import", tree.root, "--op", "vendor", "--license", "MIT", *flags)
 
 
-def test_a_fixed_feature_is_recorded_shown_and_ships_only_once_accepted(empty, theirs):
-    take(empty, theirs)
+def test_a_fixed_feature_is_recorded_shown_and_ships_only_once_accepted(empty, source_tree):
+    run_import(empty, source_tree)
     empty.commit()
-    theirs.write("a.co", with_features(sample("gfx942"), xnack="+", sramecc="-"))
-    assert "set to sramecc-:xnack+" in take(empty, theirs).err
+    source_tree.write("a.co", with_features(sample("gfx942"), xnack="+", sramecc="-"))
+    assert "set to sramecc-:xnack+" in run_import(empty, source_tree).err
     assert "features any -> sramecc-:xnack+" in empty.krepro("diff", "HEAD").out
-    assert "sramecc-:xnack+" in empty.krepro("trace", theirs / "a.co").out
+    assert "sramecc-:xnack+" in empty.krepro("trace", source_tree / "a.co").out
     for command in ("pack", "check-shards", "audit", "publish"):
         outcome = empty.krepro(command, "--json")
         assert (outcome.code, outcome.codes) == (1, {"fixed-features"})
@@ -142,39 +142,41 @@ def test_a_fixed_feature_is_recorded_shown_and_ships_only_once_accepted(empty, t
     assert empty.krepro("gate", "--json").codes == set()
 
 
-def test_a_pair_for_xnack_stays_one_bundle_that_suits_every_gpu(empty, theirs):
+def test_a_pair_for_xnack_stays_one_bundle_that_suits_every_gpu(empty, source_tree):
     pair = {f"gfx942:xnack{sign}": with_features(sample("gfx942"), xnack=sign) for sign in "+-"}
-    theirs.write("a.co", bundle_of(pair | {"gfx950": sample("gfx950")}))
-    take(empty, theirs)
+    source_tree.write("a.co", bundle_of(pair | {"gfx950": sample("gfx950")}))
+    run_import(empty, source_tree)
     assert bundle.device_objects((empty / VENDOR / "gfx942/a.co").read_bytes()) == [*pair.values()]
     assert (empty / VENDOR / "gfx950/a.co").read_bytes() == sample("gfx950")
     empty.krepro("pack")
     assert empty.krepro("check-shards", "--json").json["findings"] == []
 
 
-def test_a_false_label_in_a_bundle_is_named(empty, theirs):
-    theirs.write("a.co", bundle_of({"gfx950": sample("gfx942")}))
-    assert "labels an object for gfx942 as" in take(empty, theirs).err
+def test_a_wrong_label_in_a_bundle_is_reported(empty, source_tree):
+    source_tree.write("a.co", bundle_of({"gfx950": sample("gfx942")}))
+    assert "labels an object for gfx942 as" in run_import(empty, source_tree).err
 
 
-def test_a_bundle_that_clang_compressed_is_taken(empty, theirs, program):
+def test_a_bundle_that_clang_compressed_is_imported(empty, source_tree, program):
     bundler = program("clang-offload-bundler-22")
     targets = "host-x86_64-unknown-linux-gnu,hipv4-amdgcn-amd-amdhsa--gfx942"
-    theirs.sh(
+    source_tree.sh(
         f"{bundler} -type=o -compress -targets={targets} -input=/dev/null -input=a.co -output=b.co"
     )
-    assert (theirs / "b.co").read_bytes().startswith(b"CCOB")
-    take(empty, theirs)
+    assert (source_tree / "b.co").read_bytes().startswith(b"CCOB")
+    run_import(empty, source_tree)
     assert bundle.device_objects((empty / VENDOR / "gfx942/b.co").read_bytes()) == [
         sample("gfx942")
     ]
 
 
-def test_a_linked_folder_is_entered_and_an_object_is_traced_by_any_name(empty, theirs, tmp_path):
+def test_a_linked_folder_is_entered_and_an_object_is_traced_by_any_name(
+    empty, source_tree, tmp_path
+):
     Tree(tmp_path).write("store/gemm.co", sample("gfx950"))
-    (theirs / "linked").symlink_to("../store")
-    (theirs / "circle").symlink_to(".")
-    assert take(empty, theirs, "--json").json["objects"] == {"gfx942": 1, "gfx950": 1}
+    (source_tree / "linked").symlink_to("../store")
+    (source_tree / "circle").symlink_to(".")
+    assert run_import(empty, source_tree, "--json").json["objects"] == {"gfx942": 1, "gfx950": 1}
     empty.krepro("pack")
     empty.commit()
     archive = kpack.read(next((empty / SHARDS / "gfx950").rglob("*.kpack")).read_bytes())
@@ -184,21 +186,24 @@ def test_a_linked_folder_is_entered_and_an_object_is_traced_by_any_name(empty, t
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "words"),
+    ("name", "content", "message"),
     [
         ("A.co", sample("gfx942", 256), "take A.co and a.co for one file"),
         ("b.co", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     ],
-    ids=["twins", "lfs"],
+    ids=["case", "lfs"],
 )
-def test_a_tree_that_would_lose_an_object_is_refused(empty, theirs, name, content, words):
-    theirs.write(name, content)
-    assert words in take(empty, theirs, "--replace").err and not (empty / "external").exists()
+def test_a_tree_that_would_lose_an_object_is_refused(empty, source_tree, name, content, message):
+    source_tree.write(name, content)
+    assert (
+        message in run_import(empty, source_tree, "--replace").err
+        and not (empty / "external").exists()
+    )
 
 
-def test_a_new_targets_pointer_takes_its_siblings_remote(empty, theirs):
-    take(empty, theirs)
+def test_a_new_targets_pointer_takes_its_siblings_remote(empty, source_tree):
+    run_import(empty, source_tree)
     empty.edit(f"{VENDOR}/gfx942.dvc", "remote: ingestor", "remote: elsewhere")
-    theirs.write("b.co", sample("gfx950"))
-    take(empty, theirs)
+    source_tree.write("b.co", sample("gfx950"))
+    run_import(empty, source_tree)
     assert "remote: elsewhere" in (empty / VENDOR / "gfx950.dvc").read_text()

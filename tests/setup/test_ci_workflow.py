@@ -5,11 +5,11 @@ import zipfile
 import pytest
 import yaml
 
-from krepro.setup.ci_workflow import wheel
+from krepro.setup.ci_workflow import build_wheel
 from support import CHECKOUT, Project
 
 
-def test_it_is_offered_added_later_and_overwrites_nothing(tmp_path):
+def test_the_workflow_is_offered_can_be_added_later_and_overwrites_nothing(tmp_path):
     home = Project(tmp_path)
     assert "--ci" in home.krepro("init", "w", "--empty").out and not (home / "w/.github").exists()
     home.append("w/params.yaml", "# ours\n")
@@ -24,24 +24,25 @@ def test_it_is_offered_added_later_and_overwrites_nothing(tmp_path):
     assert "overwrites nothing" in home.krepro("init", "w", "--ci").err
 
 
-def test_its_wheel_has_the_files_of_the_real_one(tmp_path):
+def test_the_generated_wheel_has_the_files_of_the_real_one(tmp_path):
     subprocess.run(
         ["uv", "build", "-q", "--wheel", "--no-build-isolation", "-o", tmp_path],
         cwd=CHECKOUT,
         check=True,
     )
-    real, ours = zipfile.ZipFile(next(tmp_path.glob("*.whl"))), zipfile.ZipFile(io.BytesIO(wheel()))
+    real = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
+    generated = zipfile.ZipFile(io.BytesIO(build_wheel()))
 
     def files(archive):
         return {
             name: archive.read(name) for name in archive.namelist() if name.startswith("krepro/")
         }
 
-    assert files(ours) == files(real)
+    assert files(generated) == files(real)
 
 
 @pytest.mark.long
-def test_its_steps_pass_in_a_clone_and_fail_for_an_edit_that_was_not_regenerated(
+def test_the_workflow_passes_in_a_clone_and_fails_for_an_edit_that_was_not_regenerated(
     tmp_path, toolchain, optional_part
 ):
     top = Project(tmp_path / "top")

@@ -1,4 +1,4 @@
-"""uv resolves against a folder of real wheels, so no index is asked."""
+"""Test `krepro toolchain lock` against a folder of real wheels, so that uv needs no index."""
 
 import os
 import zipfile
@@ -8,7 +8,7 @@ import pytest
 
 from support import REQUIREMENTS
 
-WANTED = REQUIREMENTS.replace(".lock", ".in")
+IN_FILE = REQUIREMENTS.replace(".lock", ".in")
 
 
 def add_wheel(project, name, version, requires=""):
@@ -30,7 +30,7 @@ def add_wheel(project, name, version, requires=""):
 def project(empty):
     add_wheel(empty, "flydsl", "0.9.0", "Requires-Dist: helper\n")
     add_wheel(empty, "helper", "1.0")
-    empty.write(WANTED, "\ufeff--no-index  # offline\r\n-f wheels\r\nflydsl\r\n")
+    empty.write(IN_FILE, "\ufeff--no-index  # offline\r\n-f wheels\r\nflydsl\r\n")
     return empty
 
 
@@ -41,13 +41,13 @@ def test_a_lock_has_the_files_own_options_and_keeps_its_versions(project):
         (project / REQUIREMENTS).read_text().startswith("--no-index\n--find-links wheels\nflydsl==")
     )
     add_wheel(project, "helper", "2.0")
-    assert "unchanged" in project.krepro("toolchain", "lock", WANTED).out
+    assert "unchanged" in project.krepro("toolchain", "lock", IN_FILE).out
     project.edit(REQUIREMENTS, "helper==", "<<<<<<< ours\n=======\nhelper==")
     assert project.krepro("toolchain", "lock", "--json").json["locks"] == [locked]
     assert "is a folder" in project.krepro("toolchain", "lock", "/").err
 
     before = (project / REQUIREMENTS).read_text()
-    project.append(WANTED, "absent\n")
+    project.append(IN_FILE, "absent\n")
     assert "could not be resolved" in project.krepro("toolchain", "lock").err
     assert "does not exist" in project.krepro("toolchain", "lock", "other.in").err
     assert (project / REQUIREMENTS).read_text() == before
@@ -65,7 +65,7 @@ def test_an_untested_release_is_refused_before_anything_is_installed(project):
 
 
 @pytest.mark.long
-def test_it_can_be_tried_anyway(project):
+def test_an_untested_release_is_installed_on_request(project):
     project.krepro("toolchain", "lock")
     assert "installed" in project.krepro("toolchain", "install", "--untested").out
     assert "verified" in project.krepro("toolchain", "install").out

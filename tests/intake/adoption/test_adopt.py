@@ -1,4 +1,4 @@
-"""A provider's tree goes in, and the same bytes and descriptors come out."""
+"""Check that an adopted provider tree ships the same objects and descriptors as before."""
 
 import gzip
 import json
@@ -20,30 +20,36 @@ def without(body, *keys):
 
 
 def assert_shipped_unchanged(upstream, project, folder=NORM):
-    """Upstream's packer too rewrites each `arch` and `kernel_source`, and nothing else."""
+    """Assert that the shards hold an op's authored descriptors and objects unchanged.
+
+    `arch` and `kernel_source` may differ, because upstream's packer rewrites them too.
+    """
     packs = list((upstream / folder).rglob("*.kdp.json"))
     assert packs
     for path in packs:
         authored = json.loads(path.read_text())
-        for arch in (each for name in authored["arch"] for each in MEMBERS.get(name, [name])):
+        arches = []
+        for name in authored["arch"]:
+            arches += MEMBERS.get(name, [name])
+        for arch in arches:
             shard = Tree(project / SHARDS / arch)
             packed = shard.read(path.relative_to(upstream.root))
             rewritten = ("arch", "kernelDescriptors")
             assert without(packed, *rewritten) == without(authored, *rewritten)
             objects = resolved(shard.root)
-            for ours, theirs in zip(
+            for shipped, original in zip(
                 packed["kernelDescriptors"], authored["kernelDescriptors"], strict=True
             ):
                 rewritten = ("arch", "kernel_source", "provenance")
-                assert without(ours, *rewritten) == without(theirs, *rewritten)
-                source = theirs["kernel_source"]
-                assert ours["kernel_source"]["symbol"] == source["symbol"]
-                assert objects[theirs["id"]] == (path.parent / source["file"]).read_bytes()
+                assert without(shipped, *rewritten) == without(original, *rewritten)
+                source = original["kernel_source"]
+                assert shipped["kernel_source"]["symbol"] == source["symbol"]
+                assert objects[original["id"]] == (path.parent / source["file"]).read_bytes()
             for shared in (upstream / folder).glob("*.json"):
                 assert (shard / folder / shared.name).read_bytes() == shared.read_bytes()
 
 
-def packed(project):
+def pack_and_check(project):
     for stage in ("pack", "check-shards"):
         outcome = project.krepro(stage, "--json")
         assert (outcome.code, outcome.findings) == (0, set()), outcome.text
@@ -61,7 +67,7 @@ def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, t
 
     adopted = empty.krepro("adopt", upstream.root, "--json").json
     assert (adopted["ok"], adopted["findings"]) == (True, [])
-    assert {each["op"]: each["objects"] for each in adopted["ops"]} == {
+    assert {op["op"]: op["objects"] for op in adopted["ops"]} == {
         "external/norm": {"gfx12-generic": 2, "gfx942": 2},
         "external/conv": {"gfx950": 2},
     }
@@ -74,7 +80,7 @@ def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, t
     clone = empty.clone(tmp_path / "clone", "--config core.autocrlf=true")
     assert clone.krepro("pack", "--json").codes == {"data-not-pulled"}
     clone.sh("dvc pull")
-    shards = packed(clone)
+    shards = pack_and_check(clone)
     assert_shipped_unchanged(upstream, clone)
     assert_shipped_unchanged(upstream, clone, "rocKE/conv")
     for name in ("selection.bin", "tuning.txt"):
@@ -82,7 +88,7 @@ def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, t
     assert not [name for name in shards.tree(".") if name.endswith(("manifest.json", ".md"))]
     assert clone.krepro("audit", "--remote").code == 0
 
-    # The way back.
+    # Exporting the descriptors gives the original tree back.
     assert clone.krepro("descriptors", "--out", tmp_path / "back").code == 0
     assert Tree(tmp_path / "back").tree(".").items() >= before.items()
 
@@ -90,7 +96,7 @@ def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, t
 def test_an_adopted_op_is_traced_and_diffed(empty, upstream):
     empty.krepro("adopt", upstream / NORM, "--origin", "the provider")
     empty.commit("Adopt norm")
-    shards = packed(empty)
+    shards = pack_and_check(empty)
     kernel = shards.read(f"gfx942/{KDP}")["kernelDescriptors"][0]
     for what in (kernel["id"], kernel["kernel_source"]["toc_key"], "gfx942/norm_t64"):
         traced = empty.krepro("trace", what)
@@ -104,7 +110,7 @@ def test_an_adopted_op_is_traced_and_diffed(empty, upstream):
     assert empty.krepro("adopt", upstream / NORM).code == 0
     review = empty.krepro("diff", "HEAD").out
     assert "norm_t64" in review and "priority" in review and KDP in review
-    packed(empty)
+    pack_and_check(empty)
     assert_shipped_unchanged(upstream, empty)
     assert f"external/norm/authored/{KDP}" in empty.quarantined
 
@@ -118,19 +124,19 @@ def test_adopting_again_changes_nothing_and_drops_nothing_unasked(empty, upstrea
     shutil.rmtree(upstream / NORM / "gfx942")
     assert "--replace" in empty.krepro("adopt", upstream.root).err and empty.dirty() == ""
     assert empty.krepro("adopt", upstream.root, "--replace").code == 0
-    assert "gfx942" not in {path.name for path in packed(empty).root.iterdir()}
+    assert "gfx942" not in {path.name for path in pack_and_check(empty).root.iterdir()}
     assert empty.quarantined["external/norm/gfx942/norm_t64.hsaco"] == sample("gfx942")
 
 
 def test_an_edited_descriptor_is_stale_until_it_is_recorded(empty, upstream):
     empty.krepro("adopt", upstream.root)
-    shards = packed(empty)
+    shards = pack_and_check(empty)
     authored = Tree(empty / "external/norm/authored")
     authored.change(KDP, lambda pack: pack["kernelDescriptors"][0].update(priority=3))
     assert empty.krepro("pack", "--json").codes == {"stale-row"}
     empty.regenerate()
     assert empty.krepro("check-shards").code == 1
-    packed(empty)
+    pack_and_check(empty)
     assert shards.read(f"gfx942/{KDP}")["kernelDescriptors"][0]["priority"] == 3
 
     authored.change(KDP, lambda pack: pack["kernelDescriptors"].pop())
@@ -145,13 +151,13 @@ def test_a_lost_pack_is_an_error(adopted):
     assert "has a kernel for gfx942" in adopted.krepro("gate").err
 
 
-def test_an_op_is_known_by_where_it_ships(adopted, upstream):
+def test_an_op_is_recognised_by_where_it_ships(adopted, upstream):
     upstream.author("rocKE/norm")
     assert "is another op" in adopted.krepro("adopt", upstream / "rocKE/norm").err
     assert adopted.dirty() == ""
     adopted.sh("git mv external/norm external/renamed")
     again = adopted.krepro("adopt", upstream / NORM, "--json").json
-    assert [each["op"] for each in again["ops"]] == ["external/renamed"]
+    assert [op["op"] for op in again["ops"]] == ["external/renamed"]
 
 
 def test_ops_that_share_a_matcher_move_one_at_a_time(empty, upstream):
@@ -160,12 +166,14 @@ def test_ops_that_share_a_matcher_move_one_at_a_time(empty, upstream):
     upstream.put("shared/common.umd.json", shared)
     for pack in (KDP, "FlyDSL/other/gfx942/other.kdp.json"):
         upstream.change(pack, lambda pack: pack["matchers"].append(shared["id"]))
-    lent = id_of("norm.udd")
-    upstream.change("FlyDSL/other/gfx942/other.kdp.json", lambda pack: pack.update(dispatch=lent))
+    shared_dispatcher = id_of("norm.udd")
+    upstream.change(
+        "FlyDSL/other/gfx942/other.kdp.json", lambda pack: pack.update(dispatch=shared_dispatcher)
+    )
     assert "norm.udd.json: keep it" in empty.krepro("adopt", upstream / NORM).err
-    assert packed(empty).read("gfx942/shared/common.umd.json") == shared
+    assert pack_and_check(empty).read("gfx942/shared/common.umd.json") == shared
     assert empty.krepro("adopt", upstream / "FlyDSL/other").code == 0
-    assert len(resolved(packed(empty) / "gfx942")) == 4
+    assert len(resolved(pack_and_check(empty) / "gfx942")) == 4
     assert not (empty / SHARDS / "gfx1200/shared").exists()
 
     empty.edit("external/other/authored/shared/common.umd.json", "common.match", "another")
@@ -174,13 +182,13 @@ def test_ops_that_share_a_matcher_move_one_at_a_time(empty, upstream):
 
 def test_a_pack_that_names_a_generic_target_keeps_that_name(empty, upstream):
     def name_it(pack):
-        for each in (pack, *pack["kernelDescriptors"]):
-            each["arch"] = ["gfx12-generic"]
+        for body in (pack, *pack["kernelDescriptors"]):
+            body["arch"] = ["gfx12-generic"]
 
     path = f"{NORM}/gfx12-generic/norm.kdp.json"
     upstream.change(path, name_it)
     empty.krepro("adopt", upstream.root)
-    shards = packed(empty)
+    shards = pack_and_check(empty)
     assert_shipped_unchanged(upstream, empty)
     assert shards.read(f"gfx1201/{path}")["arch"] == ["gfx12-generic"]
     assert shards.tree("gfx1201") == shards.tree("gfx1200")
@@ -196,7 +204,7 @@ def test_a_kernel_may_have_a_file_of_its_own_and_several_launches(empty, upstrea
     upstream.put(KDP, pack | {"kernelDescriptors": [first["id"], second]})
     assert empty.krepro("adopt", upstream.root).code == 0
 
-    shard = Tree(packed(empty) / "gfx942")
+    shard = Tree(pack_and_check(empty) / "gfx942")
     by_id, inline = shard.read(KDP)["kernelDescriptors"]
     assert by_id == first["id"] and list(inline["sources"]) == ["main", "reduce"]
     alone = shard.read(f"{NORM}/gfx942/alone.ukd.json")
@@ -215,7 +223,7 @@ def test_a_trained_model_ships_with_its_scorer(empty, upstream):
     upstream.put(f"{NORM}/heuristics/gfx1201/tflops.uhd.json", descriptor("fit", "uhd", **by_arch))
     upstream.write(f"{NORM}/heuristics/gfx1201/model.bin", b"\2")
     assert empty.krepro("adopt", upstream.root).code == 0
-    shards = packed(empty)
+    shards = pack_and_check(empty)
     assert shards.tree(f"gfx942/{NORM}/models") == {"rank.bin": b"\0\1"}
     assert shards.tree(f"gfx1201/{NORM}/heuristics") == upstream.tree(f"{NORM}/heuristics")
     assert shards.tree(f"gfx1200/{NORM}/heuristics") == {}
@@ -268,7 +276,7 @@ OBSTACLES = {
     "object of no pack": (lambda t: t.write(f"{NORM}/a.co", sample("gfx950")), "has no kernel"),
     "newer manifest": (in_manifest(manifest_version=2), "of version 2"),
     "missing object": (lambda t: (t / OBJECT).unlink(), "does not exist"),
-    "cut object": (lambda t: t.write(OBJECT, sample("gfx942")[:99]), "norm_t64.hsaco"),
+    "truncated object": (lambda t: t.write(OBJECT, sample("gfx942")[:99]), "norm_t64.hsaco"),
     "lfs pointer": (lambda t: t.write(OBJECT, "version https://git-lfs.x"), "git lfs pull"),
     "wrong symbol": (with_source(symbol="nope"), "exports no kernel nope"),
     "object outside": (with_source(file="../../../../x.co"), "outside the descriptors' root"),
@@ -276,26 +284,29 @@ OBSTACLES = {
     "broken JSON": (lambda t: t.write(KDP, "{"), "norm.kdp.json"),
     "unknown key": (in_kernel(schema=1), "unknown key 'schema'"),
     "no schema": (lambda t: (t / NORM / "norm.kmd.json").unlink(), "names the KMD"),
-    "twin names": (lambda t: t.write(f"{NORM}/GFX942.source.md", ""), "Windows and macOS"),
+    "names that differ only in case": (
+        lambda t: t.write(f"{NORM}/GFX942.source.md", ""),
+        "Windows and macOS",
+    ),
 }
 
 
 @pytest.mark.parametrize("name", OBSTACLES)
-def test_an_op_that_cannot_be_taken_whole_is_named_and_left(empty, upstream, name):
-    damage, words = OBSTACLES[name]
+def test_an_op_that_cannot_be_adopted_completely_is_reported_and_not_copied(empty, upstream, name):
+    damage, message = OBSTACLES[name]
     damage(upstream)
     outcome = empty.krepro("adopt", upstream.root, "--json")
-    assert (outcome.code, outcome.codes) == (1, {"not-adopted"}) and words in outcome.out
+    assert (outcome.code, outcome.codes) == (1, {"not-adopted"}) and message in outcome.out
     assert not (empty / "external").exists()
 
 
-def test_the_other_ops_are_still_taken_and_a_file_of_none_is_named(empty, upstream):
+def test_the_other_ops_are_still_adopted_and_files_outside_any_op_are_reported(empty, upstream):
     upstream.author("rocKE/conv", ["gfx950"])
     upstream.write("README.md", "")
     upstream.write("rocKE/conv/.notes", "")
     in_kernel(kernel_source=ONLY_A_SOURCE)(upstream)
     outcome = empty.krepro("adopt", upstream.root, "--json")
-    assert [each["op"] for each in outcome.json["ops"]] == ["external/conv"]
+    assert [op["op"] for op in outcome.json["ops"]] == ["external/conv"]
     assert {path for _, path in outcome.findings} == {
         str(upstream / KDP),
         str(upstream / "README.md"),

@@ -1,1 +1,1 @@
-"""Take in code objects that were built elsewhere: import, adopt and attach."""
+"""Bring in code objects that were built elsewhere: `import`, `adopt` and `attach`."""

@@ -1,7 +1,7 @@
-"""Compare an adopted op's objects with the source that it has been given.
+"""Compare an adopted op's objects with the objects that its newly added source compiles to.
 
-One that comes out the same becomes an ordinary object. The others are listed under `kept` in
-op.yaml, and stay as they shipped until their new bytes are accepted.
+An object that compiles to the same bytes becomes an ordinary object. The others are listed under
+`kept` in op.yaml, and stay as they shipped until the user accepts their new bytes.
 """
 
 import functools
@@ -27,11 +27,11 @@ from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command, pull
 from krepro.model.workspace import Workspace
 from krepro.regen import object_cache, steps
-from krepro.regen.check_object import examine
-from krepro.regen.imported_folders import recorded_digests
+from krepro.regen.check_object import check_object
+from krepro.regen.imported_folders import read_recorded_digests
 from krepro.regen.plan import Goal
 from krepro.regen.record import Summary
-from krepro.regen.stable_answers import verified_answers
+from krepro.regen.stable_answers import compile_verified
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.batches import in_parallel
 from krepro.toolchain.client import Task, scratch_worker
@@ -41,17 +41,17 @@ from krepro.workspace.stored_objects import stored_object
 
 _LINKER_COMMENT = "linker_comment"
 
-_Shipped = dict[tuple[str, str], bytes]  # by target and file
+_ObjectKey = tuple[str, str]  # an object's target and file name
 
 
 @dataclass
 class Attached:
-    """What became of each adopted object. They are named `<target>/<file>`."""
+    """The outcome for each adopted object. Objects are named `<target>/<file>`."""
 
-    linker_comment: str | None = None  # if it was taken from the objects just now
+    linker_comment: str | None = None  # set if this run copied it from the objects to op.yaml
     identical: list[str] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
-    kept: dict[str, str] = field(default_factory=dict)  # each with its SHA-256
+    kept: dict[str, str] = field(default_factory=dict)  # each kept object's SHA-256
     findings: list[Finding] = field(default_factory=list)
     summary: Summary = field(default_factory=Summary)
 
@@ -63,61 +63,58 @@ def attach(
     jobs: int | None,
     progress: Progress,
 ) -> Attached:
-    op = _op_called(workspace, name)
-    shipped = _shipped(workspace, op)
+    """Compile an adopted op's source, compare each object, update op.yaml and regenerate the op.
+
+    `accepted` selects the objects whose new bytes replace the shipped bytes if the two differ.
+    """
+    op = _find_adopted_op(workspace, name)
+    shipped = _read_shipped_objects(workspace, op)
     if accepted:
         folders = {Folder(op.path, target) for target in op.targets}
         accepted.require_known(folders)
         accepted = accepted.widened(folders)
         accepted.require_names_among({file.removesuffix(".hsaco") for _, file in shipped})
-    result = Attached(linker_comment=_linker_comment(op, shipped.values()))
+    result = Attached(linker_comment=_infer_linker_comment(op, shipped.values()))
     if result.linker_comment:
-        op = replace(
-            op, toolchain=op.toolchain.overridden({_LINKER_COMMENT: result.linker_comment})
-        )
+        toolchain = op.toolchain.overridden({_LINKER_COMMENT: result.linker_comment})
+        op = replace(op, toolchain=toolchain)
 
-    rebuilt = dict(_compiled(workspace, op, shipped, jobs, progress))
+    compiled = dict(_compile_shipped_rows(workspace, op, shipped, jobs, progress))
     for (target, file), content in sorted(shipped.items()):
-        folder, label, new = (
-            Folder(op.path, target),
-            f"{target}/{file}",
-            rebuilt.get((target, file)),
-        )
-        name = file.removesuffix(".hsaco")
+        folder = Folder(op.path, target)
+        label = f"{target}/{file}"
+        new = compiled.get((target, file))
         if new == content:
             result.identical.append(label)
-        elif (
-            isinstance(new, bytes)
-            and accepted
-            and accepted.includes(folder)
-            and accepted.includes_name(name)
-        ):
+        elif isinstance(new, bytes) and _is_accepted(accepted, folder, file):
             result.accepted.append(label)
         else:
             result.kept[label] = sha256(content)
-            result.findings.append(_why_it_is_kept(workspace.root, folder, file, content, new))
+            result.findings.append(_report_kept_object(workspace.root, folder, file, content, new))
 
-    as_it_was = workspace.read(op.file) or b""
-    quarantined = _note_in_op_yaml(workspace, op, as_it_was, result)
+    original_op_text = workspace.read(op.file) or b""
+    quarantined = _update_op_file(workspace, op, original_op_text, result)
     is_recorded = False
     try:
         work = steps.prepare(workspace.root, Goal(Filters(ops=(op.path,))))
         result.summary = steps.complete(work)
         is_recorded = not result.summary.failures
     finally:
-        if not is_recorded:  # with `kept`, a regeneration would take the others for compared
-            write_atomically(workspace.root / op.file, as_it_was)
+        # If `kept` stayed, a later regeneration would assume that all other objects were compared.
+        if not is_recorded:
+            write_atomically(workspace.root / op.file, original_op_text)
     result.summary.quarantined += quarantined
     return result
 
 
-def _op_called(workspace: Workspace, name: str) -> Op:
+def _find_adopted_op(workspace: Workspace, name: str) -> Op:
+    """Return the op with this name or path, and raise unless it was adopted and has a source."""
     paths = {folder.op_path for folder in Filters(ops=(name,)).among(workspace)}
     if len(paths) > 1:
-        raise KreproError(f"{name!r} fits {' and '.join(sorted(paths))}; give one's path")
+        raise KreproError(f"{name!r} matches {' and '.join(sorted(paths))}; give the op's path")
     op = workspace.ops[paths.pop()]
     if not isinstance(op.form, Authored):
-        raise KreproError(f"{op.path}: was not adopted; `krepro adopt` comes first")
+        raise KreproError(f"{op.path}: was not adopted; run `krepro adopt` first")
     if not op.has_source:
         raise KreproError(
             f"{op.file}: has no source; set its `producer`, `source`, `builder`, `name` and "
@@ -126,111 +123,122 @@ def _op_called(workspace: Workspace, name: str) -> Op:
     return op
 
 
-def _shipped(workspace: Workspace, op: Op) -> _Shipped:
-    """Also those that were identical before, since the source may have changed."""
+def _read_shipped_objects(workspace: Workspace, op: Op) -> dict[_ObjectKey, bytes]:
+    """Return the bytes of all of an op's recorded objects.
+
+    Objects that an earlier attach found identical are included, as the source may have changed.
+    """
     shipped = {}
     for target in op.targets:
         folder = Folder(op.path, target)
-        digests = {file: each[0] for file, each in recorded_digests(workspace, folder).items()}
+        recorded = read_recorded_digests(workspace, folder)
+        digests = {file: versions[0] for file, versions in recorded.items()}
         for file, digest in (digests | op.kept_in(target)).items():
             content = stored_object(workspace, folder, file, digest, search=True)
             if content is None:
                 raise CheckFailedError(
-                    f"{folder.path}/{file}: is not at hand; run `{pull(folder)}`"
+                    f"{folder.path}/{file}: is not on this machine; run `{pull(folder)}`"
                 )
             shipped[target, file] = content
     return shipped
 
 
-def _linker_comment(op: Op, objects: Iterable[bytes]) -> str | None:
-    """The text that most of them have, unless the op has one already or cannot use one."""
-    takes_one = any(option.key == _LINKER_COMMENT for option in op.producer.options)
-    if _LINKER_COMMENT in op.toolchain.options or not takes_one:
+def _infer_linker_comment(op: Op, objects: Iterable[bytes]) -> str | None:
+    """Return the `.comment` text that most of the objects have, for use as `linker_comment`.
+
+    The result is None if the op sets that option already, or its producer does not support it.
+    """
+    is_supported = any(option.key == _LINKER_COMMENT for option in op.producer.options)
+    if _LINKER_COMMENT in op.toolchain.options or not is_supported:
         return None
-    comments = Counter(
-        code_object.unwrap(each).named_sections().get(".comment", b"") for each in objects
-    )
-    text = (
-        max(comments, key=comments.__getitem__, default=b"")
-        .removesuffix(b"\0")
-        .decode(errors="replace")
-    )
+    comments: Counter[bytes] = Counter()
+    for content in objects:
+        sections = code_object.unwrap(content).named_sections()
+        comments[sections.get(".comment", b"")] += 1
+    most_common = max(comments, key=comments.__getitem__, default=b"")
+    text = most_common.removesuffix(b"\0").decode(errors="replace")
     return text if text and text.isprintable() else None
 
 
-def _compiled(
+def _compile_shipped_rows(
     workspace: Workspace,
     op: Op,
-    shipped: _Shipped,
+    shipped: dict[_ObjectKey, bytes],
     jobs: int | None,
     progress: Progress,
-) -> Iterator[tuple[tuple[str, str], bytes | Failed]]:
+) -> Iterator[tuple[_ObjectKey, bytes | Failed]]:
+    """Compile each row that has a shipped object, and yield its new bytes or its failure."""
     setup = setup_for(workspace, op)
     require_unchanged([setup])
-    instances = {
-        Task(
-            Folder(op.path, target), each.name, Row(each.row, each.cells, is_recorded=False), setup
-        ): each
-        for target in op.targets
-        for each in op.instances
-        if target in each.targets and (target, each.file) in shipped
-    }
+    instances = {}
+    for target in op.targets:
+        for instance in op.instances:
+            if target in instance.targets and (target, instance.file) in shipped:
+                row = Row(instance.row, instance.cells, is_recorded=False)
+                instances[Task(Folder(op.path, target), instance.name, row, setup)] = instance
+
     cache = Cache(cache_folder())
     with scratch_worker(workspace.root) as worker:
-        answers = in_parallel(functools.partial(verified_answers, worker), list(instances), jobs)
+        answers = in_parallel(functools.partial(compile_verified, worker), list(instances), jobs)
         for done, (task, answer) in enumerate(answers, start=1):
             has_failed = isinstance(answer, Failed)
-            progress(
-                Step(
-                    done,
-                    len(instances),
-                    "FAILED" if has_failed else "compiled",
-                    task.label,
-                    has_failed,
-                )
-            )
+            event = "FAILED" if has_failed else "compiled"
+            progress(Step(done, len(instances), event, task.label, has_failed))
             key = (task.folder.target, instances[task].file)
             if isinstance(answer, Compiled):
-                object_cache.remember(
-                    cache, task, answer
-                )  # so the regeneration records these very bytes
-                built = examine(op, task.folder.target, instances[task], answer, answer.code)
+                # The cache makes the regeneration record exactly the bytes that were compared.
+                object_cache.store(cache, task, answer)
+                built = check_object(op, task.folder.target, instances[task], answer, answer.code)
                 yield key, built if isinstance(built, Failed) else answer.code
             elif isinstance(answer, Failed):
                 yield key, answer
 
 
-def _why_it_is_kept(
+def _is_accepted(accepted: Filters | None, folder: Folder, file: str) -> bool:
+    if accepted is None:
+        return False
+    return accepted.includes(folder) and accepted.includes_name(file.removesuffix(".hsaco"))
+
+
+def _report_kept_object(
     root: Path, folder: Folder, file: str, shipped: bytes, new: bytes | Failed | None
 ) -> Finding:
+    """Return the finding that says why an object is kept. `new` is None if it has no row.
+
+    If the bytes differ, both versions are written to files for the user to compare.
+    """
     path = f"{folder.path}/{file}"
     name = file.removesuffix(".hsaco")
     if new is None:
         advice = Advice(f"add a row that is called {name}, and attach again")
         return warning(Code.NO_SOURCE, path, "is kept, as no row has its name", advice)
     if isinstance(new, Failed):
+        message = f"is kept, as its row does not build: {new.cause}"
         repair = command("krepro", "compile", f"{folder.path}/{name}")
-        return Finding(
-            Code.REBUILD_DIFFERS, path, f"is kept, as its row does not build: {new.cause}", repair
-        )
-    both = keep_both(root, f"{folder.path}/{name}", shipped, new)
+        return Finding(Code.REBUILD_DIFFERS, path, message, repair)
+    saved_files = keep_both(root, f"{folder.path}/{name}", shipped, new)
     lines = ["is kept, as its source gives other bytes", *differences_between(shipped, new)]
-    lines.append(f"compare {' with '.join(both)}")
+    lines.append(f"compare {' with '.join(saved_files)}")
     accept = command(
         "krepro", "attach", folder.op_path, "--accept", name, "--targets", folder.target
     )
     return warning(Code.REBUILD_DIFFERS, path, "\n    ".join(lines), accept)
 
 
-def _note_in_op_yaml(workspace: Workspace, op: Op, content: bytes, result: Attached) -> list[str]:
-    """Returns the files that were displaced."""
+def _update_op_file(workspace: Workspace, op: Op, content: bytes, result: Attached) -> list[str]:
+    """Write `kept` and any linker comment to op.yaml, and return the files moved to the quarantine.
+
+    The old op.yaml moves to the quarantine if the edit loses any of its comments.
+    """
     keys: Json = {"kept": result.kept}
     if result.linker_comment:
-        own = yaml_text.read(content, op.file).plain().get("toolchain", {})
-        keys["toolchain"] = own | {_LINKER_COMMENT: result.linker_comment}
+        toolchain = yaml_text.read(content, op.file).plain().get("toolchain", {})
+        keys["toolchain"] = toolchain | {_LINKER_COMMENT: result.linker_comment}
     edited = yaml_edit.with_values(content, keys)
+    quarantined = []
     if edited.loses_comments:
         move_to_quarantine(workspace.root, workspace.root / op.file, op.file)
+        quarantined.append(op.file)
     if edited.content != content:
         write_atomically(workspace.root / op.file, edited.content)
-    return [op.file] if edited.loses_comments else []
+    return quarantined

@@ -1,4 +1,4 @@
-"""Write an imported op's `op.yaml` and notice: where its objects come from, and under which licence."""
+"""Prepare an imported op's `op.yaml` and notice, which state its objects' origin and licence."""
 
 import re
 from dataclasses import dataclass, field
@@ -16,18 +16,19 @@ from krepro.storage.git import Git, repository_of
 
 _NOTICE = "NOTICE"
 _UNKNOWN_LICENCE = "NOASSERTION"
-# Other licences, such as Boost's, begin with the same words.
+# The lookahead excludes other licences, such as Boost's, that begin with the same words.
 _START_OF_MIT = re.compile(
     rb"Permission is hereby granted, free of charge(?!,\s+to\s+any\s+person\s+or)"
 )
 _DIRTY = " with uncommitted changes"
-_FOUND_ORIGIN = re.compile(rf" at [0-9a-f]{{40,64}}({_DIRTY})?, \S+$")  # as `_origin` writes one
+# This matches an origin that `_detect_origin` wrote, as opposed to one that a user wrote.
+_DETECTED_ORIGIN = re.compile(rf" at [0-9a-f]{{40,64}}({_DIRTY})?, \S+$")
 _LICENCE_FILE = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)(\.(txt|md))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Attribution:
-    """What the user said. Whatever is None is looked for beside the files."""
+    """The origin, licence and notice that the user gave. krepro tries to detect any that is None."""
 
     origin: str | None = None
     license: str | None = None
@@ -36,30 +37,34 @@ class Attribution:
 
 @dataclass(frozen=True)
 class NewText:
-    """What a file has to become."""
+    """The new content of a text file."""
 
     content: bytes
-    loses_text: bool  # of the file that is there, which is therefore displaced
+    loses_text: bool  # if so, the existing file moves to the quarantine first
 
 
 @dataclass
 class OpFiles:
-    """The op's files that have to change, by path."""
+    """The files of an op that must change, by path, and the warnings about them."""
 
     texts: dict[str, NewText] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def op_files(
+def plan_op_files(
     workspace: Workspace,
     op_path: str,
     keys: Json,
     tree: Path,
     credit: Attribution,
     *,
-    looks_for_a_notice: bool = True,
+    copies_licence: bool = True,
 ) -> OpFiles:
-    """`keys` are set in op.yaml, besides the credit."""
+    """Return the new op.yaml and notice of an op that is imported from `tree`, without writing them.
+
+    op.yaml gets `keys` as well as the attribution. With `copies_licence`, a licence file that is
+    found with the objects becomes the op's notice, unless the user gave a notice.
+    """
     file = f"{op_path}/{op_file.FILE}"
     content = workspace.read(file)
     if content is None:
@@ -69,9 +74,9 @@ def op_files(
         raise KreproError(f"{file}: is an op that is built from source; choose another --op")
 
     result = OpFiles()
-    notice = credit.notice.read_bytes() if credit.notice else _licence_text(tree, workspace.root)
+    notice = credit.notice.read_bytes() if credit.notice else _find_licence(tree, workspace.root)
     guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN_LICENCE
-    origin = credit.origin or _origin(tree, workspace.root)
+    origin = credit.origin or _detect_origin(tree, workspace.root)
     values: Json = {
         **keys,
         "origin": urls.without_credentials(str(origin or old.get("origin") or tree.resolve().name)),
@@ -79,46 +84,61 @@ def op_files(
     }
     if values["license"] == _UNKNOWN_LICENCE:
         result.warnings.append(f"no licence is known; give --license and --notice, or edit {file}")
-    if notice and (credit.notice or looks_for_a_notice):
+
+    if notice and (credit.notice or copies_licence):
         values["notice"] = _NOTICE if credit.notice else old.get("notice", _NOTICE)
         path = f"{op_path}/{values['notice']}"
-        present = workspace.read(path)
-        if present is None or (credit.notice and present != notice):
-            result.texts[path] = NewText(notice, loses_text=present is not None)
-        elif present != notice:
+        existing = workspace.read(path)
+        if existing is None or (credit.notice and existing != notice):
+            result.texts[path] = NewText(notice, loses_text=existing is not None)
+        elif existing != notice:
             result.warnings.append(
                 f"{path}: is kept, but differs from the licence beside {tree}; --notice replaces it"
             )
-    if changed := {key: value for key, value in values.items() if old.get(key) != value}:
+
+    changed = {key: value for key, value in values.items() if old.get(key) != value}
+    if changed:
         edited = yaml_edit.with_values(content, changed)
-        is_unasked = "origin" in changed and "origin" in old and not credit.origin
-        loses_origin = is_unasked and not _FOUND_ORIGIN.search(str(old["origin"]))
+        replaces_origin_unasked = "origin" in changed and "origin" in old and not credit.origin
+        loses_origin = replaces_origin_unasked and not _DETECTED_ORIGIN.search(str(old["origin"]))
         result.texts[file] = NewText(edited.content, edited.loses_comments or loses_origin)
     return result
 
 
-def _own_repository(tree: Path, workspace_root: Path) -> Path | None:
-    """The checkout that the files come from, unless it is the workspace's own."""
-    top = repository_of(tree.resolve())
-    return None if top is None or workspace_root.is_relative_to(top) else top
+def _find_source_checkout(tree: Path, workspace_root: Path) -> Path | None:
+    """Return the git checkout that holds `tree`, or None if there is none or it is the workspace's."""
+    checkout = repository_of(tree.resolve())
+    if checkout is None or workspace_root.is_relative_to(checkout):
+        return None
+    return checkout
 
 
-def _licence_text(tree: Path, workspace_root: Path) -> bytes | None:
-    for folder in filter(None, (tree, _own_repository(tree, workspace_root))):
+def _find_licence(tree: Path, workspace_root: Path) -> bytes | None:
+    """Return the joined text of the licence files in `tree`, or else at the top of its checkout."""
+    folders = [tree]
+    if checkout := _find_source_checkout(tree, workspace_root):
+        folders.append(checkout)
+    for folder in folders:
         files = [path for path in sorted(folder.iterdir()) if _LICENCE_FILE.fullmatch(path.name)]
-        if text := b"\n".join(filter(None, map(read_if_present, files))):
-            return text
+        texts = [text for text in map(read_if_present, files) if text]
+        if texts:
+            return b"\n".join(texts)
     return None
 
 
-def _origin(tree: Path, workspace_root: Path) -> str | None:
-    top = _own_repository(tree, workspace_root)
+def _detect_origin(tree: Path, workspace_root: Path) -> str | None:
+    """Return the repository, commit and subfolder of `tree`, or None if it has no commit of its own."""
+    checkout = _find_source_checkout(tree, workspace_root)
+    if checkout is None:
+        return None
     git = Git(tree)
     try:
-        commit = git.head() if top else None
+        commit = git.head()
     except KreproError as error:
         raise KreproError(f"{error}\nOr say where the objects come from, with --origin.") from None
-    if top is None or commit is None:
+    if commit is None:
         return None
-    state = _DIRTY if Checkout(tree).uncommitted() else ""
-    return f"{git.public_url() or top.name} at {commit}{state}, {(git.prefix or './').rstrip('/')}"
+    dirty = _DIRTY if Checkout(tree).uncommitted() else ""
+    repository = git.public_url() or checkout.name
+    subfolder = (git.prefix or "./").rstrip("/")
+    return f"{repository} at {commit}{dirty}, {subfolder}"

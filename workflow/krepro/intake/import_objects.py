@@ -1,4 +1,4 @@
-"""Track a tree of prebuilt code objects as an op that has no source."""
+"""Import a tree of prebuilt code objects as an op that has no source."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,14 +8,21 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, custom_config
 from krepro.formats.amdgpu import features_in_words, suit_every_gpu
 from krepro.formats.code_object import CodeObject
-from krepro.intake.attribution import Attribution, op_files
-from krepro.intake.incoming_op import ROOT, IncomingOp, Prebuilt, prebuilt_from, require_room, write
+from krepro.intake.attribution import Attribution, plan_op_files
+from krepro.intake.incoming_op import (
+    EXTERNAL_ROOT,
+    IncomingOp,
+    Prebuilt,
+    parse_prebuilt,
+    require_importable,
+    write_ops,
+)
 from krepro.intake.source_tree import (
     OBJECT_SUFFIXES,
     NotFetchedError,
-    content_of,
-    files_in,
-    twins_among,
+    find_name_collision,
+    list_tree,
+    read_source_file,
 )
 from krepro.model import op as op_file
 from krepro.model.authored import Authored
@@ -25,11 +32,11 @@ from krepro.model.workspace import Workspace
 
 @dataclass
 class Imported:
-    """What an import took, and what it did not."""
+    """The result of an import. The field names are keys of the JSON output."""
 
     op: str
-    objects: dict[str, int] = field(default_factory=dict)  # by target
-    passed_over: int = 0
+    objects: dict[str, int] = field(default_factory=dict)  # the number of objects, by target
+    passed_over: int = 0  # the number of files that were not imported
     warnings: list[str] = field(default_factory=list)
     quarantined: list[str] = field(default_factory=list)
 
@@ -37,79 +44,95 @@ class Imported:
 def import_objects(
     workspace: Workspace, tree: Path, name: str, credit: Attribution, *, replace: bool
 ) -> Imported:
+    """Copy the code objects below `tree` into the op `external/<name>`, and record its folders.
+
+    Unless `replace` is set, it is an error if the op holds an object that the tree lacks.
+    """
     if not op_file.NAME.fullmatch(name):
         raise KreproError(f"--op: {name!r} must be up to 100 letters, digits and `_.-`")
-    require_room(workspace, tree)
-    result = Imported(f"{ROOT}/{name}")
-    found: dict[str, dict[str, Prebuilt]] = {}  # by target and path
-    unusable: dict[str, str] = {}  # why, by path
-    for path, each in _objects(tree, result, unusable):
-        found.setdefault(each.code.target.name, {})[path] = each
-        oddities = [*_oddities(each.code), *_false_labels(each.content)]
-        result.warnings += [f"{path}: {oddity}" for oddity in oddities]
-    if not found:
-        said = "".join(f"\n  {warning}" for warning in result.warnings[:10])
-        raise KreproError(f"{tree}: holds no usable {' or '.join(OBJECT_SUFFIXES)} file{said}")
-    for paths in found.values():
-        if twins := twins_among(paths):
+    require_importable(workspace, tree)
+    result = Imported(f"{EXTERNAL_ROOT}/{name}")
+    objects: dict[str, dict[str, Prebuilt]] = {}  # by target, and then by path
+    unusable: dict[str, str] = {}  # the error of each unusable object, by path
+    for path, prebuilt in _read_objects(tree, result, unusable):
+        objects.setdefault(prebuilt.code.target.name, {})[path] = prebuilt
+        problems = [*_find_problems(prebuilt.code), *_find_wrong_labels(prebuilt.content)]
+        result.warnings += [f"{path}: {problem}" for problem in problems]
+    if not objects:
+        details = "".join(f"\n  {warning}" for warning in result.warnings[:10])
+        raise KreproError(f"{tree}: holds no usable {' or '.join(OBJECT_SUFFIXES)} file{details}")
+    for paths in objects.values():
+        if collision := find_name_collision(paths):
             raise KreproError(
-                f"{tree}: Windows and macOS take {' and '.join(twins)} for one file; rename one"
+                f"{tree}: Windows and macOS take {' and '.join(collision)} for one file; rename one"
             )
-    result.objects = {target: len(found[target]) for target in sorted(found)}
+    result.objects = {target: len(objects[target]) for target in sorted(objects)}
 
-    files = op_files(workspace, result.op, {"targets": list(result.objects)}, tree, credit)
+    files = plan_op_files(workspace, result.op, {"targets": list(result.objects)}, tree, credit)
     result.warnings += files.warnings
-    arrival = IncomingOp(workspace, result.op, found, files.texts)
-    if isinstance(arrival.op.form, Authored):
+    incoming = IncomingOp(workspace, result.op, objects, files.texts)
+    if isinstance(incoming.op.form, Authored):
         raise KreproError(
             f"{result.op}: has authored descriptors; use `krepro adopt`, or another --op"
         )
-    for folder, file in arrival.dropped():
+    for folder, file in incoming.list_dropped_objects():
         if file in unusable:
             raise KreproError(
-                f"{tree / file}: {unusable[file]}, but {folder.path} holds a sound one; mend or remove it"
+                f"{tree / file}: {unusable[file]}, but {folder.path} holds a valid object of that "
+                "name; fix or remove the broken file"
             )
     if not replace:
-        arrival.require_nothing_dropped(tree)
-    result.quarantined = write([arrival])
+        incoming.require_nothing_dropped(tree)
+    result.quarantined = write_ops([incoming])
     return result
 
 
-def _objects(
+def _read_objects(
     tree: Path, result: Imported, unusable: dict[str, str]
 ) -> Iterator[tuple[str, Prebuilt]]:
-    for path, file in files_in(tree).items():
+    """Yield each usable object below `tree` with its path. A bundle may yield several.
+
+    Skipped files are counted in `result`. An unusable object also gets a warning there, and an
+    entry in `unusable`.
+    """
+    for path, file in list_tree(tree).items():
+        # A broken link gets a warning whatever its name, since it may stand for a folder of objects.
         if not path.lower().endswith(OBJECT_SUFFIXES) and file.exists():
             result.passed_over += 1
             continue
         try:
-            parts = _by_processor(bundle.decompressed(content_of(path, file)))
+            parts = _split_by_processor(bundle.decompressed(read_source_file(path, file)))
         except NotFetchedError as error:
             raise KreproError(f"{file}: {error}") from None
         except FormatError as error:
             parts = []
             unusable[path] = str(error)
-            result.warnings.append(f"{path}: passed over, as it {error}")
+            result.warnings.append(f"{path}: skipped, as it {error}")
         if len(parts) > 1:
             result.warnings.append(
-                f"{path}: is a bundle of {len(parts)} targets, each stored by itself"
+                f"{path}: is a bundle of {len(parts)} targets, which are stored separately"
             )
 
-        is_taken = False
+        is_imported = False
         for content in parts:
             try:
-                yield path, prebuilt_from(content)
-                is_taken = True
+                prebuilt = parse_prebuilt(content)
             except FormatError as error:
                 unusable[path] = str(error)
-                part = "one of its targets " if len(parts) > 1 else ""
-                result.warnings.append(f"{path}: {part}passed over, as it {error}")
-        if not is_taken:
+                subject = "one of its targets is " if len(parts) > 1 else ""
+                result.warnings.append(f"{path}: {subject}skipped, as it {error}")
+            else:
+                is_imported = True
+                yield path, prebuilt
+        if not is_imported:
             result.passed_over += 1
 
 
-def _by_processor(content: bytes) -> list[bytes]:
-    """A processor's variants for xnack or sramecc stay in one bundle, from which HIP picks."""
+def _split_by_processor(content: bytes) -> list[bytes]:
+    """Split a bundle into one file for each processor, and return any other content as it is.
+
+    A processor's variants for xnack or sramecc stay together in a bundle, from which HIP picks one.
+    """
     if not content.startswith(bundle.MAGIC):
         return [content]
     items = bundle.read(content)
@@ -121,19 +144,26 @@ def _by_processor(content: bytes) -> list[bytes]:
             except FormatError:
                 processor = item.triple
             groups.setdefault(processor, []).append(item)
-    if len(groups) < 2:  # hipDNN loads a bundle of one processor as it is
+    if len(groups) < 2:  # hipDNN loads a bundle for one processor as it is.
         return [content]
     hosts = [item for item in items if item.triple.startswith(b"host-")]
-    return [
-        bundle.write([*hosts, *group]) if len(group) > 1 else group[0].content
-        for group in groups.values()
-    ]
+    parts = []
+    for group in groups.values():
+        if len(group) == 1:
+            parts.append(group[0].content)
+        else:
+            parts.append(bundle.write([*hosts, *group]))
+    return parts
 
 
-def _false_labels(content: bytes) -> Iterator[str]:
-    """HIP picks from a bundle by its labels."""
-    items = bundle.read(content) if content.startswith(bundle.MAGIC) else []
-    for item in items:
+def _find_wrong_labels(content: bytes) -> Iterator[str]:
+    """Yield a warning for each object in a bundle whose label is not its real target.
+
+    HIP picks an object from a bundle by its label.
+    """
+    if not content.startswith(bundle.MAGIC):
+        return
+    for item in bundle.read(content):
         if item.is_amdgpu:
             code = code_object.read(item.content)
             target = ":".join([code.target.name, *code.features])
@@ -141,7 +171,8 @@ def _false_labels(content: bytes) -> Iterator[str]:
                 yield f"labels an object for {target} as {item.triple.decode(errors='replace')}"
 
 
-def _oddities(code: CodeObject) -> Iterator[str]:
+def _find_problems(code: CodeObject) -> Iterator[str]:
+    """Yield a warning for each problem of an object that does not prevent its import."""
     yield from load_faults(code, code.target.name)
     yield from custom_config.faults(code)
     if not suit_every_gpu(code.features):
@@ -149,5 +180,6 @@ def _oddities(code: CodeObject) -> Iterator[str]:
     if len(code.kernels) > 1:
         yield f"holds {len(code.kernels)} kernels, and its descriptor names only one"
     for kernel in code.kernels:
-        if any(each.offset + each.size > kernel.kernarg_segment_size for each in kernel.arguments):
-            yield f"the arguments of {kernel.symbol} run past its {kernel.kernarg_segment_size}-byte segment"
+        segment_size = kernel.kernarg_segment_size
+        if any(argument.offset + argument.size > segment_size for argument in kernel.arguments):
+            yield f"the arguments of {kernel.symbol} run past its {segment_size}-byte segment"

@@ -1,4 +1,4 @@
-"""Put prebuilt objects, and the files that describe them, into the workspace as an op."""
+"""Write prebuilt objects, and the files that describe them, into the workspace as an op."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,43 +13,46 @@ from krepro.model import op as op_file
 from krepro.model.folder import Folder
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
-from krepro.regen.imported_folders import as_imported, recorded_digests
-from krepro.regen.swap import NewFolder, exclusive, swap
+from krepro.regen.imported_folders import create_imported_entry, read_recorded_digests
+from krepro.regen.swap import NewFolder, lock_and_recover, swap
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import write_atomically
 from krepro.toolchain.recipes import recipe_for
 from krepro.workspace.merges import add_merge_rules
 from krepro.workspace.quarantine import move_to_quarantine
 
-ROOT = "external"
+EXTERNAL_ROOT = "external"
 
 
 @dataclass(frozen=True)
 class Prebuilt:
-    """A code object's bytes, and what they say."""
+    """A prebuilt code object, as bytes and parsed."""
 
     content: bytes
     code: CodeObject
 
 
-def prebuilt_from(content: bytes) -> Prebuilt:
+def parse_prebuilt(content: bytes) -> Prebuilt:
+    """Parse a code object, and raise FormatError if it is malformed or exports no kernel."""
     code = code_object.read(content)
     if not code.loadable:
         raise FormatError("exports no kernel, so nothing could be launched from it")
     return Prebuilt(content, code)
 
 
-def require_room(workspace: Workspace, tree: Path) -> None:
-    if ROOT not in workspace.params.roots:
-        raise KreproError(f"params.yaml: add {ROOT} to `roots`, as prebuilt ops go there")
+def require_importable(workspace: Workspace, tree: Path) -> None:
+    """Raise unless the workspace has a root for prebuilt ops, and `tree` is a folder."""
+    if EXTERNAL_ROOT not in workspace.params.roots:
+        raise KreproError(f"params.yaml: add {EXTERNAL_ROOT} to `roots`, as prebuilt ops go there")
     if not tree.is_dir():
         raise KreproError(f"{tree}: is not a folder")
 
 
 class IncomingOp:
-    """An op as it is about to be. Nothing is written until `write`.
+    """An op as it will be after an import or an adoption. Nothing is written until `write_ops`.
 
-    `objects` is by target and file. Of `texts`, which is by path, one that is None has to go.
+    `objects` is keyed by target and then by file name. `texts` holds the other files that change,
+    by path, with None for a file to remove. `remotes` names the remote of new pointers, by target.
     """
 
     def __init__(
@@ -64,91 +67,109 @@ class IncomingOp:
         self.objects = objects
         self.texts = texts
         self._remotes = remotes or {}
+        # The op is parsed through `read` and `files_in` below, so it sees the files as they will be.
         self.op = op_file.read(op_path, workspace.params, self)
 
     def read(self, path: str) -> bytes | None:
+        """Return the content that a file will have, or None if the file will not exist."""
         if path not in self.texts:
             return self.workspace.read(path)
         text = self.texts[path]
         return text.content if text else None
 
     def files_in(self, folder: str) -> list[str]:
-        paths = {f"{folder}/{name}" for name in self.workspace.files_in(folder)} | self.texts.keys()
-        inside = (
-            path for path in paths if path.startswith(f"{folder}/") and self.texts.get(path, True)
-        )
-        return sorted(path.removeprefix(f"{folder}/") for path in inside)
+        """Return the sorted relative paths of the files that a folder will hold."""
+        prefix = f"{folder}/"
+        names = set(self.workspace.files_in(folder))
+        for path, text in self.texts.items():
+            if not path.startswith(prefix):
+                continue
+            if text is None:
+                names.discard(path.removeprefix(prefix))
+            else:
+                names.add(path.removeprefix(prefix))
+        return sorted(names)
 
-    def dropped(self) -> list[tuple[Folder, str]]:
-        """The objects that the op holds now, and then would not."""
-        return [
-            (folder, file)
-            for folder, files in self.recorded().items()
-            for file in sorted(files - self.objects.get(folder.target, {}).keys())
-        ]
-
-    def require_nothing_dropped(self, tree: Path) -> None:
-        if dropped := self.dropped():
-            folder, file = dropped[0]
-            raise KreproError(
-                f"{self.op.path}: holds {folder.target}/{file} and {len(dropped) - 1} more "
-                f"that {tree} does not; choose another --op, or add --replace to drop them"
-            )
-
-    def recorded(self) -> dict[Folder, set[str]]:
-        """The files of each folder that the op has now."""
-        names = {
-            path.name.partition(".")[0]
-            for path in (self.workspace.root / self.op.path).glob("gfx*.*")
-        }
+    def list_recorded_objects(self) -> dict[Folder, set[str]]:
+        """Return the file names of the objects that the op has now, by folder."""
+        records = (self.workspace.root / self.op.path).glob("gfx*.*")
+        stems = {path.name.partition(".")[0] for path in records}
         recorded = {}
-        for target in sorted(names & TARGETS.keys()):
+        for target in sorted(stems & TARGETS.keys()):
             folder = Folder(self.op.path, target)
-            files = set(recorded_digests(self.workspace, folder))
+            files = set(read_recorded_digests(self.workspace, folder))
             if files or self.workspace.read(folder.lock):
                 recorded[folder] = files
         return recorded
 
-    def new_folders(self) -> list[NewFolder]:
+    def list_dropped_objects(self) -> list[tuple[Folder, str]]:
+        """Return the folder and file name of each object that the op has now and would lose."""
+        dropped = []
+        for folder, files in self.list_recorded_objects().items():
+            incoming_files = self.objects.get(folder.target, {}).keys()
+            dropped += [(folder, file) for file in sorted(files - incoming_files)]
+        return dropped
+
+    def require_nothing_dropped(self, tree: Path) -> None:
+        """Raise if the op has an object that the incoming `tree` lacks."""
+        if dropped := self.list_dropped_objects():
+            folder, file = dropped[0]
+            others = f" and {len(dropped) - 1} more" if len(dropped) > 1 else ""
+            raise KreproError(
+                f"{self.op.path}: holds {folder.target}/{file}{others}, which {tree} lacks; "
+                "choose another --op, or add --replace to drop the missing objects"
+            )
+
+    def create_new_folders(self) -> list[NewFolder]:
+        """Return the new contents of each target's folder, ready for the swap."""
         recipe = recipe_for(self.workspace, self.op)
         folders = []
-        for target, found in sorted(self.objects.items()):
-            built = {
-                file: as_imported(self.op, file, each.content, each.code)
-                for file, each in found.items()
-            }
-            code = {file: each.content for file, each in found.items()}
-            folders.append(
-                NewFolder(self.op, target, recipe, built, code, self._remotes.get(target))
-            )
+        for target, objects in sorted(self.objects.items()):
+            entries = {}
+            code = {}
+            for file, prebuilt in objects.items():
+                entries[file] = create_imported_entry(
+                    self.op, file, prebuilt.content, prebuilt.code
+                )
+                code[file] = prebuilt.content
+            remote = self._remotes.get(target)
+            folders.append(NewFolder(self.op, target, recipe, entries, code, remote))
         return folders
 
 
-def write(arrivals: Sequence[IncomingOp]) -> list[str]:
-    """Returns the files that were displaced."""
-    root = arrivals[0].workspace.root
-    written = [path for arrival in arrivals for path, text in arrival.texts.items() if text]
-    if ignored := Checkout(root).ignored(written):
-        raise KreproError(
-            f"{min(ignored)}: git would ignore it, so a clone would lack it; remove the rule that "
-            f"`{command('git', 'check-ignore', '-v', '--no-index', min(ignored))}` names"
-        )
-    judged = [arrival.dropped() for arrival in arrivals]
-    with exclusive(root) as quarantined:
-        if [arrival.dropped() for arrival in arrivals] != judged:
+def write_ops(incoming_ops: Sequence[IncomingOp]) -> list[str]:
+    """Write the ops' files, swap their folders in, and return the files moved to the quarantine."""
+    root = incoming_ops[0].workspace.root
+    _require_not_ignored(root, incoming_ops)
+    dropped_before_lock = [incoming.list_dropped_objects() for incoming in incoming_ops]
+    with lock_and_recover(root) as quarantined:
+        if [incoming.list_dropped_objects() for incoming in incoming_ops] != dropped_before_lock:
             raise KreproError("another run has changed these ops meanwhile; run the command again")
         add_merge_rules(root)
-        new = []
+        new_folders = []
         removed = []
-        for arrival in arrivals:
-            new += arrival.new_folders()
-            removed += [
-                folder for folder in arrival.recorded() if folder.target not in arrival.objects
-            ]
-            for path, text in arrival.texts.items():
+        for incoming in incoming_ops:
+            new_folders += incoming.create_new_folders()
+            for folder in incoming.list_recorded_objects():
+                if folder.target not in incoming.objects:
+                    removed.append(folder)
+            for path, text in incoming.texts.items():
                 if text is None or text.loses_text:
                     move_to_quarantine(root, root / path, path)
                     quarantined.append(path)
                 if text:
                     write_atomically(root / path, text.content)
-        return quarantined + swap(Workspace(root), new, removed)
+        return quarantined + swap(Workspace(root), new_folders, removed)
+
+
+def _require_not_ignored(root: Path, incoming_ops: Sequence[IncomingOp]) -> None:
+    """Raise if git would ignore a text file that one of the ops is about to write."""
+    written = []
+    for incoming in incoming_ops:
+        written += [path for path, text in incoming.texts.items() if text]
+    if ignored := Checkout(root).ignored(written):
+        path = min(ignored)
+        raise KreproError(
+            f"{path}: git would ignore it, so a clone would lack it; remove the rule that "
+            f"`{command('git', 'check-ignore', '-v', '--no-index', path)}` names"
+        )

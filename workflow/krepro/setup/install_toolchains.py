@@ -1,4 +1,4 @@
-"""Install the toolchains that a workspace asks for, today or at a commit."""
+"""Install the toolchains that a workspace needs, in its working tree or at a commit."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ from krepro.toolchain.setup import toolchains_of
 
 @dataclass(frozen=True)
 class Installed:
-    """A toolchain that is now sound."""
+    """A toolchain that is installed and verified."""
 
-    requirements: str
+    requirements: str  # the path of its requirements file
     folder: Path
-    is_new: bool  # it was missing or changed
+    is_new: bool  # whether it had to be installed, because it was missing or had been changed
 
 
 def install(
@@ -30,10 +30,18 @@ def install(
     *,
     takes_untested: bool,
 ) -> Iterator[Installed]:
-    toolchains = _toolchains_at(workspace, revision) if revision else toolchains_of(workspace)
-    if not (takes_untested or revision):
-        for toolchain in toolchains:
-            _require_tested(workspace, toolchain)
+    """Install or verify each toolchain of the working tree or of `revision`, and yield it.
+
+    In the working tree, a compiler release that krepro is not tested with is refused, unless
+    `takes_untested` is set.
+    """
+    if revision:
+        toolchains = _list_toolchains_at(workspace, revision)
+    else:
+        toolchains = toolchains_of(workspace)
+        if not takes_untested:
+            for toolchain in toolchains:
+                _require_tested(workspace, toolchain)
     for toolchain in toolchains:
         if not toolchain.folder.exists():
             progress(f"installing the toolchain of {toolchain.requirements.path}")
@@ -41,27 +49,33 @@ def install(
 
 
 def _require_tested(workspace: Workspace, toolchain: Toolchain) -> None:
-    """A toolchain that has been installed here, or has built a folder, has been tried already."""
-    file = toolchain.requirements
+    """Raise if a toolchain has a release that krepro is not tested with.
+
+    A toolchain that is installed here, or has built a folder, is exempt: it has been tried already.
+    """
+    requirements = toolchain.requirements
     for producer in PRODUCERS.values():
         for package, tested in producer.tested_releases.items():
-            version = file.versions.get(package, tested[0])
-            if version not in tested and not (
-                toolchain.python.exists() or _has_built(workspace, file)
-            ):
-                raise KreproError(
-                    f"{file.path}: has {package} {version}, and krepro is tested with {', '.join(tested)} "
-                    "only; choose one of those, or try it with `krepro toolchain install --untested`"
-                )
+            version = requirements.versions.get(package)
+            if version is None or version in tested:
+                continue
+            if toolchain.python.exists() or _is_in_any_lock(workspace, requirements):
+                return
+            raise KreproError(
+                f"{requirements.path}: has {package} {version}, and krepro is tested with "
+                f"{', '.join(tested)} only; choose one of those, "
+                "or try it with `krepro toolchain install --untested`"
+            )
 
 
-def _has_built(workspace: Workspace, file: Requirements) -> bool:
-    locks = (workspace.read(folder.lock) or b"" for folder in workspace.folders())
-    return any(file.sha256.encode() in lock for lock in locks)
+def _is_in_any_lock(workspace: Workspace, requirements: Requirements) -> bool:
+    digest = requirements.sha256.encode()
+    return any(digest in (workspace.read(folder.lock) or b"") for folder in workspace.folders())
 
 
-def _toolchains_at(workspace: Workspace, revision: str) -> list[Toolchain]:
+def _list_toolchains_at(workspace: Workspace, revision: str) -> list[Toolchain]:
     history = History(workspace)
     commit = history.git.resolve(revision)
-    with aside(history, commit, {folder.op_path for folder in history.folders(commit)}) as copy:
+    op_paths = {folder.op_path for folder in history.folders(commit)}
+    with aside(history, commit, op_paths) as copy:
         return toolchains_of(copy)

@@ -1,4 +1,4 @@
-"""Rewrite toolchains' requirements, each from the `.in` file beside it."""
+"""Resolve each toolchain's `.in` file into the hashed requirements file beside it."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -15,33 +15,51 @@ from krepro.toolchain.setup import requirement_files
 
 @dataclass(frozen=True)
 class Locked:
-    """One file of requirements."""
+    """A requirements file that was resolved. The field names are keys of the JSON output."""
 
     path: str
     has_changed: bool
-    packages: dict[str, str]  # each one's version
+    packages: dict[str, str]  # each package's version
 
 
 def lock(workspace: Workspace, files: Sequence[Path]) -> Iterator[Locked]:
-    """`files` are either kind. By default they are all that the workspace names."""
-    named = {
-        path.with_suffix(""): path
-        for path in map(workspace.root.joinpath, requirement_files(workspace))
-    }
-    outputs = [
-        named.get(path.with_suffix(""), path.with_suffix(".lock")) if path.suffix == ".in" else path
-        for path in files
-    ]
-    for output in outputs or named.values():
+    """Resolve and rewrite requirements files, and yield the result for each.
+
+    `files` may name requirements files or their `.in` files. If it is empty, every requirements
+    file that the workspace names is resolved.
+    """
+    for output in _list_outputs(workspace, files):
         if output.is_dir():
             raise KreproError(f"{output}: is a folder; name a `.in` file")
-        wanted = output.with_suffix(".in")
-        path, shown = (os.path.relpath(each, workspace.root) for each in (output, wanted))
-        if not wanted.is_file():
-            raise KreproError(f"{shown}: does not exist; list the packages for {path} there")
-        content = locked(wanted, output, shown)
-        versions = requirements.versions_in(content.decode(), shown)
+        source = output.with_suffix(".in")
+        output_name = os.path.relpath(output, workspace.root)
+        source_name = os.path.relpath(source, workspace.root)
+        if not source.is_file():
+            raise KreproError(
+                f"{source_name}: does not exist; list the packages for {output_name} there"
+            )
+        content = locked(source, output, source_name)
+        versions = requirements.versions_in(content.decode(), source_name)
         has_changed = content != read_if_present(output)
         if has_changed:
             write_atomically(output, content)
-        yield Locked(path, has_changed, versions)
+        yield Locked(output_name, has_changed, versions)
+
+
+def _list_outputs(workspace: Workspace, files: Sequence[Path]) -> list[Path]:
+    """Return the requirements files to write.
+
+    A `.in` file stands for the workspace's requirements file with the same stem, or else for a
+    `.lock` file beside it.
+    """
+    known = [workspace.root / name for name in requirement_files(workspace)]
+    known_by_stem = {path.with_suffix(""): path for path in known}
+    if not files:
+        return list(known_by_stem.values())
+    outputs = []
+    for path in files:
+        if path.suffix == ".in":
+            outputs.append(known_by_stem.get(path.with_suffix(""), path.with_suffix(".lock")))
+        else:
+            outputs.append(path)
+    return outputs

@@ -1,4 +1,7 @@
-"""Measure and prune the content cache. A build that loses an entry meanwhile makes it again."""
+"""Measure and prune the content cache.
+
+Pruning is safe during a build, because a build that misses an entry creates it again.
+"""
 
 import contextlib
 import os
@@ -11,12 +14,12 @@ from krepro.common.cache import LAYOUT
 from krepro.errors import KreproError
 from krepro.storage.files import cache_folder
 
-_DAY = 86_400
+_SECONDS_PER_DAY = 86_400
 
 
 @dataclass
 class Usage:
-    """What the cache holds now, and what was dropped from it."""
+    """The size of the cache, and of what was pruned. The field names are keys of the JSON output."""
 
     folder: str
     entries: int = 0
@@ -26,26 +29,32 @@ class Usage:
 
 
 def prune(*, max_bytes: int | None = None, max_days: int | None = None) -> Usage:
-    """Drop the least recently used entries until both limits hold. With neither, only measure.
+    """Remove the least recently used entries until the cache is within both limits.
 
-    Pruning also drops every entry of another release's layout, since those are never read.
+    With neither limit, the cache is only measured. Pruning also removes every entry in another
+    release's layout, since this release never reads those entries.
     """
     folder = cache_folder()
     usage = Usage(str(folder))
     now = time.time()
-    total = 0
+    running_total = 0
     is_pruning = max_bytes is not None or max_days is not None
-    for used, size, path in sorted(_entries(folder), reverse=True):
-        total += size if path.parents[2].name == LAYOUT else 0
-        if path.suffix == ".partial":  # a young one is being written
-            is_dropped = is_pruning and now - used > _DAY
-        elif path.parents[2].name != LAYOUT:
-            is_dropped = is_pruning
+    for last_used, size, path in sorted(_list_entries(folder), reverse=True):
+        age = now - last_used
+        has_current_layout = path.parents[2].name == LAYOUT
+        if has_current_layout:
+            running_total += size
+        if path.suffix == ".partial":
+            # A build may still be writing a recent partial file.
+            should_remove = is_pruning and age > _SECONDS_PER_DAY
+        elif not has_current_layout:
+            should_remove = is_pruning
         else:
-            is_old = max_days is not None and now - used > max_days * _DAY
-            is_dropped = is_old or (max_bytes is not None and total > max_bytes)
-        if is_dropped:
-            _remove(path)
+            is_too_old = max_days is not None and age > max_days * _SECONDS_PER_DAY
+            is_over_limit = max_bytes is not None and running_total > max_bytes
+            should_remove = is_too_old or is_over_limit
+        if should_remove:
+            _remove_entry(path)
             usage.removed_entries += 1
             usage.removed_bytes += size
         else:
@@ -54,15 +63,18 @@ def prune(*, max_bytes: int | None = None, max_days: int | None = None) -> Usage
     return usage
 
 
-def _entries(folder: Path) -> Iterator[tuple[float, int, Path]]:
-    """Only what has an entry's name, in case the variable points at a folder of other things."""
+def _list_entries(folder: Path) -> Iterator[tuple[float, int, Path]]:
+    """Yield each cache entry's time of last use, size and path.
+
+    Only files that are named like entries count, in case `KREPRO_CACHE_DIR` holds other files too.
+    """
     for path in folder.glob(f"v[0-9]/*/??/{'[0-9a-f]' * 64}*"):
         with contextlib.suppress(FileNotFoundError):
             stat = os.lstat(path)
             yield stat.st_mtime, stat.st_size, path
 
 
-def _remove(path: Path) -> None:
+def _remove_entry(path: Path) -> None:
     try:
         path.unlink(missing_ok=True)
     except OSError as error:

@@ -1,1 +1,1 @@
-"""Take over ops in upstream's authored form, with their objects and descriptors unchanged."""
+"""Adopt ops in upstream's authored form, with their objects and descriptors unchanged."""

@@ -1,4 +1,7 @@
-"""Adopt each op of a directory that can be taken whole, and name all that cannot. It is only read."""
+"""Adopt every op of a directory that can be adopted completely, and report the others.
+
+The directory itself is only read.
+"""
 
 import posixpath
 from collections.abc import Iterator
@@ -9,10 +12,10 @@ from krepro.common import Json
 from krepro.errors import FormatError, KreproError
 from krepro.formats.descriptor_rules import kind_of
 from krepro.intake.adoption.candidate import Candidate, read_candidate
-from krepro.intake.adoption.descriptor_root import FoundOp, Root
+from krepro.intake.adoption.descriptor_root import DescriptorRoot, FoundOp
 from krepro.intake.adoption.upstream_records import check_pointer
-from krepro.intake.attribution import Attribution, NewText, op_files
-from krepro.intake.incoming_op import ROOT, IncomingOp, require_room, write
+from krepro.intake.attribution import Attribution, NewText, plan_op_files
+from krepro.intake.incoming_op import EXTERNAL_ROOT, IncomingOp, require_importable, write_ops
 from krepro.model import op as op_file
 from krepro.model.authored import Authored
 from krepro.model.finding import Code, Finding, Severity, warning
@@ -22,8 +25,8 @@ from krepro.model.workspace import Workspace
 from krepro.workspace.folder_state import inspect_folder
 from krepro.workspace.stored_objects import dvc_of
 
-_AUTHORED = "authored"
-_FOR_GIT = {
+_AUTHORED_FOLDER = "authored"
+_GIT_FILES = {
     ".gitattributes": b"# These files ship byte for byte, line ends included.\n* -text\n",
     ".gitignore": b"# These files ship, so every clone needs them.\n!*\n",
 }
@@ -31,27 +34,27 @@ _FOR_GIT = {
 
 @dataclass(frozen=True)
 class Request:
-    """What to adopt, and how."""
+    """The arguments of `krepro adopt`."""
 
     directory: Path
-    root: Path | None
-    name: str | None  # for a single op
+    root: Path | None  # the descriptor root that holds `directory`, if the user named it
+    name: str | None  # the op's name in the workspace, if the directory holds a single op
     credit: Attribution
-    replace: bool
+    replace: bool  # whether the op may lose objects that the directory lacks
 
 
 @dataclass(frozen=True)
 class AdoptedOp:
-    """An op that the workspace now has."""
+    """One op that was adopted. The field names are keys of the JSON output."""
 
-    op: str
-    folder: str  # in the shards
-    objects: dict[str, int]  # by target
+    op: str  # its path in the workspace
+    folder: str  # its path in the shards
+    objects: dict[str, int]  # the number of objects, by target
 
 
 @dataclass
 class Adopted:
-    """What was taken, and what was left with its packer."""
+    """The result of an adoption: the adopted ops, and findings about what was not adopted."""
 
     ops: list[AdoptedOp] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -60,146 +63,166 @@ class Adopted:
 
 
 def adopt(workspace: Workspace, request: Request) -> Adopted:
-    require_room(workspace, request.directory)
-    root = Root(request.directory, request.root)
-    found = root.ops()
-    result = Adopted(findings=list(_left_over(root, found)))
-    if not (found or any(kind_of(path) or path.endswith(POINTER_SUFFIX) for path in root.files)):
+    """Copy the adoptable ops of a directory into the workspace, and record their folders."""
+    require_importable(workspace, request.directory)
+    root = DescriptorRoot(request.directory, request.root)
+    found_ops = root.find_ops()
+    result = Adopted(findings=list(_report_unowned_files(root, found_ops)))
+    has_records = any(kind_of(path) or path.endswith(POINTER_SUFFIX) for path in root.files)
+    if not (found_ops or has_records):
         raise KreproError(
-            f"{request.directory}: holds no descriptor; `krepro import` takes objects alone"
+            f"{request.directory}: holds no descriptor; for objects without descriptors, "
+            "use `krepro import`"
         )
-    if request.name and len(found) > 1:
+    if request.name and len(found_ops) > 1:
         raise KreproError(
-            f"--op names one op, but {request.directory} holds {len(found)}; name one's folder"
+            f"--op names one op, but {request.directory} holds {len(found_ops)}; "
+            "give the folder of a single op, or drop --op"
         )
 
-    arrivals = []
-    for each in found:
-        candidate = read_candidate(root, each)
-        advice = Advice(
-            f"leave {each.folder} with its present packer, or mend that and adopt it again"
-        )
-        for path, message in candidate.obstacles:
-            result.findings.append(Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice))
-        if not candidate.obstacles:
-            op_path = _place_for(workspace, request, each, found)
-            arrival = _arrival(
-                workspace, request, root.top / each.folder, op_path, candidate, result
+    incoming_ops = []
+    for found in found_ops:
+        candidate = read_candidate(root, found)
+        if candidate.obstacles:
+            result.findings += _report_obstacles(root, found, candidate)
+            continue
+        op_path = _choose_op_path(workspace, request, found, found_ops)
+        source = root.top / found.folder
+        incoming, warnings = _create_incoming_op(workspace, request, source, op_path, candidate)
+        incoming_ops.append(incoming)
+        counts = {target: len(files) for target, files in sorted(incoming.objects.items())}
+        result.ops.append(AdoptedOp(op_path, found.folder, counts))
+        result.warnings += warnings
+        for path, dependent in root.find_dependents(found).items():
+            result.warnings.append(
+                f"{path}: keep it in the original tree for as long as {dependent} is packed from there"
             )
-            arrivals.append(arrival)
-            counts = {target: len(files) for target, files in sorted(arrival.objects.items())}
-            result.ops.append(AdoptedOp(op_path, each.folder, counts))
-            for path, user in root.lent(each).items():
-                result.warnings.append(
-                    f"{path}: keep it for as long as {user} is packed from there"
-                )
-    if arrivals:
-        result.quarantined = write(arrivals)
-        result.findings += _as_they_stand(Workspace(workspace.root), result.ops)
+    if incoming_ops:
+        result.quarantined = write_ops(incoming_ops)
+        result.findings += _inspect_adopted_ops(Workspace(workspace.root), result.ops)
     return result
 
 
-def _place_for(workspace: Workspace, request: Request, one: FoundOp, found: list[FoundOp]) -> str:
-    """An op is known by where it ships, whatever it is called here."""
-    adopted = {
-        path: each.form for path, each in workspace.ops.items() if isinstance(each.form, Authored)
-    }
-    inside = f"{one.folder}/"
-    same = [
-        path
-        for path, form in adopted.items()
-        if any(pack.path.startswith(inside) for pack in form.packs)
+def _report_obstacles(root: DescriptorRoot, found: FoundOp, candidate: Candidate) -> list[Finding]:
+    advice = Advice(f"leave {found.folder} with its present packer, or fix that and adopt it again")
+    return [
+        Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice)
+        for path, message in candidate.obstacles
     ]
-    if same and not request.name:
-        return same[0]
-    op_path = f"{ROOT}/{request.name or _name_for(one, found)}"
-    if op_path in adopted and op_path not in same and not request.replace:
+
+
+def _choose_op_path(
+    workspace: Workspace, request: Request, found: FoundOp, found_ops: list[FoundOp]
+) -> str:
+    """Return the path that an op gets in the workspace.
+
+    An op that was adopted before is recognised by where its packs ship, even if it was renamed.
+    """
+    adopted = {path: op.form for path, op in workspace.ops.items() if isinstance(op.form, Authored)}
+    earlier_paths = []
+    for path, form in adopted.items():
+        if any(pack.path.startswith(f"{found.folder}/") for pack in form.packs):
+            earlier_paths.append(path)
+    if earlier_paths and not request.name:
+        return earlier_paths[0]
+    op_path = f"{EXTERNAL_ROOT}/{request.name or _default_name(found, found_ops)}"
+    if op_path in adopted and op_path not in earlier_paths and not request.replace:
         raise KreproError(
             f"{op_path}: is another op, which ships {adopted[op_path].packs[0].path}; "
-            f"give {one.folder} another name with --op"
+            f"give {found.folder} another name with --op"
         )
     return op_path
 
 
-def _name_for(one: FoundOp, found: list[FoundOp]) -> str:
-    name = posixpath.basename(one.folder)
-    namesakes = [each for each in found if posixpath.basename(each.folder).lower() == name.lower()]
-    return name if len(namesakes) == 1 else one.folder.replace("/", "_")
+def _default_name(found: FoundOp, found_ops: list[FoundOp]) -> str:
+    """Return the name of an op's folder or, if another op shares that, a name from its whole path."""
+    name = posixpath.basename(found.folder)
+    all_names = [posixpath.basename(other.folder).lower() for other in found_ops]
+    if all_names.count(name.lower()) == 1:
+        return name
+    return found.folder.replace("/", "_")
 
 
-def _arrival(
-    workspace: Workspace,
-    request: Request,
-    source: Path,
-    op_path: str,
-    candidate: Candidate,
-    result: Adopted,
-) -> IncomingOp:
-    if not op_file.NAME.fullmatch(op_path.removeprefix(f"{ROOT}/")):
+def _create_incoming_op(
+    workspace: Workspace, request: Request, source: Path, op_path: str, candidate: Candidate
+) -> tuple[IncomingOp, list[str]]:
+    """Return the op that adopting a candidate would create, and the warnings about it."""
+    if not op_file.NAME.fullmatch(op_path.removeprefix(f"{EXTERNAL_ROOT}/")):
         raise KreproError(
             f"{source}: needs a name of up to 100 letters, digits and `_.-`; give one with --op"
         )
-    place = (workspace.root / op_path).resolve()
-    if source.resolve().is_relative_to(place) or place.is_relative_to(source.resolve()):
+    destination = (workspace.root / op_path).resolve()
+    if source.resolve().is_relative_to(destination) or destination.is_relative_to(source.resolve()):
         raise KreproError(
             f"{source}: overlaps {op_path}, where the op would go; move it elsewhere first"
         )
 
-    objects = candidate.by_target()
-    keys: Json = {"targets": sorted(objects), "descriptors": {"authored": _AUTHORED}}
-    if candidate.built_with or b"built_with" in (
-        workspace.read(f"{op_path}/{op_file.FILE}") or b""
-    ):
+    objects = candidate.group_objects_by_target()
+    keys: Json = {"targets": sorted(objects), "descriptors": {"authored": _AUTHORED_FOLDER}}
+    old_op_text = workspace.read(f"{op_path}/{op_file.FILE}") or b""
+    if candidate.built_with or b"built_with" in old_op_text:
         keys["built_with"] = candidate.built_with
-    files = op_files(workspace, op_path, keys, source, request.credit, looks_for_a_notice=False)
-    result.warnings += files.warnings
-    texts = {**files.texts, **_authored_texts(workspace, f"{op_path}/{_AUTHORED}", candidate)}
+    files = plan_op_files(workspace, op_path, keys, source, request.credit, copies_licence=False)
+    authored_texts = _plan_authored_files(workspace, f"{op_path}/{_AUTHORED_FOLDER}", candidate)
     dvc = dvc_of(workspace)
     remotes = {target: name for target, name in candidate.remotes.items() if dvc.remote(name)}
-    arrival = IncomingOp(workspace, op_path, objects, texts, remotes)
+    incoming = IncomingOp(workspace, op_path, objects, files.texts | authored_texts, remotes)
     if not request.replace:
-        arrival.require_nothing_dropped(source)
-    return arrival
+        incoming.require_nothing_dropped(source)
+    return incoming, files.warnings
 
 
-def _authored_texts(
+def _plan_authored_files(
     workspace: Workspace, folder: str, candidate: Candidate
 ) -> dict[str, NewText | None]:
-    """Only those that have to change. Someone may have edited the ones that are there."""
-    wanted = candidate.texts | _FOR_GIT
-    texts: dict[str, NewText | None] = {
-        f"{folder}/{name}": None for name in workspace.files_in(folder) if name not in wanted
-    }
+    """Return the files of an op's authored folder that must change, with None for those to remove.
+
+    Someone may have edited an existing file, so a file that is replaced moves to the quarantine.
+    """
+    wanted = candidate.texts | _GIT_FILES
+    texts: dict[str, NewText | None] = {}
+    for name in workspace.files_in(folder):
+        if name not in wanted:
+            texts[f"{folder}/{name}"] = None
     for name, content in wanted.items():
-        present = workspace.read(f"{folder}/{name}")
-        if present != content:
-            texts[f"{folder}/{name}"] = NewText(content, loses_text=present is not None)
+        existing = workspace.read(f"{folder}/{name}")
+        if existing != content:
+            texts[f"{folder}/{name}"] = NewText(content, loses_text=existing is not None)
     return texts
 
 
-def _left_over(root: Root, found: list[FoundOp]) -> Iterator[Finding]:
-    """A pack lies in its target's folder, so an op that was never pulled looks like none."""
-    taken = {path for each in found for path in (*each.own, *each.borrowed)}
-    left = {path: _fault_of(root, path) for path in root.files if path not in taken}
-    faults = {path: fault for path, fault in left.items() if fault}
-    for path, fault in faults.items():
-        advice = Advice("mend that, and adopt it again")
-        yield Finding(Code.NOT_ADOPTED, str(root.top / path), fault, advice)
-    if faults and not found:
+def _report_unowned_files(root: DescriptorRoot, found_ops: list[FoundOp]) -> Iterator[Finding]:
+    """Yield a finding for each file that belongs to no op, and so is not adopted.
+
+    Pointers are checked here too. A pack lies in its target's folder, so an op whose data was never
+    pulled has no pack, and only its pointer shows what is wrong.
+    """
+    owned: set[str] = set()
+    for found in found_ops:
+        owned.update(found.own, found.borrowed)
+    unowned = [path for path in root.files if path not in owned]
+    faulty = set()
+    for path in unowned:
+        if fault := _find_file_fault(root, path):
+            faulty.add(path)
+            advice = Advice("fix that, and adopt it again")
+            yield Finding(Code.NOT_ADOPTED, str(root.top / path), fault, advice)
+    if faulty and not found_ops:
         return
-    advice = Advice("leave it with its present packer")
-    severity = Severity.WARNING if found else Severity.ERROR
-    for path in sorted(left.keys() - faults.keys()):
+
+    severity = Severity.WARNING if found_ops else Severity.ERROR
+    for path in sorted(set(unowned) - faulty):
         message = "belongs to no op that has a pack"
+        advice = Advice("leave it with its present packer")
         yield Finding(Code.NOT_ADOPTED, str(root.top / path), message, advice, severity)
     for path in root.hidden:
         message = "is hidden, and upstream's packer skips it too"
-        yield warning(
-            Code.NOT_ADOPTED, str(root.top / path), message, Advice("keep it if you need it")
-        )
+        advice = Advice("keep it if you need it")
+        yield warning(Code.NOT_ADOPTED, str(root.top / path), message, advice)
 
 
-def _fault_of(root: Root, path: str) -> str | None:
+def _find_file_fault(root: DescriptorRoot, path: str) -> str | None:
+    """Return what is wrong with a pointer or a descriptor, or None."""
     if path.endswith(POINTER_SUFFIX):
         try:
             check_pointer(root.top / path)
@@ -208,7 +231,8 @@ def _fault_of(root: Root, path: str) -> str | None:
     return root.unreadable.get(path)
 
 
-def _as_they_stand(workspace: Workspace, ops: list[AdoptedOp]) -> Iterator[Finding]:
-    for each in ops:
-        for target in each.objects:
-            yield from inspect_folder(workspace, Folder(each.op, target), with_data=False).findings
+def _inspect_adopted_ops(workspace: Workspace, ops: list[AdoptedOp]) -> Iterator[Finding]:
+    for adopted in ops:
+        for target in adopted.objects:
+            folder = Folder(adopted.op, target)
+            yield from inspect_folder(workspace, folder, with_data=False).findings

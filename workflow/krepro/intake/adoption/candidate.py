@@ -1,4 +1,4 @@
-"""Read one op of a root, and list all that would keep it from shipping just as it does now."""
+"""Read one op of a descriptor root, and list what would keep it from shipping unchanged."""
 
 import posixpath
 from collections.abc import Iterator
@@ -9,43 +9,53 @@ from krepro.errors import FormatError
 from krepro.formats.amdgpu import members_of
 from krepro.formats.descriptor_links import sources_of
 from krepro.formats.descriptor_rules import kind_of
-from krepro.intake.adoption.descriptor_root import FoundOp, Root
+from krepro.intake.adoption.descriptor_root import DescriptorRoot, FoundOp
 from krepro.intake.adoption.upstream_records import check_pointer, read_manifest
-from krepro.intake.incoming_op import Prebuilt, prebuilt_from
-from krepro.intake.source_tree import OBJECT_SUFFIXES, twins_among
+from krepro.intake.incoming_op import Prebuilt, parse_prebuilt
+from krepro.intake.source_tree import OBJECT_SUFFIXES, find_name_collision
 from krepro.model import authored
 from krepro.model.authored import Authored
 from krepro.model.folder import MANIFEST, POINTER_SUFFIX
 
+_Obstacle = tuple[str, str]  # a path, and what is wrong with that file
+
 
 @dataclass
 class Candidate:
-    """An op's files, by their paths from the root."""
+    """An op that may be adopted if it has no obstacles. Paths are relative to the descriptor root."""
 
-    texts: dict[str, bytes] = field(default_factory=dict)  # all but the objects and the pointers
+    texts: dict[str, bytes] = field(default_factory=dict)  # all files but objects and pointers
     objects: dict[str, Prebuilt] = field(default_factory=dict)
-    named: set[str] = field(default_factory=set)  # the objects that a descriptor names
-    built_with: Json = field(default_factory=dict)  # by target
-    remotes: dict[str, str] = field(default_factory=dict)  # by the folder that a pointer tracks
-    obstacles: list[tuple[str, str]] = field(default_factory=list)  # a path, and what is wrong
+    referenced: set[str] = field(default_factory=set)  # the objects that a descriptor names
+    built_with: Json = field(default_factory=dict)  # the toolchain in each manifest, by target
+    remotes: dict[str, str] = field(default_factory=dict)  # each pointer's remote, by target
+    obstacles: list[_Obstacle] = field(default_factory=list)
 
-    def by_target(self) -> dict[str, dict[str, Prebuilt]]:
-        """Under the names that they take in the targets' folders."""
-        paths: dict[tuple[str, str], list[str]] = {}
-        for path, each in self.objects.items():
-            target = each.code.target.name
-            file = authored.file_in(target, path) if path in self.named else path
-            paths.setdefault((target, file.casefold()), []).append(path)
+    def group_objects_by_target(self) -> dict[str, dict[str, Prebuilt]]:
+        """Return the objects by target, and then by the file name that each gets in its folder.
+
+        An object keeps its whole path if no descriptor names it, or if its shorter name would
+        collide with another object's on a file system that ignores case.
+        """
+        paths_by_name: dict[tuple[str, str], list[str]] = {}
+        for path, prebuilt in self.objects.items():
+            target = prebuilt.code.target.name
+            file = authored.file_in(target, path) if path in self.referenced else path
+            paths_by_name.setdefault((target, file.casefold()), []).append(path)
         folders: dict[str, dict[str, Prebuilt]] = {}
-        for (target, _), sharing in paths.items():
-            for path in sharing:
-                is_unique = len(sharing) == 1 and path in self.named
-                file = authored.file_in(target, path) if is_unique else path
+        for (target, _), paths in paths_by_name.items():
+            for path in paths:
+                can_shorten = len(paths) == 1 and path in self.referenced
+                file = authored.file_in(target, path) if can_shorten else path
                 folders.setdefault(target, {})[file] = self.objects[path]
         return folders
 
 
-def read_candidate(root: Root, found: FoundOp) -> Candidate:
+def read_candidate(root: DescriptorRoot, found: FoundOp) -> Candidate:
+    """Read and check an op's files.
+
+    The checks run in stages, and stop after a stage that finds an obstacle.
+    """
     candidate = Candidate()
     paths = [*found.own, *found.borrowed]
     for path in paths:
@@ -56,25 +66,30 @@ def read_candidate(root: Root, found: FoundOp) -> Candidate:
     if candidate.obstacles:
         return candidate
 
-    texts = {path: root.content(path) if kind_of(path) else b"" for path in paths}
+    # Only the descriptors are parsed here. For the other files, it is enough that they exist.
+    texts = dict.fromkeys(paths, b"")
+    for path in filter(kind_of, paths):
+        texts[path] = root.read(path)
     descriptors = authored.read("", texts)
     candidate.obstacles += authored.faults(descriptors)
     if candidate.obstacles:
         return candidate
-    candidate.named = {path for kernel in descriptors.kernels for path in kernel.objects}
-    for path in dict.fromkeys([*paths, *sorted(candidate.named)]):
+
+    for kernel in descriptors.kernels:
+        candidate.referenced.update(kernel.objects)
+    for path in dict.fromkeys([*paths, *sorted(candidate.referenced)]):
         _add_file(root, path, candidate)
     if not candidate.obstacles:
-        candidate.obstacles += _unfit_kernels(descriptors, candidate)
-        candidate.obstacles += _manifest_faults(candidate)
-    if twins := twins_among([*candidate.texts, *candidate.objects]):
-        candidate.obstacles.append(
-            (twins[1], f"is the same file as {twins[0]} to Windows and macOS")
-        )
+        candidate.obstacles += _check_kernels(descriptors, candidate)
+        _add_manifests(candidate)
+    if collision := find_name_collision([*candidate.texts, *candidate.objects]):
+        first, second = collision
+        candidate.obstacles.append((second, f"is the same file as {first} on Windows and macOS"))
     return candidate
 
 
-def _add_pointer(root: Root, path: str, candidate: Candidate) -> None:
+def _add_pointer(root: DescriptorRoot, path: str, candidate: Candidate) -> None:
+    """Check a DVC pointer, and add its remote or an obstacle to the candidate."""
     try:
         if remote := check_pointer(root.top / path):
             candidate.remotes[posixpath.basename(path).removesuffix(POINTER_SUFFIX)] = remote
@@ -82,49 +97,56 @@ def _add_pointer(root: Root, path: str, candidate: Candidate) -> None:
         candidate.obstacles.append((path, str(error)))
 
 
-def _add_file(root: Root, path: str, candidate: Candidate) -> None:
+def _add_file(root: DescriptorRoot, path: str, candidate: Candidate) -> None:
+    """Read a file, and add it to the candidate as an object, a text or an obstacle."""
     try:
-        if path in candidate.named and not (root.top / path).exists():
+        if path in candidate.referenced and not (root.top / path).exists():
             raise FormatError("is named by a descriptor, but does not exist")
-        if path in candidate.named or path.lower().endswith(OBJECT_SUFFIXES):
-            candidate.objects[path] = prebuilt_from(root.content(path))
+        if path in candidate.referenced or path.lower().endswith(OBJECT_SUFFIXES):
+            candidate.objects[path] = parse_prebuilt(root.read(path))
         elif not path.endswith(POINTER_SUFFIX):
-            candidate.texts[path] = root.content(path)
+            candidate.texts[path] = root.read(path)
     except FormatError as error:
         candidate.obstacles.append((path, str(error)))
 
 
-def _unfit_kernels(descriptors: Authored, candidate: Candidate) -> Iterator[tuple[str, str]]:
+def _check_kernels(descriptors: Authored, candidate: Candidate) -> Iterator[_Obstacle]:
+    """Yield an obstacle for each mismatch between the kernels' descriptors and the objects."""
     for kernel in descriptors.kernels:
+        ukd_name = kernel.ukd.name
         for path, source in zip(kernel.objects, sources_of(kernel.ukd), strict=True):
             code = candidate.objects[path].code
             if source["symbol"] not in code.loadable:
-                yield path, f"exports no kernel {source['symbol']}, which {kernel.ukd.name} names"
+                yield path, f"exports no kernel {source['symbol']}, which {ukd_name} names"
             if unserved := members_of(kernel.arches) - set(code.target.members):
-                yield (
-                    path,
-                    f"is built for {code.target.name}, but {kernel.ukd.name} lists {min(unserved)}",
-                )
+                yield path, f"is built for {code.target.name}, but {ukd_name} lists {min(unserved)}"
     for pack in descriptors.packs:
         if not pack.body["kernelDescriptors"]:
             yield pack.path, "has no kernels"
-    served = {candidate.objects[path].code.target for path in candidate.named}
-    for path, each in candidate.objects.items():
-        if each.code.target not in served:
-            yield path, f"is built for {each.code.target.name}, for which the op has no kernel"
+    served_targets = {candidate.objects[path].code.target for path in candidate.referenced}
+    for path, prebuilt in candidate.objects.items():
+        target = prebuilt.code.target
+        if target not in served_targets:
+            yield path, f"is built for {target.name}, for which the op has no kernel"
 
 
-def _manifest_faults(candidate: Candidate) -> Iterator[tuple[str, str]]:
-    """One with no object beside it is some other file of that name."""
+def _add_manifests(candidate: Candidate) -> None:
+    """Check each of upstream's manifests, and add its toolchain and obstacles to the candidate.
+
+    A `manifest.json` with no object in its folder is taken for an unrelated file.
+    """
     for path, content in candidate.texts.items():
         folder, name = posixpath.split(path)
-        if name != MANIFEST or not any(each.startswith(f"{folder}/") for each in candidate.objects):
+        if name != MANIFEST:
+            continue
+        if not any(object_path.startswith(f"{folder}/") for object_path in candidate.objects):
             continue
         try:
             manifest = read_manifest(path, content)
-            yield from ((path, fault) for fault in manifest.faults(candidate.objects))
+            for fault in manifest.find_faults(candidate.objects):
+                candidate.obstacles.append((path, fault))
         except FormatError as error:
-            yield path, str(error)
+            candidate.obstacles.append((path, str(error)))
             continue
         if manifest.toolchain:
             candidate.built_with[manifest.target] = manifest.toolchain

@@ -1,6 +1,7 @@
-"""Read a descriptor root of upstream's, and tell which of its files make up each op."""
+"""Read one of upstream's descriptor roots, and work out which files belong to each op."""
 
 import functools
+import itertools
 import posixpath
 import re
 from dataclasses import dataclass
@@ -11,150 +12,181 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.descriptor_links import Descriptor, link, links_of, model_of, reached_from
 from krepro.formats.descriptor_rules import kind_of
-from krepro.intake.source_tree import content_of, files_in
+from krepro.intake.source_tree import list_tree, read_source_file
 from krepro.model.authored import descriptor_in
 from krepro.producers import FAMILIES
 
-_OF_GIT_OR_DVC = re.compile(r"(^|/)\.(git|dvc)")
+_GIT_OR_DVC_FILE = re.compile(r"(^|/)\.(git|dvc)")
 
 
 @dataclass(frozen=True)
 class FoundOp:
-    """A folder with one or more packs."""
+    """An op in a descriptor root: a folder with one or more packs. Paths are relative to the root."""
 
-    folder: str  # from the root, like all paths here
-    own: list[str]  # its files
-    borrowed: list[str]  # the descriptors and models that it shares with other ops
+    folder: str
+    own: list[str]  # the files in its folder
+    borrowed: list[str]  # the descriptors and models outside its folder that it needs
 
 
-class Root:
-    """The part of a root that lies in one directory. The rest is read only if that refers to it."""
+class DescriptorRoot:
+    """The part of a descriptor root that lies in one directory.
+
+    `top` is the root itself, and all paths are relative to it. Descriptors elsewhere in the root
+    are read only to resolve the links between ops.
+    """
 
     def __init__(self, directory: Path, stated_root: Path | None) -> None:
         self._directory = directory
-        self.unreadable: dict[str, str] = {}  # why, by path
-        every = files_in(directory)
-        below = {name: path for name, path in every.items() if not is_hidden(name)}
-        self._known_top = stated_root or _above_a_family(directory)
-        is_an_op = _is_an_op(below)
-        self.top = self._known_top or (directory.parent if is_an_op else directory)
+        self.unreadable: dict[str, str] = {}  # the error of each unreadable descriptor, by path
+        names = list_tree(directory)
+        visible = [name for name in names if not _is_hidden(name)]
+        is_one_op = _is_op_folder(visible)
+        known_top = stated_root or _find_root_above_family(directory)
+        self._is_top_guessed = known_top is None
+        if known_top:
+            self.top = known_top
+        elif is_one_op:
+            self.top = directory.parent
+        else:
+            self.top = directory
         if not directory.is_relative_to(self.top):
             raise KreproError(f"--root: {self.top} does not hold {directory}")
-        if is_an_op and self.top == directory:
-            raise KreproError(f"--root: {directory} is an op's own folder; name one above it")
-        self._start = "".join(f"{part}/" for part in directory.relative_to(self.top).parts)
-        self.files = [self._start + name for name in below]
+        if is_one_op and self.top == directory:
+            raise KreproError(f"--root: {directory} is an op's own folder; name a folder above it")
+
+        self._prefix = "".join(f"{part}/" for part in directory.relative_to(self.top).parts)
+        self.files = [self._prefix + name for name in visible]
         self.hidden = [
-            self._start + name
-            for name in every
-            if is_hidden(name) and not _OF_GIT_OR_DVC.search(name)
+            self._prefix + name
+            for name in names
+            if _is_hidden(name) and not _GIT_OR_DVC_FILE.search(name)
         ]
-        self._descriptors = self._read(self.files)
+        self._descriptors = self._parse_descriptors(self.files)
 
-    def content(self, path: str) -> bytes:
-        return content_of(path, self.top / path)
+    def read(self, path: str) -> bytes:
+        """Return a file's content, and raise FormatError if the file cannot be adopted."""
+        return read_source_file(path, self.top / path)
 
-    def ops(self) -> list[FoundOp]:
+    def find_ops(self) -> list[FoundOp]:
+        """Return the directory's ops. If op folders are nested, a file belongs to the innermost."""
         packs = [path for path in self.files if kind_of(path) == "kdp"]
-        folders = sorted({self._folder_of(pack) for pack in packs}, key=len, reverse=True)
-        own: dict[str, list[str]] = {folder: [] for folder in folders}
+        folders = {self._find_op_folder(pack) for pack in packs}
+        innermost_first = sorted(folders, key=len, reverse=True)
+        own: dict[str, list[str]] = {folder: [] for folder in sorted(folders)}
         for path in self.files:
-            if folder := next((each for each in folders if path.startswith(f"{each}/")), None):
-                own[folder].append(path)
-        return [FoundOp(folder, own[folder], self._borrowed(own[folder])) for folder in sorted(own)]
+            for folder in innermost_first:
+                if path.startswith(f"{folder}/"):
+                    own[folder].append(path)
+                    break
+        return [FoundOp(folder, files, self._find_borrowed(files)) for folder, files in own.items()]
 
-    def lent(self, found: FoundOp) -> dict[str, str]:
-        """The op's descriptors that others need, each with one that does."""
-        own = {
-            self._descriptors[path].link: path for path in found.own if path in self._descriptors
-        }
-        others = [each for each in self._everyones if not each.path.startswith(f"{found.folder}/")]
-        elsewhere = {each.link for each in others}
-        return {
-            own[wanted]: each.path
-            for each in others
-            for wanted in links_of(each)
-            if wanted in own and wanted not in elsewhere
-        }
+    def find_dependents(self, found: FoundOp) -> dict[str, str]:
+        """Map each descriptor of an op that is needed outside the op to a descriptor that needs it."""
+        own_paths = {}
+        for path in found.own:
+            if path in self._descriptors:
+                own_paths[self._descriptors[path].link] = path
+        prefix = f"{found.folder}/"
+        others = [other for other in self._all_descriptors if not other.path.startswith(prefix)]
+        defined_elsewhere = {other.link for other in others}
+        dependents = {}
+        for other in others:
+            for needed in links_of(other):
+                if needed in own_paths and needed not in defined_elsewhere:
+                    dependents[own_paths[needed]] = other.path
+        return dependents
 
-    def _read(self, paths: list[str]) -> dict[str, Descriptor]:
+    def _parse_descriptors(self, paths: list[str]) -> dict[str, Descriptor]:
+        """Return the descriptors among these files, by path, and note errors in `unreadable`."""
         descriptors = {}
         for path in filter(kind_of, paths):
             try:
-                if descriptor := descriptor_in(path, self.content(path)):
+                if descriptor := descriptor_in(path, self.read(path)):
                     descriptors[path] = descriptor
             except FormatError as error:
                 self.unreadable[path] = str(error)
         return descriptors
 
-    def _folder_of(self, pack: str) -> str:
-        """The nearest one that holds its engine. Failing that, its own, or the one above its target's."""
-        descriptor = self._descriptors.get(pack)
-        engine = link("ued", descriptor.body["engine"]) if descriptor else None
-        with_the_engine = {
-            posixpath.dirname(path)
-            for path in self.files
-            if kind_of(path) == "ued"
-            and (
-                engine is None
-                or path not in self._descriptors
-                or self._descriptors[path].link == engine
-            )
-        }
-        for folder in parents(pack):
-            if folder in with_the_engine:
-                return folder
-        folder, name = posixpath.split(posixpath.dirname(pack))
-        return folder if name in TARGETS and folder else posixpath.dirname(pack)
+    def _find_op_folder(self, pack: str) -> str:
+        """Return the folder of the op that a pack belongs to.
 
-    def _borrowed(self, own: list[str]) -> list[str]:
+        That is the nearest folder above the pack that holds the pack's engine. Failing that, it is
+        the pack's own folder, or that folder's parent if the folder is named after a target.
+        """
+        pack_descriptor = self._descriptors.get(pack)
+        wanted = link("ued", pack_descriptor.body["engine"]) if pack_descriptor else None
+        engine_folders = set()
+        for path in self.files:
+            if kind_of(path) != "ued":
+                continue
+            # If the pack or the engine is unreadable, the two may belong together.
+            engine = self._descriptors.get(path)
+            if wanted is None or engine is None or engine.link == wanted:
+                engine_folders.add(posixpath.dirname(path))
+        for folder in parents(pack):
+            if folder in engine_folders:
+                return folder
+        pack_folder = posixpath.dirname(pack)
+        parent, name = posixpath.split(pack_folder)
+        return parent if name in TARGETS and parent else pack_folder
+
+    def _find_borrowed(self, own: list[str]) -> list[str]:
+        """Return the descriptors and models that an op needs besides its own files."""
         descriptors = [self._descriptors[path] for path in own if path in self._descriptors]
-        index = {each.link: each for each in descriptors}
-        if all(wanted in index for each in descriptors for wanted in links_of(each)):
-            reached = descriptors
-        else:
-            index = {each.link: each for each in self._everyones} | index
-            reached = [
-                other for each in descriptors for other in (each, *reached_from(each, index))
-            ]
-        paths = {each.path for each in reached}
-        models = filter(None, map(model_of, reached))
-        paths.update(
-            model for model in models if not model.startswith("..") and (self.top / model).exists()
-        )
+        index = {descriptor.link: descriptor for descriptor in descriptors}
+        links = itertools.chain.from_iterable(map(links_of, descriptors))
+        needed = list(descriptors)
+        if not index.keys() >= set(links):
+            index = {descriptor.link: descriptor for descriptor in self._all_descriptors} | index
+            for descriptor in descriptors:
+                needed += reached_from(descriptor, index)
+        paths = set()
+        for descriptor in needed:
+            paths.add(descriptor.path)
+            model = model_of(descriptor)
+            if model and not model.startswith("..") and (self.top / model).exists():
+                paths.add(model)
         return sorted(paths.difference(own))
 
     @functools.cached_property
-    def _everyones(self) -> list[Descriptor]:
-        """A root that was only guessed may be any folder at all, and is not searched."""
+    def _all_descriptors(self) -> list[Descriptor]:
+        """The descriptors of the whole root, or only the directory's if the root was guessed.
+
+        A guessed root may be any folder at all, so it is not searched.
+        """
         descriptors = dict(self._descriptors)
-        if self._known_top and self.top != self._directory:
-            others = (
+        if not self._is_top_guessed and self.top != self._directory:
+            outside = [
                 path
-                for path in files_in(self.top)
-                if not (path.startswith(self._start) or is_hidden(path))
-            )
-            descriptors |= self._read(list(others))
+                for path in list_tree(self.top)
+                if not (path.startswith(self._prefix) or _is_hidden(path))
+            ]
+            descriptors |= self._parse_descriptors(outside)
         return list(descriptors.values())
 
 
-def is_hidden(path: str) -> bool:
-    """Upstream's packer skips such a file."""
+def _is_hidden(path: str) -> bool:
+    """Return whether any part of a path starts with a dot. Upstream's packer skips such files."""
     return "/." in f"/{path}"
 
 
-def _above_a_family(directory: Path) -> Path | None:
-    return next(
-        (each.parent for each in (directory, directory.parent) if each.name in FAMILIES), None
-    )
+def _find_root_above_family(directory: Path) -> Path | None:
+    """Return the root if the directory or its parent is a family's folder, such as `FlyDSL`."""
+    for folder in (directory, directory.parent):
+        if folder.name in FAMILIES:
+            return folder.parent
+    return None
 
 
-def _is_an_op(files: dict[str, Path]) -> bool:
-    """Whether an engine or a pack lies directly in the directory, or a pack in a target's folder."""
-    for path in files:
-        folder = posixpath.dirname(path)
-        if (kind_of(path) == "ued" and not folder) or (
-            kind_of(path) == "kdp" and folder in ("", *TARGETS)
-        ):
+def _is_op_folder(paths: list[str]) -> bool:
+    """Return whether a directory with these files is a single op's folder.
+
+    It is if an engine or a pack lies directly in it, or a pack lies in a target's folder there.
+    """
+    for path in paths:
+        folder, kind = posixpath.dirname(path), kind_of(path)
+        if kind == "ued" and not folder:
+            return True
+        if kind == "kdp" and (not folder or folder in TARGETS):
             return True
     return False

@@ -1,4 +1,4 @@
-"""Hold upstream's manifests and DVC pointers to the files that they describe."""
+"""Check upstream's manifests and DVC pointers against the files that they describe."""
 
 import posixpath
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.text import decode
 from krepro.intake.incoming_op import Prebuilt
-from krepro.intake.source_tree import files_in
+from krepro.intake.source_tree import list_tree
 from krepro.storage.files import read_if_present
 
 _MANIFEST_VERSION = 1
@@ -23,51 +23,56 @@ _MANIFEST_VERSION = 1
 
 @dataclass(frozen=True)
 class Manifest:
-    """What upstream's `manifest.json` says of the objects beside it."""
+    """Upstream's `manifest.json`, which describes the objects in its folder."""
 
     folder: str
     target: str
     toolchain: Json
-    instances: dict[str, Json]  # by the object's path from the root
+    instances: dict[str, Json]  # each object's entry, by its path from the descriptor root
 
-    def faults(self, objects: Mapping[str, Prebuilt]) -> Iterator[str]:
+    def find_faults(self, objects: Mapping[str, Prebuilt]) -> Iterator[str]:
+        """Yield a message for each object that is missing, unlisted, or not as it is listed."""
         for path, instance in self.instances.items():
             if path not in objects:
                 yield f"lists {instance['file']}, which is not there"
-            elif fault := self._fault_of(instance, objects[path]):
+            elif fault := self._compare_object(instance, objects[path]):
                 yield f"{instance['file']} {fault}"
         for path in objects:
             if path.startswith(f"{self.folder}/") and path not in self.instances:
                 yield f"does not list {path.removeprefix(self.folder + '/')}"
 
-    def _fault_of(self, instance: Json, found: Prebuilt) -> str | None:
-        if instance["sha256"].lower() != sha256(found.content):
-            return "does not have the SHA-256 that it lists"
-        if instance.get("bytes", len(found.content)) != len(found.content):
-            return "does not have the size that it lists"
+    def _compare_object(self, instance: Json, prebuilt: Prebuilt) -> str | None:
+        """Return the first way in which an object differs from its entry, or None."""
+        if instance["sha256"].lower() != sha256(prebuilt.content):
+            return "does not have the SHA-256 that the manifest lists"
+        if instance.get("bytes", len(prebuilt.content)) != len(prebuilt.content):
+            return "does not have the size that the manifest lists"
         if "symbol" in instance:
-            kernel = found.code.kernel(instance["symbol"])
+            kernel = prebuilt.code.kernel(instance["symbol"])
             if kernel is None:
                 return f"has no kernel {instance['symbol']}"
-            if key := _untrue_key(instance, kernel):
-                return f"does not have the {key} that it lists"
-        if found.code.target.name != self.target:
-            return f"is built for {found.code.target.name}, not {self.target}"
+            if key := _find_wrong_key(instance, kernel):
+                return f"does not have the {key} that the manifest lists"
+        if prebuilt.code.target.name != self.target:
+            return f"is built for {prebuilt.code.target.name}, not {self.target}"
         return None
 
 
-def _untrue_key(instance: Json, kernel: Kernel) -> str | None:
+def _find_wrong_key(instance: Json, kernel: Kernel) -> str | None:
+    """Return the first key of a manifest's entry that disagrees with the kernel, or None."""
     for key in ("kernarg_segment_size", "lds_bytes", "vgprs"):
-        if instance.get(key, getattr(kernel, key)) != getattr(kernel, key):
+        if key in instance and instance[key] != getattr(kernel, key):
             return key
     if arguments := member(instance, "args", list | None):
-        listed = [(member(each, "size", int), member(each, "offset", int)) for each in arguments]
-        if listed != [(each.size, each.offset) for each in kernel.arguments]:
+        listed = [(member(item, "size", int), member(item, "offset", int)) for item in arguments]
+        actual = [(argument.size, argument.offset) for argument in kernel.arguments]
+        if listed != actual:
             return "args"
     return None
 
 
 def read_manifest(path: str, content: bytes) -> Manifest:
+    """Parse upstream's manifest, and raise FormatError if it is malformed or too new."""
     document = json_text.read_object(decode(content, path).encode())
     version = member(document, "manifest_version", int)
     if version > _MANIFEST_VERSION:
@@ -84,7 +89,10 @@ def read_manifest(path: str, content: bytes) -> Manifest:
 
 
 def check_pointer(file: Path) -> str | None:
-    """Returns its remote. Raises FormatError unless its data is there, and is what it names."""
+    """Check that a DVC pointer's data is present and unchanged, and return the pointer's remote.
+
+    A failed check raises FormatError.
+    """
     outs = member(yaml_text.read(read_if_present(file) or b"", "line").plain(), "outs", list)
     remote = None
     for out in outs:
@@ -94,8 +102,8 @@ def check_pointer(file: Path) -> str | None:
         data = file.parent / path
         if not data.exists():
             raise FormatError(f"has not been pulled; run `dvc pull {file.name}` there")
-        # Without that key, it is of DVC 2, which hashed text in another way.
-        if out.get("hash") == "md5" and _md5_of(data) != str(out.get("md5")):
+        # A pointer with no `hash` key comes from DVC 2, which hashed text files differently.
+        if out.get("hash") == "md5" and _compute_dvc_md5(data) != str(out.get("md5")):
             raise FormatError(
                 f"names other files than {path} holds; run `dvc checkout` or `dvc add` there"
             )
@@ -103,10 +111,10 @@ def check_pointer(file: Path) -> str | None:
     return remote
 
 
-def _md5_of(data: Path) -> str:
+def _compute_dvc_md5(data: Path) -> str:
+    """Return the hash that DVC gives a file or a folder."""
     if not data.is_dir():
         return pointer.md5(read_if_present(data) or b"")
-    md5s = {
-        name: pointer.md5(read_if_present(path) or b"") for name, path in files_in(data).items()
-    }
+    files = list_tree(data)
+    md5s = {name: pointer.md5(read_if_present(path) or b"") for name, path in files.items()}
     return pointer.contents_of(md5s, 0).md5
