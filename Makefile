@@ -9,7 +9,7 @@ CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) an
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: all setup light test quick test-long lint locks
+.PHONY: all setup light test quick test-long test-newest coverage lint docs locks
 
 all: setup
 	$(BIN)/snakemake
@@ -34,6 +34,26 @@ test-long: setup .venv/installed-dev
 
 quick: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m "not compiles"
+
+# The newest Snakemake and DVC, past the caps of pyproject.toml, in a folder that shadows the locked ones.
+test-newest: setup .venv/installed-dev
+	rm -rf build/newest
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --target build/newest snakemake dvc
+	PYTHONPATH=$(CURDIR)/build/newest $(BIN)/pytest -n auto --dist worksteal -m "not long" \
+	    tests/cli/snakemake tests/cli/test_dvc_host.py tests/storage/test_dvc.py
+
+coverage: setup .venv/installed-dev
+	rm -rf build/coverage
+	$(BIN)/coverage run -m pytest -n auto --dist worksteal -m "not long"
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report --skip-covered
+
+# It fails on a broken link. To read the site: python3 -m http.server -b 127.0.0.1 -d build/site
+docs: .venv/installed-dev
+	$(BIN)/python -m manual.reference
+	rm -rf build/docs && mkdir -p build/docs
+	cp -r *.md docs build/docs
+	$(BIN)/zensical build --clean --strict
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

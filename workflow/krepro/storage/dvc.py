@@ -5,7 +5,7 @@ know nothing about the cache and the remotes.
 
 DVC's public interface is its command line and `dvc.api`. `push` and `repro` use the command line.
 `dvc.api` can neither read the settings nor reach a blob by its MD5, and starting DVC takes longer
-than an `add` does. So krepro relies on the following internals. Check them when upgrading DVC.
+than an `add` does. So krepro relies on the following internals.
 
 - `dvc.config`: `Config` with its `read` and `edit`, `ConfigError` and `RemoteNotFoundError`.
 - `dvc.config_schema.RelPath`, which marks a path that the config stores as relative.
@@ -15,8 +15,10 @@ than an `add` does. So krepro relies on the following internals. Check them when
 - A remote's `path` and `fs`: the methods that `RemoteFiles` calls, and the name of the error for a
   missing plugin.
 - The modules in `_IMPORTED_BY_ADD`, which are only preloaded and may be absent.
+- `dvc.cli.main`, `dvc.stage.run._run` and `StageCmdFailedError`, to run a stage without a shell.
 
-The only other module that uses DVC's internals is `cli/dvc_host.py`, which wraps DVC's command.
+No other module imports DVC. pyproject.toml caps DVC at the newest release that is tested, and
+`make test-newest` tries any later one.
 """
 
 import contextlib
@@ -25,7 +27,7 @@ import importlib.util
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,9 @@ _IMPORTED_BY_ADD = (
     "ruamel.yaml",
 )
 _SILENT = 50  # logging.CRITICAL
+
+# It takes a stage's command, working folder and environment, and returns an exit code.
+StageRunner = Callable[[str, str, dict[str, str]], int]
 
 
 def blob_path(md5: str) -> str:
@@ -74,6 +79,27 @@ def import_dvc() -> None:
     for name in _IMPORTED_BY_ADD:
         with contextlib.suppress(ImportError):  # Another version of DVC may not use this module.
             importlib.import_module(name)
+
+
+def run_command_line(argv: list[str], commands: Collection[str], run_stage: StageRunner) -> int:
+    """Run DVC's command line in this process, and hand the given stage commands to `run_stage`."""
+    from dvc.cli import main
+    from dvc.stage import run
+    from dvc.stage.exceptions import StageCmdFailedError
+
+    run_in_a_shell = run._run
+
+    def run_command(executable: str, command: str, /, **options: Any) -> None:
+        if command not in commands:
+            run_in_a_shell(executable, command, **options)
+            return
+        exit_code = run_stage(command, options["cwd"], options["env"])
+        if exit_code:
+            raise StageCmdFailedError(command, exit_code)
+
+    run._run = run_command
+    code: int = main(argv)
+    return code
 
 
 @dataclass(frozen=True)
