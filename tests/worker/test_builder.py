@@ -18,18 +18,18 @@ def test_a_builder_takes_only_a_spec_and_arch(parameters):
         builder(f"def build_other({parameters}): pass", "build_other")
 
 
-def test_the_first_fitting_predicate_wins():
-    unfit = (
+def test_the_first_predicate_with_a_usable_signature_wins():
+    unusable = (
         "def is_valid_a(tile: Tile): return False\ndef is_valid_b(spec: Spec, more): return False\n"
     )
-    fitting = "def is_valid_c(spec: Spec, arch): return False, f'not on {arch}'\n"
+    usable = "def is_valid_c(spec: Spec, arch): return False, f'not on {arch}'\n"
     named = "def supports_it(spec: Spec): return spec.n > 0\n"
-    assert builder(unfit).accept({"n": 1}).n == 1
+    assert builder(unusable).accept({"n": 1}).n == 1
     with pytest.raises(RefusedError, match="not on gfx950"):
-        builder(unfit + fitting).accept({"n": 1})
-    assert builder(fitting + named).accept({"n": 1}).n == 1
+        builder(unusable + usable).accept({"n": 1})
+    assert builder(usable + named).accept({"n": 1}).n == 1
     with pytest.raises(RefusedError, match="supports_it returned False"):
-        builder(fitting + named).accept({"n": 0})
+        builder(usable + named).accept({"n": 0})
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_the_first_fitting_predicate_wins():
         "import functools\nsupports_it = functools.partial(lambda spec, low: spec.n > low, low=0)",
     ],
 )
-def test_a_predicate_that_is_named_after_its_builder_is_always_asked(predicate):
+def test_a_predicate_that_is_named_after_its_builder_is_always_called(predicate):
     assert builder(predicate).accept({"n": 1}).n == 1
     with pytest.raises(RefusedError):
         builder(predicate).accept({"n": 0})
@@ -56,7 +56,7 @@ def test_a_predicate_that_is_named_after_its_builder_is_always_asked(predicate):
         ("def supports_it(spec): return 'too small'", "returned text"),
     ],
 )
-def test_a_predicate_that_cannot_be_understood_is_not_passed_over(predicate, cause):
+def test_a_predicate_that_cannot_be_understood_is_an_error(predicate, cause):
     with pytest.raises(BuildError, match=cause):
         builder(predicate).accept({"n": 1})
 
@@ -95,7 +95,7 @@ def test_any_callable_that_takes_the_spec_is_a_predicate(predicate):
         "build_other = functools.partial(build, 0)",
     ],
 )
-def test_of_a_builders_annotations_only_the_specs_must_exist(source):
+def test_only_the_spec_annotation_of_a_builder_must_resolve(source):
     other = builder(source, "build_other")
     assert other.build(other.accept({"n": 3})) == 3
 

@@ -38,7 +38,7 @@ def test_each_way_of_failing_ends_only_its_own_object(unbuilt, toolchain):
         assert cause in (unbuilt / failure.log).read_text()
 
 
-def test_an_error_line_fails_the_object_although_bytes_came_back(unbuilt, toolchain):
+def test_an_error_line_fails_the_object_even_if_the_compiler_returns_bytes(unbuilt, toolchain):
     unbuilt.edit(f"{SCALE}/kernel.py", "value * value", "fx.math.tanh(value) * value")
     failure = unbuilt.compile(targets=["gfx942"])["scale_f32_n64"]
     assert isinstance(failure, Failure) and "error:" in failure.cause

@@ -1,17 +1,17 @@
 import pytest
 
-from krepro.worker.builder import completed_fields
+from krepro.worker.builder import spec_to_json
 from krepro.worker.errors import RefusedError
 from support.specs import builder
 from support.tiny import add_builder
 
 
 def test_defaults_are_filled_in_and_nested_specs_are_built():
-    fields = completed_fields(builder().accept({"n": 1, "tile": {}}))
+    fields = spec_to_json(builder().accept({"n": 1, "tile": {}}))
     assert (fields["mode"], fields["tile"]) == ("a", {"m": 64})
 
 
-def test_an_ambiguous_value_follows_its_field():
+def test_an_ambiguous_value_is_read_as_the_type_of_its_field():
     spec = builder().accept({"n": "8", "causal": "no", "epsilon": "1e-5", "label": "no"})
     assert (spec.n, spec.causal, spec.epsilon, spec.label) == (8, False, 1e-5, "no")
 
@@ -26,7 +26,7 @@ def test_an_ambiguous_value_follows_its_field():
         ({"n": 1, "either": 1}, "union of several types"),
         ({"n": 1, "sizes": 1}, "list or tuple"),
         ({"n": 1, "label": 1e-5}, "put it in quotes"),
-        ({"n": "many"}, "must be one int"),
+        ({"n": "many"}, "must be of type int"),
     ],
 )
 def test_a_bad_spec_is_refused(fields, reason):
@@ -39,16 +39,16 @@ def test_a_bad_spec_is_refused(fields, reason):
     [{"n": 1.5}, {"n": True}, {"n": None}, {"causal": 2}, {"epsilon": True}, {"label": None}],
 )
 def test_a_value_of_another_type_is_refused_unless_a_lock_records_it(fields):
-    with pytest.raises(RefusedError, match="must be one"):
+    with pytest.raises(RefusedError, match="must be of type"):
         builder().accept({"n": 1} | fields)
-    assert fields.items() <= completed_fields(builder().recall({"n": 1} | fields)).items()
+    assert fields.items() <= spec_to_json(builder().accept_recorded({"n": 1} | fields)).items()
 
 
 def test_a_tuple_default_is_completed_as_a_list():
-    assert completed_fields(builder().accept({"n": 1}))["sizes"] == [1, 2]
+    assert spec_to_json(builder().accept({"n": 1}))["sizes"] == [1, 2]
 
 
-def test_a_field_whose_type_only_a_checker_knows_takes_values_as_they_are():
+def test_a_field_whose_type_only_a_type_checker_knows_takes_values_unchanged():
     source = """
 @dataclass
 class Wider(Spec):
@@ -59,10 +59,12 @@ class Wider(Spec):
 def build_wider(spec: Wider, arch): pass
 """
     wider = builder(source, "build_wider")
-    row = wider.with_text({"n": "8", "dtype": 16, "mask": "no", "other": {}}, {"dtype": "16"})
+    row = wider.restore_text_cells(
+        {"n": "8", "dtype": 16, "mask": "no", "other": {}}, {"dtype": "16"}
+    )
     spec = wider.accept(row)
     assert (spec.dtype, spec.mask) == (16, "no")
-    assert (spec.n, spec.other.m) == (8, 64)  # the other fields keep their types
+    assert (spec.n, spec.other.m) == (8, 64)  # The other fields keep their types.
 
 
 @pytest.mark.parametrize("number", ["-inf", "nan"])
@@ -72,7 +74,7 @@ def test_a_field_that_json_cannot_hold_is_refused_by_name(empty, toolchain, numb
     assert "mask" in empty.compile()["k1"].cause
 
 
-def test_a_decimal_comma_is_read_and_a_header_in_another_case_is_named(empty, toolchain):
+def test_a_decimal_comma_is_read_and_a_header_in_another_letter_case_is_reported(empty, toolchain):
     add_builder(empty, "rocke/k", rows=(), more="")
     empty.edit("rocke/k/kernel.py", "n: int\n", "n: int\n    gain: float = 1.0\n")
     empty.append("rocke/k/op.yaml", "  - {table: rows.csv}\n")

@@ -8,7 +8,7 @@ from krepro.toolchain.client import scratch_worker
 from support import CONV, CONV_ROW, TILE
 from support.tiny import add_builder
 
-TELLS_ITS_FLAVOR = """
+REPORTS_ITS_FLAVOR = """
 import ctypes, os
 
 def supports(spec):
@@ -26,7 +26,7 @@ def zig(toolchain):
 
 @pytest.fixture
 def use_fake_comgr(empty, use_comgr, zig, tmp_path):
-    """Adds an op too, whose refusal tells the flavor that it was given."""
+    """A function that installs a fake comgr, and an op whose refusal reports the flavor in use."""
 
     def use(llvm_major):
         source = Path(__file__).with_name("fake_comgr.c")
@@ -37,7 +37,7 @@ def use_fake_comgr(empty, use_comgr, zig, tmp_path):
         )
         use_comgr(tmp_path / "fake.so")
         add_builder(empty, "rocke/k")
-        empty.append("rocke/k/kernel.py", TELLS_ITS_FLAVOR)
+        empty.append("rocke/k/kernel.py", REPORTS_ITS_FLAVOR)
 
     return use
 
@@ -50,15 +50,15 @@ def test_an_object_is_the_same_alone_first_or_last(empty, backend):
 
     def compiled(batch):
         with scratch_worker(empty.root) as worker:
-            return {each.label: answer.code for each, answer in worker.compile(batch)}
+            return {task.label: answer.code for task, answer in worker.compile(batch)}
 
     forwards = compiled(tasks)
     assert len(set(forwards.values())) == 6
     assert compiled(tasks[::-1]) == forwards
-    assert all(compiled([each])[each.label] == forwards[each.label] for each in tasks)
+    assert all(compiled([task])[task.label] == forwards[task.label] for task in tasks)
 
 
-def test_comgr_without_gfx950_says_so(empty, comgr2, use_comgr, toolchain):
+def test_a_comgr_without_gfx950_is_reported(empty, comgr2, use_comgr, toolchain):
     empty.add_op(TILE)
     use_comgr(comgr2)
     empty.edit(f"{TILE}/op.yaml", "gfx942, gfx90a", "gfx950")
@@ -89,7 +89,7 @@ def test_a_library_that_only_links_to_comgr_is_refused(empty, comgr2, use_comgr,
     ("llvm", "flavor"),
     [(19, "llvm20"), (21, "llvm20"), (22, "llvm22"), (23, "llvm23"), (24, "llvm24")],
 )
-def test_the_flavor_follows_comgrs_llvm_which_is_asked_in_another_process(
+def test_the_flavor_follows_comgrs_llvm_which_is_queried_in_another_process(
     empty, use_fake_comgr, llvm, flavor
 ):
     use_fake_comgr(llvm)
@@ -109,17 +109,21 @@ def test_an_unknown_llvm_needs_its_flavor_set(empty, use_fake_comgr, checkout, l
 
 
 @pytest.mark.parametrize("library", ["comgr2", "comgr3"])
-def test_asking_for_the_llvm_leaves_no_trace_in_the_lock(
+def test_querying_the_llvm_version_leaves_no_trace_in_the_lock(
     empty, library, use_comgr, checkout, request, toolchain
 ):
     use_comgr(request.getfixturevalue(library))
     empty.add_library("rocke", checkout)
     add_builder(empty, "rocke/k")
-    asked = empty.compile()["k1"].built
+    queried = empty.compile()["k1"].built
     empty.edit("params.yaml", "toolchain:\n", "toolchain:\n  llvm_flavor: llvm20\n")
-    told = empty.compile()["k1"].built
-    assert (asked.sha256, asked.inputs, asked.gap) == (told.sha256, told.inputs, told.gap)
-    assert asked.ir_sha256 != asked.sha256  # as it would be if a file were left behind
+    configured = empty.compile()["k1"].built
+    assert (queried.sha256, queried.inputs, queried.gap) == (
+        configured.sha256,
+        configured.inputs,
+        configured.gap,
+    )
+    assert queried.ir_sha256 != queried.sha256  # They are equal if a file is left behind.
 
 
 @pytest.mark.long

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from krepro.common.digests import digest_of
@@ -16,7 +18,7 @@ def cases(spec, arch):
 
 
 def add_library_op(project, name, rows, target="gfx950"):
-    """An op whose source is the double's `kernels/<name>.py`."""
+    """Add an op whose source is `kernels/<name>.py` in the test double of rocKE."""
     project.write(
         f"rocke/{name}/op.yaml",
         f"producer: rocke\nsource: kernels/{name}.py\nbuilder: build_{name}\n"
@@ -35,7 +37,8 @@ def test_a_kernel_def_is_lowered_by_the_named_checkout(empty, checkout, toolchai
     empty.write("rocke/empty/kernels/empty.py", (checkout / "library/kernels/empty.py").read_text())
     empty.append("rocke/empty/kernels/empty.py", f"open('{checkout}/VERSION')\n")
     empty.write("rocke/empty/kernels/__init__.py", "")
-    assert "sees nothing outside" in empty.compile()["empty_4"].cause  # no digest covers that file
+    # The library's digest does not cover VERSION, so that file is hidden.
+    assert "sees nothing outside" in empty.compile()["empty_4"].cause
 
     (checkout / "library/kernels/table.json").write_text("{}")
     with pytest.raises(KreproError, match=r"but toolchain\.rocke gives"):
@@ -57,7 +60,7 @@ def test_one_kernels_key_is_its_ir_and_options_with_any_rocke(
     add_library_op(empty, "empty", "[{size: 4}]")
     empty.add_library("rocke", checkout)
     (task,) = empty.prepare().plan.tasks
-    key = {  # released locks hold digests of this form
+    key = {  # Existing locks hold digests of exactly this form.
         "ir": "define amdgpu_kernel void @empty_4(i32 %python_llvm22_gfx950) { ret void }",
         "options": ["-O3", "-mllvm", "-amdgpu-mfma-vgpr-form"],
     }
@@ -83,10 +86,17 @@ def test_a_modules_kernels_share_one_object_and_one_note(empty, checkout, backen
     assert [kernel.symbol for kernel in first.built.kernels] == ["start", "merge", "end"]
     assert [kernel.lds_bytes for kernel in first.built.kernels] == [256, 256, 256]
     assert first.code.count(b"amdhsa.kernels") == 1
-    # They differ only in a companion.
+    # The two objects differ only in a companion kernel.
     assert first.built.ir_sha256 != second.built.ir_sha256 and first.code != second.code
     elsewhere = cold_objects(empty, tmp_path / "elsewhere")
-    assert elsewhere == {each.label: each.code for each in made.values()}
+    assert elsewhere == {result.label: result.code for result in made.values()}
+
+
+def test_the_ir_listing_of_a_module_shows_all_its_kernels(empty, checkout, toolchain):
+    add_library_op(empty, "staged", "[{size: 100}]", "gfx942")
+    empty.add_library("rocke", checkout)
+    listing = empty.sh("krepro compile staged_100 --ir").out
+    assert re.findall(r"define .*amdgpu_kernel void @(\w+)", listing) == ["start", "merge", "end"]
 
 
 @pytest.mark.long

@@ -4,6 +4,7 @@ import pytest
 
 from krepro.formats import code_object
 from krepro.regen.compile import Made
+from krepro.toolchain.setup import toolchains_of
 from support import CHECKOUT
 
 OP = "external/softmax"
@@ -25,9 +26,24 @@ def tuned(x, y, WIDTH: tl.constexpr):
 
 @pytest.fixture
 def softmax(empty, toolchain):
+    """A project with the example softmax op, whose Triton toolchain is installed.
+
+    The first use downloads Triton into the usual folder of toolchains, and later runs reuse it.
+    """
     empty.add_op(OP, CHECKOUT / "examples" / OP)
-    assert empty.krepro("toolchain", "install").code == 0
+    _, triton = toolchains_of(empty.workspace)
+    triton.install()
     return empty
+
+
+def test_a_small_kernel_compiles_with_its_launch_and_computes_the_right_numbers(softmax):
+    name = "softmax_fp16_w1024"
+    assert softmax.regenerate(targets=["gfx942"], names=[name]).compiled == 1
+    (launch,) = softmax.krepro("trace", name, "--json").only_object["launches"]
+    assert (launch["symbol"], launch["block"]) == ("softmax", [256, 1, 1])  # 4 warps of 64 threads
+    assert launch["arguments"][:3] == [["x", "ptr"], ["y", "ptr"], ["columns", "i32"]]
+    checked = softmax.krepro("numerics", "--targets", "gfx942", "--names", name, "--json").json
+    assert (checked["passed"], checked["findings"]) == (1, [])
 
 
 @pytest.mark.long
@@ -40,9 +56,8 @@ def test_an_object_is_built_packed_traced_and_rebuilt_elsewhere(softmax, tmp_pat
 
     clone = softmax.clone(tmp_path / "another folder")
     (launch,) = clone.krepro("trace", given, "--json").only_object["launches"]
-    assert (launch["grid"], launch["block"]) == (["rows", 1, 1], [512, 1, 1]) and launch[
-        "dynamic_lds"
-    ]
+    assert (launch["grid"], launch["block"]) == (["rows", 1, 1], [512, 1, 1])
+    assert launch["dynamic_lds"]
     assert launch["arguments"][2:5] == [
         ["columns", "i32"],
         ["row_stride", "i64"],
@@ -52,7 +67,7 @@ def test_an_object_is_built_packed_traced_and_rebuilt_elsewhere(softmax, tmp_pat
 
 
 @pytest.mark.long
-def test_the_row_chooses_the_kernel_and_a_slip_is_refused(softmax):
+def test_the_row_chooses_the_kernel_and_a_typo_is_refused(softmax):
     softmax.append(f"{OP}/kernel.py", GLUON)
     softmax.write(
         f"{OP}/op.yaml",
@@ -66,7 +81,7 @@ signature: {{x: "*fp32"}}
 defaults: {{y: "*fp32", WIDTH: 256}}
 instances:
   - {{name: "{{which}}", which: [copy, tuned, softmax, absent]}}
-  - {{name: slip, which: copy, num_warp: 2}}
+  - {{name: typo, which: copy, num_warp: 2}}
 """,
     )
     results = softmax.compile()
@@ -74,12 +89,15 @@ instances:
     assert results["copy"].built.launches[0].unknown_parts == ["grid"]
     assert "columns needs a type" in results["softmax"].cause
     assert "has no kernel 'absent'" in results["absent"].cause
-    assert "did you mean 'num_warps'" in results["slip"].cause
+    assert "did you mean 'num_warps'" in results["typo"].cause
 
 
 @pytest.mark.long
 def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instruction(softmax, bench):
-    """The calculator knows neither gfx950's instructions nor its transposing reads. Triton does."""
+    """Use Triton as the reference for gfx950's matrix instructions and transposing reads.
+
+    AMD's matrix instruction calculator, which the other tests use, knows neither.
+    """
     softmax.add_op("external/products")
     compiled = softmax.regenerate().compiled
     checked = softmax.krepro("numerics", "--json").json

@@ -1,4 +1,4 @@
-"""Whatever a compile learns from the workspace is an input, and nothing else is."""
+"""Check that all that a compile learns from the workspace is an input, and that nothing else is."""
 
 import posixpath
 import shutil
@@ -12,7 +12,7 @@ from support.ways import WAYS, add_way
 SECCOMP = 317
 
 
-def test_every_way_of_reading_is_seen_and_nothing_else(empty, tmp_path, toolchain):
+def test_every_way_of_reading_is_recorded_and_unrelated_files_are_not(empty, tmp_path, toolchain):
     ops = {name: add_way(empty, name) for name in WAYS}
     empty.edit("rocke/own_cache/op.yaml", "{n: 1}", "{n: [1, 2]}")
     assert empty.regenerate().warnings == []
@@ -43,7 +43,7 @@ def test_every_way_of_reading_is_seen_and_nothing_else(empty, tmp_path, toolchai
     assert empty.krepro("audit", "--rebuild", "all", "--json").findings == set()
 
 
-def test_a_file_that_the_compile_makes_itself_is_no_input(empty, toolchain):
+def test_a_file_that_the_compile_creates_itself_is_not_an_input(empty, toolchain):
     body = (
         "import tempfile\n"
         "with tempfile.TemporaryDirectory(dir=HERE) as folder:\n"
@@ -95,7 +95,7 @@ def test_the_rest_of_an_enclosing_repository_is_tracked_and_rebuilt(tmp_path, to
     assert project.krepro("rebuild", "k").code == 0
 
 
-def test_a_file_outside_the_workspace_is_hidden_and_named(empty, tmp_path, toolchain):
+def test_a_file_outside_the_workspace_is_hidden_and_reported(empty, tmp_path, toolchain):
     (tmp_path / "value").write_text("1")
     add_builder(empty, "rocke/k", f"return int(Path('{tmp_path}/value').read_text())")
     cause = empty.compile()["k1"].cause
@@ -103,7 +103,7 @@ def test_a_file_outside_the_workspace_is_hidden_and_named(empty, tmp_path, toolc
 
 
 @pytest.mark.long
-def test_where_observing_is_refused_the_result_never_passes_for_an_observed_one(
+def test_without_seccomp_an_object_is_marked_as_unobserved_and_is_not_cached(
     empty, tmp_path, toolchain
 ):
     op = add_way(empty, "options")
@@ -112,8 +112,8 @@ def test_where_observing_is_refused_the_result_never_passes_for_an_observed_one(
     refused = empty.sh(f"{without_call(SECCOMP)} snakemake regen", check=False)
     assert refused.code == 1 and "KREPRO_ALLOW_UNOBSERVED=1" in refused.err
     empty.env["KREPRO_ALLOW_UNOBSERVED"] = "1"
-    said = empty.sh(f"{without_call(SECCOMP)} snakemake regen").err
-    assert "was compiled unobserved, as seccomp was refused" in said
+    messages = empty.sh(f"{without_call(SECCOMP)} snakemake regen").err
+    assert "was compiled unobserved, as seccomp was refused" in messages
     assert lock_of(empty, op)["objects"]["k"]["gap"] == "unobserved"
     status = empty.krepro("status", "--json")
     assert (status.code, status.codes) == (0, {"not-observed"})
@@ -138,7 +138,7 @@ def test_a_machines_library_path_neither_reaches_a_lock_nor_hides_an_input(
     assert list(lock["inputs"]) == [f"{op}/kernel.py", f"{op}/value"] and "folders" not in lock
 
 
-def test_a_file_that_the_compile_looks_for_and_then_makes_becomes_an_input(empty, toolchain):
+def test_a_file_that_the_compile_looks_for_and_then_creates_becomes_an_input(empty, toolchain):
     body = (
         "import contextlib, py_compile\n"
         "py_compile.compile(HERE / 'kernel.py', doraise=True)\n"

@@ -1,4 +1,4 @@
-"""What a worker does with each question. The pipeline names one action for a whole order."""
+"""The actions that a worker performs on each question. The pipeline names one for a whole order."""
 
 import os
 import random
@@ -9,52 +9,62 @@ from dataclasses import dataclass, replace
 from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Skipped, encode
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
+from krepro.common.launch import Launch
 from krepro.common.orders import Group, Order, Question
 from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
-from krepro.worker.home import Home
+from krepro.worker.home import TemporaryHome
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import generate_checked, isolated
+from krepro.worker.isolation import isolated, run_compiler
+from krepro.worker.observation.access_log import AccessLog
 from krepro.worker.observation.account import observation_of
-from krepro.worker.observation.seen import Seen
-from krepro.worker.observation.watch import Watch
-from krepro.worker.places import refuse_places_in, scrubbed
+from krepro.worker.observation.client import ObserverClient
+from krepro.worker.redaction import redact, reject_local_paths
 from krepro.worker.tools import Tools
 
 
 @dataclass(frozen=True)
 class Context:
-    """What the questions of one group share."""
+    """The state that all questions of one group share."""
 
     adapter: Adapter
     group: Group
     importer: Importer
-    watch: Watch
-    imported: Seen  # by importing the source, which counts for every object
-    home: Home
+    watch: ObserverClient
+    imported: AccessLog  # what the import of the source accessed, which counts for every object
+    home: TemporaryHome
+
+    def collect_accesses(self) -> AccessLog:
+        """End the current phase, and return its accesses together with those of the import."""
+        return self.imported.then(self.watch.take())
 
 
 class Action(ABC):
-    """One kind of work."""
+    """One kind of work that a worker can do. The server creates one instance for each order."""
 
-    generates_code = True
-    runs_builders = True  # so no question may find what an earlier one has left
+    generates_code = True  # If so, the server warms up the compiler first.
+    runs_builders = True  # If so, no question may see what an earlier question left behind.
     has_limited_memory = True
 
     def __init__(self, tools: Tools, order: Order) -> None:
-        """Runs once, in the server."""
         self._tools = tools
 
     @abstractmethod
     def answer(
         self, context: Context, question: Question
     ) -> Done | Compiled | Skipped | NumericsAnswer:
-        """Runs in the group's process, which the next question needs as it is."""
+        """Return the answer to one question.
+
+        This runs in the group's process, and must leave that unchanged for the next question.
+        """
 
 
 class Validate(Action):
-    """Put a row to its op. Only the spec class and the predicate run, so it needs no fork."""
+    """Checks that an op accepts a row, without compiling it.
+
+    Only the spec class and the predicate run, so no fork is needed.
+    """
 
     generates_code = False
     runs_builders = False
@@ -64,7 +74,8 @@ class Validate(Action):
         try:
             context.adapter.accept(question.row)
         except RefusedError as error:
-            if not (isinstance(error, UnsupportedError) and context.group.skips_refused_rows):
+            is_skipped = isinstance(error, UnsupportedError) and context.group.skips_refused_rows
+            if not is_skipped:
                 return Failed(str(error), is_refusal=True)
         except Exception as error:
             return Failed(f"{type(error).__name__}: {error}", is_refusal=True)
@@ -74,81 +85,98 @@ class Validate(Action):
 
 
 class Compile(Action):
-    """Make a row's object, in a process of its own."""
+    """Compiles a row into an object, in a process of its own."""
 
     def answer(self, context: Context, question: Question) -> Compiled | Skipped | Failed:
-        seeded = random.getstate()
+        random_state = random.getstate()
 
         def compile_in_the_fork() -> Compiled | Skipped:
-            random.setstate(seeded)  # a fork seeds it anew, whatever seed the source had set
+            # A fork reseeds `random`, which would discard any seed that the source has set.
+            random.setstate(random_state)
             return _compile(context, question)
 
         return isolated(compile_in_the_fork, question.log, context.group.limits.seconds)
 
 
-def ir_digest(context: Context, emitted: Emitted) -> str:
-    """Return the digest of what code generation is given. A pin goes by it, but no cache does."""
-    group, before = context.group, context.importer.environment
-    names = {name for name, _ in os.environ.items() ^ before.items()}
-    variables = {name: _scrubbed(context, os.environ.get(name, "")) for name in names}
-    return digest_of([group.identity, group.target, emitted.key, *filter(None, [variables])])
-
-
 def _compile(context: Context, question: Question) -> Compiled | Skipped:
+    """Run the source for one row, generate its code, and return the object with its inputs."""
+    adapter = context.adapter
     try:
-        accepted = context.adapter.accept(question.row)
+        accepted = adapter.accept(question.row)
     except UnsupportedError as error:
         if not context.group.skips_refused_rows:
             raise
-        seen = context.imported.then(context.watch.take())
-        return Skipped(_scrubbed(context, str(error)), observation_of(seen))
-    emitted = context.adapter.emit(accepted.argument)
-    listings = {kind: _listing(emitted, kind, question.log) for kind in question.listings}
-    seen = context.imported.then(context.watch.take())
-    key = ir_digest(context, emitted)
-    # Code generation may read what the source wrote, and then the IR does not tell the whole.
-    is_all_in_the_ir = not (seen.has_left_files or context.home.holds_files())
+        accesses = context.collect_accesses()
+        return Skipped(_redact(context, str(error)), observation_of(accesses))
+    emitted = adapter.emit(accepted.argument)
+    listings = {kind: _make_listing(emitted, kind, question.log) for kind in question.listings}
+    accesses = context.collect_accesses()
+    ir_digest = _ir_digest(context, emitted)
+    has_left_files = accesses.has_left_files or context.home.has_files()
 
-    code = generate_checked(emitted.generate)
-    generating = context.watch.take()
-    seen = seen.then(generating)
-    launches = tuple(
-        replace(each, gap=each.gap and _scrubbed(context, each.gap)) for each in emitted.launches
-    )
+    code = run_compiler(emitted.generate)
+    generation_accesses = context.watch.take()
+    accesses = accesses.then(generation_accesses)
     if Quirk.SAW_THE_HOST not in context.group.quirks:
-        refuse_places_in(code, "the object", seen.places)
-        refuse_places_in(encode(accepted.spec), "a field of its spec", seen.places)
+        reject_local_paths(code, "the object", accesses.local_paths)
+        reject_local_paths(encode(accepted.spec), "a field of its spec", accesses.local_paths)
+
+    if has_left_files:
+        # Code generation may have read a file that the source wrote, so the IR alone does not
+        # determine the object.
+        ir_sha256 = sha256(code)
+    else:
+        ir_sha256 = _add_generation_inputs(ir_digest, adapter.drop_irrelevant(generation_accesses))
     return Compiled(
         row=accepted.row,
         spec=accepted.spec,
         symbol=emitted.symbol,
-        ir_sha256=_key_with(key, context.adapter.relevant(generating))
-        if is_all_in_the_ir
-        else sha256(code),
+        ir_sha256=ir_sha256,
         code=code,
         definitions=accepted.definitions,
-        launches=launches,
+        launches=tuple(_redact_launch(context, launch) for launch in emitted.launches),
         listings=listings,
-        observation=observation_of(context.adapter.relevant(seen)),
+        observation=observation_of(adapter.drop_irrelevant(accesses)),
     )
 
 
-def _scrubbed(context: Context, text: str) -> str:
-    return scrubbed(text, context.imported.places, context.group.settings.get("environment", {}))
+def _ir_digest(context: Context, emitted: Emitted) -> str:
+    """Return the digest of all that is passed to code generation, which a lock records.
+
+    The digest includes any environment variable that the source changed. It decides whether a pin
+    still holds, but it is not a cache key.
+    """
+    changed = {name for name, _ in os.environ.items() ^ context.importer.environment.items()}
+    parts: list[object] = [context.group.identity, context.group.target, emitted.key]
+    if changed:
+        parts.append({name: _redact(context, os.environ.get(name, "")) for name in changed})
+    return digest_of(parts)
 
 
-def _listing(emitted: Emitted, kind: str, log: str) -> str:
-    """In a process of its own, or it would leave LLVM in another state for the object."""
-    make = emitted.isa if kind == "isa" else emitted.ir_listing or emitted.llvm_ir
-    if make is None:
+def _add_generation_inputs(ir_digest: str, generation_accesses: AccessLog) -> str:
+    """Extend the digest by the inputs of code generation itself, such as an assembler's includes."""
+    inputs = sorted(without_implied(generation_accesses.inputs))
+    return digest_of([ir_digest, inputs]) if inputs else ir_digest
+
+
+def _redact(context: Context, text: str) -> str:
+    environment = context.group.settings.get("environment", {})
+    return redact(text, context.imported.local_paths, environment)
+
+
+def _redact_launch(context: Context, launch: Launch) -> Launch:
+    return replace(launch, gap=_redact(context, launch.gap)) if launch.gap else launch
+
+
+def _make_listing(emitted: Emitted, kind: str, log: str) -> str:
+    """Return the listing of a kernel's instructions or of its IR. `kind` is `isa` or `ir`.
+
+    The listing is made in a fork, because it would change LLVM's state for the object itself.
+    """
+    make_listing = emitted.isa_listing if kind == "isa" else emitted.ir_listing
+    if make_listing is None:
         raise BuildError(f"its producer has no {kind.upper()} to show; drop --{kind}")
-    text = isolated(make, log, seconds=None)
-    if isinstance(text, Failed):
-        raise BuildError(text.cause)
-    return text
-
-
-def _key_with(key: str, generating: Seen) -> str:
-    """Add what code generation itself read of the workspace, as the assembler does."""
-    inputs = sorted(without_implied(generating.inputs))
-    return digest_of([key, inputs]) if inputs else key
+    listing = isolated(make_listing, log, seconds=None)
+    if isinstance(listing, Failed):
+        raise BuildError(listing.cause)
+    return listing

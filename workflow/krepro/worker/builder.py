@@ -1,4 +1,8 @@
-"""rocKE's builder contract, which FlyDSL ops share: `build(spec, arch)` and a support predicate."""
+"""Call an op's builder and its support predicate.
+
+The contract is rocKE's, and FlyDSL ops follow it too: the source has a function `build(spec, arch)`
+whose spec is a dataclass, and may have a predicate that says which specs the builder supports.
+"""
 
 import contextlib
 import dataclasses
@@ -11,8 +15,9 @@ from typing import Any
 
 from krepro.common import Json
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
-from krepro.worker.spec import instantiate, resolve, suggestion, with_text
+from krepro.worker.spec import instantiate, resolve_annotation, restore_text_cells, suggest_name
 
+# These builders of rocKE's have a predicate whose name does not follow the usual pattern.
 _PREDICATE_ALIASES = {
     "build_unified_attention_2d_tiled": "supports_tiled_2d_spec",
     "build_unified_attention_3d_tiled": "supports_tiled_3d_spec",
@@ -22,35 +27,40 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 class Builder:
-    """An op's builder function, with its spec class and its predicate."""
+    """An op's builder function for one architecture, with its spec class and its predicate."""
 
     def __init__(self, module: types.ModuleType, name: str, arch: str) -> None:
         function = getattr(module, name, None)
         if not callable(function):
             known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-            raise BuildError(f"the source has no function {name!r}{suggestion(name, known)}")
-        self._function: Callable[..., Any] = function
+            raise BuildError(f"the source has no function {name!r}{suggest_name(name, known)}")
+        self.function: Callable[..., Any] = function
         self._arch = arch
-        self._spec_class = _spec_class(module, name)
+        self._spec_class = _find_spec_class(module, name)
         self._module = module
         self._name = name
 
-    def with_text(self, row: Json, cells: Mapping[str, str]) -> Json:
-        return with_text(self._spec_class, row, cells)
+    def restore_text_cells(self, row: Json, cells: Mapping[str, str]) -> Json:
+        """Return a table's row, with the cell's original text in each text field of the spec."""
+        return restore_text_cells(self._spec_class, row, cells)
 
     def accept(self, row: Json) -> Any:
-        """The spec object for a row, if the spec class and the predicate both take it."""
+        """Return the spec for a row. Raise RefusedError if its class or the predicate rejects it."""
         spec = instantiate(self._spec_class, row)
         if self._predicate is not None:
             self._predicate.require(spec, self._arch)
         return spec
 
-    def recall(self, row: Json) -> Any:
-        """The spec object for a row that a lock records. Stricter rules must not bar its rebuild."""
+    def accept_recorded(self, row: Json) -> Any:
+        """Return the spec for a row that a lock records.
+
+        The row was accepted once, so rules that have since become stricter must not prevent its
+        rebuild. The predicate still runs, as it did in the first compile, but its verdict is ignored.
+        """
         spec = instantiate(self._spec_class, row, strict=False)
         with contextlib.suppress(Exception):
             if self._predicate is not None:
-                self._predicate.require(spec, self._arch)  # it ran before the builder then, too
+                self._predicate.require(spec, self._arch)
         return spec
 
     @functools.cached_property
@@ -58,30 +68,32 @@ class Builder:
         return _find_predicate(self._module, self._name, self._spec_class)
 
     def build(self, spec: Any) -> Any:
+        """Call the builder, and return its result."""
         try:
-            return self._function(spec, arch=self._arch)
+            return self.function(spec, arch=self._arch)
         except NotImplementedError as error:
             raise BuildError(f"the builder does not support {self._arch}: {error}") from error
 
 
-def completed_fields(spec: Any) -> Json:
-    """A spec's fields with its defaults filled in, as JSON values."""
-
-    def plain(value: Any) -> Any:
-        if dataclasses.is_dataclass(value):
-            return completed_fields(value)
-        if isinstance(value, enum.Enum):
-            return plain(value.value)
-        if isinstance(value, tuple | list):  # a default; no row can set one
-            return [plain(item) for item in value]
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        raise BuildError(f"a spec field holds a {type(value).__name__}; use numbers or text")
-
-    return {field.name: plain(getattr(spec, field.name)) for field in dataclasses.fields(spec)}
+def spec_to_json(spec: Any) -> Json:
+    """Return all fields of a spec, including the defaults, as JSON values."""
+    return {field.name: _to_json(getattr(spec, field.name)) for field in dataclasses.fields(spec)}
 
 
-def _spec_class(module: types.ModuleType, builder: str) -> type:
+def _to_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return spec_to_json(value)
+    if isinstance(value, enum.Enum):
+        return _to_json(value.value)
+    if isinstance(value, tuple | list):  # No row can set a sequence, but a default can be one.
+        return [_to_json(item) for item in value]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    raise BuildError(f"a spec field holds a {type(value).__name__}; use numbers or text")
+
+
+def _find_spec_class(module: types.ModuleType, builder: str) -> type:
+    """Check a builder's signature, and return the dataclass that its spec is annotated with."""
     function = getattr(module, builder)
     parameters = inspect.signature(function).parameters
     others = [parameter for name, parameter in parameters.items() if name != "arch"]
@@ -91,91 +103,111 @@ def _spec_class(module: types.ModuleType, builder: str) -> type:
         or others[0].kind in (*_VARIADIC, inspect.Parameter.KEYWORD_ONLY)
     ):
         raise BuildError(f"{builder} must take exactly (spec, arch)")
-    annotation = resolve(others[0].annotation, _globals_of(function, module))
+    annotation = resolve_annotation(others[0].annotation, _globals_of(function, module))
     if not (isinstance(annotation, type) and dataclasses.is_dataclass(annotation)):
         raise BuildError(f"annotate {others[0].name!r} of {builder} with a dataclass")
     return annotation
 
 
 def _globals_of(function: Any, module: types.ModuleType) -> dict[str, Any]:
-    """The names that a callable's annotations may use. It may come from another module."""
+    """Return the namespace of a callable's annotations, which may not be that of `module`."""
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
         return _globals_of(function.func, module)
-    for code in (function, type(function).__call__):
-        if hasattr(code, "__globals__"):
-            return dict(code.__globals__)
+    for candidate in (function, type(function).__call__):
+        if hasattr(candidate, "__globals__"):
+            return dict(candidate.__globals__)
     return vars(module)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Predicate:
+    """An op's function that says whether the builder supports a spec."""
+
     name: str
     function: Callable[..., Any]
-    spec: inspect.Parameter
+    spec_parameter: inspect.Parameter
 
     def require(self, spec: Any, arch: str) -> None:
+        """Raise UnsupportedError if the predicate rejects the spec."""
         parameters = inspect.signature(self.function).parameters
-        named = {"arch": arch} if "arch" in parameters else {}
-        if (
-            next(iter(parameters)) == self.spec.name
-            and self.spec.kind is not self.spec.KEYWORD_ONLY
-        ):
-            verdict = self.function(spec, **named)
+        keywords = {"arch": arch} if "arch" in parameters else {}
+        spec_is_first = next(iter(parameters)) == self.spec_parameter.name
+        if spec_is_first and self.spec_parameter.kind is not inspect.Parameter.KEYWORD_ONLY:
+            verdict = self.function(spec, **keywords)
         else:
-            verdict = self.function(**{self.spec.name: spec}, **named)
+            verdict = self.function(**{self.spec_parameter.name: spec}, **keywords)
         supported, reason = verdict if isinstance(verdict, tuple | list) else (verdict, "")
         if isinstance(supported, str):
             raise RefusedError(f"{self.name} returned text; return a bool, or (bool, reason)")
         if not supported:
+            # A lock stores this text as the reason of a skipped row.
             raise UnsupportedError(reason or f"{self.name} returned False")
 
 
 def _find_predicate(module: types.ModuleType, builder: str, spec_class: type) -> _Predicate | None:
-    """One that is named after the builder needs no annotation, and is never passed over unsaid."""
-    named = [_PREDICATE_ALIASES.get(builder, ""), "supports" + builder.removeprefix("build")]
-    others = [name for name in vars(module) if name.startswith("is_valid")]  # as they were defined
-    unusable = None
-    for name in (*named, *others):
+    """Return the first function of the source that can serve as the builder's predicate, or None.
+
+    A function that is named after the builder (`supports_x` for `build_x`) comes first, and needs no
+    annotation. Then come the `is_valid*` functions, in the order of their definition. If only a
+    function of the first kind exists and its signature is wrong, that is an error.
+    """
+    own_names = [_PREDICATE_ALIASES.get(builder, ""), "supports" + builder.removeprefix("build")]
+    generic_names = [name for name in vars(module) if name.startswith("is_valid")]
+    unusable_name = None
+    for name in (*own_names, *generic_names):
         function: Any = getattr(module, name, None)
-        while hasattr(function, "cache_info"):  # a cache could not hold a spec that may change
+        # `functools.cache` would fail on a spec that is not hashable, so bypass the cache.
+        while hasattr(function, "cache_info"):
             function = function.__wrapped__
         if not callable(function):
             continue
-        try:
-            signature = inspect.signature(function)
-        except ValueError:  # some built-in functions have none
-            if name in named:
-                unusable = name
-            continue
-        parameters = [p for p in signature.parameters.values() if p.name != "arch"]
-        names = _globals_of(function, module)
-        if not (parameters and _takes_spec(parameters[0], names, spec_class, name in named)):
-            if name in named:
-                unusable = name
-            continue
-        if all(p.default is not p.empty or p.kind in _VARIADIC for p in parameters[1:]):
-            return _Predicate(name, function, parameters[0])
-        if name in named:
-            unusable = name
-    if unusable:
+        if parameter := _find_spec_parameter(function, module, spec_class, name in own_names):
+            return _Predicate(name, function, parameter)
+        if name in own_names:
+            unusable_name = name
+    if unusable_name:
         raise BuildError(
-            f"{unusable} must take (spec) or (spec, arch), with a {spec_class.__name__} as its spec, "
-            "or no row can be put to it"
+            f"{unusable_name} must take (spec) or (spec, arch), where spec is a "
+            f"{spec_class.__name__}; otherwise krepro cannot validate rows with it"
         )
     return None
 
 
+def _find_spec_parameter(
+    function: Any, module: types.ModuleType, spec_class: type, is_named_after_builder: bool
+) -> inspect.Parameter | None:
+    """Return the parameter that takes the spec, or None if the function cannot be a predicate."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have no signature.
+        return None
+    parameters = [value for name, value in signature.parameters.items() if name != "arch"]
+    if not parameters:
+        return None
+    first, *others = parameters
+    if not _takes_spec(first, _globals_of(function, module), spec_class, is_named_after_builder):
+        return None
+    if any(other.default is other.empty and other.kind not in _VARIADIC for other in others):
+        return None
+    return first
+
+
 def _takes_spec(
-    first: inspect.Parameter, names: dict[str, Any], spec_class: type, is_named: bool
+    parameter: inspect.Parameter,
+    namespace: dict[str, Any],
+    spec_class: type,
+    is_named_after_builder: bool,
 ) -> bool:
-    annotation = resolve(first.annotation, names)
-    if isinstance(annotation, type) and annotation not in (first.empty, Any):
-        with contextlib.suppress(TypeError):  # a Protocol cannot be asked
+    """Return whether a parameter is meant for the spec, judging by its annotation if possible."""
+    annotation = resolve_annotation(parameter.annotation, namespace)
+    if isinstance(annotation, type) and annotation not in (parameter.empty, Any):
+        with contextlib.suppress(TypeError):  # `issubclass` rejects a Protocol.
             return issubclass(spec_class, annotation)
-    if annotation is Any and isinstance(first.annotation, str):
-        # Only a type checker imports the class, so its name must do.
-        class_name = first.annotation.strip("'\"").rpartition(".")[2]
+    if annotation is Any and isinstance(parameter.annotation, str):
+        # The source imports the class only for a type checker, so we can compare only its name.
+        class_name = parameter.annotation.strip("'\"").rpartition(".")[2]
         if any(base.__name__ == class_name for base in spec_class.__mro__):
             return True
-    return is_named and (first.kind is not first.KEYWORD_ONLY or first.name == "spec")
+    can_receive_spec = parameter.kind is not parameter.KEYWORD_ONLY or parameter.name == "spec"
+    return is_named_after_builder and can_receive_spec

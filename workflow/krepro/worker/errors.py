@@ -1,8 +1,8 @@
-"""Why a worker gives up on an object."""
+"""The errors with which a worker fails an object."""
 
 
 class BuildError(Exception):
-    """An object cannot be built, for a reason that needs no traceback."""
+    """An object cannot be built. The message explains why, so no traceback is needed."""
 
 
 class RefusedError(BuildError):
@@ -10,4 +10,4 @@ class RefusedError(BuildError):
 
 
 class UnsupportedError(RefusedError):
-    """The predicate says no to a row that is otherwise sound. A sweep may skip such a row."""
+    """The predicate rejects a row that is otherwise valid. A sweep may skip such a row."""

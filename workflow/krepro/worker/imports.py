@@ -1,12 +1,12 @@
-"""Import from the workspace by name, in the same way on every version of Python.
+"""Import an op's sources so that the recorded inputs are the same on every version of Python.
 
-Python's own finder lists a folder and looks names up in memory. Every import would then depend on the
-whole listing, and a failed one on nothing. And what the standard library imports late, or in vain,
-differs between versions. So here a folder is asked for one name, and only on a source's behalf.
+Python's own finder lists a folder and looks names up in that listing. Every import would then depend
+on the whole listing, and a failed import on nothing. Versions of Python also differ in which modules
+the standard library imports late, or tries to import. So the finders here search a folder for one
+name at a time, and only when an op's own code imports that name.
 """
 
 import builtins
-import contextlib
 import functools
 import importlib
 import importlib.util
@@ -27,41 +27,53 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from krepro.worker.errors import BuildError
-from krepro.worker.observation.watch import Watch
+from krepro.worker.observation.client import ObserverClient
 
-_STANDARD = ("<frozen ", sysconfig.get_path("stdlib") + "/")
-_INSTALLED = (sysconfig.get_path("purelib") + "/", sysconfig.get_path("platlib") + "/")
+# Prefixes of file names, which tell whose code a frame runs.
+_STANDARD_LIBRARY = ("<frozen ", sysconfig.get_path("stdlib") + "/")
+_SITE_PACKAGES = (sysconfig.get_path("purelib") + "/", sysconfig.get_path("platlib") + "/")
 _KREPRO = f"{Path(__file__).parents[1]}/"
-_LIBRARIES = (*_STANDARD, *_INSTALLED, _KREPRO)
-_MACHINERY = ("<frozen importlib.", os.path.dirname(importlib.__file__) + "/", __file__)
+_NOT_OP_CODE = (*_STANDARD_LIBRARY, *_SITE_PACKAGES, _KREPRO)
+_IMPORT_MACHINERY = ("<frozen importlib.", os.path.dirname(importlib.__file__) + "/", __file__)
+
 _NamespacePath = importlib.import_module("importlib._bootstrap_external")._NamespacePath
 _IMPORT_NAME = opcode.opmap["IMPORT_NAME"]
 
 
-class _FreshLoader(SourceFileLoader):
-    """Ignores `__pycache__`, which goes by mtime and so can hold code that the file does not."""
+class _UncachedLoader(SourceFileLoader):
+    """A loader that ignores `__pycache__`, which trusts mtimes and so can hold outdated code."""
 
     def get_code(self, fullname: str) -> CodeType:
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
 
-_LOADERS = [*((end, ExtensionFileLoader) for end in EXTENSION_SUFFIXES), (".py", _FreshLoader)]
+_LOADERS = [
+    *((suffix, ExtensionFileLoader) for suffix in EXTENSION_SUFFIXES),
+    (".py", _UncachedLoader),
+]
 
 
 class _FolderFinder(FileFinder):
-    """For one folder of sources. It is a FileFinder so that `pkgutil` can still list it."""
+    """Finds modules in one folder of sources, without listing the folder.
 
-    def __init__(self, folder: str, watch: Watch) -> None:
+    It derives from FileFinder so that `pkgutil` can still enumerate the folder's modules.
+    """
+
+    def __init__(self, folder: str, observer: ObserverClient) -> None:
         super().__init__(folder)
-        self._watch = watch
+        self._observer = observer
 
     def find_spec(self, fullname: str, target: ModuleType | None = None) -> ModuleSpec | None:
-        return self.find(fullname) if "." in fullname or _is_for_a_source(fullname) else None
+        """Search for a submodule, or for a top-level module that an op's code imports."""
+        if "." in fullname or _is_imported_by_op_code(fullname):
+            return self.search(fullname)
+        return None
 
-    def find(self, fullname: str) -> ModuleSpec | None:
-        module = os.path.join(self.path, fullname.rpartition(".")[2])
-        self._watch.note_import(module)
-        for stem in (f"{module}/__init__", module):
+    def search(self, fullname: str) -> ModuleSpec | None:
+        """Record a search for a module, and return the module's spec if this folder has it."""
+        module_path = os.path.join(self.path, fullname.rpartition(".")[2])
+        self._observer.record_import(module_path)
+        for stem in (f"{module_path}/__init__", module_path):
             for suffix, loader in _LOADERS:
                 if os.path.isfile(stem + suffix):
                     return importlib.util.spec_from_file_location(
@@ -71,153 +83,185 @@ class _FolderFinder(FileFinder):
 
 
 class Importer:
-    """Imports an op's sources, and tells the watch each name that is asked for."""
+    """Imports an op's sources, and reports each search for a module to the observer."""
 
-    def __init__(self, import_path: list[str], watch: Watch) -> None:
+    def __init__(self, import_path: list[str], observer: ObserverClient) -> None:
         self._import_path = import_path
-        self._watch = watch
-        self._library_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
-        self._libraries: list[str] = []
-        self._asked: set[tuple[str, ...]] = set()
-        self.environment = dict(os.environ)  # as it was before any source ran
+        self._observer = observer
+        self._toolchain_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
+        self._library_folders: list[str] = []
+        self._recorded_searches: set[tuple[str, ...]] = set()
+        self.environment = dict(os.environ)  # the variables as they were before any source ran
 
-    def start(self) -> None:
+    def install(self) -> None:
+        """Put the op's folders on `sys.path`, and hook into Python's import system."""
         sys.path[:0] = self._import_path
-        sys.path_hooks.insert(0, self._finder_for)
+        sys.path_hooks.insert(0, self._path_hook)
         sys.meta_path.append(self)
-        plain_import = builtins.__import__
-        plain_import_module = importlib.import_module
+        real_import = builtins.__import__
+        real_import_module = importlib.import_module
 
-        def noted_import(
+        def recording_import(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> ModuleType:
-            is_by_the_interpreter = fromlist == []
-            if not (level or is_by_the_interpreter):
-                self._ask(name, sys._getframe(1))
-            return plain_import(name, globals, locals, fromlist, level)
+            # An import from C code passes an empty list, which an import statement never does.
+            is_from_c_code = fromlist == []
+            if not (level or is_from_c_code):
+                self._record_search(name, sys._getframe(1))
+            return real_import(name, globals, locals, fromlist, level)
 
-        @functools.wraps(plain_import_module)
-        def noted_import_module(name: str, package: str | None = None) -> ModuleType:
-            self._ask(name, sys._getframe(1))
-            return plain_import_module(name, package)
+        @functools.wraps(real_import_module)
+        def recording_import_module(name: str, package: str | None = None) -> ModuleType:
+            self._record_search(name, sys._getframe(1))
+            return real_import_module(name, package)
 
-        vars(builtins)["__import__"] = noted_import
-        vars(importlib)["import_module"] = noted_import_module
+        vars(builtins)["__import__"] = recording_import
+        vars(importlib)["import_module"] = recording_import_module
 
     def add_library(self, folders: list[str]) -> None:
-        """Import from a library's folders, which one digest covers, after the op's own."""
-        sys.path[len(self._import_path) : len(self._import_path)] = folders
-        self._libraries += folders
+        """Put a library's folders, which its digest covers, on `sys.path` after the op's folders."""
+        position = len(self._import_path)
+        sys.path[position:position] = folders
+        self._library_folders += folders
 
     def import_source(self, source: str) -> ModuleType:
-        """Import the first file of that name on the import path."""
+        """Import the op's source, from the first folder on the import path that has such a file."""
         self.environment = dict(os.environ)
-        paths = [
-            os.path.normpath(f"{each}/{source}") for each in self._import_path + self._libraries
-        ]
-        return self.import_file(next(filter(os.path.isfile, paths), paths[0]))
+        folders = self._import_path + self._library_folders
+        candidates = [os.path.normpath(f"{folder}/{source}") for folder in folders]
+        return self.import_file(next(filter(os.path.isfile, candidates), candidates[0]))
 
     def import_file(self, path: str) -> ModuleType:
-        """Import a source under the name that its neighbours would use for it."""
+        """Import a file under the module name that the op's other sources would use for it."""
         if not os.path.isfile(path):
             raise BuildError(f"{os.path.relpath(path)} does not exist; correct op.yaml")
-        self._watch.note_import(path.removesuffix(".py"))
-        folders = self._import_path + self._libraries
+        self._observer.record_import(path.removesuffix(".py"))
+        folders = self._import_path + self._library_folders
         base = next((folder for folder in folders if path.startswith(folder + "/")), None)
-        name = path[len(base) + 1 : -len(".py")].replace("/", ".") if base else Path(path).stem
-        if "." in name and base:
-            return importlib.import_module(name)
+        if base:
+            name = path[len(base) + 1 : -len(".py")].replace("/", ".")
+            if "." in name:
+                return importlib.import_module(name)
+        else:
+            name = Path(path).stem
         if getattr(sys.modules.get(name), "__file__", None) == path:
             return sys.modules[name]
         if name in sys.modules:
-            name = f"krepro_op_{name}"  # a source called `copy.py` must not replace the library's
-        spec = importlib.util.spec_from_file_location(name, path, loader=_FreshLoader(name, path))
-        assert spec is not None and spec.loader is not None
+            # A source that is called `copy.py` must not replace the standard library's module.
+            name = f"krepro_op_{name}"
+        loader = _UncachedLoader(name, path)
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
         return module
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """The last resort: a library's import of a source, or a folder with no `__init__.py`."""
-        if path is None and _is_the_standard_librarys(fullname):
+        """Find a module that all other finders have missed. Python calls this via `sys.meta_path`.
+
+        That is an op's module that a library imports, or a package without an `__init__.py`.
+        """
+        if path is None and _is_imported_by_the_standard_library(fullname):
             return None
         portions = []
-        for finder in filter(None, map(self._finder_in, sys.path if path is None else path)):
-            if found := finder.find(fullname):
-                return found
+        for entry in sys.path if path is None else path:
+            finder = self._finder_for(entry)
+            if finder is None:
+                continue
+            if spec := finder.search(fullname):
+                return spec
             folder = os.path.join(finder.path, fullname.rpartition(".")[2])
             if os.path.isdir(folder):
                 portions.append(folder)
         if not portions:
             return None
         namespace = ModuleSpec(fullname, None, is_package=True)
-        # Python's own type: it follows changes to `sys.path`, and `importlib.resources` insists on it.
+        # Python's own type follows changes to `sys.path`, and `importlib.resources` requires it.
         namespace.submodule_search_locations = _NamespacePath(fullname, portions, self.find_spec)
         return namespace
 
-    def _ask(self, name: str, frame: FrameType) -> None:
-        """Ask for a module even if it is loaded: on another Python it may not be."""
-        if not _speaks_for_a_source(frame):
+    def _record_search(self, name: str, caller: FrameType) -> None:
+        """Search the op's folders for a module that its code imports, so that the search is recorded.
+
+        This happens even for a module that is already loaded, because on another version of Python
+        the module may not be loaded yet.
+        """
+        if not _runs_op_code(caller):
             return
-        name = name.partition(".")[0]
-        question = (name, *map(str, sys.path))
-        if name not in ("", "krepro") and question not in self._asked:
-            self._asked.add(question)
-            for finder in map(self._finder_in, sys.path):
-                if finder is None or finder.find_spec(name):
-                    return
+        top_level = name.partition(".")[0]
+        search = (top_level, *map(str, sys.path))
+        if top_level in ("", "krepro") or search in self._recorded_searches:
+            return
+        self._recorded_searches.add(search)
+        for entry in sys.path:
+            finder = self._finder_for(entry)
+            if finder is None or finder.find_spec(top_level):
+                return
 
-    def _finder_for(self, entry: str) -> _FolderFinder:
+    def _finder_for(self, entry: object) -> _FolderFinder | None:
+        """Return the finder for an entry of `sys.path`, or None if Python's own finders handle it."""
+        if not isinstance(entry, str):
+            return None
         folder = os.path.join(os.getcwd(), entry)
-        if f"{folder}/".startswith(self._library_path) or _is_in_an_archive(folder):
+        if f"{folder}/".startswith(self._toolchain_path) or _is_in_an_archive(folder):
+            return None
+        return _FolderFinder(folder, self._observer)
+
+    def _path_hook(self, entry: str) -> _FolderFinder:
+        """Return the finder for an entry, or raise ImportError as `sys.path_hooks` requires."""
+        finder = self._finder_for(entry)
+        if finder is None:
             raise ImportError(entry)
-        return _FolderFinder(folder, self._watch)
-
-    def _finder_in(self, entry: object) -> _FolderFinder | None:
-        with contextlib.suppress(ImportError):
-            return self._finder_for(entry) if isinstance(entry, str) else None
-        return None
+        return finder
 
 
-def is_a_source(file: str) -> bool:
-    """Return whether code from this file is an op's own, and not Python's or a package's."""
-    return not file.startswith(_LIBRARIES)
+def is_op_source(file: str) -> bool:
+    """Return whether the code in a file is an op's own, and not Python's, a package's or krepro's."""
+    return not file.startswith(_NOT_OP_CODE)
 
 
-def _speaks_for_a_source(frame: FrameType) -> bool:
+def _runs_op_code(frame: FrameType) -> bool:
+    """Return whether a frame runs an op's code, or imports a source on the op's behalf."""
     code = frame.f_code
-    return code is Importer.import_file.__code__ or is_a_source(code.co_filename)
+    return code is Importer.import_file.__code__ or is_op_source(code.co_filename)
 
 
 def _importing_frame() -> FrameType:
+    """Return the frame that started the current import."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_MACHINERY):
-        if _speaks_for_a_source(frame):
+    while frame.f_back and frame.f_code.co_filename.startswith(_IMPORT_MACHINERY):
+        if _runs_op_code(frame):
             break
         frame = frame.f_back
     return frame
 
 
 def _is_private_to_python(name: str) -> bool:
-    """The interpreter imports such modules, like `_strptime`, in its caller's frame."""
+    """Return whether a module is internal to the standard library, such as `_strptime`.
+
+    The interpreter imports such a module in its caller's frame, so the frame proves nothing.
+    """
     return name.startswith("_") and name in sys.stdlib_module_names
 
 
-def _is_for_a_source(name: str) -> bool:
-    return not _is_private_to_python(name) and _speaks_for_a_source(_importing_frame())
+def _is_imported_by_op_code(name: str) -> bool:
+    return not _is_private_to_python(name) and _runs_op_code(_importing_frame())
 
 
-def _is_the_standard_librarys(name: str) -> bool:
-    """Its import statements. A name that `pickle` or `runpy` was given may well be a source's."""
+def _is_imported_by_the_standard_library(name: str) -> bool:
+    """Return whether the standard library imports a module for its own use.
+
+    Only its import statements count. A name that `pickle` or `runpy` was given may be an op's module.
+    """
     frame = _importing_frame()
     file = frame.f_code.co_filename
-    is_standard = file.startswith(_STANDARD) and not file.startswith(_INSTALLED)
-    is_a_statement = frame.f_code.co_code[frame.f_lasti] == _IMPORT_NAME
-    return _is_private_to_python(name) or (is_standard and is_a_statement)
+    is_standard = file.startswith(_STANDARD_LIBRARY) and not file.startswith(_SITE_PACKAGES)
+    is_import_statement = frame.f_code.co_code[frame.f_lasti] == _IMPORT_NAME
+    return _is_private_to_python(name) or (is_standard and is_import_statement)
 
 
 def _is_in_an_archive(folder: str) -> bool:
-    names_one = any(part.endswith((".zip", ".whl", ".egg")) for part in folder.split("/"))
-    return names_one and not os.path.isdir(folder)
+    has_archive_suffix = any(part.endswith((".zip", ".whl", ".egg")) for part in folder.split("/"))
+    return has_archive_suffix and not os.path.isdir(folder)

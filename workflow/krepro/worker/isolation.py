@@ -1,4 +1,4 @@
-"""Run a function in a process of its own, so that a crash, a hang or a leak ends only that."""
+"""Run a function in a child process, so that a crash, a hang or a leak affects only that child."""
 
 import contextlib
 import os
@@ -20,24 +20,26 @@ from krepro.worker.terminal import Terminal
 
 _LARGEST_FILE = 1 << 30
 _LOG_TAIL = 1 << 20
+_LONGEST_MESSAGE = 500
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|MemoryError|Cannot allocate memory")
 _OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory_mb"
-# LLVM, clang and LLD all write `error:` first on a line, or after a place or a program's name.
+# LLVM, clang and LLD write `error:` at the start of a line, or after a location or a program's name.
 _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
 
 Answer = TypeVar("Answer")
 
-_log = os.devnull
+_log = os.devnull  # the log file of this process, if `isolated` started it
 _terminal: Terminal | None = None
 
 
 def stay_in_the_foreground(terminal: Terminal) -> None:
-    """From now on children use the terminal, and no time runs out on them."""
+    """Let all later child processes use the terminal, and run without a time limit."""
     global _terminal
     _terminal = terminal
 
 
 def limit_memory(megabytes: int) -> None:
+    """Limit this process's memory and the size of the files that it writes, and forbid core dumps."""
     for kind, wanted in (
         (resource.RLIMIT_AS, megabytes << 20),
         (resource.RLIMIT_FSIZE, _LARGEST_FILE),
@@ -54,9 +56,10 @@ def isolated(
     seconds: float | None,
     meanwhile: Callable[[int], None] | None = None,
 ) -> Answer | Failed:
-    """Return the answer that `work` gives, or why there is none. Its output is appended to `log`.
+    """Run `work` in a child process, and return its result or the reason why there is none.
 
-    `meanwhile` runs in this process, until the descriptor that it is given can be read.
+    The child's output is appended to the file `log`, and the child is killed after `seconds`.
+    `meanwhile` runs in this process. It is given a descriptor, and must return when that is readable.
     """
     reader, writer = os.pipe()
     parent = os.getpid()
@@ -73,14 +76,14 @@ def isolated(
         _signal_group(child, signal.SIGTERM)
         os._exit(1)
 
-    previous = signal.signal(signal.SIGTERM, stop)
+    previous_handler = signal.signal(signal.SIGTERM, stop)
     if meanwhile:
         meanwhile(reader)
     line = _read_line(reader, None if _terminal else seconds)
-    # Also ends a linker or anything else that the child started and left behind.
+    # This also ends a linker, or any other process that the child left running.
     _signal_group(child, signal.SIGKILL)
     _, status = os.waitpid(child, 0)
-    signal.signal(signal.SIGTERM, previous)
+    signal.signal(signal.SIGTERM, previous_handler)
     os.close(reader)
     if line is None:
         return Failed(
@@ -93,31 +96,35 @@ def isolated(
 
 
 def first_diagnostic() -> str | None:
-    """The first `error:` line that a compiler wrote to this process's log."""
+    """Return the first `error:` line that a compiler wrote to this process's log, or None."""
     sys.stdout.flush()
     sys.stderr.flush()
     with open(_log, encoding="utf-8", errors="replace") as lines:
         for line in lines:
-            if "rror" in line or "RROR" in line:
-                found = _DIAGNOSTIC.match(line)
-                if found:
-                    return found[0].strip()[:500]
+            if "rror" not in line and "RROR" not in line:  # This test is faster than the pattern.
+                continue
+            if diagnostic := _DIAGNOSTIC.match(line):
+                return diagnostic[0].strip()[:_LONGEST_MESSAGE]
     return None
 
 
-def generate_checked(generate: Callable[[], bytes]) -> bytes:
-    """LLVM can report an error and still return an object, so the log has the last word."""
+def run_compiler(step: Callable[[], bytes]) -> bytes:
+    """Run a step of a compiler and return its output. Raise BuildError if it logged an error.
+
+    The log has to be checked, because LLVM can report an error and still return an object.
+    """
     try:
-        code = generate()
+        output = step()
     except BuildError as error:
         raise BuildError(first_diagnostic() or str(error)) from None
     diagnostic = first_diagnostic()
     if diagnostic:
         raise BuildError(diagnostic)
-    return code
+    return output
 
 
 def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -> NoReturn:
+    """Run `work` in the child, write its result or its failure to the pipe, and exit."""
     global _log
     _log = log
     try:
@@ -131,9 +138,12 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
                 os.dup2(output, 1)
             os.dup2(output, 2)
             line = encode(work())
-        except BaseException as error:  # a kernel source may even call sys.exit
+        except BaseException as error:  # A kernel source may even call sys.exit.
             with contextlib.suppress(OSError):
-                (_terminal.show if _terminal else traceback.print_exception)(error)
+                if _terminal:
+                    _terminal.show_error(error)
+                else:
+                    traceback.print_exception(error)
             line = encode(Failed(cause_of(error), is_refusal=isinstance(error, RefusedError)))
         with contextlib.suppress(OSError):
             sys.stdout.flush()
@@ -145,24 +155,23 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
 
 
 def cause_of(error: BaseException) -> str:
+    """Return a short description of an exception, with its innermost location in the workspace."""
     if isinstance(error, MemoryError):
         return _OUT_OF_MEMORY_CAUSE
     if isinstance(error, BuildError):
         return str(error)
-    cause = f"{type(error).__name__}: {str(error).strip()[:500]}"
-    own = os.getcwd() + os.sep
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename.startswith(own)
-        and not frame.filename.startswith((sys.prefix, str(Path(__file__).parents[1])))
-    ]
-    if frames:
-        cause += f" ({frames[-1].filename.removeprefix(own)}:{frames[-1].lineno})"
+    cause = f"{type(error).__name__}: {str(error).strip()[:_LONGEST_MESSAGE]}"
+    workspace = os.getcwd() + os.sep
+    # The toolchain and krepro itself may be installed inside the workspace.
+    installed = (sys.prefix, str(Path(__file__).parents[1]))
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename.startswith(workspace) and not frame.filename.startswith(installed):
+            return f"{cause} ({frame.filename.removeprefix(workspace)}:{frame.lineno})"
     return cause
 
 
 def _read_line(reader: int, seconds: float | None) -> bytes | None:
+    """Return one line from a pipe, a partial line if the pipe closes, or None on a timeout."""
     deadline = None if seconds is None else time.monotonic() + seconds
     line = bytearray()
     while not line.endswith(b"\n"):
@@ -182,6 +191,7 @@ def _signal_group(leader: int, number: int) -> None:
 
 
 def _cause_of_death(status: int, log: str) -> str:
+    """Return why a child ended without a result, judging by its wait status and its log."""
     try:
         with open(log, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_TAIL))
@@ -194,7 +204,6 @@ def _cause_of_death(status: int, log: str) -> str:
     if code == -signal.SIGALRM:
         return "its Python code did not finish in time; see limits.seconds"
     ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-    said = _DIAGNOSTIC.search(tail)
-    if said:
-        return f"the process {ending}: {said[0].strip()[:500]}"
+    if diagnostic := _DIAGNOSTIC.search(tail):
+        return f"the process {ending}: {diagnostic[0].strip()[:_LONGEST_MESSAGE]}"
     return f"the process {ending}"

@@ -1,7 +1,8 @@
-"""Started by path with the toolchain's Python: load this package, and nothing beside it.
+"""Start a worker: import krepro from this file's location, and run the server.
 
-With `--confine SANDBOX COMMAND...` it enters the sandbox first, and then runs the command. So not
-even a `.pth` file of the toolchain runs outside it.
+The pipeline runs this script by its path, with the toolchain's Python, in which krepro is not
+installed. With `--confine SANDBOX COMMAND...` the script enters the sandbox and then runs the command,
+so that not even a `.pth` file of the toolchain runs outside the sandbox.
 """
 
 import importlib

@@ -1,7 +1,7 @@
-"""A worker that runs in the foreground, for someone who is debugging a kernel.
+"""Connect a worker to the terminal, for someone who is debugging a kernel.
 
-Python's own output goes straight to the terminal. A compiler's still goes to the log, since an
-`error:` line there fails the object; the pipeline shows the log afterwards.
+Python's output goes straight to the terminal. A compiler's output still goes to the log, because an
+`error:` line there fails the object. The pipeline shows the log afterwards.
 """
 
 import os
@@ -13,18 +13,19 @@ from krepro.worker.errors import BuildError
 
 
 class Terminal:
-    """Takes over this process's standard streams."""
+    """Keeps `sys.stdout` and `sys.stderr` on the terminal, even after a child redirects its output."""
 
     def __init__(self, *, debugs_errors: bool) -> None:
         self._debugs_errors = debugs_errors
         sys.stderr = open(os.dup(2), "w", buffering=1)  # noqa: SIM115 - lives as long as the process
         sys.stdout = open(os.dup(1), "w", buffering=1)  # noqa: SIM115
-        # Ctrl-C reaches every process of the terminal. The pipeline's ends the others.
+        # Ctrl-C reaches every process of the terminal. We ignore it, as the pipeline then ends us.
         signal.signal(signal.SIGINT, lambda *_: None)
 
-    def show(self, error: BaseException) -> None:
+    def show_error(self, error: BaseException) -> None:
+        """Print an error's traceback, and start the debugger if the user asked for that."""
         if isinstance(error, BuildError):
-            if error.__cause__ is None:  # its message says all
+            if error.__cause__ is None:  # Its message is enough.
                 return
             error = error.__cause__
         traceback.print_exception(error)

@@ -1,4 +1,4 @@
-"""The toolchain's clang and LLD, which ship inside the `ziglang` wheel."""
+"""Run the toolchain's clang and LLD, which ship inside the `ziglang` wheel."""
 
 import os
 import shlex
@@ -9,21 +9,24 @@ from pathlib import Path
 
 from krepro.worker.errors import BuildError
 
-# LLD writes its packager's name into .comment. Without it, a linker update changes only the
-# objects that it really changes.
+# LLD writes its packager's name into .comment. This script discards that section, so that a linker
+# update changes only the objects that it links differently.
 _LINKER_SCRIPT = "SECTIONS { /DISCARD/ : { *(.comment) } } INSERT AFTER .text;\n"
-# This puts a given text just where LLD would put its own.
+# This script puts the text of a .signature section exactly where LLD would put its own comment.
 _SIGNING_SCRIPT = """\
 SECTIONS { /DISCARD/ : { *(.comment) } .comment 0 : { *(.signature) } } INSERT BEFORE .symtab;
 """
 
 
 class Tools:
-    """Runs clang and LLD, with a scratch folder for each process."""
+    """Runs clang and LLD, with a scratch folder for each process.
+
+    `spare_zig` is the program to use if this toolchain has no `ziglang` of its own.
+    """
 
     def __init__(self, scratch: Path, spare_zig: str | None = None) -> None:
-        self.scratch = scratch
-        self._made: Path | None = None
+        self._scratch = scratch
+        self._created_folder: Path | None = None
         self._zig = str(Path(sysconfig.get_path("platlib"), "ziglang", "zig"))
         if spare_zig and not os.path.exists(self._zig):
             self._zig = spare_zig
@@ -32,19 +35,20 @@ class Tools:
         self._linker = [self._zig, "ld.lld", "--threads=1", "-T", str(script)]
 
     def private_folder(self) -> Path:
-        folder = self.scratch / str(os.getpid())
-        if folder != self._made:
+        """Return the calling process's own scratch folder, and create it on first use."""
+        folder = self._scratch / str(os.getpid())
+        if folder != self._created_folder:
             folder.mkdir(exist_ok=True)
-            self._made = folder
+            self._created_folder = folder
         return folder
 
     def run(self, tool: str, *arguments: str | Path, cwd: Path | None = None) -> None:
         """Run `clang` or `ld.lld`. Its messages go to the object's log."""
-        own = self._hostless() if tool == "clang" else []
-        self._call([self._zig, tool, *own, *map(str, arguments)], tool, cwd)
+        extra_flags = self._host_independent_flags() if tool == "clang" else []
+        self._call([self._zig, tool, *extra_flags, *map(str, arguments)], tool, cwd)
 
-    def _hostless(self) -> list[str]:
-        """Clang then looks for no ROCm on the host, and names no folder of it in debug information."""
+    def _host_independent_flags(self) -> list[str]:
+        """Return flags that keep clang from using the host's ROCm or naming the host's folders."""
         return [
             "--start-no-unused-arguments",
             "--no-default-config",
@@ -56,11 +60,11 @@ class Tools:
         ]
 
     def run_for(self, target: str, *arguments: str | Path) -> None:
-        """Run clang for a GPU."""
+        """Run clang for a GPU target."""
         self.run("clang", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", *arguments)
 
     def compile_and_link(self, source: Path, target: str, options: Sequence[str]) -> bytes:
-        """LLVM IR or assembly to a code object."""
+        """Compile a file of LLVM IR or assembly, and return the linked code object."""
         folder = self.private_folder()
         self.run_for(target, *options, "-c", source, "-o", folder / "kernel.o")
         self._call(
@@ -71,26 +75,29 @@ class Tools:
         return (folder / "kernel.hsaco").read_bytes()
 
     def listing(self, source: Path, target: str, options: Sequence[str]) -> str:
-        """LLVM IR to assembly."""
+        """Compile a source file, and return its assembly text."""
         output = self.private_folder() / "listing.s"
         self.run_for(target, *options, "-S", source, "-o", output)
         return output.read_text(errors="replace")
 
     def write_linker_wrapper(self, path: Path, target: str, comment: str | None) -> None:
-        """For a compiler that runs `ld.lld` itself."""
+        """Write a script that runs our LLD, for a compiler that calls `ld.lld` by itself.
+
+        If there is a `comment`, the linker puts it into each object's .comment section.
+        """
         path.parent.mkdir(parents=True, exist_ok=True)
         command = f'{shlex.join(self._linker)} "$@"'
         if comment:
-            script, source, signature = (
-                path.with_name(f"signature.{end}") for end in ("ld", "s", "o")
-            )
+            script = path.with_name("signature.ld")
+            source = path.with_name("signature.s")
+            signature = path.with_name("signature.o")
             script.write_text(_SIGNING_SCRIPT)
             codes = ", ".join(map(str, comment.encode() + b"\0"))
             source.write_text(f'.section .signature,"MS",@progbits,1\n.byte {codes}\n')
             self.run_for(target, "-c", source, "-o", signature)
             linker = shlex.join([*self._linker[:-1], str(script)])
             command = f'{linker} "$@" {shlex.quote(str(signature))}'
-        path.touch(0o755)  # a confined process cannot change a mode afterwards
+        path.touch(0o755)  # A confined process cannot change a file's mode later.
         path.write_text(f"#!/bin/sh\nexec {command}\n")
 
     def _call(self, command: list[str], tool: str, cwd: Path | None) -> None:

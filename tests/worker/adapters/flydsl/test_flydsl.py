@@ -1,4 +1,4 @@
-"""What other people's FlyDSL kernels need of a producer."""
+"""Check the features that FlyDSL kernels from other projects need."""
 
 import json
 
@@ -12,7 +12,8 @@ from support import CHECKOUT, REQUIREMENTS, SCALE
 KERNEL, OP = f"{SCALE}/kernel.py", f"{SCALE}/op.yaml"
 
 
-def one(project):
+def compile_one(project):
+    """Compile the scale op for gfx942, and return the result for one of its objects."""
     return project.compile(targets=["gfx942"])["scale_f32_n64"]
 
 
@@ -30,31 +31,31 @@ def test_a_package_its_data_and_declared_variables_reach_the_compile(
     )
     unbuilt.edit(f"{SCALE}/factors.py", "3.0", "__import__('theirs').FACTOR")
     unbuilt.append(OP, "import_path: [../../vendor]\nenvironment: {TUNE: 1}\n")
-    first = one(unbuilt)
+    first = compile_one(unbuilt)
     assert "vendor/theirs/f.txt" in files_of(first.built.inputs)
     unbuilt.edit(OP, "TUNE: 1", "TUNE: 2")
-    assert one(unbuilt).code != first.code
+    assert compile_one(unbuilt).code != first.code
 
 
 def test_compile_hints_apply_and_a_launcher_may_start_several_kernels(unbuilt, toolchain):
-    plain = one(unbuilt)
+    plain = compile_one(unbuilt)
     unbuilt.edit(
         KERNEL, "    launch(pointer", "    flyc.compile[{'waves_per_eu': (1, 1)}](launch, pointer"
     )
-    assert one(unbuilt).code != plain.code
+    assert compile_one(unbuilt).code != plain.code
     second = "        scale(data).launch(grid=(1, 1, 1), block=(128, 1, 1))\n\n    flyc.compile"
     unbuilt.edit(KERNEL, "\n    flyc.compile", second)
-    assert [kernel.block[0] for kernel in one(unbuilt).built.kernels] == [64, 128]
+    assert [kernel.block[0] for kernel in compile_one(unbuilt).built.kernels] == [64, 128]
 
 
 def test_device_libraries_come_from_a_named_folder(unbuilt, optional_part, toolchain):
     unbuilt.edit(KERNEL, "value * value", "fx.math.erf(value) * value")
     unbuilt.edit(OP, "[f16, f32]", "f32")
-    assert "calls __ocml_erf_f32 of ROCm's device libraries" in one(unbuilt).cause
+    assert "calls __ocml_erf_f32 of ROCm's device libraries" in compile_one(unbuilt).cause
     folder = optional_part("lib/amdgcn/bitcode", "rocm-device-libs")
     digest = unbuilt.krepro("toolchain", "digest", folder).out.strip()
     unbuilt.append(OP, f"toolchain: {{device_libs: {{path: '{folder}', sha256: '{digest}'}}}}\n")
-    assert unbuilt.validate() == [] and isinstance(one(unbuilt), Made)
+    assert unbuilt.validate() == [] and isinstance(compile_one(unbuilt), Made)
 
 
 def test_a_linkers_text_goes_into_the_comment_and_nowhere_else(built):
@@ -83,12 +84,12 @@ def test_each_release_builds_reads_launches_and_passes_numerics(empty, release, 
     empty.add_op(SCALE, CHECKOUT / "examples" / SCALE)
     empty.add_op("flydsl/launchers")
     empty.regenerate()
-    assert (
-        empty.krepro("numerics", "--names", "scale_*,two,grid_dim", "--json").json["passed"] == 10
-    )
+    checked = empty.krepro("numerics", "--names", "scale_*,two,grid_dim", "--json").json
+    assert checked["passed"] == 10
     traced = empty.krepro("trace", "gfx942/two", "--json").only_object
     assert traced["toolchain"]["packages"]["flydsl"] == release
-    assert [each["symbol"] for each in traced["launches"]] == ["fill_0", "fill_0_1", "add_one_0"]
+    symbols = [launch["symbol"] for launch in traced["launches"]]
+    assert symbols == ["fill_0", "fill_0_1", "add_one_0"]
 
     hinted = "    flyc.compile[{'waves_per_eu': 3}](launch, pointer"
     empty.edit(KERNEL, "    launch(pointer", hinted)
@@ -96,16 +97,16 @@ def test_each_release_builds_reads_launches_and_passes_numerics(empty, release, 
     assert '"amdgpu-waves-per-eu"="3' in listing
 
 
-def test_llvm_options_around_a_launcher_give_the_object_of_the_same_hint(unbuilt, toolchain):
+def test_llvm_options_around_a_launcher_give_the_same_object_as_a_hint(unbuilt, toolchain):
     options = "{'amdgpu-waitcnt-forcezero': True}"
-    plain, source = one(unbuilt), (unbuilt / KERNEL).read_text()
+    plain, source = compile_one(unbuilt), (unbuilt / KERNEL).read_text()
     unbuilt.edit(
         KERNEL,
         "    launch(pointer",
         f"    flyc.compile[{{'llvm_options': {options}}}](launch, pointer",
     )
-    hinted = one(unbuilt)
+    hinted = compile_one(unbuilt)
     around = f"    with llvm_options({options}):\n        launch(pointer"
     unbuilt.write(KERNEL, source.replace("    launch(pointer", around))
     unbuilt.append(KERNEL, "from flydsl.compiler.llvm_options import llvm_options\n")
-    assert one(unbuilt).code == hinted.code != plain.code
+    assert compile_one(unbuilt).code == hinted.code != plain.code

@@ -29,8 +29,9 @@ def test_names_types_and_sizes_are_those_of_the_launcher(launchers):
     assert "dynamic_lds n * 4" in launchers.krepro("trace", "arithmetic").out
 
 
-def test_a_condition_is_read_and_a_loop_is_owned_up_to(launchers):
-    assert [each["when"] for each in launches(launchers, "condition")] == ["n > 3", "(n > 3) == 0"]
+def test_a_condition_is_read_and_a_loop_is_reported(launchers):
+    conditions = [launch["when"] for launch in launches(launchers, "condition")]
+    assert conditions == ["n > 3", "(n > 3) == 0"]
     (launch,) = launches(launchers, "loop")
     assert (launch["grid"], launch["in_a_loop"], launch["block"]) == (None, True, [64, 1, 1])
     (in_a_loop,) = launchers.last_regeneration["warnings"]
@@ -55,7 +56,7 @@ def test_unsigned_numbers_and_narrow_casts_are_exact(launchers):
     launchers.edit(KERNEL, "threads: fx.Int32", "threads: fx.Uint32")
     results = launchers.compile()
     grid = results["condition"].built.launches[0].grid
-    assert [substituted(each, {"n": 456}) for each in grid] == [456, 201, -55]
+    assert [substituted(size, {"n": 456}) for size in grid] == [456, 201, -55]
     assert results["grid_dim"].built.launches[0].host[0].values == {"threads": "u32"}
 
 
@@ -72,7 +73,7 @@ def test_a_change_that_no_expression_shows_is_still_an_abi_change(launchers):
     launchers.regenerate()
     rows = {row["name"]: row for row in launchers.krepro("diff", "HEAD", "--json").json["objects"]}
     assert rows["loop"]["abi"] == "the launcher changed, and is not traced in full"
-    assert "two" not in rows  # the same placeholder reaches the kernel, under another name
+    assert "two" not in rows  # The same placeholder reaches the kernel, under another name.
     assert "passed none -> out = to" in rows["then_fails"]["abi"]
 
 
@@ -88,16 +89,13 @@ def test_a_declaration_must_fit_the_sizes_that_were_traced_and_cannot_hide_a_loo
 
 
 def test_every_launcher_ships_in_its_order_and_grid_dim_needs_no_library(launchers):
-    assert [each["symbol"] for each in launches(launchers, "two")] == [
-        "fill_0",
-        "fill_0_1",
-        "add_one_0",
-    ]
+    symbols = [launch["symbol"] for launch in launches(launchers, "two")]
+    assert symbols == ["fill_0", "fill_0_1", "add_one_0"]
     checked = launchers.krepro("numerics", "--names", "two,grid_dim,then_fails", "--json").json
     assert (checked["passed"], checked["ok"]) == (3, True)
 
 
-def test_a_later_launcher_is_never_dropped_but_for_a_rebuild_of_the_first_release(launchers):
+def test_a_later_launcher_is_dropped_only_in_the_rebuild_of_a_version_1_lock(launchers):
     launchers.edit(KERNEL, "        adding(out)\n", "        adding()\n")
     launchers.edit(
         KERNEL,
@@ -109,9 +107,9 @@ def test_a_later_launcher_is_never_dropped_but_for_a_rebuild_of_the_first_releas
     assert "different compile hints" in results["then_fails"].cause
 
     work = launchers.prepare()
-    (task,) = (each for each in work.plan.tasks if each.name == "two")
-    as_released = replace(task, row=replace(task.row, quirks=QUIRKS_BY_LOCK_VERSION[1]))
-    (made,) = launchers.compilation(work).compile([as_released])
+    (task,) = (task for task in work.plan.tasks if task.name == "two")
+    version_1_task = replace(task, row=replace(task.row, quirks=QUIRKS_BY_LOCK_VERSION[1]))
+    (made,) = launchers.compilation(work).compile([version_1_task])
     assert [kernel.symbol for kernel in made.built.kernels] == ["fill_0"]
 
 

@@ -1,4 +1,7 @@
-"""Assembly sources. In `.s` a row's fields are symbols; in `.S` they are preprocessor macros."""
+"""The adapter for assembly sources.
+
+A row's fields become assembler symbols in a `.s` file, and preprocessor macros in a `.S` file.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -24,22 +27,23 @@ class AssemblyAdapter(ClangAdapter):
         source = Path(self._source)
         options = ["-x", "assembler", *self._options]
         if source.suffix == ".S":
-            target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target}", "-nogpulib"]
-            source = self.preprocess(target, macros)
+            target_flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target}", "-nogpulib"]
+            source = self.preprocess(target_flags, macros)
         else:
-            options += [
-                f"-Wa,-defsym,{key}={value}" for key, value in macros.items() if type(value) is int
-            ]
+            for name, value in macros.items():
+                if type(value) is int:
+                    options.append(f"-Wa,-defsym,{name}={value}")
         key = {"source": input_digest(source.read_bytes()), "options": options}
-        flags = [*options, *(f"-I{folder}" for folder in self._folders)]
+        flags = [*options, *(f"-I{folder}" for folder in self._include_folders)]
+
+        def generate() -> bytes:
+            return self._tools.compile_and_link(source, self._target, flags)
 
         def listing() -> str:
-            """With its macros and includes expanded."""
+            """Return the source with its macros and includes expanded."""
             output = self._tools.private_folder() / "listing.s"
             as_text = ["-Xclangas", "-filetype", "-Xclangas", "asm"]
             self._tools.run_for(self._target, *flags, *as_text, "-c", source, "-o", output)
             return output.read_text(errors="replace")
 
-        return Emitted(
-            key, lambda: self._tools.compile_and_link(source, self._target, flags), isa=listing
-        )
+        return Emitted(key, generate, isa_listing=listing)

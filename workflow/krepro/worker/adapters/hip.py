@@ -1,4 +1,4 @@
-"""HIP sources, compiled for the device alone."""
+"""The adapter for HIP sources, which compiles only their device code."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ _DEVICE_ONLY = (
 
 
 class HipAdapter(ClangAdapter):
-    """Preprocesses a source, compiles it to assembly, and links that."""
+    """Preprocesses a source, compiles it to assembly, and assembles and links the result."""
 
     def emit(self, macros: Any) -> Emitted:
         flags = [f"--offload-arch={self._target}", *_DEVICE_ONLY.split()]
@@ -20,8 +20,8 @@ class HipAdapter(ClangAdapter):
         folder = self._tools.private_folder()
         (folder / "kernel.hip").write_text(text, errors="surrogateescape")
 
-        def compiled(*more: str) -> Path:
-            options = [*flags, "-nostdinc", *self._options, *more]
+        def compile_to_text(*extra_flags: str) -> Path:
+            options = [*flags, "-nostdinc", *self._options, *extra_flags]
             options.append("-Wno-unused-command-line-argument")
             self._tools.run(
                 "clang", "-x", "hip", *options, "-S", "kernel.hip", "-o", "kernel.s", cwd=folder
@@ -29,12 +29,12 @@ class HipAdapter(ClangAdapter):
             return folder / "kernel.s"
 
         def generate() -> bytes:
-            versions = [each for each in self._options if each.startswith("-mcode-object-version")]
-            return self._tools.compile_and_link(compiled(), self._target, versions)
+            versions = [flag for flag in self._options if flag.startswith("-mcode-object-version")]
+            return self._tools.compile_and_link(compile_to_text(), self._target, versions)
 
         return Emitted(
             key={"source": text, "options": self._options},
             generate=generate,
-            isa=lambda: compiled().read_text(errors="replace"),
-            ir_listing=lambda: compiled("-emit-llvm").read_text(errors="replace"),
+            isa_listing=lambda: compile_to_text().read_text(errors="replace"),
+            ir_listing=lambda: compile_to_text("-emit-llvm").read_text(errors="replace"),
         )

@@ -1,4 +1,4 @@
-"""Objects with no source. A worker meets them only to check their numbers."""
+"""The adapter for objects that have no source. Only `krepro numerics` uses it."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from krepro.worker.imports import Importer
 
 
 class PrebuiltAdapter(Adapter):
-    """Takes each row as it is."""
+    """Accepts each row unchanged, and compiles nothing."""
 
     def prepare(self, group: Group, importer: Importer) -> None:
         pass

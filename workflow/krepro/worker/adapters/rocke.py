@@ -1,4 +1,4 @@
-"""rocKE ops: a builder returns LLVM IR, or kernels that rocKE itself lowers to IR."""
+"""The adapter for rocKE ops, whose builder returns LLVM IR, or kernels that rocKE lowers to IR."""
 
 import importlib
 import os
@@ -19,7 +19,7 @@ from krepro.worker.isolation import first_diagnostic
 _CLANG_FLAVOR = "llvm22"
 _NO_ROCKE = "the toolchain has no rocKE; name a checkout of it under toolchain.rocke in params.yaml"
 _IR_FLAGS = ("-nogpulib", "-Wno-override-module")
-_IR_AS_IT_IS = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
+_UNOPTIMIZED_IR = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 # clang rejects this intrinsic in the form that an older comgr needs, but not under another name.
 _MAKE_RESOURCE = "llvm.amdgcn.make.buffer.rsrc"
 _HIDDEN_MAKE_RESOURCE = "krepro.hidden.make.buffer.rsrc"
@@ -35,7 +35,7 @@ class RockeAdapter(BuilderAdapter):
             self._comgr = Comgr(comgr, self._target)
             os.environ["ROCKE_COMGR_LIB"] = comgr
         self._flavor = self._choose_flavor(group)
-        # Left alone, rocKE would pick its C++ engine if built, and guess the flavor from the host.
+        # By default rocKE uses its C++ engine if that is built, and guesses the flavor from the host.
         os.environ.update(ROCKE_BACKEND="python", ROCKE_LLVM_FLAVOR=self._flavor)
         if checkout := group.libraries.get("rocke"):
             importer.add_library(covered_parts(checkout))
@@ -47,6 +47,7 @@ class RockeAdapter(BuilderAdapter):
             raise
 
     def _choose_flavor(self, group: Group) -> str:
+        """Return the flavor of IR for rocKE to emit: the configured one, or the compiler's own."""
         if "llvm_flavor" in group.options:
             return group.options["llvm_flavor"]
         if self._comgr:
@@ -55,8 +56,8 @@ class RockeAdapter(BuilderAdapter):
 
     def emit(self, spec: Any) -> Emitted:
         built = self.builder.build(spec)
-        members = built.kernels if _is_a(built, "KernelModule") else [built]
-        kernels = [self._as_llvm(member) for member in members]
+        members = built.kernels if _is_instance_of(built, "KernelModule") else [built]
+        kernels = [self._lower_to_llvm(member) for member in members]
         options = _shared_options(kernels)
         modules = [kernel.ir for kernel in kernels]
         key: Json = {"ir": modules[0], "options": options}
@@ -65,22 +66,23 @@ class RockeAdapter(BuilderAdapter):
         return Emitted(
             key,
             generate=lambda: self._generate(modules, options),
-            llvm_ir=lambda: self._as_one_module(modules),
             symbol=kernels[0].symbol,
-            isa=lambda: self._listing(modules, options),
+            isa_listing=lambda: self._isa_listing(modules, options),
+            ir_listing=lambda: self._ir_listing(modules),
         )
 
-    def _as_llvm(self, built: Any) -> LlvmKernel:
+    def _lower_to_llvm(self, built: Any) -> LlvmKernel:
+        """Return one of a builder's kernels as LLVM IR, letting rocKE lower it if necessary."""
         if isinstance(built, LlvmKernel):
             return built
-        if not _is_a(built, "KernelDef"):
+        if not _is_instance_of(built, "KernelDef"):
             raise BuildError(
                 f"the builder returned a {type(built).__name__}; return a rocKE KernelDef or "
                 "KernelModule, or a krepro.authoring.llvm.LlvmKernel(ir, symbol, options)"
             )
         if "rocke" not in sys.modules:
             raise BuildError(_NO_ROCKE)
-        if lower_with_options := _helper("lower_kernel_for_code_object"):
+        if lower_with_options := _find_rocke_helper("lower_kernel_for_code_object"):
             lowered = lower_with_options(built, arch=self._target)
             return LlvmKernel(lowered.llvm_text, lowered.kernel_name, lowered.options)
         lower = importlib.import_module("rocke.core.lower_llvm").lower_kernel_to_llvm
@@ -93,30 +95,33 @@ class RockeAdapter(BuilderAdapter):
         source, flags = self._clang_inputs(modules)
         return self._tools.compile_and_link(source, self._target, [*options, *flags])
 
-    def _listing(self, modules: list[str], options: list[str]) -> str:
+    def _isa_listing(self, modules: list[str], options: list[str]) -> str:
         if self._comgr:
             return self._comgr.listing(modules, options)
         source, flags = self._clang_inputs(modules)
         return self._tools.listing(source, self._target, [*options, *flags])
 
-    def _as_one_module(self, modules: list[str]) -> str:
-        """The IR that numerics runs. comgr cannot print IR, so clang links it for both."""
+    def _ir_listing(self, modules: list[str]) -> str:
+        """Return the IR of all kernels, linked into one module.
+
+        comgr cannot print IR, so clang does the linking for both back ends.
+        """
         if len(modules) == 1:
             return modules[0]
         hidden = [module.replace(_MAKE_RESOURCE, _HIDDEN_MAKE_RESOURCE) for module in modules]
         linked = self._tools.private_folder() / "linked.ll"
         try:
             source, flags = self._clang_inputs(hidden)
-            self._tools.run_for(self._target, *flags, *_IR_AS_IT_IS, "-S", source, "-o", linked)
+            self._tools.run_for(self._target, *flags, *_UNOPTIMIZED_IR, "-S", source, "-o", linked)
         except BuildError as error:
             cause = first_diagnostic() or error
-            raise BuildError(f"cannot run on the CPU: its kernels do not link: {cause}") from None
+            raise BuildError(f"cannot show its IR, as its kernels do not link: {cause}") from None
         return linked.read_text().replace(_HIDDEN_MAKE_RESOURCE, _MAKE_RESOURCE)
 
     def _clang_inputs(self, modules: list[str]) -> tuple[Path, list[str]]:
-        """The first module's file, and flags that link the others into it as bitcode.
+        """Write the modules, and return the first one's file and the flags that link in the others.
 
-        Linking objects instead would leave a metadata note for each of them.
+        The modules are linked as bitcode, since linked objects would keep one metadata note each.
         """
         folder = self._tools.private_folder()
         flags = list(_IR_FLAGS)
@@ -124,20 +129,25 @@ class RockeAdapter(BuilderAdapter):
             text = folder / f"companion{number}.ll"
             text.write_text(module)
             bitcode = text.with_suffix(".bc")
-            self._tools.run_for(self._target, *_IR_FLAGS, *_IR_AS_IT_IS, "-c", text, "-o", bitcode)
+            self._tools.run_for(
+                self._target, *_IR_FLAGS, *_UNOPTIMIZED_IR, "-c", text, "-o", bitcode
+            )
             flags += ["-Xclang", "-mlink-bitcode-file", "-Xclang", str(bitcode)]
         source = folder / "kernel.ll"
         source.write_text(modules[0])
         return source, flags
 
 
-def _is_a(value: object, class_name: str) -> bool:
-    """By name, since rocKE may be absent, or too old to have the class."""
+def _is_instance_of(value: object, class_name: str) -> bool:
+    """Test a value's class by its name, since rocKE may be absent or too old to have that class."""
     return any(kind.__name__ == class_name for kind in type(value).__mro__)
 
 
 def _shared_options(kernels: list[LlvmKernel]) -> list[str]:
-    """Code generation runs once for an object, so its kernels cannot differ in their options."""
+    """Return the compiler options of an object's kernels. Raise BuildError if the kernels differ.
+
+    Code generation runs once for the whole object, so it can use only one set of options.
+    """
     primary = kernels[0]
     options = [str(option) for option in primary.options]
     for companion in kernels[1:]:
@@ -150,8 +160,8 @@ def _shared_options(kernels: list[LlvmKernel]) -> list[str]:
     return options
 
 
-def _helper(name: str) -> Any:
-    """A function of `rocke.helpers.compile`, or None if this version of rocKE lacks it."""
+def _find_rocke_helper(name: str) -> Any:
+    """Return a function of `rocke.helpers.compile`, or None if this version of rocKE lacks it."""
     try:
         return getattr(importlib.import_module("rocke.helpers.compile"), name, None)
     except ModuleNotFoundError:
@@ -159,8 +169,11 @@ def _helper(name: str) -> Any:
 
 
 def _options_of(kernel: Any) -> list[str]:
-    """rocKE's versions differ in the flags that an attribute implies, so ask the one in use."""
-    if options_for := _helper("_comgr_options_for_kernel"):
+    """Return the compiler options that the attributes of a rocKE kernel imply.
+
+    Versions of rocKE differ in these options, so ask the version in use if it has a function for that.
+    """
+    if options_for := _find_rocke_helper("_comgr_options_for_kernel"):
         return list(options_for(kernel))
     no_agprs = kernel.attrs.get("agpr_alloc") in ("0,0", (0, 0), [0, 0])
     in_vgprs = no_agprs or kernel.attrs.get("mfma_vgpr_form")

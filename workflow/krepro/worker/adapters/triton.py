@@ -1,4 +1,4 @@
-"""Triton kernels, compiled by Triton's own back end for AMD GPUs."""
+"""The adapter for Triton kernels, which Triton's own back end compiles for AMD GPUs."""
 
 import dataclasses
 import importlib
@@ -15,36 +15,43 @@ from krepro.common.quirks import Quirk
 from krepro.worker.adapters import Accepted, Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.imports import Importer
-from krepro.worker.spec import require_plain_number, suggestion
+from krepro.worker.spec import require_plain_number, suggest_name
 from krepro.worker.tools import Tools
 
-_SLOT = re.compile(r"\{(\w+)\}")
-_SCALARS = {"i1": "bool", "u1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64"}
-_ADDED = ("global_scratch", "profile_scratch")  # Triton ends every kernel's arguments with these
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_SCALAR_TYPES = {"i1": "bool", "u1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64"}
+# Triton appends these pointers to the arguments of every kernel.
+_IMPLICIT_ARGUMENTS = ("global_scratch", "profile_scratch")
 
 
 @dataclasses.dataclass(frozen=True)
-class _Request:
+class _Specialization:
+    """A kernel with everything that Triton needs to compile it for one row."""
+
     kernel: Any
-    types: dict[str, str]  # of its run-time parameters, each perhaps with `:16`
+    types: dict[str, str]  # by run-time parameter; a suffix such as `:16` promises divisibility
     constants: Json
     options: Json
 
 
 class TritonAdapter(Adapter):
-    """A row's field is a parameter of the kernel, an option of Triton's, or fills a slot."""
+    """Compiles a Triton kernel for each row.
+
+    A row's field sets a parameter of the kernel, sets an option of Triton's, or fills a `{placeholder}`
+    in the `kernel` or `signature` of op.yaml.
+    """
 
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools)
         if importlib.util.find_spec("triton") is None:
             raise BuildError("the toolchain has no `triton`; give the op a toolchain.lock with it")
-        os.environ["TRITON_DISABLE_LINE_INFO"] = "1"  # line tables would hold the source's folder
+        os.environ["TRITON_DISABLE_LINE_INFO"] = "1"  # Line tables would hold the source's folder.
         self._triton: Any = importlib.import_module("triton")
         options = importlib.import_module("triton.backends.amd.compiler").HIPOptions
-        self._options = {field.name for field in dataclasses.fields(options)} - {"arch"}
+        self._option_names = {field.name for field in dataclasses.fields(options)} - {"arch"}
 
     def warm_up(self) -> None:
-        importlib.import_module("triton.runtime.cache").triton_key()  # it hashes all of Triton
+        importlib.import_module("triton.runtime.cache").triton_key()  # This hashes all of Triton.
 
     def prepare(self, group: Group, importer: Importer) -> None:
         if group.target != group.chip:
@@ -55,74 +62,72 @@ class TritonAdapter(Adapter):
         self._target = self._triton.backends.compiler.GPUTarget("hip", group.target, wave_size)
         self._settings = group.settings
         self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
-        os.environ["TRITON_CACHE_DIR"] = os.path.expanduser("~/triton")  # emptied after each object
+        # HOME is emptied after each object, so Triton's cache never serves another object.
+        os.environ["TRITON_CACHE_DIR"] = os.path.expanduser("~/triton")
         self._module = importer.import_source(group.settings["source"])
 
     def accept(self, row: Row) -> Accepted:
         values = row.values
         for key, text in row.cells.items():
             require_plain_number(key, text, values[key])
-        templates = [self._settings["kernel"], *self._settings.get("signature", {}).values()]
-        name = _filled(templates[0], values)
-        kernel = self._kernel(name)
-        parameters = {each.name: each for each in kernel.params}
-        types = {
-            key: _filled(text, values) for key, text in self._settings.get("signature", {}).items()
-        }
-        known = [*parameters, *self._options, *_SLOT.findall(" ".join(templates))]
-        for key in (*values, *types):
-            if key not in known or (key in types and key not in parameters):
-                raise RefusedError(f"the kernel has no parameter {key!r}{suggestion(key, known)}")
+        kernel_name = _fill_placeholders(self._settings["kernel"], values)
+        kernel = self._find_kernel(kernel_name)
+        parameters = {parameter.name: parameter for parameter in kernel.params}
+        signature = self._settings.get("signature", {})
+        declared_types = {key: _fill_placeholders(text, values) for key, text in signature.items()}
+        self._require_known_keys(values, declared_types, parameters)
 
-        if not self._drops_settings:
-            _require_choices(getattr(self._module, name), kernel, values)
-            for key in types.keys() - values.keys():
+        option_names = self._option_names
+        if self._drops_settings:
+            option_names = option_names - parameters.keys()
+        else:
+            _require_tuned_values(getattr(self._module, kernel_name), kernel, values)
+            for key in declared_types.keys() - values.keys():
                 if parameters[key].is_constexpr:
                     raise RefusedError(f"{key} is a constexpr; move it from `signature` to the row")
 
-        constants = {}
-        for name, parameter in parameters.items():
-            value = values.get(name, parameter.default)
-            if isinstance(value, str) and not parameter.is_constexpr:
-                types[name] = value
-            elif name in values or (parameter.has_default and name not in types):
-                constants[name] = getattr(value, "value", value)
-                types.pop(name, None)
-            elif parameter.is_constexpr or name not in types:
-                needed = (
-                    "a value in the row" if parameter.is_constexpr else "a type under `signature`"
-                )
-                raise RefusedError(f"the kernel's parameter {name} needs {needed}")
-        # Triton's own launcher gives such a field to the kernel and to the compiler.
-        option_names = self._options - parameters.keys() if self._drops_settings else self._options
-        options = {key: values[key] for key in values.keys() & option_names - types.keys()}
-        plain = {
-            key: value for key, value in constants.items() if isinstance(value, int | float | str)
-        }
-        return Accepted(_Request(kernel, types, constants, options), values, values | plain)
+        types, constants = _bind_parameters(parameters, declared_types, values)
+        # A field can be both a constant and an option, as it is for Triton's own launcher.
+        options = {key: values[key] for key in values.keys() & (option_names - types.keys())}
+        spec = dict(values)
+        for key, value in constants.items():
+            if isinstance(value, int | float | str):
+                spec[key] = value
+        return Accepted(_Specialization(kernel, types, constants, options), values, spec)
 
-    def emit(self, request: _Request) -> Emitted:
-        """Only the finished compile knows the LDS, so nothing is left for code generation."""
-        options = request.options
+    def emit(self, specialization: _Specialization) -> Emitted:
+        """Compile the kernel completely, since only the finished compile knows its LDS size."""
+        options = specialization.options
         if not self._drops_settings:
-            options = self._options_of_the_launcher(request.kernel) | options
-        compiled = self._triton.compile(self._source(request), self._target, dict(options))
+            options = self._launcher_options(specialization.kernel) | options
+        source = self._ast_source(specialization)
+        compiled = self._triton.compile(source, self._target, dict(options))
         if not self._drops_settings:
-            _require_taken(request.options, compiled.metadata)
+            _require_options_applied(specialization.options, compiled.metadata)
         code: bytes = compiled.asm["hsaco"]
         return Emitted(
             key={"code": sha256(code)},
             generate=lambda: code,
             symbol=compiled.metadata.name,
-            isa=lambda: str(compiled.asm["amdgcn"]),
+            isa_listing=lambda: str(compiled.asm["amdgcn"]),
             ir_listing=lambda: str(compiled.asm["llir"]),
-            launches=(_launch(request, compiled.metadata),),
+            launches=(_describe_launch(specialization, compiled.metadata),),
         )
 
-    def _options_of_the_launcher(self, kernel: Any) -> Json:
-        """Return what Triton's launcher takes from the kernel's decorator and the environment."""
+    def _require_known_keys(
+        self, values: Json, declared_types: dict[str, str], parameters: dict[str, Any]
+    ) -> None:
+        """Refuse a field of the row, or a key of `signature`, that would have no effect."""
+        templates = [self._settings["kernel"], *self._settings.get("signature", {}).values()]
+        known = [*parameters, *self._option_names, *_PLACEHOLDER.findall(" ".join(templates))]
+        for key in (*values, *declared_types):
+            if key not in known or (key in declared_types and key not in parameters):
+                raise RefusedError(f"the kernel has no parameter {key!r}{suggest_name(key, known)}")
+
+    def _launcher_options(self, kernel: Any) -> Json:
+        """Return the options that Triton's launcher takes from the decorator and the environment."""
         knobs = self._triton.knobs
-        knobs.refresh_knobs()  # the source may have set a variable since Triton was imported
+        knobs.refresh_knobs()  # The source may have set a variable since Triton was imported.
         options = {
             "debug": kernel.debug or knobs.runtime.debug,
             "instrumentation_mode": knobs.compilation.instrumentation_mode,
@@ -130,70 +135,103 @@ class TritonAdapter(Adapter):
         }
         return {key: value for key, value in options.items() if value}
 
-    def _kernel(self, name: str) -> Any:
+    def _find_kernel(self, name: str) -> Any:
+        """Return the source's JIT function of that name, without `autotune` or `heuristics`."""
         jit_function = self._triton.runtime.JITFunction
         kernel: Any = getattr(self._module, name, None)
         while hasattr(kernel, "fn") and not isinstance(kernel, jit_function):
-            kernel = kernel.fn  # under `autotune` or `heuristics`, whose choices the row makes
+            kernel = kernel.fn
         if not isinstance(kernel, jit_function):
-            known = [
-                key for key, each in vars(self._module).items() if isinstance(each, jit_function)
-            ]
-            raise RefusedError(f"the source has no kernel {name!r}{suggestion(name, known)}")
+            members = vars(self._module)
+            known = [key for key, value in members.items() if isinstance(value, jit_function)]
+            raise RefusedError(f"the source has no kernel {name!r}{suggest_name(name, known)}")
         return kernel
 
-    def _source(self, request: _Request) -> Any:
-        kernel = request.kernel
+    def _ast_source(self, specialization: _Specialization) -> Any:
+        """Return the specialized kernel in the form that `triton.compile` takes."""
+        kernel = specialization.kernel
         signature = {}
         hints = {}
         for position, name in enumerate(kernel.arg_names):
-            signature[name], _, multiple = request.types.get(name, "constexpr").partition(":")
-            if multiple:
-                hints[position,] = [["tt.divisibility", int(multiple)]]
-        source = self._triton.compiler.ASTSource
+            signature[name], _, divisor = specialization.types.get(name, "constexpr").partition(":")
+            if divisor:
+                hints[position,] = [["tt.divisibility", int(divisor)]]
+        source_class = self._triton.compiler.ASTSource
         if kernel.is_gluon():
-            source = importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
-        return source(kernel, signature, request.constants, hints)
+            gluon = importlib.import_module("triton.experimental.gluon._runtime")
+            source_class = gluon.GluonASTSource
+        return source_class(kernel, signature, specialization.constants, hints)
 
 
-def _require_choices(wrapper: Any, kernel: Any, values: Json) -> None:
-    """`autotune` and `heuristics` choose at run time, so the row has to choose in their place."""
+def _bind_parameters(
+    parameters: dict[str, Any], declared_types: dict[str, str], values: Json
+) -> tuple[dict[str, str], Json]:
+    """Return the types of the kernel's run-time parameters, and the values of its constants.
+
+    For a parameter that is not a constexpr, text in the row is its type. Any other value in the row
+    makes the parameter a constant, and so does a default if `signature` gives no type.
+    """
+    types = dict(declared_types)
+    constants = {}
+    for name, parameter in parameters.items():
+        value = values.get(name, parameter.default)
+        if isinstance(value, str) and not parameter.is_constexpr:
+            types[name] = value
+        elif name in values or (parameter.has_default and name not in types):
+            constants[name] = getattr(value, "value", value)  # This unwraps a `tl.constexpr`.
+            types.pop(name, None)
+        elif parameter.is_constexpr:
+            raise RefusedError(f"the kernel's parameter {name} needs a value in the row")
+        elif name not in types:
+            raise RefusedError(f"the kernel's parameter {name} needs a type under `signature`")
+    return types, constants
+
+
+def _require_tuned_values(wrapper: Any, kernel: Any, values: Json) -> None:
+    """Refuse a row that lacks a value which `autotune` or `heuristics` would choose at run time."""
     while wrapper is not kernel:
-        chosen = set(getattr(wrapper, "values", ()))
+        tuned = set(getattr(wrapper, "values", ()))
         for config in getattr(wrapper, "configs", ()):
-            chosen.update(config.kwargs)
-            usual = type(config)({}).all_kwargs()
-            chosen.update(
-                key for key, value in config.all_kwargs().items() if usual.get(key) != value
-            )
-        if missing := sorted(chosen - values.keys()):
+            tuned.update(config.kwargs)
+            defaults = type(config)({}).all_kwargs()
+            for key, value in config.all_kwargs().items():
+                if defaults.get(key) != value:
+                    tuned.add(key)
+        if missing := sorted(tuned - values.keys()):
             raise RefusedError(
                 f"`autotune` or `heuristics` chooses {', '.join(missing)} at run time, "
-                "which a built object cannot; give each a value in the row"
+                "which a precompiled object cannot do; give each a value in the row"
             )
         wrapper = wrapper.fn
 
 
-def _require_taken(options: Json, metadata: Any) -> None:
+def _require_options_applied(options: Json, metadata: Any) -> None:
+    """Refuse a row if Triton compiled it with another value for one of its options."""
     for key, value in options.items():
-        taken = getattr(metadata, key, value)
-        if value is not None and isinstance(taken, int | str) and taken != value:
-            raise RefusedError(f"Triton changes {key} from {value} to {taken} here; set it to that")
+        applied = getattr(metadata, key, value)
+        if value is not None and isinstance(applied, int | str) and applied != value:
+            raise RefusedError(
+                f"Triton changes {key} from {value} to {applied} here; set it to {applied} in the row"
+            )
 
 
-def _filled(template: str, values: Json) -> str:
-    if missing := set(_SLOT.findall(template)) - values.keys():
+def _fill_placeholders(template: str, values: Json) -> str:
+    """Return a template with each `{field}` replaced by the row's value."""
+    if missing := set(_PLACEHOLDER.findall(template)) - values.keys():
         raise RefusedError(f"{template!r} needs a value for {min(missing)!r}")
-    return _SLOT.sub(lambda slot: str(values[slot[1]]), template)
+    return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
 
 
-def _launch(request: _Request, metadata: Any) -> Launch:
+def _describe_launch(specialization: _Specialization, metadata: Any) -> Launch:
+    """Return how to launch a compiled kernel. Triton knows everything except the grid."""
     parameters = []
-    for name in request.kernel.arg_names:
-        if kind := request.types.get(name, "").partition(":")[0]:
-            kind = "ptr" if kind.startswith("*") else _SCALARS.get(kind, kind)
-            parameters.append(Parameter(name, (("", kind),)))
-    parameters += [Parameter(name, (("", "ptr"),)) for name in _ADDED]
+    for name in specialization.kernel.arg_names:
+        triton_type = specialization.types.get(name, "").partition(":")[0]
+        if not triton_type:  # A constant is not an argument.
+            continue
+        kind = "ptr" if triton_type.startswith("*") else _SCALAR_TYPES.get(triton_type, triton_type)
+        parameters.append(Parameter(name, (("", kind),)))
+    parameters += [Parameter(name, (("", "ptr"),)) for name in _IMPLICIT_ARGUMENTS]
     return Launch(
         symbol=metadata.name,
         parameters=tuple(parameters),

@@ -1,14 +1,20 @@
-"""See every path that a compile looks at, and keep the rest of the host from it.
+"""Record every path that a compile accesses, and hide the rest of the host from it.
 
-The process of an op and target installs a seccomp filter, which all its children inherit. Linux then
-holds each call that names a path, or asks about the machine, until the server has answered it.
+The process that compiles a group (one op and target) installs a seccomp filter, which its children
+inherit. Linux then suspends each system call that names a path or asks about the machine, until the
+observer in the server has answered the call or let it proceed.
+
+In the server, `observer` receives the calls (`seccomp`, `syscalls`) and dispatches them:
 
 | Module | Job |
 |---|---|
-| `seccomp`, `calls` | speak to Linux; say what each call does to its paths |
-| `area`, `notebook`, `seen` | decide which paths are the workspace's, and record those as inputs |
-| `host` | hide every other path, but for the few that any program needs |
-| `listing`, `metadata`, `machine`, `semaphores` | give answers that are the same on every machine |
-| `observer` | join these, in the server |
-| `watch`, `hooks`, `account` | the compile's own side |
+| `path_classifier` | decide whether a path belongs to the workspace, toolchain, a library or the host |
+| `input_recorder` | record the workspace's paths as inputs |
+| `host_files` | hide the host's paths, except for the few that every program needs |
+| `fixed_listing`, `fixed_metadata`, `fixed_machine` | give the same answers on every machine |
+| `semaphores` | keep named semaphores private to the compile |
+
+In the compile's process, `client` asks the observer for the result, which is an `access_log`, and
+`reporting` turns that log into an answer and into messages. `python_hooks` and `python312_glob`
+patch the parts of Python that the observer cannot handle from outside.
 """

@@ -1,4 +1,8 @@
-"""The server's side: take note of each held call, and answer it or let it go ahead."""
+"""The observer, which runs in the server and handles each suspended system call of a compile.
+
+Each handler returns the call's result, which is a negative errno for a failure. It returns None to
+let Linux perform the call.
+"""
 
 import errno
 import os
@@ -10,272 +14,298 @@ import tempfile
 from collections.abc import Collection
 from dataclasses import replace
 
-from krepro.worker.observation import calls, seccomp, semaphores, watch
-from krepro.worker.observation.area import SITE_PACKAGES, Area, Elsewhere
-from krepro.worker.observation.calls import Operand, Use
-from krepro.worker.observation.host import Host, is_always_visible
-from krepro.worker.observation.listing import answer_listing
-from krepro.worker.observation.machine import Machine
-from krepro.worker.observation.metadata import Metadata
-from krepro.worker.observation.notebook import Detail, Notebook
-from krepro.worker.observation.seccomp import Call, Listener
-from krepro.worker.observation.watch import Blind, Observed, Watch
+from krepro.worker.observation import client, seccomp, semaphores, syscalls
+from krepro.worker.observation.client import FallbackClient, ObserverClient, SeccompClient
+from krepro.worker.observation.fixed_listing import answer_listing
+from krepro.worker.observation.fixed_machine import FixedMachine
+from krepro.worker.observation.fixed_metadata import FixedMetadata
+from krepro.worker.observation.host_files import HostFiles, is_always_visible
+from krepro.worker.observation.input_recorder import Detail, InputRecorder
+from krepro.worker.observation.path_classifier import SITE_PACKAGES, PathClassifier, Region
+from krepro.worker.observation.seccomp import Listener, Syscall
+from krepro.worker.observation.syscalls import Access, PathArgument
 
-_THROUGH_ITSELF = re.compile(r"/(?:proc/(?:self|thread-self)|dev(?=/fd))(/(?:cwd|root|fd/\d+)/.*)")
-_INTERPRETER = re.compile(rb"#!\s*(\S+)")
-# The caller passed a bad address or descriptor, so its call is about to fail in any case.
-_CALLERS_FAULTS = (errno.EIO, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
+_VIA_PROC_SELF = re.compile(r"/(?:proc/(?:self|thread-self)|dev(?=/fd))(/(?:cwd|root|fd/\d+)/.*)")
+_SHEBANG = re.compile(rb"#!\s*(\S+)")
+# These mean that the caller passed a bad address or descriptor, so its call will fail anyway.
+_CALLER_ERRORS = (errno.EIO, errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
 
 
 class Observer:
-    """Watches one group's processes. It is made before the fork.
+    """Observes the processes of one group.
 
-    The child calls `attach`, and the parent `serve_until`.
+    Create it before the fork. The child then calls `attach`, and the parent calls `serve_until`.
     """
 
     def __init__(
-        self, area: Area, unhashed_packages: Collection[str], *, hides_the_host: bool
+        self, paths: PathClassifier, unhashed_packages: Collection[str], *, hides_the_host: bool
     ) -> None:
-        self._area = area
+        self._paths = paths
         self._hides_the_host = hides_the_host
-        self._notebook = self._new_notebook()
-        self._host = Host(is_hidden=hides_the_host)
-        self._machine = Machine()
-        self._metadata = Metadata()
-        self._semaphores = semaphores.Semaphores()
-        self._unhashed = {f"{SITE_PACKAGES}/{name}/": name for name in unhashed_packages}
+        self._recorder = self._new_recorder()
+        self._host_files = HostFiles(is_hidden=hides_the_host)
+        self._machine = FixedMachine()
+        self._metadata = FixedMetadata()
+        self._semaphores = semaphores.PrivateSemaphores()
+        self._unhashed_packages = {f"{SITE_PACKAGES}/{name}/": name for name in unhashed_packages}
         self._used_packages: set[str] = set()
-        self._announced: dict[int, Detail] = {}  # how each thread is about to open a file
-        self._starting: set[int] = set()  # processes that have just run a new program
-        self._objects_begun = 0
-        self._has_made_links = False
-        self._parents_end, self._childs_end = socket.socketpair()
-        self._report, name = tempfile.mkstemp()
-        os.unlink(name)
+        self._announced_modes: dict[int, Detail] = {}  # how each thread will open its next file
+        self._just_executed: set[int] = set()  # processes whose last call started a new program
+        self._has_begun_an_object = False
+        self._has_created_links = False
+        self._parent_socket, self._child_socket = socket.socketpair()
+        self._log_fd, log_path = tempfile.mkstemp()
+        os.unlink(log_path)
 
-    def attach(self, own_folders: list[str], *, is_wanted: bool) -> Watch:
-        """`own_folders` stand in for the inputs, should the system not allow observing."""
-        self._parents_end.close()
+    def attach(self, op_folders: list[str], *, is_enabled: bool) -> ObserverClient:
+        """Put the calling process under observation, and return its client.
+
+        If the process cannot be observed, the client takes all files in `op_folders` for inputs.
+        """
+        self._parent_socket.close()
         try:
-            with self._childs_end:
-                if not is_wanted:
-                    return Blind(self._area, own_folders, "observing was switched off")
-                listener = seccomp.install_filter()
-                socket.send_fds(self._childs_end, [b"."], [listener])
-                os.close(listener)
+            with self._child_socket:
+                if not is_enabled:
+                    return FallbackClient(self._paths, op_folders, "observing was switched off")
+                listener_fd = seccomp.install_filter()
+                socket.send_fds(self._child_socket, [b"."], [listener_fd])
+                os.close(listener_fd)
         except OSError as error:
-            return Blind(self._area, own_folders, f"seccomp was refused ({error.strerror})")
-        if not os.access(watch.ATTACH, os.F_OK):
-            return Blind(self._area, own_folders, "one process may not read another's memory here")
-        return Observed(self._report)
+            reason = f"seccomp was refused ({error.strerror})"
+            return FallbackClient(self._paths, op_folders, reason)
+        if not os.access(client.ATTACH, os.F_OK):
+            reason = "one process may not read another's memory here"
+            return FallbackClient(self._paths, op_folders, reason)
+        return SeccompClient(self._log_fd)
 
-    def serve_until(self, readable: int) -> None:
-        self._childs_end.close()
-        with self._parents_end:
-            fds = socket.recv_fds(self._parents_end, 1, 1)[1]
+    def serve_until(self, stop_fd: int) -> None:
+        """Handle the child's system calls until `stop_fd` becomes readable."""
+        self._child_socket.close()
+        with self._parent_socket:
+            _, listener_fds, _, _ = socket.recv_fds(self._parent_socket, 1, 1)
         try:
-            if fds:
-                self._serve(Listener(fds[0]), readable)
+            if listener_fds:
+                self._serve(Listener(listener_fds[0]), stop_fd)
         finally:
             self._semaphores.close()
-            for fd in (*fds, self._report):
+            for fd in (*listener_fds, self._log_fd):
                 os.close(fd)
 
-    def _new_notebook(self) -> Notebook:
-        return Notebook(self._area, hides_odd_names=self._hides_the_host)
+    def _new_recorder(self) -> InputRecorder:
+        return InputRecorder(self._paths, hides_pseudo_files=self._hides_the_host)
 
-    def _serve(self, listener: Listener, readable: int) -> None:
+    def _serve(self, listener: Listener, stop_fd: int) -> None:
         events = select.poll()
         events.register(listener.fd, select.POLLIN)
-        events.register(readable, select.POLLIN)
+        events.register(stop_fd, select.POLLIN)
         while events.poll() == [(listener.fd, select.POLLIN)]:
             call = listener.receive()
             if call is None:
                 continue
             result = None
             try:
-                result = self._answer(listener, call)
+                result = self._handle(listener, call)
             except OverflowError:
-                pass  # no address that a call could use
+                pass  # The caller passed an impossible address, so its call will fail anyway.
             except OSError as error:
-                if error.errno not in _CALLERS_FAULTS and listener.is_waiting(call):
-                    self._notebook.blindness = f"one of its calls could not be followed ({error})"
+                if error.errno not in _CALLER_ERRORS and listener.is_waiting(call):
+                    reason = f"one of its system calls could not be inspected ({error})"
+                    self._recorder.unobserved_reason = reason
             listener.answer(call, result)
 
-    def _answer(self, listener: Listener, call: Call) -> int | None:
-        """Return the call's result, or None if the system is to give it."""
+    def _handle(self, listener: Listener, call: Syscall) -> int | None:
+        """Pass a call on to the handler for its kind, and return that handler's result."""
         if call.number is None:
-            self._notebook.blindness = "it ran a program of another instruction set"
+            self._recorder.unobserved_reason = "it ran a program of another instruction set"
             return None
-        if call.process in self._starting:
-            self._starting.remove(call.process)
-            self._machine.take_over_the_vdso(call)
-        if call.number == calls.FUTEX:
-            self._machine.move_the_deadline(call)
+        if call.pid in self._just_executed:
+            self._just_executed.remove(call.pid)
+            self._machine.patch_vdso(call)
+        if call.number == syscalls.FUTEX:
+            self._machine.translate_futex_deadline(call)
             return None
-        if call.number in calls.ABOUT_THE_MACHINE:
+        if call.number in syscalls.MACHINE_CALLS:
             return self._machine.answer(call) if self._hides_the_host else None
-        if call.number in (calls.GETDENTS, calls.GETDENTS64):
-            return self._answer_listing(listener, call)
+        if call.number in (syscalls.GETDENTS, syscalls.GETDENTS64):
+            return self._handle_listing(listener, call)
 
-        operands = calls.OPERANDS.get(call.number, ())
-        paths = [_path_of(call, operand) for operand in operands]
+        arguments = syscalls.PATH_ARGUMENTS.get(call.number, ())
+        paths = [_absolute_path(call, argument) for argument in arguments]
         if not any(paths):
-            return self._answer_for_an_open_file(call)
-        if paths[0].startswith(watch.MESSAGES):
-            return self._take_message(call, paths[0])
+            return self._handle_open_file(call)
+        if paths[0].startswith(client.MESSAGE_PREFIX):
+            return self._handle_message(call, paths[0])
         if semaphores.is_shared_memory(paths[0]):
             return self._semaphores.answer(listener, call, paths)
-        return self._answer_for_paths(call, operands, paths)
+        return self._handle_paths(call, arguments, paths)
 
-    def _answer_for_paths(
-        self, call: Call, operands: tuple[Operand, ...], paths: list[str]
+    def _handle_paths(
+        self, call: Syscall, arguments: tuple[PathArgument, ...], paths: list[str]
     ) -> int | None:
-        self._has_made_links |= call.number in calls.MAKE_A_LINK
-        for operand, path in zip(operands, paths, strict=True):
-            use = _use_of(call, operand)
-            if use is Use.RUN and self._hides_the_host:
-                self._starting.add(call.process)
-            needed = [path, *_interpreter_of(call, path)] if use is Use.RUN else [path]
-            if not all(self._may_use(call, each, use) for each in needed if each):
-                return -errno.ENOENT
-        if call.number in calls.RENAME:
-            self._host.note_rename(*paths)
-        if operands[0].use is Use.LOOK and self._has_fixed_metadata(paths[0]):
+        """Handle a call that names paths. It fails with ENOENT if any of the paths is hidden."""
+        self._has_created_links |= call.number in syscalls.SYMLINK_CALLS
+        for argument, path in zip(arguments, paths, strict=True):
+            access = _access_of(call, argument)
+            accessed_paths = [path]
+            if access is Access.EXECUTE:
+                if self._hides_the_host:
+                    self._just_executed.add(call.pid)
+                if interpreter := _interpreter_of(call, path):
+                    accessed_paths.append(interpreter)
+            for accessed in accessed_paths:
+                if accessed and not self._check_access(call, accessed, access):
+                    return -errno.ENOENT
+        if call.number in syscalls.RENAME_CALLS:
+            self._host_files.record_rename(*paths)
+        if arguments[0].access is Access.LOOKUP and self._has_fixed_metadata(paths[0]):
             return self._metadata.answer(call, paths[0])
         return None
 
-    def _may_use(self, call: Call, path: str, use: Use) -> bool:
-        """Note what a call does to one path, and return whether it may go ahead."""
-        area = self._area
-        detail = self._announced.pop(call.process, None) or _detail_of(call)
-        if use is Use.READ and path.endswith(".py") and not _is_python(call):
+    def _check_access(self, call: Syscall, path: str, access: Access) -> bool:
+        """Record a call's access to one path, and return whether it may proceed."""
+        paths = self._paths
+        detail = self._announced_modes.pop(call.pid, None) or _detail_of(call)
+        if access is Access.READ and path.endswith(".py") and not _is_from_python(call):
             detail = Detail.AS_BYTES
-        self._used_packages.update(
-            name for folder, name in self._unhashed.items() if path.startswith(folder)
-        )
-        # A link in the scratch folder could lead into the workspace.
-        if area.is_plainly_the_toolchains(path) and not self._has_made_links:
+        for folder, package in self._unhashed_packages.items():
+            if path.startswith(folder):
+                self._used_packages.add(package)
+        # A link that the compile created in the scratch folder could lead into the workspace.
+        if paths.has_toolchain_prefix(path) and not self._has_created_links:
             return True
-        if area.is_on_the_way(path) or is_always_visible(path):
+        if paths.is_ancestor(path) or is_always_visible(path):
             return True
-        if area.is_on_the_search_path(path) and call.is_the_dynamic_loaders():
+        if paths.is_on_the_search_path(path) and call.is_from_the_dynamic_loader():
             return True
-        answer = self._notebook.note(path, use, detail)
-        if answer is not Elsewhere.HOST:
-            return bool(answer)
-        if call.is_the_dynamic_loaders() or area.is_on_the_way(os.path.realpath(path)):
+        verdict = self._recorder.record(path, access, detail)
+        if verdict is not Region.HOST:
+            return bool(verdict)  # The toolchain and the libraries are always visible.
+        if call.is_from_the_dynamic_loader() or paths.is_ancestor(os.path.realpath(path)):
             return True
-        return self._host.may_use(path, use)
+        return self._host_files.check_access(path, access)
 
     def _has_fixed_metadata(self, path: str) -> bool:
-        area = self._area
-        if not self._hides_the_host or area.is_plainly_the_toolchains(path):
+        """Return whether the compile gets fixed values in place of a path's real metadata."""
+        if not self._hides_the_host or self._paths.has_toolchain_prefix(path):
             return False
-        if area.is_on_the_way(path):
+        if self._paths.is_ancestor(path):
             return True
-        return area.locate(path) not in (Elsewhere.TOOLCHAIN, Elsewhere.HOST)
+        return self._paths.classify(path) not in (Region.TOOLCHAIN, Region.HOST)
 
-    def _answer_for_an_open_file(self, call: Call) -> int | None:
-        if call.number != calls.FSTAT and call.number not in calls.ASK_FOR_STATUS:
+    def _handle_open_file(self, call: Syscall) -> int | None:
+        """Handle a call that has a file descriptor in place of a path."""
+        if call.number != syscalls.FSTAT and call.number not in syscalls.STAT_CALLS:
             return None
-        path = call.place(call.fd(0))
+        path = call.path_of_fd(call.int_argument(0))
         if path.startswith("/") and os.path.lexists(path) and self._has_fixed_metadata(path):
             return self._metadata.answer(call, path)
         return None
 
-    def _answer_listing(self, listener: Listener, call: Call) -> int | None:
-        folder = call.place(call.fd(0))
-        if self._area.is_plainly_the_toolchains(folder):
+    def _handle_listing(self, listener: Listener, call: Syscall) -> int | None:
+        """Handle a call for the entries of a folder."""
+        folder = call.path_of_fd(call.int_argument(0))
+        if self._paths.has_toolchain_prefix(folder):
             return None
-        match self._area.locate(folder):
-            case Elsewhere.TOOLCHAIN:
+        match self._paths.classify(folder):
+            case Region.TOOLCHAIN:
                 names = None
-            case Elsewhere.LIBRARY:
-                names = self._area.library_listing(folder) if self._hides_the_host else None
-            case Elsewhere.HOST:
-                names = self._host.listing(folder)
+            case Region.LIBRARY:
+                names = self._paths.library_listing(folder) if self._hides_the_host else None
+            case Region.HOST:
+                names = self._host_files.listing(folder)
             case route:
-                names = self._notebook.note_listing(route)
+                names = self._recorder.record_listing(route)
         if names is None:
             return None
-        if call.number == calls.GETDENTS:
-            return -errno.ENOSYS  # no C library has used this form for years
+        if call.number == syscalls.GETDENTS:
+            return -errno.ENOSYS  # C libraries have long used getdents64 instead.
         try:
             return answer_listing(listener, call, folder, names)
         except OSError as error:
-            self._notebook.blindness = f"a folder could not be listed for it ({error})"
+            self._recorder.unobserved_reason = f"a folder could not be listed for it ({error})"
             return None
 
-    def _take_message(self, call: Call, message: str) -> int:
-        if message == watch.ATTACH:
+    def _handle_message(self, call: Syscall, message: str) -> int:
+        """Handle a message from the client."""
+        if message == client.ATTACH:
             if self._hides_the_host:
-                self._machine.take_over_the_vdso(call)
-        elif message == watch.CLOSE_NOTEBOOK:
-            self._close_the_stretch()
-        elif message in (watch.OPENS_TEXT, watch.OPENS_BYTES):
-            is_text = message == watch.OPENS_TEXT
-            self._announced[call.process] = Detail.AS_TEXT if is_text else Detail.AS_BYTES
-        elif message.startswith(watch.EXISTS_ON_THE_HOST):
-            exists = os.path.exists(message.removeprefix(watch.EXISTS_ON_THE_HOST))
+                self._machine.patch_vdso(call)
+        elif message == client.END_PHASE:
+            self._end_phase()
+        elif message == client.OPENS_TEXT:
+            self._announced_modes[call.pid] = Detail.AS_TEXT
+        elif message == client.OPENS_BYTES:
+            self._announced_modes[call.pid] = Detail.AS_BYTES
+        elif message.startswith(client.EXISTS_ON_HOST):
+            exists = os.path.exists(message.removeprefix(client.EXISTS_ON_HOST))
             return 0 if exists else -errno.ENOENT
-        elif message.startswith(watch.BEGIN_THE_IMPORT):
-            self._machine.begin(message)
-        elif message.startswith(watch.BEGIN_AN_OBJECT):
-            self._machine.begin(message)
-            self._metadata.begin_an_object()
-            if self._objects_begun:
-                self._host.forget()
-            self._objects_begun += 1
+        elif message.startswith(client.BEGIN_IMPORT):
+            self._machine.reset(seed=message)
+        elif message.startswith(client.BEGIN_OBJECT):
+            self._machine.reset(seed=message)
+            self._metadata.begin_object()
+            if self._has_begun_an_object:
+                self._host_files.forget_written()
+            self._has_begun_an_object = True
         else:
-            self._notebook.note_import(message.removeprefix(watch.NOTE_IMPORT))
+            self._recorder.record_import(message.removeprefix(client.RECORD_IMPORT))
         return 0
 
-    def _close_the_stretch(self) -> None:
-        notebook, self._notebook = self._notebook, self._new_notebook()
-        seen = replace(
-            self._host.added_to(notebook.close()),
-            packages=frozenset(self._used_packages),
+    def _end_phase(self) -> None:
+        """Write the log of the current phase for the client, and start the next phase."""
+        recorder, self._recorder = self._recorder, self._new_recorder()
+        log = replace(
+            self._host_files.end_phase(recorder.finish()),
+            unhashed_packages=frozenset(self._used_packages),
             has_tried_the_network=self._machine.has_refused_the_network,
         )
         self._machine.has_refused_the_network = False
-        watch.write_report(self._report, seen)
+        client.write_log(self._log_fd, log)
 
 
-def _path_of(call: Call, operand: Operand) -> str:
-    """Return an operand as an absolute path. It is empty if the call means an open file."""
-    path = call.text(operand.path)
+def _absolute_path(call: Syscall, argument: PathArgument) -> str:
+    """Return a path argument as an absolute path, or "" if the call refers to an open file."""
+    path = call.string_argument(argument.position)
     if path and not path.startswith("/"):
-        start = seccomp.AT_CWD if operand.start is None else call.fd(operand.start)
-        path = f"{call.place(start)}/{path}"
-    if through := _THROUGH_ITSELF.match(path):
-        return f"/proc/{call.process}{through[1]}"
+        dir_fd = seccomp.AT_CWD
+        if argument.dir_fd_position is not None:
+            dir_fd = call.int_argument(argument.dir_fd_position)
+        path = f"{call.path_of_fd(dir_fd)}/{path}"
+    if match := _VIA_PROC_SELF.match(path):  # Here, `self` would mean the server.
+        return f"/proc/{call.pid}{match[1]}"
     return path
 
 
-def _use_of(call: Call, operand: Operand) -> Use:
-    if operand.use is Use.OPEN:
-        return calls.use_of_open(call.arguments[operand.path + 1])
-    if operand.use is Use.OPEN_HOW:
-        (flags,) = struct.unpack("Q", call.read(call.arguments[operand.path + 1], 8))
-        return calls.use_of_open(flags)
-    return operand.use
+def _access_of(call: Syscall, argument: PathArgument) -> Access:
+    """Return what a call does to a path. For an `open`, the call's flags decide that."""
+    if argument.access is Access.OPEN:
+        return syscalls.access_for_open_flags(call.arguments[argument.position + 1])
+    if argument.access is Access.OPEN_HOW:
+        (flags,) = struct.unpack("Q", call.read_memory(call.arguments[argument.position + 1], 8))
+        return syscalls.access_for_open_flags(flags)
+    return argument.access
 
 
-def _detail_of(call: Call) -> Detail | None:
-    if call.number in calls.ASK_FOR_STATUS:
+def _detail_of(call: Syscall) -> Detail | None:
+    if call.number in syscalls.STAT_CALLS:
         return Detail.SIZE
-    return Detail.TARGET if call.number in calls.READ_A_LINK else None
+    return Detail.LINK_TARGET if call.number in syscalls.READLINK_CALLS else None
 
 
-def _is_python(call: Call) -> bool:
-    return os.path.samefile(f"/proc/{call.process}/exe", "/proc/self/exe")
+def _is_from_python(call: Syscall) -> bool:
+    """Return whether the caller runs the same Python as the server."""
+    return os.path.samefile(f"/proc/{call.pid}/exe", "/proc/self/exe")
 
 
-def _interpreter_of(call: Call, program: str) -> list[str]:
-    """Return the program of a script's `#!` line, which Linux opens with no call that is seen."""
+def _interpreter_of(call: Syscall, program: str) -> str | None:
+    """Return the interpreter in a script's `#!` line, or None if the program is not a script.
+
+    Linux opens the interpreter by itself, so there is no system call to observe.
+    """
     if not os.path.isfile(program):
-        return []
+        return None
     with open(program, "rb") as file:
-        named = _INTERPRETER.match(file.read(256))
-    return [os.path.join(call.place(seccomp.AT_CWD), os.fsdecode(named[1]))] if named else []
+        shebang = _SHEBANG.match(file.read(256))
+    if shebang is None:
+        return None
+    return os.path.join(call.path_of_fd(seccomp.AT_CWD), os.fsdecode(shebang[1]))

@@ -1,4 +1,4 @@
-"""Turn a builder's launchers into one code object."""
+"""The adapter for FlyDSL ops, which turns the launchers that a builder calls into one code object."""
 
 import contextlib
 import functools
@@ -14,10 +14,10 @@ from krepro.common.orders import Group
 from krepro.common.quirks import NO_QUIRKS, Quirk
 from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.flydsl import device_code
-from krepro.worker.adapters.flydsl.capture import Calls, Capture, LauncherCall
-from krepro.worker.adapters.flydsl.launches import launches_of
+from krepro.worker.adapters.flydsl.capture import BuilderRun, Capture, LauncherCall
+from krepro.worker.adapters.flydsl.launches import read_launches
 from krepro.worker.adapters.flydsl.llvm_state import Options
-from krepro.worker.adapters.flydsl.locations import without_places
+from krepro.worker.adapters.flydsl.locations import make_locations_relative
 from krepro.worker.adapters.flydsl.releases import Release
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -31,9 +31,9 @@ _ENVIRONMENT = {
 
 
 class FlydslAdapter(BuilderAdapter):
-    """Runs a builder, and finishes its launchers' compiles for the device alone."""
+    """Runs a builder, and compiles only the device code of the launchers that it calls."""
 
-    gives_definitions = False  # its descriptors bind no spec
+    records_definitions = False  # FlyDSL's descriptors do not refer to a spec.
 
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools)
@@ -43,25 +43,27 @@ class FlydslAdapter(BuilderAdapter):
         self._quirks = NO_QUIRKS
 
     def warm_up(self) -> None:
-        self._select("gfx942", "gfx942", device_libs=None, linker_comment=None)
-        # It only saves time, and an untested release may lack what its kernel uses.
+        self._select_target("gfx942", "gfx942", device_libs=None, linker_comment=None)
+        # The warm-up only saves time, and an untested release may lack something that its kernel uses.
         with contextlib.suppress(AttributeError, TypeError):
             warmup = importlib.import_module(f"{__package__}.warmup")
-            self._emitted(self._capture.run(warmup.build)).generate()
+            self._emit_run(self._capture.run(warmup.build)).generate()
 
     def prepare(self, group: Group, importer: Importer) -> None:
         self._quirks = group.quirks
         device_libs = group.libraries.get("device_libs")
-        self._select(group.target, group.chip, device_libs, group.options.get("linker_comment"))
+        linker_comment = group.options.get("linker_comment")
+        self._select_target(group.target, group.chip, device_libs, linker_comment)
         self.load_builder(group, importer)
 
     def emit(self, spec: Any) -> Emitted:
         build = functools.partial(self.builder.build, spec)
-        return self._emitted(self._capture.run(build, self._quirks))
+        return self._emit_run(self._capture.run(build, self._quirks))
 
-    def _select(
+    def _select_target(
         self, target: str, chip: str, device_libs: str | None, linker_comment: str | None
     ) -> None:
+        """Point FlyDSL at a target, and at a minimal ROCm folder with our linker and the libraries."""
         self._chip = chip
         self._has_device_libs = device_libs is not None
         rocm = self._tools.private_folder() / "rocm"
@@ -71,89 +73,102 @@ class FlydslAdapter(BuilderAdapter):
                 raise BuildError(f"{device_libs} has no ocml.bc; name the `amdgcn/bitcode` folder")
             (rocm / "amdgcn").mkdir()
             (rocm / "amdgcn/bitcode").symlink_to(device_libs)
-        # Given a generic name, FlyDSL would take it for CDNA and emit other buffer descriptors.
+        # FlyDSL would take a generic target for CDNA, and emit the wrong buffer descriptors for it.
         os.environ.update(ARCH=target, FLYDSL_GPU_ARCH=chip, ROCM_PATH=str(rocm))
 
-    def _emitted(self, made: Calls) -> Emitted:
+    def _emit_run(self, run: BuilderRun) -> Emitted:
+        """Return the kernel that a builder's launcher calls amount to, ready for code generation."""
         release = self._release
-        first, *later = (call.prepared for call in made.calls)
-        llvm_options, *of_the_later = map(self._llvm_options_of, made.calls)
-        if any(each.passes != first.passes for each in later) or any(
-            each != llvm_options for each in of_the_later
-        ):
-            raise BuildError(
-                "its launchers have different compile hints or llvm_options, and one object is "
-                "compiled in one way; give them the same, or make each an op of its own"
-            )
-        to_set = first.llvm_options
+        first_call = run.calls[0]
+        self._require_same_settings(run.calls)
+        options_to_set = first_call.prepared.llvm_options
         if Quirk.DROPPED_SETTINGS not in self._quirks:
-            to_set = self._capture.llvm_state.to_return_to(made.calls[0].llvm_state) | to_set
+            restoring = self._capture.llvm_state.options_to_restore(first_call.llvm_state)
+            options_to_set = restoring | options_to_set
         # MLIR knows no generic chipset. The attached target, which LLVM compiles for, stays generic.
-        *lowering, to_binary = (
-            re.sub(r"chipset=[\w-]+", f"chipset={self._chip}", each) for each in first.passes
-        )
-        has_line_tables = any("debug-info" in each for each in lowering)
-        texts = [
-            without_places(each.text) if has_line_tables else each.text for each in (first, *later)
-        ]
-        key: Json = {"ir": texts[0], "passes": lowering, "options": llvm_options}
-        if later:
+        chipset = f"chipset={self._chip}"
+        passes = [re.sub(r"chipset=[\w-]+", chipset, text) for text in first_call.prepared.passes]
+        *lowering_passes, binary_pass = passes
+        has_line_tables = any("debug-info" in text for text in lowering_passes)
+
+        texts = [call.prepared.text for call in run.calls]
+        if has_line_tables:
+            texts = [make_locations_relative(text) for text in texts]
+        key: Json = {
+            "ir": texts[0],
+            "passes": lowering_passes,
+            "options": self._effective_llvm_options(first_call),
+        }
+        if len(texts) > 1:
             key["later"] = texts[1:]
-        launches = self._launches(made)
+        launches = self._read_launches_and_merge(run)
+        merged = first_call.prepared.module
 
-        @functools.cache
-        def lowered() -> Any:
-            # As FlyDSL does: some attributes only take their final form when parsed.
-            located = first.module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+        def lower() -> Any:
+            # Print and parse the module as FlyDSL does, since only that finalizes some attributes.
+            text = merged.operation.get_asm(enable_debug_info=True, assume_verified=True)
             if has_line_tables:
-                located = without_places(located)
-            parsed = release.ir.Module.parse(located, context=release.context)
-            release.run(parsed, lowering, to_set)
+                text = make_locations_relative(text)
+            module = release.ir.Module.parse(text, context=release.context)
+            release.run_passes(module, lowering_passes, options_to_set)
             if not self._has_device_libs:
-                device_code.without_device_libraries(release, parsed)
-            return parsed
+                device_code.replace_device_library_calls(release, module)
+            return module
 
-        def compiled_to(form: str) -> bytes:
-            last = re.sub(r"format=\w+", f"format={form}", to_binary)
-            release.run(lowered(), [last], to_set)
-            return _only_object_of(lowered())
+        def compile_to(output_format: str) -> bytes:
+            module = lower()
+            last_pass = re.sub(r"format=\w+", f"format={output_format}", binary_pass)
+            release.run_passes(module, [last_pass], options_to_set)
+            return _extract_object(module)
 
         return Emitted(
             key=key,
-            generate=lambda: compiled_to("fatbin"),
-            llvm_ir=lambda: str(release.jit._extract_llvm_ir(lowered())),
-            isa=lambda: compiled_to("isa").decode(),
+            generate=lambda: compile_to("fatbin"),
+            isa_listing=lambda: compile_to("isa").decode(),
+            ir_listing=lambda: str(release.jit._extract_llvm_ir(lower())),
             launches=launches,
         )
 
-    def _llvm_options_of(self, call: LauncherCall) -> Options:
-        """Return the options that FlyDSL itself would compile the launcher under."""
+    def _require_same_settings(self, calls: list[LauncherCall]) -> None:
+        """Raise BuildError unless all launchers have the same passes and the same LLVM options."""
+        settings = [(call.prepared.passes, self._effective_llvm_options(call)) for call in calls]
+        if any(other != settings[0] for other in settings[1:]):
+            raise BuildError(
+                "its launchers have different compile hints or llvm_options, but one object has only "
+                "one set; give all launchers the same settings, or move each into an op of its own"
+            )
+
+    def _effective_llvm_options(self, call: LauncherCall) -> Options:
+        """Return the LLVM options with which FlyDSL itself would compile a launcher."""
         if Quirk.DROPPED_SETTINGS in self._quirks:
             return call.prepared.llvm_options
         return call.llvm_state | call.prepared.llvm_options
 
-    def _launches(self, made: Calls) -> tuple[Launch, ...]:
-        """Also leaves the first module with all the device code, and with no launcher."""
-        of_each = [launches_of(self._release, call) for call in made.calls]
-        renamed = device_code.merge(self._release, [call.prepared.module for call in made.calls])
-        launches = [
-            replace(launch, symbol=names.get(launch.symbol, launch.symbol))
-            for its_launches, names in zip(of_each, renamed, strict=True)
-            for launch in its_launches
-        ]
-        if made.failure and launches:
-            launches[-1] = replace(launches[-1], gap=f"{BUILDER_FAILED}: {made.failure}")
+    def _read_launches_and_merge(self, run: BuilderRun) -> tuple[Launch, ...]:
+        """Return the launches of all calls, and merge all device code into the first call's module.
+
+        The two steps belong together: the merge erases the launchers, and may rename kernels.
+        """
+        launches_by_call = [read_launches(self._release, call) for call in run.calls]
+        modules = [call.prepared.module for call in run.calls]
+        renames_by_call = device_code.merge(self._release, modules)
+        launches = []
+        for call_launches, renames in zip(launches_by_call, renames_by_call, strict=True):
+            for launch in call_launches:
+                launches.append(replace(launch, symbol=renames.get(launch.symbol, launch.symbol)))
+        if run.ignored_error and launches:
+            launches[-1] = replace(launches[-1], gap=f"{BUILDER_FAILED}: {run.ignored_error}")
         return tuple(launches)
 
 
-def _only_object_of(module: Any) -> bytes:
+def _extract_object(module: Any) -> bytes:
+    """Return the one code object that a compiled module holds."""
     gpu = importlib.import_module("flydsl._mlir.dialects.gpu")
-    objects = {
-        bytes(gpu.ObjectAttr(item).object)
-        for operation in module.body.operations
-        if operation.operation.name == "gpu.binary"
-        for item in operation.attributes["objects"]
-    }
+    objects: set[bytes] = set()
+    for operation in module.body.operations:
+        if operation.operation.name == "gpu.binary":
+            for attribute in operation.attributes["objects"]:
+                objects.add(bytes(gpu.ObjectAttr(attribute).object))
     if len(objects) != 1:
         raise BuildError(f"the launcher made {len(objects)} code objects instead of one")
     return objects.pop()

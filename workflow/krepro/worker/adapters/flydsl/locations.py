@@ -1,4 +1,7 @@
-"""FlyDSL gives each operation the absolute path of its source, and line tables would keep it."""
+"""Rewrite the source locations in MLIR text so that they name no folder of this machine.
+
+FlyDSL gives each operation the absolute path of its source, and line tables would keep that path.
+"""
 
 import functools
 import os
@@ -9,24 +12,36 @@ from pathlib import Path
 _LOCATION = re.compile(r'"(/[^"]*)"(?=:\d+:\d+)')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
-_PACKAGES = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
+_PACKAGE_FOLDERS = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 
 
-def without_places(mlir: str) -> str:
-    """Name a source from the workspace's root, and a library's file from its package."""
-    return _LOCATION.sub(lambda found: f'"{_renamed(found[1])}"', mlir)
+def make_locations_relative(mlir: str) -> str:
+    """Return MLIR text with each path relative to the workspace's root, or to its package's folder."""
+    return _LOCATION.sub(lambda match: f'"{_relative_path(match[1])}"', mlir)
 
 
 @functools.cache
-def _renamed(escaped: str) -> str:
-    path = os.fsdecode(_ESCAPE.sub(_unescaped, escaped.encode()))
+def _relative_path(escaped_path: str) -> str:
+    """Return the relative form of an absolute path. Both are escaped as in an MLIR string."""
+    path = os.fsdecode(_ESCAPE.sub(_unescape, escaped_path.encode()))
+    relative = os.fsencode(os.path.relpath(path, _base_folder_of(path)))
+    return _NEEDS_ESCAPE.sub(_escape, relative).decode()
+
+
+def _base_folder_of(path: str) -> str:
+    """Return the folder that a source's path is made relative to."""
     krepro = str(Path(__file__).parents[3])
-    start = next((each for each in _PACKAGES if path.startswith(f"{each}/")), os.getcwd())
     if path.startswith(f"{krepro}/"):
-        start = os.path.dirname(krepro)
-    name = os.fsencode(os.path.relpath(path, start))
-    return _NEEDS_ESCAPE.sub(lambda found: b"\\%02X" % found[0][0], name).decode()
+        return os.path.dirname(krepro)
+    for folder in _PACKAGE_FOLDERS:
+        if path.startswith(f"{folder}/"):
+            return folder
+    return os.getcwd()
 
 
-def _unescaped(found: re.Match[bytes]) -> bytes:
-    return b"\\" if found[1] == b"\\" else bytes.fromhex(found[1].decode())
+def _escape(match: re.Match[bytes]) -> bytes:
+    return b"\\%02X" % match[0][0]
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())

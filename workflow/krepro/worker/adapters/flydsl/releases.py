@@ -1,4 +1,6 @@
-"""All that differs between FlyDSL's releases. Each is told by what it has, so an untested one may work.
+"""Give the rest of the adapter one interface to all releases of FlyDSL.
+
+The code tests for features and not for version numbers, so an untested release may work too.
 
 | Releases | Compiling starts in | A launcher's call runs in | Has `ktrace` |
 |---|---|---|---|
@@ -29,8 +31,8 @@ _LAZY_MODULES = (
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """A launcher's module, with its hints applied, and how FlyDSL would go on with it."""
+class PreparedModule:
+    """A launcher's module with its hints applied, and the passes and options to compile it with."""
 
     module: Any
     text: str
@@ -39,7 +41,7 @@ class Prepared:
 
 
 class Release:
-    """The installed FlyDSL."""
+    """The installed release of FlyDSL. Creating an instance imports it."""
 
     def __init__(self) -> None:
         if importlib.util.find_spec("flydsl") is None:
@@ -52,23 +54,25 @@ class Release:
         jit: Any = importlib.import_module("flydsl.compiler.jit_function")
         self.jit = jit
         self.kernels: Any = importlib.import_module("flydsl.compiler.kernel_function")
-        # Loading every dialect is done once; each fork gets its own untouched copy.
+        # Load the dialects only once. Each fork then gets its own unused copy of the context.
         self.context = jit._create_mlir_context()
         jit._create_mlir_context = lambda **_: self.context
-        _remember_source_files()
+        _cache_source_file_lookups()
 
     @property
-    def launcher_call(self) -> str:
-        """The method of `JitFunction` that every way of calling or compiling a launcher goes through."""
-        later = "_compile_or_execute"
-        return later if hasattr(self.jit.JitFunction, later) else "__call__"
+    def launcher_method(self) -> str:
+        """The name of the `JitFunction` method that every call or compile of a launcher runs."""
+        if hasattr(self.jit.JitFunction, "_compile_or_execute"):
+            return "_compile_or_execute"
+        return "__call__"
 
-    def divert_compiles(self, take: Callable[[Prepared], NoReturn]) -> None:
+    def intercept_compiles(self, handler: Callable[[PreparedModule], NoReturn]) -> None:
+        """Make FlyDSL pass each launcher's module to `handler`, in place of compiling it."""
         compiler = self.jit.MlirCompiler
         method = "prepare" if hasattr(compiler, "prepare") else "compile"
         prepare = getattr(compiler, "prepare", None)
 
-        def diverted(module: Any, *, link_libs: Any = None, **arguments: Any) -> NoReturn:
+        def intercepted(module: Any, *, link_libs: Any = None, **arguments: Any) -> NoReturn:
             if link_libs:
                 raise BuildError("kernels that link bitcode of their own are not supported")
             if prepare:
@@ -77,11 +81,17 @@ class Release:
                 module, text, pipeline = self._prepare_as_compile_does(module, arguments["arch"])
             if getattr(pipeline, "external", False):
                 raise BuildError("FLYDSL_COMPILE_LLVM_DIR is not supported; remove it")
-            take(Prepared(module, text, list(pipeline.fragments), pipeline.llvm_opts or {}))
+            handler(
+                PreparedModule(module, text, list(pipeline.fragments), pipeline.llvm_opts or {})
+            )
 
-        setattr(compiler, method, diverted)
+        setattr(compiler, method, intercepted)
 
     def _prepare_as_compile_does(self, module: Any, arch: str) -> tuple[Any, str, Any]:
+        """Do the first steps of `MlirCompiler.compile`, for a release that has no `prepare`.
+
+        Return the module, its text and its pipeline.
+        """
         module.operation.verify()
         backend = self.jit.get_backend(arch=arch)
         hints = self.kernels.CompilationContext.get_compile_hints()
@@ -90,14 +100,18 @@ class Release:
         text = parsed.operation.get_asm(enable_debug_info=self.jit.env.debug.enable_debug_info)
         return parsed, text, self.jit._pipeline_fragments_for_mode(backend, compile_hints=hints)
 
-    def run(self, module: Any, passes: list[str], llvm_options: dict[str, Any]) -> None:
-        scoped = importlib.import_module("flydsl.compiler.llvm_options").llvm_options
-        with self.context, scoped(llvm_options):
+    def run_passes(self, module: Any, passes: list[str], llvm_options: dict[str, Any]) -> None:
+        """Run MLIR passes on a module in place, with these LLVM options set."""
+        scoped_options = importlib.import_module("flydsl.compiler.llvm_options").llvm_options
+        with self.context, scoped_options(llvm_options):
             self.jit._run_pipeline(module, passes, verifier=False, print_after_all=False)
 
 
-def _remember_source_files() -> None:
-    """FlyDSL asks for the file of each traced function, and each time the observer has to look too."""
+def _cache_source_file_lookups() -> None:
+    """Cache FlyDSL's calls of `inspect.getsourcefile`.
+
+    FlyDSL makes that call for each traced function, and the observer has to handle every lookup.
+    """
     meta: Any = sys.modules.get("flydsl.expr.meta")
     files: dict[str, str | None] = {}
 
@@ -113,7 +127,10 @@ def _remember_source_files() -> None:
 
 @contextlib.contextmanager
 def torch_if_missing() -> Iterator[None]:
-    """FlyDSL imports torch for a few names only. Kernel sources still see it as absent."""
+    """Provide a stub of torch inside the `with` block, unless torch is installed.
+
+    FlyDSL imports torch only for a few names. The stub is then removed, so kernel sources see no torch.
+    """
     if importlib.util.find_spec("torch") is not None:
         yield
         return

@@ -1,7 +1,7 @@
 from support.tiny import add_builder, lock_of
 
 
-def test_a_listing_is_sorted_and_whole_however_long(empty, toolchain):
+def test_a_listing_is_sorted_and_complete_even_if_it_takes_many_calls(empty, toolchain):
     names = [f"{number * 7919 % 3000:04}_{'x' * 40}" for number in range(3000)]
     for name in names:
         empty.write(f"rocke/k/many/{name}", "")

@@ -1,4 +1,4 @@
-"""Every compile sees the same machine."""
+"""Check that every compile sees the same machine."""
 
 import os
 
@@ -6,17 +6,17 @@ from support.tiny import add_builder, cold_objects, objects
 
 QUESTIONS = {
     "clock": "time.time_ns(), datetime.datetime.now(), time.perf_counter()",
-    "chance": "os.urandom(8), random.random(), uuid.uuid4()",
+    "randomness": "os.urandom(8), random.random(), uuid.uuid4()",
     "process": "os.getpid(), os.getppid()",
     "metadata": "tuple(os.stat(__file__))",
 }
-HEAD = "import datetime, os, platform, random, socket, time, uuid, zlib\n"
+IMPORTS = "import datetime, os, platform, random, socket, time, uuid, zlib\n"
 
 
-def test_what_differs_between_two_runs_is_fixed(empty, tmp_path, toolchain):
+def test_the_clock_randomness_process_ids_and_metadata_are_fixed(empty, tmp_path, toolchain):
     for name, question in QUESTIONS.items():
         add_builder(
-            empty, f"rocke/{name}", f"{HEAD}return zlib.crc32(repr(({question})).encode()) >> 8"
+            empty, f"rocke/{name}", f"{IMPORTS}return zlib.crc32(repr(({question})).encode()) >> 8"
         )
     empty.regenerate()
     os.utime(empty / "rocke/metadata/kernel.py", (5, 5))
@@ -26,12 +26,12 @@ def test_what_differs_between_two_runs_is_fixed(empty, tmp_path, toolchain):
 
 def test_the_machine_has_one_name_one_core_and_one_date(empty, toolchain):
     answers = "platform.node(), len(os.sched_getaffinity(0)), datetime.date.today().year"
-    add_builder(empty, "rocke/k", f"{HEAD}raise ValueError(({answers}))")
+    add_builder(empty, "rocke/k", f"{IMPORTS}raise ValueError(({answers}))")
     assert "('krepro', 1, 2000)" in empty.compile()["k1"].cause
 
 
 def test_there_is_no_network(empty, toolchain):
-    add_builder(empty, "rocke/k", f"{HEAD}socket.socket()")
+    add_builder(empty, "rocke/k", f"{IMPORTS}socket.socket()")
     assert "a compile has no network" in empty.compile()["k1"].cause
 
 
@@ -45,7 +45,7 @@ def test_forks_have_their_own_ids_and_wait_for_each_other(empty, toolchain):
         "assert done.wait(60) and not mp.Event().wait(0.01) and seen.value != os.getpid()\n"
         "return seen.value"
     )
-    add_builder(empty, "rocke/k", HEAD + body)
+    add_builder(empty, "rocke/k", IMPORTS + body)
     empty.regenerate()
     empty.commit()
     assert empty.krepro("rebuild", "k1").code == 0

@@ -1,7 +1,7 @@
 from support.tiny import add_builder
 
 
-def test_the_hosts_files_and_programs_are_hidden_but_for_posix_utilities(
+def test_the_hosts_files_and_programs_are_hidden_except_for_posix_utilities(
     empty, tmp_path, toolchain
 ):
     body = (
@@ -15,7 +15,7 @@ def test_the_hosts_files_and_programs_are_hidden_but_for_posix_utilities(
     assert "[False, False, False, False, True, []]" in empty.compile()["k1"].cause
 
 
-def test_a_file_that_was_hidden_is_not_written_over(empty, tmp_path, toolchain):
+def test_a_file_that_was_hidden_is_not_overwritten(empty, tmp_path, toolchain):
     (tmp_path / "tuned").write_text("256")
     body = f"kept = Path('{tmp_path}/tuned')\nif not kept.exists():\n    kept.write_text('64')\nreturn 1"
     add_builder(empty, "rocke/k", body)
