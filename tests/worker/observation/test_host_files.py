@@ -7,7 +7,7 @@ def test_the_hosts_files_and_programs_are_hidden_except_for_posix_utilities(
     body = (
         "import os, shutil\n"
         f"paths = '/etc/passwd', '/proc/cpuinfo', '{tmp_path}/there'\n"
-        "programs = [bool(shutil.which(each)) for each in ('git', 'sed')]\n"
+        "programs = [bool(shutil.which(name)) for name in ('git', 'sed')]\n"
         "raise ValueError([*map(os.path.exists, paths), *programs, os.listdir('/tmp')])"
     )
     (tmp_path / "there").touch()

@@ -28,7 +28,7 @@ _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re
 
 Answer = TypeVar("Answer")
 
-_log = os.devnull  # the log file of this process, if `isolated` started it
+_log = os.devnull  # the log file of this process, if it is an isolated child
 _terminal: Terminal | None = None
 
 
