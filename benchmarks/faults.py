@@ -81,7 +81,7 @@ def _faults(
         Builder(Tools(scratch, order.spare_zig), order.cache), order.library
     )
     by_op: dict[str, list[Subject]] = {}
-    for subject in subjects_in(workspace, workspace.folders(), Filters()).each:
+    for subject in subjects_in(workspace, workspace.folders(), Filters()).runnable:
         by_op.setdefault(subject.folder.op_path, []).append(subject)
     chance = random.Random(1)
     chosen = []

@@ -12,8 +12,8 @@ from benchmarks.regeneration import OP, plain_flydsl
 from krepro.common.answers import Failed
 from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
+from krepro.regen.batching import batches_of, costs_of
 from krepro.regen.plan import Goal, Plan, plan
-from krepro.regen.steps import batches_of, costs_of
 from krepro.toolchain.client import Task, Worker
 
 CORES = 64

@@ -79,7 +79,9 @@ def _commands():
 
 
 def _argument_rows(parser):
-    return [(f"`{_usage(action)}`", action.help) for action in parser._actions if action.dest != "help"]
+    return [
+        (f"`{_usage(action)}`", action.help) for action in parser._actions if action.dest != "help"
+    ]
 
 
 def _usage(action):

@@ -54,7 +54,9 @@ def test_an_empty_key_switches_no_check_off(frozen):
 def test_jobs_reach_the_workers(frozen, command, monkeypatch, toolchain):
     asked = []
     cut = batches.cut
-    monkeypatch.setattr(batches, "cut", lambda *given: asked.append(given[-1]) or cut(*given))
+    monkeypatch.setattr(
+        batches, "split_into_batches", lambda *given: asked.append(given[-1]) or cut(*given)
+    )
     assert frozen.krepro(*command.split(), "--jobs", "7").code == 0
     assert asked == [7]
 

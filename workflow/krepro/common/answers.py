@@ -132,7 +132,7 @@ class Reply:
     """A result, with the number of the request that it belongs to."""
 
     number: int
-    answer: Done | Compiled | Skipped | NumericsAnswer
+    result: Done | Compiled | Skipped | NumericsAnswer
     # The request whose log explains the result. It differs from `number` when a source cannot be
     # imported, because that fails the whole group at once.
     log_number: int

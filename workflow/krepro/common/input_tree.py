@@ -46,7 +46,7 @@ class Route(NamedTuple):
 
     end: str  # the resolved path
     links: list[Input]  # links inside the workspace that were followed
-    turns: list[str]  # folders that were entered, and left again by `..`
+    visited_folders: list[str]  # folders that were entered, and left again by `..`
     exits: list[str]  # links that lead out of the workspace, and count as what they lead to
 
 

@@ -53,7 +53,6 @@ class NumericsCheck:
     images: tuple[Image, ...] = ()  # for the machine engine
     code: bytes | None = None  # for the GPU engine
     is_timed: bool = False
-    pinned_ir: str | None = None  # the digest of its IR, if the object is known not to reproduce
 
 
 @dataclass(frozen=True)

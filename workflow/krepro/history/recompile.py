@@ -8,8 +8,6 @@ from krepro.common import confinement
 from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.orders import Row
 from krepro.errors import CouldNotCheckError
-from krepro.history.mismatch import differences_between as differences_between
-from krepro.history.mismatch import keep_both as keep_both
 from krepro.history.search import Hit
 from krepro.history.temporary_copy import Copy
 from krepro.toolchain.batches import in_parallel

@@ -17,7 +17,7 @@ from krepro.common.digests import sha256
 from krepro.common.orders import Row
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import code_object, yaml_edit, yaml_text
-from krepro.history.recompile import differences_between, keep_both
+from krepro.history.mismatch import differences_between, keep_both
 from krepro.model.authored import Authored
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, warning

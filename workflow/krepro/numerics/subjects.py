@@ -68,10 +68,6 @@ class Subjects:
     findings: list[Finding] = field(default_factory=list)
     exempt: list[str] = field(default_factory=list)  # the ops that say `reference: false`
 
-    @property
-    def each(self) -> list[Subject]:
-        return self.runnable
-
 
 def folders_for_arch(workspace: Workspace, filters: Filters, arch: str) -> list[Folder]:
     """Return the selected folders that go into the shard of one architecture."""

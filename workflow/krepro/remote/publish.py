@@ -17,8 +17,8 @@ from krepro.storage.git import Git
 from krepro.workspace import locking
 from krepro.workspace.checks.leftovers import leftovers
 from krepro.workspace.checks.settings import require_supported_keys
-from krepro.workspace.default_remote import move_out_of_the_checkout
 from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping, inspect_folder
+from krepro.workspace.old_folders import move_out_of_the_checkout
 from krepro.workspace.selection import shards_with
 from krepro.workspace.stored_objects import dvc_of
 

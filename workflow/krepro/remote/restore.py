@@ -25,7 +25,7 @@ from krepro.remote.verify_revisions import invalid_records_finding
 from krepro.storage.files import write_tree
 from krepro.toolchain.setup import require_unchanged, setup_for
 from krepro.workspace import locking
-from krepro.workspace.default_remote import move_out_of_the_checkout
+from krepro.workspace.old_folders import move_out_of_the_checkout
 from krepro.workspace.stored_objects import dvc_of, in_its_folder
 
 _FROM_ANOTHER_CLONE = Advice("run the same command in a clone whose DVC cache still has it")
@@ -135,7 +135,7 @@ def _check_numerics(
         subjects = subjects_of_a_lock(
             setup_for(copy, copy.ops[committed_op.path]), version.folder, lock
         )
-        require_unchanged((subject.task.setup for subject in subjects.each), version.commit)
+        require_unchanged((subject.task.setup for subject in subjects.runnable), version.commit)
         sandbox = sandbox_for(copy, is_trusted=request.is_trusted)
         return check_before_publishing(copy, subjects, request.jobs, unwatched, sandbox)
 

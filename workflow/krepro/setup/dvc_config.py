@@ -38,7 +38,7 @@ def plan_dvc_config(root: Path, git_prefix: str | None, url: str | None) -> DvcC
 
     # ROCm's fetcher refuses a whole repository if its config has any remote that is not on S3, so
     # a repository with only S3 remotes must not get another kind.
-    s3_remotes = _list_remotes_if_all_s3(dvc_folder) if project else []
+    s3_remotes = _list_remotes_if_all_s3(dvc) if project else []
     is_missing_from_s3_config = bool(s3_remotes) and DEFAULT_REMOTE not in s3_remotes
     if project and dvc.remote(DEFAULT_REMOTE) and not is_missing_from_s3_config:
         if url is not None:
@@ -75,16 +75,10 @@ def _find_enclosing_project(dvc: DvcProject, root: Path, git_prefix: str | None)
     return dvc.root if depth_in_project <= depth_in_repository else None
 
 
-def _list_remotes_if_all_s3(dvc_folder: Path) -> list[str]:
+def _list_remotes_if_all_s3(dvc: DvcProject) -> list[str]:
     """Return the remotes in DVC's shared config, default first, or none unless all are on S3."""
-    from dvc.config import Config
-
-    config = Config(str(dvc_folder)).load_one("repo")
-    remotes = config.get("remote", {})
-    if not all(str(remote.get("url")).startswith("s3://") for remote in remotes.values()):
-        return []
-    default = config.get("core", {}).get("remote")
-    return sorted(remotes, key=lambda name: name != default)
+    remotes = dvc.shared_remote_urls()
+    return list(remotes) if all(url.startswith("s3://") for url in remotes.values()) else []
 
 
 def _resolve_url(url: str | None, dvc_folder: Path, checkout: Path) -> str:

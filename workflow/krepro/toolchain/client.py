@@ -168,7 +168,7 @@ class Worker:
 
         In the foreground, the output is also printed.
         """
-        answer = reply.answer
+        answer = reply.result
         if self.terminal is None and not isinstance(answer, Failed):
             return answer
         log = read_if_present(server.log_path(reply.log_number)) or b""

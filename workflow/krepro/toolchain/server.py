@@ -15,7 +15,7 @@ from krepro import bundled
 from krepro.common.answers import Reply, decode
 from krepro.common.orders import END_OF_AN_ORDER, Order, Sandbox
 
-_LAUNCHER = bundled.PACKAGE / "worker/launch.py"
+_LAUNCHER = bundled.PACKAGE / "worker/bootstrap.py"
 # A compile does not inherit the user's environment. It gets these fixed variables instead.
 _ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",

@@ -31,13 +31,13 @@ class Context:
     adapter: Adapter
     group: Group
     importer: Importer
-    watch: ObserverClient
+    observer: ObserverClient
     imported: AccessLog  # what the import of the source accessed, which counts for every object
     home: TemporaryHome
 
     def collect_accesses(self) -> AccessLog:
         """End the current phase, and return its accesses together with those of the import."""
-        return self.imported.then(self.watch.take())
+        return self.imported.then(self.observer.take())
 
 
 class Action(ABC):
@@ -115,7 +115,7 @@ def _compile(context: Context, question: Question) -> Compiled | Skipped:
     has_left_files = accesses.has_left_files or context.home.has_files()
 
     code = run_compiler(emitted.generate)
-    generation_accesses = context.watch.take()
+    generation_accesses = context.observer.take()
     accesses = accesses.then(generation_accesses)
     if Quirk.SAW_THE_HOST not in context.group.quirks:
         reject_local_paths(code, "the object", accesses.local_paths)

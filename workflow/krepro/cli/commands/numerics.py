@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> int:
             library = optional_path(arguments.hip_library)
             result = check.check_on_the_gpu(workspace, filters, prefix, library, progress)
         else:
-            result = check.check_on_the_cpu(workspace, filters, engine, arguments.jobs, progress)
+            result = check.check_on_the_cpu(workspace, filters, arguments.jobs, progress)
     return print_verdict(
         arguments.json,
         result.findings,

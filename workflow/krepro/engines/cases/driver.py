@@ -89,7 +89,7 @@ class CheckNumerics(Action):
         if not results:
             raise BuildError(f"{check.reference} yields no case for this spec")
 
-        seen = context.imported.then(context.watch.take())
+        seen = context.collect_accesses()
         microseconds = _total_microseconds(timed_results if timed_results else results)
         return CasesRun(tuple(results), observation_of(seen), microseconds)
 

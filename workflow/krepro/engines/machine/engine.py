@@ -9,7 +9,7 @@ import numpy as np
 
 from krepro.authoring.numerics import HAZARDS, Tensor
 from krepro.common.image import Entry, Image
-from krepro.common.orders import EngineOrder
+from krepro.common.orders import EngineOrder, NumericsCheck
 from krepro.engines.guarded_buffers import Buffer
 from krepro.engines.host_compiler import Builder
 from krepro.engines.interface import (
@@ -20,7 +20,6 @@ from krepro.engines.interface import (
     Engine,
     KernelFaultError,
     Start,
-    Subject,
 )
 from krepro.engines.machine.address_space import AddressSpace
 from krepro.engines.machine.descriptor import Descriptor, Pointers
@@ -47,14 +46,12 @@ class MachineEngine(Engine):
         self.disassembler = Disassembler(builder, order.library)
         self.library = Library(builder.load(Path(__file__).with_name("native") / "machine.c"))
 
-    def load(self, subject: Subject) -> list[Device]:
-        return [Interpreter(self, image) for image in subject.check.images]
+    def load(self, check: NumericsCheck) -> list[Device]:
+        return [Interpreter(self, image) for image in check.images]
 
 
 class Interpreter(Device):
     """One loaded object."""
-
-    sees_reads = True
 
     def __init__(self, engine: MachineEngine, image: Image) -> None:
         super().__init__()

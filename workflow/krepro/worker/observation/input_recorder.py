@@ -221,7 +221,7 @@ class InputRecorder:
     def _record_route(self, route: Route) -> None:
         """Record the links that a path follows, and the folders that it leaves again by `..`."""
         self._inputs.update(link for link in route.links if link.path not in self._written)
-        for folder in route.turns:
+        for folder in route.visited_folders:
             self._record_lookup(folder)
 
     def _record_hidden(self, name: str, access: Access) -> bool:
