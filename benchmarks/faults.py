@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result, require_built
 from krepro.common.image import Image
-from krepro.common.orders import EngineOrder, NumericsCheck
+from krepro.common.requests import EngineSettings, NumericsCheck
 from krepro.engines.host_compiler import Builder
 from krepro.engines.interface import CannotRunError
 from krepro.engines.machine.descriptor import Descriptor
@@ -19,9 +19,9 @@ from krepro.formats import loading
 from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
 from krepro.numerics import findings, runs
-from krepro.numerics.subjects import Subject, subjects_in
+from krepro.numerics.subjects import Subject, select_subjects
 from krepro.toolchain.client import scratch_worker
-from krepro.toolchain.numerics_tools import on_the_cpu
+from krepro.toolchain.numerics_tools import find_machine_engine_tools
 from krepro.worker.tools import Tools
 
 EACH_KIND = 100
@@ -49,7 +49,7 @@ def planted(scratch: Path) -> Iterator[Result]:
     """Removed waits and barriers, and changed constants and registers. It lists each that is missed."""
     require_built()
     workspace = Workspace(CHECKOUT)
-    order = on_the_cpu(workspace)
+    order = find_machine_engine_tools(workspace)
     faults = dict(_faults(workspace, order, scratch))
 
     def complete(subject: Subject) -> NumericsCheck:
@@ -57,7 +57,7 @@ def planted(scratch: Path) -> Iterator[Result]:
 
     found = dict.fromkeys([*_REMOVED, *_CHANGED], 0)
     with scratch_worker(CHECKOUT) as worker:
-        for run in runs.send(
+        for run in runs.run_in_batches(
             replace(worker, engine=order), runs.Engine.MACHINE, list(faults), complete, None
         ):
             fault = faults[run.subject]
@@ -73,15 +73,15 @@ def planted(scratch: Path) -> Iterator[Result]:
 
 
 def _faults(
-    workspace: Workspace, order: EngineOrder, scratch: Path
+    workspace: Workspace, order: EngineSettings, scratch: Path
 ) -> Iterator[tuple[Subject, _Planted]]:
     """An op is chosen first, so that those with many objects do not drown the others."""
     assert order.library is not None
     disassembler = Disassembler(
-        Builder(Tools(scratch, order.spare_zig), order.cache), order.library
+        Builder(Tools(scratch, order.fallback_zig), order.cache), order.library
     )
     by_op: dict[str, list[Subject]] = {}
-    for subject in subjects_in(workspace, workspace.folders(), Filters()).runnable:
+    for subject in select_subjects(workspace, workspace.folders(), Filters()).runnable:
         by_op.setdefault(subject.folder.op_path, []).append(subject)
     chance = random.Random(1)
     chosen = []

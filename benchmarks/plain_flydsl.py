@@ -26,7 +26,7 @@ def object_from_dump(folder: Path) -> bytes:
 
 def main(op_folder: str, target: str, specs: str) -> None:
     sys.path[:0] = [op_folder, f"{op_folder}/..", str(Path(__file__).parents[1] / "workflow")]
-    from krepro.worker.adapters.flydsl.releases import torch_if_missing
+    from krepro.worker.adapters.flydsl.releases import stub_torch_if_missing
     from krepro.worker.isolation import limit_memory
     from krepro.worker.tools import Tools
 
@@ -35,7 +35,7 @@ def main(op_folder: str, target: str, specs: str) -> None:
     Tools(scratch).write_linker_wrapper(scratch / "llvm/bin/ld.lld", target, comment=None)
     os.environ.update(ARCH=target, FLYDSL_GPU_ARCH=target, ROCM_PATH=str(scratch))
     os.environ.update(COMPILE_ONLY="1", FLYDSL_RUNTIME_ENABLE_CACHE="0")
-    with torch_if_missing():
+    with stub_torch_if_missing():
         importlib.import_module("flydsl.compiler")
     source = importlib.import_module("kernel")
     times = []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result
 from benchmarks.regeneration import OP, plain_flydsl
-from krepro.common.answers import Failed
+from krepro.common.responses import Failed
 from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
 from krepro.regen.batching import batches_of, costs_of

@@ -3,7 +3,7 @@
 #
 # Packs, checks, stages and installs the shards for the architectures in GPU_TARGETS, and generates
 # the C headers. Configuring reads files only: it pulls and installs nothing.
-# docs/cmake.md in krepro's repository describes the targets and the options.
+# docs/reference/cmake.md in krepro's repository describes the targets and the options.
 
 # cmake_minimum_required() would overwrite the caller's CMAKE_MINIMUM_REQUIRED_VERSION.
 if(CMAKE_VERSION VERSION_LESS 3.21)

@@ -141,8 +141,8 @@ def _findings():
     lines = [
         "",
         "A finding is a problem that a check reports. It has a stable code, a path, and a repair to run from",
-        "the workspace's root. All commands use the same codes. An error makes the exit code 1, and a warning",
-        "leaves it unchanged. This page has the usual repair; a finding prints the one that fits its case.",
+        "the workspace's root. All commands use the same codes. An error makes the exit code 1,",
+        "and a warning leaves it unchanged. The table has the usual repair; a finding prints its own.",
     ]
     for group, codes in itertools.groupby(Code, key=lambda code: code.group):
         rows = [(f"`{code}`", code.meaning, code.remedy) for code in codes]

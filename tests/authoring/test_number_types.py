@@ -3,7 +3,7 @@ import pytest
 
 from krepro.authoring.number_types import TYPES
 from krepro.authoring.numerics import Tensor
-from krepro.engines.guarded_buffers import Buffer
+from krepro.engines.buffers import Buffer
 
 
 @pytest.mark.parametrize(

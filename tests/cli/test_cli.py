@@ -53,7 +53,7 @@ def test_an_empty_key_switches_no_check_off(frozen):
 )
 def test_jobs_reach_the_workers(frozen, command, monkeypatch, toolchain):
     asked = []
-    cut = batches.cut
+    cut = batches.split_into_batches
     monkeypatch.setattr(
         batches, "split_into_batches", lambda *given: asked.append(given[-1]) or cut(*given)
     )

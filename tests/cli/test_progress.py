@@ -4,7 +4,7 @@ import re
 import pytest
 
 from krepro.cli import progress
-from krepro.model.progress import Standing
+from krepro.model.progress import ProgressSnapshot
 from support.terminal import Terminal
 from support.tiny import add_builder
 
@@ -33,7 +33,7 @@ def show_a_catalog(monkeypatch):
     meter = progress._Meter("regen")
     for done in range(1128):
         clock[0] = done
-        meter.update(Standing(done, 1127, 0, done / 1127))
+        meter.update(ProgressSnapshot(done, 1127, 0, done / 1127))
 
 
 def test_a_log_gets_a_line_for_each_tenth(monkeypatch, capsys):

@@ -16,7 +16,7 @@ LANDLOCK = 444
 
 @pytest.fixture(autouse=True)
 def _require_confinement():
-    if obstacle := confinement.obstacle():
+    if obstacle := confinement.unavailable_reason():
         pytest.skip(obstacle)
 
 

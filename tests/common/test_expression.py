@@ -2,7 +2,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from krepro.common.expression import Call, as_text, read, substituted
+from krepro.common.expression import Call, as_text, read, substitute
 from krepro.errors import FormatError
 
 SIGNS = "+ - * // % & | ^ < <= == min max cdiv".split()
@@ -25,7 +25,7 @@ def test_an_expression_evaluates_as_its_text_does_in_python(expression, n, m):
     except (ZeroDivisionError, FormatError):
         assume(False)
     for version in (expression, read_back):
-        assert substituted(version, {"n": n, "m": m}) == expected
+        assert substitute(version, {"n": n, "m": m}) == expected
 
 
 def test_div_and_rem_round_as_c_does():

@@ -1,6 +1,6 @@
 import pytest
 
-from krepro.regen.compile import Made
+from krepro.regen.compile import ReadyObject
 from support import ASSEMBLY
 
 
@@ -36,4 +36,4 @@ def test_a_wrong_custom_config_is_refused(examples, old, new, cause):
 def test_split_k_with_a_split_term_passes(examples):
     examples.edit(f"{ASSEMBLY}/fill.s", "GlobalSplitU: 1", "GlobalSplitU: 4")
     examples.edit(f"{ASSEMBLY}/fill.s", "TilesX, One", "TilesX, TilesYGSU")
-    assert isinstance(examples.compile(ops=["fill"], targets=["gfx942"])["fill"], Made)
+    assert isinstance(examples.compile(ops=["fill"], targets=["gfx942"])["fill"], ReadyObject)

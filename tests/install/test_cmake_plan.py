@@ -78,7 +78,7 @@ def test_with_every_producer_switched_off_nothing_is_shipped(frozen):
 
 def provider_with(top, *lines):
     """Write a CMake project that includes the module as the docs say, and then has these lines."""
-    page = (CHECKOUT / "docs/cmake.md").read_text()
+    page = (CHECKOUT / "docs/reference/cmake.md").read_text()
     snippet = re.search(r"(?s)```cmake\n(.*?)krepro_add", page)[1]
     head = "cmake_minimum_required(VERSION 3.21)\nproject(provider NONE)\n"
     top.write("provider/CMakeLists.txt", head + snippet + "\n".join(lines))

@@ -1,6 +1,6 @@
 import pytest
 
-from krepro.regen.compile import Made
+from krepro.regen.compile import ReadyObject
 from support import SCALE
 
 OP = f"{SCALE}/op.yaml"
@@ -15,7 +15,7 @@ def test_too_much_lds_fails_the_object(unbuilt, toolchain):
     )
     unbuilt.edit(f"{SCALE}/kernel.py", "value = data[index]", uses_lds)
     results = unbuilt.compile(targets=["gfx942"])
-    assert isinstance(results["scale_f16_n64"], Made)
+    assert isinstance(results["scale_f16_n64"], ReadyObject)
     assert "local memory" in results["scale_f32_n64"].cause
 
 

@@ -11,7 +11,7 @@ from krepro.common.quirks import NO_QUIRKS, Quirk
 from krepro.errors import FormatError
 from krepro.model import lock_file, seals
 from krepro.model.lock import VERSION, recorded_settings
-from krepro.model.measures import measures_of
+from krepro.model.measures import measure_object
 from krepro.model.old_formats import lock_version, needs_upgrade, upgrade_lock
 
 SOURCE = {"rocke/k/kernel.py": sha256(b"source")}
@@ -96,10 +96,10 @@ def test_version_1_objects_are_unobserved_and_have_every_quirk():
 def test_what_version_1_does_not_record_is_unknown():
     old = read(make_version_1(op_path="added/by/hand"))
     assert old.op_path is None
-    assert measures_of(old.objects["k1"], "gfx942").agprs is None
+    assert measure_object(old.objects["k1"], "gfx942").agprs is None
     newer = read(make_sealed(2))
     assert newer.op_path == "rocke/k"
-    assert measures_of(newer.objects["k1"], "gfx942").agprs == 0
+    assert measure_object(newer.objects["k1"], "gfx942").agprs == 0
 
 
 def test_a_version_2_environment_becomes_digests_and_the_seals_still_match():

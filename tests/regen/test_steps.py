@@ -2,7 +2,7 @@ import json
 
 from krepro.regen import steps
 from krepro.regen.plan import Goal
-from krepro.regen.run_folder import Run, new_name
+from krepro.regen.run_folder import Run, new_run_name
 from support import SCALE, TILE
 
 
@@ -25,11 +25,11 @@ def test_a_refused_row_stops_snakemake_before_anything_compiles(empty, toolchain
 def test_a_record_job_that_is_retried_after_validation_still_compiles(tiny, monkeypatch):
     tiny.write("rocke/k/factor.py", "VALUE = 2\n")
     monkeypatch.setenv("KREPRO_CACHE_DIR", str(tiny.cache))
-    work = steps.prepare(tiny.root, Goal())
-    run = Run(tiny.root, new_name())
+    work = steps.plan_work(tiny.root, Goal())
+    run = Run(tiny.root, new_run_name())
     run.begin()
     try:
-        steps.hand_over(run, work)
+        steps.save_work(run, work)
         steps.validate(run, work)
         tiny.sh(f"krepro job record {run.folder.name}")
     finally:

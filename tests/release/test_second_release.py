@@ -72,4 +72,4 @@ def test_a_pin_outlasts_the_new_rule_for_a_librarys_digest(second_release, toolc
     (task,) = work.plan.tasks
     other = replace(project.compile(ops=["gain"])["gain"].built, ir_sha256="another")
     workspace = work.workspace
-    assert pins.still_holds(workspace, workspace.ops[op], task.folder, task.setup.recipe, other)
+    assert pins.pin_still_holds(workspace, workspace.ops[op], task.folder, task.setup.recipe, other)

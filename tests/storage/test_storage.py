@@ -1,6 +1,6 @@
 import os
 
-from krepro.storage import files, mutex
+from krepro.storage import file_lock, files
 
 
 def test_a_write_replaces_a_link_and_leaves_its_target_alone(tmp_path):
@@ -18,6 +18,6 @@ def test_a_pipe_reads_as_no_file(tmp_path):
 
 
 def test_a_file_lock_is_held_until_it_is_released(tmp_path):
-    with mutex.holding(tmp_path / "mutex"):
-        assert mutex.is_held(tmp_path / "mutex")
-    assert not mutex.is_held(tmp_path / "mutex")
+    with file_lock.holding(tmp_path / "mutex"):
+        assert file_lock.is_held(tmp_path / "mutex")
+    assert not file_lock.is_held(tmp_path / "mutex")

@@ -220,7 +220,9 @@ class Project:
 
     def prepare(self, ops=(), targets=(), names=(), fresh=False):
         with self.entered():
-            return steps.prepare(self.root, Goal(Filters(ops, targets, names), is_all_fresh=fresh))
+            return steps.plan_work(
+                self.root, Goal(Filters(ops, targets, names), is_all_fresh=fresh)
+            )
 
     def compilation(self, work):
         return Compilation(
@@ -239,7 +241,7 @@ class Project:
 
     def regenerate(self, **goal):
         """`snakemake regen`, without Snakemake's start."""
-        summary = steps.complete(self.prepare(**goal))
+        summary = steps.run_to_completion(self.prepare(**goal))
         assert not summary.failures, summary.failures[0]
         return summary
 

@@ -3,14 +3,14 @@
 import ctypes
 import itertools
 
-from krepro.common.answers import CasePassed
-from krepro.common.orders import NumericsCheck
+from krepro.common.requests import NumericsCheck
+from krepro.common.responses import CasePassed
 from krepro.engines.cases.driver import run_case
 from krepro.engines.host_compiler import shared_library
 from krepro.engines.machine.engine import Interpreter, MachineEngine
 from krepro.formats import code_object, loading
 from krepro.model.workspace import Workspace
-from krepro.toolchain.numerics_tools import on_the_cpu
+from krepro.toolchain.numerics_tools import find_machine_engine_tools
 from krepro.worker.tools import Tools
 from support import CHECKOUT
 
@@ -38,8 +38,8 @@ class Bench:
     """Compiles with the toolchain's clang, and runs in this process."""
 
     def __init__(self, folder):
-        order = on_the_cpu(Workspace(CHECKOUT))
-        self.tools = Tools(folder, order.spare_zig)
+        order = find_machine_engine_tools(Workspace(CHECKOUT))
+        self.tools = Tools(folder, order.fallback_zig)
         self.engine = MachineEngine(self.tools, order)
         self._numbers = itertools.count()
 

@@ -21,7 +21,7 @@ def _compressed_bundle(content):
 
 def _manifest(content):
     nothing = lock.Lock("op", "op", "gfx942", None, "", {}, "", None)
-    list(manifest.disagreements(content, nothing, "manifest.json"))
+    list(manifest.find_disagreements(content, nothing, "manifest.json"))
 
 
 def _lock(content):

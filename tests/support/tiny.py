@@ -3,7 +3,7 @@
 import json
 import textwrap
 
-from krepro.regen.compile import Made
+from krepro.regen.compile import ReadyObject
 
 BUILDER = """\
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ def cold_objects(project, place):
     cold = project.sources_at(place)
     work = cold.prepare()
     results = list(cold.compilation(work).compile(work.plan.tasks))
-    assert all(isinstance(result, Made) for result in results), results
+    assert all(isinstance(result, ReadyObject) for result in results), results
     return {result.label: result.code for result in results}
 
 

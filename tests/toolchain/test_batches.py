@@ -2,20 +2,22 @@ import threading
 
 import pytest
 
-from krepro.toolchain.batches import TYPICAL_COST, cut, in_parallel
+from krepro.toolchain.batches import TYPICAL_COST, run_in_parallel, split_into_batches
 
 TASKS = list(range(500))
 
 
 def test_batches_keep_the_order_and_shrink():
-    batches = cut(TASKS, [TYPICAL_COST] * len(TASKS), cores=4)
+    batches = split_into_batches(TASKS, [TYPICAL_COST] * len(TASKS), cores=4)
     sizes = list(map(len, batches))
     assert [task for batch in batches for task in batch] == TASKS
     assert sizes == sorted(sizes, reverse=True) and sizes[0] > 4 * sizes[-2]
 
 
 def batch_sizes(count, cores):
-    return [len(batch) for batch in cut(TASKS[:count], [TYPICAL_COST] * count, cores)]
+    return [
+        len(batch) for batch in split_into_batches(TASKS[:count], [TYPICAL_COST] * count, cores)
+    ]
 
 
 def test_a_small_amount_of_work_is_split_into_one_batch_for_each_core():
@@ -36,10 +38,10 @@ def test_as_many_batches_run_at_once_as_there_are_jobs(jobs):
             all_have_started.wait()
         return batch
 
-    assert sorted(in_parallel(work, TASKS, jobs)) == TASKS
+    assert sorted(run_in_parallel(work, TASKS, jobs)) == TASKS
     assert len(threads) == jobs
 
 
 def test_an_error_in_a_batch_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        list(in_parallel(lambda batch: [1 / task for task in batch], TASKS, 2))
+        list(run_in_parallel(lambda batch: [1 / task for task in batch], TASKS, 2))

@@ -1,4 +1,4 @@
-from krepro.regen.compile import Failure, Made
+from krepro.regen.compile import Failure, ReadyObject
 from support import SCALE
 
 OP = f"{SCALE}/op.yaml"
@@ -25,7 +25,7 @@ def test_each_way_of_failing_ends_only_its_own_object(unbuilt, toolchain):
     unbuilt.edit(OP, "[f16, f32], n: 64", "f32, n: [1, 2, 3, 4, 5, 64]")
     unbuilt.append(OP, "limits: {seconds: 4}\n")
     results = unbuilt.compile(targets=["gfx942"])
-    assert isinstance(results.pop("scale_f32_n64"), Made)
+    assert isinstance(results.pop("scale_f32_n64"), ReadyObject)
     causes = [
         f"ValueError: no such tile ({SCALE}/factors.py:6)",
         "crashed with SIGSEGV",

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgpack
 
 from krepro.engines.host_compiler import shared_library
-from krepro.toolchain.numerics_tools import on_the_cpu
+from krepro.toolchain.numerics_tools import find_machine_engine_tools
 
 
 def plug_in(project, bench, arch, name="Double", workgroups=None):
@@ -28,7 +28,7 @@ def plug_in(project, bench, arch, name="Double", workgroups=None):
     log = rocm / "loaded"
     log.write_text("")
     with project.entered():
-        order = asdict(on_the_cpu(project.workspace))
+        order = asdict(find_machine_engine_tools(project.workspace))
     settings = {
         "arch": arch,
         "name": name,

@@ -71,7 +71,7 @@ class Hip:
 
     def hipModuleLoadData(self, module, image, *_):
         from krepro.common.digests import sha256
-        from krepro.common.orders import EngineOrder
+        from krepro.common.requests import EngineSettings
         from krepro.engines.machine.engine import Interpreter, MachineEngine
         from krepro.formats import code_object, loading
         from krepro.worker.tools import Tools
@@ -84,8 +84,8 @@ class Hip:
         assert SETTINGS["arch"] in self.object.target.members
         with open(SETTINGS["log"], "a") as log:
             log.write(f"{self.digest}\n")
-        order = EngineOrder(**SETTINGS["order"])
-        engine = MachineEngine(Tools(Path(tempfile.mkdtemp()), order.spare_zig), order)
+        order = EngineSettings(**SETTINGS["order"])
+        engine = MachineEngine(Tools(Path(tempfile.mkdtemp()), order.fallback_zig), order)
         self.device = Interpreter(engine, loading.images(code)[0])
         _put(module, "Q", 1)
 
@@ -95,7 +95,7 @@ class Hip:
 
     def hipModuleLaunchKernel(self, function, *rest):
         from krepro.authoring.numerics import Tensor
-        from krepro.engines.interface import Conditions, Start
+        from krepro.engines.interface import Conditions, PreparedLaunch
 
         self.clock += microseconds_of(self.digest)
         if self.is_timing:
@@ -116,9 +116,9 @@ class Hip:
                     value = Tensor("device memory", [0], "u8")
                     buffers[value] = _Memory(block[address - start :])
             arguments.append(value)
-        start = Start(kernel, tuple(sizes[:3]), tuple(sizes[3:]), lds, None, arguments)
+        start = PreparedLaunch(kernel, tuple(sizes[:3]), tuple(sizes[3:]), lds, None, arguments)
         sample = start.workgroup_ids()[: SETTINGS["workgroups"]]
-        self.device.run([Start(**vars(start) | {"sample": sample})], buffers, Conditions())
+        self.device.run([PreparedLaunch(**vars(start) | {"sample": sample})], buffers, Conditions())
 
     def hipDeviceSynchronize(self, *_):
         pass

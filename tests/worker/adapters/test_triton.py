@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from krepro.formats import code_object
-from krepro.regen.compile import Made
+from krepro.regen.compile import ReadyObject
 from krepro.toolchain.setup import toolchains_of
 from support import CHECKOUT
 
@@ -85,7 +85,7 @@ instances:
 """,
     )
     results = softmax.compile()
-    assert isinstance(results["copy"], Made) and isinstance(results["tuned"], Made)
+    assert isinstance(results["copy"], ReadyObject) and isinstance(results["tuned"], ReadyObject)
     assert results["copy"].built.launches[0].unknown_parts == ["grid"]
     assert "columns needs a type" in results["softmax"].cause
     assert "has no kernel 'absent'" in results["absent"].cause

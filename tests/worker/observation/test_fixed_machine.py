@@ -14,9 +14,9 @@ IMPORTS = "import datetime, os, platform, random, socket, time, uuid, zlib\n"
 
 
 def test_the_clock_randomness_process_ids_and_metadata_are_fixed(empty, tmp_path, toolchain):
-    for name, question in QUESTIONS.items():
+    for name, request in QUESTIONS.items():
         add_builder(
-            empty, f"rocke/{name}", f"{IMPORTS}return zlib.crc32(repr(({question})).encode()) >> 8"
+            empty, f"rocke/{name}", f"{IMPORTS}return zlib.crc32(repr(({request})).encode()) >> 8"
         )
     empty.regenerate()
     os.utime(empty / "rocke/metadata/kernel.py", (5, 5))

@@ -91,7 +91,7 @@ def _recorded_numerics(workspace: Workspace, state: FolderState) -> dict[str, li
     # If the op's toolchain or the cache is missing, this machine has not run the op's objects.
     with contextlib.suppress(KreproError):
         for subject in current_subjects(workspace, state):
-            if run := runs.recall(workspace, subject):
+            if run := runs.load_cached_run(workspace, subject):
                 recorded[subject.path] = numerics_findings.findings_of(run)
     return recorded
 

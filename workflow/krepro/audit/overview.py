@@ -41,11 +41,11 @@ class Overview:
 
 
 def overview(
-    workspace: Workspace, selection: Selection, *, with_data: bool, own_file: str = ""
+    workspace: Workspace, selection: Selection, *, with_data: bool, report_path: str = ""
 ) -> Overview:
     """Audit the selection, and gather everything that the report shows.
 
-    `own_file` is the path of the report itself, which does not count as an uncommitted change.
+    `report_path` is the path of the report itself, which does not count as an uncommitted change.
     """
     history = History(workspace)
     everything = select(workspace)
@@ -64,7 +64,7 @@ def overview(
     return Overview(
         workspace=workspace.root.name,
         head=history.git.commit(head) if head else None,
-        uncommitted=_uncommitted_files(history, head, hits, own_file) if head else [],
+        uncommitted=_uncommitted_files(history, head, hits, report_path) if head else [],
         selection=selection,
         other_shards=[arch for arch in everything.shards if arch not in selection.shards],
         objects=provenance_of(history, hits),
@@ -75,7 +75,7 @@ def overview(
     )
 
 
-def _uncommitted_files(history: History, head: str, hits: list[Hit], own_file: str) -> list[str]:
+def _uncommitted_files(history: History, head: str, hits: list[Hit], report_path: str) -> list[str]:
     """Return the files that differ from HEAD.
 
     Git's status does not report a file that it ignores or assumes unchanged, or one that lies above
@@ -84,7 +84,7 @@ def _uncommitted_files(history: History, head: str, hits: list[Hit], own_file: s
     git = Checkout(history.workspace.root)
     deleted_folders = set(history.folders(head)).difference(history.folders(None))
     deleted_locks = {folder.lock for folder in deleted_folders}.difference(git.left_out())
-    paths = sorted({*git.uncommitted(), *deleted_locks} - {own_file})
+    paths = sorted({*git.uncommitted(), *deleted_locks} - {report_path})
     if paths or not hits:
         return paths
     locks = {hit.folder: hit.lock for hit in hits}

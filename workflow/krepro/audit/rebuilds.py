@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from krepro.audit.scope import Sample
-from krepro.common.answers import Compiled, Failed
+from krepro.common.responses import Compiled, Failed
 from krepro.history.mismatch import Mismatch, find_byte_mismatch, find_launch_mismatch
-from krepro.history.recompile import Conditions, recompile
+from krepro.history.recompile import CompileConditions, recompile
 from krepro.history.revisions import History
 from krepro.history.search import Hit
-from krepro.history.temporary_copy import aside
+from krepro.history.temporary_copy import temporary_copy
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
 from krepro.model.progress import Progress, Step
@@ -21,8 +21,8 @@ from krepro.workspace.folder_state import FolderState
 _VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}
 # The rounds alternate between these conditions. Each round also has its own path and order.
 _CONDITIONS = (
-    Conditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
-    Conditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
+    CompileConditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
+    CompileConditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
 )
 
 
@@ -62,7 +62,7 @@ def check_reproducible(
         remaining.sort(key=lambda hit: hit.folder, reverse=True)
         total = done + len(remaining) * (sample.rounds - number)
         conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
-        with aside(history, None, {hit.folder.op_path for hit in remaining}) as copy:
+        with temporary_copy(history, None, {hit.folder.op_path for hit in remaining}) as copy:
             copy.fill(inputs_of(hit.built for hit in remaining))
             for hit, rebuilt in recompile(copy, remaining, conditions):
                 finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)

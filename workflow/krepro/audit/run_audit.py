@@ -11,20 +11,20 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.model import shard_layout
 from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
-from krepro.model.progress import Progress, Step, unwatched
+from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.remote.retention import Retention
 from krepro.shards.checks.archives import Loadable
 from krepro.shards.checks.comparison import check_against_locks
-from krepro.shards.checks.from_locks import check_descriptors_of_locks
-from krepro.shards.checks.installed_tree import as_installed
-from krepro.shards.checks.packed_selection import as_packed
+from krepro.shards.checks.from_locks import check_descriptors_from_locks
+from krepro.shards.checks.installed_tree import limit_to_installed
+from krepro.shards.checks.packed_selection import widen_to_packed
 from krepro.stages.descriptors import check_descriptors
-from krepro.workspace.checks.leftovers import leftovers, orphans
+from krepro.workspace.checks.leftovers import check_leftovers, find_orphans
 from krepro.workspace.checks.tuning import check_tuning
-from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping, inspect_folder
-from krepro.workspace.selection import Selection, nothing_selected, unselected
+from krepro.workspace.folder_state import FolderState, findings_for_shipping, inspect_folder
+from krepro.workspace.selection import Selection, check_selection_not_empty, unselected_folders
 
 if TYPE_CHECKING:
     from krepro.remote.verify_revisions import CheckedRevisions
@@ -64,22 +64,23 @@ def audit(
     workspace: Workspace,
     selection: Selection,
     scope: Scope,
-    progress: Progress = unwatched,
+    progress: Progress = ignore_progress,
 ) -> Audit:
     """Check the selected folders and shards, and the remote and rebuilds if the scope has them."""
-    result = Audit(left_out=unselected(workspace, selection))
+    result = Audit(left_out=unselected_folders(workspace, selection))
     states = [
         inspect_folder(workspace, folder, with_data=scope.data) for folder in selection.folders
     ]
     result.states = states
     for state in states:
         tuning_findings = check_tuning(workspace, state.folder, state.lock)
-        result.add(
-            "folders", state.folder.path, [*as_obstacles_to_shipping(state), *tuning_findings]
-        )
+        result.add("folders", state.folder.path, [*findings_for_shipping(state), *tuning_findings])
         if state.lock:
             result.objects += len(state.lock.objects)
-    workspace_findings = [*nothing_selected(selection), *leftovers(workspace, orphans(workspace))]
+    workspace_findings = [
+        *check_selection_not_empty(selection),
+        *check_leftovers(workspace, find_orphans(workspace)),
+    ]
     result.add("workspace", ".", workspace_findings)
 
     comparable = _shards_with_usable_locks(selection, states)
@@ -88,7 +89,7 @@ def audit(
         _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
     if not (result.shards or errors_in(result.findings)):
         # No shard was read, so the loader's rules are checked on descriptors made from the locks.
-        loader_findings = check_descriptors_of_locks(workspace, comparable)
+        loader_findings = check_descriptors_from_locks(workspace, comparable)
         result.add("workspace", ".", [*workspace_findings, *loader_findings])
     if scope.remote:
         _audit_remotes(workspace, selection, states, scope.retention, progress, result)
@@ -151,7 +152,7 @@ def _audit_shards(
         return
     skipped_shard_warnings: list[Finding] = []
     if not selection.asked.arches:
-        selection, skipped_shard_warnings = as_installed(workspace, selection, prefix)
+        selection, skipped_shard_warnings = limit_to_installed(workspace, selection, prefix)
     checked = check_against_locks(workspace, selection, prefix, sound)
     result.add("shards", shard_layout.LOADER_ROOT, checked.findings + skipped_shard_warnings)
     result.shards = len(checked.shards)
@@ -162,7 +163,7 @@ def _audit_shards(
 
     statements = scope.attestations or workspace.root / shard_layout.ATTESTATIONS
     if needs_statements or any(statements.glob("*.json")):
-        packed = as_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
+        packed = widen_to_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
         attestor = Attestor(workspace, packed, prefix, statements)
         findings = attestor.verify(scope.public_key, is_required=needs_statements)
         result.add("attestations", statements.name, findings)

@@ -32,5 +32,6 @@ class Scope:
     def __post_init__(self) -> None:
         if not self.data and (self.prefix or self.attestations or self.public_key):
             raise KreproError(
-                "--key, --out and --attestations check shards, which --no-data does not read; drop one"
+                "--no-data reads no shard, so --key, --out and --attestations would check nothing; "
+                "drop one or the other"
             )

@@ -53,7 +53,7 @@ def warn_of_quarantined(paths: Sequence[str]) -> None:
     from krepro.model.workspace import Workspace
     from krepro.workspace.quarantine import quarantine_folder
 
-    root = Workspace.root_above(Path.cwd()) or Path.cwd()
+    root = Workspace.find_root(Path.cwd()) or Path.cwd()
     folder = Path(os.path.relpath(quarantine_folder(root.resolve()), root)).as_posix()
     moves = [f"moved {path} to {folder}/" for path in paths[:_MOST_NAMED_FILES]]
     if len(paths) > _MOST_NAMED_FILES:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from krepro.cli import log
 from krepro.cli.output import ERASE_LINE, has_a_terminal, print_status
-from krepro.model.progress import Progress, Standing, Step
+from krepro.model.progress import Progress, ProgressSnapshot, Step
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -24,13 +24,13 @@ _WIDEST_LINE = 80
 @contextlib.contextmanager
 def show_progress(title: str, *, is_verbose: bool) -> Iterator[Progress]:
     """Show the progress of work in this process, which calls the yielded function for each item."""
-    standing: Standing | None = None
+    standing: ProgressSnapshot | None = None
 
     def on_step(step: Step) -> None:
         nonlocal standing
         print_step(step, is_verbose=is_verbose)
         failed = (standing.failed if standing else 0) + step.has_failed
-        standing = Standing(step.done, step.total, failed, step.done / step.total)
+        standing = ProgressSnapshot(step.done, step.total, failed, step.done / step.total)
 
     with contextlib.nullcontext() if is_verbose else poll_progress(title, lambda: standing):
         yield on_step
@@ -47,7 +47,7 @@ def print_step(step: Step, *, is_verbose: bool) -> None:
 
 
 @contextlib.contextmanager
-def poll_progress(title: str, poll: Callable[[], Standing | None]) -> Iterator[None]:
+def poll_progress(title: str, poll: Callable[[], ProgressSnapshot | None]) -> Iterator[None]:
     """Show the progress of work in any process. `poll` returns None while there is none to show."""
     has_ended = threading.Event()
 
@@ -75,7 +75,7 @@ class _Meter:
         self._title = title
         self._bar: tqdm[NoReturn] | None = None
 
-    def update(self, standing: Standing | None) -> None:
+    def update(self, standing: ProgressSnapshot | None) -> None:
         """Show how far the work is, or remove the bar if nothing is in progress."""
         if standing is None or standing.done in (0, standing.total):
             self._close()

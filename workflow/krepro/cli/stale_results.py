@@ -32,7 +32,7 @@ def report_path(out: str | None) -> Path:
     """Return where `krepro report` writes its page, given the value of `--out`."""
     if out:
         return Path(out).resolve()
-    return (Workspace.root_above(Path.cwd()) or Path.cwd()) / _DEFAULT_REPORT
+    return (Workspace.find_root(Path.cwd()) or Path.cwd()) / _DEFAULT_REPORT
 
 
 def invalidate_report(path: Path, cause: str) -> None:
@@ -46,7 +46,7 @@ def quarantine_statements(arguments: argparse.Namespace) -> None:
 
     They are not deleted, since only the holder of the key could sign them again.
     """
-    root = Workspace.root_above(Path.cwd())
+    root = Workspace.find_root(Path.cwd())
     if root is None:
         return
     folder = Path(arguments.attestations or root / ATTESTATIONS)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from krepro.common import bpf
 from krepro.common.linux import drop_capabilities, forgo_privileges, system_call
-from krepro.common.orders import Sandbox
+from krepro.common.requests import Sandbox
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _QUERY_VERSION = _PATH_BENEATH = 1
@@ -53,7 +53,7 @@ _IGNORED_CALLS = {
 }
 
 
-def obstacle() -> str | None:
+def unavailable_reason() -> str | None:
     """Return why this system cannot confine a process, or None if it can."""
     if os.uname().machine != "x86_64" or _landlock_version() == 0:
         return "this system has no Landlock, which needs Linux 5.13 on x86-64"

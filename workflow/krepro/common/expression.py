@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from krepro.errors import FormatError
 
-MOST_TERMS = 200
+MAX_TERMS = 200
 _MAX_TEXT_LENGTH = 16_000
 _MAX_SHIFT = 63
 
@@ -87,18 +87,18 @@ def call(name: str, *operands: Expression) -> Expression:
     return Call(name, operands)
 
 
-def substituted(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expression:
     """Replace names by their values. The result is a number if every name is given a number."""
     if isinstance(expression, str):
         return values.get(expression, expression)
     if not isinstance(expression, Call):
         return expression
     first, *others = expression.operands
-    first = substituted(first, values)
+    first = substitute(first, values)
     if expression.operator == CHOICE and isinstance(first, int):
         # Only the chosen branch is evaluated, because the other may be undefined.
-        return substituted(others[0 if first else 1], values)
-    return call(expression.operator, first, *(substituted(other, values) for other in others))
+        return substitute(others[0 if first else 1], values)
+    return call(expression.operator, first, *(substitute(other, values) for other in others))
 
 
 def terms(expression: Expression) -> Iterator[Expression]:
@@ -127,8 +127,8 @@ def read(text: str) -> Expression:
         raise FormatError(f"{text[:80]!r} is not a valid expression") from None
     operations = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.IfExp)
     operation_count = sum(isinstance(node, operations) for node in ast.walk(tree))
-    if len(text) > _MAX_TEXT_LENGTH or operation_count > MOST_TERMS:
-        raise FormatError(f"{text[:80]!r} has more than {MOST_TERMS} terms")
+    if len(text) > _MAX_TEXT_LENGTH or operation_count > MAX_TERMS:
+        raise FormatError(f"{text[:80]!r} has more than {MAX_TERMS} terms")
     return _from_node(tree)
 
 

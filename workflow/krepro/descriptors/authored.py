@@ -16,7 +16,7 @@ from krepro.formats import json_text, sidecar
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.descriptor_links import (
     Descriptor,
-    entry_serving,
+    matching_arch_entry,
     model_of,
     reached_from,
     sources_of,
@@ -97,7 +97,7 @@ class AuthoredDescription(Description):
         """
         shipped = []
         for kernel in sorted(self._form.kernels, key=lambda each: each.ukd.path != each.pack.path):
-            served_as = entry_serving(kernel.arches, arch)
+            served_as = matching_arch_entry(kernel.arches, arch)
             if served_as is None:
                 continue
             entries = []

@@ -20,7 +20,7 @@ from krepro.model.shard_layout import MARKER, sidecar_path
 from krepro.model.shipping import Derived
 from krepro.model.spelling import suggest
 from krepro.model.workspace import Workspace
-from krepro.producers.declaration import Shipped
+from krepro.producers.declaration import ShippedObject
 
 _SUFFIXES = {"umd": "_kernel_match.umd"}
 
@@ -191,7 +191,7 @@ class DerivedDescription(Description):
 
     def _describe_object(self, target: str, naming: Naming, built: BuiltObject) -> _Described:
         symbol = built.kernels[0].symbol
-        shipped = Shipped(
+        shipped = ShippedObject(
             file=built.file,
             path=naming.authored_path(built.file),
             target=target,

@@ -1,6 +1,6 @@
 """The worker's action for each engine. An engine is imported only when it is used."""
 
-from krepro.common.orders import EngineOrder
+from krepro.common.requests import EngineSettings
 from krepro.engines.cases.driver import CheckNumerics
 from krepro.engines.interface import Engine
 from krepro.worker.tools import Tools
@@ -9,10 +9,10 @@ from krepro.worker.tools import Tools
 class CheckOnMachine(CheckNumerics):
     """The action that checks objects by interpreting their machine code on the CPU."""
 
-    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
+    def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
         from krepro.engines.machine.engine import MachineEngine
 
-        return MachineEngine(tools, order)
+        return MachineEngine(tools, settings)
 
 
 class CheckOnGpu(CheckNumerics):
@@ -20,7 +20,7 @@ class CheckOnGpu(CheckNumerics):
 
     has_limited_memory = False  # HIP reserves far more address space than it uses.
 
-    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
+    def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
         from krepro.engines.gpu import GpuEngine
 
-        return GpuEngine(order)
+        return GpuEngine(settings)

@@ -9,15 +9,15 @@ import numpy as np
 
 from krepro.authoring.numerics import POISON, Array, Tensor
 from krepro.common.hip import Hip, HipError
-from krepro.common.orders import EngineOrder, NumericsCheck
-from krepro.engines.guarded_buffers import Buffer, place_in_words
+from krepro.common.requests import EngineSettings, NumericsCheck
+from krepro.engines.buffers import Buffer, describe_invalid_access
 from krepro.engines.interface import (
     CannotRunError,
     Conditions,
     Device,
     Engine,
     KernelFaultError,
-    Start,
+    PreparedLaunch,
 )
 
 _WARM_UP_RUNS = 3
@@ -50,9 +50,9 @@ class GpuEngine(Engine):
     HIP does not survive a fork, so the engine does not initialise it. Each case's process does.
     """
 
-    def __init__(self, order: EngineOrder) -> None:
-        assert order.library is not None
-        self._library = order.library
+    def __init__(self, settings: EngineSettings) -> None:
+        assert settings.library is not None
+        self._library = settings.library
 
     def load(self, check: NumericsCheck) -> list[Device]:
         assert check.code is not None
@@ -72,7 +72,10 @@ class HipModule(Device):
         self._module: ctypes.c_void_p | None = None
 
     def run(
-        self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
+        self,
+        starts: Sequence[PreparedLaunch],
+        buffers: Mapping[Tensor, Buffer],
+        conditions: Conditions,
     ) -> None:
         with self._upload(buffers) as allocations:
             self._launch_all(self._prepare_calls(starts, allocations))
@@ -80,7 +83,7 @@ class HipModule(Device):
             for tensor, buffer in buffers.items():
                 self._download(allocations[tensor], buffer)
 
-    def time(self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer]) -> float:
+    def time(self, starts: Sequence[PreparedLaunch], buffers: Mapping[Tensor, Buffer]) -> float:
         """Return the median time of several runs in microseconds, measured with HIP's events."""
         times = []
         with self._upload(buffers) as allocations:
@@ -130,14 +133,14 @@ class HipModule(Device):
             buffer.bytes[:] = actual[_MARGIN:-_MARGIN]
         changed = np.flatnonzero(actual != _with_margins(buffer))
         if changed.size:
-            place = place_in_words(buffer.name, buffer.size, int(changed[0]) - _MARGIN)
+            place = describe_invalid_access(buffer.name, buffer.size, int(changed[0]) - _MARGIN)
             raise KernelFaultError(f"a kernel wrote {place}")
 
     def _copy(self, target: ctypes.c_void_p, source: ctypes.c_void_p, size: int, kind: int) -> None:
         self._hip.call("hipMemcpy", target, source, ctypes.c_size_t(size), kind)
 
     def _prepare_calls(
-        self, starts: Sequence[Start], allocations: Mapping[Tensor, ctypes.c_void_p]
+        self, starts: Sequence[PreparedLaunch], allocations: Mapping[Tensor, ctypes.c_void_p]
     ) -> list["_LaunchCall"]:
         """Return a call for each launch whose grid is not empty."""
         addresses = {}
@@ -162,7 +165,9 @@ class _LaunchCall:
     HIP gets only the kernel's explicit arguments, and adds the hidden ones itself.
     """
 
-    def __init__(self, function: ctypes.c_void_p, start: Start, segment: bytearray) -> None:
+    def __init__(
+        self, function: ctypes.c_void_p, start: PreparedLaunch, segment: bytearray
+    ) -> None:
         ends = [argument.offset + argument.size for argument in start.kernel.arguments]
         self._segment = ctypes.create_string_buffer(bytes(segment))
         self._size = ctypes.c_size_t(max(ends, default=0))

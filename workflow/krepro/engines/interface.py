@@ -12,12 +12,12 @@ import numpy as np
 
 from krepro.authoring.numerics import Array, Tensor, Triple
 from krepro.common.kernel import Kernel
-from krepro.common.orders import NumericsCheck
-from krepro.engines.guarded_buffers import Buffer
+from krepro.common.requests import NumericsCheck
+from krepro.engines.buffers import Buffer
 
 # The number of extreme values that uninitialised state can be given: zero, and a huge number of
 # either sign.
-EXTREMES = 3
+EXTREME_COUNT = 3
 
 
 class KernelFaultError(Exception):
@@ -32,7 +32,7 @@ class CannotRunError(Exception):
 
 
 @dataclass(frozen=True)
-class Start:
+class PreparedLaunch:
     """A validated launch, with its defaults filled in and its scalar arguments packed."""
 
     kernel: Kernel
@@ -100,26 +100,29 @@ class Device(ABC):
         # A description of each instruction that has read an unset element of an output.
         self.blank_readers: dict[int, str] = {}
         # Whether some instruction read too little varied garbage to meet every extreme value.
-        self.lacks_an_extreme = False
+        self.has_untried_extremes = False
         # Whether a kernel may have read from an output that started as garbage.
         self.has_read_an_output = False
 
     @abstractmethod
     def run(
-        self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
+        self,
+        starts: Sequence[PreparedLaunch],
+        buffers: Mapping[Tensor, Buffer],
+        conditions: Conditions,
     ) -> None:
         """Run the launches one after another, and leave their results in `buffers`.
 
         Raises KernelFaultError or CannotRunError.
         """
 
-    def time(self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer]) -> float:
+    def time(self, starts: Sequence[PreparedLaunch], buffers: Mapping[Tensor, Buffer]) -> float:
         """Return the time that the launches take together, in microseconds."""
         raise CannotRunError("only a GPU can time it")
 
 
 class Engine(ABC):
-    """A way of running objects. The worker's server creates it once for all objects of an order."""
+    """A way of running objects. The worker's server creates it once for all objects of a batch."""
 
     @abstractmethod
     def load(self, check: NumericsCheck) -> Sequence[Device]:

@@ -79,7 +79,7 @@ def fixed_features(flags: int) -> str:
     return ":".join(settings)
 
 
-def suit_every_gpu(variants: Iterable[str]) -> bool:
+def loads_on_every_gpu(variants: Iterable[str]) -> bool:
     """Return whether some variant of an object loads under every setting of xnack and sramecc.
 
     An object with no variants loads under any setting.
@@ -107,7 +107,7 @@ def members_of(names: Iterable[str]) -> set[str]:
     return members
 
 
-def features_in_words(variants: Iterable[str]) -> str:
+def format_features(variants: Iterable[str]) -> str:
     """Return the variants' feature settings for a message, such as `xnack+ or xnack-`."""
     names = [variant or "any" for variant in variants]
     return " or ".join(names) if names else "any"

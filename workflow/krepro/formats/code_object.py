@@ -17,7 +17,7 @@ from krepro.formats import bundle, elf
 from krepro.formats.amdgpu import BY_MACHINE, Target, fixed_features
 from krepro.formats.json_text import member
 
-LARGEST_OBJECT = 2 << 30  # hipDNN's own limit
+MAX_OBJECT_BYTES = 2 << 30  # hipDNN's own limit
 MAX_METADATA_BYTES = 16 << 20
 
 _EM_AMDGPU = 224

@@ -54,7 +54,7 @@ class _DeclaredArgument:
         return actual.size == self.size and (self.type == "address" or not is_pointer)
 
 
-def faults(code: CodeObject) -> Iterator[str]:
+def find_problems(code: CodeObject) -> Iterator[str]:
     """Yield a message for each problem in an object's `custom.config`, if it has one."""
     if "custom.config" in code.metadata:
         for problem in _config_problems(code.metadata["custom.config"], code.kernels[0]):

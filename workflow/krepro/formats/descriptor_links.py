@@ -159,7 +159,7 @@ def symbol_of(descriptor: Descriptor) -> str | None:
     return symbol or body.get("graph_match", {}).get("native")
 
 
-def entry_serving(arches: Sequence[str], arch: str) -> str | None:
+def matching_arch_entry(arches: Sequence[str], arch: str) -> str | None:
     """Return the name under which a list of architectures covers `arch`, or None.
 
     The architecture's own name wins over a generic target. An empty list covers every device.

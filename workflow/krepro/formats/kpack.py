@@ -15,7 +15,7 @@ import zstandard
 
 from krepro.common import Json
 from krepro.errors import FormatError
-from krepro.formats.code_object import LARGEST_OBJECT
+from krepro.formats.code_object import MAX_OBJECT_BYTES
 from krepro.formats.json_text import member
 
 MAGIC = b"KPAK"
@@ -134,7 +134,7 @@ class Archive:
     def extract(self, entry: Entry) -> bytes:
         """Return an entry's object, after checking its size."""
         size = entry.original_size
-        if not 0 <= size <= LARGEST_OBJECT or size // MAX_RATIO > len(self.content):
+        if not 0 <= size <= MAX_OBJECT_BYTES or size // MAX_RATIO > len(self.content):
             raise FormatError(f"declares {size:,} bytes for {entry.key}, more than hipDNN accepts")
         content = self.stored(entry)
         if self.scheme == ZSTD:

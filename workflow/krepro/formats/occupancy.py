@@ -61,7 +61,7 @@ def _gfx9_waves_for_sgprs(sgprs: int) -> int:
     return 7
 
 
-def most_vgprs(target: Target) -> int:
+def max_vgprs(target: Target) -> int:
     """Return the number of VGPRs that one wave can address."""
     if target.name in _WITH_UNIFIED_REGISTERS or target.name == "gfx9-4-generic":
         return 512

@@ -63,7 +63,7 @@ class Pointer:
             lines.append("  push: false")
         return ("\n".join(lines) + "\n").encode()
 
-    def in_place_of(self, old: bytes) -> bytes:
+    def to_bytes_replacing(self, old: bytes) -> bytes:
         """Return the file's text, keeping the comments and annotations of the `old` pointer."""
         old = our_side(old)
         try:
@@ -128,7 +128,7 @@ def read(content: bytes) -> Pointer:
     if outs[0].get("hash") != "md5":
         raise FormatError("lacks `hash: md5`")
     remote = member(outs[0], "remote", str) if "remote" in outs[0] else None
-    return Pointer(path, read_contents(outs[0]), remote, not is_kept_back(content))
+    return Pointer(path, read_contents(outs[0]), remote, not is_push_disabled(content))
 
 
 def remote_of(content: bytes, default: str = DEFAULT_REMOTE) -> str:
@@ -140,7 +140,7 @@ def remote_of(content: bytes, default: str = DEFAULT_REMOTE) -> str:
         return match[1].decode().strip("'\"") if match else default
 
 
-def is_kept_back(content: bytes) -> bool:
+def is_push_disabled(content: bytes) -> bool:
     """Return whether a pointer says `push: false`, on either side of a merge conflict."""
     if not _NOT_PUSHED.search(content):
         return False

@@ -71,7 +71,7 @@ class AmbiguousError(KreproError):
 def identify(history: History, query: Query) -> Artifact:
     """Return the artifact that a query names. It has no hits if no lock records it."""
     commit = history.git.resolve(query.revision) if query.revision else None
-    search = Search(history, commit, query.filters.widened(history.folders(commit)))
+    search = Search(history, commit, query.filters.with_serving_targets(history.folders(commit)))
     what = query.what
     entry = query.entry
     archive_and_entry = _ARCHIVE_AND_ENTRY.fullmatch(what)
@@ -86,7 +86,7 @@ def identify(history: History, query: Query) -> Artifact:
             is_archive = file.read(4) == kpack.MAGIC
         if is_archive or entry is not None:
             return _identify_archive(search, path, entry, given_path=path)
-        if path.stat().st_size > code_object.LARGEST_OBJECT:
+        if path.stat().st_size > code_object.MAX_OBJECT_BYTES:
             raise KreproError(f"{path}: is larger than any code object")
         return _identify_file(search, path)
     if entry is not None:
@@ -184,7 +184,7 @@ def _identify_shard(search: Search, shard: Path, entry: str | None) -> Artifact:
         raise NoSuchEntryError(shard, entry)
 
     artifact = Artifact("shard", [], shard)
-    artifact.other_packers_files = receipts.files_of(shard.resolve()).keys() - own_files.keys()
+    artifact.other_packers_files = receipts.shard_files(shard.resolve()).keys() - own_files.keys()
     for file in archives:
         part = _identify_archive(search, file, None, given_path=shard)
         artifact.hits += part.hits

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from krepro.common.inputs import Kind
 from krepro.common.kernel import Argument, Kernel
 from krepro.common.launch import Launch
-from krepro.formats.amdgpu import features_in_words
+from krepro.formats.amdgpu import format_features
 from krepro.formats.comparison import first_difference
 from krepro.model import old_formats
-from krepro.model.launches import launch_in_words
+from krepro.model.launches import describe_launch
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.op import Op
 from krepro.model.shipping import Derived, OwnArchive
@@ -70,8 +70,8 @@ def launch_changes(before: Sequence[Launch], after: Sequence[Launch]) -> Iterato
     if before and old_order != new_order:
         yield f"launches {old_order} -> {new_order}"
     for old, new in zip(before, after, strict=False):
-        old_fields = launch_in_words(old)
-        new_fields = launch_in_words(new)
+        old_fields = describe_launch(old)
+        new_fields = describe_launch(new)
         qualifier = f" of {new.symbol}" if len(after) > 1 else ""
         for key in old_fields | new_fields:
             if old_fields.get(key) not in (new_fields.get(key), "unknown"):
@@ -162,7 +162,7 @@ def _recorded_causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
 def _abi_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
     """Yield each change of an object's features and kernels that host code has to follow."""
     if before.features != after.features:
-        yield f"features {features_in_words(before.features)} -> {features_in_words(after.features)}"
+        yield f"features {format_features(before.features)} -> {format_features(after.features)}"
     if len(before.kernels) != len(after.kernels):
         yield f"kernels {len(before.kernels)} -> {len(after.kernels)}"
     for old, new in zip(before.kernels, after.kernels, strict=False):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from krepro.errors import CouldNotCheckError, FormatError
 from krepro.history.revisions import History
 from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy, aside
+from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import op, params, tuning_file
 from krepro.model.authored import Authored
 from krepro.model.folder import Folder
@@ -45,7 +45,7 @@ def copy_best_commit(
     problems = []
     usable = []
     for choice in itertools.islice(choices, _MAX_COMMITS_TRIED):
-        with aside(history, choice.commit, op_paths) as copy:
+        with temporary_copy(history, choice.commit, op_paths) as copy:
             if changed_path := _fill_and_compare_inputs(copy, choice.hits):
                 problems.append(_explain_changed_input(history, choice.commit, changed_path))
             elif is_preferred is None or is_preferred(copy, choice):
@@ -58,7 +58,7 @@ def copy_best_commit(
         raise CouldNotCheckError(message)
 
     fallback = usable[0]
-    with aside(history, fallback.commit, op_paths) as copy:
+    with temporary_copy(history, fallback.commit, op_paths) as copy:
         _fill_and_compare_inputs(copy, fallback.hits)
         yield copy, fallback
 

@@ -12,15 +12,15 @@ from krepro.history.change_causes import (
     shipping_changes,
 )
 from krepro.history.revisions import History
-from krepro.history.temporary_copy import aside
+from krepro.history.temporary_copy import temporary_copy
 from krepro.model.filters import EVERYTHING, Filters
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, Lock, inputs_of
-from krepro.model.measures import Measures, measures_of
+from krepro.model.measures import Measures, measure_object
 from krepro.model.workspace import Workspace
-from krepro.workspace.checks.leftovers import ops_among
-from krepro.workspace.folder_state import findings_of
+from krepro.workspace.checks.leftovers import find_ops_among
+from krepro.workspace.folder_state import check_folders
 
 KEY_COLUMNS = ["op", "target", "name"]
 # Programs read the CSV file by position, so a new column must go at the end.
@@ -53,7 +53,7 @@ def diff(
     new = _read_locks(history, after)
 
     filters.require_known({*old, *new, *workspace.folders_with_a_lock()})
-    filters = filters.widened({*old, *new})
+    filters = filters.with_serving_targets({*old, *new})
     for folder, lock in (old | new).items():
         if not (filters.includes(folder) and filters.includes_producer(lock.recipe.producer)):
             old.pop(folder, None)
@@ -139,7 +139,7 @@ def _tabulate(locks: dict[Folder, Lock]) -> pd.DataFrame:
     for folder, lock in locks.items():
         for name, built in lock.objects.items():
             keys = {"op": folder.op_path, "target": folder.target, "name": name}
-            measures = measures_of(built, folder.target)._asdict()
+            measures = measure_object(built, folder.target)._asdict()
             rows.append(keys | measures | {"priority": built.priority, "sha256": built.sha256})
     columns = [*KEY_COLUMNS, *_COMPARED_COLUMNS]
     dtypes = dict.fromkeys(columns, "Int64") | dict.fromkeys([*KEY_COLUMNS, "sha256"], "string")
@@ -166,13 +166,13 @@ def _findings_at(history: History, commit: str | None) -> list[Finding]:
     """Check the records and sources of every folder of a revision, without reading any object."""
     workspace = history.workspace
     if commit is None:
-        return findings_of(workspace, workspace.folders(), with_data=False)
+        return check_folders(workspace, workspace.folders(), with_data=False)
     objects: list[BuiltObject] = []
     for lock in _read_locks(history, commit).values():
         objects += lock.objects.values()
     inputs = inputs_of(objects)
-    op_paths = ops_among(workspace, history.git.files(commit))
-    with aside(history, commit, op_paths, with_rows=True) as copy:
+    op_paths = find_ops_among(workspace, history.git.files(commit))
+    with temporary_copy(history, commit, op_paths, with_rows=True) as copy:
         copy.fill(inputs)
         copy.borrow(inputs)
-        return findings_of(copy, copy.folders(), with_data=False)
+        return check_folders(copy, copy.folders(), with_data=False)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from krepro.common.answers import Compiled
 from krepro.common.digests import sha256
+from krepro.common.responses import Compiled
 from krepro.errors import FormatError
 from krepro.formats import code_object
 from krepro.formats.comparison import first_difference, object_differences, register_differences
@@ -18,7 +18,7 @@ from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.storage.files import write_atomically
 from krepro.toolchain import disassembler
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.stored_objects import find_stored_object
 
 KEPT_FILES = "build/rebuild"  # where both versions of a file that differs are saved
 _INSTRUCTIONS_SHOWN = 12
@@ -36,7 +36,7 @@ class Mismatch:
 
 
 def find_byte_mismatch(
-    workspace: Workspace, hit: Hit, answer: Compiled, given: bytes | None = None
+    workspace: Workspace, hit: Hit, compiled: Compiled, given: bytes | None = None
 ) -> Mismatch | None:
     """Return how a rebuilt object's bytes differ from the expected ones, or None if they do not.
 
@@ -44,11 +44,13 @@ def find_byte_mismatch(
     both versions are saved under `build/rebuild`.
     """
     expected_sha256 = hit.built.sha256 if given is None else sha256(given)
-    rebuilt = answer.code
+    rebuilt = compiled.code
     if sha256(rebuilt) == expected_sha256:
         return None
     built = hit.built
-    expected = given or stored_object(workspace, hit.folder, built.file, built.sha256, search=True)
+    expected = given or find_stored_object(
+        workspace, hit.folder, built.file, built.sha256, search=True
+    )
     if expected is None:
         differences = list(_differences_from_lock(built, rebuilt))
     else:
@@ -57,12 +59,12 @@ def find_byte_mismatch(
     return Mismatch(hit.label, expected_sha256, sha256(rebuilt), differences, kept)
 
 
-def find_launch_mismatch(op: Op, hit: Hit, answer: Compiled) -> Mismatch | None:
+def find_launch_mismatch(op: Op, hit: Hit, compiled: Compiled) -> Mismatch | None:
     """Return how the launches of an object with unchanged bytes differ from the lock, or None."""
     built = hit.built
     try:
         launches = op.contract.launches(
-            built.kernels, answer.launches, answer.spec, hit.folder.target
+            built.kernels, compiled.launches, compiled.spec, hit.folder.target
         )
         differences = list(launch_changes(built.launches, launches))
         if launches == built.launches or not old_formats.records_launches(hit.lock):
@@ -114,8 +116,8 @@ def _differences_from_lock(built: BuiltObject, rebuilt: bytes) -> Iterator[str]:
 
 def _instruction_differences(expected: bytes, rebuilt: bytes) -> Iterator[str]:
     """Yield the first lines of a diff of the two objects' disassembly."""
-    before = disassembler.instructions(expected)
-    after = disassembler.instructions(rebuilt)
+    before = disassembler.disassemble(expected)
+    after = disassembler.disassemble(rebuilt)
     if not (before and after):
         yield "to compare the instructions too, put an llvm-objdump that knows the target on PATH"
     elif before != after:

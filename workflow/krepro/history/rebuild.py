@@ -4,24 +4,24 @@ import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from krepro.common.answers import Failed
 from krepro.common.digests import sha256
+from krepro.common.responses import Failed
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
 from krepro.history.artifact import Artifact, Query, explain_not_found, identify
 from krepro.history.commit_choice import CommitChoice, copy_best_commit
 from krepro.history.mismatch import Mismatch, file_mismatch, find_byte_mismatch
-from krepro.history.recompile import Conditions, recompile
+from krepro.history.recompile import CompileConditions, recompile
 from krepro.history.repack import repack, ships_same_way
 from krepro.history.revisions import History
 from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy, aside
+from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST
-from krepro.model.progress import Progress, Step, unwatched
+from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
-from krepro.workspace.merges import sides_of_lock
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.merges import read_lock_sides
+from krepro.workspace.stored_objects import find_stored_object
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ class Rebuilt:
 
 
 def rebuild(
-    workspace: Workspace, query: Query, conditions: Conditions, progress: Progress = unwatched
+    workspace: Workspace,
+    query: Query,
+    conditions: CompileConditions,
+    progress: Progress = ignore_progress,
 ) -> Rebuilt:
     """Rebuild the artifact that a query names, and compare the result with it.
 
@@ -80,7 +83,7 @@ def rebuild(
         return result
 
     # The compiles could have written to their copy, so the remaining steps use a fresh one.
-    with aside(history, choice.commit, {hit.folder.op_path for hit in hits}) as copy:
+    with temporary_copy(history, choice.commit, {hit.folder.op_path for hit in hits}) as copy:
         if artifact.kind == "folder":
             files = _add_manifests(copy, choice.hits, objects, result)
             result.output = files
@@ -126,7 +129,7 @@ def _compile(
     artifact: Artifact,
     copy: Copy,
     choice: CommitChoice,
-    conditions: Conditions,
+    conditions: CompileConditions,
     progress: Progress,
     result: Rebuilt,
 ) -> dict[str, bytes]:
@@ -146,14 +149,14 @@ def _compile(
     result.without_source = len(choice.hits) - len(with_source)
     result.objects = len(with_source)
 
-    for done, (hit, answer) in enumerate(recompile(copy, with_source, conditions), start=1):
+    for done, (hit, outcome) in enumerate(recompile(copy, with_source, conditions), start=1):
         verdict = "same"
-        if isinstance(answer, Failed):
+        if isinstance(outcome, Failed):
             verdict = "NOT CHECKED"
-            result.unchecked.append(Unchecked(hit.label, answer.cause))
+            result.unchecked.append(Unchecked(hit.label, outcome.cause))
         else:
-            objects[hit.path] = answer.code
-            if mismatch := find_byte_mismatch(history.workspace, hit, answer, artifact.content):
+            objects[hit.path] = outcome.code
+            if mismatch := find_byte_mismatch(history.workspace, hit, outcome, artifact.content):
                 verdict = "DIFFERS"
                 result.mismatches.append(mismatch)
         progress(Step(done, len(with_source), verdict, hit.label, has_failed=verdict != "same"))
@@ -167,7 +170,7 @@ def _read_imported_object(workspace: Workspace, artifact: Artifact, hit: Hit) ->
     built = hit.built
     content = artifact.imported.get(built.sha256)
     if not content:
-        content = stored_object(workspace, hit.folder, built.file, built.sha256, search=True)
+        content = find_stored_object(workspace, hit.folder, built.file, built.sha256, search=True)
     if content is None:
         raise CouldNotCheckError(
             f"{hit.path}: has no source, and its bytes are not on this machine; "
@@ -208,7 +211,7 @@ def _compare_with_folder(
     The objects were already compared with the lock, but the folder's files are what ships.
     """
     folder = workspace.root / hit.folder.path
-    current_locks = sides_of_lock(workspace, hit.folder)
+    current_locks = read_lock_sides(workspace, hit.folder)
     is_same_revision = any(lock.contents == hit.lock.contents for lock in current_locks)
     if not (folder.is_dir() and is_same_revision):
         result.notes.append(

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common import confinement
-from krepro.common.answers import Compiled, Failed, Skipped
-from krepro.common.orders import Row
+from krepro.common.requests import Row
+from krepro.common.responses import Compiled, Failed, Skipped
 from krepro.errors import CouldNotCheckError
 from krepro.history.search import Hit
 from krepro.history.temporary_copy import Copy
-from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, scratch_worker
-from krepro.toolchain.recipes import require_known
+from krepro.toolchain.recipes import require_known_recipe
 from krepro.toolchain.setup import Setup, require_unchanged, setup_for
 
 
 @dataclass(frozen=True)
-class Conditions:
+class CompileConditions:
     """The settings under which the compiles run. None of them may affect an object's bytes."""
 
     jobs: int | None = None  # the number of parallel compiles; by default one for each core
@@ -33,7 +33,7 @@ def sandbox_for(copy: Copy, *, is_trusted: bool) -> Path | None:
     """
     if copy.commit is None or is_trusted:
         return None
-    if obstacle := confinement.obstacle():
+    if obstacle := confinement.unavailable_reason():
         raise CouldNotCheckError(
             f"the sources of {copy.commit[:12]} are code, and {obstacle}, so nothing would keep them "
             "from your files and the network; if you trust that commit, add --unconfined"
@@ -42,7 +42,7 @@ def sandbox_for(copy: Copy, *, is_trusted: bool) -> Path | None:
 
 
 def recompile(
-    copy: Copy, hits: Sequence[Hit], conditions: Conditions
+    copy: Copy, hits: Sequence[Hit], conditions: CompileConditions
 ) -> Iterator[tuple[Hit, Compiled | Failed]]:
     """Compile each object from its recorded row, and yield it with the result."""
     sandbox = sandbox_for(copy, is_trusted=conditions.is_trusted)
@@ -62,24 +62,26 @@ def recompile(
             umask=conditions.umask,
             confined_to=sandbox,
         )
-        for task, answer in in_parallel(worker.compile, list(hits_by_task), conditions.jobs):
-            assert not isinstance(answer, Skipped)
-            if isinstance(answer, Compiled):
-                task.setup.toolchain.require_packages(answer.observation.packages)
+        for task, outcome in run_in_parallel(worker.compile, list(hits_by_task), conditions.jobs):
+            assert not isinstance(outcome, Skipped)
+            if isinstance(outcome, Compiled):
+                task.setup.toolchain.require_packages(outcome.observation.packages)
             elif sandbox:
                 advice = "if the sandbox stopped it and you trust that commit, add --unconfined"
-                answer = replace(answer, cause=f"{answer.cause}; {advice}")
-            yield hits_by_task[task], answer
+                outcome = replace(outcome, cause=f"{outcome.cause}; {advice}")
+            yield hits_by_task[task], outcome
 
 
 def _recorded_setup(copy: Copy, hit: Hit) -> Setup:
     """Return the setup that compiles with the lock's recipe, even if its version is an old one."""
     recorded = hit.lock.recipe
-    require_known(recorded, hit.folder.lock)
+    require_known_recipe(recorded, hit.folder.lock)
     if op := copy.ops.get(hit.folder.op_path):
         setup = setup_for(copy, op)
         if replace(setup.recipe, version=recorded.version) == recorded:
-            return replace(setup, recipe=recorded, is_of_an_old_lock=bool(hit.built.quirks))
+            return replace(
+                setup, recipe=recorded, accepts_old_library_digests=bool(hit.built.quirks)
+            )
     raise CouldNotCheckError(
         f"{hit.folder.lock}: at {copy.commit or 'the working tree'}, op.yaml or the toolchain "
         "is not the one that it records; rebuild with --rev of a commit that passes the audit"

@@ -15,7 +15,7 @@ from krepro.model import shard_layout
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.shards import receipts
-from krepro.shards.contents import archives_of, descriptor_files, shards_of
+from krepro.shards.contents import archive_entries, build_shards, descriptor_files
 from krepro.shards.unpack import open_archive
 from krepro.storage.files import read_if_present, tree_differences, write_tree
 from krepro.workspace.selection import Selection
@@ -49,14 +49,14 @@ def repack(
     assert path is not None
     arch = _architecture_of(path)
     folders = _folders_in_packing_order(hits)
-    archives = archives_of(copy, arch, folders)
+    archives = archive_entries(copy, arch, folders)
     for entries in archives.values():
         for entry in entries:
             if not (copy.root / entry.stored.folder.path / entry.stored.built.file).exists():
                 raise CheckFailedError(
                     f"{path}: cannot be rebuilt, as no commit packs exactly these objects for {arch}"
                 )
-    (shard,) = shards_of(copy, Selection({arch: folders}, []))
+    (shard,) = build_shards(copy, Selection({arch: folders}, []))
     mismatches = []
 
     def add_mismatch(name: str, expected: bytes | None, cause: str) -> None:

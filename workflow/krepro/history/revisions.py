@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from krepro.descriptors.ids import Naming
 from krepro.errors import FormatError, KreproError
 from krepro.model import lock_file, op, params
-from krepro.model.folder import Folder, folders_among
+from krepro.model.folder import Folder, folders_of_locks
 from krepro.model.lock import Lock
 from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.op import Op
@@ -55,7 +55,7 @@ class History:
         """Return the folders that have a lock in the revision."""
         if commit is None:
             return self.workspace.folders_with_a_lock()
-        return folders_among(self.git.files(commit))
+        return folders_of_locks(self.git.files(commit))
 
     def lock(self, commit: str | None, folder: Folder) -> Lock | None:
         """Return a folder's lock, or None if it has none. A malformed lock raises FormatError."""

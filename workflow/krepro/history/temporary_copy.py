@@ -19,7 +19,7 @@ from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, remove, write_atomically
-from krepro.storage.git import File, repository_of
+from krepro.storage.git import File, find_repository_root
 
 # The workspace's path inside the temporary folder. The depth leaves room for inputs that lie above
 # the workspace. The space and the accent test that the toolchain copes with such paths.
@@ -29,7 +29,7 @@ _PYTHON_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 @contextlib.contextmanager
-def aside(
+def temporary_copy(
     history: History, commit: str | None, op_paths: Iterable[str], *, with_rows: bool = False
 ) -> Iterator["Copy"]:
     """Yield an unfilled temporary copy of a commit, or of the working tree if `commit` is None."""
@@ -162,7 +162,7 @@ class Copy(Workspace):
                 else:
                     files.setdefault(child, b"")  # The compile saw only this file's name.
         for path, content in files.items():
-            self._write(path, content or b"", is_program=path in programs)
+            self._write(path, content or b"", is_executable=path in programs)
 
     def _redirect_links_out(self, external: list[Input]) -> None:
         """Point each link that leads to an external input at a new path in the temporary folder."""
@@ -199,7 +199,7 @@ class Copy(Workspace):
             destination = self.root / file.path
             if not file.is_link:
                 content = self._resolve_lfs_pointer(file.path, file.content)
-                self._write(file.path, content, is_program=file.is_program)
+                self._write(file.path, content, is_executable=file.is_executable)
             elif self.contains(posixpath.dirname(file.path)) and destination.name != "..":
                 _replace_with_link(destination, os.fsdecode(file.content))
 
@@ -217,12 +217,12 @@ class Copy(Workspace):
             return local_content
         return content
 
-    def _write(self, path: str, content: bytes, *, is_program: bool = False) -> None:
+    def _write(self, path: str, content: bytes, *, is_executable: bool = False) -> None:
         """Write a file, unless the commit's names or links would lead the write out of the copy."""
         if self.contains(path):
             destination = self._real_path(path)
             write_atomically(destination, content)
-            if is_program:
+            if is_executable:
                 destination.chmod(0o755)
 
     def _copy_folder(self, working_tree: Tree, folder: str) -> None:
@@ -257,7 +257,7 @@ class Copy(Workspace):
 
         The links cover the whole repository, and as many levels as any op or input reaches up.
         """
-        repository = repository_of(self.home) or self.home
+        repository = find_repository_root(self.home) or self.home
         paths = [os.path.relpath(repository, self.home)]
         paths += [recorded.path for recorded in inputs]
         for copied_op in self.ops.values():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from krepro.common.inputs import Kind, bare_name, files_of, join
 from krepro.history.revisions import History
-from krepro.history.temporary_copy import Copy, aside
+from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import params
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
@@ -15,7 +15,7 @@ from krepro.model.lock import BuiltObject, Lock, inputs_of
 from krepro.model.repairs import Advice, Command, Regenerate, command
 from krepro.model.workspace import Workspace
 from krepro.storage.checkout import Checkout
-from krepro.storage.git import repository_of
+from krepro.storage.git import find_repository_root
 from krepro.workspace.changes import changed_inputs
 
 
@@ -80,7 +80,7 @@ def differences_from_commit(
         objects += lock.objects.values()
 
     differences = {}
-    with aside(history, commit, ()) as copy:
+    with temporary_copy(history, commit, ()) as copy:
         copy.fill(inputs_of(objects))
         for folder, lock in locks.items():
             if path := _find_differing_file(history.workspace, copy, folder, lock):
@@ -144,8 +144,8 @@ def _git_add_command(workspace: Workspace, *paths: str, is_ignored: bool = False
     """
     add = ["add", "--force", "--"] if is_ignored else ["add", "--"]
     absolute_paths = [Path(os.path.normpath(workspace.root / path)) for path in paths]
-    repository = repository_of(absolute_paths[0].parent)
-    if repository is None or repository == repository_of(workspace.root):
+    repository = find_repository_root(absolute_paths[0].parent)
+    if repository is None or repository == find_repository_root(workspace.root):
         return command("git", *add, *paths)
     submodule = os.path.relpath(repository, workspace.root)
     inner_paths = [path.relative_to(repository).as_posix() for path in absolute_paths]

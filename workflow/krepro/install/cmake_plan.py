@@ -13,10 +13,10 @@ from krepro.model.op import Op
 from krepro.model.shipping import Derived
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
-from krepro.producers import FAMILIES, PRODUCERS
+from krepro.producers import PRODUCERS, PRODUCERS_BY_FOLDER
 from krepro.shards.checks import upstream_reader
 from krepro.workspace.checks.tuning import check_tuning
-from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping, inspect_folder
+from krepro.workspace.folder_state import FolderState, findings_for_shipping, inspect_folder
 from krepro.workspace.selection import Selection, select
 
 
@@ -65,7 +65,7 @@ def configure(
         if not_pulled:
             without_data.append(folder.path)
         missing += not_pulled
-        errors = errors_in(as_obstacles_to_shipping(state))
+        errors = errors_in(findings_for_shipping(state))
         stale += [finding for finding in errors if finding not in not_pulled]
         stale += errors_in(check_tuning(workspace, folder, state.lock))
         depends.update(_list_dependencies(workspace, state))
@@ -100,7 +100,7 @@ def _family_folders(op: Op) -> set[tuple[str, str]]:
     folders = set()
     for path in paths:
         parts = path.split("/")
-        if len(parts) > 2 and parts[0] in FAMILIES:
+        if len(parts) > 2 and parts[0] in PRODUCERS_BY_FOLDER:
             folders.add((parts[0], parts[1]))
     return folders
 
@@ -112,12 +112,12 @@ def _is_disabled_by_family(op: Op, disabled: Sequence[str]) -> bool:
     """
     if op.producer.name in disabled:
         return False
-    return any(FAMILIES[family].name in disabled for family, _ in _family_folders(op))
+    return any(PRODUCERS_BY_FOLDER[family].name in disabled for family, _ in _family_folders(op))
 
 
 def _exported_variables(workspace: Workspace, shipped: Selection) -> dict[str, list[str]]:
     """Return the architectures that ship for each family and op, by upstream's variable for them."""
-    exports: dict[str, list[str]] = {_arches_variable(family): [] for family in FAMILIES}
+    exports: dict[str, list[str]] = {_arches_variable(family): [] for family in PRODUCERS_BY_FOLDER}
     for op in workspace.ops.values():
         arches = []
         for arch, folders in shipped.shards.items():

@@ -18,9 +18,9 @@ from krepro.shards import receipts
 from krepro.shards.checks.comparison import names_in
 from krepro.shards.outputs import is_stamp
 from krepro.shards.update import remove_empty_parents
-from krepro.stages.check_shards import check_current
+from krepro.stages.check_shards import check_locks_and_shards
+from krepro.storage.file_lock import holding_folder
 from krepro.storage.files import read_if_present, write_atomically
-from krepro.storage.mutex import holding_folder
 from krepro.workspace.quarantine import move_to_quarantine
 from krepro.workspace.selection import Selection
 
@@ -45,13 +45,13 @@ def install_shards(
 
     With `is_staging`, the sidecars are copied too, and this workspace's other shards are removed.
     """
-    findings = check_current(workspace, selection, packed, must_be_packed=True).findings
+    findings = check_locks_and_shards(workspace, selection, packed, must_be_packed=True).findings
     installer = _Installer(workspace, packed, plugins, findings)
     if errors_in(findings):
         return installer.result
     shards = {}
     for arch in selection.shards:
-        files = receipts.files_of(shard_layout.loader_root(packed) / arch)
+        files = receipts.shard_files(shard_layout.loader_root(packed) / arch)
         if not is_staging:
             sidecar = shard_layout.SIDECAR_SUFFIX
             files = {path: file for path, file in files.items() if not path.endswith(sidecar)}

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common import Json
-from krepro.common.answers import Compiled, Failed
 from krepro.common.cache import Cache
 from krepro.common.digests import sha256
-from krepro.common.orders import Row
+from krepro.common.requests import Row
+from krepro.common.responses import Compiled, Failed
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import code_object, yaml_edit, yaml_text
 from krepro.history.mismatch import differences_between, keep_both
@@ -31,13 +31,13 @@ from krepro.regen.check_object import check_object
 from krepro.regen.imported_folders import read_recorded_digests
 from krepro.regen.plan import Goal
 from krepro.regen.record import Summary
-from krepro.regen.stable_answers import compile_verified
+from krepro.regen.stability import compile_verified
 from krepro.storage.files import cache_folder, write_atomically
-from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, scratch_worker
 from krepro.toolchain.setup import require_unchanged, setup_for
 from krepro.workspace.quarantine import move_to_quarantine
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.stored_objects import find_stored_object
 
 _LINKER_COMMENT = "linker_comment"
 
@@ -72,8 +72,8 @@ def attach(
     if accepted:
         folders = {Folder(op.path, target) for target in op.targets}
         accepted.require_known(folders)
-        accepted = accepted.widened(folders)
-        accepted.require_names_among({file.removesuffix(".hsaco") for _, file in shipped})
+        accepted = accepted.with_serving_targets(folders)
+        accepted.require_known_names({file.removesuffix(".hsaco") for _, file in shipped})
     result = Attached(linker_comment=_infer_linker_comment(op, shipped.values()))
     if result.linker_comment:
         toolchain = op.toolchain.overridden({_LINKER_COMMENT: result.linker_comment})
@@ -96,8 +96,8 @@ def attach(
     quarantined = _update_op_file(workspace, op, original_op_text, result)
     is_recorded = False
     try:
-        work = steps.prepare(workspace.root, Goal(Filters(ops=(op.path,))))
-        result.summary = steps.complete(work)
+        work = steps.plan_work(workspace.root, Goal(Filters(ops=(op.path,))))
+        result.summary = steps.run_to_completion(work)
         is_recorded = not result.summary.failures
     finally:
         # If `kept` stayed, a later regeneration would assume that all other objects were compared.
@@ -134,7 +134,7 @@ def _read_shipped_objects(workspace: Workspace, op: Op) -> dict[_ObjectKey, byte
         recorded = read_recorded_digests(workspace, folder)
         digests = {file: versions[0] for file, versions in recorded.items()}
         for file, digest in (digests | op.kept_in(target)).items():
-            content = stored_object(workspace, folder, file, digest, search=True)
+            content = find_stored_object(workspace, folder, file, digest, search=True)
             if content is None:
                 raise CheckFailedError(
                     f"{folder.path}/{file}: is not on this machine; run `{pull(folder)}`"
@@ -179,19 +179,21 @@ def _compile_shipped_rows(
 
     cache = Cache(cache_folder())
     with scratch_worker(workspace.root) as worker:
-        answers = in_parallel(functools.partial(compile_verified, worker), list(instances), jobs)
-        for done, (task, answer) in enumerate(answers, start=1):
-            has_failed = isinstance(answer, Failed)
+        outcomes = run_in_parallel(
+            functools.partial(compile_verified, worker), list(instances), jobs
+        )
+        for done, (task, outcome) in enumerate(outcomes, start=1):
+            has_failed = isinstance(outcome, Failed)
             event = "FAILED" if has_failed else "compiled"
             progress(Step(done, len(instances), event, task.label, has_failed))
             key = (task.folder.target, instances[task].file)
-            if isinstance(answer, Compiled):
+            if isinstance(outcome, Compiled):
                 # The cache makes the regeneration record exactly the bytes that were compared.
-                object_cache.store(cache, task, answer)
-                built = check_object(op, task.folder.target, instances[task], answer, answer.code)
-                yield key, built if isinstance(built, Failed) else answer.code
-            elif isinstance(answer, Failed):
-                yield key, answer
+                object_cache.store(cache, task, outcome)
+                built = check_object(op, task.folder.target, instances[task], outcome, outcome.code)
+                yield key, built if isinstance(built, Failed) else outcome.code
+            elif isinstance(outcome, Failed):
+                yield key, outcome
 
 
 def _is_accepted(accepted: Filters | None, folder: Folder, file: str) -> bool:

@@ -12,7 +12,7 @@ from krepro.model.workspace import Workspace
 from krepro.producers import prebuilt
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import read_if_present
-from krepro.storage.git import Git, repository_of
+from krepro.storage.git import Git, find_repository_root
 
 _NOTICE = "NOTICE"
 _UNKNOWN_LICENCE = "NOASSERTION"
@@ -107,7 +107,7 @@ def plan_op_files(
 
 def _find_source_checkout(tree: Path, workspace_root: Path) -> Path | None:
     """Return the git checkout that holds `tree`, or None if there is none or it is the workspace's."""
-    checkout = repository_of(tree.resolve())
+    checkout = find_repository_root(tree.resolve())
     if checkout is None or workspace_root.is_relative_to(checkout):
         return None
     return checkout

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, custom_config
-from krepro.formats.amdgpu import features_in_words, suit_every_gpu
+from krepro.formats.amdgpu import format_features, loads_on_every_gpu
 from krepro.formats.code_object import CodeObject
 from krepro.intake.attribution import Attribution, plan_op_files
 from krepro.intake.incoming_op import (
@@ -26,7 +26,7 @@ from krepro.intake.source_tree import (
 )
 from krepro.model import op as op_file
 from krepro.model.authored import Authored
-from krepro.model.contract import load_faults
+from krepro.model.contract import find_load_errors
 from krepro.model.workspace import Workspace
 
 
@@ -173,10 +173,10 @@ def _find_wrong_labels(content: bytes) -> Iterator[str]:
 
 def _find_problems(code: CodeObject) -> Iterator[str]:
     """Yield a warning for each problem of an object that does not prevent its import."""
-    yield from load_faults(code, code.target.name)
-    yield from custom_config.faults(code)
-    if not suit_every_gpu(code.features):
-        yield f"loads only on a GPU that is set to {features_in_words(code.features)}"
+    yield from find_load_errors(code, code.target.name)
+    yield from custom_config.find_problems(code)
+    if not loads_on_every_gpu(code.features):
+        yield f"loads only on a GPU that is set to {format_features(code.features)}"
     if len(code.kernels) > 1:
         yield f"holds {len(code.kernels)} kernels, and its descriptor names only one"
     for kernel in code.kernels:

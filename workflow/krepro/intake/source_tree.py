@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
-from krepro.formats.code_object import LARGEST_OBJECT
+from krepro.formats.code_object import MAX_OBJECT_BYTES
 from krepro.formats.paths import stays_inside
 
 OBJECT_SUFFIXES = (".co", ".hsaco")
@@ -48,7 +48,7 @@ def read_source_file(name: str, path: Path) -> bytes:
         raise FormatError("has a name that not every system can store")
     if path.is_symlink() and not path.exists():
         raise FormatError(f"is a link to {os.readlink(path)}, which does not exist")
-    if not path.is_file() or path.stat().st_size > LARGEST_OBJECT:
+    if not path.is_file() or path.stat().st_size > MAX_OBJECT_BYTES:
         raise FormatError("is not a regular file, or is larger than hipDNN accepts")
     content = path.read_bytes()
     if content.startswith(_LFS_POINTER):

@@ -11,7 +11,7 @@ from krepro.formats.amdgpu import members_of
 from krepro.formats.descriptor_links import sources_of
 from krepro.formats.yaml_text import Node
 from krepro.model import instances
-from krepro.model.authored import Authored, AuthoredKernel, file_in
+from krepro.model.authored import Authored, AuthoredKernel, name_in_folder
 from krepro.model.lock import BuiltObject
 from krepro.model.op_files import ReadFile
 from krepro.model.params import target_names
@@ -110,7 +110,7 @@ def from_descriptors(authored: Authored, targets: tuple[str, ...]) -> AttributeT
     by_object = {}
     for row in rows:
         for target in row.targets:
-            by_object[target, file_in(target, row.path)] = row
+            by_object[target, name_in_folder(target, row.path)] = row
     # If two objects would have the same name in a folder, each is stored under its whole path.
     for row in rows:
         for target in row.targets:

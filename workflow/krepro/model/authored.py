@@ -12,9 +12,9 @@ from krepro.formats.amdgpu import members_of
 from krepro.formats.descriptor_links import (
     Descriptor,
     Index,
-    entry_serving,
     kernels_of,
     links_of,
+    matching_arch_entry,
     model_of,
     sources_of,
 )
@@ -71,7 +71,7 @@ def read(folder: str, files: Mapping[str, bytes]) -> Authored:
     descriptors = []
     for path, content in files.items():
         try:
-            descriptor = descriptor_in(path, content)
+            descriptor = read_descriptor(path, content)
         except FormatError as error:
             raise FormatError(f"{folder}/{path}: {error}; correct it") from None
         if descriptor is not None:
@@ -79,7 +79,7 @@ def read(folder: str, files: Mapping[str, bytes]) -> Authored:
     return Authored(folder, files, tuple(descriptors))
 
 
-def descriptor_in(path: str, content: bytes) -> Descriptor | None:
+def read_descriptor(path: str, content: bytes) -> Descriptor | None:
     """Parse a file as an authored descriptor, or return None if its name is not a descriptor's."""
     kind = descriptor_rules.kind_of(path)
     if kind is None:
@@ -88,7 +88,7 @@ def descriptor_in(path: str, content: bytes) -> Descriptor | None:
     return Descriptor(path, kind, body)
 
 
-def faults(authored: Authored) -> Iterator[tuple[str, str]]:
+def find_faults(authored: Authored) -> Iterator[tuple[str, str]]:
     """Yield the path and the reason for each file that prevents packing without a compiler."""
     first_copies: dict[tuple[object, ...], Descriptor] = {}
     for descriptor in authored.descriptors:
@@ -133,12 +133,14 @@ def _find_kernel_fault(kernel: AuthoredKernel) -> str | None:
     if kernel.pack.arches and not members_of(kernel.arches) <= members_of(kernel.pack.arches):
         return "lists an architecture that its pack does not"
     for arch in members_of(kernel.arches):
-        if entry_serving(kernel.arches, arch) != entry_serving(kernel.pack.arches, arch):
+        if matching_arch_entry(kernel.arches, arch) != matching_arch_entry(
+            kernel.pack.arches, arch
+        ):
             return f"serves {arch} by another name than its pack does"
     return None
 
 
-def file_in(target: str, path: str) -> str:
+def name_in_folder(target: str, path: str) -> str:
     """Return the name in a target's folder of the object at an authored path.
 
     That is the part after `<target>/`, or the whole path if it has no such folder.

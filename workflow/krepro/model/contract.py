@@ -54,10 +54,10 @@ class Contract:
 
         return tuple(sorted(code.kernels, key=rank))
 
-    def breaches(self, code: CodeObject, target: str, symbol: str | None) -> Iterator[str]:
+    def violations(self, code: CodeObject, target: str, symbol: str | None) -> Iterator[str]:
         """Yield a message for each reason why an object must not ship for `target`."""
-        yield from load_faults(code, target)
-        yield from custom_config.faults(code)
+        yield from find_load_errors(code, target)
+        yield from custom_config.find_problems(code)
         symbols = ", ".join(kernel.symbol for kernel in code.kernels)
         if symbol is not None and code.kernel(symbol) is None:
             yield f"has no kernel {symbol}, only {symbols}"
@@ -128,7 +128,7 @@ def _require_order(declared: DeclaredLaunch, position: int) -> None:
         )
 
 
-def load_faults(code: CodeObject, target: str) -> Iterator[str]:
+def find_load_errors(code: CodeObject, target: str) -> Iterator[str]:
     """Yield a message for each fault that would stop the runtime from loading or launching an object."""
     if code.target.name != target:
         yield f"is built for {code.target.name}, not {target}"

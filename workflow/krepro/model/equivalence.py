@@ -2,7 +2,7 @@
 
 import random
 
-from krepro.common.expression import Expression, names_in, substituted, terms
+from krepro.common.expression import Expression, names_in, substitute, terms
 from krepro.errors import FormatError
 
 _SAMPLE_COUNT = 400
@@ -44,6 +44,6 @@ def _draw_sample(generator: random.Random, constants: list[int]) -> int:
 def _evaluate(expression: Expression, values: dict[str, int]) -> Expression | None:
     """Return the value of an expression, or None if it has none, as after a division by zero."""
     try:
-        return substituted(expression, values)
+        return substitute(expression, values)
     except FormatError:
         return None

@@ -44,7 +44,7 @@ class Filters:
         """Return whether `--names` selects the object with this name."""
         return not self.names or any(_matches_name(name, pattern) for pattern in self.names)
 
-    def require_names_among(self, names: Collection[str]) -> None:
+    def require_known_names(self, names: Collection[str]) -> None:
         """Raise KreproError if a pattern of `--names` matches none of these object names."""
         for pattern in self.names:
             if not any(_matches_name(name, pattern) for name in names):
@@ -70,7 +70,7 @@ class Filters:
             return True
         return not set(architectures(self.arches)).isdisjoint(TARGETS[folder.target].members)
 
-    def widened(self, folders: Iterable[Folder]) -> "Filters":
+    def with_serving_targets(self, folders: Iterable[Folder]) -> "Filters":
         """Return filters in which a target that no folder has also counts as an architecture.
 
         So `--targets gfx1200` selects `gfx12-generic`, unless a selected op builds for gfx1200.
@@ -81,18 +81,18 @@ class Filters:
 
     def among(self, workspace: Workspace, orphans: Iterable[Folder] = ()) -> list[Folder]:
         """Return the selected folders. Raise KreproError for an unknown name or an empty selection."""
-        selected = self.possibly_none_among(workspace, orphans)
+        selected = self.matching_folders(workspace, orphans)
         if self.flags and not selected:
             raise KreproError(f"`{' '.join(self.flags)}` leaves no folder to work on; select more")
         return selected
 
-    def possibly_none_among(
+    def matching_folders(
         self, workspace: Workspace, orphans: Iterable[Folder] = ()
     ) -> list[Folder]:
         """Return the selected folders, which may be none. Raise KreproError for an unknown name."""
         folders = [*workspace.folders(), *orphans]
         self.require_known(folders)
-        filters = self.widened(folders)
+        filters = self.with_serving_targets(folders)
         selected = []
         for folder in folders:
             op = workspace.ops.get(folder.op_path)

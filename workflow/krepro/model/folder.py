@@ -58,7 +58,7 @@ class Folder:
         return self.lock, self.digests, self.pointer
 
 
-def folders_among(paths: Iterable[str]) -> list[Folder]:
+def folders_of_locks(paths: Iterable[str]) -> list[Folder]:
     """Return the folders whose locks are among these paths, sorted."""
     folders = [Folder.beside(path, LOCK_SUFFIX) for path in paths if path.endswith(LOCK_SUFFIX)]
     return sorted(folder for folder in folders if folder.target in TARGETS)

@@ -36,7 +36,7 @@ class Instance:
     cells: dict[str, str]  # the text of each table cell that was read as a number, bool or null
     places: Mapping[str, str]  # the file and line that set each key of the row
     assumed: Json  # the spec's defaults that fill slots of the name; the compile confirms them
-    picked_by: Json = field(default_factory=dict)  # the table cells that only `where` uses
+    filter_cells: Json = field(default_factory=dict)  # the table cells that only `where` uses
 
     @property
     def as_written(self) -> Json:
@@ -56,7 +56,7 @@ class Line:
     node: Node
     keys: dict[str, Node]  # including those from the op's `defaults`
     merges: bool = False  # whether it merges with other rows that have the same fields
-    picked_by: Json = field(default_factory=dict)  # the table cells that only `where` uses
+    filter_cells: Json = field(default_factory=dict)  # the table cells that only `where` uses
 
 
 def expand(
@@ -105,10 +105,12 @@ def read_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> Iter
             yield Line(node, keys)
             continue
         table = keys.pop("table")
-        for table_row, picked_by in tables.read_rows(table, read_file):
+        for table_row, filter_cells in tables.read_rows(table, read_file):
             if repeated := table_row.value.keys() & node.value.keys():
                 raise table_row.error(f"{min(repeated)} is also set at {node.place}; keep one")
-            yield Line(table_row, keys | table_row.value, tables.allows_merging(table), picked_by)
+            yield Line(
+                table_row, keys | table_row.value, tables.allows_merging(table), filter_cells
+            )
 
 
 def _read_validated_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> list[Line]:
@@ -170,7 +172,7 @@ def _expand_line(
         if not _SAFE_NAME.fullmatch(name):
             raise line.node.error(_explain_unsafe_name(name, assumed | row))
         yield Instance(
-            name, row, priority, targets, line.node.place, cells, places, assumed, line.picked_by
+            name, row, priority, targets, line.node.place, cells, places, assumed, line.filter_cells
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from krepro.common import Json
-from krepro.common.expression import CHOICE, Call, Expression, as_text, names_in, substituted
+from krepro.common.expression import CHOICE, Call, Expression, as_text, names_in, substitute
 from krepro.common.kernel import Kernel
 from krepro.common.launch import (
     SCALAR_BYTES,
@@ -22,7 +22,7 @@ from krepro.model.equivalence import are_equivalent
 from krepro.model.spelling import suggest
 
 
-def launch_in_words(launch: Launch) -> dict[str, str]:
+def describe_launch(launch: Launch) -> dict[str, str]:
     """Return the text to show for each part of a launch, leaving out parts that have their default."""
     texts = {"arguments": "unknown"}
     if launch.parameters is not None:
@@ -40,7 +40,7 @@ def launch_in_words(launch: Launch) -> dict[str, str]:
     return texts | {name: text for name, text in optional.items() if text}
 
 
-def gap_in_words(launch: Launch) -> str | None:
+def describe_gap(launch: Launch) -> str | None:
     """Return a message that says what is unknown about a launch, or None if it is fully known."""
     if not launch.unknown_parts:
         return launch.gap
@@ -114,7 +114,7 @@ def apply_declaration(traced: Launch, declared: DeclaredLaunch, spec: Json) -> L
     variables = _integer_names([*(launch.parameters or ()), *host.values()])
     constants = {name: value for name, value in _integer_fields(spec) if name not in variables}
     for name, sizes in declared.parts.items():
-        part = tuple(substituted(size, constants) for size in sizes)
+        part = tuple(substitute(size, constants) for size in sizes)
         if unknown := _variables_in(part) - variables:
             raise FormatError(
                 f"op.yaml's {name} uses {min(unknown)}, but there is no whole number of that name "
@@ -179,7 +179,7 @@ def _apply_declared_arguments(traced: Launch, declared: tuple[Parameter, ...] | 
             new_names[parameter.name] = f"host_{parameter.name}"
         host.append(replace(parameter, name=new_names.get(parameter.name, parameter.name)))
     return replace(
-        traced.mapped(lambda expression: substituted(expression, new_names)),
+        traced.mapped(lambda expression: substitute(expression, new_names)),
         parameters=declared,
         host=tuple(host),
         passed=tuple((new_names[name], value) for name, value in traced.passed),

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from krepro.common import Json
-from krepro.common.answers import Definitions
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch, Parameter
 from krepro.common.quirks import NO_QUIRKS, Quirks
+from krepro.common.responses import Definitions
 from krepro.formats import urls
 from krepro.formats.pointer import Contents
 from krepro.model.folder import MANIFEST

@@ -5,11 +5,11 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 from krepro.common import Json, inputs
-from krepro.common.answers import Definition, Definitions
 from krepro.common.inputs import Gap, Inputs
 from krepro.common.kernel import Argument, Kernel
 from krepro.common.launch import Launch
 from krepro.common.quirks import NO_QUIRKS, Quirk, Quirks
+from krepro.common.responses import Definition, Definitions
 from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import json_text, pointer
 from krepro.formats.code_object import RESOURCES

@@ -39,7 +39,7 @@ class Claims:
     kept: frozenset[str]  # the files that were not compiled
 
 
-def claims_of(content: bytes | None) -> Claims | None:
+def read_claims(content: bytes | None) -> Claims | None:
     """Parse a manifest, or return None if it is missing, malformed or not written by krepro."""
     try:
         document = json_text.read_object(content or b"")
@@ -74,7 +74,7 @@ def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject
     return json_text.outline(document, depth=3)
 
 
-def disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
+def find_disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
     """Yield a message for each fact on which a stored manifest and the lock disagree."""
     document = json_text.read_object(content)
     version = member(document, "manifest_version", int)
@@ -101,7 +101,7 @@ def _write_toolchain(identity: ToolchainIdentity) -> Json:
 
 
 def _keys_shared_with_lock(built: BuiltObject) -> Json:
-    """Return the keys of an object's entry that `disagreements` compares with the lock."""
+    """Return the keys of an object's entry that `find_disagreements` compares with the lock."""
     return {
         "priority": built.priority,
         "knobs": {key: value for key, value in built.spec.items() if key != "dtype"},

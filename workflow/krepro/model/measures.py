@@ -25,9 +25,9 @@ class Measures(NamedTuple):
     occupancy: int | None  # waves per SIMD
 
 
-def measures_of(built: BuiltObject, target: str) -> Measures:
+def measure_object(built: BuiltObject, target: str) -> Measures:
     """Return an object's measures: the sum of its kernels' spills, and their worst other figures."""
-    kernels = [measures_of_a_kernel(kernel, built, target) for kernel in built.kernels]
+    kernels = [measure_kernel(kernel, built, target) for kernel in built.kernels]
     known_agprs = [kernel.agprs for kernel in kernels if kernel.agprs is not None]
     known_occupancies = [kernel.occupancy for kernel in kernels if kernel.occupancy is not None]
     return Measures(
@@ -42,7 +42,7 @@ def measures_of(built: BuiltObject, target: str) -> Measures:
     )
 
 
-def measures_of_a_kernel(kernel: Kernel, built: BuiltObject, target: str) -> Measures:
+def measure_kernel(kernel: Kernel, built: BuiltObject, target: str) -> Measures:
     """Return the measures of one of an object's kernels. `bytes` is the whole object's size."""
     launches = built.launches_of(kernel)
     dynamic_lds = max(map(fixed_lds, launches), default=0)

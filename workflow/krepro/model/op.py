@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from krepro.common import Json
-from krepro.common.orders import Limits
+from krepro.common.requests import Limits
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model import contract, instances, op_keys, shipping, tuning, tuning_file
@@ -63,7 +63,7 @@ class Op:
     origin: str | None
     notice: str | None  # the text of the `NOTICE` for a third party's kernels
     other_files: tuple[str, ...]  # the files that op.yaml names, and the tuning files
-    idle_settings: tuple[IgnoredSetting, ...]
+    ignored_settings: tuple[IgnoredSetting, ...]
 
     @property
     def name(self) -> str:
@@ -81,7 +81,7 @@ class Op:
         return self.producer.has_source
 
     @property
-    def awaits_attaching(self) -> bool:
+    def needs_attach(self) -> bool:
         """Whether this adopted op was given a source, but `krepro attach` has not run yet."""
         return self.has_source and isinstance(self.form, Authored) and self.kept is None
 
@@ -173,8 +173,8 @@ class Op:
         """Return the objects that a folder ships, with the results of tuning applied."""
         if target not in self.tunings:
             return lock.objects
-        requests = tuning.requests_in(lock, self.knob_fields)
-        by_winner = tuning.winners(self.tunings[target].timings, requests)
+        requests = tuning.find_requests(lock, self.knob_fields)
+        by_winner = tuning.find_winners(self.tunings[target].timings, requests)
         return tuning.apply_winners(lock, by_winner, keeps_losers=not self.ships_only_winners)
 
     def failed_candidates(self, target: str, lock: Lock) -> dict[str, str]:
@@ -253,5 +253,7 @@ def read(
         origin=values.get("origin"),
         notice=notice,
         other_files=tuple(files.paths),
-        idle_settings=tuple(find_ignored_settings(document, producer, toolchain, rows, attributes)),
+        ignored_settings=tuple(
+            find_ignored_settings(document, producer, toolchain, rows, attributes)
+        ),
     )

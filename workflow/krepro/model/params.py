@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from krepro.common.orders import Limits
+from krepro.common.requests import Limits
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.amdgpu import TARGETS, processor_of

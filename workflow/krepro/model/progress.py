@@ -16,7 +16,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ProgressSnapshot:
     """A snapshot of a task's progress."""
 
     done: int
@@ -28,5 +28,5 @@ class Standing:
 Progress = Callable[[Step], None]
 
 
-def unwatched(_: Step) -> None:
+def ignore_progress(_: Step) -> None:
     """Ignore a step. This is the `Progress` callback for a caller that shows no progress."""

@@ -19,7 +19,7 @@ class Regenerate:
 
     def __str__(self) -> str:
         words = ["snakemake"] if self.then_pack else ["snakemake", "regen"]
-        settings = filtered_to(*self.folders)
+        settings = config_filters(*self.folders)
         if self.is_fresh:
             settings.append("fresh=true")
         if settings:
@@ -104,7 +104,7 @@ def fetch_every_version(folder: Folder) -> Command:
     return command("dvc", "fetch", "--all-commits", folder.pointer)
 
 
-def filtered_to(*folders: Folder) -> list[str]:
+def config_filters(*folders: Folder) -> list[str]:
     """Return the settings of Snakemake's `--config` that select these folders' ops and targets."""
     if not folders:
         return []

@@ -156,7 +156,7 @@ def _read_authored(node: Node, files: OpFiles) -> Authored:
     root = authored.read(folder, contents)
     if not root.packs:
         raise node.error(f"{folder} holds no .kdp.json file; restore it from git")
-    if fault := next(authored.faults(root), None):
+    if fault := next(authored.find_faults(root), None):
         path, message = fault
         raise FormatError(f"{folder}/{path}: {message}; correct it")
     return root

@@ -14,7 +14,7 @@ from krepro.model.tuning_file import Timing
 Request = list[BuiltObject]  # the candidates
 
 
-def requests_in(lock: Lock, knobs: Collection[str]) -> list[Request]:
+def find_requests(lock: Lock, knobs: Collection[str]) -> list[Request]:
     """Return a lock's requests that have more than one candidate."""
     if not knobs:
         return []
@@ -40,7 +40,9 @@ def timing_of(built: BuiltObject, microseconds: float) -> Timing:
     return Timing(microseconds, built.sha256, entry_sha256)
 
 
-def current(timings: Mapping[str, Timing], requests: Iterable[Request]) -> dict[str, Timing]:
+def current_timings(
+    timings: Mapping[str, Timing], requests: Iterable[Request]
+) -> dict[str, Timing]:
     """Return the timings of the candidates that have not changed since they were timed."""
     valid = {}
     for candidates in requests:
@@ -51,12 +53,14 @@ def current(timings: Mapping[str, Timing], requests: Iterable[Request]) -> dict[
     return valid
 
 
-def winners(timings: Mapping[str, Timing], requests: Collection[Request]) -> dict[str, Request]:
+def find_winners(
+    timings: Mapping[str, Timing], requests: Collection[Request]
+) -> dict[str, Request]:
     """Return each request whose candidates are all timed, by the name of its fastest candidate.
 
     Of two equally fast candidates, the one with the higher priority wins.
     """
-    valid = current(timings, requests)
+    valid = current_timings(timings, requests)
 
     def rank(built: BuiltObject) -> tuple[float, int]:
         return valid[built.name].microseconds, -built.priority

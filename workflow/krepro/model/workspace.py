@@ -11,7 +11,7 @@ from krepro.common.input_tree import Tree
 from krepro.common.inputs import Change, Inputs
 from krepro.errors import FormatError, KreproError
 from krepro.model import lock_file, op, params
-from krepro.model.folder import Folder, folders_among
+from krepro.model.folder import Folder, folders_of_locks
 from krepro.model.lock import Lock
 from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.op import Op
@@ -43,7 +43,7 @@ class Workspace:
         self._parsed_ops: dict[str, tuple[Op, _RecordingReader]] = {}
 
     @staticmethod
-    def root_above(here: Path) -> Path | None:
+    def find_root(here: Path) -> Path | None:
         """Return the root of the workspace that contains a folder, or None if there is none."""
         candidates = [
             folder for folder in (here, *here.parents) if (folder / params.FILE).is_file()
@@ -57,7 +57,7 @@ class Workspace:
     @classmethod
     def find(cls) -> "Workspace":
         """Return the workspace that contains the current folder, or raise KreproError."""
-        root = cls.root_above(Path.cwd())
+        root = cls.find_root(Path.cwd())
         if root is None:
             raise KreproError(
                 f"no {params.FILE} in {Path.cwd()} or above it; "
@@ -148,7 +148,7 @@ class Workspace:
         paths = []
         for op_path in self.op_folders():
             paths += [f"{op_path}/{name}" for name in os.listdir(self.root / op_path)]
-        return folders_among(paths)
+        return folders_of_locks(paths)
 
     @functools.cached_property
     def ops(self) -> dict[str, Op]:

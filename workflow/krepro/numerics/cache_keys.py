@@ -4,8 +4,8 @@ import functools
 from dataclasses import asdict
 
 from krepro import bundled
-from krepro.common.answers import FORM
 from krepro.common.digests import digest_of, source_digest
+from krepro.common.responses import RESPONSE_FORMAT
 from krepro.model.workspace import Workspace
 from krepro.numerics.subjects import Subject
 from krepro.toolchain.numerics_tools import find_disassembler
@@ -20,8 +20,8 @@ def result_key(subject: Subject) -> str:
     task = subject.task
     recipe = task.setup.recipe
     tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _engine_digest()]
-    question = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
-    return digest_of([FORM, *tools, recipe.settings, *question])
+    request = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
+    return digest_of([RESPONSE_FORMAT, *tools, recipe.settings, *request])
 
 
 def early_failure_key(workspace: Workspace, subject: Subject) -> str:

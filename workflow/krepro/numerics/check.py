@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from krepro.common.answers import CasePassed, CasesRun
+from krepro.common.responses import CasePassed, CasesRun
 from krepro.model import params
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, errors_in
@@ -15,17 +15,17 @@ from krepro.model.workspace import Workspace
 from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
 from krepro.numerics.packed_objects import read_from_shard
 from krepro.numerics.runs import Run, run_on_cpu, run_on_gpu
-from krepro.numerics.subjects import Subject, Subjects, folders_for_arch, subjects_in
+from krepro.numerics.subjects import Subject, Subjects, folders_for_arch, select_subjects
 from krepro.toolchain.numerics_tools import find_gpu
 from krepro.workspace import locking
 from krepro.workspace.folder_state import inspect_folder
-from krepro.workspace.stored_objects import in_its_folder
+from krepro.workspace.stored_objects import read_from_folder
 
 _SKIP_NUMERICS = "to publish it unchecked, add --skip-numerics to `krepro publish`"
 
 
 @dataclass
-class Numerics:
+class NumericsSummary:
     """A summary of a numerics check: how many objects passed, and why the others did not."""
 
     engines: Counter[str] = field(default_factory=Counter)  # the number of passes, by engine
@@ -44,12 +44,12 @@ class Numerics:
         return self.engines.total()
 
 
-def check_on_the_cpu(
+def check_on_cpu(
     workspace: Workspace, filters: Filters, jobs: int | None, progress: Progress
-) -> Numerics:
+) -> NumericsSummary:
     """Check the selected objects with the machine engine."""
     with locking.shared_lock(workspace.root):
-        subjects = subjects_in(workspace, filters.among(workspace), filters)
+        subjects = select_subjects(workspace, filters.among(workspace), filters)
         damaged = _find_damaged_folders(workspace, subjects.runnable)
     intact = [subject for subject in subjects.runnable if subject.folder not in damaged]
     tally = _Tally(workspace.root, subjects, len(intact), progress)
@@ -68,7 +68,7 @@ def check_before_publishing(
     jobs: int | None,
     progress: Progress,
     sandbox: Path | None = None,
-) -> Numerics:
+) -> NumericsSummary:
     """Check objects that are about to be published with the machine engine.
 
     The caller has already verified the objects' bytes. It gives a `sandbox` for objects of another
@@ -85,33 +85,35 @@ def check_before_publishing(
     return result
 
 
-def check_on_the_gpu(
+def check_on_gpu(
     workspace: Workspace,
     filters: Filters,
     prefix: Path,
     library: Path | None,
     progress: Progress,
-) -> Numerics:
+) -> NumericsSummary:
     """Check the selected objects on this machine's GPU, as they are packed in its shard.
 
     `prefix` is the folder that the shards were packed into. `library` overrides the search for
     HIP's library.
     """
-    order, gpu = find_gpu(library)
+    settings, gpu = find_gpu(library)
     with locking.shared_lock(workspace.root):
-        subjects = subjects_in(workspace, folders_for_arch(workspace, filters, gpu.arch), filters)
+        subjects = select_subjects(
+            workspace, folders_for_arch(workspace, filters, gpu.arch), filters
+        )
         contents = read_from_shard(workspace, prefix, gpu.arch, subjects.runnable)
     tally = _Tally(workspace.root, subjects, len(contents), progress)
     tally.result.device = str(gpu)
     tally.result.left_out = len(subjects.runnable) - len(contents)
-    for run in run_on_gpu(workspace, order, contents, is_timed=False):
+    for run in run_on_gpu(workspace, settings, contents, is_timed=False):
         tally.add(run)
     result = tally.finish()
     _report_if_nothing_ran(result, f"no selected object ships for {gpu.arch}")
     return result
 
 
-def _report_if_nothing_ran(result: Numerics, cause: str) -> None:
+def _report_if_nothing_ran(result: NumericsSummary, cause: str) -> None:
     """Add an error to an empty result, which would otherwise look like a pass."""
     if not (result.passed or result.exempt or errors_in(result.findings)):
         advice = Advice("add an op, or select more objects")
@@ -131,7 +133,7 @@ def _find_damaged_folders(
         if not (workspace.root / subject.path).exists():
             continue
         built = subject.built
-        if in_its_folder(workspace, subject.folder, built.file, built.sha256) is None:
+        if read_from_folder(workspace, subject.folder, built.file, built.sha256) is None:
             damaged.add(subject.folder)
     return {folder: inspect_folder(workspace, folder).data.findings for folder in sorted(damaged)}
 
@@ -140,7 +142,7 @@ class _Tally:
     """A collector that adds each finished run to a summary, and reports the progress."""
 
     def __init__(self, root: Path, subjects: Subjects, total: int, progress: Progress) -> None:
-        self.result = Numerics(exempt=subjects.exempt, findings=list(subjects.findings))
+        self.result = NumericsSummary(exempt=subjects.exempt, findings=list(subjects.findings))
         self._root = root
         self._done = 0
         self._total = total
@@ -162,7 +164,7 @@ class _Tally:
         label = run.subject.task.label
         self._progress(Step(self._done, self._total, verdict, label, bool(findings)))
 
-    def finish(self) -> Numerics:
+    def finish(self) -> NumericsSummary:
         """Return the sorted summary, with a single finding for each op whose reference is broken."""
         result = self.result
         for findings in self._reference_faults.values():
@@ -178,9 +180,9 @@ class _Tally:
 
     def _count_pass(self, run: Run) -> str:
         """Add a pass to the summary, and return the text for its line of progress."""
-        assert isinstance(run.answer, CasesRun)
+        assert isinstance(run.outcome, CasesRun)
         outcomes = [
-            case.outcome for case in run.answer.results if isinstance(case.outcome, CasePassed)
+            case.outcome for case in run.outcome.results if isinstance(case.outcome, CasePassed)
         ]
         self.result.engines[run.engine] += 1
         self.result.cached += run.is_cached

@@ -1,13 +1,13 @@
-"""Turn an engine's answer into findings."""
+"""Turn an engine's outcome into findings."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from krepro.common.answers import CannotRun, CasePassed, CasesRun, Failed
+from krepro.common.responses import CannotRun, CasePassed, CasesRun, Failed
 from krepro.model.finding import Code, Finding
 from krepro.model.repairs import Advice, Repair, command, pull
 from krepro.numerics.runs import NOT_PULLED, Engine, Run
-from krepro.regen.failure_logs import log_of
+from krepro.regen.failure_logs import object_log_path
 from krepro.storage.files import write_atomically
 
 
@@ -16,10 +16,10 @@ def faults_of(run: Run) -> Iterator[tuple[str, CannotRun | Failed]]:
 
     The prefix is empty if the run failed as a whole.
     """
-    if not isinstance(run.answer, CasesRun):
-        yield "", run.answer
+    if not isinstance(run.outcome, CasesRun):
+        yield "", run.outcome
         return
-    for case in run.answer.results:
+    for case in run.outcome.results:
         if not isinstance(case.outcome, CasePassed):
             yield f"case {case.name!r}: ", case.outcome
 
@@ -29,12 +29,12 @@ def is_reference_fault(run: Run) -> bool:
 
     The op's other objects are then likely to fail in the same way.
     """
-    if isinstance(run.answer, Failed):
+    if isinstance(run.outcome, Failed):
         return True
     faults = [fault for _, fault in faults_of(run)]
     if not faults:
         return False
-    return all(isinstance(fault, Failed) and fault.is_of_the_reference for fault in faults)
+    return all(isinstance(fault, Failed) and fault.is_reference_error for fault in faults)
 
 
 def findings_of(run: Run) -> list[Finding]:
@@ -47,18 +47,18 @@ def findings_of(run: Run) -> list[Finding]:
 
 def update_failure_log(root: Path, run: Run) -> None:
     """Save what a failed run printed, or delete the saved log once the object passes."""
-    log = root / log_of(run.subject.task.label)
-    if isinstance(run.answer, Failed) and run.answer.output:
-        write_atomically(log, run.answer.output.encode())
+    log = root / object_log_path(run.subject.task.label)
+    if isinstance(run.outcome, Failed) and run.outcome.output:
+        write_atomically(log, run.outcome.output.encode())
     elif not (run.is_cached or any(faults_of(run))):
         log.unlink(missing_ok=True)
 
 
 def _check_all_kernels_ran(run: Run) -> Iterator[Finding]:
     """Yield a finding for each kernel that should have run, but that no case launched."""
-    assert isinstance(run.answer, CasesRun)
+    assert isinstance(run.outcome, CasesRun)
     launched: set[str] = set()
-    for case in run.answer.results:
+    for case in run.outcome.results:
         if isinstance(case.outcome, CasePassed):
             launched.update(case.outcome.symbols)
     indices = {kernel.symbol: index for index, kernel in enumerate(run.subject.built.kernels)}

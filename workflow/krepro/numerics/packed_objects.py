@@ -8,11 +8,11 @@ from krepro.common.digests import sha256
 from krepro.descriptors.describe import describe
 from krepro.errors import CheckFailedError, FormatError
 from krepro.formats import kpack
-from krepro.formats.descriptor_links import entry_serving
+from krepro.formats.descriptor_links import matching_arch_entry
 from krepro.model import shard_layout
 from krepro.model.workspace import Workspace
 from krepro.numerics.subjects import Subject
-from krepro.shards.outputs import shown
+from krepro.shards.outputs import display_path
 from krepro.storage.files import read_if_present
 
 
@@ -29,7 +29,9 @@ def read_from_shard(
     folders = dict.fromkeys(subject.folder for subject in subjects)
 
     def shard_error(path: str, cause: str) -> CheckFailedError:
-        return CheckFailedError(f"{shown(workspace, shard / path)}: {cause}; run `krepro pack`")
+        return CheckFailedError(
+            f"{display_path(workspace, shard / path)}: {cause}; run `krepro pack`"
+        )
 
     @functools.cache
     def read_archive(path: str) -> kpack.Archive:
@@ -57,6 +59,6 @@ def read_from_shard(
 
 def _extract(archive: kpack.Archive, key: str, arch: str) -> bytes:
     """Return the object that a GPU of `arch` would load for a key, or empty bytes if there is none."""
-    entry_arch = entry_serving(archive.arches, arch) or arch
+    entry_arch = matching_arch_entry(archive.arches, arch) or arch
     entry = archive.entries.get((key, entry_arch))
     return archive.extract(entry) if entry else b""

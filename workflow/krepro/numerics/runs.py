@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from krepro.common.answers import CannotRun, CasesRun, NumericsAnswer, decode, encode
 from krepro.common.cache import Cache
-from krepro.common.orders import EngineOrder, NumericsCheck
+from krepro.common.requests import EngineSettings, NumericsCheck
+from krepro.common.responses import CannotRun, CasesRun, NumericsOutcome, decode, encode
 from krepro.errors import FormatError
 from krepro.formats import loading
 from krepro.model.workspace import Workspace
@@ -16,10 +16,10 @@ from krepro.numerics.cache_keys import early_failure_key, result_key
 from krepro.numerics.subjects import Subject
 from krepro.storage.files import cache_folder
 from krepro.toolchain import numerics_tools
-from krepro.toolchain.batches import in_parallel
+from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, Worker, scratch_worker
 from krepro.toolchain.setup import require_unchanged
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.stored_objects import find_stored_object
 
 
 class Engine(enum.StrEnum):
@@ -39,18 +39,18 @@ class Run:
 
     subject: Subject
     engine: Engine
-    answer: NumericsAnswer
+    outcome: NumericsOutcome
     is_cached: bool = False
 
 
-def recall(workspace: Workspace, subject: Subject) -> Run | None:
+def load_cached_run(workspace: Workspace, subject: Subject) -> Run | None:
     """Return an object's cached run on the CPU, or None if there is none or its inputs changed."""
     cache = Cache(cache_folder())
     content = cache.get("numerics", result_key(subject))
     if content is not None:
-        answer: CasesRun = decode(content)
-        if not workspace.changes(answer.observation.inputs):
-            return Run(subject, Engine.MACHINE, answer, is_cached=True)
+        outcome: CasesRun = decode(content)
+        if not workspace.changes(outcome.observation.inputs):
+            return Run(subject, Engine.MACHINE, outcome, is_cached=True)
     content = cache.get("numerics", early_failure_key(workspace, subject))
     if not content:
         return None
@@ -70,8 +70,8 @@ def run_on_cpu(
     """
     pending = []
     for subject in subjects:
-        cached = recall(workspace, subject)
-        if cached and isinstance(cached.answer, CasesRun) and cached.answer.has_passed:
+        cached = load_cached_run(workspace, subject)
+        if cached and isinstance(cached.outcome, CasesRun) and cached.outcome.has_passed:
             yield cached
         else:
             pending.append(subject)
@@ -80,17 +80,21 @@ def run_on_cpu(
 
     # Confined code is not trusted, so what it reports must not get into the cache.
     cache = Cache(None if sandbox else cache_folder())
-    order = numerics_tools.on_the_cpu(workspace)
-    prepare_check = functools.partial(_prepare_machine_check, workspace, order)
+    settings = numerics_tools.find_machine_engine_tools(workspace)
+    prepare_check = functools.partial(_prepare_machine_check, workspace, settings)
     with scratch_worker(workspace.root) as default_worker:
-        worker = replace(default_worker, engine=order, confined_to=sandbox)
-        for run in send(worker, Engine.MACHINE, pending, prepare_check, jobs):
+        worker = replace(default_worker, engine=settings, confined_to=sandbox)
+        for run in run_in_batches(worker, Engine.MACHINE, pending, prepare_check, jobs):
             _store_run(cache, workspace, run)
             yield run
 
 
 def run_on_gpu(
-    workspace: Workspace, order: EngineOrder, contents: Mapping[Subject, bytes], *, is_timed: bool
+    workspace: Workspace,
+    settings: EngineSettings,
+    contents: Mapping[Subject, bytes],
+    *,
+    is_timed: bool,
 ) -> Iterator[Run]:
     """Yield a run of each object on the GPU. `contents` has the bytes to load for each object.
 
@@ -102,11 +106,13 @@ def run_on_gpu(
 
     environment = numerics_tools.gpu_environment()
     with scratch_worker(workspace.root) as default_worker:
-        worker = replace(default_worker, engine=order, environment=environment, is_observed=False)
-        yield from send(worker, Engine.GPU, list(contents), prepare_check, jobs=1)
+        worker = replace(
+            default_worker, engine=settings, environment=environment, is_observed=False
+        )
+        yield from run_in_batches(worker, Engine.GPU, list(contents), prepare_check, jobs=1)
 
 
-def send(
+def run_in_batches(
     worker: Worker,
     engine: Engine,
     subjects: Sequence[Subject],
@@ -130,34 +136,36 @@ def send(
                 yield Run(subject, engine, check)
             else:
                 prepared[replace(task, check=check)] = subject
-        for task, answer in worker.check_numerics(_ACTIONS[engine], list(prepared)):
-            yield Run(prepared[task], engine, answer)
+        for task, outcome in worker.check_numerics(_ACTIONS[engine], list(prepared)):
+            yield Run(prepared[task], engine, outcome)
 
-    return in_parallel(run_batch, list(subjects_by_task), jobs)
+    return run_in_parallel(run_batch, list(subjects_by_task), jobs)
 
 
 def _store_run(cache: Cache, workspace: Workspace, run: Run) -> None:
     """Put a run into the cache, unless some of its inputs may have gone unobserved."""
-    subject, answer = run.subject, run.answer
-    if isinstance(answer, CasesRun) and answer.observation.gap is None:
-        subject.task.setup.toolchain.require_packages(answer.observation.packages)
-        cache.put("numerics", result_key(subject), encode(answer))
+    subject, outcome = run.subject, run.outcome
+    if isinstance(outcome, CasesRun) and outcome.observation.gap is None:
+        subject.task.setup.toolchain.require_packages(outcome.observation.packages)
+        cache.put("numerics", result_key(subject), encode(outcome))
 
     # An empty entry erases the early failure of a previous run.
-    has_failed_early = not isinstance(answer, CasesRun) and answer != NOT_PULLED
-    entry = encode(answer) if has_failed_early else b""
+    has_failed_early = not isinstance(outcome, CasesRun) and outcome != NOT_PULLED
+    entry = encode(outcome) if has_failed_early else b""
     cache.put("numerics", early_failure_key(workspace, subject), entry)
 
 
 def _prepare_machine_check(
-    workspace: Workspace, order: EngineOrder, subject: Subject
+    workspace: Workspace, settings: EngineSettings, subject: Subject
 ) -> NumericsCheck | CannotRun:
     """Return an object's check with its loaded images, or the reason why it cannot be run."""
-    if order.library is None:
+    if settings.library is None:
         return CannotRun(
             f"the package {numerics_tools.DISASSEMBLER} is not installed beside krepro"
         )
-    content = stored_object(workspace, subject.folder, subject.built.file, subject.built.sha256)
+    content = find_stored_object(
+        workspace, subject.folder, subject.built.file, subject.built.sha256
+    )
     if content is None:
         return NOT_PULLED
     try:

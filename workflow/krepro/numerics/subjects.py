@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from krepro.common.orders import NumericsCheck, Row
+from krepro.common.requests import NumericsCheck, Row
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, errors_in
@@ -78,7 +78,7 @@ def folders_for_arch(workspace: Workspace, filters: Filters, arch: str) -> list[
     return folders
 
 
-def subjects_in(workspace: Workspace, folders: list[Folder], filters: Filters) -> Subjects:
+def select_subjects(workspace: Workspace, folders: list[Folder], filters: Filters) -> Subjects:
     """Return the current objects in `folders` whose names the filters select.
 
     A name in the filters that matches no object is an error.
@@ -110,7 +110,7 @@ def current_subjects(workspace: Workspace, state: FolderState) -> list[Subject]:
     return result.runnable
 
 
-def subjects_of_a_lock(setup: Setup, folder: Folder, lock: Lock) -> Subjects:
+def subjects_from_lock(setup: Setup, folder: Folder, lock: Lock) -> Subjects:
     """Return a lock's objects as it records them, whether or not they are current.
 
     Kept objects are left out, because the lock has no row for them.
@@ -128,7 +128,7 @@ def _group_selected_folders(
 ) -> dict[str, list[Folder]]:
     """Return the folders that have an object with a selected name, by their op's path."""
     names = {folder: _object_names(workspace, folder) for folder in folders}
-    filters.require_names_among(set().union(*names.values()))
+    filters.require_known_names(set().union(*names.values()))
     by_op: dict[str, list[Folder]] = {}
     for folder in folders:
         if not filters.names or any(filters.includes_name(name) for name in names[folder]):
@@ -182,7 +182,7 @@ def _add_current_objects(
 def _adapt_setup_to_lock(setup: Setup, lock: Lock) -> Setup:
     """Return a setup that accepts old library digests if an earlier release built the objects."""
     is_old = any(built.quirks for built in lock.objects.values())
-    return replace(setup, is_of_an_old_lock=is_old)
+    return replace(setup, accepts_old_library_digests=is_old)
 
 
 def _recorded_row(built: BuiltObject) -> Row:
@@ -196,7 +196,7 @@ def _make_subject(setup: Setup, folder: Folder, built: BuiltObject, row: Row) ->
         built.sha256,
         built.kernels,
         built.launches,
-        most_lds=TARGETS[folder.target].lds_bytes,
+        max_lds_bytes=TARGETS[folder.target].lds_bytes,
     )
     return Subject(Task(folder, built.name, row, setup, check), built)
 

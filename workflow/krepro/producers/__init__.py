@@ -24,7 +24,7 @@ def _discover_producers() -> dict[str, Producer]:
 
 PRODUCERS = _discover_producers()
 # The producers that have their own top folder in upstream's descriptor root, by that folder's name.
-FAMILIES = {
+PRODUCERS_BY_FOLDER = {
     producer.shard_folder: producer
     for producer in PRODUCERS.values()
     if producer.shard_folder != EXTERNAL_FOLDER

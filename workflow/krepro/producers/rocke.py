@@ -9,7 +9,7 @@ from krepro.producers.declaration import (
     Library,
     Option,
     Producer,
-    Shipped,
+    ShippedObject,
 )
 
 _NOT_AMDS_ROCKE = (
@@ -17,7 +17,7 @@ _NOT_AMDS_ROCKE = (
 )
 
 
-def _builder_as_source(shipped: Shipped) -> DescriptorSource:
+def _builder_as_source(shipped: ShippedObject) -> DescriptorSource:
     """Return a descriptor source that names the builder and its spec.
 
     Upstream lets a descriptor bind its spec only if it has this kind of source.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from krepro.regen.plan import Plan
-from krepro.toolchain.batches import TYPICAL_COST, cost_of, cut
+from krepro.toolchain.batches import TYPICAL_COST, estimate_compile_cost, split_into_batches
 from krepro.toolchain.client import Task
 
 
@@ -16,7 +16,7 @@ def costs_of(plan: Plan) -> dict[str, float]:
     for folder_plan in plan.folders:
         lock = folder_plan.state.lock
         recorded = lock.objects if lock else {}
-        known_costs = {name: cost_of(built.size) for name, built in recorded.items()}
+        known_costs = {name: estimate_compile_cost(built.size) for name, built in recorded.items()}
         default = _mean(list(known_costs.values())) if known_costs else TYPICAL_COST
         for task in folder_plan.tasks:
             costs[task.label] = known_costs.get(task.name, default)
@@ -36,7 +36,7 @@ def batches_of(plan: Plan, costs: Mapping[str, float], cores: int) -> list[list[
     ordered = []
     for tasks in sorted(tasks_by_folder, key=mean_cost, reverse=True):
         ordered += tasks
-    return cut(ordered, [costs[task.label] for task in ordered], cores)
+    return split_into_batches(ordered, [costs[task.label] for task in ordered], cores)
 
 
 def _mean(values: list[float]) -> float:

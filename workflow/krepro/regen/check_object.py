@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from krepro.common import Json
-from krepro.common.answers import Compiled, Failed
 from krepro.common.digests import sha256
+from krepro.common.responses import Compiled, Failed
 from krepro.errors import FormatError
 from krepro.formats import code_object
 from krepro.formats.code_object import CodeObject
@@ -17,23 +17,23 @@ from krepro.model.op import Op
 
 
 def check_object(
-    op: Op, target: str, instance: Instance, answer: Compiled, code: bytes
+    op: Op, target: str, instance: Instance, compiled: Compiled, code: bytes
 ) -> BuiltObject | Failed:
     """Return the lock entry of an object that passes every check, or else the reason it fails.
 
-    `code` is the answer's own code, or the pinned bytes that are recorded in its place.
+    `code` is the code that was compiled, or the pinned bytes that are recorded in its place.
     """
-    if fault := next(_find_spec_faults(instance, answer.spec), None):
+    if fault := next(_find_spec_faults(instance, compiled.spec), None):
         return Failed(fault)
     try:
         parsed = code_object.read(code)
     except FormatError as error:
         return Failed(f"the compiler's output {error}")
-    if breaches := list(op.contract.breaches(parsed, target, answer.symbol)):
-        return Failed("; ".join(breaches))
-    built = _create_entry(op, instance, answer, code, parsed)
+    if violations := list(op.contract.violations(parsed, target, compiled.symbol)):
+        return Failed("; ".join(violations))
+    built = _create_entry(op, instance, compiled, code, parsed)
     try:
-        launches = op.contract.launches(built.kernels, answer.launches, answer.spec, target)
+        launches = op.contract.launches(built.kernels, compiled.launches, compiled.spec, target)
     except FormatError as error:
         return Failed(str(error))
     return replace(built, launches=launches)
@@ -47,7 +47,7 @@ def _find_spec_faults(instance: Instance, spec: Json) -> Iterator[str]:
                 f"its name says that {field} is {key_text(assumed)}, but the spec has "
                 f"{key_text(spec.get(field))}; set {field} in its row or under `defaults`"
             )
-    for field, cell in instance.picked_by.items():
+    for field, cell in instance.filter_cells.items():
         if field not in instance.row and spec.get(field, cell) != cell:
             yield (
                 f"its table says that {field} is {key_text(cell)}, but `where` only picks rows, so the "
@@ -63,13 +63,13 @@ def _find_spec_faults(instance: Instance, spec: Json) -> Iterator[str]:
             )
 
 
-def create_unchecked_entry(op: Op, instance: Instance, answer: Compiled) -> BuiltObject:
+def create_unchecked_entry(op: Op, instance: Instance, compiled: Compiled) -> BuiltObject:
     """Return an object's lock entry without checking it. Its launches are the traced ones."""
-    return _create_entry(op, instance, answer, answer.code, code_object.read(answer.code))
+    return _create_entry(op, instance, compiled, compiled.code, code_object.read(compiled.code))
 
 
 def _create_entry(
-    op: Op, instance: Instance, answer: Compiled, code: bytes, parsed: CodeObject
+    op: Op, instance: Instance, compiled: Compiled, code: bytes, parsed: CodeObject
 ) -> BuiltObject:
     return BuiltObject(
         name=instance.name,
@@ -77,13 +77,13 @@ def _create_entry(
         sha256=sha256(code),
         size=len(code),
         priority=instance.priority,
-        row=answer.row,
-        spec=answer.spec,
-        ir_sha256=answer.ir_sha256,
-        inputs=answer.observation.inputs,
-        kernels=op.contract.ordered_kernels(parsed, answer.symbol),
-        gap=answer.observation.gap,
+        row=compiled.row,
+        spec=compiled.spec,
+        ir_sha256=compiled.ir_sha256,
+        inputs=compiled.observation.inputs,
+        kernels=op.contract.ordered_kernels(parsed, compiled.symbol),
+        gap=compiled.observation.gap,
         features=parsed.features,
-        definitions=answer.definitions if op.producer.binds_spec else None,
-        launches=answer.launches,
+        definitions=compiled.definitions if op.producer.binds_spec else None,
+        launches=compiled.launches,
     )

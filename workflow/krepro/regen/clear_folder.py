@@ -17,7 +17,7 @@ from krepro.model.lock import Lock
 from krepro.producers import is_imported
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import (
-    is_the_same_file,
+    are_hard_links,
     list_files,
     read_if_present,
     remove_empty_folders,
@@ -42,11 +42,11 @@ class FolderCleaner:
             return
         names = []
         for name, entry in list_files(old).items():
-            if new and is_the_same_file(entry.path, f"{new}/{name}"):
+            if new and are_hard_links(entry.path, f"{new}/{name}"):
                 os.unlink(entry.path)
             else:
                 names.append(name)
-        claims = manifest.claims_of(read_if_present(old / MANIFEST))
+        claims = manifest.read_claims(read_if_present(old / MANIFEST))
         compiled = self._list_compiled(folder, claims) if set(names) - {MANIFEST} else set()
         # The manifest is removed last, because a retry after an interruption needs it.
         for name in sorted(names, key=lambda name: name == MANIFEST):

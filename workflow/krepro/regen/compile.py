@@ -4,23 +4,23 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from krepro.common.answers import Compiled, Failed, Skipped
 from krepro.common.cache import Cache
+from krepro.common.responses import Compiled, Failed, Skipped
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, SkippedRow
 from krepro.model.workspace import Workspace
 from krepro.regen import object_cache, pins
 from krepro.regen.check_object import check_object
-from krepro.regen.failure_logs import log_of
+from krepro.regen.failure_logs import object_log_path
 from krepro.regen.plan import Plan
-from krepro.regen.stable_answers import compile_verified
+from krepro.regen.stability import compile_verified
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_unchanged
 
 
 @dataclass(frozen=True)
-class Made:
+class ReadyObject:
     """An object that is ready to be recorded."""
 
     folder: Folder
@@ -61,7 +61,7 @@ class Skip:
         return f"{self.folder.path}/{self.row.name}"
 
 
-Result = Made | Skip | Failure
+Result = ReadyObject | Skip | Failure
 
 
 class Compilation:
@@ -86,14 +86,14 @@ class Compilation:
             toolchain_check = pool.submit(require_unchanged, [task.setup for task in tasks])
             try:
                 uncached = [task for task in tasks if self._look_up(task) is None]
-                answers = list(self._worker.validate(uncached))
+                outcomes = list(self._worker.validate(uncached))
             finally:
                 # A changed toolchain is the better explanation of any other error, so it wins.
                 toolchain_check.result()
         failures = []
-        for task, answer in answers:
-            if isinstance(answer, Failed):
-                failures.append(self._log_failure(task, answer))
+        for task, outcome in outcomes:
+            if isinstance(outcome, Failed):
+                failures.append(self._log_failure(task, outcome))
         return failures
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[Result]:
@@ -104,29 +104,33 @@ class Compilation:
                 yield self._accept_object(task, cached, is_cached=True)
             else:
                 uncached.append(task)
-        for task, answer in compile_verified(self._worker, uncached):
-            yield self._accept_answer(task, answer)
+        for task, outcome in compile_verified(self._worker, uncached):
+            yield self._accept_outcome(task, outcome)
 
     def _look_up(self, task: Task) -> Compiled | None:
-        """Return a task's cached answer, or None if there is none or the cache must not be used."""
+        """Return a task's cached outcome, or None if there is none or the cache must not be used."""
         folder_plan = self._folder_plans[task.folder]
         if folder_plan.is_fresh or task.name in folder_plan.state.data.unfit:
             return None
         return object_cache.look_up(self._cache, self._workspace, task)
 
-    def _accept_answer(self, task: Task, answer: Compiled | Skipped | Failed) -> Result:
-        """Convert a worker's answer to a result, and store a compiled object in the cache."""
-        if isinstance(answer, Failed):
-            return self._log_failure(task, answer)
-        if isinstance(answer, Skipped):
+    def _accept_outcome(self, task: Task, outcome: Compiled | Skipped | Failed) -> Result:
+        """Convert a worker's outcome to a result, and store a compiled object in the cache."""
+        if isinstance(outcome, Failed):
+            return self._log_failure(task, outcome)
+        if isinstance(outcome, Skipped):
             row = self._instances[task.folder, task.name].as_written
-            observation = answer.observation
-            skipped = SkippedRow(task.name, row, answer.reason, observation.inputs, observation.gap)
+            observation = outcome.observation
+            skipped = SkippedRow(
+                task.name, row, outcome.reason, observation.inputs, observation.gap
+            )
             return Skip(task.folder, skipped)
-        object_cache.store(self._cache, task, answer)
-        return self._accept_object(task, answer, is_cached=False)
+        object_cache.store(self._cache, task, outcome)
+        return self._accept_object(task, outcome, is_cached=False)
 
-    def _accept_object(self, task: Task, answer: Compiled, *, is_cached: bool) -> Made | Failure:
+    def _accept_object(
+        self, task: Task, outcome: Compiled, *, is_cached: bool
+    ) -> ReadyObject | Failure:
         """Check a compiled object, and return it ready to be recorded.
 
         If the object is pinned and its sources are unchanged, the pinned bytes take its place.
@@ -134,20 +138,20 @@ class Compilation:
         folder = task.folder
         op = self._folder_plans[folder].op
         instance = self._instances[folder, task.name]
-        code = answer.code
-        built = check_object(op, folder.target, instance, answer, code)
+        code = outcome.code
+        built = check_object(op, folder.target, instance, outcome, code)
         pin = op.pins.get((folder.target, task.name))
         if (
             isinstance(built, BuiltObject)
             and pin is not None
             and pin.sha256 != built.sha256
-            and pins.still_holds(self._workspace, op, folder, task.setup.recipe, built)
+            and pins.pin_still_holds(self._workspace, op, folder, task.setup.recipe, built)
         ):
             code = pins.read_pinned_object(self._workspace, op, folder, task.name)
-            built = check_object(op, folder.target, instance, answer, code)
+            built = check_object(op, folder.target, instance, outcome, code)
         if isinstance(built, Failed):
             return self._log_failure(task, built)
-        return Made(folder, built, code, is_cached, answer.observation.warnings)
+        return ReadyObject(folder, built, code, is_cached, outcome.observation.warnings)
 
     def _log_failure(self, task: Task, failed: Failed) -> Failure:
         """Write a failed task's log file, and return the failure."""
@@ -158,7 +162,7 @@ class Compilation:
                 cause += (
                     f"; a compile does not see into a target's folder, so move {name} out of it"
                 )
-        log = log_of(task.label)
+        log = object_log_path(task.label)
         header = f"object: {task.label}\nrow: {task.row.values} at {place}\ncause: {cause}\n\n"
         write_atomically(self._workspace.root / log, (header + failed.output).encode())
         return Failure(task.folder, task.name, place, cause, log)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from krepro.common import Json
-from krepro.common.answers import Compiled, Failed
-from krepro.common.orders import Row
+from krepro.common.requests import Row
+from krepro.common.responses import Compiled, Failed
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import yaml_text
 from krepro.model.filters import Filters
@@ -55,18 +55,18 @@ def compile_one(workspace: Workspace, request: Request, notify: Callable[[str], 
     task = Task(folder, instance.name, row, setup, listings=request.listings)
     with scratch_worker(workspace.root) as worker:
         foreground = replace(worker, terminal=request.terminal, debugs_errors=request.debugs_errors)
-        ((_, answer),) = foreground.compile([task])
-    if isinstance(answer, Failed):
-        refused = "refused: " if answer.is_refusal else ""
-        raise CheckFailedError(f"{task.label}: {refused}{answer.cause}")
-    assert isinstance(answer, Compiled)
+        ((_, outcome),) = foreground.compile([task])
+    if isinstance(outcome, Failed):
+        refused = "refused: " if outcome.is_refusal else ""
+        raise CheckFailedError(f"{task.label}: {refused}{outcome.cause}")
+    assert isinstance(outcome, Compiled)
 
-    built = check_object(op, folder.target, instance, answer, answer.code)
+    built = check_object(op, folder.target, instance, outcome, outcome.code)
     if isinstance(built, Failed):
         # The object is returned all the same, because its listing helps to find the fault.
-        unchecked = create_unchecked_entry(op, instance, answer)
-        return Outcome(folder, unchecked, answer.code, answer.listings, built.cause)
-    return Outcome(folder, built, answer.code, answer.listings, breach=None)
+        unchecked = create_unchecked_entry(op, instance, outcome)
+        return Outcome(folder, unchecked, outcome.code, outcome.listings, built.cause)
+    return Outcome(folder, built, outcome.code, outcome.listings, breach=None)
 
 
 def _select_row(

@@ -14,7 +14,7 @@ _PARTIAL = "build/partial"
 _LOGS = "build/logs"
 
 
-def log_of(label: str) -> str:
+def object_log_path(label: str) -> str:
     """Return the path of an object's log file, relative to the workspace."""
     return f"{_LOGS}/{label}.log"
 
@@ -29,7 +29,7 @@ def write_partial_folder(root: Path, folder: Folder, objects: Mapping[str, bytes
 def remove_object_logs(root: Path, labels: Iterable[str]) -> None:
     """Remove the log files of the objects with these labels."""
     for label in labels:
-        (root / log_of(label)).unlink(missing_ok=True)
+        (root / object_log_path(label)).unlink(missing_ok=True)
 
 
 def clean_up_folders(root: Path, folders: Iterable[Folder]) -> None:

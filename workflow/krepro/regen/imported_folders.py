@@ -16,8 +16,8 @@ from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.repairs import fetch_every_version, import_again, pull
 from krepro.model.workspace import Workspace
-from krepro.workspace.merges import find_files_removed_by_merge, sides_of_lock
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.merges import find_files_removed_by_merge, read_lock_sides
+from krepro.workspace.stored_objects import find_stored_object
 
 
 def create_imported_entry(op: Op, file: str, content: bytes, code: CodeObject) -> BuiltObject:
@@ -51,7 +51,7 @@ def read_recorded_digests(workspace: Workspace, folder: Folder) -> dict[str, lis
         if path.startswith(prefix):
             digests[path.removeprefix(prefix)] = versions
     digests.pop(MANIFEST, None)
-    for lock in sides_of_lock(workspace, folder):
+    for lock in read_lock_sides(workspace, folder):
         for built in lock.objects.values():
             digests.setdefault(built.file, [built.sha256])
     return digests
@@ -89,7 +89,7 @@ def _load_object(
             f"{path}: the branches hold different versions of it; delete the line of the unwanted "
             f"version from {folder.digests}, and run `snakemake regen` again"
         )
-    content = stored_object(workspace, folder, file, digests[0], search=True)
+    content = find_stored_object(workspace, folder, file, digests[0], search=True)
     if content is None:
         last_resort = f"`{import_again(folder)}`"
         if op.has_source:

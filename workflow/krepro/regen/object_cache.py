@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from krepro import bundled
-from krepro.common.answers import FORM, Compiled, decode, encode
 from krepro.common.cache import Cache
 from krepro.common.digests import digest_of, sha256
+from krepro.common.responses import RESPONSE_FORMAT, Compiled, decode, encode
 from krepro.model.workspace import Workspace
 from krepro.toolchain.client import Task
 
@@ -19,27 +19,27 @@ from krepro.toolchain.client import Task
 _MAX_VERSIONS_PER_ROW = 8
 _PACKAGES_RUN_IN_WORKER = ("authoring", "common", "worker")
 
-_Version = tuple[str, Compiled]  # an object's SHA-256, and its answer without the code
+_Version = tuple[str, Compiled]  # an object's SHA-256, and its record without the code
 
 
 def look_up(cache: Cache, workspace: Workspace, task: Task) -> Compiled | None:
-    """Return the answer of an earlier compile of this task whose inputs are all unchanged."""
-    for digest, answer in _read_versions(cache, task):
-        if not workspace.changes(answer.observation.inputs):
+    """Return the result of an earlier compile of this task whose inputs are all unchanged."""
+    for digest, compiled in _read_versions(cache, task):
+        if not workspace.changes(compiled.observation.inputs):
             code = cache.get("code", digest)
-            return None if code is None else replace(answer, code=code)
+            return None if code is None else replace(compiled, code=code)
     return None
 
 
-def store(cache: Cache, task: Task, answer: Compiled) -> None:
-    """Store an answer, unless its compile may have had inputs that the answer does not list."""
-    observation = answer.observation
+def store(cache: Cache, task: Task, compiled: Compiled) -> None:
+    """Store a compiled object, unless its compile may have had inputs that its record does not list."""
+    observation = compiled.observation
     if observation.gap or observation.left_behind:
         return
-    digest = sha256(answer.code)
-    cache.put("code", digest, answer.code)
+    digest = sha256(compiled.code)
+    cache.put("code", digest, compiled.code)
     # Warnings are about this machine, and other machines may share the cache.
-    newest = replace(answer, code=b"", observation=replace(observation, warnings=()))
+    newest = replace(compiled, code=b"", observation=replace(observation, warnings=()))
     versions = [(digest, newest)]
     for older_digest, older in _read_versions(cache, task):
         if older.observation.inputs != observation.inputs:
@@ -48,7 +48,7 @@ def store(cache: Cache, task: Task, answer: Compiled) -> None:
 
 
 def _read_versions(cache: Cache, task: Task) -> tuple[_Version, ...]:
-    """Return a row's cached answers, newest first. Each one has different inputs."""
+    """Return a row's cached results, newest first. Each one has different inputs."""
     content = cache.get("rows", _cache_key(task))
     versions: tuple[_Version, ...] = decode(content) if content else ()
     return versions
@@ -59,7 +59,7 @@ def _cache_key(task: Task) -> str:
     recipe = task.setup.recipe
     tools = [recipe.compiler_identity, task.setup.toolchain.python_version, _worker_digest()]
     row = [task.folder.path, task.row.values, task.row.cells]
-    return digest_of([FORM, *tools, recipe.settings, *row])
+    return digest_of([RESPONSE_FORMAT, *tools, recipe.settings, *row])
 
 
 @functools.cache

@@ -21,11 +21,11 @@ from krepro.storage.files import read_if_present
 from krepro.toolchain import libraries
 from krepro.toolchain.setup import setup_for
 from krepro.workspace.changes import changed_inputs
-from krepro.workspace.merges import read_committed_locks, sides_of_lock
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.merges import read_committed_locks, read_lock_sides
+from krepro.workspace.stored_objects import find_stored_object
 
 
-def still_holds(
+def pin_still_holds(
     workspace: Workspace, op: Op, folder: Folder, recipe: Recipe, compiled: BuiltObject
 ) -> bool:
     """Return whether the pinned object was built from the same sources as the one just compiled.
@@ -35,7 +35,7 @@ def still_holds(
     pin has lapsed if the lock records another object of that name. Otherwise it is an error.
     """
     pin = op.pins[folder.target, compiled.name]
-    current_locks = list(sides_of_lock(workspace, folder))
+    current_locks = list(read_lock_sides(workspace, folder))
     was_recorded = False
     for lock in itertools.chain(current_locks, read_committed_locks(workspace, folder)):
         recorded = lock.trusted.get(compiled.name)
@@ -46,7 +46,7 @@ def still_holds(
     if was_recorded:
         return False
 
-    claims = manifest.claims_of(workspace.read(f"{folder.path}/{MANIFEST}"))
+    claims = manifest.read_claims(workspace.read(f"{folder.path}/{MANIFEST}"))
     if claims and claims.digests.get(compiled.file) == pin.sha256:
         return _matches_manifest(claims, op, folder, recipe, compiled)
 
@@ -67,7 +67,7 @@ def read_pinned_object(workspace: Workspace, op: Op, folder: Folder, name: str) 
     """Return a pinned object's bytes, and raise if this machine has no copy of them."""
     pin = op.pins[folder.target, name]
     file = f"{name}.hsaco"
-    content = stored_object(workspace, folder, file, pin.sha256, search=True)
+    content = find_stored_object(workspace, folder, file, pin.sha256, search=True)
     if content is None:
         raise CheckFailedError(
             f"{folder.path}/{file}: is pinned, so it is never replaced, but this machine has no copy; "
@@ -123,7 +123,7 @@ def _matches_manifest(
     A manifest lists the inputs of all its objects together, so the object's need only be a subset.
     """
     new_manifest = manifest.write(op, folder.target, recipe, {compiled.name: compiled})
-    new_claims = manifest.claims_of(new_manifest)
+    new_claims = manifest.read_claims(new_manifest)
     assert new_claims is not None
     return (
         new_claims.producer == claims.producer

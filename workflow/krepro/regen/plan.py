@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from krepro.common.cache import Cache
-from krepro.common.orders import Row
+from krepro.common.requests import Row
 from krepro.errors import CheckFailedError, KreproError
 from krepro.model import old_formats
 from krepro.model.filters import Filters
@@ -17,9 +17,9 @@ from krepro.regen import pins
 from krepro.toolchain.client import Task
 from krepro.toolchain.recipes import recipe_for
 from krepro.toolchain.setup import setup_for
-from krepro.workspace.checks.leftovers import leftovers, orphans
+from krepro.workspace.checks.leftovers import check_leftovers, find_orphans
 from krepro.workspace.folder_state import FolderState, inspect_folder
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.stored_objects import find_stored_object
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Goal:
 
     filters: Filters = field(default_factory=Filters)
     named: frozenset[Folder] = frozenset()  # folders whose pointers were given as targets
-    is_only_the_named: bool = False
+    selects_only_named: bool = False
     is_all_fresh: bool = False
     fresh: frozenset[Folder] = frozenset()
     keeps_going: bool = False  # record each folder that builds completely, even if others fail
@@ -58,7 +58,7 @@ class FolderPlan:
         """Return the bytes of a recorded object that stays, and raise if they are gone."""
         if self.op.is_pinned(self.folder.target, built):
             return pins.read_pinned_object(workspace, self.op, self.folder, built.name)
-        content = stored_object(workspace, self.folder, built.file, built.sha256)
+        content = find_stored_object(workspace, self.folder, built.file, built.sha256)
         if content is None:
             raise CheckFailedError(
                 f"{self.folder.path}/{built.file}: changed during the regeneration; "
@@ -137,18 +137,18 @@ def plan(
             result.skipped.extend(state.skipped.values())
             result.reasons.extend(warnings)
             unchanged += len(state.current)
-    result.reasons.extend(leftovers(workspace, result.removed))
+    result.reasons.extend(check_leftovers(workspace, result.removed))
     return replace(result, unchanged=unchanged)
 
 
 def _select_folders(workspace: Workspace, goal: Goal) -> list[Folder]:
     """Return the folders that a goal selects, including those that no op declares any more."""
-    selected = goal.filters.among(workspace, orphans(workspace))
+    selected = goal.filters.among(workspace, find_orphans(workspace))
     for folder in sorted(goal.named):
         require_covered(workspace, goal.filters, folder)
     if goal.filters.names:
         return _select_by_object_names(workspace, goal.filters, selected)
-    if goal.is_only_the_named:
+    if goal.selects_only_named:
         return [folder for folder in selected if folder in goal.named]
     return selected
 
@@ -167,7 +167,7 @@ def _select_by_object_names(
         all_names.update(names)
         if any(map(filters.includes_name, names)):
             selected.append(folder)
-    filters.require_names_among(all_names)
+    filters.require_known_names(all_names)
     return selected
 
 
@@ -181,7 +181,7 @@ def require_covered(workspace: Workspace, filters: Filters, folder: Folder) -> N
         raise KreproError(
             f"{folder.pointer}: no op declares it; {suggest(folder.pointer, pointers)}"
         )
-    if filters.names or not filters.widened(workspace.folders()).includes(folder):
+    if filters.names or not filters.with_serving_targets(workspace.folders()).includes(folder):
         raise KreproError(
             f"{folder.pointer}: is asked for, but `ops`, `targets` or `names` leaves it out; "
             "drop that setting"
@@ -198,7 +198,7 @@ def _can_be_renewed(workspace: Workspace, state: FolderState) -> bool:
     if not (old_formats.needs_upgrade(lock) or is_in_doubt or has_unobserved_skip):
         return False
     op = workspace.ops[state.folder.op_path]
-    return not op.has_source or setup_for(workspace, op).is_at_hand
+    return not op.has_source or setup_for(workspace, op).is_installed
 
 
 def _plan_folder(

@@ -13,18 +13,18 @@ from krepro.formats import json_text
 from krepro.model import old_formats
 from krepro.model.finding import errors_in
 from krepro.model.folder import Folder
-from krepro.model.launches import gap_in_words
+from krepro.model.launches import describe_gap
 from krepro.model.lock import BuiltObject, SkippedRow
 from krepro.model.workspace import Workspace
 from krepro.regen import failure_logs, imported_folders
-from krepro.regen.compile import Failure, Made, Result, Skip
+from krepro.regen.compile import Failure, ReadyObject, Result, Skip
 from krepro.regen.plan import FolderPlan, Plan
 from krepro.regen.swap import NewFolder, lock_and_recover, swap
 from krepro.storage.files import cache_folder, write_atomically
 from krepro.toolchain.recipes import recipe_for
 from krepro.workspace.checks.prebuilt_rows import check_rows_match_objects
 from krepro.workspace.merges import add_merge_rules
-from krepro.workspace.stored_objects import in_its_folder
+from krepro.workspace.stored_objects import read_from_folder
 
 SUMMARY = "build/regen.json"
 _SUMMARY_VERSION = 1
@@ -130,7 +130,7 @@ def _list_skipped_rows(results: list[Result]) -> list[SkippedRow]:
 
 def _summarise(plan: Plan, results: list[Result]) -> Summary:
     """Return the summary of the results, before any folder is recorded."""
-    objects = [result for result in results if isinstance(result, Made)]
+    objects = [result for result in results if isinstance(result, ReadyObject)]
     cached = sum(made.is_cached for made in objects)
     skipped = [*plan.skipped, *_list_skipped_rows(results)]
     warnings: set[str] = set()
@@ -147,12 +147,12 @@ def _summarise(plan: Plan, results: list[Result]) -> Summary:
     )
 
 
-def _list_launch_warnings(objects: list[Made]) -> Iterator[str]:
+def _list_launch_warnings(objects: list[ReadyObject]) -> Iterator[str]:
     """Yield one warning for each distinct gap in the objects' launches."""
     labels_by_gap: dict[str, set[str]] = {}
     for made in objects:
         for launch in made.built.launches:
-            if gap := gap_in_words(launch):
+            if gap := describe_gap(launch):
                 labels_by_gap.setdefault(gap, set()).add(made.label)
     for gap, labels in labels_by_gap.items():
         others = f" and {len(labels) - 1} more" if len(labels) > 1 else ""
@@ -245,7 +245,7 @@ def _read_objects_in_place(workspace: Workspace, plan: FolderPlan) -> dict[str, 
     """Return the objects to keep that the folder already holds intact, by file name."""
     contents = {}
     for built in plan.keep.values():
-        if content := in_its_folder(workspace, plan.folder, built.file, built.sha256):
+        if content := read_from_folder(workspace, plan.folder, built.file, built.sha256):
             contents[built.file] = content
     return contents
 
@@ -259,7 +259,7 @@ def _collect_current_objects(
         content = in_place.get(built.file) or plan.read_object(workspace, built)
         objects.append((built, content))
     for result in results:
-        if isinstance(result, Made):
+        if isinstance(result, ReadyObject):
             objects.append((result.built, result.code))
     return objects
 

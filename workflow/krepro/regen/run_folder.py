@@ -18,8 +18,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from krepro.storage.file_lock import hold, holding, is_held
 from krepro.storage.files import read_if_present, write_atomically
-from krepro.storage.mutex import hold, holding, is_held
 
 RUNS = "build/runs"
 LOGS = "build/logs/runs"
@@ -29,7 +29,7 @@ _PROGRESS_FILE = "progress"
 _PROGRESS_ENTRY = struct.Struct("<f?")  # a finished object's cost, and whether it failed
 
 
-def new_name() -> str:
+def new_run_name() -> str:
     """Return a unique name for a run. Names sort by their time of creation."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 

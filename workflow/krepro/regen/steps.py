@@ -20,18 +20,18 @@ from pathlib import Path
 from krepro.common.cache import Cache
 from krepro.errors import CheckFailedError, KreproError
 from krepro.model.finding import errors_in
-from krepro.model.progress import Progress, Standing, Step, unwatched
+from krepro.model.progress import Progress, ProgressSnapshot, Step, ignore_progress
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.regen.batching import batches_of, costs_of
 from krepro.regen.compile import Compilation, Failure, Result, Skip
 from krepro.regen.plan import Goal, Plan, plan
 from krepro.regen.record import SUMMARY, Summary, record
-from krepro.regen.run_folder import Run, new_name
+from krepro.regen.run_folder import Run, new_run_name
 from krepro.regen.swap import lock_and_recover
 from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
-from krepro.toolchain.batches import meanwhile
+from krepro.toolchain.batches import run_in_background
 from krepro.toolchain.client import Task, Worker
 from krepro.workspace import locking
 from krepro.workspace.checks.settings import check_settings, require_supported_keys
@@ -60,7 +60,7 @@ class Work:
 # Step 1: plan
 
 
-def prepare(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
+def plan_work(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
     """Plan a regeneration, and split its compiles into batches for `cores` cores.
 
     Unless this is a dry run, an interrupted regeneration is completed first.
@@ -94,19 +94,19 @@ def _require_attached(planned: Plan) -> None:
     """Raise if the plan would replace adopted objects that `krepro attach` has not compared."""
     for folder_plan in planned.folders:
         op = folder_plan.op
-        if op.awaits_attaching:
+        if op.needs_attach:
             raise CheckFailedError(
                 f"{op.file}: has a source now, and a regeneration would replace its adopted objects; "
                 f"run `{command('krepro', 'attach', op.path)}` to compare them first"
             )
 
 
-def hand_over(run: Run, work: Work) -> None:
+def save_work(run: Run, work: Work) -> None:
     """Save the work in the folder of a run that has begun, for the run's jobs to load."""
     run.save(_WORK, work)
 
 
-def work_of(run: Run) -> Work:
+def load_work(run: Run) -> Work:
     """Load the work that the first step saved in a run's folder."""
     work: Work = run.load(_WORK)
     return work
@@ -171,7 +171,7 @@ def _progress_event(result: Result) -> str:
 # Step 4: record
 
 
-def finish(run: Run, work: Work) -> Summary:
+def record_results(run: Run, work: Work) -> Summary:
     """Record the results of all batches, and mark the run as recorded unless an object failed."""
     results = _load_results(run, work)
     summary = record(work.workspace, work.plan, results, keeps_going=work.goal.keeps_going)
@@ -191,7 +191,7 @@ def _load_results(run: Run, work: Work) -> Iterator[Result]:
 # Running steps 2 to 4 in one process
 
 
-def all_steps(run: Run, work: Work, progress: Progress = unwatched) -> Summary:
+def run_steps(run: Run, work: Work, progress: Progress = ignore_progress) -> Summary:
     """Validate, compile and record in this process, with one thread for each batch.
 
     To save start-up time, the worker that validates also compiles the first batch, and DVC is
@@ -203,23 +203,23 @@ def all_steps(run: Run, work: Work, progress: Progress = unwatched) -> Summary:
             progress(step)
 
     if work.batches:
-        with _new_worker(run, work).kept_running() as worker:
+        with _new_worker(run, work).reuse_processes() as worker:
             validate(run, work, worker)
             numbers = range(1, len(work.batches))
             other_batches = [functools.partial(compile_and_report, number) for number in numbers]
-            with meanwhile(import_dvc, *other_batches):
+            with run_in_background(import_dvc, *other_batches):
                 compile_and_report(0, worker)
-    return finish(run, work)
+    return record_results(run, work)
 
 
-def complete(work: Work) -> Summary:
+def run_to_completion(work: Work) -> Summary:
     """Validate, compile and record in a new run, and remove that run's folder afterwards."""
     if not work.batches:
         return record(work.workspace, work.plan, (), keeps_going=work.goal.keeps_going)
-    run = Run(work.workspace.root, new_name())
+    run = Run(work.workspace.root, new_run_name())
     run.begin()
     try:
-        return all_steps(run, work)
+        return run_steps(run, work)
     finally:
         run.end()
 
@@ -232,14 +232,14 @@ def is_compiled(run: Run, work: Work) -> bool:
     return all((run.folder / batch_file(number)).exists() for number in range(len(work.batches)))
 
 
-def standing(run: Run, work: Work) -> Standing | None:
+def measure_progress(run: Run, work: Work) -> ProgressSnapshot | None:
     """Return the progress of all batches together, or None once they have all ended."""
     if is_compiled(run, work):
         return None
     finished = run.list_finished()
     failed = sum(has_failed for _, has_failed in finished)
     share = sum(cost for cost, _ in finished) / sum(work.costs.values())
-    return Standing(len(finished), len(work.costs), failed, min(share, 1))
+    return ProgressSnapshot(len(finished), len(work.costs), failed, min(share, 1))
 
 
 def require_current(work: Work) -> None:

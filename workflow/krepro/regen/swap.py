@@ -29,7 +29,7 @@ from krepro.regen.clear_folder import FolderCleaner
 from krepro.storage import unpublished
 from krepro.storage.dvc import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
-    link_if_alone,
+    link_if_unshared,
     list_files,
     move,
     read_if_present,
@@ -43,7 +43,7 @@ from krepro.workspace.checks.leftovers import DVC_LOCK, JOURNAL
 from krepro.workspace.checks.settings import require_supported_keys
 from krepro.workspace.old_folders import move_out_of_the_checkout
 from krepro.workspace.quarantine import quarantine_folder
-from krepro.workspace.stored_objects import in_its_folder
+from krepro.workspace.stored_objects import read_from_folder
 
 _JOURNAL_VERSION = 1
 _RECORD_SUFFIXES = (LOCK_SUFFIX, DIGESTS_SUFFIX, POINTER_SUFFIX)
@@ -137,14 +137,14 @@ def _stage_folder(
     lock_text = lock_file.write(lock)
     remote = _choose_remote(workspace, new)
     new_pointer = Pointer(new.target, lock.contents, remote, _is_pushed(workspace, folder))
-    pointer_text = new_pointer.in_place_of(workspace.read(folder.pointer) or b"")
+    pointer_text = new_pointer.to_bytes_replacing(workspace.read(folder.pointer) or b"")
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
 
     (staging / "new").mkdir(parents=True)
     old = workspace.root / folder.path
     # A hard link costs far less than a copy, and DVC already knows the linked file's hash.
     for name in new.in_place:
-        if link_if_alone(f"{old}/{name}", f"{staging}/new/{name}"):
+        if link_if_unshared(f"{old}/{name}", f"{staging}/new/{name}"):
             del files[name]
     tree = {f"new/{name}": content for name, content in files.items()}
     tree[f"new{LOCK_SUFFIX}"] = lock_text
@@ -198,7 +198,7 @@ def _is_pushed(workspace: Workspace, folder: Folder) -> bool:
     """
     own = workspace.root / folder.pointer
     pointers = [own] if own.exists() else own.parent.glob(f"gfx*{POINTER_SUFFIX}")
-    return not any(pointer.is_kept_back(read_if_present(path) or b"") for path in pointers)
+    return not any(pointer.is_push_disabled(read_if_present(path) or b"") for path in pointers)
 
 
 def _remove_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
@@ -220,12 +220,12 @@ def _back_up_irreplaceable_objects(workspace: Workspace, new: NewFolder, lock: L
     """
     for name, built in new.objects.items():
         if not lock.has_source_of(built):
-            unpublished.hold(workspace.root, built.sha256, new.code[name])
+            unpublished.save_copy(workspace.root, built.sha256, new.code[name])
     for (target, name), pin in new.op.pins.items():
         if target != new.target:
             continue
-        if code := in_its_folder(workspace, new.folder, f"{name}.hsaco", pin.sha256):
-            unpublished.hold(workspace.root, pin.sha256, code)
+        if code := read_from_folder(workspace, new.folder, f"{name}.hsaco", pin.sha256):
+            unpublished.save_copy(workspace.root, pin.sha256, code)
 
 
 def _apply_journal(root: Path, dvc: DvcProject) -> list[str]:

@@ -94,7 +94,7 @@ def versions_at(history: History, commits: Iterable[str]) -> list[Version]:
 def working_tree_versions(history: History, git: Graph) -> list[Version]:
     """Return the version of each folder that has a pointer or a lock in the working tree."""
     paths = {folder.pointer for folder in history.folders(None)}
-    paths.update(git.files_here([f"*{POINTER_SUFFIX}"]))
+    paths.update(git.working_tree_files([f"*{POINTER_SUFFIX}"]))
     versions = []
     for path in sorted(paths):
         if folder := _folder_of(path, POINTER_SUFFIX):
@@ -116,7 +116,7 @@ def committed_versions(history: History, git: Graph) -> Iterator[Version]:
 def md5s_of_other_data(history: History, git: Graph) -> set[str]:
     """Return the MD5s in every DVC file, past or present, that is not a folder's pointer."""
     files: set[tuple[str | None, str]] = set(git.changes(_DVC_FILE_PATTERNS))
-    files.update((None, path) for path in git.files_here(_DVC_FILE_PATTERNS))
+    files.update((None, path) for path in git.working_tree_files(_DVC_FILE_PATTERNS))
     md5s = set()
     for commit, path in files:
         if not _folder_of(path, POINTER_SUFFIX):
@@ -135,7 +135,7 @@ def md5s_in_repository(git: Graph, commits: Iterable[str]) -> set[str]:
         for content in git.contents(commit, (POINTER_SUFFIX, "dvc.lock"), already_read):
             md5s |= md5s_in(content)
     for top in git.working_trees():
-        for path in Graph(top).files_here(_DVC_FILE_PATTERNS):
+        for path in Graph(top).working_tree_files(_DVC_FILE_PATTERNS):
             md5s |= md5s_in(read_if_present(top / path) or b"")
     return md5s
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from krepro.errors import KreproError
 from krepro.history.revisions import History
-from krepro.model.progress import Progress, unwatched
+from krepro.model.progress import Progress, ignore_progress
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.remote.blob_usage import BlobUsage, find_blob_usage
@@ -24,7 +24,7 @@ from krepro.storage.dvc import require_dvc
 from krepro.storage.graph import Graph
 from krepro.storage.remote import open_remote
 from krepro.workspace import default_remote
-from krepro.workspace.stored_objects import dvc_of
+from krepro.workspace.stored_objects import prepare_dvc_project
 
 
 @dataclass(frozen=True)
@@ -37,26 +37,27 @@ class GcResult:
     needs_exclusive: bool  # another project may use one of the remotes
 
 
-def collect(
+def collect_garbage(
     workspace: Workspace,
     retention: Retention,
     *,
     deletes: bool,
     is_exclusive: bool = False,
-    asks_if_behind: bool = True,
-    progress: Progress = unwatched,
+    checks_for_unfetched_refs: bool = True,
+    progress: Progress = ignore_progress,
 ) -> GcResult:
     """Plan what each remote of the workspace can lose, and delete it if `deletes` is set.
 
     With `is_exclusive`, the user states that no other project uses the remotes. With
-    `asks_if_behind`, git's remotes are asked whether this clone has all of their branches and tags.
+    `checks_for_unfetched_refs`, git's remotes are asked whether this clone has all of their
+    branches and tags.
     """
     require_dvc()
     history = History(workspace)
     git = Graph(workspace.root)
     kept = kept_revisions(git, retention)
     warnings = []
-    problem = _explain_unfetched_refs(git) if asks_if_behind else None
+    problem = _explain_unfetched_refs(git) if checks_for_unfetched_refs else None
     if problem:
         if deletes:
             raise KreproError(f"nothing was deleted, as {problem}")
@@ -74,7 +75,7 @@ def collect(
         )
 
     # Two names may stand for one store, so each remote is planned after the previous one's deletion.
-    dvc = dvc_of(workspace)
+    dvc = prepare_dvc_project(workspace)
     plans = []
     for name, versions in sorted(versions_by_remote.items()):
         if dvc.remote(name) is None:
@@ -128,7 +129,7 @@ def _require_submodules(git: Graph, kept: KeptRevisions) -> None:
 
 def _group_by_remote(workspace: Workspace, usage: BlobUsage) -> dict[str, list[AssessedVersion]]:
     """Return the versions that have a readable pointer, by the name of the pointer's remote."""
-    dvc = dvc_of(workspace)
+    dvc = prepare_dvc_project(workspace)
     by_remote: dict[str, list[AssessedVersion]] = {}
     for assessment in usage.versions:
         if tracked := assessment.version.pointer:
@@ -138,9 +139,9 @@ def _group_by_remote(workspace: Workspace, usage: BlobUsage) -> dict[str, list[A
 
 def _may_be_shared(workspace: Workspace, name: str) -> bool:
     """Return whether another project may use a remote. Only the clone's default one is private."""
-    settings = dvc_of(workspace).remote(name)
+    settings = prepare_dvc_project(workspace).remote(name)
     if settings is None:
         return False
     if settings.folder is None:
         return True
-    return settings.folder.resolve() != default_remote.folder_of(workspace.root)
+    return settings.folder.resolve() != default_remote.remote_folder(workspace.root)

@@ -13,7 +13,7 @@ from krepro.common.inputs import Inputs, Kind
 from krepro.errors import FormatError, KreproError
 from krepro.formats import yaml_text
 from krepro.history.revisions import History
-from krepro.history.temporary_copy import Copy, aside
+from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import manifest, op
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.old_formats import old_text_as_utf8
@@ -105,7 +105,7 @@ def _doubts_from_commit(
     op_paths = {version.folder.op_path for version in versions}
 
     doubts = {}
-    with contextlib.suppress(KreproError), aside(history, commit, op_paths) as copy:
+    with contextlib.suppress(KreproError), temporary_copy(history, commit, op_paths) as copy:
         copy.fill(inputs)
         for version, lock in locks.items():
             doubts[version] = _doubt_from_copy(copy, version, lock)
@@ -186,7 +186,7 @@ def _objects_ever_pinned(history: History, git: Graph) -> Iterator[_ObjectId]:
     Only the key `pinned` is read, so that a mistake elsewhere in an old op.yaml hides no pin.
     """
     files: set[tuple[str | None, str]] = set(git.changes([op.FILE]))
-    files.update((None, path) for path in git.files_here([op.FILE]))
+    files.update((None, path) for path in git.working_tree_files([op.FILE]))
     for commit, path in files:
         with contextlib.suppress(FormatError, AttributeError, LookupError, TypeError):
             content = old_text_as_utf8(history.read(commit, path) or b"")

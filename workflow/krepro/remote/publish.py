@@ -6,25 +6,25 @@ from dataclasses import dataclass, field, replace
 from krepro.history.uncommitted import untracked_inputs, untracked_records
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity, errors_in
-from krepro.model.progress import Progress, Step, unwatched
+from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
 from krepro.numerics.check import check_before_publishing
-from krepro.numerics.subjects import subjects_in
+from krepro.numerics.subjects import select_subjects
 from krepro.remote.verify_blobs import Remotes
-from krepro.shards.checks.from_locks import check_descriptors_of_locks
+from krepro.shards.checks.from_locks import check_descriptors_from_locks
 from krepro.storage import unpublished
 from krepro.storage.git import Git
 from krepro.workspace import locking
-from krepro.workspace.checks.leftovers import leftovers
+from krepro.workspace.checks.leftovers import check_leftovers
 from krepro.workspace.checks.settings import require_supported_keys
-from krepro.workspace.folder_state import FolderState, as_obstacles_to_shipping, inspect_folder
+from krepro.workspace.folder_state import FolderState, findings_for_shipping, inspect_folder
 from krepro.workspace.old_folders import move_out_of_the_checkout
-from krepro.workspace.selection import shards_with
-from krepro.workspace.stored_objects import dvc_of
+from krepro.workspace.selection import select_shards_of
+from krepro.workspace.stored_objects import prepare_dvc_project
 
 
 @dataclass(frozen=True)
-class Request:
+class PublishOptions:
     """The options of `krepro publish`."""
 
     filters: Filters
@@ -44,7 +44,9 @@ class Published:
     findings: list[Finding] = field(default_factory=list)
 
 
-def publish(workspace: Workspace, request: Request, progress: Progress = unwatched) -> Published:
+def publish(
+    workspace: Workspace, request: PublishOptions, progress: Progress = ignore_progress
+) -> Published:
     """Upload the selected folders, if every check that needs no GPU passes.
 
     Most maintainers have only some of the data, so a folder that was not pulled is not an error.
@@ -77,30 +79,30 @@ def publish(workspace: Workspace, request: Request, progress: Progress = unwatch
 
 def _check_folders(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
     """Return the findings of the checks that come before numerics and the upload."""
-    findings = list(leftovers(workspace, ()))
+    findings = list(check_leftovers(workspace, ()))
     for state in states:
         require_supported_keys(workspace, state.folder)
-        for finding in as_obstacles_to_shipping(state):
+        for finding in findings_for_shipping(state):
             if finding.code is not Code.DATA_NOT_PULLED:
                 findings.append(finding)
     if not errors_in(findings):
         locks = {state.folder: state.lock for state in states if state.lock}
         findings += untracked_inputs(workspace, locks, Severity.WARNING)
-        findings += check_descriptors_of_locks(workspace, shards_with(workspace, locks))
+        findings += check_descriptors_from_locks(workspace, select_shards_of(workspace, locks))
     return findings
 
 
 def _check_numerics(
     workspace: Workspace,
     states: list[FolderState],
-    request: Request,
+    request: PublishOptions,
     progress: Progress,
     result: Published,
 ) -> None:
     """Check the pulled objects of each op that has a reference, and add the outcome to `result`."""
     pulled = [state.folder for state in states if state.data.sound]
     folders = [folder for folder in pulled if workspace.ops[folder.op_path].reference]
-    subjects = subjects_in(workspace, folders, Filters())
+    subjects = select_subjects(workspace, folders, Filters())
     subjects = replace(subjects, findings=errors_in(subjects.findings))
     checked = check_before_publishing(workspace, subjects, request.jobs, progress)
     result.passed_numerics = checked.passed
@@ -123,7 +125,9 @@ def _upload(
     remotes.announce(readers, Git(workspace.root).head())
     remotes.wait_for_gc(pointers)
     if pointers:
-        dvc_of(workspace).push(state.folder.pointer for state in states if state.data.sound)
+        prepare_dvc_project(workspace).push(
+            state.folder.pointer for state in states if state.data.sound
+        )
     problems = _verify_and_repair(workspace, remotes, states, progress, result)
     # A `gc` that started meanwhile may have deleted blobs, so verify again after it has ended.
     while remotes.wait_for_gc(pointers):
@@ -149,7 +153,7 @@ def _verify_and_repair(
             result.repaired += remotes.upload(state.folder, state.pointer, files)
             problems = list(remotes.check(state))
         if not problems:
-            unpublished.release(workspace.root, state.lock.digests().values())
+            unpublished.delete_copies(workspace.root, state.lock.digests().values())
         findings += problems
         event = "FAILED" if problems else "read"
         progress(Step(done, len(states), event, state.folder.path, has_failed=bool(problems)))

@@ -1,37 +1,39 @@
 """Put an earlier revision's objects back on their remotes, for `krepro publish --rev`."""
 
-from krepro.common.answers import Compiled
 from krepro.common.digests import sha256
+from krepro.common.responses import Compiled
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
-from krepro.formats.pointer import Pointer, is_kept_back
+from krepro.formats.pointer import Pointer, is_push_disabled
 from krepro.history.commit_choice import copy_best_commit
-from krepro.history.recompile import Conditions, recompile, sandbox_for
+from krepro.history.recompile import CompileConditions, recompile, sandbox_for
 from krepro.history.revisions import History
 from krepro.history.search import Hit
-from krepro.history.temporary_copy import aside
+from krepro.history.temporary_copy import temporary_copy
 from krepro.model import manifest
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
-from krepro.model.progress import Progress, Step, unwatched
+from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
-from krepro.numerics.check import Numerics, check_before_publishing
-from krepro.numerics.subjects import subjects_of_a_lock
+from krepro.numerics.check import NumericsSummary, check_before_publishing
+from krepro.numerics.subjects import subjects_from_lock
 from krepro.remote.folder_versions import Version, versions_at
-from krepro.remote.publish import Published, Request
+from krepro.remote.publish import Published, PublishOptions
 from krepro.remote.verify_blobs import Remotes
 from krepro.remote.verify_revisions import invalid_records_finding
 from krepro.storage.files import write_tree
 from krepro.toolchain.setup import require_unchanged, setup_for
 from krepro.workspace import locking
 from krepro.workspace.old_folders import move_out_of_the_checkout
-from krepro.workspace.stored_objects import dvc_of, in_its_folder
+from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folder
 
 _FROM_ANOTHER_CLONE = Advice("run the same command in a clone whose DVC cache still has it")
 
 
-def restore(workspace: Workspace, revision: str, request: Request, progress: Progress) -> Published:
+def restore(
+    workspace: Workspace, revision: str, request: PublishOptions, progress: Progress
+) -> Published:
     """Upload whatever the remotes lack of a revision's selected folders.
 
     An object that is neither on a remote nor on this machine is compiled again, in the same way as
@@ -45,7 +47,7 @@ def restore(workspace: Workspace, revision: str, request: Request, progress: Pro
     versions = [version for version in versions if version.belongs_to_workspace(history)]
     folders = [version.folder for version in versions]
     request.filters.require_known(folders)
-    filters = request.filters.widened(folders)
+    filters = request.filters.with_serving_targets(folders)
     selected = [version for version in versions if filters.includes(version.folder)]
 
     remotes = Remotes(workspace)
@@ -58,7 +60,7 @@ def restore(workspace: Workspace, revision: str, request: Request, progress: Pro
         elif filters.includes_producer(lock.recipe.producer):
             # `push: false` is honoured both in that revision's pointer and in the current one.
             current_pointer = workspace.read(version.folder.pointer) or b""
-            if tracked.is_pushed and not is_kept_back(current_pointer):
+            if tracked.is_pushed and not is_push_disabled(current_pointer):
                 _restore_version(history, remotes, version, lock, request, result)
             else:
                 result.not_pushed.append(version.folder.path)
@@ -73,7 +75,7 @@ def _restore_version(
     remotes: Remotes,
     version: Version,
     lock: Lock,
-    request: Request,
+    request: PublishOptions,
     result: Published,
 ) -> None:
     """Upload one version unless its remote has it intact, and add the outcome to `result`."""
@@ -120,24 +122,24 @@ def _restore_version(
 
 
 def _check_numerics(
-    history: History, version: Version, lock: Lock, files: dict[str, bytes], request: Request
-) -> Numerics:
+    history: History, version: Version, lock: Lock, files: dict[str, bytes], request: PublishOptions
+) -> NumericsSummary:
     """Check a version's objects against the op's reference as it was in the version's commit."""
     committed_op = history.op(version.commit, version.folder.op_path)
     if committed_op is None or committed_op.reference is None:
-        return Numerics()
-    with aside(history, version.commit, [committed_op.path]) as copy:
+        return NumericsSummary()
+    with temporary_copy(history, version.commit, [committed_op.path]) as copy:
         copy.fill(lock.inputs)
         copy.borrow(lock.inputs)
         if not copy.contains(version.folder.path):
             raise CheckFailedError(f"{version.folder.path}: is a link in that commit")
         write_tree(copy.root / version.folder.path, files)
-        subjects = subjects_of_a_lock(
+        subjects = subjects_from_lock(
             setup_for(copy, copy.ops[committed_op.path]), version.folder, lock
         )
         require_unchanged((subject.task.setup for subject in subjects.runnable), version.commit)
         sandbox = sandbox_for(copy, is_trusted=request.is_trusted)
-        return check_before_publishing(copy, subjects, request.jobs, unwatched, sandbox)
+        return check_before_publishing(copy, subjects, request.jobs, ignore_progress, sandbox)
 
 
 def _find_existing_files(
@@ -146,11 +148,11 @@ def _find_existing_files(
     """Return the files of a version that the remote, the working tree or DVC's cache still has."""
     digests = lock.digests()
     files = remotes.download_intact_files(tracked, digests)
-    dvc = dvc_of(workspace)
+    dvc = prepare_dvc_project(workspace)
     for file in digests.keys() - files:
-        content = in_its_folder(workspace, folder, file, digests[file])
+        content = read_from_folder(workspace, folder, file, digests[file])
         if not content:
-            content = dvc.near_file(tracked, file, digests[file], search=True)
+            content = dvc.find_local_file(tracked, file, digests[file], search=True)
         if content:
             files[file] = content
     missing = [built for built in lock.objects.values() if built.file not in files]
@@ -159,7 +161,7 @@ def _find_existing_files(
 
 
 def _rebuild_files(
-    history: History, version: Version, lock: Lock, files: set[str], request: Request
+    history: History, version: Version, lock: Lock, files: set[str], request: PublishOptions
 ) -> dict[str, bytes]:
     """Rebuild the named files and the manifest, and return the ones that have the recorded digest."""
     hits = [Hit(version.folder, built, lock, version.commit) for built in lock.objects.values()]
@@ -168,9 +170,9 @@ def _rebuild_files(
         if committed_op := copy.ops.get(version.folder.op_path):
             rebuilt[MANIFEST] = manifest.write(committed_op, lock.target, lock.recipe, lock.objects)
         missing = [hit for hit in choice.hits if hit.has_source and hit.built.file in files]
-        conditions = Conditions(request.jobs, is_trusted=request.is_trusted)
-        for hit, answer in recompile(copy, missing, conditions):
-            if isinstance(answer, Compiled) and answer.code:
-                rebuilt[hit.built.file] = answer.code
+        conditions = CompileConditions(request.jobs, is_trusted=request.is_trusted)
+        for hit, outcome in recompile(copy, missing, conditions):
+            if isinstance(outcome, Compiled) and outcome.code:
+                rebuilt[hit.built.file] = outcome.code
     digests = lock.digests()
     return {file: content for file, content in rebuilt.items() if sha256(content) == digests[file]}

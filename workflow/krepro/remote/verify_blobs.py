@@ -17,15 +17,15 @@ from krepro.formats.pointer import Pointer
 from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
-from krepro.model.repairs import Advice, Repair, command, filtered_to
+from krepro.model.repairs import Advice, Repair, command, config_filters
 from krepro.model.workspace import Workspace
 from krepro.storage import leases
 from krepro.storage.dvc import blob_path
-from krepro.storage.git import repository_of
+from krepro.storage.git import find_repository_root
 from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, open_remote
 from krepro.workspace.checks.records import pointer_mismatch
 from krepro.workspace.folder_state import FolderState
-from krepro.workspace.stored_objects import dvc_of, in_its_folder
+from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folder
 
 
 class Remotes:
@@ -33,7 +33,7 @@ class Remotes:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._dvc = dvc_of(workspace)
+        self._dvc = prepare_dvc_project(workspace)
         self._open = functools.cache(functools.partial(open_remote, self._dvc))
         # Versions share most of their blobs, so each (remote, MD5, SHA-256) is read only once.
         self._verified_blobs: set[tuple[str, str, str]] = set()
@@ -45,7 +45,7 @@ class Remotes:
         unusable, which another check reports.
         """
         if state.pointer and state.pointer.is_pushed and state.lock:
-            repair = command("snakemake", "publish", "--config", *filtered_to(state.folder))
+            repair = command("snakemake", "publish", "--config", *config_filters(state.folder))
             yield from self.check_version(state.folder, state.pointer, state.lock.digests(), repair)
 
     def check_version(
@@ -101,7 +101,7 @@ class Remotes:
         Raise an error if a remote cannot be reached, or is of a kind that krepro does not support.
         """
         root = self._workspace.root
-        checkout = repository_of(root) or root
+        checkout = find_repository_root(root) or root
         pointer_by_remote = {self._dvc.remote_name(tracked): tracked for tracked in pointers}
         for name, tracked in pointer_by_remote.items():
             with contextlib.suppress(WithheldError):
@@ -154,7 +154,7 @@ class Remotes:
         assert state.lock is not None
         files = {}
         for file, digest in state.lock.digests().items():
-            content = in_its_folder(self._workspace, state.folder, file, digest)
+            content = read_from_folder(self._workspace, state.folder, file, digest)
             if content is None:
                 raise CheckFailedError(
                     f"{state.folder.path}/{file}: changed while it was read; run it again"

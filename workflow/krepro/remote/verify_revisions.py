@@ -16,7 +16,7 @@ from krepro.remote.irreplaceable import assess_by_locks
 from krepro.remote.retention import KeptRevisions, Retention, kept_revisions
 from krepro.remote.verify_blobs import Remotes
 from krepro.storage.graph import Graph
-from krepro.workspace.stored_objects import dvc_of
+from krepro.workspace.stored_objects import prepare_dvc_project
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,15 @@ class CheckedRevisions:
     """The kept revisions, and the findings of each version of a folder that was checked."""
 
     kept: KeptRevisions
-    without_the_workspace: list[str]  # the kept commits that have no workspace at this path
+    commits_without_workspace: list[str]  # the kept commits that have no workspace at this path
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # by "FOLDER at REVISION"
 
     @property
     def checked(self) -> list[str]:
         """Return the kept commits that have this workspace."""
-        return [commit for commit in self.kept.names if commit not in self.without_the_workspace]
+        return [
+            commit for commit in self.kept.names if commit not in self.commits_without_workspace
+        ]
 
 
 def check_revisions(
@@ -108,7 +110,7 @@ def _check_version(
         return
     if not (tracked.is_pushed and filters.includes_producer(lock.recipe.producer)):
         return
-    dvc = dvc_of(history.workspace)
+    dvc = prepare_dvc_project(history.workspace)
     remote_name = dvc.remote_name(tracked)
     if dvc.remote(remote_name) is None:
         repair = command("dvc", "remote", "add", "--local", remote_name, "URL")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from krepro.model.launches import gap_in_words, launch_in_words
+from krepro.model.launches import describe_gap, describe_launch
 from krepro.model.lock import BuiltObject
-from krepro.model.measures import measures_of_a_kernel
+from krepro.model.measures import measure_kernel
 
 
 def launch_lines(built: BuiltObject, *, has_source: bool) -> Iterator[str]:
@@ -13,20 +13,20 @@ def launch_lines(built: BuiltObject, *, has_source: bool) -> Iterator[str]:
         advice = "; regenerate it, or declare it under `kernels` in op.yaml" if has_source else ""
         yield f"not recorded{advice}"
     for number, launch in enumerate(built.launches, start=1):
-        fields = launch_in_words(launch)
+        fields = describe_launch(launch)
         arguments = fields.pop("arguments")
         signature = launch.symbol if launch.parameters is None else launch.symbol + arguments
         yield f"{number}. {signature}" if len(built.launches) > 1 else signature
         for name, text in fields.items():
             yield f"  {name} {text}"
-        if gap := gap_in_words(launch):
+        if gap := describe_gap(launch):
             yield f"  {gap}"
 
 
 def resource_lines(built: BuiltObject, target: str) -> Iterator[str]:
     """Yield a line for each kernel, with its registers, memory, spills and occupancy."""
     for kernel in built.kernels:
-        measures = measures_of_a_kernel(kernel, built, target)
+        measures = measure_kernel(kernel, built, target)
         waves = "unknown" if measures.occupancy is None else f"{measures.occupancy} waves per SIMD"
         yield (
             f"{kernel.symbol}: {kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs, "

@@ -12,11 +12,11 @@ from krepro.audit.object_status import Integrity, NumericsResult, ObjectStatus
 from krepro.audit.overview import Overview
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
-from krepro.formats.occupancy import most_vgprs
+from krepro.formats.occupancy import max_vgprs
 from krepro.history.search import Hit
 from krepro.history.trace import Provenance
 from krepro.model.finding import Finding
-from krepro.model.measures import measures_of
+from krepro.model.measures import measure_object
 from krepro.model.repairs import Advice, command
 from krepro.reports import findings, provenance
 from krepro.reports.grouping import Cause, group_by_cause
@@ -57,7 +57,7 @@ def _page_data(overview: Overview) -> Json:
 
     limits = {}
     for name in sorted({traced.hit.folder.target for traced in overview.objects}):
-        limits[name] = {"vgprs": most_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
+        limits[name] = {"vgprs": max_vgprs(TARGETS[name]), "lds_bytes": TARGETS[name].lds_bytes}
 
     causes = group_by_cause([_hide_machine_paths(finding) for finding in overview.findings])
     return {
@@ -100,7 +100,7 @@ def _object_as_json(traced: Provenance, statuses: Mapping[str, ObjectStatus]) ->
     return {
         **asdict(statuses.get(hit.path, unknown)),
         **provenance.as_json(traced),
-        **measures_of(hit.built, hit.folder.target)._asdict(),
+        **measure_object(hit.built, hit.folder.target)._asdict(),
         "op": hit.folder.op_path,
         "rebuild": _rebuild_command(hit) if hit.has_source else None,
     }

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from krepro.common import Json
 from krepro.common.inputs import files_of
-from krepro.formats.amdgpu import features_in_words
+from krepro.formats.amdgpu import format_features
 from krepro.history.search import Hit
 from krepro.history.trace import Provenance
 from krepro.model import launch_json
@@ -51,7 +51,7 @@ def as_json(provenance: Provenance) -> Json:
     }
 
 
-def in_full(provenance: Provenance) -> Iterator[str]:
+def detail_lines(provenance: Provenance) -> Iterator[str]:
     """Yield the whole provenance of one object, as labelled lines."""
     hit = provenance.hit
     remote = provenance.remote or "the default remote"
@@ -76,7 +76,7 @@ def in_full(provenance: Provenance) -> Iterator[str]:
             title = ""  # Only the first line of a row shows its title.
 
 
-def in_brief(objects: list[Provenance]) -> Iterator[str]:
+def summary_lines(objects: list[Provenance]) -> Iterator[str]:
     """Yield one line for each object of a folder or shard, and the count for each commit."""
     for provenance in objects:
         commit = provenance.introduced.id[:12] if provenance.introduced else "uncommitted"
@@ -103,7 +103,7 @@ def _source_lines(hit: Hit) -> list[str]:
 def _describe_target(hit: Hit) -> str:
     if not hit.built.features:
         return hit.folder.target
-    return f"{hit.folder.target}, with {features_in_words(hit.built.features)}"
+    return f"{hit.folder.target}, with {format_features(hit.built.features)}"
 
 
 def _declared_toolchain(hit: Hit) -> Json:

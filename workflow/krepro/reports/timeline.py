@@ -6,7 +6,7 @@ from dataclasses import asdict
 from krepro.common import Json
 from krepro.history.search import Hit
 from krepro.history.timeline import ObjectVersion
-from krepro.model.measures import measures_of
+from krepro.model.measures import measure_object
 from krepro.reports.wording import table_lines
 
 _HEADINGS = ("commit", "date", "sha256", "VGPRs", "AGPRs", "SGPRs", "LDS", "spills", "cause")
@@ -23,7 +23,7 @@ def as_json(hit: Hit, version: ObjectVersion) -> Json:
         "sha256": built.sha256 if built else None,
     }
     if built:
-        entry |= measures_of(built, hit.folder.target)._asdict()
+        entry |= measure_object(built, hit.folder.target)._asdict()
     return entry
 
 
@@ -51,7 +51,7 @@ def _row(hit: Hit, version: ObjectVersion) -> tuple[str, ...]:
         cause += ", the bytes that you named"
     if version.built is None:
         return (*when, version.change.change, "", "", "", "", "", cause)
-    measures = measures_of(version.built, hit.folder.target)
+    measures = measure_object(version.built, hit.folder.target)
     numbers = (measures.vgprs, measures.agprs, measures.sgprs, measures.lds_bytes, measures.spills)
     figures = ["?" if number is None else str(number) for number in numbers]
     return (*when, version.built.sha256[:12], *figures, cause)

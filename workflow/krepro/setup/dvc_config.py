@@ -8,8 +8,8 @@ from krepro.errors import KreproError
 from krepro.formats import urls
 from krepro.formats.pointer import DEFAULT_REMOTE
 from krepro.storage.dvc import DvcProject
-from krepro.storage.files import appended
-from krepro.storage.git import repository_of
+from krepro.storage.files import content_with_text
+from krepro.storage.git import find_repository_root
 from krepro.workspace import default_remote
 
 _CORE_SECTION = (
@@ -55,10 +55,10 @@ def plan_dvc_config(root: Path, git_prefix: str | None, url: str | None) -> DvcC
             f"with any other; give an s3:// address, or drop --remote to use {s3_remotes[0]!r}"
         )
 
-    checkout = repository_of(root) or root
+    checkout = find_repository_root(root) or root
     section = _format_remote_section(_resolve_url(url, dvc_folder, checkout))
     if project or dvc_folder.exists():
-        return DvcConfigPlan({config: appended(config, section)})
+        return DvcConfigPlan({config: content_with_text(config, section)})
     files = {
         config: (_CORE_SECTION + section).encode(),
         dvc_folder / ".gitignore": b"/config.local\n/tmp\n/cache\n",

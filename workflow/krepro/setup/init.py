@@ -10,7 +10,7 @@ from krepro.errors import KreproError
 from krepro.formats import kpack
 from krepro.model.workspace import Workspace
 from krepro.setup.dvc_config import plan_dvc_config
-from krepro.storage.files import list_files, read_if_present, with_lines, write_atomically
+from krepro.storage.files import content_with_lines, list_files, read_if_present, write_atomically
 from krepro.storage.git import Git
 from krepro.workspace import old_folders
 from krepro.workspace.merges import MERGE_RULES
@@ -88,7 +88,7 @@ def _create_workspace(root: Path, *, empty: bool, remote: str | None) -> list[Pa
         line = f"\nremote: {json.dumps(dvc_config.existing_remote)}  # that new pointers name\n"
         files[root / "params.yaml"] += line.encode()
     for name, lines in _IGNORE_LINES.items():
-        files[root / name] = with_lines(root / name, lines)
+        files[root / name] = content_with_lines(root / name, lines)
     files[root / ".gitattributes"] = _plan_gitattributes(root / ".gitattributes")
 
     if git_prefix is None:
@@ -125,7 +125,7 @@ def _plan_gitattributes(path: Path) -> bytes:
         lines = [f"{pattern} text eol=lf" for pattern in ("*.dvc", "*.sha256", "dvc.lock")]
     else:
         lines = ["* text=auto eol=lf"]
-    return with_lines(path, [*lines, *MERGE_RULES])
+    return content_with_lines(path, [*lines, *MERGE_RULES])
 
 
 def _add_ci(root: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.history.revisions import History
-from krepro.history.temporary_copy import aside
+from krepro.history.temporary_copy import temporary_copy
 from krepro.model.workspace import Workspace
 from krepro.producers import PRODUCERS
 from krepro.toolchain.environment import Toolchain
@@ -28,18 +28,18 @@ def install(
     revision: str | None,
     progress: Callable[[str], None],
     *,
-    takes_untested: bool,
+    allows_untested: bool,
 ) -> Iterator[Installed]:
     """Install or verify each toolchain of the working tree or of `revision`, and yield it.
 
     In the working tree, a compiler release that krepro is not tested with is refused, unless
-    `takes_untested` is set.
+    `allows_untested` is set.
     """
     if revision:
         toolchains = _list_toolchains_at(workspace, revision)
     else:
         toolchains = toolchains_of(workspace)
-        if not takes_untested:
+        if not allows_untested:
             for toolchain in toolchains:
                 _require_tested(workspace, toolchain)
     for toolchain in toolchains:
@@ -77,5 +77,5 @@ def _list_toolchains_at(workspace: Workspace, revision: str) -> list[Toolchain]:
     history = History(workspace)
     commit = history.git.resolve(revision)
     op_paths = {folder.op_path for folder in history.folders(commit)}
-    with aside(history, commit, op_paths) as copy:
+    with temporary_copy(history, commit, op_paths) as copy:
         return toolchains_of(copy)

@@ -9,7 +9,7 @@ from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present, write_atomically
 from krepro.toolchain import requirements
-from krepro.toolchain.resolve import locked
+from krepro.toolchain.resolve import resolve_requirements
 from krepro.toolchain.setup import requirement_files
 
 
@@ -38,7 +38,7 @@ def lock(workspace: Workspace, files: Sequence[Path]) -> Iterator[Locked]:
             raise KreproError(
                 f"{source_name}: does not exist; list the packages for {output_name} there"
             )
-        content = locked(source, output, source_name)
+        content = resolve_requirements(source, output, source_name)
         versions = requirements.versions_in(content.decode(), source_name)
         has_changed = content != read_if_present(output)
         if has_changed:

@@ -12,7 +12,7 @@ from krepro.formats.kpack import Blob
 from krepro.model.folder import Folder
 from krepro.model.shard_layout import ArchiveName
 from krepro.model.workspace import Workspace
-from krepro.shards.outputs import verified_bytes
+from krepro.shards.outputs import read_verified_object
 from krepro.workspace.selection import Selection
 
 
@@ -42,7 +42,7 @@ def list_contents(workspace: Workspace, selection: Selection) -> list[ShardConte
     shards = []
     last_user: dict[str, ShardContents] = {}
     for arch, folders in selection.shards.items():
-        contents = ShardContents(arch, folders, archives_of(workspace, arch, folders), set())
+        contents = ShardContents(arch, folders, archive_entries(workspace, arch, folders), set())
         shards.append(contents)
         for entries in contents.archives.values():
             for entry in entries:
@@ -68,7 +68,7 @@ def build_shard(
         for entry in entries:
             digest = entry.stored.built.sha256
             if digest not in blobs:
-                blobs[digest] = compress(verified_bytes(workspace, entry.stored))
+                blobs[digest] = compress(read_verified_object(workspace, entry.stored))
             keyed_blobs.append((entry.key, blobs[digest]))
         files[archive.path] = archive_bytes(archive, keyed_blobs)
     return Shard(
@@ -79,7 +79,7 @@ def build_shard(
     )
 
 
-def shards_of(workspace: Workspace, selection: Selection) -> list[Shard]:
+def build_shards(workspace: Workspace, selection: Selection) -> list[Shard]:
     """Build each selected shard by itself, and return all of them in memory."""
     all_contents = list_contents(workspace, selection)
     return [build_shard(workspace, contents, {}) for contents in all_contents]
@@ -94,7 +94,7 @@ def archive_bytes(
     )
 
 
-def archives_of(
+def archive_entries(
     workspace: Workspace, arch: str, folders: Sequence[Folder]
 ) -> dict[ArchiveName, list[Entry]]:
     """Return the entries that these folders put into each archive of a shard."""

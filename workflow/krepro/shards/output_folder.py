@@ -14,7 +14,7 @@ from krepro.formats import sha256sums
 from krepro.model import shard_layout
 from krepro.model.workspace import Workspace
 from krepro.shards.outputs import is_stamp
-from krepro.storage.files import appended, read_if_present, write_atomically
+from krepro.storage.files import content_with_text, read_if_present, write_atomically
 
 DESCRIPTORS_STAMP = ".krepro"  # upstream's packer skips dot files
 
@@ -75,7 +75,7 @@ def read_ledger(output: OutputFolder) -> Ledger:
 def extend_ledger(output: OutputFolder, digests: Mapping[str, str]) -> None:
     """Add files to the ledger, and keep all that it lists already."""
     lines = sha256sums.write(digests).decode()
-    write_atomically(output.ledger_file, appended(output.ledger_file, lines))
+    write_atomically(output.ledger_file, content_with_text(output.ledger_file, lines))
 
 
 def finish_output(output: OutputFolder, stamp_text: bytes, digests: Mapping[str, str]) -> None:

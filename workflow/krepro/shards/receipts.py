@@ -81,7 +81,7 @@ def read(path: Path) -> Receipt:
         ) from None
 
 
-def files_of(shard: Path) -> dict[str, Path]:
+def shard_files(shard: Path) -> dict[str, Path]:
     """Return the location of each of a shard's files, except its receipts.
 
     That includes the files that a receipt lists outside the loader root.
@@ -97,7 +97,7 @@ def files_of(shard: Path) -> dict[str, Path]:
 def own_files(shard: Path, archive: str) -> dict[str, Path]:
     """Return the files that a workspace's receipt lists, or all files if it left no receipt."""
     receipt = shard / receipt_file_name(archive)
-    return listed_files(receipt) if receipt.exists() else files_of(shard)
+    return listed_files(receipt) if receipt.exists() else shard_files(shard)
 
 
 def listed_files(receipt: Path) -> dict[str, Path]:

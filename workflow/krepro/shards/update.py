@@ -11,7 +11,7 @@ from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.shards.foreign_files import hash_files, unlisted_files
 from krepro.shards.output_folder import Ledger, OutputFolder, extend_ledger
-from krepro.shards.outputs import shown, verified_bytes
+from krepro.shards.outputs import display_path, read_verified_object
 from krepro.storage.files import remove, swap_in, write_atomically, write_tree
 from krepro.workspace.quarantine import move_to_quarantine
 
@@ -115,7 +115,7 @@ def apply_update(workspace: Workspace, plan: UpdatePlan) -> list[str]:
 
 def quarantine_file(workspace: Workspace, file: Path) -> str:
     """Move a foreign file to the quarantine, and return its path as messages show it."""
-    path = shown(workspace, file)
+    path = display_path(workspace, file)
     move_to_quarantine(workspace.root, file, path)
     return path
 
@@ -149,7 +149,7 @@ def _replace_folder(workspace: Workspace, plan: UpdatePlan) -> None:
 
 
 def _bytes_of(workspace: Workspace, content: Content) -> bytes:
-    return verified_bytes(workspace, content) if isinstance(content, Stored) else content
+    return read_verified_object(workspace, content) if isinstance(content, Stored) else content
 
 
 def remove_empty_parents(root: Path, paths: Iterable[str]) -> None:

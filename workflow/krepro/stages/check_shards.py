@@ -11,16 +11,16 @@ from krepro.model.workspace import Workspace
 from krepro.shards import receipts
 from krepro.shards.checks import upstream_reader
 from krepro.shards.checks.comparison import CheckResult, check_against_locks, check_without_locks
-from krepro.shards.checks.installed_tree import as_installed
-from krepro.workspace.folder_state import findings_of
-from krepro.workspace.selection import Selection, select, unselected
+from krepro.shards.checks.installed_tree import limit_to_installed
+from krepro.workspace.folder_state import check_folders
+from krepro.workspace.selection import Selection, select, unselected_folders
 
 
 def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> CheckResult:
     """Check the workspace's shards, or the shards under `out`, which needs no workspace."""
     reader_source = upstream_reader.read_settings()
     arches = architectures([*filters.targets, *filters.arches])
-    if out and Workspace.root_above(Path.cwd()) is None:
+    if out and Workspace.find_root(Path.cwd()) is None:
         prefix = out
         result = check_without_locks(prefix, arches, symbols)
     else:
@@ -29,10 +29,10 @@ def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> Ch
         selection = select(workspace, filters)
         about_skipped_shards: list[Finding] = []
         if not arches:
-            selection, about_skipped_shards = as_installed(workspace, selection, prefix)
-        result = check_current(workspace, selection, prefix, symbols)
+            selection, about_skipped_shards = limit_to_installed(workspace, selection, prefix)
+        result = check_locks_and_shards(workspace, selection, prefix, symbols)
         result.findings += about_skipped_shards
-        result.left_out = unselected(workspace, selection)
+        result.left_out = unselected_folders(workspace, selection)
 
     result.notes = list(reader_source.notes)
     if not result.has_workspace and (filters.ops or filters.producers or filters.without):
@@ -43,7 +43,7 @@ def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> Ch
     return result
 
 
-def check_current(
+def check_locks_and_shards(
     workspace: Workspace,
     selection: Selection,
     prefix: Path,
@@ -52,7 +52,7 @@ def check_current(
     must_be_packed: bool = False,
 ) -> CheckResult:
     """Check that the selected locks are valid and current, and then compare the shards with them."""
-    findings = findings_of(workspace, selection.folders, with_data=False)
+    findings = check_folders(workspace, selection.folders, with_data=False)
     if errors_in(findings):
         return CheckResult(findings, dormant=selection.dormant)
     result = check_against_locks(
@@ -66,7 +66,7 @@ def _check_with_upstream(reader: Path, prefix: Path, arches: Sequence[str]) -> l
     """Return a finding for each archive that upstream's `rocm_kpack` reads differently."""
     archives = []
     for arch in arches:
-        files = receipts.files_of(shard_layout.loader_root(prefix) / arch)
+        files = receipts.shard_files(shard_layout.loader_root(prefix) / arch)
         archives += [file for path, file in files.items() if path.endswith(".kpack")]
     return [
         Finding(Code.ARCHIVE_UNREADABLE, str(archive), message, command("krepro", "pack"))

@@ -17,8 +17,8 @@ from krepro.shards.output_folder import (
 from krepro.shards.outputs import STAMP_TEXT
 from krepro.shards.update import apply_update, plan_update
 from krepro.stages.gate import check_selection
+from krepro.storage.file_lock import holding_folder
 from krepro.storage.files import write_atomically
-from krepro.storage.mutex import holding_folder
 from krepro.workspace.selection import Selection
 
 

@@ -17,9 +17,9 @@ from krepro.model.workspace import Workspace
 from krepro.shards.outputs import STAMP_TEXT
 from krepro.stages.dvc_repro import VERDICTS_VARIABLE
 from krepro.storage.files import write_atomically
-from krepro.workspace.checks.leftovers import absent_submodules
-from krepro.workspace.folder_state import findings_of
-from krepro.workspace.selection import Selection, nothing_selected
+from krepro.workspace.checks.leftovers import check_submodules
+from krepro.workspace.folder_state import check_folders
+from krepro.workspace.selection import Selection, check_selection_not_empty
 
 _STAMP = "build/gate.stamp"  # its content never changes, so dvc.lock does not change either
 _PIPELINE = "dvc.yaml"
@@ -47,13 +47,13 @@ def check_selection(workspace: Workspace, selection: Selection) -> list[Finding]
     """
     if not (selection.shards or selection.may_be_empty):
         advice = Advice("add an op or select more; to go on with nothing, add --allow-empty")
-        return [replace(finding, repair=advice) for finding in nothing_selected(selection)]
+        return [replace(finding, repair=advice) for finding in check_selection_not_empty(selection)]
     verdicts_folder = os.environ.get(VERDICTS_VARIABLE)
     verdicts = Cache(verdicts_folder) if verdicts_folder else None
-    findings = findings_of(workspace, selection.folders, verdicts=verdicts)
+    findings = check_folders(workspace, selection.folders, verdicts=verdicts)
     if not (selection.asked.ops or selection.asked.without):
         # The shards would lack the ops of an absent submodule, although no filter leaves them out.
-        absent = list(absent_submodules(workspace))
+        absent = list(check_submodules(workspace))
         for index, finding in enumerate(findings):
             if finding in absent:
                 findings[index] = replace(finding, severity=Severity.ERROR)

@@ -23,8 +23,8 @@ from krepro.shards.output_folder import (
 from krepro.shards.outputs import COMPLETE_STAMP, UNFINISHED_STAMP, is_stamp
 from krepro.shards.update import apply_update, plan_update, quarantine_file
 from krepro.stages.gate import check_selection
+from krepro.storage.file_lock import holding_folder
 from krepro.storage.files import write_atomically
-from krepro.storage.mutex import holding_folder
 from krepro.workspace.selection import Selection
 
 

@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Collection, Iterable
 
-from krepro.storage.git import Git, git_folder_of, repository_of
+from krepro.storage.git import Git, find_repository_root, git_folder_of
 
 
 class Checkout(Git):
@@ -63,11 +63,11 @@ class Checkout(Git):
 
         Git is run only if the checkout is sparse.
         """
-        top = repository_of(self._root)
+        top = find_repository_root(self._root)
         if top is None or not (git_folder_of(top) / "info/sparse-checkout").exists():
             return []
         return [line[2:] for line in self._names("ls-files", "-z", "-t") if line.startswith("S ")]
 
     def _has_submodules(self) -> bool:
-        top = repository_of(self._root) or self._root
+        top = find_repository_root(self._root) or self._root
         return (top / ".gitmodules").exists()

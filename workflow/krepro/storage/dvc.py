@@ -224,7 +224,7 @@ class DvcProject:
                     if not settings["remote"][name]:
                         del settings["remote"][name]
 
-    def is_on_a_server(self, tracked: Pointer) -> bool:
+    def has_network_remote(self, tracked: Pointer) -> bool:
         """Return whether a pointer's remote is reached over a network."""
         if not self._has_dvc:
             return False
@@ -245,7 +245,7 @@ class DvcProject:
 
     def can_pull(self, tracked: Pointer) -> bool:
         """Return whether `dvc pull` may succeed, as far as is known without the network."""
-        return self.is_on_a_server(tracked) or self.lost_files(tracked) == []
+        return self.has_network_remote(tracked) or self.lost_files(tracked) == []
 
     def cache_is_damaged(self, tracked: Pointer, file: str) -> bool:
         """Return whether the cache holds a damaged blob for one file of a folder.
@@ -273,7 +273,9 @@ class DvcProject:
         """Return whether the cache has a blob with exactly this content."""
         return read_if_present(self.cache / blob_path(pointer.md5(content))) == content
 
-    def near_file(self, tracked: Pointer, file: str, digest: str, *, search: bool) -> bytes | None:
+    def find_local_file(
+        self, tracked: Pointer, file: str, digest: str, *, search: bool
+    ) -> bytes | None:
         """Return a folder's file with this SHA-256 from a local store, or None.
 
         With `search`, the file may come from any listing in those stores, and not only from the one

@@ -69,7 +69,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def appended(path: Path, text: str) -> bytes:
+def content_with_text(path: Path, text: str) -> bytes:
     """Return a file's content with `text` appended on a new line. Nothing is written."""
     content = read_if_present(path) or b""
     if text and content and not content.endswith(b"\n"):
@@ -77,10 +77,10 @@ def appended(path: Path, text: str) -> bytes:
     return content + text.encode()
 
 
-def with_lines(path: Path, lines: Iterable[str]) -> bytes:
+def content_with_lines(path: Path, lines: Iterable[str]) -> bytes:
     """Return a file's content with the lines that it lacks appended. Nothing is written."""
     present = (read_if_present(path) or b"").decode(errors="replace").splitlines()
-    return appended(path, "".join(f"{line}\n" for line in lines if line not in present))
+    return content_with_text(path, "".join(f"{line}\n" for line in lines if line not in present))
 
 
 def list_files(folder: Path | str, prefix: str = "") -> dict[str, os.DirEntry[str]]:
@@ -115,7 +115,7 @@ def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
             raise OSError(error.errno, error.strerror, str(folder / name)) from None
 
 
-def link_if_alone(file: str, destination: str) -> bool:
+def link_if_unshared(file: str, destination: str) -> bool:
     """Create a hard link to a regular file, and return whether that worked.
 
     A file that already has a hard link is refused, because a cache may be sharing it.
@@ -130,7 +130,7 @@ def link_if_alone(file: str, destination: str) -> bool:
     return True
 
 
-def is_the_same_file(one: str, other: str) -> bool:
+def are_hard_links(one: str, other: str) -> bool:
     """Return whether two paths are hard links to the same file."""
     try:
         status = os.lstat(one)
@@ -152,22 +152,6 @@ def tree_differences(folder: Path, files: Mapping[str, bytes]) -> Iterator[tuple
             yield name, "extra"
         elif present[name].is_symlink() or read_if_present(present[name].path) != files[name]:
             yield name, "changed"
-
-
-def sync_tree(folder: Path, files: Mapping[str, bytes], aside: Path) -> bool:
-    """Make a folder hold exactly `files` in one step, and return whether it had to change.
-
-    The new content is staged in the folder `aside`.
-    """
-    if not folder.is_symlink() and next(tree_differences(folder, files), None) is None:
-        return False
-    remove(aside)
-    try:
-        write_tree(aside, files)
-        swap_in(aside, folder)
-    finally:
-        remove(aside)
-    return True
 
 
 def swap_in(new: Path, destination: Path) -> None:

@@ -59,7 +59,7 @@ class File(NamedTuple):
     path: str
     content: bytes  # for a link, its target
     is_link: bool
-    is_program: bool
+    is_executable: bool
 
 
 class _TreeEntry(NamedTuple):
@@ -70,7 +70,7 @@ class _TreeEntry(NamedTuple):
     id: str
 
 
-def repository_of(folder: Path) -> Path | None:
+def find_repository_root(folder: Path) -> Path | None:
     """Return the top of the checkout that contains a folder, or None, without running git."""
     for candidate in (folder, *folder.parents):
         if (candidate / ".git").is_file() or (candidate / ".git/HEAD").exists():
@@ -92,7 +92,7 @@ def data_folder(folder: Path) -> Path | None:
     `git clean` leaves this folder alone, and all working trees of a clone share it. This function
     does not run git.
     """
-    top = repository_of(folder)
+    top = find_repository_root(folder)
     if top is None:
         return None
     git_folder = git_folder_of(top)
@@ -123,7 +123,7 @@ class Git:
 
         The path ends with a slash, and is empty for a workspace at the top.
         """
-        if repository_of(self._root) is None and not _explicit_repository(self._root):
+        if find_repository_root(self._root) is None and not _explicit_repository(self._root):
             return None
         return self._output("rev-parse", "--show-prefix").removesuffix("\n")
 
@@ -177,7 +177,7 @@ class Git:
         is_remote = re.match(r"(https?|ssh|git)://|[\w.-]+@", url)
         return urls.bare(url) if is_remote else None
 
-    def sides_of_the_last_merge(self) -> list[str]:
+    def last_merge_parents(self) -> list[str]:
         """Return the commits being merged, or else the parents of HEAD if it is a merge."""
         if self.head() is None:
             return []
@@ -308,7 +308,7 @@ class Git:
         Git keeps a removed submodule's repository under `modules`, so that is searched too.
         """
         checkout = (self._root / path).resolve()
-        candidates = [Git(checkout)] if repository_of(checkout) == checkout else []
+        candidates = [Git(checkout)] if find_repository_root(checkout) == checkout else []
         common = self._output("rev-parse", "--git-common-dir").removesuffix("\n")
         for folder, subfolders, files in os.walk(self._root / common / "modules"):
             if "HEAD" in files:
@@ -359,7 +359,7 @@ class Git:
         options = ("--full-history", "--date-order")
         return self._output("rev-list", *options, *tips, "--", *pathspecs).split()
 
-    def ever_held(self, path: str, text: str) -> bool:
+    def ever_contained(self, path: str, text: str) -> bool:
         """Return whether a file contains a text in any commit of any branch."""
         if self.prefix is None:
             return False
@@ -443,7 +443,7 @@ def _explicit_repository(folder: Path) -> dict[str, str]:
 
     That is so in a working tree that has no `.git`. In any other case the result is empty.
     """
-    if not os.environ.get("GIT_DIR") or repository_of(folder):
+    if not os.environ.get("GIT_DIR") or find_repository_root(folder):
         return {}
     git_folder = Path(os.environ["GIT_DIR"]).resolve()
     work_tree = Path(os.environ.get("GIT_WORK_TREE", ".")).resolve()

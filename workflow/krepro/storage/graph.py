@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from krepro.storage.git import Git, repository_of
+from krepro.storage.git import Git, find_repository_root
 
 _EVERY_CHANGE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
 
@@ -69,7 +69,7 @@ class Graph(Git):
 
     def working_trees(self) -> list[Path]:
         """Return the top of each working tree of this clone, and of each submodule in them."""
-        pending = [repository_of(self._root) or self._root]
+        pending = [find_repository_root(self._root) or self._root]
         pending += filter(_is_checkout, map(Path, self._worktree_values("worktree")))
         tops = []
         while pending:
@@ -99,7 +99,7 @@ class Graph(Git):
             else:
                 yield commit, os.path.relpath(f"/{entry}", f"/{self.prefix}")
 
-    def files_here(self, patterns: Sequence[str]) -> list[str]:
+    def working_tree_files(self, patterns: Sequence[str]) -> list[str]:
         """Return the files in the whole working tree that match a pattern, tracked or not.
 
         Untracked files that git ignores are left out.
@@ -144,4 +144,4 @@ def _pathspecs(patterns: Sequence[str]) -> list[str]:
 
 
 def _is_checkout(folder: Path) -> bool:
-    return repository_of(folder) == folder
+    return find_repository_root(folder) == folder

@@ -13,21 +13,21 @@ from krepro.storage.files import read_if_present, write_atomically
 from krepro.storage.git import data_folder
 
 
-def hold(root: Path, digest: str, content: bytes) -> None:
+def save_copy(root: Path, digest: str, content: bytes) -> None:
     """Save a backup copy of an object, unless an intact copy exists."""
     folder = _backup_folder(root)
-    if folder and held(root, digest) is None:
+    if folder and read_copy(root, digest) is None:
         write_atomically(folder / digest, content)
 
 
-def held(root: Path, digest: str) -> bytes | None:
+def read_copy(root: Path, digest: str) -> bytes | None:
     """Return the backup copy with this SHA-256, or None if it is missing or damaged."""
     folder = _backup_folder(root)
     content = read_if_present(folder / digest) if folder else None
     return content if content is not None and sha256(content) == digest else None
 
 
-def release(root: Path, digests: Iterable[str]) -> None:
+def delete_copies(root: Path, digests: Iterable[str]) -> None:
     """Delete the backup copies of objects that were just read back from their remote."""
     folder = _backup_folder(root)
     if folder and folder.is_dir():

@@ -27,12 +27,14 @@ _MIN_COST_FOR_SHRINKING = 4 * _MIN_BATCH_COST
 Result = TypeVar("Result")
 
 
-def cost_of(size: int) -> float:
+def estimate_compile_cost(size: int) -> float:
     """Estimate the cost of compiling an object from its size in bytes."""
     return max(size - _OVERHEAD_BYTES, TYPICAL_COST / 5)
 
 
-def cut(tasks: Sequence[Task], costs: Sequence[float], cores: int) -> list[list[Task]]:
+def split_into_batches(
+    tasks: Sequence[Task], costs: Sequence[float], cores: int
+) -> list[list[Task]]:
     """Split tasks into batches of consecutive tasks, in the order in which the batches should start."""
     remaining = sum(costs)
     is_even_split = cores == 1 or remaining / cores < _MIN_COST_FOR_SHRINKING
@@ -54,7 +56,7 @@ def cut(tasks: Sequence[Task], costs: Sequence[float], cores: int) -> list[list[
     return batches
 
 
-def in_parallel(
+def run_in_parallel(
     work: Callable[[Sequence[Task]], Iterable[Result]], tasks: Sequence[Task], jobs: int | None
 ) -> Iterator[Result]:
     """Call `work` on batches of the tasks in threads, and yield the results as they arrive.
@@ -63,7 +65,7 @@ def in_parallel(
     again here.
     """
     cores = jobs or len(os.sched_getaffinity(0))
-    batches = cut(tasks, [TYPICAL_COST] * len(tasks), cores)
+    batches = split_into_batches(tasks, [TYPICAL_COST] * len(tasks), cores)
     waiting = iter(batches)
     # A thread puts None into the queue when it ends.
     results: queue.SimpleQueue[Result | Exception | None] = queue.SimpleQueue()
@@ -92,7 +94,7 @@ def in_parallel(
 
 
 @contextlib.contextmanager
-def meanwhile(*functions: Callable[[], object]) -> Iterator[None]:
+def run_in_background(*functions: Callable[[], object]) -> Iterator[None]:
     """Run each function in a thread during the `with` block.
 
     At the end of the block, this waits for the threads and raises the first of their exceptions. If

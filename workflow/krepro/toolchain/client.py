@@ -1,4 +1,4 @@
-"""Send tasks to workers that run in a toolchain's environment, and collect their answers."""
+"""Send tasks to workers that run in a toolchain's environment, and collect their outcomes."""
 
 import contextlib
 import tempfile
@@ -7,9 +7,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Reply, Skipped
-from krepro.common.orders import EngineOrder, Group, NumericsCheck, Order, Question, Row
 from krepro.common.quirks import Quirk, Quirks
+from krepro.common.requests import (
+    BatchRequest,
+    EngineSettings,
+    NumericsCheck,
+    Request,
+    RequestGroup,
+    Row,
+)
+from krepro.common.responses import Compiled, Done, Failed, NumericsOutcome, Response, Skipped
 from krepro.errors import KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.folder import Folder
@@ -73,11 +80,11 @@ class Worker:
     confined_to: Path | None = None
     terminal: int | None = None  # the file descriptor to print to, when running in the foreground
     debugs_errors: bool = False  # whether an error in the foreground starts pdb
-    engine: EngineOrder = field(default_factory=EngineOrder)
+    engine: EngineSettings = field(default_factory=EngineSettings)
     idle: dict[_ServerKey, Server] | None = None  # the processes that wait for the next call
 
     @contextlib.contextmanager
-    def kept_running(self) -> Iterator["Worker"]:
+    def reuse_processes(self) -> Iterator["Worker"]:
         """Yield a copy of this worker that reuses its processes from one call to the next.
 
         Only the calling thread may use the copy.
@@ -90,17 +97,17 @@ class Worker:
                 server.close()
 
     def validate(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Done | Failed]]:
-        """Check each task's row with its op's spec class and predicate, and yield the answers."""
+        """Check each task's row with its op's spec class and predicate, and yield the outcomes."""
         return self._run("krepro.worker.actions:Validate", tasks)
 
     def compile(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Compiled | Skipped | Failed]]:
-        """Compile each task's object, and yield the answers."""
+        """Compile each task's object, and yield the outcomes."""
         return self._run("krepro.worker.actions:Compile", tasks)
 
     def check_numerics(
         self, action: str, tasks: Sequence[Task]
-    ) -> Iterator[tuple[Task, NumericsAnswer]]:
-        """Run each task's cases, and yield the answers. `action` is a class in `engines.actions`."""
+    ) -> Iterator[tuple[Task, NumericsOutcome]]:
+        """Run each task's cases, and yield the outcomes. `action` is a class in `engines.actions`."""
         return self._run(f"krepro.engines.actions:{action}", tasks)
 
     def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
@@ -113,7 +120,7 @@ class Worker:
                 server = self._acquire_server(key, server_tasks)
                 cleanup.callback(server.close)
                 yield from self._run_on_server(server, action, server_tasks)
-                # A process is reused only if it has finished its whole order.
+                # A process is reused only if it has finished its whole batch.
                 if self.idle is not None:
                     self.idle[key] = server
                     cleanup.pop_all()
@@ -145,17 +152,17 @@ class Worker:
             paths.update(libraries.paths_needed_for(Path(library)))
         if self.engine.library:
             paths.add(str(Path(self.engine.library).parent))
-        paths.update(path for path in (self.engine.cache, self.engine.spare_zig) if path)
+        paths.update(path for path in (self.engine.cache, self.engine.fallback_zig) if path)
         return sorted(paths)
 
     def _run_on_server(
         self, server: Server, action: str, tasks: list[Task]
     ) -> Iterator[tuple[Task, object]]:
-        """Send the tasks to a process as one order, and yield each task with its answer."""
+        """Send the tasks to a process as one batch, and yield each task with its outcome."""
         pending = dict(zip(server.allocate_numbers(len(tasks)), tasks, strict=True))
-        for reply in server.send_order(self._build_order(server, action, pending)):
-            if reply.number in pending:
-                yield pending.pop(reply.number), self._forward_output(server, reply)
+        for response in server.send_batch(self._build_batch(server, action, pending)):
+            if response.number in pending:
+                yield pending.pop(response.number), self._forward_output(server, response)
         if pending:
             setup = tasks[0].setup
             raise KreproError(
@@ -163,33 +170,33 @@ class Worker:
                 f"{server.describe_exit()}"
             )
 
-    def _forward_output(self, server: Server, reply: Reply) -> object:
-        """Return a reply's answer, with the task's output attached if the task failed.
+    def _forward_output(self, server: Server, response: Response) -> object:
+        """Return a response's outcome, with the task's output attached if the task failed.
 
         In the foreground, the output is also printed.
         """
-        answer = reply.result
-        if self.terminal is None and not isinstance(answer, Failed):
-            return answer
-        log = read_if_present(server.log_path(reply.log_number)) or b""
+        outcome = response.result
+        if self.terminal is None and not isinstance(outcome, Failed):
+            return outcome
+        log = read_if_present(server.log_path(response.log_number)) or b""
         output = log.decode(errors="replace")
         if self.terminal is not None:
             with open(self.terminal, "w", closefd=False) as terminal:
                 terminal.write(output)
-        return replace(answer, output=output) if isinstance(answer, Failed) else answer
+        return replace(outcome, output=output) if isinstance(outcome, Failed) else outcome
 
-    def _build_order(self, server: Server, action: str, tasks: dict[int, Task]) -> Order:
-        """Return the order for numbered tasks, with a group for each folder and set of quirks."""
-        questions: dict[tuple[Folder, Quirks], list[Question]] = {}
+    def _build_batch(self, server: Server, action: str, tasks: dict[int, Task]) -> BatchRequest:
+        """Return the batch for numbered tasks, with a group for each folder and set of quirks."""
+        requests: dict[tuple[Folder, Quirks], list[Request]] = {}
         last_tasks = {}
         for number, task in tasks.items():
             group_key = (task.folder, task.row.quirks)
             log = str(server.log_path(number))
-            question = Question(number, task.row, log, task.check, task.listings)
-            questions.setdefault(group_key, []).append(question)
+            request = Request(number, task.row, log, task.check, task.listings)
+            requests.setdefault(group_key, []).append(request)
             last_tasks[group_key] = task
         first = next(iter(tasks.values()))
-        return Order(
+        return BatchRequest(
             adapter=first.setup.op.producer.adapter or _PREBUILT_ADAPTER,
             action=action,
             root=str(self.root),
@@ -197,16 +204,16 @@ class Worker:
             environment=dict(first.server_key.environment),
             is_observed=self.is_observed,
             sandbox=server.sandbox,
-            is_in_the_foreground=self.terminal is not None,
+            runs_in_foreground=self.terminal is not None,
             debugs_errors=self.debugs_errors,
             engine=self.engine,
-            groups=tuple(self._build_group(last_tasks[key], questions[key]) for key in questions),
+            groups=tuple(self._build_group(last_tasks[key], requests[key]) for key in requests),
         )
 
-    def _build_group(self, task: Task, questions: list[Question]) -> Group:
-        """Return a group of questions, taking the settings that they share from one of their tasks."""
+    def _build_group(self, task: Task, requests: list[Request]) -> RequestGroup:
+        """Return a group of requests, taking the settings that they share from one of their tasks."""
         folder, setup = task.folder, task.setup
-        return Group(
+        return RequestGroup(
             op_folder=str(self.root / folder.op_path),
             target=folder.target,
             chip=TARGETS[folder.target].members[0],
@@ -222,7 +229,7 @@ class Worker:
             unhashed_packages=setup.op.producer.unused_packages,
             limits=setup.op.limits,
             skips_refused_rows=task.may_be_skipped,
-            questions=tuple(questions),
+            requests=tuple(requests),
         )
 
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 
-def instructions(content: bytes) -> list[str]:
+def disassemble(content: bytes) -> list[str]:
     """Return an object's instructions as text.
 
     The list is empty if the host has no disassembler, or if it cannot read the object.

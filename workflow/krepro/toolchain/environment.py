@@ -15,8 +15,8 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.model.repairs import command
+from krepro.storage.file_lock import holding
 from krepro.storage.files import remove, user_folder, write_atomically
-from krepro.storage.mutex import holding
 from krepro.toolchain.requirements import Requirements
 
 _INVENTORY = "krepro-files-v1.json"  # lists the digest of every installed file

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from krepro.common.hip import Gpu, Hip, HipError
-from krepro.common.orders import EngineOrder
+from krepro.common.requests import EngineSettings
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.toolchain import requirements
@@ -27,7 +27,7 @@ def find_disassembler() -> importlib.metadata.Distribution | None:
     return next(iter(importlib.metadata.distributions(name=DISASSEMBLER)), None)
 
 
-def on_the_cpu(workspace: Workspace) -> EngineOrder:
+def find_machine_engine_tools(workspace: Workspace) -> EngineSettings:
     """Return the paths that the machine engine needs: its cache, LLVM's library and a C compiler.
 
     The compiler is that of the workspace's default toolchain. It builds the interpreter for ops
@@ -36,14 +36,14 @@ def on_the_cpu(workspace: Workspace) -> EngineOrder:
     wheel = find_disassembler()
     toolchain = Toolchain(requirements.read(workspace, workspace.params.toolchain.requirements))
     zig = next(toolchain.folder.glob("lib/python*/site-packages/ziglang/zig"), None)
-    return EngineOrder(
+    return EngineSettings(
         cache=str(toolchains_folder() / "engines"),
         library=str(wheel.locate_file("rocm/bindings/llvm/libLLVM.so")) if wheel else None,
-        spare_zig=str(zig) if zig else None,
+        fallback_zig=str(zig) if zig else None,
     )
 
 
-def find_gpu(library: Path | None) -> tuple[EngineOrder, Gpu]:
+def find_gpu(library: Path | None) -> tuple[EngineSettings, Gpu]:
     """Load HIP, and return the GPU engine's settings together with HIP's first device.
 
     Unless `library` names HIP's library, it is searched for under ROCm's folder and then on the
@@ -57,7 +57,7 @@ def find_gpu(library: Path | None) -> tuple[EngineOrder, Gpu]:
         candidates += _HIP_NAMES
     for name in candidates:
         try:
-            return EngineOrder(library=name), Hip(name).gpu()
+            return EngineSettings(library=name), Hip(name).gpu()
         except HipError as error:
             raise KreproError(
                 f"{name}: finds no device ({error}); run this on a machine with an AMD GPU and its driver"

@@ -17,7 +17,7 @@ def recipe_for(workspace: Workspace, op: Op) -> Recipe:
     )
 
 
-def require_known(recipe: Recipe, where: str) -> None:
+def require_known_recipe(recipe: Recipe, where: str) -> None:
     """Raise KreproError if this krepro lacks a recorded recipe's producer or version.
 
     `where` names the lock for the message.

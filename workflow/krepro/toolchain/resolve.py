@@ -25,7 +25,7 @@ _UV_FLAGS = [
 ]
 
 
-def locked(in_file: Path, existing: Path, shown: str) -> bytes:
+def resolve_requirements(in_file: Path, existing: Path, shown: str) -> bytes:
     """Resolve a `.in` file with uv, and return the content of its requirements file.
 
     A package keeps the version that the `existing` requirements file gives it, if that version still

@@ -1,4 +1,4 @@
-"""Start a worker process, send it orders, and read its replies."""
+"""Start a worker process, send it batches, and read its responses."""
 
 import contextlib
 import errno
@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from krepro import bundled
-from krepro.common.answers import Reply, decode
-from krepro.common.orders import END_OF_AN_ORDER, Order, Sandbox
+from krepro.common.requests import END_OF_BATCH, BatchRequest, Sandbox
+from krepro.common.responses import Response, decode
 
 _LAUNCHER = bundled.PACKAGE / "worker/bootstrap.py"
 # A compile does not inherit the user's environment. It gets these fixed variables instead.
@@ -30,7 +30,7 @@ _ENVIRONMENT = {
 
 
 class Server:
-    """A running worker process, which takes one order after another and imports its compiler once.
+    """A running worker process, which takes one batch after another and imports its compiler once.
 
     The process runs until `close()` is called, or until the thread that started it ends.
     """
@@ -59,16 +59,16 @@ class Server:
         with contextlib.ExitStack() as resources, contextlib.ExitStack() as child_files:
             folder = tempfile.TemporaryDirectory(dir=scratch.resolve(), ignore_cleanup_errors=True)
             self.scratch = Path(resources.enter_context(folder))
-            child_orders, orders = os.pipe()
-            replies, child_replies = os.pipe()
-            child_files.callback(os.close, child_orders)
-            child_files.callback(os.close, child_replies)
-            self._orders = resources.enter_context(open(orders, "wb", buffering=0))
-            self._replies = resources.enter_context(open(replies, "rb"))
+            child_batches, batches = os.pipe()
+            responses, child_responses = os.pipe()
+            child_files.callback(os.close, child_batches)
+            child_files.callback(os.close, child_responses)
+            self._batches = resources.enter_context(open(batches, "wb", buffering=0))
+            self._responses = resources.enter_context(open(responses, "rb"))
             log = child_files.enter_context((self.scratch / "server.log").open("w"))
 
             arguments: list[Path | str] = [python, "-B", "-P", "-s", _LAUNCHER]
-            arguments += [str(os.getpid()), str(child_orders), str(child_replies)]
+            arguments += [str(os.getpid()), str(child_batches), str(child_responses)]
             self.sandbox = None
             if readable is not None:
                 self.sandbox = Sandbox(readable, writable=[str(root), str(self.scratch)])
@@ -80,7 +80,7 @@ class Server:
                 stdin=subprocess.DEVNULL if self._is_in_background else None,
                 stdout=log if self._is_in_background else terminal,
                 stderr=log if self._is_in_background else None,
-                pass_fds=[child_orders, child_replies],
+                pass_fds=[child_batches, child_responses],
                 cwd=root,
                 env={**private_folders, **_ENVIRONMENT, **library_path_variable(), **environment},
                 umask=umask,
@@ -93,22 +93,22 @@ class Server:
             self.close = resources.pop_all().close
 
     def allocate_numbers(self, count: int) -> range:
-        """Return unused numbers for an order's questions, so that each question gets its own log."""
+        """Return unused numbers for a batch's requests, so that each request gets its own log."""
         first = self._next_number
         self._next_number += count
         return range(first, first + count)
 
     def log_path(self, number: int) -> Path:
-        """Return the file that receives the output of a question."""
+        """Return the file that receives the output of a request."""
         return self.scratch / f"{number:d}.log"
 
-    def send_order(self, order: Order) -> Iterator[Reply]:
-        """Send an order, and yield the replies. They end early if the process dies."""
-        (self.scratch / "order").write_bytes(pickle.dumps(order, protocol=5))
+    def send_batch(self, batch: BatchRequest) -> Iterator[Response]:
+        """Send a batch, and yield the responses. They end early if the process dies."""
+        (self.scratch / "batch").write_bytes(pickle.dumps(batch, protocol=5))
         with contextlib.suppress(BrokenPipeError):
-            self._orders.write(b".")  # One byte tells the worker that the file is ready.
-        for line in self._replies:
-            if line == END_OF_AN_ORDER:
+            self._batches.write(b".")  # One byte tells the worker that the file is ready.
+        for line in self._responses:
+            if line == END_OF_BATCH:
                 return
             # A line is incomplete if the process died while writing it.
             if line.endswith(b"\n"):

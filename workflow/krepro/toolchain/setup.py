@@ -8,7 +8,7 @@ from pathlib import Path
 from krepro.model.lock import Recipe
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.storage.git import repository_of
+from krepro.storage.git import find_repository_root
 from krepro.toolchain import libraries, requirements
 from krepro.toolchain.environment import Toolchain
 from krepro.toolchain.recipes import recipe_for
@@ -25,10 +25,10 @@ class Setup:
     repository: Path  # any file under this folder counts as an input if a compile reads it
     outputs: tuple[str, ...]  # the workspace's target folders, which are hidden from compiles
     # Whether the libraries may be recorded with the digests that krepro 0.1.0 computed.
-    is_of_an_old_lock: bool = False
+    accepts_old_library_digests: bool = False
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_installed(self) -> bool:
         """Whether the op's toolchain and libraries exist on this machine, without verifying them.
 
         A machine that only pulls and packs does not have them.
@@ -46,7 +46,7 @@ def setup_for(workspace: Workspace, op: Op) -> Setup:
         recipe=recipe_for(workspace, op),
         toolchain=Toolchain(requirements.read(workspace, op.toolchain.requirements)),
         libraries=library_paths,
-        repository=repository_of(workspace.root) or workspace.root,
+        repository=find_repository_root(workspace.root) or workspace.root,
         outputs=tuple(workspace.outputs),
     )
 
@@ -85,6 +85,6 @@ def require_libraries(setups: Iterable[Setup]) -> None:
     used = set()
     for setup in setups:
         for key, library in setup.op.libraries().items():
-            used.add((key, setup.libraries[key], library.sha256, setup.is_of_an_old_lock))
+            used.add((key, setup.libraries[key], library.sha256, setup.accepts_old_library_digests))
     for key, path, digest, is_old in sorted(used):
         libraries.require(key, Path(path), digest, accepts_old_digest=is_old)

@@ -12,7 +12,7 @@ from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.lock import BuiltObject
 from krepro.model.repairs import Advice
 from krepro.model.spelling import suggest
-from krepro.model.tuning import current, timing_of
+from krepro.model.tuning import current_timings, timing_of
 from krepro.model.tuning_file import LONGEST_TIME, Timing
 from krepro.model.workspace import Workspace
 from krepro.storage.files import read_if_present
@@ -37,7 +37,7 @@ class _ImportedTimings:
         return self.tunable.reusable_timings(self.device, reference_sha256=None)
 
 
-def take(
+def import_timings(
     workspace: Workspace, filters: Filters, file: Path, shown: str, *, again: bool
 ) -> TuningSummary:
     """Record the timings in a CSV file, and the winners that follow from them.
@@ -123,7 +123,7 @@ def _require_no_timing_is_lost(imported: _ImportedTimings) -> None:
     if recorded is None:
         return
     remaining = imported.reusable_timings().keys() | imported.timings.keys()
-    lost = current(recorded.timings, tunable.requests).keys() - remaining
+    lost = current_timings(recorded.timings, tunable.requests).keys() - remaining
     if lost:
         raise KreproError(
             f"{tunable.tuning_path}: has timings on {recorded.device}, such as that of {min(lost)}, "

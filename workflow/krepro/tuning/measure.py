@@ -5,8 +5,8 @@ A candidate that fails its reference gets no timing, and so cannot win.
 
 from pathlib import Path
 
-from krepro.common.answers import CasesRun
-from krepro.common.orders import EngineOrder
+from krepro.common.requests import EngineSettings
+from krepro.common.responses import CasesRun
 from krepro.errors import CheckFailedError
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
@@ -16,15 +16,15 @@ from krepro.model.tuning import timing_of
 from krepro.model.workspace import Workspace
 from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
 from krepro.numerics.runs import Run, run_on_gpu
-from krepro.numerics.subjects import ADD_REFERENCE, Subject, folders_for_arch, subjects_in
+from krepro.numerics.subjects import ADD_REFERENCE, Subject, folders_for_arch, select_subjects
 from krepro.toolchain.numerics_tools import find_gpu
 from krepro.tuning.record import TunableFolder, TuningSummary, find_tunable_folders
 from krepro.workspace import locking
 from krepro.workspace.checks.tuning import reference_digest
-from krepro.workspace.stored_objects import stored_object
+from krepro.workspace.stored_objects import find_stored_object
 
 
-def measure(
+def measure_timings(
     workspace: Workspace,
     filters: Filters,
     library: Path | None,
@@ -37,7 +37,7 @@ def measure(
     Recorded timings are reused where possible, unless `again` is set. `library` overrides the
     search for HIP's library.
     """
-    order, gpu = find_gpu(library)
+    settings, gpu = find_gpu(library)
     summary = TuningSummary()
     with locking.shared_lock(workspace.root):
         folders = folders_for_arch(workspace, filters, gpu.arch)
@@ -49,14 +49,14 @@ def measure(
                 Finding(Code.NO_REFERENCE, tunable.op.file, message, ADD_REFERENCE)
             )
         else:
-            _measure_folder(workspace, tunable, order, str(gpu), summary, progress, again=again)
+            _measure_folder(workspace, tunable, settings, str(gpu), summary, progress, again=again)
     return summary
 
 
 def _measure_folder(
     workspace: Workspace,
     tunable: TunableFolder,
-    order: EngineOrder,
+    settings: EngineSettings,
     device: str,
     summary: TuningSummary,
     progress: Progress,
@@ -73,18 +73,18 @@ def _measure_folder(
     to_measure |= tunable.failed.keys()
     summary.reused += len(timings.keys() - to_measure)
     contents = {}
-    for subject in subjects_in(workspace, [tunable.folder], Filters()).runnable:
+    for subject in select_subjects(workspace, [tunable.folder], Filters()).runnable:
         if subject.built.name in to_measure:
             contents[subject] = _read_object(workspace, subject)
 
-    for done, run in enumerate(run_on_gpu(workspace, order, contents, is_timed=True), start=1):
+    for done, run in enumerate(run_on_gpu(workspace, settings, contents, is_timed=True), start=1):
         built = run.subject.built
         findings = findings_of(run)
         update_failure_log(workspace.root, run)
         microseconds = None
         if not findings:
-            assert isinstance(run.answer, CasesRun)
-            microseconds = run.answer.microseconds
+            assert isinstance(run.outcome, CasesRun)
+            microseconds = run.outcome.microseconds
             tunable.failed.pop(built.name, None)
         elif _gave_wrong_results(run, findings):
             tunable.failed[built.name] = built.sha256
@@ -119,7 +119,9 @@ def _read_object(workspace: Workspace, subject: Subject) -> bytes:
 
     They are not taken from the shard, because the shard may hold only the winners.
     """
-    content = stored_object(workspace, subject.folder, subject.built.file, subject.built.sha256)
+    content = find_stored_object(
+        workspace, subject.folder, subject.built.file, subject.built.sha256
+    )
     if content is None:
         raise CheckFailedError(
             f"{subject.path}: is missing or damaged; run `{pull(subject.folder)}`"

@@ -52,7 +52,7 @@ class TunableFolder:
             return {}
         if recorded.device != device or recorded.reference_sha256 != reference_sha256:
             return {}
-        return tuning.current(recorded.timings, self.requests)
+        return tuning.current_timings(recorded.timings, self.requests)
 
     def write_timings(
         self,
@@ -62,7 +62,7 @@ class TunableFolder:
         timings: Mapping[str, Timing],
     ) -> tuple[str, ...]:
         """Write the folder's tuning file, and return the names of the winners."""
-        winners = tuple(tuning.winners(timings, self.requests))
+        winners = tuple(tuning.find_winners(timings, self.requests))
         content = tuning_file.write(Tuning(device, reference_sha256, winners, timings, self.failed))
         path = workspace.root / self.tuning_path
         if content != read_if_present(path):
@@ -106,7 +106,7 @@ def find_tunable_folders(
         summary.findings += errors
         if errors or state.lock is None:
             continue
-        requests = tuning.requests_in(state.lock, op.knob_fields)
+        requests = tuning.find_requests(state.lock, op.knob_fields)
         if requests:
             failed = op.failed_candidates(folder.target, state.lock)
             tunables.append(TunableFolder(op, folder, requests, failed))

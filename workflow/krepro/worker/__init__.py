@@ -6,7 +6,7 @@ builder and no code generator ever runs in a process that is reused.
 
 | Modules | Job |
 |---|---|
-| `actions` | answer each question of an order: validate a row, or compile it |
+| `actions` | handle each request of a batch: validate a row, or compile it |
 | `adapters/`, `tools` | drive each producer's compiler; run clang and LLD |
 | `imports`, `builder`, `spec`, `definitions` | import an op's source, and call its builder with a row |
 | `observation/` | record the files that a compile accesses, and hide the host from it |

@@ -1,4 +1,4 @@
-"""The actions that a worker performs on each question. The pipeline names one for a whole order."""
+"""The actions that a worker performs on each request. The pipeline names one for a whole batch."""
 
 import os
 import random
@@ -6,30 +6,30 @@ import signal
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
-from krepro.common.answers import Compiled, Done, Failed, NumericsAnswer, Skipped, encode
 from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import without_implied
 from krepro.common.launch import Launch
-from krepro.common.orders import Group, Order, Question
 from krepro.common.quirks import Quirk
+from krepro.common.requests import BatchRequest, Request, RequestGroup
+from krepro.common.responses import Compiled, Done, Failed, NumericsOutcome, Skipped, encode
 from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import TemporaryHome
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import isolated, run_compiler
+from krepro.worker.isolation import run_compiler, run_isolated
 from krepro.worker.observation.access_log import AccessLog
-from krepro.worker.observation.account import observation_of
 from krepro.worker.observation.client import ObserverClient
+from krepro.worker.observation.reporting import to_observation
 from krepro.worker.redaction import redact, reject_local_paths
 from krepro.worker.tools import Tools
 
 
 @dataclass(frozen=True)
 class Context:
-    """The state that all questions of one group share."""
+    """The state that all requests of one group share."""
 
     adapter: Adapter
-    group: Group
+    group: RequestGroup
     importer: Importer
     observer: ObserverClient
     imported: AccessLog  # what the import of the source accessed, which counts for every object
@@ -41,22 +41,22 @@ class Context:
 
 
 class Action(ABC):
-    """One kind of work that a worker can do. The server creates one instance for each order."""
+    """One kind of work that a worker can do. The server creates one instance for each batch."""
 
     generates_code = True  # If so, the server warms up the compiler first.
-    runs_builders = True  # If so, no question may see what an earlier question left behind.
+    runs_builders = True  # If so, no request may see what an earlier request left behind.
     has_limited_memory = True
 
-    def __init__(self, tools: Tools, order: Order) -> None:
+    def __init__(self, tools: Tools, batch: BatchRequest) -> None:
         self._tools = tools
 
     @abstractmethod
-    def answer(
-        self, context: Context, question: Question
-    ) -> Done | Compiled | Skipped | NumericsAnswer:
-        """Return the answer to one question.
+    def handle(
+        self, context: Context, request: Request
+    ) -> Done | Compiled | Skipped | NumericsOutcome:
+        """Return the outcome of one request.
 
-        This runs in the group's process, and must leave that unchanged for the next question.
+        This runs in the group's process, and must leave that unchanged for the next request.
         """
 
 
@@ -69,10 +69,10 @@ class Validate(Action):
     generates_code = False
     runs_builders = False
 
-    def answer(self, context: Context, question: Question) -> Done | Failed:
+    def handle(self, context: Context, request: Request) -> Done | Failed:
         signal.alarm(context.group.limits.seconds)
         try:
-            context.adapter.accept(question.row)
+            context.adapter.accept(request.row)
         except RefusedError as error:
             is_skipped = isinstance(error, UnsupportedError) and context.group.skips_refused_rows
             if not is_skipped:
@@ -87,29 +87,29 @@ class Validate(Action):
 class Compile(Action):
     """Compiles a row into an object, in a process of its own."""
 
-    def answer(self, context: Context, question: Question) -> Compiled | Skipped | Failed:
+    def handle(self, context: Context, request: Request) -> Compiled | Skipped | Failed:
         random_state = random.getstate()
 
         def compile_in_the_fork() -> Compiled | Skipped:
             # A fork reseeds `random`, which would discard any seed that the source has set.
             random.setstate(random_state)
-            return _compile(context, question)
+            return _compile(context, request)
 
-        return isolated(compile_in_the_fork, question.log, context.group.limits.seconds)
+        return run_isolated(compile_in_the_fork, request.log, context.group.limits.seconds)
 
 
-def _compile(context: Context, question: Question) -> Compiled | Skipped:
+def _compile(context: Context, request: Request) -> Compiled | Skipped:
     """Run the source for one row, generate its code, and return the object with its inputs."""
     adapter = context.adapter
     try:
-        accepted = adapter.accept(question.row)
+        accepted = adapter.accept(request.row)
     except UnsupportedError as error:
         if not context.group.skips_refused_rows:
             raise
         accesses = context.collect_accesses()
-        return Skipped(_redact(context, str(error)), observation_of(accesses))
+        return Skipped(_redact(context, str(error)), to_observation(accesses))
     emitted = adapter.emit(accepted.argument)
-    listings = {kind: _make_listing(emitted, kind, question.log) for kind in question.listings}
+    listings = {kind: _make_listing(emitted, kind, request.log) for kind in request.listings}
     accesses = context.collect_accesses()
     ir_digest = _ir_digest(context, emitted)
     has_left_files = accesses.has_left_files or context.home.has_files()
@@ -136,7 +136,7 @@ def _compile(context: Context, question: Question) -> Compiled | Skipped:
         definitions=accepted.definitions,
         launches=tuple(_redact_launch(context, launch) for launch in emitted.launches),
         listings=listings,
-        observation=observation_of(adapter.drop_irrelevant(accesses)),
+        observation=to_observation(adapter.drop_irrelevant(accesses)),
     )
 
 
@@ -176,7 +176,7 @@ def _make_listing(emitted: Emitted, kind: str, log: str) -> str:
     make_listing = emitted.isa_listing if kind == "isa" else emitted.ir_listing
     if make_listing is None:
         raise BuildError(f"its producer has no {kind.upper()} to show; drop --{kind}")
-    listing = isolated(make_listing, log, seconds=None)
+    listing = run_isolated(make_listing, log, seconds=None)
     if isinstance(listing, Failed):
         raise BuildError(listing.cause)
     return listing

@@ -5,8 +5,8 @@ import io
 import sys
 from typing import Any
 
-from krepro.common.answers import Definition, Definitions
 from krepro.common.digests import source_digest
+from krepro.common.responses import Definition, Definitions
 
 
 def find_definitions(builder: Any, spec: Any) -> Definitions | None:

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from krepro.common.answers import Failed, decode, encode
 from krepro.common.linux import die_with
+from krepro.common.responses import Failed, decode, encode
 from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.terminal import Terminal
 
@@ -26,7 +26,7 @@ _OUT_OF_MEMORY_CAUSE = "ran out of memory; if it needs more, raise limits.memory
 # LLVM, clang and LLD write `error:` at the start of a line, or after a location or a program's name.
 _DIAGNOSTIC = re.compile(r"^(?:\S.*: )?(?:fatal )?error:.*$|^LLVM ERROR:.*$", re.MULTILINE)
 
-Answer = TypeVar("Answer")
+Outcome = TypeVar("Outcome")
 
 _log = os.devnull  # the log file of this process, if it is an isolated child
 _terminal: Terminal | None = None
@@ -50,12 +50,12 @@ def limit_memory(megabytes: int) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def isolated(
-    work: Callable[[], Answer],
+def run_isolated(
+    work: Callable[[], Outcome],
     log: str,
     seconds: float | None,
     meanwhile: Callable[[int], None] | None = None,
-) -> Answer | Failed:
+) -> Outcome | Failed:
     """Run `work` in a child process, and return its result or the reason why there is none.
 
     The child's output is appended to the file `log`, and the child is killed after `seconds`.
@@ -91,8 +91,8 @@ def isolated(
         )
     if not line.endswith(b"\n"):
         return Failed(_cause_of_death(status, log))
-    answer: Answer | Failed = decode(line)
-    return answer
+    outcome: Outcome | Failed = decode(line)
+    return outcome
 
 
 def first_diagnostic() -> str | None:
@@ -144,7 +144,7 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
                     _terminal.show_error(error)
                 else:
                     traceback.print_exception(error)
-            line = encode(Failed(cause_of(error), is_refusal=isinstance(error, RefusedError)))
+            line = encode(Failed(describe_error(error), is_refusal=isinstance(error, RefusedError)))
         with contextlib.suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()
@@ -154,7 +154,7 @@ def _run_child(work: Callable[[], object], log: str, writer: int, parent: int) -
         os._exit(0)
 
 
-def cause_of(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return a short description of an exception, with its innermost location in the workspace."""
     if isinstance(error, MemoryError):
         return _OUT_OF_MEMORY_CAUSE

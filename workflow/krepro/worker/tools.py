@@ -21,15 +21,15 @@ SECTIONS { /DISCARD/ : { *(.comment) } .comment 0 : { *(.signature) } } INSERT B
 class Tools:
     """Runs clang and LLD, with a scratch folder for each process.
 
-    `spare_zig` is the program to use if this toolchain has no `ziglang` of its own.
+    `fallback_zig` is the program to use if this toolchain has no `ziglang` of its own.
     """
 
-    def __init__(self, scratch: Path, spare_zig: str | None = None) -> None:
+    def __init__(self, scratch: Path, fallback_zig: str | None = None) -> None:
         self._scratch = scratch
         self._created_folder: Path | None = None
         self._zig = str(Path(sysconfig.get_path("platlib"), "ziglang", "zig"))
-        if spare_zig and not os.path.exists(self._zig):
-            self._zig = spare_zig
+        if fallback_zig and not os.path.exists(self._zig):
+            self._zig = fallback_zig
         script = scratch / "discard-comment.ld"
         script.write_text(_LINKER_SCRIPT)
         self._linker = [self._zig, "ld.lld", "--threads=1", "-T", str(script)]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from krepro.storage.dvc import DvcProject
 from krepro.storage.files import read_if_present
-from krepro.storage.git import data_folder, repository_of
+from krepro.storage.git import data_folder, find_repository_root
 
 _PATH_IN_CHECKOUT = ".git/krepro/remote"
 
 
-def folder_of(root: Path) -> Path | None:
+def remote_folder(root: Path) -> Path | None:
     """Return the folder of a workspace's default remote, or None outside a git repository."""
     data = data_folder(root)
     return data / "remote" if data else None
@@ -45,7 +45,7 @@ def write_local_url(root: Path) -> None:
     In such a checkout `.git` is a file, so the URL in the shared config leads nowhere. The override
     is removed again once the shared config names another remote. Git ignores the file.
     """
-    checkout, remote = repository_of(root), folder_of(root)
+    checkout, remote = find_repository_root(root), remote_folder(root)
     if checkout is None or remote is None:
         return
     if (checkout / ".git").is_file() and dvc_config_mentions(root, "krepro/remote"):

@@ -13,7 +13,7 @@ from krepro.model.repairs import Regenerate
 from krepro.model.workspace import Workspace
 from krepro.workspace.checks.data import DataState, check_data
 from krepro.workspace.checks.features import check_features
-from krepro.workspace.checks.leftovers import JOURNAL, leftovers, orphans
+from krepro.workspace.checks.leftovers import JOURNAL, check_leftovers, find_orphans
 from krepro.workspace.checks.prebuilt_rows import check_attributes
 from krepro.workspace.checks.records import check_records
 from krepro.workspace.checks.settings import check_settings
@@ -68,7 +68,7 @@ def inspect_folder(
     return FolderState(folder, lock, records.pointer, findings, current, data, skipped)
 
 
-def as_obstacles_to_shipping(state: FolderState) -> list[Finding]:
+def findings_for_shipping(state: FolderState) -> list[Finding]:
     """Return a folder's findings, with each `fixed-features` warning raised to an error.
 
     That finding matters only once the folder ships. It stays a warning if an earlier release
@@ -83,7 +83,7 @@ def as_obstacles_to_shipping(state: FolderState) -> list[Finding]:
     return findings
 
 
-def findings_of(
+def check_folders(
     workspace: Workspace,
     folders: Iterable[Folder],
     *,
@@ -94,7 +94,7 @@ def findings_of(
     findings = []
     for folder in folders:
         state = inspect_folder(workspace, folder, with_data=with_data, verdicts=verdicts)
-        findings += as_obstacles_to_shipping(state)
+        findings += findings_for_shipping(state)
         findings += check_tuning(workspace, folder, state.lock)
-    findings += leftovers(workspace, orphans(workspace))
+    findings += check_leftovers(workspace, find_orphans(workspace))
     return findings

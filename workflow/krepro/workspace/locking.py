@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from krepro.storage.mutex import holding
+from krepro.storage.file_lock import holding
 
 _LOCK_FILE = "build/swap.lock"
 _INHERITED_VARIABLE = "KREPRO_INHERITED_LOCK"

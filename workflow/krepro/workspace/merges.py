@@ -11,7 +11,7 @@ from krepro.model import lock_file
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
 from krepro.model.workspace import Workspace
-from krepro.storage.files import read_if_present, with_lines, write_atomically
+from krepro.storage.files import content_with_lines, read_if_present, write_atomically
 from krepro.storage.git import Git
 
 # A lock is taken whole from one side. The digests keep the lines of both sides under every merge
@@ -22,12 +22,12 @@ MERGE_RULES = ("gfx*.lock.json merge=binary", "gfx*.sha256 merge=union")
 def add_merge_rules(root: Path) -> None:
     """Add the merge rules to `.gitattributes`, which lacks them in a workspace of an old release."""
     path = (root / ".gitattributes").resolve()
-    content = with_lines(path, MERGE_RULES)
+    content = content_with_lines(path, MERGE_RULES)
     if content != read_if_present(path):
         write_atomically(path, content)
 
 
-def sides_of_lock(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
+def read_lock_sides(workspace: Workspace, folder: Folder) -> Iterator[Lock]:
     """Yield a folder's lock or, if it has conflict markers, the lock of each branch.
 
     The current branch comes first. An unreadable lock is left out.
@@ -56,7 +56,7 @@ def find_files_removed_by_merge(workspace: Workspace, folder: Folder) -> set[str
     git = Git(workspace.root)
     listed = sha256sums.read_merged(workspace.read(folder.digests) or b"")
     has_both_sides = len(listed.get(f"{folder.target}/{MANIFEST}", ())) > 1
-    sides = git.sides_of_the_last_merge() if has_both_sides else []
+    sides = git.last_merge_parents() if has_both_sides else []
     if len(sides) != 2:
         return set()
 

@@ -18,7 +18,7 @@ from krepro.storage.files import (
     remove_empty_folders,
     write_atomically,
 )
-from krepro.storage.git import repository_of
+from krepro.storage.git import find_repository_root
 from krepro.workspace import default_remote
 from krepro.workspace.quarantine import move_to_quarantine, quarantine_folder
 
@@ -44,7 +44,7 @@ def create_remote_links(root: Path) -> None:
 
     That is the case at an old commit, where `git clean -x` may have deleted the earlier links.
     """
-    remote = default_remote.folder_of(root)
+    remote = default_remote.remote_folder(root)
     if remote is None or not default_remote.dvc_config_mentions(root, _OLD_REMOTE):
         return
     # The checkout may be read-only, and the default remote may not exist yet.
@@ -67,7 +67,7 @@ def _move_old_quarantine(root: Path) -> None:
 
 def _move_old_remote(root: Path, *, is_about_to_push: bool) -> None:
     """Move the old remote's data and update its URL, unless `.dvc-remote` is itself a link."""
-    checkout, new = repository_of(root), default_remote.folder_of(root)
+    checkout, new = find_repository_root(root), default_remote.remote_folder(root)
     configs = default_remote.list_dvc_configs(root)
     old = root / _OLD_REMOTE
     if checkout is None or new is None or not configs or old.is_symlink():

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from krepro.storage.files import move, read_if_present
-from krepro.storage.git import data_folder, repository_of
+from krepro.storage.git import data_folder, find_repository_root
 
 _FOLDER_WITHOUT_GIT = "build/displaced"
 
@@ -19,7 +19,7 @@ def quarantine_folder(root: Path) -> Path:
 
     It is inside git's own directory if there is one, so that `git clean -x` does not delete it.
     """
-    checkout, data = repository_of(root), data_folder(root)
+    checkout, data = find_repository_root(root), data_folder(root)
     if checkout is None or data is None:
         return root / _FOLDER_WITHOUT_GIT
     return data / "quarantine" / root.relative_to(checkout)

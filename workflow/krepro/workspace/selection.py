@@ -43,18 +43,18 @@ def select(workspace: Workspace, filters: Filters = EVERYTHING) -> Selection:
     any_target = replace(filters, targets=(), arches=())
     shards: dict[str, list[Folder]] = {}
     active_ops = set()
-    for folder in any_target.possibly_none_among(workspace):
+    for folder in any_target.matching_folders(workspace):
         for arch in workspace.ops[folder.op_path].architectures(folder.target):
             if not wanted or arch in wanted:
                 shards.setdefault(arch, []).append(folder)
                 active_ops.add(folder.op_path)
-    enabled_folders = replace(any_target, without=()).possibly_none_among(workspace)
+    enabled_folders = replace(any_target, without=()).matching_folders(workspace)
     enabled_ops = dict.fromkeys(folder.op_path for folder in enabled_folders)
     dormant = [path for path in enabled_ops if path not in active_ops]
     return Selection(dict(sorted(shards.items())), dormant, replace(any_target, arches=requested))
 
 
-def shards_with(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
+def select_shards_of(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
     """Return the shards that these folders go into, with no other folder in them."""
     shards: dict[str, list[Folder]] = {}
     for folder in folders:
@@ -63,13 +63,13 @@ def shards_with(workspace: Workspace, folders: Iterable[Folder]) -> Selection:
     return Selection(dict(sorted(shards.items())), [])
 
 
-def unselected(workspace: Workspace, selection: Selection) -> list[Folder]:
+def unselected_folders(workspace: Workspace, selection: Selection) -> list[Folder]:
     """Return the workspace's folders that are outside a selection, and so go unchecked."""
     selected = set(selection.folders)
     return [folder for folder in workspace.folders() if folder not in selected]
 
 
-def nothing_selected(selection: Selection) -> list[Finding]:
+def check_selection_not_empty(selection: Selection) -> list[Finding]:
     """Return an error finding if a selection is empty, so that a check of nothing never passes."""
     if selection.shards:
         return []

@@ -15,7 +15,7 @@ from krepro.storage.files import read_if_present
 from krepro.workspace import default_remote, old_folders
 
 
-def in_its_folder(workspace: Workspace, folder: Folder, file: str, digest: str) -> bytes | None:
+def read_from_folder(workspace: Workspace, folder: Folder, file: str, digest: str) -> bytes | None:
     """Return the content of a file in a folder, or None if it is missing or has another digest."""
     content = read_if_present(f"{workspace.root}/{folder.path}/{file}")
     if content is None or sha256(content) != digest:
@@ -23,7 +23,7 @@ def in_its_folder(workspace: Workspace, folder: Folder, file: str, digest: str) 
     return content
 
 
-def stored_object(
+def find_stored_object(
     workspace: Workspace, folder: Folder, file: str, digest: str, *, search: bool = False
 ) -> bytes | None:
     """Return an object from its folder, DVC's cache, a local remote or its spare copy, or None.
@@ -31,17 +31,19 @@ def stored_object(
     In DVC's stores, only the version of the folder that its pointer names is tried. With `search`,
     which is meant for objects that cannot be compiled again, every stored folder is tried.
     """
-    content = in_its_folder(workspace, folder, file, digest)
+    content = read_from_folder(workspace, folder, file, digest)
     if content is None:
         tracked = _read_pointer_leniently(workspace, folder)
-        content = dvc_of(workspace).near_file(tracked, file, digest, search=search)
+        content = prepare_dvc_project(workspace).find_local_file(
+            tracked, file, digest, search=search
+        )
     if content is None:
-        content = unpublished.held(workspace.root, digest)
+        content = unpublished.read_copy(workspace.root, digest)
     return content
 
 
 @functools.lru_cache(maxsize=1)
-def dvc_of(workspace: Workspace) -> DvcProject:
+def prepare_dvc_project(workspace: Workspace) -> DvcProject:
     """Write any files that DVC needs to find the default remote, and return the DVC project.
 
     Even a command that otherwise only reads may thus update `.dvc/config.local` or create links in

@@ -6,7 +6,7 @@ import pytest
 
 from krepro.common.inputs import files_of
 from krepro.formats import code_object
-from krepro.regen.compile import Made
+from krepro.regen.compile import ReadyObject
 from support import CHECKOUT, REQUIREMENTS, SCALE
 
 KERNEL, OP = f"{SCALE}/kernel.py", f"{SCALE}/op.yaml"
@@ -55,7 +55,7 @@ def test_device_libraries_come_from_a_named_folder(unbuilt, optional_part, toolc
     folder = optional_part("lib/amdgcn/bitcode", "rocm-device-libs")
     digest = unbuilt.krepro("toolchain", "digest", folder).out.strip()
     unbuilt.append(OP, f"toolchain: {{device_libs: {{path: '{folder}', sha256: '{digest}'}}}}\n")
-    assert unbuilt.validate() == [] and isinstance(compile_one(unbuilt), Made)
+    assert unbuilt.validate() == [] and isinstance(compile_one(unbuilt), ReadyObject)
 
 
 def test_a_linkers_text_goes_into_the_comment_and_nowhere_else(built):

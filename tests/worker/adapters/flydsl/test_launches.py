@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from krepro.common.expression import substituted
+from krepro.common.expression import substitute
 from krepro.model import lock_file
 from krepro.model.folder import Folder
 from krepro.model.old_formats import QUIRKS_BY_LOCK_VERSION
@@ -56,7 +56,7 @@ def test_unsigned_numbers_and_narrow_casts_are_exact(launchers):
     launchers.edit(KERNEL, "threads: fx.Int32", "threads: fx.Uint32")
     results = launchers.compile()
     grid = results["condition"].built.launches[0].grid
-    assert [substituted(size, {"n": 456}) for size in grid] == [456, 201, -55]
+    assert [substitute(size, {"n": 456}) for size in grid] == [456, 201, -55]
     assert results["grid_dim"].built.launches[0].host[0].values == {"threads": "u32"}
 
 

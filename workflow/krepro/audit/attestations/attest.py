@@ -7,9 +7,9 @@ from krepro.audit.attestations.attestor import Attestor
 from krepro.model.finding import Finding, errors_in
 from krepro.model.shard_layout import loader_root
 from krepro.model.workspace import Workspace
-from krepro.shards.checks.packed_selection import as_packed
-from krepro.stages.check_shards import check_current
-from krepro.workspace.folder_state import findings_of
+from krepro.shards.checks.packed_selection import widen_to_packed
+from krepro.stages.check_shards import check_locks_and_shards
+from krepro.workspace.folder_state import check_folders
 from krepro.workspace.selection import Selection
 
 
@@ -29,11 +29,11 @@ def attest(
     A statement covers a whole shard, so every folder in the shard must be current, even if the
     filters leave it out. With `key`, the statements are signed.
     """
-    packed = as_packed(workspace, selection, loader_root(prefix)).selection
+    packed = widen_to_packed(workspace, selection, loader_root(prefix)).selection
     unselected = sorted(set(packed.folders).difference(selection.folders))
-    result = Attested(check_current(workspace, selection, prefix).findings)
+    result = Attested(check_locks_and_shards(workspace, selection, prefix).findings)
     if unselected:
-        result.findings += findings_of(workspace, unselected, with_data=False)
+        result.findings += check_folders(workspace, unselected, with_data=False)
     if errors_in(result.findings):
         return result
     attestor = Attestor(workspace, packed, prefix, folder)

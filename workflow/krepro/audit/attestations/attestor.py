@@ -26,9 +26,9 @@ from krepro.model.repairs import Repair, Variable, command
 from krepro.model.shard_layout import ATTESTATIONS, SIDECAR_SUFFIX, STATEMENT_SUFFIX, loader_root
 from krepro.model.workspace import Workspace
 from krepro.shards import receipts
-from krepro.shards.outputs import shown
+from krepro.shards.outputs import display_path
 from krepro.storage.files import read_if_present, write_atomically
-from krepro.workspace.checks.leftovers import left_out, ops_among
+from krepro.workspace.checks.leftovers import check_missing_ops, find_ops_among
 from krepro.workspace.selection import Selection
 
 
@@ -75,7 +75,7 @@ class Attestor:
         key = signing.load_public_key(public_key) if public_key else None
         repair = self._attest_command(is_signed=key is not None)
         for arch in self._selection.shards:
-            where = shown(self._workspace, self._path(arch))
+            where = display_path(self._workspace, self._path(arch))
             content = read_if_present(self._path(arch))
             if content is None:
                 if is_required:
@@ -108,9 +108,9 @@ class Attestor:
 
     def _require_committed(self, commit: str) -> None:
         """Raise an error unless the commit has exactly the files that the shards were built from."""
-        if finding := next(left_out(self._workspace), None):
+        if finding := next(check_missing_ops(self._workspace), None):
             raise CheckFailedError(f"{finding.path}: {finding.message}; run `{finding.repair}`")
-        for path in ops_among(self._workspace, self._git.files(commit)):
+        for path in find_ops_among(self._workspace, self._git.files(commit)):
             if path not in self._workspace.ops:
                 raise CheckFailedError(
                     f"{path}: is an op of HEAD, which the statement names, but is not here; "

@@ -36,13 +36,13 @@ def _quarantine_earlier_statements(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> int:
     from krepro.audit.attestations.attest import attest
     from krepro.model.shard_layout import ATTESTATIONS, INSTALL
-    from krepro.shards.outputs import shown
+    from krepro.shards.outputs import display_path
 
     workspace, selection = shared_flags.read_selection(arguments)
     prefix = optional_path(arguments.out) or workspace.root / INSTALL
     folder = optional_path(arguments.attestations) or workspace.root / ATTESTATIONS
     result = attest(workspace, selection, prefix, folder, optional_path(arguments.key))
     kind = "signed statement" if arguments.key else "unsigned statement"
-    summary = f"attest: {plural(len(result.files), kind)} in {shown(workspace, folder)}"
-    files = [shown(workspace, path) for path in result.files]
+    summary = f"attest: {plural(len(result.files), kind)} in {display_path(workspace, folder)}"
+    files = [display_path(workspace, path) for path in result.files]
     return print_verdict(arguments.json, result.findings, summary, files=files)

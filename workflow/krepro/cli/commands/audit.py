@@ -100,7 +100,7 @@ def run(arguments: Namespace) -> int:
         shards=result.shards,
         rebuilt=result.rebuilt,
         revisions=result.revisions.checked if result.revisions else [],
-        left_out_revisions=result.revisions.without_the_workspace if result.revisions else [],
+        left_out_revisions=result.revisions.commits_without_workspace if result.revisions else [],
         left_out=[folder.path for folder in result.left_out],
     )
 
@@ -108,11 +108,6 @@ def run(arguments: Namespace) -> int:
 def _read_scope(arguments: Namespace) -> "Scope":
     from krepro.audit.scope import Scope
 
-    if arguments.no_data and (arguments.key or arguments.out or arguments.attestations):
-        raise KreproError(
-            "--no-data reads no shard, so --key, --out and --attestations would check nothing; "
-            "drop one or the other"
-        )
     return Scope(
         data=not arguments.no_data,
         remote=arguments.remote,
@@ -165,7 +160,7 @@ def _coverage(result: "Audit", scope: "Scope") -> str:
     if not scope.data:
         parts.append("no data was read but the remote's" if scope.remote else "no data was read")
     if result.revisions:
-        checked, skipped = result.revisions.checked, result.revisions.without_the_workspace
+        checked, skipped = result.revisions.checked, result.revisions.commits_without_workspace
         parts.append(f"{plural(len(checked), 'revision')} of this clone, on the remote")
         if skipped:
             parts.append(f"{len(skipped)} left out, with no workspace at this path")

@@ -70,7 +70,7 @@ def run(arguments: Namespace) -> int:
 
 def _print_as_json(label: str, outcome: "Outcome") -> None:
     from krepro.model import launch_json
-    from krepro.model.measures import measures_of
+    from krepro.model.measures import measure_object
 
     built = outcome.built
     print_json(
@@ -80,7 +80,7 @@ def _print_as_json(label: str, outcome: "Outcome") -> None:
             "sha256": built.sha256,
             "spec": built.spec,
             "error": outcome.breach,
-            **measures_of(built, outcome.folder.target)._asdict(),
+            **measure_object(built, outcome.folder.target)._asdict(),
             "launches": [launch_json.write(launch) for launch in built.launches],
             **outcome.listings,
         }

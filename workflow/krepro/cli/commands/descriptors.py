@@ -20,7 +20,7 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model import shard_layout
-    from krepro.shards.outputs import shown
+    from krepro.shards.outputs import display_path
     from krepro.stages.descriptors import descriptors
 
     workspace, selection = shared_flags.read_selection(arguments)
@@ -28,7 +28,9 @@ def run(arguments: Namespace) -> int:
     result = descriptors(workspace, selection, out, only_check=arguments.check)
     warn_of_quarantined(result.quarantined)
     state = "written" if result.has_changed else "is up to date"
-    summary = f"{dormant_lines(selection.dormant)}descriptors: {shown(workspace, out)} {state}"
+    summary = (
+        f"{dormant_lines(selection.dormant)}descriptors: {display_path(workspace, out)} {state}"
+    )
     return print_verdict(
         arguments.json,
         result.findings,

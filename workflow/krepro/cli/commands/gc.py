@@ -32,16 +32,16 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
-    from krepro.remote.gc import collect
+    from krepro.remote.gc import collect_garbage
     from krepro.reports import gc as layout
 
     with show_progress("gc", is_verbose=arguments.verbose) as progress:
-        result = collect(
+        result = collect_garbage(
             Workspace.find(),
             shared_flags.read_retention(arguments),
             deletes=arguments.delete,
             is_exclusive=arguments.exclusive,
-            asks_if_behind=not arguments.as_fetched,
+            checks_for_unfetched_refs=not arguments.as_fetched,
             progress=progress,
         )
     warn(result.warnings)

@@ -19,10 +19,10 @@ def register(menu: Menu) -> None:
 def run(arguments: Namespace) -> int:
     from krepro.descriptors.c_headers.write import write_headers
     from krepro.model.workspace import Workspace
-    from krepro.shards.outputs import shown
+    from krepro.shards.outputs import display_path
 
     workspace = Workspace.find()
     out = optional_path(arguments.out) or workspace.build / "include"
-    files = [shown(workspace, path) for path in write_headers(workspace, out)]
-    summary = f"headers: {plural(len(files), 'file')} in {shown(workspace, out)}"
+    files = [display_path(workspace, path) for path in write_headers(workspace, out)]
+    summary = f"headers: {plural(len(files), 'file')} in {display_path(workspace, out)}"
     return print_verdict(arguments.json, [], summary, files=files)

@@ -41,7 +41,7 @@ def validate(arguments: Namespace) -> int:
     from krepro.regen import steps
 
     run = _join_run(arguments)
-    steps.validate(run, steps.work_of(run))
+    steps.validate(run, steps.load_work(run))
     return 0
 
 
@@ -50,7 +50,7 @@ def compile_batch(arguments: Namespace) -> int:
     from krepro.regen import steps
 
     run = _join_run(arguments)
-    for step in steps.compile_batch(run, steps.work_of(run), arguments.batch):
+    for step in steps.compile_batch(run, steps.load_work(run), arguments.batch):
         _print_step(step)
     return 0
 
@@ -64,11 +64,11 @@ def record(arguments: Namespace) -> int:
     from krepro.regen import steps
 
     run = _join_run(arguments)
-    work = steps.work_of(run)
+    work = steps.load_work(run)
     if steps.is_compiled(run, work):
-        summary = steps.finish(run, work)
+        summary = steps.record_results(run, work)
     else:
-        summary = steps.all_steps(run, work, _print_step)
+        summary = steps.run_steps(run, work, _print_step)
     print_summary(summary, work.started)
     return 1 if summary.failures else 0
 

@@ -12,7 +12,7 @@ from krepro.errors import KreproError
 from krepro.reports.wording import plural
 
 if TYPE_CHECKING:
-    from krepro.numerics.check import Numerics
+    from krepro.numerics.check import NumericsSummary
 
 
 def register(menu: Menu) -> None:
@@ -47,9 +47,9 @@ def run(arguments: Namespace) -> int:
         if engine is Engine.GPU:
             prefix = optional_path(arguments.out) or workspace.root / shard_layout.INSTALL
             library = optional_path(arguments.hip_library)
-            result = check.check_on_the_gpu(workspace, filters, prefix, library, progress)
+            result = check.check_on_gpu(workspace, filters, prefix, library, progress)
         else:
-            result = check.check_on_the_cpu(workspace, filters, arguments.jobs, progress)
+            result = check.check_on_cpu(workspace, filters, arguments.jobs, progress)
     return print_verdict(
         arguments.json,
         result.findings,
@@ -66,7 +66,7 @@ def run(arguments: Namespace) -> int:
     )
 
 
-def _summary(result: "Numerics") -> str:
+def _summary(result: "NumericsSummary") -> str:
     places = {"machine": "as machine code", "gpu": f"on {result.device}"}
     details = [f"{count} ran {places[name]}" for name, count in sorted(result.engines.items())]
     if result.allowing:

@@ -20,7 +20,7 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model import shard_layout
-    from krepro.shards.outputs import shown
+    from krepro.shards.outputs import display_path
     from krepro.stages.pack import pack
 
     workspace, selection = shared_flags.read_selection(arguments)
@@ -29,6 +29,6 @@ def run(arguments: Namespace) -> int:
     warn_of_quarantined(result.quarantined)
     summary = dormant_lines(selection.dormant) + (
         f"pack: {plural(len(selection.shards), 'shard')} with {plural(result.entries, 'kernel')} "
-        f"in {shown(workspace, out)} ({len(result.written)} written, {len(result.removed)} removed)"
+        f"in {display_path(workspace, out)} ({len(result.written)} written, {len(result.removed)} removed)"
     )
     return print_verdict(arguments.json, result.findings, summary, **json_fields(result))

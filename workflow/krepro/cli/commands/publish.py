@@ -29,10 +29,10 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
-    from krepro.remote.publish import Request, publish
+    from krepro.remote.publish import PublishOptions, publish
     from krepro.remote.restore import restore
 
-    request = Request(
+    request = PublishOptions(
         filters=shared_flags.read_filters(arguments),
         checks_numerics=not arguments.skip_numerics,
         is_trusted=arguments.unconfined,

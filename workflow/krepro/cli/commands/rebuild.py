@@ -33,12 +33,12 @@ def _delete_earlier_output(arguments: Namespace) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.history.rebuild import rebuild, write_output
-    from krepro.history.recompile import Conditions
+    from krepro.history.recompile import CompileConditions
     from krepro.model.workspace import Workspace
     from krepro.reports import rebuild as layout
 
     query = shared_flags.read_artifact(arguments)
-    conditions = Conditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
+    conditions = CompileConditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
     with show_progress("rebuild", is_verbose=arguments.verbose) as progress:
         result = rebuild(Workspace.find(), query, conditions, progress)
     if arguments.output:

@@ -41,17 +41,20 @@ def _write_report(arguments: Namespace, path: Path) -> int:
     from krepro.model.finding import errors_in
     from krepro.reports.page import page
     from krepro.reports.verdict import verdict_of
-    from krepro.shards.outputs import shown
+    from krepro.shards.outputs import display_path
     from krepro.storage.files import write_atomically
 
     workspace, selection = shared_flags.read_selection(arguments)
     result = overview(
-        workspace, selection, with_data=not arguments.no_data, own_file=shown(workspace, path)
+        workspace,
+        selection,
+        with_data=not arguments.no_data,
+        report_path=display_path(workspace, path),
     )
     write_atomically(path, page(result))
 
     verdict = verdict_of(result)
-    summary = f"{verdict.headline}\nreport: {shown(workspace, path)}"
+    summary = f"{verdict.headline}\nreport: {display_path(workspace, path)}"
     errors = errors_in(result.findings)
     code = print_verdict(arguments.json, errors, summary, file=str(path), verdict=verdict.level)
     if errors and not arguments.json:

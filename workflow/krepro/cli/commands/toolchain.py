@@ -48,7 +48,7 @@ def install(arguments: Namespace) -> int:
 
     toolchains = []
     for result in install_toolchains.install(
-        Workspace.find(), arguments.rev, print_status, takes_untested=arguments.untested
+        Workspace.find(), arguments.rev, print_status, allows_untested=arguments.untested
     ):
         toolchains.append(
             {"lock": result.requirements, "folder": str(result.folder), "installed": result.is_new}

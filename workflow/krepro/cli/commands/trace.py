@@ -54,7 +54,7 @@ def _print_as_text(result: "Trace") -> None:
             lines += timeline.as_lines(origin.hit, versions)
     elif result.kind == "object":
         for origin in result.objects:
-            lines += provenance.in_full(origin)
+            lines += provenance.detail_lines(origin)
     elif result.objects:
-        lines += provenance.in_brief(result.objects)
+        lines += provenance.summary_lines(result.objects)
     print_lines([*lines, *result.notes])

@@ -33,18 +33,18 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
-    from krepro.tuning.import_timings import take
-    from krepro.tuning.measure import measure
+    from krepro.tuning.import_timings import import_timings
+    from krepro.tuning.measure import measure_timings
 
     workspace, filters = Workspace.find(), shared_flags.read_filters(arguments)
     table, library = optional_path(arguments.table), optional_path(arguments.hip_library)
     if table is None:
         with show_progress("tune", is_verbose=arguments.verbose) as progress:
-            result = measure(workspace, filters, library, progress, again=arguments.again)
+            result = measure_timings(workspace, filters, library, progress, again=arguments.again)
     elif library:
         raise KreproError("--from measures nothing, so it takes no --hip-library; drop one of them")
     else:
-        result = take(workspace, filters, table, arguments.table, again=arguments.again)
+        result = import_timings(workspace, filters, table, arguments.table, again=arguments.again)
     summary = (
         f"tune: {len(result.winners)} of {plural(result.requests, 'request')} have a winner "
         f"({plural(result.measured, 'new timing')}, {result.reused} reused); "

@@ -26,7 +26,7 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.model.workspace import Workspace
 from krepro.regen import steps
 from krepro.regen.plan import require_covered
-from krepro.regen.run_folder import LOGS, NAME, RUNS, Run, new_name
+from krepro.regen.run_folder import LOGS, NAME, RUNS, Run, new_run_name
 from krepro.regen.steps import Work
 from krepro.reports import regeneration
 
@@ -61,7 +61,7 @@ class Pipeline:
 
         # A job that Snakemake runs by starting itself again belongs to the same run.
         if self._workflow.is_main_process or _RUN_VARIABLE not in os.environ:
-            os.environ[_RUN_VARIABLE] = new_name()
+            os.environ[_RUN_VARIABLE] = new_run_name()
         self.name = os.environ[_RUN_VARIABLE]
         self.run = f"{RUNS}/{self.name}"
         self.logs = f"{LOGS}/{self.name}"
@@ -100,7 +100,7 @@ class Pipeline:
             return [f"{self.run}/never"]
         _or_exit(lambda: require_covered(work.workspace, work.goal.filters, folder))
         is_stale = any(plan.folder == folder for plan in work.plan.folders)
-        return self.recorded(wildcards) if is_stale or work.goal.is_only_the_named else []
+        return self.recorded(wildcards) if is_stale or work.goal.selects_only_named else []
 
     def batches(self, _wildcards: object) -> list[str]:
         """Return the outputs of the `compile` jobs, or nothing if `record` compiles by itself."""
@@ -147,7 +147,7 @@ class Pipeline:
             return
         if self._workflow.is_dry or is_verbose_by_environment():
             return
-        poll = functools.partial(steps.standing, Run(Path.cwd(), self.name), work)
+        poll = functools.partial(steps.measure_progress, Run(Path.cwd(), self.name), work)
         progress_bar = contextlib.ExitStack()
         progress_bar.enter_context(poll_progress("regen", poll))
         atexit.register(progress_bar.close)
@@ -171,7 +171,7 @@ class Pipeline:
         workflow = self._workflow
         warn(config.validate_keys(workflow))
         cores = workflow.cores if workflow.is_dry or workflow.is_local else workflow.cluster_jobs
-        work = steps.prepare(
+        work = steps.plan_work(
             Path.cwd(), read_goal(workflow), cores=cores or 1, is_dry=workflow.is_dry
         )
         warn_of_quarantined(work.quarantined)
@@ -197,9 +197,9 @@ class Pipeline:
         run.begin()
         atexit.register(run.end)
         if work.plan.has_work:
-            steps.hand_over(run, work)
+            steps.save_work(run, work)
         else:
-            print_summary(steps.complete(work), work.started)
+            print_summary(steps.run_to_completion(work), work.started)
 
 
 def _set_environment_of_jobs(workflow: Workflow) -> None:

@@ -8,7 +8,7 @@ from krepro.descriptors.describe import describe
 from krepro.errors import KreproError
 from krepro.formats import sha256sums
 from krepro.model.workspace import Workspace
-from krepro.storage.files import appended, read_if_present, write_atomically
+from krepro.storage.files import content_with_text, read_if_present, write_atomically
 
 _LEDGER = ".krepro-headers"  # lists the digest of each header that krepro wrote
 
@@ -37,7 +37,7 @@ def write_headers(workspace: Workspace, out: Path) -> list[Path]:
     listing = sha256sums.write({name: sha256(content) for name, content in headers.items()})
     if outdated:
         # The ledger comes first, so that the next run knows these files if this one is interrupted.
-        write_atomically(ledger_file, appended(ledger_file, listing.decode()))
+        write_atomically(ledger_file, content_with_text(ledger_file, listing.decode()))
     for name in unedited - headers.keys():
         (out / name).unlink()
     for name in outdated:

@@ -12,23 +12,29 @@ import numpy as np
 import numpy.random  # References use this module, so the server imports it once for all of them.
 
 from krepro.authoring.numerics import HAZARDS, Case, Expect
-from krepro.common.answers import (
+from krepro.common.requests import BatchRequest, EngineSettings, NumericsCheck, Request
+from krepro.common.responses import (
     CannotRun,
     CasePassed,
     CaseResult,
     CasesRun,
     Failed,
-    NumericsAnswer,
+    NumericsOutcome,
 )
-from krepro.common.orders import EngineOrder, NumericsCheck, Order, Question
 from krepro.engines.cases.judge import Trial
 from krepro.engines.cases.prepare_launches import prepare_launches
-from krepro.engines.interface import CannotRunError, Device, Engine, KernelFaultError, Start
+from krepro.engines.interface import (
+    CannotRunError,
+    Device,
+    Engine,
+    KernelFaultError,
+    PreparedLaunch,
+)
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import cause_of, isolated
-from krepro.worker.observation.account import observation_of
+from krepro.worker.isolation import describe_error, run_isolated
+from krepro.worker.observation.reporting import to_observation
 from krepro.worker.tools import Tools
 
 
@@ -46,29 +52,29 @@ class CheckNumerics(Action):
 
     generates_code = False
 
-    def __init__(self, tools: Tools, order: Order) -> None:
-        super().__init__(tools, order)
-        self._engine = self.make_engine(tools, order.engine)
+    def __init__(self, tools: Tools, batch: BatchRequest) -> None:
+        super().__init__(tools, batch)
+        self._engine = self.make_engine(tools, batch.engine)
 
     @abstractmethod
-    def make_engine(self, tools: Tools, order: EngineOrder) -> Engine:
+    def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
         """Create the engine that runs the objects."""
 
-    def answer(self, context: Context, question: Question) -> NumericsAnswer:
+    def handle(self, context: Context, request: Request) -> NumericsOutcome:
         """Check one object, in a process of its own."""
-        return isolated(lambda: self._check_object(context, question), question.log, seconds=None)
+        return run_isolated(lambda: self._check_object(context, request), request.log, seconds=None)
 
-    def _check_object(self, context: Context, question: Question) -> NumericsAnswer:
+    def _check_object(self, context: Context, request: Request) -> NumericsOutcome:
         """Load an object, and run each of its cases.
 
         The op's time limit applies separately to building each case, which an alarm enforces, and
         to running it.
         """
         seconds = context.group.limits.seconds
-        check = question.check
+        check = request.check
         assert check is not None
         signal.alarm(seconds)
-        accepted = context.adapter.accept(question.row)
+        accepted = context.adapter.accept(request.row)
         try:
             devices = self._engine.load(check)
         except CannotRunError as error:
@@ -81,7 +87,7 @@ class CheckNumerics(Action):
         for case in _load_cases(context, check.reference, spec):
             signal.alarm(0)
             run = functools.partial(run_case, devices, case, check)
-            result = CaseResult(str(case.name), isolated(run, question.log, seconds))
+            result = CaseResult(str(case.name), run_isolated(run, request.log, seconds))
             results.append(result)
             if case.timed:
                 timed_results.append(result)
@@ -91,7 +97,7 @@ class CheckNumerics(Action):
 
         seen = context.collect_accesses()
         microseconds = _total_microseconds(timed_results if timed_results else results)
-        return CasesRun(tuple(results), observation_of(seen), microseconds)
+        return CasesRun(tuple(results), to_observation(seen), microseconds)
 
 
 def run_case(
@@ -103,7 +109,7 @@ def run_case(
         starts = prepare_launches(case.launches, check)
         _require_something_to_check(case, starts)
     except Exception as error:
-        return Failed(cause_of(error), is_of_the_reference=True)
+        return Failed(describe_error(error), is_reference_error=True)
 
     try:
         for device in devices:
@@ -117,7 +123,7 @@ def run_case(
         return CannotRun(str(error))
     except (ValueError, IndexError, TypeError) as error:
         # NumPy raises these for a malformed case, such as expected values of the wrong shape.
-        return Failed(cause_of(error), is_of_the_reference=True)
+        return Failed(describe_error(error), is_reference_error=True)
 
     launched = [start.kernel.symbol for start in starts if start.workgroup_count]
     symbols = tuple(dict.fromkeys(launched))
@@ -143,7 +149,7 @@ def _require_known_hazards(case: Case) -> None:
         )
 
 
-def _require_something_to_check(case: Case, starts: Sequence[Start]) -> None:
+def _require_something_to_check(case: Case, starts: Sequence[PreparedLaunch]) -> None:
     """Refuse a case that any kernel would pass, because it runs nothing or compares nothing."""
     running = [start for start in starts if start.workgroup_count]
     if not running:

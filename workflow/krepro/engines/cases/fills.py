@@ -6,7 +6,7 @@ import numpy as np
 
 from krepro.authoring.number_types import TYPES
 from krepro.authoring.numerics import Array, Tensor
-from krepro.engines.guarded_buffers import codes_of
+from krepro.engines.buffers import codes_of
 
 
 class Fill(enum.Enum):

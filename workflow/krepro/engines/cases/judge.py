@@ -9,10 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from krepro.authoring.numerics import Array, Case, Tensor
+from krepro.engines.buffers import Buffer, codes_of
 from krepro.engines.cases.compare import describe_wrong_values
 from krepro.engines.cases.fills import EXTREME_FILLS, Fill, initial_codes
-from krepro.engines.guarded_buffers import Buffer, codes_of
-from krepro.engines.interface import EXTREMES, Conditions, Device, KernelFaultError, Start
+from krepro.engines.interface import (
+    EXTREME_COUNT,
+    Conditions,
+    Device,
+    KernelFaultError,
+    PreparedLaunch,
+)
 
 
 class _Outcome(NamedTuple):
@@ -31,7 +37,7 @@ class Trial:
     instruction that reads it.
     """
 
-    def __init__(self, device: Device, case: Case, starts: Sequence[Start]) -> None:
+    def __init__(self, device: Device, case: Case, starts: Sequence[PreparedLaunch]) -> None:
         self._device = device
         self._case = case
         self._starts = starts
@@ -64,8 +70,8 @@ class Trial:
         extremes: list[int | None] = []
         if second != first:
             extremes.append(None)
-        if self._device.lacks_an_extreme:
-            extremes += range(EXTREMES)
+        if self._device.has_untried_extremes:
+            extremes += range(EXTREME_COUNT)
         if reader := self._find_harmful_garbage_read(extremes, is_backwards=False):
             return _describe_garbage_read(reader)
 
@@ -144,7 +150,7 @@ class Trial:
 
     def _explain_fault(self, fault: str, *, is_backwards: bool) -> str:
         """Return a fault's description, with what is known about its cause."""
-        extremes = [None, *range(EXTREMES)]
+        extremes = [None, *range(EXTREME_COUNT)]
         if reader := self._find_harmful_garbage_read(extremes, is_backwards=is_backwards):
             return f"{_describe_garbage_read(reader)}: {fault}"
         if is_backwards:

@@ -8,16 +8,16 @@ import numpy as np
 
 from krepro.authoring.numerics import Launch, Tensor, Triple
 from krepro.common.kernel import Kernel
-from krepro.common.orders import NumericsCheck
+from krepro.common.requests import NumericsCheck
 from krepro.engines.cases.recorded_launches import complete_from_record
-from krepro.engines.interface import Start
+from krepro.engines.interface import PreparedLaunch
 from krepro.worker.errors import BuildError
 
 _MAX_THREADS = 1024  # in a block, on any target
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}  # by size in bytes
 
 
-def prepare_launches(launches: Sequence[Launch], check: NumericsCheck) -> list[Start]:
+def prepare_launches(launches: Sequence[Launch], check: NumericsCheck) -> list[PreparedLaunch]:
     """Return a case's launches, ready for an engine.
 
     Raises BuildError if a launch contradicts the object's record, or if a runtime would refuse it.
@@ -30,10 +30,12 @@ def prepare_launches(launches: Sequence[Launch], check: NumericsCheck) -> list[S
                 f"but the object's kernels are {', '.join(listed)}"
             )
     completed = complete_from_record(launches, check.kernels, check.launches)
-    return [_prepare(launch, check.kernels[launch.kernel], check.most_lds) for launch in completed]
+    return [
+        _prepare(launch, check.kernels[launch.kernel], check.max_lds_bytes) for launch in completed
+    ]
 
 
-def _prepare(launch: Launch, kernel: Kernel, max_lds: int) -> Start:
+def _prepare(launch: Launch, kernel: Kernel, max_lds: int) -> PreparedLaunch:
     """Check a completed launch against the limits of its kernel and target, and convert it."""
     block = launch.block
     assert block is not None
@@ -55,7 +57,7 @@ def _prepare(launch: Launch, kernel: Kernel, max_lds: int) -> Start:
     if min(grid) < 0:
         raise BuildError(f"a grid of {grid} cannot be launched")
     sample = None if launch.workgroups is None else _validate_sample(launch.workgroups, grid)
-    return Start(kernel, grid, block, dynamic_lds, sample, _pack_arguments(launch, kernel))
+    return PreparedLaunch(kernel, grid, block, dynamic_lds, sample, _pack_arguments(launch, kernel))
 
 
 def _validate_sample(workgroups: Sequence[Triple], grid: Triple) -> list[Triple]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import SupportsIndex
 
 from krepro.authoring import numerics
-from krepro.common.expression import names_in, substituted
+from krepro.common.expression import names_in, substitute
 from krepro.common.kernel import Kernel
 from krepro.common.launch import SCALAR_BYTES, Launch, fixed_block, fixed_lds, is_integer
 from krepro.worker.errors import BuildError
@@ -81,7 +81,7 @@ def _evaluate_record(record: Launch, launch: numerics.Launch) -> Launch:
             elif is_integer(kind) and isinstance(argument, SupportsIndex):
                 values[name] = operator.index(argument)
             offset += size
-    return record.mapped(lambda expression: substituted(expression, values))
+    return record.mapped(lambda expression: substitute(expression, values))
 
 
 def _describe_difference(launch: numerics.Launch, record: Launch) -> str | None:

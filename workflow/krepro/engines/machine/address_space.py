@@ -3,7 +3,7 @@
 import numpy as np
 
 from krepro.authoring.number_types import Array
-from krepro.engines.guarded_buffers import place_in_words
+from krepro.engines.buffers import describe_invalid_access
 from krepro.engines.interface import CannotRunError
 from krepro.engines.machine.native.library import REGION_BITS, REGION_START, TOP_RANGE, Region
 
@@ -38,4 +38,4 @@ class AddressSpace:
         if not 0 <= number < len(self.regions):
             return f"at the null or wild address 0x{address % (1 << 63):x}"
         offset = address % (1 << REGION_BITS) - REGION_START
-        return place_in_words(self._names[number], self.regions[number].size, offset)
+        return describe_invalid_access(self._names[number], self.regions[number].size, offset)

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from krepro.common.answers import Failed
+from krepro.common.responses import Failed
 from krepro.engines.host_compiler import Builder
 from krepro.engines.interface import CannotRunError
-from krepro.worker.isolation import isolated
+from krepro.worker.isolation import run_isolated
 
 # The wheel's LLVM asks for two libraries that it does not bring. Nothing here compresses, so
 # stand-ins with the right names will do.
@@ -36,7 +36,7 @@ class Disassembler:
         """Each instruction's offset and text. A word that is no instruction has none."""
         context = self._context(target, wave_size)
         # Some words that no assembler would give crash LLVM.
-        lines = isolated(lambda: tuple(self._lines(context, code)), os.devnull, seconds=None)
+        lines = run_isolated(lambda: tuple(self._lines(context, code)), os.devnull, seconds=None)
         if isinstance(lines, Failed):
             raise CannotRunError(f"LLVM cannot disassemble it: {lines.cause}")
         return lines

@@ -9,17 +9,17 @@ import numpy as np
 
 from krepro.authoring.numerics import HAZARDS, Tensor
 from krepro.common.image import Entry, Image
-from krepro.common.orders import EngineOrder, NumericsCheck
-from krepro.engines.guarded_buffers import Buffer
+from krepro.common.requests import EngineSettings, NumericsCheck
+from krepro.engines.buffers import Buffer
 from krepro.engines.host_compiler import Builder
 from krepro.engines.interface import (
-    EXTREMES,
+    EXTREME_COUNT,
     CannotRunError,
     Conditions,
     Device,
     Engine,
     KernelFaultError,
-    Start,
+    PreparedLaunch,
 )
 from krepro.engines.machine.address_space import AddressSpace
 from krepro.engines.machine.descriptor import Descriptor, Pointers
@@ -40,7 +40,7 @@ _QUEUE = struct.pack("<64x I I", steps.LDS_APERTURE >> 32, steps.SCRATCH_APERTUR
 class MachineEngine(Engine):
     """Needs no compile of the kernel, and so no source."""
 
-    def __init__(self, tools: Tools, order: EngineOrder) -> None:
+    def __init__(self, tools: Tools, order: EngineSettings) -> None:
         builder = Builder(tools, order.cache)
         assert order.library is not None
         self.disassembler = Disassembler(builder, order.library)
@@ -68,7 +68,10 @@ class Interpreter(Device):
             self._programs[wave_size] = machine, Program(machine, listing, image.code)
 
     def run(
-        self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
+        self,
+        starts: Sequence[PreparedLaunch],
+        buffers: Mapping[Tensor, Buffer],
+        conditions: Conditions,
     ) -> None:
         space = AddressSpace()
         base = space.next_address
@@ -94,7 +97,7 @@ class Interpreter(Device):
 
     def _launch(
         self,
-        start: Start,
+        start: PreparedLaunch,
         segment: bytearray,
         space: AddressSpace,
         base: int,
@@ -143,7 +146,7 @@ class Interpreter(Device):
             is_rdna=machine.chip.is_rdna,
             is_backwards=conditions.is_backwards,
             sgprs=descriptor.sgprs(machine.chip),
-            extreme=EXTREMES if conditions.extreme is None else conditions.extreme,
+            extreme=EXTREME_COUNT if conditions.extreme is None else conditions.extreme,
             allowed=sum(
                 1 << problem for name, problem in _HAZARDS.items() if name in conditions.allowed
             ),
@@ -151,9 +154,9 @@ class Interpreter(Device):
         machine.library.launch(dispatch)
 
         if conditions.other_garbage is None and conditions.extreme is None:
-            every_extreme = Mark.FIRST_EXTREME * ((1 << EXTREMES) - 1)
+            every_extreme = Mark.FIRST_EXTREME * ((1 << EXTREME_COUNT) - 1)
             of_readers = marks[marks & Mark.READS_GARBAGE != 0]
-            self.lacks_an_extreme |= bool((of_readers & every_extreme != every_extreme).any())
+            self.has_untried_extremes |= bool((of_readers & every_extreme != every_extreme).any())
         self.has_read_an_output |= bool((marks & Mark.READS_AN_OUTPUT).any())
         noted = (
             (Mark.READS_GARBAGE, self.garbage_readers),
@@ -180,7 +183,7 @@ def _marks_for(program: Program, conditions: Conditions) -> np.typing.NDArray[np
     return marks
 
 
-def _fill_hidden_arguments(segment: bytearray, entry: Entry, start: Start) -> None:
+def _fill_hidden_arguments(segment: bytearray, entry: Entry, start: PreparedLaunch) -> None:
     """Any other stays 0."""
     values = {
         **{f"block_count_{axis}": size for axis, size in zip("xyz", start.grid, strict=True)},
@@ -197,7 +200,7 @@ def _fill_hidden_arguments(segment: bytearray, entry: Entry, start: Start) -> No
 
 
 def _with_packet(
-    space: AddressSpace, segment: bytes, start: Start, descriptor: Descriptor
+    space: AddressSpace, segment: bytes, start: PreparedLaunch, descriptor: Descriptor
 ) -> Pointers:
     arguments = space.add_constant("the arguments", segment)
     threads = (

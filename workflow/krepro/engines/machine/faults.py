@@ -1,6 +1,6 @@
 """Put what ended a launch into words."""
 
-from krepro.engines.guarded_buffers import place_in_words
+from krepro.engines.buffers import describe_invalid_access
 from krepro.engines.machine.address_space import AddressSpace
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.library import NO_STEP, Dispatch, Problem
@@ -51,7 +51,7 @@ def _register(number: int) -> str:
 def _place(dispatch: Dispatch, space: AddressSpace) -> str:
     aperture, byte = divmod(dispatch.fault.address, 1 << 32)
     if aperture << 32 == steps.LDS_APERTURE:
-        return place_in_words("the launch's LDS", dispatch.lds_size, byte)
+        return describe_invalid_access("the launch's LDS", dispatch.lds_size, byte)
     if aperture << 32 == steps.SCRATCH_APERTURE:
-        return place_in_words("its scratch", dispatch.scratch_size, byte)
+        return describe_invalid_access("its scratch", dispatch.scratch_size, byte)
     return space.describe(dispatch.fault.address)

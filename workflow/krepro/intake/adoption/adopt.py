@@ -23,7 +23,7 @@ from krepro.model.folder import POINTER_SUFFIX, Folder
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.workspace.folder_state import inspect_folder
-from krepro.workspace.stored_objects import dvc_of
+from krepro.workspace.stored_objects import prepare_dvc_project
 
 _AUTHORED_FOLDER = "authored"
 _GIT_FILES = {
@@ -164,7 +164,7 @@ def _create_incoming_op(
         keys["built_with"] = candidate.built_with
     files = plan_op_files(workspace, op_path, keys, source, request.credit, copies_licence=False)
     authored_texts = _plan_authored_files(workspace, f"{op_path}/{_AUTHORED_FOLDER}", candidate)
-    dvc = dvc_of(workspace)
+    dvc = prepare_dvc_project(workspace)
     remotes = {target: name for target, name in candidate.remotes.items() if dvc.remote(name)}
     incoming = IncomingOp(workspace, op_path, objects, files.texts | authored_texts, remotes)
     if not request.replace:

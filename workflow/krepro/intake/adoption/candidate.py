@@ -40,13 +40,13 @@ class Candidate:
         paths_by_name: dict[tuple[str, str], list[str]] = {}
         for path, prebuilt in self.objects.items():
             target = prebuilt.code.target.name
-            file = authored.file_in(target, path) if path in self.referenced else path
+            file = authored.name_in_folder(target, path) if path in self.referenced else path
             paths_by_name.setdefault((target, file.casefold()), []).append(path)
         folders: dict[str, dict[str, Prebuilt]] = {}
         for (target, _), paths in paths_by_name.items():
             for path in paths:
                 can_shorten = len(paths) == 1 and path in self.referenced
-                file = authored.file_in(target, path) if can_shorten else path
+                file = authored.name_in_folder(target, path) if can_shorten else path
                 folders.setdefault(target, {})[file] = self.objects[path]
         return folders
 
@@ -71,7 +71,7 @@ def read_candidate(root: DescriptorRoot, found: FoundOp) -> Candidate:
     for path in filter(kind_of, paths):
         texts[path] = root.read(path)
     descriptors = authored.read("", texts)
-    candidate.obstacles += authored.faults(descriptors)
+    candidate.obstacles += authored.find_faults(descriptors)
     if candidate.obstacles:
         return candidate
 

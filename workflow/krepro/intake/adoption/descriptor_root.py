@@ -13,8 +13,8 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.formats.descriptor_links import Descriptor, link, links_of, model_of, reached_from
 from krepro.formats.descriptor_rules import kind_of
 from krepro.intake.source_tree import list_tree, read_source_file
-from krepro.model.authored import descriptor_in
-from krepro.producers import FAMILIES
+from krepro.model.authored import read_descriptor
+from krepro.producers import PRODUCERS_BY_FOLDER
 
 _GIT_OR_DVC_FILE = re.compile(r"(^|/)\.(git|dvc)")
 
@@ -101,7 +101,7 @@ class DescriptorRoot:
         descriptors = {}
         for path in filter(kind_of, paths):
             try:
-                if descriptor := descriptor_in(path, self.read(path)):
+                if descriptor := read_descriptor(path, self.read(path)):
                     descriptors[path] = descriptor
             except FormatError as error:
                 self.unreadable[path] = str(error)
@@ -173,7 +173,7 @@ def _is_hidden(path: str) -> bool:
 def _find_root_above_family(directory: Path) -> Path | None:
     """Return the root if the directory or its parent is a family's folder, such as `FlyDSL`."""
     for folder in (directory, directory.parent):
-        if folder.name in FAMILIES:
+        if folder.name in PRODUCERS_BY_FOLDER:
             return folder.parent
     return None
 

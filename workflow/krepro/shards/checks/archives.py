@@ -12,7 +12,7 @@ from krepro.descriptors.base import signature
 from krepro.errors import FormatError
 from krepro.formats import code_object, kpack
 from krepro.formats.amdgpu import Target
-from krepro.formats.descriptor_links import Descriptor, entry_serving, sources_of
+from krepro.formats.descriptor_links import Descriptor, matching_arch_entry, sources_of
 from krepro.model.finding import Code
 from krepro.shards.checks.fault import Fault
 
@@ -95,7 +95,7 @@ class ArchiveChecker:
         if archive.has_trailing_bytes or not has_its_group:
             message = "has bytes after its table of contents, or lacks its group"
             yield Fault(Code.ARCHIVE_UNREADABLE, path, message)
-        listed_as = entry_serving(archive.arches, arch) if archive.arches else None
+        listed_as = matching_arch_entry(archive.arches, arch) if archive.arches else None
         if listed_as is None:
             yield Fault(Code.ARCHIVE_UNREADABLE, path, f"does not list {arch} in gfx_arches")
             listed_as = arch

@@ -15,12 +15,12 @@ from krepro.shards.checks.fault import END_THE_CLASH, Fault, as_finding
 from krepro.shards.checks.inspection import Inspector, find_differences
 from krepro.shards.checks.installed_tree import check_other_packers, is_installed
 from krepro.shards.checks.loader_root import RootCheck
-from krepro.shards.checks.packed_selection import PackedSelection, as_packed
-from krepro.shards.contents import archives_of, descriptor_files
+from krepro.shards.checks.packed_selection import PackedSelection, widen_to_packed
+from krepro.shards.contents import archive_entries, descriptor_files
 from krepro.shards.output_folder import read_ledger, shards_output
-from krepro.shards.outputs import COMPLETE_STAMP, shown
+from krepro.shards.outputs import COMPLETE_STAMP, display_path
 from krepro.storage.files import list_files, read_if_present
-from krepro.workspace.selection import Selection, nothing_selected
+from krepro.workspace.selection import Selection, check_selection_not_empty
 
 _TELL_THEM_APART = Advice("make the two differ, in the op's rows or under `descriptors` in op.yaml")
 _ASK_THE_OTHER_PACKER = Advice("have the packer of that file install it again")
@@ -57,7 +57,7 @@ def check_against_locks(
     be installed, so they may hold nothing but the selection.
     """
     installed = not must_be_packed and is_installed(prefix, workspace)
-    packed = as_packed(workspace, selection, shard_layout.loader_root(prefix))
+    packed = widen_to_packed(workspace, selection, shard_layout.loader_root(prefix))
     if must_be_packed and packed.selection.shards != selection.shards:
         packed = PackedSelection(selection)
     elif must_be_packed:
@@ -79,7 +79,7 @@ class _Comparison:
         self._root = shard_layout.loader_root(prefix)
         self._output = shards_output(workspace, self._root)
         self._is_installed = is_installed
-        self._result = CheckResult(nothing_selected(selection), dormant=selection.dormant)
+        self._result = CheckResult(check_selection_not_empty(selection), dormant=selection.dormant)
         # Both hold paths relative to the root.
         self._checked: set[str] = set()  # the files that were checked as this workspace's
         self._expected: set[str] = set()  # the files that `pack` would write
@@ -87,11 +87,11 @@ class _Comparison:
         pack = ["krepro", "pack", *selection.flags]
         self._repair: Repair = command(*pack)
         if is_installed:
-            plugins = shown(workspace, self._root.parents[1])
+            plugins = display_path(workspace, self._root.parents[1])
             install = command("krepro", "install-shards", plugins, *selection.flags)
             self._repair = command(*pack, then=install)
         elif prefix != workspace.root / shard_layout.INSTALL:
-            self._repair = command(*pack, "--out", shown(workspace, prefix))
+            self._repair = command(*pack, "--out", display_path(workspace, prefix))
 
     def run(self, inspector: Inspector, root_check: RootCheck) -> CheckResult:
         """Check the top level, then each selected shard, and then the root as a whole."""
@@ -137,7 +137,7 @@ class _Comparison:
     def _check_shard(self, arch: str, inspector: Inspector, root_check: RootCheck) -> None:
         folders = self._selection.shards[arch]
         expected = descriptor_files(self._workspace, arch, folders)
-        archives = archives_of(self._workspace, arch, folders)
+        archives = archive_entries(self._workspace, arch, folders)
         expected_paths = expected.keys() | {archive.path for archive in archives}
         own_files, all_files = self._locate_files(arch, expected_paths)
         self._expected.update(f"{arch}/{path}" for path in expected_paths)
@@ -183,7 +183,7 @@ class _Comparison:
             entries = {} if shard.is_symlink() else list_files(shard)
             files = {path: Path(entry) for path, entry in entries.items()}
             return files, files
-        files = receipts.files_of(shard)
+        files = receipts.shard_files(shard)
         own_paths = set(expected)
         receipt = shard / receipts.receipt_file_name(self._workspace.params.archive)
         if receipt.exists():
@@ -210,11 +210,13 @@ class _Comparison:
             )
             advice = Advice("let their own packer check that nothing is missing")
             self._result.findings.append(
-                warning(Code.SHARD_SHARED, shown(self._workspace, self._root), message, advice)
+                warning(
+                    Code.SHARD_SHARED, display_path(self._workspace, self._root), message, advice
+                )
             )
 
     def _report(self, fault: Fault, repair: Repair) -> None:
-        path = shown(self._workspace, self._root / fault.path)
+        path = display_path(self._workspace, self._root / fault.path)
         self._result.findings.append(as_finding(fault, path, repair))
 
     def _find_foreign(self, present: set[str]) -> set[str]:
@@ -228,7 +230,7 @@ class _Comparison:
                 paths |= set(unlisted) - self._expected
             elif unlisted:
                 paths.add(name)
-        return {shown(self._workspace, self._root / path) for path in paths}
+        return {display_path(self._workspace, self._root / path) for path in paths}
 
 
 def check_without_locks(prefix: Path, arches: Sequence[str], symbols: Path | None) -> CheckResult:
@@ -242,7 +244,7 @@ def check_without_locks(prefix: Path, arches: Sequence[str], symbols: Path | Non
     root_check = RootCheck(symbols)
     advice = Advice("pack and install it again")
     for arch in arches or sorted(path.name for path in root.glob("gfx*")):
-        inspected = inspector.inspect(arch, receipts.files_of(root / arch))
+        inspected = inspector.inspect(arch, receipts.shard_files(root / arch))
         for fault in inspected.faults:
             result.findings.append(as_finding(fault, str(root / arch / fault.path), advice))
         root_check.add(arch, inspected.descriptors)

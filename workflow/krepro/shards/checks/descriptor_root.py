@@ -13,7 +13,7 @@ from krepro.model.workspace import Workspace
 from krepro.shards.checks.packed_selection import has_records
 from krepro.shards.foreign_files import FilesOnDisk, advise_removal, hash_files, unlisted_files
 from krepro.shards.output_folder import DESCRIPTORS_STAMP, Ledger, OutputFolder, read_ledger
-from krepro.shards.outputs import is_stamp, shown
+from krepro.shards.outputs import display_path, is_stamp
 from krepro.workspace.selection import Selection, select
 
 
@@ -28,7 +28,7 @@ def compare_descriptor_root(
     on_disk = hash_files(output.root)
     flags = selection.flags
     if not on_disk:
-        where = shown(workspace, output.root)
+        where = display_path(workspace, output.root)
         repair = _write_again(where, flags)
         return [Finding(Code.DESCRIPTOR_MISSING, where, "has not been written", repair)]
 
@@ -93,7 +93,7 @@ def _find_differences(
     on_disk: FilesOnDisk,
     flags: list[str],
 ) -> list[Finding]:
-    where = shown(workspace, output.root)
+    where = display_path(workspace, output.root)
     repair = _write_again(where, flags)
     findings = []
     for path in [DESCRIPTORS_STAMP, *expected]:
@@ -138,6 +138,8 @@ def _adjust_for_foreign_files(
 
     Upstream's packer skips dot files, so a user's folder may well be a git checkout.
     """
-    hidden = {shown(workspace, output.root / path) for path in foreign if "/." in f"/{path}"}
+    hidden = {display_path(workspace, output.root / path) for path in foreign if "/." in f"/{path}"}
     findings = [finding for finding in findings if finding.path not in hidden]
-    return advise_removal(findings, {shown(workspace, output.root / path) for path in foreign})
+    return advise_removal(
+        findings, {display_path(workspace, output.root / path) for path in foreign}
+    )

@@ -10,7 +10,7 @@ from krepro.errors import FormatError
 from krepro.formats import kpack
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
-from krepro.shards.contents import archives_of, descriptor_files
+from krepro.shards.contents import archive_entries, descriptor_files
 from krepro.storage.files import read_if_present
 
 
@@ -30,7 +30,7 @@ class Footprint:
 def footprint_of(workspace: Workspace, arch: str, folders: Sequence[Folder]) -> Footprint:
     """Return the footprint of these folders in one shard. No object is read."""
     own_archives = {}
-    for archive, entries in archives_of(workspace, arch, folders).items():
+    for archive, entries in archive_entries(workspace, arch, folders).items():
         if not archive.has_descriptors:
             own_archives[archive.path] = entries
     return Footprint(descriptor_files(workspace, arch, folders), own_archives)

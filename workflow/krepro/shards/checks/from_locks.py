@@ -19,7 +19,7 @@ from krepro.workspace.selection import Selection
 _FIX_THE_OP = Advice("correct the op's rows or its `descriptors`, and run `snakemake`")
 
 
-def check_descriptors_of_locks(workspace: Workspace, selection: Selection) -> list[Finding]:
+def check_descriptors_from_locks(workspace: Workspace, selection: Selection) -> list[Finding]:
     """Return what hipDNN would drop from the shards, if they were packed now."""
     # The shards of a generic target's members have the same descriptors, so the first one will do.
     first_arch = {tuple(folders): arch for arch, folders in reversed(selection.shards.items())}

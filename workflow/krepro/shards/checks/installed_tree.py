@@ -14,7 +14,7 @@ from krepro.shards import receipts
 from krepro.shards.checks.fault import Fault
 from krepro.shards.checks.footprint import footprint_of
 from krepro.shards.checks.inspection import Inspector
-from krepro.shards.outputs import is_stamp, shown
+from krepro.shards.outputs import display_path, is_stamp
 from krepro.workspace.selection import Selection, select
 
 
@@ -25,7 +25,7 @@ def is_installed(prefix: Path, workspace: Workspace) -> bool:
     return not is_stamp(shard_layout.loader_root(prefix) / shard_layout.STAMP)
 
 
-def as_installed(
+def limit_to_installed(
     workspace: Workspace, selection: Selection, prefix: Path
 ) -> tuple[Selection, list[Finding]]:
     """Limit a selection to the shards of an installed tree that the workspace has a part in.
@@ -44,7 +44,7 @@ def as_installed(
             message = "holds nothing of this workspace's, and was checked for clashes only"
             advice = Advice("if it should hold this workspace's kernels, name it with --arch")
             findings.append(
-                warning(Code.SHARD_SHARED, shown(workspace, root / arch), message, advice)
+                warning(Code.SHARD_SHARED, display_path(workspace, root / arch), message, advice)
             )
 
     arches = tuple(sorted(own_arches or present))
@@ -54,10 +54,12 @@ def as_installed(
         if arch in served:
             continue
         message = "holds files of this workspace's, but no op serves that architecture any more"
-        plugins = shown(workspace, root.parents[1])
+        plugins = display_path(workspace, root.parents[1])
         install = command("krepro", "install-shards", plugins)
         repair = command("krepro", "install-shards", plugins, "--remove", then=install)
-        findings.append(Finding(Code.SHARD_EXTRA, shown(workspace, root / arch), message, repair))
+        findings.append(
+            Finding(Code.SHARD_EXTRA, display_path(workspace, root / arch), message, repair)
+        )
     return installed, findings
 
 

@@ -39,7 +39,7 @@ class _Evidence:
     has_receipt: bool
 
 
-def as_packed(workspace: Workspace, selection: Selection, root: Path) -> PackedSelection:
+def widen_to_packed(workspace: Workspace, selection: Selection, root: Path) -> PackedSelection:
     """Return the selection, widened to the shards and folders that are in the loader root."""
     if not selection.flags:
         return PackedSelection(selection)
@@ -78,8 +78,8 @@ def as_packed(workspace: Workspace, selection: Selection, root: Path) -> PackedS
         filters = replace(filters, arches=() if are_all else tuple(sorted(arches)))
     if unselected_in_tree:
         filters = _filters_for(workspace, filters.arches, selected | unselected_in_tree)
-    widened = replace(selection, shards=shards, asked=filters)
-    return PackedSelection(widened, other_shards, uncertain)
+    with_serving_targets = replace(selection, shards=shards, asked=filters)
+    return PackedSelection(with_serving_targets, other_shards, uncertain)
 
 
 def _gather_evidence(workspace: Workspace, shard: Path, in_ledger: set[str]) -> _Evidence:
@@ -90,7 +90,7 @@ def _gather_evidence(workspace: Workspace, shard: Path, in_ledger: set[str]) -> 
     receipt = shard / receipts.receipt_file_name(workspace.params.archive)
     if receipt.exists():
         return _Evidence(in_ledger.union(receipts.listed_files(receipt)), {}, has_receipt=True)
-    files = receipts.files_of(shard)
+    files = receipts.shard_files(shard)
     unlisted = {path: file for path, file in files.items() if path not in in_ledger}
     return _Evidence(in_ledger, unlisted, has_receipt=False)
 

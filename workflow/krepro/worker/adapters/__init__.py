@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from krepro.common import Json
-from krepro.common.answers import Definitions
 from krepro.common.launch import Launch
-from krepro.common.orders import Group, Row
+from krepro.common.requests import RequestGroup, Row
+from krepro.common.responses import Definitions
 from krepro.worker.builder import Builder, spec_to_json
 from krepro.worker.definitions import find_definitions
 from krepro.worker.errors import BuildError
@@ -67,7 +67,7 @@ class Adapter(ABC):
         self.recipe_version = version
 
     @abstractmethod
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         """Set the target and import the op's source. This runs once for each op and target."""
 
     @abstractmethod
@@ -90,7 +90,7 @@ class BuilderAdapter(Adapter):
 
     records_definitions = True  # whether to record where the builder and its spec are defined
 
-    def load_builder(self, group: Group, importer: Importer) -> None:
+    def load_builder(self, group: RequestGroup, importer: Importer) -> None:
         """Import the op's source, and set `builder` to the function that op.yaml names."""
         module = importer.import_source(group.settings["source"])
         self.builder = Builder(module, group.settings["builder"], group.target)

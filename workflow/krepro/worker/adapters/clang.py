@@ -8,8 +8,8 @@ from pathlib import Path
 from krepro.common import Json
 from krepro.common.cells import has_decimal_comma
 from krepro.common.inputs import Kind, files_of
-from krepro.common.orders import Group, Row
 from krepro.common.quirks import Quirk
+from krepro.common.requests import RequestGroup, Row
 from krepro.worker.adapters import Accepted, Adapter
 from krepro.worker.errors import RefusedError
 from krepro.worker.imports import Importer
@@ -29,7 +29,7 @@ class ClangAdapter(Adapter):
     All paths are relative to the workspace's root, so that no path of this machine reaches an object.
     """
 
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         self._target = group.target
         self._source = os.path.relpath(f"{group.op_folder}/{group.settings['source']}")
         self._include_folders = [os.path.dirname(self._source)]

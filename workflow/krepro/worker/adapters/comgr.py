@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from krepro.common.answers import Failed
+from krepro.common.responses import Failed
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import isolated
+from krepro.worker.isolation import run_isolated
 
 _SOURCE, _LOG, _EXECUTABLE = 1, 5, 8  # kinds of data
 _OPENCL = 1  # a language
@@ -72,7 +72,7 @@ class Comgr:
     def flavor(self, log: str) -> str:
         """Return the flavor of rocKE's IR that suits the LLVM inside this library."""
         # LLVM keeps state between compiles, so ask for its version in a fork.
-        major = isolated(self._llvm_major, log, seconds=None)
+        major = run_isolated(self._llvm_major, log, seconds=None)
         advice = "set toolchain.llvm_flavor, beside toolchain.rocke"
         if isinstance(major, Failed):
             raise BuildError(

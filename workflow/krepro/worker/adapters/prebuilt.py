@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from krepro.common.orders import Group, Row
+from krepro.common.requests import RequestGroup, Row
 from krepro.worker.adapters import Accepted, Adapter, Emitted
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -11,7 +11,7 @@ from krepro.worker.imports import Importer
 class PrebuiltAdapter(Adapter):
     """Accepts each row unchanged, and compiles nothing."""
 
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         pass
 
     def accept(self, row: Row) -> Accepted:

@@ -9,7 +9,7 @@ from typing import Any
 from krepro.authoring.llvm import LlvmKernel
 from krepro.common import Json
 from krepro.common.libraries import covered_parts
-from krepro.common.orders import Group
+from krepro.common.requests import RequestGroup
 from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.comgr import Comgr
 from krepro.worker.errors import BuildError
@@ -28,7 +28,7 @@ _HIDDEN_MAKE_RESOURCE = "krepro.hidden.make.buffer.rsrc"
 class RockeAdapter(BuilderAdapter):
     """Compiles a builder's LLVM IR with clang, or with comgr."""
 
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         self._target = group.target
         self._comgr = None
         if comgr := group.libraries.get("comgr"):
@@ -46,12 +46,12 @@ class RockeAdapter(BuilderAdapter):
                 raise BuildError(_NO_ROCKE) from error
             raise
 
-    def _choose_flavor(self, group: Group) -> str:
+    def _choose_flavor(self, group: RequestGroup) -> str:
         """Return the flavor of IR for rocKE to emit: the configured one, or the compiler's own."""
         if "llvm_flavor" in group.options:
             return group.options["llvm_flavor"]
         if self._comgr:
-            return self._comgr.flavor(log=group.questions[0].log)
+            return self._comgr.flavor(log=group.requests[0].log)
         return _CLANG_FLAVOR
 
     def emit(self, spec: Any) -> Emitted:

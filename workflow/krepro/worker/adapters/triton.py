@@ -10,8 +10,8 @@ from typing import Any
 from krepro.common import Json
 from krepro.common.digests import sha256
 from krepro.common.launch import Launch, Parameter
-from krepro.common.orders import Group, Row
 from krepro.common.quirks import Quirk
+from krepro.common.requests import RequestGroup, Row
 from krepro.worker.adapters import Accepted, Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.imports import Importer
@@ -53,7 +53,7 @@ class TritonAdapter(Adapter):
     def warm_up(self) -> None:
         importlib.import_module("triton.runtime.cache").triton_key()  # This hashes all of Triton.
 
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         if group.target != group.chip:
             raise BuildError(
                 f"Triton has no generic targets; name processors, such as {group.chip}"

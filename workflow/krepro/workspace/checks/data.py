@@ -12,7 +12,7 @@ from krepro.formats import code_object, pointer
 from krepro.formats.code_object import CodeObject
 from krepro.formats.pointer import Pointer
 from krepro.model import manifest, old_formats
-from krepro.model.contract import load_faults
+from krepro.model.contract import find_load_errors
 from krepro.model.finding import Code, Finding
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import VERSION, BuiltObject, Lock
@@ -22,7 +22,7 @@ from krepro.storage import unpublished
 from krepro.storage.files import list_files, read_if_present
 from krepro.storage.git import Git
 from krepro.workspace.checks.records import pointer_mismatch
-from krepro.workspace.stored_objects import dvc_of
+from krepro.workspace.stored_objects import prepare_dvc_project
 
 
 @dataclass
@@ -74,7 +74,7 @@ class _DataCheck:
         self._folder = folder
         self._lock = lock
         self._tracked = tracked
-        self._dvc = dvc_of(workspace)
+        self._dvc = prepare_dvc_project(workspace)
         self._present = list_files(workspace.root / folder.path)
         self._expected = lock.digests()
         self._state = DataState()
@@ -116,7 +116,7 @@ class _DataCheck:
         if MANIFEST not in self._present or self._tracked is None:
             return None
         content = read_if_present(self._present[MANIFEST].path) or b""
-        claims = manifest.claims_of(content)
+        claims = manifest.read_claims(content)
         manifest_sha256 = sha256(content)
         if claims is None or manifest_sha256 == self._lock.manifest_sha256 or self._state.unfit:
             return None
@@ -148,7 +148,7 @@ class _DataCheck:
     def _was_committed(self, digest: str) -> bool:
         """Return whether any commit lists this digest for the folder, or False if git fails."""
         try:
-            return Git(self._root).ever_held(self._folder.digests, digest)
+            return Git(self._root).ever_contained(self._folder.digests, digest)
         except KreproError:
             return False
 
@@ -172,7 +172,7 @@ class _DataCheck:
     def _check_manifest(self, content: bytes) -> None:
         path = f"{self._folder.path}/{MANIFEST}"
         try:
-            faults = list(manifest.disagreements(content, self._lock, path))
+            faults = list(manifest.find_disagreements(content, self._lock, path))
         except FormatError as error:
             faults = [str(error)]
         for fault in faults:
@@ -205,7 +205,9 @@ class _DataCheck:
         if self._lock.recipe.has_source:
             return regenerate(self._folder)
         digests = [built.sha256 for built in self._lock.objects.values()]
-        if self._state.unfit or not all(unpublished.held(self._root, digest) for digest in digests):
+        if self._state.unfit or not all(
+            unpublished.read_copy(self._root, digest) for digest in digests
+        ):
             return import_again(self._folder)
         return regenerate(self._folder)
 
@@ -235,7 +237,7 @@ class _DataCheck:
             return finding("has no data", self._recreate_repair)
         if self._dvc.can_check_out(self._tracked):
             return finding("is not checked out", CheckOut((self._folder,)))
-        if self._dvc.is_on_a_server(self._tracked):
+        if self._dvc.has_network_remote(self._tracked):
             message = "has not been pulled. If the pull fails, `krepro audit --remote` says why"
             return finding(message, pull(self._folder))
         remote = self._dvc.remote_name(self._tracked)
@@ -262,7 +264,7 @@ def _find_object_faults(
     """Yield each reason why a parsed object would not load, or disagrees with its lock entry."""
     # The import already warned about an imported object's load faults, so they are no error here.
     if lock.has_source_of(built) or code.target.name != lock.target:
-        yield from load_faults(code, lock.target)
+        yield from find_load_errors(code, lock.target)
     actual = old_formats.comparable_with_object(lock, code.kernels)
     recorded = old_formats.comparable_with_object(lock, built.kernels)
     if actual != recorded or size != built.size:

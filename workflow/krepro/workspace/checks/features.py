@@ -6,7 +6,7 @@ processor, whatever the GPU's settings are.
 
 from collections.abc import Iterator, Mapping
 
-from krepro.formats.amdgpu import features_in_words, suit_every_gpu
+from krepro.formats.amdgpu import format_features, loads_on_every_gpu
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.folder import Folder
 from krepro.model.op import Op
@@ -28,11 +28,11 @@ def check_features(
         settings: set[str] = set()
         for variant in variants:
             settings.update(variant.split(":"))
-        if suit_every_gpu(variants) or op.features.issuperset(settings):
+        if loads_on_every_gpu(variants) or op.features.issuperset(settings):
             continue
         others = f". The same holds for {len(files) - 1} more" if len(files) > 1 else ""
         message = (
-            f"loads only on a GPU that is set to {features_in_words(variants)}, "
+            f"loads only on a GPU that is set to {format_features(variants)}, "
             f"but hipDNN offers it to every {folder.target}{others}"
         )
         listed = ", ".join(sorted(settings))

@@ -17,7 +17,7 @@ JOURNAL = "build/swap/journal.json"
 DVC_LOCK = "dvc.lock"
 
 
-def orphans(workspace: Workspace) -> list[Folder]:
+def find_orphans(workspace: Workspace) -> list[Folder]:
     """Return the folders that krepro built for an op or a target that is no longer declared.
 
     A folder counts only if it has krepro's lock or manifest, so other DVC data is left alone.
@@ -34,7 +34,7 @@ def orphans(workspace: Workspace) -> list[Folder]:
     return sorted(undeclared)
 
 
-def leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterator[Finding]:
+def check_leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterator[Finding]:
     """Yield the findings about the workspace as a whole.
 
     They cover the `orphaned` folders, an interrupted regeneration, a merge conflict in `dvc.lock`,
@@ -51,20 +51,20 @@ def leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterator[Find
     if has_conflict_markers(workspace.read(DVC_LOCK) or b""):
         message = "holds merge conflict markers"
         yield Finding(Code.MERGE_CONFLICT, DVC_LOCK, message, Regenerate(then_pack=True))
-    yield from left_out(workspace)
+    yield from check_missing_ops(workspace)
 
 
-def left_out(workspace: Workspace) -> Iterator[Finding]:
+def check_missing_ops(workspace: Workspace) -> Iterator[Finding]:
     """Yield warnings about ops that git has but this checkout lacks."""
     checkout = Checkout(workspace.root)
-    if ops := ops_among(workspace, checkout.left_out()):
+    if ops := find_ops_among(workspace, checkout.left_out()):
         message = f"this sparse checkout leaves out {', '.join(ops)}, so no check covers them"
         repair = command("git", "sparse-checkout", "disable")
         yield warning(Code.SPARSE_CHECKOUT, ".", message, repair)
-    yield from absent_submodules(workspace)
+    yield from check_submodules(workspace)
 
 
-def absent_submodules(workspace: Workspace) -> Iterator[Finding]:
+def check_submodules(workspace: Workspace) -> Iterator[Finding]:
     """Yield a warning for each submodule that could hold ops and is not checked out."""
     checkout = Checkout(workspace.root)
     folders = list(workspace.op_folders())
@@ -76,7 +76,7 @@ def absent_submodules(workspace: Workspace) -> Iterator[Finding]:
         yield warning(Code.SPARSE_CHECKOUT, path, message, repair)
 
 
-def ops_among(workspace: Workspace, paths: Iterable[str]) -> list[str]:
+def find_ops_among(workspace: Workspace, paths: Iterable[str]) -> list[str]:
     """Return the paths of the ops whose `op.yaml` is among these paths."""
     ops = []
     for path in paths:

@@ -21,7 +21,7 @@ def check_settings(op: Op, *, has_old_lock: bool = False) -> Iterator[Finding]:
     an earlier release recorded must still pack.
     """
     severity = Severity.WARNING if has_old_lock else Severity.ERROR
-    for setting in op.idle_settings:
+    for setting in op.ignored_settings:
         advice = Advice(setting.advice)
         yield Finding(Code.SETTING_IGNORED, setting.place, setting.message, advice, severity)
     origin = op.origin or ""

@@ -16,7 +16,7 @@ from krepro.model.lock import BuiltObject, Lock, SkippedRow, recorded_settings
 from krepro.model.op import Op
 from krepro.model.repairs import Advice, command, regenerate
 from krepro.model.workspace import Workspace
-from krepro.toolchain.recipes import recipe_for, require_known
+from krepro.toolchain.recipes import recipe_for, require_known_recipe
 from krepro.workspace.changes import changed_fields, changed_inputs, changed_keys, recipe_changes
 
 _MAX_NAMES_IN_MESSAGE = 3
@@ -55,8 +55,8 @@ class _RowChange:
 def check_sources(workspace: Workspace, folder: Folder, lock: Lock) -> Freshness:
     """Compare a lock with its op's current recipe, inputs and rows, and return what is current."""
     op = workspace.ops[folder.op_path]
-    require_known(lock.recipe, folder.lock)
-    if op.awaits_attaching:
+    require_known_recipe(lock.recipe, folder.lock)
+    if op.needs_attach:
         message = "has a source now, which has not been compared with its adopted objects"
         repair = command("krepro", "attach", op.path)
         return Freshness([Finding(Code.STALE_PIN, op.file, message, repair)], {}, {})

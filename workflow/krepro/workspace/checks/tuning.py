@@ -31,9 +31,9 @@ def check_tuning(workspace: Workspace, folder: Folder, lock: Lock | None) -> Ite
         return
     path = op.tuning_file(folder.target)
     tune = command("krepro", "tune", "--ops", folder.op_path, "--targets", folder.target)
-    requests = tuning.requests_in(lock, op.knob_fields)
+    requests = tuning.find_requests(lock, op.knob_fields)
     timings = recorded.timings if recorded else {}
-    winners = tuning.winners(timings, requests)
+    winners = tuning.find_winners(timings, requests)
 
     if recorded:
         if failed := sorted(op.failed_candidates(folder.target, lock)):
@@ -44,7 +44,7 @@ def check_tuning(workspace: Workspace, folder: Folder, lock: Lock | None) -> Ite
 
         tune_again = Advice(f"run `{tune}` on that GPU, or delete {path}")
         timed = _candidate_names(requests) & timings.keys()
-        if changed := sorted(timed - tuning.current(timings, requests).keys()):
+        if changed := sorted(timed - tuning.current_timings(timings, requests).keys()):
             others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
             message = f"{changed[0]}{others} changed after being timed on {recorded.device}"
             yield Finding(Code.TUNING_STALE, path, message, tune_again)

@@ -10,8 +10,8 @@ from typing import Any
 
 from krepro.common import Json
 from krepro.common.launch import BUILDER_FAILED, Launch
-from krepro.common.orders import Group
 from krepro.common.quirks import NO_QUIRKS, Quirk
+from krepro.common.requests import RequestGroup
 from krepro.worker.adapters import BuilderAdapter, Emitted
 from krepro.worker.adapters.flydsl import device_code
 from krepro.worker.adapters.flydsl.capture import BuilderRun, Capture, LauncherCall
@@ -49,7 +49,7 @@ class FlydslAdapter(BuilderAdapter):
             warmup = importlib.import_module(f"{__package__}.warmup")
             self._emit_run(self._capture.run(warmup.build)).generate()
 
-    def prepare(self, group: Group, importer: Importer) -> None:
+    def prepare(self, group: RequestGroup, importer: Importer) -> None:
         self._quirks = group.quirks
         device_libs = group.libraries.get("device_libs")
         linker_comment = group.options.get("linker_comment")

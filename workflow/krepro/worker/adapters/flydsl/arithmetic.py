@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from krepro.common.expression import CHOICE, MOST_TERMS, Call, Expression, as_text, call, terms
+from krepro.common.expression import CHOICE, MAX_TERMS, Call, Expression, as_text, call, terms
 from krepro.errors import FormatError
 
 _OPERATORS = {
@@ -92,9 +92,9 @@ class ExpressionReader:
                 expression = self._read_uncached(value)
             except FormatError as error:
                 raise NotArithmeticError(str(error)) from None
-            first_terms = list(itertools.islice(terms(expression), MOST_TERMS + 1))
-            if len(first_terms) > MOST_TERMS:
-                raise NotArithmeticError(f"more than {MOST_TERMS} terms")
+            first_terms = list(itertools.islice(terms(expression), MAX_TERMS + 1))
+            if len(first_terms) > MAX_TERMS:
+                raise NotArithmeticError(f"more than {MAX_TERMS} terms")
             self._cache[value] = expression
         return self._cache[value]
 

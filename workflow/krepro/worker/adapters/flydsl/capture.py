@@ -10,7 +10,7 @@ from krepro.common.quirks import NO_QUIRKS, Quirk, Quirks
 from krepro.worker.adapters.flydsl.llvm_state import LlvmState, Options
 from krepro.worker.adapters.flydsl.releases import PreparedModule, Release
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import cause_of
+from krepro.worker.isolation import describe_error
 
 _HOW_TO_STOP = (
     "This error came after a launcher was called. No kernel runs in a build, so if the code checks the "
@@ -90,8 +90,8 @@ class Capture:
                 raise
             # The builder may have failed only because it expected a kernel to have run.
             if Quirk.IGNORED_BUILDER_ERROR not in quirks:
-                raise BuildError(f"{cause_of(error)}. {_HOW_TO_STOP}") from error
-            result.ignored_error = cause_of(error)
+                raise BuildError(f"{describe_error(error)}. {_HOW_TO_STOP}") from error
+            result.ignored_error = describe_error(error)
         if not result.calls:
             raise BuildError("the builder never called a @flyc.jit launcher; call one")
         return result

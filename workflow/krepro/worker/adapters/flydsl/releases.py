@@ -46,7 +46,7 @@ class Release:
     def __init__(self) -> None:
         if importlib.util.find_spec("flydsl") is None:
             raise BuildError("the toolchain has no `flydsl`; add it to its requirements")
-        with torch_if_missing():
+        with stub_torch_if_missing():
             importlib.import_module("flydsl.compiler")
         for name in filter(importlib.util.find_spec, _LAZY_MODULES):
             importlib.import_module(name)
@@ -126,7 +126,7 @@ def _cache_source_file_lookups() -> None:
 
 
 @contextlib.contextmanager
-def torch_if_missing() -> Iterator[None]:
+def stub_torch_if_missing() -> Iterator[None]:
     """Provide a stub of torch inside the `with` block, unless torch is installed.
 
     FlyDSL imports torch only for a few names. The stub is then removed, so kernel sources see no torch.

@@ -21,7 +21,9 @@ if __name__ == "__main__":
     sys.modules["krepro"] = importlib.util.module_from_spec(package)
     package.loader.exec_module(sys.modules["krepro"])
     if sys.argv[1] == "--confine":
-        sandbox = importlib.import_module("krepro.common.orders").Sandbox(**json.loads(sys.argv[2]))
+        sandbox = importlib.import_module("krepro.common.requests").Sandbox(
+            **json.loads(sys.argv[2])
+        )
         importlib.import_module("krepro.common.confinement").confine_the_server(sandbox)
         os.execv(sys.argv[3], sys.argv[3:])
     importlib.import_module("krepro.worker.server").serve()

@@ -1,6 +1,7 @@
 import pytest
 
-from krepro.common.answers import (
+from krepro.common.inputs import Gap, Input, Kind
+from krepro.common.responses import (
     CannotRun,
     CasePassed,
     CaseResult,
@@ -9,11 +10,10 @@ from krepro.common.answers import (
     Done,
     Failed,
     Observation,
-    Reply,
+    Response,
     decode,
     encode,
 )
-from krepro.common.inputs import Gap, Input, Kind
 
 OBSERVATION = Observation(
     frozenset({Input("a", Kind.ABSENT), Input("b", Kind.LISTING, ("c", "d/"))}),
@@ -43,5 +43,5 @@ ROW = {"n": ["bytes", "AA=="], "tile": {"m": 1.0}}
     ],
 )
 def test_a_response_round_trips_through_one_line(result):
-    line = encode(Reply(1, result, 2))
-    assert b"\n" not in line and decode(line) == Reply(1, result, 2)
+    line = encode(Response(1, result, 2))
+    assert b"\n" not in line and decode(line) == Response(1, result, 2)

@@ -1,4 +1,4 @@
-"""The responses that a worker sends back, one for each request of `common/orders.py`.
+"""The responses that a worker sends back, one for each request of `common/requests.py`.
 
 Responses are encoded as JSON and never as pickles, because they come from a process that has run a
 kernel's code.
@@ -16,7 +16,7 @@ from krepro.common.inputs import Gap, Inputs
 from krepro.common.launch import Launch, Parameter
 
 # This is part of the cache key of every cached result. Change it whenever these classes change.
-FORM = "responses 6"
+RESPONSE_FORMAT = "responses 6"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Failed:
 
     cause: str
     is_refusal: bool = False  # the op itself rejects the row
-    is_of_the_reference: bool = False  # the fault is in the reference, and not in the kernel
+    is_reference_error: bool = False  # the fault is in the reference, and not in the kernel
     output: str = ""  # what the process printed
 
 
@@ -124,15 +124,15 @@ class CasesRun:
         return all(isinstance(case.outcome, CasePassed) for case in self.results)
 
 
-NumericsAnswer = CasesRun | CannotRun | Failed
+NumericsOutcome = CasesRun | CannotRun | Failed
 
 
 @dataclass(frozen=True)
-class Reply:
+class Response:
     """A result, with the number of the request that it belongs to."""
 
     number: int
-    result: Done | Compiled | Skipped | NumericsAnswer
+    result: Done | Compiled | Skipped | NumericsOutcome
     # The request whose log explains the result. It differs from `number` when a source cannot be
     # imported, because that fails the whole group at once.
     log_number: int

@@ -2,13 +2,13 @@
 
 import os
 
-from krepro.common.answers import Observation
 from krepro.common.inputs import without_implied
+from krepro.common.responses import Observation
 from krepro.worker.observation.access_log import AccessLog
 from krepro.worker.observation.host_files import is_system_path
 
 
-def observation_of(log: AccessLog) -> Observation:
+def to_observation(log: AccessLog) -> Observation:
     """Return the inputs and warnings that the pipeline needs from an access log."""
     warnings = [_describe_hidden_path(path) for path in _notable_hidden_paths(log, cause="")]
     if log.unobserved_reason:

@@ -45,7 +45,7 @@ def codes_of(tensor: Tensor) -> Array:
     return tensor.stored.view(f"u{tensor.stored.itemsize}")
 
 
-def place_in_words(name: str, size: int, offset: int) -> str:
+def describe_invalid_access(name: str, size: int, offset: int) -> str:
     """Describe where an invalid access lies, as the words that follow "read" or "wrote".
 
     An invalid access within the bounds is a write to a read-only buffer.

@@ -1,53 +1,53 @@
-"""Compile rows, and accept only the answers that a build from scratch would give again."""
+"""Compile rows, and accept only the outcomes that a build from scratch would give again."""
 
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from krepro.common.answers import Compiled, Failed, Skipped
+from krepro.common.responses import Compiled, Failed, Skipped
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_libraries
 
 _ALLOW_UNOBSERVED = "KREPRO_ALLOW_UNOBSERVED"
 
-Answer = Compiled | Skipped | Failed
+Outcome = Compiled | Skipped | Failed
 
 
-def compile_verified(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
-    """Compile the tasks, and yield each task with its answer.
+def compile_verified(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    """Compile the tasks, and yield each task with its outcome.
 
     A compile that could not be observed fails, unless the user allows that. An error is raised if
     a compile used a part of the toolchain that has changed.
     """
     awaiting_library_check = []
-    for task, answer in _compile_with_recheck(worker, tasks):
-        if not isinstance(answer, Failed):
-            task.setup.toolchain.require_packages(answer.observation.packages)
-            if answer.observation.gap and os.environ.get(_ALLOW_UNOBSERVED) != "1":
-                answer = _unobserved_failure(answer)
+    for task, outcome in _compile_with_recheck(worker, tasks):
+        if not isinstance(outcome, Failed):
+            task.setup.toolchain.require_packages(outcome.observation.packages)
+            if outcome.observation.gap and os.environ.get(_ALLOW_UNOBSERVED) != "1":
+                outcome = _unobserved_failure(outcome)
         if task.setup.libraries:
-            awaiting_library_check.append((task, answer))
+            awaiting_library_check.append((task, outcome))
         else:
-            yield task, answer
+            yield task, outcome
     # Libraries are hashed before the compiles, and may have been edited while the compiles ran.
     require_libraries(task.setup for task, _ in awaiting_library_check)
     yield from awaiting_library_check
 
 
-def _compile_with_recheck(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
+def _compile_with_recheck(worker: Worker, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
     """Compile each row, and compile it again if it left a new file in the workspace."""
-    first_answers: dict[Task, Compiled | Skipped] = {}
-    for task, answer in worker.compile(tasks):
-        if isinstance(answer, Failed) or not answer.observation.left_behind:
-            yield task, answer
+    first_outcomes: dict[Task, Compiled | Skipped] = {}
+    for task, outcome in worker.compile(tasks):
+        if isinstance(outcome, Failed) or not outcome.observation.left_behind:
+            yield task, outcome
         else:
-            first_answers[task] = answer
-    for task, answer in worker.compile(list(first_answers)):
-        yield task, _check_second_answer(first_answers[task], answer)
+            first_outcomes[task] = outcome
+    for task, outcome in worker.compile(list(first_outcomes)):
+        yield task, _check_second_outcome(first_outcomes[task], outcome)
 
 
-def _check_second_answer(first: Compiled | Skipped, second: Answer) -> Answer:
-    """Return a row's second answer, or a failure if the files that it creates make it unstable."""
+def _check_second_outcome(first: Compiled | Skipped, second: Outcome) -> Outcome:
+    """Return a row's second outcome, or a failure if the files that it creates make it unstable."""
     if isinstance(second, Failed):
         return second
     observation = second.observation
@@ -70,15 +70,15 @@ def _check_second_answer(first: Compiled | Skipped, second: Answer) -> Answer:
     return replace(second, observation=replace(observation, warnings=tuple(warnings)))
 
 
-def _comparable_result(answer: Compiled | Skipped) -> object:
-    """Return the parts of an answer that two compiles of one row must agree on."""
-    if isinstance(answer, Skipped):
-        return answer.reason
-    return answer.code, answer.spec, answer.launches
+def _comparable_result(outcome: Compiled | Skipped) -> object:
+    """Return the parts of an outcome that two compiles of one row must agree on."""
+    if isinstance(outcome, Skipped):
+        return outcome.reason
+    return outcome.code, outcome.spec, outcome.launches
 
 
-def _unobserved_failure(answer: Compiled | Skipped) -> Failed:
+def _unobserved_failure(outcome: Compiled | Skipped) -> Failed:
     return Failed(
-        f"{answer.observation.warnings[-1]}, so a change to an input could go unnoticed. Compile on a "
+        f"{outcome.observation.warnings[-1]}, so a change to an input could go unnoticed. Compile on a "
         f"system that allows observing, or accept that risk with `export {_ALLOW_UNOBSERVED}=1`"
     )

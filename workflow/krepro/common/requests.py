@@ -1,4 +1,4 @@
-"""The requests that the pipeline sends to a worker. `common/answers.py` has the responses.
+"""The requests that the pipeline sends to a worker. `common/responses.py` has the responses.
 
 Requests are pickled and sent to another version of Python, so paths are plain strings.
 """
@@ -12,7 +12,7 @@ from krepro.common.kernel import Kernel
 from krepro.common.launch import Launch
 from krepro.common.quirks import NO_QUIRKS, Quirks
 
-END_OF_AN_ORDER = b"end\n"  # the line that follows the last response of a batch
+END_OF_BATCH = b"end\n"  # the line that follows the last response of a batch
 
 
 @dataclass(frozen=True)
@@ -49,23 +49,23 @@ class NumericsCheck:
     sha256: str  # the object's digest, which makes the check's cache key specific to it
     kernels: tuple[Kernel, ...]
     launches: tuple[Launch, ...]
-    most_lds: int  # the most LDS that one workgroup may use on the target, in bytes
+    max_lds_bytes: int  # the most LDS that one workgroup may use on the target, in bytes
     images: tuple[Image, ...] = ()  # for the machine engine
     code: bytes | None = None  # for the GPU engine
     is_timed: bool = False
 
 
 @dataclass(frozen=True)
-class EngineOrder:
+class EngineSettings:
     """The paths on this machine that a numerics engine needs."""
 
     cache: str | None = None  # the cache for the engine's own compiled code
     library: str | None = None  # LLVM's shared library, or HIP's
-    spare_zig: str | None = None  # the zig to use if the toolchain has none
+    fallback_zig: str | None = None  # the zig to use if the toolchain has none
 
 
 @dataclass(frozen=True)
-class Question:
+class Request:
     """A request to validate, compile or check one object."""
 
     number: int
@@ -76,7 +76,7 @@ class Question:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Group:
+class RequestGroup:
     """The requests for one op and target, which share one import of the kernel's source."""
 
     op_folder: str
@@ -94,11 +94,11 @@ class Group:
     unhashed_packages: tuple[str, ...]  # not hashed first, as the producer should not need them
     limits: Limits
     skips_refused_rows: bool
-    questions: tuple[Question, ...]
+    requests: tuple[Request, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class BatchRequest:
     """A batch of requests for one worker, with the settings that apply to all of them."""
 
     adapter: str  # as `module:Class`
@@ -108,7 +108,7 @@ class Order:
     environment: Mapping[str, str]  # the ops' variables, which a compiler may read on import
     is_observed: bool
     sandbox: Sandbox | None  # the sandbox that the worker was started in
-    is_in_the_foreground: bool  # the worker has the terminal, and no time limit
+    runs_in_foreground: bool  # the worker has the terminal, and no time limit
     debugs_errors: bool  # an error opens pdb, which needs the foreground
-    engine: EngineOrder
-    groups: tuple[Group, ...]
+    engine: EngineSettings
+    groups: tuple[RequestGroup, ...]
