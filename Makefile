@@ -33,7 +33,7 @@ test-long: setup .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m long
 
 quick: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal -m "not compiles"
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow and not long"
 
 # The newest Snakemake and DVC, past the caps of pyproject.toml, in a folder that shadows the locked ones.
 test-newest: setup .venv/installed-dev

@@ -20,11 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# A test that needs one of these takes seconds, and so is left out of `make quick`.
+_SLOW_FIXTURES = {"toolchain", "program", "optional_part", "frozen", "second_release", "_adopted"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "toolchain" in item.fixturenames:
-            item.add_marker(pytest.mark.compiles)
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,6 +4,9 @@ import pytest
 
 from support.terminal import Terminal
 
+pytestmark = pytest.mark.slow
+
+
 HANGS = "import pathlib, time\npathlib.Path('{sign}').touch()\ntime.sleep(1000)\n"
 
 

@@ -41,6 +41,7 @@ def test_a_rebuild_cannot_write_outside_its_copy(tiny, tmp_path):
     assert (tmp_path / "left").exists()
 
 
+@pytest.mark.slow
 def test_a_confined_process_reads_no_key_and_sends_nothing(tmp_path):
     (tmp_path / "key").write_text("secret")
     (tmp_path / "copy").mkdir()

@@ -17,6 +17,7 @@ def archive_of(objects):
 
 
 @given(st.dictionaries(st.text(min_size=1), st.binary(max_size=200), max_size=6))
+@pytest.mark.slow
 def test_objects_round_trip_through_an_archive(objects):
     compress = kpack.Compressor()
     archive = kpack.read(kpack.write("g", "gfx942", [(k, compress(v)) for k, v in objects.items()]))

@@ -8,6 +8,8 @@ import yaml
 from krepro.setup.ci_workflow import build_wheel
 from support import CHECKOUT, Project
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_workflow_is_offered_can_be_added_later_and_overwrites_nothing(tmp_path):
     home = Project(tmp_path)

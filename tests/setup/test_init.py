@@ -33,6 +33,7 @@ def test_a_sub_folder_of_a_dvc_repository_keeps_what_was_there(tmp_path, toolcha
     assert (tmp_path / "shared/files").exists() and not (tmp_path / "main").exists()
 
 
+@pytest.mark.slow
 def test_an_empty_workspace_says_what_to_do_next(tmp_path):
     assert Project(tmp_path).krepro("init", "new", "--empty").code == 0
     assert "There is no op yet" in Project(tmp_path / "new").sh("snakemake").out

@@ -3,6 +3,8 @@ import pytest
 from krepro.stages.dvc_repro import repro
 from support.tiny import add_builder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.long
 def test_two_branches_that_change_different_ops_merge_with_no_conflict(packed):

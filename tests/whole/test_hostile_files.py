@@ -89,6 +89,7 @@ def test_the_fuzzer_finds_no_crash(samples, empty):
 
 
 @pytest.mark.parametrize("name", BOMBS)
+@pytest.mark.slow
 def test_a_bomb_is_refused_within_a_cap_on_memory_and_time(unbuilt, name):
     path, content, command, cause = BOMBS[name]
     unbuilt.write(path, content())

@@ -4,6 +4,9 @@ import pytest
 
 from support import CHECKOUT, Project
 
+pytestmark = pytest.mark.slow
+
+
 SKIPPING = {
     "test_in_a_fixture.py": "def test_it(program):\n    program('no-such-program')\n",
     "test_at_import.py": "import pytest\npytest.importorskip('no_such_module')\n",

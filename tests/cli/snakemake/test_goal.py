@@ -5,6 +5,9 @@ import pytest
 from support import counts
 from support.tiny import add_builder, objects
 
+pytestmark = pytest.mark.slow
+
+
 POINTER = "rocke/k/gfx942.dvc"
 
 

@@ -5,6 +5,9 @@ import pytest
 from support import counts
 from support.tiny import add_builder
 
+pytestmark = pytest.mark.slow
+
+
 TELLS_OF_TIMERS = """
 import threading
 

@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_failed_compile_ends_with_the_summary(tiny):
     tiny.write("rocke/k/factor.py", "VALUE = 1 / 0\n")

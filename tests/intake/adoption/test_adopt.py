@@ -9,6 +9,9 @@ import pytest
 from support import SHARDS
 from support.provider import MEMBERS, Tree, descriptor, id_of, resolved, sample
 
+pytestmark = pytest.mark.slow
+
+
 NORM = "FlyDSL/norm"
 KDP = f"{NORM}/gfx942/norm.kdp.json"
 OBJECT = f"{NORM}/gfx942/norm_t64.hsaco"
