@@ -1,9 +1,10 @@
-"""Seeded programs of C that mean the same on a GPU and on the host, to the last bit.
+"""Generate seeded C programs that give the same bits on a GPU and on the host.
 
-Each of 128 threads works out the same list of expressions. Some of their inputs are the same in a
+Each of 128 threads computes the same list of random expressions. Some of the inputs are the same in a
 whole workgroup, so that the scalar unit gets work too.
 """
 
+import itertools
 import random
 
 import numpy as np
@@ -14,9 +15,10 @@ REALS = ("f16", "bf16", "f32", "f64")
 PAIRS = ("i16", "u16", "f16", "f32")
 _SCALARS = (*INTEGERS, *REALS)
 
-# A letter stands for an expression: T of the same type, I of any integer, R of any float, C for a
-# condition and K for a constant. `t` is the type, and `bits` its size.
-_OF_ANY = [
+# These are the forms of an expression. In them, T stands for an expression of the same type, I for
+# one of any integer type, R for one of any float type, C for a condition and K for a constant. `t` is
+# the type's name, and `bits` is its size.
+_COMMON_FORMS = [
     "{T} + {T}",
     "{T} - {T}",
     "{T} * {T}",
@@ -25,33 +27,44 @@ _OF_ANY = [
     "{T} + {K}",
     "{T} * {K}",
 ]
-_OF_SCALARS = [*_OF_ANY, "{C} ? {T} : {T}", "{I}", "{K} - {T}", "CHOOSE({t}, {I}, {T}, {T}, {K})"]
-_ORDER = ["MIN({T}, {T})", "MAX({T}, {T})", "MIN(MAX({T}, {T}), {T})", "MAX(MAX({T}, {T}), {T})"]
-_OF_BITS = [
-    *_ORDER, "{T} & {T}", "{T} | {T}", "{T} ^ {T}", "~{T}", "{T} & ~{T} | {T}", "{T} & {K}",
+_SCALAR_FORMS = [
+    *_COMMON_FORMS,
+    "{C} ? {T} : {T}",
+    "{I}",
+    "{K} - {T}",
+    "CHOOSE({t}, {I}, {T}, {T}, {K})",
+]
+_MIN_MAX_FORMS = [
+    "MIN({T}, {T})",
+    "MAX({T}, {T})",
+    "MIN(MAX({T}, {T}), {T})",
+    "MAX(MAX({T}, {T}), {T})",
+]
+_BIT_FORMS = [
+    *_MIN_MAX_FORMS, "{T} & {T}", "{T} | {T}", "{T} ^ {T}", "~{T}", "{T} & ~{T} | {T}", "{T} & {K}",
     "{T} << ({T} & {bits} - 1)", "{T} >> ({T} & {bits} - 1)", "{T} >> {shift}", "{T} << {shift} | {T}",
     "({T} << {shift}) + {T}", "{T} >> {shift} & {mask}", "__builtin_elementwise_add_sat({T}, {T})",
     "__builtin_elementwise_sub_sat({T}, {T})", "MIN(MAX({T}, {K}), {K})",
 ]  # fmt: skip
-# Two forms have 32 bits because clang 22 is wrong otherwise: `clzg(x, -1)` for 8 bits, and the sum
-# with a product of masked values for 64, where it drops the masks.
-_OF_INTEGERS = [
-    *_OF_SCALARS, *_OF_BITS, "{T} / DIVISOR({T})", "{T} % DIVISOR({T})", "{T} / {odd}", "{T} % {odd}",
+# Two forms are limited to 32 bits, because clang 22 miscompiles them otherwise: `clzg(x, -1)` for 8
+# bits, and the sum with a product of masked values for 64 bits, where it drops the masks.
+_INTEGER_FORMS = [
+    *_SCALAR_FORMS, *_BIT_FORMS, "{T} / DIVISOR({T})", "{T} % DIVISOR({T})", "{T} / {odd}", "{T} % {odd}",
     "{C}", "{T} + {C}", "({t})WHOLE({R}, {bits} - 2)", "__builtin_popcountg((u{bits}){T})",
-    "__builtin_clzg((u{bits}){T}, {bits})", "__builtin_clzg((u32){T}, -1)",
-    "__builtin_ctzg((u{bits}){T}, {bits})",
+    "__builtin_clzg(COUNTED((u{bits}){T}), {bits})", "__builtin_clzg((u32){T}, -1)",
+    "__builtin_ctzg(COUNTED((u{bits}){T}), {bits})",
     "__builtin_bitreverse{bits}({T})", "__builtin_rotateleft{bits}({T}, {I})", "__builtin_bswap32({I})",
     "(__int128){T} * {T} >> {bits}", "(u32)({I} & 0xFFFFFF) * (u32)({I} & 0xFFFFFF) + (u32){T}",
     "(i64)(i32){I} * (i32){I} + {T}",
     "(u64)(u32){I} * (u32){I} + {T}", "{T} < 0 ? -{T} : {T}", "LOOP({t}, {I}, {T}, {T})", "called({I}, {I})",
     "IN_MEMORY({t}, {I}, {I}, {T})",
 ]  # fmt: skip
-_OF_ANY_REAL = [
+_REAL_AND_PAIR_FORMS = [
     "{T} / {T}", "FMA({T}, {T}, {T})", "FMA(-{T}, {T}, {K})", "ABS({T}) + {T}", "-ABS({T}) * {T}",
-    *(f"{each} + 0" for each in _ORDER), "MIN(MAX({T} * {T}, ({t})0), ({t})1) + 0",
+    *(f"{form} + 0" for form in _MIN_MAX_FORMS), "MIN(MAX({T} * {T}, ({t})0), ({t})1) + 0",
 ]  # fmt: skip
-_OF_REALS = [
-    *_OF_SCALARS, *_OF_ANY_REAL, "(f32){R}", "__builtin_elementwise_sqrt({T})", "LOOP({t}, {I}, {T}, {T})",
+_REAL_FORMS = [
+    *_SCALAR_FORMS, *_REAL_AND_PAIR_FORMS, "(f32){R}", "__builtin_elementwise_sqrt({T})", "LOOP({t}, {I}, {T}, {T})",
     *(f"__builtin_elementwise_{name}({{T}})" for name in ("floor", "ceil", "trunc", "rint", "round")),
     "__builtin_elementwise_maximum({T}, {T})", "__builtin_elementwise_minimum({T}, {T})",
     "__builtin_ldexpf({R}, (i8){I})", "__builtin_ldexp({R}, (i16){I})", "FMA((f32){R}, (f32){R}, (f32){R})",
@@ -79,20 +92,41 @@ _HEAD = """
 #define LOOP(type, n, first, step) ({ type s = first, t = step; \\
   _Pragma("nounroll") for (u32 k = n & 7; k; k--) { s = s * t + (type)k; if (k == 2 && s < t) break; } s; })
 #define IN_MEMORY(type, n, m, value) ({ volatile type a[8] = {1, 2, 3}; a[n & 7] = value; a[m & 7]; })
+#ifdef __GFX8__  // clang 22 miscounts the bits of a uniform u64 that it moves to VGPRs late.
+#define COUNTED(value) ({ auto given = value; u64 wide = given; __asm__("" : "+v"(wide)); (typeof(given))wide; })
+#else
+#define COUNTED(value) (value)
+#endif
 #define BITS(real, type, value) ({ real r = value; r != r ? 1 : AS(type, r); })
 __attribute__((noinline)) static u32 called(u32 a, u64 b) { return a % 3 ? a + (b >> 7) : b * a; }
 """
-_ON_A_GPU = """
+_GPU_ENTRY = """
+#ifndef RESERVES_VGPRS
 KERNEL program(GLOBAL const u64 *restrict in, GLOBAL u64 *restrict out) {
   body(in, out, GROUP, GROUP * 64 + THREAD);
 }
+#else  // 736 VGPRs stay in use throughout, so that the others lie in several of gfx1250's banks.
+#define ELEVEN(DO, n) DO(n) DO(n + 1) DO(n + 2) DO(n + 3) DO(n + 4) DO(n + 5) DO(n + 6) DO(n + 7) \\
+  DO(n + 8) DO(n + 9) DO(n + 10)
+#define DEFINE(n) __asm__ volatile("" : "=v"(reserved[n]) :: "memory");
+#define USE(n) __asm__ volatile("" :: "v"(reserved[n]) : "memory");
+__attribute__((amdgpu_flat_work_group_size(32, 64), amdgpu_waves_per_eu(1, 1)))
+KERNEL program(GLOBAL const u64 *in, GLOBAL u64 *out) {
+  VECTOR(u32, 32) reserved[23];
+  ELEVEN(DEFINE, 0) ELEVEN(DEFINE, 11) DEFINE(22)
+  body(in, out, GROUP, GROUP * 64 + THREAD);
+  ELEVEN(USE, 0) ELEVEN(USE, 11) USE(22)
+}
+#endif
 """
-_ON_THE_HOST = """
-f32 __truncsfbf2(f32 value) {  // in the low half of its result, or it would call itself
+_HOST_ENTRY = """
+// The result is in the low half of an f32, because returning a bf16 would call this function again.
+f32 __truncsfbf2(f32 value) {
   u32 bits = AS(u32, value);
   return AS(f32, value != value ? 0x7FC0 : bits + 0x7FFF + (bits >> 16 & 1) >> 16);
 }
-f16 __truncdfhf2(f64 value) {  // through the f32 whose last bit is set if that is inexact
+// This rounds to an f32 whose last bit is set if it is inexact, so that rounding twice does no harm.
+f16 __truncdfhf2(f64 value) {
   volatile f32 near = value;
   u32 bits = AS(u32, (f32)near);
   if (near != value && near - near == 0) bits = bits - (ABS((f64)near) > ABS(value)) | 1;
@@ -103,122 +137,146 @@ void program(const u64 *in, u64 *out) { for (u32 id = 0; id < 128; id++) body(in
 
 
 class Program:
+    """A random program, with its inputs and with its source for a GPU and for the host.
+
+    Row `n` of its output holds each thread's bits of `expressions[n]`.
+    """
+
     def __init__(self, seed, length):
         self._random = random.Random(seed)
-        self.inputs = _inputs(np.random.default_rng(seed))
-        self.results = [self._result() for _ in range(length)]
+        self._chance_of_shared = 0  # that an input of the current expression is its workgroup's
+        self.inputs = _random_inputs(np.random.default_rng(seed))
+        self.expressions = [self._result() for _ in range(length)]
+
         lines = ["static inline void body(const u64 *in, u64 *out, u32 group, u32 id) {"]
-        for at, (kind, number) in enumerate((kind, n) for kind in _SCALARS for n in range(INPUTS)):
-            for prefix, place in (("own", "id"), ("shared", "group")):
-                lines.append(
-                    f"{kind} {prefix}_{kind}_{number} = *(const {kind} *)&in[{at} * 128 + {place}];"
-                )
-        lines += [f"out[{at} * 128 + id] = {text};" for at, text in enumerate(self.results)]
+        for row, (kind, number) in enumerate(itertools.product(_SCALARS, range(INPUTS))):
+            for prefix, column in (("own", "id"), ("shared", "group")):
+                value = f"*(const {kind} *)&in[{row} * 128 + {column}]"
+                lines.append(f"{kind} {prefix}_{kind}_{number} = {value};")
+        for row, expression in enumerate(self.expressions):
+            lines.append(f"out[{row} * 128 + id] = {expression};")
         body = _HEAD + "\n".join([*lines, "}"])
-        self.for_a_gpu, self.for_the_host = body + _ON_A_GPU, body + _ON_THE_HOST
+        self.gpu_source, self.host_source = body + _GPU_ENTRY, body + _HOST_ENTRY
 
     def _result(self):
-        self._shares = self._random.choice([0.1, 0.1, 1])
+        """Return an expression for the bits of a random value, or of a random pair."""
+        self._chance_of_shared = self._random.choice([0.1, 0.1, 1])
         depth = self._random.choice([1, 2, 2, 3])
         if self._random.random() < 0.15:
             kind = self._random.choice(PAIRS)
-            # For gfx11, clang 22 loses the uniform half of some pairs whose other half is not.
-            self._shares = int(self._shares)
+            # For gfx11, clang 22 loses the uniform half of some pairs whose other half is not uniform.
+            self._chance_of_shared = int(self._chance_of_shared)
             pair = self._pair(kind, depth)
-            return f"({{ auto p = {pair}; (u32){_bits(kind, 'p.x')} | (u64){_bits(kind, 'p.y')} << 32; }})"
+            low, high = _bits_of(kind, "p.x"), _bits_of(kind, "p.y")
+            return f"({{ auto p = {pair}; (u32){low} | (u64){high} << 32; }})"
         kind = self._random.choice([*_SCALARS, "i32", "u32", "f32", "f16"])
-        return _bits(kind, self._value(kind, depth))
+        return _bits_of(kind, self._value(kind, depth))
 
     def _value(self, kind, depth):
+        """Return an expression of a scalar type, nested at most `depth` deep."""
         if depth == 0:
-            prefix = "shared" if self._random.random() < self._shares else "own"
+            prefix = "shared" if self._random.random() < self._chance_of_shared else "own"
             return f"{prefix}_{kind}_{self._random.randrange(INPUTS)}"
-        forms = _OF_INTEGERS if kind in INTEGERS else _OF_REALS
-        return f"(({kind})({self._filled(self._random.choice(forms), kind, depth)}))"
+        forms = _INTEGER_FORMS if kind in INTEGERS else _REAL_FORMS
+        return f"(({kind})({self._fill(self._random.choice(forms), kind, depth)}))"
 
     def _pair(self, kind, depth):
+        """Return an expression for a vector of two values, nested `depth` deep."""
         vector = f"VECTOR({kind}, 2)"
         if depth == 0:
             return f"(({vector}){{{self._value(kind, 0)}, {self._value(kind, 0)}}})"
-        forms = [*_OF_ANY, "{T}.yx * {T}.xx", *(_OF_BITS if kind in INTEGERS else _OF_ANY_REAL)]
-        own = {"T": lambda: self._pair(kind, depth - 1), "t": lambda: vector}
-        own["K"] = lambda: f"(({vector}){self._constant(kind)})"
-        return f"({self._filled(self._random.choice(forms), kind, depth, own)})"
+        forms_of_the_type = _BIT_FORMS if kind in INTEGERS else _REAL_AND_PAIR_FORMS
+        forms = [*_COMMON_FORMS, "{T}.yx * {T}.xx", *forms_of_the_type]
+        overrides = {
+            "T": lambda: self._pair(kind, depth - 1),
+            "t": lambda: vector,
+            "K": lambda: f"(({vector}){self._constant(kind)})",
+        }
+        return f"({self._fill(self._random.choice(forms), kind, depth, **overrides)})"
 
     def _constant(self, kind):
-        return f"(({kind}){self._random.choice(_CONSTANTS['integer' if kind in INTEGERS else 'real'])})"
+        constants = _CONSTANTS["integer" if kind in INTEGERS else "real"]
+        return f"(({kind}){self._random.choice(constants)})"
 
-    def _filled(self, form, kind, depth, own=()):
-        chance = self._random
-        bits = int(kind.lstrip("bfiu"))
+    def _fill(self, form, kind, depth, **overrides):
+        """Return a form with a random expression or number in place of each of its placeholders."""
+        rng = self._random
+        bits = _size_of(kind)
+        is_16_bit_float = kind in ("f16", "bf16")
 
-        def below(kind):
-            return self._value(kind, chance.randrange(depth))
+        def subexpression(kind):
+            return self._value(kind, rng.randrange(depth))
 
         def integer():
-            """Only one of 16 bits is sure to be rounded once on its way to a 16-bit float."""
-            return below(chance.choice(INTEGERS[:4] if kind in ("f16", "bf16") else INTEGERS))
+            # Only an integer of up to 16 bits is sure to be rounded once on its way to a 16-bit float.
+            return subexpression(rng.choice(INTEGERS[:4] if is_16_bit_float else INTEGERS))
 
         def condition():
             forms = _CONDITIONS if depth > 1 else _CONDITIONS[:8]
-            return f"({self._filled(chance.choice(forms), chance.choice(_SCALARS), max(1, depth - 1))})"
+            return f"({self._fill(rng.choice(forms), rng.choice(_SCALARS), max(1, depth - 1))})"
 
-        makers = {
-            "T": lambda: below(kind),
+        generators = {
+            "T": lambda: subexpression(kind),
             "I": integer,
-            "R": lambda: below(chance.choice(REALS)),
+            "R": lambda: subexpression(rng.choice(REALS)),
             "C": condition,
             "K": lambda: self._constant(kind),
             "t": lambda: kind,
             "bits": lambda: bits,
-            "shift": lambda: chance.choice([chance.randrange(bits), bits // 2, bits // 4]),
-            "mask": lambda: chance.choice([15, 255, 0x3FF]),
-            "odd": lambda: chance.choice([3, 7, 10, 101]),
-            "classes": lambda: chance.randrange(256) << 2 | 3 * chance.randrange(2),
-            **dict(own),
+            "shift": lambda: rng.choice([rng.randrange(bits), bits // 2, bits // 4]),
+            "mask": lambda: rng.choice([15, 255, 0x3FF]),
+            "odd": lambda: rng.choice([3, 7, 10, 101]),
+            "classes": lambda: rng.randrange(256) << 2 | 3 * rng.randrange(2),
+            **overrides,
         }
-        text = form.format_map(_Fresh(makers))
-        if kind in ("f16", "bf16"):
+        text = form.format_map(_CallingDict(generators))
+        if is_16_bit_float:
             text = text.replace("__builtin_ldexp(", "(f32)__builtin_ldexp(")
         return text
 
 
-class _Fresh(dict):
-    """Each use of a letter is another expression."""
+class _CallingDict(dict):
+    """A dict that calls a key's function at each lookup, so that each placeholder gets its own text."""
 
-    def __getitem__(self, letter):
-        return super().__getitem__(letter)()
-
-
-def _bits(kind, value):
-    return (
-        f"BITS({kind}, u{kind.lstrip('bf')}, {value})"
-        if kind in REALS
-        else f"(u{kind[1:]})({value})"
-    )
+    def __getitem__(self, key):
+        return super().__getitem__(key)()
 
 
-def _inputs(chance):
-    """Half are of a usual size. The others have any bits, or are at the ends of their type."""
+def _size_of(kind):
+    return int(kind.lstrip("bfiu"))
+
+
+def _bits_of(kind, value):
+    """Return an expression for a value's bits. All NaNs give the same."""
+    if kind in REALS:
+        return f"BITS({kind}, u{_size_of(kind)}, {value})"
+    return f"(u{_size_of(kind)})({value})"
+
+
+def _random_inputs(rng):
+    """Return the bits of each thread's inputs, with `INPUTS` rows for each type.
+
+    Half of the values have an ordinary size. The others have random bits, or are limits of their type.
+    """
     rows = []
     for kind in _SCALARS:
-        bits = int(kind.lstrip("bfiu"))
+        bits = _size_of(kind)
         shape = (INPUTS, THREADS * GROUPS)
-        codes = chance.integers(0, 1 << bits, shape, np.uint64)
-        top = 1 << bits - 1
+        any_bits = rng.integers(0, 1 << bits, shape, np.uint64)
+        sign = 1 << bits - 1
         if kind in INTEGERS:
-            usual = chance.integers(-40, 300, shape).astype(np.uint64)
-            ends = [0, 1, top - 1, top, 2 * top - 1]
+            ordinary = rng.integers(-40, 300, shape).astype(np.uint64)
+            limits = [0, 1, sign - 1, sign, 2 * sign - 1]
         else:
             mantissa = {"f16": 10, "bf16": 7, "f32": 23, "f64": 52}[kind]
-            infinity = top - (1 << mantissa)
+            infinity, quiet_nan = sign - (1 << mantissa), sign - 1
             stored = 32 if kind == "bf16" else bits
-            usual = chance.normal(0, 4, shape).astype(f"f{stored // 8}").view(f"u{stored // 8}")
-            usual = usual.astype(np.uint64) >> (stored - bits)
-            ends = [0, top, 1, 1 << mantissa, infinity - 1, infinity, top | infinity, top - 1]
-            is_a_nan = codes % top > infinity
-            codes[is_a_nan] = top - 1  # a signalling one may be quieted, or not
-        choice = chance.integers(0, 6, shape)
-        ends = chance.choice(np.array(ends, np.uint64), shape)
-        rows.append(np.where(choice < 3, usual, np.where(choice < 5, codes, ends)))
+            ordinary = rng.normal(0, 4, shape).astype(f"f{stored // 8}").view(f"u{stored // 8}")
+            ordinary = ordinary.astype(np.uint64) >> (stored - bits)
+            limits = [0, sign, 1, 1 << mantissa, infinity - 1, infinity, sign | infinity, quiet_nan]
+            # Whether a signalling NaN is quieted differs between processors, so there are none.
+            any_bits[any_bits % sign > infinity] = quiet_nan
+        choice = rng.integers(0, 6, shape)
+        limit = rng.choice(np.array(limits, np.uint64), shape)
+        rows.append(np.select([choice < 3, choice < 5], [ordinary, any_bits], limit))
     return np.concatenate(rows)

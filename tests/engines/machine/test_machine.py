@@ -1,4 +1,4 @@
-"""Small kernels in C, as they are compiled and with one thing changed in their assembly."""
+"""Check the faults that the machine engine finds in small kernels, some with edited assembly."""
 
 import math
 import re
@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from krepro.authoring.numerics import Case, Expect, Launch, Tensor
+from krepro.authoring.numerics import HAZARDS, Case, Expect, Launch, Tensor
 from krepro.engines.interface import CannotRunError
-from support.bench import TARGETS
+from krepro.engines.machine import engine
+from support.bench import OTHER_TARGETS, TARGETS, long
 
 THREADS = np.arange(128)
 MIRROR = """
@@ -22,27 +23,32 @@ KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {
 
 
 def case_of(expected, values=THREADS, dtype="i32", before=None, **launch):
-    out = (
-        Tensor.output("out", np.shape(expected), dtype)
-        if before is None
-        else Tensor("out", before, dtype)
-    )
+    """Return a case for a kernel of `in` and `out`. `before` is what `out` starts as, if not garbage."""
+    if before is None:
+        out = Tensor.output("out", np.shape(expected), dtype)
+    else:
+        out = Tensor("out", before, dtype)
     launch = {"grid": (1, 1, 1), "block": (128, 1, 1), **launch}
     arguments = [Tensor("in", values, dtype), out]
     return Case("", [Launch(arguments=arguments, **launch)], [Expect(out, expected)])
 
 
 def edited(bench, source, target, pattern, new=""):
+    """Return a kernel's code object, with the first match of `pattern` in its assembly replaced."""
     listing, count = re.subn(pattern, new, bench.listing(source, target), count=1)
     assert count == 1
     return bench.assemble(listing, target)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, *OTHER_TARGETS])
+def test_a_sound_kernel_passes(bench, target):
+    assert bench.fault(bench.compile(MIRROR, target), case_of(THREADS[::-1])) is None
+
+
+@pytest.mark.parametrize("target", [*TARGETS, *long("gfx900", "gfx1030", "gfx1250")])
 @pytest.mark.parametrize(
-    ("removed", "words"),
+    ("removed", "message"),
     [
-        (None, None),
         (
             r"s_wait(cnt lgkmcnt\(0\)|_kmcnt 0x0)",
             r"0x\w+ `global_load.*`, read s\d before its wait; 0x\w+ `s_load",
@@ -60,15 +66,15 @@ def edited(bench, source, target, pattern, new=""):
             "race in LDS.* did not wait for .* before the barrier",
         ),
     ],
-    ids=["sound", "scalar wait", "vector wait", "barrier", "wait before the barrier"],
+    ids=["scalar wait", "vector wait", "barrier", "wait before the barrier"],
 )
-def test_a_missing_wait_or_barrier_is_found_with_its_instruction(bench, target, removed, words):
-    fault = bench.fault(edited(bench, MIRROR, target, removed or "^"), case_of(THREADS[::-1]))
-    assert re.search(words, fault) if words else fault is None
+def test_a_missing_wait_or_barrier_is_found_with_its_instruction(bench, target, removed, message):
+    fault = bench.fault(edited(bench, MIRROR, target, removed), case_of(THREADS[::-1]))
+    assert re.search(message, fault)
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "message"),
     [
         (
             "in[THREAD]",
@@ -105,17 +111,19 @@ def test_a_missing_wait_or_barrier_is_found_with_its_instruction(bench, target, 
         ),
     ],
 )
-def test_a_stray_access_is_named(bench, old, new, words):
-    assert re.search(
-        words,
-        bench.fault(bench.compile(MIRROR.replace(old, new), "gfx942"), case_of(THREADS[::-1])),
-    )
+def test_a_bad_access_or_a_trap_is_named(bench, old, new, message):
+    code = bench.compile(MIRROR.replace(old, new), "gfx942")
+    assert re.search(message, bench.fault(code, case_of(THREADS[::-1])))
 
 
-def test_a_case_can_allow_a_hazard_but_not_what_it_does_to_the_values(bench):
+def test_the_engine_knows_every_hazard_that_a_case_can_allow():
+    assert set(engine._HAZARDS) == set(HAZARDS)
+
+
+def test_a_case_can_allow_a_hazard_but_its_values_must_still_be_right(bench):
     unwaited = edited(bench, MIRROR, "gfx942", r"s_waitcnt lgkmcnt.0.\n\s*s_barrier", "s_barrier")
     no_barrier = edited(bench, MIRROR, "gfx942", "s_barrier")
-    stray = MIRROR.replace(
+    overrun = MIRROR.replace(
         "tile[127 - THREAD]",
         "tile[127 - THREAD] ^ *(volatile SHARED i32 *)&tile[THREAD + 1] & in[0] * (THREAD == 127)",
     )
@@ -123,17 +131,18 @@ def test_a_case_can_allow_a_hazard_but_not_what_it_does_to_the_values(bench):
     def fault(code, *allow, values=THREADS):
         return bench.fault(code, replace(case_of(values[::-1], values), allow=allow))
 
-    assert fault(unwaited, "unwaited-lds") is None and "race" in fault(unwaited, "race")
-    assert "race" in fault(no_barrier, "unwaited-lds") and "values are wrong" in fault(
-        no_barrier, "race"
-    )
-    code = bench.compile(stray, "gfx942")
-    assert "past the end" in fault(code) and fault(code, "stray-read") is None
+    assert fault(unwaited, "unwaited-lds") is None
+    assert "race" in fault(unwaited, "race")
+    assert "race" in fault(no_barrier, "unwaited-lds")
+    assert "values are wrong" in fault(no_barrier, "race")
+    code = bench.compile(overrun, "gfx942")
+    assert "past the end" in fault(code)
+    assert fault(code, "stray-read") is None
     assert "uninitialised" in fault(code, "stray-read", values=THREADS + 1)
     assert "some of race" in fault(code, "races")
 
 
-def test_garbage_is_a_fault_only_if_it_reaches_a_result_even_one_within_the_tolerance(bench):
+def test_garbage_is_a_fault_if_it_changes_a_result_even_within_the_tolerance(bench):
     source = """KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {
       i32 unused, used;
       __asm__ volatile("v_mov_b32 %0, v20\\nv_and_b32 %1, MASK, v21"
@@ -150,7 +159,7 @@ def test_garbage_is_a_fault_only_if_it_reaches_a_result_even_one_within_the_tole
 
 
 @pytest.mark.parametrize("number", range(20, 28))
-def test_one_unset_scalar_meets_every_extreme(bench, number):
+def test_a_single_unset_register_is_tried_with_every_extreme_value(bench, number):
     source = f"""KERNEL k(GLOBAL const f32 *in, GLOBAL f32 *out) {{
       __asm__ volatile("v_max_f32 %0, s{number}, %1" : "=v"(out[0]) : "v"(in[0]) : "s{number}");
     }}"""
@@ -161,7 +170,7 @@ def test_one_unset_scalar_meets_every_extreme(bench, number):
 @pytest.mark.parametrize(
     "body", ["", "out[THREAD] = __builtin_elementwise_min((u32)out[THREAD], -1u);"]
 )
-def test_an_output_does_not_start_as_what_is_expected_of_it(bench, body):
+def test_an_unwritten_output_fails_even_if_its_garbage_is_the_expected_value(bench, body):
     code = bench.compile(f"KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {{ {body} }}", "gfx942")
     assert "in the second run" in bench.fault(code, case_of(0 * THREADS - 1))
 
@@ -199,7 +208,7 @@ def test_a_minimum_or_maximum_into_an_unset_output_fails_whatever_its_shape(
     assert fault(f"y[t] {sign} 5 ? y[t] : 5") is not None
 
 
-def test_waves_may_wait_for_each_other_through_lds_but_a_plain_read_must_not_meet_an_atomic(bench):
+def test_waves_may_poll_lds_with_atomics_but_a_plain_read_races_with_them(bench):
     source = """KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {
       LDS i32 counts[2];
       counts[0] = counts[1] = 0;
@@ -217,7 +226,7 @@ def test_waves_may_wait_for_each_other_through_lds_but_a_plain_read_must_not_mee
     assert "race in LDS" in bench.fault(plain, case_of(0 * THREADS + 1))
 
 
-def test_a_wave_has_only_what_its_descriptor_asks_for(bench):
+def test_a_wave_has_only_the_registers_and_ids_that_its_descriptor_asks_for(bench):
     for name in ("v40", "s90"):
         too_many = edited(
             bench, MIRROR, "gfx942", "s_endpgm", f"{name[0]}_mov_b32 {name}, 0\ns_endpgm"
@@ -229,35 +238,34 @@ def test_a_wave_has_only_what_its_descriptor_asks_for(bench):
 
 
 def test_every_missing_instruction_is_listed_though_no_case_reaches_it(bench):
-    rest = """s_endpgm
+    unreached = """s_endpgm
         v_lerp_u8 v0, v0, v0, v0
-        s_memtime s[0:1]
+        s_wqm_b32 s0, s0
         v_add_u32 v0, v0, v0 clamp
         v_mad_u16 v0, 0, 0, 0 clamp"""
-    with pytest.raises(CannotRunError, match=r"lacks s_memtime, v_lerp_u8, v_mad_u16 with clamp$"):
-        bench.load(edited(bench, MIRROR, "gfx942", "s_endpgm", rest))
-    rounds_up = edited(
-        bench,
-        MIRROR,
-        "gfx942",
-        "s_endpgm",
-        "s_setreg_imm32_b32 hwreg(1, 0, 2), 1\nv_add_f32 v0, 0, v0",
-    )
-    assert "not modelled" in bench.fault(rounds_up, case_of(THREADS[::-1]))
-    with pytest.raises(CannotRunError, match="does not model gfx1030"):
-        bench.load(bench.compile(MIRROR, "gfx1030"))
+    with pytest.raises(CannotRunError, match=r"lacks s_wqm_b32, v_lerp_u8, v_mad_u16 with clamp$"):
+        bench.load(edited(bench, MIRROR, "gfx942", "s_endpgm", unreached))
+
+
+def test_a_rounding_mode_or_a_target_that_is_not_modelled_cannot_run(bench):
+    rounds_up = "s_setreg_imm32_b32 hwreg(1, 2, 2), 1\nv_add_f16 v0, 0, v0"
+    code = edited(bench, MIRROR, "gfx942", "s_endpgm", rounds_up)
+    assert "not modelled" in bench.fault(code, case_of(THREADS[::-1]))
+    with pytest.raises(CannotRunError, match="does not model gfx701"):
+        bench.load(bench.compile(MIRROR, "gfx701"))
 
 
 @pytest.mark.parametrize(
     ("target", "options"),
     [
-        *((target, ()) for target in TARGETS),
+        *((target, ()) for target in (*TARGETS, *OTHER_TARGETS)),
         ("gfx90a", ("-mcode-object-version=4", "-O0")),
         ("gfx942", ("-mllvm", "-amdgpu-kernarg-preload-count=4")),
+        ("gfx1250", ("-mllvm", "-amdgpu-kernarg-preload-count=4")),
     ],
 )
 def test_a_kernel_is_started_as_a_runtime_would(bench, target, options):
-    """Ids, sizes, the object's own data, and flat pointers to each kind of memory."""
+    """The kernel uses its ids and sizes, the object's own data, and flat pointers to all memories."""
     source = """
     static const i32 squares[] = {0, 1, 4, 9};
     static const i32 *volatile table = squares;
@@ -279,7 +287,7 @@ def test_a_kernel_is_started_as_a_runtime_would(bench, target, options):
     assert bench.fault(code, case_of(expected, grid=(1, 2, 3), block=(4, 3, 2))) is None
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, *long(*OTHER_TARGETS)])
 def test_atomics_in_memory_and_in_lds(bench, target):
     source = """
     #define DO(what, at, value) __scoped_atomic_##what(at, value, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
@@ -309,14 +317,10 @@ def test_atomics_in_memory_and_in_lds(bench, target):
         np.float32(127),
     ]
     parts += [np.int32([127, 1]), np.float16([128, 0])]
-    expected = np.tile(np.frombuffer(b"".join(each.tobytes() for each in parts), np.int32), 2)
+    expected = np.tile(np.frombuffer(b"".join(part.tobytes() for part in parts), np.int32), 2)
     for options in ([], ["-fatomic-ignore-denormal-mode", "-fno-atomic-fine-grained-memory"]):
-        assert (
-            bench.fault(
-                bench.compile(source, target, *options), case_of(expected, before=0 * expected)
-            )
-            is None
-        )
+        code = bench.compile(source, target, *options)
+        assert bench.fault(code, case_of(expected, before=0 * expected)) is None
 
 
 def test_workgroups_that_wait_for_each_other_all_end(bench):
@@ -337,24 +341,25 @@ def test_subnormal_numbers_follow_the_mode_but_not_in_rcp(bench, target, flushes
       out[0] = in[0] * in[1], out[1] = in[2] * in[3], out[2] = in[4] / in[2];
       out[3] = __builtin_amdgcn_rcpf(in[0]), out[4] = __builtin_amdgcn_rsqf(in[0]);
     }"""
-    code = bench.compile(
-        source, target, *["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"] * flushes
-    )
-    kept = [0, 0] if flushes else [2.0**-117, 2.0**-130]
+    options = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"] if flushes else []
+    code = bench.compile(source, target, *options)
+    products = [0, 0] if flushes else [2.0**-117, 2.0**-130]
     values = [2.0**-127, 2.0**10, 2.0**-120, 2.0**-10, 3]
-    assert bench.fault(code, case_of([*kept, 3 * 2.0**120, np.inf, np.inf], values, "f32")) is None
+    assert (
+        bench.fault(code, case_of([*products, 3 * 2.0**120, np.inf, np.inf], values, "f32")) is None
+    )
 
 
 @pytest.mark.parametrize("is_scratch", [True, False])
-def test_so_does_a_minimum_that_starts_from_a_workspace_of_bytes(bench, is_scratch):
+def test_a_minimum_that_starts_from_an_unset_buffer_of_bytes_fails(bench, is_scratch):
     unset, out = Tensor.output("t", [4], "u8"), Tensor.output("y", [1], "f32")
     launch = Launch((1, 1, 1), [unset, out], block=(64, 1, 1))
-    case = Case("one", [launch], [Expect(out, -5)], scratch=[unset] * is_scratch)
+    case = Case("one", [launch], [Expect(out, -5)], scratch=[unset] if is_scratch else [])
     source = "KERNEL k(GLOBAL f32 *t, GLOBAL f32 *y) { *y = __builtin_fminf(*t, -5); }"
     assert "what an output held before" in bench.fault(bench.compile(source, "gfx942"), case)
 
 
-def test_and_one_into_a_type_whose_nan_has_other_bits(bench):
+def test_a_minimum_into_an_unset_output_fails_even_if_its_nan_is_not_all_ones(bench):
     out = Tensor.output("y", [1], "fp8_fnuz")
     case = Case("one", [Launch((1, 1, 1), [out], block=(1, 1, 1))], [Expect(out, 1)])
     code = bench.compile("KERNEL k(GLOBAL u8 *y) { *y = *y < 0x40 ? *y : 0x40; }", "gfx942")

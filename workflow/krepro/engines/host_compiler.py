@@ -9,49 +9,63 @@ from krepro.common.cache import Cache
 from krepro.common.digests import digest_of, source_digest
 from krepro.worker.tools import Tools
 
-_FLAGS = "-O2 -std=gnu23 -nostdinc -fwrapv -fno-strict-aliasing -fno-math-errno -ffp-contract=off".split()
+# There is no -Werror here, so that a newer clang's warning cannot stop a user's run. The tests add it.
+C_FLAGS = "-O2 -std=gnu23 -nostdinc -fwrapv -fno-strict-aliasing -fno-math-errno -ffp-contract=off".split()
 
 
 class Builder:
-    """The sources are krepro's own, so one build serves every workspace and toolchain."""
+    """Compiles, caches and loads the shared libraries whose C sources are part of krepro.
+
+    The cache key covers those sources and not the compiler, so one build serves every workspace and
+    toolchain.
+    """
 
     def __init__(self, tools: Tools, cache: str | None) -> None:
         self._tools = tools
         self._cache = Cache(cache)
 
-    def load(
-        self, source: Path, linking: Sequence[str] = (), *, is_global: bool = False
-    ) -> ctypes.CDLL:
-        parts = sorted(
-            path for path in Path(__file__).parent.rglob("*") if path.suffix in (".c", ".h", ".map")
-        )
-        names = [Path(word).name for word in (str(source), *linking)]
-        key = digest_of(
-            [names, _FLAGS, _host(), [source_digest(path.read_bytes()) for path in parts]]
-        )
+    def load(self, source: Path, linker_options: Sequence[str] = ()) -> ctypes.CDLL:
+        """Load the library that `source` compiles to, and compile it first unless it is cached."""
+        key = _cache_key(source, linker_options)
         content = self._cache.get("engines", key)
         if content is None:
-            content = shared_library(self._tools, source, _FLAGS, linking).read_bytes()
+            content = shared_library(self._tools, source, C_FLAGS, linker_options).read_bytes()
             self._cache.put("engines", key, content)
         library = self._tools.private_folder() / f"{key}.so"
         if not library.exists():
             library.write_bytes(content)
+        # The library is linked to nothing, so it finds the math functions only in the global scope.
         ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
-        return ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL if is_global else ctypes.RTLD_LOCAL)
+        return ctypes.CDLL(str(library))
 
 
 def shared_library(
-    tools: Tools, source: Path, flags: Sequence[str], linking: Sequence[str] = ()
+    tools: Tools, source: Path, flags: Sequence[str], linker_options: Sequence[str] = ()
 ) -> Path:
+    """Compile one C file to a shared library, and return its path. The next call overwrites it."""
     folder = tools.private_folder()
-    tools.run("clang", *_host(), *flags, "-w", "-c", source, "-o", folder / "host.o")
-    tools.run(
-        "ld.lld", "--threads=1", "-shared", *linking, folder / "host.o", "-o", folder / "host.so"
-    )
-    return folder / "host.so"
+    compiled, linked = folder / "host.o", folder / "host.so"
+    tools.run("clang", *host_flags(), *flags, "-c", source, "-o", compiled)
+    tools.run("ld.lld", "--threads=1", "-shared", *linker_options, compiled, "-o", linked)
+    return linked
 
 
-@functools.cache  # so the server reads it, from which the host is not hidden
-def _host() -> list[str]:
+@functools.cache
+def host_flags() -> list[str]:
+    """Return the flags that make clang compile for this machine's processor.
+
+    The worker's server calls this first and its children inherit the cached result, because the
+    host's details are hidden from them.
+    """
     level = "x86-64-v3" if " avx2 " in Path("/proc/cpuinfo").read_text() else "x86-64"
     return ["-target", "x86_64-linux-gnu", f"-march={level}", "-fPIC"]
+
+
+def _cache_key(source: Path, linker_options: Sequence[str]) -> str:
+    """Return a key that covers all of the engines' C, since a source may include any of it."""
+    files = Path(__file__).parent.rglob("*")
+    sources = sorted(path for path in files if path.suffix in (".c", ".h", ".map"))
+    digests = [source_digest(path.read_bytes()) for path in sources]
+    # Only the last part of a path counts, so that the key does not depend on where krepro is installed.
+    names = [Path(argument).name for argument in (str(source), *linker_options)]
+    return digest_of([names, C_FLAGS, host_flags(), digests])

@@ -1,16 +1,17 @@
-"""Every dense matrix instruction's layout against AMD's matrix instruction calculator.
+"""Compare the layout of every dense matrix instruction with AMD's matrix instruction calculator.
 
-`calculator.txt` has what ROCm/amd_matrix_instruction_calculator (MIT) gave at 2ef91896. A line starts
-with the SHA-256, cut short, of the place of each element of A, B and D as a little-endian word:
-`(register * 64 + lane) * 32 + bit`, by block, row and column. It does not know gfx950.
+`calculator.txt` has what ROCm/amd_matrix_instruction_calculator (MIT) gave at 2ef91896. Each line has a
+digest, a target, a wave size and an instruction. The digest is the start of the SHA-256 of the place of
+each element of A, B and D, by block, row and column. A place is the little-endian word
+`(register * 64 + lane) * 32 + bit`. The calculator knows neither gfx950 nor gfx1170 nor gfx1250.
 """
 
-import re
 from pathlib import Path
 
 from krepro.common.digests import sha256
-from krepro.engines.machine.instructions import Machine, matrix
-from krepro.engines.machine.instructions.chips import Chip, generation_of
+from krepro.engines.machine.chips import chip_of
+from krepro.engines.machine.instructions.machine import Machine
+from krepro.engines.machine.instructions.matrix import product_of
 from krepro.engines.machine.instructions.syntax import parse
 
 
@@ -18,12 +19,9 @@ def test_each_element_lies_where_the_calculator_says():
     lines = Path(__file__).with_name("calculator.txt").read_text().splitlines()
     differing = []
     for line in lines:
-        digest, target, text = line.split(" ", 2)
-        is_wmma = "wmma" in text
-        machine = Machine(Chip(generation_of(target), 32 if is_wmma else 64), library=None)
-        instruction = parse(text)
-        read = matrix.wmma_product if is_wmma else matrix.mfma_product
-        product = read(machine, instruction, re.fullmatch(matrix.PATTERN, instruction.name))
-        if not sha256(b"".join(each.tobytes() for each in product.places())).startswith(digest):
+        digest, target, wave_size, text = line.split(" ", 3)
+        machine = Machine(chip_of(target), int(wave_size), library=None)
+        places = product_of(machine, parse(text)).places()
+        if not sha256(b"".join(array.tobytes() for array in places)).startswith(digest):
             differing.append(line)
-    assert len(lines) > 80 and differing == []
+    assert len(lines) > 100 and differing == []

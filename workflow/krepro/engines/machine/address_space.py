@@ -1,4 +1,4 @@
-"""The memory that a launch can reach. Each region lies far from any other, at a fixed address."""
+"""The global memory that a launch can reach."""
 
 import numpy as np
 
@@ -9,19 +9,27 @@ from krepro.engines.machine.native.library import REGION_BITS, REGION_START, TOP
 
 
 class AddressSpace:
-    """It only grows."""
+    """A growing list of regions of memory.
+
+    A region's address follows from its number, and lies far from any other region. So an
+    out-of-bounds access never lands in another buffer, and a message can name the buffer it missed.
+    """
 
     def __init__(self) -> None:
         self.regions: list[Region] = []
         self._names: list[str] = []
-        self._arrays: list[Array] = []  # kept alive
+        self._arrays: list[Array] = []  # The regions point into these, so they must stay alive.
 
     @property
     def next_address(self) -> int:
-        return (TOP_RANGE - len(self.regions) << REGION_BITS) + REGION_START
+        """The address that the next region will get."""
+        return ((TOP_RANGE - len(self.regions)) << REGION_BITS) + REGION_START
 
     def add(self, name: str, content: Array, read_only_size: int, *, blank_width: int = 0) -> int:
-        """Returns its address. `content` is used in place."""
+        """Add a region that uses the bytes of `content` in place, and return its address.
+
+        `blank_width` is the size of one element if the region is an output that starts as garbage.
+        """
         if len(self.regions) == TOP_RANGE:
             raise CannotRunError("the case has too many buffers and launches")
         address = self.next_address
@@ -31,9 +39,11 @@ class AddressSpace:
         return address
 
     def add_constant(self, name: str, content: bytes) -> int:
+        """Add a read-only region, and return its address."""
         return self.add(name, np.frombuffer(content, np.uint8), len(content))
 
     def describe(self, address: int) -> str:
+        """Return where a faulting access went, as a phrase such as `past the end of x`."""
         number = TOP_RANGE - (address >> REGION_BITS)
         if not 0 <= number < len(self.regions):
             return f"at the null or wild address 0x{address % (1 << 63):x}"

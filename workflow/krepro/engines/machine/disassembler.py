@@ -1,4 +1,4 @@
-"""LLVM's disassembler, from AMD's wheel `rocm-bindings-compiler`."""
+"""Disassemble machine code with the LLVM of AMD's wheel `rocm-bindings-compiler`."""
 
 import ctypes
 import os
@@ -10,20 +10,25 @@ from krepro.engines.host_compiler import Builder
 from krepro.engines.interface import CannotRunError
 from krepro.worker.isolation import isolated
 
-# The wheel's LLVM asks for two libraries that it does not bring. Nothing here compresses, so
-# stand-ins with the right names will do.
+# The wheel's LLVM is linked to two libraries that the wheel does not contain. Disassembling
+# compresses nothing, so stubs with the right names will do.
 _MISSING_LIBRARIES = ("librocm_sysdeps_z.so.1", "librocm_sysdeps_zstd.so.1")
-_STAND_IN = Path(__file__).with_name("native") / "compression.c"
+_STUBS = Path(__file__).with_name("native") / "compression.c"
+
+# That LLVM does not know these targets, but it knows one with the same encodings for each.
+_DECODED_AS = {"gfx1154": "gfx1153", "gfx11-7-generic": "gfx1170"}
+
+# An instruction's offset and its text. A word that is no instruction has no text.
+Line = tuple[int, str | None]
 
 
 class Disassembler:
-    """The loaded library."""
+    """LLVM's disassembler for AMD GPUs, loaded into this process."""
 
     def __init__(self, builder: Builder, path: str) -> None:
+        version_script = f"--version-script={_STUBS.with_suffix('.map')}"
         for name in _MISSING_LIBRARIES:
-            builder.load(
-                _STAND_IN, ["-soname", name, f"--version-script={_STAND_IN.with_suffix('.map')}"]
-            )
+            builder.load(_STUBS, ["-soname", name, version_script])
         self._llvm = llvm = ctypes.CDLL(path)
         for part in ("TargetInfo", "TargetMC", "Disassembler"):
             llvm[f"LLVMInitializeAMDGPU{part}"]()
@@ -32,31 +37,39 @@ class Disassembler:
         llvm.LLVMDisasmInstruction.argtypes = (pointer, pointer, size, size, pointer, size)
         self._contexts: dict[tuple[str, int], int] = {}
 
-    def listing(self, code: bytes, target: str, wave_size: int) -> Sequence[tuple[int, str | None]]:
-        """Each instruction's offset and text. A word that is no instruction has none."""
+    def listing(self, code: bytes, target: str, wave_size: int) -> Sequence[Line]:
+        """Return the offset and the text of each instruction in `code`."""
         context = self._context(target, wave_size)
-        # Some words that no assembler would give crash LLVM.
-        lines = isolated(lambda: tuple(self._lines(context, code)), os.devnull, seconds=None)
+        # LLVM crashes on some words that no assembler would produce, so it runs in a child process.
+        lines = isolated(lambda: tuple(self._decode(context, code)), os.devnull, seconds=None)
         if isinstance(lines, Failed):
             raise CannotRunError(f"LLVM cannot disassemble it: {lines.cause}")
         return lines
 
-    def _lines(self, context: int, code: bytes) -> Iterator[tuple[int, str | None]]:
+    def _decode(self, context: int, code: bytes) -> Iterator[Line]:
         words = ctypes.create_string_buffer(code)
         text = ctypes.create_string_buffer(512)
         offset = 0
         while offset < len(code):
             start, left = ctypes.addressof(words) + offset, len(code) - offset
             size = self._llvm.LLVMDisasmInstruction(context, start, left, offset, text, len(text))
-            yield offset, text.value.decode().strip() if size else None
-            offset += size or 4
+            if size:
+                yield offset, text.value.decode().strip()
+                offset += size
+            else:
+                yield offset, None
+                offset += 4
 
     def _context(self, target: str, wave_size: int) -> int:
+        """Return LLVM's disassembler context for a target and a wave size, and create it only once."""
         if (target, wave_size) not in self._contexts:
-            features = (
-                f"+real-true16,+wavefrontsize{wave_size}" if target.startswith("gfx1") else ""
-            )
+            features = []
+            if target.startswith("gfx1"):
+                features.append(f"+wavefrontsize{wave_size}")
+            if target.startswith(("gfx11", "gfx12")):
+                features.append("+real-true16")  # Halves of registers are then printed as `v0.h`.
+            processor = _DECODED_AS.get(target, target).encode()
             self._contexts[target, wave_size] = self._llvm.LLVMCreateDisasmCPUFeatures(
-                b"amdgcn-amd-amdhsa", target.encode(), features.encode(), None, 0, None, None
+                b"amdgcn-amd-amdhsa", processor, ",".join(features).encode(), None, 0, None, None
             )
         return self._contexts[target, wave_size]

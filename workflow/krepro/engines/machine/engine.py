@@ -1,13 +1,12 @@
 """Load a stored object as a runtime would, and launch its kernels on the interpreter."""
 
 import ctypes
-import struct
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from krepro.authoring.numerics import HAZARDS, Tensor
+from krepro.authoring.number_types import Array
+from krepro.authoring.numerics import Tensor
 from krepro.common.image import Entry, Image
 from krepro.common.orders import EngineOrder
 from krepro.engines.guarded_buffers import Buffer
@@ -22,73 +21,76 @@ from krepro.engines.interface import (
     Start,
     Subject,
 )
+from krepro.engines.machine import runtime
 from krepro.engines.machine.address_space import AddressSpace
-from krepro.engines.machine.descriptor import Descriptor, Pointers
+from krepro.engines.machine.chips import Chip, chip_of
+from krepro.engines.machine.descriptor import Descriptor
 from krepro.engines.machine.disassembler import Disassembler
-from krepro.engines.machine.faults import explain
-from krepro.engines.machine.instructions import Machine
-from krepro.engines.machine.instructions.chips import Chip, generation_of
+from krepro.engines.machine.faults import describe_fault
+from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.native import steps
-from krepro.engines.machine.native.library import NO_STEP, Dispatch, Library, Mark, Problem, Region
+from krepro.engines.machine.native.library import SOURCE, Dispatch, Library, Mark, Problem, Region
+from krepro.engines.machine.native.steps import Queue
 from krepro.engines.machine.program import Program
 from krepro.worker.tools import Tools
 
-_PACKET = struct.Struct("<2x H 3H 2x 3I I I 8x Q 16x")  # HSA's, for a kernel dispatch
-_HAZARDS = dict(zip(HAZARDS, (Problem.RACE, Problem.UNWAITED_LDS, Problem.BAD_READ), strict=True))
-_QUEUE = struct.pack("<64x I I", steps.LDS_APERTURE >> 32, steps.SCRATCH_APERTURE >> 32)
+# These are the problems that a case can allow, by their names in `Case.allow`.
+_HAZARDS = {
+    "race": Problem.RACE,
+    "unwaited-lds": Problem.UNWAITED_LDS,
+    "stray-read": Problem.BAD_READ,
+}
 
 
 class MachineEngine(Engine):
-    """Needs no compile of the kernel, and so no source."""
+    """The engine that interprets stored objects, and so needs neither their source nor their compiler."""
 
     def __init__(self, tools: Tools, order: EngineOrder) -> None:
         builder = Builder(tools, order.cache)
         assert order.library is not None
         self.disassembler = Disassembler(builder, order.library)
-        self.library = Library(builder.load(Path(__file__).with_name("native") / "machine.c"))
+        self.library = Library(builder.load(SOURCE))
 
     def load(self, subject: Subject) -> list[Device]:
+        """Return a device for each variant of the object."""
         return [Interpreter(self, image) for image in subject.check.images]
 
 
 class Interpreter(Device):
-    """One loaded object."""
+    """One object, disassembled and lowered to steps, whose kernels can be launched."""
 
     sees_reads = True
 
     def __init__(self, engine: MachineEngine, image: Image) -> None:
         super().__init__()
-        generation = generation_of(image.target)
-        if generation is None:
+        chip = chip_of(image.target)
+        if chip is None:
             raise CannotRunError(f"the machine engine does not model {image.target}")
         self._image = image
         self._entries = {entry.symbol: entry for entry in image.entries}
-        self._programs: dict[int, tuple[Machine, Program]] = {}  # by the size of their waves
+        # The same bytes mean other instructions in a wave of 32 than in one of 64.
+        self._programs_by_wave_size: dict[int, Program] = {}
         code = image.memory[image.code.start : image.code.stop]
         for wave_size in {self._descriptor(entry).wave_size for entry in image.entries}:
-            machine = Machine(Chip(generation, wave_size), engine.library)
+            machine = Machine(chip, wave_size, engine.library)
             listing = engine.disassembler.listing(code, image.target, wave_size)
-            self._programs[wave_size] = machine, Program(machine, listing, image.code)
+            self._programs_by_wave_size[wave_size] = Program(machine, listing, image.code)
 
     def run(
         self, starts: Sequence[Start], buffers: Mapping[Tensor, Buffer], conditions: Conditions
     ) -> None:
+        """Run the launches in order, on a fresh copy of the object's own data."""
         space = AddressSpace()
         base = space.next_address
-        space.add(
-            "the object",
-            np.frombuffer(self._image.loaded_at(base), np.uint8),
-            self._image.read_only_size,
-        )
-        addresses = {
-            tensor: space.add(
-                tensor.name,
-                buffer.bytes,
-                0 if buffer.is_writable else buffer.size,
-                blank_width=tensor.stored.itemsize if tensor.is_blank else 0,
+        loaded = np.frombuffer(self._image.loaded_at(base), np.uint8)
+        space.add("the object", loaded, self._image.read_only_size)
+        addresses = {}
+        for tensor, buffer in buffers.items():
+            read_only_size = 0 if buffer.is_writable else buffer.size
+            blank_width = tensor.stored.itemsize if tensor.is_blank else 0
+            addresses[tensor] = space.add(
+                tensor.name, buffer.bytes, read_only_size, blank_width=blank_width
             )
-            for tensor, buffer in buffers.items()
-        }
         for start in starts:
             self._launch(start, start.segment(addresses), space, base, conditions)
 
@@ -103,113 +105,109 @@ class Interpreter(Device):
         base: int,
         conditions: Conditions,
     ) -> None:
+        """Run one launch. `segment` holds its arguments, and `base` is the object's address."""
         symbol = start.kernel.symbol
         if symbol not in self._entries:
             raise KernelFaultError(f"{symbol} has no kernel descriptor, so nothing can launch it")
         entry = self._entries[symbol]
         descriptor = self._descriptor(entry)
-        machine, program = self._programs[descriptor.wave_size]
-        first = entry.descriptor + descriptor.first_instruction
-        if first not in program.code or (first - program.code.start) not in program.texts:
+        program = self._programs_by_wave_size[descriptor.wave_size]
+        machine, chip = program.machine, program.machine.chip
+        first_step = program.first_step_at(entry.descriptor + descriptor.first_instruction(chip))
+        if first_step is None:
             raise KernelFaultError(f"the kernel descriptor of {symbol} leads to no instruction")
 
-        _fill_hidden_arguments(segment, entry, start)
-        pointers = _with_packet(space, bytes(segment), start, descriptor)
-        setup = [steps.packed(step) for step in descriptor.start(machine, pointers, bytes(segment))]
-        setup_steps = ctypes.create_string_buffer(b"".join(setup))
+        runtime.fill_hidden_arguments(segment, entry, start)
+        arguments = bytes(segment)
+        addresses = runtime.add_launch_data(space, arguments, start, descriptor)
+        setup = [steps.pack(step) for step in descriptor.setup_steps(machine, addresses, arguments)]
+
+        # The dispatch holds only the addresses of these arrays, so each needs a name that keeps it alive.
+        setup_array = ctypes.create_string_buffer(b"".join(setup))
         regions = (Region * len(space.regions))(*space.regions)
         workgroups = start.workgroup_ids()
-        marks = _marks_for(program, conditions)
-        vgprs, agprs = descriptor.registers(machine.chip)
+        marks = _initial_marks(program, conditions)
+        vgprs, agprs = descriptor.vector_registers(chip)
         dispatch = Dispatch(
             steps=program.steps.ctypes.data,
-            offsets=program.offsets.ctypes.data,
+            next_offsets=program.next_offsets.ctypes.data,
             step_at=program.step_at.ctypes.data,
             marks=marks.ctypes.data,
             regions=ctypes.addressof(regions),
             region_count=len(regions),
             workgroups=workgroups.ctypes.data,
             workgroup_count=len(workgroups),
-            start=ctypes.addressof(setup_steps),
-            start_count=len(setup),
+            setup=ctypes.addressof(setup_array),
+            setup_count=len(setup),
             code_address=base + program.code.start,
             code_size=len(program.code),
-            entry=program.step_at[(first - program.code.start) // 4],
+            entry=first_step,
             block=start.block,
             wave_size=descriptor.wave_size,
             id_count=descriptor.id_count,
+            packs_ids=chip.packs_ids,
+            sgprs=descriptor.scalar_registers(chip),
             vgprs=vgprs,
             agprs=agprs,
             lds_size=descriptor.lds_size + start.dynamic_lds,
             scratch_size=descriptor.scratch_size,
-            queue_depths=(0, 63, 63, 63 if machine.chip.is_rdna else 15, NO_STEP),
-            is_rdna=machine.chip.is_rdna,
+            queue_depths=_queue_depths(chip),
+            resource_format=chip.resource_format,
             is_backwards=conditions.is_backwards,
-            sgprs=descriptor.sgprs(machine.chip),
             extreme=EXTREMES if conditions.extreme is None else conditions.extreme,
-            allowed=sum(
-                1 << problem for name, problem in _HAZARDS.items() if name in conditions.allowed
-            ),
+            allowed=_allowed_problems(conditions),
         )
         machine.library.launch(dispatch)
-
-        if conditions.other_garbage is None and conditions.extreme is None:
-            every_extreme = Mark.FIRST_EXTREME * ((1 << EXTREMES) - 1)
-            of_readers = marks[marks & Mark.READS_GARBAGE != 0]
-            self.lacks_an_extreme |= bool((of_readers & every_extreme != every_extreme).any())
-        self.has_read_an_output |= bool((marks & Mark.READS_AN_OUTPUT).any())
-        noted = (
-            (Mark.READS_GARBAGE, self.garbage_readers),
-            (Mark.READS_BLANK_OUTPUT, self.blank_readers),
-        )
-        for mark, readers in noted:
-            for step in np.flatnonzero(marks & mark).tolist():
-                readers[program.address_of(step)] = program.place_of(step)
+        self._record_garbage_reads(program, marks, conditions)
 
         fault = dispatch.fault
         if fault.problem == Problem.NO_MEMORY:
             raise MemoryError
         if fault.problem:
-            who = f"wave {fault.wave} of workgroup {tuple(workgroups[fault.workgroup].tolist())} of {symbol}"
+            workgroup = tuple(workgroups[fault.workgroup].tolist())
+            wave = f"wave {fault.wave} of workgroup {workgroup} of {symbol}"
             error = CannotRunError if fault.problem == Problem.UNMODELLED else KernelFaultError
-            raise error(f"{who}, {explain(dispatch, program, space)}")
+            raise error(f"{wave}, {describe_fault(dispatch, program, space)}")
+
+    def _record_garbage_reads(self, program: Program, marks: Array, conditions: Conditions) -> None:
+        """Record which instructions of a launch read uninitialised state, from their steps' marks."""
+        has_varied_garbage = conditions.other_garbage is None and conditions.extreme is None
+        if has_varied_garbage:
+            all_extremes = Mark.FIRST_EXTREME * ((1 << EXTREMES) - 1)
+            marks_of_readers = marks[(marks & Mark.READS_GARBAGE) != 0]
+            if ((marks_of_readers & all_extremes) != all_extremes).any():
+                self.lacks_an_extreme = True
+        if (marks & Mark.READS_AN_OUTPUT).any():
+            self.has_read_an_output = True
+        for step in np.flatnonzero(marks & Mark.READS_GARBAGE).tolist():
+            self.garbage_readers[program.address_of(step)] = program.describe(step)
+        for step in np.flatnonzero(marks & Mark.READS_BLANK_OUTPUT).tolist():
+            self.blank_readers[program.address_of(step)] = program.describe(step)
 
 
-def _marks_for(program: Program, conditions: Conditions) -> np.typing.NDArray[np.uint8]:
+def _initial_marks(program: Program, conditions: Conditions) -> Array:
+    """Return a byte of marks for each step, which says whether the step gets other garbage."""
     marks = np.zeros(len(program.steps), np.uint8)
-    chosen = conditions.other_garbage
-    for part in [slice(None)] if chosen is None else map(program.steps_at, chosen):
-        marks[part] = Mark.GETS_OTHER_GARBAGE
+    if conditions.other_garbage is None:
+        marks[:] = Mark.GETS_OTHER_GARBAGE
+    else:
+        for address in conditions.other_garbage:
+            marks[program.steps_at(address)] = Mark.GETS_OTHER_GARBAGE
     return marks
 
 
-def _fill_hidden_arguments(segment: bytearray, entry: Entry, start: Start) -> None:
-    """Any other stays 0."""
-    values = {
-        **{f"block_count_{axis}": size for axis, size in zip("xyz", start.grid, strict=True)},
-        **{f"group_size_{axis}": size for axis, size in zip("xyz", start.block, strict=True)},
-        "grid_dims": 3,
-        "dynamic_lds_size": start.dynamic_lds,
-        "shared_base": steps.LDS_APERTURE >> 32,
-        "private_base": steps.SCRATCH_APERTURE >> 32,
+def _allowed_problems(conditions: Conditions) -> int:
+    """Return a mask with a bit for each problem that the case allows."""
+    return sum(1 << problem for name, problem in _HAZARDS.items() if name in conditions.allowed)
+
+
+def _queue_depths(chip: Chip) -> tuple[int, ...]:
+    """Return for each queue how many unfinished operations the chip's counter can hold."""
+    depths = {
+        Queue.NONE: 0,
+        Queue.VECTOR_LOADS: 63 if chip.major >= 9 else 15,
+        Queue.VECTOR_STORES: 63,
+        Queue.LDS: 63 if chip.major >= 10 else 15,
+        Queue.SCALAR_LOADS: 0xFFFFFFFF,  # They finish in any order, so a full counter proves nothing.
     }
-    for kind, size, offset, _ in entry.hidden_arguments:
-        segment[offset : offset + size] = values.get(kind.removeprefix("hidden_"), 0).to_bytes(
-            size, "little"
-        )
-
-
-def _with_packet(
-    space: AddressSpace, segment: bytes, start: Start, descriptor: Descriptor
-) -> Pointers:
-    arguments = space.add_constant("the arguments", segment)
-    threads = (
-        groups * size % (1 << 32) for groups, size in zip(start.grid, start.block, strict=True)
-    )
-    sizes = (descriptor.scratch_size, descriptor.lds_size + start.dynamic_lds)
-    packet = _PACKET.pack(3, *start.block, *threads, *sizes, arguments)
-    return Pointers(
-        space.add_constant("the dispatch packet", packet),
-        space.add_constant("the queue", _QUEUE),
-        arguments,
-    )
+    return tuple(depths[queue] for queue in Queue)

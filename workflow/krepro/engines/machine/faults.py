@@ -1,4 +1,4 @@
-"""Put what ended a launch into words."""
+"""Write the message for the fault that ended a launch."""
 
 from krepro.engines.guarded_buffers import place_in_words
 from krepro.engines.machine.address_space import AddressSpace
@@ -6,52 +6,63 @@ from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.library import NO_STEP, Dispatch, Problem
 from krepro.engines.machine.program import Program
 
-_WORDS = {
+# Each message follows the wave that has the problem, and the instruction that it was running.
+_MESSAGES = {
     Problem.READ_EARLY: "read {register} before its wait; {other} may still be loading it",
     Problem.WRITTEN_EARLY: "wrote {register} before its wait; {other} may still be loading it",
     Problem.NO_SUCH_REGISTER: "used {register}, which is more than its kernel descriptor asks for",
     Problem.BAD_READ: "read {place}",
     Problem.BAD_WRITE: "wrote {place}",
-    Problem.RACE: "has a race in LDS, at byte {byte}: no barrier lies between it and {other} of {rival}",
+    Problem.RACE: (
+        "has a race in LDS, at byte {byte}: no barrier separates this access from {other} of {other_wave}"
+    ),
     Problem.UNWAITED_LDS: (
-        "has a race in LDS, at byte {byte}: {rival} did not wait for {other} before the barrier"
+        "has a race in LDS, at byte {byte}: {other_wave} did not wait for {other} before the barrier"
     ),
     Problem.LDS_IN_FLIGHT: (
-        "has a race in LDS, at byte {byte}: it used that before the wait for {other}, which loads it"
+        "has a race in LDS, at byte {byte}: it used that byte before the wait for {other}, which loads it"
     ),
-    Problem.BAD_JUMP: "jumped to where no instruction starts",
-    Problem.TRAPPED: "trapped, or ran past its code",
+    Problem.BAD_JUMP: "jumped to an address where no instruction starts",
+    Problem.TRAPPED: "trapped, or ran past the end of its code",
     Problem.UNPAIRED_BARRIER: "has a barrier whose signal and wait do not pair up",
-    Problem.UNEQUAL_HALVES: "gave a gfx11 WMMA operands that differ between the halves of its wave",
-    Problem.UNMODELLED: "uses a mode of rounding, of a buffer or of a transposing read that is not modelled",
+    Problem.UNEQUAL_COPIES: (
+        "gave a WMMA of gfx11 operands that are not the same in every group of 16 lanes"
+    ),
+    Problem.UNMODELLED: (
+        "uses a form of that instruction that is not modelled, such as a rounding mode, a kind of "
+        "buffer, or a transposing read with inactive lanes"
+    ),
 }
-_MOST_WAVES = 32
-_NAMED = {steps.VCC: "vcc_lo", steps.VCC + 1: "vcc_hi", steps.M0: "m0"}
+_MOST_WAVES = 32  # in a workgroup. The interpreter reports a higher number for several waves.
+_SPECIAL_REGISTERS = {steps.VCC: "vcc_lo", steps.VCC + 1: "vcc_hi", steps.M0: "m0"}
 
 
-def explain(dispatch: Dispatch, program: Program, space: AddressSpace) -> str:
+def describe_fault(dispatch: Dispatch, program: Program, space: AddressSpace) -> str:
+    """Return the instruction at which a launch ended, and what that instruction did wrong."""
     fault = dispatch.fault
-    what = _WORDS[Problem(fault.problem)].format(
-        register=_register(fault.address),
-        place=_place(dispatch, space),
+    problem = _MESSAGES[Problem(fault.problem)].format(
+        register=_register_name(fault.address),
+        place=_describe_address(dispatch, space),
         byte=fault.address - steps.LDS_APERTURE,
-        rival=f"wave {fault.other_wave}" if fault.other_wave < _MOST_WAVES else "other waves",
-        other="" if fault.other_step == NO_STEP else program.place_of(fault.other_step),
+        other_wave=f"wave {fault.other_wave}" if fault.other_wave < _MOST_WAVES else "other waves",
+        other="" if fault.other_step == NO_STEP else program.describe(fault.other_step),
     )
-    return f"at {program.place_of(fault.step)}, {what}"
+    return f"at {program.describe(fault.step)}, {problem}"
 
 
-def _register(number: int) -> str:
-    for letter, first in (("a", steps.FIRST_AGPR), ("v", steps.FIRST_VGPR)):
-        if number >= first:
-            return f"{letter}{number - first}"
-    return _NAMED.get(number, f"s{number}")
+def _register_name(number: int) -> str:
+    if number >= steps.FIRST_AGPR:
+        return f"a{number - steps.FIRST_AGPR}"
+    if number >= steps.FIRST_VGPR:
+        return f"v{number - steps.FIRST_VGPR}"
+    return _SPECIAL_REGISTERS.get(number, f"s{number}")
 
 
-def _place(dispatch: Dispatch, space: AddressSpace) -> str:
-    aperture, byte = divmod(dispatch.fault.address, 1 << 32)
-    if aperture << 32 == steps.LDS_APERTURE:
-        return place_in_words("the launch's LDS", dispatch.lds_size, byte)
-    if aperture << 32 == steps.SCRATCH_APERTURE:
-        return place_in_words("its scratch", dispatch.scratch_size, byte)
-    return space.describe(dispatch.fault.address)
+def _describe_address(dispatch: Dispatch, space: AddressSpace) -> str:
+    address = dispatch.fault.address
+    offset = address % (1 << 32)
+    if address - offset == steps.LDS_APERTURE:
+        return place_in_words("the launch's LDS", dispatch.lds_size, offset)
+    if address - offset == steps.SCRATCH_APERTURE:
+        return place_in_words("its scratch", dispatch.scratch_size, offset)
+    return space.describe(address)

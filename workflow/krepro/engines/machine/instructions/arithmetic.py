@@ -1,179 +1,244 @@
-"""Instructions that are one row of the tables. Any that no other family claims is looked for there."""
+"""Lower the instructions that are one row of the tables, which is any that no other family claims."""
 
 import re
 from collections.abc import Iterator
 
-from krepro.engines.machine.instructions import (
+from krepro.engines.machine.instructions import lanes
+from krepro.engines.machine.instructions.machine import (
     SCC,
     SPARE_SGPR,
     SPARE_VGPR,
     Lowering,
     Machine,
-    lanes,
 )
-from krepro.engines.machine.instructions.chips import Generation
 from krepro.engines.machine.instructions.names import row_name
-from krepro.engines.machine.instructions.syntax import Instruction, Written, width_of
+from krepro.engines.machine.instructions.syntax import Instruction, ParsedOperand, width_of
 from krepro.engines.machine.native.library import Row
 from krepro.engines.machine.native.steps import (
     NOTHING,
     Flag,
-    MissingError,
+    Meaning,
+    NotModelledError,
     Operand,
     Source,
     Step,
     constant,
 )
 
-# A bit for each outcome for which it holds: less, equal, greater and unordered.
-_PREDICATES = {name: bits for bits, name in enumerate(
-    "f lt eq le gt lg ge o u nge nlg ngt nle neq nlt tru".split()
-)} | {"ne": 0b0101, "t": 0b1111}  # fmt: skip
+# A predicate's number has a bit for each outcome for which it holds: less, equal, greater and unordered.
+_FLOAT_PREDICATES = "f lt eq le gt lg ge o u nge nlg ngt nle neq nlt tru".split()
+_PREDICATES = {name: number for number, name in enumerate(_FLOAT_PREDICATES)}
+_PREDICATES |= {"ne": _PREDICATES["lg"], "t": _PREDICATES["tru"]}
 _COMPARISON = re.compile(r"v_cmp_(?!class)([a-z]+)_(\w+)")
+_REVERSED = re.compile(r"(?<=^v_sub)(b?)rev")
+_WITH_A_SIGNED_CONSTANT = re.compile(r"s_\w+k_(\w+_)?i32")
+_RELATIVE_MOVE = re.compile(r"[sv]_movrel(?P<source>s?)(?P<destination>d?)_")
+# These rows are a single operation of the host, which can therefore round them in any mode.
+_EXACTLY_ROUNDED = re.compile(r"v_(add|sub|mul|fma)_f(32|64)")
+
+# The fields that SDWA can select, each as its first bit and its size.
 _FIELDS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)}
 _FIELDS |= {f"BYTE_{number}": (8 * number, 8) for number in range(4)}
 
 
-def one_row(machine: Machine, instruction: Instruction, _: object = None) -> Iterator[Step]:
-    mnemonic = instruction.name
-    is_scalar = mnemonic.startswith(("s_", "v_s_"))
-    name, is_reversed = re.subn(r"(?<=^v_sub)(b?)rev", r"\1", row_name(mnemonic))
-    name, fixed_inputs = _with_fixed_input(machine, name, instruction)
-    row, flags = with_clamp(machine, name, instruction)
+def find_row(machine: Machine, name: str, instruction: Instruction) -> tuple[Row, Flag]:
+    """Return the row with this name and the flags for its step, after taking the modifier `clamp`.
 
-    written = list(instruction.operands)
-    halves = instruction.numbers("op_sel", [0])  # of the inputs, and then of the output
-    if mnemonic.startswith(("s_cmp", "s_bitcmp")):
-        written.insert(0, Written(SCC))
-    elif mnemonic.startswith("v_cmpx") and machine.chip.is_rdna:
-        written.insert(0, Written(machine.exec))
-        halves.append(0)
-    if re.match(r"s_\w+k_(\w+_)?i32", mnemonic):  # its constant has 16 bits and a sign
-        written[-1] = Written((written[-1].integer + 0x8000) % 0x10000 - 0x8000)
-    output = _output(machine, instruction, written.pop(0), row, is_high=bool(halves.pop()))
-    carry = (SCC if is_scalar else written.pop(0).plain) if row.carries else NOTHING
-
-    # What is not written out is the condition code, or else the destination's old value.
-    kinds = row.inputs[: len(row.inputs) - len(fixed_inputs)]
-    for kind in kinds[len(written) :]:
-        unwritten = output if kind != "MASK" else SCC if is_scalar else machine.vcc
-        written.append(Written(unwritten._replace(keeps_rest=False)))
-    if len(written) > len(kinds):
-        raise MissingError
-    inputs = [
-        _input(instruction, at, written[at], kind, is_high=halves[at : at + 1] == [1])
-        for at, kind in enumerate(kinds)
-    ]
-    if moved := re.match(r"[sv]_movrel(s?)(d?)_", mnemonic):
-        inputs[0] = inputs[0]._replace(is_indexed=bool(moved[1]))
-        output = output._replace(is_indexed=bool(moved[2]))
-
-    active = NOTHING if is_scalar else machine.exec
-    if instruction.encoding.endswith("_dpp"):
-        moves, inputs[0], active = lanes.through_dpp(machine, instruction, inputs[0])
-        yield from moves
-    if is_reversed:
-        inputs[:2] = inputs[1], inputs[0]
-    step = row.step(output, [*inputs, *fixed_inputs], active)
-    factor = instruction.number("mul", 1) / instruction.number("div", 1)
-    yield step._replace(outputs=[*step.outputs, carry], flags=flags, factor=factor)
-    if mnemonic.startswith("v_cmpx") and not machine.chip.is_rdna:
-        yield machine.move(machine.exec, output)
-
-
-def with_clamp(machine: Machine, name: str, instruction: Instruction) -> tuple[Row, int]:
-    """A row, and its step's flags. An integer that saturates has a row of its own."""
+    For a float, `clamp` is a flag. An integer instruction that saturates has a row of its own.
+    """
     row = machine.library.row(name)
-    if row.result.startswith("F"):
-        return row, Flag.CLAMPS * instruction.flag("clamp")
-    if f"{name}_clamp" in machine.library.rows and instruction.flag("clamp"):
+    flags = Flag.FOLLOWS_ROUNDING_MODE if _EXACTLY_ROUNDED.fullmatch(name) else Flag.NONE
+    if row.result_type.startswith(("F", "BF")):
+        if instruction.take_flag("clamp"):
+            flags |= Flag.CLAMPS
+    elif f"{name}_clamp" in machine.library.rows and instruction.take_flag("clamp"):
         row = machine.library.row(f"{name}_clamp")
-    return row, 0
+    return row, flags
 
 
-def selected_field(instruction: Instruction, modifier: str) -> tuple[int, int]:
-    """SDWA's choice of a byte or a half: its first bit, and how many."""
+def take_sdwa_field(instruction: Instruction, modifier: str) -> tuple[int, int]:
+    """Take a modifier such as `src0_sel`, and return the first bit and the size of what it selects."""
     return _FIELDS[instruction.modifiers.pop(modifier, "DWORD")]
 
 
-def _with_fixed_input(
+def read_half(machine: Machine, parsed: ParsedOperand, row_type: str, half: int) -> Operand:
+    """Return the low (0) or the high (1) half of an operand as an input of a 16-bit type."""
+    operand = parsed.read_as(row_type).field(16 * half, 16)
+    if machine.chip.is_cdna5 and row_type == "BF16" and isinstance(parsed.value, float):
+        # An inline constant is an f32 there, so only its high half is the bf16. LLVM 22 gets this wrong.
+        return operand._replace(constant=parsed.read_as("F32").constant)
+    return operand
+
+
+def lower_dual(machine: Machine, first: Instruction, second: Instruction) -> list[Step]:
+    """Lower the two halves of a dual instruction, each of which is one step with no carry."""
+    halves = []
+    for instruction in (first, second):
+        (step,) = _lower_row(machine, instruction)
+        halves.append(step._replace(outputs=step.outputs[:1]))
+    return machine.in_parallel(*halves)
+
+
+def _lower_row(machine: Machine, instruction: Instruction, _: object = None) -> Iterator[Step]:
+    """Lower an instruction whose mnemonic names a row of the tables."""
+    mnemonic = instruction.name
+    name, is_reversed = _REVERSED.subn(r"\1", row_name(mnemonic, machine.chip.major))
+    name, fixed_inputs = _split_off_fixed_inputs(machine, name, instruction)
+    row, flags = find_row(machine, name, instruction)
+
+    operands = list(instruction.operands)
+    halves = instruction.take_numbers("op_sel", [0])  # for the inputs, and then for the output
+    writes_exec = mnemonic.startswith("v_cmpx")
+    if mnemonic.startswith(("s_cmp", "s_bitcmp")):
+        operands.insert(0, ParsedOperand(SCC))
+    elif writes_exec and machine.chip.major >= 10:
+        operands.insert(0, ParsedOperand(machine.exec))
+        halves.append(0)
+    if _WITH_A_SIGNED_CONSTANT.match(mnemonic):
+        operands[-1] = ParsedOperand(operands[-1].signed_16_bits)
+
+    output = _output(machine, instruction, operands.pop(0), row, is_high=bool(halves.pop()))
+    carry = NOTHING
+    if row.has_carry:
+        carry = SCC if _is_scalar(instruction) else operands.pop(0).untyped
+    input_types = row.input_types[: len(row.input_types) - len(fixed_inputs)]
+    if len(operands) > len(input_types):
+        raise NotModelledError
+    for row_type in input_types[len(operands) :]:
+        operands.append(_implied_input(machine, instruction, row_type, output))
+    inputs = []
+    for index, (parsed, row_type) in enumerate(zip(operands, input_types, strict=True)):
+        is_high = index < len(halves) and halves[index] == 1
+        inputs.append(_input(machine, instruction, index, parsed, row_type, is_high=is_high))
+
+    if relative := _RELATIVE_MOVE.match(mnemonic):
+        inputs[0] = inputs[0]._replace(is_indexed=bool(relative["source"]))
+        output = output._replace(is_indexed=bool(relative["destination"]))
+    active = NOTHING if _is_scalar(instruction) else machine.exec
+    if instruction.encoding.endswith("_dpp"):
+        moves, inputs[0], active = lanes.fetch_through_dpp(machine, instruction, inputs[0])
+        yield from moves
+    if is_reversed:
+        inputs[:2] = inputs[1], inputs[0]
+
+    step = row.step(output, [*inputs, *fixed_inputs], active)
+    factor = instruction.take_number("mul", 1) / instruction.take_number("div", 1)
+    yield step._replace(outputs=[*step.outputs, carry], flags=flags, factor=factor)
+    if writes_exec and machine.chip.major < 10:  # It writes both EXEC and the mask that it names.
+        yield machine.move(machine.exec, output)
+
+
+def _is_scalar(instruction: Instruction) -> bool:
+    return instruction.name.startswith(("s_", "v_s_"))
+
+
+def _split_off_fixed_inputs(
     machine: Machine, name: str, instruction: Instruction
 ) -> tuple[str, list[Operand]]:
-    """Some rows take a part of the mnemonic, or a modifier, as their last input."""
-    if (comparison := _COMPARISON.fullmatch(name)) and comparison[1] in _PREDICATES:
+    """Return the row's name, and the last inputs that it takes from the mnemonic or from a modifier."""
+    comparison = _COMPARISON.fullmatch(name)
+    if comparison and comparison[1] in _PREDICATES:
         return f"v_cmp_{comparison[2]}", [constant(_PREDICATES[comparison[1]])]
     if name.startswith("v_bitop3"):
-        return name, [constant(instruction.number("bitop3"))]
+        return name, [constant(instruction.take_number("bitop3"))]
+    if name == "v_bitop2_b32":
+        return "v_bitop3_b32", [constant(0), constant(instruction.take_number("bitop3"))]
     if re.fullmatch(r"v_dot\d_i32_iu\d", name):
-        first, second, _ = instruction.numbers("neg_lo", [0, 0, 0])
-        return name, [constant(first | second << 1)]
-    if name == "v_dot2_f32_f16" and machine.chip.generation is Generation.GFX90A:
+        first_has_sign, second_has_sign, _ = instruction.take_numbers("neg_lo", [0, 0, 0])
+        return name, [constant(first_has_sign | second_has_sign << 1)]
+    if name == "v_dot2_f32_f16" and machine.chip.flushes_in_products:
         return f"{name}_gfx90a", []
     return name, []
 
 
+def _implied_input(
+    machine: Machine, instruction: Instruction, row_type: str, output: Operand
+) -> ParsedOperand:
+    """Return an input that the text leaves out: the condition code, or the destination's old value."""
+    if row_type != "MASK":
+        return ParsedOperand(output._replace(keeps_rest=False))
+    return ParsedOperand(SCC if _is_scalar(instruction) else machine.vcc)
+
+
 def _input(
-    instruction: Instruction, at: int, written: Written, kind: str, *, is_high: bool
+    machine: Machine,
+    instruction: Instruction,
+    index: int,
+    parsed: ParsedOperand,
+    row_type: str,
+    *,
+    is_high: bool,
 ) -> Operand:
-    if kind == "B64" and instruction.name.endswith("_f64"):
-        return written.read_as("F64")._replace(treatment=NOTHING.treatment)
-    operand = written.read_as(kind)
-    shift, bits = selected_field(instruction, f"src{at}_sel")
+    """Return input number `index`, with the part of it that SDWA or `op_sel` selects."""
+    if row_type == "B64" and instruction.name.endswith("_f64"):
+        # The row wants bits, but a literal is still the high word of a float.
+        return parsed.read_as("F64")._replace(meaning=Meaning.BITS)
+    operand = parsed.read_as(row_type)
+    shift, bits = take_sdwa_field(instruction, f"src{index}_sel")
     if bits < 32:
         return operand.field(shift, bits)
     if is_high and operand.bits != 16:
-        raise MissingError("with op_sel")
-    return operand.field(16, 16) if is_high else operand._replace(extends_sign=False)
+        raise NotModelledError("with op_sel")
+    if is_high or (row_type == "BF16" and operand.source == Source.CONSTANT):
+        return read_half(machine, parsed, row_type, int(is_high))
+    return operand._replace(extends_sign=False)
 
 
 def _output(
-    machine: Machine, instruction: Instruction, written: Written, row: Row, *, is_high: bool
+    machine: Machine, instruction: Instruction, parsed: ParsedOperand, row: Row, *, is_high: bool
 ) -> Operand:
-    output = written.plain
+    """Return the destination, with the part of it that SDWA, `op_sel` or a 16-bit result writes."""
+    output = parsed.untyped
     if output.source == Source.ABSENT:
         return output._replace(words=0)
     if instruction.encoding == "_sdwa":
-        rest = instruction.modifiers.pop("dst_unused", "")
-        output = output.field(
-            *selected_field(instruction, "dst_sel"), keeps_rest="PRESERVE" in rest
-        )
-        return output._replace(extends_sign="SEXT" in rest)
-    if width_of(row.result) != 16 or instruction.name.startswith(("s_", "v_s_")):
+        unused_bits = instruction.modifiers.pop("dst_unused", "")
+        shift, bits = take_sdwa_field(instruction, "dst_sel")
+        output = output.field(shift, bits, keeps_rest="PRESERVE" in unused_bits)
+        return output._replace(extends_sign="SEXT" in unused_bits)
+    if width_of(row.result_type) != 16 or _is_scalar(instruction):
         if is_high:
-            raise MissingError("with op_sel")
+            raise NotModelledError("with op_sel")
         return output
-    # On gfx9, those that have a short encoding clear the other half.
-    if not machine.chip.is_rdna and (instruction.encoding or "_legacy_" in instruction.name):
+    if _clears_the_high_half(machine, instruction):
         return output
     return output.field(16 if is_high else output.shift, 16, keeps_rest=True)
 
 
-def _save_exec(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
+def _clears_the_high_half(machine: Machine, instruction: Instruction) -> bool:
+    """Return whether an instruction with a 16-bit result writes its whole register.
+
+    All do on gfx8, and none from gfx10 on. On gfx9, those with a short encoding and the legacy forms do.
+    """
+    if machine.chip.major == 9:
+        return bool(instruction.encoding) or "_legacy_" in instruction.name
+    return machine.chip.major == 8
+
+
+def _lower_save_exec(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower an operation on EXEC that also saves EXEC's old value (`saveexec`) or its new one."""
     saved, given = instruction.operands
-    operation, kind, width = found.groups()
+    operation, form, width = match.groups()
     active = machine.exec._replace(words=int(width) // 32)
     before = SPARE_SGPR._replace(words=active.words)
-    step = machine.scalar(
-        row_name(f"s_{operation}_b{width}"), active, given.read_as(f"U{width}"), active
-    )
+    name = row_name(f"s_{operation}_b{width}", machine.chip.major)
+    step = machine.scalar(name, active, given.read_as(f"U{width}"), active)
     yield machine.move(before, active)
     yield step._replace(outputs=[*step.outputs, SCC])
-    yield machine.move(saved.plain, before if kind == "saveexec" else active)
+    yield machine.move(saved.untyped, before if form == "saveexec" else active)
 
 
-def _swap(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
-    one, other = (each.plain._replace(keeps_rest=True) for each in instruction.operands)
-    for output, value in ((SPARE_VGPR, one), (one, other), (other, SPARE_VGPR)):
-        yield machine.move(output, value, machine.exec)
-
-
-def dual(machine: Machine, first: Instruction, second: Instruction) -> list[Step]:
-    halves = (next(one_row(machine, each)) for each in (first, second))
-    return machine.together(*(each._replace(outputs=each.outputs[:1]) for each in halves))
+def _lower_swap(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
+    first, second = (parsed.untyped._replace(keeps_rest=True) for parsed in instruction.operands)
+    yield machine.move(SPARE_VGPR, first, machine.exec)
+    yield machine.move(first, second, machine.exec)
+    yield machine.move(second, SPARE_VGPR, machine.exec)
 
 
 LOWERINGS: dict[str, Lowering] = {
-    r"s_(\w+)_(saveexec|wrexec)_b(32|64)": _save_exec,
-    r"v_swap_b(16|32)": _swap,
-    r"[sv]_\w+": one_row,
+    r"s_(\w+)_(saveexec|wrexec)_b(32|64)": _lower_save_exec,
+    r"v_swap_b(16|32)": _lower_swap,
+    r"[sv]_\w+": _lower_row,
 }

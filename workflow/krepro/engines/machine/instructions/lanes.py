@@ -1,17 +1,16 @@
-"""Instructions that move values between lanes, and DPP, which does so for another instruction."""
+"""Lower the instructions that move values between lanes, and DPP, which does so for another instruction."""
 
 import re
 from collections.abc import Callable, Iterator
 
-from krepro.engines.machine.instructions import SPARE_SGPR, SPARE_VGPR, Lowering, Machine
-from krepro.engines.machine.instructions.chips import Generation
+from krepro.engines.machine.instructions.machine import SPARE_SGPR, SPARE_VGPR, Lowering, Machine
 from krepro.engines.machine.instructions.syntax import Instruction
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.steps import (
     NOTHING,
     Flag,
     Kind,
-    MissingError,
+    NotModelledError,
     Operand,
     Queue,
     Step,
@@ -22,8 +21,8 @@ from krepro.engines.machine.native.steps import (
 _NO_LANE = 64
 _EVERY_LANE = -1
 
-# The lane that each lane reads, given the control's number. A row has 16 lanes.
-_DPP: dict[str, Callable[[int, int], int]] = {
+# For each DPP control, the lane that a lane reads, given the control's number. A row has 16 lanes.
+_DPP_CONTROLS: dict[str, Callable[[int, int], int]] = {
     "row_shl": lambda lane, n: lane + n if lane % 16 + n < 16 else _NO_LANE,
     "row_shr": lambda lane, n: lane - n if lane % 16 >= n else _NO_LANE,
     "row_ror": lambda lane, n: lane & ~15 | (lane - n) % 16,
@@ -38,16 +37,67 @@ _DPP: dict[str, Callable[[int, int], int]] = {
     "wave_rol": lambda lane, _: (lane + 1) % 64,
     "wave_ror": lambda lane, _: (lane - 1) % 64,
 }
+# For each mode of `ds_swizzle_b32`, the lane that a lane reads, given the mode's numbers.
 _SWIZZLES: dict[str, Callable[..., int]] = {
     "SWAP": lambda lane, size: lane ^ size,
-    "REVERSE": lambda lane, size: lane ^ size - 1,
+    "REVERSE": lambda lane, size: lane ^ (size - 1),
     "BROADCAST": lambda lane, size, chosen: lane & -size | chosen,
     "QUAD_PERM": lambda lane, *chosen: lane & ~3 | chosen[lane % 4],
 }
 
 
-def _from_lanes(source: Callable[[int], int]) -> Operand:
-    return steps.table([source(lane) for lane in range(64)])
+def fetch_through_dpp(
+    machine: Machine, instruction: Instruction, operand: Operand
+) -> tuple[list[Step], Operand, Operand]:
+    """Take an instruction's DPP modifiers, which make it read its first input from other lanes.
+
+    Return the steps that fetch that input, the operand that then holds it, and the mask of the lanes
+    that go on to run the instruction.
+    """
+    is_dpp8 = "dpp8" in instruction.modifiers
+    flags = _gather_flags(
+        reads_inactive=instruction.take_number("fi"),
+        zeroes_missing=instruction.take_number("bound_ctrl", default=is_dpp8),
+    )
+    rows = instruction.take_number("row_mask", 0xF)
+    banks = instruction.take_number("bank_mask", 0xF)
+    enabled = _mask_of(lambda lane: rows >> (lane // 16) & banks >> (lane // 4 % 4) & 1)
+    sources = _take_dpp_sources(instruction)
+
+    moves = []
+    for index in range(operand.words):
+        word = register(operand.number + index)._replace(bank=operand.bank)
+        word = word.field(operand.shift, operand.bits)
+        step = _gather(machine, NOTHING, word, sources, flags, enabled)
+        moves.append(step._replace(outputs=[SPARE_VGPR.word(index), machine.spare_mask]))
+    return moves, operand._replace(number=SPARE_VGPR.number, shift=0), machine.spare_mask
+
+
+def _take_dpp_sources(instruction: Instruction) -> Operand:
+    """Take the DPP control, and return the table of the lane that each lane reads."""
+    for name in ("quad_perm", "dpp8"):
+        if name in instruction.modifiers:
+            chosen = instruction.take_numbers(name, [])
+            size = len(chosen)
+            return steps.table([lane & -size | chosen[lane % size] for lane in range(64)])
+    for name, source_of in _DPP_CONTROLS.items():
+        if name in instruction.modifiers:
+            number = int(instruction.modifiers.pop(name) or "0", 0)
+            return steps.table([source_of(lane, number) for lane in range(64)])
+    raise NotModelledError("with that DPP control")
+
+
+def _mask_of(is_included: Callable[[int], int]) -> int:
+    return sum(1 << lane for lane in range(64) if is_included(lane))
+
+
+def _gather_flags(*, reads_inactive: int, zeroes_missing: int) -> Flag:
+    flags = Flag.NONE
+    if reads_inactive:
+        flags |= Flag.READS_INACTIVE_LANES
+    if zeroes_missing:
+        flags |= Flag.ZEROES_MISSING_LANES
+    return flags
 
 
 def _gather(
@@ -55,117 +105,114 @@ def _gather(
     output: Operand,
     value: Operand,
     sources: Operand,
-    flags: int,
-    writable: int = _EVERY_LANE,
+    flags: Flag,
+    enabled: int = _EVERY_LANE,
 ) -> Step:
-    inputs = [value, sources, constant(writable, 2)]
+    """Return a step in which each active lane of `enabled` reads `value` from its lane in `sources`."""
+    inputs = [value, sources, constant(enabled, 2)]
     return Step(Kind.GATHER, inputs, [output], machine.exec, flags=flags)
 
 
-def through_dpp(
-    machine: Machine, instruction: Instruction, operand: Operand
-) -> tuple[list[Step], Operand, Operand]:
-    """The steps that fetch an operand from other lanes, where it then is, and the lanes that go on."""
-    flags = Flag.READS_INACTIVE_LANES * instruction.number("fi")
-    flags |= Flag.ZEROES_MISSING_LANES * instruction.number(
-        "bound_ctrl", "dpp8" in instruction.modifiers
-    )
-    rows, banks = (instruction.number(name, 0xF) for name in ("row_mask", "bank_mask"))
-    writable = sum((rows >> lane // 16 & banks >> lane // 4 % 4 & 1) << lane for lane in range(64))
-    if chosen := instruction.numbers("quad_perm", []) or instruction.numbers("dpp8", []):
-        sources = _from_lanes(lambda lane: lane & -len(chosen) | chosen[lane % len(chosen)])
-    elif control := next((name for name in _DPP if name in instruction.modifiers), None):
-        number = int(instruction.modifiers.pop(control) or "0", 0)
-        sources = _from_lanes(lambda lane: _DPP[control](lane, number))
-    else:
-        raise MissingError("with that DPP control")
-
-    going_on = steps.mask(SPARE_SGPR.number, machine.chip.wave_size)
-    moves = []
-    for at in range(operand.words):
-        word = register(operand.number + at).field(operand.shift, operand.bits)
-        step = _gather(machine, NOTHING, word, sources, flags, writable)
-        moves.append(step._replace(outputs=[SPARE_VGPR.word(at), going_on]))
-    return moves, operand._replace(number=SPARE_VGPR.number, shift=0), going_on
-
-
-def _swizzle(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
-    output, value = (each.plain for each in instruction.operands)
+def _lower_swizzle(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
+    output, value = (parsed.untyped for parsed in instruction.operands)
     pattern = instruction.modifiers.pop("offset", 'swizzle(BITMASK_PERM,"00000")')
-    mode, *settings = pattern.removeprefix("swizzle(").removesuffix(")").split(",")
-    if mode == "BITMASK_PERM":  # each bit of the lane's number is set, cleared, kept or inverted
-        kept, flipped = (
-            int("".join(str(int(letter in letters)) for letter in settings[0].strip('"')), 2)
-            for letters in ("pi", "1i")
-        )
-        sources = _from_lanes(lambda lane: lane & (32 | kept) ^ flipped)
-    elif mode in _SWIZZLES:
-        sources = _from_lanes(lambda lane: _SWIZZLES[mode](lane, *map(int, settings)))
-    else:
-        raise MissingError(f"with {mode}")
+    sources = steps.table(_swizzle_sources(pattern))
     step = _gather(machine, output, value, sources, Flag.ZEROES_MISSING_LANES)
     yield step._replace(queue=Queue.LDS)
 
 
-def _permute(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    output, address, value = (each.plain for each in instruction.operands)
-    reach = 32 if machine.chip.generation is Generation.GFX11 else machine.chip.wave_size
-    offset = constant(instruction.number("offset"))
-    yield machine.vector("lane_at_address", SPARE_VGPR, address, offset, constant(reach - 1))
-    flags = Flag.ZEROES_MISSING_LANES | Flag.READS_INACTIVE_LANES * bool(found["inactive"])
-    step = _gather(machine, output, value, SPARE_VGPR, flags)
-    yield step._replace(kind=Kind.GATHER if found["backwards"] else Kind.SCATTER, queue=Queue.LDS)
+def _swizzle_sources(pattern: str) -> list[int]:
+    """Return the lane that each lane reads, for a pattern such as `swizzle(SWAP,16)`."""
+    if pattern.isdigit() and 0x8000 <= int(pattern) < 0xC000:
+        # LLVM prints QUAD_PERM as a number if any of the bits that it ignores is set.
+        return [lane & ~3 | int(pattern) >> 2 * (lane % 4) & 3 for lane in range(64)]
+    mode, *settings = pattern.removeprefix("swizzle(").removesuffix(")").split(",")
+    if mode == "BITMASK_PERM":
+        # Each letter is for one bit of the lane's number: 0, 1, p to preserve it or i to invert it.
+        kept = flipped = 0
+        for letter in settings[0].strip('"'):
+            kept = kept << 1 | (letter in "pi")
+            flipped = flipped << 1 | (letter in "1i")
+        return [(lane & (32 | kept)) ^ flipped for lane in range(64)]
+    if mode not in _SWIZZLES:
+        raise NotModelledError(f"with {mode}")
+    return [_SWIZZLES[mode](lane, *map(int, settings)) for lane in range(64)]
 
 
-def _within_rows(
-    machine: Machine, instruction: Instruction, found: re.Match[str]
+def _lower_permute(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
 ) -> Iterator[Step]:
-    output, value, low, high = (each.plain for each in instruction.operands)
-    reads_inactive, zeroes, *_ = instruction.numbers("op_sel", [0, 0])
-    yield machine.vector("lane_in_row", SPARE_VGPR, low, high, constant(16 * bool(found[1])))
-    flags = Flag.READS_INACTIVE_LANES * reads_inactive | Flag.ZEROES_MISSING_LANES * zeroes
+    """Lower `ds_permute` and `ds_bpermute`, which name a lane as if it were a word's address."""
+    output, address, value = (parsed.untyped for parsed in instruction.operands)
+    # On gfx10 and gfx11, each half of a wave of 64 permutes by itself.
+    reach = 32 if machine.chip.major in (10, 11) else machine.wave_size
+    offset = constant(instruction.take_number("offset"))
+    yield machine.vector("lane_at_address", SPARE_VGPR, address, offset, constant(reach - 1))
+    flags = _gather_flags(reads_inactive=bool(match["inactive"]), zeroes_missing=True)
+    step = _gather(machine, output, value, SPARE_VGPR, flags)
+    yield step._replace(kind=Kind.GATHER if match["backwards"] else Kind.SCATTER, queue=Queue.LDS)
+
+
+def _lower_permlane16(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a read from any lane of the same row or, with `x`, of the neighbouring row."""
+    output, value, low_choices, high_choices = (parsed.untyped for parsed in instruction.operands)
+    reads_inactive, zeroes_missing, *_ = instruction.take_numbers("op_sel", [0, 0])
+    other_row = constant(16 if match["crosses"] else 0)
+    yield machine.vector("lane_in_row", SPARE_VGPR, low_choices, high_choices, other_row)
+    flags = _gather_flags(reads_inactive=reads_inactive, zeroes_missing=zeroes_missing)
     yield _gather(machine, output, value, SPARE_VGPR, flags)
 
 
-def _other_half(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
-    output, value = (each.plain for each in instruction.operands)
-    if machine.chip.wave_size == 64:
-        sources = _from_lanes(lambda lane: lane ^ 32)
+def _lower_permlane64(
+    machine: Machine, instruction: Instruction, _: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a read from the other half of the wave, which does nothing in a wave of 32."""
+    output, value = (parsed.untyped for parsed in instruction.operands)
+    if machine.wave_size == 64:
+        sources = steps.table([lane ^ 32 for lane in range(64)])
         yield _gather(machine, output, value, sources, Flag.READS_INACTIVE_LANES)
 
 
-def _swap_rows(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    """The odd rows of the first operand change places with the even rows of the second."""
-    first, second = (each.plain for each in instruction.operands)
-    size = int(found[1])
-    odd = sum(1 << lane for lane in range(64) if lane & size)
-    sources = _from_lanes(lambda lane: lane ^ size)
-    flags = Flag.READS_INACTIVE_LANES * instruction.number("fi")
-    flags |= Flag.ZEROES_MISSING_LANES * instruction.number("bound_ctrl")
-    taken = steps.mask(SPARE_SGPR.number, machine.chip.wave_size)
-    held = _gather(machine, NOTHING, second, sources, flags, odd)
-    yield held._replace(outputs=[SPARE_VGPR, taken])
-    yield _gather(machine, second, first, sources, flags, ~odd)
-    yield machine.move(first, SPARE_VGPR, taken)
+def _lower_swap_rows(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a swap of the first operand's odd rows with the second operand's even rows."""
+    first, second = (parsed.untyped for parsed in instruction.operands)
+    row_size = int(match[1])
+    odd_rows = _mask_of(lambda lane: lane & row_size)
+    sources = steps.table([lane ^ row_size for lane in range(64)])
+    flags = _gather_flags(
+        reads_inactive=instruction.take_number("fi", default=machine.chip.is_cdna5),
+        zeroes_missing=instruction.take_number("bound_ctrl"),
+    )
+    into_spare = _gather(machine, NOTHING, second, sources, flags, odd_rows)
+    yield into_spare._replace(outputs=[SPARE_VGPR, machine.spare_mask])
+    yield _gather(machine, second, first, sources, flags, ~odd_rows)
+    yield machine.move(first, SPARE_VGPR, machine.spare_mask)
 
 
-def _one_lane(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    output, value, *lane = (each.plain for each in instruction.operands)
+def _lower_one_lane(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a move between an SGPR and one lane: a given lane, or else the first active one."""
+    output, value, *lane = (parsed.untyped for parsed in instruction.operands)
     chosen = machine.exec
     if lane:
         chosen = SPARE_SGPR._replace(words=2)
-        yield machine.scalar("lane_as_mask", chosen, *lane, constant(machine.chip.wave_size))
-    if found[1] == "write":
+        yield machine.scalar("lane_as_mask", chosen, *lane, constant(machine.wave_size))
+    if match[1] == "write":
         yield machine.move(output, value, chosen)
     else:
         yield Step(Kind.READ_LANE, [value], [output], chosen)
 
 
 LOWERINGS: dict[str, Lowering] = {
-    r"ds_swizzle_b32": _swizzle,
-    r"ds_(?P<backwards>b)?permute(?P<inactive>_fi)?_b32": _permute,
-    r"v_permlane(x)?16_b32": _within_rows,
-    r"v_permlane64_b32": _other_half,
-    r"v_permlane(16|32)_swap_b32": _swap_rows,
-    r"v_(read|readfirst|write)lane_b32": _one_lane,
+    r"ds_swizzle_b32": _lower_swizzle,
+    r"ds_(?P<backwards>b)?permute(?P<inactive>_fi)?_b32": _lower_permute,
+    r"v_permlane(?P<crosses>x)?16_b32": _lower_permlane16,
+    r"v_permlane64_b32": _lower_permlane64,
+    r"v_permlane(16|32)_swap_b32": _lower_swap_rows,
+    r"v_(read|readfirst|write)lane_b32": _lower_one_lane,
 }

@@ -1,11 +1,9 @@
-"""From the text of one instruction to its steps."""
+"""Lower the text of one instruction to its steps."""
 
 import functools
 import re
 
 from krepro.engines.machine.instructions import (
-    Lowering,
-    Machine,
     arithmetic,
     control,
     lanes,
@@ -13,38 +11,42 @@ from krepro.engines.machine.instructions import (
     memory,
     packed,
     small_floats,
+    wave_state,
 )
+from krepro.engines.machine.instructions.banks import assign_banks
+from krepro.engines.machine.instructions.machine import Lowering, Machine
 from krepro.engines.machine.instructions.syntax import parse
-from krepro.engines.machine.native.steps import MissingError, Step
+from krepro.engines.machine.native.steps import NotModelledError, Step
 
-# The first pattern that fits counts, so the families with the widest ones come last.
-_FAMILIES = (control, lanes, matrix, small_floats, packed, memory, arithmetic)
-_LOWERINGS = [
-    (re.compile(pattern), lowering)
-    for family in _FAMILIES
-    for pattern, lowering in family.LOWERINGS.items()
-]
+# The first pattern that matches is used, so the families with the widest patterns come last.
+_FAMILIES = (control, wave_state, lanes, matrix, small_floats, packed, memory, arithmetic)
 
 
 def lower(machine: Machine, text: str) -> list[Step]:
-    """Raises MissingError unless all that the text says is modelled."""
+    """Return an instruction's steps. Raise NotModelledError unless all that its text says is modelled."""
+    # A dual instruction is two that run at the same time.
     instructions = [parse(half) for half in text.split(" :: ")]
-    if len(instructions) == 2:
-        steps = arithmetic.dual(machine, *instructions)
-    else:
-        lowering, found = _lowering_of(instructions[0].name)
-        try:
-            steps = list(lowering(machine, instructions[0], found))
-        except (ValueError, LookupError):  # LLVM also prints what no assembler would accept
-            raise MissingError("with those operands") from None
-    if left := [name for each in instructions for name in each.modifiers]:
-        raise MissingError(f"with {left[0]}")
+    if machine.chip.is_cdna5:
+        for instruction in instructions:
+            assign_banks(instruction)
+    try:
+        if len(instructions) == 2:
+            steps = arithmetic.lower_dual(machine, *instructions)
+        else:
+            lowering, match = _find_lowering(instructions[0].name)
+            steps = list(lowering(machine, instructions[0], match))
+    except (ValueError, LookupError):  # LLVM also prints what no assembler would accept.
+        raise NotModelledError("with those operands") from None
+    for instruction in instructions:
+        if unhandled := list(instruction.modifiers):
+            raise NotModelledError(f"with {unhandled[0]}")
     return steps
 
 
 @functools.cache
-def _lowering_of(name: str) -> tuple[Lowering, re.Match[str]]:
-    for pattern, lowering in _LOWERINGS:
-        if found := pattern.fullmatch(name):
-            return lowering, found
-    raise MissingError
+def _find_lowering(mnemonic: str) -> tuple[Lowering, re.Match[str]]:
+    for family in _FAMILIES:
+        for pattern, lowering in family.LOWERINGS.items():
+            if match := re.fullmatch(pattern, mnemonic):
+                return lowering, match
+    raise NotModelledError

@@ -1,17 +1,20 @@
-"""Loads, stores and atomics, of every address space. `native/memory.c` says what their operands mean."""
+"""Lower the loads, stores and atomics of every address space.
+
+`native/addresses.c` and `native/memory.c` say what the operands of their steps mean.
+"""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from krepro.engines.machine.instructions import Lowering, Machine
-from krepro.engines.machine.instructions.chips import Generation
-from krepro.engines.machine.instructions.syntax import Instruction
+from krepro.engines.machine.instructions.machine import Lowering, Machine
+from krepro.engines.machine.instructions.syntax import Instruction, signed_32_bits
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.steps import (
     NOTHING,
     Flag,
     Kind,
-    MissingError,
+    NotModelledError,
     Operand,
     Queue,
     Source,
@@ -19,14 +22,16 @@ from krepro.engines.machine.native.steps import (
     Step,
 )
 
+# The start of a mnemonic gives its address space.
 _SPACES = {
     "global": Space.GLOBAL, "flat": Space.FLAT, "scratch": Space.SCRATCH, "buffer": Space.BUFFER,
     "ds": Space.LDS, "s": Space.GLOBAL, "s_buffer": Space.BUFFER,
 }  # fmt: skip
-_SPACE = f"(?P<space>{'|'.join(_SPACES)})"
+_SCALAR_PREFIXES = ("s", "s_buffer")
+_PREFIXES_WITH_DATA_FIRST = ("buffer", *_SCALAR_PREFIXES)
 _CACHE_HINTS = "glc slc dlc sc0 sc1 scc nt nv th scope".split()
 
-# gfx9's names, and those of later generations.
+# These map the names of gfx8 to gfx10 to those of later generations.
 _TYPES = {
     "ubyte": "u8", "sbyte": "i8", "byte": "b8", "ushort": "u16", "sshort": "i16", "short": "b16",
     "dword": "b32", **{f"dwordx{count}": f"b{32 * count}" for count in (2, 3, 4, 8, 16)},
@@ -34,133 +39,197 @@ _TYPES = {
 _ATOMICS = {
     "add": "add_u", "sub": "sub_u", "inc": "inc_u", "dec": "dec_u", "smin": "min_i", "smax": "max_i",
     "umin": "min_u", "umax": "max_u", "and": "and_b", "or": "or_b", "xor": "xor_b", "swap": "swap_b",
-    "cmpswap": "cmpswap_b",
+    "cmpswap": "cmpswap_b", "fmin": "min_f", "fmax": "max_f", "csub": "sub_clamp_u",
 }  # fmt: skip
+# These map the operations that LDS names differently to their rows' names.
 _LDS_ATOMICS = {"wrxchg": "swap", "storexchg": "swap", "cmpst": "cmpswap", "cmpstore": "cmpswap"}
 
 
-def _addressed(
-    machine: Machine, instruction: Instruction, kind: Kind, space: str, address: list[Operand]
-) -> Step:
-    """A step with all but its data. `address` has the operands that make it, in their written order."""
-    offset = instruction.number("offset")
-    is_scalar = space in ("s", "s_buffer")
-    if is_scalar:
-        address.insert(0, NOTHING)
-        if address[2].source == Source.CONSTANT:
-            offset += (address.pop().constant ^ 1 << 31) - (1 << 31)
-    instruction.ignore(*_CACHE_HINTS)
-    queue = Queue.SCALAR_LOADS if is_scalar else Queue.LDS if space == "ds" else Queue.VECTOR_LOADS
-    return Step(
-        kind,
-        inputs=[*address, NOTHING, NOTHING][:3],
-        lanes=NOTHING if is_scalar else machine.exec,
-        offsets=(offset, 0),
-        flags=Flag.HAS_INDEX * instruction.flag("idxen")
-        | Flag.HAS_OFFSET * instruction.flag("offen"),
-        space=_SPACES[space],
-        queue=queue,
-    )
+class _DataType(NamedTuple):
+    """The type of the value that one lane loads or stores."""
+
+    size: int  # in bytes
+    has_sign: bool
+    half_shift: int | None  # 0 or 16 if the value lies in one half of its register
 
 
-def _with_no_result(machine: Machine, step: Step) -> Step:
-    """RDNA counts those apart."""
-    is_apart = machine.chip.is_rdna and step.queue == Queue.VECTOR_LOADS
-    return step._replace(queue=Queue.VECTOR_STORES) if is_apart else step
+def _parse_type(suffix: str) -> _DataType:
+    """Return the type that the end of a mnemonic names, such as `dwordx2` or `d16_hi_u8`."""
+    half_shift = None
+    if "d16" in suffix:
+        half_shift = 16 if "d16_hi" in suffix else 0
+    name = re.sub(r"_?d16(_hi)?_?", "", suffix)
+    match = re.fullmatch(r"([uib])(\d+)", _TYPES.get(name, name))
+    if match is None:
+        raise NotModelledError
+    return _DataType(int(match[2]) // 8, match[1] == "i", half_shift)
 
 
-def _data_and_address(space: str, operands: list[Operand]) -> tuple[list[Operand], list[Operand]]:
-    if space in ("buffer", "s", "s_buffer"):
+def _split_operands(prefix: str, operands: list[Operand]) -> tuple[list[Operand], list[Operand]]:
+    """Return the operands of a store or an atomic that are its data, and those that are its address."""
+    if prefix in _PREFIXES_WITH_DATA_FIRST:
         return operands[:1], operands[1:]
-    if space == "ds":
+    if prefix == "ds":
         return operands[1:], operands[:1]
     return operands[1:2], [operands[0], *operands[2:]]
 
 
-def _type_of(name: str) -> tuple[int, bool, int | None]:
-    """Its size in bytes, whether it has a sign, and where its half of a register starts, if it has one."""
-    half = 16 if "d16_hi" in name else 0 if "d16" in name else None
-    name = re.sub(r"_?d16(_hi)?_?", "", name)
-    found = re.fullmatch(r"([uib])(\d+)", _TYPES.get(name, name))
-    if found is None:
-        raise MissingError
-    return int(found[2]) // 8, found[1] == "i", half
+def _access_step(
+    machine: Machine, instruction: Instruction, kind: Kind, prefix: str, address: list[Operand]
+) -> Step:
+    """Return a step that has an access's address and queue, but no data yet.
+
+    `address` has the operands that make up the address, in their written order.
+    """
+    offset = instruction.take_number("offset")
+    instruction.ignore(*_CACHE_HINTS)
+    lanes = machine.exec
+    queue = Queue.LDS if prefix == "ds" else Queue.VECTOR_LOADS
+    if prefix in _SCALAR_PREFIXES:
+        lanes, queue = NOTHING, Queue.SCALAR_LOADS
+        base, scalar_offset = address
+        if scalar_offset.source == Source.CONSTANT:
+            offset += signed_32_bits(scalar_offset.constant)
+            scalar_offset = NOTHING
+        address = [NOTHING, base, scalar_offset]
+    return Step(
+        kind,
+        inputs=[*address, NOTHING, NOTHING][:3],
+        lanes=lanes,
+        offsets=(offset, 0),
+        flags=_take_address_flags(machine, instruction, _SPACES[prefix]),
+        space=_SPACES[prefix],
+        queue=queue,
+    )
 
 
-def _in_two_parts(instruction: Instruction, step: Step, spelling: str | None) -> Step:
-    if not spelling:
+def _take_address_flags(machine: Machine, instruction: Instruction, space: Space) -> Flag:
+    flags = Flag.NONE
+    if space == Space.BUFFER:
+        if instruction.take_flag("idxen"):
+            flags |= Flag.HAS_INDEX
+        if instruction.take_flag("offen"):
+            flags |= Flag.HAS_OFFSET
+    elif space == Space.LDS:
+        if machine.chip.major == 8:
+            flags |= Flag.IS_LIMITED_BY_M0
+    elif machine.chip.is_cdna5:
+        flags |= Flag.HAS_SIGNED_OFFSET
+        if instruction.take_flag("scale_offset"):
+            flags |= Flag.SCALES_OFFSET
+    return flags
+
+
+def _counted_as_store(machine: Machine, step: Step) -> Step:
+    """Return an access that has no result in its right queue. From gfx10 on, those have their own."""
+    if machine.chip.major >= 10 and step.queue == Queue.VECTOR_LOADS:
+        return step._replace(queue=Queue.VECTOR_STORES)
+    return step
+
+
+def _with_both_offsets(instruction: Instruction, step: Step, parts: str | None) -> Step:
+    """Return an access to LDS with its two offsets, if `parts` of its mnemonic says that it has two."""
+    if not parts:
         return step
-    stride = step.size * (64 if spelling.endswith("64") else 1)
-    first, second = (instruction.number(f"offset{at}") * stride for at in (0, 1))
-    return step._replace(parts=2, offsets=(first, second))
+    stride = step.size * (64 if parts.endswith("64") else 1)
+    first, second = instruction.take_number("offset0"), instruction.take_number("offset1")
+    return step._replace(parts=2, offsets=(first * stride, second * stride))
 
 
-def _load(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    size, has_sign, half = _type_of(found["type"])
-    operands = [each.plain for each in instruction.operands]
-    if found["to_lds"] or instruction.flag("lds"):
-        if size < 4:
-            raise MissingError("into LDS")
-        step = _addressed(machine, instruction, Kind.LOAD_TO_LDS, found["space"], operands)
-        start = steps.register(steps.M0).field(
-            0, 18 if machine.chip.generation is Generation.GFX950 else 16
-        )
-        yield step._replace(inputs=[*step.inputs, NOTHING, start], size=size)
+def _lower_load(machine: Machine, instruction: Instruction, match: re.Match[str]) -> Iterator[Step]:
+    data_type = _parse_type(match["type"])
+    operands = [parsed.untyped for parsed in instruction.operands]
+    if match["to_lds"] or instruction.take_flag("lds"):
+        if data_type.size < 4:
+            raise NotModelledError("into LDS")
+        step = _access_step(machine, instruction, Kind.LOAD_TO_LDS, match["prefix"], operands)
+        lds_address = steps.register(steps.M0).field(0, machine.chip.lds_load_address_bits)
+        yield step._replace(inputs=[*step.inputs, NOTHING, lds_address], size=data_type.size)
         return
-    output = operands.pop(0)
-    if half is not None:  # with ECC, as every CDNA part has, the other half is cleared
-        output = output.field(half, 16, keeps_rest=machine.chip.is_rdna)
-    step = _addressed(machine, instruction, Kind.LOAD, found["space"], operands)
-    widening = NOTHING._replace(bits=min(32, 8 * size), extends_sign=has_sign)
-    step = step._replace(inputs=[*step.inputs, widening], outputs=[output], size=size)
-    step = step._replace(transposed_bits=int(found["transposed"] or 0))
-    yield _in_two_parts(instruction, step, found["parts"])
+
+    output, *address = operands
+    if data_type.half_shift is not None:
+        output = output.field(data_type.half_shift, 16, keeps_rest=not machine.chip.has_ecc)
+    step = _access_step(machine, instruction, Kind.LOAD, match["prefix"], address)
+    widening = NOTHING._replace(bits=min(32, 8 * data_type.size), extends_sign=data_type.has_sign)
+    step = step._replace(
+        inputs=[*step.inputs, widening],
+        outputs=[output],
+        size=data_type.size,
+        transposed_bits=int(match["transposed"] or 0),
+    )
+    yield _with_both_offsets(instruction, step, match["parts"])
 
 
-def _store(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    size, _, half = _type_of(found["type"])
-    data, address = _data_and_address(found["space"], [each.plain for each in instruction.operands])
-    data = [each.field(half or 0, min(32, 8 * size)) for each in data]
-    step = _addressed(machine, instruction, Kind.STORE, found["space"], address)
-    step = step._replace(inputs=[*step.inputs, *data], size=size)
-    yield _with_no_result(machine, _in_two_parts(instruction, step, found["parts"]))
+def _lower_store(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    data_type = _parse_type(match["type"])
+    operands = [parsed.untyped for parsed in instruction.operands]
+    data, address = _split_operands(match["prefix"], operands)
+    shift, bits = data_type.half_shift or 0, min(32, 8 * data_type.size)
+    data = [operand.field(shift, bits) for operand in data]
+    step = _access_step(machine, instruction, Kind.STORE, match["prefix"], address)
+    step = step._replace(inputs=[*step.inputs, *data], size=data_type.size)
+    yield _counted_as_store(machine, _with_both_offsets(instruction, step, match["parts"]))
 
 
-def _atomic(machine: Machine, instruction: Instruction, found: re.Match[str]) -> Iterator[Step]:
-    space, name = found["space"], found["name"].replace("_num_", "_")
-    operands = [each.plain for each in instruction.operands]
-    if space == "ds":
-        returns = "_rtn" in name
-        word, _, rest = name.replace("_rtn", "").partition("_")
-        name = f"{_LDS_ATOMICS.get(word, word)}_{rest}"
-    else:
-        hints = instruction.modifiers
-        returns = "glc" in hints or "sc0" in hints or "RETURN" in hints.get("th", "")
-        if (word := name.removesuffix("_x2")) in _ATOMICS:
-            name = _ATOMICS[word] + ("32" if word == name else "64")
-    row = machine.library.row(f"atomic_{name}")
-    words = 2 if row.result.endswith("64") else 1
+def _atomic_row_name(prefix: str, operation: str) -> str:
+    """Return the name of the row in `tables/atomics.h` for the end of an atomic's mnemonic."""
+    operation = operation.replace("_num_", "_").replace("csub_", "sub_clamp_")
+    if prefix == "ds":
+        verb, _, rest = operation.replace("_rtn", "").partition("_")
+        return f"atomic_{_LDS_ATOMICS.get(verb, verb)}_{rest}"
+    verb = operation.removesuffix("_x2")
+    if verb in _ATOMICS:
+        return f"atomic_{_ATOMICS[verb]}{64 if operation.endswith('_x2') else 32}"
+    return f"atomic_{operation}"
 
-    is_in_place = space in ("buffer", "s", "s_buffer")
-    outputs = [operands[0] if is_in_place else operands.pop(0)] if returns else []
-    data, address = _data_and_address(space, operands)
-    if len(data) < len(row.inputs) - 1:  # the value to compare with follows the new one
+
+def _returns_old_value(prefix: str, instruction: Instruction) -> bool:
+    """Return whether an atomic has a result. Outside LDS, one of the cache hints says so."""
+    if prefix == "ds":
+        return "_rtn" in instruction.name
+    hints = instruction.modifiers
+    return "glc" in hints or "sc0" in hints or "RETURN" in hints.get("th", "")
+
+
+def _lower_atomic(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    prefix = match["prefix"]
+    name = _atomic_row_name(prefix, match["operation"])
+    row = machine.library.row(name)
+    words = 2 if row.result_type.endswith("64") else 1
+
+    operands = [parsed.untyped for parsed in instruction.operands]
+    outputs = []
+    if _returns_old_value(prefix, instruction):
+        outputs = operands[:1]
+        if prefix not in _PREFIXES_WITH_DATA_FIRST:  # With those, the result replaces the data.
+            operands = operands[1:]
+    data, address = _split_operands(prefix, operands)
+    if len(data) < len(row.input_types) - 1:  # The value to compare with follows the new one.
         data.append(data[0].word(words, words))
-    elif found["name"].startswith("cmpst_"):
+    elif match["operation"].startswith("cmpst_"):  # Before gfx11, LDS takes that value first.
         data.reverse()
-    step = _addressed(machine, instruction, Kind.UPDATE, space, address)
+
+    step = _access_step(machine, instruction, Kind.ATOMIC, prefix, address)
     step = step._replace(
         inputs=[*step.inputs, *data], outputs=outputs, size=4 * words, detail=row.operation
     )
-    step = step._replace(flags=step.flags | Flag.SWAPS * name.startswith("cmpswap"))
-    yield step if returns else _with_no_result(machine, step)
+    if name.startswith("atomic_cmpswap"):
+        step = step._replace(flags=step.flags | Flag.COMPARES_AND_SWAPS)
+    yield step if outputs else _counted_as_store(machine, step)
 
 
+_PREFIX = f"(?P<prefix>{'|'.join(_SPACES)})"
 _PARTS = "(?P<parts>2st64|2|_2addr_stride64|_2addr)?"
+_TRANSPOSED = "(?:_tr_b(?P<transposed>4|8|16))?"
 
 LOWERINGS: dict[str, Lowering] = {
-    rf"{_SPACE}_(?:load|read){_PARTS}(?P<to_lds>_lds)?_(?P<type>\w+?)(?:_tr_b(?P<transposed>4|8|16))?": _load,
-    rf"{_SPACE}_(?:store|write){_PARTS}_(?P<type>\w+)": _store,
-    rf"{_SPACE}_atomic_(?P<name>\w+)": _atomic,
-    r"(?P<space>ds)_(?P<name>\w+)": _atomic,
+    rf"{_PREFIX}_(?:load|read){_PARTS}(?P<to_lds>_lds)?_(?P<type>\w+?){_TRANSPOSED}": _lower_load,
+    rf"{_PREFIX}_(?:store|write){_PARTS}_(?P<type>\w+)": _lower_store,
+    rf"{_PREFIX}_atomic_(?P<operation>\w+)": _lower_atomic,
+    r"(?P<prefix>ds)_(?P<operation>\w+)": _lower_atomic,
 }

@@ -1,4 +1,5 @@
 """The interpreter, in C, and the records through which Python drives it.
 
-`machine.c` schedules the steps, and `tables/` holds what each instruction computes.
+`machine.c` includes the other C files and schedules the steps. `tables/` has a row for what each
+arithmetic instruction computes, and `rows.c` says how a row is written.
 """

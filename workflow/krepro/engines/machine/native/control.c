@@ -1,61 +1,71 @@
-// Waits, barriers and branches.
+// The steps for waits, barriers and branches.
 
-// Until at most `left` of a queue's operations are unfinished.
+// Finishes a queue's oldest operations, until at most `left` are unfinished.
 static void finish(Wave *wave, u32 queue, u32 left) {
-  bool is_telling = queue != SCALAR_LOADS || left == 0;
-  if (!is_telling || wave->issued[queue] - wave->finished[queue] <= left) return;
+  // Scalar loads finish in any order, so only a wait for all of them says anything of a given one.
+  if (queue == SCALAR_LOADS && left > 0) return;
+  if (wave->issued[queue] - wave->finished[queue] <= left) return;
   wave->finished[queue] = wave->issued[queue] - left;
-  forget_finished(wave);
+  drop_finished(wave);
 }
 
-// A counter has only so many bits, so the hardware waits when it is full.
+// Counts a new operation. A counter has only so many bits, so the hardware waits when it is full.
 static void issue(Wave *wave, u32 queue) {
   if (!queue) return;
   wave->issued[queue]++;
   finish(wave, queue, dispatch->queue_depths[queue]);
 }
 
-static void count(Wave *wave, const Step *step) { issue(wave, step->queue); }
-static void wait(Wave *wave, const Step *step) { finish(wave, step->queue, step->in[0].constant); }
+// COUNT: an operation that has no modelled effect, but that waits count.
+static void run_count(Wave *wave, const Step *step) { issue(wave, step->queue); }
 
-static void signal(Wave *wave, const Step *) {
+// WAIT: in[0] is how many of the queue's operations may stay unfinished.
+static void run_wait(Wave *wave, const Step *step) { finish(wave, step->queue, step->in[0].constant); }
+
+// SIGNAL: the first half of a barrier.
+static void run_signal(Wave *wave, const Step *) {
   if (wave->workgroup->wave_count > 1 && wave->has_signalled) fail(wave, UNPAIRED_BARRIER, 0, NO_STEP);
   wave->has_signalled = true;
 }
 
-static void barrier(Wave *wave, const Step *) {
+// BARRIER: the second half, which waits for the other waves.
+static void run_barrier(Wave *wave, const Step *) {
   if (wave->workgroup->wave_count > 1 && !wave->has_signalled) fail(wave, UNPAIRED_BARRIER, 0, NO_STEP);
   wave->state = AT_BARRIER;
 }
 
-// Each instruction that uses it has four bytes.
-static u64 next_address(Wave *wave) { return dispatch->code_address + dispatch->offsets[wave->step] + 4; }
+static u64 next_address(Wave *wave) { return dispatch->code_address + dispatch->next_offsets[wave->step]; }
 
 static void go_to(Wave *wave, u64 address) {
   u64 offset = address - dispatch->code_address;
   bool is_code = offset < dispatch->code_size && offset % 4 == 0;
-  wave->next = is_code ? dispatch->step_at[offset / 4] : NO_STEP;
-  if (wave->next == NO_STEP) fail(wave, BAD_JUMP, address, NO_STEP);
+  wave->next_step = is_code ? dispatch->step_at[offset / 4] : NO_STEP;
+  if (wave->next_step == NO_STEP) fail(wave, BAD_JUMP, address, NO_STEP);
 }
 
-static void branch(Wave *wave, const Step *step) {
-  bool is_zero = scalar_value(wave, &step->in[0]) == 0;
-  if (is_zero == !!(step->flags & IF_ZERO)) go_to(wave, next_address(wave) + 4l * step->offsets[0]);
+// BRANCH: skips offsets[0] words of code, depending on whether in[0] is zero.
+static void run_branch(Wave *wave, const Step *step) {
+  bool is_zero = read_scalar(wave, &step->in[0]) == 0;
+  bool wants_zero = step->flags & IF_ZERO;
+  if (is_zero == wants_zero) go_to(wave, next_address(wave) + 4l * step->offsets[0]);
 }
 
-static void put_next_address(Wave *wave, const Step *step) {
-  if (step->out[0].source) put_scalar(wave, &step->out[0], next_address(wave));
+// NEXT_ADDRESS: out[0], if there is one, gets the address of the next instruction.
+static void run_next_address(Wave *wave, const Step *step) {
+  if (step->out[0].source) write_scalar(wave, &step->out[0], next_address(wave));
 }
 
-static void jump(Wave *wave, const Step *step) {
-  u64 address = scalar_value(wave, &step->in[0]);
-  put_next_address(wave, step);
+// JUMP: goes to the address in in[0]. For a call, out[0] gets the return address.
+static void run_jump(Wave *wave, const Step *step) {
+  u64 address = read_scalar(wave, &step->in[0]);
+  if (step->flags & IS_RELATIVE) address += next_address(wave);
+  run_next_address(wave, step);
   go_to(wave, address);
 }
 
-static void end(Wave *wave, const Step *) {
+static void run_end(Wave *wave, const Step *) {
   for (u32 queue = 0; queue < QUEUES; queue++) finish(wave, queue, 0);
   wave->state = ENDED;
 }
 
-static void trap(Wave *wave, const Step *) { fail(wave, TRAPPED, 0, NO_STEP); }
+static void run_trap(Wave *wave, const Step *) { fail(wave, TRAPPED, 0, NO_STEP); }

@@ -1,20 +1,23 @@
-"""The interpreter of `native/`, as Python sees it. `machine.h` has the same records."""
+"""Call the compiled interpreter. `machine.h` defines the same records and numbers as this module."""
 
 import ctypes
 import enum
 from collections.abc import Sequence
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
+from pathlib import Path
 
 from krepro.engines.machine.native.steps import (
     NOTHING,
     Kind,
-    MissingError,
+    NotModelledError,
     Operand,
     Queue,
     Step,
-    treatment_of,
+    meaning_of,
 )
+
+SOURCE = Path(__file__).with_name("machine.c")
 
 NO_STEP = 0xFFFFFFFF
 REGION_BITS, TOP_RANGE, REGION_START = 36, 0x7FF, 0x710000000
@@ -25,23 +28,25 @@ Mark = enum.IntFlag(
 Problem = enum.IntEnum(
     "Problem",
     "NONE READ_EARLY WRITTEN_EARLY NO_SUCH_REGISTER BAD_READ BAD_WRITE RACE UNWAITED_LDS "
-    "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_HALVES UNMODELLED NO_MEMORY",
+    "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY",
     start=0,
 )
+ResourceFormat = enum.IntEnum("ResourceFormat", "GFX8 GFX9 GFX10 GFX11 GFX1250", start=0)
 
 
-def fields(kind: type, names: str) -> list[tuple[str, type]]:
-    return [(name, kind) for name in names.split()]
+def fields(c_type: type, names: str) -> list[tuple[str, type]]:
+    """Return the `_fields_` of a structure for several names of one type."""
+    return [(name, c_type) for name in names.split()]
 
 
 class Region(ctypes.Structure):
-    """Memory that a launch may reach."""
+    """A piece of global memory that a launch may access."""
 
     _fields_ = (("bytes", c_void_p), *fields(c_uint64, "size read_only_size blank_width"))
 
 
 class Fault(ctypes.Structure):
-    """What ended a launch."""
+    """The problem that ended a launch, and where it happened."""
 
     _fields_ = (
         ("address", c_uint64),
@@ -50,40 +55,44 @@ class Fault(ctypes.Structure):
 
 
 class Dispatch(ctypes.Structure):
-    """One launch."""
+    """All that the interpreter needs to run one launch, and the fault that it reports."""
 
     _fields_ = (
-        *fields(c_void_p, "steps offsets step_at marks regions workgroups start"),
+        *fields(c_void_p, "steps next_offsets step_at marks regions workgroups setup"),
         *fields(c_uint64, "code_address code_size"),
-        *fields(c_uint32, "region_count workgroup_count start_count entry"),
+        *fields(c_uint32, "region_count workgroup_count setup_count entry"),
         ("block", c_uint32 * 3),
-        *fields(c_uint32, "wave_size id_count vgprs agprs lds_size scratch_size"),
+        *fields(c_uint32, "wave_size id_count packs_ids sgprs vgprs agprs lds_size scratch_size"),
         ("queue_depths", c_uint32 * len(Queue)),
-        *fields(c_uint32, "is_rdna is_backwards sgprs extreme allowed"),
+        *fields(c_uint32, "resource_format is_backwards extreme allowed"),
         ("fault", Fault),
     )
 
 
 class _Row(ctypes.Structure):
-    _fields_ = (*fields(c_char_p, "name result inputs"), *fields(c_uint64, "operation carries"))
+    _fields_ = (
+        *fields(c_char_p, "name result_type input_types"),
+        *fields(c_uint64, "operation has_carry"),
+    )
 
 
 @dataclass(frozen=True)
 class Row:
-    """A row of `tables/`."""
+    """A row of `tables/`: one operation on the values of a lane, with its types."""
 
-    result: str
-    inputs: tuple[str, ...]
-    carries: bool
-    operation: int
+    result_type: str  # such as `F32`; `rows.c` lists the types
+    input_types: tuple[str, ...]
+    has_carry: bool
+    operation: int  # the address of its C function
 
     def step(self, output: Operand, inputs: Sequence[Operand], lanes: Operand = NOTHING) -> Step:
-        output = output._replace(treatment=treatment_of(self.result))
+        """Return a step that runs this row for `lanes`, or just once if no lanes are given."""
+        output = output._replace(meaning=meaning_of(self.result_type))
         return Step(Kind.COMPUTE, inputs, [output], lanes, self.operation)
 
 
 class Library:
-    """The loaded interpreter."""
+    """The loaded interpreter, with the rows of its tables by name."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
@@ -91,15 +100,17 @@ class Library:
         self.rows: dict[str, Row] = {}
         while pointer := library.krepro_row(len(self.rows)):
             row = pointer.contents
-            inputs = tuple(row.inputs.decode().strip("()").split(", "))
+            input_types = tuple(row.input_types.decode().strip("()").split(", "))
             self.rows[row.name.decode()] = Row(
-                row.result.decode(), inputs, bool(row.carries), row.operation
+                row.result_type.decode(), input_types, bool(row.has_carry), row.operation
             )
 
     def row(self, name: str) -> Row:
+        """Return the row with this name. Raise NotModelledError if the tables have none."""
         if name not in self.rows:
-            raise MissingError
+            raise NotModelledError
         return self.rows[name]
 
     def launch(self, dispatch: Dispatch) -> None:
+        """Run a launch to its end or to its first fault, which is then in `dispatch.fault`."""
         self._library.krepro_launch(ctypes.byref(dispatch))

@@ -2,109 +2,74 @@
 //
 // A wave's lanes run in lockstep. Each wave runs alone until it meets a barrier, which is the most
 // skew that a missing barrier could see. A workgroup runs to its end, unless it polls memory.
+//
+// The interpreter is one translation unit, so that the compiler can inline across its files. Each
+// file uses only those above it.
 
 #include "machine.h"
+#include "floats.h"
+#include "waves.h"
 
+#include "garbage.c"
 #include "registers.c"
-#include "arithmetic.c"
+#include "operands.c"
 #include "lds.c"
 #include "control.c"
+#include "rows.c"
+#include "arithmetic.c"
 #include "lanes.c"
+#include "addresses.c"
+#include "bytes.c"
 #include "memory.c"
 #include "matrix.c"
-
-void *mmap(void *, u64, int, int, int, long);
-int munmap(void *, u64);
+#include "workgroups.c"
 
 static void (*const runners[])(Wave *, const Step *) = {
-    [COMPUTE] = compute, [MULTIPLY] = multiply,
-    [GATHER] = gather, [SCATTER] = scatter, [READ_LANE] = read_lane,
-    [LOAD] = load, [LOAD_TO_LDS] = load_to_lds, [STORE] = store, [UPDATE] = update,
-    [COUNT] = count, [WAIT] = wait, [SIGNAL] = signal, [BARRIER] = barrier,
-    [BRANCH] = branch, [JUMP] = jump, [NEXT_ADDRESS] = put_next_address, [END] = end, [TRAP] = trap,
+    [COMPUTE] = run_compute,
+    [MULTIPLY] = run_multiply,
+    [GATHER] = run_gather,
+    [SCATTER] = run_scatter,
+    [READ_LANE] = run_read_lane,
+    [LOAD] = run_load,
+    [LOAD_TO_LDS] = run_load_to_lds,
+    [STORE] = run_store,
+    [ATOMIC] = run_atomic,
+    [COUNT] = run_count,
+    [WAIT] = run_wait,
+    [SIGNAL] = run_signal,
+    [BARRIER] = run_barrier,
+    [BRANCH] = run_branch,
+    [JUMP] = run_jump,
+    [NEXT_ADDRESS] = run_next_address,
+    [END] = run_end,
+    [TRAP] = run_trap,
 };
 
-enum { MOST_RESIDENT = 256 };
-
-// Where the steps of `start` find the workgroup's ids and the wave's number; see descriptor.py.
-enum { FIRST_SPARE_SGPR = 130 };
-
-static Workgroup *made[MOST_RESIDENT];
-static u32 made_count;
-
-static Workgroup *new_workgroup(void) {
-  enum { READ_AND_WRITE = 3, PRIVATE_AND_ANONYMOUS = 0x22 };
-  u32 threads = dispatch->block[0] * dispatch->block[1] * dispatch->block[2];
-  u32 waves = (threads + dispatch->wave_size - 1) / dispatch->wave_size;
-  u64 lds = (dispatch->lds_size + 2 * sizeof(Bytes)) & ~15, scratch = (u64)dispatch->scratch_size * LANES;
-  u64 size = waves * (sizeof(Wave) + 2 * scratch) + sizeof(Workgroup) + 6 * lds;
-  Wave *first = mmap(nullptr, size, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS, -1, 0);
-  if (first == (void *)-1) {
-    dispatch->fault = (Fault){.problem = NO_MEMORY};
-    __builtin_longjmp(escape, 1);
-  }
-  Workgroup *group = made[made_count++] = (Workgroup *)(first + waves);
-  u8 *bytes = (u8 *)(group + 1);
-  *group = (Workgroup){
-      .waves = first, .wave_count = waves, .size = size,
-      .lds = bytes, .is_set = bytes + lds, .writers = bytes + 2 * lds, .readers = bytes + 3 * lds,
-      .writing_steps = (u32 *)(bytes + 4 * lds), .reading_steps = (u32 *)(bytes + 5 * lds),
-  };
-  for (u32 n = 0; n < waves; n++) {
-    first[n].workgroup = group;
-    first[n].number = n;
-    first[n].scratch = bytes + 6 * lds + 2 * n * scratch;
-    first[n].is_scratch_set = first[n].scratch + scratch;
-  }
-  return group;
+// Runs a step while the mode skips vector instructions or selects a bank of VGPRs, which is rare.
+[[gnu::noinline]] static void run_in_a_special_mode(Wave *wave, const Step *step) {
+  u32 mode = wave->scalars[MODE];
+  if (mode & SKIPS_VECTORS && step->lanes.source) return;
+  Step in_its_banks = apply_banks(*step, mode);
+  runners[step->kind](wave, &in_its_banks);
 }
 
-static void start_wave(Wave *wave, const u32 *id) {
-  const u32 *block = dispatch->block;
-  u32 size = dispatch->wave_size, first = wave->number * size;
-  u64 lanes = ~0ul >> (LANES - MIN(size, block[0] * block[1] * block[2] - first));
-  __builtin_memset(wave->attention, UNTOUCHED, sizeof wave->attention);
-  __builtin_memset(wave->is_scratch_set, false, (u64)dispatch->scratch_size * size);
-  __builtin_memset(wave->polls, 0, sizeof wave->polls);
-  for (u32 queue = 0; queue < QUEUES; queue++) wave->issued[queue] = wave->finished[queue] = 0;
-  wave->state = RUNNABLE;
-  wave->has_signalled = false;
-  wave->access_count = wave->scalars[MODE] = 0;
-  wave->step = wave->next = dispatch->entry;
-
-  put_scalar(wave, &(Operand){.number = EXEC, .words = 2, .bits = 32}, lanes);
-  for (u32 n = 0; n < 4; n++)
-    *to_write(wave, FIRST_SPARE_SGPR + n, 1, BOTH_HALVES, NO_QUEUE) = n < 3 ? id[n] : wave->number;
-  for (u32 n = 0; n < dispatch->start_count; n++) compute(wave, &dispatch->start[n]);
-
-  u32 *ids = to_write(wave, FIRST_VGPR, lanes, BOTH_HALVES, NO_QUEUE);
-  EACH_LANE(lane, lanes) {
-    u32 item = first + lane, y = item / block[0] % block[1], z = item / block[0] / block[1];
-    ids[lane] = (item % block[0] | y << 10 | z << 20) & BELOW(10 * dispatch->id_count);
-  }
-}
-
-static void start_workgroup(Workgroup *group, u32 number) {
-  group->number = number;
-  __builtin_memset(group->is_set, false, dispatch->lds_size);
-  for (u32 n = 0; n < group->wave_count; n++) start_wave(&group->waves[n], dispatch->workgroups[number]);
-  pass_barrier(group);
-}
-
+// Runs a wave until it ends, polls or meets a barrier.
 static void run_wave(Wave *wave) {
   const Step *const *steps = dispatch->steps;
   while (wave->state == RUNNABLE) {
-    const Step *step = steps[wave->step = wave->next++];
-    if (!(wave->scalars[MODE] & SKIPS_VECTORS && step->lanes.source)) runners[step->kind](wave, step);
+    wave->step = wave->next_step++;
+    const Step *step = steps[wave->step];
+    if (wave->scalars[MODE] & (SKIPS_VECTORS | VGPR_BANKS)) run_in_a_special_mode(wave, step);
+    else runners[step->kind](wave, step);
   }
 }
 
-// Returns whether it has ended.
+// Runs a workgroup until it ends or one of its waves polls. Returns whether it has ended.
 static bool run_workgroup(Workgroup *group) {
   for (;;) {
     u32 states = 0;
-    for (u32 turn = 0; turn < group->wave_count; turn++) {
-      Wave *wave = &group->waves[dispatch->is_backwards ? group->wave_count - 1 - turn : turn];
+    for (u32 n = 0; n < group->wave_count; n++) {
+      Wave *wave = &group->waves[dispatch->is_backwards ? group->wave_count - 1 - n : n];
       if (wave->state == POLLING) wave->state = RUNNABLE;
       run_wave(wave);
       states |= 1 << wave->state;
@@ -115,35 +80,37 @@ static bool run_workgroup(Workgroup *group) {
   }
 }
 
-// While one workgroup polls, the others start from the first on, as they would on a GPU.
-static void run_all(void) {
-  Workgroup *idle = nullptr, *polling = nullptr, **last = &polling, *group;
-  for (u32 low = 0, high = dispatch->workgroup_count; low < high || polling;) {
-    if (low < high && (idle || made_count < MOST_RESIDENT)) {
-      group = idle ? idle : new_workgroup();
-      idle = idle ? idle->next : nullptr;
+// Runs all workgroups. While one polls, new ones start from the lowest number on, as they would on a GPU.
+static void run_workgroups(void) {
+  Workgroup *unused = nullptr;                                // a stack of those that have ended
+  Workgroup *polling = nullptr, **end_of_polling = &polling;  // a queue
+  u32 low = 0, high = dispatch->workgroup_count;              // the numbers that have not started
+  while (low < high || polling) {
+    Workgroup *group;
+    if (low < high && (unused || allocated_count < MOST_WORKGROUPS)) {
+      group = unused ? unused : allocate_workgroup();
+      unused = group->next;
       start_workgroup(group, dispatch->is_backwards && !polling ? --high : low++);
     } else {
       group = polling;
-      if (!(polling = group->next)) last = &polling;
+      polling = group->next;
+      if (!polling) end_of_polling = &polling;
     }
+
     if (run_workgroup(group)) {
-      group->next = idle;
-      idle = group;
+      group->next = unused;
+      unused = group;
     } else {
       group->next = nullptr;
-      *last = group;
-      last = &group->next;
+      *end_of_polling = group;
+      end_of_polling = &group->next;
     }
   }
 }
 
-// What went wrong, if anything, is then in the launch's `fault`.
+// Runs one launch. Afterwards, its `fault` says what went wrong, if anything did.
 void krepro_launch(Dispatch *launch) {
   dispatch = launch;
-  if (!__builtin_setjmp(escape)) run_all();
-  while (made_count) {
-    Workgroup *group = made[--made_count];
-    munmap(group->waves, group->size);
-  }
+  if (!__builtin_setjmp(launch_exit)) run_workgroups();
+  free_workgroups();
 }

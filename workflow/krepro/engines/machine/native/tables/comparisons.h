@@ -1,4 +1,7 @@
-// A comparison's third input has a bit for each outcome for which it holds; see instructions/arithmetic.py.
+// Comparisons, and tests of a float's class.
+//
+// One row serves all comparisons of a type. Its third input has a bit for each outcome for which the
+// comparison holds: less, equal, greater and unordered. instructions/arithmetic.py supplies that input.
 
 #define OUTCOME(a, b) ((a) < (b) ? 1 : (a) == (b) ? 2 : (a) > (b) ? 4 : 8)
 #define COMPARISON(suffix, T) ROW(v_cmp_##suffix, MASK, (T, T, U32), OUTCOME(a, b) & c)
@@ -12,14 +15,15 @@ COMPARISON(f16, F16)
 COMPARISON(f32, F32)
 COMPARISON(f64, F64)
 
-// The two NaNs come first. Then come the numbers, from minus infinity up.
+// Returns the number of a float's class. 0 and 1 are the signalling and the quiet NaN, and 2 to 9 are
+// the numbers from minus infinity up.
 static u32 class_of(u64 bits, u32 exponent_bits, u32 mantissa_bits) {
   u64 mantissa = unsigned_field(bits, 0, mantissa_bits);
   u64 exponent = unsigned_field(bits, mantissa_bits, exponent_bits);
-  bool is_special = exponent == BELOW(exponent_bits);
+  bool is_special = exponent == LOW_BITS(exponent_bits);
   if (is_special && mantissa) return mantissa >> (mantissa_bits - 1);
-  u32 size = is_special ? 3 : exponent ? 2 : mantissa != 0;
-  return bits >> (exponent_bits + mantissa_bits) ? 5 - size : 6 + size;
+  u32 magnitude = is_special ? 3 : exponent ? 2 : mantissa != 0;
+  return bits >> (exponent_bits + mantissa_bits) ? 5 - magnitude : 6 + magnitude;
 }
 
 ROW(v_cmp_class_f16, MASK, (B16, U16), b >> class_of(a, 5, 10) & 1)

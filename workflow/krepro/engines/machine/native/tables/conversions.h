@@ -1,7 +1,8 @@
-// Between floats of 16 bits and more, and integers. A float that is out of range saturates.
+// Conversions between integers and floats of 16 bits or more.
 
-static i64 whole(double value, double least, double most) {
-  return IS_NAN(value) ? 0 : (i64)WITHIN(value, least, most);
+// Rounds towards zero. A value that is out of range saturates, and a NaN gives 0.
+static i64 to_integer(double value, double least, double most) {
+  return IS_NAN(value) ? 0 : (i64)CLAMP(value, least, most);
 }
 
 static u32 to_half_towards_zero(float value) {
@@ -9,8 +10,13 @@ static u32 to_half_towards_zero(float value) {
   return half - (ABS(from_half(half)) > ABS(value));
 }
 
-#define TO_I32(value) whole(value, -0x1p31, 0x1p31 - 1)
-#define TO_U32(value) whole(value, 0, 0x1p32 - 1)
+// The modifier `clamp`, for the rows whose result is a pair and so does not count as a float.
+static float within_0_and_1(float value, u32 mode) {
+  return IS_NAN(value) && !(mode & CLAMPS_NAN) ? value : CLAMP(value, 0, 1);
+}
+
+#define TO_I32(value) to_integer(value, -0x1p31, 0x1p31 - 1)
+#define TO_U32(value) to_integer(value, 0, 0x1p32 - 1)
 
 ROW(v_cvt_f16_f32, F16, (F32), a)
 ROW(v_cvt_f32_f16, F32, (F16), a)
@@ -19,6 +25,10 @@ ROW(v_cvt_f32_f64, F32, (F64), a)
 ROW(v_cvt_f64_f32, F64, (F32), a)
 ROW(v_cvt_pk_f16_f32, U32, (F32, F32), BITS_F16(a) | BITS_F16(b) << 16)
 ROW(v_cvt_pk_bf16_f32, U32, (F32, F32), to_bfloat(a) | to_bfloat(b) << 16)
+ROW(v_cvt_pk_f16_f32_clamp, U32, (F32, F32),
+    to_half(within_0_and_1(a, mode)) | to_half(within_0_and_1(b, mode)) << 16)
+ROW(v_cvt_pk_bf16_f32_clamp, U32, (F32, F32),
+    to_bfloat(within_0_and_1(a, mode)) | to_bfloat(within_0_and_1(b, mode)) << 16)
 ROW(v_cvt_pkrtz_f16_f32, U32, (F32, F32), to_half_towards_zero(a) | to_half_towards_zero(b) << 16)
 
 ROW(v_cvt_f16_i16, F16, (I16), (float)a)
@@ -33,13 +43,14 @@ ROW(v_cvt_f32_ubyte2, F32, (U32), a >> 16 & 0xFF)
 ROW(v_cvt_f32_ubyte3, F32, (U32), a >> 24)
 ROW(v_cvt_off_f32_i4, F32, (U32), signed_field(a, 0, 4) / 16.0f)
 
-ROW(v_cvt_i16_f16, I16, (F16), whole(a, -0x8000, 0x7FFF))
-ROW(v_cvt_u16_f16, U16, (F16), whole(a, 0, 0xFFFF))
+ROW(v_cvt_i16_f16, I16, (F16), to_integer(a, -0x8000, 0x7FFF))
+ROW(v_cvt_u16_f16, U16, (F16), to_integer(a, 0, 0xFFFF))
 ROW(v_cvt_i32_f32, I32, (F32), TO_I32(a))
 ROW(v_cvt_u32_f32, U32, (F32), TO_U32(a))
 ROW(v_cvt_i32_f64, I32, (F64), TO_I32(a))
 ROW(v_cvt_u32_f64, U32, (F64), TO_U32(a))
 ROW(v_cvt_flr_i32_f32, I32, (F32), TO_I32(FLOOR(a)))
 ROW(v_cvt_rpi_i32_f32, I32, (F32), TO_I32(FLOOR(a + 0.5f)))
-ROW(v_cvt_pk_i16_f32, U32, (F32, F32), (whole(a, -0x8000, 0x7FFF) & 0xFFFF) | whole(b, -0x8000, 0x7FFF) << 16)
-ROW(v_cvt_pk_u16_f32, U32, (F32, F32), whole(a, 0, 0xFFFF) | whole(b, 0, 0xFFFF) << 16)
+ROW(v_cvt_pk_i16_f32, U32, (F32, F32),
+    (to_integer(a, -0x8000, 0x7FFF) & 0xFFFF) | to_integer(b, -0x8000, 0x7FFF) << 16)
+ROW(v_cvt_pk_u16_f32, U32, (F32, F32), to_integer(a, 0, 0xFFFF) | to_integer(b, 0, 0xFFFF) << 16)

@@ -1,11 +1,8 @@
-// Scalar instructions that have no vector twin. Most of them set SCC.
+// Scalar instructions that no vector instruction equals. The carry of a row goes to SCC.
 
+// A row that sets SCC if its result is not zero.
 #define NONZERO(name, RESULT, inputs, value) CARRY(name, RESULT, inputs, value, BITS_##RESULT(result))
 #define FIELD_BITS(choice) ((choice) >> 16 & 0x7F)
-
-static u64 unsigned_field(u64 value, u32 shift, u32 bits) {
-  return value >> shift & (bits < 64 ? (1ul << bits) - 1 : ~0ul);
-}
 
 #define WORD_ROWS(width, U, I)                                                                  \
   ROW(s_cselect_b##width, U, (U, U, MASK), c ? a : b)                                           \

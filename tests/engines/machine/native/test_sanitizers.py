@@ -1,0 +1,81 @@
+"""Run the machine engine's tests under AddressSanitizer and UndefinedBehaviorSanitizer.
+
+The toolchain's clang can instrument the interpreter, but has no runtime for the sanitizers. GCC's
+runtimes have the same interface, so a second pytest process preloads those.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from krepro.engines.host_compiler import C_FLAGS, shared_library
+from krepro.engines.machine.native.library import SOURCE
+from support import CHECKOUT
+from support.bench import INTERPRETER_VARIABLE
+
+pytestmark = pytest.mark.long
+
+TESTS = Path(__file__).parents[1]
+# GCC's runtime lacks the handler for the check `function`.
+SANITIZE = (
+    "-O0 -g -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all".split()
+)
+# Between them, these run every kind of step, and each is quick.
+SELECTION = [
+    TESTS / "native/test_native.py::test_every_instructions_row_accepts_any_bits",
+    TESTS / "instructions/test_instructions.py",
+    TESTS / "test_chips.py",
+    TESTS / "test_machine.py",
+]
+
+
+@pytest.fixture(scope="module")
+def runtimes(program):
+    """Return the paths of GCC's libasan and libubsan."""
+    paths = []
+    for name in ("libasan.so", "libubsan.so"):
+        command = [program("gcc"), f"-print-file-name={name}"]
+        path = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        if not os.path.isabs(path) or not os.path.exists(path):
+            pytest.skip(f"needs GCC's {name}, which Debian's package gcc installs")
+        paths.append(path)
+    return paths
+
+
+def run_sanitized(bench, runtimes, source, folder, tests):
+    """Build the interpreter with the sanitizers, run tests on it, and return their status and output."""
+    interpreter = folder / "sanitized.so"
+    shutil.move(shared_library(bench.tools, source, [*C_FLAGS, *SANITIZE]), interpreter)
+    environment = {
+        "LD_PRELOAD": ":".join(runtimes),
+        # Python does not free everything when it exits. The other two options only save time.
+        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=8:malloc_context_size=0",
+        INTERPRETER_VARIABLE: str(interpreter),
+    }
+    command = [sys.executable, "-m", "pytest", "-qx", "-m", "not long", f"--basetemp={folder}/tmp"]
+    # A report ends the process, so pytest must not hold back what C writes to stderr.
+    command += ["--capture=sys", "-p", "no:xdist", "-p", "no:cacheprovider", *tests]
+    done = subprocess.run(
+        command, cwd=CHECKOUT, env=os.environ | environment, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+def test_the_sanitizers_find_nothing(bench, runtimes, tmp_path):
+    code, output = run_sanitized(bench, runtimes, SOURCE, tmp_path, SELECTION)
+    assert code == 0 and " passed" in output, output
+    assert "Sanitizer" not in output and "runtime error" not in output
+
+
+def test_the_sanitizers_find_a_planted_overrun(bench, runtimes, tmp_path):
+    """Without their padding, the arrays for LDS are read past their end, which changes no result."""
+    copy = shutil.copytree(SOURCE.parent, tmp_path / "native")
+    sound = (copy / "workgroups.c").read_text()
+    (copy / "workgroups.c").write_text(sound.replace(" + 2 * sizeof(Bytes)) & ~15", ")"))
+    test = TESTS / "test_machine.py::test_a_sound_kernel_passes[gfx942]"
+    code, output = run_sanitized(bench, runtimes, copy / SOURCE.name, tmp_path, [test])
+    assert code != 0 and "AddressSanitizer: use-after-poison" in output, output

@@ -1,0 +1,31 @@
+// Integer types and small macros. The interpreter includes no header of the host, so that it
+// compiles wherever the toolchain's clang does.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long u64;
+typedef int i32;
+typedef long i64;
+
+#define AS(type, value) __builtin_bit_cast(type, value)
+#define ABS __builtin_elementwise_abs
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define CLAMP(value, least, most) MIN(MAX(value, least), most)
+#define LOW_BITS(count) ((1u << (count)) - 1)  // for a count below 32
+
+#define memcmp __builtin_memcmp
+#define memcpy __builtin_memcpy
+#define memmove __builtin_memmove
+#define memset __builtin_memset
+
+// Returns the `bits` bits of `value` that start at bit `shift`.
+static inline u64 unsigned_field(u64 value, u32 shift, u32 bits) {
+  return value >> shift & (bits < 64 ? (1ul << bits) - 1 : ~0ul);
+}
+
+// Returns the same bits as a number with a sign.
+static inline i64 signed_field(i64 value, u32 shift, u32 bits) {
+  return bits ? (i64)((u64)(value >> shift) << (64 - bits)) >> (64 - bits) : 0;
+}
