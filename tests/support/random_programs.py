@@ -64,7 +64,8 @@ _REAL_AND_PAIR_FORMS = [
     *(f"{form} + 0" for form in _MIN_MAX_FORMS), "MIN(MAX({T} * {T}, ({t})0), ({t})1) + 0",
 ]  # fmt: skip
 _REAL_FORMS = [
-    *_SCALAR_FORMS, *_REAL_AND_PAIR_FORMS, "(f32){R}", "__builtin_elementwise_sqrt({T})", "LOOP({t}, {I}, {T}, {T})",
+    *_SCALAR_FORMS, *_REAL_AND_PAIR_FORMS, "(f32){R}", "__builtin_elementwise_sqrt({T})",
+    "LOOP({t}, {I}, {T}, {T})",
     *(f"__builtin_elementwise_{name}({{T}})" for name in ("floor", "ceil", "trunc", "rint", "round")),
     "__builtin_elementwise_maximum({T}, {T})", "__builtin_elementwise_minimum({T}, {T})",
     "__builtin_ldexpf({R}, (i8){I})", "__builtin_ldexp({R}, (i16){I})", "FMA((f32){R}, (f32){R}, (f32){R})",
@@ -93,7 +94,8 @@ _HEAD = """
   _Pragma("nounroll") for (u32 k = n & 7; k; k--) { s = s * t + (type)k; if (k == 2 && s < t) break; } s; })
 #define IN_MEMORY(type, n, m, value) ({ volatile type a[8] = {1, 2, 3}; a[n & 7] = value; a[m & 7]; })
 #ifdef __GFX8__  // clang 22 miscounts the bits of a uniform u64 that it moves to VGPRs late.
-#define COUNTED(value) ({ auto given = value; u64 wide = given; __asm__("" : "+v"(wide)); (typeof(given))wide; })
+#define COUNTED(value) \\
+  ({ auto given = value; u64 wide = given; __asm__("" : "+v"(wide)); (typeof(given))wide; })
 #else
 #define COUNTED(value) (value)
 #endif
@@ -105,17 +107,15 @@ _GPU_ENTRY = """
 KERNEL program(GLOBAL const u64 *restrict in, GLOBAL u64 *restrict out) {
   body(in, out, GROUP, GROUP * 64 + THREAD);
 }
-#else  // 736 VGPRs stay in use throughout, so that the others lie in several of gfx1250's banks.
-#define ELEVEN(DO, n) DO(n) DO(n + 1) DO(n + 2) DO(n + 3) DO(n + 4) DO(n + 5) DO(n + 6) DO(n + 7) \\
-  DO(n + 8) DO(n + 9) DO(n + 10)
-#define DEFINE(n) __asm__ volatile("" : "=v"(reserved[n]) :: "memory");
-#define USE(n) __asm__ volatile("" :: "v"(reserved[n]) : "memory");
-__attribute__((amdgpu_flat_work_group_size(32, 64), amdgpu_waves_per_eu(1, 1)))
+#else  // 224 VGPRs stay in use throughout, so that the others lie in two of gfx1250's banks.
+#define SEVEN(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6)
+#define DEFINE(n) VECTOR(u32, 32) reserved##n; __asm__ volatile("" : "=v"(reserved##n) :: "memory");
+#define USE(n) __asm__ volatile("" :: "v"(reserved##n) : "memory");
+__attribute__((amdgpu_flat_work_group_size(64, 64), amdgpu_waves_per_eu(1, 1)))
 KERNEL program(GLOBAL const u64 *in, GLOBAL u64 *out) {
-  VECTOR(u32, 32) reserved[23];
-  ELEVEN(DEFINE, 0) ELEVEN(DEFINE, 11) DEFINE(22)
+  SEVEN(DEFINE)
   body(in, out, GROUP, GROUP * 64 + THREAD);
-  ELEVEN(USE, 0) ELEVEN(USE, 11) USE(22)
+  SEVEN(USE)
 }
 #endif
 """

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from krepro.authoring.numerics import Tensor
+from krepro.authoring.numerics import Case, Expect, Launch, Tensor
 from krepro.engines.interface import CannotRunError
 from krepro.engines.machine.chips import chip_of
 from krepro.formats.amdgpu import TARGETS
@@ -50,8 +50,7 @@ def test_a_load_of_16_bits_keeps_the_other_half_only_without_ecc(bench, target, 
 
 def test_gfx1250_takes_a_vgprs_bank_from_the_field_for_its_operand(bench):
     """v1 of bank n holds 10**n. The setreg is for another field, but gfx1250 takes the banks from it."""
-    body = """
-      u32 value;
+    source = """KERNEL k(GLOBAL u32 *out) {
       __asm__ volatile(
           "v_mov_b32 v1, 1\\n"
           "s_set_vgpr_msb 0x40\\nv_mov_b32 v1, 10\\n"
@@ -59,11 +58,18 @@ def test_gfx1250_takes_a_vgprs_bank_from_the_field_for_its_operand(bench):
           "s_set_vgpr_msb 0xC0\\nv_mov_b32 v1, 1000\\n"
           "s_set_vgpr_msb 0x79\\nv_mad_u32 v2, v1, v1, v1\\n"  // v258 = v257 * v513 + v769
           "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 23, 1), 0x4000\\nv_add_nc_u32 %0, v2, v1\\n"
-          "s_set_vgpr_msb 0" : "=v"(value) :: "v1", "v2", "v769");
-      AT(u32, out) = value;"""
-    assert bench.check("gfx1250", body, [], 0 * LANES + 2001) is None
-    too_few = body.replace(', "v769"', "")
-    assert "used v257, which is more than" in bench.check("gfx1250", too_few, [], LANES)
+          "s_set_vgpr_msb 0" : "=v"(*out) :: "v1", "v2");
+    }"""
+    listing = bench.listing(source, "gfx1250")
+    out = Tensor.output("out", [1], "u32")
+    case = Case("", [Launch((1, 1, 1), [out], block=(1, 1, 1))], [Expect(out, 2001)])
+
+    def fault(vgprs):
+        edited = re.sub(r"next_free_vgpr .*", f"next_free_vgpr {vgprs}", listing)
+        return bench.fault(bench.assemble(edited, "gfx1250"), case)
+
+    assert fault(vgprs=770) is None
+    assert "used v769, which is more than" in fault(vgprs=768)
 
 
 def test_gfx1250_scales_offsets_that_have_a_sign(bench):
@@ -94,8 +100,9 @@ def test_gfx1250s_other_matrices_and_asynchronous_loads_cannot_run(bench):
 
 def test_a_wmma_of_gfx11_needs_the_same_operands_in_every_16_lanes(bench):
     body = """
+      VECTOR(f32, 4) zero = 0;
       VECTOR(f16, 16) factor = (f16)(THREAD != ODD_LANE);
-      AT(VECTOR(f32, 4), out) = __builtin_amdgcn_wmma_f32_16x16x16_f16_w64(factor, factor, 0);"""
+      AT(VECTOR(f32, 4), out) = __builtin_amdgcn_wmma_f32_16x16x16_f16_w64(factor, factor, zero);"""
     expected = np.full(256, 16)
 
     def fault(odd_lane):

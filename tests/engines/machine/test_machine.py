@@ -24,9 +24,8 @@ KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {
 
 def case_of(expected, values=THREADS, dtype="i32", before=None, **launch):
     """Return a case for a kernel of `in` and `out`. `before` is what `out` starts as, if not garbage."""
-    if before is None:
-        out = Tensor.output("out", np.shape(expected), dtype)
-    else:
+    out = Tensor.output("out", np.shape(expected), dtype)
+    if before is not None:
         out = Tensor("out", before, dtype)
     launch = {"grid": (1, 1, 1), "block": (128, 1, 1), **launch}
     arguments = [Tensor("in", values, dtype), out]
@@ -235,6 +234,15 @@ def test_a_wave_has_only_the_registers_and_ids_that_its_descriptor_asks_for(benc
     source = "KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) { out[THREAD] = GROUP_Y; }"
     no_id = edited(bench, source, "gfx942", "workgroup_id_y 1", "workgroup_id_y 0")
     assert "uninitialised" in bench.fault(no_id, case_of(0 * THREADS))
+
+
+def test_a_descriptor_may_enable_an_sgpr_that_it_does_not_allocate(bench):
+    """Unoptimised IR asks for 17 SGPRs to be set, but this kernel uses so few that it gets only 16."""
+    ir = """define amdgpu_kernel void @k(ptr addrspace(1) %in, ptr addrspace(1) %out) {
+      store i32 7, ptr addrspace(1) %out
+      ret void
+    }"""
+    assert bench.fault(bench.compile_ir(ir, "gfx90a", "-O0"), case_of([7])) is None
 
 
 def test_every_missing_instruction_is_listed_though_no_case_reaches_it(bench):

@@ -143,11 +143,37 @@ def test_a_load_into_lds_needs_its_wait(bench, target, size):
 def test_only_gfx90a_flushes_in_its_matrix_unit(bench, target, expected):
     body = """
       auto small = AT(VECTOR(f16, 4), a);
-      VECTOR(f32, 4) sum;
+      VECTOR(f32, 4) sum = 0;
+      #ifdef __gfx908__  // Its MFMA cannot add a constant.
+      sum = __builtin_amdgcn_mfma_f32_16x16x16f16(small, (VECTOR(f16, 4))1, sum, 0, 0, 0);
+      #else
       __asm__("v_mfma_f32_16x16x16f16 %0, %1, %2, 0" : "=a"(sum) : "v"(small), "a"((VECTOR(f16, 4))1));
+      #endif
       AT(VECTOR(f32, 4), out) = sum;"""
     small = Tensor("a", np.full(256, 2.0**-15), "f16")
     assert bench.check(target, body, [small], np.full(256, expected), "f32") is None
+
+
+def test_gfx950_scales_the_factors_of_a_matrix_product(bench):
+    """A and B are all fp8 ones. Each lane scales 32 of A's by 1, 2, 4 or 8, and B's by 1/2."""
+    body = """
+      VECTOR(i32, 8) ones = 0x38383838;
+      VECTOR(f32, 4) zero = 0;
+      AT(VECTOR(f32, 4), out) = __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(
+          ones, ones, zero, 0, 0, 0, 127 + THREAD / 16, 0, 126 + AT(i32, a));"""
+    zeros = Tensor("a", 0 * LANES, "i32")
+    assert bench.check("gfx950", body, [zeros], np.full(256, 32 * 15 / 2), "f32") is None
+
+
+def test_gfx950_transposes_as_it_reads_lds(bench):
+    body = """
+      typedef VECTOR(i16, 4) Four;
+      LDS Four tile[64];
+      tile[THREAD] = AT(VECTOR(i16, 4), a);
+      AT(VECTOR(i16, 4), out) = __builtin_amdgcn_ds_read_tr16_b64_v4i16(&tile[THREAD]);"""
+    matrices = np.arange(256).reshape(4, 4, 16)
+    expected = matrices.transpose(0, 2, 1)
+    assert bench.check("gfx950", body, [Tensor("a", matrices, "i16")], expected, "i16") is None
 
 
 def test_dot_products_of_bytes_with_and_without_signs(bench):

@@ -24,12 +24,15 @@ TESTS = Path(__file__).parents[1]
 SANITIZE = (
     "-O0 -g -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all".split()
 )
-# Between them, these run every kind of step, and each is quick.
+EVERY_ROW = TESTS / "native/test_native.py::test_every_instructions_row_accepts_any_bits"
+# Of these, only the tests that are not `long` run.
 SELECTION = [
-    TESTS / "native/test_native.py::test_every_instructions_row_accepts_any_bits",
+    EVERY_ROW,
     TESTS / "instructions/test_instructions.py",
+    TESTS / "instructions/test_lowering.py",
     TESTS / "test_chips.py",
     TESTS / "test_machine.py",
+    TESTS / "test_probes.py",
 ]
 
 
@@ -46,17 +49,30 @@ def runtimes(program):
     return paths
 
 
-def run_sanitized(bench, runtimes, source, folder, tests):
-    """Build the interpreter with the sanitizers, run tests on it, and return their status and output."""
-    interpreter = folder / "sanitized.so"
-    shutil.move(shared_library(bench.tools, source, [*C_FLAGS, *SANITIZE]), interpreter)
+def build_sanitized(bench, source, folder):
+    """Compile the interpreter with the sanitizers, and return the library's path."""
+    built = shared_library(bench.tools, source, [*C_FLAGS, *SANITIZE])
+    return Path(shutil.move(built, folder / "sanitized.so"))
+
+
+def run_tests(interpreter, runtimes, tests):
+    """Run tests on a build of the interpreter in another process, and return its status and output."""
     environment = {
         "LD_PRELOAD": ":".join(runtimes),
         # Python does not free everything when it exits. The other two options only save time.
         "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=8:malloc_context_size=0",
         INTERPRETER_VARIABLE: str(interpreter),
     }
-    command = [sys.executable, "-m", "pytest", "-qx", "-m", "not long", f"--basetemp={folder}/tmp"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        "--tb=short",
+        "-m",
+        "not long",
+        f"--basetemp={interpreter.parent}/tmp",
+    ]
     # A report ends the process, so pytest must not hold back what C writes to stderr.
     command += ["--capture=sys", "-p", "no:xdist", "-p", "no:cacheprovider", *tests]
     done = subprocess.run(
@@ -66,16 +82,24 @@ def run_sanitized(bench, runtimes, source, folder, tests):
 
 
 def test_the_sanitizers_find_nothing(bench, runtimes, tmp_path):
-    code, output = run_sanitized(bench, runtimes, SOURCE, tmp_path, SELECTION)
+    code, output = run_tests(build_sanitized(bench, SOURCE, tmp_path), runtimes, SELECTION)
     assert code == 0 and " passed" in output, output
     assert "Sanitizer" not in output and "runtime error" not in output
 
 
-def test_the_sanitizers_find_a_planted_overrun(bench, runtimes, tmp_path):
-    """Without their padding, the arrays for LDS are read past their end, which changes no result."""
+def test_the_sanitizers_find_planted_faults(bench, runtimes, tmp_path):
     copy = shutil.copytree(SOURCE.parent, tmp_path / "native")
-    sound = (copy / "workgroups.c").read_text()
-    (copy / "workgroups.c").write_text(sound.replace(" + 2 * sizeof(Bytes)) & ~15", ")"))
-    test = TESTS / "test_machine.py::test_a_sound_kernel_passes[gfx942]"
-    code, output = run_sanitized(bench, runtimes, copy / SOURCE.name, tmp_path, [test])
+    for name, sound, faulty in (
+        ("workgroups.c", " + 2 * sizeof(Bytes)) & ~15", ")"),  # LDS loses its padding.
+        ("tables/integers.h", "b << a % 32)", "b << a)"),
+    ):
+        text = (copy / name).read_text()
+        assert sound in text
+        (copy / name).write_text(text.replace(sound, faulty))
+    interpreter = build_sanitized(bench, copy / SOURCE.name, tmp_path)
+
+    uses_all_of_lds = TESTS / "test_machine.py::test_a_sound_kernel_passes[gfx942]"
+    code, output = run_tests(interpreter, runtimes, [uses_all_of_lds])
     assert code != 0 and "AddressSanitizer: use-after-poison" in output, output
+    code, output = run_tests(interpreter, runtimes, [EVERY_ROW])
+    assert code != 0 and "runtime error: shift exponent" in output, output

@@ -236,7 +236,7 @@ class Spec:
 
 def build(spec: Spec, arch):
     if spec.probe in MATRIX_PROBES:
-        options = ("-mwavefrontsize64",) if spec.probe.endswith("wave64") else ()
+        options = ["-O3", "-mwavefrontsize64"] if spec.probe.endswith("wave64") else ["-O3"]
         return LlvmKernel(matrix_ir(MATRIX_PROBES[spec.probe]), "probe", options)
     declarations, body, _ = SCALAR_PROBES[spec.probe]
     raw_buffer = 0x31027000 if arch.startswith("gfx1") else 0x27000

@@ -156,5 +156,6 @@ class Descriptor:
         enabled = [value for bit, value in values_by_bit.items() if _bits(self.rsrc2, bit)]
         user_sgpr_count = _bits(self.rsrc2, 1, 5)
         for number, value in enumerate(enabled, start=user_sgpr_count):
-            if value is not None:
+            # LLVM may enable an SGPR that the kernel neither uses nor allocates. That write is dropped.
+            if value is not None and number < self.scalar_registers(machine.chip):
                 yield machine.move(register(number), value)
