@@ -11,9 +11,9 @@ from pathlib import Path
 from benchmarks.measure import CHECKOUT, Result, require_built
 from krepro.common.image import Image
 from krepro.common.requests import EngineSettings, NumericsCheck
-from krepro.engines.host_compiler import Builder
+from krepro.engines.host_compiler import HostCompiler
 from krepro.engines.interface import CannotRunError
-from krepro.engines.machine.descriptor import Descriptor
+from krepro.engines.machine.descriptor import KernelDescriptor
 from krepro.engines.machine.disassembler import Disassembler
 from krepro.formats import loading
 from krepro.model.filters import Filters
@@ -78,7 +78,7 @@ def _faults(
     """An op is chosen first, so that those with many objects do not drown the others."""
     assert order.library is not None
     disassembler = Disassembler(
-        Builder(Tools(scratch, order.fallback_zig), order.cache), order.library
+        HostCompiler(Tools(scratch, order.fallback_zig), order.cache), order.library
     )
     by_op: dict[str, list[Subject]] = {}
     for subject in select_subjects(workspace, workspace.folders(), Filters()).runnable:
@@ -106,7 +106,7 @@ def _plant(
     kind: str, image: Image, disassembler: Disassembler, chance: random.Random
 ) -> _Planted | None:
     """In an instruction that is chosen by chance. A change flips one bit of one operand."""
-    wave_size = Descriptor.read(image.memory, image.entries[0].descriptor).wave_size
+    wave_size = KernelDescriptor.read(image.memory, image.entries[0].descriptor).wave_size
     code = image.memory[image.code.start : image.code.stop]
     listing = list(disassembler.listing(code, image.target, wave_size))
     candidates = [

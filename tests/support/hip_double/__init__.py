@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgpack
 
-from krepro.engines.host_compiler import shared_library
+from krepro.engines.host_compiler import compile_shared_library
 from krepro.toolchain.numerics_tools import find_machine_engine_tools
 
 
@@ -22,7 +22,7 @@ def plug_in(project, bench, arch, name="Double", workgroups=None):
         site_packages = Path(msgpack.__file__).parents[1]
         # The inner call writes a Python list, and the outer call quotes it as a C string.
         paths = json.dumps(json.dumps([str(here), str(site_packages)]))
-        library = shared_library(bench.tools, here / "hip.c", [f"-DPATHS={paths}"])
+        library = compile_shared_library(bench.tools, here / "hip.c", [f"-DPATHS={paths}"])
         (rocm / "lib").mkdir(parents=True)
         (rocm / "lib/libamdhip64.so").write_bytes(library.read_bytes())
     log = rocm / "loaded"
