@@ -22,7 +22,7 @@ def test_only_gfx6_gfx7_and_gfx13_are_not_modelled():
 
 def test_llvm_can_disassemble_every_modelled_target(bench):
     s_nop = (0xBF800000).to_bytes(4, "little")
-    # Each listing forks a process, so the one target of a family that is most likely unknown will do.
+    # To save time, this tries only the newest of each family, which LLVM is the least likely to know.
     newest_by_family = {target.removesuffix("generic")[:-1]: target for target in MODELLED}
     for target in newest_by_family.values():
         assert bench.engine.disassembler.listing(s_nop, target, 32) == ((0, "s_nop 0"),)

@@ -27,6 +27,7 @@ MAIN_BUILDS = [
     ("gfx1201", TRUE_16),
 ]
 OTHER_BUILDS = [
+    # clang 22 miscompiles seed 12 for gfx803: it extends the sign of a 16-bit shift into the other half.
     ("gfx803", KEEP_SUBNORMALS),
     ("gfx9-generic", ()),
     ("gfx908", ()),

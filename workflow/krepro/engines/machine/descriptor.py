@@ -56,6 +56,7 @@ class Descriptor:
 
     @property
     def wave_size(self) -> int:
+        """The number of lanes in a wave."""
         return 32 if _bits(self.properties, 10) else 64
 
     @property

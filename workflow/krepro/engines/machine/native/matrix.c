@@ -88,7 +88,8 @@ static void check_copies(Wave *wave, const Operand *operand) {
   }
 }
 
-[[gnu::always_inline]] static inline void add_product(double *c, const double *a, const double *b, u32 size, u32 depth) {
+[[gnu::always_inline]]
+static inline void add_product(double *c, const double *a, const double *b, u32 size, u32 depth) {
   for (u32 row = 0; row < size; row++) {
     double sums[32];
     memcpy(sums, c + row * size, sizeof *c * size);
