@@ -56,3 +56,17 @@ jobs:
           path: |
             build/audit.xml
             build/rebuild
+
+  newest:
+    name: The newest Snakemake and DVC
+    if: github.event_name == 'schedule'
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: make test-newest

@@ -63,12 +63,12 @@ def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp
     assert empty.krepro("numerics", "--names", "*.co", "--json").json["passed"] == 1
 
     empty.edit(
-        f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "s_memtime s[0:1]\n v_lerp_u8 v1, 0, 0, 0"
+        f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "v_cubeid_f32 v1, 0, 0, 0\n v_lerp_u8 v1, 0, 0, 0"
     )
     empty.regenerate()
     refused = empty.krepro("numerics", "--ops", "fill", "--json")
     assert (refused.code, refused.codes) == (1, {"numerics-cannot-run"})
-    assert "lacks s_memtime, v_lerp_u8" in refused.out
+    assert "lacks v_cubeid_f32, v_lerp_u8" in refused.out
 
 
 def test_an_object_that_is_damaged_or_not_pulled_does_not_pass(empty, toolchain):
