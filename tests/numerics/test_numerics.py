@@ -63,7 +63,9 @@ def test_assembly_and_prebuilt_objects_have_references_too(empty, toolchain, tmp
     assert empty.krepro("numerics", "--names", "*.co", "--json").json["passed"] == 1
 
     empty.edit(
-        f"{ASSEMBLY}/fill.s", "s_waitcnt lgkmcnt(0)", "v_cubeid_f32 v1, 0, 0, 0\n v_lerp_u8 v1, 0, 0, 0"
+        f"{ASSEMBLY}/fill.s",
+        "s_waitcnt lgkmcnt(0)",
+        "v_cubeid_f32 v1, 0, 0, 0\n v_lerp_u8 v1, 0, 0, 0",
     )
     empty.regenerate()
     refused = empty.krepro("numerics", "--ops", "fill", "--json")

@@ -154,8 +154,9 @@ def test_an_op_with_no_choice_has_nothing_to_tune(tiny):
 def test_real_convolutions_are_tuned_recorded_and_reused(empty, bench):
     """The double runs only one workgroup of each launch, so the reference samples only that one."""
     empty.add_op(CONV, CHECKOUT / CONV)
-    header, *requests = (CHECKOUT / CONV / "requests.csv").read_text().splitlines(keepends=True)
-    empty.write(f"{CONV}/requests.csv", "".join([header, *requests[-8:]]))
+    lines = (CHECKOUT / CONV / "requests.csv").read_text().splitlines(keepends=True)
+    header, *requests = (line for line in lines if not line.startswith("#"))
+    empty.write(f"{CONV}/requests.csv", "".join([header, *requests[:8]]))
     empty.edit(f"{CONV}/reference.py", "sample(spec, random)", "[(0, 0, 0)]")
     empty.regenerate()
     loaded = plug_in(empty, bench, "gfx950", workgroups=1)

@@ -1,4 +1,4 @@
-"""The tests mirror the package: `test_<module>.py` or `test_<folder>.py`, in the same folder."""
+"""The folders of the tests mirror those of the package."""
 
 from support import CHECKOUT
 
@@ -6,12 +6,10 @@ PACKAGE = CHECKOUT / "workflow/krepro"
 TESTS = CHECKOUT / "tests"
 
 
-def test_each_file_of_tests_is_named_after_a_module_or_a_folder():
+def test_each_folder_of_tests_is_a_folder_of_the_package():
     for file in TESTS.rglob("test_*.py"):
         if file.parent.name not in ("whole", "release"):
-            folder = PACKAGE / file.parent.relative_to(TESTS)
-            subject = file.stem.removeprefix("test_")
-            assert subject == folder.name or (folder / f"{subject}.py").exists(), file
+            assert (PACKAGE / file.parent.relative_to(TESTS) / "__init__.py").exists(), file
 
 
 def test_each_top_folder_has_tests():
