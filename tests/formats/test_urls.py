@@ -3,7 +3,9 @@ import pytest
 from krepro.formats import urls
 
 
-@pytest.mark.parametrize("text", ["s3://bucket/x", "HTTPS://h.invalid", "git+ssh://h.invalid/x"])
+@pytest.mark.parametrize(
+    "text", ["s3://b/x", "simplecache::s3://b", "HTTPS://h.invalid", "git+ssh://h.invalid/x"]
+)
 def test_text_that_starts_with_a_scheme_is_a_url(text):
     assert urls.is_url(text)
 

@@ -231,6 +231,13 @@ def test_a_shard_with_exactly_the_right_bytes_gets_a_receipt(frozen, without_rec
     assert without_receipt.tree(".") == {}
 
 
+def test_a_part_of_the_right_files_is_completed_and_claimed(frozen, without_receipt):
+    next(without_receipt.root.rglob("*.udd.json")).unlink()
+    assert install(frozen, without_receipt, "--arch", "gfx950").json["written"] == 1
+    assert frozen.krepro("install-shards", without_receipt.root, "--remove").code == 0
+    assert without_receipt.tree(".") == {}
+
+
 def test_identical_files_beside_foreign_ones_are_never_removed(frozen, without_receipt):
     without_receipt.write(f"{ROOT}/gfx950/README", "another packer's")
     before = without_receipt.tree(".")

@@ -38,3 +38,8 @@ def find_keys(rule, prefix=""):
 def test_every_key_has_a_description_that_fits_in_a_markdown_table(name):
     for key, rule in find_keys(schema.published(name)):
         assert re.fullmatch(r"[^|\n]+\.", rule.get("description", "")), key
+
+
+def test_the_manuals_word_for_a_key_leads_to_the_key(unbuilt):
+    unbuilt.edit("flydsl/scale/op.yaml", "instances:", "rows:")
+    assert "did you mean 'instances'?" in unbuilt.krepro("status").err

@@ -47,6 +47,7 @@ def test_nothing_is_uploaded_unless_every_kernel_with_a_reference_passes(twice):
     twice.regenerate()
     published = twice.krepro("publish", "--json").json
     assert (published["folders"], published["passed_numerics"]) == (2, 1)
+    assert published["no_reference"] == ["rocke/k"]
     assert twice.krepro("numerics", "--ops", "twice", "--json").json["cached"] == 1
 
 

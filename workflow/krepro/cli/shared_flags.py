@@ -82,26 +82,33 @@ def read_selection(arguments: Namespace) -> tuple["Workspace", "Selection"]:
     return workspace, replace(selection, may_be_empty=getattr(arguments, "allow_empty", False))
 
 
-def add_retention(parser: ArgumentParser, title: str) -> None:
-    """Declare the flags that choose the revisions whose objects must stay on the remote."""
+def add_retention(parser: ArgumentParser, title: str, verb: str) -> None:
+    """Declare the flags that choose the revisions whose objects must stay on the remote.
+
+    `verb` says what the command does with those revisions, such as "keep".
+    """
     group = parser.add_argument_group(title, "What is checked out or stashed always counts.")
     for kind in ("tags", "branches"):
         one_of = group.add_mutually_exclusive_group()
-        add_name_list(one_of, f"--{kind}", f"only these {kind}; * is any text (default: all)")
-        one_of.add_argument(f"--no-{kind}", action="store_true", help=f"no {kind}")
+        add_name_list(
+            one_of, f"--{kind}", f"{verb} only these {kind}; * is any text (default: all)"
+        )
+        one_of.add_argument(
+            f"--no-{kind}", action="store_true", help=f"{verb} the revisions of no {kind}"
+        )
     group.add_argument(
         "--days",
         type=_integer_from_zero,
         metavar="N",
-        help="the commits of the last N days (default: 30, unless --commits is given)",
+        help=f"{verb} the commits of the last N days (default: 30, unless --commits is given)",
     )
     group.add_argument(
         "--commits",
         type=positive_integer,
         metavar="N",
-        help="the last N commits of HEAD and of each kept branch; a merge counts as one",
+        help=f"{verb} the last N commits of HEAD and of each kept branch; a merge counts as one",
     )
-    group.add_argument("--rev", action="append", default=[], help="this revision too")
+    group.add_argument("--rev", action="append", default=[], help=f"{verb} this revision too")
 
 
 def read_retention(arguments: Namespace) -> "Retention":

@@ -6,7 +6,7 @@ The command line imports this module on every start, so its patterns are compile
 import re
 
 # A scheme needs two characters, so that a Windows path such as `C://cache` is not a URL.
-_STARTS_WITH_SCHEME = r"(?i)[a-z][a-z0-9+.-]+://"
+_STARTS_WITH_SCHEME = r"(?i)(\w+::)*[a-z][a-z0-9+.-]+://"  # fsspec chains schemes with `::`
 _URL = r"""(?ix)
     (?P<scheme>
         [a-z][a-z0-9+.-]*://

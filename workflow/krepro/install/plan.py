@@ -70,7 +70,7 @@ def plan_shard(
         plan.receipt.files[path] = InstalledFile(place, sha256(content), is_shared)
 
     places = {file.place for file in plan.receipt.files.values()}
-    if _is_exact_copy(plan, places):
+    if _holds_only_our_bytes(plan, places):
         for path, file in plan.receipt.files.items():
             plan.receipt.files[path] = replace(file, is_shared=False)
     plan.remove = earlier.own_places - places - earlier.other_places
@@ -83,14 +83,15 @@ def _place_prefix(shard: Path) -> str:
     return f"{shard_layout.PROVIDER}/{shard.name}/"
 
 
-def _is_exact_copy(plan: ShardPlan, places: set[str]) -> bool:
-    """Return whether a shard with no receipt holds the bytes to be installed, and nothing else.
+def _holds_only_our_bytes(plan: ShardPlan, places: set[str]) -> bool:
+    """Return whether a shard with no receipt holds some or all of the files to install, and no other.
 
     No other packer has a part in such a shard, so its files are not shared with one.
     """
-    if plan.earlier.has_any_receipt or plan.write or plan.in_the_way:
+    if plan.earlier.has_any_receipt or plan.in_the_way:
         return False
-    return list_files(plan.shard, _place_prefix(plan.shard)).keys() == places
+    present = list_files(plan.shard, _place_prefix(plan.shard)).keys()
+    return bool(present) and present <= places
 
 
 def _relocated_archives(workspace: Workspace, ops: Sequence[str], arch: str) -> dict[str, str]:

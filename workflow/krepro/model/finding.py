@@ -129,6 +129,13 @@ class Code(enum.StrEnum):
         "op. It is only a warning while the folder's lock is from an earlier release.",
         "Remove the setting, or add the other setting that it needs.",
     )
+    TOOLCHAIN_NOT_LOCKED = (
+        "toolchain-not-locked",
+        Group.SOURCES,
+        "A toolchain's `.in` file asks for a package or an exact version that its requirements "
+        "file does not have, so the edit has had no effect yet. It is a warning.",
+        "Run `krepro toolchain lock`, and then `krepro toolchain install`.",
+    )
     CREDENTIALS_IN_URL = (
         "credentials-in-url",
         Group.SOURCES,

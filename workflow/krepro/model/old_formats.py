@@ -201,6 +201,6 @@ def old_library_digest(library: Path) -> str:
                 path = Path(folder, name)
                 relative = path.relative_to(library)
                 if {"__pycache__", ".git"}.isdisjoint(relative.parts):
-                    content = path.read_bytes() if path.is_file() else b""
+                    content = path.read_bytes() if os.path.isfile(path) else b""
                     digests[relative.as_posix()] = source_digest(content)
     return sha256(sha256sums.write(digests))

@@ -20,6 +20,7 @@ from krepro.model.spelling import suggest
 from krepro.producers import PRODUCERS
 
 _FOLDER = Path(__file__).with_name("schemas")
+_SYNONYMS = {"rows": "instances"}  # the manual's word for a key that is spelt differently
 _LIBRARY_SCHEMA = {
     "type": "object",
     "additionalProperties": False,
@@ -145,7 +146,9 @@ def _validate_mapping(node: Node, rule: Json, schema: Json, key: str) -> None:
             continue
         item_rule = known.get(name, rule.get("additionalProperties", {}))
         if item_rule is False:
-            raise item.error(f"unknown key {prefix + name!r}; {suggest(name, known)}")
+            meant = _SYNONYMS.get(name, name)
+            advice = f"did you mean {meant!r}?" if meant in known else suggest(name, known)
+            raise item.error(f"unknown key {prefix + name!r}; {advice}")
         _validate(item, item_rule, schema, prefix + name)
     for name in rule.get("required", ()):
         if name not in node.value:

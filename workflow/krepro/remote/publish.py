@@ -39,6 +39,7 @@ class Published:
 
     folders: int = 0  # the number of folders that were checked on their remotes
     passed_numerics: int = 0
+    no_reference: list[str] = field(default_factory=list)  # ops that numerics could not check
     not_pushed: list[str] = field(default_factory=list)  # folders whose pointers say `push: false`
     repaired: list[str] = field(default_factory=list)  # files whose blobs were missing or corrupt
     findings: list[Finding] = field(default_factory=list)
@@ -102,6 +103,7 @@ def _check_numerics(
     """Check the pulled objects of each op that has a reference, and add the outcome to `result`."""
     pulled = [state.folder for state in states if state.data.sound]
     folders = [folder for folder in pulled if workspace.ops[folder.op_path].reference]
+    result.no_reference = sorted({folder.op_path for folder in set(pulled) - set(folders)})
     subjects = select_subjects(workspace, folders, Filters())
     subjects = replace(subjects, findings=errors_in(subjects.findings))
     checked = check_before_publishing(workspace, subjects, request.jobs, progress)

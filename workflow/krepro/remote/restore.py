@@ -105,9 +105,14 @@ def _restore_version(
 
     findings = list(remotes.check_before_push([tracked]))
     if request.checks_numerics and not findings:
-        checked = _check_numerics(history, version, lock, files, request)
-        result.passed_numerics += checked.passed
-        findings = checked.findings
+        op_path = version.folder.op_path
+        committed_op = history.op(version.commit, op_path)
+        if committed_op and committed_op.reference:
+            checked = _check_numerics(history, version, lock, files, request)
+            result.passed_numerics += checked.passed
+            findings = checked.findings
+        elif op_path not in result.no_reference:
+            result.no_reference.append(op_path)
     result.findings += findings
     if errors_in(findings):
         return
@@ -125,18 +130,14 @@ def _check_numerics(
     history: History, version: Version, lock: Lock, files: dict[str, bytes], request: PublishOptions
 ) -> NumericsSummary:
     """Check a version's objects against the op's reference as it was in the version's commit."""
-    committed_op = history.op(version.commit, version.folder.op_path)
-    if committed_op is None or committed_op.reference is None:
-        return NumericsSummary()
-    with temporary_copy(history, version.commit, [committed_op.path]) as copy:
+    op_path = version.folder.op_path
+    with temporary_copy(history, version.commit, [op_path]) as copy:
         copy.fill(lock.inputs)
         copy.borrow(lock.inputs)
         if not copy.contains(version.folder.path):
             raise CheckFailedError(f"{version.folder.path}: is a link in that commit")
         write_tree(copy.root / version.folder.path, files)
-        subjects = subjects_from_lock(
-            setup_for(copy, copy.ops[committed_op.path]), version.folder, lock
-        )
+        subjects = subjects_from_lock(setup_for(copy, copy.ops[op_path]), version.folder, lock)
         require_unchanged((subject.task.setup for subject in subjects.runnable), version.commit)
         sandbox = sandbox_for(copy, is_trusted=request.is_trusted)
         return check_before_publishing(copy, subjects, request.jobs, ignore_progress, sandbox)

@@ -48,6 +48,11 @@ def read(workspace: Workspace, path: str) -> Requirements:
     return Requirements(path, text, source_digest(text.encode()), versions_in(text, path), folder)
 
 
+def normalised_name(package: str) -> str:
+    """Return a package's name in the one spelling by which pip compares names."""
+    return re.sub(r"[-_.]+", "-", package).lower()
+
+
 def versions_in(text: str, path: str) -> dict[str, str]:
     """Return the version of each package in a requirements file, by its normalised name.
 
@@ -65,7 +70,7 @@ def versions_in(text: str, path: str) -> dict[str, str]:
                 f"{path}: {line.split()[0][:60]!r} lacks `==` or a hash; "
                 "write the file with `krepro toolchain lock`"
             )
-        name = re.sub(r"[-_.]+", "-", match[1]).lower()
+        name = normalised_name(match[1])
         for producer in PRODUCERS.values():
             if name in producer.refused_packages:
                 raise KreproError(f"{path}: `{name}` {producer.refused_packages[name]}")

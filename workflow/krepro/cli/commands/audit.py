@@ -64,7 +64,7 @@ def register(menu: Menu) -> None:
     shared_flags.add_attestations(parser, "require a statement in this folder for each shard")
     parser.add_argument("--junit", metavar="FILE", help="also write the result as JUnit XML")
     shared_flags.add_filters(parser)
-    shared_flags.add_retention(parser, "the revisions for --remote, as for gc")
+    shared_flags.add_retention(parser, "other revisions, as for gc", "with --remote: check")
     parser.set_defaults(before_run=_delete_earlier_junit_file)
 
 

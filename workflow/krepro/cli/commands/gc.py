@@ -27,7 +27,7 @@ def register(menu: Menu) -> None:
         help="do not ask git's remotes whether this clone is behind",
     )
     shared_flags.add_verbose(parser)
-    shared_flags.add_retention(parser, "the revisions to keep")
+    shared_flags.add_retention(parser, "the revisions to keep", "keep")
 
 
 def run(arguments: Namespace) -> int:

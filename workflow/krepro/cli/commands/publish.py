@@ -50,6 +50,8 @@ def run(arguments: Namespace) -> int:
         summary += "; numerics were skipped"
     else:
         summary += f"; {plural(result.passed_numerics, 'object')} passed numerics"
+    if result.no_reference:
+        summary += f"; {plural(len(result.no_reference), 'op')} with no reference went unchecked"
     if result.not_pushed:
         summary += f"; {plural(len(result.not_pushed), 'folder')} not pushed, by `push: false`"
     return print_verdict(arguments.json, result.findings, summary, **json_fields(result))

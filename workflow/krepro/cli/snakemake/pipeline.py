@@ -23,6 +23,7 @@ from krepro.cli.snakemake.goal import folder_at, read_goal
 from krepro.cli.snakemake.internals import Workflow
 from krepro.cli.snakemake.quiet import hide_redundant_messages, is_user_rule
 from krepro.formats.amdgpu import TARGETS
+from krepro.model.finding import Code
 from krepro.model.workspace import Workspace
 from krepro.regen import steps
 from krepro.regen.plan import require_covered
@@ -189,7 +190,9 @@ class Pipeline:
 
     def _announce_and_begin(self, work: Work) -> None:
         """Print the plan, and save it for the jobs. If there is no work, print the summary."""
-        if work.plan.has_work or self._workflow.is_dry:
+        # Someone who has edited a toolchain expects work, and must learn why there is none.
+        expects_work = any(reason.code is Code.TOOLCHAIN_NOT_LOCKED for reason in work.plan.reasons)
+        if work.plan.has_work or expects_work or self._workflow.is_dry:
             print_status(*regeneration.plan_lines(work.plan))
         if self._workflow.is_dry:
             return

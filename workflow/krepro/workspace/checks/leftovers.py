@@ -12,6 +12,7 @@ from krepro.model.folder import MANIFEST, Folder
 from krepro.model.repairs import Regenerate, command
 from krepro.model.workspace import Workspace
 from krepro.storage.checkout import Checkout
+from krepro.workspace.checks.toolchain import check_toolchain_locks
 
 JOURNAL = "build/swap/journal.json"
 DVC_LOCK = "dvc.lock"
@@ -38,7 +39,7 @@ def check_leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterato
     """Yield the findings about the workspace as a whole.
 
     They cover the `orphaned` folders, an interrupted regeneration, a merge conflict in `dvc.lock`,
-    and ops that are not checked out.
+    a toolchain whose `.in` file was edited alone, and ops that are not checked out.
     """
     for folder in orphaned:
         if (workspace.root / folder.lock).exists():
@@ -51,6 +52,7 @@ def check_leftovers(workspace: Workspace, orphaned: Iterable[Folder]) -> Iterato
     if has_conflict_markers(workspace.read(DVC_LOCK) or b""):
         message = "holds merge conflict markers"
         yield Finding(Code.MERGE_CONFLICT, DVC_LOCK, message, Regenerate(then_pack=True))
+    yield from check_toolchain_locks(workspace)
     yield from check_missing_ops(workspace)
 
 

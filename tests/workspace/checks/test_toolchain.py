@@ -1,0 +1,24 @@
+import pytest
+
+IN_FILE = "workflow/envs/toolchain.in"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_ignored"),
+    [
+        ("flydsl==0.4.2  # older\n", True),
+        ("\ufeffflydsl == 0.4.2\r\n", True),
+        ("torch\n", True),
+        ("FlyDSL==0.5  # the same\nnumpy\n", False),
+        ("# torch\n--no-index\nflydsl>=0.1\ncolorama; sys_platform == 'win32'\n", False),
+    ],
+)
+def test_an_edit_that_was_not_locked_is_reported(empty, text, is_ignored):
+    empty.write(IN_FILE, text)
+    findings = empty.krepro("status", "--json").findings
+    assert (("toolchain-not-locked", IN_FILE) in findings) == is_ignored
+
+
+def test_a_regeneration_says_so_too(tiny):
+    tiny.write(IN_FILE, "flydsl==0.4.2\n")
+    assert "asks for flydsl 0.4.2" in tiny.sh("snakemake regen").err
