@@ -39,7 +39,9 @@ def test_on_gfx8_m0_limits_lds(bench, size, lanes_inside):
     assert bench.check("gfx803", body, [], np.where(lanes_inside > LANES, 7, 0)) is None
 
 
-@pytest.mark.parametrize(("target", "other_half"), [("gfx900", 5 << 16), ("gfx908", 0)])
+@pytest.mark.parametrize(
+    ("target", "other_half"), [("gfx900", 5 << 16), ("gfx906", 0), ("gfx908", 0)]
+)
 def test_a_load_of_16_bits_keeps_the_other_half_only_without_ecc(bench, target, other_half):
     body = """
       u32 value = 5 << 16;

@@ -197,6 +197,7 @@ SINGLE_INSTRUCTIONS = [
     ("gfx900", "v_mad_f16 %0, %1, %1, %2", "f16", [ONE_AND_A_BIT, -1], 0x55552400),
     ("gfx900", "v_mad_mix_f32 %0, %1, %2, 1.0 op_sel_hi:[1,1,1]", "f16", [2, 3], 0x40E00000),
     ("gfx900", "v_mad_mixhi_f16 %0, %1, %2, 0", "f32", [2, 3], 0x46005555),
+    ("gfx942", "v_mac_f16 %0, %1, %2", "f16", [0, 0], 0x55555555),
     ("gfx950", "v_cvt_pk_f16_f32 %0, %1, %2 clamp", "f32", [-3, 7], 0x3C000000),
     ("gfx1030", "v_add_f16 %0, %1, %2", "f16", [1, 2], 0x55554200),
     ("gfx1250", "v_add_max_i32 %0, %1, %2, %3", "i32", [2**31 - 1, 9, 5], 0x7FFFFFFF),
@@ -258,6 +259,20 @@ def test_a_wave_can_wait_for_its_clocks(bench, target):
       while (__builtin_readsteadycounter() < later);
       AT(i32, out) = 1;"""
     assert bench.check(target, body, [], 0 * LANES + 1) is None
+
+
+def test_a_result_that_depends_on_the_clock_fails(bench):
+    body = "AT(i32, out) = __builtin_readcyclecounter() >> 16;"
+    assert "s_memtime" in bench.check("gfx942", body, [], 0 * LANES)
+
+
+def test_a_packed_conversion_does_not_ignore_the_rounding_mode(bench):
+    body = """
+      u32 pair;
+      __asm__ volatile("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 4), 15\\nv_cvt_pk_f16_f32 %0, %1, %1"
+                       : "=v"(pair) : "v"(1.0009f));
+      AT(u32, out) = pair;"""
+    assert "not modelled" in bench.check("gfx950", body, [], 0 * LANES + 0x3C013C01)
 
 
 @pytest.mark.parametrize("target", ["gfx1030", "gfx1201"])

@@ -75,7 +75,8 @@ _CDNA5 = replace(
 # gfx13, for which AMD has published no manual.
 _CHIPS = {
     r"gfx8\d\d": _GFX8,
-    r"gfx90[02469c]|gfx9-generic": _GFX9,
+    r"gfx90[0249c]|gfx9-generic": _GFX9,
+    r"gfx906": replace(_GFX9, has_ecc=True),
     r"gfx908": replace(_GFX9, agprs=Agprs.OWN_FILE, has_ecc=True),
     r"gfx90a": replace(_CDNA, flushes_in_products=True),
     r"gfx94[012]|gfx9-4-generic": replace(_CDNA, has_fnuz_floats=True),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from krepro.engines.machine.chips import Agprs, Chip
-from krepro.engines.machine.instructions.machine import CLOCK, MODE, SPARE_SGPR, Machine
+from krepro.engines.machine.instructions.machine import MODE, SPARE_SGPR, Machine
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.steps import Step, constant, register
 
@@ -99,7 +99,6 @@ class KernelDescriptor:
     ) -> Iterator[Step]:
         """Yield the steps that give a wave's scalar registers their first values."""
         yield machine.move(MODE, constant(self._initial_mode(machine.chip)))
-        yield machine.move(CLOCK, constant(0, words=2))
         for number, word in enumerate(self._user_words(addresses, arguments)):
             yield machine.move(register(number), constant(word))
         yield from self._system_steps(machine)

@@ -208,9 +208,10 @@ def _output(
 def _clears_the_high_half(machine: Machine, instruction: Instruction) -> bool:
     """Return whether an instruction with a 16-bit result writes its whole register.
 
-    All do on gfx8, and none from gfx10 on. On gfx9, those with a short encoding and the legacy forms do.
+    All do on gfx8, and none from gfx10 on. On gfx9, those with a short encoding and the legacy forms do,
+    except `v_mac_f16`.
     """
-    if machine.chip.major == 9:
+    if machine.chip.major == 9 and not instruction.name.startswith("v_mac_f16"):
         return bool(instruction.encoding) or "_legacy_" in instruction.name
     return machine.chip.major == 8
 

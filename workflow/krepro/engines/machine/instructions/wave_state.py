@@ -25,7 +25,8 @@ _M0 = steps.register(steps.M0)
 _INDEXED_OPERANDS = {"SRC0": 1, "SRC1": 2, "SRC2": 4, "DST": 8}  # their bits in M0, from bit 12 on
 
 # Time is not modelled. Each wave has a clock that advances by this much whenever it is read.
-_TICKS_PER_READ = 1000
+# The clock starts as garbage, so that a result which depends on it differs between runs.
+_TICKS_PER_READ = 1009
 _CLOCK_WORDS = {"SHADER_CYCLES": 0, "SHADER_CYCLES_LO": 0, "SHADER_CYCLES_HI": 1}
 _CLUSTER_ID = ("IB_STS2", 6, 4)  # gfx1250's, which is 0 for a workgroup that is in no cluster
 
