@@ -230,7 +230,7 @@ class Project:
         )
 
     def compile(self, **goal):
-        """What the compile step alone makes, by name. Nothing is vetted or recorded."""
+        """Return the compile step's results by name. Nothing is validated or recorded."""
         work = self.prepare(**goal)
         results = self.compilation(work).compile(work.plan.tasks)
         return {getattr(result, "built", result).name: result for result in results}

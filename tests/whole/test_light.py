@@ -158,7 +158,7 @@ def test_a_clone_is_told_to_pull_and_then_packs_the_same_shards(frozen, light, t
     ],
 )
 def test_an_absent_package_is_an_error_with_its_repair(frozen, light, command, module):
-    if command == "attest":  # or its failure would also displace them, and say so
+    if command == "attest":  # or its failure would also quarantine them, and say so
         shutil.rmtree(frozen / "build/attestations")
     outcome = light(frozen, f"{command} --json")
     assert (outcome.code, outcome.json["ok"]) == (2, False)

@@ -1,4 +1,4 @@
-"""`python -m krepro`."""
+"""Run the command line as `python -m krepro`."""
 
 import sys
 

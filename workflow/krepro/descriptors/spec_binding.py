@@ -37,7 +37,7 @@ def find_bindings(
 
 
 def _agrees(in_spec: object, shipped: object, vocabulary: Json, binds_null: bool) -> bool:
-    """Return whether upstream, which translates only strings, reads the shipped value in a spec."""
+    """Return whether a spec's value equals the shipped one after upstream's string translation."""
     if in_spec is None:
         return binds_null
     if isinstance(in_spec, str):

@@ -176,7 +176,7 @@ def _score_delimiter(lines: list[Line]) -> tuple[bool, int]:
 
 
 def _is_header(line: Line, width: int) -> bool:
-    """Return whether a line has at least `width` cells, and only names in those not empty."""
+    """Return whether a line has at least `width` cells, each of them empty or a column name."""
     return len(line.cells) >= width and all(_COLUMN.fullmatch(cell) for cell in line.cells if cell)
 
 

@@ -282,5 +282,5 @@ def _digest_line_of(hit: Hit) -> _DigestLine:
 
 
 def _git_search_text(digests: Collection[str]) -> str | None:
-    """Return the only digest, or None if there are several: git searches for one text at a time."""
+    """Return the digest for git to search for, or None unless there is exactly one."""
     return min(digests) if len(digests) == 1 else None

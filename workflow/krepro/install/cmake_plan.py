@@ -116,7 +116,7 @@ def _is_disabled_by_family(op: Op, disabled: Sequence[str]) -> bool:
 
 
 def _exported_variables(workspace: Workspace, shipped: Selection) -> dict[str, list[str]]:
-    """Return the architectures that ship for each family and op, by upstream's variable for them."""
+    """Return upstream's CMake variable for each family and op, with the architectures that ship."""
     exports: dict[str, list[str]] = {_arches_variable(family): [] for family in PRODUCERS_BY_FOLDER}
     for op in workspace.ops.values():
         arches = []

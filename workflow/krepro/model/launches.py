@@ -198,7 +198,7 @@ def _require_compatible_types(traced: Parameter, declared: Parameter) -> None:
 
 
 def _type_class(kind: str) -> tuple[int, bool]:
-    """Return what two compatible types share: the size, and whether the type is `f32` or `f64`.
+    """Return a type's compatibility key: its size, and whether it is `f32` or `f64`.
 
     A traced integer has no sign, and C passes a half or a GPU address as an integer.
     """

@@ -1,4 +1,4 @@
-"""Decide whether an object that `op.yaml` pins stays, although its compile gave other bytes.
+"""Decide whether to keep a pinned object when its compile gives different bytes.
 
 A pin is valid only for the sources that the pinned object was built from. The lock normally
 records those sources, but the lock may be in conflict, lost or not yet written.

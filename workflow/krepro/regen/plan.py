@@ -55,7 +55,7 @@ class FolderPlan:
         return self.state.folder
 
     def read_object(self, workspace: Workspace, built: BuiltObject) -> bytes:
-        """Return the bytes of a recorded object that stays, and raise if they are gone."""
+        """Return the bytes of a recorded object that is reused, and raise if they are missing."""
         if self.op.is_pinned(self.folder.target, built):
             return pins.read_pinned_object(workspace, self.op, self.folder, built.name)
         content = find_stored_object(workspace, self.folder, built.file, built.sha256)

@@ -214,7 +214,7 @@ def _remove_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
 
 
 def _back_up_irreplaceable_objects(workspace: Workspace, new: NewFolder, lock: Lock) -> None:
-    """Save a spare copy of each imported, kept or pinned object, since no compile can replace it.
+    """Save a backup copy of each imported, kept or pinned object, since no compile can replace it.
 
     Until such an object is published, `git clean -x` would delete every other copy.
     """

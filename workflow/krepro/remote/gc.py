@@ -1,4 +1,4 @@
-"""Run `krepro gc`: plan what each remote can lose, and then delete it if asked to.
+"""Run `krepro gc`: plan which blobs to delete from each remote, and delete them if asked to.
 
 A version of a folder is freed only if no kept revision has it and its commit can rebuild it. A file
 is deleted only if no listing that stays on the remote names it. So the folders of other projects
@@ -46,7 +46,7 @@ def collect_garbage(
     checks_for_unfetched_refs: bool = True,
     progress: Progress = ignore_progress,
 ) -> GcResult:
-    """Plan what each remote of the workspace can lose, and delete it if `deletes` is set.
+    """Plan which blobs to delete from each remote, and delete them if `deletes` is set.
 
     With `is_exclusive`, the user states that no other project uses the remotes. With
     `checks_for_unfetched_refs`, git's remotes are asked whether this clone has all of their

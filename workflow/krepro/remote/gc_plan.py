@@ -1,4 +1,4 @@
-"""Plan which blobs one remote can lose. Planning only reads from the remote."""
+"""Plan which blobs to delete from one remote. Planning only reads from the remote."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

@@ -26,7 +26,7 @@ def read_from_folder(workspace: Workspace, folder: Folder, file: str, digest: st
 def find_stored_object(
     workspace: Workspace, folder: Folder, file: str, digest: str, *, search: bool = False
 ) -> bytes | None:
-    """Return an object from its folder, DVC's cache, a local remote or its spare copy, or None.
+    """Return an object from its folder, DVC's cache, a local remote or its backup copy, or None.
 
     In DVC's stores, only the version of the folder that its pointer names is tried. With `search`,
     which is meant for objects that cannot be compiled again, every stored folder is tried.

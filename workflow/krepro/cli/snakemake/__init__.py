@@ -1,4 +1,4 @@
-"""What a Snakefile and krepro's rules import."""
+"""Connect Snakemake to krepro. A Snakefile and krepro's rules import this package."""
 
 from krepro import bundled
 from krepro.cli.snakemake.pipeline import Pipeline

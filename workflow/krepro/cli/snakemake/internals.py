@@ -1,4 +1,4 @@
-"""The only module that touches Snakemake's internals.
+"""Wrap Snakemake's internals, so that no other module depends on them.
 
 Snakemake's public interface gives a Snakefile its config, its rules and its handlers. krepro plans
 from content and not from file times, so it must also know what the command line forces, whether

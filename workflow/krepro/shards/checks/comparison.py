@@ -220,7 +220,7 @@ class _Comparison:
         self._result.findings.append(as_finding(fault, path, repair))
 
     def _find_foreign(self, present: set[str]) -> set[str]:
-        """Return the paths that packing again would leave in a user's folder, as findings show them."""
+        """Return the display paths of the foreign files and folders that `pack` would not remove."""
         ledger = read_ledger(self._output)
         paths: set[str] = set()
         for name in present:

@@ -54,7 +54,7 @@ def compare_descriptor_root(
 def _find_unselected(
     workspace: Workspace, selection: Selection, extra: FilesOnDisk, ledger: Ledger
 ) -> tuple[list[Folder], list[Folder]]:
-    """Return the unselected folders that are in the root, and those with no valid lock to tell by.
+    """Return the unselected folders that are in the root, and those that lack a valid lock.
 
     A folder is in the root if one of its files is among `extra`, and that file is in the ledger or
     has the right bytes.

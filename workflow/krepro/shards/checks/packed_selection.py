@@ -21,7 +21,7 @@ from krepro.workspace.selection import Selection, select
 
 @dataclass(frozen=True)
 class PackedSelection:
-    """What a tree holds of a workspace."""
+    """The shards and folders of a workspace that a packed tree contains."""
 
     # The selected shards with every folder that is in them. Its flags pack the whole tree again.
     selection: Selection
@@ -32,7 +32,7 @@ class PackedSelection:
 
 @dataclass(frozen=True)
 class _Evidence:
-    """What shows which folders are in one shard. Paths are relative to the shard."""
+    """The files that show which folders are in one shard. Paths are relative to the shard."""
 
     listed: set[str]  # files that the ledger or this workspace's receipt lists
     unlisted: dict[str, Path]  # other files, which count only if they have the right bytes

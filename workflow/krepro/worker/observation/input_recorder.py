@@ -225,7 +225,7 @@ class InputRecorder:
             self._record_lookup(folder)
 
     def _record_hidden(self, name: str, access: Access) -> bool:
-        """Return whether the compile may use a hidden name, which holds only for its own bytecode."""
+        """Return whether the compile may access a hidden path. Only bytecode that it wrote is allowed."""
         if is_bytecode(name) and access in (Access.MAKE_FOLDER, Access.CREATE, Access.REPLACE):
             self._written.add(name)
         return name in self._written

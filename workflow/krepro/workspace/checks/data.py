@@ -200,7 +200,7 @@ class _DataCheck:
         """The repair that creates the folder again without a remote.
 
         That is a regeneration if the op has a source, or if every imported object has a usable
-        spare copy. Otherwise the objects must be imported again.
+        backup copy. Otherwise the objects must be imported again.
         """
         if self._lock.recipe.has_source:
             return regenerate(self._folder)

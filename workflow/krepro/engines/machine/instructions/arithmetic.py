@@ -1,4 +1,4 @@
-"""Lower the instructions that are one row of the tables, which is any that no other family claims."""
+"""Lower the instructions that map to one row of the tables. This is the default family."""
 
 import re
 from collections.abc import Iterator

@@ -84,7 +84,7 @@ class Product:
 
 
 def _encode_places(lane: Array, bit: Array) -> Array:
-    """Return each element's first bit among all of an operand's words, given that among its lane's."""
+    """Convert each element's lane and bit offset to a bit offset within the whole operand."""
     word = bit // 32 * 64 + lane
     return (word * 32 + bit % 32).astype(np.uint32)
 

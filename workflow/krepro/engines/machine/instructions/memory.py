@@ -121,7 +121,7 @@ def _take_address_flags(machine: Machine, instruction: Instruction, space: Space
 
 
 def _counted_as_store(machine: Machine, step: Step) -> Step:
-    """Return an access that has no result in its right queue. From gfx10 on, those have their own."""
+    """Return the step, moved from the vector load queue to the store queue on gfx10 and later."""
     if machine.chip.major >= 10 and step.queue == Queue.VECTOR_LOADS:
         return step._replace(queue=Queue.VECTOR_STORES)
     return step

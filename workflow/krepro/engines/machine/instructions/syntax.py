@@ -46,7 +46,7 @@ class ParsedOperand:
 
     @property
     def untyped(self) -> Operand:
-        """The operand for the registers as they are, or for the number as one word."""
+        """The operand with no type applied: its registers, or its constant as a 32-bit word."""
         return self.value if isinstance(self.value, Operand) else self.read_as("U32")
 
     @property
@@ -197,5 +197,5 @@ def _bits_of(number: int | float, row_type: str) -> int:
 
 
 def signed_32_bits(word: int) -> int:
-    """Return the number with a sign that a word stands for."""
+    """Return a 32-bit word as a signed integer."""
     return (word ^ 1 << 31) - (1 << 31)

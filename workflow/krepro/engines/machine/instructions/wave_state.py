@@ -122,7 +122,7 @@ def _lower_clock(machine: Machine, instruction: Instruction, match: re.Match[str
 
 
 def _lower_message(machine: Machine, instruction: Instruction, _: re.Match[str]) -> list[Step]:
-    """Lower a message that has an answer."""
+    """Lower `s_sendmsg_rtn`, which sends a message and returns a value."""
     message = instruction.modifiers.pop("sendmsg", "")
     if message == "MSG_RTN_GET_REALTIME":
         return _read_clock(machine, instruction.operands[0].untyped, Queue.SCALAR_LOADS)

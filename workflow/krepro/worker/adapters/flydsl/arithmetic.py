@@ -35,7 +35,7 @@ def defining_operation(value: Any) -> Any | None:
 
 
 def strip_wide_casts(value: Any) -> Any:
-    """Return the value from which this one was made by casts between wide types, or this one."""
+    """Return a value with any casts between wide integer types removed."""
     while source := defining_operation(value):
         if source.name.removeprefix("arith.") not in _CASTS:
             break

@@ -168,5 +168,5 @@ def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _is_certainly_a_bug(error: BaseException) -> bool:
-    """Return whether a builder's error cannot come from the lack of a kernel's results."""
+    """Return whether a builder's error would occur even if its kernels had really run."""
     return isinstance(error, MemoryError | NameError) or "stop_after_launch" in str(error)

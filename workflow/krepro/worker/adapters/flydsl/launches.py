@@ -145,7 +145,7 @@ class _LauncherReader:
         return Parameter(name, (("", scalar),))
 
     def _describe_passed(self, operands: list[tuple[Any, Parameter]]) -> Iterator[tuple[str, str]]:
-        """Yield each kernel parameter's name and value, unless it gets the launcher's same-named one."""
+        """Yield each kernel parameter's name and value, skipping launcher arguments of the same name."""
         reader = ExpressionReader(lambda value: _find_name(self._first_named_parameters, value))
         for value, parameter in operands:
             description = reader.describe(value)
