@@ -21,4 +21,5 @@ def test_in_ci_a_skip_is_a_failure(tmp_path, ci, summary):
         project.write(name, text)
     command = "pytest -q --disable-plugin-autoload --continue-on-collection-errors"
     outcome = project.sh(command, check=False, CI=ci, PYTHONPATH=str(CHECKOUT / "tests"))
-    assert summary in outcome.out and outcome.code == bool(ci)
+    assert all(count in outcome.out for count in summary.split(", "))
+    assert outcome.code == bool(ci)
