@@ -273,6 +273,8 @@ def test_a_packed_conversion_does_not_ignore_the_rounding_mode(bench):
                        : "=v"(pair) : "v"(1.0009f));
       AT(u32, out) = pair;"""
     assert "not modelled" in bench.check("gfx950", body, [], 0 * LANES + 0x3C013C01)
+    truncating = body.replace("v_cvt_pk_f16_f32", "v_cvt_pkrtz_f16_f32")
+    assert bench.check("gfx950", truncating, [], 0 * LANES + 0x3C003C00) is None
 
 
 @pytest.mark.parametrize("target", ["gfx1030", "gfx1201"])

@@ -65,7 +65,8 @@ def lock(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
     from krepro.setup import lock_toolchains
 
-    files = [Path(file).resolve() for file in arguments.files]
+    # A `.in` file may be a link, and its requirements file still belongs beside that link.
+    files = [Path(file).parent.resolve() / Path(file).name for file in arguments.files]
     results = list(lock_toolchains.lock(Workspace.find(), files))
     if arguments.json:
         print_json({"ok": True, "locks": [vars(result) for result in results]})

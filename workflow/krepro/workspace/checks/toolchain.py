@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from krepro.errors import KreproError
 from krepro.formats.text import decode
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.repairs import command
@@ -11,9 +12,11 @@ from krepro.model.workspace import Workspace
 from krepro.toolchain import requirements
 from krepro.toolchain.setup import requirement_files
 
-# A package with no version or an exact one. Ranges, markers and options are left to uv.
+# A package with no version, or with an exact one of digits and dots. This check must raise no false
+# alarm, so it leaves ranges, pre-releases, markers, files and options to uv.
 _SIMPLE_REQUIREMENT = re.compile(
-    r"(?m)^[ \t]*(\w[\w.-]*)(?:\[.*?\])?[ \t]*(?:==[ \t]*([\w.+!-]+))?[ \t]*(?:#.*)?$"
+    r"""(?mx) ^[ \t]* (?!\S*\.(?:whl|zip|gz)\b) (\w[\w.-]*) (?:\[.*?\])? [ \t]*
+    (?: == [ \t]* ([\d.]+) )? [ \t]* (?:\#.*)? $"""
 )
 
 
@@ -24,11 +27,12 @@ def check_toolchain_locks(workspace: Workspace) -> Iterator[Finding]:
     """
     for path in requirement_files(workspace):
         source = f"{posixpath.splitext(path)[0]}.in"
-        content = workspace.read(source)
-        if content is None or workspace.read(path) is None:
-            continue
-        locked = requirements.read(workspace, path).versions
-        for name, wanted in _SIMPLE_REQUIREMENT.findall(decode(content, source)):
+        try:
+            text = decode(workspace.read(source) or b"", source)
+            locked = requirements.read(workspace, path).versions if text else {}
+        except (KreproError, OSError):
+            continue  # the commands that need such a file report it, and the others must go on
+        for name, wanted in _SIMPLE_REQUIREMENT.findall(text.replace("\\\n", " ")):
             version = locked.get(requirements.normalised_name(name))
             if version is None or (wanted and not _satisfies(version, wanted)):
                 asked = f"{name} {wanted}".strip()
@@ -43,7 +47,6 @@ def check_toolchain_locks(workspace: Workspace) -> Iterator[Finding]:
 
 def _satisfies(version: str, wanted: str) -> bool:
     """Return whether a version matches `==wanted`, which ignores trailing zeros and a local label."""
-    if "+" not in wanted:
-        version = version.partition("+")[0]
+    version = version.partition("+")[0]
     trailing_zeros = re.compile(r"(\.0)+$")
     return trailing_zeros.sub("", version) == trailing_zeros.sub("", wanted)

@@ -35,6 +35,8 @@ _WITH_A_SIGNED_CONSTANT = re.compile(r"s_\w+k_(\w+_)?i32")
 _RELATIVE_MOVE = re.compile(r"[sv]_movrel(?P<source>s?)(?P<destination>d?)_")
 # These rows are a single operation of the host, which can therefore round them in any mode.
 _EXACTLY_ROUNDED = re.compile(r"v_(add|sub|mul|fma)_f(32|64)")
+# These conversions always round towards zero, whatever the mode.
+_TRUNCATING = re.compile(r"v_cvt_([iu](16|32)_f(16|32|64)|pkrtz_f16_f32)")
 
 # The fields that SDWA can select, each as its first bit and its size.
 _FIELDS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)}
@@ -47,7 +49,8 @@ def find_row(machine: Machine, name: str, instruction: Instruction) -> tuple[Row
     For a float, `clamp` is a flag. An integer instruction that saturates has a row of its own.
     """
     row = machine.library.row(name)
-    flags = Flag.FOLLOWS_ROUNDING_MODE if _EXACTLY_ROUNDED.fullmatch(name) else Flag.NONE
+    is_right_in_every_mode = _EXACTLY_ROUNDED.fullmatch(name) or _TRUNCATING.fullmatch(name)
+    flags = Flag.FOLLOWS_ROUNDING_MODE if is_right_in_every_mode else Flag.NONE
     if row.result_type.startswith(("F", "BF")):
         if instruction.take_flag("clamp"):
             flags |= Flag.CLAMPS

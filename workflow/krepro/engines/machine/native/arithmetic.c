@@ -107,7 +107,8 @@ static void run_compute(Wave *wave, const Step *step) {
   const Operand *out = apply_index(wave, &step->out[0], 3, &indexed);
   // A conversion to a pair of floats, or to a small float, rounds although its result is plain bits.
   bool may_round_into_bits = !is_float(out) && out->meaning != AS_MASK && is_float(&step->in[0]);
-  if (mode & ROUNDING && may_round_into_bits) fail(wave, UNMODELLED, 0, NO_STEP);
+  if (mode & ROUNDING && may_round_into_bits && !(step->flags & FOLLOWS_ROUNDING_MODE))
+    fail(wave, UNMODELLED, 0, NO_STEP);
   if (mode & ROUNDING && is_float(out)) run_with_rounding(wave, step, &results, in, count);
   else ((Operation *)step->detail)(&results, in, count, mode);
   if (is_float(out)) finish_floats(wave, step, &results, count);
