@@ -84,7 +84,7 @@ def two_cores(scratch: Path) -> Iterator[Result]:
 
 
 def against_the_release(scratch: Path) -> Iterator[Result]:
-    """A cold `make` of the FlyDSL ops, against the first release's, once each is set up."""
+    """A cold `make` of the FlyDSL ops, against that of a baseline commit, once each is set up."""
     checkouts = [clone(scratch / "now"), clone(scratch / "released")]
     run(f"git checkout -q {FIRST_RELEASE}", checkouts[1])
     for checkout in checkouts:
@@ -96,4 +96,4 @@ def against_the_release(scratch: Path) -> Iterator[Result]:
 
     ours, theirs = medians(*(functools.partial(make, each) for each in checkouts), rounds=2)
     detail = f"{ours:.0f} s against {theirs:.0f} s"
-    yield Result("cold make / that of the first release", ours / theirs, 0.9, detail)
+    yield Result("cold make / that of the baseline", ours / theirs, 0.9, detail)

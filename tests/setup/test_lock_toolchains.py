@@ -69,3 +69,11 @@ def test_an_untested_release_is_installed_on_request(project):
     project.krepro("toolchain", "lock")
     assert "installed" in project.krepro("toolchain", "install", "--untested").out
     assert "verified" in project.krepro("toolchain", "install").out
+
+
+def test_linked_files_stay_links_and_the_workspace_gets_the_new_versions(project):
+    for name in ("toolchain.in", "toolchain.lock"):
+        project.sh(f"cd workflow/envs && mv {name} real-{name} && ln -s real-{name} {name}")
+    assert project.krepro("toolchain", "lock", IN_FILE).code == 0
+    assert (project / REQUIREMENTS).is_symlink()
+    assert "flydsl==0.9.0" in (project / REQUIREMENTS).read_text()

@@ -9,6 +9,8 @@ IN_FILE = "workflow/envs/toolchain.in"
         ("flydsl==0.4.2  # older\n", True),
         ("\ufeffflydsl == 0.4.2\r\n", True),
         ("torch\n", True),
+        ("torch==2.9.0+rocm6.4\n", True),
+        ("a[x]; os_name == 'nt'  # [win]\ntoy.tar.bz2\nflydsl==v0.05\n", False),
         ("FlyDSL==0.5  # the same\nnumpy\n", False),
         ("# torch\n--no-index\nflydsl>=0.1\ncolorama; sys_platform == 'win32'\n", False),
         ("-f \\\n  wheels\ntoy-1.0-py3-none-any.whl\nflydsl==0.5-rc1\n", False),

@@ -42,7 +42,7 @@ def lock(workspace: Workspace, files: Sequence[Path]) -> Iterator[Locked]:
         versions = requirements.versions_in(content.decode(), source_name)
         has_changed = content != read_if_present(output)
         if has_changed:
-            write_atomically(output, content)
+            write_atomically(output.resolve(), content)  # a link stays a link
         yield Locked(output_name, has_changed, versions)
 
 
@@ -53,7 +53,7 @@ def _list_outputs(workspace: Workspace, files: Sequence[Path]) -> list[Path]:
     `.lock` file beside it.
     """
     known = [workspace.root / name for name in requirement_files(workspace)]
-    known_by_stem = {path.with_suffix(""): path for path in known}
+    known_by_stem = {path.parent.resolve() / path.stem: path for path in known}
     if not files:
         return list(known_by_stem.values())
     outputs = []

@@ -12,11 +12,11 @@ from krepro.model.workspace import Workspace
 from krepro.toolchain import requirements
 from krepro.toolchain.setup import requirement_files
 
-# A package with no version, or with an exact one of digits and dots. This check must raise no false
-# alarm, so it leaves ranges, pre-releases, markers, files and options to uv.
+# A package with no version or an exact one. This check must raise no false alarm, so it leaves
+# ranges, markers, files and options to uv.
 _SIMPLE_REQUIREMENT = re.compile(
-    r"""(?mx) ^[ \t]* (?!\S*\.(?:whl|zip|gz)\b) (\w[\w.-]*) (?:\[.*?\])? [ \t]*
-    (?: == [ \t]* ([\d.]+) )? [ \t]* (?:\#.*)? $"""
+    r"""(?mx) ^[ \t]* (?!\S*\.(?:whl|zip|tar|tgz)\b) (\w[\w.-]*) (?:\[[\w,.\ -]*\])? [ \t]*
+    (?: == [ \t]* ([\w.+!-]+) )? [ \t]* (?:\#.*)? $"""
 )
 
 
@@ -34,7 +34,9 @@ def check_toolchain_locks(workspace: Workspace) -> Iterator[Finding]:
             continue  # the commands that need such a file report it, and the others must go on
         for name, wanted in _SIMPLE_REQUIREMENT.findall(text.replace("\\\n", " ")):
             version = locked.get(requirements.normalised_name(name))
-            if version is None or (wanted and not _satisfies(version, wanted)):
+            if version is None or (
+                wanted and _release_numbers(version) != _release_numbers(wanted)
+            ):
                 asked = f"{name} {wanted}".strip()
                 message = (
                     f"asks for {asked}, but {path} has {version or 'no such package'}; "
@@ -45,8 +47,13 @@ def check_toolchain_locks(workspace: Workspace) -> Iterator[Finding]:
                 yield warning(Code.TOOLCHAIN_NOT_LOCKED, source, message, repair)
 
 
-def _satisfies(version: str, wanted: str) -> bool:
-    """Return whether a version matches `==wanted`, which ignores trailing zeros and a local label."""
-    version = version.partition("+")[0]
-    trailing_zeros = re.compile(r"(\.0)+$")
-    return trailing_zeros.sub("", version) == trailing_zeros.sub("", wanted)
+def _release_numbers(version: str) -> list[int]:
+    """Return the numbers of a version's release, such as [2, 9] for `2.9.0rc1+cpu`.
+
+    The rest of a version has many spellings, and comparing those could raise a false alarm.
+    """
+    release = re.match(r"v?(?:\d+!)?([\d.]*)", version)
+    numbers = [int(part) for part in release[1].split(".") if part] if release else []
+    while numbers and numbers[-1] == 0:
+        numbers.pop()
+    return numbers

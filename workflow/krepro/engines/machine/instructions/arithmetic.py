@@ -36,7 +36,7 @@ _RELATIVE_MOVE = re.compile(r"[sv]_movrel(?P<source>s?)(?P<destination>d?)_")
 # These rows are a single operation of the host, which can therefore round them in any mode.
 _EXACTLY_ROUNDED = re.compile(r"v_(add|sub|mul|fma)_f(32|64)")
 # These conversions always round towards zero, whatever the mode.
-_TRUNCATING = re.compile(r"v_cvt_([iu](16|32)_f(16|32|64)|pkrtz_f16_f32)")
+_TRUNCATING = re.compile(r"v_cvt_([iu](16|32)_f(16|32|64)|pkrtz_f16_f32|pk_[iu]16_f32)")
 
 # The fields that SDWA can select, each as its first bit and its size.
 _FIELDS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)}
