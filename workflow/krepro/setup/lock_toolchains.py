@@ -42,7 +42,7 @@ def lock(workspace: Workspace, files: Sequence[Path]) -> Iterator[Locked]:
         versions = requirements.versions_in(content.decode(), source_name)
         has_changed = content != read_if_present(output)
         if has_changed:
-            write_atomically(output.resolve(), content)  # a link stays a link
+            write_atomically(Path(os.path.realpath(output)), content)  # a link stays a link
         yield Locked(output_name, has_changed, versions)
 
 

@@ -52,7 +52,7 @@ def _release_numbers(version: str) -> list[int]:
 
     The rest of a version has many spellings, and comparing those could raise a false alarm.
     """
-    release = re.match(r"v?(?:\d+!)?([\d.]*)", version)
+    release = re.match(r"[vV]?(?:\d+!)?([\d.]*)", version)
     numbers = [int(part) for part in release[1].split(".") if part] if release else []
     while numbers and numbers[-1] == 0:
         numbers.pop()
