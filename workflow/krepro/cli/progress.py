@@ -108,10 +108,12 @@ def _new_bar(title: str, counts: str, share: float) -> "tqdm[NoReturn]":
         # A line that wraps cannot be redrawn.
         columns = os.get_terminal_size(sys.stderr.fileno()).columns or _WIDEST_LINE
         width, seconds, least_share = min(columns - 1, _WIDEST_LINE), 0, 0.0
+        smoothing = 0.01
     else:
         layout = f"{title}: {{desc}}, {{remaining}} left"
         width, seconds = _WIDEST_LINE, _SECONDS_BETWEEN_LOG_LINES
         least_share = _SHARE_BETWEEN_LOG_LINES
+        smoothing = 0.7
     return tqdm(
         desc=counts,
         total=1,
@@ -123,7 +125,7 @@ def _new_bar(title: str, counts: str, share: float) -> "tqdm[NoReturn]":
         mininterval=seconds,
         delay=seconds,
         miniters=least_share,
-        smoothing=0,
+        smoothing=smoothing,  # the weight of the latest update, so that recent speed counts most
         leave=False,
     )
 
