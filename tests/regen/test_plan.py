@@ -24,6 +24,7 @@ def test_a_new_row_compiles_one_object_even_with_no_cache(built):
     assert counts(built.regenerate()) == (1, 0, 4)
 
 
+@pytest.mark.long
 def test_names_build_only_those_objects_and_the_rest_stays_stale(tiny):
     before = objects(tiny)
     tiny.write("rocke/k/factor.py", "VALUE = 2\n")

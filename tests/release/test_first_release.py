@@ -7,6 +7,8 @@ import json
 import re
 import shutil
 
+import pytest
+
 from krepro.common.digests import sha256
 from support import SHARDS, counts
 from support.answers import lost
@@ -29,6 +31,7 @@ def test_commands_give_the_exit_codes_and_json_of_the_release(frozen, toolchain)
     assert frozen.dirty() == ""
 
 
+@pytest.mark.long
 def test_a_consumer_pulls_and_packs_the_same_shards(frozen, tmp_path):
     clone = frozen.clone(tmp_path / "consumer")
     clone.env["KREPRO_TOOLCHAIN_DIR"] = str(tmp_path / "none")

@@ -423,6 +423,7 @@ def test_a_publish_waits_for_a_gc_and_then_puts_back_what_that_deleted(versions,
     assert stored(versions) >= versions.blobs[3]
 
 
+@pytest.mark.long
 def test_a_folder_that_a_colleague_published_unchanged_stays_too(packed, tmp_path):
     publish(packed, 2)
     colleague = packed.clone(tmp_path / "colleague")

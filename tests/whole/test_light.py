@@ -118,6 +118,7 @@ def test_a_consumers_command_answers_as_in_a_full_install(frozen, light, command
         (f"echo >>{OBJECT}", "data-damaged", f"rm {OBJECT} && dvc pull --force {FOLDER}.dvc"),
     ],
 )
+@pytest.mark.long
 def test_without_dvc_the_advice_for_bad_data_is_to_pull(frozen, light, harm, code, repair):
     frozen.sh(f"rm -r build/attestations .dvc/cache && {harm}")
     for command in ("gate", "pack", "status", "audit"):

@@ -9,6 +9,7 @@ from support import REQUIREMENTS
 OP = "rocke/k"
 
 
+@pytest.mark.long
 def test_uncommitted_inputs_are_not_attested(built):
     built.append("params.yaml", "# an edit\n")
     outcome = built.krepro("attest")

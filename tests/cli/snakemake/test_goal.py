@@ -22,6 +22,7 @@ def two_stale(packed):
     ("words", "compiled"),
     [("regen -F", 4), ("regen -R compile", 4), (f"-f {POINTER}", 3), (f"regen -R {POINTER}", 3)],
 )
+@pytest.mark.long
 def test_forcing_compiles_again(packed, words, compiled):
     packed.sh(f"snakemake {words}")
     assert counts(packed.last_regeneration)[:2] == (compiled, 0)
@@ -57,6 +58,7 @@ def test_a_failure_leaves_the_named_pointer_where_it_was(tiny):
         ("publish --config names=add_t64", "published whole"),
     ],
 )
+@pytest.mark.long
 def test_a_slip_is_refused_and_regenerates_nothing(frozen, words, cause):
     outcome = frozen.sh(f"snakemake {words}", check=False)
     assert outcome.code == 2 and cause in outcome.err
