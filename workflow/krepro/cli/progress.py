@@ -24,15 +24,15 @@ _WIDEST_LINE = 80
 @contextlib.contextmanager
 def show_progress(title: str, *, is_verbose: bool) -> Iterator[Progress]:
     """Show the progress of work in this process, which calls the yielded function for each item."""
-    standing: ProgressSnapshot | None = None
+    snapshot: ProgressSnapshot | None = None
 
     def on_step(step: Step) -> None:
-        nonlocal standing
+        nonlocal snapshot
         print_step(step, is_verbose=is_verbose)
-        failed = (standing.failed if standing else 0) + step.has_failed
-        standing = ProgressSnapshot(step.done, step.total, failed, step.done / step.total)
+        failed = (snapshot.failed if snapshot else 0) + step.has_failed
+        snapshot = ProgressSnapshot(step.done, step.total, failed, step.done / step.total)
 
-    with contextlib.nullcontext() if is_verbose else poll_progress(title, lambda: standing):
+    with contextlib.nullcontext() if is_verbose else poll_progress(title, lambda: snapshot):
         yield on_step
 
 
@@ -75,21 +75,21 @@ class _Meter:
         self._title = title
         self._bar: tqdm[NoReturn] | None = None
 
-    def update(self, standing: ProgressSnapshot | None) -> None:
+    def update(self, snapshot: ProgressSnapshot | None) -> None:
         """Show how far the work is, or remove the bar if nothing is in progress."""
-        if standing is None or standing.done in (0, standing.total):
+        if snapshot is None or snapshot.done in (0, snapshot.total):
             self._close()
             return
-        if self._bar is not None and standing.share < self._bar.n:
+        if self._bar is not None and snapshot.share < self._bar.n:
             self._close()
-        counts = f"{standing.done:,} of {standing.total:,}"
-        if standing.failed:
-            counts += f", {standing.failed:,} FAILED"
+        counts = f"{snapshot.done:,} of {snapshot.total:,}"
+        if snapshot.failed:
+            counts += f", {snapshot.failed:,} FAILED"
         if self._bar is None:
-            self._bar = _new_bar(self._title, counts, standing.share)
+            self._bar = _new_bar(self._title, counts, snapshot.share)
         self._bar.set_description_str(counts, refresh=False)
-        if standing.share > self._bar.n:
-            self._bar.update(standing.share - self._bar.n)
+        if snapshot.share > self._bar.n:
+            self._bar.update(snapshot.share - self._bar.n)
 
     def _close(self) -> None:
         if self._bar is not None:

@@ -1,7 +1,5 @@
 """Find what must stop an install: foreign files in the way, and descriptors that would clash."""
 
-import itertools
-import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from krepro.model.workspace import Workspace
 from krepro.shards.checks.fault import END_THE_CLASH, Fault, as_finding
 from krepro.shards.checks.loader_root import RootCheck
 from krepro.storage.files import list_files
-from krepro.workspace.quarantine import quarantine_folder
+from krepro.workspace.quarantine import unused_quarantine_path
 
 # For each architecture, the location of each packed file, by its path in the shard.
 PackedShards = dict[str, dict[str, Path]]
@@ -72,13 +70,10 @@ def _report_missing_receipt(workspace: Workspace, plan: ShardPlan) -> Finding:
         "If another packer also installs into this shard, ship each op by one packer only, "
         "and run that packer's install again too"
     )
-    folder = quarantine_folder(workspace.root) / shard_layout.CONTENT / shard_layout.PROVIDER
-    destination = folder / plan.shard.name
-    numbers = itertools.count(2)
-    while os.path.lexists(destination):
-        destination = folder / f"{plan.shard.name}.{next(numbers)}"
+    name = f"{shard_layout.CONTENT}/{shard_layout.PROVIDER}/{plan.shard.name}"
+    destination = unused_quarantine_path(workspace.root, name)
     move = command("mv", str(plan.shard), str(destination))
-    repair = command("mkdir", "-p", str(folder), then=move)
+    repair = command("mkdir", "-p", str(destination.parent), then=move)
     return Finding(Code.FILE_IN_THE_WAY, str(plan.shard), message, repair)
 
 

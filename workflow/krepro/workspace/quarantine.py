@@ -41,6 +41,12 @@ def move_to_quarantine(root: Path, file: Path, name: str) -> None:
             return
 
 
+def unused_quarantine_path(root: Path, name: str) -> Path:
+    """Return a path in the quarantine for `name` at which nothing exists yet."""
+    candidates = _candidate_paths(quarantine_folder(root), name)
+    return next(path for path in candidates if not os.path.lexists(path))
+
+
 def _candidate_paths(folder: Path, name: str) -> Iterator[Path]:
     """Return the paths to try for `name`. A parent is numbered too if a file has its name."""
     *parents, file_name = name.split("/")
