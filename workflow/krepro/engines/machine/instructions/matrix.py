@@ -24,9 +24,10 @@ from krepro.engines.machine.native.steps import (
     constant,
 )
 
-_ELEMENTS = ("looked up", "f32", "f64", "i32", "f16", "bf16")  # `enum Element` of native/matrix.c
+# `enum Element` of native/matrix_elements.c
+_ELEMENTS = "looked_up f16 bf16 f32 f64 i32 flushed_f16 flushed_bf16 flushed_f32".split()
+_WIDE_STRIP = 16
 _MIXED_TYPES = ("fp8", "bf8", "fp6", "bf6", "fp4")  # as an `f8f6f4` instruction numbers them
-_LEAST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126}
 
 # For each value of the modifier `blgp`, the lane from which a lane takes its part of B.
 _B_LANES: tuple[Callable[[Array], Array], ...] = (
@@ -42,13 +43,16 @@ _B_LANES: tuple[Callable[[Array], Array], ...] = (
 
 
 class _MatrixOperand(ctypes.Structure):
-    _fields_ = (*fields(ctypes.c_void_p, "places values"), *fields(ctypes.c_uint32, "element bits"))
+    _fields_ = (
+        *fields(ctypes.c_void_p, "places values"),
+        *fields(ctypes.c_uint32, "element bits strips strip_width"),
+    )
 
 
 class _Matrix(ctypes.Structure):
     _fields_ = (
         *fields(_MatrixOperand, "a b c"),
-        *fields(ctypes.c_uint32, "blocks size depth flushes needs_copies may_saturate"),
+        *fields(ctypes.c_uint32, "blocks size depth needs_copies may_saturate"),
     )
 
 
@@ -90,25 +94,27 @@ def _encode_places(lane: Array, bit: Array) -> Array:
 
 
 @functools.cache
-def _values_by_code(type_name: str, flushes: bool) -> Array:
+def _values_by_code(type_name: str) -> Array:
     """Return the value of each code of a small type. The cache keeps the table alive for the C code."""
-    with np.errstate(invalid="ignore"):  # Some codes are signalling NaNs.
-        values = TYPES[type_name].every_value().astype(np.float32)
-    return np.where(abs(values) < _LEAST_NORMAL[type_name], 0, values) if flushes else values
+    return TYPES[type_name].every_value().astype(np.float32)
 
 
 @functools.cache
 def _c_record(product: Product) -> tuple[_Matrix, list[Array]]:
     """Return a product's C record, and the arrays that it points to, which the cache keeps alive."""
-    places = product.places()
+    a, b, c = product.places()
+    width = min(product.shape.size, _WIDE_STRIP)
+    places = [array[..., ::width].copy() for array in (a.swapaxes(1, 2), b, c)]
     operands = []
-    for index, type_name in enumerate(product.types):
-        operand = _MatrixOperand(places[index].ctypes.data, bits=TYPES[type_name].bits)
-        is_a_factor = index < 2
-        if is_a_factor and operand.bits <= 16:
-            operand.values = _values_by_code(type_name, product.flushes).ctypes.data
+    for strips, type_name in zip(places, product.types, strict=True):
+        bits = TYPES[type_name].bits
+        operand = _MatrixOperand(
+            strips.ctypes.data, bits=bits, strips=strips.size, strip_width=width
+        )
+        if bits < 16:
+            operand.values = _values_by_code(type_name).ctypes.data
         else:
-            operand.element = _ELEMENTS.index(type_name)
+            operand.element = _ELEMENTS.index("flushed_" * product.flushes + type_name)
         operands.append(operand)
     shape = product.shape
     record = _Matrix(
@@ -116,7 +122,6 @@ def _c_record(product: Product) -> tuple[_Matrix, list[Array]]:
         blocks=shape.blocks,
         size=shape.size,
         depth=shape.depth,
-        flushes=product.flushes,
         needs_copies=shape.layout is MatrixLayout.GFX11_WMMA,
         may_saturate=shape.layout is MatrixLayout.GFX1250_WMMA and product.types[2] != "f32",
     )
@@ -147,7 +152,7 @@ def _mfma_product(machine: Machine, instruction: Instruction, match: re.Match[st
     if not chosen_block < shared_blocks <= blocks or (result == "f64" and (cbsz or blgp)):
         raise NotModelledError("with that broadcast")
     a, b = _input_types(machine, match["inputs"])
-    flushes = machine.chip.flushes_in_products and a in _LEAST_NORMAL
+    flushes = machine.chip.flushes_in_products and a in ("f16", "bf16")
     return Product(shape, (a, b, result), flushes, shared_blocks, chosen_block, b_lanes=blgp)
 
 

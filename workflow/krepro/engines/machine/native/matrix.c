@@ -1,81 +1,28 @@
 // The step MULTIPLY, for matrix instructions: out[0] = in[0] times in[1], plus in[2].
 //
-// in[3] and in[4] may hold scales for the two factors. instructions/layouts.py says where each element
-// lies. Sums are taken in f64, and rounded to the result's type at the end.
+// in[3] and in[4] may hold scales for the two factors. Sums are taken in f64 in the order of k, and
+// rounded to the result's type at the end.
 
-enum Element { LOOKED_UP, SINGLE, DOUBLE, INTEGER, HALF, BFLOAT };
-
-typedef struct {
-  const u32 *places;    // for each element: the index of its word in the operand, times 32, plus its bit
-  const float *values;  // for each code, if the elements are LOOKED_UP
-  u32 element, bits;
-} MatrixOperand;
+#include "matrix_elements.c"
 
 typedef struct {
-  MatrixOperand a, b, c;    // indexed as [block][row][k], [block][k][column] and [block][row][column]
+  MatrixOperand a, b, c;    // indexed as [block][k][row], [block][k][column] and [block][row][column]
   u32 blocks, size, depth;  // each block's result is square
-  u32 flushes;              // subnormal numbers in C and in the result become zero
   u32 needs_copies;         // every 16 lanes must hold the same A and B
   u32 may_saturate;         // the mode can make the result saturate, which is not modelled
 } Matrix;
 
 enum { MOST_ELEMENTS = 2048, ELEMENTS_PER_SCALE = 32 };
 
-static double element_at(const MatrixOperand *layout, const u32 *words, u32 place) {
-  const u32 *word = words + place / 32;
-  u64 bits = (word[0] | (u64)word[LANES] << 32) >> place % 32;  // An element may span two registers.
-  switch (layout->element) {
-    case LOOKED_UP: return layout->values[bits & LOW_BITS(layout->bits)];
-    case SINGLE: return AS(float, (u32)bits);
-    case DOUBLE: return AS(double, bits);
-    case INTEGER: return (i32)bits;
-    case HALF: return from_half(bits);
-    default: return from_bfloat(bits);
-  }
-}
-
-static void read_matrix(Wave *wave, const Operand *operand, MatrixOperand layout, u32 count, double *elements) {
-  if (operand->source == CONSTANT) {
-    const u32 words[LANES + 1] = {operand->constant, [LANES] = operand->constant >> 32};
-    for (u32 n = 0; n < count; n++) elements[n] = element_at(&layout, words, 0);
-    return;
-  }
-  for (u32 n = 0; n < operand->words; n++) readable(wave, operand->number + n, all_lanes(), halves_of(operand));
-  const u32 *words = words_of(wave, operand->number);
-  for (u32 n = 0; n < count; n++) elements[n] = element_at(&layout, words, layout.places[n]);
-}
-
-static void write_matrix(Wave *wave, const Step *step, const Matrix *matrix, u32 count, const double *elements) {
-  const Operand *out = &step->out[0];
-  for (u32 n = 0; n < out->words; n++) writable(wave, out->number + n, all_lanes(), halves_of(out), NO_QUEUE);
-  for (u32 n = 0; n < count; n++) {
-    u32 place = matrix->c.places[n];
-    u32 *word = words_of(wave, out->number) + place / 32;
-    u16 *half = (u16 *)word + place % 32 / 16;
-    double value = elements[n];
-    switch (matrix->c.element) {
-      case SINGLE: *word = AS(u32, matrix->flushes ? flushed(value) : (float)value); break;
-      case DOUBLE:
-        word[0] = AS(u64, value);
-        word[LANES] = AS(u64, value) >> 32;
-        break;
-      case INTEGER: *word = step->flags & CLAMPS ? SATURATE_I32(value) : (i64)value; break;
-      case HALF: *half = to_half(rounded_to_odd(value)); break;
-      default: *half = to_bfloat(rounded_to_odd(value));
-    }
-  }
-}
-
 // Scales A or B. Each lane holds the scale of 32 elements of one row of A, or of one column of B.
-static void apply_scales(Wave *wave, const Operand *operand, const Matrix *matrix, bool is_b, double *elements) {
+static void apply_scales(Wave *wave, const Operand *operand, const Matrix *matrix, double *elements) {
   OperandBuffer buffer;
-  u32 size = matrix->size, depth = matrix->depth;
+  u32 size = matrix->size;
   const u32 *exponents = read_operand(wave, operand, all_lanes(), LANES, &buffer).low;
   for (u32 lane = 0; lane < LANES; lane++) {
     double factor = scale_of(exponents[lane]);
     u32 outer = lane % size, first_k = lane / size * ELEMENTS_PER_SCALE;
-    for (u32 k = first_k; k < first_k + ELEMENTS_PER_SCALE; k++)
-      elements[is_b ? k * size + outer : outer * depth + k] *= factor;
+    for (u32 k = first_k; k < first_k + ELEMENTS_PER_SCALE; k++) elements[k * size + outer] *= factor;
   }
 }
 
@@ -83,46 +30,67 @@ static void apply_scales(Wave *wave, const Operand *operand, const Matrix *matri
 static void check_copies(Wave *wave, const Operand *operand) {
   for (u32 n = 0; n < operand->words; n++) {
     const u32 *words = words_of(wave, operand->number + n);
+    u32 differences = 0;
     for (u32 first = 16; first < dispatch->wave_size; first += 16)
-      if (memcmp(words, words + first, 4 * 16)) fail(wave, UNEQUAL_COPIES, operand->number + n, NO_STEP);
+      for (u32 lane = 0; lane < 16; lane++) differences |= words[lane] ^ words[first + lane];
+    if (differences) fail(wave, UNEQUAL_COPIES, operand->number + n, NO_STEP);
   }
 }
 
-[[gnu::always_inline]]
-static inline void add_product(double *c, const double *a, const double *b, u32 size, u32 depth) {
-  for (u32 row = 0; row < size; row++) {
-    double sums[32];
-    memcpy(sums, c + row * size, sizeof *c * size);
+// ---- The product of one block
+
+static void add_product(double *c, const double *a, const double *b, u32 size, u32 depth) {
+  for (u32 row = 0; row < size; row++)
     for (u32 k = 0; k < depth; k++)
-      for (u32 column = 0; column < size; column++) sums[column] += a[row * depth + k] * b[k * size + column];
-    memcpy(c + row * size, sums, sizeof *c * size);
+      for (u32 column = 0; column < size; column++) c[row * size + column] += a[k * size + row] * b[k * size + column];
+}
+
+// A tile's sums fill half of AVX2's registers, and so stay there for all of k.
+enum { TILE_ROWS = 4, TILE_COLUMNS = 8 };
+typedef double TileRow __attribute__((ext_vector_type(TILE_COLUMNS)));
+
+// Does the same as add_product, but faster. The size must be a multiple of a tile's, and the factors
+// must have at most 32 bits. Their products are then exact in f64, so it makes no difference whether
+// the host has a fused multiply-add.
+static void add_product_in_tiles(double *c, const double *a, const double *b, u64 size, u64 depth) {
+#pragma clang fp contract(on)
+  for (u64 row = 0; row < size; row += TILE_ROWS) {
+    for (u64 column = 0; column < size; column += TILE_COLUMNS) {
+      TileRow sums[TILE_ROWS];
+      for (u64 n = 0; n < TILE_ROWS; n++) sums[n] = *(TileRow *)&c[(row + n) * size + column];
+      for (u64 k = 0; k < depth; k++) {
+        TileRow from_b = *(const TileRow *)&b[k * size + column];
+        for (u64 n = 0; n < TILE_ROWS; n++) sums[n] += a[k * size + row + n] * from_b;
+      }
+      for (u64 n = 0; n < TILE_ROWS; n++) *(TileRow *)&c[(row + n) * size + column] = sums[n];
+    }
   }
 }
+
+// ---- The step
 
 static void run_multiply(Wave *wave, const Step *step) {
-  _Alignas(64) static double a[MOST_ELEMENTS], b[MOST_ELEMENTS], c[MOST_ELEMENTS];
+  _Alignas(TileRow) static double a[MOST_ELEMENTS], b[MOST_ELEMENTS], c[MOST_ELEMENTS];
   const Matrix *matrix = (const Matrix *)step->detail;
   if (matrix->may_saturate && wave->scalars[MODE] & SATURATES) fail(wave, UNMODELLED, 0, NO_STEP);
-  u32 size = matrix->size, depth = matrix->depth;
-  u32 inputs = size * depth, results = size * size;  // of each block
-  read_matrix(wave, &step->in[0], matrix->a, matrix->blocks * inputs, a);
-  read_matrix(wave, &step->in[1], matrix->b, matrix->blocks * inputs, b);
-  read_matrix(wave, &step->in[2], matrix->c, matrix->blocks * results, c);
-  if (matrix->flushes)
-    for (u32 n = 0; n < matrix->blocks * results; n++) c[n] = flushed(c[n]);
+  read_matrix(wave, &step->in[0], matrix->a, a);
+  read_matrix(wave, &step->in[1], matrix->b, b);
+  read_matrix(wave, &step->in[2], matrix->c, c);
   if (matrix->needs_copies) {
     check_copies(wave, &step->in[0]);
     check_copies(wave, &step->in[1]);
   }
   if (step->in[3].source) {
-    apply_scales(wave, &step->in[3], matrix, false, a);
-    apply_scales(wave, &step->in[4], matrix, true, b);
+    apply_scales(wave, &step->in[3], matrix, a);
+    apply_scales(wave, &step->in[4], matrix, b);
   }
+
+  u32 size = matrix->size, depth = matrix->depth;
+  u32 inputs = size * depth, results = size * size;  // of each block
+  bool suits_tiles = size % TILE_COLUMNS == 0 && matrix->a.element != DOUBLE;
   for (u32 n = 0; n < matrix->blocks; n++) {
-    // With a constant size, each call becomes vector code.
-    if (size == 32) add_product(c + n * results, a + n * inputs, b + n * inputs, 32, depth);
-    else if (size == 16) add_product(c + n * results, a + n * inputs, b + n * inputs, 16, depth);
-    else add_product(c + n * results, a + n * inputs, b + n * inputs, 4, depth);
+    if (suits_tiles) add_product_in_tiles(c + n * results, a + n * inputs, b + n * inputs, size, depth);
+    else add_product(c + n * results, a + n * inputs, b + n * inputs, size, depth);
   }
-  write_matrix(wave, step, matrix, matrix->blocks * results, c);
+  write_matrix(wave, &step->out[0], matrix->c, step->flags & CLAMPS, c);
 }
