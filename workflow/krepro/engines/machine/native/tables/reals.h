@@ -49,10 +49,12 @@ static float fused_bf16(float a, float b, float c, u32 mode) {
 
 static double mantissa_of(double value) { return __builtin_frexp(value, &(int){}); }
 
+// Returns the exponent that frexp gives. clang 22 crashes on frexp in a loop for a host without AVX2.
 static int exponent_of(double value) {
-  int exponent = 0;
-  if (IS_FINITE(value)) __builtin_frexp(value, &exponent);
-  return exponent;
+  if (value == 0 || !IS_FINITE(value)) return 0;
+  bool is_subnormal = ABS(value) < 0x1p-1022;
+  int biased = unsigned_field(AS(u64, is_subnormal ? value * 0x1p64 : value), 52, 11);
+  return biased - 1022 - (is_subnormal ? 64 : 0);
 }
 
 static double fraction_of(double value) { return value - FLOOR(value); }
