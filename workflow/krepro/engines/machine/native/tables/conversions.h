@@ -15,6 +15,13 @@ static float within_0_and_1(float value, u32 mode) {
   return IS_NAN(value) && !(mode & CLAMPS_NAN) ? value : CLAMP(value, 0, 1);
 }
 
+// Replaces one byte of a word by a rounded value. The manuals do not say how that value is rounded,
+// but the published measurements of GPUs agree: to the nearest even number, and with saturation.
+static u32 with_rounded_byte(u32 word, u32 byte, float value) {
+  u32 rounded = to_integer(__builtin_rintf(value), 0, 0xFF);
+  return (word & ~(0xFFu << 8 * byte)) | rounded << 8 * byte;
+}
+
 #define TO_I32(value) to_integer(value, -0x1p31, 0x1p31 - 1)
 #define TO_U32(value) to_integer(value, 0, 0x1p32 - 1)
 
@@ -51,6 +58,7 @@ ROW(v_cvt_i32_f64, I32, (F64), TO_I32(a))
 ROW(v_cvt_u32_f64, U32, (F64), TO_U32(a))
 ROW(v_cvt_flr_i32_f32, I32, (F32), TO_I32(FLOOR(a)))
 ROW(v_cvt_rpi_i32_f32, I32, (F32), TO_I32(FLOOR(a + 0.5f)))
+ROW(v_cvt_pk_u8_f32, U32, (F32, U32, U32), with_rounded_byte(c, b % 4, a))
 ROW(v_cvt_pk_i16_f32, U32, (F32, F32),
     (to_integer(a, -0x8000, 0x7FFF) & 0xFFFF) | to_integer(b, -0x8000, 0x7FFF) << 16)
 ROW(v_cvt_pk_u16_f32, U32, (F32, F32), to_integer(a, 0, 0xFFFF) | to_integer(b, 0, 0xFFFF) << 16)

@@ -76,6 +76,7 @@ ROW(v_alignbit_b32, U32, (U32, U32, U32), ((u64)a << 32 | b) >> c % 32)
 ROW(v_alignbyte_b32, U32, (U32, U32, U32), ((u64)a << 32 | b) >> c % 4 * 8)
 ROW(v_perm_b32, U32, (U32, U32, U32), permute_bytes((u64)a << 32 | b, c))
 ROW(v_bfrev_b32, U32, (U32), __builtin_bitreverse32(a))
+ROW(v_prng_b32, U32, (U32), a << 1 ^ (a >> 31 ? 197 : 0))  // one step of a linear-feedback shift register
 
 // Counting
 ROW(v_bcnt_u32_b32, U32, (U32, U32), __builtin_popcount(a) + b)
