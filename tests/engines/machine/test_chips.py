@@ -93,9 +93,9 @@ def test_gfx1250_jumps_by_a_literal(bench):
 
 def test_gfx1250s_other_matrices_and_asynchronous_loads_cannot_run(bench):
     body = """
-      __asm__ volatile("v_wmma_f32_16x16x128_f8f6f4 v[0:7], v[8:23], v[8:23], v[0:7]\\n"
+      __asm__ volatile("v_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[16:23], v[0:15]\\n"
                        "global_load_async_to_lds_b32 v0, v[2:3], off\\nds_load_tr16_b128 v[0:3], v0");"""
-    missing = "lacks ds_load_tr16_b128, global_load_async_to_lds_b32, v_wmma_f32_16x16x128_f8f6f4$"
+    missing = "lacks ds_load_tr16_b128, global_load_async_to_lds_b32, v_wmma_f32_32x16x128_f4$"
     with pytest.raises(CannotRunError, match=missing):
         bench.check("gfx1250", body, [], LANES)
 

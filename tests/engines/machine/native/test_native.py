@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from krepro.engines.host_compiler import C_FLAGS, compile_shared_library, host_flags
-from krepro.engines.machine.instructions import matrix
+from krepro.engines.machine.instructions import products
 from krepro.engines.machine.native import library, steps
 
 # For each enum of Python, how C spells the names of its members.
@@ -37,7 +37,8 @@ def test_the_c_compiles_with_no_warning(bench, name):
 @pytest.mark.long
 def test_python_and_c_define_the_same_records_and_numbers(bench, tmp_path):
     facts = {"sizeof(Step)": len(steps.pack(steps.Step(steps.Kind.END)))}
-    for record in (library.Dispatch, library.Region, library.Fault, library._Row, matrix._Matrix):
+    matrix_records = (products._Matrix, products._MatrixOperand)
+    for record in (library.Dispatch, library.Region, library.Fault, library._Row, *matrix_records):
         for name, _ in record._fields_:
             offset = getattr(record, name).offset
             facts[f"__builtin_offsetof({record.__name__.lstrip('_')}, {name})"] = offset

@@ -32,10 +32,13 @@ def input_place(
     # Groups of lanes alternate along k, and each gets a run of consecutive elements.
     if shape.layout is MatrixLayout.MFMA:
         groups = 64 // (shape.size * shape.blocks)
-        run = min(shape.depth // groups, 16 if bits == 8 else 32)
+        run = min(shape.depth // groups, 32 if bits < 8 else 128 // bits)
     elif shape.layout is MatrixLayout.GFX12_WMMA:
         groups = 2
-        run = 4 if bits == 16 else shape.depth // 2
+        run = shape.depth // (4 if bits == 16 else 2)
+    elif shape.depth == 128:  # The order of k matters only where types are mixed, or scaled.
+        groups = 2
+        run = 32 if bits < 8 else 16
     else:
         groups = 2
         run = min(shape.depth // 2, 8)
@@ -67,6 +70,18 @@ def result_place(
     overall_row = block * shape.size + row
     lane = column + shape.size * (overall_row // run % groups)
     return lane, overall_row // (run * groups) * run + overall_row % run
+
+
+def scale_place(
+    shape: Shape, choice: int, outer: Numbers, group: Numbers
+) -> tuple[Numbers, Numbers]:
+    """Return the lane and the byte of the scale for one group of k, in a row of A or a column of B.
+
+    The registers hold several sets of scales, and `choice` is the number of one.
+    """
+    if shape.layout is MatrixLayout.MFMA:
+        return outer + shape.size * group, choice
+    return outer + shape.size * choice, group
 
 
 def _spread_over_64_lanes(lane: Numbers, item: Numbers, items: int) -> tuple[Numbers, Numbers]:

@@ -21,6 +21,7 @@
 #include "addresses.c"
 #include "bytes.c"
 #include "memory.c"
+#include "matrix_elements.c"
 #include "matrix.c"
 #include "workgroups.c"
 

@@ -1,28 +1,49 @@
 // The step MULTIPLY, for matrix instructions: out[0] = in[0] times in[1], plus in[2].
 //
-// in[3] and in[4] may hold scales for the two factors. Sums are taken in f64 in the order of k, and
-// rounded to the result's type at the end.
+// If A is sparse, in[3] holds its indices. Otherwise in[3] and in[4] may hold scales for the two
+// factors. Sums are taken in f64 in the order of k, and rounded to the result's type at the end.
 
-#include "matrix_elements.c"
-
+// instructions/products.py defines the same record. An operand that the instruction lacks has no strips.
 typedef struct {
-  MatrixOperand a, b, c;    // indexed as [block][k][row], [block][k][column] and [block][row][column]
-  u32 blocks, size, depth;  // each block's result is square
-  u32 needs_copies;         // every 16 lanes must hold the same A and B
-  u32 may_saturate;         // the mode can make the result saturate, which is not modelled
+  MatrixOperand a, b, c;             // indexed as [block][k][row], [block][k][column] and [block][row][column]
+  MatrixOperand indices;             // one for each stored element of a sparse A
+  MatrixOperand a_scales, b_scales;  // indexed as [group of k][row] and [group of k][column]
+  u32 blocks, size, depth;           // each block's result is square
+  u32 needs_copies;                  // every 16 lanes must hold the same A and B
+  u32 may_saturate;                  // the mode can make the result saturate, which is not modelled
 } Matrix;
 
-enum { MOST_ELEMENTS = 2048, ELEMENTS_PER_SCALE = 32 };
+enum { MOST_ELEMENTS = 2048 };
 
-// Scales A or B. Each lane holds the scale of 32 elements of one row of A, or of one column of B.
-static void apply_scales(Wave *wave, const Operand *operand, const Matrix *matrix, double *elements) {
-  OperandBuffer buffer;
+// ---- The factors
+
+// Reads a sparse A, and expands each pair of stored elements to four elements, of which two are zero.
+static void read_sparse_factor(Wave *wave, const Step *step, const Matrix *matrix, double *a) {
+  static double stored[MOST_ELEMENTS / 2], indices[MOST_ELEMENTS / 2];
   u32 size = matrix->size;
-  const u32 *exponents = read_operand(wave, operand, all_lanes(), LANES, &buffer).low;
-  for (u32 lane = 0; lane < LANES; lane++) {
-    double factor = scale_of(exponents[lane]);
-    u32 outer = lane % size, first_k = lane / size * ELEMENTS_PER_SCALE;
-    for (u32 k = first_k; k < first_k + ELEMENTS_PER_SCALE; k++) elements[k * size + outer] *= factor;
+  read_matrix(wave, &step->in[0], matrix->a, stored);
+  read_matrix(wave, &step->in[3], matrix->indices, indices);
+  memset(a, 0, sizeof *a * matrix->depth * size);
+  for (u32 pair = 0; pair < matrix->depth / 4; pair++) {
+    for (u32 row = 0; row < size; row++) {
+      u32 first = 2 * pair * size + row, second = first + size;
+      // The manuals define the result only for indices that ascend.
+      if (indices[first] >= indices[second]) fail(wave, UNMODELLED, 0, NO_STEP);
+      a[(4 * pair + (u32)indices[first]) * size + row] = stored[first];
+      a[(4 * pair + (u32)indices[second]) * size + row] = stored[second];
+    }
+  }
+}
+
+// Multiplies the elements of A or B by their scales.
+static void apply_scales(Wave *wave, const Operand *operand, MatrixOperand layout, const Matrix *matrix,
+                         double *elements) {
+  static double scales[MOST_ELEMENTS];
+  read_matrix(wave, operand, layout, scales);
+  u32 size = matrix->size, depth_of_a_group = matrix->depth * size / element_count(&layout);
+  for (u32 k = 0; k < matrix->depth; k++) {
+    const double *of_its_group = scales + k / depth_of_a_group * size;
+    for (u32 outer = 0; outer < size; outer++) *elements++ *= of_its_group[outer];
   }
 }
 
@@ -73,16 +94,17 @@ static void run_multiply(Wave *wave, const Step *step) {
   _Alignas(TileRow) static double a[MOST_ELEMENTS], b[MOST_ELEMENTS], c[MOST_ELEMENTS];
   const Matrix *matrix = (const Matrix *)step->detail;
   if (matrix->may_saturate && wave->scalars[MODE] & SATURATES) fail(wave, UNMODELLED, 0, NO_STEP);
-  read_matrix(wave, &step->in[0], matrix->a, a);
+  if (matrix->indices.strips) read_sparse_factor(wave, step, matrix, a);
+  else read_matrix(wave, &step->in[0], matrix->a, a);
   read_matrix(wave, &step->in[1], matrix->b, b);
   read_matrix(wave, &step->in[2], matrix->c, c);
   if (matrix->needs_copies) {
     check_copies(wave, &step->in[0]);
     check_copies(wave, &step->in[1]);
   }
-  if (step->in[3].source) {
-    apply_scales(wave, &step->in[3], matrix, a);
-    apply_scales(wave, &step->in[4], matrix, b);
+  if (matrix->a_scales.strips) {
+    apply_scales(wave, &step->in[3], matrix->a_scales, matrix, a);
+    apply_scales(wave, &step->in[4], matrix->b_scales, matrix, b);
   }
 
   u32 size = matrix->size, depth = matrix->depth;

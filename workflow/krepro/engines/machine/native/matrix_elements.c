@@ -4,8 +4,10 @@
 // neighbours in the array that lie at the same bits of neighbouring lanes. The host converts a strip
 // with vector instructions.
 
-// The flushed types read and write subnormal numbers as zero.
-enum Element { LOOKED_UP, HALF, BFLOAT, SINGLE, DOUBLE, INTEGER, FLUSHED_HALF, FLUSHED_BFLOAT, FLUSHED_SINGLE };
+// The flushed types read and write subnormal numbers as zero. XF32 ignores an f32's last 13 bits.
+enum Element {
+  LOOKED_UP, HALF, BFLOAT, SINGLE, XF32, DOUBLE, INTEGER, FLUSHED_HALF, FLUSHED_BFLOAT, FLUSHED_SINGLE,
+};
 
 typedef struct {
   const u32 *places;    // for each strip: the index of its first word in the operand, times 32, plus its bit
@@ -15,6 +17,8 @@ typedef struct {
 } MatrixOperand;
 
 enum { WIDE_STRIP = 16 };  // Only the matrices of 4 by 4 have narrower strips.
+
+static u32 element_count(const MatrixOperand *layout) { return layout->strips * layout->strip_width; }
 
 // Widens an f16, with the host's own instruction if it has one.
 static inline float widened_half(u32 half) {
@@ -33,6 +37,7 @@ static inline double element_at(const MatrixOperand *layout, enum Element elemen
     case HALF: return widened_half(bits);
     case BFLOAT: return from_bfloat(bits);
     case SINGLE: return AS(float, word[0]);
+    case XF32: return IS_NAN(AS(float, bits)) ? AS(float, bits) : AS(float, bits & ~LOW_BITS(13));
     case DOUBLE: return AS(double, word[0] | (u64)word[LANES] << 32);
     case INTEGER: return (i32)word[0];
     case FLUSHED_HALF: return widened_half(bits & 0x7C00 ? bits : bits & 0x8000);
@@ -83,12 +88,13 @@ static inline void write_strips(MatrixOperand layout, enum Element element, u32 
 
 // ---- Whole operands
 
-// Reads the elements of an operand. A constant gives all of them the same value.
+// Reads the elements of an operand. A constant or an SGPR gives all of them the same value.
 static void read_matrix(Wave *wave, const Operand *operand, MatrixOperand layout, double *elements) {
-  if (operand->source == CONSTANT) {
-    const u32 words[LANES + 1] = {operand->constant, [LANES] = operand->constant >> 32};
+  if (!is_vector(operand)) {
+    u64 bits = read_scalar(wave, operand);
+    const u32 words[LANES + 1] = {bits, [LANES] = bits >> 32};
     double value = element_at(&layout, layout.element, words, 0);
-    for (u32 n = 0; n < layout.strips * layout.strip_width; n++) elements[n] = value;
+    for (u32 n = 0; n < element_count(&layout); n++) elements[n] = value;
     return;
   }
   for (u32 n = 0; n < operand->words; n++) readable(wave, operand->number + n, all_lanes(), halves_of(operand));
