@@ -225,7 +225,7 @@ def _lower_atomic(
 
 _PREFIX = f"(?P<prefix>{'|'.join(_SPACES)})"
 _PARTS = "(?P<parts>2st64|2|_2addr_stride64|_2addr)?"
-_TRANSPOSED = "(?:_tr_b(?P<transposed>4|8|16))?"
+_TRANSPOSED = "(?:_tr_b(?P<transposed>4|6|8|16))?"
 
 LOWERINGS: dict[str, Lowering] = {
     rf"{_PREFIX}_(?:load|read){_PARTS}(?P<to_lds>_lds)?_(?P<type>\w+?){_TRANSPOSED}": _lower_load,

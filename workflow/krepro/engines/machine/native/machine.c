@@ -20,6 +20,7 @@
 #include "lanes.c"
 #include "addresses.c"
 #include "bytes.c"
+#include "transpose_6_bits.c"
 #include "memory.c"
 #include "matrix_elements.c"
 #include "matrix.c"

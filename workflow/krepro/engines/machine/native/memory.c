@@ -109,7 +109,8 @@ static void run_load(Wave *wave, const Step *step) {
   u32 queue = issue_access(wave, step, lanes, places);
   for (u32 part = 0; part < step->parts; part++) {
     data_from_memory(wave, step, lanes, &places[part], &data);
-    if (step->transposed_bits) transpose(&data, step->transposed_bits);
+    if (step->transposed_bits == 6) transpose_6_bits(data.words);
+    else if (step->transposed_bits) transpose(&data, step->transposed_bits);
     data_to_registers(wave, step, part, lanes, &data, queue);
     track_lds_access(wave, step, READS, queue, lanes, &places[part]);
   }
