@@ -30,6 +30,8 @@ SELECTION = [
     EVERY_ROW,
     TESTS / "instructions/test_instructions.py",
     TESTS / "instructions/test_lowering.py",
+    TESTS / "instructions/test_matrix.py",
+    TESTS / "instructions/test_small_floats.py",
     TESTS / "test_chips.py",
     TESTS / "test_machine.py",
     TESTS / "test_probes.py",

@@ -1,15 +1,21 @@
-"""Lower the conversions from and to floats of 8 and 4 bits. gfx950's may also scale by a power of two."""
+"""Lower the conversions from and to floats of 8, 6 and 4 bits. Some also scale by a power of two."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from krepro.engines.machine.instructions.arithmetic import take_sdwa_field
 from krepro.engines.machine.instructions.machine import SPARE_VGPR, Lowering, Machine
-from krepro.engines.machine.instructions.syntax import Instruction, ParsedOperand
-from krepro.engines.machine.native.steps import NotModelledError, Operand, Step, constant
+from krepro.engines.machine.instructions.syntax import Instruction, ParsedOperand, width_of
+from krepro.engines.machine.native.steps import (
+    FIRST_VGPR,
+    NotModelledError,
+    Operand,
+    Step,
+    constant,
+)
 
-_FORMATS = ("fp8", "bf8", "fp8_fnuz", "bf8_fnuz", "fp4")  # as in native/tables/small_floats.h
-_SMALL = "(?P<small>fp8|bf8|fp4)"
+_FORMATS = "fp8 bf8 fp8_fnuz bf8_fnuz fp4 fp6 bf6".split()  # as in native/tables/small_floats.h
+_SMALL = "(?P<small>fp8|bf8|fp6|bf6|fp4)"
 _WIDE = "(?P<wide>f32|f16|bf16)"
 
 
@@ -95,7 +101,69 @@ def _lower_stochastic(
     )
 
 
+def _split_vector_operands(
+    instruction: Instruction,
+) -> tuple[Operand, list[ParsedOperand], Operand]:
+    """Return the destination, the sources and the scale of a conversion of a whole vector."""
+    destination, *sources, scale = instruction.operands
+    if any(parsed.untyped.number < FIRST_VGPR for parsed in sources):
+        raise NotModelledError("with a scalar source")
+    # The hardware converts in several passes, so it could overwrite a value before it has read it.
+    if any(destination.untyped.overlaps(parsed.untyped) for parsed in (*sources, scale)):
+        raise NotModelledError("with a destination that overlaps a source")
+    return destination.untyped, sources, scale.read_as("B32")
+
+
+def _fields_of_element(vector: Operand, index: int, bits: int) -> list[Operand]:
+    """Return the field that holds an element of a vector, or both fields if it spans two registers.
+
+    Writing a field keeps the earlier elements in its register.
+    """
+    word, shift = divmod(index * bits, 32)
+    low_bits = min(bits, 32 - shift)
+    fields = [vector.word(word).field(shift, low_bits, keeps_rest=shift > 0)]
+    if low_bits < bits:
+        fields.append(vector.word(word + 1).field(0, bits - low_bits))
+    return fields
+
+
+def _lower_vector_from_small(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a conversion of a vector of small floats to a wider type."""
+    destination, (source,), scale = _split_vector_operands(instruction)
+    small_format, bits = _small_format(machine, match)
+    wide = match["wide"]
+    for index in range(int(match["count"])):
+        code, *rest = _fields_of_element(source.untyped, index, bits)
+        if rest:
+            yield machine.vector("v_lshl_or_b32", SPARE_VGPR, *rest, constant(code.bits), code)
+            code = SPARE_VGPR
+        (output,) = _fields_of_element(destination, index, width_of(wide))
+        yield machine.vector(f"small_to_{wide}", output, code, small_format, scale)
+
+
+def _lower_vector_to_small(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
+    """Lower a conversion of a vector to small floats. The elements of two vectors are interleaved."""
+    destination, sources, scale = _split_vector_operands(instruction)
+    small_format, bits = _small_format(machine, match)
+    wide = match["wide"]
+    for index in range(int(match["count"]) * len(sources)):
+        index_in_source, source_number = divmod(index, len(sources))
+        source = sources[source_number].read_as(wide.upper())
+        (value,) = _fields_of_element(source, index_in_source, width_of(wide))
+        yield machine.vector(f"small_from_{wide}", SPARE_VGPR, value, small_format, scale)
+        first_bit = 0
+        for field in _fields_of_element(destination, index, bits):
+            yield machine.move(field, SPARE_VGPR.field(first_bit, field.bits), machine.exec)
+            first_bit += field.bits
+
+
 LOWERINGS: dict[str, Lowering] = {
+    rf"v_cvt_scalef32_pk(?P<count>32)_{_WIDE}_{_SMALL}": _lower_vector_from_small,
+    rf"v_cvt_scalef32_(?:2x)?pk(?P<count>8|16|32)_{_SMALL}_{_WIDE}": _lower_vector_to_small,
     rf"v_cvt(?P<scaled>_scalef32)?(?P<pair>_pk)?_{_WIDE}_{_SMALL}": _lower_from_small,
     rf"v_cvt(?P<scaled>_scalef32)?_pk_{_SMALL}_{_WIDE}": _lower_to_small,
     rf"v_cvt_sr_{_SMALL}_f32": _lower_stochastic,

@@ -1,4 +1,4 @@
-// Conversions from and to floats of 8 and 4 bits.
+// Conversions from and to floats of 8, 6 and 4 bits.
 //
 // These rows are parts of instructions; see instructions/small_floats.py. Their second input is an index
 // into `formats`.
@@ -18,6 +18,8 @@ static const Format formats[] = {
     {8, 3, 8, 0x7F, 0x80, false},   // fp8_fnuz
     {8, 2, 16, 0x7F, 0x80, false},  // bf8_fnuz
     {4, 1, 1, 0x7, 0, false},       // fp4
+    {6, 3, 1, 0x1F, 0, false},      // fp6
+    {6, 2, 3, 0x1F, 0, false},      // bf6
 };
 
 static double from_small(u32 code, const Format *format) {
