@@ -29,7 +29,7 @@ def test_a_small_float_has_its_published_range_and_rounds_ties_to_even(name, lar
 
 def test_fp4_is_packed_with_the_first_value_low():
     tensor = Tensor("x", [[0.5, -6, 1]], "fp4")
-    buffer = Buffer("x", tensor.nbytes)
+    buffer = Buffer.of(tensor, is_writable=True)
     buffer.fill(tensor, tensor.stored)
     assert buffer.bytes.tolist() == [0xF1, 0x02]
     assert np.array_equal(buffer.codes(tensor), tensor.stored)

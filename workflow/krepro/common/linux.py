@@ -12,6 +12,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 _MADV_COLLAPSE = 25
 _CAPSET, _CAPABILITIES_VERSION = 126, 0x20080522
 _LARGE_LIBRARY_BYTES = 16 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -37,6 +38,15 @@ def prefer_huge_pages() -> None:
             start, end = (int(address, 16) for address in span.split(b"-"))
             if path.startswith(b"/") and b"w" not in rights and end - start > _LARGE_LIBRARY_BYTES:
                 _LIBC.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), _MADV_COLLAPSE)
+
+
+def keep_freed_memory() -> None:
+    """Make glibc's allocator reuse large freed blocks, instead of returning them to Linux.
+
+    Each page that Linux hands out again costs a fault, and NumPy frees an array at every operation.
+    """
+    _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # glibc accepts no more
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def forgo_privileges() -> None:

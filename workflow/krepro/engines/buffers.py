@@ -12,11 +12,24 @@ class Buffer:
     The engines check the bounds of each access, and that only writable buffers are written.
     """
 
-    def __init__(self, name: str, size: int, *, is_writable: bool = True) -> None:
+    def __init__(self, name: str, content: Array, *, is_writable: bool) -> None:
         self.name = name
-        self.size = size
-        self.is_writable = is_writable  # for a kernel; `fill` always works
-        self.bytes: Array = np.zeros(size, np.uint8)
+        self.size: int = content.size
+        self.is_writable = is_writable  # for a kernel
+        self.bytes = content
+
+    @classmethod
+    def of(cls, tensor: Tensor, *, is_writable: bool) -> "Buffer":
+        """Return a tensor's buffer. Only one that never changes has its values; `fill` sets the others."""
+        is_constant = not (is_writable or tensor.is_blank)
+        if is_constant and TYPES[tensor.dtype].bits >= 8:
+            # An input may be huge, so it is used where it lies.
+            content = np.ascontiguousarray(tensor.stored).reshape(-1).view(np.uint8)
+            return cls(tensor.name, content, is_writable=False)
+        buffer = cls(tensor.name, np.zeros(tensor.nbytes, np.uint8), is_writable=is_writable)
+        if is_constant:
+            buffer.fill(tensor, codes_of(tensor))
+        return buffer
 
     def fill(self, tensor: Tensor, codes: Array) -> None:
         """Store the bit patterns of a tensor's elements, packing those of fewer than 8 bits."""

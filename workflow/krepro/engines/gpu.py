@@ -66,10 +66,13 @@ class HipModule(Device):
 
     def __init__(self, library: str, code: bytes) -> None:
         super().__init__()
-        self.has_read_an_output = True  # Reads on a GPU cannot be observed, so assume the worst.
         self._library = library
         self._code = code
         self._module: ctypes.c_void_p | None = None
+
+    def begin_case(self) -> None:
+        super().begin_case()
+        self.has_read_an_output = True  # Reads on a GPU cannot be observed, so assume the worst.
 
     def run(
         self,

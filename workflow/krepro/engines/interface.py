@@ -31,6 +31,10 @@ class CannotRunError(Exception):
     """
 
 
+class DeadlineError(Exception):
+    """A run was stopped because `Conditions.deadline` had passed."""
+
+
 @dataclass(frozen=True)
 class PreparedLaunch:
     """A validated launch, with its defaults filled in and its scalar arguments packed."""
@@ -84,17 +88,22 @@ class Conditions:
     # varies from place to place.
     extreme: int | None = None
     allowed: Collection[str] = ()  # the hazards that the case allows
+    deadline: float = math.inf  # the value of `time.monotonic()` at which the run is stopped
 
 
 class Device(ABC):
     """An object that an engine has loaded, ready to be launched.
 
-    The attributes collect what the engine has seen of uninitialised reads in all runs so far.
+    The attributes collect what the engine has seen of uninitialised reads in the runs of one case.
     """
 
     can_sample = True  # whether it runs workgroups one by one, and so can leave some out
 
     def __init__(self) -> None:
+        self.begin_case()
+
+    def begin_case(self) -> None:
+        """Forget what the runs of any earlier case have shown."""
         # A description of each instruction that has read garbage, by its address.
         self.garbage_readers: dict[int, str] = {}
         # A description of each instruction that has read an unset element of an output.
@@ -113,7 +122,7 @@ class Device(ABC):
     ) -> None:
         """Run the launches one after another, and leave their results in `buffers`.
 
-        Raises KernelFaultError or CannotRunError.
+        Raises KernelFaultError, CannotRunError or DeadlineError.
         """
 
     def time(self, starts: Sequence[PreparedLaunch], buffers: Mapping[Tensor, Buffer]) -> float:
@@ -123,6 +132,15 @@ class Device(ABC):
 
 class Engine(ABC):
     """A way of running objects. The worker's server creates it once for all objects of a batch."""
+
+    # Whether a kernel can hang or damage the process that runs it, so that each case needs its own.
+    needs_process_per_case = True
+
+    def prepare(self, check: NumericsCheck) -> None:  # noqa: B027 - optional
+        """Do the part of `load` whose results can also serve later objects. This never raises.
+
+        It is called in the process from which the processes of a folder's objects are forked.
+        """
 
     @abstractmethod
     def load(self, check: NumericsCheck) -> Sequence[Device]:

@@ -86,9 +86,8 @@ def run_isolated(
     signal.signal(signal.SIGTERM, previous_handler)
     os.close(reader)
     if line is None:
-        return Failed(
-            f"did not finish in {seconds:g} s: it hangs, or needs a higher limits.seconds"
-        )
+        assert seconds is not None
+        return Failed(describe_timeout(seconds))
     if not line.endswith(b"\n"):
         return Failed(_cause_of_death(status, log))
     outcome: Outcome | Failed = decode(line)
@@ -168,6 +167,11 @@ def describe_error(error: BaseException) -> str:
         if frame.filename.startswith(workspace) and not frame.filename.startswith(installed):
             return f"{cause} ({frame.filename.removeprefix(workspace)}:{frame.lineno})"
     return cause
+
+
+def describe_timeout(seconds: float) -> str:
+    """Return the cause of a failure for work that was stopped at its time limit."""
+    return f"did not finish in {seconds:g} s: it hangs, or needs a higher limits.seconds"
 
 
 def _read_line(reader: int, seconds: float | None) -> bytes | None:

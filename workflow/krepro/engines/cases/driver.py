@@ -1,9 +1,10 @@
-"""Run one object through its reference's cases, each case in a process of its own."""
+"""Run one object through its reference's cases, in a process of its own."""
 
 import functools
 import math
 import os
 import signal
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import numpy.random  # References use this module, so the server imports it once for all of them.
 
 from krepro.authoring.numerics import HAZARDS, Case, Expect
+from krepro.common.linux import keep_freed_memory
 from krepro.common.requests import BatchRequest, EngineSettings, NumericsCheck, Request
 from krepro.common.responses import (
     CannotRun,
@@ -25,6 +27,7 @@ from krepro.engines.cases.judge import Trial
 from krepro.engines.cases.prepare_launches import prepare_launches
 from krepro.engines.interface import (
     CannotRunError,
+    DeadlineError,
     Device,
     Engine,
     KernelFaultError,
@@ -33,7 +36,7 @@ from krepro.engines.interface import (
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
-from krepro.worker.isolation import describe_error, run_isolated
+from krepro.worker.isolation import describe_error, describe_timeout, run_isolated
 from krepro.worker.observation.reporting import to_observation
 from krepro.worker.tools import Tools
 
@@ -55,6 +58,7 @@ class CheckNumerics(Action):
     def __init__(self, tools: Tools, batch: BatchRequest) -> None:
         super().__init__(tools, batch)
         self._engine = self.make_engine(tools, batch.engine)
+        keep_freed_memory()
 
     @abstractmethod
     def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
@@ -62,6 +66,8 @@ class CheckNumerics(Action):
 
     def handle(self, context: Context, request: Request) -> NumericsOutcome:
         """Check one object, in a process of its own."""
+        assert request.check is not None
+        self._engine.prepare(request.check)
         return run_isolated(lambda: self._check_object(context, request), request.log, seconds=None)
 
     def _check_object(self, context: Context, request: Request) -> NumericsOutcome:
@@ -86,8 +92,12 @@ class CheckNumerics(Action):
         timed_results = []
         for case in _load_cases(context, check.reference, spec):
             signal.alarm(0)
-            run = functools.partial(run_case, devices, case, check)
-            result = CaseResult(str(case.name), run_isolated(run, request.log, seconds))
+            if self._engine.needs_process_per_case:
+                run = functools.partial(run_case, devices, case, check)
+                outcome = run_isolated(run, request.log, seconds)
+            else:
+                outcome = run_case(devices, case, check, seconds)
+            result = CaseResult(str(case.name), outcome)
             results.append(result)
             if case.timed:
                 timed_results.append(result)
@@ -101,9 +111,10 @@ class CheckNumerics(Action):
 
 
 def run_case(
-    devices: Sequence[Device], case: Case, check: NumericsCheck
+    devices: Sequence[Device], case: Case, check: NumericsCheck, seconds: float = math.inf
 ) -> CasePassed | CannotRun | Failed:
     """Run one case on each variant of an object, and return the outcome."""
+    deadline = time.monotonic() + seconds
     try:
         _require_known_hazards(case)
         starts = prepare_launches(case.launches, check)
@@ -113,7 +124,7 @@ def run_case(
 
     try:
         for device in devices:
-            trial = Trial(device, case, starts)
+            trial = Trial(device, case, starts, deadline)
             if fault := trial.find_fault():
                 return Failed(fault)
         microseconds = trial.measure_microseconds() if check.is_timed else None
@@ -121,9 +132,13 @@ def run_case(
         return Failed(str(error))
     except CannotRunError as error:
         return CannotRun(str(error))
+    except DeadlineError:
+        return Failed(describe_timeout(seconds))
     except (ValueError, IndexError, TypeError) as error:
         # NumPy raises these for a malformed case, such as expected values of the wrong shape.
         return Failed(describe_error(error), is_reference_error=True)
+    except Exception as error:  # Such as a lack of memory, which the next case may not suffer from.
+        return Failed(describe_error(error))
 
     launched = [start.kernel.symbol for start in starts if start.workgroup_count]
     symbols = tuple(dict.fromkeys(launched))

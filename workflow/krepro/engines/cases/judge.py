@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from krepro.authoring.numerics import Array, Case, Tensor
-from krepro.engines.buffers import Buffer, codes_of
+from krepro.engines.buffers import Buffer
 from krepro.engines.cases.compare import describe_wrong_values
 from krepro.engines.cases.fills import EXTREME_FILLS, Fill, initial_codes
 from krepro.engines.interface import (
@@ -37,10 +38,19 @@ class Trial:
     instruction that reads it.
     """
 
-    def __init__(self, device: Device, case: Case, starts: Sequence[PreparedLaunch]) -> None:
+    def __init__(
+        self,
+        device: Device,
+        case: Case,
+        starts: Sequence[PreparedLaunch],
+        deadline: float = math.inf,
+    ) -> None:
+        device.begin_case()
         self._device = device
         self._case = case
         self._starts = starts
+        self._deadline = deadline
+        self._right_results: dict[int, bytes] = {}  # the bits that last met each expectation
         self._checked = dict.fromkeys(expect.tensor for expect in case.expect)
 
         tensors: list[Tensor] = []
@@ -49,10 +59,7 @@ class Trial:
         self._buffers: dict[Tensor, Buffer] = {}
         for tensor in dict.fromkeys([*tensors, *self._checked]):
             is_writable = tensor in self._checked or tensor in case.scratch
-            buffer = Buffer(tensor.name, tensor.nbytes, is_writable=is_writable)
-            if not is_writable:
-                buffer.fill(tensor, codes_of(tensor))
-            self._buffers[tensor] = buffer
+            self._buffers[tensor] = Buffer.of(tensor, is_writable=is_writable)
 
     def find_fault(self) -> str | None:
         """Run the case, and return a description of the first fault, or None if it passes."""
@@ -115,7 +122,7 @@ class Trial:
         if fill is None:
             fill = Fill.MIXED if conditions.is_backwards else Fill.POISON
         self._reset_buffers(fill)
-        conditions = replace(conditions, allowed=self._case.allow)
+        conditions = replace(conditions, allowed=self._case.allow, deadline=self._deadline)
         try:
             self._device.run(self._starts, self._buffers, conditions)
         except KernelFaultError as error:
@@ -123,11 +130,17 @@ class Trial:
 
         codes = {tensor: self._buffers[tensor].codes(tensor) for tensor in self._checked}
         results = []
-        faults = []
-        for expect in self._case.expect:
-            selected = np.array(codes[expect.tensor][expect.where])
-            results.append(selected.tobytes())
-            faults.append(describe_wrong_values(expect, selected))
+        faults: list[str | None] = []
+        for index, expect in enumerate(self._case.expect):
+            selected = np.asarray(codes[expect.tensor][expect.where])
+            bits = selected.tobytes()
+            results.append(bits)
+            if bits == self._right_results.get(index):
+                continue
+            if fault := describe_wrong_values(expect, selected):
+                faults.append(fault)
+            else:
+                self._right_results[index] = bits
         # A GPU runs all workgroups, and so writes more than a sampled case expects.
         if self._device.can_sample or all(start.sample is None for start in self._starts):
             faults += [self._find_unexpected_write(tensor, codes[tensor], fill) for tensor in codes]
@@ -139,10 +152,12 @@ class Trial:
 
         This overwrites the selected elements of `codes` with their initial values.
         """
+        selections = [expect.where for expect in self._case.expect if expect.tensor is tensor]
+        if any(where is ... for where in selections):
+            return None
         before = initial_codes(tensor, fill)
-        for expect in self._case.expect:
-            if expect.tensor is tensor:
-                codes[expect.where] = before[expect.where]
+        for where in selections:
+            codes[where] = before[where]
         if np.array_equal(codes, before):
             return None
         first = [int(index) for index in np.argwhere(codes != before)[0]]

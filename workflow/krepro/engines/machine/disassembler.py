@@ -41,10 +41,11 @@ class Disassembler:
         """Return the offset and the text of each instruction in `code`."""
         context = self._context(target, wave_size)
         # LLVM crashes on some words that no assembler would produce, so it runs in a child process.
-        lines = run_isolated(lambda: tuple(self._decode(context, code)), os.devnull, seconds=None)
+        # A dict passes between the processes far faster than tuples do.
+        lines = run_isolated(lambda: dict(self._decode(context, code)), os.devnull, seconds=None)
         if isinstance(lines, Failed):
             raise CannotRunError(f"LLVM cannot disassemble it: {lines.cause}")
-        return lines
+        return [(int(offset), text) for offset, text in lines.items()]
 
     def _decode(self, context: int, code: bytes) -> Iterator[Line]:
         words = ctypes.create_string_buffer(code)

@@ -1,5 +1,6 @@
 """Load a stored object as a runtime would, and launch its kernels on the interpreter."""
 
+import contextlib
 import ctypes
 from collections.abc import Mapping, Sequence
 
@@ -15,6 +16,7 @@ from krepro.engines.interface import (
     EXTREME_COUNT,
     CannotRunError,
     Conditions,
+    DeadlineError,
     Device,
     Engine,
     KernelFaultError,
@@ -28,9 +30,18 @@ from krepro.engines.machine.disassembler import Disassembler
 from krepro.engines.machine.faults import describe_fault
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.native import steps
-from krepro.engines.machine.native.library import SOURCE, Dispatch, Library, Mark, Problem, Region
+from krepro.engines.machine.native.library import (
+    SHORTCUT_BYTES,
+    SOURCE,
+    Dispatch,
+    Library,
+    Mark,
+    Problem,
+    Region,
+)
 from krepro.engines.machine.native.steps import Queue
 from krepro.engines.machine.program import Program
+from krepro.engines.machine.step_cache import StepCache
 from krepro.worker.tools import Tools
 
 # These are the problems that a case can allow, by their names in `Case.allow`.
@@ -44,15 +55,45 @@ _HAZARDS = {
 class MachineEngine(Engine):
     """The engine that interprets stored objects, and so needs neither their source nor their compiler."""
 
+    needs_process_per_case = False  # The interpreter checks every access, and keeps to a deadline.
+
     def __init__(self, tools: Tools, settings: EngineSettings) -> None:
         compiler = HostCompiler(tools, settings.cache)
         assert settings.library is not None
         self.disassembler = Disassembler(compiler, settings.library)
         self.library = Library(compiler.load(SOURCE))
+        self._step_caches: dict[Machine, StepCache] = {}
+        self._prepared: dict[Image, dict[int, Program]] = {}
+
+    def prepare(self, check: NumericsCheck) -> None:
+        """Lower the object's code, so that later objects find its instructions in the step caches."""
+        self._prepared = {}
+        # `load` meets any error again, in the object's own process, which reports it.
+        with contextlib.suppress(Exception):
+            self._prepared = {image: self.programs_of(image) for image in check.images}
 
     def load(self, check: NumericsCheck) -> list[Device]:
         """Return a device for each variant of the object."""
         return [Interpreter(self, image) for image in check.images]
+
+    def programs_of(self, image: Image) -> dict[int, Program]:
+        """Return an object's code as a program for each wave size that its kernels have.
+
+        The same bytes mean other instructions in a wave of 32 than in one of 64.
+        """
+        if image in self._prepared:
+            return self._prepared[image]
+        chip = chip_of(image.target)
+        if chip is None:
+            raise CannotRunError(f"the machine engine does not model {image.target}")
+        code = image.memory[image.code.start : image.code.stop]
+        programs = {}
+        for wave_size in {_descriptor_of(image, entry).wave_size for entry in image.entries}:
+            machine = Machine(chip, wave_size, self.library)
+            cache = self._step_caches.setdefault(machine, StepCache(machine))
+            listing = self.disassembler.listing(code, image.target, wave_size)
+            programs[wave_size] = Program(cache, listing, image.code)
+        return programs
 
 
 class Interpreter(Device):
@@ -60,18 +101,13 @@ class Interpreter(Device):
 
     def __init__(self, engine: MachineEngine, image: Image) -> None:
         super().__init__()
-        chip = chip_of(image.target)
-        if chip is None:
-            raise CannotRunError(f"the machine engine does not model {image.target}")
         self._image = image
         self._entries = {entry.symbol: entry for entry in image.entries}
-        # The same bytes mean other instructions in a wave of 32 than in one of 64.
-        self._programs_by_wave_size: dict[int, Program] = {}
-        code = image.memory[image.code.start : image.code.stop]
-        for wave_size in {self._descriptor(entry).wave_size for entry in image.entries}:
-            machine = Machine(chip, wave_size, engine.library)
-            listing = engine.disassembler.listing(code, image.target, wave_size)
-            self._programs_by_wave_size[wave_size] = Program(machine, listing, image.code)
+        self._programs_by_wave_size = engine.programs_of(image)
+        self._shortcuts = {
+            program: np.zeros((len(program.steps), SHORTCUT_BYTES), np.uint8)
+            for program in self._programs_by_wave_size.values()
+        }
 
     def run(
         self,
@@ -94,9 +130,6 @@ class Interpreter(Device):
         for start in starts:
             self._launch(start, start.segment(addresses), space, base, conditions)
 
-    def _descriptor(self, entry: Entry) -> KernelDescriptor:
-        return KernelDescriptor.read(self._image.memory, entry.descriptor)
-
     def _launch(
         self,
         start: PreparedLaunch,
@@ -110,7 +143,7 @@ class Interpreter(Device):
         if symbol not in self._entries:
             raise KernelFaultError(f"{symbol} has no kernel descriptor, so nothing can launch it")
         entry = self._entries[symbol]
-        descriptor = self._descriptor(entry)
+        descriptor = _descriptor_of(self._image, entry)
         program = self._programs_by_wave_size[descriptor.wave_size]
         machine, chip = program.machine, program.machine.chip
         first_step = program.first_step_at(entry.descriptor + descriptor.first_instruction(chip))
@@ -130,6 +163,7 @@ class Interpreter(Device):
         vgprs, agprs = descriptor.vector_registers(chip)
         dispatch = Dispatch(
             steps=program.steps.ctypes.data,
+            shortcuts=self._shortcuts[program].ctypes.data,
             next_offsets=program.next_offsets.ctypes.data,
             step_at=program.step_at.ctypes.data,
             marks=marks.ctypes.data,
@@ -141,6 +175,7 @@ class Interpreter(Device):
             setup_count=len(setup),
             code_address=base + program.code.start,
             code_size=len(program.code),
+            deadline=conditions.deadline,
             entry=first_step,
             block=start.block,
             wave_size=descriptor.wave_size,
@@ -163,6 +198,8 @@ class Interpreter(Device):
         fault = dispatch.fault
         if fault.problem == Problem.NO_MEMORY:
             raise MemoryError
+        if fault.problem == Problem.TIMED_OUT:
+            raise DeadlineError
         if fault.problem:
             workgroup = tuple(workgroups[fault.workgroup].tolist())
             wave = f"wave {fault.wave} of workgroup {workgroup} of {symbol}"
@@ -183,6 +220,10 @@ class Interpreter(Device):
             self.garbage_readers[program.address_of(step)] = program.describe(step)
         for step in np.flatnonzero(marks & Mark.READS_BLANK_OUTPUT).tolist():
             self.blank_readers[program.address_of(step)] = program.describe(step)
+
+
+def _descriptor_of(image: Image, entry: Entry) -> KernelDescriptor:
+    return KernelDescriptor.read(image.memory, entry.descriptor)
 
 
 def _initial_marks(program: Program, conditions: Conditions) -> Array:

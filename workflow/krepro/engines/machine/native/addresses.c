@@ -86,6 +86,17 @@ static u64 bytes_in_range(const Resource *resource, u32 index, u64 offset, u32 s
   }
 }
 
+// Does the work of `locate_in_buffer` for the usual access, which has no index, in vector code.
+static void locate_in_raw_buffer(const Step *step, u64 base, u64 range, const u32 *offsets, Places *restrict places) {
+  u32 count = dispatch->wave_size, size = step->size, fixed_offset = step->offsets[0];
+  u32 kept_bits = step->kind == ATOMIC ? 0 : ~3u;
+  for (u32 lane = 0; lane < count; lane++) {
+    u32 offset = offsets[lane] + fixed_offset, in_range = (u32)range - MIN(offset, (u32)range);
+    places->address[lane] = global_address(base + offset);
+    places->size[lane] = in_range >= size ? size : in_range & kept_bits;
+  }
+}
+
 static void locate_in_buffer(Wave *wave, const Step *step, u64 lanes, Words own, Places *places) {
   Resource resource = read_resource(wave, step);
   u32 scalar_offset = read_scalar(wave, &step->in[2]);
@@ -94,6 +105,12 @@ static void locate_in_buffer(Wave *wave, const Step *step, u64 lanes, Words own,
   bool is_scratch = resource.adds_lane && resource.is_swizzled && offset_of_frame >> 32 == 0;
   bool is_linear = !resource.adds_lane && !resource.is_swizzled;
   if (step->lanes.source && !is_linear && !is_scratch) fail(wave, UNMODELLED, 0, NO_STEP);
+  bool has_only_offsets = (step->flags & (HAS_INDEX | HAS_OFFSET)) == HAS_OFFSET;
+  if (step->lanes.source && is_linear && has_only_offsets && resource.check == RAW) {
+    u64 range = distance_to(resource.records, scalar_offset);
+    locate_in_raw_buffer(step, resource.base + scalar_offset, range, own.low, places);
+    return;
+  }
 
   const u32 *offsets = step->flags & HAS_INDEX ? own.high : own.low;
   u64 offset_mask = dispatch->resource_format == GFX1250_RESOURCE ? (1ul << 45) - 1 : ~0u;
@@ -130,7 +147,7 @@ static void limit_by_m0(Wave *wave, u64 lanes, Places *places) {
 }
 
 // Works out the places of one part of a step's access.
-static void locate(Wave *wave, const Step *step, u64 lanes, u32 part, Places *places) {
+static void locate(Wave *wave, const Step *step, u64 lanes, u32 part, Places *restrict places) {
   OperandBuffer buffer;
   Words own = read_operand(wave, &step->in[0], lanes, lane_count(step), &buffer);
   if (step->space == BUFFER) {
@@ -139,18 +156,27 @@ static void locate(Wave *wave, const Step *step, u64 lanes, u32 part, Places *pl
   }
   u64 scale = step->flags & SCALES_OFFSET ? step->size : 1;
   u64 base = read_scalar(wave, &step->in[1]) + scale * read_scalar(wave, &step->in[2]) + step->offsets[part];
-  EACH_LANE(lane, lanes) {
-    u64 address = base;
-    if (step->in[0].words > 1) address += own.low[lane] | (u64)own.high[lane] << 32;
-    else if (step->flags & HAS_SIGNED_OFFSET) address += scale * (i32)own.low[lane];
-    else address += own.low[lane];
-
-    if (step->space == LDS) address = LDS_APERTURE + (u32)address;
-    else if (step->space == GLOBAL) address = global_address(address);
-    else if (step->space == SCRATCH) address = SCRATCH_APERTURE + (u32)address;
-    else address = flat_address(wave, lane, address);
-    places->address[lane] = address;
-    places->size[lane] = step->size;
+  // These loops cover the inactive lanes too, which makes them vector code.
+  u64 *addresses = places->address;
+  u32 count = lane_count(step), size = step->size;
+  for (u32 lane = 0; lane < count; lane++) places->size[lane] = size;
+  if (step->space == LDS) {
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = LDS_APERTURE + (u32)(base + own.low[lane]);
+    if (step->flags & IS_LIMITED_BY_M0) limit_by_m0(wave, lanes, places);
+    return;
   }
-  if (step->flags & IS_LIMITED_BY_M0) limit_by_m0(wave, lanes, places);
+
+  if (step->in[0].words > 1)
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = base + (own.low[lane] | (u64)own.high[lane] << 32);
+  else if (step->flags & HAS_SIGNED_OFFSET)
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = base + scale * (i32)own.low[lane];
+  else
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = base + own.low[lane];
+
+  if (step->space == GLOBAL)
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = global_address(addresses[lane]);
+  else if (step->space == SCRATCH)
+    for (u32 lane = 0; lane < count; lane++) addresses[lane] = SCRATCH_APERTURE + (u32)addresses[lane];
+  else
+    EACH_LANE(lane, lanes) addresses[lane] = flat_address(wave, lane, addresses[lane]);
 }

@@ -11,10 +11,15 @@ static bool is_float(const Operand *operand) {
 
 enum { KEEPS_INPUTS = 1, KEEPS_RESULTS = 2 };
 
-// Returns whether the mode replaces this operand's subnormal numbers by zero. No mode applies to bf16.
+// Returns the bit of MODE that keeps this operand's subnormal numbers, or 0. No mode applies to bf16.
+static u32 subnormal_bit(const Operand *operand, u32 keeping_bit) {
+  if (!is_float(operand) || operand->meaning == AS_BF16) return 0;
+  return keeping_bit << (operand->meaning == AS_F32 ? 4 : 6);
+}
+
+// Returns whether the mode replaces this operand's subnormal numbers by zero.
 static bool mode_flushes(u32 mode, const Operand *operand, u32 keeping_bit) {
-  if (!is_float(operand) || operand->meaning == AS_BF16) return false;
-  return !(mode >> (operand->meaning == AS_F32 ? 4 : 6) & keeping_bit);
+  return ~mode & subnormal_bit(operand, keeping_bit);
 }
 
 static void flush_subnormals(u32 meaning, u32 *low, u32 *high, u32 count) {
@@ -91,6 +96,15 @@ static void finish_floats(Wave *wave, const Step *step, Results *results, u32 co
 
 // ---- The step
 
+static void write_result(Wave *wave, const Operand *out, Results *results, u64 lanes, u32 count, u32 queue) {
+  if (out->meaning == AS_MASK) {
+    write_mask(wave, out, results->low, lanes, count);
+  } else if (out->source) {
+    write_operand(wave, out, 0, results->low, lanes, queue);
+    if (out->words > 1) write_operand(wave, out, 1, results->high, lanes, queue);
+  }
+}
+
 static void run_compute(Wave *wave, const Step *step) {
   OperandBuffer buffers[4];
   Words in[4];
@@ -114,11 +128,6 @@ static void run_compute(Wave *wave, const Step *step) {
   if (is_float(out)) finish_floats(wave, step, &results, count);
 
   issue(wave, step->queue);  // A read of a clock must be waited for, like a load.
-  if (out->meaning == AS_MASK) {
-    write_mask(wave, out, results.low, lanes, count);
-  } else if (out->source) {
-    write_operand(wave, out, 0, results.low, lanes, step->queue);
-    if (out->words > 1) write_operand(wave, out, 1, results.high, lanes, step->queue);
-  }
+  write_result(wave, out, &results, lanes, count, step->queue);
   if (step->out[1].source) write_mask(wave, &step->out[1], results.carry, lanes, count);
 }

@@ -15,6 +15,12 @@ typedef long i64;
 #define CLAMP(value, least, most) MIN(MAX(value, least), most)
 #define LOW_BITS(count) ((1u << (count)) - 1)  // for a count below 32
 
+// For a function whose callers give it constants, or whose call would cost more than its work.
+#define INLINE [[gnu::always_inline]] static inline
+
+void *aligned_alloc(u64 alignment, u64 size);
+void free(void *);
+
 #define memcmp __builtin_memcmp
 #define memcpy __builtin_memcpy
 #define memmove __builtin_memmove

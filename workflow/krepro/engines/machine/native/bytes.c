@@ -2,6 +2,7 @@
 
 static u64 region_number(u64 address) { return TOP_RANGE - (address >> REGION_BITS); }
 static u64 offset_in_region(u64 address) { return address % (1ul << REGION_BITS) - REGION_START; }
+static u64 region_address(u64 number) { return ((TOP_RANGE - number) << REGION_BITS) + REGION_START; }
 
 // Returns the region that holds `size` bytes at an address. Fails if none does, or if it is read-only.
 static const Region *checked_region(Wave *wave, u64 address, u32 size, bool is_write) {
@@ -35,7 +36,7 @@ static u32 size_in_bounds(u64 address, u32 size) {
 static bool has_a_blank_element(const Region *region, u64 offset, u32 size) {
   u64 width = region->blank_width;
   if (width == 1) return true;  // Some types of one byte start with another NaN.
-  for (u64 start = offset - offset % width; start < offset + size; start += width) {
+  for (u64 start = offset & -width; start < offset + size; start += width) {
     u8 common_bits = 0xFF;
     for (u64 byte = 0; byte < width; byte++) common_bits &= region->bytes[start + byte];
     if (common_bits == 0xFF) return true;
@@ -57,10 +58,7 @@ static bool read_bytes(Wave *wave, u32 use, u32 lane, u64 address, u8 *bytes, u3
   }
   const Region *region = checked_region(wave, address, size, use == UPDATES);
   u64 offset = offset_in_region(address);
-  // A copy of a constant size needs no call.
-  if (size == 16) memcpy(bytes, region->bytes + offset, 16);
-  else if (size == 4) memcpy(bytes, region->bytes + offset, 4);
-  else memcpy(bytes, region->bytes + offset, size);
+  memcpy(bytes, region->bytes + offset, size);
   if (region->blank_width) {
     if (has_a_blank_element(region, offset, size)) dispatch->marks[wave->step] |= READS_AN_OUTPUT;
     if (!any(first_bytes(size) & ~BYTES(bytes, 0))) dispatch->marks[wave->step] |= READS_BLANK_OUTPUT;

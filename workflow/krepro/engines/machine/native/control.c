@@ -1,5 +1,7 @@
 // The steps for waits, barriers and branches.
 
+int clock_gettime(int clock, void *time);
+
 // Finishes a queue's oldest operations, until at most `left` are unfinished.
 static void finish(Wave *wave, u32 queue, u32 left) {
   // Scalar loads finish in any order, so only a wait for all of them says anything of a given one.
@@ -34,9 +36,20 @@ static void run_barrier(Wave *wave, const Step *) {
   wave->state = AT_BARRIER;
 }
 
+// Ends the launch if its deadline has passed. Only one call in many reads the clock.
+static void check_deadline(void) {
+  enum { CLOCK_MONOTONIC = 1, CALLS_FOR_EACH_READING = 1024 };
+  static u32 calls;
+  struct { i64 seconds, nanoseconds; } now;
+  if (calls++ % CALLS_FOR_EACH_READING) return;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  if (now.seconds + 1e-9 * now.nanoseconds > dispatch->deadline) abandon(TIMED_OUT);
+}
+
 static u64 next_address(Wave *wave) { return dispatch->code_address + dispatch->next_offsets[wave->step]; }
 
 static void go_to(Wave *wave, u64 address) {
+  check_deadline();
   u64 offset = address - dispatch->code_address;
   bool is_code = offset < dispatch->code_size && offset % 4 == 0;
   wave->next_step = is_code ? dispatch->step_at[offset / 4] : NO_STEP;

@@ -90,6 +90,13 @@ static void read_lds(Wave *wave, u32 use, u32 at, u8 *bytes, u32 size) {
   if (any(span & ~BYTES(group->is_set, at))) fill_with_garbage(wave, bytes, group->is_set + at, size, at);
 }
 
+// Returns the writers of bytes after a wave has stored the value that they already had.
+//
+// All waves may write the same value, and then each may read it.
+static Bytes writers_of_a_repeated_value(Bytes writers, u8 self) {
+  return blend(WHERE(writers != 0) & WHERE(writers < (u8)SEVERAL), self, writers);
+}
+
 // Writes the first `size` of 16 `bytes`. Returns whether another wave could tell that it has happened.
 static bool write_lds(Wave *wave, u32 use, u32 at, const u8 *bytes, u32 size) {
   Workgroup *group = wave->workgroup;
@@ -97,10 +104,8 @@ static bool write_lds(Wave *wave, u32 use, u32 at, const u8 *bytes, u32 size) {
   Bytes span = first_bytes(size), *stored = &BYTES(group->lds, at), *is_set = &BYTES(group->is_set, at);
   bool changes_something = any(span & (WHERE(*stored != BYTES(bytes, 0)) | ~*is_set));
   if (use != UPDATES && !changes_something) {
-    // All waves may write the same value, and then each may read it.
     Bytes *writers = &BYTES(group->writers, at);
-    Bytes has_plain_writer = WHERE(*writers != 0) & WHERE(*writers < (u8)SEVERAL);
-    *writers = blend(span & has_plain_writer, (u8)(wave->number + 1), *writers);
+    *writers = blend(span, writers_of_a_repeated_value(*writers, wave->number + 1), *writers);
     return false;
   }
   check_for_race(wave, use, at, size);
@@ -117,14 +122,13 @@ static void record_again(Wave *wave, const PendingAccess *access, u32 step_flag)
     record_access(wave, access->use, access->address[lane], access->size, access->step | step_flag);
 }
 
-// Adds an access to the wave's pending ones. If there are too many, the oldest is dropped.
-static void add_pending(Wave *wave, const PendingAccess *access) {
-  if (!access->lanes) return;
+// Returns the space for another pending access of the wave. If there are too many, the oldest is dropped.
+static PendingAccess *add_pending(Wave *wave) {
   if (wave->pending_count == MOST_PENDING_ACCESSES) {
     wave->pending_count--;
-    memmove(wave->pending, wave->pending + 1, wave->pending_count * sizeof *access);
+    memmove(wave->pending, wave->pending + 1, wave->pending_count * sizeof *wave->pending);
   }
-  wave->pending[wave->pending_count++] = *access;
+  return &wave->pending[wave->pending_count++];
 }
 
 // Drops the pending accesses that a wait has covered. A load into LDS then counts as a plain write.

@@ -3,7 +3,7 @@
 import ctypes
 import enum
 from collections.abc import Sequence
-from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from ctypes import c_char_p, c_double, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from krepro.engines.machine.native.steps import (
 SOURCE = Path(__file__).with_name("machine.c")
 
 NO_STEP = 0xFFFFFFFF
+SHORTCUT_BYTES = 64
 REGION_BITS, TOP_RANGE, REGION_START = 36, 0x7FF, 0x710000000
 
 Mark = enum.IntFlag(
@@ -28,7 +29,8 @@ Mark = enum.IntFlag(
 Problem = enum.IntEnum(
     "Problem",
     "NONE READ_EARLY WRITTEN_EARLY NO_SUCH_REGISTER BAD_READ BAD_WRITE RACE UNWAITED_LDS "
-    "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY",
+    "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY "
+    "TIMED_OUT",
     start=0,
 )
 ResourceFormat = enum.IntEnum("ResourceFormat", "GFX8 GFX9 GFX10 GFX11 GFX1250", start=0)
@@ -58,8 +60,9 @@ class Dispatch(ctypes.Structure):
     """All that the interpreter needs to run one launch, and the fault that it reports."""
 
     _fields_ = (
-        *fields(c_void_p, "steps next_offsets step_at marks regions workgroups setup"),
+        *fields(c_void_p, "steps shortcuts next_offsets step_at marks regions workgroups setup"),
         *fields(c_uint64, "code_address code_size"),
+        ("deadline", c_double),
         *fields(c_uint32, "region_count workgroup_count setup_count entry"),
         ("block", c_uint32 * 3),
         *fields(c_uint32, "wave_size id_count packs_ids sgprs vgprs agprs lds_size scratch_size"),

@@ -12,15 +12,18 @@
 
 #include "garbage.c"
 #include "registers.c"
+#include "lane_masks.c"
 #include "operands.c"
 #include "lds.c"
 #include "control.c"
 #include "rows.c"
 #include "arithmetic.c"
+#include "shortcuts.c"
 #include "lanes.c"
 #include "addresses.c"
 #include "bytes.c"
-#include "transpose_6_bits.c"
+#include "lane_data.c"
+#include "bulk.c"
 #include "memory.c"
 #include "matrix_elements.c"
 #include "matrix.c"
@@ -57,10 +60,10 @@ static void (*const runners[])(Wave *, const Step *) = {
 
 // Runs a wave until it ends, polls or meets a barrier.
 static void run_wave(Wave *wave) {
-  const Step *const *steps = dispatch->steps;
   while (wave->state == RUNNABLE) {
     wave->step = wave->next_step++;
-    const Step *step = steps[wave->step];
+    if (try_shortcut(wave)) continue;
+    const Step *step = running_step(wave);
     if (wave->scalars[MODE] & (SKIPS_VECTORS | VGPR_BANKS)) run_in_a_special_mode(wave, step);
     else runners[step->kind](wave, step);
   }
@@ -89,6 +92,7 @@ static void run_workgroups(void) {
   u32 low = 0, high = dispatch->workgroup_count;              // the numbers that have not started
   while (low < high || polling) {
     Workgroup *group;
+    check_deadline();
     if (low < high && (unused || allocated_count < MOST_WORKGROUPS)) {
       group = unused ? unused : allocate_workgroup();
       unused = group->next;

@@ -116,6 +116,7 @@ enum ResourceFormat { GFX8_RESOURCE, GFX9_RESOURCE, GFX10_RESOURCE, GFX11_RESOUR
 enum Problem {
   NO_PROBLEM, READ_EARLY, WRITTEN_EARLY, NO_SUCH_REGISTER, BAD_READ, BAD_WRITE, RACE, UNWAITED_LDS,
   LDS_IN_FLIGHT, BAD_JUMP, TRAPPED, UNPAIRED_BARRIER, UNEQUAL_COPIES, UNMODELLED, NO_MEMORY,
+  TIMED_OUT,
 };
 
 typedef struct {
@@ -134,8 +135,11 @@ enum Mark {
 
 enum { NO_STEP = 0xFFFFFFFF };
 
+typedef struct Shortcut Shortcut;
+
 typedef struct {
   const Step *const *steps;
+  Shortcut *shortcuts;      // for each step; they start as zeros, and are kept for later launches
   const u32 *next_offsets;  // for each step, where in the code the instruction after its own starts
   const u32 *step_at;       // for each word of the code, the first step of the instruction there
   u8 *marks;
@@ -143,6 +147,7 @@ typedef struct {
   const u32 (*workgroups)[3];
   const Step *setup;  // the steps that set each wave's first registers; see descriptor.py
   u64 code_address, code_size;
+  double deadline;  // in seconds of the monotonic clock
   u32 region_count, workgroup_count, setup_count, entry;
   u32 block[3], wave_size;
   u32 id_count;   // how many of a work-item's three ids the kernel asks for

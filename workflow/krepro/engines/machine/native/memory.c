@@ -4,13 +4,6 @@
 // addresses.c says what in[0] to in[2] mean. The data is in[3]. in[4] is the data of a second part,
 // or the value to compare with.
 
-enum { MOST_SCALAR_WORDS = 16 };
-
-// The data of an access, which is at most four words for a lane. A scalar load fills several lanes' space.
-typedef struct { _Alignas(64) u32 words[LANES][4]; } Data;
-
-static u32 word_count(const Step *step) { return (step->size + 3) / 4; }
-
 // Counts an access, and returns the queue whose wait covers it.
 //
 // A flat instruction that reaches LDS counts in two queues, and the wait for LDS is the one that matters.
@@ -29,14 +22,22 @@ static u32 issue_access(Wave *wave, const Step *step, u64 lanes, const Places *p
 // Keeps an access among the wave's pending ones, if it touches LDS.
 static void track_lds_access(Wave *wave, const Step *step, u32 use, u32 queue, u64 lanes, const Places *places) {
   if (queue != LDS_ACCESSES && use != FILLS) return;
-  PendingAccess access = {
-      .use = use, .size = step->size, .queue = queue, .serial = wave->issued[queue], .step = wave->step};
-  EACH_LANE(lane, lanes) {
-    u64 at = places->address[lane] - LDS_APERTURE;
-    access.lanes |= (u64)(at < dispatch->lds_size && at + step->size <= dispatch->lds_size) << lane;
-    access.address[lane] = at;
+  // Any other access that lies outside LDS has already failed.
+  if (step->space == FLAT || step->flags & IS_LIMITED_BY_M0 || is_allowed(BAD_READ)) {
+    EACH_LANE(lane, lanes) {
+      u64 at = places->address[lane] - LDS_APERTURE;
+      if (at >= dispatch->lds_size || at + step->size > dispatch->lds_size) lanes &= ~(1ul << lane);
+    }
   }
-  add_pending(wave, &access);
+  if (!lanes) return;
+  PendingAccess *access = add_pending(wave);
+  access->lanes = lanes;
+  access->use = use;
+  access->size = step->size;
+  access->queue = queue;
+  access->serial = wave->issued[queue];
+  access->step = wave->step;
+  for (u32 lane = 0, count = dispatch->wave_size; lane < count; lane++) access->address[lane] = places->address[lane];
 }
 
 // Lets other waves run if a step reads the same value again, since it may be waiting for one of them.
@@ -48,55 +49,24 @@ static void yield_if_polling(Wave *wave, u64 address, u32 value) {
 
 static bool is_first_lane(u64 lane, u64 lanes) { return lane == (u64)__builtin_ctzl(lanes); }
 
-static void data_from_registers(Wave *wave, const Step *step, const Operand *operand, u64 lanes, Data *data) {
-  for (u32 word = 0; word < word_count(step); word++) {
-    const u32 *values = readable(wave, operand->number + word, lanes, halves_of(operand));
-    EACH_LANE(lane, lanes) data->words[lane][word] = values[lane] >> operand->shift;
-  }
-}
-
-// Writes one part of out[0]. A load's in[3] says how to widen a value that is less than a word.
-static void data_to_registers(Wave *wave, const Step *step, u32 part, u64 lanes, const Data *data, u32 queue) {
-  u32 values[LANES], count = lane_count(step);
-  const u32 *words = (const u32 *)data;
-  for (u32 word = 0; word < word_count(step); word++) {
-    for (u32 lane = 0; lane < count; lane++) values[lane] = words[4 * lane + word];
-    if (step->size < 4)
-      for (u32 lane = 0; lane < count; lane++) values[lane] = field_of(values[lane], &step->in[3]);
-    write_operand(wave, &step->out[0], part * word_count(step) + word, values, lanes, queue);
-  }
-}
-
-static void data_from_memory(Wave *wave, const Step *step, u64 lanes, const Places *places, Data *data) {
+static void load_lane(Wave *wave, const Step *step, u32 lane, bool is_first, const Places *places, Data *data) {
   bool is_scalar = !step->lanes.source;
-  memset(data, 0, is_scalar ? 4 * MOST_SCALAR_WORDS : sizeof *data);
-  EACH_LANE(lane, lanes) {
-    u64 address = places->address[lane];
-    u32 size = places->size[lane];
-    u8 *bytes = (u8 *)data->words[lane];
-    if (is_scalar) address &= ~(u64)(MIN(step->size, 4) - 1);
-    // Compilers widen a scalar load to a power of two, so one that starts in a buffer may end outside it.
-    bool may_overrun = is_allowed(BAD_READ) || (is_scalar && size_in_bounds(address, size));
-    u32 in_bounds = may_overrun ? size_in_bounds(address, size) : size;
-    bool may_change = in_bounds && read_bytes(wave, READS, lane, address, bytes, in_bounds);
-    for (u32 n = in_bounds; n < size; n++) bytes[n] = garbage(wave, (address + n) / 4) >> n % 4 * 8;
-    if (may_change && is_first_lane(lane, lanes)) yield_if_polling(wave, address, data->words[lane][0]);
-  }
+  u64 address = places->address[lane];
+  u32 size = places->size[lane], words[MOST_SCALAR_WORDS] = {};
+  u8 *bytes = (u8 *)words;
+  // Compilers widen a scalar load to a power of two, so one that starts in a buffer may end outside it.
+  bool may_overrun = is_allowed(BAD_READ) || (is_scalar && size_in_bounds(address, size));
+  u32 in_bounds = may_overrun ? size_in_bounds(address, size) : size;
+  bool may_change = in_bounds && read_bytes(wave, READS, lane, address, bytes, in_bounds);
+  for (u32 n = in_bounds; n < size; n++) bytes[n] = garbage(wave, (address + n) / 4) >> n % 4 * 8;
+  if (may_change && is_first) yield_if_polling(wave, address, words[0]);
+  for (u32 word = 0; word < word_count(step); word++) data->words[word][lane] = words[word];
 }
 
-// Transposes the matrix that each 16 lanes have read: it has 16 columns, and each lane gets one.
-static void transpose(Data *data, u32 bits) {
-  u32 elements = 64 / bits;
-  Data rows = *data;
-  for (u32 lane = 0; lane < LANES; lane++) {
-    u64 column = 0;
-    for (u32 row = 0; row < elements; row++) {
-      u32 index = 16 * row + lane % 16;
-      u64 source = *(const u64 *)rows.words[(lane & ~15) + index / elements];
-      column |= unsigned_field(source, index % elements * bits, bits) << row * bits;
-    }
-    memcpy(data->words[lane], &column, sizeof column);
-  }
+static void data_from_memory(Wave *wave, const Step *step, u64 lanes, Places *places, Data *data) {
+  if (!step->lanes.source) places->address[0] &= ~(u64)(MIN(step->size, 4) - 1);  // A scalar load is aligned.
+  u64 left = load_in_bulk(wave, step, lanes, places, data);
+  EACH_LANE(lane, left) load_lane(wave, step, lane, is_first_lane(lane, lanes), places, data);
 }
 
 static void run_load(Wave *wave, const Step *step) {
@@ -109,8 +79,7 @@ static void run_load(Wave *wave, const Step *step) {
   u32 queue = issue_access(wave, step, lanes, places);
   for (u32 part = 0; part < step->parts; part++) {
     data_from_memory(wave, step, lanes, &places[part], &data);
-    if (step->transposed_bits == 6) transpose_6_bits(data.words);
-    else if (step->transposed_bits) transpose(&data, step->transposed_bits);
+    if (step->transposed_bits) transpose(&data, step->transposed_bits);
     data_to_registers(wave, step, part, lanes, &data, queue);
     track_lds_access(wave, step, READS, queue, lanes, &places[part]);
   }
@@ -128,7 +97,8 @@ static void run_load_to_lds(Wave *wave, const Step *step) {
   EACH_LANE(lane, lanes) {
     u32 at = start + lane * (step->size > 4 ? 16 : 4);
     places.address[lane] = LDS_APERTURE + at;
-    if (write_lds(wave, FILLS, at, (u8 *)data.words[lane], step->size)) changing_lanes |= 1ul << lane;
+    Bytes bytes = lane_bytes(&data, lane, step->size);
+    if (write_lds(wave, FILLS, at, (u8 *)&bytes, step->size)) changing_lanes |= 1ul << lane;
   }
   track_lds_access(wave, step, FILLS, step->queue, changing_lanes, &places);
 }
@@ -143,9 +113,10 @@ static void run_store(Wave *wave, const Step *step) {
     locate(wave, step, lanes, part, &places);
     data_from_registers(wave, step, &step->in[3 + part], lanes, &data);
     if (part == 0) queue = issue_access(wave, step, lanes, &places);
-    EACH_LANE(lane, lanes) {
+    EACH_LANE(lane, store_in_bulk(wave, step, lanes, &places, &data, &changing_lanes)) {
       u32 size = places.size[lane];
-      if (size && write_bytes(wave, WRITES, lane, places.address[lane], (u8 *)data.words[lane], size))
+      Bytes bytes = lane_bytes(&data, lane, size);
+      if (size && write_bytes(wave, WRITES, lane, places.address[lane], (u8 *)&bytes, size))
         changing_lanes |= 1ul << lane;
     }
     track_lds_access(wave, step, WRITES, queue, changing_lanes, &places);
@@ -155,7 +126,7 @@ static void run_store(Wave *wave, const Step *step) {
 // ATOMIC: each lane in order applies a row of tables/atomics.h. out[0], if any, gets the old value.
 static void run_atomic(Wave *wave, const Step *step) {
   Places places;
-  Data old = {}, given = {}, compared = {};
+  Data old, given, compared;
   Results results = {};
   u64 lanes = active_lanes(wave, step);
   locate(wave, step, lanes, 0, &places);
@@ -163,15 +134,19 @@ static void run_atomic(Wave *wave, const Step *step) {
   if (step->in[4].source) data_from_registers(wave, step, &step->in[4], lanes, &compared);
   u32 queue = issue_access(wave, step, lanes, &places);
   EACH_LANE(lane, lanes) {
-    if (!places.size[lane]) continue;
     u64 address = places.address[lane];
-    u32 *a = old.words[lane], *b = given.words[lane], *c = compared.words[lane];
-    bool may_change = read_bytes(wave, UPDATES, lane, address, (u8 *)a, step->size);
-    if (may_change && is_first_lane(lane, lanes)) yield_if_polling(wave, address, *a);
-    const Words in[] = {{a, a + 1}, {b, b + 1}, {c, c + 1}};
-    ((Operation *)step->detail)(&results, in, 1, 0);
-    u32 updated[4] = {*results.low, *results.high};
-    write_bytes(wave, UPDATES, lane, address, (u8 *)updated, step->size);
+    u32 before[MOST_VECTOR_WORDS] = {};
+    if (places.size[lane]) {
+      bool may_change = read_bytes(wave, UPDATES, lane, address, (u8 *)before, step->size);
+      if (may_change && is_first_lane(lane, lanes)) yield_if_polling(wave, address, *before);
+      const Words in[] = {{before, before + 1},
+                          {&given.words[0][lane], &given.words[1][lane]},
+                          {&compared.words[0][lane], &compared.words[1][lane]}};
+      ((Operation *)step->detail)(&results, in, 1, 0);
+      u32 updated[MOST_VECTOR_WORDS] = {*results.low, *results.high};
+      write_bytes(wave, UPDATES, lane, address, (u8 *)updated, step->size);
+    }
+    set_lane_bytes(&old, lane, (u8 *)before, step->size);
   }
   if (step->out[0].source) data_to_registers(wave, step, 0, lanes, &old, queue);
   track_lds_access(wave, step, UPDATES, queue, lanes, &places);

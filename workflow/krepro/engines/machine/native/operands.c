@@ -37,6 +37,13 @@ static u64 active_lanes(Wave *wave, const Step *step) {
 
 static u32 lane_count(const Step *step) { return step->lanes.source ? dispatch->wave_size : 1; }
 
+// Gives each of `count` lanes the same value of one or two words.
+INLINE void broadcast(u64 value, u32 words, u32 count, OperandBuffer *buffer) {
+  for (u32 n = 0; n < count; n++) buffer->low[n] = value;
+  if (words > 1)
+    for (u32 n = 0; n < count; n++) buffer->high[n] = value >> 32;
+}
+
 // Applies an operand's field, widening and sign modifiers. Changed words go into `buffer`.
 static inline Words apply_modifiers(Operand operand, Words words, u32 count, OperandBuffer *buffer) {
   // The operand is passed by value so that no store can change it, and the loops become vector code.
@@ -65,14 +72,10 @@ static Words read_operand(Wave *wave, const Operand *operand, u64 lanes, u32 cou
     words.low = readable(wave, operand->number, lanes, halves_of(operand));
     if (operand->words > 1) words.high = readable(wave, operand->number + 1, lanes, BOTH_HALVES);
   } else if (operand->meaning == AS_MASK) {
-    u64 mask = whole_value(wave, operand);
-    for (u32 n = 0; n < count; n++) buffer->low[n] = mask >> n & 1;
+    spread_mask(whole_value(wave, operand), count, buffer->low);
     return words;
   } else {
-    u64 value = whole_value(wave, operand);
-    for (u32 n = 0; n < count; n++) buffer->low[n] = value;
-    if (operand->words > 1)
-      for (u32 n = 0; n < count; n++) buffer->high[n] = value >> 32;
+    broadcast(whole_value(wave, operand), operand->words, count, buffer);
   }
   return apply_modifiers(*operand, words, count, buffer);
 }
@@ -93,10 +96,7 @@ static void write_operand(Wave *wave, const Operand *operand, u32 word, u32 *val
       for (u32 n = 0; n < count; n++) values[n] = (values[n] & field) | (old[n] & ~field);
     }
   }
-  u32 *words = writable(wave, number, lanes, halves, queue);
-  if (count == LANES && lanes == ~0ul) memcpy(words, values, 4 * LANES);
-  else if (count == 32 && lanes == ~0u) memcpy(words, values, 4 * 32);
-  else EACH_LANE(lane, lanes) words[lane] = values[lane];
+  copy_lanes(writable(wave, number, lanes, halves, queue), values, lanes, count);
 }
 
 static void write_scalar(Wave *wave, const Operand *operand, u64 value) {
@@ -106,9 +106,7 @@ static void write_scalar(Wave *wave, const Operand *operand, u64 value) {
 
 // Writes one bit for each lane to scalar registers. An inactive lane's bit is 0.
 static void write_mask(Wave *wave, const Operand *operand, const u32 *bits, u64 lanes, u32 count) {
-  u64 mask = 0;
-  for (u64 n = 0; n < count; n++) mask |= (u64)bits[n] << n;
-  write_scalar(wave, operand, mask & lanes);
+  write_scalar(wave, operand, gather_mask(bits, count) & lanes);
 }
 
 // ---- Register numbers that depend on the wave's state

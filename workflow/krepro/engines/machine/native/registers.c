@@ -1,7 +1,7 @@
 // Access to registers. This finds uses before a wait, and reads of values that nothing has set.
 
 // Returns a register's words with no check: one for each lane of a VGPR, or the one of an SGPR.
-static u32 *words_of(Wave *wave, u32 number) {
+INLINE u32 *words_of(Wave *wave, u32 number) {
   return number < FIRST_VGPR ? &wave->scalars[number] : wave->vectors[number - FIRST_VGPR];
 }
 
@@ -14,7 +14,7 @@ static bool exists(u32 number) {
 }
 
 // Returns a register's two halves, after forgetting any load into them that has finished.
-static Half *current_halves(Wave *wave, u32 number) {
+INLINE Half *current_halves(Wave *wave, u32 number) {
   Half *halves = wave->halves[number];
   if (wave->status[number] == UNTOUCHED) {
     if (!exists(number)) fail(wave, NO_SUCH_REGISTER, number, NO_STEP);
@@ -32,7 +32,7 @@ static void update_status(Wave *wave, u32 number) {
 }
 
 // Fails if a load may still be writing what is read, and puts garbage into what is unset.
-static void check_read(Wave *wave, u32 number, u64 lanes, u32 used_halves) {
+[[gnu::noinline]] static void check_read(Wave *wave, u32 number, u64 lanes, u32 used_halves) {
   Half *halves = current_halves(wave, number);
   u32 *words = words_of(wave, number);
   for (u32 n = 0; n < 2; n++) {
@@ -48,7 +48,7 @@ static void check_read(Wave *wave, u32 number, u64 lanes, u32 used_halves) {
 // Fails if an earlier load could overwrite what is written, and records that it is now set.
 //
 // With a queue, the writer is that queue's latest load, and the register needs a wait.
-static void check_write(Wave *wave, u32 number, u64 lanes, u32 used_halves, u32 queue) {
+[[gnu::noinline]] static void check_write(Wave *wave, u32 number, u64 lanes, u32 used_halves, u32 queue) {
   Half *halves = current_halves(wave, number);
   for (u32 n = 0; n < 2; n++) {
     if (!(used_halves >> n & 1)) continue;
@@ -65,13 +65,13 @@ static void check_write(Wave *wave, u32 number, u64 lanes, u32 used_halves, u32 
 }
 
 // Returns a register's words, once it is checked that these lanes and halves may be read.
-static inline const u32 *readable(Wave *wave, u32 number, u64 lanes, u32 halves) {
+INLINE const u32 *readable(Wave *wave, u32 number, u64 lanes, u32 halves) {
   if (wave->status[number] != READY) check_read(wave, number, lanes, halves);
   return words_of(wave, number);
 }
 
 // Returns a register's words, once it is checked that these lanes and halves may be written.
-static inline u32 *writable(Wave *wave, u32 number, u64 lanes, u32 halves, u32 queue) {
+INLINE u32 *writable(Wave *wave, u32 number, u64 lanes, u32 halves, u32 queue) {
   if (wave->status[number] != READY || queue) check_write(wave, number, lanes, halves, queue);
   return words_of(wave, number);
 }

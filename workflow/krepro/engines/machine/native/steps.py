@@ -105,23 +105,33 @@ class Step(NamedTuple):
 
 _OPERAND = struct.Struct("<Q13I4x")
 _REST_OF_A_STEP = struct.Struct("<2i7If")
+_DETAIL = struct.Struct("<Q")
+_INPUTS, _OUTPUTS = 5, 2
+STEP_BYTES = _DETAIL.size + (_INPUTS + _OUTPUTS + 1) * _OPERAND.size + _REST_OF_A_STEP.size
 
 
 def pack(step: Step) -> bytes:
     """Return a step as the bytes of the C record."""
-    operands = [*_padded(step.inputs, 5), *_padded(step.outputs, 2), step.lanes]
     rest = (step.flags, step.space, step.queue, step.size, step.parts, step.transposed_bits)
     return b"".join(
         [
-            struct.pack("<Q", step.detail),
-            *(_OPERAND.pack(*operand) for operand in operands),
+            _DETAIL.pack(step.detail),
+            _pack_operands(step.inputs, _INPUTS),
+            _pack_operands(step.outputs, _OUTPUTS),
+            _pack_operand(step.lanes),
             _REST_OF_A_STEP.pack(*step.offsets, step.kind, *rest, step.factor),
         ]
     )
 
 
-def _padded(operands: Sequence[Operand], count: int) -> list[Operand]:
-    return [*operands, *[NOTHING] * (count - len(operands))]
+def _pack_operands(operands: Sequence[Operand], count: int) -> bytes:
+    """Return `count` operands as bytes, of which those that are not given are absent."""
+    return b"".join(map(_pack_operand, operands)) + _pack_operand(NOTHING) * (count - len(operands))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _pack_operand(operand: Operand) -> bytes:
+    return _OPERAND.pack(*operand)
 
 
 def constant(value: int, words: int = 1) -> Operand:

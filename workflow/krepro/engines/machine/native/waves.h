@@ -66,7 +66,7 @@ struct Workgroup {
   u32 number, wave_count;
   u8 *lds, *is_set, *writers, *readers;  // for each byte of LDS; see lds.c
   u32 *writing_steps, *reading_steps;    // for each word of LDS
-  u64 mapped_size;                       // of the one mapping that holds all of this, from `waves` on
+  u64 block_size;                        // of the one allocation that holds all of this, from `waves` on
   Workgroup *next;
 };
 
@@ -79,7 +79,15 @@ static void *launch_exit[5];  // for __builtin_longjmp
 
 static u64 all_lanes(void) { return ~0ul >> (LANES - dispatch->wave_size); }
 
+static const Step *running_step(const Wave *wave) { return dispatch->steps[wave->step]; }
+
 static bool is_allowed(enum Problem problem) { return dispatch->allowed >> problem & 1; }
+
+// Ends the launch for a reason that is no step's fault.
+[[noreturn, gnu::cold]] static void abandon(enum Problem problem) {
+  dispatch->fault = (Fault){.problem = problem};
+  __builtin_longjmp(launch_exit, 1);
+}
 
 // Records a fault of the running step, and ends the launch.
 [[noreturn, gnu::cold]] static void fail(Wave *wave, enum Problem problem, u64 address, u32 other_step) {

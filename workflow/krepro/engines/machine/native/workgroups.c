@@ -1,9 +1,6 @@
 // The memory of a workgroup and its waves, and the state in which they start.
 
-void *mmap(void *, u64, int, int, int, long);
-int munmap(void *, u64);
-
-// A workgroup's arrays share one mapping. Under AddressSanitizer, a poisoned gap follows each of them.
+// A workgroup's arrays share one allocation. Under AddressSanitizer, a poisoned gap follows each of them.
 #if __has_feature(address_sanitizer)
 enum { GAP = 64 };
 void __asan_poison_memory_region(const void *, u64);
@@ -21,7 +18,7 @@ enum { MOST_WORKGROUPS = 256 };  // that exist at one time
 static Workgroup *allocated[MOST_WORKGROUPS];
 static u32 allocated_count;
 
-// Returns the next `size` bytes of a mapping, and moves `cursor` past them.
+// Returns the next `size` bytes of an allocation, and moves `cursor` past them.
 static void *take(u8 **cursor, u64 size) {
   u8 *start = *cursor;
   POISON(start + size, GAP);
@@ -32,20 +29,16 @@ static void *take(u8 **cursor, u64 size) {
 static u32 threads_per_workgroup(void) { return dispatch->block[0] * dispatch->block[1] * dispatch->block[2]; }
 
 static Workgroup *allocate_workgroup(void) {
-  enum { READ_AND_WRITE = 3, PRIVATE_AND_ANONYMOUS = 0x22 };
   u32 wave_count = (threads_per_workgroup() + dispatch->wave_size - 1) / dispatch->wave_size;
   u64 lds = (dispatch->lds_size + 2 * sizeof(Bytes)) & ~15;
   u64 scratch = (u64)dispatch->scratch_size * LANES;
   u64 size = wave_count * (sizeof(Wave) + 2 * (scratch + GAP)) + sizeof(Workgroup) + 6 * lds + 8 * GAP;
-  u8 *cursor = mmap(nullptr, size, READ_AND_WRITE, PRIVATE_AND_ANONYMOUS, -1, 0);
-  if (cursor == (void *)-1) {
-    dispatch->fault = (Fault){.problem = NO_MEMORY};
-    __builtin_longjmp(launch_exit, 1);
-  }
+  u8 *cursor = aligned_alloc(alignof(Wave), size + -size % alignof(Wave));
+  if (!cursor) abandon(NO_MEMORY);
 
   Wave *waves = take(&cursor, wave_count * sizeof(Wave));
   Workgroup *group = take(&cursor, sizeof(Workgroup));
-  *group = (Workgroup){.waves = waves, .wave_count = wave_count, .mapped_size = size};
+  *group = (Workgroup){.waves = waves, .wave_count = wave_count, .block_size = size};
   group->lds = take(&cursor, lds);
   group->is_set = take(&cursor, lds);
   group->writers = take(&cursor, lds);
@@ -65,8 +58,8 @@ static Workgroup *allocate_workgroup(void) {
 static void free_workgroups(void) {
   while (allocated_count) {
     Workgroup *group = allocated[--allocated_count];
-    UNPOISON(group->waves, group->mapped_size);
-    munmap(group->waves, group->mapped_size);
+    UNPOISON(group->waves, group->block_size);
+    free(group->waves);
   }
 }
 
