@@ -44,13 +44,14 @@ ROUNDING = {
 }
 """The largest relative error of rounding once to each type, as a basis for `Expect.rtol`."""
 
-HAZARDS = ("race", "unwaited-lds", "stray-read")
+HAZARDS = ("race", "global-race", "unwaited-lds", "stray-read")
 """The faults that `Case.allow` can permit.
 
 The machine engine otherwise fails a kernel for each of them, even if the results are right.
 
 - `unwaited-lds`: a wave reaches a barrier without having waited for its LDS accesses.
 - `race`: any other race in LDS, except a race with a load from memory directly into LDS.
+- `global-race`: a race in global memory, between waves or between workgroups.
 - `stray-read`: an out-of-bounds read of a buffer or of LDS. If it is allowed, it reads garbage.
 """
 

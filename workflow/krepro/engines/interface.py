@@ -31,6 +31,10 @@ class CannotRunError(Exception):
     """
 
 
+class RaceLimitError(CannotRunError):
+    """The check for races in global memory has run out of memory, and has stopped the run."""
+
+
 class DeadlineError(Exception):
     """A run was stopped because `Conditions.deadline` had passed."""
 

@@ -13,11 +13,14 @@ from krepro.engines.machine.native import library, steps
 C_NAMES = {
     steps.Kind: "{}",
     steps.Space: "{}",
+    steps.Scope: "{}_SCOPE",
     steps.Source: "{}",
     steps.Flag: "{}",
     steps.Meaning: "AS_{}",
     steps.Bank: "{}_BANK",
     library.Mark: "{}",
+    library.Lack: "LACKS_{}",
+    library.Rule: "{}",
     library.Problem: "{}",
     library.ResourceFormat: "{}_RESOURCE",
 }
@@ -36,7 +39,8 @@ def test_the_c_compiles_with_no_warning(bench, name):
 
 @pytest.mark.long
 def test_python_and_c_define_the_same_records_and_numbers(bench, tmp_path):
-    facts = {"sizeof(Step)": len(steps.pack(steps.Step(steps.Kind.END)))}
+    facts = {"sizeof(Step)": steps.STEP_BYTES, "sizeof(Shortcut)": library.SHORTCUT_BYTES}
+    assert len(steps.pack(steps.Step(steps.Kind.END))) == steps.STEP_BYTES
     matrix_records = (products._Matrix, products._MatrixOperand)
     for record in (library.Dispatch, library.Region, library.Fault, library._Row, *matrix_records):
         for name, _ in record._fields_:

@@ -19,6 +19,7 @@ from krepro.engines.interface import (
     Device,
     KernelFaultError,
     PreparedLaunch,
+    RaceLimitError,
 )
 
 
@@ -50,6 +51,7 @@ class Trial:
         self._case = case
         self._starts = starts
         self._deadline = deadline
+        self._allowed = case.allow
         self._right_results: dict[int, bytes] = {}  # the bits that last met each expectation
         self._checked = dict.fromkeys(expect.tensor for expect in case.expect)
 
@@ -62,7 +64,20 @@ class Trial:
             self._buffers[tensor] = Buffer.of(tensor, is_writable=is_writable)
 
     def find_fault(self) -> str | None:
-        """Run the case, and return a description of the first fault, or None if it passes."""
+        """Run the case, and return a description of the first fault, or None if it passes.
+
+        Raises CannotRunError if the case has no fault that the device can find, but is not fully checked.
+        """
+        try:
+            return self._run_all()
+        except RaceLimitError:
+            # A kernel that polls for ever also gets here, and must be reported as one that hangs.
+            self._allowed = [*self._allowed, "global-race"]
+            if fault := self._run_all():
+                return fault
+            raise
+
+    def _run_all(self) -> str | None:
         first = self._run(Conditions())
         if first.fault:
             return self._explain_fault(first.fault, is_backwards=False)
@@ -122,7 +137,7 @@ class Trial:
         if fill is None:
             fill = Fill.MIXED if conditions.is_backwards else Fill.POISON
         self._reset_buffers(fill)
-        conditions = replace(conditions, allowed=self._case.allow, deadline=self._deadline)
+        conditions = replace(conditions, allowed=self._allowed, deadline=self._deadline)
         try:
             self._device.run(self._starts, self._buffers, conditions)
         except KernelFaultError as error:

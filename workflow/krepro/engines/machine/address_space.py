@@ -44,8 +44,17 @@ class AddressSpace:
 
     def describe(self, address: int) -> str:
         """Return where a faulting access went, as a phrase such as `past the end of x`."""
-        number = TOP_RANGE - (address >> REGION_BITS)
+        number, offset = _split(address)
         if not 0 <= number < len(self.regions):
             return f"at the null or wild address 0x{address % (1 << 63):x}"
-        offset = address % (1 << REGION_BITS) - REGION_START
         return describe_invalid_access(self._names[number], self.regions[number].size, offset)
+
+    def describe_byte(self, address: int) -> str:
+        """Return a valid address as a phrase such as `byte 4 of x`."""
+        number, offset = _split(address)
+        return f"byte {offset} of {self._names[number]}"
+
+
+def _split(address: int) -> tuple[int, int]:
+    """Return the number of the region that an address points to, and the offset from its start."""
+    return TOP_RANGE - (address >> REGION_BITS), address % (1 << REGION_BITS) - REGION_START

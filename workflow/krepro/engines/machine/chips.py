@@ -24,6 +24,18 @@ class MatrixLayout(enum.Enum):
     GFX1250_WMMA = enum.auto()
 
 
+class Caches(enum.Enum):
+    """A hierarchy of caches, named after its first target; see `memory_model.py`."""
+
+    GFX8 = enum.auto()
+    GFX90A = enum.auto()
+    GFX942 = enum.auto()
+    GFX10 = enum.auto()
+    GFX11 = enum.auto()
+    GFX12 = enum.auto()
+    GFX1250 = enum.auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Chip:
     """The traits of processors that share an instruction set.
@@ -33,6 +45,7 @@ class Chip:
 
     major: int  # the 9 of gfx942
     resource_format: ResourceFormat
+    caches: Caches = Caches.GFX8
     vgpr_granule: int = 4  # the unit in which a wave of 64 asks for VGPRs; twice that for one of 32
     agprs: Agprs = Agprs.NONE
     packs_ids: bool = False  # a work-item's three ids share v0
@@ -53,18 +66,20 @@ class Chip:
 _GFX8 = Chip(major=8, resource_format=ResourceFormat.GFX8)
 _GFX9 = Chip(major=9, resource_format=ResourceFormat.GFX9)
 _CDNA = replace(_GFX9, vgpr_granule=8, agprs=Agprs.AFTER_VGPRS, packs_ids=True, has_ecc=True)
-_GFX10 = Chip(major=10, resource_format=ResourceFormat.GFX10)
+_GFX10 = Chip(major=10, resource_format=ResourceFormat.GFX10, caches=Caches.GFX10)
 _GFX11 = Chip(
     major=11,
     resource_format=ResourceFormat.GFX11,
+    caches=Caches.GFX11,
     packs_ids=True,
     matrix_layout=MatrixLayout.GFX11_WMMA,
 )
 _GFX1170 = replace(_GFX11, has_ieee_mode=False, matrix_layout=MatrixLayout.GFX12_WMMA)
-_GFX12 = replace(_GFX1170, major=12)
+_GFX12 = replace(_GFX1170, major=12, caches=Caches.GFX12)
 _CDNA5 = replace(
     _GFX12,
     resource_format=ResourceFormat.GFX1250,
+    caches=Caches.GFX1250,
     vgpr_granule=8,
     has_ecc=True,
     matrix_layout=MatrixLayout.GFX1250_WMMA,
@@ -78,9 +93,9 @@ _CHIPS = {
     r"gfx90[0249c]|gfx9-generic": _GFX9,
     r"gfx906": replace(_GFX9, has_ecc=True),
     r"gfx908": replace(_GFX9, agprs=Agprs.OWN_FILE, has_ecc=True),
-    r"gfx90a": replace(_CDNA, flushes_in_products=True),
-    r"gfx94[012]|gfx9-4-generic": replace(_CDNA, has_fnuz_floats=True),
-    r"gfx950": replace(_CDNA, lds_load_address_bits=18),
+    r"gfx90a": replace(_CDNA, caches=Caches.GFX90A, flushes_in_products=True),
+    r"gfx94[012]|gfx9-4-generic": replace(_CDNA, caches=Caches.GFX942, has_fnuz_floats=True),
+    r"gfx950": replace(_CDNA, caches=Caches.GFX942, lds_load_address_bits=18),
     r"gfx10[13]\d|gfx10-[13]-generic": _GFX10,
     r"gfx11[05]\d|gfx11-generic": _GFX11,
     r"gfx117\d|gfx11-7-generic": _GFX1170,

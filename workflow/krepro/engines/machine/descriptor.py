@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from krepro.engines.machine.chips import Agprs, Chip
 from krepro.engines.machine.instructions.machine import MODE, SPARE_SGPR, Machine
+from krepro.engines.machine.memory_model import memory_model_of
 from krepro.engines.machine.native import steps
+from krepro.engines.machine.native.library import Rule
 from krepro.engines.machine.native.steps import Step, constant, register
 
 _LAYOUT = struct.Struct("<I I 8x q 20x I I I H H")
@@ -93,6 +95,14 @@ class KernelDescriptor:
         if chip.major >= 10:
             return steps.VCC
         return (_bits(self.rsrc1, 6, 4) // 2 + 1) * 16
+
+    def memory_rules(self, chip: Chip) -> Rule:
+        """Return the rules of the memory model, in the mode that the kernel asks for."""
+        model = memory_model_of(chip)
+        if model.split_bit is None:
+            return model.rules
+        word, bit = model.split_bit
+        return model.rules_for(is_split=bool(_bits(getattr(self, word), bit)))
 
     def setup_steps(
         self, machine: Machine, addresses: LaunchAddresses, arguments: bytes

@@ -21,6 +21,7 @@ from krepro.engines.interface import (
     Engine,
     KernelFaultError,
     PreparedLaunch,
+    RaceLimitError,
 )
 from krepro.engines.machine import runtime
 from krepro.engines.machine.address_space import AddressSpace
@@ -47,9 +48,11 @@ from krepro.worker.tools import Tools
 # These are the problems that a case can allow, by their names in `Case.allow`.
 _HAZARDS = {
     "race": Problem.RACE,
+    "global-race": Problem.GLOBAL_RACE,
     "unwaited-lds": Problem.UNWAITED_LDS,
     "stray-read": Problem.BAD_READ,
 }
+_RACE_MEMORY = 2 << 30  # the most bytes that the check for races may use for one launch
 
 
 class MachineEngine(Engine):
@@ -168,6 +171,7 @@ class Interpreter(Device):
             step_at=program.step_at.ctypes.data,
             marks=marks.ctypes.data,
             regions=ctypes.addressof(regions),
+            step_count=len(program.steps),
             region_count=len(regions),
             workgroups=workgroups.ctypes.data,
             workgroup_count=len(workgroups),
@@ -175,6 +179,7 @@ class Interpreter(Device):
             setup_count=len(setup),
             code_address=base + program.code.start,
             code_size=len(program.code),
+            race_memory=_RACE_MEMORY,
             deadline=conditions.deadline,
             entry=first_step,
             block=start.block,
@@ -188,6 +193,7 @@ class Interpreter(Device):
             scratch_size=descriptor.scratch_size,
             queue_depths=_queue_depths(chip),
             resource_format=chip.resource_format,
+            rules=descriptor.memory_rules(chip),
             is_backwards=conditions.is_backwards,
             extreme=EXTREME_COUNT if conditions.extreme is None else conditions.extreme,
             allowed=_allowed_problems(conditions),
@@ -200,11 +206,16 @@ class Interpreter(Device):
             raise MemoryError
         if fault.problem == Problem.TIMED_OUT:
             raise DeadlineError
+        if fault.problem == Problem.RACE_MEMORY_FULL:
+            raise RaceLimitError(
+                f"the check of {symbol} for races in global memory needs more than limits.memory_mb "
+                f"allows, or more than {_RACE_MEMORY >> 20} MiB; make the case smaller"
+            )
         if fault.problem:
             workgroup = tuple(workgroups[fault.workgroup].tolist())
             wave = f"wave {fault.wave} of workgroup {workgroup} of {symbol}"
             error = CannotRunError if fault.problem == Problem.UNMODELLED else KernelFaultError
-            raise error(f"{wave}, {describe_fault(dispatch, program, space)}")
+            raise error(f"{wave}, {describe_fault(dispatch, program, space, workgroups)}")
 
     def _record_garbage_reads(self, program: Program, marks: Array, conditions: Conditions) -> None:
         """Record which instructions of a launch read uninitialised state, from their steps' marks."""

@@ -1,9 +1,10 @@
 """Write the message for the fault that ended a launch."""
 
+from krepro.authoring.number_types import Array
 from krepro.engines.buffers import describe_invalid_access
 from krepro.engines.machine.address_space import AddressSpace
 from krepro.engines.machine.native import steps
-from krepro.engines.machine.native.library import NO_STEP, Dispatch, Problem
+from krepro.engines.machine.native.library import NO_STEP, Dispatch, Fault, Lack, Problem
 from krepro.engines.machine.program import Program
 
 # Each message follows the wave that has the problem, and the instruction that it was running.
@@ -33,13 +34,46 @@ _MESSAGES = {
         "buffer, or a transposing read with inactive lanes"
     ),
 }
+# Each of these follows the two accesses of a race in global memory.
+_LACKS = {
+    Lack.ATOMIC: (
+        "nothing orders the two; make both atomic, or hand the data over through an atomic, "
+        "with a release and an acquire"
+    ),
+    Lack.SCOPE: "the scope of an atomic does not cover both waves",
+    Lack.BARRIER: "no barrier separates the two",
+    Lack.BARRIER_BEFORE_RELEASE: (
+        "an atomic links the two workgroups, but that access does not come before it; "
+        "a barrier before the atomic may be missing"
+    ),
+    Lack.BARRIER_AFTER_ACQUIRE: (
+        "another wave of this workgroup has read the atomic that orders the two, "
+        "but no barrier follows it"
+    ),
+    Lack.WAIT: (
+        "a release is missing: that access was not waited for before the atomic or the barrier"
+    ),
+    Lack.WRITE_BACK: (
+        "a release of the agent's scope is missing: no write-back of L2 had finished before the atomic"
+    ),
+    Lack.INVALIDATION: (
+        "an acquire is missing, or its scope is too narrow: this load may find an old value in a cache"
+    ),
+}
 _MOST_WAVES = 32  # in a workgroup. The interpreter reports a higher number for several waves.
 _SPECIAL_REGISTERS = {steps.VCC: "vcc_lo", steps.VCC + 1: "vcc_hi", steps.M0: "m0"}
 
 
-def describe_fault(dispatch: Dispatch, program: Program, space: AddressSpace) -> str:
-    """Return the instruction at which a launch ended, and what that instruction did wrong."""
+def describe_fault(
+    dispatch: Dispatch, program: Program, space: AddressSpace, workgroups: Array
+) -> str:
+    """Return the instruction at which a launch ended, and what that instruction did wrong.
+
+    `workgroups` has the ids of the launch's workgroups.
+    """
     fault = dispatch.fault
+    if fault.problem == Problem.GLOBAL_RACE:
+        return _describe_global_race(fault, program, space, workgroups)
     problem = _MESSAGES[Problem(fault.problem)].format(
         register=_register_name(fault.address),
         place=_describe_address(dispatch, space),
@@ -48,6 +82,19 @@ def describe_fault(dispatch: Dispatch, program: Program, space: AddressSpace) ->
         other="" if fault.other_step == NO_STEP else program.describe(fault.other_step),
     )
     return f"at {program.describe(fault.step)}, {problem}"
+
+
+def _describe_global_race(
+    fault: Fault, program: Program, space: AddressSpace, workgroups: Array
+) -> str:
+    workgroup = tuple(workgroups[fault.other_workgroup].tolist())
+    other = (
+        f"{program.describe(fault.other_step)} of wave {fault.other_wave} of workgroup {workgroup}"
+    )
+    return (
+        f"at {program.describe(fault.step)}, has a race in global memory, "
+        f"at {space.describe_byte(fault.address)}, with {other}: {_LACKS[Lack(fault.lack)]}"
+    )
 
 
 def _register_name(number: int) -> str:

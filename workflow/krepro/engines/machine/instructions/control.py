@@ -15,13 +15,13 @@ from krepro.engines.machine.native.steps import (
     constant,
 )
 
-# These affect only timing and caches, or wait for kinds of operation that are not modelled.
+# These affect only timing and the scalar caches, or wait for kinds of operation that are not modelled.
 _NO_EFFECT = (
     "s_nop v_nop s_clause s_delay_alu s_wait_alu s_waitcnt_depctr s_setprio s_setprio_inc_wg s_sleep "
     "s_wakeup s_sendmsg s_version s_ttracedata.* "
     "s_inst_prefetch s_set_inst_prefetch_distance s_(buffer_)?prefetch_.* (global|flat)_prefetch_b8 "
-    "s_icache_inv s_dcache_.* s_gl1_inv buffer_gl[01]_inv buffer_inv buffer_invl2 buffer_wbl2 "
-    "buffer_wbinvl1.* s_wait_(exp|sample|bvh|x|async|tensor)cnt s_waitcnt_expcnt s_wait_event"
+    "s_icache_inv s_dcache_.* s_gl1_inv "
+    "s_wait_(exp|sample|bvh|x|async|tensor)cnt s_waitcnt_expcnt s_wait_event"
 ).split()
 # These are the queues that each of the hardware's counters counts.
 _COUNTERS = {
@@ -115,8 +115,6 @@ LOWERINGS: dict[str, Lowering] = {
     r"s_waitcnt": _lower_waitcnt,
     rf"s_wait(?:cnt)?_((?:{_ANY_COUNTER})(?:_dscnt)?)": _lower_named_wait,
     r"s_wait_idle": _lower_wait_idle,
-    r"global_inv": _fixed(Step(Kind.COUNT, queue=Queue.VECTOR_LOADS)),
-    r"global_wb(inv)?": _fixed(Step(Kind.COUNT, queue=Queue.VECTOR_STORES)),
     r"s_barrier": _fixed(Step(Kind.SIGNAL), Step(Kind.BARRIER)),
     r"s_barrier_(signal|wait)": _lower_split_barrier,
 }

@@ -5,6 +5,7 @@ import re
 
 from krepro.engines.machine.instructions import (
     arithmetic,
+    caches,
     control,
     lanes,
     matrix,
@@ -19,7 +20,7 @@ from krepro.engines.machine.instructions.syntax import parse
 from krepro.engines.machine.native.steps import NotModelledError, Step
 
 # The first pattern that matches is used, so the families with the widest patterns come last.
-_FAMILIES = (control, wave_state, lanes, matrix, small_floats, packed, memory, arithmetic)
+_FAMILIES = (control, caches, wave_state, lanes, matrix, small_floats, packed, memory, arithmetic)
 
 
 def lower(machine: Machine, text: str) -> list[Step]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from krepro.engines.machine.instructions.machine import Lowering, Machine
 from krepro.engines.machine.instructions.syntax import Instruction, signed_32_bits
+from krepro.engines.machine.memory_model import memory_model_of
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.steps import (
     NOTHING,
@@ -82,6 +83,7 @@ def _access_step(
     `address` has the operands that make up the address, in their written order.
     """
     offset = instruction.take_number("offset")
+    scope = memory_model_of(machine.chip).scope_of_access(kind, instruction.modifiers)
     instruction.ignore(*_CACHE_HINTS)
     lanes = machine.exec
     queue = Queue.LDS if prefix == "ds" else Queue.VECTOR_LOADS
@@ -100,6 +102,7 @@ def _access_step(
         flags=_take_address_flags(machine, instruction, _SPACES[prefix]),
         space=_SPACES[prefix],
         queue=queue,
+        scope=scope,
     )
 
 

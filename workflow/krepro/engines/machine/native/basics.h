@@ -26,6 +26,19 @@ void free(void *);
 #define memmove __builtin_memmove
 #define memset __builtin_memset
 
+// Where several arrays share one allocation, AddressSanitizer gets a poisoned gap after each of them.
+#if __has_feature(address_sanitizer)
+enum { GAP = 64 };
+void __asan_poison_memory_region(const void *, u64);
+void __asan_unpoison_memory_region(const void *, u64);
+#define POISON __asan_poison_memory_region
+#define UNPOISON __asan_unpoison_memory_region
+#else
+enum { GAP = 0 };
+#define POISON(start, size)
+#define UNPOISON(start, size)
+#endif
+
 // Returns the `bits` bits of `value` that start at bit `shift`.
 static inline u64 unsigned_field(u64 value, u32 shift, u32 bits) {
   return value >> shift & (bits < 64 ? (1ul << bits) - 1 : ~0ul);

@@ -28,6 +28,7 @@ static void run_wait(Wave *wave, const Step *step) { finish(wave, step->queue, s
 static void run_signal(Wave *wave, const Step *) {
   if (wave->workgroup->wave_count > 1 && wave->has_signalled) fail(wave, UNPAIRED_BARRIER, 0, NO_STEP);
   wave->has_signalled = true;
+  arrive_at_barrier(wave);
 }
 
 // BARRIER: the second half, which waits for the other waves.
@@ -78,6 +79,7 @@ static void run_jump(Wave *wave, const Step *step) {
 
 static void run_end(Wave *wave, const Step *) {
   for (u32 queue = 0; queue < QUEUES; queue++) finish(wave, queue, 0);
+  arrive_at_barrier(wave);
   wave->state = ENDED;
 }
 

@@ -30,10 +30,25 @@ Problem = enum.IntEnum(
     "Problem",
     "NONE READ_EARLY WRITTEN_EARLY NO_SUCH_REGISTER BAD_READ BAD_WRITE RACE UNWAITED_LDS "
     "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY "
-    "TIMED_OUT",
+    "TIMED_OUT GLOBAL_RACE RACE_MEMORY_FULL",
+    start=0,
+)
+Lack = enum.IntEnum(
+    "Lack",
+    "ATOMIC SCOPE BARRIER BARRIER_BEFORE_RELEASE BARRIER_AFTER_ACQUIRE WAIT WRITE_BACK INVALIDATION",
     start=0,
 )
 ResourceFormat = enum.IntEnum("ResourceFormat", "GFX8 GFX9 GFX10 GFX11 GFX1250", start=0)
+
+
+class Rule(enum.IntFlag):
+    """The rules in which the memory models of targets and modes differ."""
+
+    NONE = 0
+    WORKGROUP_NEEDS_WAIT = enum.auto()  # a barrier orders only the accesses that were waited for
+    WORKGROUP_NEEDS_INVALIDATE = enum.auto()  # a workgroup's waves may have different near caches
+    AGENT_NEEDS_WRITE_BACK = enum.auto()  # plain stores stay in an L2 that the agent does not share
+    STORES_ARE_UNMARKED = enum.auto()  # an atomic store is the same instruction as a plain one
 
 
 def fields(c_type: type, names: str) -> list[tuple[str, type]]:
@@ -52,7 +67,7 @@ class Fault(ctypes.Structure):
 
     _fields_ = (
         ("address", c_uint64),
-        *fields(c_uint32, "problem step other_step workgroup wave other_wave"),
+        *fields(c_uint32, "problem step other_step workgroup wave other_workgroup other_wave lack"),
     )
 
 
@@ -61,13 +76,13 @@ class Dispatch(ctypes.Structure):
 
     _fields_ = (
         *fields(c_void_p, "steps shortcuts next_offsets step_at marks regions workgroups setup"),
-        *fields(c_uint64, "code_address code_size"),
+        *fields(c_uint64, "code_address code_size race_memory"),
         ("deadline", c_double),
-        *fields(c_uint32, "region_count workgroup_count setup_count entry"),
+        *fields(c_uint32, "step_count region_count workgroup_count setup_count entry"),
         ("block", c_uint32 * 3),
         *fields(c_uint32, "wave_size id_count packs_ids sgprs vgprs agprs lds_size scratch_size"),
         ("queue_depths", c_uint32 * len(Queue)),
-        *fields(c_uint32, "resource_format is_backwards extreme allowed"),
+        *fields(c_uint32, "resource_format rules is_backwards extreme allowed"),
         ("fault", Fault),
     )
 

@@ -8,6 +8,7 @@
 
 #include "machine.h"
 #include "floats.h"
+#include "races/records.h"
 #include "waves.h"
 
 #include "garbage.c"
@@ -15,15 +16,22 @@
 #include "lane_masks.c"
 #include "operands.c"
 #include "lds.c"
+#include "addresses.c"
+#include "bytes.c"
+#include "lane_data.c"
+#include "bulk.c"
+#include "races/arena.c"
+#include "races/clocks.c"
+#include "races/ordering.c"
+#include "races/accesses.c"
+#include "races/report.c"
+#include "races/shadow.c"
+#include "races/check.c"
 #include "control.c"
 #include "rows.c"
 #include "arithmetic.c"
 #include "shortcuts.c"
 #include "lanes.c"
-#include "addresses.c"
-#include "bytes.c"
-#include "lane_data.c"
-#include "bulk.c"
 #include "memory.c"
 #include "matrix_elements.c"
 #include "matrix.c"
@@ -48,6 +56,8 @@ static void (*const runners[])(Wave *, const Step *) = {
     [NEXT_ADDRESS] = run_next_address,
     [END] = run_end,
     [TRAP] = run_trap,
+    [WRITE_BACK] = run_write_back,
+    [INVALIDATE] = run_invalidate,
 };
 
 // Runs a step while the mode skips vector instructions or selects a bank of VGPRs, which is rare.
@@ -81,6 +91,7 @@ static bool run_workgroup(Workgroup *group) {
     }
     if (states & 1 << POLLING) return false;
     if (states == 1 << ENDED) return true;
+    share_at_barrier(group);
     pass_barrier(group);
   }
 }
@@ -117,6 +128,8 @@ static void run_workgroups(void) {
 // Runs one launch. Afterwards, its `fault` says what went wrong, if anything did.
 void krepro_launch(Dispatch *launch) {
   dispatch = launch;
+  start_race_check();
   if (!__builtin_setjmp(launch_exit)) run_workgroups();
   free_workgroups();
+  free_arena();
 }

@@ -44,9 +44,12 @@ typedef struct {
 
 enum Kind {
   COMPUTE, MULTIPLY, GATHER, SCATTER, READ_LANE, LOAD, LOAD_TO_LDS, STORE, ATOMIC,
-  COUNT, WAIT, SIGNAL, BARRIER, BRANCH, JUMP, NEXT_ADDRESS, END, TRAP,
+  COUNT, WAIT, SIGNAL, BARRIER, BRANCH, JUMP, NEXT_ADDRESS, END, TRAP, WRITE_BACK, INVALIDATE,
 };
 enum Space { GLOBAL, FLAT, LDS, SCRATCH, BUFFER };
+
+// The waves for which an access to global memory is coherent, because it goes past their own caches.
+enum Scope { WAVE_SCOPE, WORKGROUP_SCOPE, AGENT_SCOPE };
 
 // The operations that a wait counts. Only the scalar loads may finish out of order.
 enum Queue { NO_QUEUE, VECTOR_LOADS, VECTOR_STORES, LDS_ACCESSES, SCALAR_LOADS, QUEUES };
@@ -65,6 +68,8 @@ enum Flag {
   COMPARES_AND_SWAPS = 1 << 9,
   READS_INACTIVE_LANES = 1 << 10,
   ZEROES_MISSING_LANES = 1 << 11,
+  INVALIDATES_NEAR = 1 << 12,
+  INVALIDATES_FAR = 1 << 13,
 };
 
 typedef struct {
@@ -72,7 +77,7 @@ typedef struct {
   Operand in[5], out[2];
   Operand lanes;  // the mask of the lanes that take part. A scalar step has none
   i32 offsets[2];
-  u32 kind, flags, space, queue;
+  u32 kind, flags, space, queue, scope;
   u32 size;             // of a memory access, in bytes for each lane
   u32 parts;            // 2 for an access at both offsets
   u32 transposed_bits;  // the size of an element, if a load transposes
@@ -116,12 +121,26 @@ enum ResourceFormat { GFX8_RESOURCE, GFX9_RESOURCE, GFX10_RESOURCE, GFX11_RESOUR
 enum Problem {
   NO_PROBLEM, READ_EARLY, WRITTEN_EARLY, NO_SUCH_REGISTER, BAD_READ, BAD_WRITE, RACE, UNWAITED_LDS,
   LDS_IN_FLIGHT, BAD_JUMP, TRAPPED, UNPAIRED_BARRIER, UNEQUAL_COPIES, UNMODELLED, NO_MEMORY,
-  TIMED_OUT,
+  TIMED_OUT, GLOBAL_RACE, RACE_MEMORY_FULL,
+};
+
+// What would have ordered the two accesses of a GLOBAL_RACE.
+enum Lack {
+  LACKS_ATOMIC, LACKS_SCOPE, LACKS_BARRIER, LACKS_BARRIER_BEFORE_RELEASE, LACKS_BARRIER_AFTER_ACQUIRE,
+  LACKS_WAIT, LACKS_WRITE_BACK, LACKS_INVALIDATION,
+};
+
+// library.py says what each rule of a memory model means.
+enum Rule {
+  WORKGROUP_NEEDS_WAIT = 1 << 0,
+  WORKGROUP_NEEDS_INVALIDATE = 1 << 1,
+  AGENT_NEEDS_WRITE_BACK = 1 << 2,
+  STORES_ARE_UNMARKED = 1 << 3,
 };
 
 typedef struct {
   u64 address;  // or a register's number
-  u32 problem, step, other_step, workgroup, wave, other_wave;
+  u32 problem, step, other_step, workgroup, wave, other_workgroup, other_wave, lack;
 } Fault;
 
 // Each step has a byte of marks. Python sets the first mark, and reads the others after the launch.
@@ -147,14 +166,15 @@ typedef struct {
   const u32 (*workgroups)[3];
   const Step *setup;  // the steps that set each wave's first registers; see descriptor.py
   u64 code_address, code_size;
+  u64 race_memory;  // the most bytes that the check for races in global memory may use
   double deadline;  // in seconds of the monotonic clock
-  u32 region_count, workgroup_count, setup_count, entry;
+  u32 step_count, region_count, workgroup_count, setup_count, entry;
   u32 block[3], wave_size;
   u32 id_count;   // how many of a work-item's three ids the kernel asks for
   u32 packs_ids;  // those ids share v0
   u32 sgprs, vgprs, agprs, lds_size, scratch_size;
   u32 queue_depths[QUEUES];
-  u32 resource_format;
+  u32 resource_format, rules;
   u32 is_backwards;
   u32 extreme;  // the extreme that all other garbage is; or EXTREMES, for garbage that varies
   u32 allowed;  // a bit for each problem that the case allows

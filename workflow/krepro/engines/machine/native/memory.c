@@ -67,6 +67,7 @@ static void data_from_memory(Wave *wave, const Step *step, u64 lanes, Places *pl
   if (!step->lanes.source) places->address[0] &= ~(u64)(MIN(step->size, 4) - 1);  // A scalar load is aligned.
   u64 left = load_in_bulk(wave, step, lanes, places, data);
   EACH_LANE(lane, left) load_lane(wave, step, lane, is_first_lane(lane, lanes), places, data);
+  if (left) check_for_global_race(wave, step, lanes, places, nullptr);
 }
 
 static void run_load(Wave *wave, const Step *step) {
@@ -113,6 +114,7 @@ static void run_store(Wave *wave, const Step *step) {
     locate(wave, step, lanes, part, &places);
     data_from_registers(wave, step, &step->in[3 + part], lanes, &data);
     if (part == 0) queue = issue_access(wave, step, lanes, &places);
+    check_for_global_race(wave, step, lanes, &places, &data);
     EACH_LANE(lane, store_in_bulk(wave, step, lanes, &places, &data, &changing_lanes)) {
       u32 size = places.size[lane];
       Bytes bytes = lane_bytes(&data, lane, size);
@@ -148,6 +150,8 @@ static void run_atomic(Wave *wave, const Step *step) {
     }
     set_lane_bytes(&old, lane, (u8 *)before, step->size);
   }
+  check_for_global_race(wave, step, lanes, &places, nullptr);
+  if (queue == LDS_ACCESSES) synchronise_through_lds(wave, step, lanes, &places);
   if (step->out[0].source) data_to_registers(wave, step, 0, lanes, &old, queue);
   track_lds_access(wave, step, UPDATES, queue, lanes, &places);
 }

@@ -21,10 +21,11 @@ Bank = enum.IntEnum("Bank", "NONE DESTINATION SOURCE0 SOURCE1 SOURCE2", start=0)
 Kind = enum.IntEnum(
     "Kind",
     "COMPUTE MULTIPLY GATHER SCATTER READ_LANE LOAD LOAD_TO_LDS STORE ATOMIC "
-    "COUNT WAIT SIGNAL BARRIER BRANCH JUMP NEXT_ADDRESS END TRAP",
+    "COUNT WAIT SIGNAL BARRIER BRANCH JUMP NEXT_ADDRESS END TRAP WRITE_BACK INVALIDATE",
     start=0,
 )
 Space = enum.IntEnum("Space", "GLOBAL FLAT LDS SCRATCH BUFFER", start=0)
+Scope = enum.IntEnum("Scope", "WAVE WORKGROUP AGENT", start=0)
 Queue = enum.IntEnum("Queue", "NONE VECTOR_LOADS VECTOR_STORES LDS SCALAR_LOADS", start=0)
 
 
@@ -44,6 +45,8 @@ class Flag(enum.IntFlag):
     COMPARES_AND_SWAPS = enum.auto()
     READS_INACTIVE_LANES = enum.auto()
     ZEROES_MISSING_LANES = enum.auto()  # a lane that has no lane to read gets 0
+    INVALIDATES_NEAR = enum.auto()  # `memory_model.py` says which caches these two mean
+    INVALIDATES_FAR = enum.auto()
 
 
 class NotModelledError(Exception):
@@ -101,10 +104,11 @@ class Step(NamedTuple):
     parts: int = 1  # 2 for an access at both offsets
     transposed_bits: int = 0  # the size of an element, if a load transposes
     factor: float = 1.0  # the output modifier
+    scope: Scope = Scope.WAVE  # within which an access to global memory is coherent
 
 
 _OPERAND = struct.Struct("<Q13I4x")
-_REST_OF_A_STEP = struct.Struct("<2i7If")
+_REST_OF_A_STEP = struct.Struct("<2i8If4x")
 _DETAIL = struct.Struct("<Q")
 _INPUTS, _OUTPUTS = 5, 2
 STEP_BYTES = _DETAIL.size + (_INPUTS + _OUTPUTS + 1) * _OPERAND.size + _REST_OF_A_STEP.size
@@ -112,14 +116,15 @@ STEP_BYTES = _DETAIL.size + (_INPUTS + _OUTPUTS + 1) * _OPERAND.size + _REST_OF_
 
 def pack(step: Step) -> bytes:
     """Return a step as the bytes of the C record."""
-    rest = (step.flags, step.space, step.queue, step.size, step.parts, step.transposed_bits)
+    options = (step.flags, step.space, step.queue, step.scope)
+    sizes = (step.size, step.parts, step.transposed_bits)
     return b"".join(
         [
             _DETAIL.pack(step.detail),
             _pack_operands(step.inputs, _INPUTS),
             _pack_operands(step.outputs, _OUTPUTS),
             _pack_operand(step.lanes),
-            _REST_OF_A_STEP.pack(*step.offsets, step.kind, *rest, step.factor),
+            _REST_OF_A_STEP.pack(*step.offsets, step.kind, *options, *sizes, step.factor),
         ]
     )
 

@@ -57,6 +57,7 @@ typedef struct {
   u32 has_signalled;
   u32 issued[QUEUES], finished[QUEUES];  // an operation's serial is `issued` just after its start
   Poll polls[POLLS];
+  Ordering ordering;
   u32 pending_count;
   PendingAccess pending[MOST_PENDING_ACCESSES];
 } Wave;
@@ -67,6 +68,8 @@ struct Workgroup {
   u8 *lds, *is_set, *writers, *readers;  // for each byte of LDS; see lds.c
   u32 *writing_steps, *reading_steps;    // for each word of LDS
   u64 block_size;                        // of the one allocation that holds all of this, from `waves` on
+  const Knowledge **lds_knowledge;       // for each word of LDS, what its atomics pass on; or null
+  bool has_stored_data;                  // a store to global memory has had several addresses
   Workgroup *next;
 };
 
@@ -78,6 +81,11 @@ static void *launch_exit[5];  // for __builtin_longjmp
   for (u64 rest = (lanes), lane; rest && (lane = __builtin_ctzl(rest), true); rest &= rest - 1)
 
 static u64 all_lanes(void) { return ~0ul >> (LANES - dispatch->wave_size); }
+
+static u32 threads_per_workgroup(void) { return dispatch->block[0] * dispatch->block[1] * dispatch->block[2]; }
+static u32 waves_per_workgroup(void) { return (threads_per_workgroup() + dispatch->wave_size - 1) / dispatch->wave_size; }
+
+static bool has_rule(enum Rule rule) { return dispatch->rules & rule; }
 
 static const Step *running_step(const Wave *wave) { return dispatch->steps[wave->step]; }
 

@@ -1,18 +1,5 @@
 // The memory of a workgroup and its waves, and the state in which they start.
 
-// A workgroup's arrays share one allocation. Under AddressSanitizer, a poisoned gap follows each of them.
-#if __has_feature(address_sanitizer)
-enum { GAP = 64 };
-void __asan_poison_memory_region(const void *, u64);
-void __asan_unpoison_memory_region(const void *, u64);
-#define POISON __asan_poison_memory_region
-#define UNPOISON __asan_unpoison_memory_region
-#else
-enum { GAP = 0 };
-#define POISON(start, size)
-#define UNPOISON(start, size)
-#endif
-
 enum { MOST_WORKGROUPS = 256 };  // that exist at one time
 
 static Workgroup *allocated[MOST_WORKGROUPS];
@@ -26,10 +13,8 @@ static void *take(u8 **cursor, u64 size) {
   return start;
 }
 
-static u32 threads_per_workgroup(void) { return dispatch->block[0] * dispatch->block[1] * dispatch->block[2]; }
-
 static Workgroup *allocate_workgroup(void) {
-  u32 wave_count = (threads_per_workgroup() + dispatch->wave_size - 1) / dispatch->wave_size;
+  u32 wave_count = waves_per_workgroup();
   u64 lds = (dispatch->lds_size + 2 * sizeof(Bytes)) & ~15;
   u64 scratch = (u64)dispatch->scratch_size * LANES;
   u64 size = wave_count * (sizeof(Wave) + 2 * (scratch + GAP)) + sizeof(Workgroup) + 6 * lds + 8 * GAP;
@@ -89,6 +74,7 @@ static void start_wave(Wave *wave, const u32 *workgroup_id) {
   wave->state = RUNNABLE;
   wave->has_signalled = false;
   wave->pending_count = 0;
+  wave->ordering = (Ordering){};
   wave->scalars[MODE] = 0;
   wave->step = wave->next_step = dispatch->entry;
 
@@ -102,6 +88,8 @@ static void start_wave(Wave *wave, const u32 *workgroup_id) {
 
 static void start_workgroup(Workgroup *group, u32 number) {
   group->number = number;
+  if (group->lds_knowledge) memset(group->lds_knowledge, 0, lds_knowledge_size());
+  group->has_stored_data = false;
   memset(group->is_set, false, dispatch->lds_size);
   for (u32 n = 0; n < group->wave_count; n++) start_wave(&group->waves[n], dispatch->workgroups[number]);
   pass_barrier(group);  // This forgets the accesses of the workgroup that last used this memory.
