@@ -83,8 +83,12 @@ class _BrainFloat(NumberType):
     def encode(self, values: Array) -> Array:
         bits = np.ascontiguousarray(values, dtype=np.float32).view(np.uint32)
         # Adding the lowest bit that is kept makes ties round to even.
-        lowest_kept_bit = (bits >> 16) & 1
-        return super().encode((bits + (0x7FFF + lowest_kept_bit)) >> 16)
+        rounded = bits >> 16  # The other operations work in place, which is much faster.
+        rounded &= 1
+        rounded += 0x7FFF
+        rounded += bits
+        rounded >>= 16
+        return super().encode(rounded)
 
     def decode(self, stored: Array) -> Array:
         return super().decode((np.asarray(stored).astype(np.uint32) << 16).view(np.float32))

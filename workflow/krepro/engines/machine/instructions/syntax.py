@@ -1,5 +1,6 @@
 """Parse the text of one instruction, as LLVM prints it."""
 
+import functools
 import re
 import struct
 from dataclasses import dataclass, field
@@ -143,6 +144,7 @@ def parse(text: str) -> Instruction:
     return instruction
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def _parse_operand(token: str) -> ParsedOperand | None:
     wrappers = set()
     while wrapped := _WRAPPED.fullmatch(token):

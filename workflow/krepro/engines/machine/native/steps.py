@@ -165,6 +165,7 @@ def _c_array(values: tuple[int, ...]) -> "ctypes.Array[ctypes.c_uint32]":
     return (ctypes.c_uint32 * len(values))(*values)
 
 
+@functools.cache
 def meaning_of(row_type: str) -> Meaning:
     """Return how the interpreter treats a value of one of the tables' types."""
     return Meaning.__members__.get(row_type, Meaning.BITS)
