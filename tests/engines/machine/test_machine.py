@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from krepro.authoring.numerics import HAZARDS, Case, Expect, Launch, Tensor
+from krepro.common.requests import NumericsCheck
+from krepro.engines.cases.driver import run_case
 from krepro.engines.interface import CannotRunError
 from krepro.engines.machine import engine
+from krepro.formats import code_object
 from support.bench import OTHER_TARGETS, TARGETS, long
 
 THREADS = np.arange(128)
@@ -372,3 +375,14 @@ def test_a_minimum_into_an_unset_output_fails_even_if_its_nan_is_not_all_ones(be
     case = Case("one", [Launch((1, 1, 1), [out], block=(1, 1, 1))], [Expect(out, 1)])
     code = bench.compile("KERNEL k(GLOBAL u8 *y) { *y = *y < 0x40 ? *y : 0x40; }", "gfx942")
     assert "what an output held before" in bench.fault(code, case)
+
+
+def test_what_one_case_has_shown_does_not_count_for_the_next(bench):
+    code = bench.compile(
+        "KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) { out[THREAD] += 1; }", "gfx942"
+    )
+    parsed = code_object.read(code)
+    check = NumericsCheck("", "", parsed.kernels, (), parsed.target.lds_bytes)
+    devices = [bench.load(code)]
+    assert "uninitialised" in run_case(devices, case_of(THREADS), check).cause
+    assert "uninitialised" not in run_case(devices, case_of(THREADS, before=THREADS), check).cause

@@ -7,13 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from krepro.authoring.numerics import Case, Expect, Launch, Tensor
+from krepro.authoring.numerics import Tensor
 from krepro.common.requests import NumericsCheck
 from krepro.common.responses import CannotRun, CasePassed
+from krepro.engines.buffers import Buffer
 from krepro.engines.cases.driver import run_case
+from krepro.engines.interface import Conditions, KernelFaultError, PreparedLaunch
 from krepro.engines.machine import engine
+from krepro.engines.machine.chips import Caches, chip_of
 from krepro.formats import code_object
-from support.bench import OTHER_TARGETS, long
+from support.bench import long
 from support.races import (
     Kernel,
     case_of,
@@ -91,7 +94,9 @@ RIGHT = {
         )
     ),
     "neighbouring_bytes": Kernel(
-        with_the_sum("((GLOBAL u8 *)partials)[THREAD % 64 * 8 + THREAD / 64 * 4 + GROUP] = OWN + GROUP")
+        with_the_sum(
+            "((GLOBAL u8 *)partials)[THREAD % 64 * 8 + THREAD / 64 * 4 + GROUP] = OWN + GROUP"
+        )
     ),
     "all_store_one_value_and_read_it": Kernel(
         with_the_sum("*partials = 7; NOTHING(); flags[OWN] = partials[in[OWN] >> 20]")
@@ -105,7 +110,8 @@ WRONG = {
         with_the_sum("if (!GROUP) partials[THREAD] = 1; NOTHING(); partials[THREAD] = 2"), NO_ORDER
     ),
     "stores_what_memory_holds": Kernel(
-        with_the_sum("if (GROUP) flags[OWN] = partials[THREAD]; else partials[THREAD] = 0"), NO_ORDER
+        with_the_sum("if (GROUP) flags[OWN] = partials[THREAD]; else partials[THREAD] = 0"),
+        NO_ORDER,
     ),
     "one_byte_of_a_wide_store": Kernel(
         with_the_sum(
@@ -219,8 +225,8 @@ def test_exactly_the_broken_kernels_are_races(run, build):
     assert not surprises, "\n".join(f"{name}: {outcome}" for name, outcome in surprises.items())
 
 
-def test_each_kind_of_chip_has_a_build():
-    assert set(OTHER_TARGETS) - set(BUILDS) == {"gfx1170"}  # It has the caches of gfx11.
+def test_each_hierarchy_of_caches_has_a_build():
+    assert {chip_of(build.split()[0]).caches for build in BUILDS} == set(Caches)
 
 
 def test_a_race_names_the_byte_and_both_accesses(run):
@@ -264,10 +270,13 @@ def test_a_case_whose_records_outgrow_the_limit_never_passes(run, monkeypatch):
     assert "it hangs" in run("stream_k", seconds=0.05, change=with_no_first_workgroup).cause
 
 
-@pytest.mark.long
 def test_a_race_is_found_past_4_gib_with_little_memory(bench, monkeypatch):
     monkeypatch.setattr(engine, "_RACE_MEMORY", 1 << 20)
     code = bench.compile("KERNEL k(GLOBAL u8 *out) { out[(1ul << 32) + 5] = GROUP; }", "gfx942")
-    out = Tensor("out", np.zeros((1 << 32) + 8, np.uint8), "u8")
-    case = Case("", [Launch((2, 1, 1), [out], block=(1, 1, 1))], [Expect(out, 1, where=-3)])
-    assert "race in global memory, at byte 4294967301 of out" in bench.fault(code, case)
+    (kernel,) = code_object.read(code).kernels
+    out = Tensor("out", [0], "u8")
+    # A case would fill its buffer, but the pages of this one are never touched.
+    buffer = Buffer("out", np.zeros((1 << 32) + 8, np.uint8), is_writable=True)
+    launch = PreparedLaunch(kernel, (2, 1, 1), (1, 1, 1), 0, None, [out])
+    with pytest.raises(KernelFaultError, match="race in global memory, at byte 4294967301 of out"):
+        bench.load(code).run([launch], {out: buffer}, Conditions())

@@ -50,6 +50,9 @@ class Action(ABC):
     def __init__(self, tools: Tools, batch: BatchRequest) -> None:
         self._tools = tools
 
+    def import_sources(self, group: RequestGroup, importer: Importer) -> None:  # noqa: B027 - optional
+        """Import what the action needs besides the op's source. This runs once for each group."""
+
     @abstractmethod
     def handle(
         self, context: Context, request: Request

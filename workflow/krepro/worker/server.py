@@ -167,6 +167,7 @@ class _Server:
         try:
             self._adapter.use_recipe(group.recipe_version)
             self._adapter.prepare(group, importer)
+            self._action.import_sources(group, importer)
         except Exception as error:
             cause = describe_error(error)
             explanation = explain_failure(cause, client.take())

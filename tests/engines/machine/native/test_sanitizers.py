@@ -35,6 +35,7 @@ SELECTION = [
     TESTS / "test_chips.py",
     TESTS / "test_machine.py",
     TESTS / "test_probes.py",
+    TESTS / "test_races.py",
 ]
 
 

@@ -3,10 +3,11 @@
 import functools
 import math
 import os
+import random
 import signal
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,13 @@ import numpy.random  # References use this module, so the server imports it once
 
 from krepro.authoring.numerics import HAZARDS, Case, Expect
 from krepro.common.linux import keep_freed_memory
-from krepro.common.requests import BatchRequest, EngineSettings, NumericsCheck, Request
+from krepro.common.requests import (
+    BatchRequest,
+    EngineSettings,
+    NumericsCheck,
+    Request,
+    RequestGroup,
+)
 from krepro.common.responses import (
     CannotRun,
     CasePassed,
@@ -36,6 +43,7 @@ from krepro.engines.interface import (
 from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import BuilderAdapter
 from krepro.worker.errors import BuildError
+from krepro.worker.imports import Importer
 from krepro.worker.isolation import describe_error, describe_timeout, run_isolated
 from krepro.worker.observation.reporting import to_observation
 from krepro.worker.tools import Tools
@@ -64,6 +72,16 @@ class CheckNumerics(Action):
     def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
         """Create the engine that runs the objects."""
 
+    def import_sources(self, group: RequestGroup, importer: Importer) -> None:
+        """Import the op's reference, which all objects of the group share."""
+        check = group.requests[0].check
+        assert check is not None
+        module = importer.import_file(os.path.normpath(f"{group.op_folder}/{check.reference}"))
+        if not hasattr(module, "cases"):
+            raise BuildError(f"{check.reference} must define cases(spec, arch)")
+        self._cases: Callable[[object, str], Iterable[Case]] = module.cases
+        self._random_state = random.getstate()
+
     def handle(self, context: Context, request: Request) -> NumericsOutcome:
         """Check one object, in a process of its own."""
         assert request.check is not None
@@ -80,6 +98,8 @@ class CheckNumerics(Action):
         check = request.check
         assert check is not None
         signal.alarm(seconds)
+        # A fork reseeds `random`, which would discard any seed that the reference has set.
+        random.setstate(self._random_state)
         accepted = context.adapter.accept(request.row)
         try:
             devices = self._engine.load(check)
@@ -90,7 +110,7 @@ class CheckNumerics(Action):
         spec = accepted.argument if has_builder else RowFields(accepted.spec)
         results = []
         timed_results = []
-        for case in _load_cases(context, check.reference, spec):
+        for case in self._cases(spec, context.group.target):
             signal.alarm(0)
             if self._engine.needs_process_per_case:
                 run = functools.partial(run_case, devices, case, check)
@@ -146,15 +166,6 @@ def run_case(
     sampled = sum(start.workgroup_count for start in starts)
     ran = sampled if device.can_sample else total
     return CasePassed(total, ran, microseconds, tuple(case.allow), symbols)
-
-
-def _load_cases(context: Context, reference: str, spec: object) -> Iterator[Case]:
-    """Import the reference, and yield its cases for one spec."""
-    path = os.path.normpath(f"{context.group.op_folder}/{reference}")
-    module = context.importer.import_file(path)
-    if not hasattr(module, "cases"):
-        raise BuildError(f"{reference} must define cases(spec, arch)")
-    yield from module.cases(spec, context.group.target)
 
 
 def _require_known_hazards(case: Case) -> None:

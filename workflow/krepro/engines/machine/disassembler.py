@@ -45,7 +45,7 @@ class Disassembler:
         lines = run_isolated(lambda: dict(self._decode(context, code)), os.devnull, seconds=None)
         if isinstance(lines, Failed):
             raise CannotRunError(f"LLVM cannot disassemble it: {lines.cause}")
-        return [(int(offset), text) for offset, text in lines.items()]
+        return tuple((int(offset), text) for offset, text in lines.items())
 
     def _decode(self, context: int, code: bytes) -> Iterator[Line]:
         words = ctypes.create_string_buffer(code)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ from krepro.engines.interface import (
 from krepro.engines.machine import runtime
 from krepro.engines.machine.address_space import AddressSpace
 from krepro.engines.machine.chips import Chip, chip_of
-from krepro.engines.machine.descriptor import KernelDescriptor
+from krepro.engines.machine.descriptor import KernelDescriptor, LaunchAddresses
 from krepro.engines.machine.disassembler import Disassembler
 from krepro.engines.machine.faults import describe_fault
 from krepro.engines.machine.instructions.machine import Machine
@@ -156,10 +157,12 @@ class Interpreter(Device):
         runtime.fill_hidden_arguments(segment, entry, start)
         arguments = bytes(segment)
         addresses = runtime.add_launch_data(space, arguments, start, descriptor)
-        setup = [steps.pack(step) for step in descriptor.setup_steps(machine, addresses, arguments)]
+        setup = _pack_setup(
+            descriptor, machine, addresses, arguments if descriptor.preload else b""
+        )
 
         # The dispatch holds only the addresses of these arrays, so each needs a name that keeps it alive.
-        setup_array = ctypes.create_string_buffer(b"".join(setup))
+        setup_array = ctypes.create_string_buffer(setup)
         regions = (Region * len(space.regions))(*space.regions)
         workgroups = start.workgroup_ids()
         marks = _initial_marks(program, conditions)
@@ -176,7 +179,7 @@ class Interpreter(Device):
             workgroups=workgroups.ctypes.data,
             workgroup_count=len(workgroups),
             setup=ctypes.addressof(setup_array),
-            setup_count=len(setup),
+            setup_count=len(setup) // steps.STEP_BYTES,
             code_address=base + program.code.start,
             code_size=len(program.code),
             race_memory=_RACE_MEMORY,
@@ -220,21 +223,29 @@ class Interpreter(Device):
     def _record_garbage_reads(self, program: Program, marks: Array, conditions: Conditions) -> None:
         """Record which instructions of a launch read uninitialised state, from their steps' marks."""
         has_varied_garbage = conditions.other_garbage is None and conditions.extreme is None
-        if has_varied_garbage:
-            all_extremes = Mark.FIRST_EXTREME * ((1 << EXTREME_COUNT) - 1)
-            marks_of_readers = marks[(marks & Mark.READS_GARBAGE) != 0]
-            if ((marks_of_readers & all_extremes) != all_extremes).any():
-                self.has_untried_extremes = True
-        if (marks & Mark.READS_AN_OUTPUT).any():
-            self.has_read_an_output = True
-        for step in np.flatnonzero(marks & Mark.READS_GARBAGE).tolist():
-            self.garbage_readers[program.address_of(step)] = program.describe(step)
-        for step in np.flatnonzero(marks & Mark.READS_BLANK_OUTPUT).tolist():
-            self.blank_readers[program.address_of(step)] = program.describe(step)
+        all_extremes = Mark.FIRST_EXTREME * ((1 << EXTREME_COUNT) - 1)
+        for step in np.flatnonzero(marks > Mark.GETS_OTHER_GARBAGE.value).tolist():
+            mark = Mark(int(marks[step]))
+            if Mark.READS_GARBAGE in mark:
+                self.garbage_readers[program.address_of(step)] = program.describe(step)
+                if has_varied_garbage and mark.value & all_extremes != all_extremes:
+                    self.has_untried_extremes = True
+            if Mark.READS_BLANK_OUTPUT in mark:
+                self.blank_readers[program.address_of(step)] = program.describe(step)
+            if Mark.READS_AN_OUTPUT in mark:
+                self.has_read_an_output = True
 
 
 def _descriptor_of(image: Image, entry: Entry) -> KernelDescriptor:
     return KernelDescriptor.read(image.memory, entry.descriptor)
+
+
+@functools.lru_cache(maxsize=16)
+def _pack_setup(
+    descriptor: KernelDescriptor, machine: Machine, addresses: LaunchAddresses, arguments: bytes
+) -> bytes:
+    """Return the steps that start each wave, in their C form. They seldom change between runs."""
+    return b"".join(map(steps.pack, descriptor.setup_steps(machine, addresses, arguments)))
 
 
 def _initial_marks(program: Program, conditions: Conditions) -> Array:

@@ -22,6 +22,9 @@ INLINE Bytes load_bytes(const u8 *source, u32 size) {
   return AS(Bytes, ((u64 __attribute__((ext_vector_type(2)))){low, 0}));
 }
 
+// Returns whether a mask has any of its first `size` bytes set. The others must be 0.
+INLINE bool any_of(Bytes mask, u32 size) { return size == 16 ? any(mask) : (u64)AS(unsigned __int128, mask) != 0; }
+
 INLINE void store_bytes(u8 *target, Bytes bytes, u32 size) { memcpy(target, &bytes, size); }
 
 // ---- LDS
@@ -45,8 +48,8 @@ INLINE u64 load_from_lds(Wave *wave, u64 lanes, const Places *places, Data *data
   EACH_LANE(lane, lanes) {
     u64 at = places->address[lane] - LDS_APERTURE;
     if (!is_aligned_in_lds(at, lds_size, size) ||
-        any(used_by_others(load_bytes(group.writers + at, size), self) |
-            (load_bytes(group.is_set + at, size) ^ first_bytes(size)))) {
+        any_of(used_by_others(load_bytes(group.writers + at, size), self) |
+               (load_bytes(group.is_set + at, size) ^ first_bytes(size)), size)) {
       left |= 1ul << lane;
       continue;
     }
@@ -70,11 +73,11 @@ INLINE u64 store_to_lds(Wave *wave, u64 lanes, const Places *places, const Data 
     if (!is_aligned_in_lds(at, lds_size, size)) break;
     Bytes span = first_bytes(size), bytes = lane_bytes(data, lane, size);
     Bytes writers = load_bytes(group.writers + at, size), readers = load_bytes(group.readers + at, size);
-    if (!any(span & ((load_bytes(group.lds + at, size) ^ bytes) | ~load_bytes(group.is_set + at, size)))) {
+    if (!any_of(span & ((load_bytes(group.lds + at, size) ^ bytes) | ~load_bytes(group.is_set + at, size)), size)) {
       store_bytes(group.writers + at, writers_of_a_repeated_value(writers, self), size);
       continue;
     }
-    if (any(used_by_others(writers, self) | used_by_others(readers, self))) break;
+    if (any_of(used_by_others(writers, self) | used_by_others(readers, self), size)) break;
     store_bytes(group.writers + at, self, size);
     store_bytes(group.is_set + at, span, size);
     store_bytes(group.lds + at, bytes, size);
@@ -143,7 +146,8 @@ static u64 load_in_bulk(Wave *wave, const Step *step, u64 lanes, const Places *p
 static u64 store_in_bulk(Wave *wave, const Step *step, u64 lanes, const Places *places, const Data *data,
                          u64 *changing_lanes) {
   if (!suits_a_loop(step, lanes)) return lanes;
-  if (step->space == LDS) return WITH_CONSTANT_SIZE(step->size, store_to_lds, wave, lanes, places, data, changing_lanes);
+  if (step->space == LDS)
+    return WITH_CONSTANT_SIZE(step->size, store_to_lds, wave, lanes, places, data, changing_lanes);
   u64 number = region_number(places->address[__builtin_ctzl(lanes)]);
   if (number >= dispatch->region_count) return lanes;
   return WITH_CONSTANT_SIZE(step->size, store_to_region, number, lanes, places, data);

@@ -2,6 +2,7 @@
 //
 // A wave's lanes run in lockstep. Each wave runs alone until it meets a barrier, which is the most
 // skew that a missing barrier could see. A workgroup runs to its end, unless it polls memory.
+// Every access takes effect at once. lds.c and races/ find those that a GPU could reorder.
 //
 // The interpreter is one translation unit, so that the compiler can inline across its files. Each
 // file uses only those above it.

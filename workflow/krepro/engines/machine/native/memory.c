@@ -67,6 +67,7 @@ static void data_from_memory(Wave *wave, const Step *step, u64 lanes, Places *pl
   if (!step->lanes.source) places->address[0] &= ~(u64)(MIN(step->size, 4) - 1);  // A scalar load is aligned.
   u64 left = load_in_bulk(wave, step, lanes, places, data);
   EACH_LANE(lane, left) load_lane(wave, step, lane, is_first_lane(lane, lanes), places, data);
+  // If no lane was left, none has read writable global memory.
   if (left) check_for_global_race(wave, step, lanes, places, nullptr);
 }
 

@@ -71,7 +71,7 @@ INLINE u64 read_sgprs(Wave *wave, u32 number, u32 words) {
 INLINE Words read_short_operand(Wave *wave, ShortOperand operand, u32 position, u64 lanes, u32 count,
                                 OperandBuffer *buffer) {
   Words words = {buffer->low, buffer->high};
-  if (operand.form == VGPRS) {
+  if (__builtin_expect(operand.form == VGPRS, true)) {
     words.low = readable(wave, operand.number, lanes, BOTH_HALVES);
     if (operand.words > 1) words.high = readable(wave, operand.number + 1, lanes, BOTH_HALVES);
   } else if (operand.form == SMALL_CONSTANT) {
@@ -123,6 +123,7 @@ INLINE void run_shortcut(Wave *wave, const Shortcut *shortcut, u32 count) {
 // Runs the wave's current step if it has a shortcut that suits the mode, and returns whether it has.
 INLINE bool try_shortcut(Wave *wave) {
   Shortcut *shortcut = &dispatch->shortcuts[wave->step];
+  __builtin_prefetch(shortcut + 4);
   if (shortcut->route == NOT_YET_KNOWN) condense(running_step(wave), shortcut);
   if (shortcut->route == NO_SHORTCUT || !suits_mode(shortcut, wave->scalars[MODE])) return false;
   if (shortcut->route == SCALAR_SHORTCUT) run_shortcut(wave, shortcut, 1);

@@ -49,7 +49,7 @@ typedef struct {
   _Alignas(64) u32 vectors[REGISTERS - FIRST_VGPR][LANES];
   u32 scalars[FIRST_VGPR];
   u8 status[REGISTERS];
-  Half halves[REGISTERS][2];
+  _Alignas(64) Half halves[REGISTERS][2];
   Workgroup *workgroup;
   u8 *scratch, *is_scratch_set;
   u32 number, state;
@@ -83,7 +83,7 @@ static void *launch_exit[5];  // for __builtin_longjmp
 static u64 all_lanes(void) { return ~0ul >> (LANES - dispatch->wave_size); }
 
 static u32 threads_per_workgroup(void) { return dispatch->block[0] * dispatch->block[1] * dispatch->block[2]; }
-static u32 waves_per_workgroup(void) { return (threads_per_workgroup() + dispatch->wave_size - 1) / dispatch->wave_size; }
+static u32 waves_per_workgroup(void) { return (threads_per_workgroup() - 1) / dispatch->wave_size + 1; }
 
 static bool has_rule(enum Rule rule) { return dispatch->rules & rule; }
 

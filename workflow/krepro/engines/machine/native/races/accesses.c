@@ -146,7 +146,8 @@ static bool is_acquired(const Knowledge *known, const Access *write, const Acces
   bool skips_near = load->scope == WORKGROUP_SCOPE && has_rule(WORKGROUP_NEEDS_INVALIDATE);
   if (share_workgroup(write, load))
     return skips_near || !has_rule(WORKGROUP_NEEDS_INVALIDATE) || is_released(known->fresh_in_near, write, load);
-  return is_released(known->fresh_in_far, write, load) && (skips_near || is_released(known->fresh_in_near, write, load));
+  if (!is_released(known->fresh_in_far, write, load)) return false;
+  return skips_near || is_released(known->fresh_in_near, write, load);
 }
 
 // Returns whether an earlier access happens before the wave's current one. They are not both loads.

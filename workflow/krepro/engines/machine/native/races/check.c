@@ -57,15 +57,13 @@ static void check_load(Wave *wave, const Access *load, const History *history, u
       history = history->before_run;
       continue;
     }
-    if (is_among(earlier, LOADS) || need_no_order(wave, earlier, load)) {
-      // There is nothing to check.
-    } else if (happens_before(wave, earlier, load)) {
+    bool needs_order = !is_among(earlier, LOADS) && !need_no_order(wave, earlier, load);
+    if (needs_order && happens_before(wave, earlier, load)) {
       if (unordered_store && unordered_store->before_value != history->before_value) break;
       if (history->hides_older || is_among(earlier, STORES)) return;
-    } else if (history->repeats) {
+    } else if (needs_order) {
+      if (!history->repeats) report_global_race(wave, address, earlier, load);
       if (!unordered_store) unordered_store = history;
-    } else {
-      report_global_race(wave, address, earlier, load);
     }
     history = history->older;
   }

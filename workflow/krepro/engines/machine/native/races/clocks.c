@@ -67,7 +67,8 @@ static const Tree *join_trees(const Tree *first, const Tree *second, u32 height)
   if (!second || first == second) return first;
   Tree joined;
   if (height)
-    for (u32 n = 0; n < BRANCHES; n++) joined.branches[n] = join_trees(first->branches[n], second->branches[n], height - 1);
+    for (u32 n = 0; n < BRANCHES; n++)
+      joined.branches[n] = join_trees(first->branches[n], second->branches[n], height - 1);
   else
     for (u32 n = 0; n < PROGRESS_WORDS; n++) joined.words[n] = MAX(first->words[n], second->words[n]);
   u64 size = height ? sizeof joined.branches : sizeof joined.words;
