@@ -100,3 +100,19 @@ def test_a_broken_reference_gives_one_error(twice):
     twice.edit("external/twice/reference.py", "np.arange", "np.arrange")
     (finding,) = twice.krepro("numerics", "--ops", "twice", "--json").json["findings"]
     assert "arrange" in finding["message"] and "1 more" in finding["message"]
+    twice.append("external/twice/reference.py", "import no_such_module\n")
+    (finding,) = twice.krepro("numerics", "--ops", "twice", "--json").json["findings"]
+    assert "no_such_module" in finding["message"] and "1 more" in finding["message"]
+
+
+@pytest.mark.long
+def test_a_race_in_global_memory_fails_although_the_values_are_right(twice):
+    twice.edit("external/twice/twice.hip", "y[THREAD] = 2 * x[THREAD]", "y[THREAD] += x[THREAD]")
+    reference = "external/twice/reference.py"
+    twice.edit(reference, 'Tensor.output("y", [64], "f32")', 'Tensor("y", np.zeros(64), "f32")')
+    twice.edit(reference, "(1, 1, 1)", "(2, 1, 1)")
+    twice.regenerate()
+    (finding,) = twice.krepro("numerics", "--ops", "twice", "--json").json["findings"]
+    assert "has a race in global memory, at byte 0 of y" in finding["message"]
+    twice.edit(reference, "2 * x[...])]", '2 * x[...])], allow=["global-race"]')
+    assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 1
