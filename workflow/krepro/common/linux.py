@@ -9,11 +9,10 @@ import struct
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
-_MADV_HUGEPAGE, _MADV_COLLAPSE = 14, 25
+_MADV_COLLAPSE = 25
 _CAPSET, _CAPABILITIES_VERSION = 126, 0x20080522
 _LARGE_LIBRARY_BYTES = 16 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_HEAP_BLOCK = 32 << 20  # glibc accepts no higher threshold
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -42,21 +41,12 @@ def prefer_huge_pages() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Tune glibc's allocator for NumPy, which allocates and frees a large array at every operation.
+    """Make glibc's allocator reuse large freed blocks, instead of returning them to Linux.
 
-    Each page that Linux hands out costs a fault. So freed blocks stay in the heap, and the next part
-    of the heap gets huge pages if Linux has them.
+    Each page that Linux hands out again costs a fault, and NumPy frees an array at every operation.
     """
-    _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
-    _LIBC.mallopt(_M_TRIM_THRESHOLD, 8 * _LARGEST_HEAP_BLOCK)
-    malloc = _LIBC["malloc"]
-    malloc.restype = ctypes.c_void_p
-    page = os.sysconf("SC_PAGE_SIZE")
-    blocks = [malloc(_LARGEST_HEAP_BLOCK - page) for _ in range(2)]
-    for block in filter(None, blocks):
-        start = ctypes.c_void_p(block - block % page)
-        _LIBC.madvise(start, ctypes.c_size_t(_LARGEST_HEAP_BLOCK), _MADV_HUGEPAGE)
-        _LIBC.free(ctypes.c_void_p(block))
+    _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # glibc accepts no more
+    _LIBC.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def forgo_privileges() -> None:

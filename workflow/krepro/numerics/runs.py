@@ -1,7 +1,9 @@
 """Run objects on an engine, in workers. Results on the CPU are cached."""
 
+import contextlib
 import enum
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -126,6 +128,12 @@ def run_in_batches(
     """
     require_unchanged(subject.task.setup for subject in subjects)
     subjects_by_task = {subject.task: subject for subject in subjects}
+    processes = contextlib.ExitStack()
+
+    @functools.cache
+    def worker_of(thread: threading.Thread) -> Worker:
+        # A confined process can read only what its first batch needs, so it serves no other.
+        return worker if worker.confined_to else processes.enter_context(worker.reuse_processes())
 
     def run_batch(batch: Sequence[Task]) -> Iterator[Run]:
         prepared = {}
@@ -136,10 +144,12 @@ def run_in_batches(
                 yield Run(subject, engine, check)
             else:
                 prepared[replace(task, check=check)] = subject
-        for task, outcome in worker.check_numerics(_ACTIONS[engine], list(prepared)):
+        own_worker = worker_of(threading.current_thread())
+        for task, outcome in own_worker.check_numerics(_ACTIONS[engine], list(prepared)):
             yield Run(prepared[task], engine, outcome)
 
-    return run_in_parallel(run_batch, list(subjects_by_task), jobs)
+    with processes:
+        yield from run_in_parallel(run_batch, list(subjects_by_task), jobs)
 
 
 def _store_run(cache: Cache, workspace: Workspace, run: Run) -> None:

@@ -129,6 +129,17 @@ def pack(step: Step) -> bytes:
     )
 
 
+@functools.cache
+def register_word_indices(step_count: int) -> list[int]:
+    """Return which of the 32-bit words of some packed steps hold the field `number` of an operand."""
+    first = _DETAIL.size + struct.calcsize("<QI")
+    indices = []
+    for step in range(step_count):
+        for operand in range(_INPUTS + _OUTPUTS + 1):
+            indices.append((step * STEP_BYTES + first + operand * _OPERAND.size) // 4)
+    return indices
+
+
 def _pack_operands(operands: Sequence[Operand], count: int) -> bytes:
     """Return `count` operands as bytes, of which those that are not given are absent."""
     return b"".join(map(_pack_operand, operands)) + _pack_operand(NOTHING) * (count - len(operands))
