@@ -49,11 +49,6 @@ static void update_status(Wave *wave, u32 number) {
 //
 // With a queue, the writer is that queue's latest load, and the register needs a wait.
 [[gnu::noinline]] static void check_write(Wave *wave, u32 number, u64 lanes, u32 used_halves, u32 queue) {
-  if (wave->status[number] == READY && queue && lanes && used_halves == BOTH_HALVES) {  // the usual load
-    wave->halves[number][0] = wave->halves[number][1] = (Half){0, lanes, queue, wave->issued[queue], wave->step};
-    wave->status[number] = NEEDS_CHECK;
-    return;
-  }
   Half *halves = current_halves(wave, number);
   for (u32 n = 0; n < 2; n++) {
     if (!(used_halves >> n & 1)) continue;
