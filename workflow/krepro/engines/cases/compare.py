@@ -4,6 +4,19 @@ import numpy as np
 
 from krepro.authoring.numerics import ROUNDING, Array, Expect, decode
 
+_ELEMENTS_AT_ONCE = 1 << 18
+
+
+def are_equal(first: Array, second: Array) -> bool:
+    """Return whether two arrays of one shape are equal, without a huge temporary array for huge ones."""
+    if first.size <= _ELEMENTS_AT_ONCE:
+        return bool(np.array_equal(first, second))
+    rows = _ELEMENTS_AT_ONCE * len(first) // first.size
+    if rows == 0:
+        return all(map(are_equal, first, second))
+    parts = (slice(start, start + rows) for start in range(0, len(first), rows))
+    return all(are_equal(first[part], second[part]) for part in parts)
+
 
 def describe_wrong_values(expect: Expect, codes: Array) -> str | None:
     """Return a message about the values that miss an expectation, or None if all of them meet it.

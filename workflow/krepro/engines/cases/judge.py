@@ -11,7 +11,7 @@ import numpy as np
 
 from krepro.authoring.numerics import Array, Case, Tensor
 from krepro.engines.buffers import Buffer
-from krepro.engines.cases.compare import describe_wrong_values
+from krepro.engines.cases.compare import are_equal, describe_wrong_values
 from krepro.engines.cases.fills import EXTREME_FILLS, Fill, initial_codes
 from krepro.engines.interface import (
     EXTREME_COUNT,
@@ -173,7 +173,7 @@ class Trial:
         before = initial_codes(tensor, fill)
         for where in selections:
             codes[where] = before[where]
-        if np.array_equal(codes, before):
+        if are_equal(codes, before):
             return None
         first = [int(index) for index in np.argwhere(codes != before)[0]]
         return f"{tensor.name}{first} was written, but should have been left alone"
