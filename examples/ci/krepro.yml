@@ -55,6 +55,16 @@ jobs:
           SAMPLE: ${{ github.event_name == 'schedule' && 'all' || '50' }}
         run: krepro audit --no-data --junit build/audit.xml --rebuild "$SAMPLE" --seed "$GITHUB_RUN_NUMBER"
 
+      # Lint compiles any object that it cannot download.
+      - name: Lint the objects that changed or, once a week, all of them
+        if: ${{ !cancelled() }}
+        env:
+          BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
+        run: |
+          revisions=HEAD
+          if git merge-base "$BASE" HEAD > /dev/null 2>&1; then revisions="$BASE...HEAD"; fi
+          krepro lint --rev "$revisions" --sarif build/lint.sarif
+
       - name: Write the report
         if: ${{ !cancelled() }}
         run: krepro report --no-data
@@ -65,5 +75,6 @@ jobs:
           name: krepro
           path: |
             ${{ env.WORKSPACE }}/build/audit.xml
+            ${{ env.WORKSPACE }}/build/lint.sarif
             ${{ env.WORKSPACE }}/build/report.html
             ${{ env.WORKSPACE }}/build/rebuild

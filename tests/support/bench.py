@@ -16,6 +16,7 @@ from krepro.engines.host_compiler import compile_shared_library
 from krepro.engines.machine.engine import Interpreter, MachineEngine
 from krepro.engines.machine.native.library import Library
 from krepro.formats import code_object, loading
+from krepro.isa import llvm_library
 from krepro.model.workspace import Workspace
 from krepro.toolchain.numerics_tools import find_machine_engine_tools
 from krepro.worker.tools import Tools
@@ -94,7 +95,7 @@ class Bench:
         if target not in _SIMILAR_TARGETS:
             return self.tools.compile_and_link(source, target, ["-nogpulib", "-w", "-O2", *options])
         compiled, linked = source.with_suffix(".o"), source.with_suffix(".hsaco")
-        _generate_code(ctypes.CDLL(self._llvm_path), source, target, compiled)
+        _generate_code(llvm_library.load(self._llvm_path), source, target, compiled)
         self.tools.run("ld.lld", "--threads=1", "-shared", compiled, "-o", linked)
         return linked.read_bytes()
 

@@ -7,8 +7,8 @@ import pytest
 
 from krepro.authoring.numerics import Case, Expect, Launch, Tensor
 from krepro.engines.interface import CannotRunError
-from krepro.engines.machine.chips import chip_of
 from krepro.formats.amdgpu import TARGETS
+from krepro.isa.chips import chip_of
 
 LANES = np.arange(64)
 NUMBERS = Tensor("a", LANES, "i32")
@@ -25,7 +25,7 @@ def test_llvm_can_disassemble_every_modelled_target(bench):
     # To save time, this tries only the newest of each family, which LLVM is the least likely to know.
     newest_by_family = {target.removesuffix("generic")[:-1]: target for target in MODELLED}
     for target in newest_by_family.values():
-        assert bench.engine.disassembler.listing(s_nop, target, 32) == ((0, "s_nop 0"),)
+        assert bench.engine.listing(s_nop, target, 32) == ((0, "s_nop 0"),)
 
 
 @pytest.mark.parametrize(("size", "lanes_inside"), [("-1", 64), ("128", 32)])

@@ -105,9 +105,7 @@ def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instructi
     used = set()
     for path in (softmax / "external/products").glob("gfx950/*.hsaco"):
         code = code_object.unwrap(path.read_bytes()).named_sections()[".text"]
-        used.update(
-            text.split()[0] for _, text in bench.engine.disassembler.listing(code, "gfx950", 64)
-        )
+        used.update(text.split()[0] for _, text in bench.engine.listing(code, "gfx950", 64))
     assert used >= {
         "ds_read_b64_tr_b16",
         "ds_read_b64_tr_b8",

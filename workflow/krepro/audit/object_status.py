@@ -1,13 +1,16 @@
-"""Give each object a status, from the audit and from this machine's last numerics run."""
+"""Give each object a status, from the audit and from this machine's last runs of lint and numerics."""
 
 import contextlib
 import enum
 from dataclasses import dataclass, field
 
 from krepro.errors import KreproError
+from krepro.lint.recorded import Subject, Tally, subjects_of
+from krepro.lint.runs import load_cached
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
+from krepro.model.progress import ignore_progress
 from krepro.model.workspace import Workspace
 from krepro.numerics import findings as numerics_findings
 from krepro.numerics import runs
@@ -38,20 +41,31 @@ class NumericsResult(enum.StrEnum):
     NO_REFERENCE = "no reference"
 
 
+class LintResult(enum.StrEnum):
+    """The result of linting an object."""
+
+    CLEAN = "clean"
+    ACCEPTED = "accepted"  # its op accepts every finding
+    FAULTY = "has findings"
+    COULD_NOT_CHECK = "could not check"
+    NOT_RUN = "not run"
+
+
 @dataclass(frozen=True)
 class ObjectStatus:
-    """The integrity and the numerics result of one object."""
+    """The integrity of one object, and its results of lint and of numerics."""
 
     integrity: Integrity
+    lint: LintResult
     numerics: NumericsResult
 
 
 @dataclass
 class Statuses:
-    """Each object's status by its path, and the failures that numerics has recorded."""
+    """Each object's status by its path, and what lint and numerics have recorded against them."""
 
     by_path: dict[str, ObjectStatus] = field(default_factory=dict)
-    numerics_findings: list[Finding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
@@ -62,12 +76,15 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             continue
         op = workspace.ops[state.folder.op_path]
         recorded = _recorded_numerics(workspace, state)
-        for built in state.lock.objects.values():
-            path = f"{state.folder.path}/{built.file}"
+        for subject in subjects_of(workspace, state):
+            built, path = subject.built, subject.path
+            lint, lint_findings = _recorded_lint(subject)
             numerics = _numerics_result(op, recorded.get(path))
-            result.by_path[path] = ObjectStatus(_integrity(state, built, path), numerics)
+            result.by_path[path] = ObjectStatus(_integrity(state, built, path), lint, numerics)
+            if lint is LintResult.FAULTY:
+                result.findings += lint_findings
             if numerics is NumericsResult.FAILED:
-                result.numerics_findings += recorded[path]
+                result.findings += recorded[path]
     return result
 
 
@@ -83,6 +100,21 @@ def _integrity(state: FolderState, built: BuiltObject, path: str) -> Integrity:
         if error.path == path or not concerns_single_objects:
             return Integrity.IN_A_FAILED_FOLDER
     return Integrity.VERIFIED if built.name in state.data.sound else Integrity.NOT_READ
+
+
+def _recorded_lint(subject: Subject) -> tuple[LintResult, list[Finding]]:
+    """Return an object's cached result of lint, with the findings that its op does not accept."""
+    cached = load_cached(subject.request())
+    if cached is None:
+        return LintResult.NOT_RUN, []
+    tally = Tally(1, ignore_progress)
+    tally.add(subject, cached)
+    summary = tally.finish()
+    if not summary.findings:
+        return LintResult.ACCEPTED if summary.accepted else LintResult.CLEAN, []
+    if all(finding.code is Code.LINT_NOT_CHECKED for finding in summary.findings):
+        return LintResult.COULD_NOT_CHECK, summary.findings
+    return LintResult.FAULTY, summary.findings
 
 
 def _recorded_numerics(workspace: Workspace, state: FolderState) -> dict[str, list[Finding]]:

@@ -36,8 +36,8 @@ class Overview:
 
     @property
     def findings(self) -> list[Finding]:
-        """Return the audit's findings, followed by the recorded numerics failures."""
-        return self.audit.findings + self.statuses.numerics_findings
+        """Return the audit's findings, followed by those that lint and numerics have recorded."""
+        return self.audit.findings + self.statuses.findings
 
 
 def overview(

@@ -11,7 +11,7 @@ from krepro.cli.strict_parser import StrictParser
 # The modules of `commands/`, under the headings of `krepro --help`.
 _COMMANDS = {
     "For setting up": ("init", "toolchain", "completion", "schema", "cache"),
-    "For kernel maintainers": ("status", "compile", "numerics", "tune"),
+    "For kernel maintainers": ("status", "compile", "lint", "numerics", "tune"),
     "For kernels from elsewhere": ("import_objects", "adopt", "attach"),
     "For build engineers, after `dvc pull`": (
         "gate",

@@ -16,6 +16,7 @@ from krepro.storage.files import read_if_present, write_atomically
 from krepro.workspace.quarantine import move_to_quarantine
 
 _DEFAULT_REPORT = "build/report.html"
+_SARIF_MARK = b'{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "krepro"'
 _JUNIT_MARK = b'<testsuites name="krepro audit"'
 
 
@@ -26,6 +27,12 @@ def delete_result(file: str | None, *, input_path: str | None = None) -> None:
     if input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve()):
         return
     Path(file).unlink()
+
+
+def delete_sarif(file: str) -> None:
+    """Delete a SARIF log that krepro wrote. Any other file may be an input that was misplaced."""
+    if (read_if_present(Path(file)) or b"").startswith(_SARIF_MARK):
+        delete_result(file)
 
 
 def report_path(out: str | None) -> Path:
@@ -66,7 +73,7 @@ def invalidate_after_usage_error(argv: Sequence[str]) -> None:
     The flags may not mean what they seem to, so only a file that krepro wrote is touched.
     """
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flag in ("--log", "--junit", "--attestations", "--out"):
+    for flag in ("--log", "--junit", "--attestations", "--out", "--sarif"):
         parser.add_argument(flag, nargs="?")
     for flag in ("--arch", "--targets"):
         parser.add_argument(flag, nargs="?", action="append", default=[])
@@ -76,5 +83,7 @@ def invalidate_after_usage_error(argv: Sequence[str]) -> None:
             invalidate_report(report_path(arguments.out), "The command line was wrong.")
         if other_words[:1] == ["attest"]:
             quarantine_statements(arguments)
+        if arguments.sarif:
+            delete_sarif(arguments.sarif)
         if arguments.junit and _JUNIT_MARK in (read_if_present(Path(arguments.junit)) or b""):
             delete_result(arguments.junit)

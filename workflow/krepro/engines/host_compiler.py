@@ -24,14 +24,12 @@ class HostCompiler:
         self._tools = tools
         self._cache = Cache(cache)
 
-    def load(self, source: Path, linker_options: Sequence[str] = ()) -> ctypes.CDLL:
+    def load(self, source: Path) -> ctypes.CDLL:
         """Load the library that `source` compiles to, and compile it first unless it is cached."""
-        key = _cache_key(source, linker_options)
+        key = _cache_key(source)
         content = self._cache.get("engines", key)
         if content is None:
-            content = compile_shared_library(
-                self._tools, source, C_FLAGS, linker_options
-            ).read_bytes()
+            content = compile_shared_library(self._tools, source, C_FLAGS).read_bytes()
             self._cache.put("engines", key, content)
         library = self._tools.private_folder() / f"{key}.so"
         if not library.exists():
@@ -63,11 +61,9 @@ def host_flags() -> list[str]:
     return ["-target", "x86_64-linux-gnu", f"-march={level}", "-fPIC"]
 
 
-def _cache_key(source: Path, linker_options: Sequence[str]) -> str:
+def _cache_key(source: Path) -> str:
     """Return a key that covers all of the engines' C, since a source may include any of it."""
     files = Path(__file__).parent.rglob("*")
-    sources = sorted(path for path in files if path.suffix in (".c", ".h", ".map"))
+    sources = sorted(path for path in files if path.suffix in (".c", ".h"))
     digests = [source_digest(path.read_bytes()) for path in sources]
-    # Only the last part of a path counts, so that the key does not depend on where krepro is installed.
-    names = [Path(argument).name for argument in (str(source), *linker_options)]
-    return digest_of([names, C_FLAGS, host_flags(), digests])
+    return digest_of([source.name, C_FLAGS, host_flags(), digests])

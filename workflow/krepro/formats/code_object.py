@@ -60,6 +60,11 @@ class CodeObject:
         return next((kernel for kernel in self.kernels if kernel.symbol == symbol), None)
 
 
+def is_for_amdgpu(head: bytes) -> bool:
+    """Return whether the first bytes of a file are those of an ELF file for an AMD GPU."""
+    return head.startswith(elf.MAGIC) and head[18:20] == _EM_AMDGPU.to_bytes(2, "little")
+
+
 def unwrap(content: bytes) -> elf.Elf:
     """Return an object's ELF file. For an offload bundle, return its first AMDGPU object."""
     return elf.read(_device_objects(content)[0])

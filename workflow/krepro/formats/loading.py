@@ -18,10 +18,12 @@ _ABS64, _RELATIVE64 = 3, 13
 
 def images(content: bytes) -> tuple[Image, ...]:
     """Return the memory image of a code object, or of each variant in a bundle."""
-    return tuple(map(_load_image, bundle.device_objects(content)))
+    return tuple(load(item)[1] for item in bundle.device_objects(content))
 
 
-def _load_image(content: bytes) -> Image:
+def load(content: bytes) -> tuple[code_object.CodeObject, Image]:
+    """Return the metadata and the memory image of one ELF file."""
+    parsed = code_object.read(content)
     file = elf.read(content)
     loaded = [section for section in file.sections if section.flags & elf.SectionFlag.LOADED]
     size = max((section.address + section.size for section in loaded), default=0)
@@ -36,8 +38,7 @@ def _load_image(content: bytes) -> Image:
     if len(code) != 1:
         raise FormatError(f"has {len(code)} sections of code")
     writable = (section.address for section in loaded if section.flags & elf.SectionFlag.WRITABLE)
-    parsed = code_object.read(content)
-    return Image(
+    return parsed, Image(
         target=parsed.target.name,
         memory=bytes(memory),
         code=range(code[0].address, code[0].address + code[0].size),

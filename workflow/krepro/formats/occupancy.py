@@ -53,6 +53,18 @@ def occupancy(kernel: Kernel, target: Target, threads: int, dynamic_lds: int) ->
     return min(bounds)
 
 
+def most_threads(target: Target, vgprs: int, wave_size: int, simds: int) -> int | None:
+    """Return the largest workgroup whose VGPRs fit on `simds` SIMDs, or None if that is not known."""
+    bounds = []
+    for arch in target.members:
+        limits = _find_limits(arch, wave_size, target.lds_bytes)
+        if limits is None:
+            return None
+        allocated = math.ceil(vgprs / limits.vgpr_step) * limits.vgpr_step
+        bounds.append(limits.vgprs // allocated * simds * wave_size)
+    return min(bounds)
+
+
 def _gfx9_waves_for_sgprs(sgprs: int) -> int:
     """Return how many waves with this many SGPRs fit on one SIMD of a gfx9 processor."""
     for max_sgprs, waves in ((80, 10), (88, 9), (100, 8)):

@@ -85,13 +85,8 @@ def _resolve_revisions(history: History, first: str, second: str | None) -> tupl
     git = history.git
     if second:
         return git.resolve(first), git.resolve(second)
-    if "..." in first:
-        start, _, end = first.partition("...")
-        return git.merge_base(start or "HEAD", end or "HEAD"), git.resolve(end or "HEAD")
-    if ".." in first:
-        start, _, end = first.partition("..")
-        return git.resolve(start or "HEAD"), git.resolve(end or "HEAD")
-    return git.resolve(first), None
+    start, end = history.resolve_range(first)
+    return (start, end) if start else (end, None)
 
 
 def _read_locks(history: History, commit: str | None) -> dict[Folder, Lock]:

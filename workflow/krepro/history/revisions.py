@@ -30,6 +30,18 @@ class History:
         """Return a file's content, or None if the revision has no such file."""
         return self.workspace.read(path) if commit is None else self.git.read(commit, path)
 
+    def resolve_range(self, text: str) -> tuple[str | None, str]:
+        """Return the commits at both ends of `A..B` or `A...B`. A single revision has no start."""
+        if "..." in text:
+            start, _, end = text.partition("...")
+            return self.git.merge_base(start or "HEAD", end or "HEAD"), self.git.resolve(
+                end or "HEAD"
+            )
+        if ".." in text:
+            start, _, end = text.partition("..")
+            return self.git.resolve(start or "HEAD"), self.git.resolve(end or "HEAD")
+        return None, self.git.resolve(text)
+
     def files_in(self, commit: str | None, folder: str) -> list[str]:
         """Return the paths of all files below a folder, relative to that folder."""
         if commit is None:

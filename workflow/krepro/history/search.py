@@ -156,6 +156,21 @@ class Search:
 
         return self._find_by_naming(has_id)
 
+    def every_version(self, commits: Collection[str] | None) -> list[Hit]:
+        """Return each object that these commits or, with None, any branch's commits have added.
+
+        A lock that cannot be read raises FormatError, so that no object is skipped in silence.
+        """
+        hits: dict[_DigestLine, Hit] = {}
+        for commit, line in self._matching_additions(lambda _: True, None):
+            if line in hits or (commits is not None and commit not in commits):
+                continue
+            if lock := self.history.lock(commit, line.folder):
+                for built in lock.objects.values():
+                    hit = Hit(line.folder, built, lock, commit)
+                    hits.setdefault(_digest_line_of(hit), hit)
+        return list(hits.values())
+
     def _find_by_naming(self, matches: Callable[[Naming, str], bool]) -> list[Hit]:
         """Return the objects whose keys or ids match: the present ones, or else past ones.
 

@@ -17,17 +17,17 @@ from krepro.intake.incoming_op import (
     require_importable,
     write_ops,
 )
-from krepro.intake.source_tree import (
+from krepro.model import op as op_file
+from krepro.model.authored import Authored
+from krepro.model.contract import find_load_errors
+from krepro.model.workspace import Workspace
+from krepro.storage.source_tree import (
     OBJECT_SUFFIXES,
     NotFetchedError,
     find_name_collision,
     list_tree,
     read_source_file,
 )
-from krepro.model import op as op_file
-from krepro.model.authored import Authored
-from krepro.model.contract import find_load_errors
-from krepro.model.workspace import Workspace
 
 
 @dataclass

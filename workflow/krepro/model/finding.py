@@ -20,6 +20,7 @@ class Group(enum.StrEnum):
     SHARDS = "Descriptors and shards"
     STORAGE = "The remote and the repository"
     VERIFICATION = "Rebuilds, attestations and numerics"
+    LINT = "Lint"
     TUNING = "Tuning"
     ANY = "Any check"
 
@@ -468,6 +469,51 @@ class Code(enum.StrEnum):
         "No case of the reference ran an object, or one of the object's kernels.",
         "Give the reference a case that launches the kernel, or give the adopted object a row.",
     )
+    LINT_WAIT = (
+        "lint-wait",
+        Group.LINT,
+        "A register is read or overwritten before the wait for its load. For an imported object, "
+        "this and the other findings of lint are warnings.",
+        "Insert the wait that the finding names.",
+    )
+    LINT_HAZARD = (
+        "lint-hazard",
+        Group.LINT,
+        "Two instructions that the hardware does not keep apart have too few wait states between them.",
+        "Insert the `s_nop` or the other instruction that the finding names.",
+    )
+    LINT_ERRATUM = (
+        "lint-erratum",
+        Group.LINT,
+        "The code has an instruction in a form that its processor is known to get wrong.",
+        "Avoid that form, as the finding says.",
+    )
+    LINT_RESOURCES = (
+        "lint-resources",
+        Group.LINT,
+        "A kernel uses registers that it does not have, cannot be launched for its registers or its "
+        "LDS, or can run out of its code.",
+        "Correct the kernel's descriptor, its size or its branch.",
+    )
+    LINT_NOT_CHECKED = (
+        "lint-not-checked",
+        Group.LINT,
+        "Lint could not decode or follow some code, or has no rules for its target. This is an "
+        "error, although the code may be correct.",
+        "Review that code by hand, and accept the finding under `accept_lint` in op.yaml.",
+    )
+    LINT_UNREADABLE = (
+        "lint-unreadable",
+        Group.LINT,
+        "A file that lint was given is missing, damaged or no code object.",
+        "Name a code object, an offload bundle or a kpack archive.",
+    )
+    LINT_ACCEPTANCE_UNUSED = (
+        "lint-acceptance-unused",
+        Group.LINT,
+        "An entry of `accept_lint` matches no finding of its op. This is a warning.",
+        "Remove the entry, or correct it.",
+    )
     NO_REFERENCE = (
         "no-reference",
         Group.VERIFICATION,
@@ -510,6 +556,30 @@ class Severity(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Shipment:
+    """The place in history of an object that has a finding."""
+
+    sha256: str
+    commit: str  # a commit that records it; in a search of history, the first
+    tags: tuple[str, ...]  # every tag that records it
+    is_current: bool  # whether the working tree still records it
+
+
+@dataclass(frozen=True, slots=True)
+class CodeSite:
+    """The rule and the place of a finding in machine code. The field names are JSON keys."""
+
+    rule: str
+    member: str | None  # the entry of an archive, or the item of a bundle
+    kernel: str | None
+    address: int | None
+    instruction: str | None
+    cause_address: int | None  # of the earlier instruction, if the finding is about two
+    cause_instruction: str | None
+    shipment: Shipment | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """A problem that a check found in one file, with the repair that fixes it."""
 
@@ -518,6 +588,7 @@ class Finding:
     message: str
     repair: Repair
     severity: Severity = Severity.ERROR
+    site: CodeSite | None = None
 
 
 def warning(code: Code, path: str, message: str, repair: Repair) -> Finding:

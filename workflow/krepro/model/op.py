@@ -18,6 +18,7 @@ from krepro.model.authored import Authored
 from krepro.model.contract import Contract
 from krepro.model.ignored_settings import IgnoredSetting, find_ignored_settings
 from krepro.model.instances import Instance
+from krepro.model.lint_acceptance import Acceptance, read_acceptances
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.op_files import FileSource, OpFiles
@@ -55,6 +56,7 @@ class Op:
     features: frozenset[str]  # the xnack and sramecc settings that the objects may need
     reference: str | None
     needs_no_reference: bool  # whether op.yaml says `reference: false`
+    lint_acceptances: tuple[Acceptance, ...]
     pins: dict[tuple[str, str], Pin]  # by target and name
     skips_refused_rows: bool
     kept: dict[str, str] | None  # the SHA-256 of each kept object, by `<target>/<file>`
@@ -241,6 +243,7 @@ def read(
         contract_sha256=op_keys.contract_digest(values),
         reference=reference,
         needs_no_reference=values.get("reference") is False,
+        lint_acceptances=read_acceptances(document),
         pins=op_keys.read_pins(document, rows) if with_rows else {},
         skips_refused_rows=values.get("skip_refused", False),
         kept=op_keys.read_kept(document, targets),

@@ -8,7 +8,7 @@ from krepro.common.digests import digest_of, source_digest
 from krepro.common.responses import RESPONSE_FORMAT
 from krepro.model.workspace import Workspace
 from krepro.numerics.subjects import Subject
-from krepro.toolchain.numerics_tools import find_disassembler
+from krepro.toolchain.llvm_wheel import find_disassembler
 
 
 def result_key(subject: Subject) -> str:
@@ -43,6 +43,7 @@ def _engine_digest() -> str:
     sources = [
         path for path in (package / "engines").rglob("*") if path.suffix in (".py", ".c", ".h")
     ]
+    sources += (package / "isa").rglob("*.py")
     sources += [*package.glob("authoring/num*.py"), package / "formats/loading.py"]
     digests = sorted(source_digest(source.read_bytes()) for source in sources)
     wheel = find_disassembler()

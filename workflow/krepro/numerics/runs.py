@@ -18,6 +18,7 @@ from krepro.storage.files import cache_folder
 from krepro.toolchain import numerics_tools
 from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, Worker, scratch_worker
+from krepro.toolchain.llvm_wheel import DISASSEMBLER
 from krepro.toolchain.setup import require_unchanged
 from krepro.workspace.stored_objects import find_stored_object
 
@@ -160,9 +161,7 @@ def _prepare_machine_check(
 ) -> NumericsCheck | CannotRun:
     """Return an object's check with its loaded images, or the reason why it cannot be run."""
     if settings.library is None:
-        return CannotRun(
-            f"the package {numerics_tools.DISASSEMBLER} is not installed beside krepro"
-        )
+        return CannotRun(f"the package {DISASSEMBLER} is not installed beside krepro")
     content = find_stored_object(
         workspace, subject.folder, subject.built.file, subject.built.sha256
     )

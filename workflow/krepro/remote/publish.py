@@ -4,6 +4,8 @@ import functools
 from dataclasses import dataclass, field, replace
 
 from krepro.history.uncommitted import untracked_inputs, untracked_records
+from krepro.lint.recorded import lint_folders
+from krepro.lint.summary import LintSummary
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.progress import Progress, Step, ignore_progress
@@ -28,6 +30,7 @@ class PublishOptions:
     """The options of `krepro publish`."""
 
     filters: Filters
+    checks_lint: bool = True
     checks_numerics: bool = True
     is_trusted: bool = False  # with --rev, that commit's code may run unconfined
     jobs: int | None = None
@@ -38,11 +41,20 @@ class Published:
     """The result of `krepro publish`. The field names are JSON keys."""
 
     folders: int = 0  # the number of folders that were checked on their remotes
+    passed_lint: int = 0  # the number of objects with no finding at all
     passed_numerics: int = 0
     no_reference: list[str] = field(default_factory=list)  # ops that numerics could not check
     not_pushed: list[str] = field(default_factory=list)  # folders whose pointers say `push: false`
     repaired: list[str] = field(default_factory=list)  # files whose blobs were missing or corrupt
     findings: list[Finding] = field(default_factory=list)
+
+    def add_lint(self, summary: LintSummary) -> None:
+        """Add lint's outcome. A target with no rules has no check to pass, so it stops no upload."""
+        self.passed_lint += summary.clean
+        for finding in summary.findings:
+            if finding.site and finding.site.rule == "target":
+                finding = replace(finding, severity=Severity.WARNING)
+            self.findings.append(finding)
 
 
 def publish(
@@ -70,6 +82,8 @@ def publish(
         remotes = Remotes(workspace)
         pointers = [state.pointer for state in to_push if state.pointer]
         result.findings += remotes.check_before_push(pointers)
+        if request.checks_lint and not errors_in(result.findings):
+            result.add_lint(lint_folders(workspace, to_push, request.jobs, progress))
         if request.checks_numerics and not errors_in(result.findings):
             _check_numerics(workspace, to_push, request, progress, result)
         if not errors_in(result.findings):
@@ -79,7 +93,7 @@ def publish(
 
 
 def _check_folders(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
-    """Return the findings of the checks that come before numerics and the upload."""
+    """Return the findings of the checks that come before lint, numerics and the upload."""
     findings = list(check_leftovers(workspace, ()))
     for state in states:
         require_supported_keys(workspace, state.folder)

@@ -5,10 +5,14 @@ from krepro.common.responses import Compiled
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
 from krepro.formats.pointer import Pointer, is_push_disabled
 from krepro.history.commit_choice import copy_best_commit
+from krepro.history.past_lint import subject_of
 from krepro.history.recompile import CompileConditions, recompile, sandbox_for
 from krepro.history.revisions import History
 from krepro.history.search import Hit
 from krepro.history.temporary_copy import temporary_copy
+from krepro.lint.recorded import Tally
+from krepro.lint.runs import check_all
+from krepro.lint.summary import LintSummary
 from krepro.model import manifest
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.folder import MANIFEST, Folder
@@ -103,18 +107,20 @@ def _restore_version(
         )
         return
 
-    findings = list(remotes.check_before_push([tracked]))
-    if request.checks_numerics and not findings:
+    earlier_count = len(result.findings)
+    result.findings += remotes.check_before_push([tracked])
+    if request.checks_lint:
+        result.add_lint(_lint(history, version, lock, files, request))
+    if request.checks_numerics and not errors_in(result.findings[earlier_count:]):
         op_path = version.folder.op_path
         committed_op = history.op(version.commit, op_path)
         if committed_op and committed_op.reference:
             checked = _check_numerics(history, version, lock, files, request)
             result.passed_numerics += checked.passed
-            findings = checked.findings
+            result.findings += checked.findings
         elif op_path not in result.no_reference:
             result.no_reference.append(op_path)
-    result.findings += findings
-    if errors_in(findings):
+    if errors_in(result.findings[earlier_count:]):
         return
 
     remotes.announce({tracked: lambda: files}, version.commit)
@@ -124,6 +130,19 @@ def _restore_version(
     while remotes.wait_for_gc([tracked]):
         result.repaired += remotes.upload(version.folder, tracked, files)
     result.findings += remotes.check_version(version.folder, tracked, digests, _FROM_ANOTHER_CLONE)
+
+
+def _lint(
+    history: History, version: Version, lock: Lock, files: dict[str, bytes], request: PublishOptions
+) -> LintSummary:
+    """Lint a version's objects, whose bytes are in `files`."""
+    hits = [Hit(version.folder, built, lock, version.commit) for built in lock.objects.values()]
+    subjects = [subject_of(history, hit) for hit in hits]
+    items = [(subject, subject.request(files[subject.built.file])) for subject in subjects]
+    tally = Tally(len(items), ignore_progress)
+    for subject, outcome in check_all(items, request.jobs):
+        tally.add(subject, outcome)
+    return tally.finish()
 
 
 def _check_numerics(

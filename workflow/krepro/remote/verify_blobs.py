@@ -22,7 +22,7 @@ from krepro.model.workspace import Workspace
 from krepro.storage import leases
 from krepro.storage.dvc import blob_path
 from krepro.storage.git import find_repository_root
-from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, open_remote
+from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, download_files, open_remote
 from krepro.workspace.checks.records import pointer_mismatch
 from krepro.workspace.folder_state import FolderState
 from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folder
@@ -179,15 +179,7 @@ class Remotes:
         self, tracked: Pointer, digests: Mapping[str, str]
     ) -> dict[str, bytes]:
         """Return the files of a version that the remote still has with the right digest, by name."""
-        remote = self._open(self._dvc.remote_name(tracked))
-        files = {}
-        with contextlib.suppress(FormatError, WithheldError):
-            for file, md5 in pointer.read_listing(remote.get(tracked.contents.md5) or b"").items():
-                with contextlib.suppress(WithheldError):
-                    content = remote.get(md5)
-                    if content is not None and sha256(content) == digests.get(file):
-                        files[file] = content
-        return files
+        return download_files(self._open(self._dvc.remote_name(tracked)), tracked, digests)
 
     def find_unlisted_objects(
         self, tracked: Pointer, wanted: Sequence[BuiltObject]

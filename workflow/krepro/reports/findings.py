@@ -1,9 +1,10 @@
 """Format findings and their repairs as text or as JSON."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.model.finding import Finding, Severity, errors_in
+from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.folder import Folder
 from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 
@@ -16,18 +17,33 @@ def as_json(finding: Finding) -> Json:
         "message": finding.message,
         "repair": str(finding.repair),
         "severity": finding.severity,
+        **(asdict(finding.site) if finding.site else {}),
     }
+
+
+def full_message(finding: Finding) -> str:
+    """Return a finding's message, with the rule and the releases of a finding in machine code."""
+    site = finding.site
+    if site is None or finding.code is Code.LINT_UNREADABLE:
+        return finding.message
+    message = f"{finding.message} [{site.rule}]"
+    if shipment := site.shipment:
+        tags = ", ".join(shipment.tags) or "no tag"
+        presence = "still current" if shipment.is_current else "no longer current"
+        message += f" (object {shipment.sha256[:12]} of commit {shipment.commit[:12]}, in {tags}, {presence})"
+    return message
 
 
 def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
     """Yield a line for each finding, and then a list of the repairs of all errors.
 
-    A warning has its repair on its own line instead.
+    A warning, and a finding in machine code, has its repair on its own line instead.
     """
     for finding in findings:
-        line = f"{finding.severity}[{finding.code}] {finding.path}: {finding.message}"
-        yield f"{line}; {finding.repair}" if finding.severity is Severity.WARNING else line
-    if errors := errors_in(findings):
+        line = f"{finding.severity}[{finding.code}] {finding.path}: {full_message(finding)}"
+        has_own_repair = finding.severity is Severity.WARNING or finding.site
+        yield f"{line}; {finding.repair}" if has_own_repair else line
+    if errors := [error for error in errors_in(findings) if not error.site]:
         yield ""
         yield "To repair, from the workspace's root:"
         for repair in merged_repairs(errors):

@@ -1,11 +1,11 @@
 """Group findings by their cause, so that the report can show one repair for each cause."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.repairs import Advice, Regenerate
-from krepro.reports.findings import merged_repairs
+from krepro.reports.findings import full_message, merged_repairs
 from krepro.reports.wording import plural
 
 # A finding with one of these codes has the edited file as its path.
@@ -26,6 +26,9 @@ def group_by_cause(findings: Sequence[Finding]) -> list[Cause]:
     """Return the findings grouped by cause, with the errors before the warnings."""
     groups: dict[tuple[Severity, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda finding: finding.severity is Severity.WARNING):
+        if finding.site:  # Its repair names an address, and means nothing apart from the finding.
+            message = f"{full_message(finding)}; {finding.repair}"
+            finding = replace(finding, message=message, repair=Advice(finding.code.remedy))
         key = (finding.severity, _edited_file(finding) or finding.code)
         groups.setdefault(key, []).append(finding)
     return [_summarise(group) for group in groups.values()]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from krepro.audit.object_status import Integrity, NumericsResult, ObjectStatus
+from krepro.audit.object_status import Integrity, LintResult, NumericsResult, ObjectStatus
 from krepro.audit.overview import Overview
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
@@ -96,7 +96,7 @@ def _hide_machine_paths(finding: Finding) -> Finding:
 def _object_as_json(traced: Provenance, statuses: Mapping[str, ObjectStatus]) -> Json:
     hit = traced.hit
     # The audit has no status for an object whose lock it could not use.
-    unknown = ObjectStatus(Integrity.IN_A_FAILED_FOLDER, NumericsResult.NOT_RUN)
+    unknown = ObjectStatus(Integrity.IN_A_FAILED_FOLDER, LintResult.NOT_RUN, NumericsResult.NOT_RUN)
     return {
         **asdict(statuses.get(hit.path, unknown)),
         **provenance.as_json(traced),

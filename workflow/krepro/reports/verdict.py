@@ -2,10 +2,10 @@
 
 import enum
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from krepro.audit.object_status import NumericsResult
+from krepro.audit.object_status import LintResult, NumericsResult
 from krepro.audit.overview import Overview
 from krepro.model.finding import errors_in
 from krepro.reports.grouping import group_by_cause
@@ -46,7 +46,8 @@ def verdict_of(overview: Overview) -> Verdict:
     details = {
         "Findings": f"{plural(len(errors), 'error')} and {plural(warning_count, 'warning')}",
         "Checked": f"{counts}, and {records}",
-        "Numerics": _describe_numerics(overview),
+        "Lint": _describe_results("lint", _count_lint(overview), LintResult),
+        "Numerics": _describe_results("numerics", _count_numerics(overview), NumericsResult),
         "Not checked": "; ".join(not_checked),
         "Tree": _describe_tree(overview),
     }
@@ -79,23 +80,28 @@ def _caveats(overview: Overview, warning_count: int) -> Iterator[str]:
         yield f"the selection leaves out {plural(len(overview.other_shards), 'shard')}"
     if overview.audit.left_out:
         yield f"the selection leaves out {plural(len(overview.audit.left_out), 'folder')}"
+    if unchecked := _count_lint(overview)[LintResult.COULD_NOT_CHECK]:
+        yield f"lint could not check {plural(unchecked, 'object')}"
     if unchecked := _count_numerics(overview)[NumericsResult.COULD_NOT_CHECK]:
         yield f"numerics could not check {plural(unchecked, 'object')}"
     if warning_count:
         yield f"the checks gave {plural(warning_count, 'warning')}"
 
 
-def _count_numerics(overview: Overview) -> Counter[NumericsResult]:
+def _count_lint(overview: Overview) -> Counter[str]:
+    return Counter(status.lint for status in overview.statuses.by_path.values())
+
+
+def _count_numerics(overview: Overview) -> Counter[str]:
     return Counter(status.numerics for status in overview.statuses.by_path.values())
 
 
-def _describe_numerics(overview: Overview) -> str:
-    counts = _count_numerics(overview)
+def _describe_results(command: str, counts: Counter[str], results: Iterable[str]) -> str:
     if not counts:
         return "No objects"
-    parts = [f"{result}: {counts[result]:,}" for result in NumericsResult if counts[result]]
+    parts = [f"{result}: {counts[result]:,}" for result in results if counts[result]]
     return (
-        "Objects by their last result of `krepro numerics` on the machine that made this page "
+        f"Objects by their last result of `krepro {command}` on the machine that made this page "
         f"({', '.join(parts)})"
     )
 

@@ -5,12 +5,14 @@ A remote that is a folder is accessed directly. Any other remote is accessed thr
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from krepro.errors import KreproError
-from krepro.formats import urls
+from krepro.common.digests import sha256
+from krepro.errors import FormatError, KreproError
+from krepro.formats import pointer, urls
+from krepro.formats.pointer import Pointer
 from krepro.storage.dvc import BLOBS, DvcProject, RemoteFiles, blob_path, is_missing_plugin
 from krepro.storage.files import list_files, read_if_present, write_atomically
 
@@ -195,6 +197,21 @@ def open_remote(project: DvcProject, name: str) -> Remote:
             "from .dvc/config, or name another remote in the pointers"
         )
     return _Folder(settings.folder) if settings.folder else _Server(project, name)
+
+
+def download_files(
+    remote: Remote, tracked: Pointer, digests: Mapping[str, str]
+) -> dict[str, bytes]:
+    """Return those of a version's named files that a remote still has with the right digest."""
+    files = {}
+    with contextlib.suppress(FormatError, WithheldError):
+        listing = pointer.read_listing(remote.get(tracked.contents.md5) or b"")
+        for file in listing.keys() & digests.keys():
+            with contextlib.suppress(WithheldError):
+                content = remote.get(listing[file])
+                if content is not None and sha256(content) == digests[file]:
+                    files[file] = content
+    return files
 
 
 def _blob_sizes(sizes: dict[str, int]) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """Find the tools and libraries that the engines of `krepro numerics` need on this machine."""
 
-import importlib.metadata
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,20 +10,12 @@ from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.toolchain import requirements
 from krepro.toolchain.environment import Toolchain, toolchains_folder
+from krepro.toolchain.llvm_wheel import find_llvm
 
-DISASSEMBLER = "rocm-bindings-compiler"
 _HIP_NAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6")
 # The prefixes of the variables that choose a device, or that configure ROCm's runtime, its profilers
 # or its simulator.
 _GPU_VARIABLES = ("HIP_", "HSA_", "ROC", "AMD_", "GPU_", "CUDA_VISIBLE_DEVICES", "LD_PRELOAD")
-
-
-def find_disassembler() -> importlib.metadata.Distribution | None:
-    """Return the installed package that holds LLVM's disassembler, or None.
-
-    krepro depends on that package only on the platforms for which it has a wheel.
-    """
-    return next(iter(importlib.metadata.distributions(name=DISASSEMBLER)), None)
 
 
 def find_machine_engine_tools(workspace: Workspace) -> EngineSettings:
@@ -33,12 +24,11 @@ def find_machine_engine_tools(workspace: Workspace) -> EngineSettings:
     The compiler is that of the workspace's default toolchain. It builds the interpreter for ops
     whose own toolchain has none.
     """
-    wheel = find_disassembler()
     toolchain = Toolchain(requirements.read(workspace, workspace.params.toolchain.requirements))
     zig = next(toolchain.folder.glob("lib/python*/site-packages/ziglang/zig"), None)
     return EngineSettings(
         cache=str(toolchains_folder() / "engines"),
-        library=str(wheel.locate_file("rocm/bindings/llvm/libLLVM.so")) if wheel else None,
+        library=find_llvm(),
         fallback_zig=str(zig) if zig else None,
     )
 

@@ -9,10 +9,10 @@ each element of A, B and D, by block, row and column. A place is the little-endi
 from pathlib import Path
 
 from krepro.common.digests import sha256
-from krepro.engines.machine.chips import chip_of
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.instructions.matrix import product_of
 from krepro.engines.machine.instructions.syntax import parse
+from krepro.isa.chips import chip_of
 
 
 def test_each_element_lies_where_the_calculator_says():

@@ -11,12 +11,15 @@ from krepro.reports.wording import plural
 
 def register(menu: Menu) -> None:
     parser = menu.add_command(
-        "publish", run, "check numerics, push, and verify the remote", example="--ops scale"
+        "publish", run, "lint, check numerics, push, and verify the remote", example="--ops scale"
     )
     parser.add_argument(
         "--rev",
         action="store_once",
         help="put this revision's objects back, compiling any that are lost",
+    )
+    parser.add_argument(
+        "--skip-lint", action="store_true", help="upload objects without linting them first"
     )
     parser.add_argument(
         "--skip-numerics", action="store_true", help="upload objects without running them first"
@@ -34,6 +37,7 @@ def run(arguments: Namespace) -> int:
 
     request = PublishOptions(
         filters=shared_flags.read_filters(arguments),
+        checks_lint=not arguments.skip_lint,
         checks_numerics=not arguments.skip_numerics,
         is_trusted=arguments.unconfined,
         jobs=arguments.jobs,
@@ -46,6 +50,10 @@ def run(arguments: Namespace) -> int:
 
     repaired = plural(len(result.repaired), "blob")
     summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
+    if arguments.skip_lint:
+        summary += "; lint was skipped"
+    else:
+        summary += f"; {plural(result.passed_lint, 'object')} passed lint"
     if arguments.skip_numerics:
         summary += "; numerics were skipped"
     else:

@@ -1,5 +1,5 @@
 """The engine that executes a stored object's machine code on the CPU.
 
-`disassembler` turns the code into text. `instructions/` lowers each instruction to steps, of which
+LLVM's disassembler turns the code into text. `instructions/` lowers each instruction to steps, of which
 there are only a few kinds, and the interpreter in `native/` runs those steps.
 """

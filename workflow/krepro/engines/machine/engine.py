@@ -1,6 +1,7 @@
 """Load a stored object as a runtime would, and launch its kernels on the interpreter."""
 
 import ctypes
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from krepro.authoring.number_types import Array
 from krepro.authoring.numerics import Tensor
 from krepro.common.image import Entry, Image
 from krepro.common.requests import EngineSettings, NumericsCheck
+from krepro.common.responses import Failed
 from krepro.engines.buffers import Buffer
 from krepro.engines.host_compiler import HostCompiler
 from krepro.engines.interface import (
@@ -22,15 +24,17 @@ from krepro.engines.interface import (
 )
 from krepro.engines.machine import runtime
 from krepro.engines.machine.address_space import AddressSpace
-from krepro.engines.machine.chips import Chip, chip_of
-from krepro.engines.machine.descriptor import KernelDescriptor
-from krepro.engines.machine.disassembler import Disassembler
 from krepro.engines.machine.faults import describe_fault
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.library import SOURCE, Dispatch, Library, Mark, Problem, Region
 from krepro.engines.machine.native.steps import Queue
 from krepro.engines.machine.program import Program
+from krepro.engines.machine.wave_setup import setup_steps
+from krepro.isa.chips import Chip, chip_of
+from krepro.isa.descriptor import KernelDescriptor
+from krepro.isa.disassembler import Line, Llvm
+from krepro.worker.isolation import run_isolated
 from krepro.worker.tools import Tools
 
 # These are the problems that a case can allow, by their names in `Case.allow`.
@@ -47,12 +51,21 @@ class MachineEngine(Engine):
     def __init__(self, tools: Tools, settings: EngineSettings) -> None:
         compiler = HostCompiler(tools, settings.cache)
         assert settings.library is not None
-        self.disassembler = Disassembler(compiler, settings.library)
+        self._llvm = Llvm(settings.library)
         self.library = Library(compiler.load(SOURCE))
 
     def load(self, check: NumericsCheck) -> list[Device]:
         """Return a device for each variant of the object."""
         return [Interpreter(self, image) for image in check.images]
+
+    def listing(self, code: bytes, target: str, wave_size: int) -> Sequence[Line]:
+        """Return the offset and the text of each instruction in `code`."""
+        disassembler = self._llvm.disassembler(target, wave_size)
+        # LLVM crashes on some words that no assembler would produce, so it runs in a child process.
+        lines = run_isolated(lambda: tuple(disassembler.listing(code)), os.devnull, seconds=None)
+        if isinstance(lines, Failed):
+            raise CannotRunError(f"LLVM cannot disassemble it: {lines.cause}")
+        return lines
 
 
 class Interpreter(Device):
@@ -70,7 +83,7 @@ class Interpreter(Device):
         code = image.memory[image.code.start : image.code.stop]
         for wave_size in {self._descriptor(entry).wave_size for entry in image.entries}:
             machine = Machine(chip, wave_size, engine.library)
-            listing = engine.disassembler.listing(code, image.target, wave_size)
+            listing = engine.listing(code, image.target, wave_size)
             self._programs_by_wave_size[wave_size] = Program(machine, listing, image.code)
 
     def run(
@@ -120,7 +133,9 @@ class Interpreter(Device):
         runtime.fill_hidden_arguments(segment, entry, start)
         arguments = bytes(segment)
         addresses = runtime.add_launch_data(space, arguments, start, descriptor)
-        setup = [steps.pack(step) for step in descriptor.setup_steps(machine, addresses, arguments)]
+        setup = [
+            steps.pack(step) for step in setup_steps(descriptor, machine, addresses, arguments)
+        ]
 
         # The dispatch holds only the addresses of these arrays, so each needs a name that keeps it alive.
         setup_array = ctypes.create_string_buffer(b"".join(setup))

@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from krepro.engines.interface import CannotRunError
-from krepro.engines.machine.disassembler import Line
 from krepro.engines.machine.instructions.lowering import lower
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.native.library import NO_STEP
 from krepro.engines.machine.native.steps import Kind, NotModelledError, Step, pack
+from krepro.isa.disassembler import Line
 
 _PackedStep: TypeAlias = "ctypes.Array[ctypes.c_char]"
 

@@ -5,8 +5,9 @@ import struct
 from krepro.common.image import Entry
 from krepro.engines.interface import PreparedLaunch
 from krepro.engines.machine.address_space import AddressSpace
-from krepro.engines.machine.descriptor import KernelDescriptor, LaunchAddresses
 from krepro.engines.machine.native import steps
+from krepro.engines.machine.wave_setup import LaunchAddresses
+from krepro.isa.descriptor import KernelDescriptor
 
 _PACKET = struct.Struct("<2x H 3H 2x 3I I I 8x Q 16x")  # HSA's kernel dispatch packet
 # Kernels read only the two apertures from HSA's queue.

@@ -12,10 +12,10 @@ from krepro.formats.descriptor_rules import kind_of
 from krepro.intake.adoption.descriptor_root import DescriptorRoot, FoundOp
 from krepro.intake.adoption.upstream_records import check_pointer, read_manifest
 from krepro.intake.incoming_op import Prebuilt, parse_prebuilt
-from krepro.intake.source_tree import OBJECT_SUFFIXES, find_name_collision
 from krepro.model import authored
 from krepro.model.authored import Authored
 from krepro.model.folder import MANIFEST, POINTER_SUFFIX
+from krepro.storage.source_tree import OBJECT_SUFFIXES, find_name_collision
 
 _Obstacle = tuple[str, str]  # a path, and what is wrong with that file
 

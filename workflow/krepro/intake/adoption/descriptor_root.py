@@ -12,9 +12,9 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.descriptor_links import Descriptor, link, links_of, model_of, reached_from
 from krepro.formats.descriptor_rules import kind_of
-from krepro.intake.source_tree import list_tree, read_source_file
 from krepro.model.authored import read_descriptor
 from krepro.producers import PRODUCERS_BY_FOLDER
+from krepro.storage.source_tree import list_tree, read_source_file
 
 _GIT_OR_DVC_FILE = re.compile(r"(^|/)\.(git|dvc)")
 

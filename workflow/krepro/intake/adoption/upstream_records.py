@@ -15,8 +15,8 @@ from krepro.formats.json_text import member
 from krepro.formats.paths import stays_inside
 from krepro.formats.text import decode
 from krepro.intake.incoming_op import Prebuilt
-from krepro.intake.source_tree import list_tree
 from krepro.storage.files import read_if_present
+from krepro.storage.source_tree import list_tree
 
 _MANIFEST_VERSION = 1
 

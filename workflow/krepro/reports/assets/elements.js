@@ -4,8 +4,8 @@
 // Data only ever becomes a text node and never markup, since it contains users' text.
 
 const SVG_TAGS = ["svg", "rect", "circle", "line", "text", "title"];
-const GOOD_STATUSES = ["verified", "passed"];
-const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "no reference", "could not check"];
+const GOOD_STATUSES = ["verified", "passed", "clean"];
+const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "no reference", "could not check", "accepted"];
 
 const byId = (id) => document.getElementById(id);
 const formatNumber = (value) => value.toLocaleString("en");

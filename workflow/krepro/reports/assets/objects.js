@@ -7,6 +7,7 @@ const COLUMNS = {
   target: "Target",
   sha256: "SHA-256",
   integrity: "Status",
+  lint: "Lint",
   numerics: "Numerics",
   vgprs: "VGPRs",
   sgprs: "SGPRs",
@@ -49,6 +50,7 @@ function makeObjectRow(object, detailsAddress) {
     name: make("a", { href: detailsAddress }, object.name),
     sha256: object.sha256.slice(0, 12),
     integrity: makeStatus(object.integrity),
+    lint: makeStatus(object.lint),
     numerics: makeStatus(object.numerics),
   };
   const cells = Object.keys(COLUMNS).map((key) => values[key]);
@@ -61,6 +63,7 @@ function detailsOf(object) {
   address.hash = new URLSearchParams({ object: object.file });
   return {
     Status: makeStatus(object.integrity),
+    Lint: makeStatus(object.lint),
     Numerics: makeStatus(object.numerics),
     Rebuild: object.rebuild ? makeCopyable(object.rebuild) : "It has no source to rebuild",
     Address: makeCopyable(address.href),

@@ -6,7 +6,7 @@ A lane's items lie side by side in its registers, from the lowest bit of the fir
 from dataclasses import dataclass
 from typing import Any
 
-from krepro.engines.machine.chips import MatrixLayout
+from krepro.isa.chips import MatrixLayout
 
 Numbers = Any  # a number, or an array of them
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from krepro.engines.machine.chips import Chip
 from krepro.engines.machine.instructions.syntax import Instruction
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.library import Library
 from krepro.engines.machine.native.steps import NOTHING, Meaning, Operand, Step, register
+from krepro.isa.chips import Chip
 
 # No instruction can name the spare registers. They hold values between an instruction's steps.
 SPARE_VGPR = register(steps.FIRST_SPARE_VGPR)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from krepro.authoring.number_types import TYPES, Array
-from krepro.engines.machine.chips import MatrixLayout
 from krepro.engines.machine.instructions.layouts import Shape, input_place, result_place
 from krepro.engines.machine.instructions.machine import Lowering, Machine
 from krepro.engines.machine.instructions.syntax import Instruction, ParsedOperand
@@ -23,6 +22,7 @@ from krepro.engines.machine.native.steps import (
     Step,
     constant,
 )
+from krepro.isa.chips import MatrixLayout
 
 _ELEMENTS = ("looked up", "f32", "f64", "i32", "f16", "bf16")  # `enum Element` of native/matrix.c
 _MIXED_TYPES = ("fp8", "bf8", "fp6", "bf6", "fp4")  # as an `f8f6f4` instruction numbers them

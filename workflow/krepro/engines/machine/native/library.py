@@ -31,7 +31,6 @@ Problem = enum.IntEnum(
     "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY",
     start=0,
 )
-ResourceFormat = enum.IntEnum("ResourceFormat", "GFX8 GFX9 GFX10 GFX11 GFX1250", start=0)
 
 
 def fields(c_type: type, names: str) -> list[tuple[str, type]]:

@@ -1,4 +1,4 @@
-"""Read the tree of files to import or adopt, which may hold links or files that were not fetched."""
+"""Read a tree of files from elsewhere, which may hold links or files that were not fetched."""
 
 import os
 import unicodedata
@@ -46,8 +46,15 @@ def read_source_file(name: str, path: Path) -> bytes:
     """Return a file's content, and raise FormatError if it cannot be stored under `name`."""
     if not stays_inside(name):
         raise FormatError("has a name that not every system can store")
+    return read_object_file(path)
+
+
+def read_object_file(path: Path) -> bytes:
+    """Return a file's content, and raise FormatError if it cannot be an object or is not fetched."""
     if path.is_symlink() and not path.exists():
         raise FormatError(f"is a link to {os.readlink(path)}, which does not exist")
+    if not path.exists():
+        raise FormatError("does not exist; check the path")
     if not path.is_file() or path.stat().st_size > MAX_OBJECT_BYTES:
         raise FormatError("is not a regular file, or is larger than hipDNN accepts")
     content = path.read_bytes()

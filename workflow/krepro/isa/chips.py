@@ -1,10 +1,18 @@
-"""The processors that the machine engine models, and the ways in which they differ."""
+"""The processors whose code krepro can read, and the ways in which they differ."""
 
 import enum
 import re
 from dataclasses import dataclass, replace
 
-from krepro.engines.machine.native.library import ResourceFormat
+
+class ResourceFormat(enum.IntEnum):
+    """The generations that differ in a buffer resource's layout, or in how they check its bounds."""
+
+    GFX8 = 0
+    GFX9 = 1
+    GFX10 = 2
+    GFX11 = 3
+    GFX1250 = 4
 
 
 class Agprs(enum.Enum):
@@ -16,7 +24,7 @@ class Agprs(enum.Enum):
 
 
 class MatrixLayout(enum.Enum):
-    """A way of spreading a matrix over a wave's registers; see `instructions/layouts.py`."""
+    """A way of spreading a matrix over a wave's registers; see the engine's `layouts.py`."""
 
     MFMA = enum.auto()
     GFX11_WMMA = enum.auto()
@@ -91,7 +99,7 @@ _CHIPS = {
 
 
 def chip_of(target: str) -> Chip | None:
-    """Return a target's traits, or None if the machine engine does not model it."""
+    """Return a target's traits, or None if krepro cannot read its code."""
     for pattern, chip in _CHIPS.items():
         if re.fullmatch(pattern, target):
             return chip

@@ -1,0 +1,69 @@
+"""Turn machine code into text, with LLVM's disassembler.
+
+LLVM crashes on some words that no assembler would produce, so callers run it in a child process.
+"""
+
+import ctypes
+from collections.abc import Iterator
+
+from krepro.isa import llvm_library
+
+# That LLVM does not know these targets, but it knows one with the same encodings for each.
+_DECODED_AS = {"gfx1154": "gfx1153", "gfx11-7-generic": "gfx1170"}
+_LONGEST_TEXT = 512
+LONGEST_INSTRUCTION = 20  # in bytes
+
+# An instruction's offset and its text. A word that is no instruction has no text.
+Line = tuple[int, str | None]
+
+
+class Llvm:
+    """LLVM's library, loaded into this process with its support for AMD GPUs."""
+
+    def __init__(self, path: str) -> None:
+        self._library = library = llvm_library.load(path)
+        for part in ("TargetInfo", "TargetMC", "Disassembler"):
+            library[f"LLVMInitializeAMDGPU{part}"]()
+        pointer, size = ctypes.c_void_p, ctypes.c_size_t
+        library.LLVMCreateDisasmCPUFeatures.restype = pointer
+        library.LLVMDisasmInstruction.argtypes = (pointer, pointer, size, size, pointer, size)
+        self._disassemblers: dict[tuple[str, int], Disassembler] = {}
+
+    def disassembler(self, target: str, wave_size: int) -> "Disassembler":
+        """Return the disassembler for a target. The same bytes mean other code in a wave of 32."""
+        if (target, wave_size) not in self._disassemblers:
+            self._disassemblers[target, wave_size] = Disassembler(self._library, target, wave_size)
+        return self._disassemblers[target, wave_size]
+
+
+class Disassembler:
+    """LLVM's disassembler for one target and one wave size."""
+
+    def __init__(self, library: ctypes.CDLL, target: str, wave_size: int) -> None:
+        features = []
+        if target.startswith("gfx1"):
+            features.append(f"+wavefrontsize{wave_size}")
+        if target.startswith(("gfx11", "gfx12")):
+            features.append("+real-true16")  # Halves of registers are then printed as `v0.h`.
+        processor = _DECODED_AS.get(target, target).encode()
+        self._context = library.LLVMCreateDisasmCPUFeatures(
+            b"amdgcn-amd-amdhsa", processor, ",".join(features).encode(), None, 0, None, None
+        )
+        self._disassemble = library.LLVMDisasmInstruction
+        self._text = ctypes.create_string_buffer(_LONGEST_TEXT)
+
+    def first_instruction(self, code: bytes) -> tuple[int, str]:
+        """Return the size and the text of the instruction that `code` starts with.
+
+        The size is 0 if the code starts with no instruction.
+        """
+        size = self._disassemble(self._context, code, len(code), 0, self._text, _LONGEST_TEXT)
+        return size, self._text.value.decode().strip() if size else ""
+
+    def listing(self, code: bytes) -> Iterator[Line]:
+        """Yield the offset and the text of each instruction in `code`."""
+        offset = 0
+        while offset < len(code):
+            size, text = self.first_instruction(code[offset : offset + LONGEST_INSTRUCTION])
+            yield offset, text or None
+            offset += size or 4

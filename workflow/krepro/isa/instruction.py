@@ -1,0 +1,218 @@
+"""Describe one instruction for static checks: what it reads and writes, and where it leads."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from krepro.isa.opcodes import Flow, Opcode, Trait, opcode_of
+from krepro.isa.registers import (
+    EXEC,
+    M0,
+    NUMBERED_SGPRS,
+    SCALARS,
+    VECTORS,
+    VGPRS,
+    hardware_register,
+    mask_of,
+)
+from krepro.isa.waits import Queue, parse_wait, returns_old_value, wait_rules
+
+_HARDWARE_FIELD = re.compile(r"hwreg\((?:HW_REG_)?(?:WAVE_)?(\w+)(?:, (\d+), (\d+))?\)")
+_VSKIP_BIT = 28  # of MODE
+_ABORT = 2  # the number of the trap that ends a kernel
+# The last number of `op_sel` is for the result, and a conversion to one byte uses the last two.
+_RESULT_SELECTED = re.compile(r"op_sel:\[(?:[01,]+,1|[01],[01],1,0)\]|dst_sel:[BW]")
+_HAS_NO_RESULT_SELECT = ("v_pk_", "v_dot", "v_mfma", "v_fma_mix", "v_mad_mix", "v_permlane")
+# Cache operations that no counter counts
+_UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop")
+_MEMORY_UNITS = Trait.SMEM | Trait.VMEM | Trait.LDS
+_REFINED_SCALARS = (
+    Trait.NOP
+    | Trait.WAIT
+    | Trait.WAITS_FOR_ALU
+    | Trait.SETS_HARDWARE_REGISTER
+    | Trait.GETS_HARDWARE_REGISTER
+    | Trait.READS_M0_EARLY
+)
+# Looking a member up in an enum is slow, and these are needed for every instruction.
+_VALU, _INDEXES_REGISTERS = Trait.VALU, Trait.INDEXES_REGISTERS
+_WRITES_VECTOR, _WRITES_SCALAR = Trait.WRITES_VECTOR, Trait.WRITES_SCALAR
+
+
+class Counting(NamedTuple):
+    """What an instruction does to the counters of outstanding operations."""
+
+    waits: tuple[tuple[Queue, int], ...] = ()  # see `waits.parse_wait`
+    queues: tuple[Queue, ...] = ()  # the queues that count it
+    finishes_in_any_order: bool = False
+    writes_in_order: bool = False  # with the other loads of its queue that do
+
+
+class Instruction:
+    """A decoded instruction. All places with the same encoding share one, so it has no address.
+
+    A set of registers is an `int`; see `registers.py`. Most of lint's time goes into this class, so
+    the constructor does as little as it can for an ordinary instruction.
+    """
+
+    __slots__ = (
+        "counting",
+        "flow",
+        "immediate",
+        "opcode",
+        "operands",
+        "reads",
+        "sources",
+        "text",
+        "touches",
+        "traits",
+        "wait_states",
+        "words",
+        "writes",
+    )
+
+    def __init__(self, text: str, words: int, first_word: int, major: int) -> None:
+        first_half, is_dual, second_half = text.partition(" :: ")
+        mnemonic, *tokens = first_half.replace(",", " ").split()
+        opcode = opcode_of(mnemonic, major)
+        operands = tuple(map(mask_of, tokens))
+        writes = sources = 0
+        for operand in operands[: opcode.destinations]:
+            writes |= operand
+        for operand in operands if opcode.reads_destinations else operands[opcode.destinations :]:
+            sources |= operand
+
+        self.text = text
+        self.words = words
+        self.immediate = first_word & 0xFFFF  # the operand of a branch, a nop or a wait
+        self.opcode: Opcode = opcode
+        self.traits = opcode.traits
+        self.flow = opcode.flow
+        self.operands = operands  # the registers of each operand and modifier, in the written order
+        self.sources = sources  # the registers that it names and reads
+        self.reads = sources | opcode.implied_reads
+        self.writes = writes | opcode.implied_writes
+        self.wait_states = 1  # the number of issue slots that it takes
+        self.counting: Counting | None = None
+
+        if is_dual:
+            self._add_second_half(Instruction(second_half, words, first_word, major))
+        elif self.traits & _VALU:
+            if "_sel" in text or "src_" in text:
+                self._refine_vector()
+        elif self.traits & _MEMORY_UNITS:
+            self._refine_memory(major)
+        elif self.traits & _REFINED_SCALARS or opcode.name == "s_trap":
+            self._refine_scalar(major)
+
+        if self.writes & SCALARS:
+            self.traits |= _WRITES_SCALAR
+            if self.writes & EXEC:
+                self.traits |= Trait.WRITES_EXEC
+        if self.writes & VECTORS:
+            self.traits |= _WRITES_VECTOR
+        self.touches = self.reads | self.writes
+        if self.traits & _INDEXES_REGISTERS:  # It may touch any register of its file.
+            self.touches |= NUMBERED_SGPRS if opcode.name.startswith("s_movrel") else VGPRS
+
+    @property
+    def name(self) -> str:
+        """The mnemonic, without a suffix for the encoding."""
+        return self.opcode.name
+
+    @property
+    def branch_offset(self) -> int:
+        """The distance in bytes from the end of a branch to its target."""
+        return 4 * ((self.immediate ^ 0x8000) - 0x8000)
+
+    def _add_second_half(self, second: "Instruction") -> None:
+        self.traits |= second.traits
+        self.sources |= second.sources
+        self.reads |= second.reads
+        self.writes |= second.writes
+
+    def _refine_vector(self) -> None:
+        if "src_vccz" in self.text or "src_execz" in self.text:
+            self.traits |= Trait.READS_ZERO_FLAG
+        if not self.name.startswith(_HAS_NO_RESULT_SELECT) and _RESULT_SELECTED.search(self.text):
+            self.traits |= Trait.SHIFTS_RESULT
+            if "UNUSED_PAD" not in self.text and "UNUSED_SEXT" not in self.text:
+                self.traits |= Trait.KEEPS_REST
+
+    def _refine_memory(self, major: int) -> None:
+        opcode, text = self.opcode, self.text
+        if " lds" in text:  # The data goes to LDS, so the first operand is part of the address.
+            self.sources |= self.writes
+            self.reads |= self.writes | M0
+            self.writes = 0
+            # LLVM also spaces a buffer load from a write of M0. The manuals do not ask for that.
+            if self.traits & Trait.FLAT_ENCODING:
+                self.traits |= Trait.READS_M0_EARLY
+        elif self.traits & Trait.ATOMIC and returns_old_value(text):
+            self.writes = self.operands[0]
+            if self.traits & Trait.FLAT_ENCODING:  # Elsewhere, the result replaces the data.
+                self.sources = functools.reduce(int.__or__, self.operands[1:])
+                self.reads = self.sources | opcode.implied_reads
+        if " gds" in text:
+            self.traits |= Trait.UNSUPPORTED
+
+        is_store = bool(self.traits & (Trait.STORE | Trait.ATOMIC))
+        if is_store and self.traits & Trait.VMEM and self.wide_data:
+            self.traits |= Trait.WIDE_STORE
+            if opcode.prefix.endswith("buffer") and self._has_scalar_offset():
+                self.traits |= Trait.SCALAR_OFFSET
+        self.counting = _count_access(opcode, is_store and not self.writes, major)
+
+    @property
+    def wide_data(self) -> int:
+        """The vector registers of an operand that has more than two. No address has that many."""
+        for operand in self.operands:
+            if operand & VECTORS and operand.bit_count() > 2:
+                return operand
+        return 0
+
+    def _has_scalar_offset(self) -> bool:
+        return any(operand & SCALARS and operand.bit_count() == 1 for operand in self.operands)
+
+    def _refine_scalar(self, major: int) -> None:
+        if self.traits & Trait.NOP:
+            self.wait_states += self.immediate & (0x7F if major >= 12 else 0xF)
+        elif self.traits & Trait.WAIT:
+            waits = parse_wait(self.text)
+            if waits is None:
+                self.traits |= Trait.UNSUPPORTED
+            else:
+                self.counting = Counting(waits=tuple(waits))
+        elif self.traits & Trait.WAITS_FOR_ALU:
+            if self.immediate >> 12 == 0:
+                self.traits |= Trait.WAITS_FOR_VALU
+        elif "DEALLOC_VGPRS" in self.text:
+            self.traits |= Trait.FREES_VGPRS
+        elif self.name == "s_trap" and self.immediate == _ABORT:
+            self.flow = Flow.END
+        elif field := _HARDWARE_FIELD.search(self.text):
+            self._add_hardware_register(field[1], int(field[2] or 0), int(field[3] or 32))
+
+    def _add_hardware_register(self, name: str, first_bit: int, bits: int) -> None:
+        if self.traits & Trait.GETS_HARDWARE_REGISTER:
+            self.reads |= hardware_register(name)
+            return
+        self.writes |= hardware_register(name)
+        if name == "MODE" and first_bit <= _VSKIP_BIT < first_bit + bits:
+            self.traits |= Trait.SETS_VSKIP
+        if name == "SCHED_MODE":  # This switches off the hardware's own checks of dependencies.
+            self.traits |= Trait.UNSUPPORTED
+
+
+@functools.cache
+def _count_access(opcode: Opcode, is_store: bool, major: int) -> Counting | None:
+    """Return how a memory instruction is counted, or None if it is not."""
+    if _UNCOUNTED.match(opcode.name):
+        return None
+    rules = wait_rules(major)
+    is_write_back = opcode.name.startswith("global_wb")
+    return Counting(
+        queues=rules.queues_of(opcode.prefix, is_store=is_store or is_write_back),
+        finishes_in_any_order=rules.finishes_in_any_order(opcode.prefix),
+        writes_in_order=rules.writes_in_order(opcode.prefix),
+    )

@@ -1,0 +1,171 @@
+"""Run every check on each kernel of one code object."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from krepro.common.image import Image
+from krepro.common.kernel import Kernel
+from krepro.errors import FormatError
+from krepro.formats import bundle, loading
+from krepro.formats.code_object import CodeObject
+from krepro.isa.chips import Chip, chip_of
+from krepro.isa.decoder import Decoder
+from krepro.isa.descriptor import KernelDescriptor
+from krepro.isa.disassembler import Llvm
+from krepro.isa.errata import errata_of
+from krepro.isa.hazards import hazard_rules
+from krepro.isa.hazards.rules import HazardRules
+from krepro.isa.waits import wait_rules
+from krepro.lint.checks import (
+    clauses,
+    instructions,
+    resources,
+    scalar_forwarding,
+    separators,
+    wait_states,
+    waits,
+)
+from krepro.lint.flow.block import Graph
+from krepro.lint.flow.function import Code
+from krepro.lint.flow.graph import build_graph
+from krepro.lint.violation import Kind, Violation, not_checked, unreadable
+
+MOST_PER_RULE = 20  # in one kernel. A fault in a macro can repeat thousands of times.
+_MOST_KNOWN_INSTRUCTIONS = 150_000  # Each takes about 700 bytes.
+
+
+class Checker:
+    """Checks objects one after another, and keeps what it has decoded for the later ones."""
+
+    def __init__(self, llvm: Llvm) -> None:
+        self._llvm = llvm
+        self._decoders: dict[tuple[str, int], Decoder] = {}
+
+    def check(self, content: bytes, threads: Mapping[str, int]) -> list[Violation]:
+        """Return the violations of a code object, or of all code objects in a bundle.
+
+        `threads` has the largest workgroup of each kernel whose launches are known. Any other kernel
+        must fit with the largest workgroup that its metadata allows.
+        """
+        try:
+            content = bundle.decompressed(content)
+            items = bundle.read(content) if content.startswith(bundle.MAGIC) else None
+        except FormatError as error:
+            return [unreadable(str(error))]
+        if items is None:
+            return self._check_elf(content, threads)
+
+        items = [item for item in items if item.is_amdgpu]
+        if not items:
+            return [unreadable("is a bundle with no AMDGPU object")]
+        violations = []
+        for item in items:
+            variant = item.triple.decode(errors="replace").rpartition("--")[2]
+            for violation in self._check_elf(item.content, threads):
+                violations.append(violation._replace(variant=variant if len(items) > 1 else None))
+        return violations
+
+    def _check_elf(self, content: bytes, threads: Mapping[str, int]) -> list[Violation]:
+        try:
+            parsed, image = loading.load(content)
+        except FormatError as error:
+            return [unreadable(str(error))]
+        chip, hazards = chip_of(image.target), hazard_rules(parsed.target.members)
+        if chip is None or hazards is None:
+            return [not_checked("target", f"lint has no rules for {image.target}")]
+
+        checked = _Object(parsed, image, chip, hazards)
+        violations = []
+        for kernel in parsed.kernels:
+            found = self._check_kernel(checked, kernel, threads.get(kernel.symbol))
+            violations += [one._replace(kernel=kernel.symbol) for one in _abridge(found)]
+        return violations
+
+    def _check_kernel(
+        self, checked: "_Object", kernel: Kernel, threads: int | None
+    ) -> Iterator[Violation]:
+        if kernel.symbol not in checked.descriptors:
+            yield not_checked(
+                "no-descriptor", "it has no kernel descriptor, so its entry is unknown"
+            )
+            return
+        address, descriptor = checked.descriptors[kernel.symbol]
+        if threads is None:
+            threads = math.prod(kernel.block) if kernel.block else kernel.most_threads
+        yield from resources.check_launch(descriptor, checked.chip, checked.parsed.target, threads)
+
+        entry = address + descriptor.entry_offset
+        start = address + descriptor.first_instruction(checked.chip)
+        if not (entry in checked.image.code and start in checked.image.code and entry % 4 == 0):
+            message = f"its kernel descriptor leads to {entry:#x}, which is outside the code"
+            yield Violation(Kind.RESOURCES, "branch-target", message, "link the object again")
+            return
+        decoder = self._decoder(checked.image.target, checked.chip, descriptor.wave_size)
+        code = Code(checked.image.code, checked.words, decoder, checked.entries)
+        # A kernel with preloaded arguments has a header, which either traps or leads to the start.
+        graph = build_graph(code, entry)
+        if not any(block.start <= start < block.end for block in graph.blocks):
+            graph = build_graph(code, start)
+        yield from checked.check_code(graph, descriptor)
+
+    def _decoder(self, target: str, chip: Chip, wave_size: int) -> Decoder:
+        known_count = sum(decoder.known_count for decoder in self._decoders.values())
+        if known_count > _MOST_KNOWN_INSTRUCTIONS:
+            self._decoders.clear()
+        if (target, wave_size) not in self._decoders:
+            disassembler = self._llvm.disassembler(target, wave_size)
+            self._decoders[target, wave_size] = Decoder(disassembler, chip.major)
+        return self._decoders[target, wave_size]
+
+
+class _Object:
+    """A loaded object, with its target's rules."""
+
+    def __init__(self, parsed: CodeObject, image: Image, chip: Chip, hazards: HazardRules) -> None:
+        self.parsed = parsed
+        self.image = image
+        self.chip = chip
+        self._hazards = hazards
+        end = image.code.stop - len(image.code) % 4
+        self.words = memoryview(image.memory)[image.code.start : end].cast("I")
+        self.descriptors: dict[str, tuple[int, KernelDescriptor]] = {}  # with their addresses
+        self.entries: dict[int, str] = {}
+        for entry in image.entries:
+            descriptor = KernelDescriptor.read(image.memory, entry.descriptor)
+            self.descriptors[entry.symbol] = (entry.descriptor, descriptor)
+            self.entries[entry.descriptor + descriptor.entry_offset] = entry.symbol
+
+    def check_code(self, graph: Graph, descriptor: KernelDescriptor) -> Iterator[Violation]:
+        """Yield the violations in the code of one kernel."""
+        chip, hazards = self.chip, self._hazards
+        allocated = resources.allocated_registers(descriptor, chip)
+        yield from graph.problems
+        yield from resources.check_registers(graph, allocated, chip)
+        yield from resources.check_freed_vgprs(graph)
+        yield from instructions.check(graph, errata_of(self.parsed.target.members), allocated)
+
+        has_lds = not descriptor.has_split_workgroups(chip)
+        yield from waits.check(graph, wait_rules(chip.major), has_lds=has_lds)
+        yield from wait_states.check(graph, hazards.wait_states)
+        yield from separators.check(graph, hazards.separators)
+        may_replay = not any("xnack-" in features for features in self.parsed.features)
+        if hazards.clause_replay and may_replay:
+            yield from clauses.check(graph, hazards.clause_replay)
+        if hazards.scalar_forwarding:
+            yield from scalar_forwarding.check(graph, hazards.scalar_forwarding)
+
+
+def _abridge(violations: Iterable[Violation]) -> Iterator[Violation]:
+    """Yield a kernel's distinct violations by address, and of each rule only the first few."""
+    distinct = {(one.rule, one.place): one for one in violations}.values()
+    totals = Counter(one.rule for one in distinct)
+    numbers = {rule: itertools.count(1) for rule in totals}
+    for violation in sorted(distinct, key=lambda one: one.place.address if one.place else 0):
+        number, total = next(numbers[violation.rule]), totals[violation.rule]
+        if number == MOST_PER_RULE < total:
+            rest = f". {total - number:,} more places in this kernel break the same rule"
+            yield violation._replace(message=violation.message + rest, stands_for_more=True)
+        elif number <= MOST_PER_RULE:
+            yield violation

@@ -1,0 +1,1 @@
+"""The checks of one kernel. Each module has a function `check`, which yields violations."""

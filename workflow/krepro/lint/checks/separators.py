@@ -1,0 +1,62 @@
+"""Find the pairs of instructions that lack the instructions which must come between them."""
+
+import functools
+from collections.abc import Iterator
+
+from krepro.isa.hazards.rules import SeparatorRule
+from krepro.lint.flow.block import Graph
+from krepro.lint.violation import Kind, Place, Violation
+
+
+def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]:
+    """Yield a violation for each instruction that comes too soon after another."""
+    present = {instruction.traits for instruction in graph.distinct_instructions}
+    for rule in rules:
+        first_traits = set(filter(rule.first.matches, present))
+        if not (first_traits and any(map(rule.second.matches, present))):
+            continue
+        causes: dict[Place, Place] = {}
+        for node, block in enumerate(graph.blocks):
+            for index, first in enumerate(block.instructions):
+                if first.traits in first_traits:
+                    for second in _follow(graph, node, index, rule):
+                        causes[second] = block.place(index)
+        for second, cause in sorted(causes.items()):
+            message = f"{rule.summary}: {second} follows {cause} too closely"
+            repair = f"insert `{rule.repair}` before {second.address:#x}"
+            yield Violation(Kind.HAZARD, rule.name, message, repair, second, cause)
+
+
+def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterator[Place]:
+    """Yield the first instruction on each path that has the hazard with the given one."""
+    first = graph.blocks[node].instructions[index]
+    watched = rule.first.registers(first)
+    waiting = [(node, index + 1, tuple(separator.number for separator in rule.separators))]
+    seen = set()
+    while waiting:
+        node, start, missing = waiting.pop()
+        block = graph.blocks[node]
+        for position in range(start, len(block.instructions)):
+            second = block.instructions[position]
+            is_second = watched & second.touches and rule.second.matches(second.traits)
+            if is_second and rule.shared_registers(first, second):
+                yield block.place(position)
+                break
+            missing = _count(rule, missing, second.traits)
+            if 0 in missing:
+                break
+        else:
+            for successor in graph.successors[node]:
+                if (successor, missing) not in seen:
+                    seen.add((successor, missing))
+                    waiting.append((successor, 0, missing))
+
+
+@functools.cache
+def _count(rule: SeparatorRule, missing: tuple[int, ...], traits: int) -> tuple[int, ...]:
+    """Return how many of each separator are still missing after an instruction with these traits."""
+    counts = []
+    for separator, count in zip(rule.separators, missing, strict=True):
+        is_separator = traits & separator.any_of and not traits & separator.none_of
+        counts.append(count - 1 if is_separator else count)
+    return tuple(counts)

@@ -1,0 +1,1 @@
+"""Find the paths that a kernel can take, and propagate facts along them."""

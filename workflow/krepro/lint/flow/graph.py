@@ -1,0 +1,79 @@
+"""Join a kernel and the functions that it calls into one control-flow graph."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from krepro.lint.flow.block import Block, Graph
+from krepro.lint.flow.function import Code, Function
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class _Call(NamedTuple):
+    """A function as one place calls it. What is pending at one call must not reach another's return."""
+
+    entry: int
+    link: int  # the registers that hold the return address
+    return_address: int
+
+
+_Node = tuple[_Call, int]  # the start of a block, in one call
+
+
+def build_graph(code: Code, entry: int) -> Graph:
+    """Return the graph of all the code that a wave can reach from `entry`."""
+    functions: dict[tuple[int, int], Function] = {}
+    blocks: dict[_Node, Block] = {}
+    edges: dict[_Node, list[_Node]] = {}
+    # The nodes at which each call can go on after its return
+    returns_to: dict[_Call, list[_Node]] = {}
+
+    kernel = _Call(entry, link=0, return_address=0)
+    returns_to[kernel] = []
+    waiting = [kernel]
+    while waiting:
+        call = waiting.pop()
+        if (call.entry, call.link) not in functions:
+            functions[call.entry, call.link] = Function(code, call.entry, call.link)
+        for start, block in functions[call.entry, call.link].blocks.items():
+            local = [(call, target) for target in sorted(block.targets)]
+            blocks[call, start] = block
+            edges[call, start] = [] if block.callees else local
+            for address in sorted(block.callees):
+                callee = _Call(address, block.instructions[-1].writes, block.end)
+                if callee not in returns_to:
+                    returns_to[callee] = []
+                    waiting.append(callee)
+                returns_to[callee] += local
+                edges[call, start].append((callee, address))
+    for node, block in blocks.items():
+        if block.returns:
+            edges[node] += returns_to[node[0]]
+
+    order = _reverse_postorder((kernel, entry), edges)
+    numbers = {node: number for number, node in enumerate(order)}
+    successors = []
+    for node in order:
+        successors.append([numbers[successor] for successor in edges[node]])
+    problems = []
+    for function in functions.values():
+        problems += function.problems
+    return Graph([blocks[node] for node in order], successors, problems)
+
+
+def _reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
+    """Return the reachable nodes so that each comes before its successors, except along a loop."""
+    postorder = []
+    seen = {root}
+    stack = [(root, reversed(edges[root]))]
+    while stack:
+        node, successors = stack[-1]
+        for successor in successors:
+            if successor not in seen:
+                seen.add(successor)
+                stack.append((successor, reversed(edges[successor])))
+                break
+        else:
+            postorder.append(node)
+            stack.pop()
+    return postorder[::-1]

@@ -1,0 +1,51 @@
+"""What lint finds in an object. A violation depends only on the object's bytes, so it is cached."""
+
+import enum
+from typing import NamedTuple
+
+
+class Kind(enum.StrEnum):
+    """A kind of violation. The values are those of the finding codes."""
+
+    WAIT = "lint-wait"
+    HAZARD = "lint-hazard"
+    ERRATUM = "lint-erratum"
+    RESOURCES = "lint-resources"
+    NOT_CHECKED = "lint-not-checked"
+    UNREADABLE = "lint-unreadable"
+
+
+class Place(NamedTuple):
+    """An instruction, at its address as `llvm-objdump` prints it."""
+
+    address: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.address:#x} `{self.text}`"
+
+
+class Violation(NamedTuple):
+    """A broken rule, or a reason why some code could not be checked."""
+
+    kind: Kind
+    rule: str
+    message: str
+    repair: str
+    place: Place | None = None  # the instruction that goes wrong
+    cause: Place | None = None  # the earlier instruction that it depends on
+    kernel: str | None = None
+    variant: str | None = None  # the target of its item, in a bundle that has several
+    stands_for_more: bool = False  # later violations of its rule in its kernel are left out
+
+
+def not_checked(rule: str, message: str, place: Place | None = None) -> Violation:
+    """Return the violation for code that lint cannot check, and that may well be right."""
+    return Violation(Kind.NOT_CHECKED, rule, message, "review that code by hand", place)
+
+
+def unreadable(cause: str) -> Violation:
+    """Return the violation for a file that is no code object. `cause` continues the file's name."""
+    message, _, repair = cause.partition("; ")
+    repair = repair or "give an AMDGPU code object, an offload bundle or a kpack archive"
+    return Violation(Kind.UNREADABLE, "unreadable", message, repair)
