@@ -11,11 +11,10 @@ from pathlib import Path
 from benchmarks.measure import CHECKOUT, Result, require_built
 from krepro.common.image import Image
 from krepro.common.requests import EngineSettings, NumericsCheck
-from krepro.engines.host_compiler import HostCompiler
 from krepro.engines.interface import CannotRunError
-from krepro.engines.machine.descriptor import KernelDescriptor
-from krepro.engines.machine.disassembler import Disassembler
+from krepro.engines.machine.engine import MachineEngine
 from krepro.formats import loading
+from krepro.isa.descriptor import KernelDescriptor
 from krepro.model.filters import Filters
 from krepro.model.workspace import Workspace
 from krepro.numerics import findings, runs
@@ -76,10 +75,7 @@ def _faults(
     workspace: Workspace, order: EngineSettings, scratch: Path
 ) -> Iterator[tuple[Subject, _Planted]]:
     """An op is chosen first, so that those with many objects do not drown the others."""
-    assert order.library is not None
-    disassembler = Disassembler(
-        HostCompiler(Tools(scratch, order.fallback_zig), order.cache), order.library
-    )
+    engine = MachineEngine(Tools(scratch, order.fallback_zig), order)
     by_op: dict[str, list[Subject]] = {}
     for subject in select_subjects(workspace, workspace.folders(), Filters()).runnable:
         by_op.setdefault(subject.folder.op_path, []).append(subject)
@@ -90,7 +86,7 @@ def _faults(
         while count < EACH_KIND:
             subject = chance.choice(chance.choice(list(by_op.values())))
             (image,) = loading.images((CHECKOUT / subject.path).read_bytes())
-            if fault := _plant(kind, image, disassembler, chance):
+            if fault := _plant(kind, image, engine, chance):
                 chosen.append((_in_a_hurry(subject), fault))
                 count += 1
     return iter(sorted(chosen, key=lambda each: each[0].path))
@@ -103,12 +99,12 @@ def _in_a_hurry(subject: Subject) -> Subject:
 
 
 def _plant(
-    kind: str, image: Image, disassembler: Disassembler, chance: random.Random
+    kind: str, image: Image, engine: MachineEngine, chance: random.Random
 ) -> _Planted | None:
     """In an instruction that is chosen by chance. A change flips one bit of one operand."""
     wave_size = KernelDescriptor.read(image.memory, image.entries[0].descriptor).wave_size
     code = image.memory[image.code.start : image.code.stop]
-    listing = list(disassembler.listing(code, image.target, wave_size))
+    listing = list(engine.listing(code, image.target, wave_size))
     candidates = [
         (start, stop, text)
         for (start, text), (stop, _) in itertools.pairwise(listing)
@@ -125,7 +121,7 @@ def _plant(
         )
         new = bits.to_bytes(stop - start, "little")
         try:
-            (_, new_text), *more = disassembler.listing(new, image.target, wave_size)
+            (_, new_text), *more = engine.listing(new, image.target, wave_size)
         except CannotRunError:
             return None
         if more or not new_text or not _differ_in_one(_CHANGED[kind], text, new_text):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from krepro.engines.host_compiler import C_FLAGS, compile_shared_library, host_flags
-from krepro.engines.machine.instructions import matrix
+from krepro.engines.machine.instructions import products
 from krepro.engines.machine.native import library, steps
+from krepro.isa.chips import ResourceFormat
 
 # For each enum of Python, how C spells the names of its members.
 C_NAMES = {
@@ -19,7 +20,7 @@ C_NAMES = {
     steps.Bank: "{}_BANK",
     library.Mark: "{}",
     library.Problem: "{}",
-    library.ResourceFormat: "{}_RESOURCE",
+    ResourceFormat: "{}_RESOURCE",
 }
 STEPS_CONSTANTS = (
     "M0 EXEC MODE FIRST_SPARE_SGPR FIRST_VGPR FIRST_AGPR FIRST_SPARE_VGPR "
@@ -27,17 +28,16 @@ STEPS_CONSTANTS = (
 ).split()
 
 
-@pytest.mark.parametrize("name", ["machine.c", "compression.c"])
-def test_the_c_compiles_with_no_warning(bench, name):
+def test_the_c_compiles_with_no_warning(bench):
     warnings = ["-Wall", "-Wextra", "-Werror"]
-    source = library.SOURCE.with_name(name)
-    bench.tools.run("clang", *host_flags(), *C_FLAGS, *warnings, "-fsyntax-only", source)
+    bench.tools.run("clang", *host_flags(), *C_FLAGS, *warnings, "-fsyntax-only", library.SOURCE)
 
 
 @pytest.mark.long
 def test_python_and_c_define_the_same_records_and_numbers(bench, tmp_path):
     facts = {"sizeof(Step)": len(steps.pack(steps.Step(steps.Kind.END)))}
-    for record in (library.Dispatch, library.Region, library.Fault, library._Row, matrix._Matrix):
+    matrix_records = (products._Matrix, products._MatrixOperand)
+    for record in (library.Dispatch, library.Region, library.Fault, library._Row, *matrix_records):
         for name, _ in record._fields_:
             offset = getattr(record, name).offset
             facts[f"__builtin_offsetof({record.__name__.lstrip('_')}, {name})"] = offset

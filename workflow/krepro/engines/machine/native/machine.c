@@ -20,7 +20,9 @@
 #include "lanes.c"
 #include "addresses.c"
 #include "bytes.c"
+#include "transpose_6_bits.c"
 #include "memory.c"
+#include "matrix_elements.c"
 #include "matrix.c"
 #include "workgroups.c"
 
