@@ -1,10 +1,12 @@
 """Decode machine code into instructions, and decode each distinct encoding only once."""
 
-from collections.abc import Container
 from typing import Any
 
 from krepro.isa.disassembler import LONGEST_INSTRUCTION, Disassembler
 from krepro.isa.instruction import Instruction
+
+_LONGEST_IN_WORDS = LONGEST_INSTRUCTION // 4
+_NO_INSTRUCTIONS = ("", "s_code_end", "v_illegal")
 
 
 class Decoder:
@@ -20,48 +22,52 @@ class Decoder:
         self._known: dict[int, Any] = {}
         self.known_count = 0
 
-    def decode_run(
-        self, words: memoryview, start: int, stops: Container[int]
-    ) -> tuple[list[Instruction], int]:
+    def decode_run(self, words: memoryview, start: int, stop: int) -> tuple[list[Instruction], int]:
         """Return the instructions from word number `start` on, and the number of the word after them.
 
-        The run ends after an instruction that changes the flow, and before one of the `stops`, a
-        word that is no instruction, or the end of the words.
+        The run ends after an instruction that changes the flow or reaches word number `stop`, and
+        before a word that is no instruction.
         """
-        known = self._known
         instructions: list[Instruction] = []
+        look_up = self._known.get
         position = start
-        while True:
-            try:
-                found = known[words[position]]
-                end = position + 1
-                while found.__class__ is dict:
-                    found = found[words[end]]
-                    end += 1
-            except LookupError:
-                found = self._decode_new(words, position)
+        while position < stop:
+            stream = iter(words[position:stop])
+            for word in stream:
+                found = look_up(word)
+                while type(found) is dict:
+                    found = found.get(next(stream, None))
                 if found is None:
+                    break
+                instructions.append(found)
+                position += found.words
+                if found.flow:
                     return instructions, position
-                end = position + found.words
-            instructions.append(found)
-            position = end
-            if found.flow or position in stops:
-                return instructions, position
+            else:
+                break
 
-    def _decode_new(self, words: memoryview, position: int) -> Instruction | None:
-        """Disassemble and remember one instruction. Return None if the words hold none."""
-        window = words[position : position + LONGEST_INSTRUCTION // 4]
-        size, text = self._disassembler.first_instruction(window.tobytes())
+            new = self._decode_new(words[position : position + _LONGEST_IN_WORDS])
+            if new is None:
+                break
+            instructions.append(new)
+            position += new.words
+            if new.flow:
+                break
+        return instructions, position
+
+    def _decode_new(self, words: memoryview) -> Instruction | None:
+        """Disassemble and remember the instruction that some words start with, if there is one."""
+        size, text = self._disassembler.first_instruction(words.tobytes())
         # LLVM marks an operand that the instruction cannot have with a comment.
-        if not size or "/*" in text or text in ("s_code_end", "v_illegal"):
+        if text in _NO_INSTRUCTIONS or "/*" in text:
             return None
-        length = size // 4
-        instruction = Instruction(text, length, window[0], self._major)
+        last = size // 4 - 1
+        instruction = Instruction(text, last + 1, words[0], self._major)
         # This is also the first half of a scaled MFMA, so its words do not identify it.
-        if not text.startswith("v_mfma_ld_scale"):
+        if instruction.opcode.name != "v_mfma_ld_scale_b32":
             node = self._known
-            for word in window[: length - 1]:
-                node = node.setdefault(word, {})
-            node[window[length - 1]] = instruction
+            for index in range(last):
+                node = node.setdefault(words[index], {})
+            node[words[last]] = instruction
             self.known_count += 1
         return instruction

@@ -25,6 +25,7 @@ _RESULT_SELECTED = re.compile(r"op_sel:\[(?:[01,]+,1|[01],[01],1,0)\]|dst_sel:[B
 _HAS_NO_RESULT_SELECT = ("v_pk_", "v_dot", "v_mfma", "v_fma_mix", "v_mad_mix", "v_permlane")
 # Cache operations that no counter counts
 _UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop")
+_STORE_OR_ATOMIC = Trait.STORE | Trait.ATOMIC
 _MEMORY_UNITS = Trait.SMEM | Trait.VMEM | Trait.LDS
 _REFINED_SCALARS = (
     Trait.NOP
@@ -34,9 +35,11 @@ _REFINED_SCALARS = (
     | Trait.GETS_HARDWARE_REGISTER
     | Trait.READS_M0_EARLY
 )
-# Looking a member up in an enum is slow, and these are needed for every instruction.
-_VALU, _INDEXES_REGISTERS = Trait.VALU, Trait.INDEXES_REGISTERS
-_WRITES_VECTOR, _WRITES_SCALAR = Trait.WRITES_VECTOR, Trait.WRITES_SCALAR
+# Using a member of an enum is slow, and these are needed for every instruction.
+_VALU, _INDEXES_REGISTERS = Trait.VALU.value, Trait.INDEXES_REGISTERS.value
+_WRITES_VECTOR, _WRITES_SCALAR = Trait.WRITES_VECTOR.value, Trait.WRITES_SCALAR.value
+_WRITES_EXEC = Trait.WRITES_EXEC.value
+_FIRST_VECTOR = VECTORS & -VECTORS
 
 
 class Counting(NamedTuple):
@@ -73,47 +76,51 @@ class Instruction:
 
     def __init__(self, text: str, words: int, first_word: int, major: int) -> None:
         first_half, is_dual, second_half = text.partition(" :: ")
-        mnemonic, *tokens = first_half.replace(",", " ").split()
+        mnemonic, *tokens = first_half.split()
         opcode = opcode_of(mnemonic, major)
+        _, _, traits, destinations, reads_destinations, implied_reads, writes, flow = opcode
         operands = tuple(map(mask_of, tokens))
-        writes = sources = 0
-        for operand in operands[: opcode.destinations]:
-            writes |= operand
-        for operand in operands if opcode.reads_destinations else operands[opcode.destinations :]:
-            sources |= operand
+        sources = 0
+        for operand in operands:
+            if destinations:
+                destinations -= 1
+                writes |= operand
+                if not reads_destinations:
+                    continue
+            if operand:
+                sources |= operand
 
         self.text = text
         self.words = words
         self.immediate = first_word & 0xFFFF  # the operand of a branch, a nop or a wait
         self.opcode: Opcode = opcode
-        self.traits = opcode.traits
-        self.flow = opcode.flow
+        self.traits = traits
+        self.flow = flow
         self.operands = operands  # the registers of each operand and modifier, in the written order
         self.sources = sources  # the registers that it names and reads
-        self.reads = sources | opcode.implied_reads
-        self.writes = writes | opcode.implied_writes
+        self.reads = sources | implied_reads
+        self.writes = writes
         self.wait_states = 1  # the number of issue slots that it takes
         self.counting: Counting | None = None
 
         if is_dual:
             self._add_second_half(Instruction(second_half, words, first_word, major))
-        elif self.traits & _VALU:
+        elif traits & _VALU:
             if "_sel" in text or "src_" in text:
                 self._refine_vector()
-        elif self.traits & _MEMORY_UNITS:
+        elif traits & _MEMORY_UNITS:
             self._refine_memory(major)
-        elif self.traits & _REFINED_SCALARS or opcode.name == "s_trap":
+        elif traits & _REFINED_SCALARS or mnemonic == "s_trap":
             self._refine_scalar(major)
 
-        if self.writes & SCALARS:
-            self.traits |= _WRITES_SCALAR
-            if self.writes & EXEC:
-                self.traits |= Trait.WRITES_EXEC
-        if self.writes & VECTORS:
+        writes = self.writes
+        if writes & SCALARS:
+            self.traits |= _WRITES_SCALAR | _WRITES_EXEC if writes & EXEC else _WRITES_SCALAR
+        if writes >= _FIRST_VECTOR:
             self.traits |= _WRITES_VECTOR
-        self.touches = self.reads | self.writes
-        if self.traits & _INDEXES_REGISTERS:  # It may touch any register of its file.
-            self.touches |= NUMBERED_SGPRS if opcode.name.startswith("s_movrel") else VGPRS
+        self.touches = self.reads | writes
+        if traits & _INDEXES_REGISTERS:  # It may touch any register of its file.
+            self.touches |= NUMBERED_SGPRS if mnemonic.startswith("s_movrel") else VGPRS
 
     @property
     def name(self) -> str:
@@ -156,7 +163,7 @@ class Instruction:
         if " gds" in text:
             self.traits |= Trait.UNSUPPORTED
 
-        is_store = bool(self.traits & (Trait.STORE | Trait.ATOMIC))
+        is_store = bool(self.traits & _STORE_OR_ATOMIC)
         if is_store and self.traits & Trait.VMEM and self.wide_data:
             self.traits |= Trait.WIDE_STORE
             if opcode.prefix.endswith("buffer") and self._has_scalar_offset():

@@ -71,8 +71,8 @@ def hardware_register(name: str) -> int:
 
 @functools.lru_cache(maxsize=1 << 14)
 def mask_of(token: str) -> int:
-    """Return the registers that an operand names. A constant or a modifier names none."""
-    bare = token.strip("-|")
+    """Return the registers that an operand names, with or without its comma."""
+    bare = token.strip("-|,")
     if bare.startswith(("neg(", "abs(", "sext(")):
         return mask_of(bare.partition("(")[2].removesuffix(")"))
     registers = parse_range(bare)

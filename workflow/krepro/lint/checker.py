@@ -103,7 +103,7 @@ class Checker:
             yield Violation(Kind.RESOURCES, "branch-target", message, "link the object again")
             return
         decoder = self._decoder(checked.image.target, checked.chip, descriptor.wave_size)
-        code = Code(checked.image.code, checked.words, decoder, checked.entries)
+        code = Code(checked.image.code, checked.words, decoder, checked.kernels, checked.entries)
         # A kernel with preloaded arguments has a header, which either traps or leads to the start.
         graph = build_graph(code, entry)
         if not any(block.start <= start < block.end for block in graph.blocks):
@@ -131,11 +131,12 @@ class _Object:
         end = image.code.stop - len(image.code) % 4
         self.words = memoryview(image.memory)[image.code.start : end].cast("I")
         self.descriptors: dict[str, tuple[int, KernelDescriptor]] = {}  # with their addresses
-        self.entries: dict[int, str] = {}
+        self.kernels: dict[int, str] = {}  # by the address of their entry
         for entry in image.entries:
             descriptor = KernelDescriptor.read(image.memory, entry.descriptor)
             self.descriptors[entry.symbol] = (entry.descriptor, descriptor)
-            self.entries[entry.descriptor + descriptor.entry_offset] = entry.symbol
+            self.kernels[entry.descriptor + descriptor.entry_offset] = entry.symbol
+        self.entries = sorted(address for address in self.kernels if address % 4 == 0)
 
     def check_code(self, graph: Graph, descriptor: KernelDescriptor) -> Iterator[Violation]:
         """Yield the violations in the code of one kernel."""

@@ -6,7 +6,7 @@ The wait states depend on the pipeline that runs an MFMA, and on its number of p
 import enum
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from krepro.isa.hazards.rules import (
@@ -25,7 +25,7 @@ from krepro.isa.registers import EXEC, VECTORS
 _MANUAL = 'the CDNA manuals, "Dependency Resolution"'
 
 
-class Pipeline(enum.Enum):
+class Pipeline(enum.IntEnum):
     """The hardware that runs an MFMA, by its name in AMD's manuals."""
 
     XDL = enum.auto()
@@ -130,15 +130,17 @@ _MATRIX_RESULT = Side(Trait.MATRIX, written)
 def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
     """Return the rules whose wait states come from a processor's table."""
 
-    def column(name: str) -> Callable[[Instruction, Instruction], int]:
-        return lambda first, _: int(getattr(table[kind_of(first, processor)], name))
+    def waits_after(first: Instruction) -> _Waits:
+        return table[kind_of(first, processor)]
 
-    def most(*names: str) -> int:
-        return max(int(getattr(waits, name)) for waits in table.values() for name in names)
+    def most_overlap_waits(first: Instruction) -> int:
+        waits = waits_after(first)
+        return max(waits.into_xdl, waits.into_sgemm, waits.into_dgemm)
 
     def overlap_waits(first: Instruction, second: Instruction) -> int:
-        pipeline, _ = kind_of(second, processor)
-        return column(f"into_{pipeline.name.lower()}")(first, second)
+        waits = waits_after(first)
+        by_pipeline = {_XDL: waits.into_xdl, _SGEMM: waits.into_sgemm, _DGEMM: waits.into_dgemm}
+        return by_pipeline[kind_of(second, processor)[0]]
 
     def accumulator_waits(first: Instruction, second: Instruction) -> int:
         kind = kind_of(first, processor)
@@ -152,7 +154,6 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
         differs = first.name.replace("_scale", "") != second.name.replace("_scale", "")
         return overlap_waits(first, second) if differs else 0
 
-    overlaps = ("into_xdl", "into_sgemm", "into_dgemm")
     rules = [
         WaitStateRule(
             name="mfma-to-valu",
@@ -160,8 +161,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source=_MANUAL,
             first=_MATRIX_RESULT,
             second=Side(Trait.VALU, touched, none_of=Trait.MATRIX),
-            wait_states=most("valu"),
-            needed_by=column("valu"),
+            wait_states=lambda first: waits_after(first).valu,
         ),
         WaitStateRule(
             name="mfma-to-memory",
@@ -169,8 +169,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source=_MANUAL,
             first=_MATRIX_RESULT,
             second=Side(Trait.VMEM | Trait.LDS, named_sources),
-            wait_states=most("memory"),
-            needed_by=column("memory"),
+            wait_states=lambda first: waits_after(first).memory,
         ),
         WaitStateRule(
             name="mfma-to-factor",
@@ -178,8 +177,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source=_MANUAL,
             first=_MATRIX_RESULT,
             second=Side(Trait.MATRIX, _factors),
-            wait_states=most("factor"),
-            needed_by=column("factor"),
+            wait_states=lambda first: waits_after(first).factor,
         ),
         WaitStateRule(
             name="mfma-to-accumulator",
@@ -187,7 +185,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source=_MANUAL,
             first=_MATRIX_RESULT,
             second=Side(Trait.MATRIX, _accumulator),
-            wait_states=most(*overlaps),
+            wait_states=most_overlap_waits,
             needed_by=accumulator_waits,
         ),
         WaitStateRule(
@@ -196,8 +194,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source=_MANUAL,
             first=Side(Trait.MATRIX, _accumulator),
             second=Side(Trait.VALU, written, none_of=Trait.MATRIX),
-            wait_states=most("overwritten"),
-            needed_by=column("overwritten"),
+            wait_states=lambda first: waits_after(first).overwritten,
         ),
     ]
     if processor == "gfx950":
@@ -207,7 +204,7 @@ def _rules_for(processor: str, table: _Table) -> tuple[WaitStateRule, ...]:
             source="llvm/llvm-project pull 218363",
             first=_MATRIX_RESULT,
             second=Side(Trait.MATRIX, _accumulator),
-            wait_states=most(*overlaps),
+            wait_states=most_overlap_waits,
             needed_by=changed_opcode_waits,
         )
         rules.append(changed_opcode)

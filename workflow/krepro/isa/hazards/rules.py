@@ -75,9 +75,19 @@ class PairRule(Rule):
 class WaitStateRule(PairRule):
     """A hazard that needs wait states. Any instruction is one, and `s_nop N` is N + 1."""
 
-    wait_states: int  # the most that any pair needs
-    needed_by: Callable[[Instruction, Instruction], int] | None = None  # if pairs differ in that
+    wait_states: (
+        int | Callable[[Instruction], int]
+    )  # a number, or a function of the first instruction
+    needed_by: Callable[[Instruction, Instruction], int] | None = None  # if some pairs need fewer
     only_across: int = 0  # a trait that some instruction between the two must have
+
+    def most_after(self, first: Instruction) -> int:
+        """Return the most wait states that any instruction needs after this one."""
+        return self.wait_states if isinstance(self.wait_states, int) else self.wait_states(first)
+
+    def needed_between(self, first: Instruction, second: Instruction) -> int:
+        """Return the wait states that a pair with this hazard needs."""
+        return self.needed_by(first, second) if self.needed_by else self.most_after(first)
 
 
 class Separator(NamedTuple):

@@ -7,8 +7,6 @@ from krepro.isa.opcodes import Trait
 from krepro.lint.flow.block import Graph
 from krepro.lint.violation import Kind, Violation, not_checked
 
-_UNSUPPORTED = Trait.UNSUPPORTED
-
 
 def check(graph: Graph, errata: Sequence[Erratum], allocated: int) -> Iterator[Violation]:
     """Yield a violation for each affected instruction. `allocated` is the wave's registers."""
@@ -20,6 +18,5 @@ def check(graph: Graph, errata: Sequence[Erratum], allocated: int) -> Iterator[V
             message = f"{erratum.summary}: {place} ({erratum.source})"
             yield Violation(Kind.ERRATUM, erratum.name, message, erratum.repair, place)
 
-    unsupported = {one for one in instructions if one.traits & _UNSUPPORTED}
-    for place, _ in graph.places_of(unsupported)[:1]:
+    for place, _ in graph.places_of(graph.with_trait(Trait.UNSUPPORTED))[:1]:
         yield not_checked("unsupported-instruction", f"lint has no rules for {place}", place)

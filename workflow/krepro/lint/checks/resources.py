@@ -20,7 +20,6 @@ _FILES = (
     (VGPRS, "VGPRs", ".amdhsa_next_free_vgpr"),
     (AGPRS, "AGPRs", ".amdhsa_next_free_vgpr"),
 )
-_FREES_VGPRS = Trait.FREES_VGPRS
 
 
 def allocated_registers(descriptor: KernelDescriptor, chip: Chip) -> int:
@@ -74,7 +73,7 @@ def check_registers(graph: Graph, allocated: int, chip: Chip) -> Iterator[Violat
 
 def check_freed_vgprs(graph: Graph) -> Iterator[Violation]:
     """Yield a violation for the first use of a VGPR after each message that frees the VGPRs."""
-    messages = {one for one in graph.distinct_instructions if one.traits & _FREES_VGPRS}
+    messages = graph.with_trait(Trait.FREES_VGPRS)
     for node, block in enumerate(graph.blocks if messages else ()):
         for message in messages.intersection(block.instructions):
             index = block.instructions.index(message)

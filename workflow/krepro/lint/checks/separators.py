@@ -10,7 +10,7 @@ from krepro.lint.violation import Kind, Place, Violation
 
 def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]:
     """Yield a violation for each instruction that comes too soon after another."""
-    present = {instruction.traits for instruction in graph.distinct_instructions}
+    present = graph.distinct_traits
     for rule in rules:
         first_traits = set(filter(rule.first.matches, present))
         if not (first_traits and any(map(rule.second.matches, present))):

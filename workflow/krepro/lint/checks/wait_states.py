@@ -1,15 +1,17 @@
 """Find the pairs of instructions that have too few wait states between them."""
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from krepro.isa.hazards.rules import Registers, WaitStateRule, written
+from krepro.isa.hazards.rules import WaitStateRule, written
 from krepro.isa.instruction import Instruction
 from krepro.lint.flow.block import Block, Graph
 from krepro.lint.violation import Kind, Place, Violation
 
 _MOST_PER_NOP = 16
+_MOST_REMEMBERED = 1 << 15
 
 
 class _Shortfall(NamedTuple):
@@ -25,42 +27,63 @@ class _Shortfall(NamedTuple):
 class _Producer:
     """The rules in which instructions with certain traits come first."""
 
-    def __init__(self, rules: list[WaitStateRule]) -> None:
-        self.reach = max(rule.wait_states for rule in rules)
-        # These give the registers that a rule watches, besides those that the instruction writes.
-        self.also_watched: set[Registers] = {rule.first.registers for rule in rules} - {written}
-        self._rules = rules
-        self.rules_before = functools.cache(self._find_rules_before)
+    def __init__(self, rules: list[WaitStateRule], example: Instruction) -> None:
+        self.second_traits = 0  # An instruction with none of these is in no danger.
+        for rule in rules:
+            self.second_traits |= rule.second.any_of
+        # For most producers, the reach is fixed and only the written registers are watched.
+        self.is_plain = all(
+            isinstance(rule.wait_states, int) and rule.first.registers is written for rule in rules
+        )
+        self.plain_reach = max(rule.most_after(example) for rule in rules)
+        self.rules = rules
 
-    def _find_rules_before(self, traits: int) -> list[WaitStateRule]:
-        """Return the rules whose second instruction can have these traits."""
-        return [rule for rule in self._rules if rule.second.matches(traits)]
+
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
+def _watch(producer: _Producer, first: Instruction) -> tuple[int, int]:
+    """Return the most wait states that anything needs after an instruction, and the registers at risk."""
+    reach = watched = 0
+    for rule in producer.rules:
+        reach = max(reach, rule.most_after(first))
+        watched |= rule.first.registers(first)
+    return reach, watched
 
 
-@functools.lru_cache(maxsize=4096)
-def _producer(rules: tuple[WaitStateRule, ...], traits: int) -> _Producer | None:
-    matching = [rule for rule in rules if rule.first.matches(traits)]
-    return _Producer(matching) if matching else None
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
+def _may_conflict(producer: _Producer, first: Instruction, second: Instruction) -> bool:
+    return _most_needed(producer.rules, first, second, watched=-1, across=-1)[0] > 0
+
+
+@functools.lru_cache(maxsize=256)
+def _producers_by_traits(rules: tuple[WaitStateRule, ...]) -> dict[int, _Producer | None]:
+    """Return the table that `check` fills in and keeps for a set of rules."""
+    return {}
 
 
 def check(graph: Graph, rules: tuple[WaitStateRule, ...]) -> Iterator[Violation]:
     """Yield a violation for each place that lacks wait states."""
-    present = {instruction.traits for instruction in graph.distinct_instructions}
-    possible = tuple(rule for rule in rules if any(map(rule.second.matches, present)))
-    producers = {traits: _producer(possible, traits) for traits in present}
+    present = functools.reduce(operator.or_, graph.distinct_traits, 0)
+    possible = tuple(rule for rule in rules if rule.second.any_of & present)
+    producers = _producers_by_traits(possible)
+    if not graph.distinct_traits <= producers.keys():
+        for example in graph.distinct_instructions:
+            if example.traits not in producers:
+                matching = [rule for rule in possible if rule.first.matches(example.traits)]
+                producers[example.traits] = _Producer(matching, example) if matching else None
 
     shortfalls: dict[_Shortfall, None] = {}
     for node, block in enumerate(graph.blocks):
-        for index, producer, watched in _suspects(block, producers):
-            shortfalls |= dict.fromkeys(_follow(graph, node, index, producer, watched))
+        for index, producer in _suspects(block, producers):
+            for shortfall in _follow(graph, node, index, producer):
+                shortfalls[shortfall] = None
     for place, group in _group_by_missing_nop(list(shortfalls)):
         yield _describe(place, group)
 
 
 def _suspects(
     block: Block, producers: dict[int, _Producer | None]
-) -> Iterator[tuple[int, _Producer, int]]:
-    """Yield each instruction that may start a hazard, with its rules and the registers to watch.
+) -> Iterator[tuple[int, _Producer]]:
+    """Yield the index of each instruction that may start a hazard, with its rules.
 
     This is a quick filter, which clears nearly all instructions without leaving their block.
     """
@@ -70,24 +93,20 @@ def _suspects(
         producer = producers[first.traits]
         if producer is None:
             continue
-        watched = first.writes
-        for registers in producer.also_watched:
-            watched |= registers(first)
-
-        left = watched
-        is_suspect = after + producer.reach > count
-        for second in instructions[after : after + producer.reach]:
-            if left & second.touches:
-                rules = producer.rules_before(second.traits)
-                if rules and _most_needed(rules, first, second, left)[0]:
-                    is_suspect = True
+        if producer.is_plain:
+            reach, watched = producer.plain_reach, first.writes
+        else:
+            reach, watched = _watch(producer, first)
+        if after + reach > count:
+            yield after - 1, producer
+            continue
+        for second in instructions[after : after + reach]:
+            if watched & second.touches and second.traits & producer.second_traits:
+                if _may_conflict(producer, first, second):
+                    yield after - 1, producer
                     break
-                left &= ~second.writes
-                if not left:
-                    is_suspect = False
+                if watched == second.writes:
                     break
-        if is_suspect:
-            yield after - 1, producer, watched
 
 
 def _most_needed(
@@ -95,7 +114,7 @@ def _most_needed(
     first: Instruction,
     second: Instruction,
     watched: int,
-    across: int = -1,
+    across: int,
 ) -> tuple[int, WaitStateRule]:
     """Return the wait states that a pair needs, and the rule that needs them.
 
@@ -103,23 +122,24 @@ def _most_needed(
     """
     most, strictest = 0, rules[0]
     for rule in rules:
+        if not rule.second.matches(second.traits):
+            continue
         is_excused = rule.only_across and not rule.only_across & across
         if rule.shared_registers(first, second) & watched and not is_excused:
-            needed = rule.needed_by(first, second) if rule.needed_by else rule.wait_states
+            needed = rule.needed_between(first, second)
             if needed > most:
                 most, strictest = needed, rule
     return most, strictest
 
 
-def _follow(
-    graph: Graph, node: int, index: int, producer: _Producer, watched: int
-) -> Iterator[_Shortfall]:
+def _follow(graph: Graph, node: int, index: int, producer: _Producer) -> Iterator[_Shortfall]:
     """Yield each hazard of one instruction, on every path from it.
 
     A register is no longer watched once it is overwritten, since later readers depend on that write.
     """
     origin = graph.blocks[node]
     first = origin.instructions[index]
+    reach, watched = _watch(producer, first)
     # Each entry has a node, the index to go on at, the wait states so far, the watched registers,
     # the traits on the way, and the stretches of blocks on the way.
     waiting: list[tuple[int, int, int, int, int, tuple[tuple[Block, range], ...]]]
@@ -128,19 +148,19 @@ def _follow(
     while waiting:
         node, start, present, watched, across, stretches = waiting.pop()
         block = graph.blocks[node]
-        for position, second in enumerate(
-            block.instructions[start : start + producer.reach], start
-        ):
+        for position, second in enumerate(block.instructions[start : start + reach], start):
             if watched & second.touches:
-                if rules := producer.rules_before(second.traits):
-                    needed, rule = _most_needed(rules, first, second, watched, across)
+                if second.traits & producer.second_traits and _may_conflict(
+                    producer, first, second
+                ):
+                    needed, rule = _most_needed(producer.rules, first, second, watched, across)
                     if needed > present:
                         path = _places((*stretches, (block, range(start, position + 1))))
                         yield _Shortfall(rule, origin.place(index), path, present, needed)
                 watched &= ~second.writes
             present += second.wait_states
             across |= second.traits
-            if present >= producer.reach or not watched:
+            if present >= reach or not watched:
                 break
         else:
             stretches += ((block, range(start, len(block.instructions))),)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from dataclasses import dataclass, field
 
 from krepro.isa.instruction import Instruction
@@ -46,6 +47,17 @@ class Graph:
     def distinct_instructions(self) -> set[Instruction]:
         """Each instruction that the kernel can reach."""
         return set().union(*(block.instructions for block in self.blocks))
+
+    @functools.cached_property
+    def distinct_traits(self) -> set[int]:
+        """The traits of each instruction that the kernel can reach."""
+        return set(map(operator.attrgetter("traits"), self.distinct_instructions))
+
+    def with_trait(self, trait: int) -> set[Instruction]:
+        """Return the instructions that have a trait."""
+        if not any(traits & trait for traits in self.distinct_traits):
+            return set()
+        return {one for one in self.distinct_instructions if one.traits & trait}
 
     @functools.cached_property
     def predecessors(self) -> list[list[int]]:

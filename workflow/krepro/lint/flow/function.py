@@ -1,8 +1,9 @@
 """Find the basic blocks of one function, by following its branches from its entry."""
 
+import bisect
 import heapq
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from krepro.isa.decoder import Decoder
@@ -22,6 +23,7 @@ class Code:
     words: memoryview
     decoder: Decoder
     kernels: Mapping[int, str]  # by the address of their entry
+    entries: Sequence[int]  # those addresses, sorted
 
 
 class Function:
@@ -34,7 +36,7 @@ class Function:
         self._code = code
         self._entry = entry
         self._waiting: list[int] = []  # a heap of addresses
-        self._stops = {self._word_number(address) for address in code.kernels}
+        self._starts: list[int] = []  # of the blocks that are decoded or waiting, sorted
 
         self._add_start(entry)
         unresolved: list[Block] = []
@@ -53,8 +55,9 @@ class Function:
         return (address - self._code.addresses.start) // 4
 
     def _add_start(self, address: int) -> None:
-        self._stops.add(self._word_number(address))
-        if address not in self.blocks:
+        index = bisect.bisect_left(self._starts, address)
+        if self._starts[index : index + 1] != [address]:
+            self._starts.insert(index, address)
             heapq.heappush(self._waiting, address)
 
     def _decode_block(self, start: int) -> None:
@@ -62,9 +65,11 @@ class Function:
         if start in self.blocks:
             return
         code = self._code
-        instructions, end = code.decoder.decode_run(
-            code.words, self._word_number(start), self._stops
-        )
+        stop = code.addresses.stop
+        for starts in (self._starts, code.entries):
+            index = bisect.bisect_right(starts, start)
+            stop = min([stop, *starts[index : index + 1]])
+        instructions, end = code.decoder.decode_run(code.words, self._word_number(start), self._word_number(stop))
         block = self.blocks[start] = Block(start, code.addresses.start + 4 * end, instructions)
         if not instructions:
             self._report_no_instruction(start)
