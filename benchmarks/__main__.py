@@ -5,7 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import faults, history, loop, packing, regeneration, startup, workers
+from benchmarks import (
+    checks,
+    faults,
+    history,
+    lint_faults,
+    loop,
+    packing,
+    regeneration,
+    startup,
+    workers,
+)
 
 BENCHMARKS = {
     "idle": loop.nothing_to_do,
@@ -23,6 +33,10 @@ BENCHMARKS = {
     "audit": history.audit,
     "trace": history.trace,
     "faults": faults.planted,
+    "numerics": checks.numerics_speed,
+    "lint": checks.lint_speed,
+    "lint-size": checks.lint_scaling,
+    "lint-faults": lint_faults.planted,
 }
 
 
@@ -30,7 +44,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="\n".join(f"{name:10} {work.__doc__}" for name, work in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:12} {work.__doc__}" for name, work in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")

@@ -87,12 +87,12 @@ def _faults(
             subject = chance.choice(chance.choice(list(by_op.values())))
             (image,) = loading.images((CHECKOUT / subject.path).read_bytes())
             if fault := _plant(kind, image, engine, chance):
-                chosen.append((_in_a_hurry(subject), fault))
+                chosen.append((in_a_hurry(subject), fault))
                 count += 1
     return iter(sorted(chosen, key=lambda each: each[0].path))
 
 
-def _in_a_hurry(subject: Subject) -> Subject:
+def in_a_hurry(subject: Subject) -> Subject:
     setup = subject.task.setup
     op = replace(setup.op, limits=replace(setup.op.limits, seconds=_SECONDS))
     return replace(subject, task=replace(subject.task, setup=replace(setup, op=op)))

@@ -41,7 +41,7 @@ ERRATA = (
     Erratum(
         name="packed-f32-crossed-halves",
         summary="packed f32 with `op_sel:[0,1]` may read its second source as zero for the low half",
-        source="ROCm/rocMLIR pull 2459",
+        source="ROCm/rocMLIR pull 2459; beyond `v_pk_fma_f32`, the proposed fixPkF32OpSelBug of LLVM",
         processors=("gfx950",),
         mnemonics=("v_pk_fma_f32", "v_pk_mul_f32", "v_pk_add_f32"),
         is_affected=_crosses_halves,

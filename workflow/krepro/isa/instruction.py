@@ -8,10 +8,8 @@ from krepro.isa.opcodes import Flow, Opcode, Trait, opcode_of
 from krepro.isa.registers import (
     EXEC,
     M0,
-    NUMBERED_SGPRS,
     SCALARS,
     VECTORS,
-    VGPRS,
     hardware_register,
     mask_of,
 )
@@ -21,7 +19,9 @@ _HARDWARE_FIELD = re.compile(r"hwreg\((?:HW_REG_)?(?:WAVE_)?(\w+)(?:, (\d+), (\d
 _VSKIP_BIT = 28  # of MODE
 _ABORT = 2  # the number of the trap that ends a kernel
 # The last number of `op_sel` is for the result, and a conversion to one byte uses the last two.
-_RESULT_SELECTED = re.compile(r"op_sel:\[(?:[01,]+,1|[01],[01],1,0)\]|dst_sel:[BW]")
+_RESULT_SELECTED = re.compile(
+    r"op_sel:\[[01,]+,1\]|_(fp8|bf8|fp4)_b?f\d\d .*op_sel:\[.,.,1,0\]|dst_sel:[BW]"
+)
 _HAS_NO_RESULT_SELECT = ("v_pk_", "v_dot", "v_mfma", "v_fma_mix", "v_mad_mix", "v_permlane")
 # Cache operations that no counter counts
 _UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop")
@@ -36,7 +36,7 @@ _REFINED_SCALARS = (
     | Trait.READS_M0_EARLY
 )
 # Using a member of an enum is slow, and these are needed for every instruction.
-_VALU, _INDEXES_REGISTERS = Trait.VALU.value, Trait.INDEXES_REGISTERS.value
+_VALU = Trait.VALU.value
 _WRITES_VECTOR, _WRITES_SCALAR = Trait.WRITES_VECTOR.value, Trait.WRITES_SCALAR.value
 _WRITES_EXEC = Trait.WRITES_EXEC.value
 _FIRST_VECTOR = VECTORS & -VECTORS
@@ -119,8 +119,6 @@ class Instruction:
         if writes >= _FIRST_VECTOR:
             self.traits |= _WRITES_VECTOR
         self.touches = self.reads | writes
-        if traits & _INDEXES_REGISTERS:  # It may touch any register of its file.
-            self.touches |= NUMBERED_SGPRS if mnemonic.startswith("s_movrel") else VGPRS
 
     @property
     def name(self) -> str:

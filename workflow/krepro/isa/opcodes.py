@@ -57,7 +57,6 @@ class Trait(enum.IntEnum):
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
 
     READS_M0_EARLY = enum.auto()
-    INDEXES_REGISTERS = enum.auto()  # M0 chooses a register, for this or for later instructions
     UNSUPPORTED = enum.auto()  # krepro has no rules for it
 
     # These depend on the operands and the modifiers; see `instruction.py`.
@@ -137,7 +136,6 @@ _TRAITS = {
     r"s_getreg": Trait.GETS_HARDWARE_REGISTER,
     r"s_setvskip|s_setprio|s_sethalt": Trait.SETS_WAVE_STATE,
     r"s_sendmsg|s_ttracedata$|s_movrel|ds_\w+_addtid|\w+_(load|store)_lds": Trait.READS_M0_EARLY,
-    r"[sv]_movrel|v_swaprel|s_set_gpr_idx_on": Trait.INDEXES_REGISTERS,
     # Graphics, trap handlers, global wave sync, and branches that keep a stack in SGPRs
     r"image_(?!load|store|atomic)|v_interp|ds_(param|direct|gws|ordered|bvh)|s_rfe|s_alloc_vgpr"
     r"|s_cbranch_([gi]_fork|join)|s_subvector|v_mfma_ld_scale": Trait.UNSUPPORTED,
@@ -189,7 +187,7 @@ def opcode_of(mnemonic: str, major: int) -> Opcode:
     if name.startswith("v_cmpx") and major >= 10:  # From gfx10 on, it writes EXEC alone.
         destinations = 0
     implied_reads = _all_matches(_IMPLIED_READS, name) | PROGRAM_COUNTER
-    if traits & (Trait.READS_M0_EARLY | Trait.INDEXES_REGISTERS):
+    if traits & Trait.READS_M0_EARLY:
         implied_reads |= M0
 
     prefix = _PREFIX.match(name)

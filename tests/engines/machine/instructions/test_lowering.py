@@ -1,4 +1,7 @@
-"""Run random C programs on the machine engine, and compare every bit with the host's result."""
+"""Run random C programs on the machine engine, and compare every bit with the host's result.
+
+The compiler is also lint's oracle, so lint must find nothing in those programs.
+"""
 
 import ctypes
 import os
@@ -9,6 +12,7 @@ import pytest
 
 from krepro.authoring.numerics import Case, Expect, Launch, Tensor
 from support.bench import TARGETS
+from support.linting import lint
 from support.random_programs import GROUPS, THREADS, Program
 
 ROUND_EACH_STEP = (
@@ -36,6 +40,8 @@ OTHER_BUILDS = [
     ("gfx1170", ()),
     ("gfx1250", (*NO_MIXED_BF16, "-DRESERVES_VGPRS")),
 ]
+# Lint has no rules for some targets, and clang 22 does not avoid gfx950's erratum of packed f32.
+NOT_THE_COMPILERS_PROMISE = ("target", "packed-f32-crossed-halves")
 SEEDS = int(os.environ.get("KREPRO_TEST_SEEDS", 8))
 
 
@@ -52,6 +58,9 @@ def assert_same_bits_as_the_host(bench, program, builds):
     faults = []
     for target, options in builds:
         code = bench.compile(program.gpu_source, target, *options, *ROUND_EACH_STEP)
+        for violation in lint(code):
+            if violation.rule not in NOT_THE_COMPILERS_PROMISE:
+                faults.append(f"{target} {options}: {violation.message}")
         if fault := bench.fault(code, case):
             row = re.search(r"out\[(\d+)", fault)
             expression = program.expressions[int(row[1])] if row else ""

@@ -226,7 +226,7 @@ _PERMUTES = (
 
 _CLAUSE_REPLAY = Rule(
     name="clause-replay",
-    summary="a load overwrites an address of its clause, which XNACK may replay",
+    summary="a load overwrites a source of its clause, which XNACK may replay",
     source='the CDNA manuals, "Scalar Memory Operations"; LLVM\'s GCNHazardRecognizer.cpp',
 )
 

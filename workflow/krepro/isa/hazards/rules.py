@@ -22,7 +22,7 @@ def read(instruction: Instruction) -> int:
 
 def touched(instruction: Instruction) -> int:
     """Return the registers that an instruction reads or writes."""
-    return instruction.reads | instruction.writes
+    return instruction.touches
 
 
 def named_sources(instruction: Instruction) -> int:

@@ -1,9 +1,10 @@
-"""Find the loads that overwrite an address of their own clause.
+"""Find the loads that overwrite a source of their own clause.
 
 A clause is a string of scalar or of vector memory instructions. With XNACK, a page fault makes the
 hardware issue a clause's instructions again, so their sources must outlast it.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from krepro.isa.hazards.rules import Rule
@@ -14,54 +15,59 @@ from krepro.lint.violation import Kind, Violation
 
 _UNITS = Trait.SMEM | Trait.VMEM
 # The manuals give the rule only for scalar clauses. For vector clauses its source is LLVM, which
-# looks this many instructions back.
-_VECTOR_REACH = 5
+# looks five instructions back. A longer scalar clause than this has run out of SGPRs to load.
+_REACHES: dict[int, int] = {Trait.VMEM: 5, Trait.SMEM: 128}
 
 
 def check(graph: Graph, rule: Rule) -> Iterator[Violation]:
     """Yield a violation for each place at which a clause must end."""
-    for block in set(graph.blocks):
-        instructions = block.instructions
-        accesses = [index for index, one in enumerate(instructions) if one.traits & _UNITS]
-        start = end = unit = sources = results = 0
-        for index in accesses:
-            access = instructions[index]
-            if index == end and unit == Trait.VMEM and index - start > _VECTOR_REACH:
-                start = index - _VECTOR_REACH
-                sources = results = 0
-                for earlier in instructions[start:index]:
-                    sources |= earlier.sources
-                    results |= earlier.writes
-            is_new_clause = index != end or access.traits & _UNITS != unit or not results
-            if not is_new_clause and (results | access.writes) & (sources | access.sources):
-                # A result that the clause goes on to read needs a wait, which another check reports.
-                if not results & access.sources:
-                    yield _describe(block, start, index, rule)
-                is_new_clause = True
-            if is_new_clause:
-                start, unit, sources, results = index, access.traits & _UNITS, 0, 0
-            sources |= access.sources
-            results |= access.writes
-            end = index + 1
+    for block in dict.fromkeys(graph.blocks):
+        units = [instruction.traits & _UNITS for instruction in block.instructions]
+        start = 0
+        for index in itertools.compress(range(len(units)), units):
+            if index == 0 or units[index - 1] != units[index]:
+                start = index
+                continue
+            start = max(start, index - _REACHES[units[index]])
+            if conflict := _find_conflict(block, range(start, index + 1)):
+                yield _describe(block, index, *conflict, rule)
+                start = index
 
 
-def _describe(block: Block, start: int, last: int, rule: Rule) -> Violation:
-    """Return the violation for a clause that must end before its instruction number `last`."""
-    clause = range(start, last + 1)
+def _find_conflict(block: Block, clause: range) -> tuple[int, int] | None:
+    """Return the indices of a load and of the instruction whose source it overwrites, or None.
+
+    As in LLVM, there is no conflict unless a load comes before the clause's last instruction. A source
+    that is overwritten before it is read needs a wait, which another check reports.
+    """
     instructions = block.instructions
-    writer, reader = next(
-        (writer, reader)
-        for writer in reversed(clause)
-        for reader in clause
-        if instructions[writer].writes & instructions[reader].sources
-    )
-    register = name_of(instructions[writer].writes & instructions[reader].sources)
+    sources = results = 0
+    has_early_load = False
+    conflict = None
+    for writer in clause:
+        instruction = instructions[writer]
+        sources |= instruction.sources & ~results
+        results |= instruction.writes
+        if instruction.writes:
+            has_early_load |= writer != clause[-1]
+            if instruction.writes & sources:
+                readers = (
+                    index for index in clause if instructions[index].sources & instruction.writes
+                )
+                conflict = writer, next(readers)
+    return conflict if has_early_load else None
+
+
+def _describe(block: Block, last: int, writer: int, reader: int, rule: Rule) -> Violation:
+    """Return the violation for a clause that must end before its instruction number `last`."""
+    register = name_of(block.instructions[writer].writes & block.instructions[reader].sources)
     place = block.place(last)
-    if writer != reader:
-        cause = block.place(reader)
-        detail = f"{place} overwrites {register}, which {cause} reads"
-    else:
-        cause = block.place(writer if writer < last else last - 1)
-        detail = f"{place} shares a clause with {cause}, and one overwrites its own {register}"
+    cause = block.place(writer if writer != last else min(reader, last - 1))
+    source = "its own source" if reader == writer else f"a source of {block.place(reader)}"
+    detail = f"{block.place(writer)} overwrites {register}, {source}"
+    if last != writer:
+        detail += f", and the clause goes on with {place}"
+    elif reader == writer:
+        detail += f", in a clause with {cause}"
     repair = f"insert `s_nop 0` before {place.address:#x}, or build for `xnack-`"
     return Violation(Kind.HAZARD, rule.name, f"{rule.summary}: {detail}", repair, place, cause)

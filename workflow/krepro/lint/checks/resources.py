@@ -57,13 +57,9 @@ def check_registers(graph: Graph, allocated: int, chip: Chip) -> Iterator[Violat
         missing = file & ~allocated
         if not touched & missing:
             continue
-        users = {one for one in instructions if (one.reads | one.writes) & missing}
-        if not users:
-            continue
-        place, user = max(
-            graph.places_of(users), key=lambda use: (use[1].reads | use[1].writes) & file
-        )
-        highest = registers.name_of_last((user.reads | user.writes) & file)
+        users = {one for one in instructions if one.touches & missing}
+        place, user = max(graph.places_of(users), key=lambda use: use[1].touches & file)
+        highest = registers.name_of_last(user.touches & file)
         count = (allocated & file).bit_count()
         message = f"{place} uses {highest}, but the kernel descriptor gives a wave {count} {title}"
         if file is VGPRS and chip.major == 9:

@@ -99,7 +99,7 @@ def _transfer(block: Block, state: _State, early_reads: list[_EarlyRead]) -> _St
         if traits & _VALU and reads & ~tracked:
             pairs = (reads | reads >> 1) & _EVEN_REGISTERS
             tracked |= pairs | pairs << 1
-        writes = instruction.writes & tracked
+        writes = 0 if instruction.flow else instruction.writes & tracked  # A call's link is exempt.
         if writes & VCC:  # Only the latest write of VCC counts.
             salu_written &= ~VCC
             valu_written &= ~VCC

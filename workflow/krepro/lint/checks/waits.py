@@ -15,7 +15,7 @@ from krepro.isa.registers import name_of
 from krepro.isa.waits import Queue, WaitRules
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Place, Violation, not_checked
+from krepro.lint.violation import Kind, Violation
 
 _Site = tuple[Block, int]  # an instruction, by its index in a block
 # One queue's pending loads, by their registers. Each has its serial number and its site. The age of
@@ -48,10 +48,6 @@ def check(graph: Graph, rules: WaitRules, *, has_lds: bool) -> Iterator[Violatio
         uses += flow.early_uses[node]
     for group in _group_by_missing_wait(uses):
         yield _describe(group, rules)
-    if flow.blind_uses:
-        place = min(flow.blind_uses)
-        message = f"{place} lets M0 choose a register while loads are pending"
-        yield not_checked("indexed-register", message, place)
 
 
 def _join(old: _State, new: _State) -> _State | None:
@@ -95,7 +91,6 @@ class _WaitFlow:
 
     def __init__(self, graph: Graph, rules: WaitRules, *, has_lds: bool) -> None:
         self.early_uses: dict[int, list[_EarlyUse]] = {}  # by node
-        self.blind_uses: set[Place] = set()
         self._graph = graph
         self._depths = [rules.depths[queue] for queue in Queue]
         self._unused_queue = Queue.NONE if has_lds else Queue.LDS  # for the result of a FLAT load
@@ -139,18 +134,14 @@ class _WaitFlow:
         """Record each pending load that an instruction must wait for, and count it as finished."""
         block, index = site
         instruction = block.instructions[index]
-        named = instruction.reads | instruction.writes
         conflicts = {}
         for queue, loads in enumerate(queues):
             if not loads:
                 continue
             loads = queues[queue] = _after_wait(loads, issued[queue], self._depths[queue])
             for registers, (_, load) in loads.items():
-                if not registers & instruction.touches:
-                    continue
-                if not registers & named:
-                    self.blind_uses.add(block.place(index))
-                elif not _is_safe(load[0].instructions[load[1]], instruction):
+                is_used = registers & instruction.touches
+                if is_used and not _is_safe(load[0].instructions[load[1]], instruction):
                     conflicts[registers] = load
         if not conflicts:
             return
@@ -163,7 +154,7 @@ class _WaitFlow:
                 if registers in conflicts:
                     del loads[registers]
         for registers, load in conflicts.items():
-            use = _EarlyUse(site, load, registers & named, waits)
+            use = _EarlyUse(site, load, registers & instruction.touches, waits)
             self.early_uses.setdefault(node, []).append(use)
 
 

@@ -69,7 +69,9 @@ class Function:
         for starts in (self._starts, code.entries):
             index = bisect.bisect_right(starts, start)
             stop = min([stop, *starts[index : index + 1]])
-        instructions, end = code.decoder.decode_run(code.words, self._word_number(start), self._word_number(stop))
+        instructions, end = code.decoder.decode_run(
+            code.words, self._word_number(start), self._word_number(stop)
+        )
         block = self.blocks[start] = Block(start, code.addresses.start + 4 * end, instructions)
         if not instructions:
             self._report_no_instruction(start)

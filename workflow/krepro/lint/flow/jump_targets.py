@@ -56,7 +56,8 @@ class JumpTargets:
         registers = instruction.operands[position]
         if not registers:
             try:
-                return {int(_token(instruction, position), 0) % (1 << 32)}
+                number = _token(instruction, position).removeprefix("lit(").removesuffix(")")
+                return {int(number, 0) % (1 << 32)}
             except ValueError:
                 raise _UnknownError from None
         if depth == 0:

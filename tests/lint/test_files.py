@@ -1,0 +1,167 @@
+"""Check `krepro lint PATH`, which needs no workspace."""
+
+import json
+import os
+import signal
+import struct
+import zlib
+
+import pytest
+
+from krepro.formats import bundle, kpack
+from krepro.lint import runs
+from krepro.lint.checker import MOST_PER_RULE
+from krepro.lint.process import CheckerProcess, CrashedError
+from krepro.toolchain.llvm_wheel import find_llvm
+from support import Project
+from support.linting import assembly
+
+FAULT = "global_load_dword v1, v0, s[0:1]; v_mov_b32 v2, v1"
+
+
+@pytest.fixture(scope="module")
+def objects(bench):
+    def build(body, target="gfx942"):
+        return bench.assemble(assembly([body], target), target)
+
+    return {
+        "right": build("s_nop 0"),
+        "faulty": build(FAULT),
+        "repeated": build("; ".join([FAULT] * 30)),
+        "old": build("s_nop 0", "gfx1030"),
+    }
+
+
+@pytest.fixture
+def folder(tmp_path, objects):
+    """A folder that is no workspace, with a cache of its own."""
+    (tmp_path / "here").mkdir()
+    project = Project(tmp_path / "here")
+    project.cache = tmp_path / "cache"
+    for name, content in objects.items():
+        project.write(f"{name}.co", content)
+    return project
+
+
+def test_a_finding_has_both_instructions_the_rule_and_the_repair(folder):
+    outcome = folder.krepro("lint", "right.co", "faulty.co", "--json")
+    (finding,) = outcome.json["findings"]
+    address = finding["address"]
+    assert outcome.code == 1
+    assert finding | {"message": ""} == {
+        "code": "lint-wait",
+        "path": "faulty.co",
+        "message": "",
+        "repair": f"insert `s_waitcnt vmcnt(0)` before {address:#x}",
+        "severity": "error",
+        "rule": "read-before-wait",
+        "member": None,
+        "kernel": "k0",
+        "address": address,
+        "instruction": "v_mov_b32_e32 v2, v1",
+        "cause_address": address - 8,
+        "cause_instruction": "global_load_dword v1, v0, s[0:1]",
+        "shipment": None,
+    }
+
+    again = folder.krepro("lint", "right.co", "faulty.co")
+    assert again.code == 1
+    assert again.out.splitlines() == [
+        f"error[lint-wait] faulty.co: {finding['message']} [read-before-wait]; {finding['repair']}",
+        "1 finding",
+        "lint: 1 of 2 objects clean, 1 with findings (2 from the cache)",
+    ]
+    assert folder.krepro("lint", "right.co").code == 0
+
+
+def test_addresses_are_those_that_llvm_objdump_prints(folder, program):
+    (finding,) = folder.krepro("lint", "faulty.co", "--json").json["findings"]
+    listing = folder.sh(f"{program('llvm-objdump-22')} -d faulty.co").out
+    (line,) = [line for line in listing.splitlines() if finding["instruction"] in line]
+    assert f"// {finding['address']:012X}:" in line
+
+
+def test_folders_bundles_and_archives_are_searched_and_bad_files_stop_nothing(folder, objects):
+    items = [
+        bundle.Item(b"host-x86_64-unknown-linux--", b""),
+        bundle.Item(b"hipv4-amdgcn-amd-amdhsa--gfx942:xnack+", objects["right"]),
+        bundle.Item(b"hipv4-amdgcn-amd-amdhsa--gfx942:xnack-", objects["faulty"]),
+    ]
+    plain = bundle.write(items)
+    folder.write("tree/bundle", plain)
+    folder.write(
+        "tree/packed", b"CCOB" + struct.pack("<HHI8x", 1, 0, len(plain)) + zlib.compress(plain)
+    )
+    compress = kpack.Compressor()
+    entries = [(name, compress(objects[name])) for name in ("right", "faulty")]
+    folder.write("tree/deep/a.kpack", kpack.write("group", "gfx942", entries))
+    folder.write("tree/no suffix", objects["faulty"])
+    folder.write("tree/README", "Not code.")
+    folder.write("tree/short.co", objects["right"][:900])
+    folder.write("tree/lfs.co", "version https://git-lfs.github.com/spec/v1\n")
+    folder.write("empty/notes.txt", "")
+    os.mkfifo(folder / "tree/pipe")
+
+    outcome = folder.krepro("lint", "tree", "tree/README", "absent.co", "empty", "old.co", "--json")
+    assert {(one["code"], one["path"], one.get("member")) for one in outcome.json["findings"]} == {
+        ("lint-wait", "tree/bundle", "gfx942:xnack-"),
+        ("lint-wait", "tree/packed", "gfx942:xnack-"),
+        ("lint-wait", "tree/deep/a.kpack", "faulty"),
+        ("lint-wait", "tree/no suffix", None),
+        ("lint-unreadable", "tree/README", None),
+        ("lint-unreadable", "tree/short.co", None),
+        ("lint-unreadable", "tree/lfs.co", None),
+        ("lint-unreadable", "absent.co", None),
+        ("nothing-to-check", "empty", None),
+        ("lint-not-checked", "old.co", None),
+    }
+    assert [outcome.json[key] for key in ("clean", "faulty", "not_checked")] == [1, 4, 5]
+    assert folder.krepro("lint", "old.co").code == 1
+
+
+def test_a_repeated_fault_is_listed_only_so_often(folder):
+    findings = folder.krepro("lint", "repeated.co", "--json").json["findings"]
+    assert len(findings) == MOST_PER_RULE
+    assert findings[-1]["message"].endswith("10 more places in this kernel break the same rule")
+
+
+def test_sarif_says_the_same_and_replaces_only_its_own_log(folder, objects):
+    folder.write("a b.co", objects["faulty"])
+    (finding,) = folder.krepro("lint", "a b.co", "--json", "--sarif", "out/log.sarif").json[
+        "findings"
+    ]
+    (run,) = json.loads((folder / "out/log.sarif").read_text())["runs"]
+    (result,) = run["results"]
+    assert (
+        [rule["id"] for rule in run["tool"]["driver"]["rules"]]
+        == [result["ruleId"]]
+        == ["lint-wait"]
+    )
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "a%20b.co"},
+        "address": {"absoluteAddress": finding["address"]},
+    }
+
+    assert folder.krepro("lint", "right.co", "--ops", "x", "--sarif", "out/log.sarif").code == 2
+    assert not (folder / "out/log.sarif").exists()
+    assert folder.krepro("lint", "--sarif", "faulty.co", "right.co").code == 2
+    assert (folder / "faulty.co").read_bytes() == objects["faulty"]
+
+
+def test_a_crash_of_the_decoder_costs_one_result(objects):
+    process = CheckerProcess(find_llvm())
+    try:
+        assert process.check(objects["right"], {}) == []
+        process._process.send_signal(signal.SIGSEGV)
+        with pytest.raises(CrashedError, match="Segmentation"):
+            process.check(objects["right"], {})
+        assert len(process.check(objects["faulty"], {})) == 1
+    finally:
+        process.close()
+
+
+def test_without_the_disassembler_nothing_is_clean_or_cached(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "find_llvm", lambda: None)
+        assert folder.krepro("lint", "right.co", "--json").codes == {"lint-not-checked"}
+    assert folder.krepro("lint", "right.co", "--json").json["cached"] == 0
