@@ -14,8 +14,8 @@ from krepro.engines.buffers import Buffer
 from krepro.engines.cases.driver import run_case
 from krepro.engines.interface import Conditions, KernelFaultError, PreparedLaunch
 from krepro.engines.machine import engine
-from krepro.engines.machine.chips import Caches, chip_of
 from krepro.formats import code_object
+from krepro.isa.chips import Caches, chip_of
 from support.bench import long
 from support.races import (
     Kernel,

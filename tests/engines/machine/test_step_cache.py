@@ -2,11 +2,11 @@
 
 import pytest
 
-from krepro.engines.machine.chips import chip_of
 from krepro.engines.machine.instructions.lowering import lower
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.native.steps import pack
 from krepro.engines.machine.step_cache import StepCache
+from krepro.isa.chips import chip_of
 
 INSTRUCTIONS = {
     ("gfx942", 64): [

@@ -5,7 +5,7 @@ An engine only launches kernels. The package `cases` prepares the launches and j
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -140,10 +140,11 @@ class Engine(ABC):
     # Whether a kernel can hang or damage the process that runs it, so that each case needs its own.
     needs_process_per_case = True
 
-    def prepare(self, check: NumericsCheck) -> None:  # noqa: B027 - optional
+    def prepare(self, checks: Iterable[NumericsCheck]) -> None:  # noqa: B027 - optional
         """Do the part of `load` whose results can also serve later objects. This never raises.
 
-        It is called in the process from which the processes of a folder's objects are forked.
+        `checks` has the next object and then those that follow it. This is called before each object,
+        in the process from which the objects' own processes are forked.
         """
 
     @abstractmethod

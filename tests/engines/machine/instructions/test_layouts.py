@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from krepro.common.digests import sha256
-from krepro.engines.machine.chips import chip_of
 from krepro.engines.machine.instructions.machine import Machine
 from krepro.engines.machine.instructions.matrix import product_of
 from krepro.engines.machine.instructions.syntax import parse
+from krepro.isa.chips import chip_of
 
 
 def places_by_line():

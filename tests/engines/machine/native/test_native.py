@@ -8,6 +8,7 @@ import pytest
 from krepro.engines.host_compiler import C_FLAGS, compile_shared_library, host_flags
 from krepro.engines.machine.instructions import products
 from krepro.engines.machine.native import library, steps
+from krepro.isa.chips import ResourceFormat
 
 # For each enum of Python, how C spells the names of its members.
 C_NAMES = {
@@ -22,7 +23,7 @@ C_NAMES = {
     library.Lack: "LACKS_{}",
     library.Rule: "{}",
     library.Problem: "{}",
-    library.ResourceFormat: "{}_RESOURCE",
+    ResourceFormat: "{}_RESOURCE",
 }
 STEPS_CONSTANTS = (
     "M0 EXEC MODE FIRST_SPARE_SGPR FIRST_VGPR FIRST_AGPR FIRST_SPARE_VGPR "
@@ -30,11 +31,9 @@ STEPS_CONSTANTS = (
 ).split()
 
 
-@pytest.mark.parametrize("name", ["machine.c", "compression.c"])
-def test_the_c_compiles_with_no_warning(bench, name):
+def test_the_c_compiles_with_no_warning(bench):
     warnings = ["-Wall", "-Wextra", "-Werror"]
-    source = library.SOURCE.with_name(name)
-    bench.tools.run("clang", *host_flags(), *C_FLAGS, *warnings, "-fsyntax-only", source)
+    bench.tools.run("clang", *host_flags(), *C_FLAGS, *warnings, "-fsyntax-only", library.SOURCE)
 
 
 @pytest.mark.long

@@ -84,8 +84,9 @@ class CheckNumerics(Action):
 
     def handle(self, context: Context, request: Request) -> NumericsOutcome:
         """Check one object, in a process of its own."""
-        assert request.check is not None
-        self._engine.prepare(request.check)
+        requests = context.group.requests
+        upcoming = (other.check for other in requests if other.number >= request.number)
+        self._engine.prepare(filter(None, upcoming))
         return run_isolated(lambda: self._check_object(context, request), request.log, seconds=None)
 
     def _check_object(self, context: Context, request: Request) -> NumericsOutcome:

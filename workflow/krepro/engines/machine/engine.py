@@ -1,15 +1,14 @@
 """Load a stored object as a runtime would, and launch its kernels on the interpreter."""
 
-import contextlib
 import ctypes
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from krepro.authoring.number_types import Array
 from krepro.authoring.numerics import Tensor
-from krepro.common.image import Entry, Image
+from krepro.common.image import Image
 from krepro.common.requests import EngineSettings, NumericsCheck
 from krepro.engines.buffers import Buffer
 from krepro.engines.host_compiler import HostCompiler
@@ -26,11 +25,10 @@ from krepro.engines.interface import (
 )
 from krepro.engines.machine import runtime
 from krepro.engines.machine.address_space import AddressSpace
-from krepro.engines.machine.chips import Chip, chip_of
-from krepro.engines.machine.descriptor import KernelDescriptor, LaunchAddresses
-from krepro.engines.machine.disassembler import Disassembler
 from krepro.engines.machine.faults import describe_fault
 from krepro.engines.machine.instructions.machine import Machine
+from krepro.engines.machine.loader import Code, Loader, disassemble
+from krepro.engines.machine.memory_model import rules_of
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.library import (
     SHORTCUT_BYTES,
@@ -43,7 +41,10 @@ from krepro.engines.machine.native.library import (
 )
 from krepro.engines.machine.native.steps import Queue
 from krepro.engines.machine.program import Program
-from krepro.engines.machine.step_cache import StepCache
+from krepro.engines.machine.wave_setup import LaunchAddresses, setup_steps
+from krepro.isa.chips import Chip
+from krepro.isa.descriptor import KernelDescriptor
+from krepro.isa.disassembler import Line, Llvm
 from krepro.worker.tools import Tools
 
 # These are the problems that a case can allow, by their names in `Case.allow`.
@@ -64,40 +65,25 @@ class MachineEngine(Engine):
     def __init__(self, tools: Tools, settings: EngineSettings) -> None:
         compiler = HostCompiler(tools, settings.cache)
         assert settings.library is not None
-        self.disassembler = Disassembler(compiler, settings.library)
+        self._llvm = Llvm(settings.library)
         self.library = Library(compiler.load(SOURCE))
-        self._step_caches: dict[Machine, StepCache] = {}
-        self._prepared: dict[Image, dict[int, Program]] = {}
 
-    def prepare(self, check: NumericsCheck) -> None:
-        """Lower the object's code, so that later objects find its instructions in the step caches."""
-        self._prepared = {}
-        # `load` meets any error again, in the object's own process, which reports it.
-        with contextlib.suppress(Exception):
-            self._prepared = {image: self.programs_of(image) for image in check.images}
+    @functools.cached_property
+    def loader(self) -> Loader:
+        """The loader, whose programs call the rows of `library`."""
+        return Loader(self._llvm, self.library)
+
+    def prepare(self, checks: Iterable[NumericsCheck]) -> None:
+        """Disassemble and lower the next objects, if that has not been done yet."""
+        self.loader.prepare(image for check in checks for image in check.images)
 
     def load(self, check: NumericsCheck) -> list[Device]:
         """Return a device for each variant of the object."""
         return [Interpreter(self, image) for image in check.images]
 
-    def programs_of(self, image: Image) -> dict[int, Program]:
-        """Return an object's code as a program for each wave size that its kernels have.
-
-        The same bytes mean other instructions in a wave of 32 than in one of 64.
-        """
-        if image in self._prepared:
-            return self._prepared[image]
-        chip = chip_of(image.target)
-        if chip is None:
-            raise CannotRunError(f"the machine engine does not model {image.target}")
-        code = image.memory[image.code.start : image.code.stop]
-        programs = {}
-        for wave_size in {_descriptor_of(image, entry).wave_size for entry in image.entries}:
-            machine = Machine(chip, wave_size, self.library)
-            cache = self._step_caches.setdefault(machine, StepCache(machine))
-            listing = self.disassembler.listing(code, image.target, wave_size)
-            programs[wave_size] = Program(cache, listing, image.code)
-        return programs
+    def listing(self, code: bytes, target: str, wave_size: int) -> Sequence[Line]:
+        """Return the offset and the text of each instruction in `code`."""
+        return disassemble(self._llvm, [Code(code, target, wave_size)])[0]
 
 
 class Interpreter(Device):
@@ -107,7 +93,7 @@ class Interpreter(Device):
         super().__init__()
         self._image = image
         self._entries = {entry.symbol: entry for entry in image.entries}
-        self._programs_by_wave_size = engine.programs_of(image)
+        self._programs_by_wave_size = engine.loader.programs_of(image)
         self._shortcuts = {
             program: np.zeros((len(program.steps), SHORTCUT_BYTES), np.uint8)
             for program in self._programs_by_wave_size.values()
@@ -147,7 +133,7 @@ class Interpreter(Device):
         if symbol not in self._entries:
             raise KernelFaultError(f"{symbol} has no kernel descriptor, so nothing can launch it")
         entry = self._entries[symbol]
-        descriptor = _descriptor_of(self._image, entry)
+        descriptor = KernelDescriptor.read(self._image.memory, entry.descriptor)
         program = self._programs_by_wave_size[descriptor.wave_size]
         machine, chip = program.machine, program.machine.chip
         first_step = program.first_step_at(entry.descriptor + descriptor.first_instruction(chip))
@@ -196,7 +182,7 @@ class Interpreter(Device):
             scratch_size=descriptor.scratch_size,
             queue_depths=_queue_depths(chip),
             resource_format=chip.resource_format,
-            rules=descriptor.memory_rules(chip),
+            rules=rules_of(chip, descriptor),
             is_backwards=conditions.is_backwards,
             extreme=EXTREME_COUNT if conditions.extreme is None else conditions.extreme,
             allowed=_allowed_problems(conditions),
@@ -236,16 +222,12 @@ class Interpreter(Device):
                 self.has_read_an_output = True
 
 
-def _descriptor_of(image: Image, entry: Entry) -> KernelDescriptor:
-    return KernelDescriptor.read(image.memory, entry.descriptor)
-
-
 @functools.lru_cache(maxsize=16)
 def _pack_setup(
     descriptor: KernelDescriptor, machine: Machine, addresses: LaunchAddresses, arguments: bytes
 ) -> bytes:
     """Return the steps that start each wave, in their C form. They seldom change between runs."""
-    return b"".join(map(steps.pack, descriptor.setup_steps(machine, addresses, arguments)))
+    return b"".join(map(steps.pack, setup_steps(descriptor, machine, addresses, arguments)))
 
 
 def _initial_marks(program: Program, conditions: Conditions) -> Array:

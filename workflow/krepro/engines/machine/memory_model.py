@@ -7,9 +7,10 @@ near cache is a compute unit's own, and the far caches are all the others that t
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from krepro.engines.machine.chips import Caches, Chip
 from krepro.engines.machine.native.library import Rule
 from krepro.engines.machine.native.steps import Flag, Kind, Scope
+from krepro.isa.chips import Caches, Chip
+from krepro.isa.descriptor import KernelDescriptor
 
 _BOTH_CACHES = Flag.INVALIDATES_NEAR | Flag.INVALIDATES_FAR
 _SPLIT_WORKGROUP = Rule.WORKGROUP_NEEDS_WAIT | Rule.WORKGROUP_NEEDS_INVALIDATE
@@ -45,10 +46,6 @@ class MemoryModel:
         """Return the caches that an instruction invalidates."""
         by_scope = {Scope.AGENT: _BOTH_CACHES, Scope.WORKGROUP: Flag.INVALIDATES_NEAR}
         return self.invalidations.get(mnemonic) or by_scope.get(self.scope_of(modifiers), Flag.NONE)
-
-    def rules_for(self, *, is_split: bool) -> Rule:
-        """Return the rules for a kernel. `is_split` is the value of its descriptor's `split_bit`."""
-        return self.rules | _SPLIT_WORKGROUP if is_split else self.rules
 
 
 _GFX8 = MemoryModel(
@@ -95,3 +92,13 @@ _MODELS = {
 def memory_model_of(chip: Chip) -> MemoryModel:
     """Return the memory model of a chip."""
     return _MODELS[chip.caches]
+
+
+def rules_of(chip: Chip, descriptor: KernelDescriptor) -> Rule:
+    """Return the rules of a chip's memory model, in the mode that a kernel asks for."""
+    model = memory_model_of(chip)
+    if model.split_bit is None:
+        return model.rules
+    word, bit = model.split_bit
+    is_split = getattr(descriptor, word) >> bit & 1
+    return model.rules | _SPLIT_WORKGROUP if is_split else model.rules

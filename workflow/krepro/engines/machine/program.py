@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from krepro.engines.interface import CannotRunError
-from krepro.engines.machine.disassembler import Line
 from krepro.engines.machine.native.library import NO_STEP
 from krepro.engines.machine.step_cache import StepCache
+from krepro.isa.disassembler import Line
 
 
 class Program:

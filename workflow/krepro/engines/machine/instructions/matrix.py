@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from krepro.engines.machine.chips import MatrixLayout
 from krepro.engines.machine.instructions.layouts import Shape
 from krepro.engines.machine.instructions.machine import Lowering, Machine
 from krepro.engines.machine.instructions.products import Product, Scales, bits_of, record_address
@@ -22,6 +21,7 @@ from krepro.engines.machine.native.steps import (
     Step,
     constant,
 )
+from krepro.isa.chips import MatrixLayout
 
 _MIXED_TYPES = ("fp8", "bf8", "fp6", "bf6", "fp4")  # as an `f8f6f4` instruction numbers them
 _SCALE_OF_ONE = 127

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from krepro.authoring.number_types import TYPES, Array
-from krepro.engines.machine.chips import MatrixLayout
 from krepro.engines.machine.instructions.layouts import (
     Shape,
     input_place,
@@ -16,6 +15,7 @@ from krepro.engines.machine.instructions.layouts import (
     scale_place,
 )
 from krepro.engines.machine.native.library import fields
+from krepro.isa.chips import MatrixLayout
 
 # `enum Element` of native/matrix_elements.c
 _ELEMENTS = "looked_up f16 bf16 f32 xf32 f64 i32 flushed_f16 flushed_bf16 flushed_f32".split()

@@ -38,7 +38,6 @@ Lack = enum.IntEnum(
     "ATOMIC SCOPE BARRIER BARRIER_BEFORE_RELEASE BARRIER_AFTER_ACQUIRE WAIT WRITE_BACK INVALIDATION",
     start=0,
 )
-ResourceFormat = enum.IntEnum("ResourceFormat", "GFX8 GFX9 GFX10 GFX11 GFX1250", start=0)
 
 
 class Rule(enum.IntFlag):
