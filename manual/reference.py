@@ -1,4 +1,4 @@
-"""Generate the reference of commands, keys and finding codes from the code.
+"""Generate the reference of commands, keys, finding codes and lint's rules from the code.
 
 `python -m manual.reference` rewrites the pages. They are committed, so that they can be read in the
 repository, and a test fails if they are out of date.
@@ -11,10 +11,21 @@ from pathlib import Path
 
 from krepro.cli import shared_flags
 from krepro.cli.parser import all_parsers, build_parser
+from krepro.isa.errata import ERRATA
+from krepro.isa.hazards import hazard_rules
 from krepro.model.finding import Code
 from krepro.model.schema import published
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
+# A processor for each set of hazards, by the set's name.
+_PROCESSORS = {
+    "gfx90a": "gfx90a",
+    "gfx942": "gfx942",
+    "gfx950": "gfx950",
+    "gfx11.0": "gfx1100",
+    "gfx11.5 and gfx11.7": "gfx1150",
+    "gfx12.0": "gfx1200",
+}
 
 
 def pages():
@@ -23,6 +34,7 @@ def pages():
         "commands.md": _page("Commands", "workflow/krepro/cli/", _commands()),
         "keys.md": _page("Keys", "workflow/krepro/model/schemas/", _keys()),
         "findings.md": _page("Finding codes", "workflow/krepro/model/finding.py", _findings()),
+        "lint-rules.md": _page("Hazards and errata", "workflow/krepro/isa/", _lint_rules()),
     }
 
 
@@ -148,6 +160,43 @@ def _findings():
         rows = [(f"`{code}`", code.meaning, code.remedy) for code in codes]
         lines += ["", f"## {group}", *_table(("Code", "Meaning", "Usual repair"), rows)]
     return lines
+
+
+def _lint_rules():
+    # A rule whose figure differs between processors has a record for each figure.
+    hazards = {}
+    for title, processor in _PROCESSORS.items():
+        for rule in hazard_rules((processor,)):
+            _, needs = hazards.setdefault(rule.name, (rule, {}))
+            needs.setdefault(_need_of(rule), []).append(title)
+    hazard_rows = []
+    for rule, needs in hazards.values():
+        parts = [f"{', '.join(titles)}{need}" for need, titles in needs.items()]
+        hazard_rows.append((f"`{rule.name}`", rule.summary, "; ".join(parts), rule.source))
+
+    errata_rows = [
+        (f"`{erratum.name}`", erratum.summary, ", ".join(erratum.processors), erratum.source)
+        for erratum in ERRATA
+    ]
+    return [
+        "",
+        "[Lint](lint.md) applies these rules. A generic target has the rules of all its processors.",
+        "",
+        "## Hazards",
+        "",
+        "Any instruction is one wait state, and `s_nop N` is N + 1.",
+        "An MFMA's wait states depend on its passes.",
+        "`clause-replay` does not apply to an object that is built for `xnack-`.",
+        *_table(("Rule", "When", "Processors and wait states", "Source"), hazard_rows),
+        "",
+        "## Errata",
+        *_table(("Rule", "What goes wrong", "Processors", "Source"), errata_rows),
+    ]
+
+
+def _need_of(rule):
+    wait_states = getattr(rule, "wait_states", None)
+    return f": {wait_states}" if isinstance(wait_states, int) else ""
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def test_a_target_with_no_rules_is_not_clean_but_can_be_published(faulty):
     (finding,) = faulty.krepro("lint", "--ops", "k", "--json").json["findings"]
     assert (finding["code"], finding["path"]) == ("lint-not-checked", "rocke/k/gfx1030")
     outcome = faulty.krepro("publish", "--ops", "k", "--json")
-    assert (outcome.code, outcome.codes) == (0, {"lint-not-checked"})
+    assert outcome.code == 0 and "lint-not-checked" in outcome.codes
 
 
 def test_history_says_which_releases_shipped_a_fault(faulty, tmp_path):

@@ -83,4 +83,4 @@ def test_the_workflow_passes_in_a_clone_and_fails_for_an_edit_that_was_not_regen
         and (workspace / "build/report.html").exists()
     )
     workspace.append("flydsl/scale/kernel.py", "# edited\n")
-    assert [run(step).code for step in steps[2:]] == [1, 1]
+    assert [run(step).code for step in steps[2:]] == [1, 0, 1]

@@ -1,5 +1,5 @@
 rule publish:
-    """Regenerate, check numerics, push, then read every blob back and repair any that is damaged."""
+    """Regenerate, lint, check numerics, push, then read every blob back and repair any that is damaged."""
     input:
         pipeline.recorded,
     log:

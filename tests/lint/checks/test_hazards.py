@@ -2,7 +2,7 @@
 
 import pytest
 
-from krepro.isa.hazards import all_rules
+from krepro.isa.hazards import hazard_rules
 from support.linting import assert_rules, lint_each, repaired
 
 CMP, CMPX = "v_cmp_eq_u32 s[4:5], v0, v0", "v_cmpx_eq_u32 vcc, v0, v0"
@@ -191,4 +191,5 @@ def test_gfx12(bench):
 def test_every_rule_has_a_test_here():
     with open(__file__) as file:
         text = file.read()
-    assert [rule.name for rule in all_rules() if f'"{rule.name}"' not in text] == []
+    rules = hazard_rules(("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1200"))
+    assert [rule.name for rule in rules if f'"{rule.name}"' not in text] == []

@@ -37,7 +37,7 @@ def _overwrites_a_factor(instruction: Instruction, _: int) -> bool:
 
 ERRATA = (
     # Reports differ in their scope. hipDNN's Triton generator refuses any packed f32 beside an
-    # MFMA, but both that name a cause name this form; see docs/explanation/lint.md.
+    # MFMA, but both that name a cause name this form; see docs/explanation/trusting-lint.md.
     Erratum(
         name="packed-f32-crossed-halves",
         summary="packed f32 with `op_sel:[0,1]` may read its second source as zero for the low half",

@@ -30,8 +30,3 @@ def hazard_rules(processors: tuple[str, ...]) -> HazardRules | None:
             return None
         merged = merged.joined_with(matching[0])
     return merged
-
-
-def all_rules() -> HazardRules:
-    """Return the rules of every processor."""
-    return functools.reduce(HazardRules.joined_with, _RULES.values())
