@@ -44,6 +44,7 @@ def test_a_reference_with_another_order_or_without_a_host_value_fails(launchers)
 def test_a_case_with_no_known_block_is_a_fault_of_the_reference(twice):
     twice.edit(f"{TWICE}/op.yaml", "[gfx942]", "[gfx942, gfx950]")
     twice.edit(f"{TWICE}/reference.py", ", block=(64, 1, 1)", "")
+    twice.edit(f"{TWICE}/twice.hip", "size(64, 64)", "size(1, 128)")
     twice.regenerate()
     outcome = twice.krepro("numerics", "--ops", "twice", "--json")
     assert (outcome.code, outcome.codes) == (1, {"numerics-failed"})

@@ -177,10 +177,41 @@ def test_an_unwritten_output_fails_even_if_its_garbage_is_the_expected_value(ben
     assert "in the second run" in bench.fault(code, case_of(0 * THREADS - 1))
 
 
+def test_a_grid_that_hip_refuses_is_refused(bench):
+    code = bench.compile(MIRROR, "gfx942")
+
+    def fault(grid):
+        return bench.fault(code, case_of(THREADS[::-1], grid=grid, workgroups=[(0, 0, 0)]))
+
+    assert "HIP needs a block on every axis" in fault((1, 0, 1))
+    assert "at most 4294967295 threads on an axis" in fault((2**25, 1, 1))
+    assert fault((2**25 - 1, 2**25, 1)) is None
+
+
+def test_only_a_kernel_of_one_wave_needs_no_block(bench):
+    def fault(limit):
+        source = f"""__attribute__((amdgpu_flat_work_group_size(1, {limit})))
+        KERNEL k(GLOBAL const i32 *in, GLOBAL i32 *out) {{ out[THREAD] = in[THREAD]; }}"""
+        return bench.fault(bench.compile(source, "gfx942"), case_of(THREADS[:limit], block=None))
+
+    assert fault(64) is None
+    assert "without a block" in fault(128)
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
+def test_only_gfx90a_flushes_subnormals_in_an_atomic_add(bench, target):
+    source = """KERNEL k(GLOBAL const f32 *in, GLOBAL f32 *out) {
+      __asm__ volatile("global_atomic_add_f32 %0, %1, off" : : "v"(out), "v"(*in));
+    }"""
+    expected = [0 if target == "gfx90a" else 2.0**-129]
+    case = case_of(expected, [2.0**-130], "f32", before=[2.0**-130], block=(1, 1, 1))
+    assert bench.fault(bench.compile(source, target), case) is None
+
+
 def test_a_case_that_runs_or_compares_nothing_is_refused(bench):
     code, sound = bench.compile(MIRROR, "gfx942"), case_of(THREADS[::-1])
     (launch,), (expect,) = sound.launches, sound.expect
-    for launches in ([], [replace(launch, workgroups=[])], [replace(launch, grid=(0, 1, 1))]):
+    for launches in ([], [replace(launch, workgroups=[])]):
         assert "runs no workgroup" in bench.fault(code, replace(sound, launches=launches))
     for changes in (
         {"atol": np.inf},

@@ -188,8 +188,8 @@ class Launch:
             that is too large to run in full on the CPU. Limit `Expect.where` to what the sample
             writes. By default, and always on a GPU, every workgroup runs.
         block: The number of threads along x, y and z. The default is the block of the recorded
-            launch, or else the only block that the kernel accepts. If there is neither, the case
-            fails.
+            launch, or else the only block that the kernel accepts, or one wave if it accepts no
+            more. Otherwise, the case fails.
         dynamic_lds: The bytes of dynamic LDS for each workgroup. The default is the amount of the
             recorded launch, or else 0.
         host: The recorded launch's `host` values, by name. These are the values that its grid,

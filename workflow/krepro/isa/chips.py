@@ -61,6 +61,7 @@ class Chip:
     has_ecc: bool = False  # so a load of 16 bits clears the other half of its register
     matrix_layout: MatrixLayout = MatrixLayout.MFMA
     flushes_in_products: bool = False  # f16 and bf16 matrix and dot products flush subnormals
+    flushes_in_atomic_add: bool = False  # an f32 atomic add outside LDS flushes subnormals
     has_fnuz_floats: bool = False  # fp8 and bf8 are the types with no infinity and no -0
     lds_load_address_bits: int = 16  # how much of M0 is the address of a load into LDS
     is_cdna5: bool = False  # gfx1250's additions to gfx12, such as 1,024 VGPRs and scaled offsets
@@ -100,8 +101,10 @@ _CHIPS = {
     r"gfx8\d\d": _GFX8,
     r"gfx90[0249c]|gfx9-generic": _GFX9,
     r"gfx906": replace(_GFX9, has_ecc=True),
-    r"gfx908": replace(_GFX9, agprs=Agprs.OWN_FILE, has_ecc=True),
-    r"gfx90a": replace(_CDNA, caches=Caches.GFX90A, flushes_in_products=True),
+    r"gfx908": replace(_GFX9, agprs=Agprs.OWN_FILE, has_ecc=True, flushes_in_atomic_add=True),
+    r"gfx90a": replace(
+        _CDNA, caches=Caches.GFX90A, flushes_in_products=True, flushes_in_atomic_add=True
+    ),
     r"gfx94[012]|gfx9-4-generic": replace(_CDNA, caches=Caches.GFX942, has_fnuz_floats=True),
     r"gfx950": replace(_CDNA, caches=Caches.GFX942, lds_load_address_bits=18),
     r"gfx10[13]\d|gfx10-[13]-generic": _GFX10,

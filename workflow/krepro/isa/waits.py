@@ -31,12 +31,12 @@ class WaitRules:
     # operation, so an operation with this many younger ones has finished.
     depths: Mapping[Queue, int]
     store_queue: Queue  # where vector stores count
+    # False for gfx8, where FLAT is also the only way to global memory, and LLVM relies on its order.
+    flat_counts_twice: bool
     # A FLAT instruction may leave its counters early, so only a wait for 0 counts while one is pending.
     flat_finishes_early: bool
     # Vector loads write their registers in order, so one may target the register of an earlier one.
     vector_loads_write_in_order: bool
-    # A load into one half of a register may disturb the other half until its wait.
-    half_loads_disturb_the_register: bool
     counter_names: Mapping[Queue, str]
 
     def queues_of(self, prefix: str, *, is_store: bool) -> tuple[Queue, ...]:
@@ -49,7 +49,8 @@ class WaitRules:
         if prefix in ("s", "s_buffer"):
             return (Queue.SCALAR_LOADS,)
         vector_queue = self.store_queue if is_store else Queue.VECTOR_LOADS
-        return (vector_queue, Queue.LDS) if prefix == "flat" else (vector_queue,)
+        counts_twice = prefix == "flat" and self.flat_counts_twice
+        return (vector_queue, Queue.LDS) if counts_twice else (vector_queue,)
 
     def finishes_in_any_order(self, prefix: str) -> bool:
         """Return whether only a wait for 0 counts in the queues of such a pending access."""
@@ -57,7 +58,7 @@ class WaitRules:
 
     def writes_in_order(self, prefix: str) -> bool:
         """Return whether two such loads may write one register with no wait between them."""
-        if prefix in ("s", "s_buffer", "flat"):
+        if prefix in ("s", "s_buffer") or (prefix == "flat" and self.flat_counts_twice):
             return False
         return prefix == "ds" or self.vector_loads_write_in_order
 
@@ -99,9 +100,9 @@ def wait_rules(major: int) -> WaitRules:
             Queue.SCALAR_LOADS: _NEVER_FULL,
         },
         store_queue=Queue.VECTOR_STORES if major >= 10 else Queue.VECTOR_LOADS,
-        flat_finishes_early=major < 10,
+        flat_counts_twice=major >= 9,
+        flat_finishes_early=major == 9,
         vector_loads_write_in_order=major < 12,
-        half_loads_disturb_the_register=major >= 11,
         counter_names=_SPLIT_COUNTERS if major >= 12 else _JOINT_COUNTERS,
     )
 

@@ -1,6 +1,7 @@
 """Validate a case's launches, and convert them to the form that an engine runs."""
 
 import math
+import operator
 import struct
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from krepro.engines.interface import PreparedLaunch
 from krepro.worker.errors import BuildError
 
 _MAX_THREADS = 1024  # in a block, on any target
+_MAX_THREADS_ON_AN_AXIS = 2**32 - 1
 _FLOAT_FORMATS = {2: "<e", 4: "<f", 8: "<d"}  # by size in bytes
 
 
@@ -54,8 +56,13 @@ def _prepare(launch: Launch, kernel: Kernel, max_lds: int) -> PreparedLaunch:
         )
     x, y, z = map(int, launch.grid)
     grid = (x, y, z)
-    if min(grid) < 0:
-        raise BuildError(f"a grid of {grid} cannot be launched")
+    if min(grid) < 1:
+        raise BuildError(f"a grid of {grid} cannot be launched; HIP needs a block on every axis")
+    if max(map(operator.mul, grid, block)) > _MAX_THREADS_ON_AN_AXIS:
+        raise BuildError(
+            f"a grid of {grid} with blocks of {block} cannot be launched; "
+            f"HIP allows at most {_MAX_THREADS_ON_AN_AXIS} threads on an axis"
+        )
     sample = None if launch.workgroups is None else _validate_sample(launch.workgroups, grid)
     return PreparedLaunch(kernel, grid, block, dynamic_lds, sample, _pack_arguments(launch, kernel))
 

@@ -119,6 +119,8 @@ def _fill_defaults(launch: numerics.Launch, record: Launch, kernel: Kernel) -> n
     but gives every kernel a block.
     """
     block = launch.block or fixed_block(record) or kernel.block
+    if block is None and kernel.most_threads == kernel.wave_size:
+        block = (kernel.wave_size, 1, 1)  # The kernel accepts one wave, and no block has fewer.
     if block is None:
         raise BuildError(
             f"the case launches {kernel.symbol} without a block, and none is recorded; "

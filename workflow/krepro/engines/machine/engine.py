@@ -39,12 +39,11 @@ from krepro.engines.machine.native.library import (
     Problem,
     Region,
 )
-from krepro.engines.machine.native.steps import Queue
 from krepro.engines.machine.program import Program
 from krepro.engines.machine.wave_setup import LaunchAddresses, setup_steps
-from krepro.isa.chips import Chip
 from krepro.isa.descriptor import KernelDescriptor
 from krepro.isa.disassembler import Line, Llvm
+from krepro.isa.waits import Queue, wait_rules
 from krepro.worker.tools import Tools
 
 # These are the problems that a case can allow, by their names in `Case.allow`.
@@ -180,7 +179,7 @@ class Interpreter(Device):
             agprs=agprs,
             lds_size=descriptor.lds_size + start.dynamic_lds,
             scratch_size=descriptor.scratch_size,
-            queue_depths=_queue_depths(chip),
+            queue_depths=tuple(wait_rules(chip.major).depths[queue] for queue in Queue),
             resource_format=chip.resource_format,
             rules=rules_of(chip, descriptor),
             is_backwards=conditions.is_backwards,
@@ -244,15 +243,3 @@ def _initial_marks(program: Program, conditions: Conditions) -> Array:
 def _allowed_problems(conditions: Conditions) -> int:
     """Return a mask with a bit for each problem that the case allows."""
     return sum(1 << problem for name, problem in _HAZARDS.items() if name in conditions.allowed)
-
-
-def _queue_depths(chip: Chip) -> tuple[int, ...]:
-    """Return for each queue how many unfinished operations the chip's counter can hold."""
-    depths = {
-        Queue.NONE: 0,
-        Queue.VECTOR_LOADS: 63 if chip.major >= 9 else 15,
-        Queue.VECTOR_STORES: 63,
-        Queue.LDS: 63 if chip.major >= 10 else 15,
-        Queue.SCALAR_LOADS: 0xFFFFFFFF,  # They finish in any order, so a full counter proves nothing.
-    }
-    return tuple(depths[queue] for queue in Queue)

@@ -12,6 +12,7 @@ _MESSAGES = {
     Problem.READ_EARLY: "read {register} before its wait; {other} may still be loading it",
     Problem.WRITTEN_EARLY: "wrote {register} before its wait; {other} may still be loading it",
     Problem.NO_SUCH_REGISTER: "used {register}, which is more than its kernel descriptor asks for",
+    Problem.FREED_VGPR: "used {register} after the message that frees the VGPRs",
     Problem.BAD_READ: "read {place}",
     Problem.BAD_WRITE: "wrote {place}",
     Problem.RACE: (

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from krepro.engines.machine.instructions.machine import Lowering, Machine
 from krepro.engines.machine.instructions.syntax import Instruction
 from krepro.engines.machine.memory_model import memory_model_of
-from krepro.engines.machine.native.steps import Kind, Queue, Scope, Step
+from krepro.engines.machine.native.steps import Kind, Scope, Step
+from krepro.isa.waits import Queue
 
 # Waits count gfx12's instructions, in these queues.
 _QUEUES = {

@@ -6,35 +6,22 @@ from collections.abc import Iterable, Iterator
 from krepro.engines.machine.instructions.machine import SCC, Lowering, Machine
 from krepro.engines.machine.instructions.syntax import Instruction
 from krepro.engines.machine.native.steps import (
-    NOTHING,
     Flag,
     Kind,
     NotModelledError,
-    Queue,
     Step,
     constant,
 )
+from krepro.isa.waits import WAIT_MNEMONIC, parse_wait
 
 # These affect only timing and the scalar caches, or wait for kinds of operation that are not modelled.
 _NO_EFFECT = (
     "s_nop v_nop s_clause s_delay_alu s_wait_alu s_waitcnt_depctr s_setprio s_setprio_inc_wg s_sleep "
-    "s_wakeup s_sendmsg s_version s_ttracedata.* "
+    "s_wakeup s_version s_ttracedata.* "
     "s_inst_prefetch s_set_inst_prefetch_distance s_(buffer_)?prefetch_.* (global|flat)_prefetch_b8 "
     "s_icache_inv s_dcache_.* s_gl1_inv "
     "s_wait_(exp|sample|bvh|x|async|tensor)cnt s_waitcnt_expcnt s_wait_event"
 ).split()
-# These are the queues that each of the hardware's counters counts.
-_COUNTERS = {
-    "vmcnt": [Queue.VECTOR_LOADS],
-    "vscnt": [Queue.VECTOR_STORES],
-    "lgkmcnt": [Queue.LDS, Queue.SCALAR_LOADS],
-    "expcnt": [],
-    "loadcnt": [Queue.VECTOR_LOADS],
-    "storecnt": [Queue.VECTOR_STORES],
-    "dscnt": [Queue.LDS],
-    "kmcnt": [Queue.SCALAR_LOADS],
-}
-_ANY_COUNTER = "|".join(_COUNTERS)
 _WORKGROUP_BARRIER = -1
 
 
@@ -48,32 +35,17 @@ def _fixed(*steps: Step) -> Lowering:
     return lowering
 
 
-def _wait_steps(counter: str, left: int) -> list[Step]:
-    """Return the steps that wait until a counter is at most `left`."""
-    return [Step(Kind.WAIT, [constant(left)], queue=queue) for queue in _COUNTERS[counter]]
-
-
-def _lower_waitcnt(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
-    """Lower `s_waitcnt`, which names its counters in its modifiers."""
-    for counter in _COUNTERS:
-        if counter in instruction.modifiers:
-            yield from _wait_steps(counter, instruction.take_number(counter))
-
-
-def _lower_named_wait(
-    machine: Machine, instruction: Instruction, match: re.Match[str]
-) -> Iterator[Step]:
-    """Lower a wait whose mnemonic names one or two counters. Each has a byte of the operand."""
-    *registers, counts = instruction.operands
-    if any(parsed.untyped != NOTHING for parsed in registers):
+def _lower_wait(machine: Machine, instruction: Instruction, _: re.Match[str]) -> list[Step]:
+    waits = parse_wait(instruction.text)
+    if waits is None:
         raise NotModelledError("with a register")
-    for byte, counter in enumerate(reversed(match[1].split("_"))):
-        yield from _wait_steps(counter, counts.integer >> 8 * byte & 0x3F)
+    instruction.modifiers.clear()
+    return [Step(Kind.WAIT, [constant(left)], queue=queue) for queue, left in waits]
 
 
-def _lower_wait_idle(machine: Machine, *_: object) -> Iterator[Step]:
-    for counter in _COUNTERS:
-        yield from _wait_steps(counter, 0)
+def _lower_message(machine: Machine, instruction: Instruction, _: re.Match[str]) -> list[Step]:
+    instruction.modifiers.clear()
+    return [Step(Kind.FREE_VGPRS)] if "DEALLOC_VGPRS" in instruction.text else []
 
 
 def _lower_split_barrier(
@@ -112,9 +84,8 @@ LOWERINGS: dict[str, Lowering] = {
     r"s_trap|s_sethalt|s_code_end|v_illegal": _fixed(Step(Kind.TRAP)),
     r"s_branch|s_cbranch_(?P<tested>scc|vcc|exec)(?P<value>[01]|n?z)": _lower_branch,
     r"s_(get|set|swap|add)(?:pc_b64|_pc_i64)": _lower_program_counter,
-    r"s_waitcnt": _lower_waitcnt,
-    rf"s_wait(?:cnt)?_((?:{_ANY_COUNTER})(?:_dscnt)?)": _lower_named_wait,
-    r"s_wait_idle": _lower_wait_idle,
+    WAIT_MNEMONIC.pattern: _lower_wait,
+    r"s_sendmsg": _lower_message,
     r"s_barrier": _fixed(Step(Kind.SIGNAL), Step(Kind.BARRIER)),
     r"s_barrier_(signal|wait)": _lower_split_barrier,
 }

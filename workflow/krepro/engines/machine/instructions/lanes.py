@@ -12,11 +12,11 @@ from krepro.engines.machine.native.steps import (
     Kind,
     NotModelledError,
     Operand,
-    Queue,
     Step,
     constant,
     register,
 )
+from krepro.isa.waits import Queue
 
 _NO_LANE = 64
 _EVERY_LANE = -1

@@ -17,11 +17,11 @@ from krepro.engines.machine.native.steps import (
     Kind,
     NotModelledError,
     Operand,
-    Queue,
     Source,
     Space,
     Step,
 )
+from krepro.isa.waits import Queue, returns_old_value, wait_rules
 
 # The start of a mnemonic gives its address space.
 _SPACES = {
@@ -86,9 +86,12 @@ def _access_step(
     scope = memory_model_of(machine.chip).scope_of_access(kind, instruction.modifiers)
     instruction.ignore(*_CACHE_HINTS)
     lanes = machine.exec
-    queue = Queue.LDS if prefix == "ds" else Queue.VECTOR_LOADS
+    is_store = kind == Kind.STORE or (
+        kind == Kind.ATOMIC and not returns_old_value(instruction.text)
+    )
+    queue, wait_flags = _counting_of(machine, prefix, is_store=is_store)
     if prefix in _SCALAR_PREFIXES:
-        lanes, queue = NOTHING, Queue.SCALAR_LOADS
+        lanes = NOTHING
         base, scalar_offset = address
         if scalar_offset.source == Source.CONSTANT:
             offset += signed_32_bits(scalar_offset.constant)
@@ -99,11 +102,23 @@ def _access_step(
         inputs=[*address, NOTHING, NOTHING][:3],
         lanes=lanes,
         offsets=(offset, 0),
-        flags=_take_address_flags(machine, instruction, _SPACES[prefix]),
+        flags=wait_flags | _take_address_flags(machine, instruction, _SPACES[prefix]),
         space=_SPACES[prefix],
         queue=queue,
         scope=scope,
     )
+
+
+def _counting_of(machine: Machine, prefix: str, *, is_store: bool) -> tuple[Queue, Flag]:
+    """Return the queue that counts an access, and the flags that say how it waits."""
+    rules = wait_rules(machine.chip.major)
+    queue, *other_queues = rules.queues_of(prefix, is_store=is_store)
+    flags = Flag.COUNTS_IN_LDS_TOO if other_queues else Flag.NONE
+    if rules.finishes_in_any_order(prefix):
+        flags |= Flag.FINISHES_IN_ANY_ORDER
+    if not rules.writes_in_order(prefix):
+        flags |= Flag.WRITES_IN_ANY_ORDER
+    return queue, flags
 
 
 def _take_address_flags(machine: Machine, instruction: Instruction, space: Space) -> Flag:
@@ -121,13 +136,6 @@ def _take_address_flags(machine: Machine, instruction: Instruction, space: Space
         if instruction.take_flag("scale_offset"):
             flags |= Flag.SCALES_OFFSET
     return flags
-
-
-def _counted_as_store(machine: Machine, step: Step) -> Step:
-    """Return the step, moved from the vector load queue to the store queue on gfx10 and later."""
-    if machine.chip.major >= 10 and step.queue == Queue.VECTOR_LOADS:
-        return step._replace(queue=Queue.VECTOR_STORES)
-    return step
 
 
 def _with_both_offsets(instruction: Instruction, step: Step, parts: str | None) -> Step:
@@ -174,7 +182,7 @@ def _lower_store(
     data = [operand.field(shift, bits) for operand in data]
     step = _access_step(machine, instruction, Kind.STORE, match["prefix"], address)
     step = step._replace(inputs=[*step.inputs, *data], size=data_type.size)
-    yield _counted_as_store(machine, _with_both_offsets(instruction, step, match["parts"]))
+    yield _with_both_offsets(instruction, step, match["parts"])
 
 
 def _atomic_row_name(prefix: str, operation: str) -> str:
@@ -189,25 +197,19 @@ def _atomic_row_name(prefix: str, operation: str) -> str:
     return f"atomic_{operation}"
 
 
-def _returns_old_value(prefix: str, instruction: Instruction) -> bool:
-    """Return whether an atomic has a result. Outside LDS, one of the cache hints says so."""
-    if prefix == "ds":
-        return "_rtn" in instruction.name
-    hints = instruction.modifiers
-    return "glc" in hints or "sc0" in hints or "RETURN" in hints.get("th", "")
-
-
 def _lower_atomic(
     machine: Machine, instruction: Instruction, match: re.Match[str]
 ) -> Iterator[Step]:
     prefix = match["prefix"]
     name = _atomic_row_name(prefix, match["operation"])
+    if name == "atomic_add_f32" and prefix != "ds" and machine.chip.flushes_in_atomic_add:
+        name = "atomic_add_flushed_f32"
     row = machine.library.row(name)
     words = 2 if row.result_type.endswith("64") else 1
 
     operands = [parsed.untyped for parsed in instruction.operands]
     outputs = []
-    if _returns_old_value(prefix, instruction):
+    if returns_old_value(instruction.text):
         outputs = operands[:1]
         if prefix not in _PREFIXES_WITH_DATA_FIRST:  # With those, the result replaces the data.
             operands = operands[1:]
@@ -223,7 +225,7 @@ def _lower_atomic(
     )
     if name.startswith("atomic_cmpswap"):
         step = step._replace(flags=step.flags | Flag.COMPARES_AND_SWAPS)
-    yield step if outputs else _counted_as_store(machine, step)
+    yield step
 
 
 _PREFIX = f"(?P<prefix>{'|'.join(_SPACES)})"

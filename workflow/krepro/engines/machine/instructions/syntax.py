@@ -96,6 +96,7 @@ class Instruction:
     over, that form of the instruction is not modelled.
     """
 
+    text: str
     name: str  # the mnemonic, without the encoding
     encoding: str  # a suffix such as `_e32`, if the instruction has several encodings
     operands: list[ParsedOperand] = field(default_factory=list)
@@ -133,7 +134,7 @@ def parse(text: str) -> Instruction:
     mnemonic, *tokens = _TOKEN.findall(text)
     match = _ENCODING.fullmatch(mnemonic)
     assert match is not None
-    instruction = Instruction(match[1], match[2] or "")
+    instruction = Instruction(text, match[1], match[2] or "")
     for token in tokens:
         if (operand := _parse_operand(token)) is not None:
             instruction.operands.append(operand)

@@ -7,13 +7,14 @@ from krepro.engines.machine.instructions.machine import CLOCK, MODE, Lowering, M
 from krepro.engines.machine.instructions.syntax import Instruction
 from krepro.engines.machine.native import steps
 from krepro.engines.machine.native.steps import (
+    Flag,
     Kind,
     NotModelledError,
     Operand,
-    Queue,
     Step,
     constant,
 )
+from krepro.isa.waits import Queue
 
 _ROUNDING_MODE = MODE.field(0, 4, keeps_rest=True)
 _SUBNORMAL_MODE = MODE.field(4, 4, keeps_rest=True)
@@ -113,7 +114,11 @@ def _lower_set_indexing(
 def _read_clock(machine: Machine, output: Operand, queue: Queue) -> list[Step]:
     """Return the steps that read the clock. With a queue, the result needs a wait."""
     read = machine.move(output, CLOCK.word(0, output.words))
-    return [_advance_clock(machine), read._replace(queue=queue)]
+    if queue:
+        read = read._replace(
+            queue=queue, flags=Flag.FINISHES_IN_ANY_ORDER | Flag.WRITES_IN_ANY_ORDER
+        )
+    return [_advance_clock(machine), read]
 
 
 def _lower_clock(machine: Machine, instruction: Instruction, match: re.Match[str]) -> list[Step]:

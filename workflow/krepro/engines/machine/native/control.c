@@ -4,8 +4,8 @@ int clock_gettime(int clock, void *time);
 
 // Finishes a queue's oldest operations, until at most `left` are unfinished.
 static void finish(Wave *wave, u32 queue, u32 left) {
-  // Scalar loads finish in any order, so only a wait for all of them says anything of a given one.
-  if (queue == SCALAR_LOADS && left > 0) return;
+  // If one may finish out of order, only a wait for all of them says anything of a given one.
+  if (left > 0 && wave->unordered[queue] > wave->finished[queue]) return;
   if (wave->issued[queue] - wave->finished[queue] <= left) return;
   wave->finished[queue] = wave->issued[queue] - left;
   drop_finished(wave);
@@ -15,6 +15,7 @@ static void finish(Wave *wave, u32 queue, u32 left) {
 static void issue(Wave *wave, u32 queue) {
   if (!queue) return;
   wave->issued[queue]++;
+  if (running_step(wave)->flags & FINISHES_IN_ANY_ORDER) wave->unordered[queue] = wave->issued[queue];
   finish(wave, queue, dispatch->queue_depths[queue]);
 }
 
@@ -81,6 +82,11 @@ static void run_end(Wave *wave, const Step *) {
   for (u32 queue = 0; queue < QUEUES; queue++) finish(wave, queue, 0);
   arrive_at_barrier(wave);
   wave->state = ENDED;
+}
+
+static void run_free_vgprs(Wave *wave, const Step *) {
+  wave->has_freed_vgprs = true;
+  memset(wave->status + FIRST_VGPR, UNTOUCHED, FIRST_SPARE_VGPR - FIRST_VGPR);
 }
 
 static void run_trap(Wave *wave, const Step *) { fail(wave, TRAPPED, 0, NO_STEP); }

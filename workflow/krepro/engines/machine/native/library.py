@@ -12,10 +12,10 @@ from krepro.engines.machine.native.steps import (
     Kind,
     NotModelledError,
     Operand,
-    Queue,
     Step,
     meaning_of,
 )
+from krepro.isa.waits import Queue
 
 SOURCE = Path(__file__).with_name("machine.c")
 
@@ -30,7 +30,7 @@ Problem = enum.IntEnum(
     "Problem",
     "NONE READ_EARLY WRITTEN_EARLY NO_SUCH_REGISTER BAD_READ BAD_WRITE RACE UNWAITED_LDS "
     "LDS_IN_FLIGHT BAD_JUMP TRAPPED UNPAIRED_BARRIER UNEQUAL_COPIES UNMODELLED NO_MEMORY "
-    "TIMED_OUT GLOBAL_RACE RACE_MEMORY_FULL",
+    "TIMED_OUT GLOBAL_RACE RACE_MEMORY_FULL FREED_VGPR",
     start=0,
 )
 Lack = enum.IntEnum(

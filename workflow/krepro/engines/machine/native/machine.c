@@ -59,6 +59,7 @@ static void (*const runners[])(Wave *, const Step *) = {
     [TRAP] = run_trap,
     [WRITE_BACK] = run_write_back,
     [INVALIDATE] = run_invalidate,
+    [FREE_VGPRS] = run_free_vgprs,
 };
 
 // Runs a step while the mode skips vector instructions or selects a bank of VGPRs, which is rare.

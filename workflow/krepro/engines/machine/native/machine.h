@@ -44,14 +44,14 @@ typedef struct {
 
 enum Kind {
   COMPUTE, MULTIPLY, GATHER, SCATTER, READ_LANE, LOAD, LOAD_TO_LDS, STORE, ATOMIC,
-  COUNT, WAIT, SIGNAL, BARRIER, BRANCH, JUMP, NEXT_ADDRESS, END, TRAP, WRITE_BACK, INVALIDATE,
+  COUNT, WAIT, SIGNAL, BARRIER, BRANCH, JUMP, NEXT_ADDRESS, END, TRAP, WRITE_BACK, INVALIDATE, FREE_VGPRS,
 };
 enum Space { GLOBAL, FLAT, LDS, SCRATCH, BUFFER };
 
 // The waves for which an access to global memory is coherent, because it goes past their own caches.
 enum Scope { WAVE_SCOPE, WORKGROUP_SCOPE, AGENT_SCOPE };
 
-// The operations that a wait counts. Only the scalar loads may finish out of order.
+// The operations that a wait counts. `isa/waits.py` has their rules.
 enum Queue { NO_QUEUE, VECTOR_LOADS, VECTOR_STORES, LDS_ACCESSES, SCALAR_LOADS, QUEUES };
 
 // steps.py says what each flag means.
@@ -70,6 +70,9 @@ enum Flag {
   ZEROES_MISSING_LANES = 1 << 11,
   INVALIDATES_NEAR = 1 << 12,
   INVALIDATES_FAR = 1 << 13,
+  COUNTS_IN_LDS_TOO = 1 << 14,
+  FINISHES_IN_ANY_ORDER = 1 << 15,
+  WRITES_IN_ANY_ORDER = 1 << 16,
 };
 
 typedef struct {
@@ -121,7 +124,7 @@ enum ResourceFormat { GFX8_RESOURCE, GFX9_RESOURCE, GFX10_RESOURCE, GFX11_RESOUR
 enum Problem {
   NO_PROBLEM, READ_EARLY, WRITTEN_EARLY, NO_SUCH_REGISTER, BAD_READ, BAD_WRITE, RACE, UNWAITED_LDS,
   LDS_IN_FLIGHT, BAD_JUMP, TRAPPED, UNPAIRED_BARRIER, UNEQUAL_COPIES, UNMODELLED, NO_MEMORY,
-  TIMED_OUT, GLOBAL_RACE, RACE_MEMORY_FULL,
+  TIMED_OUT, GLOBAL_RACE, RACE_MEMORY_FULL, FREED_VGPR,
 };
 
 // What would have ordered the two accesses of a GLOBAL_RACE.
@@ -164,7 +167,7 @@ typedef struct {
   u8 *marks;
   const Region *regions;
   const u32 (*workgroups)[3];
-  const Step *setup;  // the steps that set each wave's first registers; see descriptor.py
+  const Step *setup;  // the steps that set each wave's first registers; see wave_setup.py
   u64 code_address, code_size;
   u64 race_memory;  // the most bytes that the check for races in global memory may use
   double deadline;  // in seconds of the monotonic clock

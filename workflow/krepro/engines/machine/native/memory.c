@@ -6,17 +6,15 @@
 
 // Counts an access, and returns the queue whose wait covers it.
 //
-// A flat instruction that reaches LDS counts in two queues, and the wait for LDS is the one that matters.
+// For a FLAT instruction, that is the queue of LDS if any lane goes there.
 static u32 issue_access(Wave *wave, const Step *step, u64 lanes, const Places *places) {
+  u64 lds_lanes = 0;
+  if (step->space == FLAT)
+    EACH_LANE(lane, lanes) lds_lanes |= (u64)is_in_aperture(LDS_APERTURE, places->address[lane]) << lane;
+  wave->is_access_split = lds_lanes && lds_lanes != lanes;
   issue(wave, step->queue);
-  if (step->space != FLAT) return step->queue;
-  EACH_LANE(lane, lanes) {
-    if (is_in_aperture(LDS_APERTURE, places->address[lane])) {
-      issue(wave, LDS_ACCESSES);
-      return LDS_ACCESSES;
-    }
-  }
-  return step->queue;
+  if (lds_lanes || step->flags & COUNTS_IN_LDS_TOO) issue(wave, LDS_ACCESSES);
+  return lds_lanes ? LDS_ACCESSES : step->queue;
 }
 
 // Keeps an access among the wave's pending ones, if it touches LDS.

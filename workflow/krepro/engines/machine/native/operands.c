@@ -92,7 +92,7 @@ static void write_operand(Wave *wave, const Operand *operand, u32 word, u32 *val
       halves = halves_of(operand);
       // The other half stays as it is, set or not, so keeping it is not a read.
       bool is_a_whole_half = unshifted.bits == 16 && shift % 16 == 0;
-      const u32 *old = readable(wave, number, lanes, is_a_whole_half ? 0 : halves);
+      const u32 *old = is_a_whole_half ? words_of(wave, number) : readable(wave, number, lanes, halves);
       for (u32 n = 0; n < count; n++) values[n] = (values[n] & field) | (old[n] & ~field);
     }
   }

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from krepro.isa.waits import Queue
+
 # All registers share one numbering. The spare ones hold values between the steps of an instruction.
 FLAT_SCRATCH, VCC, FIRST_TTMP, M0, EXEC, SCC, MODE = 102, 106, 108, 124, 126, 128, 129
 FIRST_SPARE_SGPR, FIRST_VGPR, FIRST_AGPR, FIRST_SPARE_VGPR = 130, 256, 1280, 1536
@@ -21,12 +23,11 @@ Bank = enum.IntEnum("Bank", "NONE DESTINATION SOURCE0 SOURCE1 SOURCE2", start=0)
 Kind = enum.IntEnum(
     "Kind",
     "COMPUTE MULTIPLY GATHER SCATTER READ_LANE LOAD LOAD_TO_LDS STORE ATOMIC "
-    "COUNT WAIT SIGNAL BARRIER BRANCH JUMP NEXT_ADDRESS END TRAP WRITE_BACK INVALIDATE",
+    "COUNT WAIT SIGNAL BARRIER BRANCH JUMP NEXT_ADDRESS END TRAP WRITE_BACK INVALIDATE FREE_VGPRS",
     start=0,
 )
 Space = enum.IntEnum("Space", "GLOBAL FLAT LDS SCRATCH BUFFER", start=0)
 Scope = enum.IntEnum("Scope", "WAVE WORKGROUP AGENT", start=0)
-Queue = enum.IntEnum("Queue", "NONE VECTOR_LOADS VECTOR_STORES LDS SCALAR_LOADS", start=0)
 
 
 class Flag(enum.IntFlag):
@@ -47,6 +48,9 @@ class Flag(enum.IntFlag):
     ZEROES_MISSING_LANES = enum.auto()  # a lane that has no lane to read gets 0
     INVALIDATES_NEAR = enum.auto()  # `memory_model.py` says which caches these two mean
     INVALIDATES_FAR = enum.auto()
+    COUNTS_IN_LDS_TOO = enum.auto()  # `isa/waits.py` says which accesses have these three
+    FINISHES_IN_ANY_ORDER = enum.auto()
+    WRITES_IN_ANY_ORDER = enum.auto()
 
 
 class NotModelledError(Exception):

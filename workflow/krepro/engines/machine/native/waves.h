@@ -19,6 +19,7 @@ typedef struct {
   u64 unset;                // the lanes that nothing has written
   u64 loading;              // the lanes that a load may still be writing
   u32 queue, serial, step;  // identify that load
+  u32 vector_serial;        // of a FLAT load whose lanes go both to LDS and elsewhere; or else 0
 } Half;
 
 // A register that is READY can be used with no look at its halves, which is the fast path.
@@ -54,8 +55,10 @@ typedef struct {
   u8 *scratch, *is_scratch_set;
   u32 number, state;
   u32 step, next_step;
-  u32 has_signalled;
+  u32 has_signalled, has_freed_vgprs;
   u32 issued[QUEUES], finished[QUEUES];  // an operation's serial is `issued` just after its start
+  u32 unordered[QUEUES];                 // the serial of the latest one that may finish out of order
+  bool is_access_split;                  // the latest access went both to LDS and elsewhere
   Poll polls[POLLS];
   Ordering ordering;
   u32 pending_count;

@@ -70,16 +70,17 @@ static void start_wave(Wave *wave, const u32 *workgroup_id) {
   memset(wave->status, UNTOUCHED, sizeof wave->status);
   memset(wave->is_scratch_set, false, (u64)dispatch->scratch_size * size);
   memset(wave->polls, 0, sizeof wave->polls);
-  for (u32 queue = 0; queue < QUEUES; queue++) wave->issued[queue] = wave->finished[queue] = 0;
+  for (u32 queue = 0; queue < QUEUES; queue++)
+    wave->issued[queue] = wave->finished[queue] = wave->unordered[queue] = 0;
   wave->state = RUNNABLE;
-  wave->has_signalled = false;
+  wave->has_signalled = wave->has_freed_vgprs = false;
   wave->pending_count = 0;
   wave->ordering = (Ordering){};
   wave->scalars[MODE] = 0;
   wave->step = wave->next_step = dispatch->entry;
 
   write_scalar(wave, &(Operand){.number = EXEC, .words = 2, .bits = 32}, lanes);
-  // The setup steps find the workgroup's ids and the wave's number in the spare SGPRs; see descriptor.py.
+  // The setup steps find the workgroup's ids and the wave's number in the spare SGPRs; see wave_setup.py.
   for (u32 n = 0; n < 4; n++)
     *writable(wave, FIRST_SPARE_SGPR + n, 1, BOTH_HALVES, NO_QUEUE) = n < 3 ? workgroup_id[n] : wave->number;
   for (u32 n = 0; n < dispatch->setup_count; n++) run_compute(wave, &dispatch->setup[n]);

@@ -20,6 +20,7 @@
   ROW(atomic_max_f##width, F##width, (F##width, F##width), MAX_NUM(a, b))
 ATOMIC_ROWS(32, U32, I32)
 ATOMIC_ROWS(64, U64, I64)
+ROW(atomic_add_flushed_f32, F32, (F32, F32), flushed(flushed(a) + flushed(b)))
 ROW(atomic_cond_sub_u32, U32, (U32, U32), a >= b ? a - b : a)
 ROW(atomic_sub_clamp_u32, U32, (U32, U32), a >= b ? a - b : 0)
 
