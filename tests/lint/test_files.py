@@ -14,7 +14,7 @@ from krepro.lint.checker import MOST_PER_RULE
 from krepro.lint.process import CheckerProcess, CrashedError
 from krepro.toolchain.llvm_wheel import find_llvm
 from support import Project
-from support.linting import assembly
+from support.linting import assembly, lint
 
 FAULT = "global_load_dword v1, v0, s[0:1]; v_mov_b32 v2, v1"
 
@@ -117,6 +117,40 @@ def test_folders_bundles_and_archives_are_searched_and_bad_files_stop_nothing(fo
     }
     assert [outcome.json[key] for key in ("clean", "faulty", "not_checked")] == [1, 4, 5]
     assert folder.krepro("lint", "old.co").code == 1
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_each_of_several_joined_bundles_is_checked(folder, objects, is_compressed):
+    def bundled(name):
+        content = bundle.write([bundle.Item(b"hipv4-amdgcn-amd-amdhsa--gfx942", objects[name])])
+        if is_compressed:
+            content = b"CCOB" + struct.pack("<HHI8x", 1, 0, len(content)) + zlib.compress(content)
+        return content + bytes(100)
+
+    folder.write("joined.hipfb", bundled("right") + bundled("faulty"))
+    folder.write("tail.hipfb", bundled("right") + objects["faulty"])
+    joined, tail = folder.krepro("lint", "joined.hipfb", "tail.hipfb", "--json").json["findings"]
+    assert (joined["code"], joined["member"]) == ("lint-wait", "gfx942 number 2")
+    assert tail["code"] == "lint-unreadable"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(".name: k0", ".name: k1"), (".symbol: k0.kd", ".symbol: k1.kd")]
+)
+def test_a_kernel_is_checked_whatever_its_metadata_says(bench, old, new):
+    source = assembly([FAULT, "s_nop 0"], "gfx942").replace(old, new)
+    assert "read-before-wait" in [one.rule for one in lint(bench.assemble(source, "gfx942"))]
+
+
+def test_a_log_is_written_through_a_pipe_or_a_link(folder):
+    os.mkfifo(folder / "pipe")
+    reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    (folder / "link").symlink_to("target")
+    for name in ("pipe", "link", "link"):
+        assert folder.krepro("lint", "right.co", "--sarif", name).code == 0
+    assert os.read(reader, 1000) == (folder / "target").read_bytes() != b""
+    assert (folder / "pipe").is_fifo() and (folder / "link").is_symlink()
+    os.close(reader)
 
 
 def test_a_repeated_fault_is_listed_only_so_often(folder):

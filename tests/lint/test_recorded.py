@@ -63,6 +63,14 @@ def test_a_finding_stops_publish_and_fails_the_report_until_the_op_accepts_it(fa
     assert faulty.krepro("lint").code == 2
 
 
+def test_code_that_cannot_be_followed_fails_lint_publish_and_the_report(faulty):
+    faulty.write(f"{OP}/k.s", assembly(["s_setpc_b64 s[0:1]"], "gfx942"))
+    faulty.regenerate()
+    for command in ("lint", "publish", "report"):
+        outcome = faulty.krepro(command, "--json")
+        assert outcome.code == 1 and "lint-not-checked" in outcome.codes
+
+
 def test_a_stale_or_damaged_object_is_not_clean_although_its_result_is_cached(faulty):
     assert faulty.krepro("lint", "--ops", "k").code == 0
     faulty.flip("rocke/k/gfx942/k1.hsaco")

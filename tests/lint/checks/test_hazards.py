@@ -3,7 +3,7 @@
 import pytest
 
 from krepro.isa.hazards import hazard_rules
-from support.linting import assert_rules, lint_each, repaired
+from support.linting import assert_rules, lint, lint_each, repaired
 
 CMP, CMPX = "v_cmp_eq_u32 s[4:5], v0, v0", "v_cmpx_eq_u32 vcc, v0, v0"
 WRITE = "v_mov_b32 v4, 0"
@@ -164,6 +164,7 @@ def test_gfx11(bench):
         f"{exp} {other * 5} {READ}": "transcendental-use",
         f"{exp} v_exp_f32 v8, v0; {other * 4} {READ}": "transcendental-use",
         f"{exp} {other * 6} {READ}": "",
+        f"s_call_b64 s[4:5], 1f; {READ}; s_endpgm; 1: {exp} s_setpc_b64 s[4:5]": "",
         f"{exp} v_exp_f32 v8, v0; v_exp_f32 v7, v0; {READ}": "",
         f"{exp} s_waitcnt_depctr 0xfff; {READ}": "",
     }
@@ -186,6 +187,21 @@ def test_gfx12(bench):
         "s_setprio 1; s_getreg_b32 s1, hwreg(HW_REG_STATE_PRIV)": "wave-state",
         PERMUTE.format(""): "cmpx-to-permlane",
     })  # fmt: skip
+
+
+def test_a_label_ends_no_clause_and_a_lone_scale_is_no_mfma(bench):
+    assert_rules(bench, "gfx950", {
+        "s_cbranch_scc0 1f; s_load_dword s4, s[0:1], 0; 1: s_load_dword s0, s[2:3], 0": "clause-replay",
+        "v_mfma_ld_scale_b32 v0, v1; s_nop 0": "unsupported-instruction",
+    })  # fmt: skip
+
+
+def test_the_compiler_misses_mfmas_of_different_passes_on_one_accumulator(bench):
+    source = """KERNEL k(GLOBAL VECTOR(f16, 4) *x, GLOBAL VECTOR(f32, 4) *y) {
+      auto sum = __builtin_amdgcn_mfma_f32_16x16x16f16(x[THREAD], x[THREAD], y[THREAD], 0, 0, 0);
+      y[THREAD] = __builtin_amdgcn_mfma_f32_4x4x4f16(x[THREAD], x[THREAD], sum, 0, 0, 0);
+    }"""
+    assert [one.rule for one in lint(bench.compile(source, "gfx942"))] == ["mfma-to-accumulator"]
 
 
 def test_every_rule_has_a_test_here():

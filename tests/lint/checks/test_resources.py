@@ -23,7 +23,7 @@ def test_a_workgroup_must_fit_for_its_registers(bench):
         return [violation.rule for violation in lint(bench.assemble(source, target), launched)]
 
     assert rules("gfx942", 128, 1024) == rules("gfx942", 200, 512) == []
-    assert rules("gfx942", 136, 1024) == ["workgroup-size"]
+    assert rules("gfx942", 136, 1024) == rules("gfx942", 64, 2048) == ["workgroup-size"]
     assert rules("gfx942", 136, 1024, launched={"k0": 256}) == []
     assert rules("gfx1100", 192, 1024) == []
     assert rules("gfx11-generic", 192, 1024) == ["workgroup-size"]

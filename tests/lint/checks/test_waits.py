@@ -92,6 +92,12 @@ def test_gfx11_and_gfx12(bench, target):
     })  # fmt: skip
 
 
+def test_the_listed_addresses_of_an_image_are_read(bench):
+    store = "image_store v[0:3], [v4,v9], s[0:7] dmask:0xf dim:SQ_RSRC_IMG_2D"
+    loads = {f"global_load_b32 v{n}, v[2:3], off; {store}": READ * (n != 5) for n in (4, 5, 9)}
+    assert_rules(bench, "gfx1100", loads)
+
+
 def test_one_missing_wait_is_one_finding_and_its_repair_is_enough(bench):
     loads = f"{LOAD1}; {LOAD2}; ds_read_b32 v3, v0; global_load_dword v5, v0, s[0:1]"
     body = f"{loads}; {USE1}; {USE2}; v_mov_b32 v3, 0"

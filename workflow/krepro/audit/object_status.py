@@ -81,8 +81,10 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             lint, lint_findings = _recorded_lint(subject)
             numerics = _numerics_result(op, recorded.get(path))
             result.by_path[path] = ObjectStatus(_integrity(state, built, path), lint, numerics)
-            if lint is LintResult.FAULTY:
-                result.findings += lint_findings
+            # As for `publish`, a target that lint has no rules for is no error.
+            result.findings += [
+                one for one in lint_findings if one.site and one.site.rule != "target"
+            ]
             if numerics is NumericsResult.FAILED:
                 result.findings += recorded[path]
     return result

@@ -12,7 +12,7 @@ from krepro.model.shard_layout import ATTESTATIONS, STATEMENT_SUFFIX
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.reports import placeholder_page
-from krepro.storage.files import read_if_present, write_atomically
+from krepro.storage.files import read_if_present, write_result
 from krepro.workspace.quarantine import move_to_quarantine
 
 _DEFAULT_REPORT = "build/report.html"
@@ -26,7 +26,10 @@ def delete_result(file: str | None, *, input_path: str | None = None) -> None:
         return
     if input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve()):
         return
-    Path(file).unlink()
+    if Path(file).is_symlink():  # It may be /dev/stdout.
+        Path(file).write_bytes(b"")
+    else:
+        Path(file).unlink()
 
 
 def delete_sarif(file: str) -> None:
@@ -38,14 +41,14 @@ def delete_sarif(file: str) -> None:
 def report_path(out: str | None) -> Path:
     """Return where `krepro report` writes its page, given the value of `--out`."""
     if out:
-        return Path(out).resolve()
+        return Path(out).parent.resolve() / Path(out).name
     return (Workspace.find_root(Path.cwd()) or Path.cwd()) / _DEFAULT_REPORT
 
 
 def invalidate_report(path: Path, cause: str) -> None:
     """Replace an earlier report by a page that says why there is no verdict."""
     if placeholder_page.is_a_report(read_if_present(path) or b""):
-        write_atomically(path, placeholder_page.page(cause))
+        write_result(path, placeholder_page.page(cause))
 
 
 def quarantine_statements(arguments: argparse.Namespace) -> None:

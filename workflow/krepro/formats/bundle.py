@@ -3,10 +3,11 @@
 Specification: https://clang.llvm.org/docs/ClangOffloadBundler.html
 """
 
+import contextlib
 import re
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from krepro.errors import FormatError
@@ -30,7 +31,8 @@ _COMPRESSED_HEADERS = {
     2: struct.Struct("<12x I 8x"),
     3: struct.Struct("<16x Q 8x"),
 }
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1024  # This many bytes expand to at most 32 MiB, so a false size is noticed early.
+_NOT_ZERO = re.compile(rb"[^\0]")
 
 
 class Item(NamedTuple):
@@ -58,25 +60,54 @@ def device_objects(content: bytes) -> list[bytes]:
 
 def read(content: bytes) -> list[Item]:
     """Return the items of an uncompressed bundle."""
+    return _read_at(content, 0)[0]
+
+
+def read_all(content: bytes) -> Iterator[Item]:
+    """Yield the items of bundles that follow one another, each of which may be compressed.
+
+    A linker joins the bundles of several source files in this way, with zeros between them.
+    """
+    start = 0
+    while start < len(content):
+        if content.startswith(COMPRESSED_MAGIC, start):
+            uncompressed, end = _decompress_at(content, start)
+            items = read(uncompressed)
+        elif content.startswith(MAGIC, start):
+            items, end = _read_at(content, start)
+        else:
+            raise FormatError(f"has bytes at {start:#x} that belong to no bundle")
+        yield from items
+        following = _NOT_ZERO.search(content, end)
+        start = following.start() if following else len(content)
+
+
+def is_bundle(content: bytes) -> bool:
+    """Return whether some bytes start with a bundle, compressed or not."""
+    return content.startswith((MAGIC, COMPRESSED_MAGIC))
+
+
+def _read_at(content: bytes, start: int) -> tuple[list[Item], int]:
+    """Return the items of the uncompressed bundle at an offset, and the offset of its end."""
     items = []
-    total = 0
+    total = end = 0
     try:
-        (count,) = _COUNT.unpack_from(content, len(MAGIC))
+        (count,) = _COUNT.unpack_from(content, start + len(MAGIC))
         if count > MAX_ITEMS:
             raise FormatError(f"declares {count} bundle items; the limit is {MAX_ITEMS}")
-        position = len(MAGIC) + _COUNT.size
+        position = start + len(MAGIC) + _COUNT.size
         for _ in range(count):
             offset, size, triple_size = _ITEM.unpack_from(content, position)
             position += _ITEM.size + triple_size
             total += size
-            if max(position, offset + size, total) > len(content):
+            end = max(end, start + offset + size)
+            if max(position, end, start + total) > len(content):
                 raise FormatError("is a bundle that is cut short")
-            items.append(
-                Item(content[position - triple_size : position], content[offset : offset + size])
-            )
+            triple = content[position - triple_size : position]
+            items.append(Item(triple, content[start + offset : start + offset + size]))
     except struct.error:
         raise FormatError("is a bundle that is cut short") from None
-    return items
+    return items, max(position, end)
 
 
 def write(items: Sequence[Item]) -> bytes:
@@ -93,39 +124,38 @@ def write(items: Sequence[Item]) -> bytes:
 
 def decompressed(content: bytes) -> bytes:
     """Return the bundle inside a compressed bundle. Any other content is returned unchanged."""
-    if not content.startswith(COMPRESSED_MAGIC):
-        return content
+    return _decompress_at(content, 0)[0] if content.startswith(COMPRESSED_MAGIC) else content
+
+
+def _decompress_at(content: bytes, start: int) -> tuple[bytes, int]:
+    """Return the bundle inside the compressed bundle at an offset, and the offset of its end."""
     try:
-        version, method = _VERSION_AND_METHOD.unpack_from(content)
+        version, method = _VERSION_AND_METHOD.unpack_from(content, start)
         if version not in _COMPRESSED_HEADERS or method not in (_ZLIB, _ZSTD):
             raise FormatError(
                 f"is a bundle of version {version}, compressed by method {method}; upgrade krepro"
             )
-        (size,) = _COMPRESSED_HEADERS[version].unpack_from(content)
+        (size,) = _COMPRESSED_HEADERS[version].unpack_from(content, start)
     except struct.error:
         raise FormatError("is a bundle that is cut short") from None
     if size > MAX_BUNDLE_BYTES:
         raise FormatError(f"is a bundle that expands to more than {MAX_BUNDLE_BYTES >> 30} GiB")
-    uncompressed = _decompress(content[_COMPRESSED_HEADERS[version].size :], method, size + 1)
-    if len(uncompressed) != size or not uncompressed.startswith(MAGIC):
-        raise FormatError("is a compressed bundle that is damaged")
-    return uncompressed
 
-
-def _decompress(stream: bytes, method: int, limit: int) -> bytes:
-    """Decompress a stream until it gives `limit` bytes. The result is empty if it is damaged."""
     import zstandard
 
-    try:
-        if method == _ZLIB:
-            return zlib.decompressobj().decompress(stream, limit)
-        reader = zstandard.ZstdDecompressor().stream_reader(stream)
-        output = bytearray()
-        while len(output) < limit and (chunk := reader.read(_CHUNK_BYTES)):
-            output += chunk
-        return bytes(output)
-    except (zlib.error, zstandard.ZstdError):
-        return b""
+    stream = (
+        zlib.decompressobj() if method == _ZLIB else zstandard.ZstdDecompressor().decompressobj()
+    )
+    output = bytearray()
+    position = start + _COMPRESSED_HEADERS[version].size
+    with contextlib.suppress(zlib.error, zstandard.ZstdError):
+        while not stream.eof and len(output) <= size and position < len(content):
+            chunk = content[position : position + _CHUNK_BYTES]
+            output += stream.decompress(chunk)
+            position += len(chunk)
+    if not stream.eof or len(output) != size or not output.startswith(MAGIC):
+        raise FormatError("is a compressed bundle that is damaged")
+    return bytes(output), position - len(stream.unused_data)
 
 
 def _align(size: int) -> int:

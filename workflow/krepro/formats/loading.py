@@ -12,7 +12,7 @@ from krepro.formats import bundle, code_object, elf
 from krepro.formats.json_text import member
 
 MAX_IMAGE_BYTES = 256 << 20
-_DESCRIPTOR_BYTES = 64
+DESCRIPTOR_BYTES = 64
 _ABS64, _RELATIVE64 = 3, 13
 
 
@@ -65,7 +65,7 @@ def _find_entries(file: elf.Elf, parsed: code_object.CodeObject, size: int) -> I
     exported = file.exported_symbols()
     for kernel in parsed.metadata["amdhsa.kernels"]:
         descriptor = exported.get(str(kernel.get(".symbol")))
-        if descriptor is None or descriptor.address + _DESCRIPTOR_BYTES > size:
+        if descriptor is None or descriptor.address + DESCRIPTOR_BYTES > size:
             continue
         hidden = []
         for argument in kernel.get(".args", ()):

@@ -72,9 +72,8 @@ class PastObjects:
             try:
                 files |= download_files(open_remote(dvc, name), tracked, wanted)
             except (KreproError, OSError):
-                self._unreachable.add(
-                    name
-                )  # A rebuild gives the same bytes, or the reason why not.
+                # A rebuild gives the same bytes, or the reason why not.
+                self._unreachable.add(name)
         return files
 
     def _rebuild(self, hits: Sequence[Hit]) -> dict[str, bytes | Unavailable]:

@@ -19,7 +19,7 @@ from krepro.model import manifest
 from krepro.model.folder import MANIFEST
 from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
-from krepro.storage.files import read_if_present, tree_differences, write_atomically, write_tree
+from krepro.storage.files import read_if_present, tree_differences, write_result, write_tree
 from krepro.workspace.merges import read_lock_sides
 from krepro.workspace.stored_objects import find_stored_object
 
@@ -98,7 +98,7 @@ def rebuild(
 def write_output(result: Rebuilt, path: Path) -> None:
     """Write the rebuilt file, or the rebuilt folder's files, to `path`."""
     if isinstance(result.output, bytes):
-        write_atomically(path, result.output)
+        write_result(path, result.output)
     elif result.output:
         if path.exists() and any(path.iterdir()):
             raise KreproError(f"{path}: is not empty; give --output a new folder")

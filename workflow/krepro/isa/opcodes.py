@@ -38,9 +38,8 @@ class Trait(enum.IntEnum):
     WRITES_A_LANE = enum.auto()
     DIVISION_FMA = enum.auto()
     DOUBLE_FMA = enum.auto()
-    HAS_MASK_INPUT = (
-        enum.auto()
-    )  # its last source is a carry or a condition, with a bit for each lane
+    HAS_MASK_INPUT = enum.auto()  # its last source is a carry or a condition
+    SPARSE_MATRIX = enum.auto()
     VECTOR_NOP = enum.auto()
 
     # Kinds of memory instruction
@@ -52,6 +51,7 @@ class Trait(enum.IntEnum):
     NOP = enum.auto()
     WAIT = enum.auto()
     WAITS_FOR_ALU = enum.auto()
+    CALLS_OR_RETURNS = enum.auto()
     SETS_HARDWARE_REGISTER = enum.auto()
     GETS_HARDWARE_REGISTER = enum.auto()
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
@@ -115,7 +115,8 @@ _UNITS = {
     r"": Trait.UNSUPPORTED,
 }
 _TRAITS = {
-    r"v_(mfma|smfmac|wmma|swmmac)_": Trait.MATRIX,
+    r"v_(mfma|smfmac|wmma|swmmac)_(?!ld_scale)": Trait.MATRIX,
+    r"v_(smfmac|swmmac)_": Trait.SPARSE_MATRIX,
     r"v_mfma_f64": Trait.DOUBLE_MATRIX,
     r"v_(dual_)?dot": Trait.DOT,
     r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_": Trait.TRANSCENDENTAL,
@@ -132,6 +133,7 @@ _TRAITS = {
     r"s_nop": Trait.NOP,
     f"(?:{WAIT_MNEMONIC.pattern})$": Trait.WAIT,
     r"s_waitcnt_depctr|s_wait_alu": Trait.WAITS_FOR_ALU,
+    r"s_call|s_setpc|s_swappc": Trait.CALLS_OR_RETURNS,
     r"s_setreg": Trait.SETS_HARDWARE_REGISTER,
     r"s_getreg": Trait.GETS_HARDWARE_REGISTER,
     r"s_setvskip|s_setprio|s_sethalt": Trait.SETS_WAVE_STATE,

@@ -73,6 +73,10 @@ def hardware_register(name: str) -> int:
 def mask_of(token: str) -> int:
     """Return the registers that an operand names, with or without its comma."""
     bare = token.strip("-|,")
+    if bare.startswith("["):  # An image instruction lists its addresses, as in `[v4, v9]`.
+        return mask_of(bare[1:])
+    if bare.endswith("]") and bare.count("]") > bare.count("["):
+        return mask_of(bare[:-1])
     if bare.startswith(("neg(", "abs(", "sext(")):
         return mask_of(bare.partition("(")[2].removesuffix(")"))
     registers = parse_range(bare)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from krepro.common.image import Image
 from krepro.common.kernel import Kernel
 from krepro.errors import FormatError
-from krepro.formats import bundle, loading
+from krepro.formats import bundle, elf, loading
 from krepro.formats.code_object import CodeObject
 from krepro.isa.chips import Chip, chip_of
 from krepro.isa.decoder import Decoder
@@ -49,20 +49,22 @@ class Checker:
         `threads` has the largest workgroup of each kernel whose launches are known. Any other kernel
         must fit with the largest workgroup that its metadata allows.
         """
-        try:
-            content = bundle.decompressed(content)
-            items = bundle.read(content) if content.startswith(bundle.MAGIC) else None
-        except FormatError as error:
-            return [unreadable(str(error))]
-        if items is None:
+        if not bundle.is_bundle(content):
             return self._check_elf(content, threads)
 
-        items = [item for item in items if item.is_amdgpu]
+        try:
+            items = [item for item in bundle.read_all(content) if item.is_amdgpu]
+        except FormatError as error:
+            return [unreadable(str(error))]
         if not items:
             return [unreadable("is a bundle with no AMDGPU object")]
         violations = []
+        seen: Counter[str] = Counter()
         for item in items:
             variant = item.triple.decode(errors="replace").rpartition("--")[2]
+            seen[variant] += 1
+            if seen[variant] > 1:
+                variant += f" number {seen[variant]}"
             for violation in self._check_elf(item.content, threads):
                 violations.append(violation._replace(variant=variant if len(items) > 1 else None))
         return violations
@@ -70,30 +72,32 @@ class Checker:
     def _check_elf(self, content: bytes, threads: Mapping[str, int]) -> list[Violation]:
         try:
             parsed, image = loading.load(content)
+            descriptor_names = _find_descriptors(content, image)
         except FormatError as error:
             return [unreadable(str(error))]
         chip, hazards = chip_of(image.target), hazard_rules(parsed.target.members)
         if chip is None or hazards is None:
             return [not_checked("target", f"lint has no rules for {image.target}")]
 
-        checked = _Object(parsed, image, chip, hazards)
+        checked = _Object(parsed, image, chip, hazards, descriptor_names)
         violations = []
         for kernel in parsed.kernels:
-            found = self._check_kernel(checked, kernel, threads.get(kernel.symbol))
-            violations += [one._replace(kernel=kernel.symbol) for one in _abridge(found)]
+            if kernel.symbol not in checked.descriptor_names.values():
+                message = "it has no kernel descriptor, so its entry is unknown"
+                violations.append(
+                    not_checked("no-descriptor", message)._replace(kernel=kernel.symbol)
+                )
+        limits = {kernel.symbol: _largest_block(kernel) for kernel in parsed.kernels} | dict(
+            threads
+        )
+        for address, symbol in checked.descriptor_names.items():
+            found = self._check_kernel(checked, address, limits.get(symbol, 0))
+            violations += [one._replace(kernel=symbol) for one in _abridge(found)]
         return violations
 
-    def _check_kernel(
-        self, checked: "_Object", kernel: Kernel, threads: int | None
-    ) -> Iterator[Violation]:
-        if kernel.symbol not in checked.descriptors:
-            yield not_checked(
-                "no-descriptor", "it has no kernel descriptor, so its entry is unknown"
-            )
-            return
-        address, descriptor = checked.descriptors[kernel.symbol]
-        if threads is None:
-            threads = math.prod(kernel.block) if kernel.block else kernel.most_threads
+    def _check_kernel(self, checked: "_Object", address: int, threads: int) -> Iterator[Violation]:
+        """Yield the violations of the kernel whose descriptor is at an address."""
+        descriptor = KernelDescriptor.read(checked.image.memory, address)
         yield from resources.check_launch(descriptor, checked.chip, checked.parsed.target, threads)
 
         entry = address + descriptor.entry_offset
@@ -123,19 +127,26 @@ class Checker:
 class _Object:
     """A loaded object, with its target's rules."""
 
-    def __init__(self, parsed: CodeObject, image: Image, chip: Chip, hazards: HazardRules) -> None:
+    def __init__(
+        self,
+        parsed: CodeObject,
+        image: Image,
+        chip: Chip,
+        hazards: HazardRules,
+        descriptor_names: dict[int, str],
+    ) -> None:
+        self.descriptor_names = descriptor_names
         self.parsed = parsed
         self.image = image
         self.chip = chip
         self._hazards = hazards
         end = image.code.stop - len(image.code) % 4
         self.words = memoryview(image.memory)[image.code.start : end].cast("I")
-        self.descriptors: dict[str, tuple[int, KernelDescriptor]] = {}  # with their addresses
         self.kernels: dict[int, str] = {}  # by the address of their entry
-        for entry in image.entries:
-            descriptor = KernelDescriptor.read(image.memory, entry.descriptor)
-            self.descriptors[entry.symbol] = (entry.descriptor, descriptor)
-            self.kernels[entry.descriptor + descriptor.entry_offset] = entry.symbol
+        for address, symbol in descriptor_names.items():
+            self.kernels[address + KernelDescriptor.read(image.memory, address).entry_offset] = (
+                symbol
+            )
         self.entries = sorted(address for address in self.kernels if address % 4 == 0)
 
     def check_code(self, graph: Graph, descriptor: KernelDescriptor) -> Iterator[Violation]:
@@ -156,6 +167,19 @@ class _Object:
             yield from clauses.check(graph, hazards.clause_replay)
         if hazards.scalar_forwarding:
             yield from scalar_forwarding.check(graph, hazards.scalar_forwarding)
+
+
+def _find_descriptors(content: bytes, image: Image) -> dict[int, str]:
+    """Return the name of each kernel by the address of its descriptor, even if the metadata lacks it."""
+    names = {entry.descriptor: entry.symbol for entry in image.entries}
+    for name, symbol in elf.read(content).exported_symbols().items():
+        if name.endswith(".kd") and symbol.address + loading.DESCRIPTOR_BYTES <= len(image.memory):
+            names.setdefault(symbol.address, name.removesuffix(".kd"))
+    return names
+
+
+def _largest_block(kernel: Kernel) -> int:
+    return math.prod(kernel.block) if kernel.block else kernel.most_threads
 
 
 def _abridge(violations: Iterable[Violation]) -> Iterator[Violation]:

@@ -33,7 +33,7 @@ def lint_files(paths: Sequence[str], jobs: int | None, progress: Progress) -> Li
     summary = LintSummary()
     files: dict[str, None] = {}
     for path in paths:
-        found = _files_to_check(path)
+        found = _files_to_check(path, summary)
         files |= dict.fromkeys(found)
         if not found:
             advice = Advice("name a folder that has code objects, or run `dvc pull` first")
@@ -50,7 +50,7 @@ def lint_files(paths: Sequence[str], jobs: int | None, progress: Progress) -> Li
     return summary
 
 
-def _files_to_check(path: str) -> list[str]:
+def _files_to_check(path: str, summary: LintSummary) -> list[str]:
     """Return a file itself, or the files of a folder whose name or content says that they hold code."""
     if not os.path.isdir(path):
         return [path]
@@ -58,6 +58,8 @@ def _files_to_check(path: str) -> list[str]:
     for name, file in list_tree(Path(path)).items():
         if name.lower().endswith(_SUFFIXES) or _may_hold_code(file):
             files.append(os.path.join(path, name))
+        else:
+            summary.ignored_files += 1
     return files
 
 
@@ -69,8 +71,7 @@ def _may_hold_code(file: Path) -> bool:
             head = stream.read(_HEAD_BYTES)
     except OSError:
         return True  # Reading it again gives the finding.
-    containers = (bundle.MAGIC, bundle.COMPRESSED_MAGIC, kpack.MAGIC)
-    return head.startswith(containers) or code_object.is_for_amdgpu(head)
+    return bundle.is_bundle(head) or head.startswith(kpack.MAGIC) or code_object.is_for_amdgpu(head)
 
 
 def _read_objects(files: list[str]) -> Iterator[tuple[_Label, Request | Result]]:

@@ -33,6 +33,7 @@ class LintSummary:
     faulty: int = 0  # it breaks a rule, even if that is accepted or only a warning
     not_checked: int = 0  # it breaks none in the part that could be checked
     cached: int = 0
+    ignored_files: int = 0  # in the given folders, since they are of no kind that lint reads
     findings: list[Finding] = field(default_factory=list)
     accepted: list[Accepted] = field(default_factory=list)
 

@@ -45,7 +45,12 @@ def not_checked(rule: str, message: str, place: Place | None = None) -> Violatio
 
 
 def unreadable(cause: str) -> Violation:
-    """Return the violation for a file that is no code object. `cause` continues the file's name."""
+    """Return the violation for a file that is no code object.
+
+    `cause` is the text of a FormatError: it continues the file's name, and may end with `; REPAIR`.
+    """
     message, _, repair = cause.partition("; ")
-    repair = repair or "give an AMDGPU code object, an offload bundle or a kpack archive"
+    repair = (
+        repair or "give a whole and undamaged AMDGPU code object, offload bundle or kpack archive"
+    )
     return Violation(Kind.UNREADABLE, "unreadable", message, repair)

@@ -69,6 +69,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_result(path: Path, content: bytes) -> None:
+    """Write a file that the user named. A link, a pipe or a device is written to, and never replaced."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        path.write_bytes(content)
+    else:
+        write_atomically(path, content)
+
+
 def content_with_text(path: Path, text: str) -> bytes:
     """Return a file's content with `text` appended on a new line. Nothing is written."""
     content = read_if_present(path) or b""

@@ -80,7 +80,7 @@ def _delete_earlier_junit_file(arguments: Namespace) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.audit.run_audit import audit
-    from krepro.storage.files import write_atomically
+    from krepro.storage.files import write_result
 
     scope = _read_scope(arguments)
     workspace, selection = shared_flags.read_selection(arguments)
@@ -89,7 +89,7 @@ def run(arguments: Namespace) -> int:
     if arguments.junit:
         from krepro.reports.junit import junit
 
-        write_atomically(Path(arguments.junit), junit(result))
+        write_result(Path(arguments.junit), junit(result))
     return print_verdict(
         arguments.json,
         result.findings,

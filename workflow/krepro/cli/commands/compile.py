@@ -45,7 +45,7 @@ def _delete_earlier_output(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
     from krepro.regen import compile_one
-    from krepro.storage.files import write_atomically
+    from krepro.storage.files import write_result
 
     request = compile_one.Request(
         name=arguments.name,
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> int:
     outcome = compile_one.compile_one(Workspace.find(), request, print_status)
     label = f"{outcome.folder.path}/{outcome.built.name}"
     if arguments.output:
-        write_atomically(Path(arguments.output), outcome.code)
+        write_result(Path(arguments.output), outcome.code)
     if arguments.json:
         _print_as_json(label, outcome)
         return 1 if outcome.breach else 0

@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> int:
     from krepro.install.install_shards import install_shards, remove_shards
     from krepro.model import shard_layout
     from krepro.model.filters import EVERYTHING
-    from krepro.storage.files import write_atomically
+    from krepro.storage.files import write_result
 
     if arguments.remove and shared_flags.read_filters(arguments) != EVERYTHING:
         raise KreproError(
@@ -69,7 +69,7 @@ def run(arguments: Namespace) -> int:
     warn_of_quarantined(result.quarantined)
     if arguments.list:
         listing = "".join(f"{path}\n" for path in result.files)
-        write_atomically(Path(arguments.list), listing.encode())
+        write_result(Path(arguments.list), listing.encode())
     summary = (
         f"install-shards: {plural(len(result.files), 'file')} in {plugins} "
         f"({result.written} written, {result.removed} removed)"

@@ -62,9 +62,9 @@ def run(arguments: Namespace) -> int:
         import json
 
         from krepro.reports.sarif import sarif
-        from krepro.storage.files import write_atomically
+        from krepro.storage.files import write_result
 
-        write_atomically(Path(arguments.sarif), f"{json.dumps(sarif(result))}\n".encode())
+        write_result(Path(arguments.sarif), f"{json.dumps(sarif(result))}\n".encode())
 
     accepted = [layout.as_json(one.finding) | {"reason": one.reason} for one in result.accepted]
     code = print_verdict(
@@ -76,6 +76,7 @@ def run(arguments: Namespace) -> int:
         faulty=result.faulty,
         not_checked=result.not_checked,
         cached=result.cached,
+        ignored_files=result.ignored_files,
         accepted=accepted,
     )
     if code and result.objects and not arguments.json:
@@ -121,6 +122,8 @@ def _summary(result: "LintSummary") -> str:
         parts.append(f"{result.faulty:,} with findings")
     if result.not_checked:
         parts.append(f"{result.not_checked:,} not checked")
+    if result.ignored_files:
+        parts.append(f"{plural(result.ignored_files, 'other file')} ignored")
     if result.accepted:
         parts.append(f"{plural(len(result.accepted), 'finding')} accepted in op.yaml")
     return f"lint: {', '.join(parts)} ({result.cached:,} from the cache)"

@@ -16,7 +16,7 @@ from krepro.isa.hazards.rules import (
 )
 from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Trait
-from krepro.isa.registers import EXEC, M0, SCALARS, VCC, VECTORS
+from krepro.isa.registers import EXEC, M0, SCALARS, VCC, VECTORS, hardware_register
 
 _MANUAL = 'the CDNA manuals, "Manually Inserted Wait States"'
 _LANE_ACCESS = Trait.READS_A_LANE | Trait.WRITES_A_LANE
@@ -70,10 +70,9 @@ _ALL_CDNA = (
         name="setvskip",
         summary="MODE is read after `s_setvskip`",
         source=_MANUAL,
-        first=Side(
-            Trait.SETS_WAVE_STATE, lambda first: first.writes * (first.name == "s_setvskip")
-        ),
+        first=Side(Trait.SETS_WAVE_STATE, written),
         second=Side(Trait.GETS_HARDWARE_REGISTER, read),
+        only_for=hardware_register("MODE"),
         wait_states=2,
     ),
     WaitStateRule(

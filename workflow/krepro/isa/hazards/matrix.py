@@ -51,6 +51,7 @@ _XDL, _SGEMM, _DGEMM = Pipeline
 _Table = Mapping[tuple[Pipeline, int], _Waits]  # by pipeline and passes
 
 _GFX90A_WAITS: _Table = {
+    # valu, memory, factor, chained, into_xdl, into_sgemm, into_dgemm, overwritten
     (_XDL, 2): _Waits(5, 5, 5, 0, 2, 2, 3, 1),
     (_XDL, 8): _Waits(11, 11, 11, 0, 8, 8, 9, 7),
     (_XDL, 16): _Waits(19, 19, 19, 0, 16, 16, 17, 15),
@@ -58,6 +59,7 @@ _GFX90A_WAITS: _Table = {
     (_DGEMM, 8): _Waits(11, 18, 11, 0, 0, 0, 9, 0),
 }
 _GFX942_WAITS: _Table = {
+    # valu, memory, factor, chained, into_xdl, into_sgemm, into_dgemm, overwritten
     (_XDL, 2): _Waits(5, 5, 5, 2, 3, 3, 3, 1),
     (_XDL, 4): _Waits(7, 7, 7, 0, 5, 5, 5, 3),
     (_XDL, 8): _Waits(11, 11, 11, 0, 9, 9, 9, 7),
@@ -69,6 +71,7 @@ _GFX942_WAITS: _Table = {
     (_DGEMM, 8): _Waits(11, 18, 11, 0, 0, 9, 9, 0),
 }
 _GFX950_WAITS: _Table = {
+    # valu, memory, factor, chained, into_xdl, into_sgemm, into_dgemm, overwritten
     (_XDL, 2): _Waits(5, 5, 5, 2, 4, 3, 3, 1),
     (_XDL, 4): _Waits(8, 8, 8, 0, 6, 6, 6, 3),
     (_XDL, 8): _Waits(12, 12, 12, 0, 10, 10, 10, 7),
@@ -107,7 +110,7 @@ def _kind_of_mnemonic(name: str, has_8_bit_factor: bool, processor: str) -> tupl
 
 
 def _is_sparse(instruction: Instruction) -> bool:
-    return instruction.opcode.reads_destinations
+    return bool(instruction.traits & Trait.SPARSE_MATRIX)
 
 
 def _accumulator(instruction: Instruction) -> int:

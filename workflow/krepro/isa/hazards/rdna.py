@@ -22,7 +22,7 @@ _LLVM = "LLVM's GCNHazardRecognizer.cpp"
 def _factors(instruction: Instruction) -> int:
     """Return the registers of a WMMA's A and B, with those of a sparse one's index."""
     _, a, b, third, *_ = instruction.operands
-    return a | b | third if instruction.opcode.reads_destinations else a | b
+    return a | b | third if instruction.traits & Trait.SPARSE_MATRIX else a | b
 
 
 _WMMA = SeparatorRule(
@@ -54,6 +54,7 @@ _TRANSCENDENTAL = SeparatorRule(
         Separator(6, Trait.VALU),
         Separator(2, Trait.TRANSCENDENTAL),
         Separator(1, Trait.VMEM | Trait.LDS | Trait.WAITS_FOR_VALU),
+        Separator(1, Trait.CALLS_OR_RETURNS),  # LLVM does not look beyond one.
     ),
     repair="s_waitcnt_depctr 0xfff",
 )

@@ -75,9 +75,8 @@ class PairRule(Rule):
 class WaitStateRule(PairRule):
     """A hazard that needs wait states. Any instruction is one, and `s_nop N` is N + 1."""
 
-    wait_states: (
-        int | Callable[[Instruction], int]
-    )  # a number, or a function of the first instruction
+    # A number, or a function of the first instruction
+    wait_states: int | Callable[[Instruction], int]
     needed_by: Callable[[Instruction, Instruction], int] | None = None  # if some pairs need fewer
     only_across: int = 0  # a trait that some instruction between the two must have
 

@@ -21,7 +21,7 @@ _REACHES: dict[int, int] = {Trait.VMEM: 5, Trait.SMEM: 128}
 
 def check(graph: Graph, rule: Rule) -> Iterator[Violation]:
     """Yield a violation for each place at which a clause must end."""
-    for block in dict.fromkeys(graph.blocks):
+    for block in _straight_runs(graph):
         units = [instruction.traits & _UNITS for instruction in block.instructions]
         start = 0
         for index in itertools.compress(range(len(units)), units):
@@ -32,6 +32,24 @@ def check(graph: Graph, rule: Rule) -> Iterator[Violation]:
             if conflict := _find_conflict(block, range(start, index + 1)):
                 yield _describe(block, index, *conflict, rule)
                 start = index
+
+
+def _straight_runs(graph: Graph) -> Iterator[Block]:
+    """Yield the blocks, with those joined that only a label separates, since a label ends no clause."""
+    run: list[Block] = []
+    for block in sorted(set(graph.blocks), key=lambda block: block.start):
+        if run and (run[-1].end != block.start or run[-1].instructions[-1].flow):
+            yield _joined(run)
+            run = []
+        if block.instructions:
+            run.append(block)
+    if run:
+        yield _joined(run)
+
+
+def _joined(blocks: list[Block]) -> Block:
+    instructions = itertools.chain.from_iterable(block.instructions for block in blocks)
+    return Block(blocks[0].start, blocks[-1].end, list(instructions))
 
 
 def _find_conflict(block: Block, clause: range) -> tuple[int, int] | None:

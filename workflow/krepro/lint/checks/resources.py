@@ -14,6 +14,7 @@ from krepro.isa.registers import AGPRS, NUMBERED_SGPRS, VECTORS, VGPRS
 from krepro.lint.flow.block import Graph
 from krepro.lint.violation import Kind, Violation
 
+_MOST_THREADS = 1024
 # Each register file, with the directive that sets its size in assembly.
 _FILES = (
     (NUMBERED_SGPRS, "SGPRs", ".amdhsa_next_free_sgpr"),
@@ -40,7 +41,11 @@ def check_launch(
     vgprs = sum(descriptor.vector_registers(chip))
     simds = descriptor.simds_per_workgroup(chip)
     fitting = occupancy.most_threads(target, vgprs, descriptor.wave_size, simds)
-    if fitting is not None and threads > fitting:
+    if threads > _MOST_THREADS and (fitting is None or fitting >= _MOST_THREADS):
+        message = f"a workgroup of {threads:,} threads cannot be launched on any target"
+        repair = f"limit the kernel to {_MOST_THREADS} threads"
+        yield Violation(Kind.RESOURCES, "workgroup-size", message, repair)
+    elif fitting is not None and threads > fitting:
         message = (
             f"a workgroup of {threads:,} threads cannot be launched: "
             f"with {vgprs} vector registers for each, only {fitting:,} fit a compute unit"

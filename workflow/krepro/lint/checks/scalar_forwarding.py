@@ -15,7 +15,7 @@ from krepro.lint.flow.block import Block, Graph
 from krepro.lint.violation import Kind, Violation
 
 _AFFECTED = SCALARS & ~(M0 | EXEC)
-_EVEN_REGISTERS = SCALARS // 3
+_EVEN_REGISTERS = sum(1 << number for number in range(0, SCALARS.bit_length(), 2))
 # The fields of `s_wait_alu`. A field that is 0 waits for the writes of its kind.
 _SALU_WRITES, _VALU_VCC_WRITES, _VALU_SGPR_WRITES = 0x0001, 0x0002, 0x0E00
 _NO_WAIT = 0xFF9F

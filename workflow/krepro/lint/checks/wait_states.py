@@ -24,6 +24,17 @@ class _Shortfall(NamedTuple):
     needed: int
 
 
+class _Walk(NamedTuple):
+    """A path from a hazard's first instruction, as far as it has been followed."""
+
+    node: int
+    start: int  # the index in that node at which the path goes on
+    present: int  # wait states
+    watched: int  # registers
+    across: int = 0  # the traits of the instructions on the way
+    stretches: tuple[tuple[Block, range], ...] = ()  # those instructions
+
+
 class _Producer:
     """The rules in which instructions with certain traits come first."""
 
@@ -37,6 +48,10 @@ class _Producer:
         )
         self.plain_reach = max(rule.most_after(example) for rule in rules)
         self.rules = rules
+
+
+# For each set of rules, the producer of every set of traits that `check` has met
+_PRODUCERS: dict[tuple[WaitStateRule, ...], dict[int, _Producer | None]] = {}
 
 
 @functools.lru_cache(maxsize=_MOST_REMEMBERED)
@@ -54,17 +69,11 @@ def _may_conflict(producer: _Producer, first: Instruction, second: Instruction) 
     return _most_needed(producer.rules, first, second, watched=-1, across=-1)[0] > 0
 
 
-@functools.lru_cache(maxsize=256)
-def _producers_by_traits(rules: tuple[WaitStateRule, ...]) -> dict[int, _Producer | None]:
-    """Return the table that `check` fills in and keeps for a set of rules."""
-    return {}
-
-
 def check(graph: Graph, rules: tuple[WaitStateRule, ...]) -> Iterator[Violation]:
     """Yield a violation for each place that lacks wait states."""
     present = functools.reduce(operator.or_, graph.distinct_traits, 0)
     possible = tuple(rule for rule in rules if rule.second.any_of & present)
-    producers = _producers_by_traits(possible)
+    producers = _PRODUCERS.setdefault(possible, {})
     if not graph.distinct_traits <= producers.keys():
         for example in graph.distinct_instructions:
             if example.traits not in producers:
@@ -140,10 +149,7 @@ def _follow(graph: Graph, node: int, index: int, producer: _Producer) -> Iterato
     origin = graph.blocks[node]
     first = origin.instructions[index]
     reach, watched = _watch(producer, first)
-    # Each entry has a node, the index to go on at, the wait states so far, the watched registers,
-    # the traits on the way, and the stretches of blocks on the way.
-    waiting: list[tuple[int, int, int, int, int, tuple[tuple[Block, range], ...]]]
-    waiting = [(node, index + 1, 0, watched, 0, ())]
+    waiting = [_Walk(node, index + 1, 0, watched)]
     seen = set()
     while waiting:
         node, start, present, watched, across, stretches = waiting.pop()
@@ -167,7 +173,7 @@ def _follow(graph: Graph, node: int, index: int, producer: _Producer) -> Iterato
             for successor in graph.successors[node]:
                 if (successor, present, watched) not in seen:
                     seen.add((successor, present, watched))
-                    waiting.append((successor, 0, present, watched, across, stretches))
+                    waiting.append(_Walk(successor, 0, present, watched, across, stretches))
 
 
 def _places(stretches: tuple[tuple[Block, range], ...]) -> tuple[Place, ...]:

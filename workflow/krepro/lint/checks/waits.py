@@ -15,14 +15,29 @@ from krepro.isa.registers import name_of
 from krepro.isa.waits import Queue, WaitRules
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Violation
+from krepro.lint.violation import Kind, Place, Violation
 
-_Site = tuple[Block, int]  # an instruction, by its index in a block
+
+class _Site(NamedTuple):
+    """An instruction, by its position in a block."""
+
+    block: Block
+    position: int
+
+    @property
+    def instruction(self) -> Instruction:
+        return self.block.instructions[self.position]
+
+    @property
+    def place(self) -> Place:
+        return self.block.place(self.position)
+
+
 # One queue's pending loads, by their registers. Each has its serial number and its site. The age of
 # a load is the number of operations that the current block has issued, minus that serial number.
 _Loads = dict[int, tuple[int, _Site]]
 _State = tuple[_Loads, ...]  # by queue
-# The key of the entry that says that a queue holds an operation which may finish out of order
+# An operation that may finish out of order is also entered under the empty set of registers.
 _UNORDERED = 0
 _QUEUES = tuple(Queue)
 
@@ -105,7 +120,7 @@ class _WaitFlow:
 
         for index, instruction in enumerate(block.instructions):
             if loading & instruction.touches:
-                self._use(node, (block, index), queues, issued)
+                self._use(node, _Site(block, index), queues, issued)
                 loading = _loading_registers(queues)
             counting = instruction.counting
             if counting is None:
@@ -117,11 +132,11 @@ class _WaitFlow:
             for queue in counting.queues:
                 issued[queue] += 1
                 if counting.finishes_in_any_order:
-                    queues[queue][_UNORDERED] = (issued[queue], (block, index))
+                    queues[queue][_UNORDERED] = (issued[queue], _Site(block, index))
                 if instruction.writes and (
                     queue != self._unused_queue or len(counting.queues) == 1
                 ):
-                    queues[queue][instruction.writes] = (issued[queue], (block, index))
+                    queues[queue][instruction.writes] = (issued[queue], _Site(block, index))
                     loading |= instruction.writes
 
         for queue, count in zip(_QUEUES, issued, strict=True):
@@ -132,8 +147,7 @@ class _WaitFlow:
 
     def _use(self, node: int, site: _Site, queues: list[_Loads], issued: list[int]) -> None:
         """Record each pending load that an instruction must wait for, and count it as finished."""
-        block, index = site
-        instruction = block.instructions[index]
+        instruction = site.instruction
         conflicts = {}
         for queue, loads in enumerate(queues):
             if not loads:
@@ -141,7 +155,7 @@ class _WaitFlow:
             loads = queues[queue] = _after_wait(loads, issued[queue], self._depths[queue])
             for registers, (_, load) in loads.items():
                 is_used = registers & instruction.touches
-                if is_used and not _is_safe(load[0].instructions[load[1]], instruction):
+                if is_used and not _is_safe(load.instruction, instruction):
                     conflicts[registers] = load
         if not conflicts:
             return
@@ -210,9 +224,8 @@ def _group_by_missing_wait(uses: list[_EarlyUse]) -> Iterator[list[_EarlyUse]]:
 def _describe(group: list[_EarlyUse], rules: WaitRules) -> Violation:
     """Return the violation for the early uses that one wait would have prevented."""
     first = group[0]
-    block, index = first.site
-    place, load = block.place(index), first.load[0].place(first.load[1])
-    read = first.registers & block.instructions[index].reads
+    place, load = first.site.place, first.load.place
+    read = first.registers & first.site.instruction.reads
     action = f"reads {name_of(read)}" if read else f"overwrites {name_of(first.registers)}"
     message = f"{place} {action}, which {load} may still be loading"
     rule = "read-before-wait" if read else "write-before-wait"
@@ -221,20 +234,20 @@ def _describe(group: list[_EarlyUse], rules: WaitRules) -> Violation:
 
 def _repair(group: list[_EarlyUse], rules: WaitRules) -> str:
     """Return the waits to insert. Each block gets one before its first early use, where that is enough."""
-    insertions: list[tuple[_EarlyUse, dict[Queue, int]]] = []
+    insertions: dict[_Site, tuple[_EarlyUse, dict[Queue, int]]] = {}
     for use in group:
-        for earlier, counts in insertions:  # noqa: B007
-            if earlier.site[0] is use.site[0] and use.load in earlier.waits:
-                break
-        else:
-            earlier, counts = use, {}
-            insertions.append((earlier, counts))
-        for queue, count in earlier.waits[use.load].items():
+        covering = (
+            earlier
+            for earlier, _ in insertions.values()
+            if earlier.site.block is use.site.block and use.load in earlier.waits
+        )
+        anchor = next(covering, use)
+        _, counts = insertions.setdefault(anchor.site, (anchor, {}))
+        for queue, count in anchor.waits[use.load].items():
             counts[queue] = min(count, counts.get(queue, count))
 
     phrases = []
-    for use, counts in insertions:
-        block, index = use.site
+    for site, (_, counts) in insertions.items():
         waits = " and ".join(f"`{wait}`" for wait in rules.format_wait(counts))
-        phrases.append(f"{waits} before {block.addresses[index]:#x}")
+        phrases.append(f"{waits} before {site.place.address:#x}")
     return "insert " + ", and ".join(phrases)
