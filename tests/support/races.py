@@ -16,6 +16,8 @@ PRELUDE = """
 #define RELEASE(scope) __builtin_amdgcn_fence(__ATOMIC_RELEASE, scope)
 #define ACQUIRE(scope) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, scope)
 #define ATOMIC(what, scope, ...) __scoped_atomic_##what(__VA_ARGS__, __ATOMIC_RELAXED, __MEMORY_SCOPE_##scope)
+#define SWAP(address, old, new) __scoped_atomic_compare_exchange_n(address, &(i32){old}, new, false, \\
+  __ATOMIC_RELAXED, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)
 #define WAIT() __asm__ volatile(WAIT_FOR_STORES ::: "memory")
 #define NOTHING() __asm__ volatile("" ::: "memory")
 #define LDS_BARRIER() (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local"), \\
@@ -90,6 +92,30 @@ def past_the_caches(release="WAIT(); LDS_BARRIER()"):
         acquire="LDS_BARRIER()",
         load="ATOMIC(load_n, SYSTEM, partials + OWN - THREADS)",
     )
+
+
+def work_queue(statements):
+    """Return a persistent kernel, whose workgroups draw each `tile` from a counter and run statements."""
+    return f"""
+    LDS u32 drawn;
+    for (;;) {{
+      BARRIER();
+      if (THREAD == 0) drawn = ATOMIC(fetch_add, DEVICE, flags, 1);
+      BARRIER();
+      u32 tile = drawn, own = tile * THREADS + THREAD;
+      if (tile >= GROUPS) return;
+      {statements};
+    }}"""
+
+
+def locked(lock="while (ATOMIC(exchange_n, DEVICE, flags, 1))"):
+    """Return a kernel in which each workgroup adds to the sum while it holds a lock."""
+    return f"""
+    if (THREAD == 0) {{ {lock}; }}
+    ACQUIRE("agent"); BARRIER();
+    out[THREAD] += in[OWN];
+    BARRIER(); RELEASE("agent");
+    if (THREAD == 0) ATOMIC(store_n, DEVICE, flags, 0);"""
 
 
 def in_one_workgroup(between):

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from krepro.common.requests import NumericsCheck
 from krepro.common.responses import CannotRun, CasePassed
 from krepro.engines.buffers import Buffer
 from krepro.engines.cases.driver import run_case
-from krepro.engines.interface import Conditions, KernelFaultError, PreparedLaunch
+from krepro.engines.interface import Conditions, DeadlineError, KernelFaultError, PreparedLaunch
 from krepro.engines.machine import engine
 from krepro.formats import code_object
 from krepro.isa.chips import Caches, chip_of
@@ -22,10 +23,12 @@ from support.races import (
     case_of,
     in_one_workgroup,
     last_workgroup,
+    locked,
     past_the_caches,
     source_of,
     stream_k,
     with_the_sum,
+    work_queue,
 )
 
 NO_ORDER = "nothing orders the two"
@@ -74,12 +77,25 @@ RIGHT = {
         )
     ),
     "past_the_caches": Kernel(past_the_caches()),
-    "lock": Kernel(
-        """if (THREAD == 0) while (ATOMIC(exchange_n, DEVICE, flags, 1));
-        ACQUIRE("agent"); BARRIER();
-        out[THREAD] += in[OWN];
-        BARRIER(); RELEASE("agent");
-        if (THREAD == 0) ATOMIC(store_n, DEVICE, flags, 0);"""
+    "lock": Kernel(locked()),
+    "lock_by_a_swap": Kernel(locked("while (!SWAP(flags, 0, 1))")),
+    "work_queue": Kernel(work_queue("ATOMIC(fetch_add, DEVICE, out + THREAD, in[own])")),
+    "swaps_beside_additions": Kernel(
+        with_the_sum(
+            """if (GROUP & 1) ATOMIC(fetch_nand, DEVICE, partials + THREAD, in[OWN]);
+            else ATOMIC(fetch_add, DEVICE, partials + THREAD, 1)"""
+        )
+    ),
+    "all_raise_one_flag_and_poll_it": Kernel(
+        with_the_sum(
+            "ATOMIC(store_n, DEVICE, flags, 1); partials[OWN] = ATOMIC(load_n, DEVICE, flags)"
+        )
+    ),
+    "counts_its_polls": Kernel(
+        stream_k(
+            poll="""if (THREAD == 0) while (!ATOMIC(load_n, DEVICE, flags + GROUP - 1))
+            flags[GROUPS + GROUP] = ATOMIC(fetch_add, DEVICE, flags + 2 * GROUPS, 1)"""
+        )
     ),
     "reads_the_sum_of_two_workgroups_back": Kernel(
         stream_k(load="partials[OWN - THREADS] + (GROUP > 1 && !partials[OWN - 2 * THREADS])")
@@ -104,6 +120,29 @@ RIGHT = {
 }
 WRONG = {
     "plain_sum": Kernel("out[THREAD] += in[OWN];", NO_ORDER),
+    "non_temporal_sum": Kernel(
+        "out[THREAD] = __builtin_nontemporal_load(out + THREAD) + in[OWN];", NO_ORDER
+    ),
+    "plain_sum_from_a_queue": Kernel(work_queue("out[THREAD] += in[own]"), "of out"),
+    "tiles_of_a_queue_hand_over": Kernel(
+        work_queue(
+            """partials[own] = in[own] + (tile ? partials[own - THREADS] : 0);
+            if (tile == GROUPS - 1) out[THREAD] = partials[own]"""
+        ),
+        "of partials",
+    ),
+    "lock_that_is_tried_once": Kernel(locked("SWAP(flags, 0, 1)"), "of (out|flags)"),
+    "lock_by_a_load_and_a_store": Kernel(
+        locked("while (ATOMIC(load_n, DEVICE, flags)); ATOMIC(store_n, DEVICE, flags, 1)"),
+        "of (out|flags)",
+    ),
+    "load_long_before_a_swap": Kernel(
+        with_the_sum(
+            """flags[OWN] = partials[THREAD]; BARRIER();
+            ATOMIC(fetch_nand, DEVICE, partials + THREAD, in[OWN])"""
+        ),
+        "of partials",
+    ),
     "cleared_by_the_first_workgroup": Kernel(with_the_sum("if (!GROUP) out[THREAD] = 0"), NO_ORDER),
     "different_values": Kernel(with_the_sum("partials[THREAD] = GROUP"), NO_ORDER),
     "same_value_at_last": Kernel(
@@ -256,6 +295,44 @@ def test_the_end_of_a_launch_orders_its_accesses(run):
 def test_the_records_of_many_workgroups_stay_small(run, monkeypatch, name):
     monkeypatch.setattr(engine, "_RACE_MEMORY", 32 << 20)
     assert isinstance(run(name, groups=300 if name == "past_the_caches" else 2000), CasePassed)
+
+
+@pytest.mark.parametrize("name", ["stream_k", "counts_its_polls"])
+def test_workgroups_that_wait_for_lower_ones_do_not_hang(run, name):
+    assert isinstance(run(name, groups=20, seconds=10), CasePassed)
+
+
+@pytest.mark.parametrize("name", ["all_raise_one_flag_and_poll_it", "lock"])
+def test_unmarked_stores_to_one_word_take_linear_time(run, name):
+    def seconds_for(groups):
+        start = time.process_time()
+        assert isinstance(run(name, "gfx11-generic", groups=groups), CasePassed)
+        return time.process_time() - start
+
+    seconds_for(1)  # This compiles the kernels.
+    assert seconds_for(3200) < 50 * seconds_for(200)
+
+
+@pytest.mark.parametrize("target", ["gfx942", *long("gfx90a", "gfx12-generic")])
+def test_a_volatile_sum_fails(bench, target):
+    kernel = Kernel("((volatile GLOBAL i32 *)out)[THREAD] += in[OWN];")
+    fault = bench.fault(bench.compile(source_of({"k": kernel}), target), case_of(0))
+    assert re.search("values are wrong|race in global memory", fault)
+
+
+def test_a_non_temporal_load_with_glc_is_no_atomic(bench):
+    code = bench.compile(source_of({"k": WRONG["non_temporal_sum"]}), "gfx90a")
+    assert NO_ORDER in bench.fault(code, case_of(0))
+
+
+def test_each_launch_checks_the_deadline_although_it_has_no_branch(bench):
+    code = bench.compile("KERNEL k() {}", "gfx942")
+    (kernel,) = code_object.read(code).kernels
+    launch = PreparedLaunch(kernel, (1, 1, 1), (1, 1, 1), 0, None, [])
+    device = bench.load(code)
+    for _ in range(2):
+        with pytest.raises(DeadlineError):
+            device.run([launch], {}, Conditions(deadline=0))
 
 
 def test_a_case_whose_records_outgrow_the_limit_never_passes(run, monkeypatch):

@@ -84,7 +84,8 @@ class Conditions:
     control neither the garbage nor the order, and ignores these conditions.
     """
 
-    is_backwards: bool = False  # whether workgroups and waves are scheduled in reverse order
+    # Whether workgroups and waves start in reverse order, and take turns at atomics.
+    is_backwards: bool = False
     # The addresses of the instructions that read different garbage than they do by default. None
     # means all instructions.
     other_garbage: frozenset[int] | None = frozenset()

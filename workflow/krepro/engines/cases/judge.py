@@ -3,6 +3,7 @@
 import bisect
 import functools
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from krepro.engines.cases.fills import EXTREME_FILLS, Fill, initial_codes
 from krepro.engines.interface import (
     EXTREME_COUNT,
     Conditions,
+    DeadlineError,
     Device,
     KernelFaultError,
     PreparedLaunch,
@@ -142,6 +144,8 @@ class Trial:
             self._device.run(self._starts, self._buffers, conditions)
         except KernelFaultError as error:
             return _Outcome(str(error))
+        if time.monotonic() > self._deadline:
+            raise DeadlineError
 
         codes = {tensor: self._buffers[tensor].codes(tensor) for tensor in self._checked}
         results = []
@@ -186,7 +190,7 @@ class Trial:
         if is_backwards:
             changes = "other garbage in the outputs"
             if self._device.can_sample:
-                changes = f"the waves in reverse order and {changes}"
+                changes = f"the waves in reverse order, taking turns at atomics, and {changes}"
             fault += f" (in the second run, with {changes})"
         if reader := next(iter(self._device.blank_readers.values()), None):
             fault += f"; {reader} read an output that was still uninitialised"

@@ -84,6 +84,7 @@ def _access_step(
     """
     offset = instruction.take_number("offset")
     scope = memory_model_of(machine.chip).scope_of_access(kind, instruction.modifiers)
+    hint = Flag.IS_NON_TEMPORAL if "slc" in instruction.modifiers else Flag.NONE
     instruction.ignore(*_CACHE_HINTS)
     lanes = machine.exec
     is_store = kind == Kind.STORE or (
@@ -102,7 +103,7 @@ def _access_step(
         inputs=[*address, NOTHING, NOTHING][:3],
         lanes=lanes,
         offsets=(offset, 0),
-        flags=wait_flags | _take_address_flags(machine, instruction, _SPACES[prefix]),
+        flags=wait_flags | hint | _take_address_flags(machine, instruction, _SPACES[prefix]),
         space=_SPACES[prefix],
         queue=queue,
         scope=scope,

@@ -38,24 +38,32 @@ static void run_barrier(Wave *wave, const Step *) {
   wave->state = AT_BARRIER;
 }
 
-// Ends the launch if its deadline has passed. Only one call in many reads the clock.
+// Ends the launch if its deadline has passed.
 static void check_deadline(void) {
-  enum { CLOCK_MONOTONIC = 1, CALLS_FOR_EACH_READING = 1024 };
-  static u32 calls;
+  enum { CLOCK_MONOTONIC = 1 };
   struct { i64 seconds, nanoseconds; } now;
-  if (calls++ % CALLS_FOR_EACH_READING) return;
   clock_gettime(CLOCK_MONOTONIC, &now);
   if (now.seconds + 1e-9 * now.nanoseconds > dispatch->deadline) abandon(TIMED_OUT);
+}
+
+// Counts the steps that a jump back repeats, and checks the deadline whenever there have been many.
+static void count_repeated_steps(u32 count) {
+  enum { STEPS_FOR_EACH_CHECK = 1 << 14 };
+  static u32 unchecked;
+  unchecked += count;
+  if (unchecked < STEPS_FOR_EACH_CHECK) return;
+  unchecked = 0;
+  check_deadline();
 }
 
 static u64 next_address(Wave *wave) { return dispatch->code_address + dispatch->next_offsets[wave->step]; }
 
 static void go_to(Wave *wave, u64 address) {
-  check_deadline();
   u64 offset = address - dispatch->code_address;
   bool is_code = offset < dispatch->code_size && offset % 4 == 0;
   wave->next_step = is_code ? dispatch->step_at[offset / 4] : NO_STEP;
   if (wave->next_step == NO_STEP) fail(wave, BAD_JUMP, address, NO_STEP);
+  if (wave->next_step <= wave->step) count_repeated_steps(wave->step - wave->next_step + 1);
 }
 
 // BRANCH: skips offsets[0] words of code, depending on whether in[0] is zero.

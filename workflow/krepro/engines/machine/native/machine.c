@@ -1,7 +1,7 @@
-// An interpreter of the steps that AMD GPU instructions are lowered to. This file schedules them.
+// An interpreter of the steps that AMD GPU instructions are lowered to. This file runs them.
 //
 // A wave's lanes run in lockstep. Each wave runs alone until it meets a barrier, which is the most
-// skew that a missing barrier could see. A workgroup runs to its end, unless it polls memory.
+// skew that a missing barrier could see. A workgroup runs to its end, unless a wave yields: see memory.c.
 // Every access takes effect at once. lds.c and races/ find those that a GPU could reorder.
 //
 // The interpreter is one translation unit, so that the compiler can inline across its files. Each
@@ -37,6 +37,7 @@
 #include "matrix_elements.c"
 #include "matrix.c"
 #include "workgroups.c"
+#include "schedule.c"
 
 static void (*const runners[])(Wave *, const Step *) = {
     [COMPUTE] = run_compute,
@@ -70,7 +71,7 @@ static void (*const runners[])(Wave *, const Step *) = {
   runners[step->kind](wave, &in_its_banks);
 }
 
-// Runs a wave until it ends, polls or meets a barrier.
+// Runs a wave until it ends, yields or meets a barrier.
 static void run_wave(Wave *wave) {
   while (wave->state == RUNNABLE) {
     wave->step = wave->next_step++;
@@ -81,49 +82,29 @@ static void run_wave(Wave *wave) {
   }
 }
 
-// Runs a workgroup until it ends or one of its waves polls. Returns whether it has ended.
-static bool run_workgroup(Workgroup *group) {
+// Gives a workgroup one turn, which lasts until it ends or one of its waves yields. Returns the reason.
+static enum State run_workgroup(Workgroup *group) {
   for (;;) {
     u32 states = 0;
     for (u32 n = 0; n < group->wave_count; n++) {
       Wave *wave = &group->waves[dispatch->is_backwards ? group->wave_count - 1 - n : n];
-      if (wave->state == POLLING) wave->state = RUNNABLE;
+      if (wave->state == YIELDING || wave->state == POLLING) wave->state = RUNNABLE;
       run_wave(wave);
       states |= 1 << wave->state;
     }
-    if (states & 1 << POLLING) return false;
-    if (states == 1 << ENDED) return true;
+    if (states & 1 << POLLING) return POLLING;
+    if (states & 1 << YIELDING) return YIELDING;
+    if (states == 1 << ENDED) return ENDED;
     share_at_barrier(group);
     pass_barrier(group);
   }
 }
 
-// Runs all workgroups. While one polls, new ones start from the lowest number on, as they would on a GPU.
 static void run_workgroups(void) {
-  Workgroup *unused = nullptr;                                // a stack of those that have ended
-  Workgroup *polling = nullptr, **end_of_polling = &polling;  // a queue
-  u32 low = 0, high = dispatch->workgroup_count;              // the numbers that have not started
-  while (low < high || polling) {
-    Workgroup *group;
-    check_deadline();
-    if (low < high && (unused || allocated_count < MOST_WORKGROUPS)) {
-      group = unused ? unused : allocate_workgroup();
-      unused = group->next;
-      start_workgroup(group, dispatch->is_backwards && !polling ? --high : low++);
-    } else {
-      group = polling;
-      polling = group->next;
-      if (!polling) end_of_polling = &polling;
-    }
-
-    if (run_workgroup(group)) {
-      group->next = unused;
-      unused = group;
-    } else {
-      group->next = nullptr;
-      *end_of_polling = group;
-      end_of_polling = &group->next;
-    }
+  Schedule schedule = {.high = dispatch->workgroup_count};
+  while (schedule.low < schedule.high || schedule.alive) {
+    u32 slot = begin_turn(&schedule);
+    end_turn(&schedule, slot, run_workgroup(allocated[slot]));
   }
 }
 

@@ -73,6 +73,7 @@ enum Flag {
   COUNTS_IN_LDS_TOO = 1 << 14,
   FINISHES_IN_ANY_ORDER = 1 << 15,
   WRITES_IN_ANY_ORDER = 1 << 16,
+  IS_NON_TEMPORAL = 1 << 17,
 };
 
 typedef struct {

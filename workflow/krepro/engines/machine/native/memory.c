@@ -45,6 +45,11 @@ static void yield_if_polling(Wave *wave, u64 address, u32 value) {
   *last = (Poll){address, wave->step, value};
 }
 
+// Lets other waves run after an atomic that may have taken a lock or an item of a queue, if going backwards.
+static void yield_to_competitors(Wave *wave) {
+  if (dispatch->is_backwards && wave->state == RUNNABLE) wave->state = YIELDING;
+}
+
 static bool is_first_lane(u64 lane, u64 lanes) { return lane == (u64)__builtin_ctzl(lanes); }
 
 static void load_lane(Wave *wave, const Step *step, u32 lane, bool is_first, const Places *places, Data *data) {
@@ -58,6 +63,7 @@ static void load_lane(Wave *wave, const Step *step, u32 lane, bool is_first, con
   bool may_change = in_bounds && read_bytes(wave, READS, lane, address, bytes, in_bounds);
   for (u32 n = in_bounds; n < size; n++) bytes[n] = garbage(wave, (address + n) / 4) >> n % 4 * 8;
   if (may_change && is_first) yield_if_polling(wave, address, words[0]);
+  if (may_change && step->scope != WAVE_SCOPE) yield_to_competitors(wave);
   for (u32 word = 0; word < word_count(step); word++) data->words[word][lane] = words[word];
 }
 
@@ -124,6 +130,17 @@ static void run_store(Wave *wave, const Step *step) {
   }
 }
 
+// Returns whether an atomic may have taken something, by returning a value or by swapping in all its lanes.
+//
+// A wave whose swap has failed tries again at once. If it yielded, most of those tries would fail too.
+static bool may_have_taken(const Step *step, u64 lanes, const Data *old, const Data *compared) {
+  if (!(step->flags & COMPARES_AND_SWAPS)) return step->out[0].source;
+  EACH_LANE(lane, lanes)
+    for (u32 word = 0; word < word_count(step); word++)
+      if (old->words[word][lane] != compared->words[word][lane]) return false;
+  return true;
+}
+
 // ATOMIC: each lane in order applies a row of tables/atomics.h. out[0], if any, gets the old value.
 static void run_atomic(Wave *wave, const Step *step) {
   Places places;
@@ -151,6 +168,7 @@ static void run_atomic(Wave *wave, const Step *step) {
   }
   check_for_global_race(wave, step, lanes, &places, nullptr);
   if (queue == LDS_ACCESSES) synchronise_through_lds(wave, step, lanes, &places);
+  else if (lanes && may_have_taken(step, lanes, &old, &compared)) yield_to_competitors(wave);
   if (step->out[0].source) data_to_registers(wave, step, 0, lanes, &old, queue);
   track_lds_access(wave, step, UPDATES, queue, lanes, &places);
 }

@@ -51,6 +51,7 @@ class Flag(enum.IntFlag):
     COUNTS_IN_LDS_TOO = enum.auto()  # `isa/waits.py` says which accesses have these three
     FINISHES_IN_ANY_ORDER = enum.auto()
     WRITES_IN_ANY_ORDER = enum.auto()
+    IS_NON_TEMPORAL = enum.auto()  # an access has `slc`, which LLVM never gives to an atomic load
 
 
 class NotModelledError(Exception):

@@ -42,7 +42,9 @@ typedef struct {
 } Poll;
 
 enum { MOST_PENDING_ACCESSES = 192, POLLS = 8 };
-enum State { RUNNABLE, POLLING, AT_BARRIER, ENDED };
+
+// A wave that is YIELDING or POLLING lets others run. One that is POLLING may be unable to go on without them.
+enum State { RUNNABLE, YIELDING, POLLING, AT_BARRIER, ENDED };
 
 typedef struct Workgroup Workgroup;
 
@@ -73,7 +75,7 @@ struct Workgroup {
   u64 block_size;                        // of the one allocation that holds all of this, from `waves` on
   const Knowledge **lds_knowledge;       // for each word of LDS, what its atomics pass on; or null
   bool has_stored_data;                  // a store to global memory has had several addresses
-  Workgroup *next;
+  bool is_polling;                       // see schedule.c
 };
 
 static Dispatch *dispatch;

@@ -13,7 +13,7 @@ static void *take(u8 **cursor, u64 size) {
   return start;
 }
 
-static Workgroup *allocate_workgroup(void) {
+static void allocate_workgroup(void) {
   u32 wave_count = waves_per_workgroup();
   u64 lds = (dispatch->lds_size + 2 * sizeof(Bytes)) & ~15;
   u64 scratch = (u64)dispatch->scratch_size * LANES;
@@ -37,7 +37,6 @@ static Workgroup *allocate_workgroup(void) {
     waves[n].is_scratch_set = take(&cursor, scratch);
   }
   allocated[allocated_count++] = group;
-  return group;
 }
 
 static void free_workgroups(void) {

@@ -1,6 +1,6 @@
 // One instruction's access to writable global memory, and the rules for two such accesses.
 
-// A FIRST_LOAD is a plain load from which a compare-and-swap can be reached, and so may start its loop.
+// A FIRST_LOAD is a plain load that may start the loop of a compare-and-swap: one can follow, with no barrier between.
 // An UNMARKED_STORE is one of a target on which atomic and plain stores are the same instruction.
 // An UNSCOPED_UPDATE is an atomic whose scope does not even cover its workgroup.
 enum Role {
@@ -24,12 +24,12 @@ enum {
 // An unmarked store counts as an atomic only beside an access that could be polling it.
 static const u32 compatible_roles[ROLES] = {
     [PLAIN_LOAD] = LOADS,
-    [FIRST_LOAD] = LOADS | 1 << SWAPPING_UPDATE,
+    [FIRST_LOAD] = LOADS | SCOPED_UPDATES,
     [ATOMIC_LOAD] = LOADS | ATOMICS | 1 << UNMARKED_STORE,
     [UNMARKED_STORE] = OBSERVERS,
     [ATOMIC_STORE] = ATOMICS,
-    [BLIND_UPDATE] = ATOMICS,
-    [RETURNING_UPDATE] = ATOMICS | 1 << UNMARKED_STORE,
+    [BLIND_UPDATE] = ATOMICS | 1 << FIRST_LOAD,
+    [RETURNING_UPDATE] = ATOMICS | 1 << UNMARKED_STORE | 1 << FIRST_LOAD,
     [SWAPPING_UPDATE] = ATOMICS | 1 << UNMARKED_STORE | 1 << FIRST_LOAD,
 };
 
@@ -54,7 +54,7 @@ static bool is_among(const Access *access, u32 roles) { return roles >> access->
 // Returns whether a step that can run next is known to lead to a compare-and-swap.
 static bool successor_leads_to_swap(u32 number) {
   const Step *step = dispatch->steps[number];
-  if (step->kind == END || step->kind == TRAP) return false;
+  if (step->kind == END || step->kind == TRAP || step->kind == BARRIER) return false;
   if (step->kind == JUMP) return true;  // Its target is not known.
   if (step->kind != BRANCH) return leads_to_swap[number + 1];
   u64 offset = dispatch->next_offsets[number] + 4l * step->offsets[0];
@@ -87,7 +87,7 @@ static enum Role role_of(const Wave *wave, const Step *step) {
     if (!may_be_atomic) return PLAIN_STORE;
     return has_rule(STORES_ARE_UNMARKED) ? UNMARKED_STORE : ATOMIC_STORE;
   }
-  if (may_be_atomic) return ATOMIC_LOAD;
+  if (may_be_atomic && !(step->flags & IS_NON_TEMPORAL)) return ATOMIC_LOAD;
   if (!leads_to_swap) find_paths_to_swaps();
   return leads_to_swap[wave->step] ? FIRST_LOAD : PLAIN_LOAD;
 }
@@ -165,8 +165,14 @@ static bool has_seen_flag(Wave *wave, u32 workgroup) {
   return false;
 }
 
-// Returns whether a load could be reading data that was stored past the caches, and not polling a flag.
-static bool may_read_data(const Access *load) { return load->role == ATOMIC_LOAD && load->is_spread; }
+// Returns whether what looks like an atomic load is taken to read the data of a write, and not to poll it.
+//
+// Data that is stored and loaded past the caches has the very instructions of relaxed atomics. It is
+// taken for data if both span several addresses, and a flag of the storing workgroup has been seen.
+static bool reads_data(Wave *wave, const Access *load, const Access *write) {
+  if (load->role != ATOMIC_LOAD || !load->is_spread) return false;
+  return is_among(write, STORES) && write->is_spread && has_seen_flag(wave, write->id.workgroup);
+}
 
 static bool have_compatible_roles(const Access *first, const Access *second) {
   return is_among(second, compatible_roles[first->role]);
@@ -176,12 +182,6 @@ static bool have_enough_scope(const Access *first, const Access *second) {
   return share_workgroup(first, second) || !(first->is_narrow || second->is_narrow);
 }
 
-// Returns whether an earlier access and the wave's current one need no order. They are not both loads.
-//
-// Data that is stored and loaded past the caches has the very instructions of relaxed atomics. It is
-// taken for data if both span several addresses, and a flag of the storing workgroup has been seen.
-static bool need_no_order(Wave *wave, const Access *earlier, const Access *current) {
-  if (!have_compatible_roles(earlier, current) || !have_enough_scope(earlier, current)) return false;
-  bool is_like_data = may_read_data(current) && is_among(earlier, STORES) && earlier->is_spread;
-  return !(is_like_data && has_seen_flag(wave, earlier->id.workgroup));
+static bool need_no_order(const Access *first, const Access *second) {
+  return have_compatible_roles(first, second) && have_enough_scope(first, second);
 }

@@ -1,7 +1,8 @@
 // The check for races in global memory.
 //
 // Two waves race if both touch a byte in one launch, one of them writes it, and neither access happens
-// before the other. Vector clocks tell that, so the verdict does not depend on which wave ran first.
+// before the other. Vector clocks tell that, whichever of the two ran first. But the schedule decides
+// what each atomic reads, and so which accesses there are and what orders them: see schedule.c.
 // There are two exceptions:
 //
 // - Atomics of enough scope need no order. accesses.c says what counts as one.
@@ -10,18 +11,22 @@
 
 // The accesses to a unit of memory, as a list from the latest one back.
 //
-// A list never changes, so units with the same accesses share one. Its entries form runs of accesses
-// that need no order among themselves, which lets a check pass over any number of atomics or loads.
+// A list never changes, so units with the same accesses share one. A check can pass over any number of
+// entries at once, because they are grouped in two ways:
+//
+// - A run has accesses that need no order among themselves.
+// - A stretch has accesses that need no order with an atomic load of the agent's scope. Unlike a run, it
+//   can have several unmarked stores.
 typedef struct History {
   const Access *access;
   const struct History *older;
-  const struct History *before_run;
+  const struct History *before_run, *before_stretch;
   const struct History *before_value;  // the list before the first of the writes that gave the current value
   const Access *latest_write;
-  Clock released;     // what an atomic that reads the current value learns
-  u32 run_roles;      // the set of the roles in the run, from this entry back
-  bool repeats;       // it is a store of the value that the previous store had left
-  bool hides_older;   // it is a write, and all older accesses happen before it
+  Clock released;                // what an atomic that reads the current value learns
+  u16 run_roles, stretch_roles;  // the sets of the roles in those, from this entry back
+  bool repeats;                  // it is a store of the value that the previous store had left
+  bool hides_older;              // it is a write, and all older accesses happen before it
 } History;
 
 // How the current access changes a list. An instruction's lanes mostly meet the same few lists.
@@ -41,50 +46,83 @@ typedef struct {
 
 // Returns whether an access needs no order with any of the latest run of a list.
 static bool may_join_run(const History *history, const Access *access) {
-  u32 compatible = compatible_roles[access->role] & (may_read_data(access) ? ~STORES : ~0);
-  if (history->run_roles & ~compatible) return false;
+  if (history->run_roles & ~compatible_roles[access->role]) return false;
   // A run's accesses all have the agent's scope, or else all are narrow and of one workgroup.
   const Access *latest = history->access;
   return latest->is_narrow == access->is_narrow && have_enough_scope(latest, access);
 }
 
-// Fails unless a load is in order with the writes of a list.
-static void check_load(Wave *wave, const Access *load, const History *history, u64 address) {
-  const History *unordered_store = nullptr;  // which an ordered store of the same value would excuse
+// Returns whether a list ends in a stretch, and an access needs no order with any of that.
+static bool may_pass_stretch(const History *history, const Access *access) {
+  return history->stretch_roles && !(history->stretch_roles & ~compatible_roles[access->role]) && !access->is_narrow;
+}
+
+// Returns the latest entry of a list that must happen before an access, or null. Two loads never conflict.
+static const History *latest_conflict(const History *history, const Access *access) {
   while (history) {
-    const Access *earlier = history->access;
-    if (may_join_run(history, load)) {
-      history = history->before_run;
-      continue;
-    }
-    bool needs_order = !is_among(earlier, LOADS) && !need_no_order(wave, earlier, load);
-    if (needs_order && happens_before(wave, earlier, load)) {
-      if (unordered_store && unordered_store->before_value != history->before_value) break;
-      if (history->hides_older || is_among(earlier, STORES)) return;
-    } else if (needs_order) {
-      if (!history->repeats) report_global_race(wave, address, earlier, load);
-      if (!unordered_store) unordered_store = history;
-    }
-    history = history->older;
+    bool are_loads = is_among(access, LOADS) && is_among(history->access, LOADS);
+    if (may_pass_stretch(history, access)) history = history->before_stretch;
+    else if (may_join_run(history, access)) history = history->before_run;
+    else if (are_loads || need_no_order(history->access, access)) history = history->older;
+    else break;
   }
-  if (unordered_store) report_global_race(wave, address, unordered_store->access, load);
+  return history;
+}
+
+// Returns whether a load happens after one of the earlier stores whose value `write` repeats.
+static bool follows_same_value(Wave *wave, const Access *load, const History *write) {
+  const History *store = latest_conflict(write->older, load);
+  for (; store && store->before_value == write->before_value; store = latest_conflict(store->older, load))
+    if (happens_before(wave, store->access, load)) return true;
+  return false;
+}
+
+// Fails unless a load is in order with the writes of a list.
+static void check_load(Wave *wave, const Access *given, const History *history, u64 address) {
+  if (!history || !history->latest_write) return;
+  Access load = *given;
+  if (reads_data(wave, &load, history->latest_write)) load.role = PLAIN_LOAD;
+
+  for (const History *write = latest_conflict(history, &load); write; write = latest_conflict(write->older, &load)) {
+    if (!happens_before(wave, write->access, &load)) {
+      if (follows_same_value(wave, &load, write)) return;
+      report_global_race(wave, address, write->access, &load);
+    }
+    if (write->hides_older || is_among(write->access, STORES)) return;
+  }
+}
+
+// Returns whether an entry has already been checked against all that `write` conflicts with before it.
+static bool was_checked_alike(const History *entry, const Access *write) {
+  return entry->access->role == write->role && !entry->repeats && !entry->access->is_narrow && !write->is_narrow;
 }
 
 // Fails unless a write is in order with a list. Returns whether all of the list happens before it.
 static bool check_write_to_memory(Wave *wave, const Access *write, const History *history, u64 address) {
   bool follows_all = true;
-  while (history) {
-    if (may_join_run(history, write)) {
-      follows_all = false;
-      history = history->before_run;
-      continue;
-    }
-    if (need_no_order(wave, history->access, write)) follows_all = false;
-    else if (!happens_before(wave, history->access, write)) report_global_race(wave, address, history->access, write);
-    else if (history->hides_older) break;
-    history = history->older;
+  for (;;) {
+    const History *conflict = latest_conflict(history, write);
+    if (conflict != history) follows_all = false;
+    if (!conflict) return follows_all;
+    if (!happens_before(wave, conflict->access, write)) report_global_race(wave, address, conflict->access, write);
+    if (conflict->hides_older) return follows_all;
+    if (was_checked_alike(conflict, write)) return false;
+    history = conflict->older;
   }
-  return follows_all;
+}
+
+// Puts a new entry into the run and the stretch that it has copied from the older one, or starts new ones.
+static void group_with_older(History *added) {
+  const Access *access = added->access;
+  if (!added->older || !may_join_run(added->older, access)) {
+    added->before_run = added->older;
+    added->run_roles = 0;
+  }
+  added->run_roles |= 1 << access->role;
+
+  if (!added->stretch_roles) added->before_stretch = added->older;
+  bool fits_stretch = is_among(access, compatible_roles[ATOMIC_LOAD]) && !access->is_narrow;
+  added->stretch_roles = fits_stretch ? added->stretch_roles | 1 << access->role : 0;
 }
 
 // Checks the current access against a list, and returns the list with that access added.
@@ -110,11 +148,7 @@ static bool check_write_to_memory(Wave *wave, const Access *write, const History
     added.latest_write = access;
     if (!repeats) added.before_value = older;
   }
-  if (!older || !may_join_run(older, access)) {
-    added.before_run = older;
-    added.run_roles = 0;
-  }
-  added.run_roles |= 1 << access->role;
+  group_with_older(&added);
   return KEEP(added);
 }
 
