@@ -105,6 +105,23 @@ def test_a_broken_reference_gives_one_error(twice):
     assert "no_such_module" in finding["message"] and "1 more" in finding["message"]
 
 
+STARTS_A_THREAD = """
+from concurrent.futures import ThreadPoolExecutor
+
+POOL = ThreadPoolExecutor(1)
+POOL.submit(int).result()
+all_cases = cases
+
+def cases(spec, arch):
+    return POOL.submit(list, all_cases(spec, arch)).result(timeout=10)
+"""
+
+
+def test_a_reference_may_start_a_thread_when_it_is_imported(twice):
+    twice.append("external/twice/reference.py", STARTS_A_THREAD)
+    assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 1
+
+
 @pytest.mark.long
 def test_a_race_in_global_memory_fails_although_the_values_are_right(twice):
     twice.edit("external/twice/twice.hip", "y[THREAD] = 2 * x[THREAD]", "y[THREAD] += x[THREAD]")

@@ -50,8 +50,13 @@ class Action(ABC):
     def __init__(self, tools: Tools, batch: BatchRequest) -> None:
         self._tools = tools
 
-    def import_sources(self, group: RequestGroup, importer: Importer) -> None:  # noqa: B027 - optional
-        """Import what the action needs besides the op's source. This runs once for each group."""
+    def preload(self, group: RequestGroup, importer: Importer) -> bool:
+        """Import what each request of a group would otherwise import, besides the op's source.
+
+        Return whether forks can use the result, which they cannot if it has a thread, for example.
+        The group then starts again in a new process, and this is not called there.
+        """
+        return True
 
     @abstractmethod
     def handle(

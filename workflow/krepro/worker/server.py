@@ -99,13 +99,16 @@ class _Server:
     def _serve_group(self, group: RequestGroup) -> None:
         """Handle a group's requests in a child process, starting another if that one stops early."""
         requests = group.requests
+        preloads = True
         while requests:
             observer = Observer(
                 self._path_classifier_for(group),
                 group.unhashed_packages,
                 hides_the_host=Quirk.SAW_THE_HOST not in group.quirks,
             )
-            work = functools.partial(self._handle_requests, group, requests, observer)
+            work = functools.partial(
+                self._handle_requests, group, requests, observer, preloads=preloads
+            )
             outcome = run_isolated(
                 work, requests[0].log, seconds=None, meanwhile=observer.serve_until
             )
@@ -113,14 +116,22 @@ class _Server:
                 for request in requests:
                     self._send(Response(request.number, outcome, log_number=requests[0].number))
                 return
+            if outcome == 0:
+                preloads = False
             requests = requests[outcome:]
 
     def _handle_requests(
-        self, group: RequestGroup, requests: Sequence[Request], observer: Observer
+        self,
+        group: RequestGroup,
+        requests: Sequence[Request],
+        observer: Observer,
+        *,
+        preloads: bool,
     ) -> int:
         """Import the source and handle requests in the group's process. Return how many were handled.
 
-        The process stops early if its next object would share state with an earlier one.
+        The process stops early if its next object would share state with an earlier one. It handles
+        none if forks cannot use what the action has preloaded.
         """
         if self._action.has_limited_memory:
             limit_memory(group.limits.memory_mb)
@@ -135,7 +146,9 @@ class _Server:
         if self._batch.is_observed and Quirk.SAW_THE_HOST not in group.quirks:
             hooks = PythonHooks(is_op_source)
             hooks.begin_import(_seed_for(group))
-        context = self._import_source(group, client, home)
+        context = self._import_source(group, client, home, preloads=preloads)
+        if context is None:
+            return 0
         shares_state = (
             detector.has_new_state() or home.has_files() or context.imported.has_left_files
         )
@@ -158,16 +171,20 @@ class _Server:
         return len(requests)
 
     def _import_source(
-        self, group: RequestGroup, client: ObserverClient, home: TemporaryHome
-    ) -> Context:
-        """Prepare the adapter, which imports the op's source, and return the group's context."""
+        self, group: RequestGroup, client: ObserverClient, home: TemporaryHome, *, preloads: bool
+    ) -> Context | None:
+        """Prepare the adapter, which imports the op's source, and return the group's context.
+
+        Return None if forks cannot use what the action has preloaded.
+        """
         importer = Importer(_search_folders(group, "import_path"), client)
         importer.install()
         signal.alarm(0 if self._batch.runs_in_foreground else group.limits.seconds)
         try:
             self._adapter.use_recipe(group.recipe_version)
             self._adapter.prepare(group, importer)
-            self._action.import_sources(group, importer)
+            if preloads and not self._action.preload(group, importer):
+                return None
         except Exception as error:
             cause = describe_error(error)
             explanation = explain_failure(cause, client.take())

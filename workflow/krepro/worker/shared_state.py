@@ -41,6 +41,11 @@ def has_running_children() -> bool:
     return True
 
 
+def count_threads() -> int:
+    """Return how many threads this process has, with those of native libraries. A fork has only one."""
+    return len(os.listdir("/proc/self/task"))
+
+
 def _readable_fds() -> set[int]:
     fds = set()
     for fd in map(int, os.listdir("/proc/self/fd")):

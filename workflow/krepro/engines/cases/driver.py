@@ -46,6 +46,7 @@ from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
 from krepro.worker.isolation import describe_error, describe_timeout, run_isolated
 from krepro.worker.observation.reporting import to_observation
+from krepro.worker.shared_state import SharedStateDetector, count_threads
 from krepro.worker.tools import Tools
 
 
@@ -72,35 +73,39 @@ class CheckNumerics(Action):
     def make_engine(self, tools: Tools, settings: EngineSettings) -> Engine:
         """Create the engine that runs the objects."""
 
-    def import_sources(self, group: RequestGroup, importer: Importer) -> None:
-        """Import the op's reference, which all objects of the group share."""
-        check = group.requests[0].check
-        assert check is not None
-        module = importer.import_file(os.path.normpath(f"{group.op_folder}/{check.reference}"))
-        if not hasattr(module, "cases"):
-            raise BuildError(f"{check.reference} must define cases(spec, arch)")
-        self._cases: Callable[[object, str], Iterable[Case]] = module.cases
-        self._random_state = random.getstate()
+    def preload(self, group: RequestGroup, importer: Importer) -> bool:
+        """Import the op's reference, so that the objects of the group need not each do so."""
+        detector = SharedStateDetector()
+        thread_count = count_threads()
+        _import_cases(group, importer)
+        return not detector.has_new_state() and count_threads() <= thread_count
 
     def handle(self, context: Context, request: Request) -> NumericsOutcome:
         """Check one object, in a process of its own."""
         requests = context.group.requests
         upcoming = (other.check for other in requests if other.number >= request.number)
         self._engine.prepare(filter(None, upcoming))
-        return run_isolated(lambda: self._check_object(context, request), request.log, seconds=None)
+        random_state = random.getstate()
+
+        def check_in_the_fork() -> NumericsOutcome:
+            # A fork reseeds `random`, which would discard any seed that the reference has set.
+            random.setstate(random_state)
+            return self._check_object(context, request)
+
+        return run_isolated(check_in_the_fork, request.log, seconds=None)
 
     def _check_object(self, context: Context, request: Request) -> NumericsOutcome:
         """Load an object, and run each of its cases.
 
-        The op's time limit applies separately to building each case, which an alarm enforces, and
-        to running it.
+        The op's time limit applies separately to importing the reference and to building each case,
+        which an alarm enforces, and to running each case.
         """
         seconds = context.group.limits.seconds
         check = request.check
         assert check is not None
         signal.alarm(seconds)
-        # A fork reseeds `random`, which would discard any seed that the reference has set.
-        random.setstate(self._random_state)
+        cases = _import_cases(context.group, context.importer)
+        signal.alarm(seconds)
         accepted = context.adapter.accept(request.row)
         try:
             devices = self._engine.load(check)
@@ -111,12 +116,13 @@ class CheckNumerics(Action):
         spec = accepted.argument if has_builder else RowFields(accepted.spec)
         results = []
         timed_results = []
-        for case in self._cases(spec, context.group.target):
-            signal.alarm(0)
+        for case in cases(spec, context.group.target):
             if self._engine.needs_process_per_case:
+                signal.alarm(0)
                 run = functools.partial(run_case, devices, case, check)
                 outcome = run_isolated(run, request.log, seconds)
             else:
+                signal.alarm(2 * seconds)  # for work that never looks at the deadline
                 outcome = run_case(devices, case, check, seconds)
             result = CaseResult(str(case.name), outcome)
             results.append(result)
@@ -167,6 +173,19 @@ def run_case(
     sampled = sum(start.workgroup_count for start in starts)
     ran = sampled if device.can_sample else total
     return CasePassed(total, ran, microseconds, tuple(case.allow), symbols)
+
+
+def _import_cases(
+    group: RequestGroup, importer: Importer
+) -> Callable[[object, str], Iterable[Case]]:
+    """Return the function `cases` of the op's reference, which is imported unless it already is."""
+    check = group.requests[0].check
+    assert check is not None
+    module = importer.import_file(os.path.normpath(f"{group.op_folder}/{check.reference}"))
+    if not hasattr(module, "cases"):
+        raise BuildError(f"{check.reference} must define cases(spec, arch)")
+    cases: Callable[[object, str], Iterable[Case]] = module.cases
+    return cases
 
 
 def _require_known_hazards(case: Case) -> None:
