@@ -130,11 +130,16 @@ def run_in_batches(
     require_unchanged(subject.task.setup for subject in subjects)
     subjects_by_task = {subject.task: subject for subject in subjects}
     processes = contextlib.ExitStack()
+    this_thread = threading.local()
 
-    @functools.cache
-    def worker_of(thread: threading.Thread) -> Worker:
-        # A confined process can read only what its first batch needs, so it serves no other.
-        return worker if worker.confined_to else processes.enter_context(worker.reuse_processes())
+    def worker_of_this_thread() -> Worker:
+        if worker.confined_to:
+            # A confined process can read only what its first batch needs, so it serves no other.
+            return worker
+        if not hasattr(this_thread, "worker"):
+            this_thread.worker = processes.enter_context(worker.reuse_processes())
+        own_worker: Worker = this_thread.worker
+        return own_worker
 
     def run_batch(batch: Sequence[Task]) -> Iterator[Run]:
         prepared = {}
@@ -145,7 +150,7 @@ def run_in_batches(
                 yield Run(subject, engine, check)
             else:
                 prepared[replace(task, check=check)] = subject
-        own_worker = worker_of(threading.current_thread())
+        own_worker = worker_of_this_thread()
         for task, outcome in own_worker.check_numerics(_ACTIONS[engine], list(prepared)):
             yield Run(prepared[task], engine, outcome)
 

@@ -120,7 +120,7 @@ def _fill_defaults(launch: numerics.Launch, record: Launch, kernel: Kernel) -> n
     """
     block = launch.block or fixed_block(record) or kernel.block
     if block is None and kernel.most_threads == kernel.wave_size:
-        block = (kernel.wave_size, 1, 1)  # The kernel accepts one wave, and no block has fewer.
+        block = (kernel.wave_size, 1, 1)  # A kernel limited to one wave is meant to run as one.
     if block is None:
         raise BuildError(
             f"the case launches {kernel.symbol} without a block, and none is recorded; "

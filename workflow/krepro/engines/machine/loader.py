@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from krepro.common.image import Image
@@ -51,7 +51,6 @@ class Loader:
         self._llvm = llvm
         self._library = library
         self._step_caches: dict[Machine, StepCache] = {}
-        self._listings: dict[Code, Sequence[Line]] = {}
         self._prepared: dict[Image, dict[int, Program] | None] = {}  # None if that has failed
 
     def prepare(self, images: Iterable[Image]) -> None:
@@ -72,27 +71,34 @@ class Loader:
 
         self._prepared = dict.fromkeys(chosen)
         # `programs_of` meets any error again, in the process of the object that has caused it.
+        listings = {}
         with contextlib.suppress(Exception):
-            codes = [code for image in chosen for code in _codes_of(image)]
-            self._listings = dict(zip(codes, disassemble(self._llvm, codes), strict=True))
+            listings = self._listings_of(chosen)
         for image in chosen:
             with contextlib.suppress(Exception):
-                self._prepared[image] = self.programs_of(image)
-        self._listings = {}
+                self._prepared[image] = self._lower(image, listings or self._listings_of([image]))
 
     def programs_of(self, image: Image) -> dict[int, Program]:
         """Return an object's code as a program for each wave size that its kernels have."""
-        if prepared := self._prepared.get(image):
-            return prepared
-        programs = {}
-        for code in _codes_of(image):
-            chip = chip_of(code.target)
-            assert chip is not None
-            machine = Machine(chip, code.wave_size, self._library)
-            cache = self._step_caches.setdefault(machine, StepCache(machine))
-            listing = self._listings.get(code) or disassemble(self._llvm, [code])[0]
-            programs[code.wave_size] = Program(cache, listing, image.code)
-        return programs
+        return self._prepared.get(image) or self._lower(image, self._listings_of([image]))
+
+    def _listings_of(self, images: Sequence[Image]) -> dict[Code, Sequence[Line]]:
+        codes = [code for image in images for code in _codes_of(image)]
+        return dict(zip(codes, disassemble(self._llvm, codes), strict=True))
+
+    def _lower(self, image: Image, listings: Mapping[Code, Sequence[Line]]) -> dict[int, Program]:
+        return {
+            code.wave_size: Program(self._step_cache_for(code), listings[code], image.code)
+            for code in _codes_of(image)
+        }
+
+    def _step_cache_for(self, code: Code) -> StepCache:
+        chip = chip_of(code.target)
+        assert chip is not None
+        machine = Machine(chip, code.wave_size, self._library)
+        if machine not in self._step_caches:
+            self._step_caches[machine] = StepCache(machine)
+        return self._step_caches[machine]
 
 
 def _codes_of(image: Image) -> list[Code]:

@@ -19,6 +19,8 @@ _VECTOR_OPERAND = re.compile(r"\b([va])(?:(\d+)\b|\[(\d+):(\d+)\])")
 _FIRST_REGISTERS = {"v": steps.FIRST_VGPR, "a": steps.FIRST_AGPR}
 # The stand-in for an instruction's nth distinct operand starts at register 32 * n, counting from 1.
 _STAND_IN_SIZE, _MOST_STAND_INS = 32, 7
+# `_fill_template` finds a stand-in's first register by rounding a register's number down.
+assert all(first % _STAND_IN_SIZE == 0 for first in _FIRST_REGISTERS.values())
 
 
 class Lowered(NamedTuple):
@@ -36,9 +38,8 @@ class Lowered(NamedTuple):
 
 class _Template(NamedTuple):
     lowered: Lowered
-    registers: list[
-        tuple[int, int]
-    ]  # the index of each word that holds a register's number, and that number
+    # The index of each word that holds a register's number, and that number.
+    registers: list[tuple[int, int]]
 
 
 class StepCache:
@@ -66,7 +67,8 @@ class StepCache:
         template = self._templates[template_text]
         words = template.lowered.words[:]
         for index, number in template.registers:
-            words[index] += shifts.get(number - number % _STAND_IN_SIZE, 0)
+            stand_in = number - number % _STAND_IN_SIZE
+            words[index] += shifts.get(stand_in, 0)
         return Lowered(words, template.lowered.missing)
 
     def _make_template(self, text: str) -> _Template:
