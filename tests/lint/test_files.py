@@ -128,10 +128,12 @@ def test_each_of_several_joined_bundles_is_checked(folder, objects, is_compresse
         return content + bytes(100)
 
     folder.write("joined.hipfb", bundled("right") + bundled("faulty"))
-    folder.write("tail.hipfb", bundled("right") + objects["faulty"])
-    joined, tail = folder.krepro("lint", "joined.hipfb", "tail.hipfb", "--json").json["findings"]
+    folder.write("tail.hipfb", bundled("faulty") + objects["right"])
+    joined, tail, before_tail = folder.krepro("lint", "joined.hipfb", "tail.hipfb", "--json").json[
+        "findings"
+    ]
     assert (joined["code"], joined["member"]) == ("lint-wait", "gfx942 number 2")
-    assert tail["code"] == "lint-unreadable"
+    assert (tail["code"], before_tail["code"]) == ("lint-unreadable", "lint-wait")
 
 
 @pytest.mark.parametrize(
@@ -146,11 +148,17 @@ def test_a_log_is_written_through_a_pipe_or_a_link(folder):
     os.mkfifo(folder / "pipe")
     reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     (folder / "link").symlink_to("target")
-    for name in ("pipe", "link", "link"):
+    for name in ("pipe", "link"):
         assert folder.krepro("lint", "right.co", "--sarif", name).code == 0
     assert os.read(reader, 1000) == (folder / "target").read_bytes() != b""
     assert (folder / "pipe").is_fifo() and (folder / "link").is_symlink()
     os.close(reader)
+
+    (folder / "out").symlink_to("/proc/self/fd/1")
+    folder.write("log", "earlier\n")
+    folder.sh("krepro lint right.co --sarif out >> log")
+    earlier, log, summary = (folder / "log").read_text().splitlines()
+    assert (earlier, json.loads(log)["version"], summary[:5]) == ("earlier", "2.1.0", "lint:")
 
 
 def test_a_repeated_fault_is_listed_only_so_often(folder):

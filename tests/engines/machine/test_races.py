@@ -131,6 +131,17 @@ WRONG = {
         ),
         "of partials",
     ),
+    "no_acquire_before_an_unrelated_swap": Kernel(
+        last_workgroup(
+            store="ATOMIC(fetch_add, DEVICE, partials + THREAD, in[OWN])",
+            load="g ? 0 : partials[THREAD]",
+            acquire="BARRIER()",
+        ).replace(
+            "out[THREAD] = sum;",
+            "out[THREAD] = sum; ATOMIC(fetch_nand, DEVICE, flags + 64 + THREAD, sum);",
+        ),
+        NO_ACQUIRE,
+    ),
     "lock_that_is_tried_once": Kernel(locked("SWAP(flags, 0, 1)"), "of (out|flags)"),
     "lock_by_a_load_and_a_store": Kernel(
         locked("while (ATOMIC(load_n, DEVICE, flags)); ATOMIC(store_n, DEVICE, flags, 1)"),

@@ -12,7 +12,7 @@ from krepro.model.shard_layout import ATTESTATIONS, STATEMENT_SUFFIX
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.reports import placeholder_page
-from krepro.storage.files import read_if_present, write_result
+from krepro.storage.files import read_if_present, standard_stream_at, write_result
 from krepro.workspace.quarantine import move_to_quarantine
 
 _DEFAULT_REPORT = "build/report.html"
@@ -22,14 +22,11 @@ _JUNIT_MARK = b'<testsuites name="krepro audit"'
 
 def delete_result(file: str | None, *, input_path: str | None = None) -> None:
     """Delete the file that a command is about to write, unless it is part of the command's input."""
-    if not (file and Path(file).is_file()):
+    if not (file and Path(file).is_file()) or standard_stream_at(Path(file)):
         return
     if input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve()):
         return
-    if Path(file).is_symlink():  # It may be /dev/stdout.
-        Path(file).write_bytes(b"")
-    else:
-        Path(file).unlink()
+    Path(file).unlink()  # Of a link, only the link goes, since its target may be anyone's.
 
 
 def delete_sarif(file: str) -> None:

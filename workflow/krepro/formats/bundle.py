@@ -72,7 +72,9 @@ def read_all(content: bytes) -> Iterator[Item]:
     while start < len(content):
         if content.startswith(COMPRESSED_MAGIC, start):
             uncompressed, end = _decompress_at(content, start)
-            items = read(uncompressed)
+            items, inner_end = _read_at(uncompressed, 0)
+            if _NOT_ZERO.search(uncompressed, inner_end):
+                raise FormatError("is a compressed bundle with more in it than one bundle")
         elif content.startswith(MAGIC, start):
             items, end = _read_at(content, start)
         else:

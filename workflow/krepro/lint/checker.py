@@ -52,13 +52,16 @@ class Checker:
         if not bundle.is_bundle(content):
             return self._check_elf(content, threads)
 
-        try:
-            items = [item for item in bundle.read_all(content) if item.is_amdgpu]
-        except FormatError as error:
-            return [unreadable(str(error))]
-        if not items:
-            return [unreadable("is a bundle with no AMDGPU object")]
+        items = []
         violations = []
+        try:
+            for item in bundle.read_all(content):
+                if item.is_amdgpu:
+                    items.append(item)
+        except FormatError as error:
+            violations.append(unreadable(str(error)))
+        if not (items or violations):
+            return [unreadable("is a bundle with no AMDGPU object")]
         seen: Counter[str] = Counter()
         for item in items:
             variant = item.triple.decode(errors="replace").rpartition("--")[2]
@@ -81,8 +84,9 @@ class Checker:
 
         checked = _Object(parsed, image, chip, hazards, descriptor_names)
         violations = []
+        described = {entry.symbol for entry in image.entries}
         for kernel in parsed.kernels:
-            if kernel.symbol not in checked.descriptor_names.values():
+            if kernel.symbol not in described:
                 message = "it has no kernel descriptor, so its entry is unknown"
                 violations.append(
                     not_checked("no-descriptor", message)._replace(kernel=kernel.symbol)
@@ -172,8 +176,10 @@ class _Object:
 def _find_descriptors(content: bytes, image: Image) -> dict[int, str]:
     """Return the name of each kernel by the address of its descriptor, even if the metadata lacks it."""
     names = {entry.descriptor: entry.symbol for entry in image.entries}
-    for name, symbol in elf.read(content).exported_symbols().items():
-        if name.endswith(".kd") and symbol.address + loading.DESCRIPTOR_BYTES <= len(image.memory):
+    file = elf.read(content)
+    for name, symbol in file.exported_symbols().items():
+        is_loaded = symbol.address + loading.DESCRIPTOR_BYTES <= len(image.memory)
+        if name.endswith(".kd") and is_loaded and file.data_at(symbol, loading.DESCRIPTOR_BYTES):
             names.setdefault(symbol.address, name.removesuffix(".kd"))
     return names
 

@@ -8,6 +8,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TextIO
 
 from krepro.errors import KreproError
 from krepro.formats.urls import is_url
@@ -71,10 +72,23 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_result(path: Path, content: bytes) -> None:
     """Write a file that the user named. A link, a pipe or a device is written to, and never replaced."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):
+    if stream := standard_stream_at(path):  # Opening it again would write over what it already has.
+        stream.flush()
+        stream.buffer.write(content)
+        stream.flush()
+    elif path.exists() and not path.is_file():
         path.write_bytes(content)
     else:
-        write_atomically(path, content)
+        write_atomically(Path(os.path.realpath(path)), content)
+
+
+def standard_stream_at(path: Path) -> TextIO | None:
+    """Return this process's stdout or stderr if a path such as /dev/stdout leads to it, or else None."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(OSError, ValueError):
+            if stream and os.path.samestat(path.stat(), os.fstat(stream.fileno())):
+                return stream
+    return None
 
 
 def content_with_text(path: Path, text: str) -> bytes:

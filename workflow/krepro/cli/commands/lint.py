@@ -53,8 +53,10 @@ def run(arguments: Namespace) -> int:
     from pathlib import Path
 
     from krepro.reports import findings as layout
+    from krepro.storage.files import standard_stream_at, write_result
 
-    if arguments.sarif and Path(arguments.sarif).is_file() and Path(arguments.sarif).stat().st_size:
+    log = Path(arguments.sarif or "")
+    if log.is_file() and log.stat().st_size and not standard_stream_at(log):
         raise KreproError(f"--sarif: {arguments.sarif} is not a log of krepro; name another file")
     with show_progress("lint", is_verbose=arguments.verbose) as progress:
         result = _lint(arguments, progress)
@@ -62,9 +64,8 @@ def run(arguments: Namespace) -> int:
         import json
 
         from krepro.reports.sarif import sarif
-        from krepro.storage.files import write_result
 
-        write_result(Path(arguments.sarif), f"{json.dumps(sarif(result))}\n".encode())
+        write_result(log, f"{json.dumps(sarif(result))}\n".encode())
 
     accepted = [layout.as_json(one.finding) | {"reason": one.reason} for one in result.accepted]
     code = print_verdict(

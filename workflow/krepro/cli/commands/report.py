@@ -42,7 +42,7 @@ def _write_report(arguments: Namespace, path: Path) -> int:
     from krepro.reports.page import page
     from krepro.reports.verdict import verdict_of
     from krepro.shards.outputs import display_path
-    from krepro.storage.files import write_result
+    from krepro.storage.files import write_atomically, write_result
 
     workspace, selection = shared_flags.read_selection(arguments)
     result = overview(
@@ -51,7 +51,8 @@ def _write_report(arguments: Namespace, path: Path) -> int:
         with_data=not arguments.no_data,
         report_path=display_path(workspace, path),
     )
-    write_result(path, page(result))
+    write = write_result if arguments.out else write_atomically
+    write(path, page(result))
 
     verdict = verdict_of(result)
     summary = f"{verdict.headline}\nreport: {display_path(workspace, path)}"

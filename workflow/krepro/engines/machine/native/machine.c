@@ -24,6 +24,7 @@
 #include "races/arena.c"
 #include "races/clocks.c"
 #include "races/ordering.c"
+#include "races/first_loads.c"
 #include "races/accesses.c"
 #include "races/report.c"
 #include "races/shadow.c"

@@ -1,6 +1,6 @@
 // One instruction's access to writable global memory, and the rules for two such accesses.
 
-// A FIRST_LOAD is a plain load that may start the loop of a compare-and-swap: one can follow, with no barrier between.
+// A FIRST_LOAD is a plain load of the value that a compare-and-swap expects; see first_loads.c.
 // An UNMARKED_STORE is one of a target on which atomic and plain stores are the same instruction.
 // An UNSCOPED_UPDATE is an atomic whose scope does not even cover its workgroup.
 enum Role {
@@ -45,36 +45,10 @@ typedef struct {
 } Access;
 
 static u32 access_count;
-static bool *leads_to_swap;  // for each step; null until it is needed
 
 static bool is_among(const Access *access, u32 roles) { return roles >> access->role & 1; }
 
 // ---- Describing an access
-
-// Returns whether a step that can run next is known to lead to a compare-and-swap.
-static bool successor_leads_to_swap(u32 number) {
-  const Step *step = dispatch->steps[number];
-  if (step->kind == END || step->kind == TRAP || step->kind == BARRIER) return false;
-  if (step->kind == JUMP) return true;  // Its target is not known.
-  if (step->kind != BRANCH) return leads_to_swap[number + 1];
-  u64 offset = dispatch->next_offsets[number] + 4l * step->offsets[0];
-  u32 target = offset < dispatch->code_size ? dispatch->step_at[offset / 4] : NO_STEP;
-  bool is_conditional = step->in[0].source == REGISTER;
-  return (target != NO_STEP && leads_to_swap[target]) || (is_conditional && leads_to_swap[number + 1]);
-}
-
-static void find_paths_to_swaps(void) {
-  leads_to_swap = allocate(dispatch->step_count);
-  bool has_changed = false;
-  for (u32 n = 0; n < dispatch->step_count; n++)
-    if (dispatch->steps[n]->flags & COMPARES_AND_SWAPS && dispatch->steps[n]->space != LDS)
-      leads_to_swap[n] = has_changed = true;
-  while (has_changed) {
-    has_changed = false;
-    for (u32 n = dispatch->step_count; n--;)
-      if (!leads_to_swap[n] && successor_leads_to_swap(n)) leads_to_swap[n] = has_changed = true;
-  }
-}
 
 static enum Role role_of(const Wave *wave, const Step *step) {
   if (step->kind == ATOMIC) {
@@ -88,8 +62,7 @@ static enum Role role_of(const Wave *wave, const Step *step) {
     return has_rule(STORES_ARE_UNMARKED) ? UNMARKED_STORE : ATOMIC_STORE;
   }
   if (may_be_atomic && !(step->flags & IS_NON_TEMPORAL)) return ATOMIC_LOAD;
-  if (!leads_to_swap) find_paths_to_swaps();
-  return leads_to_swap[wave->step] ? FIRST_LOAD : PLAIN_LOAD;
+  return is_first_load(wave->step) ? FIRST_LOAD : PLAIN_LOAD;
 }
 
 static bool has_several_addresses(u64 lanes, const Places *places) {

@@ -209,7 +209,7 @@ static void check_for_global_race(Wave *wave, const Step *step, u64 lanes, const
 // Forgets the previous launch, whose end orders all of its accesses before those of this one.
 static void start_race_check(void) {
   directories = nullptr;
-  leads_to_swap = nullptr;
+  first_loads = nullptr;
   access_count = 0;
   start_clocks();
 }
