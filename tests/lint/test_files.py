@@ -148,11 +148,16 @@ def test_a_log_is_written_through_a_pipe_or_a_link(folder):
     os.mkfifo(folder / "pipe")
     reader = os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     (folder / "link").symlink_to("target")
-    for name in ("pipe", "link"):
+    for name in ("pipe", "link", "link"):
         assert folder.krepro("lint", "right.co", "--sarif", name).code == 0
     assert os.read(reader, 1000) == (folder / "target").read_bytes() != b""
     assert (folder / "pipe").is_fifo() and (folder / "link").is_symlink()
     os.close(reader)
+
+    folder.sh("krepro lint right.co --sarif /proc/self/fd/3 3> third")
+    assert (folder / "third").read_bytes() == (folder / "target").read_bytes()
+    assert folder.krepro("lint", "right.co", "--ops", "x", "--sarif", "link").code == 2
+    assert (folder / "link").is_symlink() and not (folder / "target").exists()
 
     (folder / "out").symlink_to("/proc/self/fd/1")
     folder.write("log", "earlier\n")

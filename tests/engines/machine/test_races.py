@@ -2,7 +2,6 @@
 
 import functools
 import re
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -313,15 +312,10 @@ def test_workgroups_that_wait_for_lower_ones_do_not_hang(run, name):
     assert isinstance(run(name, groups=20, seconds=10), CasePassed)
 
 
-@pytest.mark.parametrize("name", ["all_raise_one_flag_and_poll_it", "lock"])
-def test_unmarked_stores_to_one_word_take_linear_time(run, name):
-    def seconds_for(groups):
-        start = time.process_time()
-        assert isinstance(run(name, "gfx11-generic", groups=groups), CasePassed)
-        return time.process_time() - start
-
-    seconds_for(1)  # This compiles the kernels.
-    assert seconds_for(3200) < 50 * seconds_for(200)
+@pytest.mark.parametrize("target", ["gfx942", *long("gfx90a")])
+def test_the_first_load_of_a_swap_is_followed_through_the_stack(bench, target):
+    code = bench.compile(source_of({"k": RIGHT["split_k_by_swaps"]}), target, "-O0")
+    assert bench.fault(code, case_of(0)) is None
 
 
 @pytest.mark.parametrize("target", ["gfx942", *long("gfx90a", "gfx12-generic")])

@@ -12,7 +12,7 @@ from krepro.model.shard_layout import ATTESTATIONS, STATEMENT_SUFFIX
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.reports import placeholder_page
-from krepro.storage.files import read_if_present, standard_stream_at, write_result
+from krepro.storage.files import is_stream, read_if_present, write_result
 from krepro.workspace.quarantine import move_to_quarantine
 
 _DEFAULT_REPORT = "build/report.html"
@@ -20,13 +20,21 @@ _SARIF_MARK = b'{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "krep
 _JUNIT_MARK = b'<testsuites name="krepro audit"'
 
 
-def delete_result(file: str | None, *, input_path: str | None = None) -> None:
-    """Delete the file that a command is about to write, unless it is part of the command's input."""
-    if not (file and Path(file).is_file()) or standard_stream_at(Path(file)):
+def delete_output(file: str | None, *, input_path: str | None = None) -> None:
+    """Delete the object that a command is about to write, unless it is part of the command's input.
+
+    A link is replaced, as compilers do. Its target may be an entry of DVC's cache.
+    """
+    if not (file and Path(file).is_file()) or is_stream(Path(file)):
         return
-    if input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve()):
-        return
-    Path(file).unlink()  # Of a link, only the link goes, since its target may be anyone's.
+    if not (input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve())):
+        Path(file).unlink()
+
+
+def delete_result(file: str | None) -> None:
+    """Delete the log or list that a command is about to write. A link stays, and is written through."""
+    if file and Path(file).is_file() and not is_stream(Path(file)):
+        Path(file).resolve().unlink()
 
 
 def delete_sarif(file: str) -> None:

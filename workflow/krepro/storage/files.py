@@ -72,17 +72,27 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_result(path: Path, content: bytes) -> None:
     """Write a file that the user named. A link, a pipe or a device is written to, and never replaced."""
-    if stream := standard_stream_at(path):  # Opening it again would write over what it already has.
+    if stream := _standard_stream_at(
+        path
+    ):  # Opening it again would write over what it already has.
         stream.flush()
         stream.buffer.write(content)
         stream.flush()
-    elif path.exists() and not path.is_file():
-        path.write_bytes(content)
+    elif is_stream(path):
+        with path.open("ab") as opened:
+            opened.write(content)
     else:
         write_atomically(Path(os.path.realpath(path)), content)
 
 
-def standard_stream_at(path: Path) -> TextIO | None:
+def is_stream(path: Path) -> bool:
+    """Return whether a path names a pipe, a device or an open descriptor, such as /dev/fd/3."""
+    is_descriptor = os.path.realpath(path.parent) == os.path.realpath("/dev/fd")
+    is_special = path.exists() and not path.is_file()
+    return is_descriptor or is_special or _standard_stream_at(path) is not None
+
+
+def _standard_stream_at(path: Path) -> TextIO | None:
     """Return this process's stdout or stderr if a path such as /dev/stdout leads to it, or else None."""
     for stream in (sys.__stdout__, sys.__stderr__):
         with contextlib.suppress(OSError, ValueError):

@@ -37,9 +37,9 @@ def register(menu: Menu) -> None:
 
 
 def _delete_earlier_output(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_result
+    from krepro.cli.stale_results import delete_output
 
-    delete_result(arguments.output)
+    delete_output(arguments.output)
 
 
 def run(arguments: Namespace) -> int:

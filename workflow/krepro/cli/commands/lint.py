@@ -53,10 +53,10 @@ def run(arguments: Namespace) -> int:
     from pathlib import Path
 
     from krepro.reports import findings as layout
-    from krepro.storage.files import standard_stream_at, write_result
+    from krepro.storage.files import is_stream, write_result
 
     log = Path(arguments.sarif or "")
-    if log.is_file() and log.stat().st_size and not standard_stream_at(log):
+    if log.is_file() and log.stat().st_size and not is_stream(log):
         raise KreproError(f"--sarif: {arguments.sarif} is not a log of krepro; name another file")
     with show_progress("lint", is_verbose=arguments.verbose) as progress:
         result = _lint(arguments, progress)

@@ -26,9 +26,9 @@ def register(menu: Menu) -> None:
 
 
 def _delete_earlier_output(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_result
+    from krepro.cli.stale_results import delete_output
 
-    delete_result(arguments.output, input_path=arguments.what)
+    delete_output(arguments.output, input_path=arguments.what)
 
 
 def run(arguments: Namespace) -> int:

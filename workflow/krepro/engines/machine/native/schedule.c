@@ -30,7 +30,7 @@ static u32 start_another(Schedule *schedule, u32 number) {
 static u32 resume_any(Schedule *schedule) {
   schedule->chance = schedule->chance * 1664525 + 1013904223;
   u32 slot = (u64)schedule->chance * schedule->alive >> 32;
-  // Every other turn goes to one that makes progress, so that many waiters do not starve a lock's holder.
+  // A random half of the turns skip the pollers, so that many waiters do not starve a lock's holder.
   if (schedule->polling < schedule->alive && schedule->chance >> 16 & 1)
     while (allocated[slot]->is_polling) slot = (slot + 1) % schedule->alive;
   schedule->polling -= allocated[slot]->is_polling;

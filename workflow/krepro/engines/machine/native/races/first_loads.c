@@ -6,29 +6,36 @@
 
 enum { IN_SCRATCH = REGISTERS };  // This stands for all of a wave's scratch, as if it were one register.
 
+// The registers whose values can still become the expected value of a swap.
 typedef struct { u64 bits[IN_SCRATCH / 64 + 1]; } RegisterSet;
 
 static bool *first_loads;  // for each step; null until it is needed
 
-// Adds a register to a set or removes it, and returns whether the set had it.
-static bool set_register(RegisterSet *set, u32 number, bool is_member) {
+static bool has_register(const RegisterSet *set, u32 number) { return set->bits[number / 64] >> number % 64 & 1; }
+
+static void set_register(RegisterSet *set, u32 number, bool is_member) {
   u64 *word = &set->bits[number / 64], bit = 1ul << number % 64;
-  bool was_member = *word & bit;
   *word = is_member ? *word | bit : *word & ~bit;
-  return was_member;
 }
 
-// Does the same for `words` registers of an operand, and returns whether the set had any.
+// Adds or removes `words` registers of an operand, and returns whether the set had any of them.
 static bool set_operand(RegisterSet *set, const Operand *operand, u32 words, bool is_member) {
   bool had_any = false;
-  for (u32 n = 0; operand->source == REGISTER && n < words && operand->number + n < REGISTERS; n++)
-    had_any |= set_register(set, operand->number + n, is_member);
+  for (u32 n = 0; operand->source == REGISTER && n < words && operand->number + n < REGISTERS; n++) {
+    had_any |= has_register(set, operand->number + n);
+    set_register(set, operand->number + n, is_member);
+  }
   return had_any;
+}
+
+// Unoptimised code reaches its stack through FLAT instructions, and older targets through a buffer.
+static bool may_access_scratch(const Step *step) {
+  return dispatch->scratch_size && (step->space == SCRATCH || step->space == FLAT || step->space == BUFFER);
 }
 
 static bool is_global_swap(const Step *step) { return step->flags & COMPARES_AND_SWAPS && step->space != LDS; }
 
-// Returns the registers that matter after a step, given those that matter before each step.
+// Returns the set after a step, given the set before each step.
 static RegisterSet compared_after(u32 number, const RegisterSet *before) {
   const Step *step = dispatch->steps[number];
   RegisterSet after = {};
@@ -44,21 +51,20 @@ static RegisterSet compared_after(u32 number, const RegisterSet *before) {
   return after;
 }
 
-// Turns the registers that matter after a step into those that matter before it.
+// Turns the set after a step into the set before it, and marks the step if it is a first load.
 static void step_backwards(u32 number, RegisterSet *compared) {
   const Step *step = dispatch->steps[number];
-  const Operand *out = &step->out[0];
+  const Operand *out = &step->out[0], *stored = &step->in[3], *expected = &step->in[4];
   bool gives_value = set_operand(compared, out, out->words, false);
   if (gives_value && out->keeps_rest) set_operand(compared, out, out->words, true);
-  bool may_be_spill = step->space == SCRATCH || step->space == BUFFER;
 
   if (is_global_swap(step)) {
-    set_operand(compared, &step->in[4], word_count(step), true);
+    set_operand(compared, expected, word_count(step), true);
   } else if (step->kind == LOAD && gives_value) {
     first_loads[number] = true;
-    if (may_be_spill) set_register(compared, IN_SCRATCH, true);
-  } else if (step->kind == STORE && may_be_spill && compared->bits[IN_SCRATCH / 64] >> IN_SCRATCH % 64 & 1) {
-    set_operand(compared, &step->in[3], word_count(step), true);
+    if (may_access_scratch(step)) set_register(compared, IN_SCRATCH, true);
+  } else if (step->kind == STORE && may_access_scratch(step) && has_register(compared, IN_SCRATCH)) {
+    set_operand(compared, stored, word_count(step), true);
   } else if (step->kind != ATOMIC && gives_value) {
     for (u32 n = 0; n < 4; n++) set_operand(compared, &step->in[n], step->in[n].words, true);
   }
