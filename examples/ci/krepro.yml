@@ -43,14 +43,18 @@ jobs:
           "$bin/krepro" toolchain install
           echo "$bin" >> "$GITHUB_PATH"
 
-      - name: Show what the change does to the objects
+      # An author accepts a regression with `krepro diff --accept`. Drop a kind to stop failing on it.
+      - name: Show what the change does to the objects, and fail if they got worse
         if: github.event_name == 'pull_request'
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
-        run: krepro diff "$BASE...HEAD" --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: >-
+          krepro diff "$BASE...HEAD" --fail-on spills,scratch,occupancy,abi,removed
+          --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       # If you have a shared remote and its credentials, add --remote.
       - name: Audit, and rebuild a sample or, once a week, everything
+        if: ${{ !cancelled() }}
         env:
           SAMPLE: ${{ github.event_name == 'schedule' && 'all' || '50' }}
         run: krepro audit --no-data --junit build/audit.xml --rebuild "$SAMPLE" --seed "$GITHUB_RUN_NUMBER"

@@ -220,6 +220,15 @@ def add_hip_library(parser: ArgumentParser) -> None:
     )
 
 
+def add_lines(parser: ArgumentParser) -> None:
+    """Declare `--lines`, for commands whose findings name instructions."""
+    parser.add_argument(
+        "--lines",
+        action="store_true",
+        help="show each finding's source lines, by compiling its object again",
+    )
+
+
 def add_unconfined(parser: ArgumentParser) -> None:
     """Declare `--unconfined`, for commands that run another commit's code."""
     parser.add_argument(

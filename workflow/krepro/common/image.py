@@ -25,6 +25,11 @@ class Image:
     pointers: tuple[tuple[int, int], ...]  # each pointer's own address, and the address it holds
     entries: tuple[Entry, ...]
 
+    @property
+    def machine_code(self) -> bytes:
+        """The bytes of all instructions."""
+        return self.memory[self.code.start : self.code.stop]
+
     def loaded_at(self, base: int) -> bytearray:
         """Return a copy of the memory, with its pointers relocated to the address `base`."""
         memory = bytearray(self.memory)

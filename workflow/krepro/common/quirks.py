@@ -15,6 +15,7 @@ class Quirk(enum.StrEnum):
     DROPPED_SETTINGS = "dropped-settings"  # settings around a launcher, such as LLVM options
     SAW_THE_HOST = "saw-the-host"  # the host's files, programs, clock and network were visible
     CACHED_BY_IR = "cached-by-ir"  # the cache key left out the state of the process
+    DOUBLED_FOLDER = "doubled-folder"  # FlyDSL's line tables named a source's folder twice
 
 
 Quirks = frozenset[Quirk]

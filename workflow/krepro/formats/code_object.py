@@ -67,7 +67,7 @@ def is_for_amdgpu(head: bytes) -> bool:
 
 def unwrap(content: bytes) -> elf.Elf:
     """Return an object's ELF file. For an offload bundle, return its first AMDGPU object."""
-    return elf.read(_device_objects(content)[0])
+    return elf.read(device_objects(content)[0])
 
 
 def read(content: bytes) -> CodeObject:
@@ -76,7 +76,7 @@ def read(content: bytes) -> CodeObject:
     The variants of a bundle must have the same target and kernels, and differ in their settings of
     xnack and sramecc.
     """
-    first, *others = (_read_elf(elf.read(item)) for item in _device_objects(content))
+    first, *others = (_read_elf(elf.read(item)) for item in device_objects(content))
     if not others:
         return first
     if any(other.target != first.target for other in others):
@@ -91,7 +91,7 @@ def read(content: bytes) -> CodeObject:
     return replace(first, features=tuple(sorted(variants)))
 
 
-def _device_objects(content: bytes) -> list[bytes]:
+def device_objects(content: bytes) -> list[bytes]:
     """Return the content of each AMDGPU object in a file. Raises FormatError if it has none."""
     items = bundle.device_objects(content)
     if not items:

@@ -24,7 +24,8 @@ def object_differences(expected: bytes, rebuilt: bytes) -> Iterator[str]:
         yield f"one of the two {error}"
         return
     yield from register_differences(old.kernels, new.kernels)
-    yield from _metadata_differences(old.metadata, new.metadata)
+    for difference in metadata_differences(old.metadata, new.metadata):
+        yield f"metadata {difference}"
 
 
 def _elf_differences(old: Elf, new: Elf) -> Iterator[str]:
@@ -47,12 +48,13 @@ def _elf_differences(old: Elf, new: Elf) -> Iterator[str]:
             yield f"section {name}: {len(before)} -> {len(after)} bytes, first differing at {offset:#x}"
 
 
-def _metadata_differences(old: Json, new: Json) -> Iterator[str]:
+def metadata_differences(old: Json, new: Json) -> Iterator[str]:
+    """Yield the first fields in which the metadata of two objects differs, with both values."""
     before = dict(_flatten(old, ""))
     after = dict(_flatten(new, ""))
     changed = [key for key in before | after if before.get(key) != after.get(key)]
     for key in changed[:_MAX_FIELDS_SHOWN]:
-        yield f"metadata {key}: {before.get(key)!r} -> {after.get(key)!r}"
+        yield f"{key}: {before.get(key)!r} -> {after.get(key)!r}"
 
 
 def register_differences(expected: Sequence[Kernel], rebuilt: Sequence[Kernel]) -> Iterator[str]:

@@ -17,12 +17,15 @@ MAX_SECTIONS = 4096
 _CLASS_64 = 2
 _LITTLE_ENDIAN = 1
 _UNDEFINED = 0  # the section of a symbol that another file defines
+_OBJECT, _FUNCTION = 1, 2  # types of symbol
 _MAX_NAME_BYTES = 1 << 16
 
 
 class SectionType(enum.IntEnum):
     """The values of `sh_type` that krepro uses."""
 
+    PROGRAM_BITS = 1
+    SYMBOLS = 2
     RELOCATIONS = 4
     NOTES = 7
     NO_BITS = 8  # takes no room in the file
@@ -81,11 +84,12 @@ class Symbol(NamedTuple):
     """An entry of a symbol table."""
 
     name_offset: int
+    info: int  # its binding and its type
     section: int
     address: int
 
 
-_SYMBOL = struct.Struct("<I 2x H Q 8x")
+_SYMBOL = struct.Struct("<I B x H Q 8x")
 
 
 class Relocation(NamedTuple):
@@ -127,10 +131,11 @@ class Elf:
 
     def named_sections(self) -> dict[str, bytes]:
         """Return the content of each section, by name."""
-        return {
-            self._string(self.header.names_section, section.name_offset): self.data(section)
-            for section in self.sections[1:]
-        }
+        return {self.name_of(section): self.data(section) for section in self.sections[1:]}
+
+    def name_of(self, section: Section) -> str:
+        """Return a section's name."""
+        return self._string(self.header.names_section, section.name_offset)
 
     def notes(self) -> Iterator[Note]:
         """Yield the notes of all note sections."""
@@ -147,6 +152,20 @@ class Elf:
         # Each name is read once, however many entries share it.
         defined = {symbol.name_offset: symbol for symbol in symbols if symbol.section != _UNDEFINED}
         return {self._string(table.link, offset): symbol for offset, symbol in defined.items()}
+
+    def names_by_address(self) -> dict[int, str]:
+        """Return the name of the function or the variable that starts at each address."""
+        names: dict[int, str] = {}
+        for kind in (SectionType.DYNAMIC_SYMBOLS, SectionType.SYMBOLS):
+            table = self._first_section(kind)
+            if table is None:
+                continue
+            for symbol in map(Symbol._make, self._entries(table, _SYMBOL)):
+                is_defined = _UNDEFINED < symbol.section < len(self.sections)
+                is_new = is_defined and symbol.address not in names
+                if is_new and symbol.info & 0xF in (_OBJECT, _FUNCTION):
+                    names[symbol.address] = self._string(table.link, symbol.name_offset)
+        return names
 
     def relocations(self) -> Iterator[tuple[Relocation, Symbol | None]]:
         """Yield each dynamic relocation with its symbol, which is None if it is undefined."""

@@ -1,1 +1,1 @@
-"""Answer questions from git's history: trace an artifact, rebuild it, and compare revisions."""
+"""Answer questions from git's history: trace an artifact, rebuild it, and say how it changed."""

@@ -44,20 +44,35 @@ def object_change(old: Lock | None, new: Lock | None, name: str) -> ObjectChange
     after = new.objects[name]
     had_source = old.has_source_of(before)
     has_source = new.has_source_of(after)
-    both_record_launches = old_formats.records_launches(old) and old_formats.records_launches(new)
-    changes_of_launch: list[str] = []
-    if both_record_launches and had_source == has_source:
-        changes_of_launch += launch_changes(before.launches, after.launches)
-
-    if before.sha256 != after.sha256 or changes_of_launch:
-        abi_changes = dict.fromkeys([*_abi_changes(before, after), *changes_of_launch])
-        return ObjectChange("changed", "; ".join(abi_changes), _explain_change(old, new, name))
+    if before.sha256 != after.sha256 or _recorded_launch_changes(old, before, new, after):
+        return ObjectChange(
+            "changed", abi_changes(old, before, new, after), _explain_change(old, new, name)
+        )
     if not (had_source or has_source) and before.spec != after.spec:
         return ObjectChange("changed", abi="", cause="its metadata changed")
     if before.priority != after.priority:
         cause = f"priority {before.priority} -> {after.priority}"
         return ObjectChange("changed", abi="", cause=cause)
     return None
+
+
+def abi_changes(old: Lock, before: BuiltObject, new: Lock, after: BuiltObject) -> str:
+    """Return the changes of an object that host code has to follow, or an empty string."""
+    changes = [
+        *interface_changes(before, after),
+        *_recorded_launch_changes(old, before, new, after),
+    ]
+    return "; ".join(dict.fromkeys(changes))
+
+
+def _recorded_launch_changes(
+    old: Lock, before: BuiltObject, new: Lock, after: BuiltObject
+) -> list[str]:
+    """Return how an object's launches changed, if both locks could have recorded the same ones."""
+    both_record_launches = old_formats.records_launches(old) and old_formats.records_launches(new)
+    if both_record_launches and old.has_source_of(before) == new.has_source_of(after):
+        return list(launch_changes(before.launches, after.launches))
+    return []
 
 
 def launch_changes(before: Sequence[Launch], after: Sequence[Launch]) -> Iterator[str]:
@@ -159,7 +174,7 @@ def _recorded_causes(old: Lock, new: Lock, name: str) -> Iterator[str]:
         yield change.message
 
 
-def _abi_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
+def interface_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
     """Yield each change of an object's features and kernels that host code has to follow."""
     if before.features != after.features:
         yield f"features {format_features(before.features)} -> {format_features(after.features)}"

@@ -1,15 +1,15 @@
 """Compare a rebuilt file with the expected one, and describe how they differ."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common.digests import sha256
 from krepro.common.responses import Compiled
-from krepro.errors import FormatError
+from krepro.disassembly.changes import compare_code
+from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
-from krepro.formats.comparison import first_difference, object_differences, register_differences
+from krepro.formats.comparison import object_differences, register_differences
 from krepro.history.change_causes import launch_changes
 from krepro.history.search import Hit
 from krepro.model import old_formats
@@ -17,11 +17,11 @@ from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.storage.files import write_atomically
-from krepro.toolchain import disassembler
+from krepro.toolchain.llvm_process import LlvmProcess
 from krepro.workspace.stored_objects import find_stored_object
 
 KEPT_FILES = "build/rebuild"  # where both versions of a file that differs are saved
-_INSTRUCTIONS_SHOWN = 12
+_LINES_SHOWN = 16  # for each function
 
 
 @dataclass
@@ -115,16 +115,14 @@ def _differences_from_lock(built: BuiltObject, rebuilt: bytes) -> Iterator[str]:
 
 
 def _instruction_differences(expected: bytes, rebuilt: bytes) -> Iterator[str]:
-    """Yield the first lines of a diff of the two objects' disassembly."""
-    before = disassembler.disassemble(expected)
-    after = disassembler.disassemble(rebuilt)
-    if not (before and after):
-        yield "to compare the instructions too, put an llvm-objdump that knows the target on PATH"
-    elif before != after:
-        start = first_difference(before, after)
-        yield f"instructions, from number {start + 1}:"
-        window = slice(start, start + 4 * _INSTRUCTIONS_SHOWN)
-        _, _, *lines = difflib.unified_diff(before[window], after[window], n=0, lineterm="")
-        changed = [line for line in lines if not line.startswith("@@")]
-        for line in changed[:_INSTRUCTIONS_SHOWN]:
+    """Yield the first instructions that differ in each function."""
+    try:
+        with LlvmProcess() as process:
+            change = compare_code(process, expected, rebuilt, _LINES_SHOWN)
+    except KreproError as error:
+        yield f"the instructions could not be compared: {error}"
+        return
+    for function in change.functions:
+        yield f"instructions of {function.name}: {function.change}"
+        for line in function.lines:
             yield f"  {line}"

@@ -114,8 +114,7 @@ def _fetch(
         for hit, content in source.fetch(uncached):
             subject = subject_of(history, hit)
             if isinstance(content, Unavailable):
-                repair = f"run `krepro publish --rev {hit.commit}` in a clone that still has it"
-                missing = not_checked("missing", content.cause)._replace(repair=repair)
+                missing = not_checked("missing", content.cause)._replace(repair=str(content.repair))
                 yield (hit, subject), Result([missing])
             else:
                 yield (hit, subject), subject.request(content)

@@ -11,6 +11,7 @@ from krepro.history.commit_choice import copy_best_commit
 from krepro.history.recompile import CompileConditions, recompile
 from krepro.history.revisions import History
 from krepro.history.search import Hit
+from krepro.model.repairs import Advice
 from krepro.storage import unpublished
 from krepro.storage.remote import download_files, open_remote
 from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folder
@@ -20,7 +21,14 @@ from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folde
 class Unavailable:
     """The reason why an object's bytes cannot be had."""
 
+    hit: Hit
     cause: str
+
+    @property
+    def repair(self) -> Advice:
+        """The way to make the object available."""
+        revision = f" --rev {self.hit.commit}" if self.hit.commit else ""
+        return Advice(f"run `krepro publish{revision}` in a clone that still has it")
 
 
 class PastObjects:
@@ -83,7 +91,7 @@ class PastObjects:
         results: dict[str, bytes | Unavailable] = {}
         for hit in hits:
             obstacle = "a rebuild gives other bytes" if hit.has_source else "it has no source"
-            results[hit.built.file] = Unavailable(f"{nowhere}, and {obstacle}")
+            results[hit.built.file] = Unavailable(hit, f"{nowhere}, and {obstacle}")
         buildable = [hit for hit in hits if hit.has_source]
         if not buildable:
             return results
@@ -93,10 +101,12 @@ class PastObjects:
                 for hit, outcome in recompile(copy, choice.hits, self._conditions):
                     if not isinstance(outcome, Compiled):
                         cause = f"{nowhere}, and it does not compile: {outcome.cause}"
-                        results[hit.built.file] = Unavailable(cause)
+                        results[hit.built.file] = Unavailable(hit, cause)
                     elif outcome.code and sha256(outcome.code) == hit.built.sha256:
                         results[hit.built.file] = outcome.code
         except KreproError as error:
             for hit in buildable:
-                results[hit.built.file] = Unavailable(f"{nowhere}, and cannot be rebuilt ({error})")
+                results[hit.built.file] = Unavailable(
+                    hit, f"{nowhere}, and cannot be rebuilt ({error})"
+                )
         return results

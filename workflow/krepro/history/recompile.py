@@ -18,11 +18,12 @@ from krepro.toolchain.setup import Setup, require_unchanged, setup_for
 
 @dataclass(frozen=True)
 class CompileConditions:
-    """The settings under which the compiles run. None of them may affect an object's bytes."""
+    """The settings under which the compiles run. None of them may affect an object's code."""
 
     jobs: int | None = None  # the number of parallel compiles; by default one for each core
     environment: Mapping[str, str] = field(default_factory=dict)
     umask: int = -1
+    with_line_tables: bool = False  # This adds sections to an object, but must leave its code alone.
     is_trusted: bool = False  # the user accepts that a commit's code runs unconfined
 
 
@@ -52,7 +53,8 @@ def recompile(
         if hit.folder not in setups:
             setups[hit.folder] = _recorded_setup(copy, hit)
         row = Row(hit.built.row, cells={}, is_recorded=True, quirks=hit.built.quirks)
-        hits_by_task[Task(hit.folder, hit.built.name, row, setups[hit.folder])] = hit
+        task = Task(hit.folder, hit.built.name, row, setups[hit.folder], with_line_tables=conditions.with_line_tables)
+        hits_by_task[task] = hit
     require_unchanged(setups.values(), copy.commit)
 
     with scratch_worker(copy.root) as default_worker:

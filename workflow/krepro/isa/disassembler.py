@@ -12,6 +12,9 @@ from krepro.isa import llvm_library
 _DECODED_AS = {"gfx1154": "gfx1153", "gfx11-7-generic": "gfx1170"}
 _LONGEST_TEXT = 512
 LONGEST_INSTRUCTION = 20  # in bytes
+_MOST_KNOWN_INSTRUCTIONS = 200_000  # Each takes about 300 bytes.
+# This instruction is also the first half of a scaled MFMA, so its words do not identify it.
+PREFIX_OF_SCALED_MFMA = "v_mfma_ld_scale_b32"
 
 # An instruction's offset and its text. A word that is no instruction has no text.
 Line = tuple[int, str | None]
@@ -51,6 +54,7 @@ class Disassembler:
         )
         self._disassemble = library.LLVMDisasmInstruction
         self._text = ctypes.create_string_buffer(_LONGEST_TEXT)
+        self._known: dict[bytes, tuple[int, str | None]] = {}  # the size and text of each encoding
 
     def first_instruction(self, code: bytes) -> tuple[int, str]:
         """Return the size and the text of the instruction that `code` starts with.
@@ -62,8 +66,16 @@ class Disassembler:
 
     def listing(self, code: bytes) -> Iterator[Line]:
         """Yield the offset and the text of each instruction in `code`."""
+        known = self._known
+        if len(known) > _MOST_KNOWN_INSTRUCTIONS:
+            known.clear()
         offset = 0
         while offset < len(code):
-            size, text = self.first_instruction(code[offset : offset + LONGEST_INSTRUCTION])
-            yield offset, text or None
-            offset += size or 4
+            found = known.get(code[offset : offset + 4]) or known.get(code[offset : offset + 8])
+            if found is None:
+                size, text = self.first_instruction(code[offset : offset + LONGEST_INSTRUCTION])
+                found = size or 4, text or None
+                if size in (4, 8) and not text.startswith(PREFIX_OF_SCALED_MFMA):
+                    known[code[offset : offset + size]] = found
+            yield offset, found[1]
+            offset += found[0]

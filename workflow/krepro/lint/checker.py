@@ -1,5 +1,6 @@
 """Run every check on each kernel of one code object."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -34,6 +35,16 @@ from krepro.lint.violation import Kind, Violation, not_checked, unreadable
 
 MOST_PER_RULE = 20  # in one kernel. A fault in a macro can repeat thousands of times.
 _MOST_KNOWN_INSTRUCTIONS = 150_000  # Each takes about 700 bytes.
+
+
+def check(llvm: Llvm, content: bytes, threads: Mapping[str, int]) -> list[Violation]:
+    """Return an object's violations, from the one checker that this process keeps."""
+    return _checker_for(llvm).check(content, threads)
+
+
+@functools.cache
+def _checker_for(llvm: Llvm) -> "Checker":
+    return Checker(llvm)
 
 
 class Checker:

@@ -2,24 +2,24 @@
 
 import functools
 import json
-import os
-import queue
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from krepro import bundled
 from krepro.common.cache import Cache
 from krepro.common.digests import digest_of, source_digest
-from krepro.lint.process import CheckerProcess, CrashedError
 from krepro.lint.violation import Kind, Place, Violation, not_checked
 from krepro.storage.files import cache_folder
-from krepro.toolchain.llvm_wheel import DISASSEMBLER, find_disassembler, find_llvm
+from krepro.toolchain.llvm_process import (
+    CrashedError,
+    LlvmProcess,
+    NoDisassemblerError,
+    map_in_order,
+)
+from krepro.toolchain.llvm_wheel import find_disassembler
 
 _Label = TypeVar("_Label")
-_WAITING_PER_JOB = 8  # Each waiting object is in memory.
 
 
 @dataclass(frozen=True)
@@ -56,48 +56,26 @@ def check_all(
     items: Iterable[tuple[_Label, Request | Result]], jobs: int | None
 ) -> Iterator[tuple[_Label, Result]]:
     """Yield each item's label with its result, in order. An item may bring its result with it."""
-    jobs = jobs or len(os.sched_getaffinity(0))
-    processes = [CheckerProcess(find_llvm() or "") for _ in range(jobs)]
-    # The process that was used last has seen the most similar code, and the others may never start.
-    idle: queue.LifoQueue[CheckerProcess] = queue.LifoQueue()
-    for process in processes:
-        idle.put(process)
 
-    def result_of(work: Request | Result) -> Result:
+    def check_item(
+        process: LlvmProcess, item: tuple[_Label, Request | Result]
+    ) -> tuple[_Label, Result]:
+        label, work = item
         if isinstance(work, Result):
-            return work
-        process = idle.get()
-        try:
-            return load_cached(work) or _check(process, work)
-        finally:
-            idle.put(process)
+            return label, work
+        return label, load_cached(work) or _check(process, work)
 
-    pool = ThreadPoolExecutor(jobs)
-    waiting: deque[tuple[_Label, Future[Result]]] = deque()
-    try:
-        for label, work in items:
-            waiting.append((label, pool.submit(result_of, work)))
-            while waiting and (len(waiting) > _WAITING_PER_JOB * jobs or waiting[0][1].done()):
-                label, future = waiting.popleft()
-                yield label, future.result()
-        for label, future in waiting:
-            yield label, future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for process in processes:
-            process.close()
+    return map_in_order(check_item, items, jobs)
 
 
-def _check(process: CheckerProcess, request: Request) -> Result:
+def _check(process: LlvmProcess, request: Request) -> Result:
     """Check an object, and cache the result unless it depends on this machine."""
-    if find_llvm() is None:
-        cause = f"the package {DISASSEMBLER} is not installed beside krepro"
-        repair = "run this on x86-64 Linux, with a full install of krepro"
-        return Result([not_checked("no-disassembler", cause)._replace(repair=repair)])
     try:
-        violations = process.check(request.content, request.threads)
+        violations = process.call("krepro.lint.checker:check", request.content, request.threads)
+    except NoDisassemblerError as error:
+        return Result([not_checked("no-disassembler", error.cause)._replace(repair=error.repair)])
     except CrashedError as error:
-        return Result([not_checked("crash", f"the process that decodes it ended early ({error})")])
+        return Result([not_checked("crash", str(error))])
     Cache(cache_folder()).put("lint", _cache_key(request), json.dumps(violations).encode())
     return Result(violations)
 

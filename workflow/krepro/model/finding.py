@@ -21,6 +21,7 @@ class Group(enum.StrEnum):
     STORAGE = "The remote and the repository"
     VERIFICATION = "Rebuilds, attestations and numerics"
     LINT = "Lint"
+    REVIEW = "Reviews"
     TUNING = "Tuning"
     ANY = "Any check"
 
@@ -514,6 +515,24 @@ class Code(enum.StrEnum):
         "An entry of `accept_lint` matches no finding of its op. This is a warning.",
         "Remove the entry, or correct it.",
     )
+    REGRESSION = (
+        "regression",
+        Group.REVIEW,
+        "A change makes an object worse in a way that `krepro diff --fail-on` names.",
+        "Fix the kernel, or accept the regression with `--accept` and a reason.",
+    )
+    SOURCES_NOT_CHECKED = (
+        "sources-not-checked",
+        Group.REVIEW,
+        "`krepro diff --fail-on` cannot tell whether the later revision's locks are up to date.",
+        "Correct the cause that the message gives.",
+    )
+    CODE_NOT_COMPARED = (
+        "code-not-compared",
+        Group.REVIEW,
+        "`krepro diff --isa` could not get a version of an object, or could not disassemble it.",
+        "Publish that version from a clone that has it, or install its toolchain.",
+    )
     NO_REFERENCE = (
         "no-reference",
         Group.VERIFICATION,
@@ -580,6 +599,24 @@ class CodeSite:
 
 
 @dataclass(frozen=True, slots=True)
+class SourceLine:
+    """A line that an instruction came from. The field names are JSON keys."""
+
+    file: str  # relative to the workspace, or to the folder of the toolchain's packages
+    line: int
+    text: str | None  # None if the file cannot be read
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where in the sources an instruction came from. The field names are JSON keys."""
+
+    address: int
+    lines: tuple[SourceLine, ...]  # its own, and then those of the calls that were inlined
+    problem: str | None = None  # why there are none
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """A problem that a check found in one file, with the repair that fixes it."""
 
@@ -589,6 +626,7 @@ class Finding:
     repair: Repair
     severity: Severity = Severity.ERROR
     site: CodeSite | None = None
+    origins: tuple[Origin, ...] = ()  # of the instructions that it names, if the user has asked
 
 
 def warning(code: Code, path: str, message: str, repair: Repair) -> Finding:

@@ -1,43 +1,45 @@
 """Format the result of `krepro diff` for a terminal, or as Markdown, CSV or JSON."""
 
 import json
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 import pandas as pd
 
 from krepro.common import Json
-from krepro.history.diff import KEY_COLUMNS, Diff
-from krepro.reports.wording import printable, table_lines
+from krepro.model.regression import Regression
+from krepro.reports import code_changes, findings, markdown
+from krepro.reports.wording import MEASURE_HEADINGS, format_change, plural, printable, table_lines
+from krepro.review.diff import KEY_COLUMNS, Diff
+from krepro.review.review import Review
 
-_MEASURE_HEADINGS = {
-    "vgprs": "VGPRs",
-    "agprs": "AGPRs",
-    "sgprs": "SGPRs",
-    "lds_bytes": "LDS",
-    "scratch_bytes": "scratch",
-    "spills": "spills",
-    "occupancy": "occupancy",
-    "bytes": "bytes",
-}
-# Each table is cut off after this many rows, since a comment on GitHub holds 65,536 characters.
-_MAX_MARKDOWN_ROWS = 100
-# The characters that could start markup, a mention or a link. An underscore inside a word cannot.
-_MARKDOWN_SPECIAL = re.compile(r"[&<>|`*\[\]\\@#~:$!\n]|(?<!\w)_|_(?!\w)")
+_WORST_SHOWN = 10
+_LINES_PER_ROW = 5  # In Markdown, this many lines of instructions count as one row of a table.
 _FORMULA_PREFIXES = tuple("=+-@\t\r")
 
 
-def as_json(diff: Diff) -> Json:
-    """Return the diff as the keys of `krepro diff --json`."""
-    return {
+def as_json(review: Review) -> Json:
+    """Return the review as the keys of `krepro diff --json`."""
+    diff = review.diff
+    document = {
         "before": diff.before,
         "after": diff.after,
         **_count_changes(diff),
+        **asdict(diff.assessment),
         "objects": json.loads(diff.objects.to_json(orient="records")),
         "same_objects": diff.same_objects,
         "warnings": diff.warnings,
         "descriptors": diff.descriptors,
     }
+    if review.gate:
+        document["accepted"] = [
+            asdict(one.regression) | {"reason": one.reason, "file": one.file}
+            for one in review.gate.accepted
+        ]
+    if review.code:
+        by_object = review.code.by_object
+        document["isa"] = {label: code_changes.as_json(by_object[label]) for label in by_object}
+    return document
 
 
 def as_csv(diff: Diff) -> str:
@@ -46,14 +48,63 @@ def as_csv(diff: Diff) -> str:
     return table.to_csv(index=False, lineterminator="\n")
 
 
-def as_terminal(diff: Diff) -> str:
-    """Return the diff as plain text with aligned columns."""
-    return printable(_format_document(diff, "{}:", _format_terminal_table))
+def as_terminal(review: Review) -> str:
+    """Return the review, without its findings, as plain text with aligned columns."""
+    parts = ["\n".join(summary_lines(review.diff))]
+    for title, table in _sections(review):
+        if len(table):
+            parts.append("\n".join([f"{title}:", *table_lines(_rows_of(table))]))
+    if lines := list(_instruction_lines(review)):
+        parts.append("\n".join(["Instructions:", *lines]))
+    return printable("\n\n".join(parts) + "\n")
 
 
-def as_markdown(diff: Diff) -> str:
-    """Return the diff as Markdown, for a comment on a pull request."""
-    return _format_document(diff, "### {}", _format_markdown_table)
+def as_markdown(review: Review) -> str:
+    """Return the review with its findings as Markdown, for a comment on a pull request."""
+    summary = " ".join(summary_lines(review.diff))
+    failures = [(finding.path, finding.message) for finding in review.findings]
+    repairs = list(map(str, findings.merged_repairs(review.findings)))
+    sections = [(title, table) for title, table in _sections(review) if len(table)]
+    instructions = list(_instruction_lines(review))
+
+    def render(most_rows: int) -> str:
+        parts = [summary]
+        if failures:
+            table = pd.DataFrame(failures, columns=["path", "error"])
+            parts += [
+                f"### Failed, with {plural(len(failures), 'error')}",
+                _markdown_table(table, most_rows),
+            ]
+            parts += [
+                "To repair, from the workspace's root:",
+                markdown.code_block(repairs[:most_rows]),
+            ]
+        for title, table in sections:
+            parts += [f"### {title}", _markdown_table(table, most_rows)]
+        if instructions:
+            shown = instructions[: most_rows * _LINES_PER_ROW]
+            parts += ["### Instructions", markdown.code_block(shown, "diff")]
+            parts += _mention_rest(len(instructions) - len(shown))
+        return "\n\n".join(parts) + "\n"
+
+    return markdown.fitted(render)
+
+
+def summary_lines(diff: Diff) -> Iterator[str]:
+    """Yield the counts of the objects by what happened to them, and of the changed ones by how they fared."""
+    counts = _count_changes(diff)
+    after = diff.after[:12] if diff.after else "the working tree"
+    yield (
+        f"From {diff.before[:12]} to {after}: "
+        f"{counts['added']} added, {counts['removed']} removed, {counts['changed']} changed "
+        f"({counts['abi_changed']} in their ABI), {counts['unchanged']} unchanged."
+    )
+    fared = diff.assessment
+    if fared.worse or fared.better or fared.same:
+        yield (
+            "In spills, scratch and occupancy: "
+            f"{fared.worse} worse, {fared.better} better, {fared.same} the same."
+        )
 
 
 def _count_changes(diff: Diff) -> dict[str, int]:
@@ -67,26 +118,34 @@ def _count_changes(diff: Diff) -> dict[str, int]:
     }
 
 
-def _format_document(
-    diff: Diff, heading_template: str, format_table: Callable[[pd.DataFrame], str]
-) -> str:
-    """Return a summary line, followed by each section that has any rows."""
-    counts = _count_changes(diff)
-    after = diff.after[:12] if diff.after else "the working tree"
-    parts = [
-        f"From {diff.before[:12]} to {after}: "
-        f"{counts['added']} added, {counts['removed']} removed, {counts['changed']} changed "
-        f"({counts['abi_changed']} in their ABI), {counts['unchanged']} unchanged."
-    ]
-    for title, table in _sections(diff):
-        if len(table):
-            parts.append(f"{heading_template.format(title)}\n{format_table(table)}")
-    return "\n\n".join(parts) + "\n"
+def _instruction_lines(review: Review) -> Iterator[str]:
+    for label, change in review.code.by_object.items() if review.code else ():
+        yield from code_changes.as_lines(label, change)
 
 
-def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
+def worst_objects(regressions: Iterable[Regression]) -> list[tuple[str, str]]:
+    """Return the objects whose numbers got worse, the worst first, each with those numbers."""
+    by_object: dict[str, list[str]] = {}
+    for regression in sorted(regressions, key=lambda regression: -regression.factor):
+        if regression.after is not None:
+            by_object.setdefault(regression.object, []).append(regression.description)
+    return [(label, "; ".join(descriptions)) for label, descriptions in by_object.items()]
+
+
+def _sections(review: Review) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield the title and the table of each section, the most important first."""
+    diff = review.diff
     table = diff.objects
+    worst = worst_objects(diff.assessment.regressions)
+    title = f"The {_WORST_SHOWN} worst" if len(worst) > _WORST_SHOWN else "Worse"
+    yield title, pd.DataFrame(worst[:_WORST_SHOWN], columns=["object", "regressions"])
+
+    accepted = [
+        (one.regression.object, one.regression.description, one.reason)
+        for one in (review.gate.accepted if review.gate else ())
+    ]
+    yield "Accepted regressions", pd.DataFrame(accepted, columns=["object", "regression", "reason"])
+
     stale = pd.DataFrame(diff.warnings, columns=["warning"])
     yield "Stale folders, whose changes are missing from this diff; run `snakemake regen`", stale
 
@@ -101,7 +160,7 @@ def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
     for change in ("changed", "added", "removed"):
         rows = table[table.change == change]
         shown = rows[KEY_COLUMNS].copy()
-        for name, heading in _MEASURE_HEADINGS.items():
+        for name, heading in MEASURE_HEADINGS.items():
             shown[heading] = list(
                 map(_format_measure, rows[f"{name}_before"], rows[f"{name}_after"])
             )
@@ -114,29 +173,20 @@ def _sections(diff: Diff) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _format_measure(before: int, after: int) -> str:
-    """Return `4 -> 8`, or a single number if it is unchanged or is known on one side only."""
-    known = [str(value) for value in (before, after) if not pd.isna(value)]
-    return " -> ".join(dict.fromkeys(known))
+    return format_change(*(None if pd.isna(value) else value for value in (before, after)))
 
 
-def _format_terminal_table(table: pd.DataFrame) -> str:
-    rows = [list(table.columns), *table.astype(str).to_numpy().tolist()]
-    return "\n".join(table_lines(rows))
+def _rows_of(table: pd.DataFrame) -> list[list[str]]:
+    return [list(table.columns), *table.astype(str).to_numpy().tolist()]
 
 
-def _format_markdown_table(table: pd.DataFrame) -> str:
-    rows = [list(table.columns), ["---"] * len(table.columns)]
-    rows += table.head(_MAX_MARKDOWN_ROWS).map(_escape_markdown).to_numpy().tolist()
-    lines = ["| " + " | ".join(row) + " |" for row in rows]
-    if len(table) > _MAX_MARKDOWN_ROWS:
-        lines.append(f"\nAnd {len(table) - _MAX_MARKDOWN_ROWS} more; `--format csv` has them all.")
-    return "\n" + "\n".join(lines)
+def _markdown_table(table: pd.DataFrame, most_rows: int) -> str:
+    shown = markdown.table(_rows_of(table.head(most_rows)))
+    return "\n\n".join([shown, *_mention_rest(len(table) - most_rows)])
 
 
-def _escape_markdown(cell: object) -> str:
-    """Return a cell's text with Markdown's special characters replaced by HTML entities."""
-    text = _MARKDOWN_SPECIAL.sub(lambda match: f"&#{ord(match[0])};", printable(str(cell)))
-    return text.replace("-&#62;", "→")
+def _mention_rest(count: int) -> list[str]:
+    return [f"And {count:,} more; `krepro diff` prints them all."] if count > 0 else []
 
 
 def _escape_formula(cell: object) -> object:

@@ -1,5 +1,6 @@
 """Format findings and their repairs as text or as JSON."""
 
+from krepro.model.finding import SourceLine
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
@@ -18,6 +19,7 @@ def as_json(finding: Finding) -> Json:
         "repair": str(finding.repair),
         "severity": finding.severity,
         **(asdict(finding.site) if finding.site else {}),
+        **({"origins": list(map(asdict, finding.origins))} if finding.origins else {}),
     }
 
 
@@ -43,11 +45,24 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
         line = f"{finding.severity}[{finding.code}] {finding.path}: {full_message(finding)}"
         has_own_repair = finding.severity is Severity.WARNING or finding.site
         yield f"{line}; {finding.repair}" if has_own_repair else line
+        for origin in finding.origins:
+            own, *callers = source_lines(origin.lines, origin.problem)
+            yield f"  {origin.address:#x} {own}"
+            yield from (f"    {caller}" for caller in callers)
     if errors := [error for error in errors_in(findings) if not error.site]:
         yield ""
         yield "To repair, from the workspace's root:"
         for repair in merged_repairs(errors):
             yield f"  {repair}"
+
+
+def source_lines(lines: Sequence[SourceLine], problem: str | None) -> Iterator[str]:
+    """Yield an instruction's own source line and those of its callers, or why it has none."""
+    if problem:
+        yield f"has no source line: {problem}"
+    for number, line in enumerate(lines):
+        place = f"{'inlined at' if number else 'at'} {line.file}:{line.line}"
+        yield f"{place}: {line.text}" if line.text else place
 
 
 def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:

@@ -8,11 +8,25 @@ from collections.abc import Iterator, Sequence
 _ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.:/*~}>-])/(?:[^/\s,;:`'\"]+(?: [^/\s,;:`'\"]+)?/)+")
 
 
+MEASURE_HEADINGS = {
+    "vgprs": "VGPRs",
+    "agprs": "AGPRs",
+    "sgprs": "SGPRs",
+    "lds_bytes": "LDS",
+    "scratch_bytes": "scratch",
+    "spills": "spills",
+    "occupancy": "occupancy",
+    "bytes": "bytes",
+}
+
+
 def printable(text: str) -> str:
     """Return the text with every unprintable character escaped, except for newlines.
 
     Names come from users' files, so they must not be able to control a terminal or break XML.
     """
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(map(_escape_unprintable, text))
 
 
@@ -25,6 +39,12 @@ def _escape_unprintable(character: str) -> str:
 def plural(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 object" or "1,024 objects"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_change(before: int | None, after: int | None) -> str:
+    """Return `4 -> 8`, or a single number if it is unchanged or is known on one side only."""
+    known = [str(value) for value in (before, after) if value is not None]
+    return " -> ".join(dict.fromkeys(known))
 
 
 def table_lines(rows: Sequence[Sequence[str]]) -> Iterator[str]:

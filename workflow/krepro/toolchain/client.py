@@ -48,6 +48,7 @@ class Task:
     check: NumericsCheck | None = None  # only for a numerics check
     listings: tuple[str, ...] = ()  # the listings to return with the object: `isa` or `ir`
     may_be_skipped: bool = False  # whether a row that the predicate refuses is skipped, not failed
+    with_line_tables: bool = False  # the same for all tasks of a worker
 
     @property
     def label(self) -> str:
@@ -229,6 +230,7 @@ class Worker:
             unhashed_packages=setup.op.producer.unused_packages,
             limits=setup.op.limits,
             skips_refused_rows=task.may_be_skipped,
+            with_line_tables=task.with_line_tables,
             requests=tuple(requests),
         )
 

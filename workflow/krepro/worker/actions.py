@@ -120,7 +120,7 @@ def _compile(context: Context, request: Request) -> Compiled | Skipped:
     code = run_compiler(emitted.generate)
     generation_accesses = context.observer.take()
     accesses = accesses.then(generation_accesses)
-    if Quirk.SAW_THE_HOST not in context.group.quirks:
+    if not (Quirk.SAW_THE_HOST in context.group.quirks or context.group.with_line_tables):
         reject_local_paths(code, "the object", accesses.local_paths)
         reject_local_paths(encode(accepted.spec), "a field of its spec", accesses.local_paths)
 

@@ -1,20 +1,47 @@
-"""`krepro diff`: show what happened to the objects between two revisions."""
+"""`krepro diff`: show what happened to the objects between two revisions, or between two files."""
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from krepro.cli import shared_flags
 from krepro.cli.menu import Menu
-from krepro.cli.output import print_json, warn
+from krepro.cli.output import print_json, print_lines, print_status, print_verdict, warn
+from krepro.cli.progress import show_progress
+from krepro.errors import CouldNotCheckError, KreproError
+
+if TYPE_CHECKING:
+    from krepro.model.finding import Finding
+    from krepro.model.regression import Kind
 
 
 def register(menu: Menu) -> None:
     parser = menu.add_command(
-        "diff", run, "show what happened to the objects between revisions", example="HEAD~"
+        "diff", run, "show what happened to the objects between revisions", example="HEAD~ --isa"
     )
-    parser.add_argument("before", metavar="REV", help="the earlier revision; also A..B or A...B")
     parser.add_argument(
-        "after", nargs="?", metavar="REV", help="the later revision (default: the working tree)"
+        "before", metavar="REV", help="the earlier revision; also A..B, A...B, or an object's file"
+    )
+    parser.add_argument(
+        "after",
+        nargs="?",
+        metavar="REV",
+        help="the later revision (default: the working tree), or a second file",
+    )
+    parser.add_argument("--isa", action="store_true", help="show the instructions that changed too")
+    parser.add_argument(
+        "--fail-on",
+        action="append",
+        metavar="KINDS",
+        help="exit 1 if any of these got worse: spills,scratch,occupancy,abi,removed",
+    )
+    parser.add_argument(
+        "--accept",
+        action="store_once",
+        metavar="REASON",
+        help="write a file that accepts what --fail-on finds, for this change only",
     )
     parser.add_argument(
         "--format",
@@ -23,22 +50,114 @@ def register(menu: Menu) -> None:
         help="the layout of the output (default: terminal)",
     )
     shared_flags.add_filters(parser)
+    shared_flags.add_name_list(parser, "--names", "only these objects; * is any text")
+    shared_flags.add_jobs(parser, "compare")
+    shared_flags.add_unconfined(parser)
+    shared_flags.add_verbose(parser)
 
 
 def run(arguments: Namespace) -> int:
-    from krepro.history.diff import diff
-    from krepro.model.workspace import Workspace
-    from krepro.reports import diff as layout
+    from krepro.model.spelling import split_names
+    from krepro.review.gate import parse_kinds
 
-    filters = shared_flags.read_filters(arguments)
-    result = diff(Workspace.find(), arguments.before, arguments.after, filters)
-    if arguments.json or arguments.format == "json":
-        print_json({"ok": True, **layout.as_json(result)})
-    elif arguments.format == "csv":
-        warn(result.warnings)
-        sys.stdout.write(layout.as_csv(result))
-    elif arguments.format == "markdown":
-        sys.stdout.write(layout.as_markdown(result))
+    kinds = parse_kinds(split_names(*arguments.fail_on)) if arguments.fail_on else []
+    layout = "json" if arguments.json else arguments.format
+    if arguments.accept is not None and not kinds:
+        raise KreproError("--accept is for what --fail-on finds; add that flag")
+    if arguments.accept is not None and arguments.accept.strip() in ("", "REASON"):
+        raise KreproError("--accept needs a reason; say in quotes why the regressions are worth it")
+    if arguments.unconfined and not arguments.isa:
+        raise KreproError("--unconfined is for --isa; add that flag, or drop it")
+    if _names_files(arguments):
+        return _compare_files(arguments, kinds, layout)
+    return _compare_revisions(arguments, kinds, layout)
+
+
+def _names_files(arguments: Namespace) -> bool:
+    """Return whether the arguments are files. A missing one counts if its name is that of an object."""
+    from krepro.storage.source_tree import OBJECT_SUFFIXES
+
+    names = list(filter(None, [arguments.before, arguments.after]))
+    has_suffix = any(name.lower().endswith(OBJECT_SUFFIXES) for name in names)
+    if has_suffix and len(names) == 1:
+        raise KreproError(f"{names[0]}: is one file; give two files, or one or two revisions")
+    return has_suffix or (len(names) == 2 and all(map(os.path.isfile, names)))
+
+
+def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+    from krepro.model.repairs import Advice
+    from krepro.reports import file_diff, markdown
+    from krepro.review.file_diff import diff_files
+    from krepro.review.gate import apply_gate
+
+    if shared_flags.read_filters(arguments).flags or arguments.accept or layout == "csv":
+        raise KreproError(
+            "filters, --accept and CSV are for revisions; drop them to compare two files"
+        )
+    result = diff_files(arguments.before, arguments.after)
+    gate = apply_gate(kinds, result.assessment.regressions, [])
+    findings = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
+    if layout == "json":
+        return print_verdict(True, findings, "", **file_diff.as_json(result))
+    lines = list(file_diff.as_lines(result))
+    if layout == "markdown":
+        print(markdown.fitted_code_block(lines, "diff"))
     else:
-        sys.stdout.write(layout.as_terminal(result))
-    return 0
+        print_lines(lines)
+    return _print_findings(findings, layout)
+
+
+def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+    from krepro.history.recompile import CompileConditions
+    from krepro.model.finding import Code
+    from krepro.model.workspace import Workspace
+    from krepro.reports import diff, findings
+    from krepro.review.review import Question, review
+
+    if arguments.isa and layout == "csv":
+        raise KreproError("a CSV table has no place for --isa; choose another --format")
+    conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
+    question = Question(
+        before=arguments.before,
+        after=arguments.after,
+        filters=shared_flags.read_filters(arguments),
+        fail_on=kinds,
+        reason=arguments.accept,
+        compiling=conditions if arguments.isa else None,
+    )
+    with show_progress("diff", is_verbose=arguments.verbose) as progress:
+        result = review(Workspace.find(), question, progress)
+
+    if layout == "json":
+        listed = list(map(findings.as_json, result.findings))
+        print_json({"ok": not result.findings, **diff.as_json(result), "findings": listed})
+    else:
+        if layout == "csv":
+            warn(result.diff.warnings)
+            sys.stdout.write(diff.as_csv(result.diff))
+        else:
+            sys.stdout.write(
+                diff.as_markdown(result) if layout == "markdown" else diff.as_terminal(result)
+            )
+        _print_findings(result.findings, layout)
+    print_status(*(f"wrote {path}; commit it with this change" for path in result.written))
+
+    codes = {finding.code for finding in result.findings}
+    if codes == {Code.CODE_NOT_COMPARED}:
+        return CouldNotCheckError.exit_code
+    return 1 if codes else 0
+
+
+def _print_findings(findings: Sequence["Finding"], layout: str) -> int:
+    """Print the findings, and return the exit code. Beside Markdown and CSV, they go to stderr."""
+    from krepro.reports.findings import as_lines
+    from krepro.reports.wording import plural
+
+    if not findings:
+        return 0
+    lines = [*as_lines(findings), plural(len(findings), "finding")]
+    if layout == "terminal":
+        print_lines(["", *lines])
+    else:
+        print_status(*lines)
+    return 1

@@ -34,6 +34,7 @@ def register(menu: Menu) -> None:
         "--history", action="store_true", help="check every object that was ever committed"
     )
     parser.add_argument("--sarif", metavar="FILE", help="write the findings as SARIF too")
+    shared_flags.add_lines(parser)
     shared_flags.add_unconfined(parser)
     shared_flags.add_filters(parser)
     shared_flags.add_name_list(parser, "--names", "only these objects; * is any text")
@@ -58,6 +59,13 @@ def run(arguments: Namespace) -> int:
         raise KreproError(f"--sarif: {arguments.sarif} is not a log of krepro; name another file")
     with show_progress("lint", is_verbose=arguments.verbose) as progress:
         result = _lint(arguments, progress)
+    if arguments.lines:
+        from krepro.history.finding_origins import with_origins
+        from krepro.history.recompile import CompileConditions
+        from krepro.model.workspace import Workspace
+
+        conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
+        result.findings = with_origins(Workspace.find(), result.findings, conditions)
     if arguments.sarif:
         import json
 
@@ -86,8 +94,8 @@ def run(arguments: Namespace) -> int:
 def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
     filters = shared_flags.read_filters(arguments)
     is_about_history = arguments.rev is not None or arguments.history
-    if arguments.unconfined and not is_about_history:
-        raise KreproError("--unconfined is for --rev and --history; add one of those, or drop it")
+    if arguments.unconfined and not (is_about_history or arguments.lines):
+        raise KreproError("--unconfined is for --rev, --history and --lines; add one of those, or drop it")
     if arguments.paths:
         from krepro.lint.files import lint_files
 
@@ -95,6 +103,8 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
             raise KreproError(
                 "a PATH is checked as it is; drop the flags that select objects, or the PATH"
             )
+        if arguments.lines:
+            raise KreproError("--lines needs a workspace's objects; for a file, use `krepro trace FILE --pc ADDRESS`")
         return lint_files(arguments.paths, arguments.jobs, progress)
 
     from krepro.model.workspace import Workspace

@@ -25,6 +25,8 @@ def register(menu: Menu) -> None:
         default="machine",
         help="run the machine code on the CPU, or on a GPU (default: machine)",
     )
+    shared_flags.add_lines(parser)
+    shared_flags.add_unconfined(parser)
     shared_flags.add_filters(parser)
     shared_flags.add_name_list(parser, "--names", "only these objects; * is any text")
     shared_flags.add_jobs(parser, "check")
@@ -43,6 +45,8 @@ def run(arguments: Namespace) -> int:
     engine = Engine(arguments.engine)
     if engine is not Engine.GPU and (arguments.out or arguments.hip_library):
         raise KreproError("--out and --hip-library are for `--engine gpu`; add that, or drop them")
+    if arguments.unconfined and not arguments.lines:
+        raise KreproError("--unconfined is for --lines; add that flag, or drop it")
     with show_progress("numerics", is_verbose=arguments.verbose) as progress:
         if engine is Engine.GPU:
             prefix = optional_path(arguments.out) or workspace.root / shard_layout.INSTALL
@@ -50,9 +54,16 @@ def run(arguments: Namespace) -> int:
             result = check.check_on_gpu(workspace, filters, prefix, library, progress)
         else:
             result = check.check_on_cpu(workspace, filters, arguments.jobs, progress)
+    findings = result.findings
+    if arguments.lines:
+        from krepro.history.finding_origins import with_origins
+        from krepro.history.recompile import CompileConditions
+
+        conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
+        findings = with_origins(workspace, findings, conditions)
     return print_verdict(
         arguments.json,
-        result.findings,
+        findings,
         _summary(result),
         passed=result.passed,
         cached=result.cached,

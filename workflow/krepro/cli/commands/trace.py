@@ -1,5 +1,6 @@
 """`krepro trace`: say which source, toolchain and commit made an artifact."""
 
+from krepro.errors import KreproError
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
@@ -19,9 +20,42 @@ def register(menu: Menu) -> None:
     parser.add_argument(
         "--history", action="store_true", help="list every version of the object, with its cause"
     )
+    parser.add_argument(
+        "--pc",
+        action="extend",
+        nargs="+",
+        metavar="ADDRESS",
+        help="show the instruction and the source line at 0x1a40 or at KERNEL+0x40",
+    )
+    shared_flags.add_unconfined(parser)
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.pc and arguments.history:
+        raise KreproError("--pc is for one version of an object; drop --history")
+    if arguments.unconfined and not arguments.pc:
+        raise KreproError("--unconfined is for --pc; add that flag, or drop it")
+    return _trace_addresses(arguments) if arguments.pc else _trace_artifact(arguments)
+
+
+def _trace_addresses(arguments: Namespace) -> int:
+    from krepro.history.recompile import CompileConditions
+    from krepro.history.trace_addresses import trace_addresses
+    from krepro.model.workspace import Workspace
+    from krepro.reports import addresses
+
+    texts = ",".join(arguments.pc).replace(",,", ",").strip(",").split(",")
+    conditions = CompileConditions(is_trusted=arguments.unconfined)
+    result = trace_addresses(Workspace.find(), shared_flags.read_artifact(arguments), texts, conditions)
+    is_complete = not any(answer.problem for answer in result.answers)
+    if arguments.json:
+        print_json({"ok": is_complete, **addresses.as_json(result)})
+    else:
+        print_lines(addresses.as_lines(result))
+    return 0 if is_complete else 1
+
+
+def _trace_artifact(arguments: Namespace) -> int:
     from krepro.history.trace import trace
     from krepro.model.workspace import Workspace
 

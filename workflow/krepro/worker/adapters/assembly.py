@@ -3,6 +3,8 @@
 A row's fields become assembler symbols in a `.s` file, and preprocessor macros in a `.S` file.
 """
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,9 @@ from krepro.common.input_tree import input_digest
 from krepro.worker.adapters import Emitted
 from krepro.worker.adapters.clang import ClangAdapter
 from krepro.worker.errors import RefusedError
+
+_INCLUDE = re.compile(r'\s*\.include\s+"([^"]+)"', re.IGNORECASE)
+_LINE_MARKER = re.compile(r'# (\d+) "(.*)"')
 
 
 class AssemblyAdapter(ClangAdapter):
@@ -33,6 +38,8 @@ class AssemblyAdapter(ClangAdapter):
             for name, value in macros.items():
                 if type(value) is int:
                     options.append(f"-Wa,-defsym,{name}={value}")
+        if self._with_line_tables:
+            source = self._with_includes_inlined(source)
         key = {"source": input_digest(source.read_bytes()), "options": options}
         flags = [*options, *(f"-I{folder}" for folder in self._include_folders)]
 
@@ -47,3 +54,33 @@ class AssemblyAdapter(ClangAdapter):
             return output.read_text(errors="replace")
 
         return Emitted(key, generate, isa_listing=listing)
+
+    def _with_includes_inlined(self, source: Path) -> Path:
+        """Return a copy of a source that has its `.include` files in it, between line markers.
+
+        LLVM's assembler would give an included line's number together with the main file's name.
+        """
+        output = self._tools.private_folder() / "inlined.s"
+        text = "".join(self._inline(source, str(source), ()))
+        output.write_text(text, errors="surrogateescape")
+        return output
+
+    def _inline(self, file: Path, name: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
+        number = 1
+        yield f'# 1 "{name}"\n'
+        for line in file.read_text(errors="surrogateescape").split("\n"):
+            number += 1
+            if marker := _LINE_MARKER.match(line):  # The preprocessor has written it.
+                number, name = int(marker[1]), marker[2]
+            included = self._find_included(line)
+            if included is None or included in ancestors:
+                yield f"{line}\n"
+            else:
+                yield from self._inline(included, str(included), (*ancestors, included))
+                yield f'# {number} "{name}"\n'
+
+    def _find_included(self, line: str) -> Path | None:
+        """Return the file that a line includes, or None."""
+        include = _INCLUDE.match(line)
+        paths = [Path(folder, include[1]) for folder in (".", *self._include_folders)] if include else []
+        return next(filter(Path.is_file, paths), None)

@@ -36,6 +36,10 @@ class ClangAdapter(Adapter):
         for folder in group.settings.get("include_path", ()):
             self._include_folders.append(os.path.relpath(f"{group.op_folder}/{folder}"))
         self._options: list[str] = group.settings.get("options", [])
+        self._with_line_tables = group.with_line_tables
+        if group.with_line_tables:
+            kept = [flag for flag in self._options if not flag.startswith(_COMPILATION_DIR_FLAGS)]
+            self._options = [*kept, "-gline-tables-only"]
         self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
         self._include_flags = [f"-I{folder}" for folder in self._include_folders]
         self._hip_headers = group.libraries.get("hip_headers")

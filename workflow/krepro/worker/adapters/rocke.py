@@ -37,6 +37,8 @@ class RockeAdapter(BuilderAdapter):
         self._flavor = self._choose_flavor(group)
         # By default rocKE uses its C++ engine if that is built, and guesses the flavor from the host.
         os.environ.update(ROCKE_BACKEND="python", ROCKE_LLVM_FLAVOR=self._flavor)
+        if group.with_line_tables:
+            os.environ["ROCKE_DEBUG_LOC"] = "1"
         if checkout := group.libraries.get("rocke"):
             importer.add_library(covered_parts(checkout))
         try:

@@ -61,6 +61,8 @@ class TritonAdapter(Adapter):
         wave_size = 64 if group.target.startswith("gfx9") else 32
         self._target = self._triton.backends.compiler.GPUTarget("hip", group.target, wave_size)
         self._settings = group.settings
+        if group.with_line_tables:
+            os.environ["TRITON_DISABLE_LINE_INFO"] = "0"
         self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
         # HOME is emptied after each object, so Triton's cache never serves another object.
         os.environ["TRITON_CACHE_DIR"] = os.path.expanduser("~/triton")

@@ -17,7 +17,7 @@ from krepro.worker.adapters.flydsl import device_code
 from krepro.worker.adapters.flydsl.capture import BuilderRun, Capture, LauncherCall
 from krepro.worker.adapters.flydsl.launches import read_launches
 from krepro.worker.adapters.flydsl.llvm_state import Options
-from krepro.worker.adapters.flydsl.locations import make_locations_relative
+from krepro.worker.adapters.flydsl.locations import make_locations_relative, name_files_from_the_root
 from krepro.worker.adapters.flydsl.releases import Release
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -28,6 +28,8 @@ _ENVIRONMENT = {
     "FLYDSL_RUNTIME_ENABLE_CACHE": "0",
     "FLYDSL_DEBUG_MAX_LOC_DEPTH": "1",
 }
+
+_FOR_LINE_TABLES = {"FLYDSL_DEBUG_ENABLE_DEBUG_INFO": "1", "FLYDSL_DEBUG_MAX_LOC_DEPTH": "32"}
 
 
 class FlydslAdapter(BuilderAdapter):
@@ -51,6 +53,8 @@ class FlydslAdapter(BuilderAdapter):
 
     def prepare(self, group: RequestGroup, importer: Importer) -> None:
         self._quirks = group.quirks
+        if group.with_line_tables:
+            os.environ.update(_FOR_LINE_TABLES)
         device_libs = group.libraries.get("device_libs")
         linker_comment = group.options.get("linker_comment")
         self._select_target(group.target, group.chip, device_libs, linker_comment)
@@ -111,6 +115,9 @@ class FlydslAdapter(BuilderAdapter):
                 text = make_locations_relative(text)
             module = release.ir.Module.parse(text, context=release.context)
             release.run_passes(module, lowering_passes, options_to_set)
+            if has_line_tables and Quirk.DOUBLED_FOLDER not in self._quirks:
+                text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
+                module = release.ir.Module.parse(name_files_from_the_root(text), context=release.context)
             if not self._has_device_libs:
                 device_code.replace_device_library_calls(release, module)
             return module

@@ -10,6 +10,7 @@ import sysconfig
 from pathlib import Path
 
 _LOCATION = re.compile(r'"(/[^"]*)"(?=:\d+:\d+)')
+_DEBUG_FILE = re.compile(r'di_file<"([^"]*)" in "([^"]+)">')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 _PACKAGE_FOLDERS = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
@@ -18,6 +19,14 @@ _PACKAGE_FOLDERS = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 def make_locations_relative(mlir: str) -> str:
     """Return MLIR text with each path relative to the workspace's root, or to its package's folder."""
     return _LOCATION.sub(lambda match: f'"{_relative_path(match[1])}"', mlir)
+
+
+def name_files_from_the_root(mlir: str) -> str:
+    """Return lowered MLIR text in which each file of the debug information has its whole relative path.
+
+    MLIR takes a kernel's folder for the folder of the compile, and a debugger puts that before each path.
+    """
+    return _DEBUG_FILE.sub(r'di_file<"\2/\1" in ".">', mlir)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Compare the objects of two revisions for `krepro diff`, using only the locks in git."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -11,14 +12,18 @@ from krepro.history.change_causes import (
     pointer_change_cause,
     shipping_changes,
 )
+from krepro.history.regressions import Assessment, Pair, assess
 from krepro.history.revisions import History
+from krepro.history.search import Hit
 from krepro.history.temporary_copy import temporary_copy
 from krepro.model.filters import EVERYTHING, Filters
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, Lock, inputs_of
 from krepro.model.measures import Measures, measure_object
+from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
+from krepro.storage.checkout import Checkout
 from krepro.workspace.checks.leftovers import find_ops_among
 from krepro.workspace.folder_state import check_folders
 
@@ -37,25 +42,36 @@ class Diff:
     same_objects: dict[str, str]  # by folder: why its pointer changed although no object did
     descriptors: dict[str, str]  # by op: the keys and files that changed its descriptors or archive
     unchanged: int
-    warnings: list[str]  # where the later revision's locks do not match its sources
+    changes: list[Pair]  # the objects of that table, as their locks record them
+    assessment: Assessment
+    # Where the later revision's locks do not match its sources. An edit that was not regenerated
+    # would otherwise look like no change.
+    staleness: list[Finding]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The findings of `staleness` as text."""
+        return [f"{finding.path}: {finding.message}" for finding in self.staleness]
 
 
-def diff(
-    workspace: Workspace, first: str, second: str | None, filters: Filters = EVERYTHING
-) -> Diff:
+def diff(history: History, first: str, second: str | None, filters: Filters = EVERYTHING) -> Diff:
     """Compare two revisions, or one revision with the working tree if `second` is None.
 
     `first` may also be a range: `A..B`, or `A...B` for what B changed since it branched off A.
     """
-    history = History(workspace)
+    workspace = history.workspace
     before, after = _resolve_revisions(history, first, second)
     old = _read_locks(history, before)
     new = _read_locks(history, after)
 
     filters.require_known({*old, *new, *workspace.folders_with_a_lock()})
     filters = filters.with_serving_targets({*old, *new})
+    left_out = set(Checkout(workspace.root).left_out()) if after is None else set()
+    unselected = set()
     for folder, lock in (old | new).items():
-        if not (filters.includes(folder) and filters.includes_producer(lock.recipe.producer)):
+        is_selected = filters.includes(folder) and filters.includes_producer(lock.recipe.producer)
+        if not is_selected or folder.lock in left_out:
+            unselected.add(folder)
             old.pop(folder, None)
             new.pop(folder, None)
     common_folders = old.keys() & new.keys()
@@ -64,11 +80,11 @@ def diff(
             old[folder] = _keyed_by_file(old[folder])
             new[folder] = _keyed_by_file(new[folder])
 
-    table, unchanged = _compare_objects(old, new)
+    table, unchanged = _compare_objects(old, new, filters)
     changed_folders = set(map(Folder, table["op"], table["target"]))
     same_objects = {}
     for folder in sorted(common_folders - changed_folders):
-        if old[folder].contents != new[folder].contents:
+        if old[folder].contents != new[folder].contents and not filters.names:
             same_objects[folder.path] = pointer_change_cause(old[folder], new[folder])
 
     descriptors = {}
@@ -76,8 +92,24 @@ def diff(
         if causes := shipping_changes(history.op(before, op_path), history.op(after, op_path)):
             descriptors[op_path] = ", ".join(causes)
 
-    warnings = _staleness_warnings(history, after)
-    return Diff(before, after, table, same_objects, descriptors, unchanged, warnings)
+    changes = []
+    for op_path, target, name in table[KEY_COLUMNS].itertuples(index=False):
+        folder = Folder(op_path, target)
+        changes.append(Pair(_find(old, before, folder, name), _find(new, after, folder, name)))
+    staleness = _find_staleness(
+        history, after, lambda folder: filters.includes(folder) and folder not in unselected
+    )
+    return Diff(
+        before,
+        after,
+        table,
+        same_objects,
+        descriptors,
+        unchanged,
+        changes,
+        assess(changes),
+        staleness,
+    )
 
 
 def _resolve_revisions(history: History, first: str, second: str | None) -> tuple[str, str | None]:
@@ -97,6 +129,11 @@ def _read_locks(history: History, commit: str | None) -> dict[Folder, Lock]:
     return locks
 
 
+def _find(locks: dict[Folder, Lock], commit: str | None, folder: Folder, name: str) -> Hit | None:
+    lock = locks.get(folder)
+    return Hit(folder, lock.objects[name], lock, commit) if lock and name in lock.objects else None
+
+
 def _keyed_by_file(lock: Lock) -> Lock:
     """Return the lock with its objects keyed by file name.
 
@@ -106,11 +143,16 @@ def _keyed_by_file(lock: Lock) -> Lock:
     return replace(lock, objects={built.file: built for built in lock.objects.values()})
 
 
-def _compare_objects(old: dict[Folder, Lock], new: dict[Folder, Lock]) -> tuple[pd.DataFrame, int]:
+def _compare_objects(
+    old: dict[Folder, Lock], new: dict[Folder, Lock], filters: Filters
+) -> tuple[pd.DataFrame, int]:
     """Return a table of the objects that differ, and the number of objects that do not."""
     table = _tabulate(old).merge(
         _tabulate(new), on=KEY_COLUMNS, how="outer", suffixes=("_before", "_after")
     )
+    names = table["name"].str.removesuffix(".hsaco")
+    filters.require_known_names(set(names))
+    table = table[names.map(filters.includes_name).astype(bool)]
     changes_by_row = {}
     for row, op_path, target, name in table[KEY_COLUMNS].itertuples():
         folder = Folder(op_path, target)
@@ -141,27 +183,40 @@ def _tabulate(locks: dict[Folder, Lock]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype(dtypes)
 
 
-def _staleness_warnings(history: History, commit: str | None) -> list[str]:
-    """Return a warning for each way in which a revision's locks do not match its sources.
-
-    The diff compares only locks, so an edit that was not regenerated would look like no change.
-    """
+def _find_staleness(
+    history: History, commit: str | None, is_selected: Callable[[Folder], bool]
+) -> list[Finding]:
+    """Return a finding for each way in which a revision's locks do not match its sources."""
     try:
-        findings = _findings_at(history, commit)
+        findings = _findings_at(history, commit, is_selected)
     except KreproError as error:
-        return [f"its sources could not be checked: {error}"]
+        advice = Advice("correct that, and run `snakemake regen`")
+        return [
+            Finding(
+                Code.SOURCES_NOT_CHECKED, "its sources", f"could not be checked: {error}", advice
+            )
+        ]
     return [
-        f"{finding.path}: {finding.message}"
+        finding
         for finding in findings
         if finding.severity is Severity.ERROR or finding.code is Code.SPARSE_CHECKOUT
     ]
 
 
-def _findings_at(history: History, commit: str | None) -> list[Finding]:
-    """Check the records and sources of every folder of a revision, without reading any object."""
+def _findings_at(
+    history: History, commit: str | None, is_selected: Callable[[Folder], bool]
+) -> list[Finding]:
+    """Check the records and sources of a revision's folders, without reading any object."""
+
+    def check(workspace: Workspace) -> list[Finding]:
+        return check_folders(
+            workspace, list(filter(is_selected, workspace.folders())), with_data=False
+        )
+
     workspace = history.workspace
     if commit is None:
-        return check_folders(workspace, workspace.folders(), with_data=False)
+        return check(workspace)
+
     objects: list[BuiltObject] = []
     for lock in _read_locks(history, commit).values():
         objects += lock.objects.values()
@@ -170,4 +225,4 @@ def _findings_at(history: History, commit: str | None) -> list[Finding]:
     with temporary_copy(history, commit, op_paths, with_rows=True) as copy:
         copy.fill(inputs)
         copy.borrow(inputs)
-        return check_folders(copy, copy.folders(), with_data=False)
+        return check(copy)

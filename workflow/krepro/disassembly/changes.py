@@ -1,0 +1,45 @@
+"""Defines how the code of two versions of an object differs. The field names are JSON keys."""
+
+import enum
+from dataclasses import dataclass, field
+
+from krepro.toolchain.llvm_process import LlvmProcess
+
+
+class Change(enum.StrEnum):
+    """What happened to a function."""
+
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+    REGISTERS_RENAMED = "registers renamed"
+
+
+@dataclass(frozen=True)
+class FunctionChange:
+    """A kernel or a device function whose instructions differ."""
+
+    name: str
+    change: Change
+    classes: dict[str, tuple[int, int]]  # the number of instructions before and after, by class
+    # The differing instructions with some around them. Each starts with `-`, `+` or a space, and its
+    # address. A line `...` separates two places.
+    lines: list[str] = field(default_factory=list)
+    omitted_lines: int = 0
+
+
+@dataclass
+class CodeChange:
+    """All that differs between two versions of an object, apart from addresses."""
+
+    functions: list[FunctionChange] = field(default_factory=list)
+    data: list[str] = field(default_factory=list)  # the other differences that can change results
+    metadata: list[str] = field(default_factory=list)
+
+
+def compare_code(
+    process: LlvmProcess, old: bytes, new: bytes, most_lines: int | None
+) -> CodeChange:
+    """Return how two objects differ, with at most `most_lines` for each function."""
+    change: CodeChange = process.call("krepro.disassembly.compare:compare", old, new, most_lines)
+    return change

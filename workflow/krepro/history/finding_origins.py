@@ -1,0 +1,63 @@
+"""Add source lines to the findings of lint and of numerics, for their flag `--lines`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from krepro.history.past_objects import PastObjects, Unavailable
+from krepro.history.recompile import CompileConditions
+from krepro.history.revisions import History
+from krepro.history.search import Hit, Search
+from krepro.history.source_lines import Lookup, find_origins
+from krepro.model.filters import EVERYTHING
+from krepro.model.finding import Finding, Origin
+from krepro.model.folder import Folder
+from krepro.model.workspace import Workspace
+
+# Both checks name an instruction by its address and its text in backticks.
+_INSTRUCTION = re.compile(r"\b(0x[0-9a-f]+) `")
+
+_Version = tuple[str | None, str]  # an object's commit and its path
+
+
+def with_origins(
+    workspace: Workspace, findings: Sequence[Finding], conditions: CompileConditions
+) -> list[Finding]:
+    """Return the findings, each with the origins of the instructions that its message names."""
+    addresses: dict[_Version, set[int]] = {}
+    for finding in findings:
+        if named := _addresses_in(finding):
+            addresses.setdefault(_version_of(finding), set()).update(named)
+
+    history = History(workspace)
+    groups: dict[tuple[str | None, Folder], list[Hit]] = {}
+    for commit in {commit for commit, _ in addresses}:
+        for hit in Search(history, commit, EVERYTHING).present:
+            if (commit, hit.path) in addresses:
+                groups.setdefault((commit, hit.folder), []).append(hit)
+
+    origins: dict[_Version, dict[int, Origin]] = {}
+    source = PastObjects(history, conditions)
+    for (commit, _), hits in groups.items():
+        lookups = []
+        for hit, content in source.fetch(hits):
+            if not isinstance(content, Unavailable):
+                lookups.append(Lookup(hit, content, addresses[commit, hit.path]))
+        for path, by_address in find_origins(history, lookups, conditions).items():
+            origins[commit, path] = by_address
+
+    annotated = []
+    for finding in findings:
+        known = origins.get(_version_of(finding), {})
+        found = [known[address] for address in _addresses_in(finding) if address in known]
+        annotated.append(replace(finding, origins=tuple(found)))
+    return annotated
+
+
+def _addresses_in(finding: Finding) -> list[int]:
+    return [int(text, 16) for text in dict.fromkeys(_INSTRUCTION.findall(finding.message))]
+
+
+def _version_of(finding: Finding) -> _Version:
+    shipment = finding.site.shipment if finding.site else None
+    return shipment.commit if shipment else None, finding.path

@@ -1,0 +1,93 @@
+"""Read and write the files by which a change accepts its regressions.
+
+Each change adds files of its own, so that two branches never conflict. A file counts only for the
+change that adds it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
+
+import yaml
+
+from krepro.common.digests import digest_of
+from krepro.errors import NewerFormatError
+from krepro.formats import yaml_text
+from krepro.formats.yaml_text import Node
+from krepro.history.revisions import History
+from krepro.model.regression import Kind, Regression
+from krepro.model.workspace import Workspace
+from krepro.storage.files import write_atomically
+
+FOLDER = "accepted-regressions"
+VERSION = 1
+_HEADER = (
+    "# This counts only for the change that adds it, and may be deleted in any later change.\n"
+)
+_MOST_PER_FILE = 2_000  # This keeps a file within the limits of the YAML reader.
+_REPAIR = "delete the file, and run `krepro diff` with --accept again"
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """An author's statement that a regression is intended."""
+
+    regression: Regression
+    reason: str
+    file: str
+
+
+def added_between(history: History, before: str, after: str | None) -> Iterator[Acceptance]:
+    """Yield the acceptances of the files that the later revision has and the earlier one lacks."""
+    old_names = set(history.files_in(before, FOLDER))
+    for name in history.files_in(after, FOLDER):
+        if name.endswith(".yaml") and name not in old_names:
+            path = f"{FOLDER}/{name}"
+            yield from _read(yaml_text.read(history.read(after, path) or b"", path), path)
+
+
+def write(
+    workspace: Workspace, before: str, regressions: Sequence[Regression], reason: str
+) -> list[Acceptance]:
+    """Write files that accept the regressions since the commit `before`."""
+    acceptances = []
+    for start in range(0, len(regressions), _MOST_PER_FILE):
+        part = regressions[start : start + _MOST_PER_FILE]
+        document = {"version": VERSION, "reason": reason, "regressions": list(map(_as_entry, part))}
+        text = yaml.safe_dump(
+            document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=1 << 20
+        )
+        path = f"{FOLDER}/{digest_of([before, document])[:12]}.yaml"
+        write_atomically(workspace.root / path, f"{_HEADER}{text}".encode())
+        acceptances += [Acceptance(regression, reason, path) for regression in part]
+    return acceptances
+
+
+def _as_entry(regression: Regression) -> dict[str, object]:
+    entry = asdict(regression) | {"kind": str(regression.kind)}
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def _read(document: Node, path: str) -> Iterator[Acceptance]:
+    content = document.plain()
+    if not isinstance(content, dict) or type(content.get("version")) is not int:
+        raise document.error(f"has no `version`; {_REPAIR}")
+    if content["version"] > VERSION:
+        raise NewerFormatError(path, content["version"], VERSION)
+    if not (isinstance(content.get("reason"), str) and content["reason"].strip()):
+        raise document.error("needs a `reason`; say there why the regressions are acceptable")
+    if not isinstance(content.get("regressions"), list):
+        raise document.error(f"has no list of `regressions`; {_REPAIR}")
+    for entry in document["regressions"].value:
+        yield Acceptance(_read_entry(entry), content["reason"], path)
+
+
+def _read_entry(node: Node) -> Regression:
+    entry = node.plain()
+    if not isinstance(entry, dict) or "object" not in entry or entry.get("kind") not in list(Kind):
+        raise node.error(f"an entry needs an `object` and a known `kind`; {_REPAIR}")
+    known_keys = [field.name for field in fields(Regression)]
+    for key, value in entry.items():
+        if key not in known_keys or type(value) is not (int if key in ("before", "after") else str):
+            raise node.error(f"an entry cannot have {key}: {value!r}; {_REPAIR}")
+    entry["kind"] = Kind(entry["kind"])
+    return Regression(**entry)
