@@ -11,7 +11,7 @@ import pytest
 from krepro.formats import bundle, kpack
 from krepro.lint import runs
 from krepro.lint.checker import MOST_PER_RULE
-from krepro.toolchain.llvm_process import CrashedError, LlvmProcess
+from krepro.toolchain.llvm_process import CrashedError
 from krepro.toolchain.llvm_wheel import find_llvm
 from support import Project
 from support.linting import assembly, lint

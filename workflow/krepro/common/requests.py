@@ -94,7 +94,9 @@ class RequestGroup:
     unhashed_packages: tuple[str, ...]  # not hashed first, as the producer should not need them
     limits: Limits
     skips_refused_rows: bool
-    with_line_tables: bool  # The objects are then only for looking up addresses, and are never stored.
+    with_line_tables: (
+        bool  # The objects are then only for looking up addresses, and are never stored.
+    )
     requests: tuple[Request, ...]
 
 

@@ -62,7 +62,11 @@ def _locate(listing: Listing, text: str) -> Located | str:
 
     code = listing.image.code
     if address not in code:
-        hint = "; subtract the address at which the object was loaded" if address >= len(listing.image.memory) else ""
+        hint = (
+            "; subtract the address at which the object was loaded"
+            if address >= len(listing.image.memory)
+            else ""
+        )
         return f"lies outside the code, which is from {code.start:#x} to {code.stop - 1:#x}{hint}"
     name = next(name for name, extent in listing.extents.items() if address in extent)
     function = listing.function(name)

@@ -58,7 +58,9 @@ class _Unit:
         """Yield the place of each inlined call that contains an address, from the outermost in."""
         for entry in self._unit.iter_DIEs():
             if entry.tag == "DW_TAG_inlined_subroutine" and self._contains(entry, address):
-                file, line = (entry.attributes.get(f"DW_AT_call_{part}") for part in ("file", "line"))
+                file, line = (
+                    entry.attributes.get(f"DW_AT_call_{part}") for part in ("file", "line")
+                )
                 if file and line:
                     yield Position(self._path_of(file.value), line.value)
 
@@ -92,5 +94,9 @@ class _Unit:
         else:
             folders[0] = b""
         entry = header["file_entry"][number]
-        parts = [compile_folder.value if compile_folder else b"", folders[entry.dir_index], entry.name]
+        parts = [
+            compile_folder.value if compile_folder else b"",
+            folders[entry.dir_index],
+            entry.name,
+        ]
         return posixpath.normpath(posixpath.join(*parts).decode(errors="surrogateescape"))

@@ -23,7 +23,9 @@ class CompileConditions:
     jobs: int | None = None  # the number of parallel compiles; by default one for each core
     environment: Mapping[str, str] = field(default_factory=dict)
     umask: int = -1
-    with_line_tables: bool = False  # This adds sections to an object, but must leave its code alone.
+    with_line_tables: bool = (
+        False  # This adds sections to an object, but must leave its code alone.
+    )
     is_trusted: bool = False  # the user accepts that a commit's code runs unconfined
 
 
@@ -53,7 +55,13 @@ def recompile(
         if hit.folder not in setups:
             setups[hit.folder] = _recorded_setup(copy, hit)
         row = Row(hit.built.row, cells={}, is_recorded=True, quirks=hit.built.quirks)
-        task = Task(hit.folder, hit.built.name, row, setups[hit.folder], with_line_tables=conditions.with_line_tables)
+        task = Task(
+            hit.folder,
+            hit.built.name,
+            row,
+            setups[hit.folder],
+            with_line_tables=conditions.with_line_tables,
+        )
         hits_by_task[task] = hit
     require_unchanged(setups.values(), copy.commit)
 

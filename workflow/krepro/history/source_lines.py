@@ -1,12 +1,12 @@
 """Find the source lines of a recorded object's instructions, by compiling it again with line tables."""
 
 import os
-from typing import NamedTuple
-from krepro import bundled
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from krepro import bundled
 from krepro.common.responses import Compiled
 from krepro.disassembly.line_tables import LineTables, Position
 from krepro.errors import KreproError
@@ -18,7 +18,6 @@ from krepro.history.search import Hit
 from krepro.history.temporary_copy import Copy
 from krepro.model.finding import Origin, SourceLine
 from krepro.storage.files import read_if_present
-from krepro.toolchain.environment import toolchains_folder
 from krepro.toolchain.setup import setup_for
 
 
@@ -44,14 +43,18 @@ def find_origins(
     hits = [lookup.hit for lookup in buildable.values()]
     try:
         with copy_best_commit(history, hits, whole_folders=False) as (copy, choice):
-            outcomes = list(recompile(copy, choice.hits, replace(conditions, with_line_tables=True)))
+            outcomes = list(
+                recompile(copy, choice.hits, replace(conditions, with_line_tables=True))
+            )
             sources = _Sources(copy, hits[0])
             for hit, outcome in outcomes:
                 lookup = buildable[hit.path]
                 if isinstance(outcome, Compiled):
                     results[hit.path] = _read_origins(lookup, outcome.code, sources)
                 else:
-                    results[hit.path] = _unknown(lookup, f"the object does not compile with line tables: {outcome.cause}")
+                    results[hit.path] = _unknown(
+                        lookup, f"the object does not compile with line tables: {outcome.cause}"
+                    )
     except KreproError as error:
         for path, lookup in buildable.items():
             results[path] = _unknown(lookup, f"the object cannot be compiled again: {error}")
@@ -65,7 +68,9 @@ def _unknown(lookup: Lookup, problem: str) -> dict[int, Origin]:
 def _read_origins(lookup: Lookup, rebuilt: bytes, sources: "_Sources") -> dict[int, Origin]:
     (shipped, *_), (with_tables, *_) = loading.images(lookup.content), loading.images(rebuilt)
     if shipped.machine_code != with_tables.machine_code:
-        return _unknown(lookup, "line tables change the object's code, so its lines would be a guess")
+        return _unknown(
+            lookup, "line tables change the object's code, so its lines would be a guess"
+        )
 
     tables = LineTables(rebuilt)
     origins = {}

@@ -45,7 +45,9 @@ def trace_addresses(
     hit, content = _find_object(history, query, conditions)
     variants = bundle.device_objects(content)
     if len(variants) > 1:
-        raise KreproError(f"{hit.path}: has no source, and bundles {len(variants)} variants with addresses of their own")
+        raise KreproError(
+            f"{hit.path}: has no source, and bundles {len(variants)} variants with addresses of their own"
+        )
     try:
         with LlvmProcess() as process:
             found = addresses.locate(process, variants[0], texts)
@@ -53,7 +55,11 @@ def trace_addresses(
         raise FormatError(f"{hit.path}: {error}") from None
 
     starts = {located.address for located in found if isinstance(located, Located)}
-    origins = find_origins(history, [Lookup(hit, content, starts)], conditions)[hit.path] if starts else {}
+    origins = (
+        find_origins(history, [Lookup(hit, content, starts)], conditions)[hit.path]
+        if starts
+        else {}
+    )
     answers = []
     for text, located in zip(texts, found, strict=True):
         if isinstance(located, Located):
@@ -64,7 +70,9 @@ def trace_addresses(
     return AddressTrace(hit, answers)
 
 
-def _find_object(history: History, query: Query, conditions: CompileConditions) -> tuple[Hit, bytes]:
+def _find_object(
+    history: History, query: Query, conditions: CompileConditions
+) -> tuple[Hit, bytes]:
     artifact = identify(history, query)
     if not artifact.hits:
         lines = [*artifact.unknown, explain_not_found(history, query, query.what)]

@@ -15,9 +15,16 @@ def as_json(trace: AddressTrace) -> Json:
     for answer in trace.answers:
         located = answer.located._asdict() if answer.located else dict.fromkeys(Located._fields)
         lines = list(map(asdict, answer.lines))
-        answers.append({"asked": answer.asked, **located, "lines": lines, "problem": answer.problem})
+        answers.append(
+            {"asked": answer.asked, **located, "lines": lines, "problem": answer.problem}
+        )
     hit = trace.hit
-    return {"file": hit.path, "sha256": hit.built.sha256, "commit": hit.commit, "addresses": answers}
+    return {
+        "file": hit.path,
+        "sha256": hit.built.sha256,
+        "commit": hit.commit,
+        "addresses": answers,
+    }
 
 
 def as_lines(trace: AddressTrace) -> Iterator[str]:

@@ -1,11 +1,10 @@
 """Format findings and their repairs as text or as JSON."""
 
-from krepro.model.finding import SourceLine
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.model.finding import Code, Finding, Severity, errors_in
+from krepro.model.finding import Code, Finding, Severity, SourceLine, errors_in
 from krepro.model.folder import Folder
 from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 

@@ -46,8 +46,16 @@ def _result(finding: Finding) -> Json:
     related = []
     for origin in finding.origins:
         for line in origin.lines[:1]:
-            location = {"artifactLocation": {"uri": quote(os.fsencode(line.file))}, "region": {"startLine": line.line}}
-            related.append({"physicalLocation": location, "message": {"text": f"the source of {origin.address:#x}"}})
+            location = {
+                "artifactLocation": {"uri": quote(os.fsencode(line.file))},
+                "region": {"startLine": line.line},
+            }
+            related.append(
+                {
+                    "physicalLocation": location,
+                    "message": {"text": f"the source of {origin.address:#x}"},
+                }
+            )
     if site.cause_address is not None:
         message = {"text": _escape(site.cause_instruction or "")}
         related.insert(0, _location(finding.path, site.cause_address) | {"message": message})

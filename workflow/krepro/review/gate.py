@@ -32,9 +32,7 @@ def parse_kinds(names: Sequence[str]) -> list[Kind]:
     known = list(map(str, Kind))
     for name in names or [""]:
         if name not in known:
-            raise KreproError(
-                f"--fail-on takes some of {','.join(known)}, and not {name!r}"
-            )
+            raise KreproError(f"--fail-on takes some of {','.join(known)}, and not {name!r}")
     return [kind for kind in Kind if kind in names]
 
 

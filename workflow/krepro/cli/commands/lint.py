@@ -96,7 +96,9 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
     filters = shared_flags.read_filters(arguments)
     is_about_history = arguments.rev is not None or arguments.history
     if arguments.unconfined and not (is_about_history or arguments.lines):
-        raise KreproError("--unconfined is for --rev, --history and --lines; add one of those, or drop it")
+        raise KreproError(
+            "--unconfined is for --rev, --history and --lines; add one of those, or drop it"
+        )
     if arguments.paths:
         from krepro.lint.files import lint_files
 
@@ -105,7 +107,9 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
                 "a PATH is checked as it is; drop the flags that select objects, or the PATH"
             )
         if arguments.lines:
-            raise KreproError("--lines needs a workspace's objects; for a file, use `krepro trace FILE --pc ADDRESS`")
+            raise KreproError(
+                "--lines needs a workspace's objects; for a file, use `krepro trace FILE --pc ADDRESS`"
+            )
         return lint_files(arguments.paths, arguments.jobs, progress)
 
     from krepro.model.workspace import Workspace

@@ -1,12 +1,12 @@
 """`krepro trace`: say which source, toolchain and commit made an artifact."""
 
-from krepro.errors import KreproError
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from krepro.cli import shared_flags
 from krepro.cli.menu import Menu
 from krepro.cli.output import print_json, print_lines
+from krepro.errors import KreproError
 
 if TYPE_CHECKING:
     from krepro.history.trace import Trace
@@ -46,7 +46,9 @@ def _trace_addresses(arguments: Namespace) -> int:
 
     texts = ",".join(arguments.pc).replace(",,", ",").strip(",").split(",")
     conditions = CompileConditions(is_trusted=arguments.unconfined)
-    result = trace_addresses(Workspace.find(), shared_flags.read_artifact(arguments), texts, conditions)
+    result = trace_addresses(
+        Workspace.find(), shared_flags.read_artifact(arguments), texts, conditions
+    )
     is_complete = not any(answer.problem for answer in result.answers)
     if arguments.json:
         print_json({"ok": is_complete, **addresses.as_json(result)})

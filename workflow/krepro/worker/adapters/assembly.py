@@ -82,5 +82,9 @@ class AssemblyAdapter(ClangAdapter):
     def _find_included(self, line: str) -> Path | None:
         """Return the file that a line includes, or None."""
         include = _INCLUDE.match(line)
-        paths = [Path(folder, include[1]) for folder in (".", *self._include_folders)] if include else []
+        paths = (
+            [Path(folder, include[1]) for folder in (".", *self._include_folders)]
+            if include
+            else []
+        )
         return next(filter(Path.is_file, paths), None)

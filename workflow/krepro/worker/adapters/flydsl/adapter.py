@@ -17,7 +17,10 @@ from krepro.worker.adapters.flydsl import device_code
 from krepro.worker.adapters.flydsl.capture import BuilderRun, Capture, LauncherCall
 from krepro.worker.adapters.flydsl.launches import read_launches
 from krepro.worker.adapters.flydsl.llvm_state import Options
-from krepro.worker.adapters.flydsl.locations import make_locations_relative, name_files_from_the_root
+from krepro.worker.adapters.flydsl.locations import (
+    make_locations_relative,
+    name_files_from_the_root,
+)
 from krepro.worker.adapters.flydsl.releases import Release
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -117,7 +120,9 @@ class FlydslAdapter(BuilderAdapter):
             release.run_passes(module, lowering_passes, options_to_set)
             if has_line_tables and Quirk.DOUBLED_FOLDER not in self._quirks:
                 text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
-                module = release.ir.Module.parse(name_files_from_the_root(text), context=release.context)
+                module = release.ir.Module.parse(
+                    name_files_from_the_root(text), context=release.context
+                )
             if not self._has_device_libs:
                 device_code.replace_device_library_calls(release, module)
             return module
