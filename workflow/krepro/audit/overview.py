@@ -8,10 +8,12 @@ from krepro.audit.scope import Scope
 from krepro.history.revisions import History
 from krepro.history.search import Hit, Search
 from krepro.history.trace import Provenance, provenance_of
+from krepro.history.trends import Trend, trends
 from krepro.history.uncommitted import differences_from_commit
 from krepro.model import shard_layout
 from krepro.model.filters import EVERYTHING
 from krepro.model.finding import Finding
+from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import list_files
@@ -33,6 +35,8 @@ class Overview:
     audit: Audit
     statuses: Statuses
     with_data: bool
+    trends: dict[str, Trend]  # by op
+    is_shallow: bool  # whether the clone lacks older commits
 
     @property
     def findings(self) -> list[Finding]:
@@ -61,6 +65,12 @@ def overview(
         shard_bytes[arch] = sum(file.stat(follow_symlinks=False).st_size for file in files)
     head = history.git.head()
     audited = audit(workspace, selection, Scope(data=with_data))
+    left_out = set(audited.left_out)
+
+    def is_selected(folder: Folder) -> bool:
+        # A target that an op no longer has is in no selection, but is part of the op's history.
+        return folder not in left_out and selection.asked.includes(folder)
+
     return Overview(
         workspace=workspace.root.name,
         head=history.git.commit(head) if head else None,
@@ -72,6 +82,8 @@ def overview(
         audit=audited,
         statuses=statuses_of(workspace, audited.states),
         with_data=with_data,
+        trends=trends(history, {folder.op_path for folder in selected}, is_selected),
+        is_shallow=history.git.is_shallow,
     )
 
 

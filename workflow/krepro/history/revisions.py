@@ -10,6 +10,7 @@ from krepro.model.lock import Lock
 from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.storage.checkout import Checkout
 from krepro.storage.git import Git
 
 
@@ -74,6 +75,14 @@ class History:
         if (commit, folder) not in self._locks:
             self._locks[commit, folder] = self._read_lock(commit, folder)
         return self._locks[commit, folder]
+
+    def locks(self, commit: str | None) -> dict[Folder, Lock]:
+        """Return every lock of a revision. HEAD supplies those that a sparse checkout leaves out."""
+        sources = dict.fromkeys(self.folders(commit), commit)
+        if commit is None and (left_out := Checkout(self.workspace.root).left_out()):
+            sources |= dict.fromkeys(folders_of_locks(left_out), self.git.head())
+        locks = {folder: self.lock(sources[folder], folder) for folder in sorted(sources)}
+        return {folder: lock for folder, lock in locks.items() if lock}
 
     def _read_op(self, commit: str | None, path: str) -> Op | None:
         try:

@@ -1,139 +1,81 @@
 """List every version that an object has had, with the cause of each, for `trace --history`."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from krepro.errors import FormatError, NewerFormatError
-from krepro.history.change_causes import ObjectChange, object_change
+from krepro.history.lock_log import LockLog
 from krepro.history.revisions import History
 from krepro.history.search import Hit
-from krepro.model.lock import BuiltObject, Lock
+from krepro.history.versions import Version, Versions
 from krepro.storage.checkout import Checkout
-from krepro.storage.git import Commit
 from krepro.storage.graph import Graph
-
-_LOCK_ERRORS = (FormatError, NewerFormatError)
-_UNKNOWN_CHANGE = ObjectChange("unknown", abi="", cause="this krepro cannot read its lock")
 
 
 @dataclass(frozen=True)
 class ObjectVersion:
-    """An object as one commit left it."""
+    """A version of an object, and where it stands to the checkout."""
 
-    commit: Commit | None  # None is the working tree
-    built: BuiltObject | None  # None if the commit removed the object, or its lock is unreadable
-    change: ObjectChange
-    is_on_another_branch: bool = False
-    is_current: bool = False  # this version is the one that is checked out
+    version: Version
+    is_on_another_branch: bool
+    is_current: bool  # this version is the one that is checked out
 
 
-def timeline(history: History, hit: Hit, tip: str | None) -> list[ObjectVersion]:
-    """Return an object's versions, newest first.
+def versions_up_to(history: History, tip: str | None) -> Versions:
+    """Return the versions of a commit's history or, with None, of every branch and the working tree."""
+    return Versions(LockLog(history, tip, with_working_tree=tip is None))
 
-    With `tip`, the list covers that commit and its ancestors. Without it, the list covers every
-    branch and the working tree.
+
+def own_commits(history: History, tip: str | None) -> set[str | None]:
+    """Return the commits that are on no other branch than `tip` or HEAD. None is the working tree."""
+    tip = tip or history.git.head()
+    return {None, *(Graph(history.workspace.root).ancestors(tip) if tip else ())}
+
+
+def timelines(history: History, hits: list[Hit], tip: str | None) -> list[list[ObjectVersion]]:
+    """Return each object's versions under all of its names, newest first.
+
+    With `tip`, a list covers that commit and its ancestors. Without it, a list covers every branch
+    and the working tree.
     """
-    return _Timeline(history, hit).versions(tip)
+    lineages = versions_up_to(history, tip).lineages(hit.folder for hit in hits)
+    own = own_commits(history, tip)
+    result = []
+    for hit in hits:
+        newest_first = _lineage_of(hit, lineages, own)[::-1]
+        on_this_branch = (one for one in newest_first if one.step.commit_id in own)
+        current = next((one for one in on_this_branch if _is_checked_out(history, one)), None)
+        result.append(
+            [
+                ObjectVersion(one, one.step.commit_id not in own, is_current=one is current)
+                for one in newest_first
+            ]
+        )
+    return result
 
 
-class _Timeline:
-    """The history of one object's file. A `commit` of None stands for the working tree."""
+def _lineage_of(hit: Hit, lineages: list[list[Version]], own: set[str | None]) -> list[Version]:
+    """Return an object's versions. If several objects have had its name, its bytes decide."""
+    candidates = []
+    for index, lineage in enumerate(lineages):
+        for version in lineage:
+            if version.hit.path == hit.path:
+                commit = version.step.commit_id
+                has_its_bytes = version.hit.built.sha256 == hit.built.sha256
+                candidates.append((has_its_bytes, commit == hit.commit, commit in own, index))
+    return lineages[max(candidates)[-1]] if candidates else []
 
-    def __init__(self, history: History, hit: Hit) -> None:
-        self._history = history
-        self._git = Graph(history.workspace.root)
-        self._folder = hit.folder
-        self._file = hit.built.file
 
-    def versions(self, tip: str | None) -> list[ObjectVersion]:
-        """Return the versions, newest first, with the one that is checked out marked."""
+def _is_checked_out(history: History, version: Version) -> bool:
+    """Return whether the working tree has a version's bytes under that version's name."""
+    if version.new is None:
+        return False
+    folder, built = version.new.folder, version.new.built
+    with contextlib.suppress(FormatError, NewerFormatError):
+        lock = history.lock(None, folder)
         # A sparse checkout may leave the lock out. HEAD then stands in for the working tree.
-        is_left_out = self._folder.lock in Checkout(self._history.workspace.root).left_out()
-        current = self._object_at(self._git.head() if is_left_out else None)
-        versions = list(self._find_versions(tip, with_working_tree=not (tip or is_left_out)))
-        if current is None:
-            return versions
-        for index, version in enumerate(versions):
-            has_current_bytes = version.built and version.built.sha256 == current.sha256
-            if has_current_bytes and not version.is_on_another_branch:
-                versions[index] = replace(version, is_current=True)
-                break
-        return versions
-
-    def _find_versions(
-        self, tip: str | None, *, with_working_tree: bool
-    ) -> Iterator[ObjectVersion]:
-        if with_working_tree:
-            change = self._change_in(None)
-            if change:
-                yield ObjectVersion(None, self._object_at(None), change)
-        head = tip or self._git.head()
-        if head is None:
-            return
-        ancestors = self._git.ancestors(head)
-        for commit in self._git.commits_touching([self._folder.lock], tip):
-            if change := self._change_in(commit):
-                yield ObjectVersion(
-                    self._git.commit(commit),
-                    self._object_at(commit),
-                    change,
-                    is_on_another_branch=commit not in ancestors,
-                )
-
-    def _change_in(self, commit: str | None) -> ObjectChange | None:
-        """Return how a commit changed the object, or None if it did not.
-
-        A merge counts as a change only if its version differs from that of every parent.
-        """
-        parents = self._parents(commit)
-        try:
-            new = self._lock_at(commit)
-        except _LOCK_ERRORS:
-            content = self._history.read(commit, self._folder.lock)
-            inherited = [self._history.read(parent, self._folder.lock) for parent in parents]
-            return None if content in inherited else _UNKNOWN_CHANGE
-
-        old_locks = [self._last_readable_lock(parent) for parent in parents]
-        if not old_locks:
-            return self._compare(None, new)
-        changes = [self._compare(old, new) for old in old_locks]
-        return changes[0] if all(changes) else None
-
-    def _compare(self, old: Lock | None, new: Lock | None) -> ObjectChange | None:
-        """Return how the object differs between two locks, or None if neither has it."""
-        if any(lock and self._file in lock.objects for lock in (old, new)):
-            return object_change(old, new, self._file)
-        return None
-
-    def _parents(self, commit: str | None) -> list[str]:
-        """Return a commit's parents. The parent of the working tree is HEAD."""
-        if commit:
-            return self._git.parents(commit)
-        head = self._git.head()
-        return [head] if head else []
-
-    def _object_at(self, commit: str | None) -> BuiltObject | None:
-        with contextlib.suppress(*_LOCK_ERRORS):
-            if lock := self._lock_at(commit):
-                return lock.objects.get(self._file)
-        return None
-
-    def _last_readable_lock(self, commit: str) -> Lock | None:
-        """Return the commit's lock or, if that is unreadable, the latest readable one before it."""
-        try:
-            return self._lock_at(commit)
-        except _LOCK_ERRORS:
-            for earlier in self._git.commits_touching([self._folder.lock], commit):
-                with contextlib.suppress(*_LOCK_ERRORS):
-                    return self._lock_at(earlier)
-        return None
-
-    def _lock_at(self, commit: str | None) -> Lock | None:
-        """Return the commit's lock, reduced to this one object and keyed by file name."""
-        lock = self._history.lock(commit, self._folder)
-        if lock is None:
-            return None
-        objects = {built.file: built for built in lock.objects.values() if built.file == self._file}
-        skipped = {f"{name}.hsaco": row for name, row in lock.skipped.items()}
-        return replace(lock, objects=objects, skipped=skipped)
+        if lock is None and folder.lock in Checkout(history.workspace.root).left_out():
+            lock = history.lock(history.git.head(), folder)
+        present = lock.objects.values() if lock else ()
+        return any((one.file, one.sha256) == (built.file, built.sha256) for one in present)
+    return False

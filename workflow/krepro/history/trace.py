@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
-from krepro.history.artifact import Query, explain_not_found, identify
+from krepro.history.artifact import AmbiguousError, Query, explain_not_found, identify
+from krepro.history.op_history import OpHistory, op_history
 from krepro.history.revisions import History
 from krepro.history.search import Hit, introducing_commits, naming_of
-from krepro.history.timeline import ObjectVersion, timeline
+from krepro.history.timeline import ObjectVersion, timelines
 from krepro.model.filters import architectures
 from krepro.model.folder import Folder
 from krepro.model.op import Op
@@ -47,10 +48,24 @@ class Trace:
     timelines: list[list[ObjectVersion]]  # one for each object, with --history
 
 
-def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace:
-    """Return the provenance of the artifact that a query names."""
+def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace | OpHistory:
+    """Return the provenance of the artifact that a query names.
+
+    With `with_history`, a query that names no single object may name an op.
+    """
     history = History(workspace)
-    artifact = identify(history, query)
+    may_be_op = with_history and query.entry is None
+    try:
+        artifact = identify(history, query)
+    except AmbiguousError:
+        # An op's objects may have its name, once for each target.
+        if may_be_op and (found := op_history(history, query)):
+            return found
+        raise
+    is_unmatched = not (artifact.hits or artifact.unknown)
+    if may_be_op and is_unmatched and (found := op_history(history, query)):
+        return found
+
     objects = provenance_of(history, artifact.hits)
     is_known = bool(objects) and not artifact.unknown
     notes = [*artifact.unknown, *artifact.notes]
@@ -60,16 +75,16 @@ def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> 
     if objects and history.git.is_shallow:
         notes.append("This clone is shallow, so an older commit may have introduced it.")
 
-    timelines = []
+    versions = []
     if with_history and objects:
         if artifact.kind != "object":
             raise KreproError(
-                f"{query.what}: holds {len(objects)} objects, but --history needs a single object; "
-                f"name one, such as {objects[0].hit.label}"
+                f"{query.what}: holds {len(objects)} objects, but --history needs a single object "
+                f"or an op; name one, such as {objects[0].hit.label} or {objects[0].hit.folder.op_path}"
             )
         tip = history.git.resolve(query.revision) if query.revision else None
-        timelines = [timeline(history, provenance.hit, tip) for provenance in objects]
-    return Trace(artifact.kind, objects, is_known, notes, timelines)
+        versions = timelines(history, artifact.hits, tip)
+    return Trace(artifact.kind, objects, is_known, notes, versions)
 
 
 def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:

@@ -90,6 +90,11 @@ def as_markdown(review: Review) -> str:
     return markdown.fitted(render)
 
 
+def as_tables(diff: Diff) -> dict[str, list[list[str]]]:
+    """Return the rows of each section that has any, by its title. The first row has the headings."""
+    return {title: _rows_of(table) for title, table in _sections(Review(diff)) if len(table)}
+
+
 def summary_lines(diff: Diff) -> Iterator[str]:
     """Yield the counts of the objects by what happened to them, and of the changed ones by how they fared."""
     counts = _count_changes(diff)

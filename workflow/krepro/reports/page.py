@@ -1,11 +1,13 @@
 """Render the page of `krepro report`: one HTML file that contains its data, style and script."""
 
 import base64
+import functools
 import hashlib
+import html
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from krepro.audit.object_status import Integrity, LintResult, NumericsResult, ObjectStatus
@@ -15,27 +17,39 @@ from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import max_vgprs
 from krepro.history.search import Hit
 from krepro.history.trace import Provenance
+from krepro.history.trends import Trend
 from krepro.model.finding import Finding
 from krepro.model.measures import measure_object
 from krepro.model.repairs import Advice, command
 from krepro.reports import findings, provenance
 from krepro.reports.grouping import Cause, group_by_cause
 from krepro.reports.verdict import verdict_of
-from krepro.reports.wording import without_machine_paths
+from krepro.reports.wording import printable, without_machine_paths
+from krepro.storage.git import Commit
 
 _ASSETS = Path(__file__).with_name("assets")
 # The scripts are joined into one, in this order, and share its scope.
-_SCRIPTS = ("elements", "findings", "plots", "objects", "report")
+_SCRIPTS = ("elements", "findings", "plots", "trends", "comparison", "objects", "report")
 # Objects of one folder mostly have the same values under these keys, so each distinct value is
 # stored once, and an object holds its index.
 _SHARED_KEYS = ("sources", "toolchain", "settings", "commit", "pointer", "shards", "launches")
 
 
-def page(overview: Overview) -> bytes:
+@dataclass(frozen=True)
+class Comparison:
+    """What `krepro diff` says of two revisions, as text for the page."""
+
+    summary: list[str]
+    tables: dict[str, list[list[str]]]  # by title; the first row has the headings
+
+
+def page(overview: Overview, comparison: Comparison | None = None) -> bytes:
     """Return the HTML file, with each `{{placeholder}}` of the template filled in."""
     script = "\n".join((_ASSETS / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
-    data = json.dumps(_page_data(overview), separators=(",", ":"))
+    document = _page_data(overview) | {"comparison": comparison and _comparison_as_json(comparison)}
+    data = json.dumps(document, separators=(",", ":"))
     placeholders = {
+        "title": html.escape(printable(_title(overview))),
         "style": (_ASSETS / "report.css").read_text(encoding="utf-8"),
         "script": script,
         # The page's content security policy allows only the script with this digest.
@@ -45,6 +59,13 @@ def page(overview: Overview) -> bytes:
     }
     template = (_ASSETS / "report.html").read_text(encoding="utf-8")
     return re.sub(r"\{\{(\w+)\}\}", lambda match: placeholders[match[1]], template).encode()
+
+
+def _title(overview: Overview) -> str:
+    """Return the text that tells this report's tab from those of other workspaces and commits."""
+    commit = f" at {overview.head.id[:12]}" if overview.head else ""
+    outcome, _, _ = verdict_of(overview).headline.partition(":")
+    return f"{overview.workspace}{commit}, {outcome.lower()}"
 
 
 def _page_data(overview: Overview) -> Json:
@@ -67,10 +88,39 @@ def _page_data(overview: Overview) -> Json:
         "shard_status": {arch: _shard_status(overview, arch) for arch in overview.shard_bytes},
         "causes": [_cause_as_json(cause) for cause in causes],
         "limits": limits,
+        **_trends_as_json(overview.trends),
+        "is_shallow": overview.is_shallow,
         "objects": objects,
         "shared": [json.loads(text) for text in shared_indices],
         "shared_keys": _SHARED_KEYS,
     }
+
+
+def _trends_as_json(trends: Mapping[str, Trend]) -> Json:
+    """Return the trends, and the commits that their points name by an index."""
+    commits: dict[Commit | None, int] = {}
+    entries = []
+    for op_path, trend in trends.items():
+        points = [
+            {
+                "commit": commits.setdefault(point.commit, len(commits)),
+                "objects": point.objects,
+                "largest": point.largest._asdict(),
+                "total": point.total._asdict(),
+            }
+            for point in trend.points
+        ]
+        entries.append(vars(trend) | {"op": op_path, "points": points})
+    return {"trends": entries, "commits": [commit and asdict(commit) for commit in commits]}
+
+
+def _comparison_as_json(comparison: Comparison) -> Json:
+    hide = functools.cache(without_machine_paths)
+    tables = [
+        {"title": title, "rows": [list(map(hide, row)) for row in rows]}
+        for title, rows in comparison.tables.items()
+    ]
+    return {"summary": comparison.summary, "tables": tables}
 
 
 def _shard_status(overview: Overview, arch: str) -> str:

@@ -1,4 +1,4 @@
-"""Format the result of `krepro trace --history` as a table or as JSON."""
+"""Format the result of `krepro trace OBJECT --history` as a table or as JSON."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -7,23 +7,27 @@ from krepro.common import Json
 from krepro.history.search import Hit
 from krepro.history.timeline import ObjectVersion
 from krepro.model.measures import measure_object
-from krepro.reports.wording import table_lines
+from krepro.reports.wording import MEASURE_HEADINGS, table_lines
 
-_HEADINGS = ("commit", "date", "sha256", "VGPRs", "AGPRs", "SGPRs", "LDS", "spills", "cause")
+_MEASURES = ("vgprs", "agprs", "sgprs", "lds_bytes", "spills", "scratch_bytes", "occupancy")
+_HEADINGS = ("commit", "date", "sha256", *(MEASURE_HEADINGS[name] for name in _MEASURES), "cause")
 
 
-def as_json(hit: Hit, version: ObjectVersion) -> Json:
+def as_json(listed: ObjectVersion) -> Json:
     """Return one version as an entry of the key `history` in the output of --json."""
-    built = version.built
+    version = listed.version
+    new = version.new
     entry: Json = {
-        "commit": asdict(version.commit) if version.commit else None,
-        "on_another_branch": version.is_on_another_branch,
-        "current": version.is_current,
+        "commit": asdict(version.step.commit) if version.step.commit else None,
+        "on_another_branch": listed.is_on_another_branch,
+        "current": listed.is_current,
+        "object": version.hit.label,
+        "renamed_from": version.renamed_from.label if version.renamed_from else None,
         **version.change._asdict(),
-        "sha256": built.sha256 if built else None,
+        "sha256": new.built.sha256 if new else None,
     }
-    if built:
-        entry |= measure_object(built, hit.folder.target)._asdict()
+    if new:
+        entry |= measure_object(new.built, new.folder.target)._asdict()
     return entry
 
 
@@ -34,24 +38,26 @@ def as_lines(hit: Hit, versions: Sequence[ObjectVersion]) -> Iterator[str]:
     yield from table_lines([_HEADINGS, *rows])
 
 
-def _row(hit: Hit, version: ObjectVersion) -> tuple[str, ...]:
+def _row(hit: Hit, listed: ObjectVersion) -> tuple[str, ...]:
     """Return the cells of one version's row, in the order of `_HEADINGS`."""
-    commit = version.commit
+    version = listed.version
+    commit, new = version.step.commit, version.new
     when = (commit.id[:12], commit.date[:10]) if commit else ("uncommitted", "")
     cause = version.change.cause
+    if version.renamed_from and version.hit.path != hit.path:
+        cause += f"; then called {version.hit.label}"
     if version.change.abi:
         cause += f"; ABI: {version.change.abi}"
     if commit:
         cause += f" ({commit.author}: {commit.subject})"
-    if version.is_on_another_branch:
+    if listed.is_on_another_branch:
         cause += ", on another branch"
-    if version.is_current:
+    if listed.is_current:
         cause += ", the version here now"
-    elif version.built and version.built.sha256 == hit.built.sha256:
+    elif new and new.built.sha256 == hit.built.sha256:
         cause += ", the bytes that you named"
-    if version.built is None:
-        return (*when, version.change.change, "", "", "", "", "", cause)
-    measures = measure_object(version.built, hit.folder.target)
-    numbers = (measures.vgprs, measures.agprs, measures.sgprs, measures.lds_bytes, measures.spills)
-    figures = ["?" if number is None else str(number) for number in numbers]
-    return (*when, version.built.sha256[:12], *figures, cause)
+    if new is None:
+        return (*when, version.change.change, *("" for _ in _MEASURES), cause)
+    measures = measure_object(new.built, new.folder.target)._asdict()
+    figures = ["?" if measures[name] is None else str(measures[name]) for name in _MEASURES]
+    return (*when, new.built.sha256[:12], *figures, cause)

@@ -233,18 +233,27 @@ class Git:
         blobs = [entry for entry in entries if entry.mode != _SUBMODULE_MODE]
         yield from self._export_submodules(commit, paths)
 
+        contents = self.blobs([blob.id for blob in blobs])
+        for (path, mode, _), content in zip(blobs, contents, strict=True):
+            if content is None:
+                raise KreproError(f"git has lost {path} of {commit[:12]}; run `git fsck`")
+            yield File(path, content, mode == _LINK_MODE, mode == _EXECUTABLE_MODE)
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes | None]:
+        """Yield the content of each blob, or None for one that git has lost."""
         # For each id, git prints a header line that ends in the size, the content, and a newline.
-        requests = "".join(f"{blob.id}\n" for blob in blobs).encode()
+        requests = "".join(f"{blob_id}\n" for blob_id in ids).encode()
         output = self._run("cat-file", "--batch", stdin=requests)
         offset = 0
-        for path, mode, _ in blobs:
+        for _ in ids:
             start = output.index(b"\n", offset) + 1
             size = output[offset:start].split()[-1]
-            if not size.isdigit():
-                raise KreproError(f"git has lost {path} of {commit[:12]}; run `git fsck`")
-            end = start + int(size)
-            yield File(path, output[start:end], mode == _LINK_MODE, mode == _EXECUTABLE_MODE)
-            offset = end + 1
+            if size.isdigit():
+                yield output[start : start + int(size)]
+                offset = start + int(size) + 1
+            else:
+                yield None
+                offset = start
 
     def _export_submodules(self, commit: str, paths: Sequence[str]) -> Iterator[File]:
         for folder, (submodule, submodule_commit) in self.submodules(commit).items():

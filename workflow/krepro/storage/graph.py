@@ -3,10 +3,26 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from krepro.storage.git import Git, find_repository_root
+from krepro.storage.git import Commit, Git, find_repository_root
 
 _EVERY_CHANGE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
+
+
+class FileEdit(NamedTuple):
+    """The blob ids of a file that a commit changed. An id is None where the file is absent."""
+
+    before: tuple[str | None, ...]  # one for each parent
+    after: str | None
+
+
+class LoggedCommit(NamedTuple):
+    """A commit with some of the files that it changed."""
+
+    commit: Commit
+    first_parent: str | None
+    edits: dict[str, FileEdit]  # by path
 
 
 class Graph(Git):
@@ -80,9 +96,38 @@ class Graph(Git):
                     pending.append(top / submodule)
         return list(dict.fromkeys(tops))
 
-    def parents(self, commit: str) -> list[str]:
-        """Return the parents of a commit."""
-        return self._output("rev-list", "-1", "--parents", commit, "--").split()[1:]
+    def log(
+        self, suffix: str, tip: str | None, *, start: str | None = None, is_linear: bool = False
+    ) -> list[LoggedCommit]:
+        """Return the commits that changed the workspace's files with a suffix, parents first.
+
+        They are ancestors of `tip`, or of every branch and tag if that is None, but not of `start`.
+        `tip` may be `HEAD`, even before the first commit.
+        A merge has the files that differ from every parent. With `is_linear`, only first parents are
+        followed, so a merge has all that it brought in.
+        """
+        if self.prefix is None or (tip == "HEAD" and self.head() is None):
+            return []
+        # No other entry at the place of a commit's id starts with a slash.
+        options = ["-z", "--format=/%H%x00%an%x00%cI%x00%s%x00%P", "--raw", "--no-abbrev", "--root"]
+        options += ["--no-renames", "--no-relative", "--full-history", "--date-order", "--reverse"]
+        options += ["--first-parent", "--diff-merges=first-parent"] if is_linear else ["-c"]
+        options += [tip] if tip else self._all_tips()
+        options += [f"^{start}"] if start else []
+        entries = iter(self._run("log", *options, "--", f":(glob)**/*{suffix}").split(b"\0"))
+        commits: list[LoggedCommit] = []
+        for entry in entries:
+            header = entry.decode().lstrip("\n")
+            if header.startswith("/"):
+                author, date, subject, parents = (
+                    next(entries).decode(errors="replace") for _ in range(4)
+                )
+                commit = Commit(header[1:], author, date, subject)
+                commits.append(LoggedCommit(commit, parents.partition(" ")[0] or None, {}))
+            elif header:
+                path = os.fsdecode(next(entries)).removeprefix(self.prefix)
+                commits[-1].edits[path] = _read_raw_diff(header)
+        return commits
 
     def changes(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Yield (commit, path) for each write to a file that matches a pattern, newest first.
@@ -136,6 +181,13 @@ class Graph(Git):
             if commit := self.commit_named(object_id):
                 commits[name] = commit
         return commits
+
+
+def _read_raw_diff(line: str) -> FileEdit:
+    """Parse a line of `git log --raw`: a mode and then an id for each side, and a status."""
+    fields = line.split()[:-1]
+    *before, after = (blob if blob.strip("0") else None for blob in fields[len(fields) // 2 :])
+    return FileEdit(tuple(before), after)
 
 
 def _pathspecs(patterns: Sequence[str]) -> list[str]:

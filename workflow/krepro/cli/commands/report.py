@@ -2,11 +2,16 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from krepro.cli import shared_flags
 from krepro.cli.menu import Menu
 from krepro.cli.output import print_verdict
 from krepro.errors import KreproError, explain
+
+if TYPE_CHECKING:
+    from krepro.model.workspace import Workspace
+    from krepro.reports.page import Comparison
 
 
 def register(menu: Menu) -> None:
@@ -15,6 +20,12 @@ def register(menu: Menu) -> None:
     )
     parser.add_argument("--out", metavar="FILE", help="the page (default: build/report.html)")
     parser.add_argument("--no-data", action="store_true", help="work from git alone")
+    parser.add_argument(
+        "--compare",
+        action="store_once",
+        metavar="REV",
+        help="also show what changed since REV, or in a range such as v1..v2",
+    )
     shared_flags.add_filters(parser)
     parser.set_defaults(before_run=_invalidate_earlier_report)
 
@@ -45,13 +56,14 @@ def _write_report(arguments: Namespace, path: Path) -> int:
     from krepro.storage.files import write_result
 
     workspace, selection = shared_flags.read_selection(arguments)
+    comparison = None if arguments.compare is None else _compare(workspace, arguments)
     result = overview(
         workspace,
         selection,
         with_data=not arguments.no_data,
         report_path=display_path(workspace, path),
     )
-    write_result(path, page(result))
+    write_result(path, page(result, comparison))
 
     verdict = verdict_of(result)
     summary = f"{verdict.headline}\nreport: {display_path(workspace, path)}"
@@ -60,3 +72,15 @@ def _write_report(arguments: Namespace, path: Path) -> int:
     if errors and not arguments.json:
         print(summary)  # the page exists after a failure too, so say where
     return code
+
+
+def _compare(workspace: "Workspace", arguments: Namespace) -> "Comparison":
+    """Return the comparison that `--compare` asks for. Only this part of a report needs pandas."""
+    from krepro.history.revisions import History
+    from krepro.reports.diff import as_tables, summary_lines
+    from krepro.reports.page import Comparison
+    from krepro.review.diff import diff
+
+    filters = shared_flags.read_filters(arguments)
+    changed = diff(History(workspace), arguments.compare, None, filters)
+    return Comparison(list(summary_lines(changed)), as_tables(changed))

@@ -18,7 +18,9 @@ def register(menu: Menu) -> None:
     )
     shared_flags.add_artifact(parser)
     parser.add_argument(
-        "--history", action="store_true", help="list every version of the object, with its cause"
+        "--history",
+        action="store_true",
+        help="list every version of an object, or the commits that made an op worse",
     )
     parser.add_argument(
         "--pc",
@@ -58,11 +60,19 @@ def _trace_addresses(arguments: Namespace) -> int:
 
 
 def _trace_artifact(arguments: Namespace) -> int:
+    from krepro.history.op_history import OpHistory
     from krepro.history.trace import trace
     from krepro.model.workspace import Workspace
+    from krepro.reports import op_history
 
     query = shared_flags.read_artifact(arguments)
     result = trace(Workspace.find(), query, with_history=arguments.history)
+    if isinstance(result, OpHistory):
+        if arguments.json:
+            print_json({"ok": True, "kind": "op", **op_history.as_json(result)})
+        else:
+            print_lines(op_history.as_lines(result))
+        return 0
     if arguments.json:
         _print_as_json(result)
     else:
@@ -74,8 +84,8 @@ def _print_as_json(result: "Trace") -> None:
     from krepro.reports import provenance, timeline
 
     objects = [provenance.as_json(origin) for origin in result.objects]
-    for fields, origin, versions in zip(objects, result.objects, result.timelines, strict=False):
-        fields["history"] = [timeline.as_json(origin.hit, version) for version in versions]
+    for fields, versions in zip(objects, result.timelines, strict=False):
+        fields["history"] = [timeline.as_json(version) for version in versions]
     print_json(
         {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
     )

@@ -3,12 +3,14 @@
 // Loads the page's data, and defines the helpers that create elements.
 // Data only ever becomes a text node and never markup, since it contains users' text.
 
-const SVG_TAGS = ["svg", "rect", "circle", "line", "text", "title"];
+const SVG_TAGS = ["svg", "rect", "circle", "line", "path", "text", "title"];
 const GOOD_STATUSES = ["verified", "passed", "clean"];
 const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "no reference", "could not check", "accepted"];
+const LONGEST_CELL = 48;  // characters
 
 const byId = (id) => document.getElementById(id);
 const formatNumber = (value) => value.toLocaleString("en");
+const plural = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 const data = JSON.parse(byId("data").textContent);
 // Under a shared key, an object holds only the index of its value in `data.shared`.
@@ -51,6 +53,25 @@ function makeWrappable(text) {
   const span = make("span", {});
   for (const part of text.split(/(?<=[/_])/)) span.append(part, make("wbr", {}));
   return span;
+}
+
+// Returns one of krepro's messages, in which text between backticks is code.
+function makeMessage(text) {
+  const parts = text.split(/`([^`\n]+)`/);
+  return make("span", {}, ...parts.map((part, index) => (index % 2 ? make("code", {}, part) : makeWrappable(part))));
+}
+
+// Returns a row in which a long cell, such as a commit's subject, wraps.
+function makeWrappingRow(cells) {
+  const row = makeRow("td", cells);
+  for (const cell of row.cells) cell.classList.toggle("prose", cell.cellIndex > 0 && cell.textContent.length > LONGEST_CELL);
+  return row;
+}
+
+// Returns a table that scrolls sideways in a narrow window. A cell is an element or a string.
+function makeTable(headings, rows) {
+  const body = make("tbody", {}, ...rows.map(makeWrappingRow));
+  return make("div", { class: "scrolls" }, make("table", {}, make("thead", {}, makeRow("th", headings)), body));
 }
 
 // Returns a line of code with a button that copies it.

@@ -5,9 +5,9 @@ function showVerdict() {
   const box = byId("verdict");
   box.className = level;
   box.querySelector("h2").textContent = headline;
-  const wrappableDetails = {};
-  for (const [term, text] of Object.entries(details)) wrappableDetails[term] = makeWrappable(text);
-  fillDescriptionList(box.querySelector("dl"), wrappableDetails);
+  const messages = {};
+  for (const [term, text] of Object.entries(details)) messages[term] = makeMessage(text);
+  fillDescriptionList(box.querySelector("dl"), messages);
 
   // A link to one object opens a dialog that covers the box, so the dialog repeats the verdict.
   byId("object-verdict").className = level;
@@ -23,14 +23,14 @@ function showFindings() {
 function makeCause({ title, findings, command, advice }) {
   const { severity, code } = findings[0];
   const label = make("span", { class: severity }, `${severity}[${code}]`);
-  const article = make("article", { class: "cause" }, make("h3", {}, label, " ", makeWrappable(title)));
+  const article = make("article", { class: "cause" }, make("h3", {}, label, " ", makeMessage(title)));
   if (command) {
     article.append(make("p", { class: "quiet" }, "To repair, from the workspace's root:"), makeCopyable(command));
   }
-  for (const text of advice) article.append(make("p", {}, "To repair: ", makeWrappable(text)));
+  for (const text of advice) article.append(make("p", {}, "To repair: ", makeMessage(text)));
   if (findings.length > 1) {
     const list = make("ul", {});
-    for (const { path, message } of findings) list.append(make("li", {}, makeWrappable(`${path}: ${message}`)));
+    for (const { path, message } of findings) list.append(make("li", {}, makeMessage(`${path}: ${message}`)));
     const summary = make("summary", {}, `All ${formatNumber(findings.length)} findings`);
     article.append(make("details", {}, summary, list));
   }

@@ -18,15 +18,34 @@ const COLUMNS = {
 // A shorter word, such as d64 or 16384, would match digests by chance.
 const SHORTEST_DIGEST_PREFIX = 6;
 
-// Returns whether a lower-case search word matches an object's path, shards, archive key or ids.
-function matchesWord(object, word) {
-  if ([object.file, ...object.shards].some((name) => name.toLowerCase().includes(word))) return true;
+// Returns whether a name contains a search word. A word such as f16 or int8 must not follow a letter,
+// since bf16 and uint8 are other types.
+function containsWord(name, word) {
+  if (!/^[a-z]+\d/.test(word)) return name.includes(word);
+  for (let at = name.indexOf(word); at >= 0; at = name.indexOf(word, at + 1)) {
+    if (!/[a-z]/.test(name.charAt(at - 1))) return true;
+  }
+  return false;
+}
+
+// Returns whether a lower-case search word matches an object's path or shards.
+function matchesName(object, word) {
+  return [object.file, ...object.shards].some((name) => containsWord(name.toLowerCase(), word));
+}
+
+// Returns whether a lower-case search word is an object's archive key, or starts its digest or id.
+function matchesId(object, word) {
   if (word === object.toc_key.toLowerCase()) return true;
   if (word.length < SHORTEST_DIGEST_PREFIX) return false;
   return [object.sha256, object.descriptor_id ?? ""].some((id) => id.toLowerCase().startsWith(word));
 }
 
+function passesFilters(object, { op, arch }) {
+  return (!op || object.op === op) && (!arch || object.shards.includes(arch));
+}
+
 // Returns the objects that match the search text `q` and the two filters, in sorted order.
+// No filter hides an object that the search names by its digest, id or key.
 // `sort` is a column's key, with a leading minus for descending order. Any of the four may be empty.
 function findObjects({ q, op, arch, sort }) {
   const words = q.toLowerCase().replaceAll("sha256:", "").split(/\s+/);
@@ -37,9 +56,8 @@ function findObjects({ q, op, arch, sort }) {
     return a[key] < b[key] ? -direction : 0;
   };
   return data.objects
-    .filter((object) => !op || object.op === op)
-    .filter((object) => !arch || object.shards.includes(arch))
-    .filter((object) => words.every((word) => matchesWord(object, word)))
+    .filter((object) => passesFilters(object, { op, arch }) || words.some((word) => matchesId(object, word)))
+    .filter((object) => words.every((word) => matchesName(object, word) || matchesId(object, word)))
     .sort(compare);
 }
 
@@ -47,7 +65,7 @@ function findObjects({ q, op, arch, sort }) {
 function makeObjectRow(object, detailsAddress) {
   const values = {
     ...object,
-    name: make("a", { href: detailsAddress }, object.name),
+    name: make("a", { href: detailsAddress }, makeWrappable(object.name)),
     sha256: object.sha256.slice(0, 12),
     integrity: makeStatus(object.integrity),
     lint: makeStatus(object.lint),

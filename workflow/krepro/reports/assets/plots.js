@@ -2,10 +2,11 @@
 
 // Lengths are in the units of the SVG view box.
 const PLOT_WIDTH = 400;
-const PLOT_TOP = 16;
+const CAPTION_HEIGHT = 22;
 const AXIS_RIGHT = 380;
 const CHARACTER_WIDTH = 6.2;
 const LONGEST_LABEL = 26;  // characters; a longer label loses its beginning
+const TARGETS_IN_A_CAPTION = 3;
 
 // Returns the radius of a dot that stands for `count` objects.
 const dotRadius = (count) => Math.min(8, 2 + Math.sqrt(count) / 2);
@@ -17,34 +18,44 @@ function makeCentredText(x, y, text, attributes = {}) {
   return make("text", { x, y, "text-anchor": "middle", ...attributes }, text);
 }
 
-// Appends a plot to the section `id`, with one row for each label and an axis that starts at zero.
-// `drawRow(label, toX, y)` returns the marks of one row, where `toX` converts a value to a position.
-function drawPlot(id, { labels, largest, step, axisTitle, limits = [] }, drawRow) {
+// Appends a plot with an axis that starts at zero to the section `id`.
+// Each group has a row for each of its `labels`, and may have a `limit` with a `caption` above them.
+// `drawRow(label, group, toX, y)` returns the marks of one row, where `toX` converts a value to a position.
+function drawPlot(id, { groups, largest, step, axisTitle }, drawRow) {
+  const labels = groups.flatMap((group) => group.labels);
   const axisEnd = Math.ceil(Math.max(largest, 1) / step) * step;
   const labelLength = Math.min(LONGEST_LABEL, Math.max(0, ...labels.map((label) => label.length)));
   const left = 12 + CHARACTER_WIDTH * labelLength;
-  const rowHeight = Math.max(18, Math.min(32, 234 / labels.length));
-  const bottom = PLOT_TOP + labels.length * rowHeight;
+  const rowHeight = Math.max(18, Math.min(32, 234 / (labels.length + groups.length - 1)));
   const toX = (value) => left + (value / axisEnd) * (AXIS_RIGHT - left);
-  const svg = make("svg", { viewBox: `0 0 ${PLOT_WIDTH} ${bottom + 36}`, role: "img", "aria-label": axisTitle });
+  const ticks = Array.from({ length: axisEnd / step + 1 }, (_, index) => index * step);
+  const svg = make("svg", { role: "img", "aria-label": axisTitle });
 
-  for (let tick = 0; tick <= axisEnd; tick += step) {
-    const x = toX(tick);
-    svg.append(make("line", { x1: x, x2: x, y1: PLOT_TOP, y2: bottom }));
-    svg.append(makeCentredText(x, bottom + 15, formatNumber(tick)));
+  let bottom = 0;
+  for (const group of groups) {
+    const top = bottom + CAPTION_HEIGHT;
+    bottom = top + group.labels.length * rowHeight;
+    const makeLine = (value, attributes) => make("line", { x1: toX(value), x2: toX(value), y1: top, y2: bottom, ...attributes });
+    svg.append(...ticks.map((tick) => makeLine(tick, {})));
+    if (group.limit) {
+      svg.append(makeLine(group.limit, { class: "limit" }), makeCaption(group.caption, toX(group.limit), top - 5));
+    }
+    group.labels.forEach((label, index) => {
+      const y = top + (index + 0.5) * rowHeight;
+      svg.append(make("text", { x: left - 10, y: y + 4, "text-anchor": "end" }, label.slice(-LONGEST_LABEL)));
+      svg.append(...drawRow(label, group, toX, y));
+    });
   }
+  svg.append(...ticks.map((tick) => makeCentredText(toX(tick), bottom + 15, formatNumber(tick))));
   svg.append(makeCentredText(toX(axisEnd / 2), bottom + 31, axisTitle, { class: "axis" }));
-  for (const limit of limits) {
-    const x = toX(limit);
-    svg.append(make("line", { class: "limit", x1: x, x2: x, y1: PLOT_TOP - 2, y2: bottom }));
-    svg.append(makeCentredText(x, PLOT_TOP - 6, "limit", { class: "limit" }));
-  }
-  labels.forEach((label, index) => {
-    const y = PLOT_TOP + (index + 0.5) * rowHeight;
-    svg.append(make("text", { x: left - 10, y: y + 4, "text-anchor": "end" }, label.slice(-LONGEST_LABEL)));
-    svg.append(...drawRow(label, toX, y));
-  });
+  svg.setAttribute("viewBox", `0 0 ${PLOT_WIDTH} ${bottom + 36}`);
   byId(id).append(svg);
+}
+
+// Returns a limit's caption, centred above its line as far as the plot's edges allow.
+function makeCaption(text, x, y) {
+  const halfWidth = CHARACTER_WIDTH * text.length / 2;
+  return makeCentredText(Math.max(halfWidth, Math.min(x, PLOT_WIDTH - halfWidth)), y, text, { class: "limit" });
 }
 
 // Draws a bar for the size of each shard.
@@ -54,45 +65,48 @@ function showShardSizes() {
     byId("shards").append(make("p", { class: "quiet" }, "No shard is packed."));
     return;
   }
-  const drawBar = (arch, toX, y) => {
+  const drawBar = (arch, group, toX, y) => {
     const tooltip = make("title", {}, `${arch}: ${formatNumber(data.shards[arch])} bytes`);
     return [make("rect", { x: toX(0), y: y - 6, width: toX(kibOf(arch)) - toX(0), height: 12 }, tooltip)];
   };
   const largest = Math.max(...arches.map(kibOf));
-  drawPlot("shards", { labels: arches, largest, step: tickStepFor(largest), axisTitle: "KiB on disk" }, drawBar);
+  const groups = [{ labels: arches }];
+  drawPlot("shards", { groups, largest, step: tickStepFor(largest), axisTitle: "KiB on disk" }, drawBar);
 }
 
-// Returns the targets grouped by a limit, such as "512 on gfx942, gfx950; 256 on gfx11-generic".
-// `formatLimit` picks that limit from a target's limits.
-function describeLimits(formatLimit) {
-  const targetsByLimit = new Map();
+// Returns the targets by the value of one of their limits, the lowest value first.
+function targetsByLimit(key) {
+  const targets = new Map();
   for (const [target, limits] of Object.entries(data.limits)) {
-    const limit = formatLimit(limits);
-    if (!targetsByLimit.has(limit)) targetsByLimit.set(limit, []);
-    targetsByLimit.get(limit).push(target);
+    targets.set(limits[key], [...(targets.get(limits[key]) ?? []), target]);
   }
-  return [...targetsByLimit].map(([limit, targets]) => `${limit} on ${targets.join(", ")}`).join("; ");
+  return [...targets].sort(([a], [b]) => a - b);
+}
+
+// Returns a group of a distribution's plot: the objects of some targets, in a row for each op.
+function groupOf(targets, limit, caption) {
+  const objects = data.objects.filter((object) => targets.includes(object.target));
+  return { objects, labels: [...new Set(objects.map((object) => object.op))], limit, caption };
 }
 
 // Draws how a measure is distributed over each op's objects. A dot grows with its number of objects.
-function showDistribution(id, { measure, unit, axisTitle, limits, step, limitsText }) {
-  const drawDots = (op, toX, y) => {
+function showDistribution(id, { measure, unit, axisTitle, groups, step, limitsText }) {
+  const drawDots = (op, group, toX, y) => {
     const counts = new Map();
-    for (const object of data.objects) {
+    for (const object of group.objects) {
       if (object.op !== op) continue;
       const value = measure(object);
       counts.set(value, (counts.get(value) ?? 0) + 1);
     }
     return [...counts].map(([value, count]) => {
-      const tooltip = make("title", {}, `${count} ${count === 1 ? "object" : "objects"} at ${value}${unit}`);
+      const tooltip = make("title", {}, `${plural(count, "object")} at ${value}${unit}`);
       return make("circle", { cx: toX(value), cy: y, r: dotRadius(count) }, tooltip);
     });
   };
-  let largest = Math.max(0, ...limits);
+  let largest = Math.max(0, ...groups.map((group) => group.limit));
   for (const object of data.objects) largest = Math.max(largest, measure(object));
-  drawPlot(id, { labels: ops, largest, step: step ?? tickStepFor(largest), axisTitle, limits }, drawDots);
+  drawPlot(id, { groups, largest, step: step ?? tickStepFor(largest), axisTitle }, drawDots);
 
-  const makeKey = (mark) => make("svg", { class: "key", viewBox: "-9 -9 18 18", "aria-hidden": "true" }, mark);
   const makeDot = (count) => makeKey(make("circle", { r: dotRadius(count) }));
   const limitLine = makeKey(make("line", { class: "limit", y1: -9, y2: 9 }));
   byId(id).append(
@@ -101,21 +115,34 @@ function showDistribution(id, { measure, unit, axisTitle, limits, step, limitsTe
   );
 }
 
+// Returns a mark as a small picture for a legend.
+function makeKey(mark) {
+  return make("svg", { class: "key", viewBox: "-9 -9 18 18", "aria-hidden": "true" }, mark);
+}
+
+// Returns text such as "256 on gfx11-generic; 512 on gfx942, gfx950".
+function describeLimits(key, formatLimit) {
+  return targetsByLimit(key).map(([limit, targets]) => `${formatLimit(limit)} on ${targets.join(", ")}`).join("; ");
+}
+
 function showPlots() {
   showShardSizes();
   showDistribution("vgprs", {
     measure: (object) => object.vgprs,
     unit: " VGPRs",
     axisTitle: "VGPRs per thread",
-    limits: [...new Set(Object.values(data.limits).map((limits) => limits.vgprs))],
-    limitsText: describeLimits((limits) => limits.vgprs),
+    groups: targetsByLimit("vgprs").map(([limit, targets]) => {
+      const more = targets.length > TARGETS_IN_A_CAPTION ? ` and ${targets.length - TARGETS_IN_A_CAPTION} more` : "";
+      return groupOf(targets, limit, `limit of ${targets.slice(0, TARGETS_IN_A_CAPTION).join(", ")}${more}`);
+    }),
+    limitsText: describeLimits("vgprs", formatNumber),
   });
   showDistribution("lds", {
     measure: (object) => Math.round(100 * object.lds_bytes / data.limits[object.target].lds_bytes),
     unit: "% of the limit",
     axisTitle: "% of the target's limit",
-    limits: [100],
+    groups: [groupOf(Object.keys(data.limits), 100, "limit")],
     step: 25,
-    limitsText: describeLimits((limits) => `${limits.lds_bytes / 1024} KiB`),
+    limitsText: describeLimits("lds_bytes", (bytes) => `${bytes / 1024} KiB`),
   });
 }

@@ -10,6 +10,8 @@ const MORE_ROWS = 500;
 
 let rowsShown = FIRST_ROWS;
 let renderedQuery = null;  // the search, filters and order that the table shows, as JSON
+let isTyping = false;  // whether the browser's latest history entry is a search that is being typed
+const reportTitle = document.title;
 
 // Returns the view that the address holds. A key that it lacks is an empty string.
 function currentView() {
@@ -25,6 +27,7 @@ function addressWith(changes) {
 
 // Changes the view. With `replace`, the browser's history gets no new entry.
 function navigate(changes, { replace = false } = {}) {
+  isTyping = false;
   if (replace) {
     history.replaceState(null, "", addressWith(changes));
   } else {
@@ -43,6 +46,14 @@ function render() {
     showObjects();
   }
   showDetails(object);
+  const subject = object || [query.q.trim(), query.op, query.arch].filter(Boolean).join(", ");
+  document.title = subject ? `${subject} – ${reportTitle}` : reportTitle;
+}
+
+// Scrolls to the table of objects, and takes the keyboard's focus there.
+function goToObjects() {
+  byId("list").querySelector("h2").focus({ preventScroll: true });
+  byId("list").scrollIntoView();
 }
 
 function showObjects() {
@@ -65,7 +76,9 @@ function showObjects() {
     .slice(0, rowsShown)
     .map((object) => makeObjectRow(object, addressWith({ object: object.file })));
   table.tBodies[0].replaceChildren(...rows);
+  const unfiltered = matches.filter((object) => !passesFilters(object, view)).length;
   byId("matches").textContent = `${formatNumber(matches.length)} of ${formatNumber(data.objects.length)} objects`;
+  if (unfiltered) byId("matches").append(`, with ${formatNumber(unfiltered)} outside the filters that the search names`);
   byId("more").hidden = matches.length <= rowsShown;
 }
 
@@ -85,7 +98,7 @@ function showDetails(file) {
 
 // Fills the table that counts each op's objects for each architecture.
 function showCoverage() {
-  const opRows = ops.map((op) => makeRow("td", [op, ...arches.map((arch) => makeCoverageCell(op, arch))]));
+  const opRows = ops.map((op) => makeRow("td", [makeWrappable(op), ...arches.map((arch) => makeCoverageCell(op, arch))]));
   const shardStatuses = arches.map((arch) => makeStatus(data.shard_status[arch]));
   byId("coverage").append(
     make("thead", {}, makeRow("th", ["Op", ...arches])),
@@ -102,13 +115,24 @@ function makeCoverageCell(op, arch) {
   const label = isShardMissing ? `0 of ${formatNumber(count)}` : formatNumber(count);
   return makeButton(label, () => {
     navigate({ q: "", op, arch });
-    byId("list").scrollIntoView();
+    goToObjects();
   });
 }
 
 // Returns a column's heading. A click sorts by that column, and a second click reverses the order.
 function makeSortButton(key, label) {
   return makeButton(label, () => navigate({ sort: currentView().sort === key ? `-${key}` : key }));
+}
+
+// Gives each search one entry in the browser's history: its first key adds one, and later keys change it.
+function setUpSearch() {
+  const search = byId("search");
+  search.addEventListener("input", () => {
+    navigate({ q: search.value }, { replace: isTyping });
+    isTyping = search.value !== "";
+  });
+  search.addEventListener("change", () => { isTyping = false; });
+  addEventListener("popstate", () => { isTyping = false; });
 }
 
 // Creates the column headings and the filters' options, and connects every control to the address.
@@ -119,7 +143,11 @@ function setUpControls() {
     byId(key).append(...names.map((name) => make("option", { value: name }, name)));
     byId(key).addEventListener("change", () => navigate({ [key]: byId(key).value }));
   }
-  byId("search").addEventListener("input", () => navigate({ q: byId("search").value }, { replace: true }));
+  setUpSearch();
+  byId("skip").addEventListener("click", (event) => {
+    event.preventDefault();  // Following the link would replace the view in the address.
+    goToObjects();
+  });
   byId("more").addEventListener("click", () => {
     const firstNewRow = rowsShown;
     rowsShown += MORE_ROWS;
@@ -136,8 +164,10 @@ function start() {
   byId("title").textContent = `Kernel catalog of ${data.workspace}`;
   showVerdict();
   showFindings();
+  showComparison();
   showCoverage();
   showPlots();
+  showTrends();
   setUpControls();
   render();
 

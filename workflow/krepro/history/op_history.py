@@ -1,0 +1,102 @@
+"""List the commits in which an op's objects got worse, for `trace OP --history`."""
+
+import posixpath
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from krepro.errors import KreproError
+from krepro.history.artifact import Query
+from krepro.history.op_lineage import op_lineages
+from krepro.history.revisions import History
+from krepro.history.timeline import own_commits, versions_up_to
+from krepro.model.folder import Folder
+from krepro.model.regression import Regression
+from krepro.storage.git import Commit
+
+
+@dataclass(frozen=True)
+class WorseCommit:
+    """A commit that made some of an op's objects worse, or that could not be judged."""
+
+    commit: Commit | None  # None is the working tree
+    is_on_another_branch: bool
+    regressions: list[Regression]  # the worst first
+    causes: list[str]
+    unreadable_locks: list[str]
+
+
+@dataclass(frozen=True)
+class OpHistory:
+    """The regressions in the history of one op."""
+
+    op: str  # its latest path
+    former_paths: list[str]
+    commit_count: int  # how many commits changed its objects, for better or worse
+    worse: list[WorseCommit]  # newest first
+    is_shallow: bool
+
+
+def op_history(history: History, query: Query) -> OpHistory | None:
+    """Return the history of the op that a query names, or None if no op has had that name."""
+    tip = history.git.resolve(query.revision) if query.revision else None
+    versions = versions_up_to(history, tip)
+    lineages = op_lineages(versions)
+    path = _find_op(history, query.what, lineages.keys(), tip)
+    if path is None:
+        return None
+    lineage = lineages[path]
+    latest_path = lineage.paths[-1]
+
+    def today(folder: Folder) -> Folder:
+        return replace(folder, op_path=latest_path)
+
+    query.filters.require_known(versions.log.folders)
+    folders = {folder for in_step in lineage.steps.values() for folder in in_step}
+    filters = query.filters.with_serving_targets(map(today, folders))
+    steps = {
+        step: [folder for folder in in_step if filters.includes(today(folder))]
+        for step, in_step in lineage.steps.items()
+    }
+    versions.log.load(step.edits[folder] for step in steps for folder in steps[step])
+    own = own_commits(history, tip)
+    commit_count = 0
+    worse = []
+    for step in reversed(steps):
+        changes = [
+            version
+            for version in versions.in_step(step, steps[step])
+            if filters.includes_producer(version.hit.lock.recipe.producer)
+        ]
+        commit_count += bool(changes)
+        regressions, causes = [], set()
+        for version in changes:
+            if found := version.regressions:
+                regressions += found
+                causes.add(version.change.cause)
+        regressions.sort(key=lambda regression: -regression.factor)
+        unreadable = sorted({one.hit.folder.lock for one in changes if one.is_unknown})
+        if regressions or unreadable:
+            is_elsewhere = step.commit_id not in own
+            worse.append(
+                WorseCommit(step.commit, is_elsewhere, regressions, sorted(causes), unreadable)
+            )
+    if filters.flags and not commit_count:
+        raise KreproError(
+            f"`{' '.join(query.filters.flags)}` leaves nothing of {path}; select more"
+        )
+    return OpHistory(latest_path, lineage.paths[:-1], commit_count, worse, history.git.is_shallow)
+
+
+def _find_op(history: History, what: str, paths: Collection[str], tip: str | None) -> str | None:
+    """Return the op that has this path, folder or name. A present op wins over a past one."""
+    root = history.workspace.root
+    for path in paths:
+        if what.rstrip("/") == path or Path(what).resolve() == root / path:
+            return path
+    named = [path for path in paths if posixpath.basename(path) == what]
+    present = {folder.op_path for folder in history.folders(tip)}
+    named = [path for path in named if path in present] or named
+    if len(named) > 1:
+        raise KreproError(f"{what!r} is the name of several ops; give one of {', '.join(named)}")
+    return named[0] if named else None
