@@ -9,10 +9,9 @@ import zlib
 import pytest
 
 from krepro.formats import bundle, kpack
-from krepro.lint import runs
 from krepro.lint.checker import MOST_PER_RULE
-from krepro.toolchain.llvm_process import CrashedError
-from krepro.toolchain.llvm_wheel import find_llvm
+from krepro.toolchain import llvm_process
+from krepro.toolchain.llvm_process import CrashedError, LlvmProcess
 from support import Project
 from support.linting import assembly, lint
 
@@ -183,19 +182,19 @@ def test_sarif_says_the_same_and_replaces_only_its_own_log(folder, objects):
 
 
 def test_a_crash_of_the_decoder_costs_one_result(objects):
-    process = CheckerProcess(find_llvm())
-    try:
-        assert process.check(objects["right"], {}) == []
+    def check(name):
+        return process.call("krepro.lint.checker:check", objects[name], {})
+
+    with LlvmProcess() as process:
+        assert check("right") == []
         process._process.send_signal(signal.SIGSEGV)
         with pytest.raises(CrashedError, match="Segmentation"):
-            process.check(objects["right"], {})
-        assert len(process.check(objects["faulty"], {})) == 1
-    finally:
-        process.close()
+            check("right")
+        assert len(check("faulty")) == 1
 
 
 def test_without_the_disassembler_nothing_is_clean_or_cached(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "find_llvm", lambda: None)
+        patch.setattr(llvm_process, "find_llvm", lambda: None)
         assert folder.krepro("lint", "right.co", "--json").codes == {"lint-not-checked"}
     assert folder.krepro("lint", "right.co", "--json").json["cached"] == 0

@@ -4,9 +4,10 @@ import functools
 import re
 import textwrap
 
+from krepro.disassembly.listing import Listing
 from krepro.formats import loading
 from krepro.isa.disassembler import Llvm
-from krepro.lint.checker import Checker
+from krepro.lint.checker import check
 from krepro.toolchain.llvm_wheel import find_llvm
 
 _KERNEL = """
@@ -47,13 +48,23 @@ def assembly(bodies, target, *, threads=64, ending="s_endpgm", **directives):
 
 
 @functools.cache
-def _checker():
-    return Checker(Llvm(find_llvm()))
+def _llvm():
+    return Llvm(find_llvm())
 
 
 def lint(code, threads=None):
     """Return the violations of a code object."""
-    return _checker().check(code, threads or {})
+    return check(_llvm(), code, threads or {})
+
+
+def addresses_of(code, mnemonics):
+    """Return the address of each instruction of an object whose text starts with a pattern."""
+    listing = Listing(_llvm(), code)
+    addresses = []
+    for function in map(listing.function, listing.extents):
+        lines = zip(function.addresses, function.texts, strict=True)
+        addresses += [address for address, text in lines if re.match(mnemonics, text)]
+    return addresses
 
 
 def lint_each(bench, target, bodies, *options, **settings):

@@ -1,6 +1,7 @@
 """Ops that compile in a blink. Each stores one number, which the test's own lines work out."""
 
 import json
+import re
 import textwrap
 
 from krepro.regen.compile import ReadyObject
@@ -74,6 +75,30 @@ def add_native(project, path, source, head, more=""):
     project.write(
         f"{path}/op.yaml", f"producer: {producer}\nsource: {source}\ntargets: [gfx942]\n{more}"
     )
+
+
+def add_measured(project, path):
+    """An assembly op with the one object `m`, whose row sets what its metadata says."""
+    text = ASSEMBLY.format(head="#define VALUE 1").replace(
+        ".vgpr_count: 1", ".vgpr_count: VGPRS, .vgpr_spill_count: SPILLS"
+    )
+    text = text.replace("private_segment_fixed_size: 0", "private_segment_fixed_size: SCRATCH")
+    project.write(
+        f"{path}/k.S", text.replace("kernarg_segment_size: 0", "kernarg_segment_size: ARGUMENTS")
+    )
+    head = "producer: assembly\nsource: k.S\ntargets: [gfx942]\nname: m\n"
+    project.write(
+        f"{path}/op.yaml", f"{head}instances: [{{SPILLS: 0, SCRATCH: 0, VGPRS: 1, ARGUMENTS: 0}}]\n"
+    )
+
+
+def set_measures(project, path, **fields):
+    """Change the row of such an op, and regenerate."""
+    text = (project / path / "op.yaml").read_text()
+    for name, value in fields.items():
+        text = re.sub(rf"{name}: \d+", f"{name}: {value}", text)
+    project.write(f"{path}/op.yaml", text)
+    project.regenerate()
 
 
 def objects(project):

@@ -28,7 +28,8 @@ def validate(text: str) -> str:
     bare = text.strip().removesuffix(":").removeprefix("<").removesuffix(">")
     if not _SYMBOL_AND_OFFSET.fullmatch(bare):
         raise KreproError(
-            f"--pc: {text!r} is no address; write one as `llvm-objdump` prints it, such as 0x1a40, or as KERNEL+0x40"
+            f"--pc: {text!r} is no address; "
+            "write one as `llvm-objdump` prints it, such as 0x1a40, or as KERNEL+0x40"
         )
     return bare
 

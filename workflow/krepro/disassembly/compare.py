@@ -9,14 +9,14 @@ from krepro.disassembly.changes import Change, CodeChange, FunctionChange
 from krepro.disassembly.classes import CLASSES, count_classes
 from krepro.disassembly.listing import Function, Listing
 from krepro.disassembly.renaming import only_renames_registers
-from krepro.formats import bundle, code_object, elf
+from krepro.formats import bundle, code_object, elf, loading
 from krepro.formats.comparison import metadata_differences
 from krepro.isa.descriptor import KernelDescriptor
 from krepro.isa.disassembler import Llvm
 
-# These bits of a kernel descriptor follow from the registers and from the size of the code.
-_COUNTS_IN_RSRC1, _COUNTS_IN_RSRC3 = 0x3FF, 0xFFF
-_DESCRIPTOR_BYTES = 64
+# For each field of a kernel descriptor, the bits that only follow from the registers, the scratch and
+# the size of the code
+_DERIVED_BITS = {"rsrc1": 0x3FF, "rsrc2": 0x1, "rsrc3": 0xFFF, "properties": 0x800, "preload": 0}
 
 
 def compare(llvm: Llvm, old: bytes, new: bytes, most_lines: int | None) -> CodeChange:
@@ -67,13 +67,13 @@ def _compare_files(old: Listing, new: Listing, most_lines: int | None, result: C
             result.data += _descriptor_differences(new_name, *descriptors)
 
     if old.image.target != new.image.target:
-        result.data.append(f"the target {old.image.target} -> {new.image.target}")
+        result.data.append(f"the target changed from {old.image.target} to {new.image.target}")
     if old.parsed.features != new.parsed.features:
         result.metadata.append("the features that it needs")
     old_data, new_data = _data_sections(old), _data_sections(new)
     for name in old_data | new_data:
         if old_data.get(name) != new_data.get(name):
-            result.data.append(f"the data in {name}")
+            result.data.append(f"the data in {name} changed")
     result.metadata += metadata_differences(old.parsed.metadata, new.parsed.metadata)
 
 
@@ -82,9 +82,8 @@ def _pair_functions(old: Listing, new: Listing) -> Iterator[tuple[str, str]]:
     yield from ((name, name) for name in new.extents if name in old.extents)
     removed = [name for name in old.extents if name not in new.extents]
     added = [name for name in new.extents if name not in old.extents]
-    if len(removed) == len(
-        added
-    ):  # A signature is part of a mangled name, so these are most likely the same.
+    # A signature is part of a mangled name, so these are most likely the same functions.
+    if len(removed) == len(added):
         yield from zip(removed, added, strict=True)
     else:
         yield from zip(removed, itertools.repeat(""))
@@ -115,17 +114,10 @@ def _descriptor_differences(
     kernel: str, old: KernelDescriptor, new: KernelDescriptor
 ) -> Iterator[str]:
     """Yield each field of a kernel descriptor that differs in how the kernel starts or computes."""
-    masks = {
-        "rsrc1": ~_COUNTS_IN_RSRC1,
-        "rsrc2": -1,
-        "rsrc3": ~_COUNTS_IN_RSRC3,
-        "properties": -1,
-        "preload": -1,
-    }
-    for name, mask in masks.items():
+    for name, derived in _DERIVED_BITS.items():
         before, after = getattr(old, name), getattr(new, name)
-        if before & mask != after & mask:
-            yield f"{name} in the kernel descriptor of {kernel}, {before:#x} -> {after:#x}"
+        if (before ^ after) & ~derived:
+            yield f"{name} in the kernel descriptor of {kernel} changed from {before:#x} to {after:#x}"
 
 
 def _data_sections(listing: Listing) -> dict[str, bytes]:
@@ -142,7 +134,7 @@ def _data_sections(listing: Listing) -> dict[str, bytes]:
         data = bytearray(listing.file.data(section))
         for address in descriptors:
             if 0 <= (offset := address - section.address) < section.size:
-                del data[offset : offset + _DESCRIPTOR_BYTES]
+                del data[offset : offset + loading.DESCRIPTOR_BYTES]
         if content := bytes(data).rstrip(b"\0"):
             sections[listing.file.name_of(section)] = content
     return sections

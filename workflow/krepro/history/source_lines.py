@@ -32,7 +32,10 @@ class Lookup(NamedTuple):
 def find_origins(
     history: History, lookups: Sequence[Lookup], conditions: CompileConditions
 ) -> dict[str, dict[int, Origin]]:
-    """Return the origin of each address, by the object's path. All objects must be of one folder and commit."""
+    """Return the origin of each address, by the object's path.
+
+    All objects must be of one folder in one commit.
+    """
     results = {}
     for lookup in lookups:
         results[lookup.hit.path] = _unknown(lookup, "the object was imported, and has no source")

@@ -32,7 +32,7 @@ def as_lines(label: str, change: CodeChange) -> Iterator[str]:
             yield from _function_lines(label, function)
         same = "" if change.functions else "the instructions are the same, but "
         for difference in change.data:
-            yield f"{label}: {same}{difference} changed"
+            yield f"{label}: {same}{difference}"
 
 
 def _verdict_of(change: CodeChange) -> str:

@@ -7,6 +7,7 @@ from krepro.errors import KreproError
 from krepro.model.finding import Code, Finding
 from krepro.model.regression import Kind, Regression
 from krepro.model.repairs import Repair
+from krepro.model.spelling import suggest
 from krepro.review.acceptances import Acceptance
 
 
@@ -32,7 +33,9 @@ def parse_kinds(names: Sequence[str]) -> list[Kind]:
     known = list(map(str, Kind))
     for name in names or [""]:
         if name not in known:
-            raise KreproError(f"--fail-on takes some of {','.join(known)}, and not {name!r}")
+            raise KreproError(
+                f"--fail-on takes some of {','.join(known)}, and not {name!r}{suggest(name, known)}"
+            )
     return [kind for kind in Kind if kind in names]
 
 

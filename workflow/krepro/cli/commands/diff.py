@@ -34,6 +34,7 @@ def register(menu: Menu) -> None:
     parser.add_argument(
         "--fail-on",
         action="append",
+        default=[],
         metavar="KINDS",
         help="exit 1 if any of these got worse: spills,scratch,occupancy,abi,removed",
     )
@@ -62,9 +63,9 @@ def run(arguments: Namespace) -> int:
 
     kinds = parse_kinds(split_names(*arguments.fail_on)) if arguments.fail_on else []
     layout = "json" if arguments.json else arguments.format
-    if arguments.accept is not None and not kinds:
+    if arguments.accept and not kinds:
         raise KreproError("--accept is for what --fail-on finds; add that flag")
-    if arguments.accept is not None and arguments.accept.strip() in ("", "REASON"):
+    if arguments.accept == "REASON":
         raise KreproError("--accept needs a reason; say in quotes why the regressions are worth it")
     if arguments.unconfined and not arguments.isa:
         raise KreproError("--unconfined is for --isa; add that flag, or drop it")

@@ -23,6 +23,7 @@ def register(menu: Menu) -> None:
     parser.add_argument(
         "--pc",
         action="extend",
+        default=[],
         nargs="+",
         metavar="ADDRESS",
         help="show the instruction and the source line at 0x1a40 or at KERNEL+0x40",
