@@ -18,8 +18,8 @@ from krepro.worker.adapters.flydsl.capture import BuilderRun, Capture, LauncherC
 from krepro.worker.adapters.flydsl.launches import read_launches
 from krepro.worker.adapters.flydsl.llvm_state import Options
 from krepro.worker.adapters.flydsl.locations import (
+    correct_debug_information,
     make_locations_relative,
-    name_files_from_the_root,
 )
 from krepro.worker.adapters.flydsl.releases import Release
 from krepro.worker.errors import BuildError
@@ -46,6 +46,7 @@ class FlydslAdapter(BuilderAdapter):
         self._release = Release()
         self._capture = Capture(self._release)
         self._quirks = NO_QUIRKS
+        self._is_for_addresses = False
 
     def warm_up(self) -> None:
         self._select_target("gfx942", "gfx942", device_libs=None, linker_comment=None)
@@ -56,6 +57,7 @@ class FlydslAdapter(BuilderAdapter):
 
     def prepare(self, group: RequestGroup, importer: Importer) -> None:
         self._quirks = group.quirks
+        self._is_for_addresses = group.with_line_tables
         if group.with_line_tables:
             os.environ.update(_FOR_LINE_TABLES)
         device_libs = group.libraries.get("device_libs")
@@ -98,6 +100,9 @@ class FlydslAdapter(BuilderAdapter):
         *lowering_passes, binary_pass = passes
         has_line_tables = any("debug-info" in text for text in lowering_passes)
 
+        corrects_line_tables = has_line_tables and (
+            self._is_for_addresses or Quirk.DOUBLED_FOLDER not in self._quirks
+        )
         texts = [call.prepared.text for call in run.calls]
         if has_line_tables:
             texts = [make_locations_relative(text) for text in texts]
@@ -118,10 +123,10 @@ class FlydslAdapter(BuilderAdapter):
                 text = make_locations_relative(text)
             module = release.ir.Module.parse(text, context=release.context)
             release.run_passes(module, lowering_passes, options_to_set)
-            if has_line_tables and Quirk.DOUBLED_FOLDER not in self._quirks:
+            if corrects_line_tables:
                 text = module.operation.get_asm(enable_debug_info=True, assume_verified=True)
                 module = release.ir.Module.parse(
-                    name_files_from_the_root(text), context=release.context
+                    correct_debug_information(text), context=release.context
                 )
             if not self._has_device_libs:
                 device_code.replace_device_library_calls(release, module)
