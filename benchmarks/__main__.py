@@ -13,6 +13,7 @@ from benchmarks import (
     loop,
     packing,
     regeneration,
+    review,
     startup,
     workers,
 )
@@ -37,6 +38,8 @@ BENCHMARKS = {
     "lint": checks.lint_speed,
     "lint-size": checks.lint_scaling,
     "lint-faults": lint_faults.planted,
+    "isa": review.changed_instructions,
+    "pc": review.source_lines,
 }
 
 

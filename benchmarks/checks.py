@@ -2,11 +2,18 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import CHECKOUT, ENVIRONMENT, Result, clone, require_built, run, seconds
+from benchmarks.measure import (
+    CHECKOUT,
+    Result,
+    clone,
+    cpu_and_memory,
+    require_built,
+    run,
+    seconds,
+)
 from krepro.formats import code_object
 from krepro.model.workspace import Workspace
 from krepro.toolchain.numerics_tools import find_machine_engine_tools
@@ -33,9 +40,9 @@ def lint_speed(scratch: Path) -> Iterator[Result]:
         together = one_by_one = 0.0
         for target, paths in by_target.items():
             command = [objdump, "-d", f"--mcpu={target}"]
-            together += _usage([*command, *paths])[0]
-            one_by_one += sum(_usage([*command, path])[0] for path in paths)
-        ours, megabytes = _usage(["krepro", "lint", "--json", *roots], scratch / title)
+            together += cpu_and_memory([*command, *paths])[0]
+            one_by_one += sum(cpu_and_memory([*command, path])[0] for path in paths)
+        ours, megabytes = cpu_and_memory(["krepro", "lint", "--json", *roots], scratch / title)
         for how, theirs in (("file by file", one_by_one), ("once for each target", together)):
             detail = f"{ours:.1f} s against {theirs:.1f} s"
             yield Result(f"CPU of lint / objdump {how}, {title}", ours / theirs, 1, detail)
@@ -92,7 +99,9 @@ def lint_scaling(scratch: Path) -> Iterator[Result]:
         source.write_text(_KERNEL.format(body=body))
         (scratch / "k.co").write_bytes(tools.compile_and_link(source, "gfx942", []))
         command = ["krepro", "lint", scratch / "k.co"]
-        times.append(min(_usage(command, scratch / f"{loops}-{turn}")[0] for turn in range(3)))
+        times.append(
+            min(cpu_and_memory(command, scratch / f"{loops}-{turn}")[0] for turn in range(3))
+        )
     start, small, large = times
     detail = f"{large:.1f} s against {small:.1f} s, each less {start:.1f} s to start"
     yield Result(
@@ -113,16 +122,3 @@ def numerics_speed(scratch: Path) -> Iterator[Result]:
     ours, theirs = cold(CHECKOUT, "ours"), cold(released, "theirs")
     detail = f"{ours:.0f} s against {theirs:.0f} s"
     yield Result(f"cold numerics / that of {RELEASE}", ours / theirs, 0.5, detail)
-
-
-def _usage(command: list[str | Path], cache: Path | None = None) -> tuple[float, float]:
-    """Return the CPU seconds of a command with its children, and the peak megabytes of the largest."""
-    environment = ENVIRONMENT | ({"KREPRO_CACHE_DIR": str(cache)} if cache else {})
-    process = subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, 1):
-        raise SystemExit(f"{command[0]} failed with status {process.returncode}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

@@ -63,3 +63,18 @@ def clone(place: Path) -> Path:
 
 def require_built() -> None:
     run("krepro gate && krepro check-shards", CHECKOUT)
+
+
+def cpu_and_memory(
+    command: list[str | Path], cache: Path | None = None, cwd: Path | None = None
+) -> tuple[float, float]:
+    """Return the CPU seconds of a command with its children, and the peak megabytes of the largest."""
+    environment = ENVIRONMENT | ({"KREPRO_CACHE_DIR": str(cache)} if cache else {})
+    process = subprocess.Popen(
+        command, cwd=cwd, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in (0, 1):
+        raise SystemExit(f"{command[0]} failed with status {process.returncode}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024

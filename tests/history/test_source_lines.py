@@ -22,6 +22,22 @@ extern "C" __attribute__((global)) void k(int *p, int value) {
   put(p, value);
 }
 """
+WITH_LOCATIONS = """
+def build(spec: Spec, arch):
+    import os
+
+    ir = "define amdgpu_kernel void @k(ptr addrspace(1) %p) { store i32 1, ptr addrspace(1) %p ret void }"
+    if os.environ.get("ROCKE_DEBUG_LOC"):
+        ir = ir.replace("{", "!dbg !2 {").replace(" ret", ", !dbg !DILocation(line: 1, scope: !2) ret") + f'''
+        !llvm.dbg.cu = !{{!0}}
+        !llvm.module.flags = !{{!3}}
+        !0 = distinct !DICompileUnit(language: DW_LANG_Python, file: !1, emissionKind: LineTablesOnly)
+        !1 = !DIFile(filename: "kernel.py", directory: "{HERE}")
+        !2 = distinct !DISubprogram(file: !1, type: !DISubroutineType(types: !{{}}),
+                                    unit: !0, isDefinition: true)
+        !3 = !{{i32 2, !"Debug Info Version", i32 3}}'''
+    return LlvmKernel(ir, "k")
+"""
 
 
 def lines_at(project, path, mnemonic, *flags):
@@ -110,6 +126,14 @@ def test_no_line_is_given_without_a_source_or_locations_or_for_other_code(tiny, 
     )
     tiny.regenerate()
     assert "would be a guess" in problem("k1")
+
+
+def test_rocke_gives_the_locations_that_its_ir_has(tiny):
+    tiny.append("rocke/k/kernel.py", WITH_LOCATIONS)
+    tiny.regenerate()
+    assert lines_at(tiny, "rocke/k/gfx942/k1.hsaco", "global_store") == [
+        "rocke/k/kernel.py:1: from dataclasses import dataclass"
+    ]
 
 
 def test_flydsl_names_the_line_and_a_debug_build_names_its_file_once(built):

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import zipfile
 
@@ -9,6 +10,13 @@ from krepro.setup.ci_workflow import build_wheel
 from support import CHECKOUT, Project
 
 pytestmark = pytest.mark.slow
+
+REVERSE = """
+extern "C" __attribute__((global)) void reverse(volatile float *row MORE) {
+  float values[WIDTH];
+  _Pragma("unroll") for (int n = 0; n < WIDTH; n++) values[n] = row[n];
+  _Pragma("unroll") for (int n = 0; n < WIDTH; n++) row[n] = values[WIDTH - 1 - n];
+}"""
 
 
 def test_the_workflow_is_offered_can_be_added_later_and_overwrites_nothing(tmp_path):
@@ -44,7 +52,7 @@ def test_the_generated_wheel_has_the_files_of_the_real_one(tmp_path):
 
 
 @pytest.mark.long
-def test_the_workflow_passes_in_a_clone_and_fails_for_an_edit_that_was_not_regenerated(
+def test_the_workflow_fails_for_a_regression_until_it_is_accepted_and_for_a_stale_lock(
     tmp_path, toolchain, optional_part
 ):
     top = Project(tmp_path / "top")
@@ -66,7 +74,7 @@ def test_the_workflow_passes_in_a_clone_and_fails_for_an_edit_that_was_not_regen
         "GITHUB_PATH": str(tmp_path / "path"),
         "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
     }
-    runner |= {"GITHUB_RUN_NUMBER": "1", "BASE": base, "SAMPLE": "50"}
+    runner |= {"GITHUB_RUN_NUMBER": "1", "BASE": base, "SAMPLE": "2"}
     (tmp_path / "path").touch()
 
     def run(step):
@@ -82,5 +90,26 @@ def test_the_workflow_passes_in_a_clone_and_fails_for_an_edit_that_was_not_regen
         "12 added" in (tmp_path / "summary").read_text()
         and (workspace / "build/report.html").exists()
     )
+
+    def commit_kernel(width, more_arguments):
+        workspace.write("external/r/op.yaml", "producer: hip\nsource: r.hip\ntargets: [gfx942]\n")
+        workspace.write(
+            "external/r/r.hip", REVERSE.replace("WIDTH", str(width)).replace("MORE", more_arguments)
+        )
+        workspace.regenerate(ops=["r"])
+        return workspace.commit()
+
+    runner["BASE"] = commit_kernel(16, "")
+    commit_kernel(200, ", int added")
+    outcome = run(steps[1])
+    assert outcome.code == 1 and "Failed, with 4 errors" in (tmp_path / "summary").read_text()
+    assert re.search(
+        r"(?s)spills 0 -> .*scratch 0 -> .*occupancy 8 -> .*arguments 1 -> 2", outcome.err
+    )
+    workspace.sh(re.search(r"krepro diff .* --accept ", outcome.err)[0] + "'It is faster'")
+    workspace.commit()
+    assert [run(step).code for step in steps[1:]] == [0, 0, 0, 0]
+    assert "It is faster" in (tmp_path / "summary").read_text()
+
     workspace.append("flydsl/scale/kernel.py", "# edited\n")
     assert [run(step).code for step in steps[2:]] == [1, 0, 1]

@@ -6,6 +6,7 @@ from krepro.formats import code_object
 from krepro.regen.compile import ReadyObject
 from krepro.toolchain.setup import toolchains_of
 from support import CHECKOUT
+from support.linting import addresses_of
 
 OP = "external/softmax"
 GLUON = """
@@ -53,6 +54,18 @@ def test_an_object_is_built_packed_traced_and_rebuilt_elsewhere(softmax, tmp_pat
     softmax.commit()
     given = shutil.copy(softmax / OP / "gfx950/softmax_bf16_w8192.hsaco", tmp_path / "given")
     assert b"kernel.py" not in given.read_bytes()
+    store = addresses_of(given.read_bytes(), "(global|buffer)_store")[0]
+    reduction = addresses_of(given.read_bytes(), "v_max")[0]
+    stored, reduced = softmax.krepro(
+        "trace", given, "--pc", hex(store), hex(reduction), "--json"
+    ).json["addresses"]
+    assert (
+        stored["lines"][0]["file"] == f"{OP}/kernel.py" and "tl.store" in stored["lines"][0]["text"]
+    )
+    assert (
+        reduced["lines"][0]["file"].startswith("triton/")
+        and "tl.max" in reduced["lines"][-1]["text"]
+    )
 
     clone = softmax.clone(tmp_path / "another folder")
     (launch,) = clone.krepro("trace", given, "--json").only_object["launches"]
