@@ -15,6 +15,7 @@ from benchmarks import (
     regeneration,
     review,
     startup,
+    tables,
     workers,
 )
 
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "start": startup.start,
     "audit": history.audit,
     "trace": history.trace,
+    "catalog": tables.catalog,
+    "trends": tables.trends,
     "faults": faults.planted,
     "numerics": checks.numerics_speed,
     "lint": checks.lint_speed,

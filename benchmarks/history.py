@@ -30,9 +30,16 @@ def audit(scratch: Path) -> Iterator[Result]:
 def trace(scratch: Path) -> Iterator[Result]:
     """An object of the first of 1,000 commits, each of which rewrites a whole folder's records."""
     repository = clone(scratch / "history")
-    workspace = Workspace(repository)
-    folders = workspace.folders()
-    wanted = (repository / folders[0].digests).read_text().splitlines()[-1][:64]
+    first_folder = Workspace(repository).folders()[0]
+    wanted = (repository / first_folder.digests).read_text().splitlines()[-1][:64]
+    add_long_history(repository)
+    (elapsed,) = medians(lambda: run(f"krepro trace {wanted[:12]}", repository), rounds=5)
+    yield Result(f"seconds to trace across {COMMITS:,} commits", elapsed, 2, "with no data pulled")
+
+
+def add_long_history(repository: Path) -> None:
+    """Check out a new branch of 1,000 commits, each of which gives one folder other digests."""
+    folders = Workspace(repository).folders()
     stream = []
     for number in range(COMMITS):
         folder = folders[number % len(folders)]
@@ -52,5 +59,3 @@ def trace(scratch: Path) -> Iterator[Result]:
         check=True,
     )
     run("git checkout -q long && git gc -q", repository)
-    (elapsed,) = medians(lambda: run(f"krepro trace {wanted[:12]}", repository), rounds=5)
-    yield Result(f"seconds to trace across {COMMITS:,} commits", elapsed, 2, "with no data pulled")

@@ -66,6 +66,13 @@ def _import(workspace: Path, op: str, objects: list[Path], *, salt: str = "") ->
     run(f"krepro import '{tree}' --op {op} --origin benchmark --license MIT --replace", workspace)
 
 
+def import_ops(workspace: Path, count: int, objects: list[Path]) -> None:
+    """Make a workspace of `count` ops, each with 1,500 imported copies of these objects."""
+    run(f"krepro init --empty '{workspace}'", workspace.parent)
+    for number in range(count):
+        _import(workspace, f"op{number}", objects)
+
+
 def _cost(command: str, workspace: Path) -> tuple[float, float]:
     """Seconds, and the peak of resident megabytes."""
     started = time.perf_counter()
@@ -82,9 +89,7 @@ def scale(scratch: Path) -> Iterator[Result]:
     """15,000 imported copies of the catalog's objects, against 1,500."""
     objects, small, large = catalog(), scratch / "small", scratch / "large"
     for workspace, ops in ((small, 1), (large, 10)):
-        run(f"krepro init --empty '{workspace}'", scratch)
-        for number in range(ops):
-            _import(workspace, f"op{number}", objects)
+        import_ops(workspace, ops, objects)
         run("krepro descriptors", workspace)
     for command in COMMANDS:
         (few, _), (many, megabytes) = _cost(command, small), _cost(command, large)

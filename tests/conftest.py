@@ -12,7 +12,7 @@ from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
 from support.kernels import add_twice
 from support.provider import Tree
-from support.tiny import add_builder
+from support.tiny import add_builder, add_measured, set_measures
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -157,6 +157,30 @@ def _twice(_tiny, tmp_path_factory):
 def twice(_twice, tmp_path):
     """`tiny` with `external/twice`, a HIP op that has a reference; regenerated and committed."""
     return _twice.copy(tmp_path / "twice")
+
+
+@pytest.fixture(scope="session")
+def _evolved(_tiny, tmp_path_factory):
+    project = _tiny.copy(tmp_path_factory.mktemp("evolved") / "project")
+    add_measured(project, "external/old")
+    project.regenerate()
+    project.commit("Add")
+    set_measures(project, "external/old", SPILLS=268, SCRATCH=64, VGPRS=256)
+    project.commit("Spill")
+    project.sh("git mv external/old external/new")
+    project.commit("Move")
+    project.edit("external/new/op.yaml", "name: m", "name: n")
+    set_measures(project, "external/new")
+    project.commit("Rename")
+    set_measures(project, "external/new", SPILLS=4)
+    project.commit("Improve")
+    return project
+
+
+@pytest.fixture
+def evolved(_evolved, tmp_path):
+    """`tiny` with five more commits, in which `external/old/gfx942/m` becomes `external/new/gfx942/n`."""
+    return _evolved.copy(tmp_path / "evolved")
 
 
 @pytest.fixture

@@ -1,3 +1,6 @@
+from support.locks import record
+
+
 def history(project, what="k1", *flags):
     """Return the commit's subject, the change and its cause for version version of an object."""
     versions = project.krepro("trace", what, "--history", "--json", *flags).only_object["history"]
@@ -73,3 +76,39 @@ def test_an_earlier_revisions_version_is_not_marked_as_current(tiny):
     change(tiny, "factor.py", "1", "2", "two")
     assert "here now" in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD").out
     assert "here now" not in tiny.krepro("trace", "k1", "--history", "--rev", "HEAD~").out
+
+
+def test_an_object_is_followed_across_renames_from_any_of_its_names(evolved):
+    expected = [
+        ("Improve", "changed", "SPILLS in its row"),
+        ("Rename", "renamed", "renamed from external/new/gfx942/m"),
+        ("Move", "renamed", "renamed from external/old/gfx942/m"),
+        ("Spill", "changed", "SCRATCH in its row; SPILLS in its row; VGPRS in its row"),
+        ("Add", "added", "new op or target"),
+    ]
+    assert history(evolved, "n") == history(evolved, "old/m") == expected
+    lines = evolved.krepro("trace", "n", "--history").out.splitlines()
+    assert lines[1].split()[7:10] == ["spills", "scratch", "occupancy"]
+    assert lines[-2].split()[7:10] == ["268", "64", "2"] and "here now" in lines[2]
+
+
+def test_a_new_object_does_not_inherit_the_history_of_a_name_that_was_vacated(tiny):
+    tiny.sh("git mv rocke/k rocke/j")
+    assert history(tiny)[0] == (None, "renamed", "renamed from rocke/k/gfx942/k1")
+    tiny.commit("move")
+    tiny.sh("cp -r rocke/j rocke/k")
+    tiny.commit("copy")
+    assert [subject for subject, *_ in history(tiny, "k/k1")] == ["copy"]
+    assert [subject for subject, *_ in history(tiny, "j/k1")] == ["move", "Add k"]
+
+
+def test_a_merge_of_a_rename_and_an_edit_keeps_one_history(tiny):
+    tiny.sh("git checkout -qb side && git mv rocke/k rocke/j")
+    tiny.commit("move")
+    tiny.sh("git checkout -q main")
+    record(tiny, "rocke/k/gfx942", "k1", vgprs=9)
+    tiny.commit("edit")
+    tiny.sh("git merge -q side -m merge")
+    subjects = [subject for subject, *_ in history(tiny)]
+    assert sorted(subjects) == ["Add k", "edit", "merge", "move"]
+    assert [subject for subject, *_ in history(tiny, "k5")] == ["move", "Add k"]

@@ -68,7 +68,7 @@ def test_the_page_loads_nothing_else_and_never_renders_users_text_as_markup(page
     page.wait_for_selector("dialog[open]")
     provenance = page.inner_text("#provenance")
     assert f"{SCALE}/factors.py" in provenance and f"</script>{MARKUP}" in provenance
-    assert (page.title(), len(requests)) == ("krepro report", 1)
+    assert "krepro report: built" in page.title() and len(requests) == 1
 
 
 def test_only_a_whole_commit_with_its_shards_is_called_verified(page, built):
@@ -115,7 +115,7 @@ def test_one_edit_is_one_cause_with_one_repair_that_works(page, built):
         show(page, built, code=1).startswith("Failed: 2 errors, from 1 cause")
         and level(page) == "failed"
     )
-    assert page.locator(".cause").count() == page.locator("#findings code").count() == 1
+    assert page.locator(".cause").count() == page.locator("#findings .copyable").count() == 1
     assert f"{SCALE}/factors.py has made 2 folders stale" in page.inner_text(".cause h3")
     built.sh(copied(page, "#findings"))
     assert built.krepro("status").code == 0
@@ -174,6 +174,10 @@ def test_plots_have_units_limits_and_legends(page, built):
     assert [page.locator(f"#{id} > svg line.limit").count() for id in ("vgprs", "lds")] == [2, 1]
     assert "256 on gfx12-generic; 512 on gfx942" in page.inner_text("#vgprs")
     assert "64 KiB" in page.inner_text("#lds") and "1 object" in page.inner_text("#lds")
+    captions = page.locator("#vgprs text.limit").all_text_contents()
+    assert captions == ["limit of gfx12-generic", "limit of gfx942"]
+    upper, lower = (line.bounding_box() for line in page.locator("#vgprs > svg line.limit").all())
+    assert upper["y"] + upper["height"] < lower["y"] and upper["x"] < lower["x"]
     assert page.locator("#shards rect").count() == 3 and page.locator("#vgprs > svg circle").count()
 
 
@@ -232,3 +236,96 @@ def test_a_page_for_a_failed_run_names_no_folder_of_the_machine(page, built, tmp
     (built / "params.yaml").rename(built / "gone")
     assert show(page, built, code=2).startswith("No verdict")
     assert "no params.yaml" in page.inner_text("body") and str(tmp_path) not in page.content()
+
+
+def test_the_keyboard_reaches_the_objects_and_each_search_is_one_step_back(page, frozen):
+    show(page, frozen)
+    title = page.title()
+    assert frozen.sh("git rev-parse --short=12 HEAD").out.strip() in title
+    page.locator("#coverage button").first.press("Enter")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "search"
+    filtered = page.url
+
+    for text in ("gfx", "9"):
+        page.keyboard.type(text)
+        page.keyboard.press("Enter")
+    assert page.title().startswith("gfx9, ") and page.title().endswith(title)
+    page.go_back()
+    assert page.input_value("#search") == "gfx"
+    page.go_back()
+    assert page.url == filtered
+
+    page.focus("#skip")
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.textContent") == "Objects" and page.url == filtered
+
+
+def test_search_tells_types_apart_and_no_filter_hides_a_digest(page, built):
+    show(page, built)
+    page.evaluate("data.objects[0].file = 'flydsl/scale/gfx942/scale_bf16_n64.hsaco'")
+    for word, count in {"f16": 1, "bf16": 1, "cale": 4, "64": 4, "n64": 4}.items():
+        page.fill("#search", word)
+        assert page.inner_text("#matches") == f"{count} of 4 objects", word
+
+    page.select_option("#arch", "gfx1201")
+    page.fill("#search", sha256((built / SCALE_F32).read_bytes())[:8])
+    assert names(page) == ["scale_f32_n64"] and "outside the filters" in page.inner_text("#matches")
+
+
+def contrast(page, selector, pseudo_element=None):
+    """Return WCAG's contrast ratio of an element's text on the dark page."""
+
+    def luminance(colour):
+        channels = [int(value) / 255 for value in re.findall(r"\d+", colour)[:3]]
+        linear = [((value + 0.055) / 1.055) ** 2.4 for value in channels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    element = page.locator(selector)
+    text = element.evaluate("(node, part) => getComputedStyle(node, part).color", pseudo_element)
+    return luminance(text) / luminance(
+        element.evaluate("node => getComputedStyle(node).backgroundColor")
+    )
+
+
+def test_a_dark_and_narrow_page_stays_readable(page, frozen):
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 340, "height": 700})
+    verdict = show(page, frozen)
+    assert "`" not in verdict and "krepro lint" in page.locator("#verdict code").all_inner_texts()
+    assert contrast(page, "#search", "::placeholder") >= 4.5
+    for table in ("#coverage", "#objects"):
+        assert page.locator(table).evaluate(
+            "table => { table.parentNode.scrollLeft = 9999; return table.parentNode.scrollLeft }"
+        )
+        box = page.locator(f"{table} tbody td").first.bounding_box()
+        assert box["x"] >= 0 and box["width"] < 170
+
+    assert "`" not in show(page, frozen, "--compare", "v9", code=2)
+    assert page.inner_text("p code") == "git log" and contrast(page, "#verdict") >= 4.5
+
+
+def test_each_op_has_its_history_and_two_revisions_can_be_compared(page, evolved):
+    evolved.sh(f"git commit -q --amend -m '{MARKUP}'")
+    show(page, evolved, "--no-data", "--compare", "HEAD~4..HEAD~3")
+    trend = page.locator(".trend", has_text="Formerly external/old")
+    figures = trend.locator(".figure").all_text_contents()
+    assert figures[:2] == ["VGPRs: 1 → 256", "Spills: 0 → 4"] and figures[2].startswith("Size")
+    line = trend.locator("path.largest").nth(1).get_attribute("d")
+    first, second, *_, last = map(float, re.findall(r"V([\d.]+)", line))
+    assert second < last < first  # a higher figure is nearer the top
+    trend.locator("summary").click()
+    assert MARKUP in trend.locator("tbody tr").first.inner_text()
+    comparison = page.inner_text("#comparison")
+    assert "1 worse, 0 better" in comparison and "spills 0 -> 268" in comparison
+
+
+def test_a_shallow_clone_and_a_workspace_with_no_commit_have_a_history(page, evolved, tmp_path):
+    shallow = evolved.clone(tmp_path / "<i>shallow", "--depth", "1")
+    show(page, shallow, "--no-data")
+    assert page.locator(".trend summary").all_inner_texts() == ["1 change"] * 2
+    assert "git fetch --unshallow" in page.inner_text("#trends") and "<i>shallow" in page.title()
+    assert page.is_hidden("#comparison")
+    shallow.sh("rm -rf .git && git init -q")
+    show(page, shallow, "--no-data", "--ops", "k")
+    assert page.locator(".trend").count() == 1 and "uncommitted" in page.text_content(".trend svg")

@@ -108,7 +108,7 @@ def _names(argument: str, value: object) -> tuple[str, ...]:
     words = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not all(isinstance(word, str) for word in words):
         raise TypeError(f"{argument} must be a str or a list of them, not {value!r}")
-    return tuple(split_names(*words))
+    return tuple(split_names(*map(str, words)))
 
 
 def _short_name(name: str) -> str:

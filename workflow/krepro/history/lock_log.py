@@ -87,6 +87,11 @@ class LockLog:
         self._parse([blob])
         return self._locks[blob]
 
+    def is_unreadable(self, step: Step, folder: Folder) -> bool:
+        """Return whether a commit left a folder with a lock that cannot be read."""
+        blob = step.edits[folder].after
+        return blob is not None and self.lock(blob) is None
+
     def last_readable_lock(self, blob: str | None) -> Lock | None:
         """Return a version of a lock or, if that cannot be read, the last readable one before it."""
         seen = set()

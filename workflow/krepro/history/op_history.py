@@ -68,14 +68,16 @@ def op_history(history: History, query: Query) -> OpHistory | None:
             for version in versions.in_step(step, steps[step])
             if filters.includes_producer(version.hit.lock.recipe.producer)
         ]
-        commit_count += bool(changes)
+        unreadable = [
+            folder.lock for folder in steps[step] if versions.log.is_unreadable(step, folder)
+        ]
+        commit_count += bool(changes or unreadable)
         regressions, causes = [], set()
         for version in changes:
             if found := version.regressions:
                 regressions += found
                 causes.add(version.change.cause)
         regressions.sort(key=lambda regression: -regression.factor)
-        unreadable = sorted({one.hit.folder.lock for one in changes if one.is_unknown})
         if regressions or unreadable:
             is_elsewhere = step.commit_id not in own
             worse.append(

@@ -122,7 +122,7 @@ class Versions:
             # A merge is described against the first parent that has the object.
             old_lock = next((lock for lock in old_locks if _has(lock, file)), old_locks[0])
             old = _find(old_lock, folder, file, step.first_parent)
-            if after and new_lock is None:
+            if self.log.is_unreadable(step, folder):
                 yield Version(step, old, None, _UNKNOWN_CHANGE)
                 continue
             changes = [_describe(lock, new_lock, file) for lock in old_locks]

@@ -1,6 +1,6 @@
 // Shows the comparison of two revisions that `krepro report --compare` asked for.
 
-const FIRST_COMPARED_ROWS = 20;
+const FIRST_COMPARED_ROWS = 10;
 const MORE_COMPARED_ROWS = 500;
 
 function showComparison() {

@@ -7,8 +7,10 @@ const TREND_AREA = { left: 52, right: 396, top: 26, bottom: 76 };
 
 const commitOf = (point) => data.commits[point.commit];
 const dateOf = (point) => commitOf(point)?.date.slice(0, 10) ?? "uncommitted";
-const meanOf = (point, key) => (point.objects ? Math.round(10 * point.total[key] / point.objects) / 10 : 0);
-const describeFigure = (point, key) => `${formatNumber(point.largest[key])} (mean ${formatNumber(meanOf(point, key))})`;
+const meanOf = (point, key) => point.total[key] / Math.max(point.objects, 1);
+// A small mean keeps three digits, so that one spill among many objects does not show as 0.
+const formatMean = (mean) => formatNumber(mean < 100 ? Number(mean.toPrecision(3)) : Math.round(mean));
+const describeFigure = (point, key) => `${formatNumber(point.largest[key])} (mean ${formatMean(meanOf(point, key))})`;
 
 function showTrends() {
   const section = byId("trends");
@@ -63,9 +65,9 @@ function makeTrendTable(points) {
 function drawTrend(op, points, key) {
   const { left, right, top, bottom } = TREND_AREA;
   const [first, last] = [points[0], points.at(-1)];
-  const axisEnd = Math.max(1, ...points.map((point) => point.largest[key]));
+  const peak = Math.max(...points.map((point) => point.largest[key]));
   const stepWidth = (right - left) / points.length;
-  const toY = (value) => bottom - (value / axisEnd) * (bottom - top);
+  const toY = (value) => bottom - (value / Math.max(peak, 1)) * (bottom - top);
   const makeSteps = (name, valueOf) => {
     const steps = points.map((point) => `V${toY(valueOf(point))}h${stepWidth}`);
     return make("path", { class: name, d: `M${left} ${toY(valueOf(first))}${steps.join("")}` });
@@ -75,7 +77,7 @@ function drawTrend(op, points, key) {
   const title = `${TREND_FIGURES[key]}: ${[...ends].join(" → ")}`;
   const svg = make("svg", { viewBox: `0 0 ${PLOT_WIDTH} ${bottom + 20}`, role: "img", "aria-label": `${op}, ${title}` });
   svg.append(make("text", { class: "figure", x: left, y: top - 10 }, title));
-  for (const value of [0, axisEnd]) {
+  for (const value of new Set([0, peak])) {
     svg.append(make("line", { x1: left, x2: right, y1: toY(value), y2: toY(value) }));
     svg.append(make("text", { x: left - 6, y: toY(value) + 4, "text-anchor": "end" }, formatTick(value)));
   }
