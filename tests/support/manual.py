@@ -14,7 +14,7 @@ from support import CHECKOUT
 
 _END = "-- the end of a command --"
 # What differs from run to run: the commit ids and the date that the pages show.
-_VARYING = r"3f12aeee6b2b|66884dea39d5|2026\\-12\\-25"
+_VARYING = r"3f12aeee6b2b|66884dea39d5|9356c9f576b2|2026\\-12\\-25"
 _BLOCK = re.compile(r'(?ms)^```(\w*)(?: title="(.*?)")?\n(.*?)^```')
 # A command that shows one of these is meant to fail.
 _FAILURE = re.compile(r"error\[|krepro: error|FAILED")
