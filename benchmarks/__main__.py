@@ -13,7 +13,9 @@ from benchmarks import (
     loop,
     packing,
     regeneration,
+    review,
     startup,
+    tables,
     workers,
 )
 
@@ -32,11 +34,15 @@ BENCHMARKS = {
     "start": startup.start,
     "audit": history.audit,
     "trace": history.trace,
+    "catalog": tables.catalog,
+    "trends": tables.trends,
     "faults": faults.planted,
     "numerics": checks.numerics_speed,
     "lint": checks.lint_speed,
     "lint-size": checks.lint_scaling,
     "lint-faults": lint_faults.planted,
+    "isa": review.changed_instructions,
+    "pc": review.source_lines,
 }
 
 

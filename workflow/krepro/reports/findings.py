@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.model.finding import Code, Finding, Severity, errors_in
+from krepro.model.finding import Code, Finding, Severity, SourceLine, errors_in
 from krepro.model.folder import Folder
 from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 
@@ -18,6 +18,7 @@ def as_json(finding: Finding) -> Json:
         "repair": str(finding.repair),
         "severity": finding.severity,
         **(asdict(finding.site) if finding.site else {}),
+        **({"origins": list(map(asdict, finding.origins))} if finding.origins else {}),
     }
 
 
@@ -43,11 +44,24 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
         line = f"{finding.severity}[{finding.code}] {finding.path}: {full_message(finding)}"
         has_own_repair = finding.severity is Severity.WARNING or finding.site
         yield f"{line}; {finding.repair}" if has_own_repair else line
+        for origin in finding.origins:
+            own, *callers = source_lines(origin.lines, origin.problem)
+            yield f"  {origin.address:#x} {own}"
+            yield from (f"    {caller}" for caller in callers)
     if errors := [error for error in errors_in(findings) if not error.site]:
         yield ""
         yield "To repair, from the workspace's root:"
         for repair in merged_repairs(errors):
             yield f"  {repair}"
+
+
+def source_lines(lines: Sequence[SourceLine], problem: str | None) -> Iterator[str]:
+    """Yield an instruction's own source line and those of its callers, or why it has none."""
+    if problem:
+        yield f"has no source line: {problem}"
+    for number, line in enumerate(lines):
+        place = f"{'inlined at' if number else 'at'} {line.file}:{line.line}"
+        yield f"{place}: {line.text}" if line.text else place
 
 
 def merged_repairs(findings: Sequence[Finding]) -> list[Repair]:
