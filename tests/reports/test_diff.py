@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from krepro.history.revisions import History
 from krepro.model.filters import EVERYTHING
 from krepro.model.folder import Folder
 from krepro.model.progress import ignore_progress
 from krepro.model.regression import Kind
+from krepro.provenance.revisions import History
 from krepro.reports import diff, markdown
 from krepro.review.review import Question, review
 

@@ -12,9 +12,6 @@ import pandas as pd
 
 from krepro.api.columns import CATALOG, HISTORY, table_of
 from krepro.errors import KreproError
-from krepro.history.lock_log import LockLog
-from krepro.history.revisions import History
-from krepro.history.versions import Version, Versions
 from krepro.model import params
 from krepro.model.filters import Filters
 from krepro.model.folder import Folder
@@ -22,6 +19,9 @@ from krepro.model.lock import Lock
 from krepro.model.measures import Measures, measure_kernel, measure_object
 from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
+from krepro.provenance.lock_log import LockLog
+from krepro.provenance.revisions import History
+from krepro.provenance.versions import Version, Versions
 
 
 def catalog(path: str | os.PathLike[str] = ".", rev: str | None = None) -> pd.DataFrame:

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from krepro.audit.object_status import Statuses, statuses_of
 from krepro.audit.run_audit import Audit, audit
 from krepro.audit.scope import Scope
-from krepro.history.revisions import History
-from krepro.history.search import Hit, Search
-from krepro.history.trace import Provenance, provenance_of
-from krepro.history.trends import Trend, trends
-from krepro.history.uncommitted import differences_from_commit
 from krepro.model import shard_layout
 from krepro.model.filters import EVERYTHING
 from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit, Search
+from krepro.provenance.trace import Provenance, provenance_of
+from krepro.provenance.trends import Trend, trends
+from krepro.provenance.uncommitted import differences_from_commit
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import list_files
 from krepro.storage.git import Commit

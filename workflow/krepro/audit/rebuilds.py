@@ -6,16 +6,16 @@ from dataclasses import replace
 
 from krepro.audit.scope import Sample
 from krepro.common.responses import Compiled, Failed
-from krepro.history.mismatch import Mismatch, find_byte_mismatch, find_launch_mismatch
-from krepro.history.recompile import CompileConditions, recompile
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import temporary_copy
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import command, regenerate
 from krepro.model.workspace import Workspace
+from krepro.provenance.mismatch import Mismatch, find_byte_mismatch, find_launch_mismatch
+from krepro.provenance.recompile import CompileConditions, recompile
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import temporary_copy
 from krepro.workspace.folder_state import FolderState
 
 _VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from krepro.history.artifact import Query
     from krepro.intake.attribution import Attribution
     from krepro.model.filters import Filters
     from krepro.model.workspace import Workspace
+    from krepro.provenance.artifact import Query
     from krepro.remote.retention import Retention
     from krepro.workspace.selection import Selection
 
@@ -144,7 +144,7 @@ def add_artifact(parser: ArgumentParser) -> None:
 
 def read_artifact(arguments: Namespace) -> "Query":
     """Return the query for the artifact that the command line names."""
-    from krepro.history.artifact import Query
+    from krepro.provenance.artifact import Query
 
     return Query(arguments.what, arguments.entry, arguments.rev, read_filters(arguments))
 

@@ -17,7 +17,6 @@ from krepro.common.requests import Row
 from krepro.common.responses import Compiled, Failed
 from krepro.errors import CheckFailedError, KreproError
 from krepro.formats import code_object, yaml_edit, yaml_text
-from krepro.history.mismatch import differences_between, keep_both
 from krepro.model.authored import Authored
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, warning
@@ -26,6 +25,7 @@ from krepro.model.op import Op
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command, pull
 from krepro.model.workspace import Workspace
+from krepro.provenance.mismatch import differences_between, keep_both
 from krepro.regen import object_cache, steps
 from krepro.regen.check_object import check_object
 from krepro.regen.imported_folders import read_recorded_digests

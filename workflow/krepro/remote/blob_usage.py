@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from krepro.history.revisions import History
+from krepro.provenance.revisions import History
 from krepro.remote import folder_versions
 from krepro.remote.irreplaceable import AssessedVersion, assess_by_locks
 from krepro.remote.retention import KeptRevisions

@@ -9,10 +9,10 @@ from krepro.errors import FormatError
 from krepro.formats import pointer
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.pointer import Pointer
-from krepro.history.revisions import History
 from krepro.model import lock_file, op, params
 from krepro.model.folder import LOCK_SUFFIX, POINTER_SUFFIX, Folder
 from krepro.model.lock import Lock
+from krepro.provenance.revisions import History
 from krepro.storage.files import read_if_present
 from krepro.storage.graph import Graph
 

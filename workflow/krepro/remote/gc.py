@@ -11,10 +11,10 @@ without changing anything, and `gc_delete` carries a plan out.
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
-from krepro.history.revisions import History
 from krepro.model.progress import Progress, ignore_progress
 from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
 from krepro.remote.blob_usage import BlobUsage, find_blob_usage
 from krepro.remote.gc_delete import delete_planned
 from krepro.remote.gc_plan import RemotePlan, plan_remote

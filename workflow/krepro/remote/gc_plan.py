@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from krepro.history.revisions import History
 from krepro.model.progress import Progress
+from krepro.provenance.revisions import History
 from krepro.remote.blob_usage import BlobUsage, with_publications
 from krepro.remote.irreplaceable import AssessedVersion, assess_by_commits
 from krepro.remote.listings import Listing, is_listing, read_cached_listings, read_listings

@@ -12,13 +12,13 @@ from krepro.common.digests import digest_of, sha256
 from krepro.common.inputs import Inputs, Kind
 from krepro.errors import FormatError, KreproError
 from krepro.formats import yaml_text
-from krepro.history.revisions import History
-from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import manifest, op
 from krepro.model.lock import BuiltObject, Lock
 from krepro.model.old_formats import old_text_as_utf8
 from krepro.model.progress import Progress, Step
 from krepro.producers import PRODUCERS
+from krepro.provenance.revisions import History
+from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.remote.folder_versions import Version
 from krepro.storage.graph import Graph
 from krepro.toolchain.recipes import recipe_for

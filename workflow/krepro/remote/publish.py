@@ -3,7 +3,6 @@
 import functools
 from dataclasses import dataclass, field, replace
 
-from krepro.history.uncommitted import untracked_inputs, untracked_records
 from krepro.lint.recorded import lint_folders
 from krepro.lint.summary import LintSummary
 from krepro.model.filters import Filters
@@ -12,6 +11,7 @@ from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
 from krepro.numerics.check import check_before_publishing
 from krepro.numerics.subjects import select_subjects
+from krepro.provenance.uncommitted import untracked_inputs, untracked_records
 from krepro.remote.verify_blobs import Remotes
 from krepro.shards.checks.from_locks import check_descriptors_from_locks
 from krepro.storage import unpublished

@@ -4,12 +4,6 @@ from krepro.common.digests import sha256
 from krepro.common.responses import Compiled
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
 from krepro.formats.pointer import Pointer, is_push_disabled
-from krepro.history.commit_choice import copy_best_commit
-from krepro.history.past_lint import subject_of
-from krepro.history.recompile import CompileConditions, recompile, sandbox_for
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import temporary_copy
 from krepro.lint.recorded import Tally
 from krepro.lint.runs import check_all
 from krepro.lint.summary import LintSummary
@@ -22,6 +16,12 @@ from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.numerics.check import NumericsSummary, check_before_publishing
 from krepro.numerics.subjects import subjects_from_lock
+from krepro.provenance.commit_choice import copy_best_commit
+from krepro.provenance.past_lint import subject_of
+from krepro.provenance.recompile import CompileConditions, recompile, sandbox_for
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import temporary_copy
 from krepro.remote.folder_versions import Version, versions_at
 from krepro.remote.publish import Published, PublishOptions
 from krepro.remote.verify_blobs import Remotes

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from krepro.history.revisions import History
 from krepro.model import params
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity
@@ -11,6 +10,7 @@ from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
 from krepro.remote.folder_versions import Version, committed_versions, versions_at
 from krepro.remote.irreplaceable import assess_by_locks
 from krepro.remote.retention import KeptRevisions, Retention, kept_revisions

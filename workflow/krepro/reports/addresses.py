@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from krepro.common import Json
 from krepro.disassembly.addresses import Located
-from krepro.history.trace_addresses import AddressTrace
+from krepro.provenance.trace_addresses import AddressTrace
 from krepro.reports.findings import source_lines
 
 

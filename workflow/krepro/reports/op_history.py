@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.history.op_history import OpHistory, WorseCommit
+from krepro.provenance.op_history import OpHistory, WorseCommit
 from krepro.reports.wording import plural, table_lines
 
 _OBJECTS_SHOWN = 5

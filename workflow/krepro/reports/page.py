@@ -15,12 +15,12 @@ from krepro.audit.overview import Overview
 from krepro.common import Json
 from krepro.formats.amdgpu import TARGETS
 from krepro.formats.occupancy import max_vgprs
-from krepro.history.search import Hit
-from krepro.history.trace import Provenance
-from krepro.history.trends import Trend
 from krepro.model.finding import Finding
 from krepro.model.measures import measure_object
 from krepro.model.repairs import Advice, command
+from krepro.provenance.search import Hit
+from krepro.provenance.trace import Provenance
+from krepro.provenance.trends import Trend
 from krepro.reports import findings, provenance
 from krepro.reports.grouping import Cause, group_by_cause
 from krepro.reports.verdict import verdict_of

@@ -8,10 +8,10 @@ from dataclasses import asdict
 from krepro.common import Json
 from krepro.common.inputs import files_of
 from krepro.formats.amdgpu import format_features
-from krepro.history.search import Hit
-from krepro.history.trace import Provenance
 from krepro.model import launch_json
 from krepro.model.toolchain import identity_as_json
+from krepro.provenance.search import Hit
+from krepro.provenance.trace import Provenance
 from krepro.reports.objects import launch_lines
 from krepro.reports.wording import plural
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.history.rebuild import Rebuilt
+from krepro.provenance.rebuild import Rebuilt
 from krepro.reports.wording import plural
 
 

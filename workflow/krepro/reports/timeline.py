@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.history.search import Hit
-from krepro.history.timeline import ObjectVersion
 from krepro.model.measures import measure_object
+from krepro.provenance.search import Hit
+from krepro.provenance.timeline import ObjectVersion
 from krepro.reports.wording import MEASURE_HEADINGS, table_lines
 
 _MEASURES = ("vgprs", "agprs", "sgprs", "lds_bytes", "spills", "scratch_bytes", "occupancy")

@@ -13,9 +13,9 @@ from krepro.common.digests import digest_of
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.yaml_text import Node
-from krepro.history.revisions import History
 from krepro.model.regression import Kind, Regression
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
 from krepro.storage.files import write_atomically
 
 FOLDER = "accepted-regressions"

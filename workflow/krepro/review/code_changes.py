@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from krepro.disassembly.changes import CodeChange, compare_code
 from krepro.errors import FormatError
-from krepro.history.past_objects import PastObjects, Unavailable
-from krepro.history.recompile import CompileConditions
-from krepro.history.regressions import Pair, with_renames
-from krepro.history.revisions import History
-from krepro.history.search import Hit
 from krepro.model.finding import Code, Finding
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
+from krepro.provenance.past_objects import PastObjects, Unavailable
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.regressions import Pair, with_renames
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
 from krepro.toolchain.llvm_process import CrashedError, LlvmProcess, map_in_order
 
 # With more changed objects than this, only the first lines of each function's diff are kept.

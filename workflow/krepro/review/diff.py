@@ -6,16 +6,6 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from krepro.errors import KreproError
-from krepro.history.change_causes import (
-    ObjectChange,
-    object_change,
-    pointer_change_cause,
-    shipping_changes,
-)
-from krepro.history.regressions import Assessment, Pair, assess
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import temporary_copy
 from krepro.model.filters import EVERYTHING, Filters
 from krepro.model.finding import Code, Finding, Severity
 from krepro.model.folder import Folder
@@ -23,6 +13,16 @@ from krepro.model.lock import BuiltObject, Lock, inputs_of
 from krepro.model.measures import Measures, measure_object
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
+from krepro.provenance.change_causes import (
+    ObjectChange,
+    object_change,
+    pointer_change_cause,
+    shipping_changes,
+)
+from krepro.provenance.regressions import Assessment, Pair, assess
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import temporary_copy
 from krepro.storage.checkout import Checkout
 from krepro.workspace.checks.leftovers import find_ops_among
 from krepro.workspace.folder_state import check_folders

@@ -7,10 +7,10 @@ from krepro.common.digests import sha256
 from krepro.disassembly.changes import CodeChange, compare_code
 from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, kpack
-from krepro.history.change_causes import interface_changes
-from krepro.history.regressions import Assessment
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import Measures, measure_object
+from krepro.provenance.change_causes import interface_changes
+from krepro.provenance.regressions import Assessment
 from krepro.storage.source_tree import read_object_file
 from krepro.toolchain.llvm_process import LlvmProcess
 

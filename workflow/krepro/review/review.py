@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from krepro.history.recompile import CompileConditions
-from krepro.history.revisions import History
 from krepro.model.filters import Filters
 from krepro.model.finding import Finding, errors_in
 from krepro.model.progress import Progress
 from krepro.model.regression import Kind
 from krepro.model.repairs import Repair, command
 from krepro.model.workspace import Workspace
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.revisions import History
 from krepro.review import acceptances
 from krepro.review.code_changes import CodeChanges, compare_versions
 from krepro.review.diff import Diff, diff

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.errors import KreproError
-from krepro.history.revisions import History
-from krepro.history.temporary_copy import temporary_copy
 from krepro.model.workspace import Workspace
 from krepro.producers import PRODUCERS
+from krepro.provenance.revisions import History
+from krepro.provenance.temporary_copy import temporary_copy
 from krepro.toolchain.environment import Toolchain
 from krepro.toolchain.requirements import Requirements
 from krepro.toolchain.setup import toolchains_of

@@ -16,8 +16,6 @@ from krepro.common.inputs import files_of
 from krepro.errors import CheckFailedError, FormatError, NewerFormatError
 from krepro.formats import json_text
 from krepro.formats.json_text import member
-from krepro.history.revisions import History
-from krepro.history.uncommitted import differences_from_commit, untracked_inputs
 from krepro.model import old_formats, params
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
@@ -25,6 +23,8 @@ from krepro.model.lock import Lock
 from krepro.model.repairs import Repair, Variable, command
 from krepro.model.shard_layout import ATTESTATIONS, SIDECAR_SUFFIX, STATEMENT_SUFFIX, loader_root
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
+from krepro.provenance.uncommitted import differences_from_commit, untracked_inputs
 from krepro.shards import receipts
 from krepro.shards.outputs import display_path
 from krepro.storage.files import read_if_present, write_atomically

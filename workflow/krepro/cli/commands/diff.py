@@ -109,9 +109,9 @@ def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -
 
 
 def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
-    from krepro.history.recompile import CompileConditions
     from krepro.model.finding import Code
     from krepro.model.workspace import Workspace
+    from krepro.provenance.recompile import CompileConditions
     from krepro.reports import diff, findings
     from krepro.review.review import Question, review
 

@@ -62,9 +62,9 @@ def run(arguments: Namespace) -> int:
     with show_progress("lint", is_verbose=arguments.verbose) as progress:
         result = _lint(arguments, progress)
     if arguments.lines:
-        from krepro.history.finding_origins import with_origins
-        from krepro.history.recompile import CompileConditions
         from krepro.model.workspace import Workspace
+        from krepro.provenance.finding_origins import with_origins
+        from krepro.provenance.recompile import CompileConditions
 
         conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
         result.findings = with_origins(Workspace.find(), result.findings, conditions)
@@ -121,8 +121,8 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
 
         return lint_workspace(workspace, filters, arguments.jobs, progress)
 
-    from krepro.history.past_lint import Revisions, lint_revisions
-    from krepro.history.recompile import CompileConditions
+    from krepro.provenance.past_lint import Revisions, lint_revisions
+    from krepro.provenance.recompile import CompileConditions
 
     revisions = Revisions(arguments.rev, arguments.history)
     conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)

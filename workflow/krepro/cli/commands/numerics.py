@@ -56,8 +56,8 @@ def run(arguments: Namespace) -> int:
             result = check.check_on_cpu(workspace, filters, arguments.jobs, progress)
     findings = result.findings
     if arguments.lines:
-        from krepro.history.finding_origins import with_origins
-        from krepro.history.recompile import CompileConditions
+        from krepro.provenance.finding_origins import with_origins
+        from krepro.provenance.recompile import CompileConditions
 
         conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
         findings = with_origins(workspace, findings, conditions)

@@ -32,9 +32,9 @@ def _delete_earlier_output(arguments: Namespace) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from krepro.history.rebuild import rebuild, write_output
-    from krepro.history.recompile import CompileConditions
     from krepro.model.workspace import Workspace
+    from krepro.provenance.rebuild import rebuild, write_output
+    from krepro.provenance.recompile import CompileConditions
     from krepro.reports import rebuild as layout
 
     query = shared_flags.read_artifact(arguments)

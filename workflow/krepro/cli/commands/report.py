@@ -77,7 +77,7 @@ def _write_report(arguments: Namespace, path: Path) -> int:
 
 def _compare(workspace: "Workspace", arguments: Namespace) -> "Comparison":
     """Return the comparison that `--compare` asks for. Only this part of a report needs pandas."""
-    from krepro.history.revisions import History
+    from krepro.provenance.revisions import History
     from krepro.reports.diff import as_tables, summary_lines
     from krepro.reports.page import Comparison
     from krepro.review.diff import diff

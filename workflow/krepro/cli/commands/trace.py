@@ -9,7 +9,7 @@ from krepro.cli.output import print_json, print_lines
 from krepro.errors import KreproError
 
 if TYPE_CHECKING:
-    from krepro.history.trace import Trace
+    from krepro.provenance.trace import Trace
 
 
 def register(menu: Menu) -> None:
@@ -42,9 +42,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _trace_addresses(arguments: Namespace) -> int:
-    from krepro.history.recompile import CompileConditions
-    from krepro.history.trace_addresses import trace_addresses
     from krepro.model.workspace import Workspace
+    from krepro.provenance.recompile import CompileConditions
+    from krepro.provenance.trace_addresses import trace_addresses
     from krepro.reports import addresses
 
     texts = ",".join(arguments.pc).replace(",,", ",").strip(",").split(",")
@@ -61,9 +61,9 @@ def _trace_addresses(arguments: Namespace) -> int:
 
 
 def _trace_artifact(arguments: Namespace) -> int:
-    from krepro.history.op_history import OpHistory
-    from krepro.history.trace import trace
     from krepro.model.workspace import Workspace
+    from krepro.provenance.op_history import OpHistory
+    from krepro.provenance.trace import trace
     from krepro.reports import op_history
 
     query = shared_flags.read_artifact(arguments)

@@ -7,18 +7,18 @@ from pathlib import Path
 from krepro.common.digests import sha256
 from krepro.common.responses import Failed
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
-from krepro.history.artifact import Artifact, Query, explain_not_found, identify
-from krepro.history.commit_choice import CommitChoice, copy_best_commit
-from krepro.history.mismatch import Mismatch, file_mismatch, find_byte_mismatch
-from krepro.history.recompile import CompileConditions, recompile
-from krepro.history.repack import repack, ships_same_way
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import manifest
 from krepro.model.folder import MANIFEST
 from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
+from krepro.provenance.artifact import Artifact, Query, explain_not_found, identify
+from krepro.provenance.commit_choice import CommitChoice, copy_best_commit
+from krepro.provenance.mismatch import Mismatch, file_mismatch, find_byte_mismatch
+from krepro.provenance.recompile import CompileConditions, recompile
+from krepro.provenance.repack import repack, ships_same_way
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.storage.files import read_if_present, tree_differences, write_result, write_tree
 from krepro.workspace.merges import read_lock_sides
 from krepro.workspace.stored_objects import find_stored_object

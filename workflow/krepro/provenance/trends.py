@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from krepro.history.lock_log import LockLog
-from krepro.history.op_lineage import OpLineage, op_lineages
-from krepro.history.revisions import History
-from krepro.history.versions import Versions
 from krepro.model import lock_figures
 from krepro.model.folder import Folder
 from krepro.model.lock_figures import Figures
+from krepro.provenance.lock_log import LockLog
+from krepro.provenance.op_lineage import OpLineage, op_lineages
+from krepro.provenance.revisions import History
+from krepro.provenance.versions import Versions
 from krepro.storage.git import Commit
 
 # A plot has no room for more, and this bounds the locks that a long history makes the report read.

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from krepro.history.past_objects import PastObjects, Unavailable
-from krepro.history.recompile import CompileConditions
-from krepro.history.revisions import History
-from krepro.history.search import Hit, Search
-from krepro.history.source_lines import Lookup, find_origins
 from krepro.model.filters import EVERYTHING
 from krepro.model.finding import Finding, Origin
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.provenance.past_objects import PastObjects, Unavailable
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit, Search
+from krepro.provenance.source_lines import Lookup, find_origins
 
 # Both checks name an instruction by its address and its text in backticks.
 _INSTRUCTION = re.compile(r"\b(0x[0-9a-f]+) `")

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from krepro.common.inputs import Kind, bare_name, files_of, join
-from krepro.history.revisions import History
-from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import params
 from krepro.model.finding import Code, Finding, Severity, warning
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, Lock, inputs_of
 from krepro.model.repairs import Advice, Command, Regenerate, command
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
+from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.storage.checkout import Checkout
 from krepro.storage.git import find_repository_root
 from krepro.workspace.changes import changed_inputs

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from krepro.errors import CouldNotCheckError, FormatError
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy, temporary_copy
 from krepro.model import op, params, tuning_file
 from krepro.model.authored import Authored
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock, inputs_of
 from krepro.model.repairs import command
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.workspace.changes import changed_inputs
 
 _MAX_COMMITS_TRIED = 20  # among the commits that record the same objects

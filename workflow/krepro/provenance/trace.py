@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
-from krepro.history.artifact import AmbiguousError, Query, explain_not_found, identify
-from krepro.history.op_history import OpHistory, op_history
-from krepro.history.revisions import History
-from krepro.history.search import Hit, introducing_commits, naming_of
-from krepro.history.timeline import ObjectVersion, timelines
 from krepro.model.filters import architectures
 from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.provenance.artifact import AmbiguousError, Query, explain_not_found, identify
+from krepro.provenance.op_history import OpHistory, op_history
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit, introducing_commits, naming_of
+from krepro.provenance.timeline import ObjectVersion, timelines
 from krepro.storage.git import Commit
 
 

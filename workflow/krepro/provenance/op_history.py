@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from krepro.errors import KreproError
-from krepro.history.artifact import Query
-from krepro.history.op_lineage import op_lineages
-from krepro.history.revisions import History
-from krepro.history.timeline import own_commits, versions_up_to
 from krepro.model.folder import Folder
 from krepro.model.regression import Regression
+from krepro.provenance.artifact import Query
+from krepro.provenance.op_lineage import op_lineages
+from krepro.provenance.revisions import History
+from krepro.provenance.timeline import own_commits, versions_up_to
 from krepro.storage.git import Commit
 
 

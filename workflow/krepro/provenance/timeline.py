@@ -4,10 +4,10 @@ import contextlib
 from dataclasses import dataclass
 
 from krepro.errors import FormatError, NewerFormatError
-from krepro.history.lock_log import LockLog
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.versions import Version, Versions
+from krepro.provenance.lock_log import LockLog
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.versions import Version, Versions
 from krepro.storage.checkout import Checkout
 from krepro.storage.graph import Graph
 

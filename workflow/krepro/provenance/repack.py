@@ -5,15 +5,15 @@ from pathlib import Path
 from krepro.errors import CheckFailedError
 from krepro.formats import kpack
 from krepro.formats.amdgpu import members_of
-from krepro.history.artifact import Artifact
-from krepro.history.commit_choice import CommitChoice
-from krepro.history.mismatch import KEPT_FILES, Mismatch, file_mismatch
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy
-from krepro.history.trace import is_shipped
 from krepro.model import shard_layout
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
+from krepro.provenance.artifact import Artifact
+from krepro.provenance.commit_choice import CommitChoice
+from krepro.provenance.mismatch import KEPT_FILES, Mismatch, file_mismatch
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import Copy
+from krepro.provenance.trace import is_shipped
 from krepro.shards import receipts
 from krepro.shards.contents import archive_entries, build_shards, descriptor_files
 from krepro.shards.unpack import open_archive

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from krepro.history.change_causes import ObjectChange, object_change
-from krepro.history.lineage import Lineages
-from krepro.history.lock_log import LockLog, Step
-from krepro.history.regressions import Pair, assess
-from krepro.history.renames import pair_renamed
-from krepro.history.search import Hit
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock
 from krepro.model.regression import Kind, Regression
+from krepro.provenance.change_causes import ObjectChange, object_change
+from krepro.provenance.lineage import Lineages
+from krepro.provenance.lock_log import LockLog, Step
+from krepro.provenance.regressions import Pair, assess
+from krepro.provenance.renames import pair_renamed
+from krepro.provenance.search import Hit
 
 _UNKNOWN_CHANGE = ObjectChange("unknown", abi="", cause="this krepro cannot read its lock")
 

@@ -1,9 +1,9 @@
 import pytest
 
-from krepro.history import trends
-from krepro.history.revisions import History
 from krepro.model import lock_figures
 from krepro.model.measures import measure_object
+from krepro.provenance import trends
+from krepro.provenance.revisions import History
 from support.locks import record
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from krepro.common.digests import sha256, source_digest
 from krepro.common.input_tree import Tree, input_digest
 from krepro.common.inputs import FOLDER_MARK, Input, Inputs, Kind, bare_name, join, parents
-from krepro.history.revisions import History
 from krepro.model import op
 from krepro.model.folder import Folder
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
 from krepro.storage.files import read_if_present, remove, write_atomically
 from krepro.storage.git import File, find_repository_root
 

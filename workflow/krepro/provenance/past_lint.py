@@ -6,10 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from krepro.errors import KreproError
-from krepro.history.past_objects import PastObjects, Unavailable
-from krepro.history.recompile import CompileConditions
-from krepro.history.revisions import History
-from krepro.history.search import Hit, Search
 from krepro.lint.recorded import Subject, Tally
 from krepro.lint.runs import Request, Result, check_all, load_cached
 from krepro.lint.summary import LintSummary
@@ -20,6 +16,10 @@ from krepro.model.folder import Folder
 from krepro.model.lint_acceptance import Acceptance
 from krepro.model.progress import Progress
 from krepro.model.workspace import Workspace
+from krepro.provenance.past_objects import PastObjects, Unavailable
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit, Search
 from krepro.storage.graph import Graph
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from krepro.errors import FormatError, KreproError, NewerFormatError
-from krepro.history.revisions import History
 from krepro.model import lock_file
 from krepro.model.folder import LOCK_SUFFIX, Folder, folders_of_locks
 from krepro.model.lock import Lock
+from krepro.provenance.revisions import History
 from krepro.storage.checkout import Checkout
 from krepro.storage.git import Commit
 from krepro.storage.graph import FileEdit, Graph

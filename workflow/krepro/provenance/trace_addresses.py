@@ -7,14 +7,14 @@ from krepro.disassembly import addresses
 from krepro.disassembly.addresses import Located
 from krepro.errors import CheckFailedError, CouldNotCheckError, FormatError, KreproError
 from krepro.formats import bundle
-from krepro.history.artifact import Query, explain_not_found, identify
-from krepro.history.past_objects import PastObjects, Unavailable
-from krepro.history.recompile import CompileConditions
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.source_lines import Lookup, find_origins
 from krepro.model.finding import SourceLine
 from krepro.model.workspace import Workspace
+from krepro.provenance.artifact import Query, explain_not_found, identify
+from krepro.provenance.past_objects import PastObjects, Unavailable
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.source_lines import Lookup, find_origins
 from krepro.toolchain.llvm_process import LlvmProcess
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 from krepro.common.digests import digest_of
-from krepro.history.search import Hit
+from krepro.provenance.search import Hit
 
 # Each of these tells that two objects are one. The most certain come first.
 _IDENTITIES: tuple[Callable[[Hit], Hashable | None], ...] = (

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from krepro.common.kernel import Kernel
-from krepro.history.change_causes import abi_changes
-from krepro.history.renames import pair_renamed
-from krepro.history.search import Hit
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import measure_kernel
 from krepro.model.regression import Kind, Regression, is_worse
+from krepro.provenance.change_causes import abi_changes
+from krepro.provenance.renames import pair_renamed
+from krepro.provenance.search import Hit
 
 _MEASURES = {Kind.SPILLS: "spills", Kind.SCRATCH: "scratch_bytes", Kind.OCCUPANCY: "occupancy"}
 

@@ -11,12 +11,12 @@ from krepro.common.responses import Compiled
 from krepro.disassembly.line_tables import LineTables, Position
 from krepro.errors import KreproError
 from krepro.formats import loading
-from krepro.history.commit_choice import copy_best_commit
-from krepro.history.recompile import CompileConditions, recompile
-from krepro.history.revisions import History
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy
 from krepro.model.finding import Origin, SourceLine
+from krepro.provenance.commit_choice import copy_best_commit
+from krepro.provenance.recompile import CompileConditions, recompile
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import Copy
 from krepro.storage.files import read_if_present
 from krepro.toolchain.setup import setup_for
 

@@ -8,8 +8,8 @@ from krepro.common import confinement
 from krepro.common.requests import Row
 from krepro.common.responses import Compiled, Failed, Skipped
 from krepro.errors import CouldNotCheckError
-from krepro.history.search import Hit
-from krepro.history.temporary_copy import Copy
+from krepro.provenance.search import Hit
+from krepro.provenance.temporary_copy import Copy
 from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, scratch_worker
 from krepro.toolchain.recipes import require_known_recipe

@@ -9,9 +9,9 @@ from typing import Literal
 from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object, kpack
-from krepro.history.revisions import History
-from krepro.history.search import Hit, Search
 from krepro.model.filters import Filters
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit, Search
 from krepro.shards import receipts
 from krepro.shards.unpack import NoSuchEntryError, open_archive, pick_entries
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from krepro.descriptors.ids import Naming
 from krepro.errors import FormatError
 from krepro.formats.amdgpu import TARGETS
-from krepro.history.revisions import History
 from krepro.model.filters import Filters
 from krepro.model.folder import DIGESTS_SUFFIX, MANIFEST, Folder
 from krepro.model.lock import BuiltObject, Lock
 from krepro.producers import PRODUCERS
+from krepro.provenance.revisions import History
 
 _DIGEST_LINE = re.compile(r"(?P<sha256>[0-9a-f]{64})  (?P<target>[^/]+)/(?P<file>.+)")
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from krepro.history.lineage import Lineages
-from krepro.history.lock_log import Step
-from krepro.history.versions import Versions
 from krepro.model import op
 from krepro.model.folder import Folder
+from krepro.provenance.lineage import Lineages
+from krepro.provenance.lock_log import Step
+from krepro.provenance.versions import Versions
 
 
 @dataclass

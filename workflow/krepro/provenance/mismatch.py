@@ -10,12 +10,12 @@ from krepro.disassembly.changes import compare_code
 from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
 from krepro.formats.comparison import object_differences, register_differences
-from krepro.history.change_causes import launch_changes
-from krepro.history.search import Hit
 from krepro.model import old_formats
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.provenance.change_causes import launch_changes
+from krepro.provenance.search import Hit
 from krepro.storage.files import write_atomically
 from krepro.toolchain.llvm_process import LlvmProcess
 from krepro.workspace.stored_objects import find_stored_object

@@ -7,11 +7,11 @@ from krepro.common.digests import sha256
 from krepro.common.responses import Compiled
 from krepro.errors import KreproError
 from krepro.formats import pointer
-from krepro.history.commit_choice import copy_best_commit
-from krepro.history.recompile import CompileConditions, recompile
-from krepro.history.revisions import History
-from krepro.history.search import Hit
 from krepro.model.repairs import Advice
+from krepro.provenance.commit_choice import copy_best_commit
+from krepro.provenance.recompile import CompileConditions, recompile
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Hit
 from krepro.storage import unpublished
 from krepro.storage.remote import download_files, open_remote
 from krepro.workspace.stored_objects import prepare_dvc_project, read_from_folder
