@@ -1,4 +1,4 @@
-"""Set top-level keys of a YAML file, and leave the rest as its author wrote it."""
+"""Set keys of a YAML file, and leave the rest as its author wrote it."""
 
 import contextlib
 import json
@@ -40,6 +40,33 @@ def with_values(content: bytes, values: Json) -> Edited:
     comments = _COMMENT.findall(before)
     loses_comments = any(after.count(comment) < before.count(comment) for comment in comments)
     return Edited(after.encode(), loses_comments)
+
+
+def with_nested_value(content: bytes, keys: tuple[str, str], value: Any) -> bytes:
+    """Return a YAML file with one key of an existing top-level mapping set."""
+    outer, inner = keys
+    text = decode(content, "")
+    wanted = _parse(text)
+    wanted[outer][inner] = value
+    document: Any = yaml.compose(text, Loader=yaml.SafeLoader)
+    mapping = next(node for name, node in document.value if name.value == outer)
+    with contextlib.suppress(FormatError, yaml.YAMLError):
+        edited = _set_inner_key(text, mapping, inner, value)
+        if _parse(edited) == wanted:
+            return edited.encode()
+    return with_values(content, {outer: wanted[outer]}).content
+
+
+def _set_inner_key(text: str, mapping: Any, key: str, value: Any) -> str:
+    """Return YAML text in which a key of a block mapping is replaced, or added as its last line."""
+    for name, node in mapping.value:
+        if name.value == key:
+            end = _last_leaf(node).end_mark.index
+            return f"{text[: name.end_mark.index]}: {_format_inline(value)}{text[end:]}"
+    end = _last_leaf(mapping).end_mark.index
+    rest_of_line, _, following = text[end:].partition("\n")
+    indent = " " * mapping.start_mark.column
+    return f"{text[:end]}{rest_of_line}\n{indent}{key}: {_format_inline(value)}\n{following}"
 
 
 def _parse(text: str) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from krepro.common import Json
 from krepro.common.kernel import Kernel
 from krepro.common.launch import SCALAR_BYTES, Launch, Parameter
+from krepro.common.mangling import names_of, source_name
 from krepro.errors import FormatError
 from krepro.formats import custom_config
 from krepro.formats.amdgpu import TARGETS
@@ -20,7 +21,7 @@ from krepro.model.declared_launch import DeclaredLaunch
 class DeclaredKernel:
     """A kernel that each of the op's objects must hold."""
 
-    symbol: str  # `*` matches any text
+    symbol: str  # or the kernel's name in its C++ source; `*` matches any text
     role: str | None  # such as `reduce`; None for the first kernel
     launch: DeclaredLaunch
 
@@ -30,8 +31,8 @@ class DeclaredKernel:
         return self.launch.parameters
 
     def matches(self, kernel: Kernel) -> bool:
-        """Return whether a kernel's symbol matches the declared pattern."""
-        return fnmatch.fnmatchcase(kernel.symbol, self.symbol)
+        """Return whether a kernel's symbol, or its name in the source, matches the declared pattern."""
+        return any(fnmatch.fnmatchcase(name, self.symbol) for name in names_of(kernel.symbol))
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ class Contract:
         """Yield a message for each reason why an object must not ship for `target`."""
         yield from find_load_errors(code, target)
         yield from custom_config.find_problems(code)
-        symbols = ", ".join(kernel.symbol for kernel in code.kernels)
+        symbols = ", ".join(map(_describe, code.kernels))
         if symbol is not None and code.kernel(symbol) is None:
             yield f"has no kernel {symbol}, only {symbols}"
         kernels = self.ordered_kernels(code, symbol)
@@ -112,6 +113,12 @@ class Contract:
         return tuple(result)
 
 
+def _describe(kernel: Kernel) -> str:
+    """Return a kernel's symbol, after its name in the source if that is different."""
+    name = source_name(kernel.symbol)
+    return name if name == kernel.symbol else f"{name} ({kernel.symbol})"
+
+
 def _order_declared_launches(declarations: dict[str, DeclaredLaunch]) -> list[str]:
     """Return the symbols of the kernels that declare a launch, in the order of their launches."""
     symbols = [symbol for symbol, declared in declarations.items() if declared.parts]
@@ -159,6 +166,10 @@ def _read_kernel(node: Node, *, is_first: bool) -> DeclaredKernel:
     needs_role = not is_first
     if ("role" in values) != needs_role:
         raise node.error("kernels: give a `role` to every kernel but the first")
+    if "<" in values["symbol"]:
+        raise node["symbol"].error(
+            "symbol: leave out the template arguments. A HIP op gives those under `kernel`"
+        )
     return DeclaredKernel(values["symbol"], values.get("role"), declared_launch.read(node))
 
 

@@ -18,6 +18,7 @@ from krepro.common import Json
 from krepro.formats.yaml_text import Node
 from krepro.model.spelling import suggest
 from krepro.producers import PRODUCERS
+from krepro.producers.declaration import Library, relative_path
 
 _FOLDER = Path(__file__).with_name("schemas")
 _SYNONYMS = {"rows": "instances"}  # the manual's word for a key that is spelt differently
@@ -30,7 +31,7 @@ _LIBRARY_SCHEMA = {
             "description": (
                 "The library's file or folder, absolute or relative to the workspace's root. "
                 "`~` and `$VARIABLES` are expanded. The path is not recorded, so it may differ "
-                "between machines. Required."
+                "between machines."
             ),
             "type": "string",
         },
@@ -44,6 +45,10 @@ _LIBRARY_SCHEMA = {
         },
     },
 }
+_PACKAGES = relative_path(
+    "In place of `path`: the file that lists the packages which `krepro toolchain install` unpacks, "
+    "from the workspace's root."
+)
 
 
 class _Type(NamedTuple):
@@ -82,15 +87,22 @@ def published(name: str) -> Json:
     toolchain_keys = keys["toolchain"]["properties"]
     for producer in PRODUCERS.values():
         for library in producer.libraries:
-            _add_key(
-                toolchain_keys, library.key, {"description": library.description} | _LIBRARY_SCHEMA
-            )
+            _add_key(toolchain_keys, library.key, _schema_of_library(library))
         for option in producer.options:
             _add_key(toolchain_keys, option.key, option.schema)
         if name == "op":
             keys["producer"].setdefault("enum", []).append(producer.name)
             for key, rule in producer.keys.items():
                 _add_key(keys, key, rule)
+    return schema
+
+
+def _schema_of_library(library: Library) -> Json:
+    schema: Json = {"description": library.description} | _LIBRARY_SCHEMA
+    if library.has_packages:
+        properties = schema["properties"] | {"packages": _PACKAGES}
+        either = [{"required": ["path"]}, {"required": ["packages"]}]
+        schema |= {"required": ["sha256"], "oneOf": either, "properties": properties}
     return schema
 
 
@@ -153,3 +165,6 @@ def _validate_mapping(node: Node, rule: Json, schema: Json, key: str) -> None:
     for name in rule.get("required", ()):
         if name not in node.value:
             raise node.error(f"add the key {prefix + name!r}. {known[name].get('description', '')}")
+    alternatives = [choice["required"][0] for choice in rule.get("oneOf", ())]
+    if alternatives and len(node.value.keys() & alternatives) != 1:
+        raise node.error(f"{key} needs exactly one of the keys {' and '.join(alternatives)}")

@@ -10,10 +10,11 @@ from krepro.formats.json_text import member
 
 @dataclass(frozen=True)
 class LibrarySetting:
-    """The path of a library, and the digest that the library must have."""
+    """The place of a library, and the digest that the library must have."""
 
-    path: str  # may use `~` and `$VARIABLES`, as it differs between machines
+    path: str | None  # may use `~` and `$VARIABLES`, as it differs between machines
     sha256: str
+    packages: str | None = None  # in place of a path: the list of packages that krepro installs
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class ToolchainSettings:
         options = dict(self.options)
         for key, value in keys.items():
             if isinstance(value, dict):
-                libraries[key] = LibrarySetting(value["path"], value["sha256"].lower())
+                digest = value["sha256"].lower()
+                libraries[key] = LibrarySetting(value.get("path"), digest, value.get("packages"))
             elif key != "lock":
                 options[key] = value
         return ToolchainSettings(keys.get("lock", self.requirements), libraries, options)

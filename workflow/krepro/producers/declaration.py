@@ -20,6 +20,7 @@ class Library:
     # An option and a value. If they are given, the library is used only when the option has that value.
     chosen_by: tuple[str, str] | None = None
     holds_sources: bool = False  # whether an op's `source` may be a file in the library
+    has_packages: bool = False  # whether krepro can install the library from a list of packages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +128,16 @@ def _folder_list(description: str) -> Json:
 
 
 SOURCE = relative_path("The kernel source, from the op's folder.")
+
+KERNEL: Json = {
+    "description": (
+        "For Triton and HIP: the kernel's name in the source, which may have a {slot} for a field. "
+        "For HIP, it may have template arguments, and may be a list of several kernels."
+    ),
+    "type": ["string", "array"],
+    "items": {"type": "string"},
+    "minItems": 1,
+}
 
 # The keys of op.yaml that `BuilderAdapter` reads.
 BUILDER_KEYS: Mapping[str, Json] = {

@@ -3,7 +3,7 @@
 The kernel's types, constants and options come from the row.
 """
 
-from krepro.producers.declaration import BUILDER_KEYS, Producer
+from krepro.producers.declaration import BUILDER_KEYS, KERNEL, Producer
 
 PRODUCER = Producer(
     name="triton",
@@ -11,10 +11,7 @@ PRODUCER = Producer(
     adapter="krepro.worker.adapters.triton:TritonAdapter",
     keys={
         **{key: schema for key, schema in BUILDER_KEYS.items() if key != "builder"},
-        "kernel": {
-            "description": "For Triton: the kernel's name in the source. It may have a {slot} for a field.",
-            "type": "string",
-        },
+        "kernel": KERNEL,
         "signature": {
             "description": "For Triton: each run-time parameter's type, such as *{dtype}:16 or i32.",
             "type": "object",

@@ -34,6 +34,12 @@ def toolchains_folder() -> Path:
     return user_folder("KREPRO_TOOLCHAIN_DIR", "toolchains")
 
 
+def install_command(commit: str | None) -> str:
+    """Return the command that installs the toolchains of a commit, or of the working tree."""
+    revision = ("--rev", commit) if commit else ()
+    return str(command("krepro", "toolchain", "install", *revision))
+
+
 class Toolchain:
     """A Python environment with the compilers, named after the digest of its requirements."""
 
@@ -71,10 +77,7 @@ class Toolchain:
         """
         problem = self._find_problem(unused_packages)
         if problem:
-            revision = ("--rev", commit) if commit else ()
-            raise KreproError(
-                f"{problem}; run `{command('krepro', 'toolchain', 'install', *revision)}`"
-            )
+            raise KreproError(f"{problem}; run `{install_command(commit)}`")
 
     def install(self) -> bool:
         """Create the environment unless an intact one exists, and return whether it was created."""

@@ -15,6 +15,7 @@ from krepro.errors import KreproError
 from krepro.formats import sha256sums
 from krepro.model import old_formats
 from krepro.model.toolchain import LibrarySetting
+from krepro.toolchain.environment import toolchains_folder
 from krepro.toolchain.server import library_path_variable
 
 _LDD_LINE = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)
@@ -23,7 +24,20 @@ _LLVM_PREFIXES = ("libLLVM", "libclang", "liblld")
 
 def locate(root: Path, library: LibrarySetting) -> Path:
     """Return a library's path, with variables and `~` expanded. A relative path starts at `root`."""
+    if library.path is None:
+        return installed_folder(library.sha256)
     return root / os.path.expanduser(os.path.expandvars(library.path))
+
+
+def installed_folder(digest: str) -> Path:
+    """Return the folder of a library that krepro installs from packages."""
+    return toolchains_folder() / f"library-{digest[:16]}"
+
+
+def is_intact(digest: str) -> bool:
+    """Return whether krepro has installed the library with this digest, and nothing has changed it."""
+    folder = installed_folder(digest)
+    return folder.is_dir() and digest_of_path(folder) == digest
 
 
 def digest_of_path(path: Path) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from krepro.errors import KreproError
 from krepro.model.lock import Recipe
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.storage.git import find_repository_root
 from krepro.toolchain import libraries, requirements
-from krepro.toolchain.environment import Toolchain
+from krepro.toolchain.environment import Toolchain, install_command
 from krepro.toolchain.recipes import recipe_for
 
 
@@ -70,7 +71,7 @@ def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> Non
     commit, so that the suggested repair can name it.
     """
     setups = list(setups)
-    require_libraries(setups)
+    require_libraries(setups, commit)
     by_toolchain: dict[Path, list[Setup]] = {}
     for setup in setups:
         by_toolchain.setdefault(setup.toolchain.folder, []).append(setup)
@@ -80,11 +81,18 @@ def require_unchanged(setups: Iterable[Setup], commit: str | None = None) -> Non
         users[0].toolchain.require(unused_packages=unused_by_all, commit=commit)
 
 
-def require_libraries(setups: Iterable[Setup]) -> None:
+def require_libraries(setups: Iterable[Setup], commit: str | None = None) -> None:
     """Raise KreproError if a library of the setups is missing or has changed, hashing each once."""
-    used = set()
+    used = {}
     for setup in setups:
         for key, library in setup.op.libraries().items():
-            used.add((key, setup.libraries[key], library.sha256, setup.accepts_old_library_digests))
-    for key, path, digest, is_old in sorted(used):
-        libraries.require(key, Path(path), digest, accepts_old_digest=is_old)
+            path, is_old = setup.libraries[key], setup.accepts_old_library_digests
+            used[key, path, library.sha256, is_old] = library
+    for (key, path, digest, is_old), library in sorted(used.items()):
+        if library.packages is None:
+            libraries.require(key, Path(path), digest, accepts_old_digest=is_old)
+        elif not libraries.is_intact(digest):
+            raise KreproError(
+                f"toolchain.{key} is not installed in {path}, or has been changed; "
+                f"run `{install_command(commit)}`"
+            )

@@ -32,6 +32,11 @@ def register(menu: Menu) -> None:
     parser.add_argument(
         "files", nargs="*", metavar="FILE", help=".in files (default: all that the workspace names)"
     )
+    parser.add_argument(
+        "--hip",
+        action="store_true",
+        help="lock and install the HIP SDK instead: headers and device libraries, from Debian",
+    )
 
     parser = commands.add_command(
         "digest",
@@ -63,11 +68,14 @@ def install(arguments: Namespace) -> int:
 
 def lock(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
-    from krepro.setup import lock_toolchains
+    from krepro.setup import lock_hip_sdk, lock_toolchains
 
     # A `.in` file may be a link, and its requirements file still belongs beside that link.
     files = [Path(file).parent.resolve() / Path(file).name for file in arguments.files]
-    results = list(lock_toolchains.lock(Workspace.find(), files))
+    workspace = Workspace.find()
+    results = list(lock_toolchains.lock(workspace, files)) if files or not arguments.hip else []
+    if arguments.hip:
+        results.append(lock_hip_sdk.lock(workspace))
     if arguments.json:
         print_json({"ok": True, "locks": [vars(result) for result in results]})
         return 0

@@ -42,10 +42,11 @@ class ClangAdapter(Adapter):
             self._options = [*kept, "-gline-tables-only"]
         self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
         self._include_flags = [f"-I{folder}" for folder in self._include_folders]
-        self._hip_headers = group.libraries.get("hip_headers")
-        if self._hip_headers:
-            self._include_flags += ["-isystem", self._hip_headers]
-            self._include_flags += [f"-ffile-prefix-map={self._hip_headers}=hip_headers"]
+        self._libraries = group.libraries
+        if "hip_headers" in self._libraries:
+            self._include_flags += ["-isystem", self._libraries["hip_headers"]]
+        for key, folder in self._libraries.items():
+            self._include_flags += [f"-ffile-prefix-map={folder}={key}"]
 
     def accept(self, row: Row) -> Accepted:
         macros = {}
@@ -69,10 +70,11 @@ class ClangAdapter(Adapter):
         if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):
             raise RefusedError(f"{key} becomes a macro, so it needs a C name and a plain value")
 
-    def preprocess(self, flags: list[str], macros: Json) -> Path:
+    def preprocess(self, flags: list[str], macros: Json, epilogue: str = "") -> Path:
         """Preprocess the source with these macros, and return the path of the output.
 
-        Clang searches only the op's own folders and `hip_headers`, so it never finds a host's header.
+        `epilogue` is code to put after the source. Clang searches only the op's own folders and the
+        toolchain's libraries, so it never finds a host's header.
         """
         output = self._tools.private_folder() / "preprocessed"
         flags = [*flags, "-nostdinc", "-Werror=date-time", *self._include_flags, *self._options]
@@ -82,23 +84,33 @@ class ClangAdapter(Adapter):
         if set_twice and not self._drops_settings:
             raise RefusedError(f"{min(set_twice)} is set by the row and by `options`; keep one")
         flags += ["-E"] if self._keeps_line_markers() else ["-E", "-P"]
+        labels = {f"{folder}/": f"{key}/" for key, folder in self._libraries.items()}
+        main_file = self._source
+        if epilogue:
+            main_file = str(output.with_name("epilogue"))
+            Path(main_file).write_text(epilogue)
+            flags += ["-include", self._source]
+            labels |= {main_file: "op.yaml", "./": ""}
 
         def run() -> bytes:
-            self._tools.run("clang", *flags, "-o", output, "--", self._source)
+            self._tools.run("clang", *flags, "-o", output, "--", main_file)
             return output.read_bytes()
 
         text = run_compiler(run)
         given = option_macros | macros.keys()
         if given and not self._drops_settings:
-            self._require_unchanged_macros(given, flags)
-        if self._hip_headers and self._keeps_line_markers():
-            output.write_bytes(text.replace(f'"{self._hip_headers}/'.encode(), b'"hip_headers/'))
+            self._require_unchanged_macros(given, flags, main_file)
+        if self._keeps_line_markers():
+            for path, label in labels.items():
+                marker = re.compile(rb'^(# \d+ ")' + re.escape(os.fsencode(path)), re.MULTILINE)
+                text = marker.sub(rb"\g<1>" + label.encode(), text)
+            output.write_bytes(text)
         return output
 
-    def _require_unchanged_macros(self, given: set[str], flags: list[str]) -> None:
+    def _require_unchanged_macros(self, given: set[str], flags: list[str], main_file: str) -> None:
         """Refuse a source that redefines a macro of the row, or of `options`, with another value."""
         output = self._tools.private_folder() / "definitions"
-        self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", self._source)
+        self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", main_file)
         first_values: dict[str, str] = {}
         for name, value in _DEFINE_DIRECTIVE.findall(output.read_text(errors="replace")):
             first_value = first_values.setdefault(name, value.strip())

@@ -4,7 +4,6 @@ import dataclasses
 import importlib
 import importlib.util
 import os
-import re
 from typing import Any
 
 from krepro.common import Json
@@ -13,12 +12,12 @@ from krepro.common.launch import Launch, Parameter
 from krepro.common.quirks import Quirk
 from krepro.common.requests import RequestGroup, Row
 from krepro.worker.adapters import Accepted, Adapter, Emitted
+from krepro.worker.adapters.slots import fill_slots, slots_in
 from krepro.worker.errors import BuildError, RefusedError
 from krepro.worker.imports import Importer
 from krepro.worker.spec import require_plain_number, suggest_name
 from krepro.worker.tools import Tools
 
-_PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _SCALAR_TYPES = {"i1": "bool", "u1": "bool", "fp16": "f16", "fp32": "f32", "fp64": "f64"}
 # Triton appends these pointers to the arguments of every kernel.
 _IMPLICIT_ARGUMENTS = ("global_scratch", "profile_scratch")
@@ -37,7 +36,7 @@ class _Specialization:
 class TritonAdapter(Adapter):
     """Compiles a Triton kernel for each row.
 
-    A row's field sets a parameter of the kernel, sets an option of Triton's, or fills a `{placeholder}`
+    A row's field sets a parameter of the kernel, sets an option of Triton's, or fills a `{slot}`
     in the `kernel` or `signature` of op.yaml.
     """
 
@@ -58,6 +57,8 @@ class TritonAdapter(Adapter):
             raise BuildError(
                 f"Triton has no generic targets; name processors, such as {group.chip}"
             )
+        if not isinstance(group.settings["kernel"], str):
+            raise BuildError("a Triton object has one kernel, so `kernel` cannot be a list")
         wave_size = 64 if group.target.startswith("gfx9") else 32
         self._target = self._triton.backends.compiler.GPUTarget("hip", group.target, wave_size)
         self._settings = group.settings
@@ -72,11 +73,11 @@ class TritonAdapter(Adapter):
         values = row.values
         for key, text in row.cells.items():
             require_plain_number(key, text, values[key])
-        kernel_name = _fill_placeholders(self._settings["kernel"], values)
+        kernel_name = fill_slots(self._settings["kernel"], values)
         kernel = self._find_kernel(kernel_name)
         parameters = {parameter.name: parameter for parameter in kernel.params}
         signature = self._settings.get("signature", {})
-        declared_types = {key: _fill_placeholders(text, values) for key, text in signature.items()}
+        declared_types = {key: fill_slots(text, values) for key, text in signature.items()}
         self._require_known_keys(values, declared_types, parameters)
 
         option_names = self._option_names
@@ -121,7 +122,7 @@ class TritonAdapter(Adapter):
     ) -> None:
         """Refuse a field of the row, or a key of `signature`, that would have no effect."""
         templates = [self._settings["kernel"], *self._settings.get("signature", {}).values()]
-        known = [*parameters, *self._option_names, *_PLACEHOLDER.findall(" ".join(templates))]
+        known = [*parameters, *self._option_names, *slots_in(*templates)]
         for key in (*values, *declared_types):
             if key not in known or (key in declared_types and key not in parameters):
                 raise RefusedError(f"the kernel has no parameter {key!r}{suggest_name(key, known)}")
@@ -215,13 +216,6 @@ def _require_options_applied(options: Json, metadata: Any) -> None:
             raise RefusedError(
                 f"Triton changes {key} from {value} to {applied} here; set it to {applied} in the row"
             )
-
-
-def _fill_placeholders(template: str, values: Json) -> str:
-    """Return a template with each `{field}` replaced by the row's value."""
-    if missing := set(_PLACEHOLDER.findall(template)) - values.keys():
-        raise RefusedError(f"{template!r} needs a value for {min(missing)!r}")
-    return _PLACEHOLDER.sub(lambda match: str(values[match[1]]), template)
 
 
 def _describe_launch(specialization: _Specialization, metadata: Any) -> Launch:

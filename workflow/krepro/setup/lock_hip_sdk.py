@@ -1,0 +1,46 @@
+"""Add the HIP SDK to a workspace's toolchain, or move it to Debian's current packages."""
+
+import os
+import posixpath
+from pathlib import Path
+
+from krepro.errors import KreproError
+from krepro.formats import sha256sums, yaml_edit
+from krepro.model import params
+from krepro.model.workspace import Workspace
+from krepro.setup.lock_toolchains import Locked
+from krepro.storage.files import read_if_present, write_atomically
+from krepro.toolchain import debian_mirror, hip_sdk
+
+_DEFAULT_LIST = "workflow/envs/hip-packages.lock"
+
+
+def lock(workspace: Workspace) -> Locked:
+    """Choose and install the SDK's packages, write their list, and set `toolchain.hip_sdk`."""
+    try:
+        packages = hip_sdk.resolve()
+        digest = hip_sdk.install(packages)
+    except debian_mirror.DownloadError as error:
+        raise KreproError(
+            f"{error}; set {debian_mirror.VARIABLE} to another Debian mirror"
+        ) from None
+
+    present = workspace.params.toolchain.libraries.get(hip_sdk.KEY)
+    path = (present and present.packages) or _DEFAULT_LIST
+    settings = yaml_edit.with_nested_value(
+        (workspace.root / params.FILE).read_bytes(),
+        ("toolchain", hip_sdk.KEY),
+        {"packages": path, "sha256": digest},
+    )
+    has_changed = False
+    for name, content in ((path, sha256sums.write(packages)), (params.FILE, settings)):
+        if content != read_if_present(workspace.root / name):
+            write_atomically(Path(os.path.realpath(workspace.root / name)), content)
+            has_changed = True
+    return Locked(path, has_changed, dict(map(_name_and_version, sorted(packages))))
+
+
+def _name_and_version(path: str) -> tuple[str, str]:
+    """Return the first two parts of a file name such as `libc6-dev_2.43-7_amd64.deb`."""
+    name, _, rest = posixpath.basename(path).partition("_")
+    return name, rest.partition("_")[0]
