@@ -55,7 +55,7 @@ def test_only_the_command_line_prints(sources):
         if part_of(module) not in SHARED | WORKER
         and re.search(r"\bprint\(|sys\.std(out|err)", text)
     }
-    scripts = {"shards.checks.upstream_probe"}
+    scripts = {"shards.checks.upstream_probe", "toolchain.llvm_process"}  # run as child processes
     assert {part_of(module) for module in printing - scripts} == {"cli"}
 
 

@@ -1,7 +1,81 @@
-from support import HIP
+import shutil
+
+import pytest
+
+from krepro.toolchain import libraries
+from support import CHECKOUT, counts
+from support.tiny import add_native
+
+EXAMPLE = "external/gelu_norm"
+TEMPLATES = """\
+#define VALUE 1
+#define KERNEL __attribute__((global)) void
+namespace ops {
+template <typename U, int L> static KERNEL fill(U *p) { *p = L * SCALE; }
+template <typename U> KERNEL last(U *p, int) { *p = EXTRA; }
+__attribute__((device)) void helper() {}
+}
+"""
 
 
-def test_a_host_header_is_never_found(examples, monkeypatch):
-    monkeypatch.setenv("CPATH", "/usr/include")
-    examples.edit(f"{HIP}/saxpy.hip", "<device.h>", "<device.h>\n#include <stdio.h>")
-    assert "'stdio.h' file not found" in examples.compile(ops=["saxpy"])["saxpy_t64"].cause
+def add_templates(project, path, kernel, more=""):
+    keys = f"kernel: {kernel}\nname: k\ninstances: [{{T: float, N: 3, SCALE: 2}}]\n"
+    add_native(project, path, "k.hip", TEMPLATES, f"{keys}{more}")
+
+
+def test_only_the_named_kernels_are_built_and_they_keep_their_names(empty, toolchain):
+    declared = "kernels: [{symbol: ops::fill}, {symbol: last, role: merge}]\n"
+    options = "options: [-include, external/k/extra.h, -std=c++20]\n"
+    add_templates(
+        empty, "external/k", '["ops::fill<{T}, {N}>", "ops::last<int>"]', declared + options
+    )
+    empty.write("external/k/extra.h", "constexpr int EXTRA = 5;\n")
+    built = empty.compile()["k"].built
+    assert [kernel.symbol for kernel in built.kernels] == [
+        "_ZN3opsL4fillIfLi3EEEvPT_",
+        "_ZN3ops4lastIiEEvPT_i",
+    ]
+    assert "0x40c00000" in empty.krepro("compile", "k", "T=float", "N=3", "SCALE=2", "--isa").out
+
+
+@pytest.mark.parametrize(
+    ("kernel", "said"),
+    [
+        ("ops::helper", "ops::helper, which is not a __global__ function"),
+        ('"fill<{T}, {N}>"', "<kernel in op.yaml>:1"),
+        ('"ops::fill<{T}, {M}>"', "needs a value for 'M'"),
+    ],
+)
+def test_a_wrong_kernel_is_named(empty, toolchain, kernel, said):
+    add_templates(empty, "external/k", kernel, "options: [-DEXTRA=5]\n")
+    assert said in empty.compile()["k"].cause
+
+
+def test_the_hosts_headers_are_not_found_and_the_error_names_the_sdk(empty, toolchain):
+    add_native(empty, "external/k", "k.hip", "#include <stdint.h>")
+    assert "run `krepro toolchain lock --hip`" in empty.compile()["k"].cause
+
+
+@pytest.mark.long
+def test_the_example_has_the_same_bytes_in_two_places_and_the_right_numbers(
+    empty, toolchain, tmp_path
+):
+    empty.add_op(EXAMPLE, CHECKOUT / "examples" / EXAMPLE)
+    locked = empty.krepro("toolchain", "lock", "--hip")
+    if "to the URL of a Debian mirror" in locked.err:
+        pytest.skip("needs apt's Debian mirror, or KREPRO_DEBIAN_MIRROR")
+    assert counts(empty.regenerate()) == (4, 0, 0)
+    assert empty.krepro("numerics").code == empty.krepro("lint").code == 0
+
+    other = empty.sources_at(tmp_path / "another/place")
+    sdk = libraries.locate(empty.root, empty.workspace.params.toolchain.libraries["hip_sdk"])
+    shutil.copytree(sdk, tmp_path / "sdk")
+    other.edit("params.yaml", "packages: workflow/envs/hip-packages.lock", "path: ../../sdk")
+    assert counts(other.regenerate()) == (4, 0, 0)
+    assert other.tree(EXAMPLE) == empty.tree(EXAMPLE)
+
+    other.edit(f"{EXAMPLE}/gelu_norm.hip", "  __syncthreads();\n", "")
+    other.edit(f"{EXAMPLE}/op.yaml", "gfx942, gfx12-generic", "gfx942")
+    other.edit(f"{EXAMPLE}/op.yaml", "  - {dtype: bf16", "# - {dtype: bf16")
+    other.regenerate()
+    assert "numerics-failed" in other.krepro("numerics", "--json").codes

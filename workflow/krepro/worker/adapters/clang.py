@@ -90,7 +90,7 @@ class ClangAdapter(Adapter):
             main_file = str(output.with_name("epilogue"))
             Path(main_file).write_text(epilogue)
             flags += ["-include", self._source]
-            labels |= {main_file: "op.yaml", "./": ""}
+            labels |= {main_file: "<kernel in op.yaml>", "./": ""}
 
         def run() -> bytes:
             self._tools.run("clang", *flags, "-o", output, "--", main_file)

@@ -48,6 +48,9 @@ class HipAdapter(ClangAdapter):
         self._is_plain = not (self._sdk or self._kernels)
 
     def emit(self, fields: Any) -> Emitted:
+        self._folder = (
+            self._tools.private_folder()
+        )  # Listings are made in forks, which have others.
         names = [fill_slots(kernel, fields) for kernel in self._kernels]
         macros = {key: fields[key] for key in fields if key not in slots_in(*self._kernels)}
         with self._suggesting_the_sdk():
@@ -86,7 +89,7 @@ class HipAdapter(ClangAdapter):
         unoptimised = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
         output = run_compiler(lambda: self._compile_source(*unoptimised).read_bytes())
         ir, symbols = hip_kernels.keep_only(output.decode(), names)
-        (self._tools.private_folder() / "kernel.ll").write_text(ir)
+        (self._folder / "kernel.ll").write_text(ir)
         return symbols
 
     def _compile(self, *extra_flags: str) -> Path:
@@ -99,13 +102,14 @@ class HipAdapter(ClangAdapter):
 
     def _compile_source(self, *extra_flags: str) -> Path:
         options = self._options if self._is_plain else _without_preprocessing(self._options)
-        return self._run_clang("hip", "kernel.hip", *self._flags, "-nostdinc", *options, *extra_flags)
+        return self._run_clang(
+            "hip", "kernel.hip", *self._flags, "-nostdinc", *options, *extra_flags
+        )
 
     def _run_clang(self, language: str, source: str, *flags: str) -> Path:
-        folder = self._tools.private_folder()
         arguments = ["-x", language, *flags, "-Wno-unused-command-line-argument", "-S", source]
-        self._tools.run("clang", *arguments, "-o", "kernel.s", cwd=folder)
-        return folder / "kernel.s"
+        self._tools.run("clang", *arguments, "-o", "kernel.s", cwd=self._folder)
+        return self._folder / "kernel.s"
 
     @contextlib.contextmanager
     def _suggesting_the_sdk(self) -> Iterator[None]:
