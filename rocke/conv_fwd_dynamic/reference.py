@@ -23,6 +23,7 @@ def cases(spec: Spec, arch: str) -> Iterator[Case]:
         "strides and dilation": Shape(
             N=2, Hi=17, Wi=23, C=3 * c, K=5 * k, Y=2, X=3, sH=2, sW=3, pH=3, pW=1, dH=3, dW=2
         ),
+        "strides that skip pixels": Shape(N=2, Hi=9, Wi=12, C=3 * c, K=k, Y=2, X=3, sH=3, sW=4),
         "groups": Shape(N=2, Hi=6, Wi=5, C=9 * c, K=15 * k, Y=3, X=2, pH=1, groups=3),
         "the narrowest groups": Shape(N=1, Hi=5, Wi=6, C=4 * c, K=4 * k, Y=3, X=3, groups=4),
         "pointwise, in whole tiles": Shape(
@@ -33,7 +34,7 @@ def cases(spec: Spec, arch: str) -> Iterator[Case]:
     }
     for name, shape in shapes.items():
         yield case(name, spec, shape)
-    yield case("tensors that are not packed", spec, shapes["groups"], gaps=(0, 1, 2, 8))
+    yield case("tensors that are not packed", spec, shapes["groups"], gaps=(1, 1, 2, 8))
 
 
 def case(name: str, spec: Spec, shape: Shape, gaps: Extents = NO_GAPS) -> Case:
@@ -44,12 +45,13 @@ def case(name: str, spec: Spec, shape: Shape, gaps: Extents = NO_GAPS) -> Case:
     allocated = {key: np.add(extents, gaps) for key, extents in shape.tensors.items()}
     used = {key: tuple(map(slice, extents)) for key, extents in shape.tensors.items()}
 
-    def random_input(key: str) -> Tensor:
-        values = np.full(allocated[key], np.nan)  # a gap that is read spoils the result
-        values[used[key]] = random.normal(size=shape.tensors[key])
+    def random_input(key: str, is_read: Array = True) -> Tensor:
+        # NaN shows a stray read even if the kernel multiplies the value by zero.
+        values = np.full(allocated[key], np.nan)
+        values[used[key]] = np.where(is_read, random.normal(size=shape.tensors[key]), np.nan)
         return Tensor(key, values, spec.dtype)
 
-    image, filters = random_input("A"), random_input("B")
+    image, filters = random_input("A", pixels_read(shape)[..., np.newaxis]), random_input("B")
     output = Tensor.output("D", tuple(allocated["D"]), spec.dtype)
     tensors = [image, filters, output]
     sizes = [tensor.nbytes for tensor in tensors]
@@ -61,6 +63,13 @@ def case(name: str, spec: Spec, shape: Shape, gaps: Extents = NO_GAPS) -> Case:
     return Case(
         name, [launch], [Expect(output, values, where=used["D"], **tolerance)], bitwise=True
     )
+
+
+def pixels_read(shape: Shape) -> Array:
+    """Return, for each row and column of the image, whether some output depends on it."""
+    rows = np.add.outer(np.arange(shape.Ho) * shape.sH, np.arange(shape.Y) * shape.dH) - shape.pH
+    columns = np.add.outer(np.arange(shape.Wo) * shape.sW, np.arange(shape.X) * shape.dW) - shape.pW
+    return np.outer(np.isin(np.arange(shape.Hi), rows), np.isin(np.arange(shape.Wi), columns))
 
 
 def convolve(shape: Shape, image: Array, filters: Array) -> Array:
