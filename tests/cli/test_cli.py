@@ -82,7 +82,14 @@ def test_every_command_that_selects_takes_the_same_flags():
     }
     partial = {name for name, flags in selecting.items() if flags and flags != shared}
     assert partial == {"krepro attach", "krepro cmake plan"}  # of one op; the CMake module's own
-    assert sum(flags == shared for flags in selecting.values()) == 16
+    complete = {
+        name.removeprefix("krepro ") for name, flags in selecting.items() if flags == shared
+    }
+    assert complete == {
+        *("status", "compile", "lint", "numerics", "tune", "report", "audit", "attest", "publish"),
+        *("gate", "descriptors", "pack", "check-shards", "install-shards"),
+        *("diff", "trace", "rebuild"),
+    }
 
 
 @pytest.mark.parametrize("command", ["trace gfx942/store_12", "diff HEAD"])

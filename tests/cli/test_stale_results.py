@@ -55,3 +55,26 @@ def test_but_not_those_of_other_architectures(frozen):
     before = frozen.tree("build/attestations").keys()
     assert frozen.krepro("attest", "--arch", "gfx950,gfx95").code != 0
     assert frozen.tree("build/attestations").keys() == before - {"gfx950.intoto.json"} != before
+
+
+def test_a_failed_run_deletes_behind_a_link_only_what_krepro_wrote(frozen):
+    frozen.write("mine", "my notes")
+    (frozen / "link").symlink_to("mine")
+    audit = ("audit", "--no-data", "--junit", "link")
+    assert frozen.krepro(*audit, "--ops", "nope").code == 2
+    assert frozen.krepro("install-shards", "plugins", "--ops", "nope", "--list", "link").code == 2
+    assert (frozen / "mine").read_text() == "my notes"
+
+    assert frozen.krepro(*audit).code == 0 and "<testsuites" in (frozen / "mine").read_text()
+    assert frozen.krepro(*audit, "--ops", "nope").code == 2
+    assert (frozen / "link").is_symlink() and not (frozen / "mine").exists()
+
+
+def test_an_object_replaces_a_link_whether_or_not_it_dangles(tiny):
+    tiny.write("mine", "my notes")
+    for target in ("mine", "missing"):
+        link = tiny / f"to-{target}"
+        link.symlink_to(target)
+        assert tiny.krepro("compile", "k1", "--output", link.name).code == 0
+        assert link.is_file() and not link.is_symlink()
+    assert (tiny / "mine").read_text() == "my notes" and not (tiny / "missing").exists()

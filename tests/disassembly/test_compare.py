@@ -1,5 +1,7 @@
 """Check what counts as a change of instructions, and what does not."""
 
+import re
+
 import pytest
 
 from krepro.disassembly.compare import compare
@@ -56,6 +58,109 @@ def test_registers_count_as_renamed_only_if_every_value_is_the_same(changes):
     assert list(as_lines("k", renamed)) == ["k: only registers were renamed"]
 
 
+NARROW = "v_cmp_gt_u32 vcc, {}, v0; s_and_saveexec_b64 s[{}], vcc"
+IF, END = NARROW.format(32, "6:7"), "s_or_b64 exec, exec, s[6:7]"
+ELSE = "s_xor_b64 s[6:7], exec, s[6:7]; {}; s_andn2_saveexec_b64 s[6:7], s[6:7]"
+INNER_IF, INNER_END = NARROW.format(8, "8:9"), "s_or_b64 exec, exec, s[8:9]"
+# Each of these is the text of a kernel, in which `A`, `B` and `C` stand for registers. With all three
+# v4 in one version, the other version is a renaming for the first registers, and not for the second.
+RENAMINGS = {
+    "write_under_a_guard": (f"SET A; {IF}; SET B; {END}; USE C", "v1 v1 v1", "v5 v4 v4"),
+    "skipped_guard": (
+        f"SET A; {IF}; s_cbranch_execz 1f; SET B; USE B; 1: {END}; USE C",
+        "v1 v1 v1",
+        "v5 v6 v6",
+    ),
+    "temporaries_in_a_guard": (f"{IF}; SET A; USE B; SET C; USE C; {END}", "v1 v1 v2", "v1 v2 v2"),
+    "both_sides": (
+        f"{IF}; {ELSE.format('SET A')}; SET B; {END}; USE C",
+        "v1 v1 v1",
+        "v1 v2 v2",
+    ),
+    "nested_guards": (
+        f"{IF}; SET A; {INNER_IF}; SET B; {INNER_END}; USE C; {END}",
+        "v1 v1 v1",
+        "v2 v1 v1",
+    ),
+    "lanes_leave_a_loop": (
+        "s_mov_b64 s[6:7], 0; SET A; 1: USE B; SET B; v_cmp_gt_u32 vcc, 9, B; "
+        "s_or_b64 s[6:7], vcc, s[6:7]; s_andn2_b64 exec, exec, s[6:7]; s_cbranch_execnz 1b; "
+        f"{END}; USE C",
+        "v1 v1 v1",
+        "v1 v1 v2",
+    ),
+    "unknown_mask": (
+        "SET A; s_mov_b32 exec_lo, 5; SET B; s_mov_b64 exec, -1; USE C",
+        "v5 v5 v5",
+        "v5 v4 v4",
+    ),
+    "read_of_an_inactive_lane": (
+        f"SET A; {IF}; SET B; s_nop 4; v_readlane_b32 s9, C, 40; {END}",
+        "v5 v5 v5",
+        "v5 v4 v4",
+    ),
+    "unreachable": ("SET A; USE B; s_endpgm; USE C", "v5 v5 v4", "v5 v5 v5"),
+}
+
+
+def with_registers(template, registers):
+    text = re.sub(r"SET (\w)", r"v_add_u32 \1, 7, v0", template).replace("USE", "ds_write_b32 v0,")
+    names = dict(zip("ABC", registers.split(), strict=True))
+    return re.sub(r"\b[ABC]\b", lambda match: names[match[0]], text)
+
+
+@pytest.mark.parametrize("name", RENAMINGS)
+def test_a_renaming_must_hold_in_every_lane(changes, name):
+    template, right, wrong = RENAMINGS[name]
+    old = with_registers(template, "v4 v4 v4")
+    assert changes(old, with_registers(template, right)).verdict == "registers"
+    assert changes(old, with_registers(template, wrong)).verdict == "instructions"
+
+
+def test_a_register_that_a_load_is_still_filling_is_not_free(changes):
+    template = "global_load_dword A, v0, s[4:5]; {} SET B; s_waitcnt vmcnt(0); USE C"
+    for wait, verdict in (("", "instructions"), ("s_waitcnt vmcnt(0);", "registers")):
+        old, new = (with_registers(template.format(wait), one) for one in ("v2 v1 v1", "v1 v1 v1"))
+        assert changes(old, new).verdict == verdict
+
+
+def test_a_renaming_hides_no_other_metadata(changes):
+    old, new = CARRIED.format("v1", "v1"), CARRIED.format("v5", "v5")
+    (line,) = as_lines("k", changes(old, new, threads=128))
+    assert "only" not in line and "renamed" in line and "max_flat_workgroup_size: 64 -> 128" in line
+
+
+@pytest.mark.parametrize(
+    ("directive", "said"),
+    [
+        ("group_segment_fixed_size", "the LDS size"),
+        ("private_segment_fixed_size", "the scratch size"),
+        ("enable_private_segment", "enables scratch"),
+        ("uses_dynamic_stack", "a dynamic stack"),
+    ],
+)
+def test_the_memory_of_a_kernel_descriptor_is_no_mere_metadata(changes, directive, said):
+    change = changes("s_nop 1", "s_nop 1", **{directive: 1})
+    assert change.verdict == "data" and said in change.data[0]
+
+
+@pytest.mark.parametrize(
+    ("template", "said"),
+    [
+        (".data; lo: .long 1; hi: .long 2; .quad {}, {}", "the pointers in .data changed"),
+        (".bss; lo = 4; hi = 8; .zero {}", "the size of .bss changed from 4 to 8"),
+        (".data; {}: .long 1; {}: .long 2; .type lo,@object; .type hi,@object", "moved"),
+    ],
+)
+def test_data_is_more_than_its_bytes(bench, changes, template, said):
+    def build(*names):
+        data = template.format(*names).replace(";", "\n")
+        return bench.assemble(f"{assembly(['s_nop 1'], 'gfx942')}{data}\n", "gfx942")
+
+    (difference,) = changes(build("lo", "hi"), build("hi", "lo")).data
+    assert said in difference
+
+
 def test_metadata_is_told_from_a_mode_of_the_kernel(changes):
     (line,) = as_lines("k", changes("s_nop 1", "s_nop 1", threads=128, next_free_vgpr=256))
     assert "only metadata differs" in line and "max_flat_workgroup_size: 64 -> 128" in line
@@ -74,7 +179,8 @@ def test_addresses_of_data_and_functions_may_move_but_data_may_not_change(bench,
 
     moved = changes(build(), build('__asm__ volatile(".rept 100\\ns_sleep 1\\n.endr");'), 10)
     (function,) = moved.functions
-    assert (function.name, moved.data) == ("helper", [])
+    # The compiler assumes that a function with inline assembly needs a stack.
+    assert function.name == "helper" and all("kernel descriptor" in line for line in moved.data)
     assert edits(moved).count("+s_sleep 1") + function.omitted_lines >= 100 > len(function.lines)
     constants = changes(build(), build(last=5))
     assert (constants.functions, constants.data) == ([], ["the data in .rodata changed"])

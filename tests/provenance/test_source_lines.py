@@ -7,6 +7,10 @@ import pytest
 
 from krepro.disassembly.line_tables import LineTables
 from krepro.formats import loading
+from krepro.model.finding import Code, CodeSite, Finding
+from krepro.model.repairs import Advice
+from krepro.provenance.finding_origins import with_origins
+from krepro.provenance.recompile import CompileConditions
 from support import SCALE, SCALE_F32
 from support.linting import addresses_of, assembly
 from support.tiny import add_native
@@ -52,14 +56,14 @@ def lines_at(project, path, mnemonic, *flags):
 def test_an_address_in_an_old_hip_object_gives_the_lines_of_its_commit(tiny):
     add_native(tiny, "external/h", "k.hip", "")
     tiny.write("external/h/k.hip", KERNEL)
-    tiny.write("external/h/put.h", HELPER)
+    tiny.write("external/h/put.h", "\ufeff" + HELPER.replace("\n ", "", 1))
     tiny.regenerate()
     commit = tiny.commit()
     shutil.copy(next((tiny / "external/h/gfx942").glob("*.hsaco")), tiny / "customer.bin")
     tiny.write("external/h/put.h", "\n\n" + HELPER.replace("= value", "= 7"))
     tiny.regenerate()
     assert lines_at(tiny, "customer.bin", "global_store") == [
-        "external/h/put.h:2: p[value] = value;",
+        "external/h/put.h:1: static __attribute__((device)) void put(int *p, int value) { p[value] = value;",
         "external/h/k.hip:3: put(p, value);",
     ]
 
@@ -81,6 +85,7 @@ def test_an_address_in_an_old_hip_object_gives_the_lines_of_its_commit(tiny):
         "padding",
     ]
     assert all(cause in line for cause, line in zip(causes, lines[9:], strict=True))
+    assert "read as 0x5888" in tiny.krepro("trace", "customer.bin", "--pc", "5888").out
     assert tiny.krepro("trace", "customer.bin", "--pc", "no address!").code == 2
 
 
@@ -95,6 +100,40 @@ def test_assembly_and_the_findings_in_it_name_the_included_file(tiny, source):
     _, use, load, *_ = tiny.krepro("lint", "--ops", "a", "--lines").out.splitlines()
     assert use.endswith(f" at external/a/{source}:8: v_mov_b32 v2, v1")
     assert load.endswith(" at external/a/load.inc:2: global_load_dword v1, v0, s[0:1]")
+
+
+def test_an_include_that_is_not_assembled_in_place_shifts_no_line(tiny):
+    add_native(tiny, "external/a", "k.s", "")
+    tiny.write("external/a/k.s", assembly(['.include "body.inc"'], "gfx942"))
+    tiny.write("external/a/inner.inc", "\n\ns_nop 1\n")
+    body = [
+        '/* \n.include "inner.inc"\n*/',
+        "s_nop 2 // this /* starts no comment",
+        '.macro INNER\n.include "inner.inc"\n.endm',
+        "INNER",
+        'label: .include "inner.inc" /* and\n*/',
+        "s_nop 3",
+        '# 900 "external/a/inner.inc"',
+        "s_nop 4",
+    ]
+    tiny.write("external/a/body.inc", "\n".join(body))
+    tiny.regenerate()
+    (path,) = (tiny / "external/a/gfx942").glob("*.hsaco")
+    outcome = tiny.krepro("trace", str(path), "--json", "--pc", *(f"k0+{4 * n}" for n in range(5)))
+    *answers, misled = outcome.json["addresses"]
+    assert [one["lines"][0]["line"] for one in answers] == [4, 8, 3, 11]
+    assert outcome.code == 1 and "line 900 of external/a/inner.inc, which ends" in misled["problem"]
+
+
+def test_a_finding_says_why_it_has_no_line_if_its_object_is_unavailable(tiny, vendor):
+    tiny.krepro("import", str(vendor), "--op", "theirs", "--origin", "a vendor", "--license", "MIT")
+    (path,) = tiny.root.glob("*/theirs/*/a.co")
+    tiny.sh(f"rm -rf {path} .dvc/cache .git/krepro")
+    site = CodeSite("rule", None, "k", 0x1000, "s_nop 0", None, None)
+    finding = Finding(Code.LINT_WAIT, str(path.relative_to(tiny.root)), "", Advice(""), site=site)
+    (annotated,) = with_origins(tiny.workspace, [finding], CompileConditions(1, is_trusted=False))
+    (origin,) = annotated.origins
+    assert origin.address == 0x1000 and origin.problem and "no lock" not in origin.problem
 
 
 def test_a_failure_of_numerics_names_its_line(twice):
@@ -116,7 +155,7 @@ def test_no_line_is_given_without_a_source_or_locations_or_for_other_code(tiny, 
         assert (outcome.code, answer["lines"], answer["kernel"]) == (1, [], "k")
         return answer["problem"]
 
-    assert "no source locations" in problem("k1")
+    assert re.search("no source locations.*ROCKE_DEBUG_LOC", problem("k1"))
     tiny.krepro("import", str(vendor), "--op", "theirs", "--origin", "a vendor", "--license", "MIT")
     assert "has no source" in problem("theirs/a.co")
     tiny.edit(

@@ -5,10 +5,10 @@ from dataclasses import replace
 from krepro.model.filters import EVERYTHING
 from krepro.model.folder import Folder
 from krepro.model.progress import ignore_progress
-from krepro.model.regression import Kind
+from krepro.model.regression import RegressionKind
 from krepro.provenance.revisions import History
 from krepro.reports import diff, markdown
-from krepro.review.review import Question, review
+from krepro.review.review import ReviewRequest, review
 
 
 def test_a_huge_change_starts_with_a_summary_and_its_markdown_fits_a_comment(tiny, monkeypatch):
@@ -30,8 +30,10 @@ def test_a_huge_change_starts_with_a_summary_and_its_markdown_fits_a_comment(tin
         return replace(lock, objects=objects)
 
     monkeypatch.setattr(History, "lock", many_objects)
-    question = Question(before="HEAD", after=None, filters=EVERYTHING, fail_on=list(Kind))
-    result = review(tiny.workspace, question, ignore_progress)
+    request = ReviewRequest(
+        before="HEAD", after=None, filters=EVERYTHING, fail_on=list(RegressionKind)
+    )
+    result = review(tiny.workspace, request, ignore_progress)
 
     _, fared, _, title, _, worst, *_ = diff.as_terminal(result).splitlines()
     assert fared.endswith("500 worse, 1000 better, 500 the same.")
@@ -46,3 +48,8 @@ def test_a_code_block_cannot_be_closed_from_inside_and_is_cut_to_fit():
     assert markdown.code_block(["````"]) == "`````\n````\n`````"
     block = markdown.fitted_code_block(["v_nop"] * 50_000, "diff")
     assert len(block) < 65_536 and block.endswith("more lines\n```")
+
+
+def test_text_in_markdown_links_to_nothing():
+    assert markdown.escape("www.x.example") == "www&#46;x.example"
+    assert markdown.escape("GH-12 #3 @me") == "GH-&#8288;12 &#35;&#8288;3 &#64;&#8288;me"

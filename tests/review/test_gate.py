@@ -67,6 +67,8 @@ def test_a_rename_or_a_stale_lock_hides_no_regression(base):
     base.edit(f"{OP}/op.yaml", "SPILLS: 0", "SPILLS: 3")
     outcome = base.krepro("diff", "base", "--fail-on", "spills", "--json")
     assert (outcome.code, outcome.codes) == (1, {"stale-row"})
+    markdown = base.krepro("diff", "base", "--fail-on", "spills", "--format", "markdown").out
+    assert "### Failed" in markdown and "### Stale" not in markdown
     assert base.krepro("diff", "base", "--fail-on", "spills", "--ops", "k").code == 0
 
     base.edit(f"{OP}/op.yaml", "SPILLS: 3", "SPILLS: 0")
@@ -79,12 +81,94 @@ def test_a_rename_or_a_stale_lock_hides_no_regression(base):
     assert "sources-not-checked" in base.krepro("diff", "base", "--fail-on", ALL, "--json").codes
 
 
+def accept(project, revision, reason="worth it"):
+    outcome = project.krepro("diff", revision, "--fail-on", ALL, "--accept", reason)
+    assert outcome.code == 0
+    return outcome
+
+
+def test_an_old_acceptance_covers_no_later_change(base):
+    assert "nothing to accept" in accept(base, "base").err
+    set_measures(base, OP, SPILLS=20)
+    accept(base, "base")
+    set_measures(base, OP, SPILLS=0)
+    base.sh(f"cp {FOLDER}/*.yaml parked && git add -A && git commit -q -m Mend")
+    set_measures(base, OP, SPILLS=20)
+    base.sh(f"(cat parked; echo '# moved') > {FOLDER}/moved.yaml")
+    assert failures(base, revisions="HEAD") == ["spills 0 -> 20"]
+    accept(base, "HEAD")  # The same reason for the same figures gives a new file.
+    assert failures(base, revisions="HEAD") == []
+
+    base.sh(f"rm -r {FOLDER} && git commit -q -m Tidy {FOLDER} && mkdir {FOLDER}")
+    base.sh(f"git mv parked {FOLDER}/back.yaml")
+    assert failures(base, revisions="HEAD") == ["spills 0 -> 20"]
+
+
+@pytest.mark.long
+def test_accepted_steps_join_over_a_range(base):
+    set_measures(base, OP, SPILLS=20, ARGUMENTS=8)
+    first = base.commit()
+    accept(base, "base...HEAD", "one\nstep")
+    outcome = base.krepro("diff", "base...HEAD", "--fail-on", ALL)
+    assert outcome.code == 1 and f"but is not in {first[:12]}; commit it" in outcome.err
+    base.sh(f"mv {FOLDER}/*.yaml {FOLDER}/first.yml")
+    base.commit()
+    set_measures(base, OP, SPILLS=30, ARGUMENTS=16)
+    accept(base, "HEAD", "another")
+    accepted = base.krepro("diff", "base", "--fail-on", ALL, "--json").json["accepted"]
+    assert [one["reason"] for one in accepted] == ["one step", "another"] * 2
+
+    base.sh(f"rm {FOLDER}/first.yml")
+    assert failures(base) == ["spills 0 -> 30", "ABI: kernarg_segment_size 0 -> 16"]
+    (finding,) = base.krepro("diff", "base", first, "--fail-on", "abi", "--json").json["findings"]
+    assert f"..{first[:12]} " in finding["repair"] and "HEAD" not in finding["repair"]
+
+
+def test_an_acceptance_of_the_abi_covers_no_other_interface_with_the_same_summary(base):
+    source = (base / OP / "k.S").read_text()
+
+    def set_arguments(*kinds):
+        arguments = [
+            f"{{.value_kind: {kind}, .size: 8, .offset: {8 * index}}}"
+            for index, kind in enumerate(kinds)
+        ]
+        base.write(
+            f"{OP}/k.S", source.replace(".name: k,", f".name: k, .args: [{', '.join(arguments)}],")
+        )
+        set_measures(base, OP, ARGUMENTS=16)
+        return failures(base, "abi")
+
+    summary = set_arguments("global_buffer", "by_value")
+    accept(base, "base")
+    assert summary and set_arguments("by_value", "by_value") == summary
+
+
+def test_a_dynamic_stack_is_recorded_and_is_a_regression_of_scratch(base):
+    assert "dynamic_stack" not in (base / OP / "gfx942.lock.json").read_text()
+    base.edit(f"{OP}/k.S", ".end_amdhsa_kernel", ".amdhsa_uses_dynamic_stack 1\n.end_amdhsa_kernel")
+    base.regenerate()
+    assert failures(base, "scratch") == ["scratch: uses a dynamic stack now"]
+    assert "1 worse" in base.krepro("diff", "base").out
+    assert "and a dynamic stack" in base.krepro("compile", "m").out
+    accept(base, "base")
+    assert failures(base) == []
+
+
+def test_a_filter_for_the_new_name_still_finds_the_old_self(base):
+    base.sh(f"git mv {OP} external/moved && rm -rf external/moved/gfx942*")
+    set_measures(base, "external/moved", SPILLS=3)
+    outcome = base.krepro("diff", "base", "--fail-on", "spills", "--ops", "moved")
+    assert outcome.code == 1 and "external/moved/gfx942/m: spills 0 -> 3" in outcome.out
+
+
 def test_bad_usage_and_bad_acceptances_are_refused(base):
     for flags, cause in {
         ("--fail-on", "spill"): "did you mean 'spills'",
         ("--fail-on", ","): "takes some of",
         ("--accept", "why"): "add that flag",
         ("--fail-on", "abi", "--accept", "REASON"): "needs a reason",
+        (f"{OBJECT}.hsaco",): "the revision base cannot be compared with the file",
+        ("1234abcd",): "git fetch",
         ("--isa", "--format", "csv"): "no place for --isa",
     }.items():
         outcome = base.krepro("diff", "base", *flags)

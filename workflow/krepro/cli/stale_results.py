@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,29 +19,51 @@ from krepro.workspace.quarantine import move_to_quarantine
 _DEFAULT_REPORT = "build/report.html"
 _SARIF_MARK = b'{"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "krepro"'
 _JUNIT_MARK = b'<testsuites name="krepro audit"'
+_JUNIT_HEAD_BYTES = 100  # Only the XML declaration comes before the mark.
 
 
-def delete_output(file: str | None, *, input_path: str | None = None) -> None:
+def delete_earlier_object(file: str | None, *, input_path: str | None = None) -> None:
     """Delete the object that a command is about to write, unless it is part of the command's input.
 
-    A link is replaced, as compilers do. Its target may be an entry of DVC's cache.
+    A link is replaced, as compilers do, even if it dangles. Its target may be an entry of DVC's cache.
     """
-    if not (file and Path(file).is_file()) or is_stream(Path(file)):
+    if not (file and os.path.lexists(file)) or is_stream(Path(file)):
         return
-    if not (input_path and Path(file).resolve().is_relative_to(Path(input_path).resolve())):
+    if not (
+        input_path and Path(os.path.realpath(file)).is_relative_to(os.path.realpath(input_path))
+    ):
         Path(file).unlink()
 
 
-def delete_result(file: str | None) -> None:
-    """Delete the log or list that a command is about to write. A link stays, and is written through."""
-    if file and Path(file).is_file() and not is_stream(Path(file)):
-        Path(file).resolve().unlink()
+def delete_earlier_list(file: str | None) -> None:
+    """Delete a regular file that a command is about to write.
+
+    A link's target stays, since a list has no mark that tells it from a file of the user's.
+    """
+    if file and not Path(file).is_symlink():
+        _delete_file_or_target(file)
 
 
-def delete_sarif(file: str) -> None:
+def delete_earlier_junit(file: str | None) -> None:
+    """Delete the file that `--junit` names. A link's target is deleted only if krepro wrote it."""
+    if file and (not Path(file).is_symlink() or _is_our_junit(file)):
+        _delete_file_or_target(file)
+
+
+def delete_earlier_sarif(file: str) -> None:
     """Delete a SARIF log that krepro wrote. Any other file may be an input that was misplaced."""
     if (read_if_present(Path(file)) or b"").startswith(_SARIF_MARK):
-        delete_result(file)
+        _delete_file_or_target(file)
+
+
+def _is_our_junit(file: str) -> bool:
+    return _JUNIT_MARK in (read_if_present(Path(file)) or b"")[:_JUNIT_HEAD_BYTES]
+
+
+def _delete_file_or_target(file: str) -> None:
+    """Delete a regular file. A link stays, and the result is later written through it."""
+    if Path(file).is_file() and not is_stream(Path(file)):
+        Path(file).resolve().unlink()
 
 
 def report_path(out: str | None) -> Path:
@@ -92,6 +115,6 @@ def invalidate_after_usage_error(argv: Sequence[str]) -> None:
         if other_words[:1] == ["attest"]:
             quarantine_statements(arguments)
         if arguments.sarif:
-            delete_sarif(arguments.sarif)
-        if arguments.junit and _JUNIT_MARK in (read_if_present(Path(arguments.junit)) or b""):
-            delete_result(arguments.junit)
+            delete_earlier_sarif(arguments.sarif)
+        if arguments.junit and _is_our_junit(arguments.junit):
+            _delete_file_or_target(arguments.junit)

@@ -37,3 +37,4 @@ class Kernel:
     vgpr_spills: int
     sgpr_spills: int
     wave_size: int
+    has_dynamic_stack: bool = False  # if so, it needs an unknown amount beyond `scratch_bytes`

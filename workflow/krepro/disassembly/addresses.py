@@ -36,11 +36,15 @@ def validate(text: str) -> str:
 
 def locate(process: LlvmProcess, content: bytes, addresses: Sequence[str]) -> list[Located | str]:
     """Return the instruction at each validated address of an ELF file, or why there is none."""
-    found: list[Located | str] = process.call(f"{__name__}:locate_with", content, addresses)
+    found: list[Located | str] = process.call(
+        f"{__name__}:locate_in_llvm_process", content, addresses
+    )
     return found
 
 
-def locate_with(llvm: Llvm, content: bytes, addresses: Sequence[str]) -> list[Located | str]:
+def locate_in_llvm_process(
+    llvm: Llvm, content: bytes, addresses: Sequence[str]
+) -> list[Located | str]:
     """Do the work of `locate`, in the process that has LLVM."""
     listing = Listing(llvm, content)
     return [_locate(listing, text) for text in addresses]
@@ -68,7 +72,9 @@ def _locate(listing: Listing, text: str) -> Located | str:
             if address >= len(listing.image.memory)
             else ""
         )
-        return f"lies outside the code, which is from {code.start:#x} to {code.stop - 1:#x}{hint}"
+        reading = "" if text.lower() == f"{address:#x}" else f"is read as {address:#x}, and "
+        extent_text = f"from {code.start:#x} to {code.stop - 1:#x}"
+        return f"{reading}lies outside the code, which is {extent_text}{hint}"
     name = next(name for name, extent in listing.extents.items() if address in extent)
     function = listing.function(name)
     if address >= function.end:

@@ -1,28 +1,38 @@
 """Compare the machine code of two objects, function by function."""
 
+import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from krepro.common import Json
 from krepro.disassembly import hunks
-from krepro.disassembly.changes import Change, CodeChange, FunctionChange
+from krepro.disassembly.changes import FunctionDiff, FunctionStatus, ObjectCodeDiff
 from krepro.disassembly.classes import CLASSES, count_classes
+from krepro.disassembly.data import data_differences
 from krepro.disassembly.listing import Function, Listing
 from krepro.disassembly.renaming import only_renames_registers
-from krepro.formats import bundle, code_object, elf, loading
+from krepro.formats import bundle, code_object
 from krepro.formats.comparison import metadata_differences
-from krepro.isa.descriptor import KernelDescriptor
+from krepro.isa.descriptor import KernelDescriptor, bits
 from krepro.isa.disassembler import Llvm
 
-# For each field of a kernel descriptor, the bits that only follow from the registers, the scratch and
-# the size of the code
+# For each field of a kernel descriptor, the bits that only follow from the registers and the size of
+# the code, or that `_MEMORY_SETTINGS` describes
 _DERIVED_BITS = {"rsrc1": 0x3FF, "rsrc2": 0x1, "rsrc3": 0xFFF, "properties": 0x800, "preload": 0}
+_MEMORY_SETTINGS: dict[str, Callable[[KernelDescriptor], int]] = {
+    "the LDS size": lambda descriptor: descriptor.lds_size,
+    "the scratch size": lambda descriptor: descriptor.fixed_scratch_size,
+    "the bit that enables scratch": lambda descriptor: bits(descriptor.rsrc2, 0),
+    "the bit for a dynamic stack": lambda descriptor: bits(descriptor.properties, 11),
+}
+_REGISTER_COUNTS = (".vgpr_count", ".agpr_count", ".sgpr_count")
 
 
-def compare(llvm: Llvm, old: bytes, new: bytes, most_lines: int | None) -> CodeChange:
+def compare(llvm: Llvm, old: bytes, new: bytes, most_lines: int | None) -> ObjectCodeDiff:
     """Return how two code objects or bundles differ, with at most `most_lines` for each function."""
     old_variants, new_variants = _variants(llvm, old), _variants(llvm, new)
-    result = CodeChange()
+    result = ObjectCodeDiff()
     if len(old_variants) == len(new_variants) == 1:
         (before,), (after,) = old_variants.values(), new_variants.values()
         _compare_files(before, after, most_lines, result)
@@ -34,7 +44,7 @@ def compare(llvm: Llvm, old: bytes, new: bytes, most_lines: int | None) -> CodeC
                 f"the variant {name} was {'added' if name in new_variants else 'removed'}"
             )
             continue
-        part = CodeChange()
+        part = ObjectCodeDiff()
         _compare_files(old_variants[name], new_variants[name], most_lines, part)
         result.functions += [replace(one, name=f"{one.name} for {name}") for one in part.functions]
         result.data += [f"{text} for {name}" for text in part.data]
@@ -54,7 +64,9 @@ def _variants(llvm: Llvm, content: bytes) -> dict[str, Listing]:
     return variants
 
 
-def _compare_files(old: Listing, new: Listing, most_lines: int | None, result: CodeChange) -> None:
+def _compare_files(
+    old: Listing, new: Listing, most_lines: int | None, result: ObjectCodeDiff
+) -> None:
     for old_name, new_name in _pair_functions(old, new):
         before = old.function(old_name) if old_name else Function("", [], [])
         after = new.function(new_name) if new_name else Function("", [], [])
@@ -70,11 +82,23 @@ def _compare_files(old: Listing, new: Listing, most_lines: int | None, result: C
         result.data.append(f"the target changed from {old.image.target} to {new.image.target}")
     if old.parsed.features != new.parsed.features:
         result.metadata.append("the features that it needs")
-    old_data, new_data = _data_sections(old), _data_sections(new)
-    for name in old_data | new_data:
-        if old_data.get(name) != new_data.get(name):
-            result.data.append(f"the data in {name} changed")
-    result.metadata += metadata_differences(old.parsed.metadata, new.parsed.metadata)
+    result.data += data_differences(old, new)
+    renamed = {
+        one.name for one in result.functions if one.change is FunctionStatus.REGISTERS_RENAMED
+    }
+    result.metadata += metadata_differences(
+        _without_register_counts(old.parsed.metadata, renamed),
+        _without_register_counts(new.parsed.metadata, renamed),
+    )
+
+
+def _without_register_counts(metadata: Json, symbols: set[str]) -> Json:
+    """Return metadata without some kernels' numbers of registers, which follow from a renaming."""
+    kernels = []
+    for kernel in metadata["amdhsa.kernels"]:
+        left_out = _REGISTER_COUNTS if kernel[".name"] in symbols else ()
+        kernels.append({key: value for key, value in kernel.items() if key not in left_out})
+    return metadata | {"amdhsa.kernels": kernels}
 
 
 def _pair_functions(old: Listing, new: Listing) -> Iterator[tuple[str, str]]:
@@ -92,49 +116,46 @@ def _pair_functions(old: Listing, new: Listing) -> Iterator[tuple[str, str]]:
 
 def _compare_functions(
     old: Listing, before: Function, new: Listing, after: Function, most_lines: int | None
-) -> FunctionChange:
+) -> FunctionDiff:
     old_counts = count_classes(before.texts, old.chip.major)
     new_counts = count_classes(after.texts, new.chip.major)
     classes = {name: (old_counts[name], new_counts[name]) for name in CLASSES}
     if not (before.name and after.name):
-        change = Change.ADDED if after.name else Change.REMOVED
-        return FunctionChange(after.name or before.name, change, classes)
-    # A device function's registers are its interface, so only a kernel can rename them freely.
-    may_be_renamed = after.name in new.descriptors and old_counts == new_counts
-    if may_be_renamed and only_renames_registers(before, after, new.chip.major):
-        return FunctionChange(after.name, Change.REGISTERS_RENAMED, classes)
+        change = FunctionStatus.ADDED if after.name else FunctionStatus.REMOVED
+        return FunctionDiff(after.name or before.name, change, classes)
+    if old_counts == new_counts and _is_renaming(old, before, new, after):
+        return FunctionDiff(after.name, FunctionStatus.REGISTERS_RENAMED, classes)
 
     edits = hunks.find_edits(before, after)
     lines = list(itertools.islice(hunks.diff_lines(before, after, edits), most_lines))
     omitted = hunks.count_changed_lines(edits) - sum(line[0] in "-+" for line in lines)
-    return FunctionChange(after.name, Change.CHANGED, classes, lines, omitted)
+    return FunctionDiff(after.name, FunctionStatus.CHANGED, classes, lines, omitted)
+
+
+def _is_renaming(old: Listing, before: Function, new: Listing, after: Function) -> bool:
+    """Return whether two versions of a function are sure to differ only in their registers' names."""
+    # A device function's registers are its interface, so only a kernel can rename them freely.
+    if before.name not in old.descriptors or after.name not in new.descriptors:
+        return False
+    descriptor = new.descriptors[after.name]
+    header_bytes = descriptor.first_instruction(new.chip) - descriptor.entry_offset
+    entries = [0, bisect.bisect_left(after.addresses, new.extents[after.name].start + header_bytes)]
+    if entries[-1] >= len(after.texts):
+        return False
+    if not only_renames_registers(before, after, entries, new.chip.major, descriptor.wave_size):
+        return False
+    # Without a wait, such as that for a load, a result depends on which registers are shared.
+    return old.passes_lint(before.name) and new.passes_lint(after.name)
 
 
 def _descriptor_differences(
     kernel: str, old: KernelDescriptor, new: KernelDescriptor
 ) -> Iterator[str]:
     """Yield each field of a kernel descriptor that differs in how the kernel starts or computes."""
+    for name, read in _MEMORY_SETTINGS.items():
+        if read(old) != read(new):
+            yield f"{name} in the kernel descriptor of {kernel} changed from {read(old)} to {read(new)}"
     for name, derived in _DERIVED_BITS.items():
         before, after = getattr(old, name), getattr(new, name)
         if (before ^ after) & ~derived:
             yield f"{name} in the kernel descriptor of {kernel} changed from {before:#x} to {after:#x}"
-
-
-def _data_sections(listing: Listing) -> dict[str, bytes]:
-    """Return the constants and variables of an object, by section, without the kernel descriptors."""
-    sections = {}
-    descriptors = sorted((entry.descriptor for entry in listing.image.entries), reverse=True)
-    for section in listing.file.sections:
-        is_data = (
-            section.flags & (elf.SectionFlag.LOADED | elf.SectionFlag.CODE)
-            == elf.SectionFlag.LOADED
-        )
-        if not is_data or section.type != elf.SectionType.PROGRAM_BITS:
-            continue
-        data = bytearray(listing.file.data(section))
-        for address in descriptors:
-            if 0 <= (offset := address - section.address) < section.size:
-                del data[offset : offset + loading.DESCRIPTOR_BYTES]
-        if content := bytes(data).rstrip(b"\0"):
-            sections[listing.file.name_of(section)] = content
-    return sections

@@ -53,7 +53,7 @@ def _without_redirected_branches(
 
 
 def diff_lines(old: Function, new: Function, edits: list[Edit]) -> Iterator[str]:
-    """Yield the lines of `FunctionChange.lines`. An unchanged instruction has its new address."""
+    """Yield the lines of `FunctionDiff.lines`. An unchanged instruction has its new address."""
 
     def lines_of(sign: str, function: Function, indices: range) -> Iterator[str]:
         for index in indices:

@@ -1,6 +1,7 @@
 """List an object's instructions function by function, in a form that does not depend on addresses."""
 
 import bisect
+import functools
 import itertools
 import re
 from dataclasses import dataclass, field
@@ -28,9 +29,8 @@ class Function:
     # The text of each instruction. An address in the function is left out of it, and is in `targets`.
     # Any other address is given by its symbol.
     texts: list[str]
-    targets: dict[int, int] = field(
-        default_factory=dict
-    )  # from the index of one to that of another
+    # From the index of an instruction to that of the instruction which it names
+    targets: dict[int, int] = field(default_factory=dict)
     end: int = 0  # the address after the last instruction
 
     def text_at(self, index: int) -> str:
@@ -53,21 +53,21 @@ class Listing:
         self._llvm = llvm
 
         self.descriptors: dict[str, KernelDescriptor] = {}  # by kernel
-        self._names = self.file.names_by_address()
+        self.names = self.file.names_by_address()  # of functions, variables and sections
         for entry in self.image.entries:
             descriptor = KernelDescriptor.read(self.image.memory, entry.descriptor)
             self.descriptors[entry.symbol] = descriptor
-            self._names[entry.descriptor + descriptor.entry_offset] = entry.symbol
+            self.names[entry.descriptor + descriptor.entry_offset] = entry.symbol
         for section in self.file.sections:
             if section.flags & elf.SectionFlag.LOADED:
-                self._names.setdefault(section.address, self.file.name_of(section))
-        self._named_addresses = sorted(self._names)
+                self.names.setdefault(section.address, self.file.name_of(section))
+        self._named_addresses = sorted(self.names)
 
         code = self.image.code
         starts = [address for address in self._named_addresses if address in code]
         self.extents: dict[str, range] = {}  # of each function, with its padding
         for start, stop in itertools.pairwise([*starts, code.stop]):
-            name = self._names[start]
+            name = self.names[start]
             while name in self.extents:  # Local functions of two files can share a name.
                 name += "'"
             self.extents[name] = range(start, stop)
@@ -95,13 +95,25 @@ class Listing:
                 self._resolve_relative_address(function, index)
         return function
 
+    def passes_lint(self, kernel: str) -> bool:
+        """Return whether lint can check a kernel, and finds no fault in it."""
+        return self._faulty_kernels.isdisjoint({kernel, None})
+
+    @functools.cached_property
+    def _faulty_kernels(self) -> set[str | None]:
+        from krepro.lint.checker import (
+            check,  # Its tables take long to load, and few diffs need it.
+        )
+
+        return {violation.kernel for violation in check(self._llvm, self.file.content, {})}
+
     def describe_address(self, address: int) -> str:
         """Return an address as `symbol+offset`."""
         index = bisect.bisect_right(self._named_addresses, address) - 1
         if index < 0:
             return f"{address:#x}"
         start = self._named_addresses[index]
-        return self._names[start] + (f"+{address - start:#x}" if address > start else "")
+        return self.names[start] + (f"+{address - start:#x}" if address > start else "")
 
     def _resolve_branch(self, function: Function, index: int) -> None:
         if match := _BRANCH.fullmatch(function.texts[index]):

@@ -26,7 +26,8 @@ _ET_DYN = 3
 _EF_AMDGPU_MACH = 0xFF
 _GENERIC_VERSION_SHIFT = 24
 _METADATA_NOTE = (b"AMDGPU", 32)
-_DESCRIPTOR = struct.Struct("<II")  # A kernel descriptor starts with the sizes of LDS and scratch.
+_DESCRIPTOR = struct.Struct("<I I 48x H")  # the sizes of LDS and scratch, and the code properties
+_USES_DYNAMIC_STACK = 1 << 11  # of the code properties
 _RESOURCES = {
     "kernarg_segment_size": ".kernarg_segment_size",
     "lds_bytes": ".group_segment_fixed_size",
@@ -143,17 +144,21 @@ def _read_elf(file: elf.Elf) -> CodeObject:
 
 
 def _apply_descriptor(kernel: Kernel, descriptor: bytes) -> Kernel:
-    """Raise a kernel's LDS and scratch sizes to those in its kernel descriptor.
+    """Raise a kernel's needs for LDS, scratch and a stack to those in its kernel descriptor.
 
     The GPU obeys the descriptor. In assembly the metadata is written by hand, and may claim less.
     """
-    lds_bytes, scratch_bytes = _DESCRIPTOR.unpack(descriptor) if descriptor else (0, 0)
-    if lds_bytes <= kernel.lds_bytes and scratch_bytes <= kernel.scratch_bytes:
+    lds_bytes, scratch_bytes, properties = (
+        _DESCRIPTOR.unpack(descriptor) if descriptor else (0, 0, 0)
+    )
+    has_stack = bool(properties & _USES_DYNAMIC_STACK)
+    if lds_bytes <= kernel.lds_bytes and scratch_bytes <= kernel.scratch_bytes and not has_stack:
         return kernel
     return replace(
         kernel,
         lds_bytes=max(lds_bytes, kernel.lds_bytes),
         scratch_bytes=max(scratch_bytes, kernel.scratch_bytes),
+        has_dynamic_stack=has_stack or kernel.has_dynamic_stack,
     )
 
 
@@ -196,7 +201,8 @@ def _read_kernel(entry: Any) -> Kernel:
     resources = {name: entry.get(key, 0) for name, key in _RESOURCES.items()}
     if not (isinstance(block, list) and _are_integers(*block, *resources.values())):
         raise FormatError(f"has sizes that are not integers in the metadata of {symbol}")
-    return Kernel(symbol, arguments, tuple(block) or None, **resources)
+    has_stack = bool(entry.get(".uses_dynamic_stack"))
+    return Kernel(symbol, arguments, tuple(block) or None, has_dynamic_stack=has_stack, **resources)
 
 
 def _argument_fields(item: Any) -> tuple[Any, ...]:

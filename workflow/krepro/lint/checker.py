@@ -31,7 +31,7 @@ from krepro.lint.checks import (
 from krepro.lint.flow.block import Graph
 from krepro.lint.flow.function import Code
 from krepro.lint.flow.graph import build_graph
-from krepro.lint.violation import Kind, Violation, not_checked, unreadable
+from krepro.lint.violation import Violation, ViolationKind, not_checked, unreadable
 
 MOST_PER_RULE = 20  # in one kernel. A fault in a macro can repeat thousands of times.
 _MOST_KNOWN_INSTRUCTIONS = 150_000  # Each takes about 700 bytes.
@@ -119,7 +119,9 @@ class Checker:
         start = address + descriptor.first_instruction(checked.chip)
         if not (entry in checked.image.code and start in checked.image.code and entry % 4 == 0):
             message = f"its kernel descriptor leads to {entry:#x}, which is outside the code"
-            yield Violation(Kind.RESOURCES, "branch-target", message, "link the object again")
+            yield Violation(
+                ViolationKind.RESOURCES, "branch-target", message, "link the object again"
+            )
             return
         decoder = self._decoder(checked.image.target, checked.chip, descriptor.wave_size)
         code = Code(checked.image.code, checked.words, decoder, checked.kernels, checked.entries)

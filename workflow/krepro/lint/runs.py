@@ -9,7 +9,7 @@ from typing import TypeVar
 from krepro import bundled
 from krepro.common.cache import Cache
 from krepro.common.digests import digest_of, source_digest
-from krepro.lint.violation import Kind, Place, Violation, not_checked
+from krepro.lint.violation import Place, Violation, ViolationKind, not_checked
 from krepro.storage.files import cache_folder
 from krepro.toolchain.llvm_process import (
     CrashedError,
@@ -48,7 +48,9 @@ def load_cached(request: Request) -> Result | None:
     for fields in json.loads(content):
         stored = Violation(*fields)
         place, cause = (Place(*pair) if pair else None for pair in (stored.place, stored.cause))
-        violations.append(stored._replace(kind=Kind(stored.kind), place=place, cause=cause))
+        violations.append(
+            stored._replace(kind=ViolationKind(stored.kind), place=place, cause=cause)
+        )
     return Result(violations, is_cached=True)
 
 

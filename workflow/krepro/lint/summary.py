@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 
 from krepro.lint.runs import Result
-from krepro.lint.violation import Kind, Violation
+from krepro.lint.violation import Violation, ViolationKind
 from krepro.model.finding import Code, CodeSite, Finding
 from krepro.model.repairs import Advice
 
 _CODES = {
-    Kind.WAIT: Code.LINT_WAIT,
-    Kind.HAZARD: Code.LINT_HAZARD,
-    Kind.ERRATUM: Code.LINT_ERRATUM,
-    Kind.RESOURCES: Code.LINT_RESOURCES,
-    Kind.NOT_CHECKED: Code.LINT_NOT_CHECKED,
-    Kind.UNREADABLE: Code.LINT_UNREADABLE,
+    ViolationKind.WAIT: Code.LINT_WAIT,
+    ViolationKind.HAZARD: Code.LINT_HAZARD,
+    ViolationKind.ERRATUM: Code.LINT_ERRATUM,
+    ViolationKind.RESOURCES: Code.LINT_RESOURCES,
+    ViolationKind.NOT_CHECKED: Code.LINT_NOT_CHECKED,
+    ViolationKind.UNREADABLE: Code.LINT_UNREADABLE,
 }
 
 
@@ -46,7 +46,7 @@ class LintSummary:
         """Count one object, and return the text for its line of progress."""
         self.cached += result.is_cached
         kinds = {violation.kind for violation in result.violations}
-        if kinds - {Kind.NOT_CHECKED, Kind.UNREADABLE}:
+        if kinds - {ViolationKind.NOT_CHECKED, ViolationKind.UNREADABLE}:
             self.faulty += 1
             return "FAULTY"
         if kinds:

@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 
-class Kind(enum.StrEnum):
+class ViolationKind(enum.StrEnum):
     """A kind of violation. The values are those of the finding codes."""
 
     WAIT = "lint-wait"
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 class Violation(NamedTuple):
     """A broken rule, or a reason why some code could not be checked."""
 
-    kind: Kind
+    kind: ViolationKind
     rule: str
     message: str
     repair: str
@@ -41,7 +41,7 @@ class Violation(NamedTuple):
 
 def not_checked(rule: str, message: str, place: Place | None = None) -> Violation:
     """Return the violation for code that lint cannot check, and that may well be right."""
-    return Violation(Kind.NOT_CHECKED, rule, message, "review that code by hand", place)
+    return Violation(ViolationKind.NOT_CHECKED, rule, message, "review that code by hand", place)
 
 
 def unreadable(cause: str) -> Violation:
@@ -53,4 +53,4 @@ def unreadable(cause: str) -> Violation:
     repair = (
         repair or "give a whole and undamaged AMDGPU code object, offload bundle or kpack archive"
     )
-    return Violation(Kind.UNREADABLE, "unreadable", message, repair)
+    return Violation(ViolationKind.UNREADABLE, "unreadable", message, repair)

@@ -99,6 +99,7 @@ def _write_entry(
     for kernel in built.kernels:
         layout = layouts.setdefault(kernel.arguments, len(layouts))
         resources = {key: getattr(kernel, key) for key in RESOURCES if getattr(kernel, key)}
+        resources |= _optional_key("dynamic_stack", kernel.has_dynamic_stack)
         block = _optional_key("block", kernel.block)
         entry["kernels"].append({"symbol": kernel.symbol, "layout": layout, **block, **resources})
     return entry
@@ -321,6 +322,13 @@ def _read_kernel(item: Any, layouts: list[_Layout]) -> Kernel:
     resources = {key: item.get(key, 0) for key in RESOURCES}
     block = member(item, "block", list | None) or ()
     are_integers = all(type(value) is int for value in (*block, *resources.values()))
-    if not (are_integers and 0 <= layout < len(layouts)):
+    has_stack = item.get("dynamic_stack", False)
+    if not (are_integers and type(has_stack) is bool and 0 <= layout < len(layouts)):
         raise FormatError("has a malformed kernel")
-    return Kernel(member(item, "symbol", str), layouts[layout], tuple(block) or None, **resources)
+    return Kernel(
+        member(item, "symbol", str),
+        layouts[layout],
+        tuple(block) or None,
+        has_dynamic_stack=has_stack,
+        **resources,
+    )

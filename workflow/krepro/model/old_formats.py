@@ -19,7 +19,7 @@ from krepro.common.quirks import Quirk, Quirks
 from krepro.errors import FormatError
 from krepro.formats import sha256sums, text
 from krepro.formats.json_text import member
-from krepro.model.lock import VERSION, Lock, recorded_settings
+from krepro.model.lock import VERSION, BuiltObject, Lock, recorded_settings
 from krepro.producers import is_imported
 
 QUIRKS_BY_LOCK_VERSION: dict[int, Quirks] = {
@@ -153,11 +153,17 @@ def comparable_kernels(before: Kernel, after: Kernel) -> tuple[Kernel, Kernel]:
     return before, after
 
 
-def comparable_with_object(lock: Lock, kernels: Iterable[Kernel]) -> set[Kernel]:
+def comparable_with_object(
+    lock: Lock, built: BuiltObject, kernels: Iterable[Kernel]
+) -> set[Kernel]:
     """Return kernels with only the fields in which a lock and its stored object must agree.
 
     Version 1 took LDS and scratch from the metadata note, and not from the kernel descriptor.
+    Before version 3 no dynamic stack was recorded, and a later lock takes over the entry of an
+    object that was not compiled again.
     """
+    if lock.version < 3 or built.quirks or not lock.has_source_of(built):
+        kernels = [replace(kernel, has_dynamic_stack=False) for kernel in kernels]
     if lock.version >= 2:
         return set(kernels)
     return {replace(_as_in_version_1(kernel), lds_bytes=0, scratch_bytes=0) for kernel in kernels}

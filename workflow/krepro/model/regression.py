@@ -1,10 +1,11 @@
 """Defines the ways in which a change can make an object worse."""
 
 import enum
+import math
 from dataclasses import dataclass
 
 
-class Kind(enum.StrEnum):
+class RegressionKind(enum.StrEnum):
     """A value of `krepro diff --fail-on`."""
 
     SPILLS = "spills"
@@ -19,11 +20,14 @@ class Regression:
     """One way in which one object got worse. The field names are stored, and are JSON keys."""
 
     object: str  # its folder and its name
-    kind: Kind
+    kind: RegressionKind
     kernel: str | None = None  # only if the object has several
-    before: int | None = None  # this and `after` are for a kind that is a number
+    before: int | None = None  # this and `after` are for a figure that got worse
     after: int | None = None
-    change: str | None = None  # for any other kind
+    change: str | None = None  # for any other regression
+    # For the ABI, the digests of the whole interface, which `change` only sums up
+    old_interface: str | None = None
+    new_interface: str | None = None
 
     @property
     def description(self) -> str:
@@ -31,21 +35,19 @@ class Regression:
         subject = f"{self.kind} of {self.kernel}" if self.kernel else self.kind
         if self.after is not None:
             return f"{subject} {self.before} -> {self.after}"
-        return f"ABI: {self.change}" if self.kind is Kind.ABI else str(self.change)
+        if self.kind is RegressionKind.SCRATCH:
+            return f"{subject}: {self.change}"
+        return f"ABI: {self.change}" if self.kind is RegressionKind.ABI else str(self.change)
 
     @property
     def factor(self) -> float:
         """How many times worse a number got. Any rise from 0 counts as a rise from 1 by as much."""
+        if self.kind is RegressionKind.SCRATCH and self.after is None:
+            return math.inf  # A dynamic stack has no bound.
         low, high = sorted((self.before or 0, self.after or 0))
         return high / low if low else high + 1
 
-    def is_no_worse_than(self, other: "Regression") -> bool:
-        """Return whether this leaves an object at least as well off as a regression of its kind."""
-        if self.after is None or other.after is None:
-            return (self.after, self.change) == (other.after, other.change)
-        return not is_worse(self.kind, other.after, self.after)
 
-
-def is_worse(kind: Kind, before: int, after: int) -> bool:
+def is_worse(kind: RegressionKind, before: int, after: int) -> bool:
     """Return whether a number has changed for the worse."""
-    return after < before if kind is Kind.OCCUPANCY else after > before
+    return after < before if kind is RegressionKind.OCCUPANCY else after > before

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from krepro.common.digests import digest_of
 from krepro.common.inputs import Kind
 from krepro.common.kernel import Argument, Kernel
 from krepro.common.launch import Launch
@@ -15,6 +16,9 @@ from krepro.model.lock import BuiltObject, Lock
 from krepro.model.op import Op
 from krepro.model.shipping import Derived, OwnArchive
 from krepro.workspace.changes import changed_keys, recipe_changes
+
+_KERNEL_ABI_FIELDS = ("symbol", "block", "most_threads", "kernarg_segment_size")
+_INTERFACE_DIGEST_LENGTH = 16
 
 
 class ObjectChange(NamedTuple):
@@ -63,6 +67,16 @@ def abi_changes(old: Lock, before: BuiltObject, new: Lock, after: BuiltObject) -
         *_recorded_launch_changes(old, before, new, after),
     ]
     return "; ".join(dict.fromkeys(changes))
+
+
+def interface_digest(built: BuiltObject) -> str:
+    """Return a digest of all that `abi_changes` compares."""
+    kernels = []
+    for kernel in built.kernels:
+        arguments = [argument.to_json() for argument in kernel.arguments]
+        kernels.append([*(getattr(kernel, name) for name in _KERNEL_ABI_FIELDS), arguments])
+    launches = [[one.symbol, describe_launch(one), one.launcher_sha256] for one in built.launches]
+    return digest_of([built.features, kernels, launches])[:_INTERFACE_DIGEST_LENGTH]
 
 
 def _recorded_launch_changes(
@@ -186,7 +200,7 @@ def interface_changes(before: BuiltObject, after: BuiltObject) -> Iterator[str]:
 
 def _kernel_abi_changes(old: Kernel, new: Kernel) -> Iterator[str]:
     old, new = old_formats.comparable_kernels(old, new)
-    for name in ("symbol", "block", "most_threads", "kernarg_segment_size"):
+    for name in _KERNEL_ABI_FIELDS:
         if getattr(old, name) != getattr(new, name):
             yield f"{name} {getattr(old, name)} -> {getattr(new, name)}"
     if len(old.arguments) != len(new.arguments):

@@ -14,8 +14,9 @@ from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit, Search
 from krepro.provenance.source_lines import Lookup, find_origins
 
-# Both checks name an instruction by its address and its text in backticks.
+# An engine reports a fault as text, which names an instruction by its address and in backticks.
 _INSTRUCTION = re.compile(r"\b(0x[0-9a-f]+) `")
+_NOT_RECORDED = "no lock records an object at this path"
 
 _Version = tuple[str | None, str]  # an object's commit and its path
 
@@ -41,20 +42,26 @@ def with_origins(
     for (commit, _), hits in groups.items():
         lookups = []
         for hit, content in source.fetch(hits):
-            if not isinstance(content, Unavailable):
-                lookups.append(Lookup(hit, content, addresses[commit, hit.path]))
+            wanted = addresses[commit, hit.path]
+            if isinstance(content, Unavailable):
+                problem = f"{content.cause}; {content.repair}"
+                origins[commit, hit.path] = {one: Origin(one, (), problem) for one in wanted}
+            else:
+                lookups.append(Lookup(hit, content, wanted))
         for path, by_address in find_origins(history, lookups, conditions).items():
             origins[commit, path] = by_address
 
     annotated = []
     for finding in findings:
         known = origins.get(_version_of(finding), {})
-        found = [known[address] for address in _addresses_in(finding) if address in known]
+        found = [known.get(one) or Origin(one, (), _NOT_RECORDED) for one in _addresses_in(finding)]
         annotated.append(replace(finding, origins=tuple(found)))
     return annotated
 
 
 def _addresses_in(finding: Finding) -> list[int]:
+    if site := finding.site:
+        return [one for one in dict.fromkeys([site.address, site.cause_address]) if one is not None]
     return [int(text, 16) for text in dict.fromkeys(_INSTRUCTION.findall(finding.message))]
 
 

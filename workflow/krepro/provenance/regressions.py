@@ -8,12 +8,17 @@ from typing import NamedTuple
 from krepro.common.kernel import Kernel
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import measure_kernel
-from krepro.model.regression import Kind, Regression, is_worse
-from krepro.provenance.change_causes import abi_changes
+from krepro.model.regression import Regression, RegressionKind, is_worse
+from krepro.provenance.change_causes import abi_changes, interface_digest
 from krepro.provenance.renames import pair_renamed
 from krepro.provenance.search import Hit
 
-_MEASURES = {Kind.SPILLS: "spills", Kind.SCRATCH: "scratch_bytes", Kind.OCCUPANCY: "occupancy"}
+_MEASURES = {
+    RegressionKind.SPILLS: "spills",
+    RegressionKind.SCRATCH: "scratch_bytes",
+    RegressionKind.OCCUPANCY: "occupancy",
+}
+_DYNAMIC_STACK = "uses a dynamic stack now"
 
 
 class Pair(NamedTuple):
@@ -38,11 +43,26 @@ class Assessment:
         """Judge one changed object. `targets` are those of its old and its new version."""
         worse = []
         differs = False
-        for kind, kernel, before, after in _compared_numbers(old, new, targets):
-            differs |= before != after
-            if is_worse(kind, before, after):
-                symbol = kernel.symbol if len(new.kernels) > 1 else None
-                worse.append(Regression(label, kind, symbol, before, after))
+        for old_kernel, kernel in _pair_kernels(old.kernels, new.kernels):
+            symbol = kernel.symbol if len(new.kernels) > 1 else None
+            after = measure_kernel(kernel, new, targets[1])
+            before = after._replace(spills=0, scratch_bytes=0)  # for an added kernel
+            if old_kernel:
+                before = measure_kernel(old_kernel, old, targets[0])
+            for kind, name in _MEASURES.items():
+                figures = getattr(before, name), getattr(after, name)
+                if None not in figures and figures[0] != figures[1]:
+                    differs = True
+                    if is_worse(kind, *figures):
+                        worse.append(Regression(label, kind, symbol, *figures))
+            had_stack = bool(old_kernel and old_kernel.has_dynamic_stack)
+            # With the same bytes, the earlier lock is only too old to record the stack.
+            if had_stack != kernel.has_dynamic_stack and old.sha256 != new.sha256:
+                differs = True
+                if kernel.has_dynamic_stack:
+                    worse.append(
+                        Regression(label, RegressionKind.SCRATCH, symbol, change=_DYNAMIC_STACK)
+                    )
         if worse:
             self.worse += 1
         elif differs:
@@ -51,7 +71,15 @@ class Assessment:
             self.same += 1
         self.regressions += worse
         if abi:
-            self.regressions.append(Regression(label, Kind.ABI, change=abi))
+            self.regressions.append(
+                Regression(
+                    label,
+                    RegressionKind.ABI,
+                    change=abi,
+                    old_interface=interface_digest(old),
+                    new_interface=interface_digest(new),
+                )
+            )
 
 
 def assess(changes: Iterable[Pair]) -> Assessment:
@@ -65,7 +93,9 @@ def assess(changes: Iterable[Pair]) -> Assessment:
             continue
         if new is None or new.path != old.path:
             change = f"renamed to {new.label}" if new else "removed"
-            assessment.regressions.append(Regression(old.label, Kind.REMOVED, change=change))
+            assessment.regressions.append(
+                Regression(old.label, RegressionKind.REMOVED, change=change)
+            )
         if new is not None:
             targets = (old.folder.target, new.folder.target)
             abi = abi_changes(old.lock, old.built, new.lock, new.built)
@@ -87,21 +117,6 @@ def with_renames(changes: Iterable[Pair]) -> list[Pair]:
         elif new and new.path not in successor_paths:
             joined.append(Pair(None, new))
     return joined
-
-
-def _compared_numbers(
-    old: BuiltObject, new: BuiltObject, targets: tuple[str, str]
-) -> Iterator[tuple[Kind, Kernel, int, int]]:
-    """Yield each measure of each new kernel, before and after. An added kernel had no spills or scratch."""
-    for old_kernel, new_kernel in _pair_kernels(old.kernels, new.kernels):
-        after = measure_kernel(new_kernel, new, targets[1])
-        before = after._replace(spills=0, scratch_bytes=0)
-        if old_kernel:
-            before = measure_kernel(old_kernel, old, targets[0])
-        for kind, name in _MEASURES.items():
-            numbers = getattr(before, name), getattr(after, name)
-            if None not in numbers:
-                yield kind, new_kernel, *numbers
 
 
 def _pair_kernels(

@@ -1,5 +1,6 @@
 """Find the source lines of a recorded object's instructions, by compiling it again with line tables."""
 
+import codecs
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -19,6 +20,14 @@ from krepro.provenance.search import Hit
 from krepro.provenance.temporary_copy import Copy
 from krepro.storage.files import read_if_present
 from krepro.toolchain.setup import setup_for
+
+_HOW_TO_GET_LOCATIONS = {
+    "rocke": "; have the builder write `!dbg` locations into its IR when ROCKE_DEBUG_LOC is 1, and regenerate"
+}
+
+
+class _PastTheEndError(Exception):
+    """A line table names a line that its file does not have."""
 
 
 class Lookup(NamedTuple):
@@ -79,14 +88,22 @@ def _read_origins(lookup: Lookup, rebuilt: bytes, sources: "_Sources") -> dict[i
     origins = {}
     for address in lookup.addresses:
         positions = tables.positions_of(address - shipped.code.start + with_tables.code.start)
-        lines = tuple(sources.line_at(position) for position in positions if position.line)
-        problem = None
-        if not positions:
-            problem = "the compiler's input has no source locations for it"
-        elif not positions[0].line:
-            lines, problem = (), "the compiler gave this instruction no line; try one beside it"
-        origins[address] = Origin(address, lines, problem)
+        origins[address] = _origin_of(address, positions, sources, lookup.hit.lock.recipe.producer)
     return origins
+
+
+def _origin_of(
+    address: int, positions: Sequence[Position], sources: "_Sources", producer: str
+) -> Origin:
+    if not positions:
+        advice = _HOW_TO_GET_LOCATIONS.get(producer, "")
+        return Origin(address, (), f"the compiler's input has no source locations for it{advice}")
+    if not positions[0].line:
+        return Origin(address, (), "the compiler gave this instruction no line; try one beside it")
+    try:
+        return Origin(address, tuple(sources.line_at(one) for one in positions if one.line))
+    except _PastTheEndError as error:
+        return Origin(address, (), str(error))
 
 
 class _Sources:
@@ -102,9 +119,15 @@ class _Sources:
     def line_at(self, position: Position) -> SourceLine:
         """Return a line with its text, and with a path that names no folder of this machine."""
         name, content = self._read(Path(position.file))
-        lines = content.split(b"\n")
-        is_there = content and position.line <= len(lines)
-        text = lines[position.line - 1].decode(errors="replace").strip() if is_there else None
+        if not content:
+            return SourceLine(name, position.line, None)
+        lines = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").split(b"\n")
+        if position.line > len(lines):
+            raise _PastTheEndError(
+                f"the compiler names line {position.line} of {name}, which ends at line "
+                f"{len(lines)}; look for a `#line` or a line marker that misleads the compiler"
+            )
+        text = lines[position.line - 1].decode(errors="replace").strip()
         return SourceLine(name, position.line, text)
 
     def _read(self, path: Path) -> tuple[str, bytes]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from krepro.model.folder import Folder
 from krepro.model.lock import Lock
-from krepro.model.regression import Kind, Regression
+from krepro.model.regression import Regression, RegressionKind
 from krepro.provenance.change_causes import ObjectChange, object_change
 from krepro.provenance.lineage import Lineages
 from krepro.provenance.lock_log import LockLog, Step
@@ -48,7 +48,7 @@ class Version:
         if self.is_unknown:
             return []
         found = assess([Pair(self.old, self.new)]).regressions
-        return [one for one in found if not (self.new and one.kind is Kind.REMOVED)]
+        return [one for one in found if not (self.new and one.kind is RegressionKind.REMOVED)]
 
 
 class Versions:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import pandas as pd
 
 from krepro.common import Json
-from krepro.model.regression import Regression
+from krepro.model.regression import Regression, RegressionKind
 from krepro.reports import code_changes, findings, markdown
 from krepro.reports.wording import MEASURE_HEADINGS, format_change, plural, printable, table_lines
 from krepro.review.diff import KEY_COLUMNS, Diff
@@ -132,7 +132,7 @@ def worst_objects(regressions: Iterable[Regression]) -> list[tuple[str, str]]:
     """Return the objects whose numbers got worse, the worst first, each with those numbers."""
     by_object: dict[str, list[str]] = {}
     for regression in sorted(regressions, key=lambda regression: -regression.factor):
-        if regression.after is not None:
+        if regression.kind not in (RegressionKind.ABI, RegressionKind.REMOVED):
             by_object.setdefault(regression.object, []).append(regression.description)
     return [(label, "; ".join(descriptions)) for label, descriptions in by_object.items()]
 
@@ -151,7 +151,9 @@ def _sections(review: Review) -> Iterator[tuple[str, pd.DataFrame]]:
     ]
     yield "Accepted regressions", pd.DataFrame(accepted, columns=["object", "regression", "reason"])
 
-    stale = pd.DataFrame(diff.warnings, columns=["warning"])
+    failures = set(review.findings)  # A gate lists stale folders among those.
+    warnings = [f"{one.path}: {one.message}" for one in diff.staleness if one not in failures]
+    stale = pd.DataFrame(warnings, columns=["warning"])
     yield "Stale folders, whose changes are missing from this diff; run `snakemake regen`", stale
 
     abi_changes = table.loc[table.abi != "", [*KEY_COLUMNS, "abi"]]

@@ -9,7 +9,10 @@ MAX_BYTES = 60_000  # A comment on GitHub holds 65,536 characters, and its autho
 _MOST_ROWS = 100
 _LONGEST_CELL = 300
 # The characters that could start markup, a mention or a link. An underscore inside a word cannot.
-_SPECIAL = re.compile(r"[&<>|`*\[\]\\@#~:$!\n]|(?<!\w)_|_(?!\w)")
+_SPECIAL = re.compile(r"[&<>|`*\[\]\\@#~:$!\n]|(?<!\w)_|_(?!\w)|(?i:(?<=www)\.)")
+# GitHub looks for mentions and for references to issues after it has decoded the entities. An
+# invisible character, the word joiner, breaks them up.
+_REFERENCE = re.compile(r"&#64;(?=\w)|(?:&#35;|\bGH-)(?=\d)", re.IGNORECASE)
 
 
 def fitted(render: Callable[[int], str]) -> str:
@@ -47,7 +50,7 @@ def fitted_code_block(lines: Sequence[str], language: str) -> str:
 def escape(cell: object) -> str:
     """Return text with Markdown's special characters replaced by HTML entities."""
     text = _SPECIAL.sub(lambda match: f"&#{ord(match[0])};", _shortened(printable(str(cell))))
-    return text.replace("-&#62;", "→")
+    return _REFERENCE.sub(r"\g<0>&#8288;", text).replace("-&#62;", "→")
 
 
 def _shortened(text: str) -> str:

@@ -28,8 +28,9 @@ def resource_lines(built: BuiltObject, target: str) -> Iterator[str]:
     for kernel in built.kernels:
         measures = measure_kernel(kernel, built, target)
         waves = "unknown" if measures.occupancy is None else f"{measures.occupancy} waves per SIMD"
+        stack = " and a dynamic stack" if kernel.has_dynamic_stack else ""
         yield (
             f"{kernel.symbol}: {kernel.vgprs} VGPRs, {kernel.agprs} AGPRs, {kernel.sgprs} SGPRs, "
-            f"LDS {measures.lds_bytes} bytes, scratch {kernel.scratch_bytes} bytes, "
+            f"LDS {measures.lds_bytes} bytes, scratch {kernel.scratch_bytes} bytes{stack}, "
             f"spills {kernel.vgpr_spills} VGPRs and {kernel.sgpr_spills} SGPRs, occupancy {waves}"
         )

@@ -4,6 +4,7 @@ Each change adds files of its own, so that two branches never conflict. A file c
 change that adds it.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 
@@ -13,7 +14,7 @@ from krepro.common.digests import digest_of
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.yaml_text import Node
-from krepro.model.regression import Kind, Regression
+from krepro.model.regression import Regression, RegressionKind
 from krepro.model.workspace import Workspace
 from krepro.provenance.revisions import History
 from krepro.storage.files import write_atomically
@@ -23,6 +24,7 @@ VERSION = 1
 _HEADER = (
     "# This counts only for the change that adds it, and may be deleted in any later change.\n"
 )
+_SUFFIXES = (".yaml", ".yml")
 _MOST_PER_FILE = 2_000  # This keeps a file within the limits of the YAML reader.
 _REPAIR = "delete the file, and run `krepro diff` with --accept again"
 
@@ -37,26 +39,62 @@ class Acceptance:
 
 
 def added_between(history: History, before: str, after: str | None) -> Iterator[Acceptance]:
-    """Yield the acceptances of the files that the later revision has and the earlier one lacks."""
-    old_names = set(history.files_in(before, FOLDER))
-    for name in history.files_in(after, FOLDER):
-        if name.endswith(".yaml") and name not in old_names:
-            path = f"{FOLDER}/{name}"
-            yield from _read(yaml_text.read(history.read(after, path) or b"", path), path)
+    """Yield the acceptances of the files that the later revision has and the earlier one lacks.
+
+    A file that was only moved or copied is not new.
+    """
+    old_ids = history.git.file_ids(before)
+    paths = [f"{FOLDER}/{name}" for name in history.files_in(after, FOLDER)]
+    paths = [path for path in paths if path.lower().endswith(_SUFFIXES) and path not in old_ids]
+    if not paths:
+        return
+    old_files = [blob_id for path, blob_id in old_ids.items() if path.startswith(f"{FOLDER}/")]
+    old_texts = {_without_layout(content or b"") for content in history.git.blobs(old_files)}
+    for path in paths:
+        content = history.read(after, path) or b""
+        acceptances = list(_read(yaml_text.read(content, path), path))
+        is_old = _without_layout(content) in old_texts
+        if not is_old and _git_ids_of(content).isdisjoint(old_ids.values()):
+            yield from acceptances
+
+
+def _without_layout(content: bytes) -> bytes:
+    """Return a YAML file without its lines of comment and its white space."""
+    lines = [line for line in content.splitlines() if not line.lstrip().startswith(b"#")]
+    return b"".join(b"".join(lines).split())
+
+
+def _git_ids_of(content: bytes) -> set[str]:
+    """Return the id that git gives a file, for each of git's hash functions."""
+    blob = b"blob %d\0%b" % (len(content), content)
+    return {
+        hashlib.new(name, blob, usedforsecurity=False).hexdigest() for name in ("sha1", "sha256")
+    }
+
+
+def _on_one_line(reason: str) -> str:
+    return " ".join(reason.split())
 
 
 def write(
     workspace: Workspace, before: str, regressions: Sequence[Regression], reason: str
 ) -> list[Acceptance]:
     """Write files that accept the regressions since the commit `before`."""
+    reason = _on_one_line(reason)
     acceptances = []
     for start in range(0, len(regressions), _MOST_PER_FILE):
         part = regressions[start : start + _MOST_PER_FILE]
-        document = {"version": VERSION, "reason": reason, "regressions": list(map(_as_entry, part))}
+        # `since` tells this file from an earlier one that accepted the same for the same reason.
+        document = {
+            "version": VERSION,
+            "since": before[:12],
+            "reason": reason,
+            "regressions": list(map(_as_entry, part)),
+        }
         text = yaml.safe_dump(
             document, sort_keys=False, default_flow_style=None, allow_unicode=True, width=1 << 20
         )
-        path = f"{FOLDER}/{digest_of([before, document])[:12]}.yaml"
+        path = f"{FOLDER}/{digest_of(document)[:12]}.yaml"
         write_atomically(workspace.root / path, f"{_HEADER}{text}".encode())
         acceptances += [Acceptance(regression, reason, path) for regression in part]
     return acceptances
@@ -78,16 +116,20 @@ def _read(document: Node, path: str) -> Iterator[Acceptance]:
     if not isinstance(content.get("regressions"), list):
         raise document.error(f"has no list of `regressions`; {_REPAIR}")
     for entry in document["regressions"].value:
-        yield Acceptance(_read_entry(entry), content["reason"], path)
+        yield Acceptance(_read_entry(entry), _on_one_line(content["reason"]), path)
 
 
 def _read_entry(node: Node) -> Regression:
     entry = node.plain()
-    if not isinstance(entry, dict) or "object" not in entry or entry.get("kind") not in list(Kind):
+    if (
+        not isinstance(entry, dict)
+        or "object" not in entry
+        or entry.get("kind") not in list(RegressionKind)
+    ):
         raise node.error(f"an entry needs an `object` and a known `kind`; {_REPAIR}")
     known_keys = [field.name for field in fields(Regression)]
     for key, value in entry.items():
         if key not in known_keys or type(value) is not (int if key in ("before", "after") else str):
             raise node.error(f"an entry cannot have {key}: {value!r}; {_REPAIR}")
-    entry["kind"] = Kind(entry["kind"])
+    entry["kind"] = RegressionKind(entry["kind"])
     return Regression(**entry)

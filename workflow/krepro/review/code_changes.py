@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from krepro.disassembly.changes import CodeChange, compare_code
+from krepro.disassembly.changes import ObjectCodeDiff, compare_code
 from krepro.errors import FormatError
 from krepro.model.finding import Code, Finding
 from krepro.model.progress import Progress, Step
@@ -24,16 +24,16 @@ _Version = tuple[Hit, bytes | Unavailable]
 
 
 @dataclass
-class CodeChanges:
+class ComparedObjects:
     """The changed code of each object by its label, and the objects that could not be compared."""
 
-    by_object: dict[str, CodeChange] = field(default_factory=dict)
+    by_object: dict[str, ObjectCodeDiff] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
 
 def compare_versions(
     history: History, changes: Sequence[Pair], conditions: CompileConditions, progress: Progress
-) -> CodeChanges:
+) -> ComparedObjects:
     """Compare the code of each object that both revisions have with other bytes."""
     pairs = []
     for old, new in with_renames(changes):
@@ -43,10 +43,10 @@ def compare_versions(
 
     def compare(
         process: LlvmProcess, versions: tuple[_Version, _Version]
-    ) -> tuple[str, CodeChange | Finding]:
+    ) -> tuple[str, ObjectCodeDiff | Finding]:
         return versions[1][0].label, _compare(process, *versions, most_lines)
 
-    result = CodeChanges()
+    result = ComparedObjects()
     outcomes = map_in_order(compare, _fetch(history, pairs, conditions), conditions.jobs)
     for done, (label, outcome) in enumerate(outcomes, start=1):
         if isinstance(outcome, Finding):
@@ -73,7 +73,7 @@ def _fetch(
 
 def _compare(
     process: LlvmProcess, old: _Version, new: _Version, most_lines: int | None
-) -> CodeChange | Finding:
+) -> ObjectCodeDiff | Finding:
     contents = []
     for hit, content in (old, new):
         if isinstance(content, Unavailable):

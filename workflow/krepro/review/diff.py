@@ -20,6 +20,7 @@ from krepro.provenance.change_causes import (
     shipping_changes,
 )
 from krepro.provenance.regressions import Assessment, Pair, assess
+from krepro.provenance.renames import pair_renamed
 from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit
 from krepro.provenance.temporary_copy import temporary_copy
@@ -42,7 +43,7 @@ class Diff:
     same_objects: dict[str, str]  # by folder: why its pointer changed although no object did
     descriptors: dict[str, str]  # by op: the keys and files that changed its descriptors or archive
     unchanged: int
-    changes: list[Pair]  # the objects of that table, as their locks record them
+    changes: list[Pair]  # the objects of that table, with both names of a renamed one in one pair
     assessment: Assessment
     # Where the later revision's locks do not match its sources. An edit that was not regenerated
     # would otherwise look like no change.
@@ -61,12 +62,18 @@ def diff(history: History, first: str, second: str | None, filters: Filters = EV
     """
     workspace = history.workspace
     before, after = _resolve_revisions(history, first, second)
-    old = _read_locks(history, before)
-    new = _read_locks(history, after)
+    old = history.locks(before)
+    new = history.locks(after)
 
     filters.require_known({*old, *new, *workspace.folders_with_a_lock()})
     filters = filters.with_serving_targets({*old, *new})
     left_out = set(Checkout(workspace.root).left_out()) if after is None else set()
+    for folder in old.keys() & new.keys():
+        if old[folder].recipe.has_source != new[folder].recipe.has_source:
+            old[folder] = _keyed_by_file(old[folder])
+            new[folder] = _keyed_by_file(new[folder])
+    # This comes before the filters, which may select an object's new name and not its old one.
+    old_selves = _find_renamed(old, before, new, after)
     unselected = set()
     for folder, lock in (old | new).items():
         is_selected = filters.includes(folder) and filters.includes_producer(lock.recipe.producer)
@@ -75,10 +82,6 @@ def diff(history: History, first: str, second: str | None, filters: Filters = EV
             old.pop(folder, None)
             new.pop(folder, None)
     common_folders = old.keys() & new.keys()
-    for folder in common_folders:
-        if old[folder].recipe.has_source != new[folder].recipe.has_source:
-            old[folder] = _keyed_by_file(old[folder])
-            new[folder] = _keyed_by_file(new[folder])
 
     table, unchanged = _compare_objects(old, new, filters)
     changed_folders = set(map(Folder, table["op"], table["target"]))
@@ -96,6 +99,7 @@ def diff(history: History, first: str, second: str | None, filters: Filters = EV
     for op_path, target, name in table[KEY_COLUMNS].itertuples(index=False):
         folder = Folder(op_path, target)
         changes.append(Pair(_find(old, before, folder, name), _find(new, after, folder, name)))
+    changes = _join_renamed(changes, old_selves)
     staleness = _find_staleness(
         history, after, lambda folder: filters.includes(folder) and folder not in unselected
     )
@@ -121,12 +125,36 @@ def _resolve_revisions(history: History, first: str, second: str | None) -> tupl
     return (start, end) if start else (end, None)
 
 
-def _read_locks(history: History, commit: str | None) -> dict[Folder, Lock]:
-    locks = {}
-    for folder in history.folders(commit):
-        if lock := history.lock(commit, folder):
-            locks[folder] = lock
-    return locks
+def _find_renamed(
+    old: dict[Folder, Lock], before: str, new: dict[Folder, Lock], after: str | None
+) -> dict[str, Hit]:
+    """Return the old self of each renamed object, by the object's new path."""
+    pairs = pair_renamed(_objects_not_in(new, old, before), _objects_not_in(old, new, after))
+    return {new_hit.path: old_hit for old_hit, new_hit in pairs}
+
+
+def _objects_not_in(
+    others: dict[Folder, Lock], locks: dict[Folder, Lock], commit: str | None
+) -> list[Hit]:
+    """Return the objects of a revision's locks that the other revision lacks."""
+    hits = []
+    for folder, lock in locks.items():
+        for name, built in lock.objects.items():
+            if folder not in others or name not in others[folder].objects:
+                hits.append(Hit(folder, built, lock, commit))
+    return hits
+
+
+def _join_renamed(changes: list[Pair], old_selves: dict[str, Hit]) -> list[Pair]:
+    """Return the changes with each renamed object beside its old self, which is then not removed."""
+    renamed = {old_selves[new.path].path for _, new in changes if new and new.path in old_selves}
+    joined = []
+    for old, new in changes:
+        if new:
+            joined.append(Pair(old or old_selves.get(new.path), new))
+        elif old and old.path not in renamed:
+            joined.append(Pair(old, None))
+    return joined
 
 
 def _find(locks: dict[Folder, Lock], commit: str | None, folder: Folder, name: str) -> Hit | None:
@@ -218,7 +246,7 @@ def _findings_at(
         return check(workspace)
 
     objects: list[BuiltObject] = []
-    for lock in _read_locks(history, commit).values():
+    for lock in history.locks(commit).values():
         objects += lock.objects.values()
     inputs = inputs_of(objects)
     op_paths = find_ops_among(workspace, history.git.files(commit))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.common.digests import sha256
-from krepro.disassembly.changes import CodeChange, compare_code
+from krepro.disassembly.changes import ObjectCodeDiff, compare_code
 from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, kpack
 from krepro.model.lock import BuiltObject
@@ -38,7 +38,7 @@ class FileDiff:
     new: ObjectFile
     abi: str
     assessment: Assessment
-    code: CodeChange
+    code: ObjectCodeDiff
 
 
 def diff_files(old_path: str, new_path: str) -> FileDiff:

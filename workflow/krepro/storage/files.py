@@ -1,4 +1,8 @@
-"""File operations that leave either the old or the new state, and never write through a link."""
+"""Read, write and compare files and folders.
+
+`write_atomically` replaces a link. `write_result`, which is for a file that the user named, writes
+through one.
+"""
 
 import contextlib
 import errno
@@ -72,9 +76,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_result(path: Path, content: bytes) -> None:
     """Write a file that the user named. A link, a pipe or a device is written to, and never replaced."""
-    if stream := _standard_stream_at(
-        path
-    ):  # Opening it again would write over what it already has.
+    if stream := _standard_stream_at(path):
+        # Opening the file again would write over what the stream has already put there.
         stream.flush()
         stream.buffer.write(content)
         stream.flush()
@@ -86,8 +89,14 @@ def write_result(path: Path, content: bytes) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """Return whether a path names a pipe, a device or an open descriptor, such as /dev/fd/3."""
-    is_descriptor = os.path.realpath(path.parent) == os.path.realpath("/dev/fd")
+    """Return whether a path must never be deleted or replaced by a result.
+
+    That is so for an open descriptor such as /dev/fd/3, and for all that exists and is no regular
+    file: a pipe, a device, and also a folder.
+    """
+    # /dev/stdin and its like are links to a descriptor, which may be closed or be a regular file.
+    names = [path, path.parent / path.readlink()] if path.is_symlink() else [path]
+    is_descriptor = os.path.realpath("/dev/fd") in [os.path.realpath(name.parent) for name in names]
     is_special = path.exists() and not path.is_file()
     return is_descriptor or is_special or _standard_stream_at(path) is not None
 

@@ -143,7 +143,7 @@ class Git:
             raise KreproError(f"{self._root} is in no git repository; run `git init`, and commit")
         if commit := self.commit_named(revision):
             return commit
-        hint = "see `git log`"
+        hint = "see `git log`, or run `git fetch` if the commit is on a remote"
         if self.is_shallow:
             hint = "this clone is shallow, so try `git fetch --unshallow`"
         raise KreproError(f"git knows no commit {revision!r} here; {hint}")

@@ -73,9 +73,9 @@ def _count_or_all(text: str) -> int | str:
 
 
 def _delete_earlier_junit_file(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_result
+    from krepro.cli.stale_results import delete_earlier_junit
 
-    delete_result(arguments.junit)
+    delete_earlier_junit(arguments.junit)
 
 
 def run(arguments: Namespace) -> int:

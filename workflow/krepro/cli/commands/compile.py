@@ -37,9 +37,9 @@ def register(menu: Menu) -> None:
 
 
 def _delete_earlier_output(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_output
+    from krepro.cli.stale_results import delete_earlier_object
 
-    delete_output(arguments.output)
+    delete_earlier_object(arguments.output)
 
 
 def run(arguments: Namespace) -> int:

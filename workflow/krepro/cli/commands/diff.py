@@ -1,6 +1,7 @@
 """`krepro diff`: show what happened to the objects between two revisions, or between two files."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from krepro.errors import CouldNotCheckError, KreproError
 
 if TYPE_CHECKING:
     from krepro.model.finding import Finding
-    from krepro.model.regression import Kind
+    from krepro.model.regression import RegressionKind
 
 
 def register(menu: Menu) -> None:
@@ -82,10 +83,27 @@ def _names_files(arguments: Namespace) -> bool:
     has_suffix = any(name.lower().endswith(OBJECT_SUFFIXES) for name in names)
     if has_suffix and len(names) == 1:
         raise KreproError(f"{names[0]}: is one file; give two files, or one or two revisions")
+    if has_suffix:
+        _refuse_a_revision(*names)
     return has_suffix or (len(names) == 2 and all(map(os.path.isfile, names)))
 
 
-def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+def _refuse_a_revision(first: str, second: str) -> None:
+    """Raise KreproError if one of two arguments is an object's file, and the other a revision."""
+    from pathlib import Path
+
+    from krepro.storage.git import Git
+
+    git = Git(Path.cwd())
+    for name, file in ((first, second), (second, first)):
+        if not os.path.lexists(name) and git.prefix is not None and git.commit_named(name):
+            raise KreproError(
+                f"the revision {name} cannot be compared with the file {file}; give two files, or "
+                f"run `krepro diff {shlex.quote(name)} --isa` and select the object with --names"
+            )
+
+
+def _compare_files(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
     from krepro.model.repairs import Advice
     from krepro.reports import file_diff, markdown
     from krepro.review.file_diff import diff_files
@@ -99,7 +117,9 @@ def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -
     gate = apply_gate(kinds, result.assessment.regressions, [])
     findings = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
     if layout == "json":
-        return print_verdict(True, findings, "", **file_diff.as_json(result))
+        return print_verdict(
+            as_json=True, findings=findings, summary="", **file_diff.as_json(result)
+        )
     lines = list(file_diff.as_lines(result))
     if layout == "markdown":
         print(markdown.fitted_code_block(lines, "diff"))
@@ -108,26 +128,26 @@ def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -
     return _print_findings(findings, layout)
 
 
-def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+def _compare_revisions(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
     from krepro.model.finding import Code
     from krepro.model.workspace import Workspace
     from krepro.provenance.recompile import CompileConditions
     from krepro.reports import diff, findings
-    from krepro.review.review import Question, review
+    from krepro.review.review import ReviewRequest, review
 
     if arguments.isa and layout == "csv":
         raise KreproError("a CSV table has no place for --isa; choose another --format")
     conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
-    question = Question(
+    request = ReviewRequest(
         before=arguments.before,
         after=arguments.after,
         filters=shared_flags.read_filters(arguments),
         fail_on=kinds,
         reason=arguments.accept,
-        compiling=conditions if arguments.isa else None,
+        isa_conditions=conditions if arguments.isa else None,
     )
     with show_progress("diff", is_verbose=arguments.verbose) as progress:
-        result = review(Workspace.find(), question, progress)
+        result = review(Workspace.find(), request, progress)
 
     if layout == "json":
         listed = list(map(findings.as_json, result.findings))
@@ -141,7 +161,7 @@ def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: st
                 diff.as_markdown(result) if layout == "markdown" else diff.as_terminal(result)
             )
         _print_findings(result.findings, layout)
-    print_status(*(f"wrote {path}; commit it with this change" for path in result.written))
+    print_status(*result.notes)
 
     codes = {finding.code for finding in result.findings}
     if codes == {Code.CODE_NOT_COMPARED}:

@@ -42,9 +42,9 @@ def register(menu: Menu) -> None:
 
 
 def _delete_earlier_list(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_result
+    from krepro.cli.stale_results import delete_earlier_list
 
-    delete_result(arguments.list)
+    delete_earlier_list(arguments.list)
 
 
 def run(arguments: Namespace) -> int:

@@ -45,9 +45,9 @@ def register(menu: Menu) -> None:
 
 def _delete_earlier_log(arguments: Namespace) -> None:
     if arguments.sarif:
-        from krepro.cli.stale_results import delete_sarif
+        from krepro.cli.stale_results import delete_earlier_sarif
 
-        delete_sarif(arguments.sarif)
+        delete_earlier_sarif(arguments.sarif)
 
 
 def run(arguments: Namespace) -> int:

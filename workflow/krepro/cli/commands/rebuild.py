@@ -26,9 +26,9 @@ def register(menu: Menu) -> None:
 
 
 def _delete_earlier_output(arguments: Namespace) -> None:
-    from krepro.cli.stale_results import delete_output
+    from krepro.cli.stale_results import delete_earlier_object
 
-    delete_output(arguments.output, input_path=arguments.what)
+    delete_earlier_object(arguments.output, input_path=arguments.what)
 
 
 def run(arguments: Namespace) -> int:

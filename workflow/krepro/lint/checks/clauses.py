@@ -11,7 +11,7 @@ from krepro.isa.hazards.rules import Rule
 from krepro.isa.opcodes import Trait
 from krepro.isa.registers import name_of
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Violation
+from krepro.lint.violation import Violation, ViolationKind
 
 _UNITS = Trait.SMEM | Trait.VMEM
 # The manuals give the rule only for scalar clauses. For vector clauses its source is LLVM, which
@@ -88,4 +88,6 @@ def _describe(block: Block, last: int, writer: int, reader: int, rule: Rule) -> 
     elif reader == writer:
         detail += f", in a clause with {cause}"
     repair = f"insert `s_nop 0` before {place.address:#x}, or build for `xnack-`"
-    return Violation(Kind.HAZARD, rule.name, f"{rule.summary}: {detail}", repair, place, cause)
+    return Violation(
+        ViolationKind.HAZARD, rule.name, f"{rule.summary}: {detail}", repair, place, cause
+    )

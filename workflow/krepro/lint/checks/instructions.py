@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from krepro.isa.errata import Erratum
 from krepro.isa.opcodes import Trait
 from krepro.lint.flow.block import Graph
-from krepro.lint.violation import Kind, Violation, not_checked
+from krepro.lint.violation import Violation, ViolationKind, not_checked
 
 
 def check(graph: Graph, errata: Sequence[Erratum], allocated: int) -> Iterator[Violation]:
@@ -16,7 +16,7 @@ def check(graph: Graph, errata: Sequence[Erratum], allocated: int) -> Iterator[V
         affected = {one for one in candidates if erratum.is_affected(one, allocated)}
         for place, _ in graph.places_of(affected):
             message = f"{erratum.summary}: {place} ({erratum.source})"
-            yield Violation(Kind.ERRATUM, erratum.name, message, erratum.repair, place)
+            yield Violation(ViolationKind.ERRATUM, erratum.name, message, erratum.repair, place)
 
     for place, _ in graph.places_of(graph.with_trait(Trait.UNSUPPORTED))[:1]:
         yield not_checked("unsupported-instruction", f"lint has no rules for {place}", place)

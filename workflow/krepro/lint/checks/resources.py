@@ -12,7 +12,7 @@ from krepro.isa.descriptor import KernelDescriptor
 from krepro.isa.opcodes import Trait
 from krepro.isa.registers import AGPRS, NUMBERED_SGPRS, VECTORS, VGPRS
 from krepro.lint.flow.block import Graph
-from krepro.lint.violation import Kind, Violation
+from krepro.lint.violation import Violation, ViolationKind
 
 _MOST_THREADS = 1024
 # Each register file, with the directive that sets its size in assembly.
@@ -36,7 +36,7 @@ def check_launch(
     """Yield a violation if a workgroup of `threads` threads does not fit the processor."""
     if descriptor.lds_size > target.lds_bytes:
         message = f"it needs {descriptor.lds_size:,} bytes of LDS, but {target.name} has {target.lds_bytes:,}"
-        yield Violation(Kind.RESOURCES, "lds-size", message, "use less LDS")
+        yield Violation(ViolationKind.RESOURCES, "lds-size", message, "use less LDS")
 
     vgprs = sum(descriptor.vector_registers(chip))
     simds = descriptor.simds_per_workgroup(chip)
@@ -44,14 +44,14 @@ def check_launch(
     if threads > _MOST_THREADS and (fitting is None or fitting >= _MOST_THREADS):
         message = f"a workgroup of {threads:,} threads cannot be launched on any target"
         repair = f"limit the kernel to {_MOST_THREADS} threads"
-        yield Violation(Kind.RESOURCES, "workgroup-size", message, repair)
+        yield Violation(ViolationKind.RESOURCES, "workgroup-size", message, repair)
     elif fitting is not None and threads > fitting:
         message = (
             f"a workgroup of {threads:,} threads cannot be launched: "
             f"with {vgprs} vector registers for each, only {fitting:,} fit a compute unit"
         )
         repair = f"use fewer registers, or limit the kernel to {fitting} threads"
-        yield Violation(Kind.RESOURCES, "workgroup-size", message, repair)
+        yield Violation(ViolationKind.RESOURCES, "workgroup-size", message, repair)
 
 
 def check_registers(graph: Graph, allocated: int, chip: Chip) -> Iterator[Violation]:
@@ -69,7 +69,9 @@ def check_registers(graph: Graph, allocated: int, chip: Chip) -> Iterator[Violat
         message = f"{place} uses {highest}, but the kernel descriptor gives a wave {count} {title}"
         if file is VGPRS and chip.major == 9:
             directive += " and .amdhsa_accum_offset"
-        yield Violation(Kind.RESOURCES, "register-count", message, f"raise {directive}", place)
+        yield Violation(
+            ViolationKind.RESOURCES, "register-count", message, f"raise {directive}", place
+        )
 
 
 def check_freed_vgprs(graph: Graph) -> Iterator[Violation]:
@@ -94,7 +96,9 @@ def _check_after_freeing(graph: Graph, node: int, index: int) -> Iterator[Violat
                     f"{place} uses {registers.name_of(used)} after {cause} has freed the VGPRs"
                 )
                 repair = "send that message just before `s_endpgm`"
-                yield Violation(Kind.RESOURCES, "freed-vgprs", message, repair, place, cause)
+                yield Violation(
+                    ViolationKind.RESOURCES, "freed-vgprs", message, repair, place, cause
+                )
                 return
         for successor in graph.successors[node]:
             if successor not in seen:

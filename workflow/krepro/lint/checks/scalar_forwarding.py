@@ -12,7 +12,7 @@ from krepro.isa.opcodes import Trait
 from krepro.isa.registers import EXEC, M0, SCALARS, VCC, name_of
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Violation
+from krepro.lint.violation import Violation, ViolationKind
 
 _AFFECTED = SCALARS & ~(M0 | EXEC)
 _EVEN_REGISTERS = sum(1 << number for number in range(0, SCALARS.bit_length(), 2))
@@ -53,7 +53,7 @@ def check(graph: Graph, rule: Rule) -> Iterator[Violation]:
             cause = cause_block.place(cause_index)
             message = f"{rule.summary}: {place} reads {name_of(read.registers)} after {cause}"
             repair = f"insert `s_wait_alu {_NO_WAIT & ~read.fields:#x}` before {place.address:#x}"
-            yield Violation(Kind.HAZARD, rule.name, message, repair, place, cause)
+            yield Violation(ViolationKind.HAZARD, rule.name, message, repair, place, cause)
 
 
 def _join(old: _State, new: _State) -> _State | None:

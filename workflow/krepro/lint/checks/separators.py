@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from krepro.isa.hazards.rules import SeparatorRule
 from krepro.lint.flow.block import Graph
-from krepro.lint.violation import Kind, Place, Violation
+from krepro.lint.violation import Place, Violation, ViolationKind
 
 
 def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]:
@@ -24,7 +24,7 @@ def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]
         for second, cause in sorted(causes.items()):
             message = f"{rule.summary}: {second} follows {cause} too closely"
             repair = f"insert `{rule.repair}` before {second.address:#x}"
-            yield Violation(Kind.HAZARD, rule.name, message, repair, second, cause)
+            yield Violation(ViolationKind.HAZARD, rule.name, message, repair, second, cause)
 
 
 def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterator[Place]:

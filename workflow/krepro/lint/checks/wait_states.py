@@ -8,7 +8,7 @@ from typing import NamedTuple
 from krepro.isa.hazards.rules import WaitStateRule, written
 from krepro.isa.instruction import Instruction
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Place, Violation
+from krepro.lint.violation import Place, Violation, ViolationKind
 
 _MOST_PER_NOP = 16
 _MOST_REMEMBERED = 1 << 15
@@ -215,4 +215,4 @@ def _describe(place: Place, group: list[_Shortfall]) -> Violation:
     counts = [_MOST_PER_NOP] * full_nops + [rest] * bool(rest)
     nops = " and ".join(f"`s_nop {count - 1}`" for count in counts)
     repair = f"insert {nops} before {place.address:#x}"
-    return Violation(Kind.HAZARD, worst.rule.name, message, repair, second, worst.first)
+    return Violation(ViolationKind.HAZARD, worst.rule.name, message, repair, second, worst.first)

@@ -15,7 +15,7 @@ from krepro.isa.registers import name_of
 from krepro.isa.waits import Queue, WaitRules
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.violation import Kind, Place, Violation
+from krepro.lint.violation import Place, Violation, ViolationKind
 
 
 class _Site(NamedTuple):
@@ -229,7 +229,7 @@ def _describe(group: list[_EarlyUse], rules: WaitRules) -> Violation:
     action = f"reads {name_of(read)}" if read else f"overwrites {name_of(first.registers)}"
     message = f"{place} {action}, which {load} may still be loading"
     rule = "read-before-wait" if read else "write-before-wait"
-    return Violation(Kind.WAIT, rule, message, _repair(group, rules), place, load)
+    return Violation(ViolationKind.WAIT, rule, message, _repair(group, rules), place, load)
 
 
 def _repair(group: list[_EarlyUse], rules: WaitRules) -> str:

@@ -10,7 +10,7 @@ from krepro.isa.decoder import Decoder
 from krepro.isa.opcodes import Flow
 from krepro.lint.flow.block import Block
 from krepro.lint.flow.jump_targets import RETURN_ADDRESS, JumpTargets
-from krepro.lint.violation import Kind, Place, Violation, not_checked
+from krepro.lint.violation import Place, Violation, ViolationKind, not_checked
 
 _CODE_END = 0xBF9F0000  # `s_code_end`, the padding after the last function from gfx10 on
 
@@ -127,7 +127,7 @@ class Function:
         self._report_bad_flow("missing-end", message, repair, Place(address, ""))
 
     def _report_bad_flow(self, rule: str, message: str, repair: str, place: Place) -> None:
-        self.problems.append(Violation(Kind.RESOURCES, rule, message, repair, place))
+        self.problems.append(Violation(ViolationKind.RESOURCES, rule, message, repair, place))
 
     def _split_overlapping_blocks(self) -> None:
         """Shorten each block that a later-found branch leads into."""

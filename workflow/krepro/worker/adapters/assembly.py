@@ -13,7 +13,14 @@ from krepro.worker.adapters import Emitted
 from krepro.worker.adapters.clang import ClangAdapter
 from krepro.worker.errors import RefusedError
 
-_INCLUDE = re.compile(r'\s*\.include\s+"([^"]+)"', re.IGNORECASE)
+_LABELS = r"\s*(?:[\w.$]+:\s*)*"
+_INCLUDE = re.compile(rf'{_LABELS}(\.include\s+"([^"]+)")', re.IGNORECASE)
+_BODY_START = re.compile(rf"{_LABELS}\.(macro|rept?|irpc?)\b", re.IGNORECASE)
+_BODY_END = re.compile(r"\s*\.(endm|endmacro|endr)\b", re.IGNORECASE)
+# A string or a comment to the end of its line can hold a `/*` that starts nothing.
+_STRING_OR_COMMENT = re.compile(
+    r'"(?:[^"\\\n]|\\.)*"|(?://|;|^[ \t]*#)[^\n]*|(/\*.*?\*/)', re.DOTALL | re.MULTILINE
+)
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"')
 
 
@@ -66,25 +73,32 @@ class AssemblyAdapter(ClangAdapter):
         return output
 
     def _inline(self, file: Path, name: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
-        number = 1
+        text = file.read_text(errors="surrogateescape")
+        number = 0
+        depth = 0  # in the bodies of macros and repetitions, which get the line that uses them
         yield f'# 1 "{name}"\n'
-        for line in file.read_text(errors="surrogateescape").split("\n"):
+        for line, code in zip(text.split("\n"), _blank_comments(text).split("\n"), strict=True):
             number += 1
-            if marker := _LINE_MARKER.match(line):  # The preprocessor has written it.
-                number, name = int(marker[1]), marker[2]
-            included = self._find_included(line)
-            if included is None or included in ancestors:
+            if marker := _LINE_MARKER.match(code):  # The preprocessor has written it.
+                number, name = int(marker[1]) - 1, marker[2]
+            depth += bool(_BODY_START.match(code)) - bool(depth and _BODY_END.match(code))
+            include = None if depth else _INCLUDE.match(code)
+            included = self._find_included(include[2]) if include else None
+            if include is None or included is None or included in ancestors:
                 yield f"{line}\n"
             else:
+                yield f"{line[: include.start(1)]}\n"
                 yield from self._inline(included, str(included), (*ancestors, included))
-                yield f'# {number} "{name}"\n'
+                yield f'# {number} "{name}"\n{line[include.end(1) :]}\n'
 
-    def _find_included(self, line: str) -> Path | None:
-        """Return the file that a line includes, or None."""
-        include = _INCLUDE.match(line)
-        paths = (
-            [Path(folder, include[1]) for folder in (".", *self._include_folders)]
-            if include
-            else []
-        )
+    def _find_included(self, name: str) -> Path | None:
+        """Return the file that an `.include` names, or None."""
+        paths = [Path(folder, name) for folder in (".", *self._include_folders)]
         return next(filter(Path.is_file, paths), None)
+
+
+def _blank_comments(text: str) -> str:
+    """Return a source with spaces in place of its `/* */` comments, so that nothing moves."""
+    return _STRING_OR_COMMENT.sub(
+        lambda match: re.sub(".", " ", match[0]) if match[1] else match[0], text
+    )

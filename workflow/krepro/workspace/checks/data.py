@@ -265,8 +265,8 @@ def _find_object_faults(
     # The import already warned about an imported object's load faults, so they are no error here.
     if lock.has_source_of(built) or code.target.name != lock.target:
         yield from find_load_errors(code, lock.target)
-    actual = old_formats.comparable_with_object(lock, code.kernels)
-    recorded = old_formats.comparable_with_object(lock, built.kernels)
+    actual = old_formats.comparable_with_object(lock, built, code.kernels)
+    recorded = old_formats.comparable_with_object(lock, built, built.kernels)
     if actual != recorded or size != built.size:
         yield "holds other kernels, arguments or registers than the lock records"
     if code.features != built.features and old_formats.records_features(lock):
