@@ -1,7 +1,12 @@
 """Check `krepro diff --fail-on`, and how a change accepts its regressions."""
 
+import functools
+from dataclasses import replace
+
 import pytest
 
+from krepro.model.folder import Folder
+from krepro.model.old_formats import comparable_with_object
 from krepro.review.acceptances import FOLDER
 from support.tiny import add_measured, set_measures
 
@@ -152,6 +157,14 @@ def test_a_dynamic_stack_is_recorded_and_is_a_regression_of_scratch(base):
     assert "and a dynamic stack" in base.krepro("compile", "m").out
     accept(base, "base")
     assert failures(base) == []
+
+    # An object still agrees with a lock that is too old to record its stack.
+    lock = base.workspace.lock(Folder(OP, "gfx942"))
+    built = lock.objects["m"]
+    unrecorded = [replace(built.kernels[0], has_dynamic_stack=False)]
+    for version, agrees in ((2, True), (3, False)):
+        compared = functools.partial(comparable_with_object, replace(lock, version=version), built)
+        assert (compared(built.kernels) == compared(unrecorded)) is agrees
 
 
 def test_a_filter_for_the_new_name_still_finds_the_old_self(base):
