@@ -3,11 +3,13 @@ import shutil
 import sys
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from krepro.model.workspace import Workspace
+from krepro.toolchain import environment
 from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
 from support.kernels import add_twice
@@ -77,7 +79,14 @@ def toolchain():
     installed = toolchains_of(Workspace(CHECKOUT))[0]
     if not installed.python.exists():
         pytest.skip("the toolchain is not installed; run `krepro toolchain install`")
-    return installed
+    installed.require()
+
+    # No test changes this toolchain, so the tests' own process need not hash it for each compile.
+    def find_changed_file(packages, *arguments, original=environment._find_changed_file):
+        return None if packages.is_relative_to(installed.folder) else original(packages, *arguments)
+
+    with mock.patch.object(environment, "_find_changed_file", find_changed_file):
+        yield installed
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,19 @@ def test_long_jumps_and_calls_are_followed(bench):
     })  # fmt: skip
 
 
+def test_nothing_follows_a_call_that_never_returns(bench):
+    def calling(last, following):
+        return f"s_branch 2f; 1: {last}; 2: s_call_b64 s[30:31], 1b; {following}"
+
+    assert_rules(bench, "gfx1201", {
+        calling("s_endpgm", ".long 0"): "",
+        calling(RETURN, ".long 0"): "undecodable",
+        calling("s_endpgm", "s_nop 0"): "",
+        calling(RETURN, "s_nop 0"): "missing-end",
+        calling("s_trap 2; s_endpgm", "s_nop 1"): "",
+    }, ending="")  # fmt: skip
+
+
 def test_code_that_cannot_be_followed_is_not_checked(bench):
     expected = {
         "s_setpc_b64 s[0:1]": "indirect-jump",

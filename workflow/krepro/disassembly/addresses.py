@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from krepro.common.mangling import names_of
 from krepro.disassembly.listing import Listing
 from krepro.errors import KreproError
 from krepro.isa.disassembler import Llvm
 from krepro.toolchain.llvm_process import LlvmProcess
 
 _HEXADECIMAL = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
-_SYMBOL_AND_OFFSET = re.compile(r"([\w.$]+)(?:\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}))?")
+_SYMBOL_AND_OFFSET = re.compile(r"((?:[\w.$]|::)+)(?:\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}))?")
 
 
 class Located(NamedTuple):
@@ -55,11 +56,14 @@ def _locate(listing: Listing, text: str) -> Located | str:
     assert parts is not None
     symbol, offset = parts[1].removesuffix(".kd"), parts[2] or "0"
     distance = int(offset, 16 if "x" in offset.lower() else 10)
-    if symbol in listing.extents:
-        extent = listing.extents[symbol]
+    functions = [name for name in listing.extents if symbol in names_of(name)]
+    if symbol in listing.extents or len(functions) == 1:
+        extent = listing.extents.get(symbol) or listing.extents[functions[0]]
         if distance >= len(extent):
             return f"lies past the end of {symbol}, which has {len(extent):#x} bytes"
         address = extent.start + distance
+    elif functions:
+        return f"names several functions; give one of {', '.join(functions[:10])}"
     elif number := _HEXADECIMAL.fullmatch(symbol):
         address = int(number[1], 16) + distance
     else:

@@ -12,7 +12,7 @@ from krepro.isa.chips import Chip, chip_of
 from krepro.isa.descriptor import KernelDescriptor
 from krepro.isa.disassembler import Llvm
 
-_PADDING = ("s_nop 0", "s_code_end", ".long 0x00000000")
+_PADDING = ("s_nop 0", "s_code_end")
 _BRANCH = re.compile(r"(s_c?branch\w*|s_call_[bi]64 \S+) (\d+)")
 _GET_PC = re.compile(r"s_get(?:pc_b64|_pc_i64) (s\[(\d+):\d+\])")
 _ADD_OFFSET = re.compile(r"(s_add\w* (\S+), \2,) (?:lit(?:64)?\()?(0x[0-9a-f]+|-?\d+)\)?")
@@ -84,7 +84,7 @@ class Listing:
         for offset, text in disassembler.listing(code):
             function.addresses.append(extent.start + offset)
             function.texts.append(text or _as_data(code[offset : offset + 4]))
-        while function.texts and function.texts[-1] in _PADDING:
+        while function.texts and self._is_padding(function.texts[-1], function.addresses[-1]):
             function.texts.pop()
             function.end = function.addresses.pop()
 
@@ -101,9 +101,8 @@ class Listing:
 
     @functools.cached_property
     def _faulty_kernels(self) -> set[str | None]:
-        from krepro.lint.checker import (
-            check,  # Its tables take long to load, and few diffs need it.
-        )
+        # Lint's tables take long to load, and few diffs need them.
+        from krepro.lint.checker import check
 
         return {violation.kernel for violation in check(self._llvm, self.file.content, {})}
 
@@ -114,6 +113,10 @@ class Listing:
             return f"{address:#x}"
         start = self._named_addresses[index]
         return self.names[start] + (f"+{address - start:#x}" if address > start else "")
+
+    def _is_padding(self, text: str, address: int) -> bool:
+        # The linker fills the gaps between sections with zeros, which gfx9 decodes as an instruction.
+        return text in _PADDING or not any(self.image.memory[address : address + 4])
 
     def _resolve_branch(self, function: Function, index: int) -> None:
         if match := _BRANCH.fullmatch(function.texts[index]):

@@ -27,6 +27,10 @@ class Block:
         sizes = [4 * instruction.words for instruction in self.instructions[:-1]]
         return list(itertools.accumulate(sizes, initial=self.start))
 
+    def covers(self, address: int) -> bool:
+        """Return whether an address lies in the block. An empty block covers its start."""
+        return address == self.start or self.start < address < self.end
+
     def place(self, index: int) -> Place:
         """Return the address and the text of one of the instructions."""
         return Place(self.addresses[index], self.instructions[index].text)

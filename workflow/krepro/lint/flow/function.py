@@ -88,6 +88,9 @@ class Function:
     def _fall_through(self, block: Block) -> None:
         if block.end in self._code.kernels and block.end != self._entry:
             self._report_overrun(block.end, f"into the kernel {self._code.kernels[block.end]}")
+            # An empty block lets the graph tell whether a wave gets here, as after a call.
+            block.targets.add(block.end)
+            self.blocks.setdefault(block.end, Block(block.end, block.end, []))
         else:
             block.targets.add(block.end)
             self._add_start(block.end)

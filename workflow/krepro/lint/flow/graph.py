@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from krepro.lint.flow.block import Block, Graph
 from krepro.lint.flow.function import Code, Function
+from krepro.lint.violation import Violation
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -55,10 +56,19 @@ def build_graph(code: Code, entry: int) -> Graph:
     successors = []
     for node in order:
         successors.append([numbers[successor] for successor in edges[node]])
+    reached = {blocks[node] for node in order}
     problems = []
     for function in functions.values():
-        problems += function.problems
+        problems += [one for one in function.problems if _can_happen(one, function, reached)]
     return Graph([blocks[node] for node in order], successors, problems)
+
+
+def _can_happen(problem: Violation, function: Function, reached: set[Block]) -> bool:
+    """Return whether a wave can get to a problem, which it cannot after a call that never returns."""
+    assert problem.place is not None
+    address = problem.place.address
+    holders = [block for block in function.blocks.values() if block.covers(address)]
+    return not holders or not reached.isdisjoint(holders)
 
 
 def _reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
