@@ -1,18 +1,50 @@
 import re
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
+from krepro import catalog, history
 from krepro.api import columns
-from krepro.api.tables import catalog, history
 from krepro.common.digests import sha256
 from krepro.errors import KreproError
 from support import CHECKOUT
+from support.locks import record
 
 
 def types_of(table):
     return {name: str(dtype) for name, dtype in table.dtypes.items()}
+
+
+def test_importing_the_package_is_light_and_no_module_shadows_a_function():
+    script = """if True:
+        import pkgutil, sys
+        import krepro
+        assert issubclass(krepro.errors.KreproError, Exception)
+        assert "pandas" not in sys.modules
+        modules = {module.name for module in pkgutil.iter_modules(krepro.__path__)}
+        assert "api" in modules and modules.isdisjoint(krepro.__all__)
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_revision_may_be_a_search_but_must_have_the_workspace(tiny):
+    assert len(catalog(tiny.root, ":/Add k")) == 2
+    tiny.sh("mkdir inner && git mv params.yaml rocke inner")
+    tiny.commit("down")
+    for function in (catalog, history):
+        with pytest.raises(KreproError, match=r"inner: has no params\.yaml in commit"):
+            function(tiny / "inner", "HEAD~")
+
+
+def test_a_date_in_the_far_future_is_kept_or_missing(tiny):
+    for vgprs, seconds in ((8, 99_999_999_999), (9, 999_999_999_999)):
+        record(tiny, "rocke/k/gfx942", "k1", vgprs=vgprs)
+        tiny.sh("git commit -qam late", GIT_COMMITTER_DATE=f"@{seconds} +0100")
+    *_, late, too_late = history(tiny.root).date
+    assert late.year == 5138 and pd.isna(too_late)
 
 
 def test_the_catalog_of_any_revision_needs_only_git(evolved, tmp_path):

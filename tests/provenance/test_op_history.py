@@ -48,3 +48,4 @@ def test_an_op_may_have_the_name_of_its_objects_and_filters_apply(tiny):
     nothing = tiny.krepro("trace", "rocke/k1", "--history", "--producer", "hip")
     assert nothing.code == 2 and "leaves nothing of rocke/k1" in nothing.err
     assert tiny.krepro("trace", "rocke/none", "--history").code == 1
+    assert "name either; did you mean 'k1'?" in tiny.krepro("trace", "kk1", "--history").out

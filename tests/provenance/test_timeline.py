@@ -2,7 +2,7 @@ from support.locks import record
 
 
 def history(project, what="k1", *flags):
-    """Return the commit's subject, the change and its cause for version version of an object."""
+    """Return the commit's subject, the change and its cause for each version of an object."""
     versions = project.krepro("trace", what, "--history", "--json", *flags).only_object["history"]
     rows = []
     for version in versions:
@@ -69,7 +69,7 @@ def test_the_current_version_is_marked_even_in_a_sparse_checkout(tiny):
         tiny.sh(step)
         versions = tiny.krepro("trace", "k1", "--history", "--json").only_object["history"]
         marks = [(version["commit"]["subject"], version["current"]) for version in versions]
-        assert marks == [("side", False), ("Add k", True)]
+        assert marks == [("merge", True), ("side", False), ("Add k", False)]
 
 
 def test_an_earlier_revisions_version_is_not_marked_as_current(tiny):

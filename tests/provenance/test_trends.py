@@ -37,6 +37,14 @@ def test_a_long_history_keeps_its_ends_and_an_unreadable_lock_is_counted(evolved
     assert (trend_of(evolved).unreadable, vgprs(trend_of(evolved))) == (1, [("Add k", 2)])
 
 
+def test_a_lost_lock_costs_only_its_point(tiny):
+    blob = tiny.sh("git rev-parse HEAD:rocke/k/gfx942.lock.json").out.strip()
+    record(tiny, "rocke/k/gfx942", "k1", vgprs=8)
+    tiny.commit("more")
+    (tiny / f".git/objects/{blob[:2]}/{blob[2:]}").unlink()
+    assert (trend_of(tiny).unreadable, vgprs(trend_of(tiny))) == (1, [("more", 8)])
+
+
 def test_a_workspace_below_the_top_of_its_repository_has_its_history(tiny):
     tiny.sh("mkdir inner && git mv params.yaml rocke inner")
     tiny.commit("down")

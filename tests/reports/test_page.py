@@ -261,10 +261,29 @@ def test_the_keyboard_reaches_the_objects_and_each_search_is_one_step_back(page,
     assert page.evaluate("document.activeElement.textContent") == "Objects" and page.url == filtered
 
 
+def test_back_finds_a_replaced_search_and_skips_an_erased_one(page, frozen):
+    show(page, frozen)
+    page.focus("#search")
+    page.keyboard.type("add")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("store")
+    page.keyboard.press("Enter")
+    page.keyboard.type("x")
+    page.keyboard.press("Backspace")
+    page.go_back()
+    page.wait_for_url(lambda url: url.endswith("#q=add"))
+    assert page.input_value("#search") == "add"
+
+
 def test_search_tells_types_apart_and_no_filter_hides_a_digest(page, built):
     show(page, built)
     page.evaluate("data.objects[0].file = 'flydsl/scale/gfx942/scale_bf16_n64.hsaco'")
     for word, count in {"f16": 1, "bf16": 1, "cale": 4, "64": 4, "n64": 4}.items():
+        page.fill("#search", word)
+        assert page.inner_text("#matches") == f"{count} of 4 objects", word
+
+    page.evaluate("data.objects.forEach(one => one.file = one.file.replace('_f16', '_bf16'))")
+    for word, count in {"f16": 0, "fx1201": 2}.items():
         page.fill("#search", word)
         assert page.inner_text("#matches") == f"{count} of 4 objects", word
 
@@ -306,8 +325,9 @@ def test_a_dark_and_narrow_page_stays_readable(page, frozen):
 
 
 def test_each_op_has_its_history_and_two_revisions_can_be_compared(page, evolved):
-    evolved.sh(f"git commit -q --amend -m '{MARKUP}'")
-    show(page, evolved, "--no-data", "--compare", "HEAD~4..HEAD~3")
+    evolved.sh(f"git commit -q --amend -m '{MARKUP} `quoted`'")
+    assert "`quoted`" in show(page, evolved, "--no-data", "--compare", "HEAD~4..HEAD~3")
+    assert page.locator("#comparison table").last.locator("td").first.inner_text() == "m"
     trend = page.locator(".trend", has_text="Formerly external/old")
     figures = trend.locator(".figure").all_text_contents()
     assert figures[:2] == ["VGPRs: 1 → 256", "Spills: 0 → 4"] and figures[2].startswith("Size")
@@ -323,7 +343,7 @@ def test_each_op_has_its_history_and_two_revisions_can_be_compared(page, evolved
 def test_a_shallow_clone_and_a_workspace_with_no_commit_have_a_history(page, evolved, tmp_path):
     shallow = evolved.clone(tmp_path / "<i>shallow", "--depth", "1")
     show(page, shallow, "--no-data")
-    assert page.locator(".trend summary").all_inner_texts() == ["1 change"] * 2
+    assert page.locator(".trend summary").all_inner_texts() == ["1 step"] * 2
     assert "git fetch --unshallow" in page.inner_text("#trends") and "<i>shallow" in page.title()
     assert page.is_hidden("#comparison")
     shallow.sh("rm -rf .git && git init -q")

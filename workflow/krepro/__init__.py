@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
+        if name == "errors":
+            import krepro.errors
+
+            return krepro.errors
         if name not in __all__:
             raise AttributeError(f"module 'krepro' has no attribute {name!r}")
         from krepro.api import tables

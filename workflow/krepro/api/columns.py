@@ -4,17 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-# In the order of `Measures`. A figure that a lock may lack is nullable.
-_MEASURES = {
-    "vgprs": "int64",
-    "sgprs": "int64",
-    "lds_bytes": "int64",
-    "spills": "int64",
-    "bytes": "int64",
-    "agprs": "Int64",
-    "scratch_bytes": "int64",
-    "occupancy": "Int64",
-}
+from krepro.model.measures import Measures
+
+# A figure that a lock may lack is nullable.
+_MEASURES = dict.fromkeys(Measures._fields, "int64") | {"agprs": "Int64", "occupancy": "Int64"}
 
 CATALOG = {
     "op": "string",
@@ -37,7 +30,7 @@ CATALOG = {
 
 HISTORY = {
     "commit": "string",
-    "date": "datetime64[ns, UTC]",
+    "date": "datetime64[s, UTC]",
     "author": "string",
     "subject": "string",
     "object": "string",

@@ -33,8 +33,10 @@ def catalog(path: str | os.PathLike[str] = ".", rev: str | None = None) -> pd.Da
     revisions = _open(path, rev)
     if rev is not None and ".." in rev:
         raise KreproError(f"rev: {rev!r} is a range; give one revision, or use krepro.history")
+    commit = None if rev is None else revisions.git.resolve(rev)
+    _require_workspace(revisions, commit)
     with _garbage_collection_paused():
-        locks = revisions.locks(None if rev is None else revisions.git.resolve(rev))
+        locks = revisions.locks(commit)
         rows = [row for folder, lock in locks.items() for row in _kernel_rows(folder, lock)]
         return table_of(rows, CATALOG)
 
@@ -56,6 +58,7 @@ def history(
     revisions = _open(path, rev)
     filters = Filters(_names("ops", ops), _names("targets", targets), _names("names", names))
     start, tip = (None, "HEAD") if rev is None else revisions.resolve_range(rev)
+    _require_workspace(revisions, None if rev is None else tip)
     if revisions.git.is_shallow:
         message = (
             "this clone is shallow, so older versions are missing; run `git fetch --unshallow`"
@@ -69,16 +72,17 @@ def history(
     filters.require_known(folders)
     filters = filters.with_serving_targets(folders)
     with _garbage_collection_paused():
-        lineages = Versions(log).lineages(filter(filters.includes, folders))
+        by_object = Versions(log).by_object(filter(filters.includes, folders))
         known_names = {_short_name(name) for lock in unchanged.values() for name in lock.objects}
         order = {step: index for index, step in enumerate(log.steps)}
+        by_object.sort(key=lambda versions: (bool(versions[-1].new), order[versions[-1].step]))
         selected = []
-        for lineage in lineages:
-            hits = (hit for version in lineage for hit in (version.old, version.new) if hit)
+        for versions, label in zip(by_object, _unique_labels(by_object), strict=True):
+            hits = (hit for version in versions for hit in (version.old, version.new) if hit)
             its_names = {_short_name(hit.built.name) for hit in hits}
             known_names |= its_names
             if any(map(filters.includes_name, its_names)):
-                selected += [(version, lineage[-1].hit.label) for version in lineage]
+                selected += [(version, label) for version in versions]
         filters.require_known_names(known_names)
         selected.sort(key=lambda pair: (order[pair[0].step], pair[0].hit.path))
         return table_of([_version_row(*pair) for pair in selected], HISTORY)
@@ -101,6 +105,27 @@ def _open(path: object, rev: object) -> History:
             f"no {params.FILE} in {folder.resolve()} or above it; give the folder of a workspace"
         )
     return History(Workspace(root))
+
+
+def _require_workspace(revisions: History, commit: str | None) -> None:
+    """Raise KreproError if a commit has no workspace in this folder, which is not an empty one."""
+    if commit and revisions.read(commit, params.FILE) is None:
+        raise KreproError(
+            f"{revisions.workspace.root}: has no {params.FILE} in commit {commit[:12]}; give a later "
+            "revision or, if the workspace has moved since, check that commit out"
+        )
+
+
+def _unique_labels(by_object: list[list[Version]]) -> list[str]:
+    """Return each object's last label. If a later object has it too, the last commit is added."""
+    lasts = [versions[-1] for versions in by_object]
+    holders = {last.hit.label: last for last in lasts}
+    return [
+        last.hit.label
+        if holders[last.hit.label] is last
+        else f"{last.hit.label}@{(last.step.commit_id or 'uncommitted')[:12]}"
+        for last in lasts
+    ]
 
 
 def _names(argument: str, value: object) -> tuple[str, ...]:
@@ -151,19 +176,21 @@ def _kernel_rows(folder: Folder, lock: Lock) -> Iterator[tuple[object, ...]]:
             )
 
 
-def _version_row(version: Version, latest_label: str) -> tuple[object, ...]:
+def _version_row(version: Version, label: str) -> tuple[object, ...]:
     """Return a version's row, in the order of `HISTORY`."""
     commit, hit, new = version.step.commit, version.hit, version.new
     commit_cells: tuple[object, ...] = (None, None, None, None)
     if commit:
-        date = datetime.fromisoformat(commit.date)
+        date = None
+        with contextlib.suppress(ValueError):  # Git accepts a year after 9999.
+            date = datetime.fromisoformat(commit.date)
         commit_cells = (commit.id, date, commit.author, commit.subject)
     measures = (
         measure_object(new.built, new.folder.target) if new else [None] * len(Measures._fields)
     )
     return (
         *commit_cells,
-        latest_label,
+        label,
         hit.folder.op_path,
         hit.folder.target,
         hit.built.name,

@@ -20,7 +20,7 @@ from krepro.workspace.changes import changed_keys, recipe_changes
 class ObjectChange(NamedTuple):
     """A description of one object's change. The field names are JSON keys and CSV columns."""
 
-    change: str  # "added", "removed" or "changed"
+    change: str  # "added", "removed" or "changed"; in a history, also "renamed" or "unknown"
     abi: str  # the changes that host code has to follow; empty if there are none
     cause: str
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from krepro.errors import KreproError
+from krepro.model.filters import Filters
 from krepro.model.folder import Folder
 from krepro.model.regression import Regression
 from krepro.provenance.artifact import Query
 from krepro.provenance.op_lineage import op_lineages
 from krepro.provenance.revisions import History
-from krepro.provenance.timeline import own_commits, versions_up_to
+from krepro.provenance.timeline import versions_up_to
 from krepro.storage.git import Commit
 
 
@@ -30,7 +31,7 @@ class WorseCommit:
 class OpHistory:
     """The regressions in the history of one op."""
 
-    op: str  # its latest path
+    op: str  # its latest path on this branch
     former_paths: list[str]
     commit_count: int  # how many commits changed its objects, for better or worse
     worse: list[WorseCommit]  # newest first
@@ -46,30 +47,37 @@ def op_history(history: History, query: Query) -> OpHistory | None:
     if path is None:
         return None
     lineage = lineages[path]
-    latest_path = lineage.paths[-1]
+    log = versions.log
+    query.filters.require_known(log.folders)
+    folders = {one for edit in lineage.steps.values() for one in edit.before | edit.after}
+    paths = {folder.op_path for folder in folders}
 
-    def today(folder: Folder) -> Folder:
-        return replace(folder, op_path=latest_path)
+    def aliases(folder: Folder) -> list[Folder]:
+        return [replace(folder, op_path=other) for other in paths]
 
-    query.filters.require_known(versions.log.folders)
-    folders = {folder for in_step in lineage.steps.values() for folder in in_step}
-    filters = query.filters.with_serving_targets(map(today, folders))
-    steps = {
-        step: [folder for folder in in_step if filters.includes(today(folder))]
-        for step, in_step in lineage.steps.items()
+    filters = query.filters.with_serving_targets(one for f in folders for one in aliases(f))
+    # --ops selects the op by any of its paths, and --without leaves a folder out by any of them.
+    selecting, excluding = replace(filters, without=()), Filters(without=filters.without)
+    selected = {
+        folder
+        for folder in folders
+        if any(map(selecting.includes, aliases(folder)))
+        and all(map(excluding.includes, aliases(folder)))
     }
-    versions.log.load(step.edits[folder] for step in steps for folder in steps[step])
-    own = own_commits(history, tip)
+    steps = {step: (edit.before | edit.after) & selected for step, edit in lineage.steps.items()}
+    log.load(step.edits[folder] for step in steps for folder in steps[step])
     commit_count = 0
     worse = []
-    for step in reversed(steps):
+    for step, edit in reversed(lineage.steps.items()):
         changes = [
             version
             for version in versions.in_step(step, steps[step])
-            if filters.includes_producer(version.hit.lock.recipe.producer)
+            if edit.covers(version) and filters.includes_producer(version.hit.lock.recipe.producer)
         ]
         unreadable = [
-            folder.lock for folder in steps[step] if versions.log.is_unreadable(step, folder)
+            folder.lock
+            for folder in sorted(steps[step])
+            if log.is_unreadable(step.edits[folder].after)
         ]
         commit_count += bool(changes or unreadable)
         regressions, causes = [], set()
@@ -79,7 +87,7 @@ def op_history(history: History, query: Query) -> OpHistory | None:
                 causes.add(version.change.cause)
         regressions.sort(key=lambda regression: -regression.factor)
         if regressions or unreadable:
-            is_elsewhere = step.commit_id not in own
+            is_elsewhere = not log.is_on_this_branch(step)
             worse.append(
                 WorseCommit(step.commit, is_elsewhere, regressions, sorted(causes), unreadable)
             )
@@ -87,7 +95,8 @@ def op_history(history: History, query: Query) -> OpHistory | None:
         raise KreproError(
             f"`{' '.join(query.filters.flags)}` leaves nothing of {path}; select more"
         )
-    return OpHistory(latest_path, lineage.paths[:-1], commit_count, worse, history.git.is_shallow)
+    *former_paths, latest_path = lineage.paths
+    return OpHistory(latest_path, former_paths, commit_count, worse, history.git.is_shallow)
 
 
 def _find_op(history: History, what: str, paths: Collection[str], tip: str | None) -> str | None:

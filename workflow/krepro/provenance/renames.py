@@ -33,6 +33,39 @@ def pair_renamed(removed: Sequence[Hit], added: Sequence[Hit]) -> list[tuple[Hit
     return pairs
 
 
+def pair_renamed_or_replaced(
+    removed: Sequence[Hit], added: Sequence[Hit], changed: Sequence[tuple[Hit, Hit]]
+) -> list[tuple[Hit, Hit]]:
+    """Return the renames as `pair_renamed` does, and also those to or from a name that stays in use.
+
+    `changed` has the old and the new object of each such name. The two count as different objects
+    only if either has the bytes of an object of another name, and the new one was renamed too.
+    So a swap or a chain of names is found, but an object that was copied and then edited stays.
+    """
+    changed = [(old, new) for old, new in changed if old.built.sha256 != new.built.sha256]
+    left = {hit.built.sha256 for hit in (*removed, *(old for old, _ in changed))}
+    arrived = {hit.built.sha256 for hit in (*added, *(new for _, new in changed))}
+    reused = {
+        new.path: (old, new)
+        for old, new in changed
+        if old.built.sha256 in arrived or new.built.sha256 in left
+    }
+    while True:
+        pairs = pair_renamed(
+            [*removed, *(old for old, _ in reused.values())],
+            [*added, *(new for _, new in reused.values())],
+        )
+        successors = {old.path: new.path for old, new in pairs if old.path != new.path}
+        staying = list(reused.keys() - successors.values())
+        if not staying:
+            return pairs
+        # An object that stays cannot be the predecessor of the next one in a chain.
+        while staying:
+            path = staying.pop()
+            if reused.pop(path, None) and path in successors:
+                staying.append(successors[path])
+
+
 def _index_unique(
     hits: Sequence[Hit], identity: Callable[[Hit], Hashable | None]
 ) -> dict[Hashable, Hit]:

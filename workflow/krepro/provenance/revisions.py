@@ -93,7 +93,7 @@ class History:
 
     def _read_lock(self, commit: str | None, folder: Folder) -> Lock | None:
         content = self.read(commit, folder.lock)
-        if not content:
+        if content is None:
             return None
         try:
             return lock_file.read(content, folder.lock)

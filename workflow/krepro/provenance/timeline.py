@@ -9,11 +9,10 @@ from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit
 from krepro.provenance.versions import Version, Versions
 from krepro.storage.checkout import Checkout
-from krepro.storage.graph import Graph
 
 
 @dataclass(frozen=True)
-class ObjectVersion:
+class TimelineEntry:
     """A version of an object, and where it stands to the checkout."""
 
     version: Version
@@ -26,44 +25,40 @@ def versions_up_to(history: History, tip: str | None) -> Versions:
     return Versions(LockLog(history, tip, with_working_tree=tip is None))
 
 
-def own_commits(history: History, tip: str | None) -> set[str | None]:
-    """Return the commits that are on no other branch than `tip` or HEAD. None is the working tree."""
-    tip = tip or history.git.head()
-    return {None, *(Graph(history.workspace.root).ancestors(tip) if tip else ())}
-
-
-def timelines(history: History, hits: list[Hit], tip: str | None) -> list[list[ObjectVersion]]:
+def timelines(history: History, hits: list[Hit], tip: str | None) -> list[list[TimelineEntry]]:
     """Return each object's versions under all of its names, newest first.
 
     With `tip`, a list covers that commit and its ancestors. Without it, a list covers every branch
     and the working tree.
     """
-    lineages = versions_up_to(history, tip).lineages(hit.folder for hit in hits)
-    own = own_commits(history, tip)
+    versions = versions_up_to(history, tip)
+    by_object = versions.by_object(hit.folder for hit in hits)
+    is_here = versions.log.is_on_this_branch
     result = []
     for hit in hits:
-        newest_first = _lineage_of(hit, lineages, own)[::-1]
-        on_this_branch = (one for one in newest_first if one.step.commit_id in own)
+        newest_first = _versions_of(hit, by_object, versions.log)[::-1]
+        on_this_branch = (one for one in newest_first if is_here(one.step))
         current = next((one for one in on_this_branch if _is_checked_out(history, one)), None)
         result.append(
             [
-                ObjectVersion(one, one.step.commit_id not in own, is_current=one is current)
+                TimelineEntry(one, not is_here(one.step), is_current=one is current)
                 for one in newest_first
             ]
         )
     return result
 
 
-def _lineage_of(hit: Hit, lineages: list[list[Version]], own: set[str | None]) -> list[Version]:
+def _versions_of(hit: Hit, by_object: list[list[Version]], log: LockLog) -> list[Version]:
     """Return an object's versions. If several objects have had its name, its bytes decide."""
     candidates = []
-    for index, lineage in enumerate(lineages):
-        for version in lineage:
+    for index, versions in enumerate(by_object):
+        for version in versions:
             if version.hit.path == hit.path:
-                commit = version.step.commit_id
                 has_its_bytes = version.hit.built.sha256 == hit.built.sha256
-                candidates.append((has_its_bytes, commit == hit.commit, commit in own, index))
-    return lineages[max(candidates)[-1]] if candidates else []
+                has_its_commit = version.step.commit_id == hit.commit
+                is_here = log.is_on_this_branch(version.step)
+                candidates.append((has_its_bytes, has_its_commit, is_here, index))
+    return by_object[max(candidates)[-1]] if candidates else []
 
 
 def _is_checked_out(history: History, version: Version) -> bool:

@@ -7,12 +7,13 @@ from krepro.formats import pointer
 from krepro.model.filters import architectures
 from krepro.model.folder import Folder
 from krepro.model.op import Op
+from krepro.model.spelling import closest
 from krepro.model.workspace import Workspace
 from krepro.provenance.artifact import AmbiguousError, Query, explain_not_found, identify
 from krepro.provenance.op_history import OpHistory, op_history
 from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit, introducing_commits, naming_of
-from krepro.provenance.timeline import ObjectVersion, timelines
+from krepro.provenance.timeline import TimelineEntry, timelines
 from krepro.storage.git import Commit
 
 
@@ -45,7 +46,7 @@ class Trace:
     objects: list[Provenance]
     is_known: bool  # every object of the artifact is recorded
     notes: list[str]
-    timelines: list[list[ObjectVersion]]  # one for each object, with --history
+    timelines: list[list[TimelineEntry]]  # one for each object, with --history
 
 
 def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace | OpHistory:
@@ -72,6 +73,10 @@ def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> 
     if not is_known:
         subject = "Unknown" if artifact.unknown else query.what
         notes.append(explain_not_found(history, query, subject))
+    if may_be_op and is_unmatched:
+        guess = closest(query.what, {folder.op_name for folder in history.folders(None)})
+        hint = f"; did you mean {guess!r}?" if guess else "."
+        notes.append(f"No op has had that name either{hint}")
     if objects and history.git.is_shallow:
         notes.append("This clone is shallow, so an older commit may have introduced it.")
 

@@ -37,6 +37,14 @@ class Trend:
     points: list[Point]  # oldest first; spread evenly if there are more than MOST_POINTS changes
 
 
+class _LockSum(NamedTuple):
+    """The figures of the objects in one lock."""
+
+    objects: int
+    largest: Figures
+    total: Figures
+
+
 class _State(NamedTuple):
     """The blob ids of an op's locks after a commit."""
 
@@ -77,9 +85,10 @@ def _states_of(
     """Return an op's selected locks after each commit that changed one and left any."""
     blobs: dict[Folder, str | None] = {}
     states = []
-    for step, folders in lineage.steps.items():
+    for step, edit in lineage.steps.items():
+        folders = edit.before | edit.after
         selected = [folder for folder in folders if is_selected(Folder(path, folder.target))]
-        blobs |= {folder: step.edits[folder].after for folder in selected}
+        blobs |= {one: step.edits[one].after if one in edit.after else None for one in selected}
         if selected and any(blobs.values()):
             states.append(_State(step.commit, list(filter(None, blobs.values()))))
     return states
@@ -92,15 +101,15 @@ def _spread(states: list[_State]) -> list[_State]:
     return [states[index * (len(states) - 1) // (MOST_POINTS - 1)] for index in range(MOST_POINTS)]
 
 
-def _sum_up(objects: list[Figures] | None) -> Point | None:
+def _sum_up(objects: list[Figures] | None) -> _LockSum | None:
     """Return the figures of one lock, or None if it cannot be read."""
     if objects is None:
         return None
     columns = list(zip(Figures(0, 0, 0), *objects, strict=True))
-    return Point(None, len(objects), Figures(*map(max, columns)), Figures(*map(sum, columns)))
+    return _LockSum(len(objects), Figures(*map(max, columns)), Figures(*map(sum, columns)))
 
 
-def _combine(commit: Commit | None, parts: list[Point]) -> Point:
+def _combine(commit: Commit | None, parts: list[_LockSum]) -> Point:
     """Return the figures of several locks together."""
     largest = map(max, zip(*(part.largest for part in parts), strict=True))
     total = map(sum, zip(*(part.total for part in parts), strict=True))

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from krepro.common import Json
 from krepro.model.measures import measure_object
 from krepro.provenance.search import Hit
-from krepro.provenance.timeline import ObjectVersion
+from krepro.provenance.timeline import TimelineEntry
 from krepro.reports.wording import MEASURE_HEADINGS, table_lines
 
 _MEASURES = ("vgprs", "agprs", "sgprs", "lds_bytes", "spills", "scratch_bytes", "occupancy")
 _HEADINGS = ("commit", "date", "sha256", *(MEASURE_HEADINGS[name] for name in _MEASURES), "cause")
 
 
-def as_json(listed: ObjectVersion) -> Json:
+def as_json(listed: TimelineEntry) -> Json:
     """Return one version as an entry of the key `history` in the output of --json."""
     version = listed.version
     new = version.new
@@ -31,14 +31,14 @@ def as_json(listed: ObjectVersion) -> Json:
     return entry
 
 
-def as_lines(hit: Hit, versions: Sequence[ObjectVersion]) -> Iterator[str]:
+def as_lines(hit: Hit, versions: Sequence[TimelineEntry]) -> Iterator[str]:
     """Yield the object's path, and then a table with one row for each version."""
     rows = [_row(hit, version) for version in versions]
     yield hit.path
     yield from table_lines([_HEADINGS, *rows])
 
 
-def _row(hit: Hit, listed: ObjectVersion) -> tuple[str, ...]:
+def _row(hit: Hit, listed: TimelineEntry) -> tuple[str, ...]:
     """Return the cells of one version's row, in the order of `_HEADINGS`."""
     version = listed.version
     commit, new = version.step.commit, version.new

@@ -164,7 +164,9 @@ class Git:
 
     def commit_named(self, revision: str) -> str | None:
         """Return the id of the commit that a revision names, or None if there is none."""
-        arguments = ("--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        # `:/text` always names a commit, and would take the suffix for more of its text.
+        peeled = revision if revision.startswith(":/") else f"{revision}^{{commit}}"
+        arguments = ("--quiet", "--verify", "--end-of-options", peeled)
         commit = self._run("rev-parse", *arguments, may_find_nothing=True).decode().strip()
         return commit if commit.isalnum() else None  # A range gives more than one id.
 

@@ -8,6 +8,10 @@ from typing import NamedTuple
 from krepro.storage.git import Commit, Git, find_repository_root
 
 _EVERY_CHANGE = ("--full-history", "--diff-merges=separate", "--root", "--no-renames")
+# No other entry at the place of a commit's id starts with a slash.
+_RAW_LOG = (
+    "-z --format=/%H%x00%an%x00%cI%x00%s%x00%P --raw --no-abbrev --no-renames --no-relative"
+).split()
 
 
 class FileEdit(NamedTuple):
@@ -21,7 +25,7 @@ class LoggedCommit(NamedTuple):
     """A commit with some of the files that it changed."""
 
     commit: Commit
-    first_parent: str | None
+    parents: tuple[str, ...]
     edits: dict[str, FileEdit]  # by path
 
 
@@ -96,25 +100,50 @@ class Graph(Git):
                     pending.append(top / submodule)
         return list(dict.fromkeys(tops))
 
-    def log(
-        self, suffix: str, tip: str | None, *, start: str | None = None, is_linear: bool = False
-    ) -> list[LoggedCommit]:
+    def parents(self, tip: str | None) -> dict[str, list[str]]:
+        """Return the parents of each commit that `log` would search, parents first."""
+        if self._has_no_commit(tip):
+            return {}
+        tips = [tip] if tip else self._all_tips()
+        lines = self._output("rev-list", "--parents", "--topo-order", "--reverse", *tips, "--")
+        return {commit: parents for commit, *parents in map(str.split, lines.splitlines())}
+
+    def log(self, suffix: str, tip: str | None, *, is_linear: bool = False) -> list[LoggedCommit]:
         """Return the commits that changed the workspace's files with a suffix, parents first.
 
-        They are ancestors of `tip`, or of every branch and tag if that is None, but not of `start`.
-        `tip` may be `HEAD`, even before the first commit.
-        A merge has the files that differ from every parent. With `is_linear`, only first parents are
-        followed, so a merge has all that it brought in.
+        They are ancestors of `tip`, or of every branch and tag if that is None. `tip` may be `HEAD`,
+        even before the first commit. A merge has the files that differ from any parent. With
+        `is_linear`, each commit has only its first parent.
         """
-        if self.prefix is None or (tip == "HEAD" and self.head() is None):
+        if self._has_no_commit(tip):
             return []
-        # No other entry at the place of a commit's id starts with a slash.
-        options = ["-z", "--format=/%H%x00%an%x00%cI%x00%s%x00%P", "--raw", "--no-abbrev", "--root"]
-        options += ["--no-renames", "--no-relative", "--full-history", "--date-order", "--reverse"]
-        options += ["--first-parent", "--diff-merges=first-parent"] if is_linear else ["-c"]
+        pathspec = f":(glob)**/*{suffix}"
+        options = [*_RAW_LOG, "--root", "--full-history", "--date-order", "--reverse"]
+        if is_linear:
+            options += ["--first-parent", "--diff-merges=first-parent"]
+        else:
+            options += ["--no-diff-merges"]
         options += [tip] if tip else self._all_tips()
-        options += [f"^{start}"] if start else []
-        entries = iter(self._run("log", *options, "--", f":(glob)**/*{suffix}").split(b"\0"))
+        commits = self._read_raw_log(self._run("log", *options, "--", pathspec))
+        if is_linear:
+            return [one._replace(parents=one.parents[:1]) for one in commits]
+
+        # `git log` would not say which parent a difference is from, so each is asked for by name.
+        merges = [one for one in commits if len(one.parents) > 1]
+        if merges:
+            pairs = "".join(f"{one.commit.id} {p}\n" for one in merges for p in one.parents)
+            options = [*_RAW_LOG, "-r", "--always", "--stdin", "--", pathspec]
+            diffs = iter(self._read_raw_log(self._run("diff-tree", *options, stdin=pairs.encode())))
+            for merge in merges:
+                merge.edits.update(_combine_edits([next(diffs).edits for _ in merge.parents]))
+        return commits
+
+    def _has_no_commit(self, tip: str | None) -> bool:
+        return self.prefix is None or (tip == "HEAD" and self.head() is None)
+
+    def _read_raw_log(self, output: bytes) -> list[LoggedCommit]:
+        """Parse what git prints with the options `_RAW_LOG`."""
+        entries = iter(output.split(b"\0"))
         commits: list[LoggedCommit] = []
         for entry in entries:
             header = entry.decode().lstrip("\n")
@@ -123,9 +152,9 @@ class Graph(Git):
                     next(entries).decode(errors="replace") for _ in range(4)
                 )
                 commit = Commit(header[1:], author, date, subject)
-                commits.append(LoggedCommit(commit, parents.partition(" ")[0] or None, {}))
+                commits.append(LoggedCommit(commit, tuple(parents.split()), {}))
             elif header:
-                path = os.fsdecode(next(entries)).removeprefix(self.prefix)
+                path = os.fsdecode(next(entries)).removeprefix(self.prefix or "")
                 commits[-1].edits[path] = _read_raw_diff(header)
         return commits
 
@@ -184,10 +213,19 @@ class Graph(Git):
 
 
 def _read_raw_diff(line: str) -> FileEdit:
-    """Parse a line of `git log --raw`: a mode and then an id for each side, and a status."""
-    fields = line.split()[:-1]
-    *before, after = (blob if blob.strip("0") else None for blob in fields[len(fields) // 2 :])
-    return FileEdit(tuple(before), after)
+    """Parse a line of `git log --raw`: two modes, two ids and a status."""
+    before, after = (blob if blob.strip("0") else None for blob in line.split()[2:4])
+    return FileEdit((before,), after)
+
+
+def _combine_edits(by_parent: list[dict[str, FileEdit]]) -> dict[str, FileEdit]:
+    """Return a merge's edits, given those against each of its parents."""
+    results = {path: edit.after for edits in by_parent for path, edit in edits.items()}
+    combined = {}
+    for path, after in sorted(results.items()):
+        before = (edits[path].before[0] if path in edits else after for edits in by_parent)
+        combined[path] = FileEdit(tuple(before), after)
+    return combined
 
 
 def _pathspecs(patterns: Sequence[str]) -> list[str]:

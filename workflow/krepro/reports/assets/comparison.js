@@ -12,7 +12,10 @@ function showComparison() {
 }
 
 // Returns a titled table that starts with a few of its rows, and a button that shows more.
-function makeComparisonTable(title, [headings, ...rows]) {
+function makeComparisonTable(title, allRows) {
+  // A narrow window keeps only the first column in view, so the object's name goes there.
+  const first = Math.max(allRows[0].indexOf("name"), 0);
+  const [headings, ...rows] = allRows.map((row) => [row[first], ...row.filter((_, index) => index !== first)]);
   const table = makeTable(headings, []);
   const body = table.querySelector("tbody");
   const addRows = (count) => {

@@ -6,7 +6,10 @@ function showVerdict() {
   box.className = level;
   box.querySelector("h2").textContent = headline;
   const messages = {};
-  for (const [term, text] of Object.entries(details)) messages[term] = makeMessage(text);
+  for (const [term, text] of Object.entries(details)) {
+    // Tree quotes a commit's subject and names of files, in which a backtick is only a backtick.
+    messages[term] = term === "Tree" ? makeWrappable(text) : makeMessage(text);
+  }
   fillDescriptionList(box.querySelector("dl"), messages);
 
   // A link to one object opens a dialog that covers the box, so the dialog repeats the verdict.

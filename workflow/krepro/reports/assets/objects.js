@@ -17,20 +17,24 @@ const COLUMNS = {
 };
 // A shorter word, such as d64 or 16384, would match digests by chance.
 const SHORTEST_DIGEST_PREFIX = 6;
+// With a letter before it, each of these is another type: bf16, uint8 or mxfp4.
+const NUMBER_TYPE = /^(f|fp|float|i|int)\d/;
 
-// Returns whether a name contains a search word. A word such as f16 or int8 must not follow a letter,
-// since bf16 and uint8 are other types.
-function containsWord(name, word) {
-  if (!/^[a-z]+\d/.test(word)) return name.includes(word);
+// Returns whether a name contains a word that follows no letter.
+function startsPart(name, word) {
   for (let at = name.indexOf(word); at >= 0; at = name.indexOf(word, at + 1)) {
     if (!/[a-z]/.test(name.charAt(at - 1))) return true;
   }
   return false;
 }
 
-// Returns whether a lower-case search word matches an object's path or shards.
-function matchesName(object, word) {
-  return [object.file, ...object.shards].some((name) => containsWord(name.toLowerCase(), word));
+// Returns a test of whether a lower-case search word matches an object's path or shards.
+// A word such as k128 must start a part of the name, unless no object has such a part.
+function makeNameMatcher(word) {
+  const matcher = (test) => (object) => [object.file, ...object.shards].some((name) => test(name.toLowerCase()));
+  const strict = matcher((name) => startsPart(name, word));
+  const isStrict = NUMBER_TYPE.test(word) || (/^[a-z]+\d/.test(word) && data.objects.some(strict));
+  return isStrict ? strict : matcher((name) => name.includes(word));
 }
 
 // Returns whether a lower-case search word is an object's archive key, or starts its digest or id.
@@ -49,6 +53,7 @@ function passesFilters(object, { op, arch }) {
 // `sort` is a column's key, with a leading minus for descending order. Any of the four may be empty.
 function findObjects({ q, op, arch, sort }) {
   const words = q.toLowerCase().replaceAll("sha256:", "").split(/\s+/);
+  const nameMatchers = words.map(makeNameMatcher);
   const key = sort.replace("-", "");
   const direction = sort.startsWith("-") ? -1 : 1;
   const compare = (a, b) => {
@@ -57,7 +62,7 @@ function findObjects({ q, op, arch, sort }) {
   };
   return data.objects
     .filter((object) => passesFilters(object, { op, arch }) || words.some((word) => matchesId(object, word)))
-    .filter((object) => words.every((word) => matchesName(object, word) || matchesId(object, word)))
+    .filter((object) => words.every((word, index) => nameMatchers[index](object) || matchesId(object, word)))
     .sort(compare);
 }
 

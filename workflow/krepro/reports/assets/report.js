@@ -11,6 +11,7 @@ const MORE_ROWS = 500;
 let rowsShown = FIRST_ROWS;
 let renderedQuery = null;  // the search, filters and order that the table shows, as JSON
 let isTyping = false;  // whether the browser's latest history entry is a search that is being typed
+let repeatedAddress = null;  // the current entry's address, if the entry before it has the same
 const reportTitle = document.title;
 
 // Returns the view that the address holds. A key that it lacks is an empty string.
@@ -28,16 +29,19 @@ function addressWith(changes) {
 // Changes the view. With `replace`, the browser's history gets no new entry.
 function navigate(changes, { replace = false } = {}) {
   isTyping = false;
-  if (replace) {
-    history.replaceState(null, "", addressWith(changes));
+  const address = addressWith(changes);
+  // Each entry records the address before it. A search that is erased again ends up repeating that.
+  if (replace || repeatedAddress !== null) {
+    history.replaceState(history.state, "", address);
   } else {
-    history.pushState(null, "", addressWith(changes));
+    history.pushState({ previous: addressWith({}) }, "", address);
   }
   render();
 }
 
 // Updates the table and the dialog to match the address.
 function render() {
+  repeatedAddress = history.state?.previous === addressWith({}) ? addressWith({}) : null;
   const { object, ...query } = currentView();
   // The rows are kept if only the dialog changes, so that the keyboard's focus can return to them.
   if (JSON.stringify(query) !== renderedQuery) {
@@ -127,12 +131,22 @@ function makeSortButton(key, label) {
 // Gives each search one entry in the browser's history: its first key adds one, and later keys change it.
 function setUpSearch() {
   const search = byId("search");
+  search.addEventListener("beforeinput", () => {
+    const replacesAll = search.value !== "" && search.selectionEnd - search.selectionStart === search.value.length;
+    if (replacesAll) isTyping = false;
+  });
   search.addEventListener("input", () => {
     navigate({ q: search.value }, { replace: isTyping });
-    isTyping = search.value !== "";
+    isTyping = true;
   });
   search.addEventListener("change", () => { isTyping = false; });
-  addEventListener("popstate", () => { isTyping = false; });
+  addEventListener("popstate", () => {
+    isTyping = false;
+    // A page cannot delete an entry, so Back skips the one that would change nothing.
+    const isRepeated = repeatedAddress === addressWith({});
+    render();
+    if (isRepeated) history.back();
+  });
 }
 
 // Creates the column headings and the filters' options, and connects every control to the address.

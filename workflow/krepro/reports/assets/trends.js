@@ -36,12 +36,12 @@ function makeTrend({ op, former_paths: formerPaths, changes, unreadable, points 
   const article = make("article", { class: "trend" }, make("h3", {}, makeWrappable(op)));
   if (formerPaths.length) article.append(make("p", { class: "quiet" }, `Formerly ${formerPaths.join(", ")}`));
   if (unreadable) {
-    article.append(make("p", { class: "warning" }, `Left out: ${plural(unreadable, "change")} with a lock that this krepro cannot read.`));
+    article.append(make("p", { class: "warning" }, `Left out: ${plural(unreadable, "step")} with a lock that this krepro cannot read.`));
   }
   if (points.length === 0) return article;
 
   const isSampled = points.length + unreadable < changes;
-  const count = isSampled ? `${points.length} of ${plural(changes, "change")}, evenly spread` : plural(points.length, "change");
+  const count = isSampled ? `${points.length} of ${plural(changes, "step")}, evenly spread` : plural(points.length, "step");
   const details = make("details", {}, make("summary", {}, count));
   details.addEventListener("toggle", () => details.append(makeTrendTable(points)), { once: true });
   const plots = Object.keys(TREND_FIGURES).map((key) => drawTrend(op, points, key));

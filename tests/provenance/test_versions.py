@@ -1,0 +1,155 @@
+"""Tests of the versions that merges and renames make, as `krepro.history` and `trace` show them."""
+
+import pytest
+
+import krepro
+from support.locks import record
+
+K = "rocke/k/gfx942"
+
+
+def rows(project, *columns, **selection):
+    table = krepro.history(project.root, **selection)
+    return [tuple(row) for row in table[list(columns)].to_numpy()]
+
+
+def blamed(project, op):
+    """Return the subject of each commit that `trace` blames, with the kinds of its regressions."""
+    commits = project.krepro("trace", op, "--history", "--json").json["commits"]
+    return {one["commit"]["subject"]: [r["kind"] for r in one["regressions"]] for one in commits}
+
+
+def assert_history_ends_at_the_catalog(project):
+    last = krepro.history(project.root).groupby("object").tail(1).dropna(subset="sha256")
+    columns = ["op", "target", "name", "sha256"]
+    catalog = krepro.catalog(project.root)
+    assert sorted(last[columns].to_numpy().tolist()) == catalog[columns].to_numpy().tolist()
+
+
+def change(project, subject, name="k1", folder=K, **resources):
+    record(project, folder, name, **resources)
+    project.commit(subject)
+
+
+def add_op(project, path, **resources):
+    """Add a copy of the op `k` whose objects have other bytes."""
+    project.sh(f"cp -r rocke/k {path}")
+    for index, name in enumerate(("k1", "k5")):
+        record(project, f"{path}/gfx942", name, sgprs=20 + index, **resources)
+    project.commit(f"Add {path}")
+
+
+@pytest.mark.parametrize(("into", "other"), [("main", "side"), ("side", "main")])
+def test_a_merge_that_loses_a_fix_is_blamed_for_that_alone(tiny, into, other):
+    change(tiny, "spill", vgpr_spills=5)
+    tiny.sh("git checkout -qb side")
+    change(tiny, "scratch", scratch_bytes=8)
+    tiny.sh("git checkout -q main")
+    change(tiny, "fix", vgpr_spills=0)
+    tiny.sh(f"git checkout -q {into} && git merge -q -s ours --no-commit {other}")
+    tiny.sh("git checkout side -- rocke")
+    tiny.commit("merge")
+    assert blamed(tiny, "k") == {"spill": ["spills"], "scratch": ["scratch"], "merge": ["spills"]}
+    for rev in (None, "HEAD^1..HEAD", "HEAD^2..HEAD"):
+        assert rows(tiny, "subject", "regressions", rev=rev)[-1] == ("merge", "spills 0 -> 5")
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_clean_merge_ends_the_history_if_a_later_change_was_reverted(tiny):
+    tiny.sh("git checkout -qb side")
+    change(tiny, "spill", vgpr_spills=5)
+    tiny.sh("git checkout -q main")
+    change(tiny, "try", vgprs=9)
+    tiny.sh("git revert --no-edit HEAD && git merge -q side -m merge")
+    assert rows(tiny, "subject", "regressions")[-1] == ("merge", "")
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_merge_that_discards_a_rename_undoes_it(tiny):
+    tiny.sh("git checkout -qb side && git mv rocke/k rocke/j")
+    tiny.commit("move")
+    tiny.sh("git checkout -q main && git merge -q -s ours side -m merge")
+    assert rows(tiny, "subject", "op", names="k1")[1:] == [
+        ("move", "rocke/j"),
+        ("merge", "rocke/k"),
+    ]
+    assert tiny.krepro("trace", "j", "--history", "--json").json["op"] == "rocke/k"
+    assert_history_ends_at_the_catalog(tiny)
+
+
+@pytest.mark.parametrize(("into", "other"), [("main", "side"), ("side", "main")])
+def test_a_merge_of_a_move_is_not_blamed_for_the_other_branchs_spills(tiny, into, other):
+    tiny.sh("git checkout -qb side && git mv rocke/k rocke/j")
+    tiny.commit("move")
+    tiny.sh("git checkout -q main")
+    change(tiny, "spill", vgpr_spills=9)
+    tiny.sh(f"git checkout -q {into} && git merge -q {other} -m merge")
+    assert blamed(tiny, "j") == {"spill": ["spills"]}
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_rename_on_another_branch_does_not_rename_the_op_here(tiny):
+    tiny.sh("git checkout -qb side && git mv rocke/k rocke/j")
+    tiny.commit("move")
+    tiny.sh("cp -r rocke/j rocke/k")
+    tiny.commit("another k")
+    tiny.sh("git checkout -q main")
+    change(tiny, "spill", vgpr_spills=9)
+    for name in ("k", "j"):
+        found = tiny.krepro("trace", f"rocke/{name}", "--history", "--json", "--ops", name).json
+        assert (found["op"], found["former_paths"], found["changes"]) == ("rocke/k", [], 3)
+
+
+@pytest.mark.parametrize(
+    ("moves", "successors"),
+    [("k:t b:k t:b", {"k": "b", "b": "k"}), ("k:old b:k", {"k": "old", "b": "k"})],
+)
+def test_a_swap_or_a_chain_of_names_in_one_commit_is_only_renames(tiny, moves, successors):
+    add_op(tiny, "rocke/b", vgpr_spills=5)
+    for move in moves.split():
+        tiny.sh("git mv rocke/{} rocke/{}".format(*move.split(":")))
+    tiny.commit("move")
+    assert set(rows(tiny, "change", "regressions", rev="HEAD~..")) == {("renamed", "")}
+    for old, new in successors.items():
+        found = tiny.krepro("trace", f"rocke/{new}", "--history", "--json").json
+        assert (found["former_paths"], found["commits"]) == ([f"rocke/{old}"], [])
+        versions = tiny.krepro("trace", f"{new}/k1", "--history", "--json").only_object["history"]
+        assert [one["object"].split("/")[1] for one in versions] == [new, old]
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_an_object_that_is_copied_and_then_edited_keeps_its_history(tiny):
+    tiny.sh("cp -r rocke/k rocke/backup")
+    change(tiny, "spill", vgpr_spills=7)
+    assert blamed(tiny, "k") == {"spill": ["spills"]}
+
+
+@pytest.mark.parametrize("in_one_commit", [True, False])
+def test_an_object_that_lost_its_name_to_another_has_a_label_of_its_own(tiny, in_one_commit):
+    add_op(tiny, "rocke/b")
+    tiny.sh("git rm -rq rocke/k && rm -rf rocke/k")
+    if not in_one_commit:
+        tiny.commit("drop")
+    tiny.sh("git mv rocke/b rocke/k")
+    tiny.commit("take")
+    changes = krepro.history(tiny.root, names="k1").groupby("object").change.agg(list)
+    dropped = tiny.sh(f"git rev-parse HEAD~{int(not in_one_commit)}").out[:12]
+    assert changes.to_dict() == {
+        f"{K}/k1": ["added", "renamed"],
+        f"{K}/k1@{dropped}": ["added", "removed"],
+    }
+    assert blamed(tiny, "k") == {}
+
+
+def test_empty_locks_are_unreadable_and_each_is_compared_with_its_own_past(tiny):
+    add_op(tiny, "rocke/b", vgpr_spills=5)
+    for op in ("k", "b"):
+        tiny.write(f"rocke/{op}/gfx942.lock.json", "")
+    with pytest.raises(krepro.errors.KreproError, match=r"rocke/b/gfx942\.lock\.json: is not"):
+        krepro.catalog(tiny.root)
+    tiny.commit("truncate")
+    tiny.sh("git revert --no-edit HEAD")
+    assert set(rows(tiny, "cause", "regressions", rev="HEAD~..")) == {
+        ("its lock can be read again", "")
+    }
+    assert_history_ends_at_the_catalog(tiny)
