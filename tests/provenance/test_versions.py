@@ -118,6 +118,32 @@ def test_a_swap_or_a_chain_of_names_in_one_commit_is_only_renames(tiny, moves, s
     assert_history_ends_at_the_catalog(tiny)
 
 
+@pytest.mark.parametrize("edited", ["k", "k b"])
+def test_a_merge_that_discards_edits_after_a_swap_keeps_each_object_apart(tiny, edited):
+    add_op(tiny, "rocke/b")
+    tiny.sh("git branch side && cd rocke && git mv k t && git mv b k && git mv t b")
+    tiny.commit("swap")
+    tiny.sh("git checkout -q side")
+    for op in edited.split():
+        change(tiny, "edit", folder=f"rocke/{op}/gfx942", vgprs=8)
+    tiny.sh("git checkout -q main && git merge -q -s ours side -m merge")
+    change(tiny, "later", vgprs=10)
+    table = krepro.history(tiny.root, names="k1").set_index("subject")
+    assert table.object["later"] == table.object["Add rocke/b"] != table.object["Add k"]
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_merge_ends_an_edited_object_whose_name_another_has_taken(tiny):
+    add_op(tiny, "rocke/b")
+    tiny.sh("git branch side && git rm -rq rocke/k && rm -rf rocke/k && git mv rocke/b rocke/k")
+    tiny.commit("take")
+    tiny.sh("git checkout -q side")
+    record(tiny, K, "k1", vgprs=8)
+    tiny.sh("git commit -qam edit", GIT_COMMITTER_DATE="@4000000000 +0000")
+    tiny.sh("git checkout -q main && git merge -q -s ours side -m merge")
+    assert_history_ends_at_the_catalog(tiny)
+
+
 def test_an_object_that_is_copied_and_then_edited_keeps_its_history(tiny):
     tiny.sh("cp -r rocke/k rocke/backup")
     change(tiny, "spill", vgpr_spills=7)

@@ -1,6 +1,6 @@
 """Work out each version that objects have had, following them across renames and merges."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from krepro.model.folder import Folder
@@ -22,6 +22,7 @@ class Version(Difference):
     step: Step
     # In a merge, the regressions that another parent brought along, and is blamed for.
     inherited: frozenset[_Aspect] = frozenset()
+    taken_from: str | None = None  # in a merge, a parent that has the object just as it is now
 
     @property
     def regressions(self) -> list[Regression]:
@@ -53,16 +54,15 @@ class Versions:
         identities = Identities(self.log)
         by_number: dict[int, list[Version]] = {}
         for step, versions in by_step.items():
-            renamed = ((one.renamed_from, one.hit) for one in versions)
-            identities.rename(
-                step, [Rename(old.commit, old.path, new.path) for old, new in renamed if old]
-            )
+            identities.rename(step, list(self._renames(versions)))
             for version in versions:
                 if version.old is None:
                     identities.add(step, version.hit.path)
-                earliest = version.old or version.hit
-                number = identities.number_of(earliest.path, earliest.commit)
+                number = identities.number_of(version.hit.path, version.hit.commit)
                 by_number.setdefault(number, []).append(version)
+                if version.taken_from and (old := version.old):
+                    other = by_number.get(identities.number_of(old.path, old.commit), [])
+                    other += self._repeated_removal(version, other)
         return [found for found in by_number.values() if any(asked & one.folders for one in found)]
 
     def in_step(self, step: Step, folders: Collection[Folder]) -> list[Version]:
@@ -85,6 +85,30 @@ class Versions:
             edit for step in steps for folder, edit in step.edits.items() if folder in folders
         )
         return {step: self.in_step(step, folders) for step in steps}
+
+    def _renames(self, versions: list[Version]) -> Iterator[Rename]:
+        """Yield the names that one commit gave to objects. A later one overrides an earlier one."""
+        for version in versions:
+            if old := version.renamed_from:
+                yield Rename(old.commit, old.path, version.hit.path)
+        # Two parents may give one name to different objects. The one that a merge took keeps it.
+        for version in versions:
+            for hit in (version.renamed_from, version.new):
+                if version.taken_from and hit and self._is_name_in_use(version.step, hit):
+                    yield Rename(version.taken_from, hit.path, hit.path)
+
+    def _repeated_removal(self, merged: Version, other: list[Version]) -> list[Version]:
+        """Return the end of an object that one parent changed, and the other replaced by `merged`."""
+        taken = [one for one in other if self.log.leads_to(one.step, merged.taken_from)]
+        if not taken or taken[-1].new or other[-1].new is None or other[-1] is merged:
+            return []
+        inherited = frozenset(_aspects(merged.old, None))
+        return [Version(merged.old, None, taken[-1].change, merged.step, inherited)]
+
+    def _is_name_in_use(self, step: Step, hit: Hit) -> bool:
+        blob = step.edit_of(hit.folder).after
+        lock = self.log.lock(blob) if blob else None
+        return lock is not None and hit.built.name in lock.objects
 
     def _judge_merge(self, merge: Step) -> list[Version]:
         """Return a version of each object that differs from a parent that changed it, or from all."""
@@ -150,7 +174,9 @@ def _merged(
             inherited |= worse - _aspects(other.old, other.new)
     if inherited and earliest:
         inherited -= _aspects(old, earliest.old)
-    return Version(old, new, difference.change, merge, frozenset(inherited))
+    same = (parent for index, parent in enumerate(merge.parents) if index not in by_side)
+    taken_from = next(same, None) if new else None
+    return Version(old, new, difference.change, merge, frozenset(inherited), taken_from)
 
 
 def _regressions(old: Hit | None, new: Hit | None) -> list[Regression]:
