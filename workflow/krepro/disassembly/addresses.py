@@ -12,7 +12,9 @@ from krepro.isa.disassembler import Llvm
 from krepro.toolchain.llvm_process import LlvmProcess
 
 _HEXADECIMAL = re.compile(r"(?:0x)?([0-9a-f]{1,16})", re.IGNORECASE)
-_SYMBOL_AND_OFFSET = re.compile(r"((?:[\w.$]|::)+)(?:\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}))?")
+_SYMBOL_AND_OFFSET = re.compile(
+    r"((?:[\w.$]|::)+)(?:\s*\+\s*(0[xX][0-9a-fA-F]{1,16}|[0-9]{1,19}))?"
+)
 
 
 class Located(NamedTuple):

@@ -24,7 +24,7 @@ _INTERFACE_DIGEST_LENGTH = 16
 class ObjectChange(NamedTuple):
     """A description of one object's change. The field names are JSON keys and CSV columns."""
 
-    change: str  # "added", "removed" or "changed"
+    change: str  # "added", "removed" or "changed"; in a history, also "renamed" or "unknown"
     abi: str  # the changes that host code has to follow; empty if there are none
     cause: str
 
