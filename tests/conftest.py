@@ -258,6 +258,7 @@ def _adopted(tmp_path_factory):
     project = Project.create(top / "project")
     project.cache.mkdir()
     project.edit("params.yaml", "archive: hip_kernel_provider", "archive: ours")
+    project.edit("params.yaml", "provider: portable", "provider: heuristic")
     project.krepro("adopt", top / "descriptors")
     project.commit("Adopt norm")
     return project

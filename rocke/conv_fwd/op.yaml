@@ -42,8 +42,9 @@ engine:
   sdk_version: 1.0.0
 
 # It claims the provider's engine, so what the loader compares must be just as the provider has it.
+# Loaders name a scorer differently, so the two agree only if `provider` names the provider's loader.
 descriptors:
-  heuristics: a
+  heuristics: auto
   ued: {id: 29423f05-8c7b-468a-930b-9e88ca7c99ee}
   kmd: {id: fb2104d3-bae8-40b7-9a6f-4f7bc7ced8c7, name: Gfx950ConvFwd variant fields}
   uhd: {id: bca15e6d-a06a-41d3-83d8-8d26ccefa7ff, name: Gfx950ConvFwd selector}

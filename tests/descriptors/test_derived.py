@@ -8,9 +8,13 @@ SHARD = f"{SHARDS}/gfx942"
 OP = f"{SHARD}/FlyDSL/scale/flydsl_scale"
 
 
-@pytest.mark.parametrize(("dialect", "key"), [("a", "heuristic"), ("b", "sort_kernel_catalog")])
-def test_either_heuristic_dialect_can_be_chosen(built, dialect, key):
+@pytest.mark.parametrize(
+    ("dialect", "provider", "key"),
+    [("a", "heuristic", "heuristic"), ("b", "adapter", "sort_kernel_catalog")],
+)
+def test_either_heuristic_dialect_can_be_chosen(built, dialect, provider, key):
     built.edit("params.yaml", "heuristics: portable", f"heuristics: {dialect}")
+    built.edit("params.yaml", "provider: portable", f"provider: {provider}")
     assert built.krepro("check-shards").code == 1
     assert (built.krepro("pack").code, built.krepro("check-shards").code) == (0, 0)
     assert key in json.loads((built / f"{OP}.ued.json").read_text())
@@ -26,7 +30,7 @@ def test_both_producers_share_an_archive_and_all_27_fields_of_the_spec_are_bound
     assert built.krepro("check-shards", "--json").json["entries"] == 3
     assert len(list((built / SHARDS).rglob("*.kpack"))) == 1
 
-    path = f"{SHARDS}/gfx950/rocKE/conv_fwd/gfx950/rocke_conv_fwd.kdp.json"
+    path = f"{SHARDS}/gfx950/rocKE/conv_fwd/rocke_conv_fwd_gfx950.kdp.json"
     pack = json.loads((built / path).read_text())
     (consumer,) = pack["provenance"]["specialization_contract"]["consumers"]
     added = ["kernel_family", "direct_variant", "block_w", "block_waves"]

@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import shutil
 
 import pytest
 
 from krepro.formats import kpack
-from support import SHARDS
+from krepro.model.folder import Folder
+from krepro.shards.contents import descriptor_files
+from support import CHECKOUT, SHARDS
 from support.provider import ROOT, Tree, id_of, resolved, sample
 
 OP = "external/gemm"
@@ -103,11 +106,18 @@ def test_fields_are_typed_translated_added_and_dropped(gemm):
 
 def test_ids_the_dialect_and_files_of_its_own_can_be_set(gemm):
     gemm.write(f"{OP}/models/rank.bin", b"\0\r\n")
+    gemm.edit("params.yaml", "provider: portable", "provider: adapter")
     settings = f"""descriptors:
   heuristics: b
   files: [models/rank.bin]
   ued: {{id: {id_of("engine")}, numerical_notes: [tensor_core]}}
-  uhd: {{id: {id_of("scorer")}, adapter: tree_data, tree_data: {{artifact: models/rank.bin}}}}
+  uhd:
+    id: {id_of("scorer")}
+    adapter: tree_data
+    tree_data: {{artifact: models/rank.bin}}
+    features_signature: [$kernel.tile]
+    features_hash: "sha256:0123456789abcdef"
+    trained_against: {{selector_revision: "1"}}
   kdp: {{gfx942: {{id: {id_of("pack")}}}}}
   ukd: {{gfx942/b.co: {{id: {id_of("b")}}}}}
 """
@@ -199,7 +209,7 @@ def test_a_rocke_kernel_has_evidence_of_the_spec_that_was_bound(tiny):
     tiny.regenerate()
     assert (tiny.krepro("pack").code, tiny.krepro("check-shards").code) == (0, 0)
 
-    stem = f"{SHARDS}/gfx942/rocKE/k/gfx942/rocke_k.kdp"
+    stem = f"{SHARDS}/gfx942/rocKE/k/rocke_k_gfx942.kdp"
     pack = tiny.read(f"{stem}.json")
     (consumer,) = pack["provenance"]["specialization_contract"]["consumers"]
     assert consumer["metadata_fields"] == ["n", "causal", "dtype"]
@@ -215,3 +225,45 @@ def test_a_rocke_kernel_has_evidence_of_the_spec_that_was_bound(tiny):
         "gfx942",
         kernel["kernel_source"]["sha256"],
     )
+
+
+def test_a_partial_translation_fails_until_version_3_completes_its_vocabulary(tiny):
+    tiny = Tree(tiny.root)
+    tiny.edit("rocke/k/kernel.py", "    n: int\n", "    n: int\n    dtype: str = 'bf16'\n")
+    tiny.append("rocke/k/op.yaml", "descriptors: {fields: {dtype: {translate: {f16: HALF}}}}\n")
+    tiny.regenerate()
+    tiny.edit("params.yaml", "version: 3", "version: 2")
+    tiny.krepro("pack")
+    outcome = tiny.krepro("check-shards", "--json")
+    assert (outcome.code, outcome.codes) == (1, {"vocabulary-partial"})
+
+    tiny.edit("params.yaml", "version: 2", "version: 3")
+    assert (tiny.krepro("pack").code, tiny.krepro("check-shards").code) == (0, 0)
+    pack = tiny.read(f"{SHARDS}/gfx942/rocKE/k/rocke_k_gfx942.kdp.json")
+    (consumer,) = pack["provenance"]["specialization_contract"]["consumers"]
+    assert consumer["vocabulary"] == {"dtype": {"f16": "HALF", "bf16": "bf16"}}
+
+
+def test_a_rocke_source_that_upstream_cannot_import_is_exported_as_objects(tiny):
+    tiny = Tree(tiny.root)
+    assert tiny.krepro("descriptors").code == 0
+    folder = "build/descriptors/rocKE/k/gfx942"
+    pack = tiny.read(f"{folder}/rocke_k.kdp.json")
+    source = pack["kernelDescriptors"][0]["kernel_source"]
+    assert source["kind"] == "hsaco" and (tiny / folder / source["file"]).exists()
+    (consumer,) = pack["provenance"]["specialization_contract"]["consumers"]
+    assert (consumer["bindings"], consumer["matcher_only_fields"]) == ({}, ["n"])
+
+
+def test_a_rule_can_read_a_later_kernels_signature_and_the_dynamic_lds(empty):
+    op = "flydsl/rmsnorm_bwd"
+    empty.add_op(op, CHECKOUT / op)
+    shutil.copy(CHECKOUT / op / "gfx942.lock.json", empty / op)
+    rules = "{reduce_signature: {type: string}, shared_mem_bytes: {from: dynamic_lds}}"
+    empty.append(f"{op}/op.yaml", f"descriptors: {{fields: {rules}}}\n")
+    files = descriptor_files(empty.workspace, "gfx942", [Folder(op, "gfx942")])
+    pack = json.loads(files["FlyDSL/rmsnorm_bwd/gfx942/flydsl_rmsnorm_bwd.kdp.json"])
+    metadata = pack["kernelDescriptors"][0]["metadata"]
+    arguments = json.loads(metadata["reduce_signature"])
+    assert [each["offset"] for each in arguments] == [0, 8, 24, 32]
+    assert metadata["shared_mem_bytes"] == 0

@@ -18,6 +18,13 @@ OBJECT = f"{NORM}/gfx942/norm_t64.hsaco"
 MANIFEST = f"{NORM}/gfx942/manifest.json"
 
 
+@pytest.fixture
+def empty(empty):
+    """A workspace for any loader's dialect, as these tests adopt ops of several."""
+    empty.edit("params.yaml", "provider: portable", "provider: custom")
+    return empty
+
+
 def without(body, *keys):
     return {key: value for key, value in body.items() if key not in keys}
 

@@ -20,7 +20,7 @@ from krepro.model.shard_layout import MARKER, sidecar_path
 from krepro.model.shipping import Derived
 from krepro.model.spelling import suggest
 from krepro.model.workspace import Workspace
-from krepro.producers.declaration import ShippedObject
+from krepro.producers.declaration import ShippedObject, object_as_source
 
 _SUFFIXES = {"umd": "_kernel_match.umd"}
 
@@ -56,14 +56,13 @@ class DerivedDescription(Description):
     def __init__(self, workspace: Workspace, op: Op, form: Derived) -> None:
         super().__init__(workspace, op)
         self._form = form
-        self._is_version_1 = workspace.params.descriptors_version == 1
+        self._version = workspace.params.descriptors_version
+        self._is_exported_as_objects = self._version >= 3 and not _upstream_can_build(workspace, op)
         self._require_known_names()
         all_objects: list[BuiltObject] = []
         for lock in self.locks.values():
             all_objects += lock.objects.values()
-        self._metadata = Metadata(
-            op, form.fields, all_objects, with_features=not self._is_version_1
-        )
+        self._metadata = Metadata(op, form.fields, all_objects, version=self._version)
         self._shared = shared_descriptors(
             op, form, self._naming(op.targets[0]), self._metadata.types
         )
@@ -81,7 +80,7 @@ class DerivedDescription(Description):
         files = self._shared_files()
         for target in targets:
             template = self._template(target, arch)
-            path = self._kdp_path(target)
+            path = self._packed_kdp_path(target)
             files[path] = template.kdp_for(arch)
             files[sidecar_path(path)] = template.sidecar_for(arch)
             files[f"{posixpath.dirname(path)}/{MARKER}"] = b""
@@ -93,7 +92,8 @@ class DerivedDescription(Description):
             arches = list(TARGETS[target].members)
             described = self._described(target)
             ukds = [each.ukd(each.authored_source, arches) for each in described]
-            kdp = self._kdp(target, arches, self._consumer(target), ukds)
+            consumer = self._consumer(target, may_bind=not self._is_exported_as_objects)
+            kdp = self._kdp(target, arches, consumer, ukds)
             files.append((self._kdp_path(target), json_text.outline(kdp, depth=2)))
             for each in described:
                 path = f"{self._form.folder}/{target}/{each.stored.built.file}"
@@ -118,6 +118,12 @@ class DerivedDescription(Description):
     def _kdp_path(self, target: str) -> str:
         return f"{self._form.folder}/{target}/{self.stem}.kdp.json"
 
+    def _packed_kdp_path(self, target: str) -> str:
+        if self._version >= 3 and self.op.producer.binds_spec:
+            # Upstream's `desk_check.py` looks for the engine only in the pack's folder and below.
+            return f"{self._form.folder}/{self.stem}_{target}.kdp.json"
+        return self._kdp_path(target)
+
     def _kdp(self, target: str, arches: list[str], consumer: Json, ukds: list[Json]) -> Json:
         """Return a target's pack, with the keys that op.yaml sets for it."""
         head = {
@@ -138,12 +144,12 @@ class DerivedDescription(Description):
         # The kernels must come last, or the loader parses the file twice.
         return head | {"arch": arches, "kernelDescriptors": ukds}
 
-    def _consumer(self, target: str) -> Json:
+    def _consumer(self, target: str, *, may_bind: bool = True) -> Json:
         """Return the pack's declaration of which metadata fields are bound to the spec."""
         bound = {}
-        if self.op.producer.binds_spec:
+        if may_bind and self.op.producer.binds_spec:
             bound = spec_binding.find_bindings(
-                self._metadata, self.objects(target), binds_null=self._is_version_1
+                self._metadata, self.objects(target), binds_null=self._version == 1
             )
         return spec_binding.declare_consumer(
             self._shared["ued"]["id"], self._shared["kmd"]["id"], self._metadata, bound
@@ -151,7 +157,7 @@ class DerivedDescription(Description):
 
     def _template(self, target: str, arch: str) -> Template:
         """Return the template of a target's packed KDP, which its shards share where they can."""
-        if self.op.producer.binds_spec and not self._is_version_1:
+        if self.op.producer.binds_spec and self._version >= 2:
             # The sidecar's `effective_spec` has digests that depend on the architecture.
             return self._new_template(target, arch)
         if target not in self._templates:
@@ -159,7 +165,7 @@ class DerivedDescription(Description):
         return self._templates[target]
 
     def _new_template(self, target: str, arch: str) -> Template:
-        path = self._kdp_path(target)
+        path = self._packed_kdp_path(target)
         archive = self._archive(arch)
         described = self._described(target)
         ukds = []
@@ -200,13 +206,19 @@ class DerivedDescription(Description):
             settings=self.op.settings,
         )
         source = self.op.producer.descriptor_source(shipped)
+        authored_source = source.kernel_source
+        if self._is_exported_as_objects:
+            authored_source = object_as_source(shipped).kernel_source
+        elif self._version >= 3 and TARGETS[target].is_generic:
+            # Without this key, upstream's packer compiles for each member of the family.
+            authored_source = authored_source | {"target": "generic"}
         return _Described(
             stored=self._stored(target, built),
             id=naming.kernel_ids(built.file)[0],
             name=naming.kernel_keys(built.file).get("name", built.name),
             key=naming.key(built.file),
             metadata=self._metadata.for_object(built),
-            authored_source=source.kernel_source,
+            authored_source=authored_source,
             provenance=source.provenance | {"sha256": built.sha256, "symbol": symbol},
         )
 
@@ -228,3 +240,18 @@ class DerivedDescription(Description):
                         f"{self.op.file}: descriptors.{kind}: nothing is called {name!r}; "
                         f"{suggest(name, names)}"
                     )
+
+
+def _upstream_can_build(workspace: Workspace, op: Op) -> bool:
+    """Return whether upstream's packer could compile an op's objects from their builder.
+
+    That packer imports the source from rocKE's library, and never from the workspace. It also
+    writes the metadata of an object's further kernels itself, and refuses to be given it.
+    """
+    if not op.producer.binds_spec or len(op.contract.kernels) > 1:
+        return False
+    for folder in (".", *op.settings.get("import_path", ())):
+        path = posixpath.normpath(f"{op.path}/{folder}/{op.settings['source']}")
+        if workspace.read(path) is not None:
+            return False
+    return True

@@ -27,7 +27,7 @@ def shared_descriptors(
         bodies["uhd"] = {"name": f"{title} selector", **_scorer_body(form, f"{symbols}.score")}
     elif "uhd" in form.keys:
         raise KreproError(
-            f"{op.file}: descriptors.uhd needs a dialect; add `heuristics: a` or `b` beside it"
+            f"{op.file}: descriptors.uhd needs a dialect; add `heuristics: auto` beside it"
         )
     bodies["ued"] = _engine_body(op, form, naming)
 

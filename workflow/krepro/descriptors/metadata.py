@@ -28,14 +28,16 @@ class Metadata:
         rules: Mapping[str, FieldRule],
         objects: Iterable[BuiltObject],
         *,
-        with_features: bool,
+        version: int,
     ) -> None:
         self._op = op
         self._rules = rules
-        self._with_features = with_features
+        self._version = version
+        self._objects = list(objects)
+        self._sources = {self.source_of(name) for name in rules}
         self._renamed = {rule.source for rule in rules.values()} - rules.keys()
         # hipDNN's name for each field's type, in the order that the descriptors have.
-        self.types = self._infer_types(list(objects))
+        self.types = self._infer_types(self._objects)
 
     def for_object(self, built: BuiltObject) -> Json:
         """Return an object's metadata. A field that is null or absent counts as read at run time."""
@@ -56,8 +58,21 @@ class Metadata:
         return rule.source or name
 
     def vocabulary(self, name: str) -> Json:
-        """Return the translations of a field's values."""
-        return self._rules[name].translations if name in self._rules else {}
+        """Return the translations of a field's values, or nothing if it has none.
+
+        Upstream takes them for all the values that the field may have. So from version 3 on, they
+        include the values that `translate` leaves as they are.
+        """
+        rule = self._rules.get(name)
+        if rule is None or not rule.translations:
+            return {}
+        vocabulary = dict(rule.translations)
+        if self._version >= 3:
+            for built in self._objects:
+                value = self._recorded(built).get(rule.source or name)
+                if value is not None and key_text(value) not in vocabulary:
+                    vocabulary[key_text(value)] = _convert(name, value, rule)
+        return vocabulary
 
     def _infer_types(self, objects: list[BuiltObject]) -> dict[str, str]:
         self._require_sources(objects)
@@ -128,9 +143,22 @@ class Metadata:
         values = dict(built.spec if is_plain else _flatten(built.spec))
         for kernel, declared in zip(built.kernels[1:], self._op.contract.kernels[1:], strict=False):
             values[f"{declared.role}_symbol"] = kernel.symbol
-        if built.features and self._with_features:
+        if built.features and self._version >= 2:
             values[FEATURES] = ",".join(built.features)
+        if self._rules:
+            for name, value in self._optional_values(built):
+                if name in self._sources:
+                    values.setdefault(name, value)
         return values
+
+    def _optional_values(self, built: BuiltObject) -> Iterator[tuple[str, Any]]:
+        """Yield the facts about an object that become metadata only if a rule reads them."""
+        for kernel, declared in zip(built.kernels[1:], self._op.contract.kernels[1:], strict=False):
+            signature = [argument.to_json() for argument in kernel.arguments]
+            yield f"{declared.role}_signature", json.dumps(signature, separators=(",", ":"))
+        launches = built.launches_of(built.kernels[0])
+        if launches and isinstance(launches[0].dynamic_lds, int):
+            yield "dynamic_lds", launches[0].dynamic_lds
 
 
 def _convert(name: str, value: Any, rule: FieldRule) -> Any:

@@ -1,8 +1,8 @@
 """Validate one hipDNN descriptor file against the rules of hipDNN's loader.
 
 The loader drops a file that breaks a rule, and logs nothing by default, so a bad descriptor just
-looks like a missing engine. Where versions of the loader differ, a file passes if any of them
-accepts it.
+looks like a missing engine. Where versions of the loader differ, a file passes here if any of them
+accepts it; `descriptor_loaders.py` says which of them do.
 """
 
 import marshal
@@ -152,7 +152,7 @@ _NATIVE_UHD = _mapping_of(
     _KEYS_UP_TO_1_1 | {"kind": _one_of("native", "model"), "payload": _is_text}
 )
 _SCORE = _mapping_of(
-    {"metric": _one_of("tflops", "time")}, calibrated=FIELD_TYPES["bool"], transform=_is_text
+    {}, metric=_one_of("tflops", "time"), calibrated=FIELD_TYPES["bool"], transform=_is_text
 )
 _OBJECTIVE = _one_of("max", "min")
 
@@ -160,13 +160,14 @@ _OBJECTIVE = _one_of("max", "min")
 def _adapter_uhd(required: Mapping[str, Check]) -> Check:
     """Return a check for a scorer with an `adapter`. A trained model's keys are not checked."""
     return _mapping_of(
-        {**_KEYS_UP_TO_1_1, "adapter": _is_text, **required},
+        {**_KEYS_UP_TO_1_2, "adapter": _is_text, **required},
         objective=_OBJECTIVE,
         score=_SCORE,
         features_signature=lambda value: type(value) is list,
         features_hash=_is_text,
         categorical_encoding=_is_mapping,
         trained_against=_is_mapping,
+        codegen_revision=lambda _: True,
     )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from krepro.formats.descriptor_loaders import Provider
 from krepro.formats.descriptor_rules import kind_of
 from krepro.install.plan import ShardPlan
 from krepro.model import shard_layout
@@ -78,7 +79,11 @@ def _report_missing_receipt(workspace: Workspace, plan: ShardPlan) -> Finding:
 
 
 def find_clashes(
-    root: Path, plans: list[ShardPlan], shards: PackedShards, untouched: set[str]
+    provider: Provider,
+    root: Path,
+    plans: list[ShardPlan],
+    shards: PackedShards,
+    untouched: set[str],
 ) -> list[Finding]:
     """Return the findings about what the loader would drop from `root` after the install.
 
@@ -88,11 +93,11 @@ def find_clashes(
     replaced: set[str] = set()
     for plan in plans:
         replaced.update(plan.earlier.own_places, plan.write)
-    faults = _predict_faults(root, replaced, shards)
+    faults = _predict_faults(provider, root, replaced, shards)
     if not faults:
         return []
-    without_install = _predict_faults(root, replaced, {})
-    with_other_packers = _predict_faults(root, replaced | untouched, shards)
+    without_install = _predict_faults(provider, root, replaced, {})
+    with_other_packers = _predict_faults(provider, root, replaced | untouched, shards)
     findings = []
     for fault in faults:
         advice = END_THE_CLASH if fault in with_other_packers else _INSTALL_ALL
@@ -102,9 +107,11 @@ def find_clashes(
     return findings
 
 
-def _predict_faults(root: Path, left_out: set[str], shards: PackedShards) -> list[Fault]:
+def _predict_faults(
+    provider: Provider, root: Path, left_out: set[str], shards: PackedShards
+) -> list[Fault]:
     """Return the faults that the root would have without the places `left_out`, and with `shards`."""
-    check = RootCheck()
+    check = RootCheck(provider)
     for path in list_files(root):
         if f"{shard_layout.PROVIDER}/{path}" not in left_out:
             check.add_file(path, root / path)

@@ -95,7 +95,9 @@ class _Installer:
             for plan in plans:
                 result.findings += find_files_in_the_way(self._workspace, plan, receipt_name)
             if shards and not errors_in(result.findings):
-                result.findings += find_clashes(self._root, plans, shards, untouched)
+                result.findings += find_clashes(
+                    self._workspace.params.provider, self._root, plans, shards, untouched
+                )
             if not errors_in(result.findings):
                 for plan in plans:
                     self._apply(plan)

@@ -334,6 +334,23 @@ class Code(enum.StrEnum):
         "Correct the descriptor's source (the op's `op.yaml` or its authored descriptors), and "
         "pack again.",
     )
+    PROVIDER_MISMATCH = (
+        "provider-mismatch",
+        Group.SHARDS,
+        "A descriptor uses something that only some generations of hipDNN's loader read, and "
+        "the workspace ships to another generation, or to all of them. It is a warning if the "
+        "file is another packer's.",
+        "Name your provider's loader with `provider` in `params.yaml`, or stop using what the "
+        "message names and pack again.",
+    )
+    VOCABULARY_PARTIAL = (
+        "vocabulary-partial",
+        Group.SHARDS,
+        "A pack translates some values of a metadata field, but not all of them. hipDNN would "
+        "load the pack, but upstream's checking scripts would fail.",
+        "Set `descriptors.version: 3` in `params.yaml`, or list every value under `translate`, "
+        "and pack again.",
+    )
     SCORER_OFF = (
         "scorer-off",
         Group.SHARDS,

@@ -6,6 +6,7 @@ from krepro.common.requests import Limits
 from krepro.errors import NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.amdgpu import TARGETS, processor_of
+from krepro.formats.descriptor_loaders import PORTABLE, PROVIDERS, Provider
 from krepro.formats.paths import stays_inside
 from krepro.formats.yaml_text import Node
 from krepro.model import schema
@@ -14,7 +15,7 @@ from krepro.model.toolchain import ToolchainSettings
 
 FILE = "params.yaml"
 VERSION = 1
-DESCRIPTORS_VERSION = 2
+DESCRIPTORS_VERSION = 3
 DEFAULT_ARCHIVE = "hip_kernel_provider"
 DEFAULT_ROOTS = ("flydsl", "rocke", "external")
 
@@ -26,6 +27,7 @@ class Params:
     roots: tuple[str, ...]
     toolchain: ToolchainSettings
     limits: Limits
+    provider: Provider
     heuristics: str
     architectures: tuple[str, ...]  # the architectures to pack; empty means all that ops serve
     zstd: str | None
@@ -86,6 +88,7 @@ def read(content: bytes) -> Params:
         roots=tuple(dict.fromkeys(roots)),
         toolchain=ToolchainSettings.read(values["toolchain"]),
         limits=Limits(**values.get("limits", {})),
+        provider=PROVIDERS[values.get("provider", PORTABLE.name)],
         heuristics=descriptors.get("heuristics", "portable"),
         architectures=architectures,
         zstd=pack.get("zstd"),

@@ -49,7 +49,7 @@ class Derived:
     """The settings of an op whose descriptors krepro derives from its objects."""
 
     folder: str  # the descriptors' folder in a shard
-    heuristics: str
+    heuristics: str  # `portable`, `a` or `b`
     fields: Mapping[str, FieldRule]
     keys: Mapping[str, Json]  # the keys that replace derived ones, by kind of descriptor
     files: Mapping[str, bytes]  # the op's extra files to ship, by path relative to `folder`
@@ -104,11 +104,17 @@ def _read_derived(
             _, content = files.read(node)
             extra_files[_read_shard_path(node)] = content
     fields = settings["fields"].value if "fields" in settings else {}
+    keys = {kind: settings[kind].plain() for kind in _DESCRIPTOR_KINDS if kind in settings}
+    heuristics = settings["heuristics"].value if "heuristics" in settings else params.heuristics
+    if heuristics == "auto":
+        heuristics = params.provider.dialect
+        if heuristics == "portable":
+            keys.pop("uhd", None)  # These keys are for the providers that get a scorer.
     return Derived(
         folder=folder,
-        heuristics=settings["heuristics"].value if "heuristics" in settings else params.heuristics,
+        heuristics=heuristics,
         fields={key: _read_field_rule(key, node) for key, node in fields.items()},
-        keys={kind: settings[kind].plain() for kind in _DESCRIPTOR_KINDS if kind in settings},
+        keys=keys,
         files=extra_files,
     )
 

@@ -52,7 +52,7 @@ class DescriptorSource:
     provenance: Json
 
 
-def _object_as_source(shipped: ShippedObject) -> DescriptorSource:
+def object_as_source(shipped: ShippedObject) -> DescriptorSource:
     """Return a descriptor source that names the code object itself, which suits any producer."""
     return DescriptorSource(
         kernel_source={"kind": "hsaco", "file": shipped.file, "symbol": shipped.symbol},
@@ -93,7 +93,7 @@ class Producer:
     options: tuple[Option, ...] = ()
 
     shard_folder: str = EXTERNAL_FOLDER  # the top folder of the producer's ops in a shard
-    descriptor_source: Callable[[ShippedObject], DescriptorSource] = _object_as_source
+    descriptor_source: Callable[[ShippedObject], DescriptorSource] = object_as_source
     binds_spec: bool = (
         False  # whether descriptors promise that their metadata is the builder's spec
     )

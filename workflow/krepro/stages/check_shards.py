@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from krepro.formats.descriptor_loaders import PORTABLE, Provider
 from krepro.model import shard_layout
 from krepro.model.filters import Filters, architectures
 from krepro.model.finding import Code, Finding, errors_in
@@ -16,24 +17,32 @@ from krepro.workspace.folder_state import check_folders
 from krepro.workspace.selection import Selection, select, unselected_folders
 
 
-def check_shards(out: Path | None, filters: Filters, symbols: Path | None) -> CheckResult:
-    """Check the workspace's shards, or the shards under `out`, which needs no workspace."""
+def check_shards(
+    out: Path | None, filters: Filters, symbols: Path | None, provider: Provider | None = None
+) -> CheckResult:
+    """Check the workspace's shards, or the shards under `out`, which needs no workspace.
+
+    `provider` replaces the workspace's setting for this check.
+    """
     reader_source = upstream_reader.read_settings()
     arches = architectures([*filters.targets, *filters.arches])
     if out and Workspace.find_root(Path.cwd()) is None:
         prefix = out
-        result = check_without_locks(prefix, arches, symbols)
+        provider = provider or PORTABLE
+        result = check_without_locks(prefix, arches, symbols, provider)
     else:
         workspace = Workspace.find()
+        provider = provider or workspace.params.provider
         prefix = out or workspace.root / shard_layout.INSTALL
         selection = select(workspace, filters)
         about_skipped_shards: list[Finding] = []
         if not arches:
             selection, about_skipped_shards = limit_to_installed(workspace, selection, prefix)
-        result = check_locks_and_shards(workspace, selection, prefix, symbols)
+        result = check_locks_and_shards(workspace, selection, prefix, symbols, provider=provider)
         result.findings += about_skipped_shards
         result.left_out = unselected_folders(workspace, selection)
 
+    result.provider = provider
     result.notes = list(reader_source.notes)
     if not result.has_workspace and (filters.ops or filters.producers or filters.without):
         result.notes.append("with no workspace, ops cannot be told apart, so all were checked")
@@ -50,13 +59,14 @@ def check_locks_and_shards(
     symbols: Path | None = None,
     *,
     must_be_packed: bool = False,
+    provider: Provider | None = None,
 ) -> CheckResult:
     """Check that the selected locks are valid and current, and then compare the shards with them."""
     findings = check_folders(workspace, selection.folders, with_data=False)
     if errors_in(findings):
         return CheckResult(findings, dormant=selection.dormant)
     result = check_against_locks(
-        workspace, selection, prefix, {}, symbols, must_be_packed=must_be_packed
+        workspace, selection, prefix, {}, symbols, must_be_packed=must_be_packed, provider=provider
     )
     result.findings = findings + result.findings
     return result

@@ -6,6 +6,7 @@ from krepro.cli import shared_flags
 from krepro.cli.menu import Menu
 from krepro.cli.output import print_verdict, warn
 from krepro.cli.shared_flags import optional_path
+from krepro.formats.descriptor_loaders import PORTABLE, PROVIDERS
 from krepro.reports.wording import plural
 
 
@@ -22,6 +23,12 @@ def register(menu: Menu) -> None:
         metavar="FILE",
         help="the provider's library, or a list of the symbols that it registers",
     )
+    parser.add_argument(
+        "--provider",
+        action="store_once",
+        choices=tuple(PROVIDERS),
+        help="the loaders whose rules apply (default: `provider` in params.yaml, or portable)",
+    )
     shared_flags.add_filters(parser)
 
 
@@ -32,6 +39,7 @@ def run(arguments: Namespace) -> int:
         optional_path(arguments.out),
         shared_flags.read_filters(arguments),
         optional_path(arguments.symbols),
+        PROVIDERS.get(arguments.provider),
     )
     warn(result.notes)
     summary = (
@@ -43,6 +51,8 @@ def run(arguments: Namespace) -> int:
         summary += f" and with the symbols of {arguments.symbols}"
     if reader:
         summary += f" and read by {reader}"
+    if result.provider is not PORTABLE:
+        summary += f", for the provider `{result.provider.name}`"
     if result.left_out:
         summary += f"; {plural(len(result.left_out), 'folder')} left out"
     return print_verdict(
@@ -51,6 +61,7 @@ def run(arguments: Namespace) -> int:
         summary,
         shards=result.shards,
         entries=result.entries,
+        provider=result.provider.name,
         dormant=result.dormant,
         left_out=[folder.path for folder in result.left_out],
         upstream_reader=reader,

@@ -13,7 +13,8 @@ from krepro.formats.descriptor_links import (
     links_of,
     schema_of,
 )
-from krepro.formats.descriptor_rules import is_extension
+from krepro.formats.descriptor_loaders import Provider
+from krepro.formats.descriptor_rules import HEURISTIC_ROLES, is_extension
 from krepro.model.finding import Code
 from krepro.shards.checks.fault import Fault
 from krepro.shards.checks.loader_rules import defaults_of
@@ -30,7 +31,8 @@ class Clashes:
     Their paths are relative to the root. Equal copies of a descriptor count as one.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, provider: Provider) -> None:
+        self._compares_extensions = provider.compares_extensions
         self._first: dict[_Identity, Descriptor] = {}
         self._differing: list[tuple[Descriptor, Descriptor]] = []
         self._engines: dict[str, Descriptor] = {}  # by name
@@ -41,7 +43,7 @@ class Clashes:
         arches = tuple(sorted(descriptor.arches)) if descriptor.kind in _PER_ARCH_KINDS else ()
         first = self._first.setdefault((descriptor.link, arches), descriptor)
         if first is not descriptor:
-            if _without_extensions(first) != _without_extensions(descriptor):
+            if self._compared_part(first) != self._compared_part(descriptor):
                 self._differing.append((descriptor, first))
         elif descriptor.kind == "ued":
             first_with_name = self._engines.setdefault(descriptor.name, descriptor)
@@ -56,6 +58,8 @@ class Clashes:
         faults = []
         for copy, first in self._differing:
             message = f"has the id of {first.path} but differs, so both are dropped"
+            if copy.kind == "ued" and _without_scorers(copy) == _without_scorers(first):
+                message += ". Only their scorers differ; see `provider` and `heuristics: auto`"
             faults.append(Fault(Code.LOADER_DROPS_FILE, copy.path, message))
             for name in sorted(self._engines_needing(copy, first)):
                 message = f"{name} is dropped, as this file has the id of {first.path} but differs"
@@ -73,6 +77,12 @@ class Clashes:
             key: each for key, each in self._first.items() if each.kind not in _PER_ARCH_KINDS
         }
         return faults
+
+    def _compared_part(self, descriptor: Descriptor) -> Json:
+        """Return the part of a descriptor's body by which the loader compares two copies of it."""
+        if self._compares_extensions:
+            return descriptor.body
+        return {key: value for key, value in descriptor.body.items() if not is_extension(key)}
 
     def _engines_needing(self, copy: Descriptor, first: Descriptor) -> set[str]:
         """Return the names of the engines that cannot load once both of these files are dropped."""
@@ -145,9 +155,9 @@ def _tiers(arches: list[str]) -> Iterator[tuple[str, str]]:
             yield name, "named"
 
 
-def _without_extensions(descriptor: Descriptor) -> Json:
-    """Return a descriptor's body without its provenance and extensions, which newer loaders ignore."""
-    return {key: value for key, value in descriptor.body.items() if not is_extension(key)}
+def _without_scorers(engine: Descriptor) -> Json:
+    scorer_keys = ("heuristic", *HEURISTIC_ROLES)
+    return {key: value for key, value in engine.body.items() if key not in scorer_keys}
 
 
 def _hashable(value: object) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from krepro.formats.descriptor_loaders import PORTABLE, Provider
 from krepro.model import shard_layout
 from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
@@ -16,6 +17,8 @@ from krepro.shards.checks.inspection import Inspector, find_differences
 from krepro.shards.checks.installed_tree import check_other_packers, is_installed
 from krepro.shards.checks.loader_root import RootCheck
 from krepro.shards.checks.packed_selection import PackedSelection, widen_to_packed
+from krepro.shards.checks.provider_rules import find_provider_faults
+from krepro.shards.checks.vocabulary import find_vocabulary_faults
 from krepro.shards.contents import archive_entries, descriptor_files
 from krepro.shards.output_folder import read_ledger, shards_output
 from krepro.shards.outputs import COMPLETE_STAMP, display_path
@@ -38,6 +41,7 @@ class CheckResult:
     dormant: list[str] = field(default_factory=list)
     left_out: list[Folder] = field(default_factory=list)
     has_workspace: bool = True
+    provider: Provider = PORTABLE
     upstream_reader: Path | None = None  # the `rocm_kpack` that also read the archives
     notes: list[str] = field(default_factory=list)
 
@@ -50,30 +54,38 @@ def check_against_locks(
     symbols: Path | None = None,
     *,
     must_be_packed: bool = False,
+    provider: Provider | None = None,
 ) -> CheckResult:
     """Compare the shards under `prefix` with the locks, and apply the loader's rules to them.
 
     This needs neither the objects' folders nor DVC. With `must_be_packed`, the shards are about to
-    be installed, so they may hold nothing but the selection.
+    be installed, so they may hold nothing but the selection. `provider` replaces the workspace's.
     """
+    provider = provider or workspace.params.provider
     installed = not must_be_packed and is_installed(prefix, workspace)
     packed = widen_to_packed(workspace, selection, shard_layout.loader_root(prefix))
     if must_be_packed and packed.selection.shards != selection.shards:
         packed = PackedSelection(selection)
     elif must_be_packed:
         packed = replace(packed, uncertain={})
-    comparison = _Comparison(workspace, packed, prefix, installed)
-    return comparison.run(Inspector(already_read), RootCheck(symbols))
+    comparison = _Comparison(workspace, packed, prefix, installed, provider)
+    return comparison.run(Inspector(already_read), RootCheck(provider, symbols))
 
 
 class _Comparison:
     """One comparison of a packed or installed tree with the locks."""
 
     def __init__(
-        self, workspace: Workspace, packed: PackedSelection, prefix: Path, is_installed: bool
+        self,
+        workspace: Workspace,
+        packed: PackedSelection,
+        prefix: Path,
+        is_installed: bool,
+        provider: Provider,
     ) -> None:
         selection = packed.selection
         self._packed = packed
+        self._provider = provider
         self._workspace = workspace
         self._selection = selection
         self._root = shard_layout.loader_root(prefix)
@@ -154,6 +166,14 @@ class _Comparison:
                     replace(fault, message=fault.message + _OUT_OF_DATE) for fault in differences
                 ]
             faults += differences
+            # A file that differs from the locks is to be packed again before it is judged.
+            current = [
+                each
+                for each in inspected.descriptors
+                if inspected.files[each.path] == expected.get(each.path)
+            ]
+            faults += find_provider_faults(self._provider, current)
+            faults += find_vocabulary_faults(current)
             self._result.shards.append(arch)
 
         uncertain = self._packed.uncertain.get(arch)
@@ -168,7 +188,7 @@ class _Comparison:
                 repair = regenerate(folder)
             self._report(replace(fault, path=f"{arch}/{fault.path}"), repair)
         if len(all_files) > len(own_files):
-            for fault in check_other_packers(arch, all_files, inspected.faults):
+            for fault in check_other_packers(self._provider, arch, all_files, inspected):
                 self._report(replace(fault, path=f"{arch}/{fault.path}"), _ASK_THE_OTHER_PACKER)
         root_check.add(arch, inspected.descriptors)
         if not self._is_installed:
@@ -233,7 +253,9 @@ class _Comparison:
         return {display_path(self._workspace, self._root / path) for path in paths}
 
 
-def check_without_locks(prefix: Path, arches: Sequence[str], symbols: Path | None) -> CheckResult:
+def check_without_locks(
+    prefix: Path, arches: Sequence[str], symbols: Path | None, provider: Provider
+) -> CheckResult:
     """Apply the loader's rules to the shards under `prefix`, and verify their archives.
 
     With no locks, nothing says which kernels the shards should hold.
@@ -241,11 +263,15 @@ def check_without_locks(prefix: Path, arches: Sequence[str], symbols: Path | Non
     root = shard_layout.loader_root(prefix)
     result = CheckResult(has_workspace=False)
     inspector = Inspector({})
-    root_check = RootCheck(symbols)
+    root_check = RootCheck(provider, symbols)
     advice = Advice("pack and install it again")
     for arch in arches or sorted(path.name for path in root.glob("gfx*")):
         inspected = inspector.inspect(arch, receipts.shard_files(root / arch))
-        for fault in inspected.faults:
+        for fault in (
+            *inspected.faults,
+            *find_provider_faults(provider, inspected.descriptors),
+            *find_vocabulary_faults(inspected.descriptors),
+        ):
             result.findings.append(as_finding(fault, str(root / arch / fault.path), advice))
         root_check.add(arch, inspected.descriptors)
         result.shards.append(arch)

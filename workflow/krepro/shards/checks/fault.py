@@ -21,9 +21,10 @@ class Fault:
     path: str  # relative to its shard, or to the loader root for a check of the whole root
     message: str
     severity: Severity = Severity.ERROR
+    repair: Repair | None = None  # if the fault needs a repair of its own
 
 
 def as_finding(fault: Fault, path: str, repair: Repair) -> Finding:
-    """Return the finding for a fault, with `repair` unless the fault's code has its own advice."""
-    repair = _FIXED_ADVICE.get(fault.code, repair)
+    """Return the finding for a fault, with `repair` unless the fault or its code has its own."""
+    repair = fault.repair or _FIXED_ADVICE.get(fault.code, repair)
     return Finding(fault.code, path, fault.message, repair, fault.severity)

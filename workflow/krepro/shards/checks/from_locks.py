@@ -13,6 +13,8 @@ from krepro.model.workspace import Workspace
 from krepro.shards.checks.fault import Fault, as_finding
 from krepro.shards.checks.loader_root import RootCheck
 from krepro.shards.checks.loader_rules import Loader
+from krepro.shards.checks.provider_rules import find_provider_faults
+from krepro.shards.checks.vocabulary import find_vocabulary_faults
 from krepro.shards.contents import descriptor_files
 from krepro.workspace.selection import Selection
 
@@ -23,7 +25,7 @@ def check_descriptors_from_locks(workspace: Workspace, selection: Selection) -> 
     """Return what hipDNN would drop from the shards, if they were packed now."""
     # The shards of a generic target's members have the same descriptors, so the first one will do.
     first_arch = {tuple(folders): arch for arch, folders in reversed(selection.shards.items())}
-    root = RootCheck()
+    root = RootCheck(workspace.params.provider)
     faults = []
     for folders, arch in first_arch.items():
         descriptors, shard_faults = _load_shard(workspace, arch, folders)
@@ -47,4 +49,6 @@ def _load_shard(
             except FormatError as error:
                 faults.append(Fault(Code.LOADER_DROPS_FILE, path, str(error)))
     faults += Loader(arch, descriptors, files).faults()
+    faults += find_provider_faults(workspace.params.provider, descriptors)
+    faults += find_vocabulary_faults(descriptors)
     return descriptors, faults

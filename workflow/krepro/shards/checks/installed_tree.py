@@ -1,10 +1,11 @@
 """The checks that are special to an installed tree, which other packers may share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from krepro.formats.amdgpu import TARGETS
+from krepro.formats.descriptor_loaders import PORTABLE, Provider
 from krepro.model import shard_layout
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity, warning
@@ -13,9 +14,14 @@ from krepro.model.workspace import Workspace
 from krepro.shards import receipts
 from krepro.shards.checks.fault import Fault
 from krepro.shards.checks.footprint import footprint_of
-from krepro.shards.checks.inspection import Inspector
+from krepro.shards.checks.inspection import InspectedShard, Inspector
+from krepro.shards.checks.provider_rules import find_provider_faults
 from krepro.shards.outputs import display_path, is_stamp
 from krepro.workspace.selection import Selection, select
+
+_CHECK_THE_PROVIDER = Advice(
+    "another packer wrote that file, so check that `provider` in params.yaml names its loader"
+)
 
 
 def is_installed(prefix: Path, workspace: Workspace) -> bool:
@@ -75,16 +81,23 @@ def _has_a_part_in(workspace: Workspace, selection: Selection, shard: Path) -> b
 
 
 def check_other_packers(
-    arch: str, files: Mapping[str, Path], known: Collection[Fault]
+    provider: Provider, arch: str, files: Mapping[str, Path], own: InspectedShard
 ) -> list[Fault]:
-    """Return the faults of a whole shard, without the `known` faults of this workspace's part.
+    """Return the faults of a whole shard, without those of this workspace's `own` part.
 
     A newer loader may read a file that krepro cannot. If there is such a file, the other faults are
     uncertain, and become warnings.
     """
-    faults = [fault for fault in Inspector({}).inspect(arch, files).faults if fault not in known]
+    whole = Inspector({}).inspect(arch, files)
+    faults = [fault for fault in whole.faults if fault not in own.faults]
     # The check of the whole root reports the unreadable files.
     others = [fault for fault in faults if fault.code is not Code.LOADER_DROPS_FILE]
     if len(others) < len(faults):
-        return [replace(fault, severity=Severity.WARNING) for fault in others]
+        others = [replace(fault, severity=Severity.WARNING) for fault in others]
+    # Other packers write for one loader only, so their files can show that `provider` is wrong.
+    if provider is not PORTABLE:
+        foreign = [each for each in whole.descriptors if each.path not in own.files]
+        for fault in find_provider_faults(provider, foreign):
+            repair = _CHECK_THE_PROVIDER if fault.code is Code.PROVIDER_MISMATCH else None
+            others.append(replace(fault, severity=Severity.WARNING, repair=repair))
     return others

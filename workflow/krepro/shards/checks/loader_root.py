@@ -7,6 +7,7 @@ from pathlib import Path
 from krepro.errors import FormatError
 from krepro.formats import descriptor_rules
 from krepro.formats.descriptor_links import Descriptor
+from krepro.formats.descriptor_loaders import Provider
 from krepro.model.finding import Code, Severity
 from krepro.shards.checks.clashes import Clashes
 from krepro.shards.checks.fault import Fault
@@ -17,8 +18,8 @@ from krepro.storage.files import read_if_present
 class RootCheck:
     """Collects descriptors, and finds their clashes and the symbols that the provider lacks."""
 
-    def __init__(self, symbols: Path | None = None) -> None:
-        self._clashes = Clashes()
+    def __init__(self, provider: Provider, symbols: Path | None = None) -> None:
+        self._clashes = Clashes(provider)
         self._symbols = Symbols(symbols) if symbols else None
         self._faults: list[Fault] = []
 
