@@ -6,11 +6,11 @@ toolchain:
   lock: workflow/envs/toolchain.lock
   rocke_backend: clang  # or comgr, with its library under `comgr`
 
-provider: portable  # loads in every hipDNN; or one generation of its loader: heuristic, adapter, slots
-
 descriptors:
   version: 3
   heuristics: portable  # or auto: bind each op's native scorer, if `provider` names one loader
+
+provider: portable  # loads in every hipDNN; or one generation of its loader: heuristic, adapter, slots
 
 pack:
   architectures: []  # empty: all that the ops serve

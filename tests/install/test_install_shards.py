@@ -36,7 +36,7 @@ def test_both_sets_of_kernels_resolve_and_this_workspaces_can_be_removed_again(a
 
     checked = adopted.krepro("check-shards", "--out", plugins.root, "--json")
     assert (checked.code, checked.codes) == (0, {"shard-shared"})
-    alone = plugins.krepro("check-shards", "--out", ".", "--json").json
+    alone = plugins.krepro("check-shards", "--out", ".", "--provider", "heuristic", "--json").json
     assert (alone["ok"], alone["entries"]) == (True, 7)
 
     assert adopted.krepro("install-shards", plugins.root, "--remove").code == 0
@@ -102,12 +102,14 @@ def test_a_clash_stops_the_install_and_fails_the_check(adopted, plugins, clash, 
 
 
 def test_what_newer_loaders_accept_is_no_clash(adopted, plugins):
+    adopted.edit("params.yaml", "provider: heuristic", "provider: custom")
     pattern = {"version": "1.1", "graph_match": {"nodes": [{"kind": "op"}]}}
     plugins.change(f"{SHARD}/conv/conv.ued.json", lambda engine: engine.update(pattern))
     copy = json.loads((adopted / "external/norm/authored/FlyDSL/norm/norm.udd.json").read_text())
     plugins.put(f"{SHARD}/conv/copy.udd.json", copy | {"provenance": {"by": "them"}})
     assert install(adopted, plugins).findings == set()
-    assert plugins.krepro("check-shards", "--out", ".", "--json").findings == set()
+    flags = ("--out", ".", "--provider", "custom", "--json")
+    assert plugins.krepro("check-shards", *flags).findings == set()
 
 
 def test_a_clash_among_the_others_is_only_a_warning(adopted, plugins):

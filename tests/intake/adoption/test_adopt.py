@@ -230,6 +230,8 @@ def test_a_trained_model_ships_with_its_scorer(empty, upstream):
     upstream.write(f"{NORM}/models/rank.bin", b"\0\1")
     # Upstream also keeps models in folders by architecture, which the engine need not name.
     by_arch = {"adapter": "tree_data", "objective": "max", "tree_data": {"artifact": "model.bin"}}
+    by_arch |= {"features_signature": ["$kernel.threads"], "features_hash": "sha256:" + "0" * 16}
+    by_arch |= {"trained_against": {"selector_revision": "1"}}
     upstream.put(f"{NORM}/heuristics/gfx1201/tflops.uhd.json", descriptor("fit", "uhd", **by_arch))
     upstream.write(f"{NORM}/heuristics/gfx1201/model.bin", b"\2")
     assert empty.krepro("adopt", upstream.root).code == 0
