@@ -133,3 +133,49 @@ def test_a_race_in_global_memory_fails_although_the_values_are_right(twice):
     assert "has a race in global memory, at byte 0 of y" in finding["message"]
     twice.edit(reference, "2 * x[...])]", '2 * x[...])], allow=["global-race"]')
     assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 1
+
+
+COVERS_SOME = """
+from krepro.authoring.numerics import NotCovered
+all_cases = cases
+
+def cases(spec, arch):
+    if arch == "gfx950":
+        raise NotCovered("nobody knows its numbers")
+    yield from all_cases(spec, arch)
+"""
+REFERENCE = "external/twice/reference.py"
+
+
+def test_every_command_names_the_objects_that_a_reference_does_not_cover(twice):
+    twice.edit("external/twice/op.yaml", "[gfx942]", "[gfx942, gfx950]")
+    twice.append(REFERENCE, COVERS_SOME)
+    twice.regenerate()
+    twice.commit()
+    label = "external/twice/gfx950/twice"
+    expected = {("numerics-not-covered", f"{label}.hsaco")}
+
+    text = twice.krepro("numerics", "--ops", "twice").out
+    assert "nobody knows its numbers" in text and "1 object not covered" in text
+    checked = twice.krepro("numerics", "--ops", "twice", "--json")
+    assert (checked.code, checked.findings) == (0, expected)
+    assert (checked.json["passed"], checked.json["not_covered"]) == (1, [label])
+    published = twice.krepro("publish", "--ops", "twice", "--json")
+    assert (published.code, published.findings) == (0, expected)
+    assert (published.json["passed_numerics"], published.json["not_covered"]) == (1, [label])
+    report = twice.krepro("report")
+    assert report.code == 0 and "no reference covers 1 object" in report.out
+    assert "not covered: 1" in (twice / "build/report.html").read_text()
+
+    alone = twice.krepro("numerics", "--ops", "twice", "--targets", "gfx950", "--json")
+    assert (alone.code, alone.codes) == (1, {"numerics-not-covered", "nothing-to-check"})
+    twice.edit(REFERENCE, 'raise NotCovered("nobody knows its numbers")', "return")
+    silent = twice.krepro("numerics", "--ops", "twice", "--json")
+    assert (silent.code, silent.findings) == (1, {("numerics-failed", f"{label}.hsaco")})
+    assert "yields no case" in silent.out
+
+
+def test_not_covered_cannot_hide_a_case_that_ran(twice):
+    twice.append(REFERENCE, f"{COVERS_SOME}    raise NotCovered('the rest')\n")
+    outcome = twice.krepro("numerics", "--ops", "twice")
+    assert outcome.code == 1 and "raises NotCovered after a case" in outcome.out

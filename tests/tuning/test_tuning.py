@@ -96,6 +96,17 @@ def test_a_candidate_with_wrong_results_is_not_packed(knobs, bench):
 
 
 @pytest.mark.long
+def test_a_candidate_that_is_not_covered_is_not_timed_and_its_request_has_no_winner(knobs, bench):
+    plug_in(knobs, bench, "gfx942")
+    knobs.edit(f"{OP}/reference.py", "Launch, Tensor", "Launch, NotCovered, Tensor")
+    leaves_out = "    if spec.n == 300:\n        raise NotCovered('ragged')\n    for name"
+    knobs.edit(f"{OP}/reference.py", "    for name", leaves_out)
+    result = tune(knobs)
+    assert (result.code, result.codes, result.json["measured"]) == (0, {"numerics-not-covered"}, 2)
+    assert [name.split("/")[-1][:4] for name in result.json["winners"]] == ["n512"]
+
+
+@pytest.mark.long
 def test_winners_outrank_their_rivals_or_ship_alone_and_the_shard_can_be_rebuilt(knobs, tmp_path):
     write_times(knobs, n300_t64=5, n300_t128=4.5, n512_t64=1)
     assert knobs.krepro("tune", "--from", "times.csv", "--json").json["winners"] == [

@@ -7,7 +7,8 @@ from support.specs import builder
 @pytest.mark.parametrize(
     "parameters",
     [
-        "spec: Spec",
+        "arch",
+        "spec: Spec, target",
         "spec: Spec, arch, *, tune=1",
         "spec: Spec, arch, **more",
         "spec: Spec, *more, arch",
@@ -16,6 +17,18 @@ from support.specs import builder
 def test_a_builder_takes_only_a_spec_and_arch(parameters):
     with pytest.raises(BuildError, match="exactly"):
         builder(f"def build_other({parameters}): pass", "build_other")
+
+
+def test_a_builder_need_not_take_arch():
+    plain = builder("def build_plain(spec: Spec): return spec.n", "build_plain")
+    assert plain.build(plain.accept({"n": 3})) == 3
+
+
+def test_a_spec_that_stands_in_for_arch_must_name_the_target():
+    source = "@dataclass\nclass For:\n    arch: str = 'gfx942'\ndef build_for(spec: For): pass"
+    with pytest.raises(RefusedError, match="`arch: gfx950`"):
+        builder(source, "build_for").accept({})
+    assert builder(source, "build_for").accept({"arch": "gfx950"}).arch == "gfx950"
 
 
 def test_the_first_predicate_with_a_usable_signature_wins():

@@ -1,9 +1,12 @@
 import re
+import shutil
+from dataclasses import replace
 
 import pytest
 
 from krepro.common.digests import digest_of
 from krepro.errors import KreproError
+from krepro.regen.compile import ReadyObject
 from support import TILE
 from support.tiny import cold_objects
 
@@ -115,3 +118,52 @@ def test_a_modules_kernels_must_agree_on_their_options(empty, checkout, toolchai
     add_library_op(empty, "staged", "[{size: 1, last_options: -O1}]")
     empty.add_library("rocke", checkout)
     assert "but start has `-O3` and end has `-O3 -O1`" in empty.compile()["staged_1"].cause
+
+
+def test_every_spelling_of_the_checkout_gives_the_same_lock(empty, checkout, toolchain, tmp_path):
+    (checkout / "library/kernels/relative.py").write_text(
+        "from . import empty\ndef build_relative(spec: empty.Spec):\n"
+        "    return empty.build_empty(spec, arch=None)\n"
+    )
+    add_library_op(empty, "relative", "[{size: 4}]", "gfx942")
+    empty.add_library("rocke", checkout)
+    (tmp_path / "link").symlink_to(checkout)
+    (empty / "inner").symlink_to(checkout / "library")
+    shutil.copytree(checkout, empty / "rocke/relative/vendored")
+    params = (empty / "params.yaml").read_text()
+
+    def build_with(path):
+        empty.write("params.yaml", params.replace(str(checkout), path))
+        result = empty.compile(fresh=True)["relative_4"]
+        assert isinstance(result, ReadyObject), result
+        return result.built
+
+    expected = build_with(str(checkout))
+    assert expected.definitions.builder.module == "kernels.relative"
+    for path in ("../checkout/", "../link", "inner/..", "rocke/relative/vendored"):
+        assert build_with(path) == expected, path
+
+
+def test_a_kernel_that_asks_for_the_direct_back_end_is_refused(empty, checkout, toolchain):
+    with (checkout / "library/kernels/staged.py").open("a") as source:
+        source.write(
+            "def build_marked(spec: Spec):\n    module = build_staged(spec, arch=None)\n"
+            "    module.companions['end']._rocke_code_object_backend = ['comgr', 'direct'][spec.size]\n"
+            "    return module\n"
+        )
+    add_library_op(empty, "staged", "[{size: [0, 1]}]")
+    empty.edit("rocke/staged/op.yaml", "build_staged", "build_marked")
+    empty.add_library("rocke", checkout)
+    results = empty.compile()
+    assert isinstance(results["staged_0"], ReadyObject)
+    assert "the kernel end asks for rocKE's `direct` back end" in results["staged_1"].cause
+
+    # An earlier release compiled such a kernel, so a rebuild of its row must too.
+    work = empty.prepare(names=["staged_1"])
+    recorded = [replace(task, row=replace(task.row, is_recorded=True)) for task in work.plan.tasks]
+    assert isinstance(next(iter(empty.compilation(work).compile(recorded))), ReadyObject)
+
+    empty.append("rocke/staged/op.yaml", "environment: {ROCKE_CODEOBJ_BACKEND: direct}\n")
+    assert "ROCKE_CODEOBJ_BACKEND asks for rocKE's `direct`" in empty.compile()["staged_0"].cause
+    empty.edit("params.yaml", "rocke_backend: clang", "rocke_backend: direct")
+    assert "direct" in empty.krepro("status").err

@@ -141,3 +141,37 @@ def test_a_field_that_is_a_parameter_and_an_option_is_both(softmax):
         "targets: [gfx942]\nname: fill\nsignature: {y: '*fp32'}\ninstances: [{num_warps: 8}]\n",
     )
     assert softmax.compile()["fill"].built.kernels[0].most_threads == 512
+
+
+ASKS_THE_DRIVER = """
+import triton
+import triton.language as tl
+import vendor
+
+ARCH = tl.constexpr(triton.runtime.driver.active.get_current_target().arch)
+
+@triton.jit
+def asks(y):
+    tl.static_assert(ARCH == "gfx942" and tl.target_info.is_hip_cdna3())
+    tl.store(y, 1.0)
+
+@triton.jit
+def probes(y):
+    tl.store(y, 2.0 if hasattr(vendor, "IS_FAST") else 1.0)
+"""
+
+
+@pytest.mark.long
+def test_a_kernel_of_a_package_needs_only_op_yaml_and_learns_the_target(softmax):
+    softmax.write("third_party/vendor/__init__.py", "import torch\nIS_FAST = True\n")
+    softmax.write("third_party/vendor/kernels.py", ASKS_THE_DRIVER)
+    softmax.write(
+        f"{OP}/op.yaml",
+        "producer: triton\nsource: vendor/kernels.py\nimport_path: [../../third_party]\n"
+        f"skip_init: [vendor]\nkernel: '{{which}}'\ntoolchain: {{lock: {OP}/triton.lock}}\n"
+        "targets: [gfx942]\nname: '{which}'\nsignature: {y: '*fp32'}\n"
+        "instances: [{which: [asks, probes]}]\n",
+    )
+    results = softmax.compile()
+    assert isinstance(results["asks"], ReadyObject), results["asks"]
+    assert "needs vendor.IS_FAST" in results["probes"].cause

@@ -38,6 +38,7 @@ class NumericsResult(enum.StrEnum):
     FAILED = "failed"
     COULD_NOT_CHECK = "could not check"
     NOT_RUN = "not run"
+    NOT_COVERED = "not covered"
     NO_REFERENCE = "no reference"
 
 
@@ -85,7 +86,7 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             result.findings += [
                 one for one in lint_findings if one.site and one.site.rule != "target"
             ]
-            if numerics is NumericsResult.FAILED:
+            if numerics in (NumericsResult.FAILED, NumericsResult.NOT_COVERED):
                 result.findings += recorded[path]
     return result
 
@@ -136,6 +137,8 @@ def _numerics_result(op: Op, findings: list[Finding] | None) -> NumericsResult:
         return NumericsResult.NO_REFERENCE
     if findings is None:
         return NumericsResult.NOT_RUN
+    if any(finding.code is Code.NUMERICS_NOT_COVERED for finding in findings):
+        return NumericsResult.NOT_COVERED
     if any(finding.code is not Code.NUMERICS_CANNOT_RUN for finding in findings):
         return NumericsResult.FAILED
     return NumericsResult.COULD_NOT_CHECK if findings else NumericsResult.PASSED

@@ -12,7 +12,7 @@ which yields one `Case` or more:
 `krepro numerics` and `krepro tune` call that function once for each object. `arch` is the object's
 target, such as `gfx942` or `gfx11-generic`. `spec` is the spec that the op's builder gets. If the op
 has no builder, `spec` is a dict of the row's fields, which can also be read as attributes, and for
-a prebuilt object it has `file` too.
+a prebuilt object it has `file` too. For an object that it cannot check, it raises `NotCovered`.
 """
 
 import math
@@ -256,3 +256,16 @@ class Case:
     bitwise: bool = False
     timed: bool = False
     allow: Collection[str] = ()
+
+
+class NotCovered(Exception):
+    """Raise this from `cases`, before any case, for an object that the reference cannot check.
+
+        if spec.dtype == "fp8":
+            raise NotCovered("fp8 needs the vendor's scales")
+
+    The object then does not pass. Every check names it in a warning, with the reason.
+    """
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)

@@ -7,6 +7,8 @@ import sys
 def skip_init(package: str) -> None:
     """Make a package and its parents importable without running their `__init__.py` files.
 
+    Prefer the key `skip_init` of op.yaml, which also fails a source that needs a skipped name.
+
     Use this for a package that looks for a ROCm installation when it is imported, although its
     kernels do not need one. Call it before the import:
 

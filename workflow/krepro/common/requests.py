@@ -85,6 +85,7 @@ class RequestGroup:
     recipe_version: int
     quirks: Quirks  # the same for every row of the group
     settings: Json  # the producer's own keys of op.yaml
+    requirements: str  # the toolchain's requirements file, for messages
     libraries: Mapping[str, str]  # the path of each library on this machine
     options: Mapping[str, str]  # the other keys of `toolchain` that the lock records
     identity: str  # the digest of the producer, its recipe's version and the toolchain

@@ -16,7 +16,7 @@ from krepro.common.inputs import Gap, Inputs
 from krepro.common.launch import Launch, Parameter
 
 # This is part of the cache key of every cached result. Change it whenever these classes change.
-RESPONSE_FORMAT = "responses 6"
+RESPONSE_FORMAT = "responses 7"
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,15 @@ class CasesRun:
         return all(isinstance(case.outcome, CasePassed) for case in self.results)
 
 
-NumericsOutcome = CasesRun | CannotRun | Failed
+@dataclass(frozen=True)
+class Uncovered:
+    """A result for an object that the reference says it does not cover. No case ran."""
+
+    reason: str
+    observation: Observation
+
+
+NumericsOutcome = CasesRun | Uncovered | CannotRun | Failed
 
 
 @dataclass(frozen=True)

@@ -470,6 +470,13 @@ class Code(enum.StrEnum):
         "No case of the reference ran an object, or one of the object's kernels.",
         "Give the reference a case that launches the kernel, or give the adopted object a row.",
     )
+    NUMERICS_NOT_COVERED = (
+        "numerics-not-covered",
+        Group.VERIFICATION,
+        "The op's reference says that it does not cover an object, so the object's results are "
+        "unchecked. This is a warning.",
+        "Give the reference a case for the object.",
+    )
     LINT_WAIT = (
         "lint-wait",
         Group.LINT,

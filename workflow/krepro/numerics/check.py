@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from krepro.common.responses import CasePassed, CasesRun
+from krepro.common.responses import CasePassed, CasesRun, Uncovered
 from krepro.model import params
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, errors_in
@@ -33,6 +33,7 @@ class NumericsSummary:
     cases: int = 0  # the total number of cases of the objects that passed
     sampled: list[str] = field(default_factory=list)  # objects that ran only some workgroups
     allowing: list[str] = field(default_factory=list)  # objects with a case that allows a hazard
+    not_covered: list[str] = field(default_factory=list)  # objects that a reference leaves out
     exempt: list[str] = field(default_factory=list)  # the ops that say `reference: false`
     device: str | None = None  # the GPU, if one was used
     left_out: int = 0  # how many selected objects are not in that GPU's shard
@@ -79,6 +80,8 @@ def check_before_publishing(
         tally.add(run)
     result = tally.finish()
     for index, finding in enumerate(result.findings):
+        if finding.code is Code.NUMERICS_NOT_COVERED:
+            continue
         if finding.code is Code.NUMERICS_CANNOT_RUN or sandbox:
             advice = Advice(f"{finding.repair}; {_SKIP_NUMERICS}")
             result.findings[index] = replace(finding, repair=advice)
@@ -117,6 +120,9 @@ def _report_if_nothing_ran(result: NumericsSummary, cause: str) -> None:
     """Add an error to an empty result, which would otherwise look like a pass."""
     if not (result.passed or result.exempt or errors_in(result.findings)):
         advice = Advice("add an op, or select more objects")
+        if result.not_covered:
+            cause = "no reference covers any of the selected objects"
+            advice = Advice("give a reference a case for one of them, or select more objects")
         result.findings.append(Finding(Code.NOTHING_TO_CHECK, params.FILE, cause, advice))
 
 
@@ -157,12 +163,16 @@ class _Tally:
             self._reference_faults.setdefault(run.subject.folder.op_path, []).append(findings[0])
         else:
             self.result.findings += findings
-        verdict = f"FAILED on {run.engine}" if findings else self._count_pass(run)
+        if isinstance(run.outcome, Uncovered):
+            self.result.not_covered.append(run.subject.task.label)
+            verdict = "not covered"
+        else:
+            verdict = f"FAILED on {run.engine}" if findings else self._count_pass(run)
         if run.is_cached:
             verdict += " (cached)"
         self._done += 1
         label = run.subject.task.label
-        self._progress(Step(self._done, self._total, verdict, label, bool(findings)))
+        self._progress(Step(self._done, self._total, verdict, label, bool(errors_in(findings))))
 
     def finish(self) -> NumericsSummary:
         """Return the sorted summary, with a single finding for each op whose reference is broken."""
@@ -174,6 +184,7 @@ class _Tally:
                 first = replace(first, message=first.message + others)
             result.findings.append(first)
         result.sampled.sort()
+        result.not_covered.sort()
         result.allowing.sort()
         result.findings.sort(key=lambda finding: finding.path)
         return result

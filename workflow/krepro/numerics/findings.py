@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from krepro.common.responses import CannotRun, CasePassed, CasesRun, Failed
-from krepro.model.finding import Code, Finding
+from krepro.common.responses import CannotRun, CasePassed, CasesRun, Failed, Uncovered
+from krepro.model.finding import Code, Finding, warning
 from krepro.model.repairs import Advice, Repair, command, pull
 from krepro.numerics.runs import NOT_PULLED, Engine, Run
 from krepro.regen.failure_logs import object_log_path
@@ -16,6 +16,8 @@ def faults_of(run: Run) -> Iterator[tuple[str, CannotRun | Failed]]:
 
     The prefix is empty if the run failed as a whole.
     """
+    if isinstance(run.outcome, Uncovered):
+        return
     if not isinstance(run.outcome, CasesRun):
         yield "", run.outcome
         return
@@ -38,7 +40,14 @@ def is_reference_fault(run: Run) -> bool:
 
 
 def findings_of(run: Run) -> list[Finding]:
-    """Return a finding for each fault of a run, or else for each kernel that no case launched."""
+    """Return a finding for each fault of a run, or else for each kernel that no case launched.
+
+    An object that the reference does not cover gets a warning, so only a pass has no finding.
+    """
+    if isinstance(run.outcome, Uncovered):
+        message = f"is unchecked, as its reference does not cover it: {run.outcome.reason}"
+        advice = Advice(f"give {run.subject.check.reference} a case for it")
+        return [warning(Code.NUMERICS_NOT_COVERED, run.subject.path, message, advice)]
     findings = [_finding_for(run, fault, prefix) for prefix, fault in faults_of(run)]
     if findings:
         return findings

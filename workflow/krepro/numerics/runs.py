@@ -10,7 +10,15 @@ from pathlib import Path
 
 from krepro.common.cache import Cache
 from krepro.common.requests import EngineSettings, NumericsCheck
-from krepro.common.responses import CannotRun, CasesRun, NumericsOutcome, decode, encode
+from krepro.common.responses import (
+    CannotRun,
+    CasesRun,
+    Failed,
+    NumericsOutcome,
+    Uncovered,
+    decode,
+    encode,
+)
 from krepro.errors import FormatError
 from krepro.formats import loading
 from krepro.model.workspace import Workspace
@@ -51,7 +59,7 @@ def load_cached_run(workspace: Workspace, subject: Subject) -> Run | None:
     cache = Cache(cache_folder())
     content = cache.get("numerics", result_key(subject))
     if content is not None:
-        outcome: CasesRun = decode(content)
+        outcome: CasesRun | Uncovered = decode(content)
         if not workspace.changes(outcome.observation.inputs):
             return Run(subject, Engine.MACHINE, outcome, is_cached=True)
     content = cache.get("numerics", early_failure_key(workspace, subject))
@@ -74,7 +82,7 @@ def run_on_cpu(
     pending = []
     for subject in subjects:
         cached = load_cached_run(workspace, subject)
-        if cached and isinstance(cached.outcome, CasesRun) and cached.outcome.has_passed:
+        if cached and _is_reusable(cached.outcome):
             yield cached
         else:
             pending.append(subject)
@@ -158,15 +166,20 @@ def run_in_batches(
         yield from run_in_parallel(run_batch, list(subjects_by_task), jobs)
 
 
+def _is_reusable(outcome: NumericsOutcome) -> bool:
+    """Return whether a cached outcome spares a new run, which a failure does not."""
+    return isinstance(outcome, Uncovered) or (isinstance(outcome, CasesRun) and outcome.has_passed)
+
+
 def _store_run(cache: Cache, workspace: Workspace, run: Run) -> None:
     """Put a run into the cache, unless some of its inputs may have gone unobserved."""
     subject, outcome = run.subject, run.outcome
-    if isinstance(outcome, CasesRun) and outcome.observation.gap is None:
+    if isinstance(outcome, CasesRun | Uncovered) and outcome.observation.gap is None:
         subject.task.setup.toolchain.require_packages(outcome.observation.packages)
         cache.put("numerics", result_key(subject), encode(outcome))
 
     # An empty entry erases the early failure of a previous run.
-    has_failed_early = not isinstance(outcome, CasesRun) and outcome != NOT_PULLED
+    has_failed_early = isinstance(outcome, CannotRun | Failed) and outcome != NOT_PULLED
     entry = encode(outcome) if has_failed_early else b""
     cache.put("numerics", early_failure_key(workspace, subject), entry)
 

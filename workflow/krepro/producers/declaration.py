@@ -132,10 +132,19 @@ SOURCE = relative_path("The kernel source, from the op's folder.")
 BUILDER_KEYS: Mapping[str, Json] = {
     "source": SOURCE,
     "builder": {
-        "description": "The function in the source that takes (spec, arch).",
+        "description": "The function in the source that takes (spec, arch) or (spec).",
         "type": "string",
     },
     "import_path": _folder_list("More folders to import from, after the op's own."),
+    "skip_init": {
+        "description": "Packages to import without running their own or their parents' __init__.py.",
+        "type": "array",
+        "items": {
+            "description": "A package's dotted name, such as aiter.ops.triton.",
+            "type": "string",
+            "pattern": r"^[^.\s/\\]+(\.[^.\s/\\]+)*$",
+        },
+    },
     "environment": {
         "description": "Variables that the compile sees. No other gets through.",
         "type": "object",

@@ -39,7 +39,13 @@ PRODUCER = Producer(
     adapter="krepro.worker.adapters.rocke:RockeAdapter",
     keys=BUILDER_KEYS,
     required_keys=("source", "builder", "name", "instances"),
-    fixed_variables=("ROCKE_BACKEND", "ROCKE_LLVM_FLAVOR", "ROCKE_COMGR_LIB", "AMD_COMGR_CACHE"),
+    fixed_variables=(
+        "ROCKE_BACKEND",
+        "ROCKE_LLVM_FLAVOR",
+        "ROCKE_COMGR_LIB",
+        "ROCKE_DIRECT_*",
+        "AMD_COMGR_CACHE",
+    ),
     unused_packages=("flydsl",),
     refused_packages={"rocke": _NOT_AMDS_ROCKE, "rocke-library": _NOT_AMDS_ROCKE},
     libraries=(

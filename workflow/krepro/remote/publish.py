@@ -9,7 +9,7 @@ from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
-from krepro.numerics.check import check_before_publishing
+from krepro.numerics.check import NumericsSummary, check_before_publishing
 from krepro.numerics.subjects import select_subjects
 from krepro.provenance.uncommitted import untracked_inputs, untracked_records
 from krepro.remote.verify_blobs import Remotes
@@ -43,6 +43,7 @@ class Published:
     folders: int = 0  # the number of folders that were checked on their remotes
     passed_lint: int = 0  # the number of objects with no finding at all
     passed_numerics: int = 0
+    not_covered: list[str] = field(default_factory=list)  # objects that a reference leaves out
     no_reference: list[str] = field(default_factory=list)  # ops that numerics could not check
     not_pushed: list[str] = field(default_factory=list)  # folders whose pointers say `push: false`
     repaired: list[str] = field(default_factory=list)  # files whose blobs were missing or corrupt
@@ -55,6 +56,12 @@ class Published:
             if finding.site and finding.site.rule == "target":
                 finding = replace(finding, severity=Severity.WARNING)
             self.findings.append(finding)
+
+    def add_numerics(self, summary: NumericsSummary) -> None:
+        """Add the outcome of a numerics check."""
+        self.passed_numerics += summary.passed
+        self.not_covered += summary.not_covered
+        self.findings += summary.findings
 
 
 def publish(
@@ -120,9 +127,7 @@ def _check_numerics(
     result.no_reference = sorted({folder.op_path for folder in set(pulled) - set(folders)})
     subjects = select_subjects(workspace, folders, Filters())
     subjects = replace(subjects, findings=errors_in(subjects.findings))
-    checked = check_before_publishing(workspace, subjects, request.jobs, progress)
-    result.passed_numerics = checked.passed
-    result.findings += checked.findings
+    result.add_numerics(check_before_publishing(workspace, subjects, request.jobs, progress))
 
 
 def _upload(

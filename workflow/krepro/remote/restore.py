@@ -115,9 +115,7 @@ def _restore_version(
         op_path = version.folder.op_path
         committed_op = history.op(version.commit, op_path)
         if committed_op and committed_op.reference:
-            checked = _check_numerics(history, version, lock, files, request)
-            result.passed_numerics += checked.passed
-            result.findings += checked.findings
+            result.add_numerics(_check_numerics(history, version, lock, files, request))
         elif op_path not in result.no_reference:
             result.no_reference.append(op_path)
     if errors_in(result.findings[earlier_count:]):

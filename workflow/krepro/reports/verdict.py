@@ -84,6 +84,8 @@ def _caveats(overview: Overview, warning_count: int) -> Iterator[str]:
         yield f"lint could not check {plural(unchecked, 'object')}"
     if unchecked := _count_numerics(overview)[NumericsResult.COULD_NOT_CHECK]:
         yield f"numerics could not check {plural(unchecked, 'object')}"
+    if unchecked := _count_numerics(overview)[NumericsResult.NOT_COVERED]:
+        yield f"no reference covers {plural(unchecked, 'object')}"
     if warning_count:
         yield f"the checks gave {plural(warning_count, 'warning')}"
 

@@ -221,6 +221,7 @@ class Worker:
             recipe_version=setup.recipe.version,
             quirks=task.row.quirks,
             settings=setup.op.settings,
+            requirements=setup.op.toolchain.requirements,
             libraries=setup.libraries,
             options=setup.op.options(),
             identity=setup.recipe.compiler_identity,

@@ -22,8 +22,15 @@ _LLVM_PREFIXES = ("libLLVM", "libclang", "liblld")
 
 
 def locate(root: Path, library: LibrarySetting) -> Path:
-    """Return a library's path, with variables and `~` expanded. A relative path starts at `root`."""
-    return root / os.path.expanduser(os.path.expandvars(library.path))
+    """Return a library's real path, so that its spelling reaches no module's name and no lock.
+
+    Variables and `~` are expanded, and a relative path starts at `root`.
+    """
+    path = root / os.path.expanduser(os.path.expandvars(library.path))
+    if path.is_file():
+        # A link to a shared library stays, since the loader finds its dependencies from there.
+        return Path(os.path.realpath(path.parent), path.name)
+    return Path(os.path.realpath(path))
 
 
 def digest_of_path(path: Path) -> str:

@@ -9,7 +9,7 @@ from krepro.common.requests import EngineSettings
 from krepro.common.responses import CasesRun
 from krepro.errors import CheckFailedError
 from krepro.model.filters import Filters
-from krepro.model.finding import Code, Finding
+from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice, pull
 from krepro.model.tuning import timing_of
@@ -100,9 +100,11 @@ def _measure_folder(
         tunable.write_timings(workspace, device, reference, timings)
         summary.findings += findings
 
-        event = f"{microseconds:.1f} µs" if microseconds else "FAILED"
+        has_failed = bool(errors_in(findings))
+        untimed = "FAILED" if has_failed else "not covered"
+        event = f"{microseconds:.1f} µs" if microseconds else untimed
         label = run.subject.task.label
-        progress(Step(done, len(contents), event, label, has_failed=not microseconds))
+        progress(Step(done, len(contents), event, label, has_failed))
 
     winners = tunable.write_timings(workspace, device, reference, timings)
     summary.add_folder(tunable, winners)

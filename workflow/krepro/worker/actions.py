@@ -16,7 +16,7 @@ from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import TemporaryHome
 from krepro.worker.imports import Importer
-from krepro.worker.isolation import run_compiler, run_isolated
+from krepro.worker.isolation import describe_error, run_compiler, run_isolated
 from krepro.worker.observation.access_log import AccessLog
 from krepro.worker.observation.client import ObserverClient
 from krepro.worker.observation.reporting import to_observation
@@ -37,6 +37,7 @@ class Context:
 
     def collect_accesses(self) -> AccessLog:
         """End the current phase, and return its accesses together with those of the import."""
+        self.importer.skipped.require_no_name_missed()
         return self.imported.then(self.observer.take())
 
 
@@ -86,7 +87,7 @@ class Validate(Action):
             if not is_skipped:
                 return Failed(str(error), is_refusal=True)
         except Exception as error:
-            return Failed(f"{type(error).__name__}: {error}", is_refusal=True)
+            return Failed(describe_error(error), is_refusal=True)
         finally:
             signal.alarm(0)
         return Done()

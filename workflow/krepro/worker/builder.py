@@ -1,7 +1,7 @@
 """Call an op's builder and its support predicate.
 
 The contract is rocKE's, and FlyDSL ops follow it too: the source has a function `build(spec, arch)`
-whose spec is a dataclass, and may have a predicate that says which specs the builder supports.
+or `build(spec)`, whose spec is a dataclass. A predicate may say which specs the builder supports.
 """
 
 import contextlib
@@ -37,6 +37,7 @@ class Builder:
         self.function: Callable[..., Any] = function
         self._arch = arch
         self._spec_class = _find_spec_class(module, name)
+        self._takes_arch = "arch" in inspect.signature(function).parameters
         self._module = module
         self._name = name
 
@@ -47,6 +48,7 @@ class Builder:
     def accept(self, row: Json) -> Any:
         """Return the spec for a row. Raise RefusedError if its class or the predicate rejects it."""
         spec = instantiate(self._spec_class, row)
+        self._require_same_arch(spec)
         if self._predicate is not None:
             self._predicate.require(spec, self._arch)
         return spec
@@ -63,14 +65,24 @@ class Builder:
                 self._predicate.require(spec, self._arch)
         return spec
 
+    def _require_same_arch(self, spec: Any) -> None:
+        """Refuse a spec for another architecture, if only the spec tells the builder which one."""
+        named = getattr(spec, "arch", None)
+        if not self._takes_arch and isinstance(named, str) and named != self._arch:
+            raise RefusedError(
+                f"{self._name} takes no `arch`, and its spec has the arch {named}; "
+                f"give the rows for {self._arch} the field `arch: {self._arch}`"
+            )
+
     @functools.cached_property
     def _predicate(self) -> "_Predicate | None":
         return _find_predicate(self._module, self._name, self._spec_class)
 
     def build(self, spec: Any) -> Any:
         """Call the builder, and return its result."""
+        keywords = {"arch": self._arch} if self._takes_arch else {}
         try:
-            return self.function(spec, arch=self._arch)
+            return self.function(spec, **keywords)
         except NotImplementedError as error:
             raise BuildError(f"the builder does not support {self._arch}: {error}") from error
 
@@ -97,12 +109,8 @@ def _find_spec_class(module: types.ModuleType, builder: str) -> type:
     function = getattr(module, builder)
     parameters = inspect.signature(function).parameters
     others = [parameter for name, parameter in parameters.items() if name != "arch"]
-    if (
-        "arch" not in parameters
-        or len(others) != 1
-        or others[0].kind in (*_VARIADIC, inspect.Parameter.KEYWORD_ONLY)
-    ):
-        raise BuildError(f"{builder} must take exactly (spec, arch)")
+    if len(others) != 1 or others[0].kind in (*_VARIADIC, inspect.Parameter.KEYWORD_ONLY):
+        raise BuildError(f"{builder} must take exactly (spec, arch) or (spec)")
     annotation = resolve_annotation(others[0].annotation, _globals_of(function, module))
     if not (isinstance(annotation, type) and dataclasses.is_dataclass(annotation)):
         raise BuildError(f"annotate {others[0].name!r} of {builder} with a dataclass")

@@ -28,6 +28,7 @@ from typing import Any
 
 from krepro.worker.errors import BuildError
 from krepro.worker.observation.client import ObserverClient
+from krepro.worker.skipped_init import SkippedPackages
 
 # Prefixes of file names, which tell whose code a frame runs.
 _STANDARD_LIBRARY = ("<frozen ", sysconfig.get_path("stdlib") + "/")
@@ -85,8 +86,12 @@ class _FolderFinder(FileFinder):
 class Importer:
     """Imports an op's sources, and reports each search for a module to the observer."""
 
-    def __init__(self, import_path: list[str], observer: ObserverClient) -> None:
+    def __init__(
+        self, import_path: list[str], packages_to_skip: Sequence[str], observer: ObserverClient
+    ) -> None:
         self._import_path = import_path
+        self._packages_to_skip = packages_to_skip
+        self.skipped = SkippedPackages(is_op_source)
         self._observer = observer
         self._toolchain_path = (_KREPRO, *(f"{folder}/" for folder in sys.path))
         self._library_folders: list[str] = []
@@ -127,6 +132,9 @@ class Importer:
     def import_source(self, source: str) -> ModuleType:
         """Import the op's source, from the first folder on the import path that has such a file."""
         self.environment = dict(os.environ)
+        for package in self._packages_to_skip:
+            self._skip_init(package)
+            self.skipped.require_effect(package)
         folders = self._import_path + self._library_folders
         candidates = [os.path.normpath(f"{folder}/{source}") for folder in folders]
         return self.import_file(next(filter(os.path.isfile, candidates), candidates[0]))
@@ -136,14 +144,11 @@ class Importer:
         if not os.path.isfile(path):
             raise BuildError(f"{os.path.relpath(path)} does not exist; correct op.yaml")
         self._observer.record_import(path.removesuffix(".py"))
-        folders = self._import_path + self._library_folders
-        base = next((folder for folder in folders if path.startswith(folder + "/")), None)
-        if base:
-            name = path[len(base) + 1 : -len(".py")].replace("/", ".")
-            if "." in name:
-                return importlib.import_module(name)
-        else:
+        name = self._module_name(path)
+        if name is None:
             name = Path(path).stem
+        elif "." in name:
+            return importlib.import_module(name)
         if getattr(sys.modules.get(name), "__file__", None) == path:
             return sys.modules[name]
         if name in sys.modules:
@@ -181,6 +186,35 @@ class Importer:
         # Python's own type follows changes to `sys.path`, and `importlib.resources` requires it.
         namespace.submodule_search_locations = _NamespacePath(fullname, portions, self.find_spec)
         return namespace
+
+    def _module_name(self, path: str) -> str | None:
+        """Return a file's name for `import`, or None if no folder on the path holds it."""
+        # A library comes first, so its modules have the same names inside the workspace and outside.
+        for folder in self._library_folders + self._import_path:
+            if path.startswith(f"{folder}/"):
+                return path[len(folder) + 1 : -len(".py")].replace("/", ".")
+        # The file and its folder may be named through different links.
+        real_path = Path(path).parent.resolve() / Path(path).stem
+        for folder in self._library_folders + self._import_path:
+            if real_path.is_relative_to(real_folder := os.path.realpath(folder)):
+                return ".".join(real_path.relative_to(real_folder).parts)
+        return None
+
+    def _skip_init(self, package: str) -> None:
+        """Load a package and its parents without running their `__init__.py` files."""
+        if parent := package.rpartition(".")[0]:
+            self._skip_init(parent)
+        if package in self.skipped.has_init:
+            return
+        if package in sys.modules:
+            raise BuildError(f"skip_init: the toolchain has imported {package} already; remove it")
+        spec = importlib.util.find_spec(package)
+        if spec is None or spec.submodule_search_locations is None:
+            raise BuildError(
+                f"skip_init: there is no package {package}; correct the name, "
+                "or add the folder that holds it to `import_path`"
+            )
+        self.skipped.load(spec)
 
     def _record_search(self, name: str, caller: FrameType) -> None:
         """Search the op's folders for a module that its code imports, so that the search is recorded.
@@ -225,7 +259,8 @@ def is_op_source(file: str) -> bool:
 def _runs_op_code(frame: FrameType) -> bool:
     """Return whether a frame runs an op's code, or imports a source on the op's behalf."""
     code = frame.f_code
-    return code is Importer.import_file.__code__ or is_op_source(code.co_filename)
+    is_on_its_behalf = code is Importer.import_file.__code__ or code is Importer._skip_init.__code__
+    return is_on_its_behalf or is_op_source(code.co_filename)
 
 
 def _importing_frame() -> FrameType:

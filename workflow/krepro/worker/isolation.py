@@ -30,12 +30,19 @@ Outcome = TypeVar("Outcome")
 
 _log = os.devnull  # the log file of this process, if it is an isolated child
 _terminal: Terminal | None = None
+_find_remedy: Callable[[BaseException], str | None] | None = None
 
 
 def stay_in_the_foreground(terminal: Terminal) -> None:
     """Let all later child processes use the terminal, and run without a time limit."""
     global _terminal
     _terminal = terminal
+
+
+def add_remedies_with(find_remedy: Callable[[BaseException], str | None]) -> None:
+    """Let `describe_error` append a remedy to each error, in this process and in its children."""
+    global _find_remedy
+    _find_remedy = find_remedy
 
 
 def limit_memory(megabytes: int) -> None:
@@ -165,8 +172,10 @@ def describe_error(error: BaseException) -> str:
     installed = (sys.prefix, str(Path(__file__).parents[1]))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.startswith(workspace) and not frame.filename.startswith(installed):
-            return f"{cause} ({frame.filename.removeprefix(workspace)}:{frame.lineno})"
-    return cause
+            cause += f" ({frame.filename.removeprefix(workspace)}:{frame.lineno})"
+            break
+    remedy = _find_remedy(error) if _find_remedy else None
+    return f"{cause}; {remedy}" if remedy else cause
 
 
 def describe_timeout(seconds: float) -> str:

@@ -25,8 +25,10 @@ from krepro.worker.actions import Action, Context
 from krepro.worker.adapters import Adapter
 from krepro.worker.errors import BuildError
 from krepro.worker.home import TemporaryHome
+from krepro.worker.import_remedies import find_remedy
 from krepro.worker.imports import Importer, is_op_source
 from krepro.worker.isolation import (
+    add_remedies_with,
     describe_error,
     limit_memory,
     run_isolated,
@@ -177,12 +179,15 @@ class _Server:
 
         Return None if forks cannot use what the action has preloaded.
         """
-        importer = Importer(_search_folders(group, "import_path"), client)
+        packages_to_skip = group.settings.get("skip_init", [])
+        importer = Importer(_search_folders(group, "import_path"), packages_to_skip, client)
+        add_remedies_with(functools.partial(find_remedy, group))
         importer.install()
         signal.alarm(0 if self._batch.runs_in_foreground else group.limits.seconds)
         try:
             self._adapter.use_recipe(group.recipe_version)
             self._adapter.prepare(group, importer)
+            importer.skipped.require_no_name_missed()
             if preloads and not self._action.preload(group, importer):
                 return None
         except Exception as error:

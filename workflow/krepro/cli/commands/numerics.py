@@ -71,6 +71,7 @@ def run(arguments: Namespace) -> int:
         sampled=result.sampled,
         allowing=result.allowing,
         engines=dict(result.engines),
+        not_covered=result.not_covered,
         exempt=result.exempt,
         device=result.device,
         left_out=result.left_out,
@@ -84,6 +85,8 @@ def _summary(result: "NumericsSummary") -> str:
         details.append(f"{len(result.allowing)} with hazards allowed")
     if result.left_out:
         details.append(f"{result.left_out} do not ship, and did not run")
+    if result.not_covered:
+        details.append(f"{plural(len(result.not_covered), 'object')} not covered, and so unchecked")
     if result.exempt:
         details.append(f"{plural(len(result.exempt), 'op')} exempt by `reference: false`")
     return (

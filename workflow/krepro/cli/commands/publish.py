@@ -58,6 +58,9 @@ def run(arguments: Namespace) -> int:
         summary += "; numerics were skipped"
     else:
         summary += f"; {plural(result.passed_numerics, 'object')} passed numerics"
+    if result.not_covered:
+        count = plural(len(result.not_covered), "object")
+        summary += f"; {count} that no reference covers went unchecked"
     if result.no_reference:
         summary += f"; {plural(len(result.no_reference), 'op')} with no reference went unchecked"
     if result.not_pushed:

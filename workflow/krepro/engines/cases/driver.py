@@ -1,19 +1,20 @@
 """Run one object through its reference's cases, in a process of its own."""
 
 import functools
+import itertools
 import math
 import os
 import random
 import signal
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import numpy.random  # References use this module, so the server imports it once for all of them.
 
-from krepro.authoring.numerics import HAZARDS, Case, Expect
+from krepro.authoring.numerics import HAZARDS, Case, Expect, NotCovered
 from krepro.common.linux import keep_freed_memory
 from krepro.common.requests import (
     BatchRequest,
@@ -29,6 +30,7 @@ from krepro.common.responses import (
     CasesRun,
     Failed,
     NumericsOutcome,
+    Uncovered,
 )
 from krepro.engines.cases.judge import Trial
 from krepro.engines.cases.prepare_launches import prepare_launches
@@ -107,16 +109,24 @@ class CheckNumerics(Action):
         cases = _import_cases(context.group, context.importer)
         signal.alarm(seconds)
         accepted = context.adapter.accept(request.row)
+        has_builder = isinstance(context.adapter, BuilderAdapter)
+        spec = accepted.argument if has_builder else RowFields(accepted.spec)
+        # The reference is asked before the engine, so it can leave out what no engine runs.
+        try:
+            all_cases = _start_cases(cases(spec, context.group.target), check.reference)
+        except NotCovered as statement:
+            if not (reason := str(statement).strip()):
+                raise BuildError(f"{check.reference} must give NotCovered a reason") from None
+            return Uncovered(reason, to_observation(context.collect_accesses()))
+        signal.alarm(seconds)
         try:
             devices = self._engine.load(check)
         except CannotRunError as error:
             return CannotRun(str(error))
 
-        has_builder = isinstance(context.adapter, BuilderAdapter)
-        spec = accepted.argument if has_builder else RowFields(accepted.spec)
         results = []
         timed_results = []
-        for case in cases(spec, context.group.target):
+        for case in all_cases:
             if self._engine.needs_process_per_case:
                 signal.alarm(0)
                 run = functools.partial(run_case, devices, case, check)
@@ -129,8 +139,6 @@ class CheckNumerics(Action):
             if case.timed:
                 timed_results.append(result)
             signal.alarm(seconds)
-        if not results:
-            raise BuildError(f"{check.reference} yields no case for this spec")
 
         seen = context.collect_accesses()
         microseconds = _total_microseconds(timed_results if timed_results else results)
@@ -186,6 +194,28 @@ def _import_cases(
         raise BuildError(f"{check.reference} must define cases(spec, arch)")
     cases: Callable[[object, str], Iterable[Case]] = module.cases
     return cases
+
+
+def _start_cases(cases: Iterable[Case], reference: str) -> Iterator[Case]:
+    """Build a reference's first case now, and return an iterator over all of its cases."""
+    remaining = iter(cases)
+    first = list(itertools.islice(remaining, 1))
+    if not first:
+        raise BuildError(
+            f"{reference} yields no case for this spec; yield one, "
+            "or raise krepro.authoring.numerics.NotCovered with the reason"
+        )
+
+    def all_cases() -> Iterator[Case]:
+        yield first.pop()  # A case's tensors may be large, so the list must not keep them.
+        try:
+            yield from remaining
+        except NotCovered:
+            raise BuildError(
+                f"{reference} raises NotCovered after a case; raise it before the first one"
+            ) from None
+
+    return all_cases()
 
 
 def _require_known_hazards(case: Case) -> None:

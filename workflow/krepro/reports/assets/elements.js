@@ -5,7 +5,7 @@
 
 const SVG_TAGS = ["svg", "rect", "circle", "line", "path", "text", "title"];
 const GOOD_STATUSES = ["verified", "passed", "clean"];
-const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "no reference", "could not check", "accepted"];
+const UNDECIDED_STATUSES = ["not read", "not run", "not checked", "not covered", "no reference", "could not check", "accepted"];
 const LONGEST_CELL = 48;  // characters
 
 const byId = (id) => document.getElementById(id);

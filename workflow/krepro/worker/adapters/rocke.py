@@ -9,8 +9,8 @@ from typing import Any
 from krepro.authoring.llvm import LlvmKernel
 from krepro.common import Json
 from krepro.common.libraries import covered_parts
-from krepro.common.requests import RequestGroup
-from krepro.worker.adapters import BuilderAdapter, Emitted
+from krepro.common.requests import RequestGroup, Row
+from krepro.worker.adapters import Accepted, BuilderAdapter, Emitted
 from krepro.worker.adapters.comgr import Comgr
 from krepro.worker.errors import BuildError
 from krepro.worker.imports import Importer
@@ -23,6 +23,9 @@ _UNOPTIMIZED_IR = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 # clang rejects this intrinsic in the form that an older comgr needs, but not under another name.
 _MAKE_RESOURCE = "llvm.amdgcn.make.buffer.rsrc"
 _HIDDEN_MAKE_RESOURCE = "krepro.hidden.make.buffer.rsrc"
+# A kernel's attribute and a variable, with which rocKE chooses what makes a code object.
+_BACKEND_MARK = "_rocke_code_object_backend"
+_BACKEND_VARIABLE = "ROCKE_CODEOBJ_BACKEND"
 
 
 class RockeAdapter(BuilderAdapter):
@@ -56,9 +59,16 @@ class RockeAdapter(BuilderAdapter):
             return self._comgr.flavor(log=group.requests[0].log)
         return _CLANG_FLAVOR
 
+    def accept(self, row: Row) -> Accepted:
+        # Earlier releases sent every kernel through LLVM, and their objects must still rebuild.
+        self._checks_backend = not row.is_recorded
+        return super().accept(row)
+
     def emit(self, spec: Any) -> Emitted:
         built = self.builder.build(spec)
         members = built.kernels if _is_instance_of(built, "KernelModule") else [built]
+        if self._checks_backend:
+            _require_llvm_backend(members)
         kernels = [self._lower_to_llvm(member) for member in members]
         options = _shared_options(kernels)
         modules = [kernel.ir for kernel in kernels]
@@ -143,6 +153,20 @@ class RockeAdapter(BuilderAdapter):
 def _is_instance_of(value: object, class_name: str) -> bool:
     """Test a value's class by its name, since rocKE may be absent or too old to have that class."""
     return any(kind.__name__ == class_name for kind in type(value).__mro__)
+
+
+def _require_llvm_backend(kernels: list[Any]) -> None:
+    """Raise BuildError if the op asks rocKE for a back end that does not compile LLVM IR."""
+    chosen = {_BACKEND_VARIABLE: os.environ.get(_BACKEND_VARIABLE, "").strip().lower()}
+    for kernel in kernels:
+        if backend := getattr(kernel, _BACKEND_MARK, None):
+            chosen[f"the kernel {kernel.name}"] = backend
+    for chooser, backend in chosen.items():
+        if backend not in ("", "comgr"):
+            raise BuildError(
+                f"{chooser} asks for rocKE's `{backend}` back end, but krepro compiles only "
+                "through LLVM; ask for `comgr`, or build the object with rocKE and `krepro import` it"
+            )
 
 
 def _shared_options(kernels: list[LlvmKernel]) -> list[str]:

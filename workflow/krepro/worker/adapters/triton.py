@@ -34,6 +34,22 @@ class _Specialization:
     options: Json
 
 
+class _TargetOnlyDriver:
+    """Triton's driver for a compile, which knows the op's target and has no device."""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+
+    def get_current_target(self) -> Any:
+        return self._target
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        # Triton raises the same class on a machine with no GPU, so sources expect it.
+        raise RuntimeError(f"a compile has no GPU, so Triton's driver has no `{name}`")
+
+
 class TritonAdapter(Adapter):
     """Compiles a Triton kernel for each row.
 
@@ -64,6 +80,9 @@ class TritonAdapter(Adapter):
         if group.with_line_tables:
             os.environ["TRITON_DISABLE_LINE_INFO"] = "0"
         self._drops_settings = Quirk.DROPPED_SETTINGS in group.quirks
+        if not self._drops_settings:
+            # Without a driver, `tl.target_info` would silently deny that the target is an AMD GPU.
+            self._triton.runtime.driver.set_active(_TargetOnlyDriver(self._target))
         # HOME is emptied after each object, so Triton's cache never serves another object.
         os.environ["TRITON_CACHE_DIR"] = os.path.expanduser("~/triton")
         self._module = importer.import_source(group.settings["source"])
