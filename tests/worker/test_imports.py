@@ -13,6 +13,16 @@ list(os.walk(HERE / 'data')), pkgutil.get_data('package', 't.txt'), traceback.fo
 return len(inspect.getsource(value)) + sum(len(path.read_text()) for path in found)"""
 
 
+def test_a_source_keeps_its_package_if_import_path_names_it_through_a_link(empty, toolchain):
+    add_builder(empty, "rocke/k", "from .factor import VALUE\nreturn VALUE")
+    empty.write("lib/package/factor.py", "VALUE = 1\n")
+    (empty / "rocke/k/kernel.py").rename(empty / "lib/package/kernel.py")
+    (empty / "link").symlink_to("lib")
+    source = "../../lib/package/kernel.py\nimport_path: [../../link]"
+    empty.edit("rocke/k/op.yaml", "kernel.py", source)
+    assert empty.compile()["k1"].built.definitions.builder.module == "package.kernel"
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("version", ["3.12", "3.13"])
 def test_a_lock_is_the_same_on_another_python(empty, optional_part, version, tmp_path, toolchain):

@@ -6,7 +6,7 @@ from support.tiny import add_builder, cold_objects, objects
 
 QUESTIONS = {
     "clock": "time.time_ns(), datetime.datetime.now(), time.perf_counter()",
-    "randomness": "os.urandom(8), random.random(), uuid.uuid4()",
+    "randomness": "os.urandom(8), random.random(), uuid.uuid4(), open('/dev/urandom', 'rb').read(8)",
     "process": "os.getpid(), os.getppid()",
     "metadata": "tuple(os.stat(__file__))",
 }

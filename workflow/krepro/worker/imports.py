@@ -190,12 +190,16 @@ class Importer:
     def _module_name(self, path: str) -> str | None:
         """Return a file's name for `import`, or None if no folder on the path holds it."""
         # A library comes first, so its modules have the same names inside the workspace and outside.
-        for folder in self._library_folders + self._import_path:
+        # The op's own files keep their names, even if a library holds the op's folder.
+        op_folder = f"{self._import_path[0]}/"
+        apart = [part for part in self._library_folders if not op_folder.startswith(f"{part}/")]
+        folders = apart + self._import_path + self._library_folders
+        for folder in folders:
             if path.startswith(f"{folder}/"):
                 return path[len(folder) + 1 : -len(".py")].replace("/", ".")
         # The file and its folder may be named through different links.
         real_path = Path(path).parent.resolve() / Path(path).stem
-        for folder in self._library_folders + self._import_path:
+        for folder in folders:
             if real_path.is_relative_to(real_folder := os.path.realpath(folder)):
                 return ".".join(real_path.relative_to(real_folder).parts)
         return None

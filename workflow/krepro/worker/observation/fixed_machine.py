@@ -10,13 +10,14 @@ import ctypes
 import errno
 import functools
 import hashlib
+import os
 import socket
 import struct
 import time
 from collections import Counter
 
 from krepro.worker.observation import syscalls
-from krepro.worker.observation.seccomp import Syscall
+from krepro.worker.observation.seccomp import Listener, Syscall
 
 EPOCH = 946_684_800  # Every compile starts at this time, 2000-01-01.
 _TICK_NS = 1_000_000  # Each reading advances the clock, so a loop that waits for a time still ends.
@@ -27,6 +28,8 @@ _SYSINFO = struct.pack("4q6QH6xQQI4x", 0, 0, 0, 0, _MEMORY, _MEMORY, 0, 0, 0, 0,
 _ONE_CORE = struct.pack("Q", 1)
 _MOST_RANDOM_BYTES = 1 << 20  # This limits one call. The caller asks again for the rest.
 _AT_SYSINFO_EHDR = 33
+RANDOM_DEVICES = ("/dev/random", "/dev/urandom")
+_DEVICE_BYTES = 1 << 16  # what can be read from a random device, each time that it is opened
 
 
 def _syscall_stub(number: int) -> bytes:
@@ -100,6 +103,16 @@ class FixedMachine:
                 self.has_refused_the_network |= first != socket.AF_UNIX
                 return -errno.EACCES
         return 0
+
+    def open_random_device(self, listener: Listener, call: Syscall) -> int:
+        """Give the caller a file of seeded bytes in place of the device, and return its descriptor.
+
+        Native libraries read the device, and torch cannot even be imported without it.
+        """
+        with open(os.memfd_create("random"), "w+b", buffering=0) as file:
+            file.write(self._random_bytes(_DEVICE_BYTES))
+            file.seek(0)
+            return listener.add_fd(call, file.fileno(), os.O_CLOEXEC)
 
     def translate_futex_deadline(self, call: Syscall) -> None:
         """Convert a futex's deadline from the fixed clock to the real clock, which Linux uses."""

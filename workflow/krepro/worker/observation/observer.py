@@ -17,7 +17,7 @@ from dataclasses import replace
 from krepro.worker.observation import client, seccomp, semaphores, syscalls
 from krepro.worker.observation.client import FallbackClient, ObserverClient, SeccompClient
 from krepro.worker.observation.fixed_listing import answer_listing
-from krepro.worker.observation.fixed_machine import FixedMachine
+from krepro.worker.observation.fixed_machine import RANDOM_DEVICES, FixedMachine
 from krepro.worker.observation.fixed_metadata import FixedMetadata
 from krepro.worker.observation.host_files import HostFiles, is_always_visible
 from krepro.worker.observation.input_recorder import Detail, InputRecorder
@@ -137,6 +137,8 @@ class Observer:
             return self._handle_message(call, paths[0])
         if semaphores.is_shared_memory(paths[0]):
             return self._semaphores.answer(listener, call, paths)
+        if self._hides_the_host and _opens_a_random_device(call, arguments[0], paths[0]):
+            return self._machine.open_random_device(listener, call)
         return self._handle_paths(call, arguments, paths)
 
     def _handle_paths(
@@ -284,6 +286,11 @@ def _access_of(call: Syscall, argument: PathArgument) -> Access:
         (flags,) = struct.unpack("Q", call.read_memory(call.arguments[argument.position + 1], 8))
         return syscalls.access_for_open_flags(flags)
     return argument.access
+
+
+def _opens_a_random_device(call: Syscall, argument: PathArgument, path: str) -> bool:
+    is_open = argument.access in (Access.OPEN, Access.OPEN_HOW)
+    return path in RANDOM_DEVICES and is_open and _access_of(call, argument) is Access.READ
 
 
 def _detail_of(call: Syscall) -> Detail | None:
