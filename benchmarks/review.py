@@ -13,17 +13,30 @@ from krepro.disassembly.listing import Listing
 from krepro.isa.disassembler import Llvm
 from krepro.toolchain.llvm_wheel import find_llvm
 
-OLDER_COMPILERS = "s/^flydsl==[0-9.]*/flydsl==0.4.2/; s/^ziglang==[0-9.]*/ziglang==0.16.0/"
+# The catalog builds with one release of FlyDSL only, so another scheduler of LLVM stands in for a new
+# compiler. It reorders nearly every block, which is the hardest case for a diff.
+_OPTION, _VALUE = "amdgpu-sched-strategy", "max-ilp"
+_EDITS = {
+    "flydsl/*/*.py": (
+        "(?m)^def build\\(",
+        "from flydsl.compiler.llvm_options import llvm_options\n"
+        f"@llvm_options({{'{_OPTION}': '{_VALUE}'}})\ndef build(",
+    ),
+    "rocke/*/*.py": ('"-O3"', f'"-O3", "-mllvm", "-{_OPTION}={_VALUE}"'),
+    "*/*/op.yaml": ("(?m)^spills:.*\n(  .*\n)*", ""),
+}
 OBJECTS = 20
 
 
 def changed_instructions(scratch: Path) -> Iterator[Result]:
-    """`krepro diff --isa` of the catalog under other compilers, against `llvm-objdump -d` of both sides."""
+    """`krepro diff --isa` of the catalog under another scheduler, against `llvm-objdump -d` of both sides."""
     require_built()
     other = clone(scratch / "other")
     shutil.copytree(CHECKOUT / ".dvc/cache", other / ".dvc/cache")
-    run(f"sed -i '{OLDER_COMPILERS}' workflow/envs/toolchain.in", other)
-    run("krepro toolchain lock && krepro toolchain install && snakemake regen", other)
+    for pattern, (old, new) in _EDITS.items():
+        for path in other.glob(pattern):
+            path.write_text(re.sub(old, new, path.read_text()))
+    run("snakemake regen", other)
     counts = json.loads(run("krepro diff HEAD --json", other))
 
     objdump = shutil.which("llvm-objdump-22") or "llvm-objdump"
