@@ -135,9 +135,11 @@ def add_artifact(parser: ArgumentParser) -> None:
     parser.add_argument(
         "what",
         metavar="WHAT",
-        help="a digest, name, descriptor id, object, folder, shard or .kpack",
+        help="a digest, name, descriptor id, object, folder, shard, .kpack, library or wheel",
     )
-    parser.add_argument("entry", nargs="?", metavar="ENTRY", help="one entry of an archive")
+    parser.add_argument(
+        "entry", nargs="?", metavar="ENTRY", help="one object of an archive, a library or a wheel"
+    )
     parser.add_argument("--rev", action="store_once", help="look only at this commit")
     add_filters(parser)
 
@@ -152,7 +154,7 @@ def read_artifact(arguments: Namespace) -> "Query":
 def add_attribution(parser: ArgumentParser, notice_help: str) -> None:
     """Declare the flags that give the origin and licence of objects from elsewhere."""
     parser.add_argument(
-        "--origin", help="where the objects come from (default: the checkout that holds DIR)"
+        "--origin", help="where the objects come from (default: the checkout that holds them)"
     )
     parser.add_argument("--license", help="their licence, such as MIT")
     parser.add_argument("--notice", metavar="FILE", help=notice_help)

@@ -13,7 +13,7 @@ _SYMBOL_TABLES = (b"/", b"/SYM64/")
 _LONG_NAMES = b"//"
 
 
-def members(archive: bytes) -> Iterator[tuple[str, memoryview]]:
+def members(archive: bytes | memoryview) -> Iterator[tuple[str, memoryview]]:
     """Yield the name and the content of each file in an archive of GNU's format."""
     if archive[: len(MAGIC)] != MAGIC:
         raise FormatError("is not an ar archive")

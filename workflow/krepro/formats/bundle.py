@@ -4,10 +4,11 @@ Specification: https://clang.llvm.org/docs/ClangOffloadBundler.html
 """
 
 import contextlib
+import io
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from krepro.errors import FormatError
@@ -21,6 +22,7 @@ _COUNT = struct.Struct("<Q")
 _ITEM = struct.Struct("<Q Q Q")  # an item's offset, its size, and the size of its triple
 _ALIGNMENT = 4096
 _AMDGPU = re.compile(rb"-(amdgcn|amdgpu[\w.]*)-")  # Newer triples include the processor's number.
+_LABEL = re.compile(r"-(gfx.+|amdgcnspirv|sm_\w+)$")
 
 _VERSION_AND_METHOD = struct.Struct("<4x H H")
 _ZLIB = 0
@@ -43,7 +45,27 @@ class Item(NamedTuple):
 
     @property
     def is_amdgpu(self) -> bool:
-        return _AMDGPU.search(self.triple) is not None
+        return is_for_amdgpu(self.triple)
+
+
+class Span(NamedTuple):
+    """Where the code for one target lies in a bundle."""
+
+    triple: bytes
+    start: int
+    end: int
+
+
+def is_for_amdgpu(triple: bytes) -> bool:
+    """Return whether an item's triple is that of an AMD GPU's machine code or bitcode."""
+    return _AMDGPU.search(triple) is not None
+
+
+def label_of(triple: bytes) -> str:
+    """Return the target that ends an item's triple, such as `gfx942:xnack-`, or else the triple."""
+    text = triple[:256].decode(errors="replace")
+    match = _LABEL.search(text)
+    return match[1] if match else text
 
 
 def device_objects(content: bytes) -> list[bytes]:
@@ -80,8 +102,13 @@ def read_all(content: bytes) -> Iterator[Item]:
         else:
             raise FormatError(f"has bytes at {start:#x} that belong to no bundle")
         yield from items
-        following = _NOT_ZERO.search(content, end)
-        start = following.start() if following else len(content)
+        start = skip_zeros(content, end)
+
+
+def skip_zeros(content: bytes | memoryview, start: int) -> int:
+    """Return the offset of the next byte that is not zero, or else the end."""
+    following = _NOT_ZERO.search(content, start)
+    return following.start() if following else len(content)
 
 
 def is_bundle(content: bytes) -> bool:
@@ -91,25 +118,34 @@ def is_bundle(content: bytes) -> bool:
 
 def _read_at(content: bytes, start: int) -> tuple[list[Item], int]:
     """Return the items of the uncompressed bundle at an offset, and the offset of its end."""
-    items = []
+    spans, size = locate(memoryview(content)[start:])
+    items = [Item(one.triple, content[start + one.start : start + one.end]) for one in spans]
+    return items, start + size
+
+
+def locate(content: memoryview) -> tuple[list[Span], int]:
+    """Return the items and the size of the uncompressed bundle with which some bytes start."""
+    if content[: len(MAGIC)] != MAGIC:
+        raise FormatError("is no bundle")
+    spans = []
     total = end = 0
     try:
-        (count,) = _COUNT.unpack_from(content, start + len(MAGIC))
+        (count,) = _COUNT.unpack_from(content, len(MAGIC))
         if count > MAX_ITEMS:
             raise FormatError(f"declares {count} bundle items; the limit is {MAX_ITEMS}")
-        position = start + len(MAGIC) + _COUNT.size
+        position = len(MAGIC) + _COUNT.size
         for _ in range(count):
             offset, size, triple_size = _ITEM.unpack_from(content, position)
             position += _ITEM.size + triple_size
             total += size
-            end = max(end, start + offset + size)
-            if max(position, end, start + total) > len(content):
+            end = max(end, offset + size)
+            if max(position, end, total) > len(content):
                 raise FormatError("is a bundle that is cut short")
-            triple = content[position - triple_size : position]
-            items.append(Item(triple, content[start + offset : start + offset + size]))
+            triple = bytes(content[position - triple_size : position])
+            spans.append(Span(triple, offset, offset + size))
     except struct.error:
         raise FormatError("is a bundle that is cut short") from None
-    return items, max(position, end)
+    return spans, max(position, end)
 
 
 def write(items: Sequence[Item]) -> bytes:
@@ -131,33 +167,50 @@ def decompressed(content: bytes) -> bytes:
 
 def _decompress_at(content: bytes, start: int) -> tuple[bytes, int]:
     """Return the bundle inside the compressed bundle at an offset, and the offset of its end."""
+    output = io.BytesIO()
+    size = decompress_into(output.write, memoryview(content)[start:])
+    if not output.getvalue().startswith(MAGIC):
+        raise FormatError("is a compressed bundle that is damaged")
+    return output.getvalue(), start + size
+
+
+def decompressed_size(content: memoryview) -> int:
+    """Return the size that a compressed bundle declares for its content."""
     try:
-        version, method = _VERSION_AND_METHOD.unpack_from(content, start)
+        version, method = _VERSION_AND_METHOD.unpack_from(content)
         if version not in _COMPRESSED_HEADERS or method not in (_ZLIB, _ZSTD):
             raise FormatError(
                 f"is a bundle of version {version}, compressed by method {method}; upgrade krepro"
             )
-        (size,) = _COMPRESSED_HEADERS[version].unpack_from(content, start)
+        size: int = _COMPRESSED_HEADERS[version].unpack_from(content)[0]
     except struct.error:
         raise FormatError("is a bundle that is cut short") from None
     if size > MAX_BUNDLE_BYTES:
         raise FormatError(f"is a bundle that expands to more than {MAX_BUNDLE_BYTES >> 30} GiB")
+    return size
 
+
+def decompress_into(write: Callable[[bytes], object], content: memoryview) -> int:
+    """Write what the leading compressed bundle holds, in pieces, and return its compressed size."""
     import zstandard
 
+    size = decompressed_size(content)
+    version, method = _VERSION_AND_METHOD.unpack_from(content)
     stream = (
         zlib.decompressobj() if method == _ZLIB else zstandard.ZstdDecompressor().decompressobj()
     )
-    output = bytearray()
-    position = start + _COMPRESSED_HEADERS[version].size
+    written = 0
+    position = _COMPRESSED_HEADERS[version].size
     with contextlib.suppress(zlib.error, zstandard.ZstdError):
-        while not stream.eof and len(output) <= size and position < len(content):
+        while not stream.eof and written <= size and position < len(content):
             chunk = content[position : position + _CHUNK_BYTES]
-            output += stream.decompress(chunk)
+            piece = stream.decompress(chunk)
+            write(piece)
+            written += len(piece)
             position += len(chunk)
-    if not stream.eof or len(output) != size or not output.startswith(MAGIC):
+    if not stream.eof or written != size:
         raise FormatError("is a compressed bundle that is damaged")
-    return bytes(output), position - len(stream.unused_data)
+    return position - len(stream.unused_data)
 
 
 def _align(size: int) -> int:

@@ -24,6 +24,7 @@ _EM_AMDGPU = 224
 _ELFOSABI_AMDGPU_HSA = 64
 _ET_DYN = 3
 _EF_AMDGPU_MACH = 0xFF
+_FLAGS_OFFSET = 48
 _GENERIC_VERSION_SHIFT = 24
 _METADATA_NOTE = (b"AMDGPU", 32)
 _DESCRIPTOR = struct.Struct("<II")  # A kernel descriptor starts with the sizes of LDS and scratch.
@@ -63,6 +64,34 @@ class CodeObject:
 def is_for_amdgpu(head: bytes) -> bool:
     """Return whether the first bytes of a file are those of an ELF file for an AMD GPU."""
     return head.startswith(elf.MAGIC) and head[18:20] == _EM_AMDGPU.to_bytes(2, "little")
+
+
+def machine_of(head: bytes) -> int | None:
+    """Return the processor's number in the first bytes of a code object, or None for another file."""
+    return head[_FLAGS_OFFSET] if is_for_amdgpu(head) and len(head) > _FLAGS_OFFSET else None
+
+
+def target_of(head: bytes) -> Target | None:
+    """Return the target in the first bytes of a code object, or None if they name no known one."""
+    return BY_MACHINE.get(machine_of(head) or 0)
+
+
+def has_no_kernels(content: bytes) -> bool:
+    """Return whether a linked code object has no kernel, by its metadata and by its symbols alike.
+
+    Clang makes such an object for each HIP source that has only host code.
+    """
+    try:
+        file = elf.read(content)
+        notes = [note for note in file.notes() if (note.owner, note.type) == _METADATA_NOTE]
+        return (
+            file.header.type == _ET_DYN
+            and bool(notes)
+            and not any(name.endswith(".kd") for name in file.exported_symbols())
+            and not any(member(_unpack_note(note.data), "amdhsa.kernels", list) for note in notes)
+        )
+    except FormatError:
+        return False
 
 
 def unwrap(content: bytes) -> elf.Elf:

@@ -19,6 +19,8 @@ _LITTLE_ENDIAN = 1
 _UNDEFINED = 0  # the section of a symbol that another file defines
 _OBJECT, _FUNCTION = 1, 2  # types of symbol
 _MAX_NAME_BYTES = 1 << 16
+_EXTENDED_INDEX = 0xFFFF  # The real index is in the header of section 0.
+_SCANNED_NAME_BYTES = 128
 
 
 class SectionType(enum.IntEnum):
@@ -219,6 +221,54 @@ def read(content: bytes) -> Elf:
     if header.word_class != _CLASS_64 or header.byte_order != _LITTLE_ENDIAN:
         raise FormatError("is not a 64-bit little-endian ELF file")
     return Elf(content, header, _read_sections(content, header))
+
+
+def is_64_bit_little_endian(content: memoryview) -> bool:
+    """Return whether an ELF file has the one layout that this module reads."""
+    return content[4:6] == bytes([_CLASS_64, _LITTLE_ENDIAN])
+
+
+def scan_sections(content: memoryview) -> Iterator[tuple[bytes, Section]]:
+    """Yield each section with the start of its name, for a file of any size and any section count."""
+    header, table = _section_table(content)
+    if not table:
+        return
+    index = header.names_section
+    if index == _EXTENDED_INDEX:
+        index = Section._make(_SECTION.unpack_from(table)).link
+    if index * _SECTION.size >= len(table):
+        raise FormatError("names a string table that it does not have")
+    strings = Section._make(_SECTION.unpack_from(table, index * _SECTION.size))
+    names = content[strings.offset : strings.offset + strings.size]
+    for section in map(Section._make, _SECTION.iter_unpack(table[_SECTION.size :])):
+        if section.type != SectionType.NO_BITS and section.offset + section.size > len(content):
+            raise FormatError("is cut short: a section lies past the end")
+        name = bytes(names[section.name_offset :][:_SCANNED_NAME_BYTES])
+        yield name.partition(b"\0")[0], section
+
+
+def size_of(content: memoryview) -> int:
+    """Return the size of the ELF file with which some bytes start."""
+    header, table = _section_table(content)
+    if not 0 < header.section_count <= MAX_SECTIONS:
+        raise FormatError("is an ELF file with no usable section table")
+    stored = (one for _, one in scan_sections(content) if one.type != SectionType.NO_BITS)
+    return max([header.sections_offset + len(table), *(one.offset + one.size for one in stored)])
+
+
+def _section_table(content: memoryview) -> tuple[Header, memoryview]:
+    """Return a file's header and the bytes of its section table, which a file may lack."""
+    if len(content) < _HEADER.size:
+        raise FormatError("is cut short: its ELF header is incomplete")
+    header = Header._make(_HEADER.unpack_from(content))
+    if not header.sections_offset:
+        return header, content[:0]
+    rest = content[header.sections_offset :]
+    if header.section_size == _SECTION.size <= len(rest):
+        count = header.section_count or Section._make(_SECTION.unpack_from(rest)).size
+        if 0 < count * _SECTION.size <= len(rest):
+            return header, rest[: count * _SECTION.size]
+    raise FormatError("is cut short: its section table lies past the end")
 
 
 def _read_sections(content: bytes, header: Header) -> tuple[Section, ...]:

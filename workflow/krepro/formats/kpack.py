@@ -28,6 +28,7 @@ MAX_RATIO = 4096  # hipDNN refuses an entry that is this many times larger than 
 _HEADER = struct.Struct("<4sIQ")
 _WORD = struct.Struct("<I")
 _PAYLOAD_OFFSET = 64
+_CHUNK_BYTES = 1 << 20
 
 
 class Blob(NamedTuple):
@@ -117,7 +118,7 @@ class Entry(NamedTuple):
 class Archive:
     """An archive whose table of contents has been read. Entries are decompressed on demand."""
 
-    content: bytes
+    content: bytes | memoryview
     table: Json
     arches: tuple[str, ...]
     scheme: str
@@ -129,7 +130,7 @@ class Archive:
     def stored(self, entry: Entry) -> bytes:
         """Return an entry's bytes as the archive stores them, without decompressing them."""
         start, end = self.spans[entry.ordinal]
-        return self.content[start:end]
+        return bytes(self.content[start:end])
 
     def extract(self, entry: Entry) -> bytes:
         """Return an entry's object, after checking its size."""
@@ -150,9 +151,25 @@ class Archive:
         return content
 
 
-def read(content: bytes) -> Archive:
+def size_of(content: memoryview) -> int:
+    """Return the size of the archive with which some bytes start."""
+    table_offset: int = _HEADER.unpack_from(content)[2]
+    unpacker = msgpack.Unpacker()
+    for start in range(table_offset, len(content), _CHUNK_BYTES):
+        try:
+            unpacker.feed(content[start : start + _CHUNK_BYTES])
+            unpacker.skip()
+            return table_offset + int(unpacker.tell())
+        except msgpack.OutOfData:
+            continue
+        except (ValueError, msgpack.UnpackException):
+            break
+    raise FormatError("is cut short or damaged: its table of contents is unreadable")
+
+
+def read(content: bytes | memoryview) -> Archive:
     """Parse and validate an archive's header and table of contents."""
-    if len(content) < _HEADER.size or not content.startswith(MAGIC):
+    if len(content) < _HEADER.size or content[: len(MAGIC)] != MAGIC:
         raise FormatError("is not a kpack archive")
     _, version, table_offset = _HEADER.unpack_from(content)
     if version != VERSION:
@@ -196,7 +213,7 @@ def _blob_spans(table: Any) -> list[tuple[int, int]]:
     return spans
 
 
-def _frame_spans(content: bytes, table: Any) -> list[tuple[int, int]]:
+def _frame_spans(content: bytes | memoryview, table: Any) -> list[tuple[int, int]]:
     """Return the start and end of each frame in a zstd payload."""
     offset = member(table, "zstd_offset", int)
     end = offset + member(table, "zstd_size", int)

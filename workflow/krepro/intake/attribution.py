@@ -15,7 +15,7 @@ from krepro.storage.files import read_if_present
 from krepro.storage.git import Git, find_repository_root
 
 _NOTICE = "NOTICE"
-_UNKNOWN_LICENCE = "NOASSERTION"
+_UNKNOWN = "NOASSERTION"  # SPDX's word for a fact that nobody has stated
 # The lookahead excludes other licences, such as Boost's, that begin with the same words.
 _START_OF_MIT = re.compile(
     rb"Permission is hereby granted, free of charge(?!,\s+to\s+any\s+person\s+or)"
@@ -75,14 +75,16 @@ def plan_op_files(
 
     result = OpFiles()
     notice = credit.notice.read_bytes() if credit.notice else _find_licence(tree, workspace.root)
-    guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN_LICENCE
+    guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN
     origin = credit.origin or _detect_origin(tree, workspace.root)
     values: Json = {
         **keys,
-        "origin": urls.without_credentials(str(origin or old.get("origin") or tree.resolve().name)),
+        "origin": urls.without_credentials(str(origin or old.get("origin") or _UNKNOWN)),
         "license": credit.license or old.get("license") or guessed_licence,
     }
-    if values["license"] == _UNKNOWN_LICENCE:
+    if values["origin"] == _UNKNOWN:
+        result.warnings.append(f"no origin is known; give --origin, or edit {file}")
+    if values["license"] == _UNKNOWN:
         result.warnings.append(f"no licence is known; give --license and --notice, or edit {file}")
 
     if notice and (credit.notice or copies_licence):
@@ -99,23 +101,30 @@ def plan_op_files(
     changed = {key: value for key, value in values.items() if old.get(key) != value}
     if changed:
         edited = yaml_edit.with_values(content, changed)
-        replaces_origin_unasked = "origin" in changed and "origin" in old and not credit.origin
+        had_origin = old.get("origin", _UNKNOWN) != _UNKNOWN
+        replaces_origin_unasked = "origin" in changed and had_origin and not credit.origin
         loses_origin = replaces_origin_unasked and not _DETECTED_ORIGIN.search(str(old["origin"]))
         result.texts[file] = NewText(edited.content, edited.loses_comments or loses_origin)
     return result
 
 
 def _find_source_checkout(tree: Path, workspace_root: Path) -> Path | None:
-    """Return the git checkout that holds `tree`, or None if there is none or it is the workspace's."""
-    checkout = find_repository_root(tree.resolve())
+    """Return the git checkout that holds `tree`, or None if there is none or it is the workspace's.
+
+    A single file counts only if git tracks it, since a download can land in any checkout.
+    """
+    folder = tree if tree.is_dir() else tree.parent
+    checkout = find_repository_root(folder.resolve())
     if checkout is None or workspace_root.is_relative_to(checkout):
+        return None
+    if not (tree.is_dir() or Checkout(folder).tracked([tree.name])):
         return None
     return checkout
 
 
 def _find_licence(tree: Path, workspace_root: Path) -> bytes | None:
     """Return the joined text of the licence files in `tree`, or else at the top of its checkout."""
-    folders = [tree]
+    folders = [tree] if tree.is_dir() else []
     if checkout := _find_source_checkout(tree, workspace_root):
         folders.append(checkout)
     for folder in folders:
@@ -131,14 +140,15 @@ def _detect_origin(tree: Path, workspace_root: Path) -> str | None:
     checkout = _find_source_checkout(tree, workspace_root)
     if checkout is None:
         return None
-    git = Git(tree)
+    folder = tree if tree.is_dir() else tree.parent
+    git = Git(folder)
     try:
         commit = git.head()
     except KreproError as error:
         raise KreproError(f"{error}\nOr say where the objects come from, with --origin.") from None
     if commit is None:
         return None
-    dirty = _DIRTY if Checkout(tree).uncommitted() else ""
-    repository = git.public_url() or checkout.name
-    subfolder = (git.prefix or "./").rstrip("/")
+    dirty = _DIRTY if Checkout(folder).uncommitted() else ""
+    repository = git.public_url() or "a git repository with no public URL"
+    subfolder = f"{git.prefix or ''}{'' if tree.is_dir() else tree.name}".rstrip("/") or "."
     return f"{repository} at {commit}{dirty}, {subfolder}"

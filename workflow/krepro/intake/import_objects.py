@@ -1,13 +1,18 @@
-"""Import a tree of prebuilt code objects as an op that has no source."""
+"""Import prebuilt code objects, from a tree or from the files that hold them, as an op with no source."""
 
-from collections.abc import Iterator
+import re
+import urllib.parse
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import bundle, code_object, custom_config
 from krepro.formats.amdgpu import format_features, loads_on_every_gpu
 from krepro.formats.code_object import CodeObject
+from krepro.formats.file_kinds import FileKind
+from krepro.formats.paths import stays_inside
 from krepro.intake.attribution import Attribution, plan_op_files
 from krepro.intake.incoming_op import (
     EXTERNAL_ROOT,
@@ -20,14 +25,14 @@ from krepro.intake.incoming_op import (
 from krepro.model import op as op_file
 from krepro.model.authored import Authored
 from krepro.model.contract import find_load_errors
+from krepro.model.left_out import LeftOut
 from krepro.model.workspace import Workspace
-from krepro.storage.source_tree import (
-    OBJECT_SUFFIXES,
-    NotFetchedError,
-    find_name_collision,
-    list_tree,
-    read_source_file,
-)
+from krepro.storage.containers import Unread, find_files_with_code, read_code_or_raise
+from krepro.storage.source_tree import OBJECT_SUFFIXES, find_name_collision, list_tree
+
+MAX_IMPORT_BYTES = 8 << 30  # The objects are all in memory until they are swapped in.
+_BUNDLE_ONWARDS = re.compile(r"(?:^|/)(?:bundle|image|embedded)\d+(?:/[^/]*)?$|(?:^|/)gfx[^/.]*$")
+_RESERVED_NAMES = (".git", ".dvc", ".hg")  # DVC would leave such a folder out.
 
 
 @dataclass
@@ -37,35 +42,44 @@ class Imported:
     op: str
     objects: dict[str, int] = field(default_factory=dict)  # the number of objects, by target
     passed_over: int = 0  # the number of files that were not imported
+    skipped: int = 0  # the number of objects and containers that could not be, each with a warning
+    not_selected: int = 0
+    without_kernels: int = 0
     warnings: list[str] = field(default_factory=list)
     quarantined: list[str] = field(default_factory=list)
 
 
 def import_objects(
-    workspace: Workspace, tree: Path, name: str, credit: Attribution, *, replace: bool
+    workspace: Workspace,
+    tree: Path,
+    name: str,
+    credit: Attribution,
+    *,
+    replace: bool,
+    arches: Sequence[str] = (),
 ) -> Imported:
-    """Copy the code objects below `tree` into the op `external/<name>`, and record its folders.
+    """Copy the code objects in `tree`, a folder or a file, into the op `external/<name>`, and record its folders.
 
     Unless `replace` is set, it is an error if the op holds an object that the tree lacks.
+    `arches`, if any, selects the objects that run on them.
     """
     if not op_file.NAME.fullmatch(name):
         raise KreproError(f"--op: {name!r} must be up to 100 letters, digits and `_.-`")
-    require_importable(workspace, tree)
+    require_importable(workspace, tree, may_be_file=True)
     result = Imported(f"{EXTERNAL_ROOT}/{name}")
-    objects: dict[str, dict[str, Prebuilt]] = {}  # by target, and then by path
-    unusable: dict[str, str] = {}  # the error of each unusable object, by path
-    for path, prebuilt in _read_objects(tree, result, unusable):
-        objects.setdefault(prebuilt.code.target.name, {})[path] = prebuilt
-        problems = [*_find_problems(prebuilt.code), *_find_wrong_labels(prebuilt.content)]
-        result.warnings += [f"{path}: {problem}" for problem in problems]
+    found = _Collector(arches)
+    found.read_tree(tree)
+    objects = found.objects
+    result.warnings = found.warnings
+    result.passed_over, result.skipped = found.left_out.other_files, len(found.unusable)
+    result.not_selected = found.left_out.not_selected
+    result.without_kernels = found.left_out.without_kernels
     if not objects:
+        selection = " for those targets" if arches else ""
         details = "".join(f"\n  {warning}" for warning in result.warnings[:10])
-        raise KreproError(f"{tree}: holds no usable {' or '.join(OBJECT_SUFFIXES)} file{details}")
+        raise KreproError(f"{tree}: holds no usable code object{selection}{details}")
     for paths in objects.values():
-        if collision := find_name_collision(paths):
-            raise KreproError(
-                f"{tree}: Windows and macOS take {' and '.join(collision)} for one file; rename one"
-            )
+        _require_distinct(tree, paths)
     result.objects = {target: len(objects[target]) for target in sorted(objects)}
 
     files = plan_op_files(workspace, result.op, {"targets": list(result.objects)}, tree, credit)
@@ -76,10 +90,10 @@ def import_objects(
             f"{result.op}: has authored descriptors; use `krepro adopt`, or another --op"
         )
     for folder, file in incoming.list_dropped_objects():
-        if file in unusable:
+        if broken := found.explain_absence(file):
             raise KreproError(
-                f"{tree / file}: {unusable[file]}, but {folder.path} holds a valid object of that "
-                "name; fix or remove the broken file"
+                f"{tree}: {broken}, but {folder.path} holds a valid object {file}; "
+                "fix or remove the broken file"
             )
     if not replace:
         incoming.require_nothing_dropped(tree)
@@ -87,73 +101,121 @@ def import_objects(
     return result
 
 
-def _read_objects(
-    tree: Path, result: Imported, unusable: dict[str, str]
-) -> Iterator[tuple[str, Prebuilt]]:
-    """Yield each usable object below `tree` with its path. A bundle may yield several.
+class _Unusable(NamedTuple):
+    """A part of the tree that may hold an object, and that cannot be imported."""
 
-    Skipped files are counted in `result`. An unusable object also gets a warning there, and an
-    entry in `unusable`.
-    """
-    for path, file in list_tree(tree).items():
-        # A broken link gets a warning whatever its name, since it may stand for a folder of objects.
-        if not path.lower().endswith(OBJECT_SUFFIXES) and file.exists():
-            result.passed_over += 1
-            continue
-        try:
-            parts = _split_by_processor(bundle.decompressed(read_source_file(path, file)))
-        except NotFetchedError as error:
-            raise KreproError(f"{file}: {error}") from None
-        except FormatError as error:
-            parts = []
-            unusable[path] = str(error)
-            result.warnings.append(f"{path}: skipped, as it {error}")
-        if len(parts) > 1:
-            result.warnings.append(
-                f"{path}: is a bundle of {len(parts)} targets, which are stored separately"
-            )
+    name: str
+    cause: str
+    stem: str  # the start of the paths that its objects would have had
 
-        is_imported = False
-        for content in parts:
+
+@dataclass
+class _Collector:
+    """The usable objects of a tree or a file, and what is to be said of the rest."""
+
+    arches: Sequence[str]
+    objects: dict[str, dict[str, Prebuilt]] = field(default_factory=dict)  # by target, then by path
+    unusable: list[_Unusable] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
+    _bytes: int = 0
+
+    def read_tree(self, tree: Path) -> None:
+        """Collect the objects of a file, or of all files below a folder."""
+        if not tree.is_dir():
+            # The file's name is left out of the paths, as it usually holds the release's version.
+            self._read_file(tree, tree.name, prefix="")
+            return
+        files = list_tree(tree)
+        for path, kind in find_files_with_code(files, self.left_out).items():
+            is_object = kind in (FileKind.CODE_OBJECT, FileKind.BUNDLE)
+            if is_object and not path.lower().endswith(OBJECT_SUFFIXES):
+                self.left_out.other_files += 1
+            elif not stays_inside(path):
+                self._skip(path, "has a name that not every system can store", path)
+                self.left_out.other_files += 1
+            elif not self._read_file(files[path], path, prefix=path):
+                self.left_out.other_files += 1
+
+    def explain_absence(self, path: str) -> str | None:
+        """Return the unusable part that would have held the object with this path, if any."""
+        for name, cause, stem in self.unusable:
+            if not stem or path in (stem, _with_suffix(stem)) or path.startswith(f"{stem}/"):
+                return f"{name} {cause}"
+        return None
+
+    def _read_file(self, file: Path, shown: str, *, prefix: str) -> bool:
+        """Collect a file's objects. Return False if it has parts, and none of them is usable."""
+        outcomes = set()
+        split_places = set()
+        for found in read_code_or_raise(file, self.left_out, self.arches):
+            if isinstance(found, Unread):
+                # Damage to one bundle hides the later ones too, so its whole container is in doubt.
+                stem = _stored_path(prefix, _BUNDLE_ONWARDS.sub("", found.name))
+                self._skip(_join(shown, found.name), found.cause, stem)
+                outcomes.add(False)
+                continue
+            path = _with_suffix(_stored_path(prefix, found.place) or _stored_path("", shown))
+            if found.processors > 1 and not found.is_in_library and path not in split_places:
+                split_places.add(path)
+                self.warnings.append(
+                    f"{path}: is a bundle of {found.processors} targets, which are stored separately"
+                )
             try:
-                prebuilt = parse_prebuilt(content)
+                self._add(file, path, parse_prebuilt(found.content))
+                outcomes.add(True)
             except FormatError as error:
-                unusable[path] = str(error)
-                subject = "one of its targets is " if len(parts) > 1 else ""
-                result.warnings.append(f"{path}: {subject}skipped, as it {error}")
-            else:
-                is_imported = True
-                yield path, prebuilt
-        if not is_imported:
-            result.passed_over += 1
+                self._skip(_join(shown, found.variants[0].name), str(error), path)
+                outcomes.add(False)
+        return outcomes != {False}
+
+    def _add(self, file: Path, path: str, prebuilt: Prebuilt) -> None:
+        if not stays_inside(path):
+            raise FormatError("has a name that not every system can store")
+        self._bytes += len(prebuilt.content)
+        if self._bytes > MAX_IMPORT_BYTES:
+            raise KreproError(
+                f"{file}: takes this import past {MAX_IMPORT_BYTES >> 30} GiB of objects; "
+                "select fewer with --targets, or import the files into several ops"
+            )
+        of_target = self.objects.setdefault(prebuilt.code.target.name, {})
+        if path in of_target:
+            raise KreproError(f"{file}: gives a second object the path {path}; rename one of them")
+        of_target[path] = prebuilt
+        problems = [*_find_problems(prebuilt.code), *_find_wrong_labels(prebuilt.content)]
+        self.warnings += [f"{path}: {problem}" for problem in problems]
+
+    def _skip(self, name: str, cause: str, stem: str) -> None:
+        self.unusable.append(_Unusable(name, cause, stem))
+        self.warnings.append(f"{name}: skipped, as it {cause}")
 
 
-def _split_by_processor(content: bytes) -> list[bytes]:
-    """Split a bundle into one file for each processor, and return any other content as it is.
+def _join(*parts: str) -> str:
+    return "/".join(filter(None, parts))
 
-    A processor's variants for xnack or sramecc stay together in a bundle, from which HIP picks one.
-    """
-    if not content.startswith(bundle.MAGIC):
-        return [content]
-    items = bundle.read(content)
-    groups: dict[object, list[bundle.Item]] = {}
-    for item in items:
-        if item.is_amdgpu:
-            try:
-                processor: object = code_object.read(item.content).target
-            except FormatError:
-                processor = item.triple
-            groups.setdefault(processor, []).append(item)
-    if len(groups) < 2:  # hipDNN loads a bundle for one processor as it is.
-        return [content]
-    hosts = [item for item in items if item.triple.startswith(b"host-")]
+
+def _stored_path(prefix: str, place: str) -> str:
+    """Return a path for an object within a file, with `%` escapes where its name is no safe path."""
     parts = []
-    for group in groups.values():
-        if len(group) == 1:
-            parts.append(group[0].content)
-        else:
-            parts.append(bundle.write([*hosts, *group]))
-    return parts
+    for part in filter(None, place.split("/")):
+        is_safe = stays_inside(part) and not part.lower().startswith(_RESERVED_NAMES)
+        parts.append(part if is_safe else urllib.parse.quote(part, safe="+").replace(".", "%2E"))
+    return _join(prefix, *parts)
+
+
+def _with_suffix(path: str) -> str:
+    return path if path.lower().endswith(OBJECT_SUFFIXES) else f"{path}.co"
+
+
+def _require_distinct(tree: Path, paths: Collection[str]) -> None:
+    """Raise if two objects of one target could not be stored side by side."""
+    if collision := find_name_collision(paths):
+        raise KreproError(
+            f"{tree}: Windows and macOS take {' and '.join(collision)} for one file; rename one"
+        )
+    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+    if both := folders.intersection(paths):
+        raise KreproError(f"{tree}: {min(both)} would be both an object and a folder; rename one")
 
 
 def _find_wrong_labels(content: bytes) -> Iterator[str]:

@@ -40,12 +40,12 @@ def parse_prebuilt(content: bytes) -> Prebuilt:
     return Prebuilt(content, code)
 
 
-def require_importable(workspace: Workspace, tree: Path) -> None:
+def require_importable(workspace: Workspace, tree: Path, *, may_be_file: bool = False) -> None:
     """Raise unless the workspace has a root for prebuilt ops, and `tree` is a folder."""
     if EXTERNAL_ROOT not in workspace.params.roots:
         raise KreproError(f"params.yaml: add {EXTERNAL_ROOT} to `roots`, as prebuilt ops go there")
-    if not tree.is_dir():
-        raise KreproError(f"{tree}: is not a folder")
+    if not (tree.is_dir() or (may_be_file and tree.is_file())):
+        raise KreproError(f"{tree}: is not a folder{' or a file' if may_be_file else ''}")
 
 
 class IncomingOp:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from krepro.lint.runs import Result
 from krepro.lint.violation import Kind, Violation
 from krepro.model.finding import Code, CodeSite, Finding
+from krepro.model.left_out import LeftOut
 from krepro.model.repairs import Advice
 
 _CODES = {
@@ -33,7 +34,7 @@ class LintSummary:
     faulty: int = 0  # it breaks a rule, even if that is accepted or only a warning
     not_checked: int = 0  # it breaks none in the part that could be checked
     cached: int = 0
-    ignored_files: int = 0  # in the given folders, since they are of no kind that lint reads
+    left_out: LeftOut = field(default_factory=LeftOut)  # of the given files and folders
     findings: list[Finding] = field(default_factory=list)
     accepted: list[Accepted] = field(default_factory=list)
 

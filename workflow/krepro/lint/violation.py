@@ -50,7 +50,5 @@ def unreadable(cause: str) -> Violation:
     `cause` is the text of a FormatError: it continues the file's name, and may end with `; REPAIR`.
     """
     message, _, repair = cause.partition("; ")
-    repair = (
-        repair or "give a whole and undamaged AMDGPU code object, offload bundle or kpack archive"
-    )
+    repair = repair or "give a whole and undamaged code object, or a file that holds some"
     return Violation(Kind.UNREADABLE, "unreadable", message, repair)

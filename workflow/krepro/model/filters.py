@@ -40,6 +40,16 @@ class Filters:
                 arguments += [flag, ",".join(values)]
         return arguments
 
+    @property
+    def needs_workspace(self) -> bool:
+        """Whether a flag selects by something that only a workspace's objects have."""
+        return bool(self.ops or self.producers or self.without)
+
+    @property
+    def wanted_arches(self) -> tuple[str, ...]:
+        """The architectures that `--targets` and `--arch` select in a file. None selects all."""
+        return architectures([*self.targets, *self.arches])
+
     def includes_name(self, name: str) -> bool:
         """Return whether `--names` selects the object with this name."""
         return not self.names or any(_matches_name(name, pattern) for pattern in self.names)

@@ -2,14 +2,18 @@
 
 import contextlib
 import re
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
-from krepro.formats import code_object, kpack
+from krepro.formats import code_object
+from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of
 from krepro.model.filters import Filters
+from krepro.model.left_out import LeftOut
+from krepro.provenance.members import Member, find_members, pick_member
 from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit, Search
 from krepro.shards import receipts
@@ -18,6 +22,7 @@ from krepro.shards.unpack import NoSuchEntryError, open_archive, pick_entries
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ARCHIVE_AND_ENTRY = re.compile(r"(.+\.kpack)[:#](.+)")
 _ARCHIVE_KEY = re.compile(r".+_[0-9a-f]{12}|.+\.(co|hsaco)", re.IGNORECASE)
+_MOST_KERNELS = 10  # in the description of an unknown object
 _DIGEST_PREFIX = re.compile(r"[0-9a-f]{4,64}")
 
 
@@ -26,7 +31,7 @@ class Query:
     """What the user asked for, and where to look for it."""
 
     what: str  # a path, a name, a digest, a descriptor id or an archive key
-    entry: str | None = None  # one entry of the archive or shard that `what` names
+    entry: str | None = None  # one object of the archive, shard or library that `what` names
     revision: str | None = None
     filters: Filters = field(default_factory=Filters)
 
@@ -35,7 +40,7 @@ class Query:
 class Artifact:
     """The object, folder or shard that a query names, with the recorded objects in it."""
 
-    kind: Literal["object", "folder", "shard"]
+    kind: Literal["object", "folder", "shard", "container"]
     hits: list[Hit]
     path: Path | None = None  # the archive, shard folder or target folder that the query named
     content: bytes | None = None  # the object's bytes, if it was given as a file or an entry
@@ -46,6 +51,9 @@ class Artifact:
     imported: dict[str, bytes] = field(default_factory=dict)
     # The files that other packers installed into the same shard. They are not examined.
     other_packers_files: set[str] = field(default_factory=set)
+    # For a container, such as a library or a wheel: all that it holds, and what needs no tracing.
+    members: list[Member] = field(default_factory=list)
+    left_out: LeftOut = field(default_factory=LeftOut)
 
     @property
     def notes(self) -> list[str]:
@@ -82,13 +90,7 @@ def identify(history: History, query: Query) -> Artifact:
     if _exists(path / "kpack") and any(path.glob("kpack/*.kpack")):
         return _identify_shard(search, path, entry)
     if _exists(path) and path.is_file():
-        with path.open("rb") as file:
-            is_archive = file.read(4) == kpack.MAGIC
-        if is_archive or entry is not None:
-            return _identify_archive(search, path, entry, given_path=path)
-        if path.stat().st_size > code_object.MAX_OBJECT_BYTES:
-            raise KreproError(f"{path}: is larger than any code object")
-        return _identify_file(search, path)
+        return _identify_any_file(search, path, entry, query.filters)
     if entry is not None:
         raise KreproError(f"{what}: does not exist; only an archive has entries")
     return _identify_text(search, what)
@@ -156,6 +158,55 @@ def _identify_text(search: Search, what: str) -> Artifact:
     if len(hits) > 1:
         raise AmbiguousError(what, hits)
     return Artifact("object", hits)
+
+
+def _identify_any_file(search: Search, path: Path, entry: str | None, filters: Filters) -> Artifact:
+    """Look up a file as one object, or else look up what it holds."""
+    with path.open("rb") as file:
+        kind = kind_of(file.read(HEAD_BYTES))
+    is_single = kind in (FileKind.CODE_OBJECT, FileKind.OTHER)
+    if kind is FileKind.KPACK or (is_single and entry is not None):
+        return _identify_archive(search, path, entry, given_path=path)
+    is_too_large = path.stat().st_size > code_object.MAX_OBJECT_BYTES
+    if is_single:
+        if is_too_large:
+            raise KreproError(f"{path}: is larger than any code object")
+        return _identify_file(search, path)
+    if entry is not None:
+        return _identify_member(search, path, entry, filters)
+    if kind is FileKind.BUNDLE and not is_too_large:
+        whole = _identify_file(search, path)
+        if whole.hits or whole.expected_here:
+            return whole
+    return _identify_container(search, path, filters)
+
+
+def _identify_container(search: Search, path: Path, filters: Filters) -> Artifact:
+    artifact = Artifact("container", [], path)
+    artifact.members = find_members(search, path, filters.wanted_arches, artifact.left_out)
+    hits = (member.hit for member in artifact.members if member.hit)
+    artifact.hits = list({(hit.path, hit.built.sha256): hit for hit in hits}.values())
+    if not artifact.members:
+        selection = f" within `{' '.join(filters.flags)}`" if filters.wanted_arches else ""
+        artifact.unknown = [f"{path} holds no code object with a kernel{selection}"]
+    return artifact
+
+
+def _identify_member(search: Search, path: Path, entry: str, filters: Filters) -> Artifact:
+    member, content = pick_member(search, path, entry, filters.wanted_arches)
+    if member.hit:
+        return Artifact("object", [member.hit], path, content)
+    return Artifact("object", [], path, content, [_describe_unknown_object(member.name, content)])
+
+
+def require_no_container(artifact: Artifact, what: str, needer: str) -> None:
+    """Raise if a query names a whole container, although `needer` takes only one of its objects."""
+    if artifact.members:
+        example = max(artifact.members, key=lambda member: member.hit is not None)
+        raise KreproError(
+            f"{what}: {needer} needs one of the objects that it holds; "
+            f"add its name, such as {shlex.quote(example.name)}"
+        )
 
 
 def _identify_file(search: Search, path: Path) -> Artifact:
@@ -235,8 +286,10 @@ def _describe_unknown_object(name: str, content: bytes) -> str:
     kernels = "; ".join(
         f"{kernel.symbol} ({len(kernel.arguments)} arguments, {kernel.vgprs} VGPRs, "
         f"{kernel.sgprs} SGPRs, {kernel.lds_bytes} bytes of LDS)"
-        for kernel in code.kernels
+        for kernel in code.kernels[:_MOST_KERNELS]
     )
+    if len(code.kernels) > _MOST_KERNELS:
+        kernels += f"; and {len(code.kernels) - _MOST_KERNELS:,} more"
     return (
         f"{head}, and says it is a version {code.version} object for {code.target.name}: {kernels}"
     )

@@ -11,7 +11,13 @@ from krepro.model import manifest
 from krepro.model.folder import MANIFEST
 from krepro.model.progress import Progress, Step, ignore_progress
 from krepro.model.workspace import Workspace
-from krepro.provenance.artifact import Artifact, Query, explain_not_found, identify
+from krepro.provenance.artifact import (
+    Artifact,
+    Query,
+    explain_not_found,
+    identify,
+    require_no_container,
+)
 from krepro.provenance.commit_choice import CommitChoice, copy_best_commit
 from krepro.provenance.mismatch import Mismatch, file_mismatch, find_byte_mismatch
 from krepro.provenance.recompile import CompileConditions, recompile
@@ -66,6 +72,7 @@ def rebuild(
     """
     history = History(workspace)
     artifact = identify(history, query)
+    require_no_container(artifact, query.what, "rebuild")
     hits = _objects_to_rebuild(history, artifact, query)
     is_one_object = artifact.kind == "object"
     is_preferred = functools.partial(ships_same_way, artifact) if artifact.kind == "shard" else None

@@ -88,6 +88,16 @@ class Search:
 
         return self._find_present(matches) or self._find_past(matches, digest)
 
+    def by_digests(self, digests: Collection[str]) -> dict[str, list[Hit]]:
+        """Return the result of `by_digest` for each recorded digest, with one pass over history."""
+        hits = self._find_present(lambda line: line.sha256 in digests)
+        if missing := set(digests) - {hit.built.sha256 for hit in hits}:
+            hits += self._find_past(lambda line: line.sha256 in missing, _git_search_text(missing))
+        grouped: dict[str, list[Hit]] = {}
+        for hit in hits:
+            grouped.setdefault(hit.built.sha256, []).append(hit)
+        return grouped
+
     def by_prefix(self, prefix: str) -> list[Hit]:
         """Return the present and past objects whose SHA-256 starts with `prefix`.
 

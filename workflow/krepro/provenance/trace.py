@@ -1,14 +1,23 @@
 """Find out where recorded objects came from, for `krepro trace`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer
 from krepro.model.filters import architectures
 from krepro.model.folder import Folder
+from krepro.model.left_out import LeftOut
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
-from krepro.provenance.artifact import AmbiguousError, Query, explain_not_found, identify
+from krepro.provenance.artifact import (
+    AmbiguousError,
+    Artifact,
+    Query,
+    explain_not_found,
+    identify,
+    require_no_container,
+)
+from krepro.provenance.members import Member
 from krepro.provenance.op_history import OpHistory, op_history
 from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit, introducing_commits, naming_of
@@ -46,6 +55,8 @@ class Trace:
     is_known: bool  # every object of the artifact is recorded
     notes: list[str]
     timelines: list[list[ObjectVersion]]  # one for each object, with --history
+    members: list[Member] = field(default_factory=list)  # of a container
+    left_out: LeftOut = field(default_factory=LeftOut)
 
 
 def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> Trace | OpHistory:
@@ -62,6 +73,10 @@ def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> 
         if may_be_op and (found := op_history(history, query)):
             return found
         raise
+    if with_history:
+        require_no_container(artifact, query.what, "--history")
+    if artifact.members:
+        return _trace_container(history, artifact, query)
     is_unmatched = not (artifact.hits or artifact.unknown)
     if may_be_op and is_unmatched and (found := op_history(history, query)):
         return found
@@ -85,6 +100,16 @@ def trace(workspace: Workspace, query: Query, *, with_history: bool = False) -> 
         tip = history.git.resolve(query.revision) if query.revision else None
         versions = timelines(history, artifact.hits, tip)
     return Trace(artifact.kind, objects, is_known, notes, versions)
+
+
+def _trace_container(history: History, artifact: Artifact, query: Query) -> Trace:
+    notes = []
+    has_unknown = any(member.status == "unknown" for member in artifact.members)
+    if has_unknown and (history.git.is_shallow or query.filters.flags or query.revision):
+        notes.append(explain_not_found(history, query, "Unknown"))
+    is_known = all(member.hit for member in artifact.members)
+    objects = provenance_of(history, artifact.hits)
+    return Trace(artifact.kind, objects, is_known, notes, [], artifact.members, artifact.left_out)
 
 
 def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:

@@ -9,7 +9,7 @@ from krepro.errors import CheckFailedError, CouldNotCheckError, FormatError, Kre
 from krepro.formats import bundle
 from krepro.model.finding import SourceLine
 from krepro.model.workspace import Workspace
-from krepro.provenance.artifact import Query, explain_not_found, identify
+from krepro.provenance.artifact import Query, explain_not_found, identify, require_no_container
 from krepro.provenance.past_objects import PastObjects, Unavailable
 from krepro.provenance.recompile import CompileConditions
 from krepro.provenance.revisions import History
@@ -74,6 +74,7 @@ def _find_object(
     history: History, query: Query, conditions: CompileConditions
 ) -> tuple[Hit, bytes]:
     artifact = identify(history, query)
+    require_no_container(artifact, query.what, "--pc")
     if not artifact.hits:
         lines = [*artifact.unknown, explain_not_found(history, query, query.what)]
         raise CheckFailedError("\n".join(lines))

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from krepro.model.left_out import LeftOut
+
 # The folders of an absolute path. A folder's name may have one space in it. The lookbehind rules
 # out a slash in the middle of a relative path, a URL or a glob.
 _ABSOLUTE_FOLDERS = re.compile(r"(?<![\w.:/*~}>-])/(?:[^/\s,;:`'\"]+(?: [^/\s,;:`'\"]+)?/)+")
@@ -39,6 +41,16 @@ def _escape_unprintable(character: str) -> str:
 def plural(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 object" or "1,024 objects"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def left_out_phrases(left_out: LeftOut) -> Iterator[str]:
+    """Yield a phrase for each count that is not zero, such as "2 other files ignored"."""
+    if left_out.not_selected:
+        yield f"{plural(left_out.not_selected, 'object')} not selected"
+    if left_out.without_kernels:
+        yield f"{plural(left_out.without_kernels, 'object')} with no kernel ignored"
+    if left_out.other_files:
+        yield f"{plural(left_out.other_files, 'other file')} ignored"
 
 
 def format_change(before: int | None, after: int | None) -> str:

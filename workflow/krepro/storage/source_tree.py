@@ -51,16 +51,28 @@ def read_source_file(name: str, path: Path) -> bytes:
 
 def read_object_file(path: Path) -> bytes:
     """Return a file's content, and raise FormatError if it cannot be an object or is not fetched."""
+    require_regular_file(path)
+    if path.stat().st_size > MAX_OBJECT_BYTES:
+        raise FormatError("is larger than hipDNN accepts")
+    content = path.read_bytes()
+    require_fetched(content)
+    return content
+
+
+def require_regular_file(path: Path) -> None:
+    """Raise FormatError unless a path leads to a regular file."""
     if path.is_symlink() and not path.exists():
         raise FormatError(f"is a link to {os.readlink(path)}, which does not exist")
     if not path.exists():
         raise FormatError("does not exist; check the path")
-    if not path.is_file() or path.stat().st_size > MAX_OBJECT_BYTES:
-        raise FormatError("is not a regular file, or is larger than hipDNN accepts")
-    content = path.read_bytes()
-    if content.startswith(_LFS_POINTER):
+    if not path.is_file():
+        raise FormatError("is not a regular file")
+
+
+def require_fetched(head: bytes) -> None:
+    """Raise NotFetchedError if the first bytes of a file are those of a placeholder."""
+    if head.startswith(_LFS_POINTER):
         raise NotFetchedError("is a Git LFS pointer, and not the file; run `git lfs pull` there")
-    return content
 
 
 def find_name_collision(names: Iterable[str]) -> tuple[str, str] | None:

@@ -9,7 +9,7 @@ from krepro.cli.output import print_verdict
 from krepro.cli.progress import show_progress
 from krepro.errors import KreproError
 from krepro.model.progress import Progress
-from krepro.reports.wording import plural
+from krepro.reports.wording import left_out_phrases, plural
 
 if TYPE_CHECKING:
     from krepro.lint.summary import LintSummary
@@ -23,7 +23,7 @@ def register(menu: Menu) -> None:
         "paths",
         nargs="*",
         metavar="PATH",
-        help="a code object, bundle, .kpack or folder (default: the workspace's objects)",
+        help="an object, library, archive, wheel or folder (default: the workspace's objects)",
     )
     parser.add_argument(
         "--rev",
@@ -85,7 +85,9 @@ def run(arguments: Namespace) -> int:
         faulty=result.faulty,
         not_checked=result.not_checked,
         cached=result.cached,
-        ignored_files=result.ignored_files,
+        ignored_files=result.left_out.other_files,
+        not_selected=result.left_out.not_selected,
+        without_kernels=result.left_out.without_kernels,
         accepted=accepted,
     )
     if code and result.objects and not arguments.json:
@@ -103,15 +105,16 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
     if arguments.paths:
         from krepro.lint.files import lint_files
 
-        if is_about_history or filters.flags:
+        if is_about_history or filters.needs_workspace:
             raise KreproError(
-                "a PATH is checked as it is; drop the flags that select objects, or the PATH"
+                "only --targets, --arch and --names select objects in a PATH; "
+                "drop the other flags, or the PATH"
             )
         if arguments.lines:
             raise KreproError(
                 "--lines needs a workspace's objects; for a file, use `krepro trace FILE --pc ADDRESS`"
             )
-        return lint_files(arguments.paths, arguments.jobs, progress)
+        return lint_files(arguments.paths, filters, arguments.jobs, progress)
 
     from krepro.model.workspace import Workspace
 
@@ -137,8 +140,7 @@ def _summary(result: "LintSummary") -> str:
         parts.append(f"{result.faulty:,} with findings")
     if result.not_checked:
         parts.append(f"{result.not_checked:,} not checked")
-    if result.ignored_files:
-        parts.append(f"{plural(result.ignored_files, 'other file')} ignored")
+    parts += left_out_phrases(result.left_out)
     if result.accepted:
         parts.append(f"{plural(len(result.accepted), 'finding')} accepted in op.yaml")
     return f"lint: {', '.join(parts)} ({result.cached:,} from the cache)"

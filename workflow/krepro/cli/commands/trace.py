@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from krepro.cli import shared_flags
 from krepro.cli.menu import Menu
-from krepro.cli.output import print_json, print_lines
+from krepro.cli.output import json_fields, print_json, print_lines
 from krepro.errors import KreproError
 
 if TYPE_CHECKING:
@@ -82,23 +82,27 @@ def _trace_artifact(arguments: Namespace) -> int:
 
 
 def _print_as_json(result: "Trace") -> None:
-    from krepro.reports import provenance, timeline
+    from krepro.reports import members, provenance, timeline
 
     objects = [provenance.as_json(origin) for origin in result.objects]
     for fields, versions in zip(objects, result.timelines, strict=False):
         fields["history"] = [timeline.as_json(version) for version in versions]
-    print_json(
-        {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
-    )
+    answer = {"ok": result.is_known, "kind": result.kind, "objects": objects, "notes": result.notes}
+    if result.kind == "container":
+        answer["members"] = list(map(members.as_json, result.members))
+        answer["left_out"] = json_fields(result.left_out)
+    print_json(answer)
 
 
 def _print_as_text(result: "Trace") -> None:
-    from krepro.reports import provenance, timeline
+    from krepro.reports import members, provenance, timeline
 
     lines: list[str] = []
     if result.timelines:
         for origin, versions in zip(result.objects, result.timelines, strict=True):
             lines += timeline.as_lines(origin.hit, versions)
+    elif result.members:
+        lines += members.as_lines(result)
     elif result.kind == "object":
         for origin in result.objects:
             lines += provenance.detail_lines(origin)
