@@ -27,7 +27,7 @@ from krepro.model.authored import Authored
 from krepro.model.contract import find_load_errors
 from krepro.model.left_out import LeftOut
 from krepro.model.workspace import Workspace
-from krepro.storage.containers import Unread, find_files_with_code, read_code_or_raise
+from krepro.storage.containers import Placement, Unread, find_files_with_code, read_code_or_raise
 from krepro.storage.source_tree import OBJECT_SUFFIXES, find_name_collision, list_tree
 
 MAX_IMPORT_BYTES = 8 << 30  # The objects are all in memory until they are swapped in.
@@ -58,7 +58,7 @@ def import_objects(
     replace: bool,
     arches: Sequence[str] = (),
 ) -> Imported:
-    """Copy the code objects in `tree`, a folder or a file, into the op `external/<name>`, and record its folders.
+    """Copy the code objects of a folder or a file into the op `external/<name>`, and record them.
 
     Unless `replace` is set, it is an error if the op holds an object that the tree lacks.
     `arches`, if any, selects the objects that run on them.
@@ -151,12 +151,13 @@ class _Collector:
         for found in read_code_or_raise(file, self.left_out, self.arches):
             if isinstance(found, Unread):
                 # Damage to one bundle hides the later ones too, so its whole container is in doubt.
-                stem = _stored_path(prefix, _BUNDLE_ONWARDS.sub("", found.name))
-                self._skip(_join(shown, found.name), found.cause, stem)
+                place = _BUNDLE_ONWARDS.sub("", found.name) if found.is_damaged else found.name
+                self._skip(_join(shown, found.name), found.cause, _stored_path(prefix, place))
                 outcomes.add(False)
                 continue
             path = _with_suffix(_stored_path(prefix, found.place) or _stored_path("", shown))
-            if found.processors > 1 and not found.is_in_library and path not in split_places:
+            is_split = found.processors > 1 and found.placement is Placement.NAMED
+            if is_split and path not in split_places:
                 split_places.add(path)
                 self.warnings.append(
                     f"{path}: is a bundle of {found.processors} targets, which are stored separately"

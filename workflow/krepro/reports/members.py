@@ -43,7 +43,7 @@ def as_lines(trace: Trace) -> Iterator[str]:
         rows.append((member.status, (member.sha256 or "")[:16], member.name, detail))
     yield from (line.removeprefix("  ") for line in table_lines(rows))
 
-    counts = Counter(member.status for member in trace.members)
+    counts: Counter[str] = Counter(member.status for member in trace.members)
     totals = [f"{counts[status]:,} {text}" for status, text in _TOTALS.items() if status in counts]
     yield ""
     summary = f"{plural(len(trace.members), 'object')}: {', '.join(totals)}"

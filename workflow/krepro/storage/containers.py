@@ -5,6 +5,7 @@ part of it is yielded as `Code` or `Unread`, or is counted in `LeftOut`, so none
 """
 
 import contextlib
+import enum
 import itertools
 import zlib
 from collections import Counter
@@ -19,7 +20,7 @@ from krepro.formats.amdgpu import TARGETS, members_of, processor_of
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of, may_hold_code
 from krepro.model.left_out import LeftOut
 from krepro.storage.mapped import Mappings, ViewReader
-from krepro.storage.source_tree import NotFetchedError, require_fetched, require_regular_file
+from krepro.storage.source_tree import OBJECT_SUFFIXES, NotFetchedError, require_fetched, require_regular_file
 
 MAX_DEPTH = 4  # of wheels and static archives inside one another
 MAX_PARTS = 200_000
@@ -43,6 +44,14 @@ _SPLIT = (
 )
 
 
+class Placement(enum.Enum):
+    """How an object got its place in a file, and so how much its name means."""
+
+    NAMED = enum.auto()  # Users load it by its name, as a file or by its key.
+    LINKED = enum.auto()  # HIP finds its kernels by their symbols, whichever object has them.
+    EMBEDDED = enum.auto()  # It is a constant of a program, which loads it as a whole.
+
+
 class Variant(NamedTuple):
     """One ELF code object."""
 
@@ -59,7 +68,7 @@ class Code:
     place: str  # the name of the bundle, or else of the object
     variants: list[Variant]
     content: bytes  # the one object or bundle that stands for them all, as `import` stores it
-    is_in_library: bool  # so its place is only a matter of linking
+    placement: Placement
     processors: int = 1  # how many its bundle has code for
 
 
@@ -92,7 +101,8 @@ def read_code(path: Path, left_out: LeftOut, arches: Iterable[str] = ()) -> Iter
         yield Unread("", f"cannot be read: {error.strerror}; check the file")
         return
     require_fetched(bytes(content[:HEAD_BYTES]))
-    for found in _Reader(mappings, left_out, frozenset(arches), len(content)).read(content):
+    reader = _Reader(mappings, left_out, frozenset(arches), len(content))
+    for found in reader.read(content, _Place(must_hold_code=_is_object_name(path.name))):
         mappings.release()
         yield found
 
@@ -140,12 +150,12 @@ class _Place:
 
     name: str = ""
     depth: int = 0
-    is_in_library: bool = False
+    placement: Placement = Placement.NAMED
+    must_hold_code: bool = False  # Its name or its container says so.
 
     def __truediv__(self, part: str) -> "_Place":
-        return replace(
-            self, name=f"{self.name}/{part}" if self.name and part else self.name or part
-        )
+        name = f"{self.name}/{part}" if self.name else part
+        return replace(self, name=name, must_hold_code=_is_object_name(part))
 
 
 @dataclass
@@ -185,9 +195,8 @@ class _Reader:
         self._most_bytes = FREE_BYTES + MAX_EXPANSION * file_size
         self._bytes = self._parts = 0
 
-    def read(self, content: memoryview, place: _Place | None = None) -> _Found:
+    def read(self, content: memoryview, place: _Place) -> _Found:
         """Yield what a file of any kind holds."""
-        place = place or _Place()
         readers: dict[FileKind, Callable[[memoryview, _Place], _Found]] = {
             FileKind.CODE_OBJECT: self._read_object,
             FileKind.BUNDLE: self._read_bundle_file,
@@ -209,12 +218,13 @@ class _Reader:
             copy = self._copy(content)
             # A file that is itself an object was meant to have kernels, so its reader reports it.
             if not place.name or self._has_kernels(copy):
-                yield Code(place.name, [Variant(place.name, copy)], copy, place.is_in_library)
+                yield Code(place.name, [Variant(place.name, copy)], copy, place.placement)
 
     def _read_bundle_file(self, content: memoryview, place: _Place) -> _Found:
         first, items, end = self._open_bundle(content)
         rest = content[bundle.skip_zeros(content, end) :]
         if bundle.is_bundle(bytes(rest[:HEAD_BYTES])):
+            place = replace(place, placement=Placement.LINKED)
             yield from self._read_items(items, place / "bundle1", first)
         else:
             # A file that needs no unpacking is stored as it is, with any padding.
@@ -294,13 +304,13 @@ class _Reader:
                 device_items = [bundle.Item(triple, variant.content) for variant, triple in wanted]
                 content = bundle.write([*host_items, *device_items])
             variants = [variant for variant, _ in wanted]
-            yield Code(place.name, variants, content, place.is_in_library, len(groups))
+            yield Code(place.name, variants, content, place.placement, len(groups))
 
     def _read_kpack(self, content: memoryview, place: _Place) -> _Found:
         archive = kpack.read(content)
         if not archive.entries:
             raise FormatError("is an archive with no object")
-        place = self._descend(place)
+        place = replace(self._descend(place), placement=Placement.NAMED)
         names = _Names()
         for entry in archive.entries.values():
             name = f"{entry.key}/{entry.arch}" if len(archive.arches) > 1 else entry.key
@@ -311,10 +321,10 @@ class _Reader:
             except FormatError as error:
                 yield Unread(here.name, f"is damaged, as its archive {error}; pack it again")
             else:
-                yield from self.read(memoryview(extracted), here)
+                yield from self.read(memoryview(extracted), replace(here, must_hold_code=True))
 
     def _read_host_binary(self, content: memoryview, place: _Place) -> _Found:
-        place = replace(place, is_in_library=True)
+        place = replace(place, placement=Placement.LINKED)
         sections = host_binary.device_sections(content)
         parts_before = self._parts
         bundles, images, embedded = (itertools.count(1) for _ in range(3))
@@ -336,7 +346,10 @@ class _Reader:
                 items.append(_Item(section.triple, data))
         yield from self._read_embedded(content[position:], place, embedded)
         yield from self._read_items(items, place, None)
-        self._left_out.other_files += self._parts == parts_before
+        if self._parts == parts_before:
+            if place.must_hold_code:
+                raise FormatError("is a host's binary, and not an AMDGPU code object")
+            self._left_out.other_files += 1
 
     def _read_images(self, content: memoryview, place: _Place, numbers: Iterator[int]) -> _Found:
         for triple, image in host_binary.offload_images(content):
@@ -346,6 +359,7 @@ class _Reader:
 
     def _read_embedded(self, content: memoryview, place: _Place, numbers: Iterator[int]) -> _Found:
         """Yield the code that lies among a host binary's own code and data."""
+        place = replace(place, placement=Placement.EMBEDDED)
         end = 0
         for start in host_binary.embedded_offsets(content):
             if start < end:
@@ -421,7 +435,7 @@ class _Reader:
             return True
         head = bytes(content[:HEAD_BYTES])
         target = code_object.target_of(head)
-        names = list(filter(None, [processor_of(label), target and target.name]))
+        names = list(filter(None, [processor_of(label), target.name if target else ""]))
         # A bare triple, or a generic target that krepro does not know, may stand for a selected one.
         is_unknown = not names or (target is None and "-" in names[0] and names[0] not in TARGETS)
         if is_unknown or not self._arches.isdisjoint(members_of(names)):
@@ -462,6 +476,10 @@ class _Reader:
                 f"expands to more than {limit >> 20:,} MiB, the limit for a file of its size; "
                 "if you trust it, unpack it first"
             )
+
+
+def _is_object_name(name: str) -> bool:
+    return name.lower().endswith(OBJECT_SUFFIXES)
 
 
 def _until_damage(found: _Found, place: _Place) -> _Found:
