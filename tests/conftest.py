@@ -289,3 +289,10 @@ def bench(tmp_path_factory, toolchain):
     from support.bench import Bench
 
     return Bench(tmp_path_factory.mktemp("bench"))
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory, bench, program):
+    from support.libraries import Workshop
+
+    return Workshop(tmp_path_factory.mktemp("workshop"), bench, program)

@@ -66,3 +66,18 @@ def test_a_file_that_git_would_ignore_is_refused(tiny, vendor):
     assert (
         "external/v/NOTICE: git would ignore it" in tiny.krepro("import", vendor, "--op", "v").err
     )
+
+
+def test_an_origin_is_never_guessed_from_a_folders_name(tiny, vendor):
+    def origin(op, path):
+        outcome = tiny.krepro("import", path, "--op", op)
+        stated = tiny.workspace.ops[f"external/{op}"].origin
+        assert ("no origin is known" in outcome.err) == (stated == "NOASSERTION")
+        return stated
+
+    assert origin("plain", vendor) == "NOASSERTION"
+    tiny.sh(f"cd {vendor} && git init -q && git add -A && git commit -qm one && cp a.co b.co")
+    assert origin("untracked", vendor / "b.co") == "NOASSERTION"
+    tracked = origin("plain", vendor / "a.co")
+    assert tracked.endswith(", a.co") and vendor.name not in tracked
+    assert not tiny.quarantined

@@ -6,6 +6,7 @@ import pytest
 from krepro.errors import CheckFailedError
 from krepro.formats import bundle, kpack
 from support import SCALE, SHARDS
+from support.libraries import wheel
 from support.provider import Tree, sample, with_features
 
 VENDOR = "external/vendor"
@@ -207,3 +208,22 @@ def test_a_new_targets_pointer_takes_its_siblings_remote(empty, source_tree):
     source_tree.write("b.co", sample("gfx950"))
     run_import(empty, source_tree)
     assert "remote: elsewhere" in (empty / VENDOR / "gfx950.dvc").read_text()
+
+
+def test_a_wheels_objects_get_safe_paths_and_damage_drops_none(empty, workshop, tmp_path):
+    def import_wheel(library, *flags):
+        members = {"p/lib.so": library, "../.git/k.co": sample("gfx950"), "p/a.py": b""}
+        (tmp_path / "x-1.whl").write_bytes(wheel(members))
+        return empty.krepro("import", tmp_path / "x-1.whl", "--op", "vendor", *flags)
+
+    both = {"gfx942": sample("gfx942"), "gfx950": sample("gfx950"), "gfx90a": b"BC\xc0\xde"}
+    library = workshop.library(both, {"gfx942": sample("gfx942", 256), "gfx950": sample("gfx950")})
+    outcome = import_wheel(library)
+    assert "p/lib.so/bundle1/gfx90a: skipped, as it is LLVM bitcode" in outcome.err
+    assert "2 for gfx942, 3 for gfx950; 1 skipped with a warning; 1 other file ignored" in outcome.out
+    assert (empty / VENDOR / "gfx942/p/lib.so/bundle2.co").read_bytes() == sample("gfx942", 256)
+    assert (empty / VENDOR / "gfx950/%2E%2E/%2Egit/k.co").read_bytes() == sample("gfx950")
+    assert empty.krepro("pack").code == 0
+
+    damaged = library.replace(bundle.MAGIC, bytes(len(bundle.MAGIC)), 1)
+    assert "fix or remove the broken file" in import_wheel(damaged, "--replace").err

@@ -114,7 +114,7 @@ def test_folders_bundles_and_archives_are_searched_and_bad_files_stop_nothing(fo
         ("nothing-to-check", "empty", None),
         ("lint-not-checked", "old.co", None),
     }
-    assert [outcome.json[key] for key in ("clean", "faulty", "not_checked")] == [1, 4, 5]
+    assert [outcome.json[key] for key in ("clean", "faulty", "not_checked")] == [3, 4, 5]
     assert folder.krepro("lint", "old.co").code == 1
 
 
@@ -128,10 +128,10 @@ def test_each_of_several_joined_bundles_is_checked(folder, objects, is_compresse
 
     folder.write("joined.hipfb", bundled("right") + bundled("faulty"))
     folder.write("tail.hipfb", bundled("faulty") + objects["right"])
-    joined, tail, before_tail = folder.krepro("lint", "joined.hipfb", "tail.hipfb", "--json").json[
+    joined, before_tail, tail = folder.krepro("lint", "joined.hipfb", "tail.hipfb", "--json").json[
         "findings"
     ]
-    assert (joined["code"], joined["member"]) == ("lint-wait", "gfx942 number 2")
+    assert (joined["code"], joined["member"]) == ("lint-wait", "bundle2/gfx942")
     assert (tail["code"], before_tail["code"]) == ("lint-unreadable", "lint-wait")
 
 
@@ -211,3 +211,26 @@ def test_without_the_disassembler_nothing_is_clean_or_cached(folder, monkeypatch
         patch.setattr(llvm_process, "find_llvm", lambda: None)
         assert folder.krepro("lint", "right.co", "--json").codes == {"lint-not-checked"}
     assert folder.krepro("lint", "right.co", "--json").json["cached"] == 0
+
+
+def test_the_objects_of_a_library_are_checked_and_can_be_selected(folder, objects, workshop):
+    unknown = objects["right"][:48] + b"\xfe" + objects["right"][49:]
+    library = workshop.library(
+        {"gfx942": objects["right"], "gfx1030": objects["old"], "gfx9999": unknown},
+        {"gfx942": objects["faulty"], "gfx950": b"BC\xc0\xde"},
+    )
+    folder.write("tree/libx.so.1", library)
+    (folder / "tree/libx.so").symlink_to("libx.so.1")
+    folder.write("host.o", workshop.host_object(b"text", ".rodata"))
+    outcome = folder.krepro("lint", "tree", "host.o", "--json")
+    assert [(one["code"], one.get("member")) for one in outcome.json["findings"]] == [
+        ("lint-not-checked", "bundle1/gfx1030"),
+        ("lint-unreadable", "bundle1/gfx9999"),
+        ("lint-not-checked", "bundle2/gfx950"),
+        ("lint-wait", "bundle2/gfx942"),
+        ("nothing-to-check", None),
+    ]
+    selected = folder.krepro("lint", "tree", "--targets", "gfx942", "--names", "bundle1/*")
+    assert selected.code == 0 and "1 of 1 object clean, 4 objects not selected" in selected.out
+    assert folder.krepro("lint", "tree", "--targets", "gfx1100").code == 1
+    assert folder.krepro("lint", "tree", "--names", "bundle1/*,typo").code == 2

@@ -4,6 +4,8 @@ import contextlib
 
 from krepro.errors import KreproError
 from krepro.formats import bundle, code_object, kpack, pointer, sha256sums
+from krepro.model.left_out import LeftOut
+from krepro.storage.containers import TooLargeError, read_code_in
 from krepro.model import lock, lock_file, manifest
 
 
@@ -42,6 +44,8 @@ READERS = (
 
 def read_every_way(content):
     """How many readers accept it."""
+    with contextlib.suppress(TooLargeError):  # It reports any other fault as a part of its result.
+        list(read_code_in(content, LeftOut()))
     accepted = 0
     for reader in READERS:
         with contextlib.suppress(KreproError):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from krepro.formats import bundle, kpack
 from krepro.model.folder import Folder
 from support import CHECKOUT, SCALE, SCALE_F32, SHARDS
+from support.libraries import KERNEL, wheel
 from support.readers import read_every_way
 
 FOLDER = Folder(SCALE, "gfx942")
@@ -27,7 +28,7 @@ def bundled(code, size):
 
 
 @pytest.fixture(scope="module")
-def samples(pristine):
+def samples(pristine, workshop):
     paths = [SCALE_F32, FOLDER.pointer, FOLDER.lock, FOLDER.digests, f"{FOLDER.path}/manifest.json"]
     paths += [
         next((pristine / SHARDS).rglob("*.kpack")),
@@ -36,7 +37,16 @@ def samples(pristine):
     found = [(pristine / path).read_bytes() for path in paths]
     found.append(bundled(found[0], len(found[0])))
     assert all(map(read_every_way, found))
-    return found
+    rdc = ("--offload-arch=gfx942", "-fgpu-rdc", "--offload-new-driver")
+    host = workshop.host_object(workshop.bundle({"gfx942": found[0]}, "-compress"))
+    return [
+        *found,
+        host,
+        workshop.host_object(found[0] + found[5], ".rodata"),
+        workshop.hip(KERNEL.format(name="k"), *rdc),
+        workshop.archive([("a-very-long-member-name.o", host)]),
+        wheel({"a.o": host}),
+    ]
 
 
 def zstd_bomb():
@@ -53,6 +63,12 @@ BOMBS = {
         "cut short",
     ),
     "zstd": ("x.kpack", zstd_bomb, "kpack extract x.kpack --out out", "cannot decompress"),
+    "a bundle that expands": (
+        "x.hipfb",
+        lambda: b"CCOB" + struct.pack("<HHI8x", 1, 0, 1 << 30),
+        "lint x.hipfb",
+        "expands to more than 256 MiB",
+    ),
     "aliases": (OP, lambda: ALIASES, "status", "1,000,000"),
     "instances": (OP, lambda: PRODUCT, "status", "100,000 instances"),
     "nesting": (OP, lambda: "a: " + "[" * 100 + "]" * 100, "status", "more than 32 levels"),

@@ -126,7 +126,7 @@ def _read_side(path: str, arches: Sequence[str]) -> Side:
             else:
                 built = record_of(name or path, content, parsed)
                 placement = found.placement if name else Placement.LINKED
-                side.objects.append(InnerObject(built.name, parsed.target.name, placement, built))
+                side.objects.append(InnerObject(built.name, parsed.target.name, placement, found.library, built))
     return side
 
 
@@ -168,6 +168,7 @@ class _Judge:
             for old, new in successors.items()
             for symbol in old.kernels.keys() & new.kernels.keys()
         }
+        self._libraries = {(old.library, new.library) for old, new in successors.items()}
         self._assessment = Assessment()
 
     def assess(self, changes: Sequence[ObjectPair]) -> Assessment:
@@ -192,11 +193,8 @@ class _Judge:
         for symbol, kernel in old.kernels.items():
             if successor and symbol in successor.kernels:
                 continue
-            holders = [
-                new
-                for new in self._holders.get((old.target, symbol), ())
-                if old.placement is Placement.LINKED and new.built.features in ((), old.built.features)
-            ]
+            holders = self._holders.get((old.target, symbol), [])
+            holders = [new for new in holders if self._can_stand_in(old, new)]
             if not holders:
                 yield kernel
                 continue
@@ -209,6 +207,14 @@ class _Judge:
                 replace(one, kernel=None if one.kind is RegressionKind.ABI else symbol)
                 for one in moved.regressions
             ]
+
+    def _can_stand_in(self, old: InnerObject, new: InnerObject) -> bool:
+        """Return whether a user of the old object's kernel would find it in the new object."""
+        return (
+            old.placement is Placement.LINKED
+            and new.built.features in ((), old.built.features)
+            and (old.library == new.library or (old.library, new.library) in self._libraries)
+        )
 
     def _compare(self, old: InnerObject, new: InnerObject, gone: list[Kernel]) -> None:
         shared = [symbol for symbol in new.kernels if symbol in old.kernels]

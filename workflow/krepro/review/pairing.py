@@ -21,6 +21,7 @@ class InnerObject:
     name: str
     target: str
     placement: Placement
+    library: str | None
     built: BuiltObject
 
     @cached_property

@@ -69,6 +69,7 @@ class Code:
     variants: list[Variant]
     content: bytes  # the one object or bundle that stands for them all, as `import` stores it
     placement: Placement
+    library: str | None  # the name of the outermost host binary or static archive around it
     processors: int = 1  # how many its bundle has code for
 
 
@@ -101,10 +102,21 @@ def read_code(path: Path, left_out: LeftOut, arches: Iterable[str] = ()) -> Iter
         yield Unread("", f"cannot be read: {error.strerror}; check the file")
         return
     require_fetched(bytes(content[:HEAD_BYTES]))
-    reader = _Reader(mappings, left_out, frozenset(arches), len(content))
-    for found in reader.read(content, _Place(must_hold_code=_is_object_name(path.name))):
+    for found in read_code_in(content, left_out, arches, path.name, mappings):
         mappings.release()
         yield found
+
+
+def read_code_in(
+    content: bytes | memoryview,
+    left_out: LeftOut,
+    arches: Iterable[str] = (),
+    file_name: str = "",
+    mappings: Mappings | None = None,
+) -> Iterator[Code | Unread]:
+    """Yield what the content of a file holds."""
+    reader = _Reader(mappings or Mappings(), left_out, frozenset(arches), len(content))
+    return reader.read(memoryview(content), _Place(must_hold_code=_is_object_name(file_name)))
 
 
 def read_code_or_raise(
@@ -151,7 +163,11 @@ class _Place:
     name: str = ""
     depth: int = 0
     placement: Placement = Placement.NAMED
+    library: str | None = None
     must_hold_code: bool = False  # Its name or its container says so.
+
+    def as_library(self) -> "_Place":
+        return replace(self, library=self.name) if self.library is None else self
 
     def __truediv__(self, part: str) -> "_Place":
         name = f"{self.name}/{part}" if self.name else part
@@ -218,7 +234,7 @@ class _Reader:
             copy = self._copy(content)
             # A file that is itself an object was meant to have kernels, so its reader reports it.
             if not place.name or self._has_kernels(copy):
-                yield Code(place.name, [Variant(place.name, copy)], copy, place.placement)
+                yield Code(place.name, [Variant(place.name, copy)], copy, place.placement, place.library)
 
     def _read_bundle_file(self, content: memoryview, place: _Place) -> _Found:
         first, items, end = self._open_bundle(content)
@@ -304,7 +320,7 @@ class _Reader:
                 device_items = [bundle.Item(triple, variant.content) for variant, triple in wanted]
                 content = bundle.write([*host_items, *device_items])
             variants = [variant for variant, _ in wanted]
-            yield Code(place.name, variants, content, place.placement, len(groups))
+            yield Code(place.name, variants, content, place.placement, place.library, len(groups))
 
     def _read_kpack(self, content: memoryview, place: _Place) -> _Found:
         archive = kpack.read(content)
@@ -324,7 +340,7 @@ class _Reader:
                 yield from self.read(memoryview(extracted), replace(here, must_hold_code=True))
 
     def _read_host_binary(self, content: memoryview, place: _Place) -> _Found:
-        place = replace(place, placement=Placement.LINKED)
+        place = replace(place.as_library(), placement=Placement.LINKED)
         sections = host_binary.device_sections(content)
         parts_before = self._parts
         bundles, images, embedded = (itertools.count(1) for _ in range(3))
@@ -380,7 +396,7 @@ class _Reader:
                 end = start + size
 
     def _read_archive(self, content: memoryview, place: _Place) -> _Found:
-        place = self._descend(place)
+        place = self._descend(place).as_library()
         names = _Names()
         for name, member in ar.members(content):
             self._spend(0)
