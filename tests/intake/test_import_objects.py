@@ -220,7 +220,9 @@ def test_a_wheels_objects_get_safe_paths_and_damage_drops_none(empty, workshop, 
     library = workshop.library(both, {"gfx942": sample("gfx942", 256), "gfx950": sample("gfx950")})
     outcome = import_wheel(library)
     assert "p/lib.so/bundle1/gfx90a: skipped, as it is LLVM bitcode" in outcome.err
-    assert "2 for gfx942, 3 for gfx950; 1 skipped with a warning; 1 other file ignored" in outcome.out
+    assert (
+        "2 for gfx942, 3 for gfx950; 1 skipped with a warning; 1 other file ignored" in outcome.out
+    )
     assert (empty / VENDOR / "gfx942/p/lib.so/bundle2.co").read_bytes() == sample("gfx942", 256)
     assert (empty / VENDOR / "gfx950/%2E%2E/%2Egit/k.co").read_bytes() == sample("gfx950")
     assert empty.krepro("pack").code == 0

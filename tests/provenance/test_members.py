@@ -37,7 +37,10 @@ def test_a_library_is_split_into_what_this_repository_made_and_the_rest(tiny, wo
 def test_a_library_with_an_unread_part_or_no_code_is_not_known(tiny, workshop):
     tiny.write("../lib.so", workshop.library((tiny / K1).read_bytes(), b"BC\xc0\xde"))
     outcome = tiny.krepro("trace", "../lib.so", "--json")
-    assert (outcome.code, [one["status"] for one in outcome.json["members"]]) == (1, ["built", "unread"])
+    assert (outcome.code, [one["status"] for one in outcome.json["members"]]) == (
+        1,
+        ["built", "unread"],
+    )
     tiny.write("../host.o", workshop.host_object(b"text", ".rodata"))
     outcome = tiny.krepro("trace", "../host.o")
     assert outcome.code == 1 and "holds no code object" in outcome.out

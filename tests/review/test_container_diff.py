@@ -12,7 +12,9 @@ EVERY_KIND = "spills,scratch,occupancy,abi,removed"
 
 @pytest.fixture(scope="module")
 def code(workshop):
-    return functools.cache(lambda *names, body="s_nop 0", **keys: workshop.code(body, *names, **keys))
+    return functools.cache(
+        lambda *names, body="s_nop 0", **keys: workshop.code(body, *names, **keys)
+    )
 
 
 @pytest.fixture

@@ -122,13 +122,20 @@ def test_what_is_not_machine_code_is_reported(read, workshop, units):
     parts = read(wheel(members))
     assert parts.keys() == causes.keys()
     assert all(causes[name] in part.cause and not part.is_damaged for name, part in parts.items())
-    assert set(read(wheel(members), ["gfx950"])) == {"lto.a/a.o", "split.so", "thin.a", "attention.aks2"}
+    assert set(read(wheel(members), ["gfx950"])) == {
+        "lto.a/a.o",
+        "split.so",
+        "thin.a",
+        "attention.aks2",
+    }
     assert "deflate" in read(wheel({"a.co": CODE}, zipfile.ZIP_LZMA))["a.co"].cause
 
 
 def test_damage_is_reported_and_hides_no_other_member(read, workshop, units, library):
     start = library.index(bundle.COMPRESSED_MAGIC) + 60
-    archive = workshop.archive([("a.o", b"XXXX" + units[0][4:]), ("b.o", units[0]), ("c.o", units[2])])
+    archive = workshop.archive(
+        [("a.o", b"XXXX" + units[0][4:]), ("b.o", units[0]), ("c.o", units[2])]
+    )
     members = {
         "bundle.so": library[:start] + bytes(40) + library[start + 40 :],
         "short.so": library[:5000],

@@ -49,7 +49,10 @@ class Workshop:
 
     def bundle(self, objects, *options):
         """The bundle of some code objects, by target."""
-        triples = ["host-x86_64-unknown-linux-gnu", *(f"hipv4-amdgcn-amd-amdhsa--{t}" for t in objects)]
+        triples = [
+            "host-x86_64-unknown-linux-gnu",
+            *(f"hipv4-amdgcn-amd-amdhsa--{t}" for t in objects),
+        ]
         inputs = [f"-input={self._write(content)}" for content in (b"", *objects.values())]
         targets = f"-targets={','.join(triples)}"
         return self._run(self._bundler, "-type=o", targets, *inputs, *options, "-output")
@@ -68,7 +71,9 @@ class Workshop:
         joined = b""
         for unit in units:
             objects = unit if isinstance(unit, dict) else {"gfx942": unit}
-            items = [bundle.Item(f"hipv4-amdgcn-amd-amdhsa--{t}".encode(), c) for t, c in objects.items()]
+            items = [
+                bundle.Item(f"hipv4-amdgcn-amd-amdhsa--{t}".encode(), c) for t, c in objects.items()
+            ]
             joined += bundle.write(items) + bytes(7)
         return self.link(self.host_object(joined))
 

@@ -4,9 +4,9 @@ import contextlib
 
 from krepro.errors import KreproError
 from krepro.formats import bundle, code_object, kpack, pointer, sha256sums
+from krepro.model import lock, lock_file, manifest
 from krepro.model.left_out import LeftOut
 from krepro.storage.containers import TooLargeError, read_code_in
-from krepro.model import lock, lock_file, manifest
 
 
 def _archive(content):

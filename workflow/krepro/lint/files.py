@@ -9,7 +9,7 @@ from typing import NamedTuple
 from krepro.common.digests import sha256
 from krepro.lint.runs import Request, Result, check_all
 from krepro.lint.summary import LintSummary, finding_for
-from krepro.lint.violation import Kind, unreadable
+from krepro.lint.violation import ViolationKind, unreadable
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
 from krepro.model.left_out import LeftOut
@@ -98,7 +98,9 @@ class _Reader:
             if isinstance(found, Unread):
                 violation = unreadable(found.cause)
                 if not found.is_damaged:
-                    violation = violation._replace(kind=Kind.NOT_CHECKED, rule="unsupported-format")
+                    violation = violation._replace(
+                        kind=ViolationKind.NOT_CHECKED, rule="unsupported-format"
+                    )
                 yield found.name, Result([violation])
                 continue
             for name, content in found.variants:

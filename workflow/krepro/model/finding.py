@@ -507,7 +507,7 @@ class Code(enum.StrEnum):
         "lint-unreadable",
         Group.LINT,
         "A file that lint was given is missing, damaged or no code object.",
-        "Name a code object, an offload bundle or a kpack archive.",
+        "Name a whole code object, or a bundle, a library, an archive or a wheel that holds some.",
     )
     LINT_ACCEPTANCE_UNUSED = (
         "lint-acceptance-unused",
@@ -530,7 +530,8 @@ class Code(enum.StrEnum):
     CODE_NOT_COMPARED = (
         "code-not-compared",
         Group.REVIEW,
-        "`krepro diff --isa` could not get a version of an object, or could not disassemble it.",
+        "`krepro diff --isa` could not get a version of an object, or could not disassemble it. "
+        "Or `krepro diff FILE FILE` could not read a part of a library.",
         "Publish that version from a clone that has it, or install its toolchain.",
     )
     NO_REFERENCE = (

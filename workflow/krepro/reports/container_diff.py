@@ -74,7 +74,8 @@ def _row(pair: ObjectPair) -> list[str]:
     kernels = format_change(*(len(one.kernels) if one else None for one in pair))
     measures = [_measure(one) if one else None for one in pair]
     figures = [
-        format_change(*(getattr(side, name, None) for side in measures)) for name in MEASURE_HEADINGS
+        format_change(*(getattr(side, name, None) for side in measures))
+        for name in MEASURE_HEADINGS
     ]
     return [_change_of(pair), names, kernels, *figures]
 

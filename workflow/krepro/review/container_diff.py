@@ -11,6 +11,7 @@ from krepro.common.kernel import Kernel
 from krepro.disassembly.changes import ObjectCodeDiff, compare_code
 from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
+from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
 from krepro.model.left_out import LeftOut
 from krepro.model.lock import BuiltObject
@@ -58,8 +59,12 @@ class ContainerDiff:
     code: dict[str, ObjectCodeDiff] | None = None  # with --isa, by the new object's name
 
 
-def diff_containers(old_path: str, new_path: str, arches: Sequence[str]) -> ContainerDiff:
-    """Pair the objects of two files, and compare the resources and the ABI of every kernel."""
+def diff_containers(old_path: str, new_path: str, filters: Filters) -> ContainerDiff:
+    """Pair the objects of two files, and compare the resources and the ABI of every kernel.
+
+    `--names` selects a pair by either of its names, once all objects have been paired.
+    """
+    arches = filters.wanted_arches
     old, new = _read_side(old_path, arches), _read_side(new_path, arches)
     if not (old.objects or new.objects):
         causes = [f"\n  {one.path}: {one.message}" for one in old.findings + new.findings]
@@ -72,6 +77,8 @@ def diff_containers(old_path: str, new_path: str, arches: Sequence[str]) -> Cont
     taken = set(successors.values())
     pairs = [ObjectPair(one, successors.get(one)) for one in old.objects]
     pairs += [ObjectPair(None, one) for one in new.objects if one not in taken]
+    filters.require_known_names([one.name for one in old.objects + new.objects])
+    pairs = [pair for pair in pairs if any(one and filters.includes_name(one.name) for one in pair)]
     changes = [pair for pair in pairs if _has_changed(*pair)]
     assessment = _Judge(successors, new.objects).assess(changes)
     findings = old.findings + new.findings
@@ -126,7 +133,9 @@ def _read_side(path: str, arches: Sequence[str]) -> Side:
             else:
                 built = record_of(name or path, content, parsed)
                 placement = found.placement if name else Placement.LINKED
-                side.objects.append(InnerObject(built.name, parsed.target.name, placement, found.library, built))
+                side.objects.append(
+                    InnerObject(built.name, parsed.target.name, placement, found.library, built)
+                )
     return side
 
 
@@ -225,7 +234,11 @@ class _Judge:
             if symbol in old.kernels or (new, symbol) not in self._claimed
         ]
         self._assessment.add(
-            new.name, _with(old, before), _with(new, after), (old.target,) * 2, _abi(old, new, shared)
+            new.name,
+            _with(old, before),
+            _with(new, after),
+            (old.target,) * 2,
+            _abi(old, new, shared),
         )
 
     def _add(self, name: str, kind: RegressionKind, change: str) -> None:

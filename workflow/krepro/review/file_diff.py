@@ -1,16 +1,20 @@
 """Compare two code objects that belong to no workspace, for `krepro diff FILE FILE`."""
 
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.common.digests import sha256
-from krepro.disassembly.changes import CodeChange, compare_code
-from krepro.errors import FormatError, KreproError
-from krepro.formats import bundle, code_object, kpack
+from krepro.disassembly.changes import ObjectCodeDiff, compare_code
+from krepro.errors import FormatError
+from krepro.formats import bundle, code_object
+from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of
+from krepro.model.left_out import LeftOut
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import Measures, measure_object
 from krepro.provenance.change_causes import interface_changes
 from krepro.provenance.regressions import Assessment
+from krepro.storage.containers import Code, read_code_or_raise
 from krepro.storage.source_tree import read_object_file
 from krepro.toolchain.llvm_process import LlvmProcess
 
@@ -38,7 +42,19 @@ class FileDiff:
     new: ObjectFile
     abi: str
     assessment: Assessment
-    code: CodeChange
+    code: ObjectCodeDiff
+
+
+def is_container(path: str) -> bool:
+    """Return whether a file is more than one code object, or one processor's bundle of variants."""
+    if not Path(path).is_file():
+        return False
+    with open(path, "rb") as file:
+        kind = kind_of(file.read(HEAD_BYTES))
+    if kind is not FileKind.BUNDLE:
+        return kind not in (FileKind.CODE_OBJECT, FileKind.OTHER)
+    parts = list(itertools.islice(read_code_or_raise(Path(path), LeftOut()), 2))
+    return not (len(parts) == 1 and isinstance(parts[0], Code) and not parts[0].place)
 
 
 def diff_files(old_path: str, new_path: str) -> FileDiff:
@@ -58,16 +74,17 @@ def diff_files(old_path: str, new_path: str) -> FileDiff:
 def _read(path: str) -> ObjectFile:
     try:
         content = read_object_file(Path(path))
-        if content.startswith(kpack.MAGIC):
-            raise KreproError(
-                f"{path}: is an archive; take an object out of it with `krepro kpack extract`"
-            )
         parsed = code_object.read(bundle.decompressed(content))
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
-    built = BuiltObject(
-        name=path,
-        file=path,
+    return ObjectFile(path, content, parsed.target.name, record_of(path, content, parsed))
+
+
+def record_of(name: str, content: bytes, parsed: code_object.CodeObject) -> BuiltObject:
+    """Return an object as a lock would record it, with no row and no launch."""
+    return BuiltObject(
+        name=name,
+        file=name,
         sha256=sha256(content),
         size=len(content),
         priority=0,
@@ -78,4 +95,3 @@ def _read(path: str) -> ObjectFile:
         kernels=parsed.kernels,
         features=parsed.features,
     )
-    return ObjectFile(path, content, parsed.target.name, built)

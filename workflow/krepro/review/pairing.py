@@ -89,7 +89,7 @@ class _Pairing:
                 likeness = (
                     old.built.features == new.built.features,
                     count / (len(old.kernels) + len(new.kernels) - count),
-                    len(os.path.commonprefix([old.name, new.name])),
+                    len(os.path.commonprefix([old.name, new.name])),  # noqa: RUF071 (Keys are no paths.)
                 )
                 yield likeness, old, new
 

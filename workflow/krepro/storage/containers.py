@@ -20,7 +20,12 @@ from krepro.formats.amdgpu import TARGETS, members_of, processor_of
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of, may_hold_code
 from krepro.model.left_out import LeftOut
 from krepro.storage.mapped import Mappings, ViewReader
-from krepro.storage.source_tree import OBJECT_SUFFIXES, NotFetchedError, require_fetched, require_regular_file
+from krepro.storage.source_tree import (
+    OBJECT_SUFFIXES,
+    NotFetchedError,
+    require_fetched,
+    require_regular_file,
+)
 
 MAX_DEPTH = 4  # of wheels and static archives inside one another
 MAX_PARTS = 200_000
@@ -234,7 +239,9 @@ class _Reader:
             copy = self._copy(content)
             # A file that is itself an object was meant to have kernels, so its reader reports it.
             if not place.name or self._has_kernels(copy):
-                yield Code(place.name, [Variant(place.name, copy)], copy, place.placement, place.library)
+                yield Code(
+                    place.name, [Variant(place.name, copy)], copy, place.placement, place.library
+                )
 
     def _read_bundle_file(self, content: memoryview, place: _Place) -> _Found:
         first, items, end = self._open_bundle(content)

@@ -1,6 +1,8 @@
 """`krepro diff`: show what happened to the objects between two revisions, or between two files."""
 
 import os
+import re
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,7 +16,9 @@ from krepro.errors import CouldNotCheckError, KreproError
 
 if TYPE_CHECKING:
     from krepro.model.finding import Finding
-    from krepro.model.regression import Kind
+    from krepro.model.regression import RegressionKind
+
+_LIBRARY = re.compile(r"\.(so(\.\d+)*|a|o|whl|kpack)$")
 
 
 def register(menu: Menu) -> None:
@@ -22,7 +26,7 @@ def register(menu: Menu) -> None:
         "diff", run, "show what happened to the objects between revisions", example="HEAD~ --isa"
     )
     parser.add_argument(
-        "before", metavar="REV", help="the earlier revision; also A..B, A...B, or an object's file"
+        "before", metavar="REV", help="the earlier revision; also A..B, A...B, or a file of objects"
     )
     parser.add_argument(
         "after",
@@ -80,54 +84,94 @@ def _names_files(arguments: Namespace) -> bool:
 
     names = list(filter(None, [arguments.before, arguments.after]))
     has_suffix = any(name.lower().endswith(OBJECT_SUFFIXES) for name in names)
+    has_suffix |= any(_LIBRARY.search(name) and os.path.isfile(name) for name in names)
     if has_suffix and len(names) == 1:
         raise KreproError(f"{names[0]}: is one file; give two files, or one or two revisions")
+    if has_suffix:
+        _refuse_a_revision(*names)
     return has_suffix or (len(names) == 2 and all(map(os.path.isfile, names)))
 
 
-def _compare_files(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+def _refuse_a_revision(first: str, second: str) -> None:
+    """Raise KreproError if one of two arguments is an object's file, and the other a revision."""
+    from pathlib import Path
+
+    from krepro.storage.git import Git
+
+    git = Git(Path.cwd())
+    for name, file in ((first, second), (second, first)):
+        if not os.path.lexists(name) and git.prefix is not None and git.commit_named(name):
+            raise KreproError(
+                f"the revision {name} cannot be compared with the file {file}; give two files, or "
+                f"run `krepro diff {shlex.quote(name)} --isa` and select the object with --names"
+            )
+
+
+def _compare_files(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
     from krepro.model.repairs import Advice
-    from krepro.reports import file_diff, markdown
-    from krepro.review.file_diff import diff_files
+    from krepro.reports import container_diff, file_diff, markdown
+    from krepro.review.container_diff import add_instructions, diff_containers
+    from krepro.review.file_diff import diff_files, is_container
     from krepro.review.gate import apply_gate
 
-    if shared_flags.read_filters(arguments).flags or arguments.accept or layout == "csv":
+    filters = shared_flags.read_filters(arguments)
+    if filters.needs_workspace or arguments.accept or layout == "csv":
         raise KreproError(
-            "filters, --accept and CSV are for revisions; drop them to compare two files"
+            "--ops, --producer, --without, --accept and CSV are for revisions; "
+            "drop them to compare two files"
         )
-    result = diff_files(arguments.before, arguments.after)
-    gate = apply_gate(kinds, result.assessment.regressions, [])
-    findings = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
-    if layout == "json":
-        return print_verdict(True, findings, "", **file_diff.as_json(result))
-    lines = list(file_diff.as_lines(result))
-    if layout == "markdown":
-        print(markdown.fitted_code_block(lines, "diff"))
+    findings = []
+    if is_container(arguments.before) or is_container(arguments.after):
+        both = diff_containers(arguments.before, arguments.after, filters)
+        if arguments.isa:
+            with show_progress("diff", is_verbose=arguments.verbose) as progress:
+                add_instructions(both, filters.wanted_arches, arguments.jobs, progress)
+        assessment, findings = both.assessment, both.findings
+        fields, lines = container_diff.as_json(both), list(container_diff.as_lines(both))
+    elif filters.flags:
+        raise KreproError(
+            "filters are for revisions and libraries; drop them to compare two objects"
+        )
     else:
-        print_lines(lines)
-    return _print_findings(findings, layout)
+        result = diff_files(arguments.before, arguments.after)
+        assessment = result.assessment
+        fields, lines = file_diff.as_json(result), list(file_diff.as_lines(result))
+
+    gate = apply_gate(kinds, assessment.regressions, [])
+    failures = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
+    if layout == "json":
+        print_verdict(as_json=True, findings=failures + findings, summary="", **fields)
+    else:
+        if layout == "markdown":
+            print(markdown.fitted_code_block(lines, "diff"))
+        else:
+            print_lines(lines)
+        _print_findings(failures + findings, layout)
+    if failures:
+        return 1
+    return CouldNotCheckError.exit_code if findings else 0
 
 
-def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: str) -> int:
+def _compare_revisions(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
     from krepro.model.finding import Code
     from krepro.model.workspace import Workspace
     from krepro.provenance.recompile import CompileConditions
     from krepro.reports import diff, findings
-    from krepro.review.review import Question, review
+    from krepro.review.review import ReviewRequest, review
 
     if arguments.isa and layout == "csv":
         raise KreproError("a CSV table has no place for --isa; choose another --format")
     conditions = CompileConditions(arguments.jobs, is_trusted=arguments.unconfined)
-    question = Question(
+    request = ReviewRequest(
         before=arguments.before,
         after=arguments.after,
         filters=shared_flags.read_filters(arguments),
         fail_on=kinds,
         reason=arguments.accept,
-        compiling=conditions if arguments.isa else None,
+        isa_conditions=conditions if arguments.isa else None,
     )
     with show_progress("diff", is_verbose=arguments.verbose) as progress:
-        result = review(Workspace.find(), question, progress)
+        result = review(Workspace.find(), request, progress)
 
     if layout == "json":
         listed = list(map(findings.as_json, result.findings))
@@ -141,7 +185,7 @@ def _compare_revisions(arguments: Namespace, kinds: Sequence["Kind"], layout: st
                 diff.as_markdown(result) if layout == "markdown" else diff.as_terminal(result)
             )
         _print_findings(result.findings, layout)
-    print_status(*(f"wrote {path}; commit it with this change" for path in result.written))
+    print_status(*result.notes)
 
     codes = {finding.code for finding in result.findings}
     if codes == {Code.CODE_NOT_COMPARED}:
