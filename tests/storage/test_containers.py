@@ -7,9 +7,11 @@ import zlib
 import pytest
 
 from krepro.formats import bundle, code_object, elf, kpack
+from krepro.model.inner_code import Unread
 from krepro.model.left_out import LeftOut
-from krepro.storage import containers, mapped
-from krepro.storage.containers import TooLargeError, Unread, read_code
+from krepro.storage import container_reader, mapped
+from krepro.storage.container_reader import TooLargeError
+from krepro.storage.containers import read_code
 from support.libraries import KERNEL, wheel
 from support.provider import sample
 
@@ -154,7 +156,7 @@ def test_damage_is_reported_and_hides_no_other_member(read, workshop, units, lib
 
 
 def test_a_bomb_is_refused_before_it_is_unpacked(read, monkeypatch):
-    monkeypatch.setattr(containers, "FREE_BYTES", 1 << 20)
+    monkeypatch.setattr(container_reader, "FREE_BYTES", 1 << 20)
     zeros = bundle.MAGIC + bytes(4 << 20)
     packed = b"CCOB" + struct.pack("<HHI8x", 1, 0, len(zeros)) + zlib.compress(zeros)
     blob = kpack.Compressor()(CODE + bytes(200_000))
@@ -169,6 +171,6 @@ def test_a_bomb_is_refused_before_it_is_unpacked(read, monkeypatch):
     ):
         with pytest.raises(TooLargeError, match=cause):
             read(content)
-    monkeypatch.setattr(containers, "MAX_PARTS", 10)
+    monkeypatch.setattr(container_reader, "MAX_PARTS", 10)
     with pytest.raises(TooLargeError, match="more than 10 parts"):
         read(wheel(dict.fromkeys("abcdefghijk", b"")))

@@ -6,7 +6,8 @@ from krepro.errors import KreproError
 from krepro.formats import bundle, code_object, kpack, pointer, sha256sums
 from krepro.model import lock, lock_file, manifest
 from krepro.model.left_out import LeftOut
-from krepro.storage.containers import TooLargeError, read_code_in
+from krepro.storage.container_reader import TooLargeError
+from krepro.storage.containers import read_code_in
 
 
 def _archive(content):

@@ -25,9 +25,10 @@ from krepro.intake.incoming_op import (
 from krepro.model import op as op_file
 from krepro.model.authored import Authored
 from krepro.model.contract import find_load_errors
+from krepro.model.inner_code import Placement, Unread
 from krepro.model.left_out import LeftOut
 from krepro.model.workspace import Workspace
-from krepro.storage.containers import Placement, Unread, find_files_with_code, read_code_or_raise
+from krepro.storage.containers import find_files_with_code, read_code_or_raise
 from krepro.storage.source_tree import OBJECT_SUFFIXES, find_name_collision, list_tree
 
 MAX_IMPORT_BYTES = 8 << 30  # The objects are all in memory until they are swapped in.

@@ -12,15 +12,12 @@ from krepro.lint.summary import LintSummary, finding_for
 from krepro.lint.violation import ViolationKind, unreadable
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
+from krepro.model.inner_code import Unread
 from krepro.model.left_out import LeftOut
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
-from krepro.storage.containers import (
-    TooLargeError,
-    Unread,
-    find_files_with_code,
-    read_code,
-)
+from krepro.storage.container_reader import TooLargeError
+from krepro.storage.containers import find_files_with_code, read_code
 from krepro.storage.source_tree import NotFetchedError, list_tree
 
 

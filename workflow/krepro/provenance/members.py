@@ -8,9 +8,10 @@ from typing import Literal
 from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
+from krepro.model.inner_code import Code, Unread
 from krepro.model.left_out import LeftOut
 from krepro.provenance.search import Hit, Search
-from krepro.storage.containers import Code, Unread, read_code_or_raise
+from krepro.storage.containers import read_code_or_raise
 
 _MOST_CANDIDATES = 20
 

@@ -13,6 +13,7 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
+from krepro.model.inner_code import Placement, Unread
 from krepro.model.left_out import LeftOut
 from krepro.model.lock import BuiltObject
 from krepro.model.progress import Progress, Step
@@ -23,7 +24,7 @@ from krepro.provenance.regressions import Assessment
 from krepro.review.code_changes import lines_to_keep
 from krepro.review.file_diff import record_of
 from krepro.review.pairing import InnerObject, pair_objects
-from krepro.storage.containers import Placement, Unread, read_code_or_raise
+from krepro.storage.containers import read_code_or_raise
 from krepro.toolchain.llvm_process import CrashedError, LlvmProcess, map_in_order
 
 _MOST_NAMED_KERNELS = 3

@@ -9,12 +9,13 @@ from krepro.disassembly.changes import ObjectCodeDiff, compare_code
 from krepro.errors import FormatError
 from krepro.formats import bundle, code_object
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of
+from krepro.model.inner_code import Code
 from krepro.model.left_out import LeftOut
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import Measures, measure_object
 from krepro.provenance.change_causes import interface_changes
 from krepro.provenance.regressions import Assessment
-from krepro.storage.containers import Code, read_code_or_raise
+from krepro.storage.containers import read_code_or_raise
 from krepro.storage.source_tree import read_object_file
 from krepro.toolchain.llvm_process import LlvmProcess
 

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from krepro.common.kernel import Kernel
 from krepro.errors import KreproError
+from krepro.model.inner_code import Placement
 from krepro.model.lock import BuiltObject
-from krepro.storage.containers import Placement
 
 MAX_CANDIDATES = 1_000_000  # pairs of changed objects that share a kernel's symbol
 
