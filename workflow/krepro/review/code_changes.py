@@ -31,6 +31,11 @@ class ComparedObjects:
     findings: list[Finding] = field(default_factory=list)
 
 
+def lines_to_keep(changed_objects: int) -> int | None:
+    """Return how many lines of each function's diff to keep, or None for all."""
+    return _FIRST_LINES if changed_objects > MOST_OBJECTS_IN_FULL else None
+
+
 def compare_versions(
     history: History, changes: Sequence[Pair], conditions: CompileConditions, progress: Progress
 ) -> ComparedObjects:
@@ -39,7 +44,7 @@ def compare_versions(
     for old, new in with_renames(changes):
         if old and new and old.built.sha256 != new.built.sha256:
             pairs.append((old, new))
-    most_lines = _FIRST_LINES if len(pairs) > MOST_OBJECTS_IN_FULL else None
+    most_lines = lines_to_keep(len(pairs))
 
     def compare(
         process: LlvmProcess, versions: tuple[_Version, _Version]

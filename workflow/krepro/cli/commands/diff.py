@@ -1,6 +1,7 @@
 """`krepro diff`: show what happened to the objects between two revisions, or between two files."""
 
 import os
+import re
 import shlex
 import sys
 from argparse import Namespace
@@ -17,13 +18,15 @@ if TYPE_CHECKING:
     from krepro.model.finding import Finding
     from krepro.model.regression import RegressionKind
 
+_LIBRARY = re.compile(r"\.(so(\.\d+)*|a|o|whl|kpack)$")
+
 
 def register(menu: Menu) -> None:
     parser = menu.add_command(
         "diff", run, "show what happened to the objects between revisions", example="HEAD~ --isa"
     )
     parser.add_argument(
-        "before", metavar="REV", help="the earlier revision; also A..B, A...B, or an object's file"
+        "before", metavar="REV", help="the earlier revision; also A..B, A...B, or a file of objects"
     )
     parser.add_argument(
         "after",
@@ -81,6 +84,7 @@ def _names_files(arguments: Namespace) -> bool:
 
     names = list(filter(None, [arguments.before, arguments.after]))
     has_suffix = any(name.lower().endswith(OBJECT_SUFFIXES) for name in names)
+    has_suffix |= any(_LIBRARY.search(name) and os.path.isfile(name) for name in names)
     if has_suffix and len(names) == 1:
         raise KreproError(f"{names[0]}: is one file; give two files, or one or two revisions")
     if has_suffix:
@@ -105,27 +109,47 @@ def _refuse_a_revision(first: str, second: str) -> None:
 
 def _compare_files(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
     from krepro.model.repairs import Advice
-    from krepro.reports import file_diff, markdown
-    from krepro.review.file_diff import diff_files
+    from krepro.reports import container_diff, file_diff, markdown
+    from krepro.review.container_diff import add_instructions, diff_containers
+    from krepro.review.file_diff import diff_files, is_container
     from krepro.review.gate import apply_gate
 
-    if shared_flags.read_filters(arguments).flags or arguments.accept or layout == "csv":
+    filters = shared_flags.read_filters(arguments)
+    if filters.needs_workspace or arguments.accept or layout == "csv":
         raise KreproError(
-            "filters, --accept and CSV are for revisions; drop them to compare two files"
+            "--ops, --producer, --without, --accept and CSV are for revisions; "
+            "drop them to compare two files"
         )
-    result = diff_files(arguments.before, arguments.after)
-    gate = apply_gate(kinds, result.assessment.regressions, [])
-    findings = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
-    if layout == "json":
-        return print_verdict(
-            as_json=True, findings=findings, summary="", **file_diff.as_json(result)
+    findings = []
+    if is_container(arguments.before) or is_container(arguments.after):
+        both = diff_containers(arguments.before, arguments.after, filters)
+        if arguments.isa:
+            with show_progress("diff", is_verbose=arguments.verbose) as progress:
+                add_instructions(both, filters.wanted_arches, arguments.jobs, progress)
+        assessment, findings = both.assessment, both.findings
+        fields, lines = container_diff.as_json(both), list(container_diff.as_lines(both))
+    elif filters.flags:
+        raise KreproError(
+            "filters are for revisions and libraries; drop them to compare two objects"
         )
-    lines = list(file_diff.as_lines(result))
-    if layout == "markdown":
-        print(markdown.fitted_code_block(lines, "diff"))
     else:
-        print_lines(lines)
-    return _print_findings(findings, layout)
+        result = diff_files(arguments.before, arguments.after)
+        assessment = result.assessment
+        fields, lines = file_diff.as_json(result), list(file_diff.as_lines(result))
+
+    gate = apply_gate(kinds, assessment.regressions, [])
+    failures = gate.findings(Advice("fix the kernel, or leave that kind out of --fail-on"))
+    if layout == "json":
+        print_verdict(as_json=True, findings=failures + findings, summary="", **fields)
+    else:
+        if layout == "markdown":
+            print(markdown.fitted_code_block(lines, "diff"))
+        else:
+            print_lines(lines)
+        _print_findings(failures + findings, layout)
+    if failures:
+        return 1
+    return CouldNotCheckError.exit_code if findings else 0
 
 
 def _compare_revisions(arguments: Namespace, kinds: Sequence["RegressionKind"], layout: str) -> int:
