@@ -12,6 +12,7 @@ class Entry:
     symbol: str
     descriptor: int  # the address of its kernel descriptor
     hidden_arguments: tuple[Argument, ...]
+    cluster_size: int = 1  # in workgroups, if the metadata fixes it
 
 
 @dataclass(frozen=True)

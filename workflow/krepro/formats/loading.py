@@ -3,6 +3,7 @@
 Specification: https://llvm.org/docs/AMDGPUUsage.html#relocation-records
 """
 
+import math
 from collections.abc import Iterator
 
 from krepro.common.image import Entry, Image
@@ -72,4 +73,8 @@ def _find_entries(file: elf.Elf, parsed: code_object.CodeObject, size: int) -> I
             kind = argument[".value_kind"]
             if kind.startswith("hidden_"):
                 hidden.append(Argument(kind, argument[".size"], argument[".offset"]))
-        yield Entry(member(kernel, ".name", str), descriptor.address, tuple(hidden))
+        symbol, cluster = member(kernel, ".name", str), kernel.get(".cluster_dims", [])
+        is_short_list = isinstance(cluster, list) and len(cluster) <= 3
+        if not (is_short_list and all(isinstance(size, int) for size in cluster)):
+            raise FormatError(f"has a malformed cluster in the metadata of {symbol}")
+        yield Entry(symbol, descriptor.address, tuple(hidden), math.prod(cluster))

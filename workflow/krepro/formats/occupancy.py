@@ -57,11 +57,14 @@ def most_threads(target: Target, vgprs: int, wave_size: int, simds: int) -> int 
     """Return the largest workgroup whose VGPRs fit on `simds` SIMDs, or None if that is not known."""
     bounds = []
     for arch in target.members:
-        limits = _find_limits(arch, wave_size, target.lds_bytes)
-        if limits is None:
+        if limits := _find_limits(arch, wave_size, target.lds_bytes):
+            total, step = limits.vgprs, limits.vgpr_step
+        elif arch == "gfx1250":
+            total, step = 1024, 16
+        else:
             return None
-        allocated = math.ceil(vgprs / limits.vgpr_step) * limits.vgpr_step
-        bounds.append(limits.vgprs // allocated * simds * wave_size)
+        allocated = math.ceil(vgprs / step) * step
+        bounds.append(total // allocated * simds * wave_size)
     return min(bounds)
 
 

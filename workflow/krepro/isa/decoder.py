@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from krepro.isa.disassembler import LONGEST_INSTRUCTION, PREFIX_OF_SCALED_MFMA, Disassembler
+from krepro.isa.disassembler import LONGEST_INSTRUCTION, SCALE_PREFIXES, Disassembler
 from krepro.isa.instruction import Instruction
 
 _LONGEST_IN_WORDS = LONGEST_INSTRUCTION // 4
@@ -63,7 +63,7 @@ class Decoder:
             return None
         last = size // 4 - 1
         instruction = Instruction(text, last + 1, words[0], self._major)
-        if instruction.opcode.name != PREFIX_OF_SCALED_MFMA:
+        if not text.startswith(SCALE_PREFIXES):
             node = self._known
             for index in range(last):
                 node = node.setdefault(words[index], {})

@@ -9,11 +9,12 @@ from krepro.isa.registers import (
     EXEC,
     M0,
     SCALARS,
+    VCC,
     VECTORS,
     hardware_register,
     mask_of,
 )
-from krepro.isa.waits import Queue, parse_wait, returns_old_value, wait_rules
+from krepro.isa.waits import AluField, Queue, parse_wait, returns_old_value, wait_rules
 
 _HARDWARE_FIELD = re.compile(r"hwreg\((?:HW_REG_)?(?:WAVE_)?(\w+)(?:, (\d+), (\d+))?\)")
 _VSKIP_BIT = 28  # of MODE
@@ -23,8 +24,10 @@ _RESULT_SELECTED = re.compile(
     r"op_sel:\[[01,]+,1\]|_(fp8|bf8|fp4)_b?f\d\d .*op_sel:\[.,.,1,0\]|dst_sel:[BW]"
 )
 _HAS_NO_RESULT_SELECT = ("v_pk_", "v_dot", "v_mfma", "v_fma_mix", "v_mad_mix", "v_permlane")
-# Cache operations that no counter counts
-_UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop")
+# These are in none of the queues: some cache operations, and gfx1250's copies between memory and LDS,
+# which have counters of their own and write no register.
+_UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop|tensor_|\w+_(async|prefetch)_")
+_STATUS_REGISTERS = ("STATUS", "STATE_PRIV", "EXCP_FLAG_PRIV", "EXCP_FLAG_USER")
 _STORE_OR_ATOMIC = Trait.STORE | Trait.ATOMIC
 _MEMORY_UNITS = Trait.SMEM | Trait.VMEM | Trait.LDS
 _REFINED_SCALARS = (
@@ -35,6 +38,13 @@ _REFINED_SCALARS = (
     | Trait.GETS_HARDWARE_REGISTER
     | Trait.READS_M0_EARLY
 )
+# `s_wait_alu` has each of these traits if those fields are 0.
+_ALU_WAITS = {
+    Trait.WAITS_FOR_VALU: AluField.VA_VDST.value,
+    Trait.WAITS_FOR_SGPRS: AluField.SA_SDST | AluField.VA_SDST,
+    Trait.WAITS_FOR_SOURCES: AluField.VM_VSRC.value,
+    Trait.WAITS_FOR_ALL: sum(AluField),
+}
 # Using a member of an enum is slow, and these are needed for every instruction.
 _VALU = Trait.VALU.value
 _WRITES_VECTOR, _WRITES_SCALAR = Trait.WRITES_VECTOR.value, Trait.WRITES_SCALAR.value
@@ -49,6 +59,14 @@ class Counting(NamedTuple):
     queues: tuple[Queue, ...] = ()  # the queues that count it
     finishes_in_any_order: bool = False
     writes_in_order: bool = False  # with the other loads of its queue that do
+
+
+class HardwareField(NamedTuple):
+    """Consecutive bits of a hardware register, such as MODE."""
+
+    register: str
+    first_bit: int
+    bits: int
 
 
 class Instruction:
@@ -103,6 +121,8 @@ class Instruction:
         self.wait_states = 1  # the number of issue slots that it takes
         self.counting: Counting | None = None
 
+        if mnemonic == "v_dual_cndmask_b32" and len(operands) < 4:  # Its longer form names a mask.
+            self.reads |= VCC
         if is_dual:
             self._add_second_half(Instruction(second_half, words, first_word, major))
         elif traits & _VALU:
@@ -112,6 +132,8 @@ class Instruction:
             self._refine_memory(major)
         elif traits & _REFINED_SCALARS or mnemonic == "s_trap":
             self._refine_scalar(major)
+        if major == 12 and "src_flat_scratch_base" in text:
+            self.traits |= Trait.READS_SCRATCH_BASE
 
         writes = self.writes
         if writes & SCALARS:
@@ -129,6 +151,12 @@ class Instruction:
     def branch_offset(self) -> int:
         """The distance in bytes from the end of a branch to its target."""
         return 4 * ((self.immediate ^ 0x8000) - 0x8000)
+
+    @property
+    def hardware_field(self) -> HardwareField | None:
+        """The bits of a hardware register that it names, if any."""
+        match = _HARDWARE_FIELD.search(self.text)
+        return HardwareField(match[1], int(match[2] or 0), int(match[3] or 32)) if match else None
 
     def _add_second_half(self, second: "Instruction") -> None:
         self.traits |= second.traits
@@ -189,24 +217,31 @@ class Instruction:
             else:
                 self.counting = Counting(waits=tuple(waits))
         elif self.traits & Trait.WAITS_FOR_ALU:
-            if self.immediate >> 12 == 0:
-                self.traits |= Trait.WAITS_FOR_VALU
+            for trait, fields in _ALU_WAITS.items():
+                if not self.immediate & fields:
+                    self.traits |= trait
         elif "DEALLOC_VGPRS" in self.text:
             self.traits |= Trait.FREES_VGPRS
         elif self.name == "s_trap" and self.immediate == _ABORT:
             self.flow = Flow.END
-        elif field := _HARDWARE_FIELD.search(self.text):
-            self._add_hardware_register(field[1], int(field[2] or 0), int(field[3] or 32))
+        elif field := self.hardware_field:
+            self._add_hardware_register(*field)
 
     def _add_hardware_register(self, name: str, first_bit: int, bits: int) -> None:
         if self.traits & Trait.GETS_HARDWARE_REGISTER:
             self.reads |= hardware_register(name)
+            if name in _STATUS_REGISTERS:
+                self.traits |= Trait.GETS_STATUS
+            elif name.startswith(("SCRATCH_BASE", "FLAT_SCR")):
+                self.traits |= Trait.READS_SCRATCH_BASE
             return
         self.writes |= hardware_register(name)
-        if name == "MODE" and first_bit <= _VSKIP_BIT < first_bit + bits:
-            self.traits |= Trait.SETS_VSKIP
-        if name == "SCHED_MODE":  # This switches off the hardware's own checks of dependencies.
-            self.traits |= Trait.UNSUPPORTED
+        if name == "MODE":
+            self.traits |= Trait.SETS_MODE
+            if first_bit <= _VSKIP_BIT < first_bit + bits:
+                self.traits |= Trait.SETS_VSKIP
+        elif name == "SCHED_MODE":
+            self.traits |= Trait.SETS_SCHEDULING
 
 
 @functools.cache

@@ -41,11 +41,13 @@ class Trait(enum.IntEnum):
     HAS_MASK_INPUT = enum.auto()  # its last source is a carry or a condition
     SPARSE_MATRIX = enum.auto()
     VECTOR_NOP = enum.auto()
+    NARROW_WMMA = enum.auto()  # its factors have 16 bits or fewer, which AMD calls XDL
 
     # Kinds of memory instruction
     FLAT_ENCODING = enum.auto()  # flat, global or scratch
     STORE = enum.auto()
     ATOMIC = enum.auto()
+    ARRIVES_ASYNCHRONOUSLY = enum.auto()  # at a barrier in LDS
 
     # Kinds of scalar instruction
     NOP = enum.auto()
@@ -55,6 +57,7 @@ class Trait(enum.IntEnum):
     SETS_HARDWARE_REGISTER = enum.auto()
     GETS_HARDWARE_REGISTER = enum.auto()
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
+    SETS_BANKS = enum.auto()  # `s_set_vgpr_msb`
 
     READS_M0_EARLY = enum.auto()
     UNSUPPORTED = enum.auto()  # krepro has no rules for it
@@ -70,7 +73,14 @@ class Trait(enum.IntEnum):
     SCALAR_OFFSET = enum.auto()  # a buffer access with its offset in an SGPR
     SETS_VSKIP = enum.auto()
     WAITS_FOR_VALU = enum.auto()
+    WAITS_FOR_SGPRS = enum.auto()  # until both ALUs have written theirs
+    WAITS_FOR_SOURCES = enum.auto()  # until all memory instructions have read their VGPRs
+    WAITS_FOR_ALL = enum.auto()  # until the ALUs are idle
     FREES_VGPRS = enum.auto()
+    SETS_MODE = enum.auto()
+    SETS_SCHEDULING = enum.auto()  # which can switch off the hardware's checks of dependencies
+    GETS_STATUS = enum.auto()  # a hardware register that earlier instructions may still change
+    READS_SCRATCH_BASE = enum.auto()
 
 
 class Flow(enum.Enum):
@@ -110,16 +120,17 @@ _UNITS = {
     r"s_": Trait.SALU,
     r"v_": Trait.VALU,
     r"ds_": Trait.LDS,
-    r"(t?buffer|image)_": Trait.VMEM,
-    r"(flat|global|scratch)_": Trait.VMEM | Trait.FLAT_ENCODING,
+    r"(t?buffer|image|tensor)_": Trait.VMEM,
+    r"(flat|global|scratch|cluster)_": Trait.VMEM | Trait.FLAT_ENCODING,
     r"": Trait.UNSUPPORTED,
 }
 _TRAITS = {
     r"v_(mfma|smfmac|wmma|swmmac)_(?!ld_scale)": Trait.MATRIX,
+    r"v_(wmma|swmmac)_(?!ld_scale|\w+x4_f(32|64))": Trait.NARROW_WMMA,
     r"v_(smfmac|swmmac)_": Trait.SPARSE_MATRIX,
     r"v_mfma_f64": Trait.DOUBLE_MATRIX,
     r"v_(dual_)?dot": Trait.DOT,
-    r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_": Trait.TRANSCENDENTAL,
+    r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_": Trait.TRANSCENDENTAL,
     r"v_permlane": Trait.PERMUTES_LANES,
     r"v_read(first)?lane": Trait.READS_A_LANE,
     r"v_writelane": Trait.WRITES_A_LANE,
@@ -130,30 +141,34 @@ _TRAITS = {
     r"v_(fma|mad)_mix(lo|hi)|v_cvt_\w*(fp8|bf8|fp4)_b?f(16|32)": Trait.KEEPS_REST,
     r"(?!s_wait)\w+_(store|write)(_|2|$)(?<!accvgpr_write_)": Trait.STORE,
     r"\w+_atomic_": Trait.ATOMIC,
+    r"ds_atomic_async_barrier_arrive": Trait.ARRIVES_ASYNCHRONOUSLY,
     r"s_nop": Trait.NOP,
     f"(?:{WAIT_MNEMONIC.pattern})$": Trait.WAIT,
     r"s_waitcnt_depctr|s_wait_alu": Trait.WAITS_FOR_ALU,
-    r"s_call|s_setpc|s_swappc": Trait.CALLS_OR_RETURNS,
+    r"s_wait_idle": Trait.WAITS_FOR_SGPRS | Trait.WAITS_FOR_SOURCES | Trait.WAITS_FOR_ALL,
+    r"s_call|s_set_?pc|s_swap_?pc": Trait.CALLS_OR_RETURNS,
+    r"s_set_vgpr_msb": Trait.SETS_BANKS,
     r"s_setreg": Trait.SETS_HARDWARE_REGISTER,
     r"s_getreg": Trait.GETS_HARDWARE_REGISTER,
     r"s_setvskip|s_setprio|s_sethalt": Trait.SETS_WAVE_STATE,
     r"s_sendmsg|s_ttracedata$|s_movrel|ds_\w+_addtid|\w+_(load|store)_lds": Trait.READS_M0_EARLY,
     # Graphics, trap handlers, global wave sync, and branches that keep a stack in SGPRs
     r"image_(?!load|store|atomic)|v_interp|ds_(param|direct|gws|ordered|bvh)|s_rfe|s_alloc_vgpr"
-    r"|s_cbranch_([gi]_fork|join)|s_subvector|v_mfma_ld_scale": Trait.UNSUPPORTED,
+    r"|s_cbranch_([gi]_fork|join)|s_subvector|v_(mfma|wmma)_ld_scale": Trait.UNSUPPORTED,
 }
 _FLOWS = {
     r"s_cbranch_(scc|vcc|exec|cdbg)": Flow.BRANCH,
     r"s_branch": Flow.JUMP,
     r"s_call": Flow.CALL,
-    r"s_setpc": Flow.INDIRECT_JUMP,
-    r"s_swappc": Flow.INDIRECT_CALL,
+    r"s_set_?pc|s_add_pc": Flow.INDIRECT_JUMP,
+    r"s_swap_?pc": Flow.INDIRECT_CALL,
     r"s_endpgm": Flow.END,
 }
 
 # An atomic's result depends on a modifier, so none is counted here.
 _DESTINATIONS = {
     r"v_\w+_co_|v_div_scale|v_mad_[iu]64_|v_swap|v_permlane\d+_swap": 2,
+    r"\w+_to_lds|s_add_pc|s_wakeup|s_monitor_sleep": 0,
     r"s_sendmsg_rtn|\w+_load_(?!lds)|image_load|ds_(read|load|b?permute|swizzle|consume|append|\w+_rtn)": 1,
     r"s_(cmp|bitcmp|set|cbranch|branch|wait|barrier|sleep|sendmsg|ttrace|\w*prefetch|atc|dcache)": 0,
     r"s_\w*(store|atomic)_": 0,
@@ -165,8 +180,8 @@ _READS_DESTINATIONS = (
     r"|s_(addk|mulk|cmov|bitset|fmac)"
 )
 _IMPLIED_READS = {
-    r"v_div_fmas|v_dual_cndmask|s_cbranch_vcc": VCC,
-    r"v_|t?buffer_|image_|flat_|global_|scratch_|ds_|s_cbranch_exec|s_\w+_(save|wr)exec": EXEC,
+    r"v_div_fmas|s_cbranch_vcc": VCC,
+    r"v_|t?buffer_|image_|flat_|global_|scratch_|cluster_|ds_|s_cbranch_exec|s_\w+_(save|wr)exec": EXEC,
 }
 _IMPLIED_WRITES = {
     r"v_cmpx|s_\w+_(save|wr)exec": EXEC,

@@ -7,6 +7,9 @@ from typing import NamedTuple
 # The scalar registers have the numbers that gfx9's encodings give them.
 _FIRST_BITS = {"s": 0, "ttmp": 108, "v": 144, "a": 400}
 _FIRST_HARDWARE_BIT = 129
+# gfx1250's VGPRs from v256 on come last, so that the sets of other targets stay small and quick.
+BANK_SIZE = 256
+_FIRST_HIGH_VGPR_BIT = 656
 _NUMBERED = re.compile(r"\b(s|v|a|ttmp)(?:(\d+)(?:\.([lh]))?|\[(\d+):(\d+)\])")
 
 
@@ -21,7 +24,10 @@ class RegisterRange(NamedTuple):
     @property
     def mask(self) -> int:
         """The set of these registers."""
-        return ((1 << self.length) - 1) << (_FIRST_BITS[self.file] + self.first)
+        numbers = ((1 << self.length) - 1) << self.first
+        if self.file == "v" and (high := numbers >> BANK_SIZE):
+            return numbers % (1 << BANK_SIZE) << _FIRST_BITS["v"] | high << _FIRST_HIGH_VGPR_BIT
+        return numbers << _FIRST_BITS[self.file]
 
 
 def parse_range(token: str) -> RegisterRange | None:
@@ -43,7 +49,8 @@ def first_of(file: str, count: int) -> int:
 VCC, M0, EXEC = 0b11 << 106, 1 << 124, 0b11 << 126
 NUMBERED_SGPRS = first_of("s", 102)  # On gfx9, the next four are FLAT_SCRATCH and XNACK_MASK.
 SCALARS = (1 << 128) - 1
-VGPRS, AGPRS = first_of("v", 256), first_of("a", 256)
+# An operand of 32 registers that starts at v1023 reaches past any wave's VGPRs.
+VGPRS, AGPRS = first_of("v", 1024 + 32), first_of("a", 256)
 VECTORS = VGPRS | AGPRS
 # Every instruction reads the program counter. A rule that involves no other register names this one.
 PROGRAM_COUNTER = 1 << 128
@@ -99,5 +106,7 @@ def _name_of_bit(bit: int) -> str:
             return name
     if _FIRST_HARDWARE_BIT <= bit < _FIRST_BITS["v"]:
         return _HARDWARE_REGISTERS[bit - _FIRST_HARDWARE_BIT]
+    if bit >= _FIRST_HIGH_VGPR_BIT:
+        return f"v{BANK_SIZE + bit - _FIRST_HIGH_VGPR_BIT}"
     first, file = max((first, file) for file, first in _FIRST_BITS.items() if first <= bit)
     return f"{file}{bit - first}"

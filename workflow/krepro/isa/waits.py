@@ -23,6 +23,21 @@ class Queue(enum.IntEnum):
     SCALAR_LOADS = 4
 
 
+class AluField(enum.IntEnum):
+    """The bits of a field of `s_wait_alu`. It holds how many operations may stay outstanding."""
+
+    SA_SDST = 0x0001  # SALU writes of SGPRs
+    VA_VCC = 0x0002  # VALU writes of VCC
+    VM_VSRC = 0x001C  # memory instructions that have not read their VGPRs
+    VA_SDST = 0x0E00  # VALU writes of SGPRs
+    VA_VDST = 0xF000  # VALU instructions that have not written their VGPRs
+
+    def count_in(self, operand: int) -> int | None:
+        """Return this field of an operand, or None if it has all bits set and so waits for nothing."""
+        bits = operand & self
+        return None if bits == self else bits // (self & -self)
+
+
 @dataclass(frozen=True)
 class WaitRules:
     """The rules of one generation."""

@@ -21,6 +21,8 @@ from krepro.isa.hazards.rules import HazardRules
 from krepro.isa.waits import wait_rules
 from krepro.lint.checks import (
     clauses,
+    errata,
+    holds,
     instructions,
     resources,
     scalar_forwarding,
@@ -31,6 +33,7 @@ from krepro.lint.checks import (
 from krepro.lint.flow.block import Graph
 from krepro.lint.flow.function import Code
 from krepro.lint.flow.graph import build_graph
+from krepro.lint.flow.modes import split_by_mode
 from krepro.lint.violation import Kind, Violation, not_checked, unreadable
 
 MOST_PER_RULE = 20  # in one kernel. A fault in a macro can repeat thousands of times.
@@ -105,6 +108,8 @@ class Checker:
         limits = {kernel.symbol: _largest_block(kernel) for kernel in parsed.kernels} | dict(
             threads
         )
+        for entry in image.entries:
+            violations += resources.check_cluster(entry)
         for address, symbol in checked.descriptor_names.items():
             found = self._check_kernel(checked, address, limits.get(symbol, 0))
             violations += [one._replace(kernel=symbol) for one in _abridge(found)]
@@ -120,6 +125,9 @@ class Checker:
         if not (entry in checked.image.code and start in checked.image.code and entry % 4 == 0):
             message = f"its kernel descriptor leads to {entry:#x}, which is outside the code"
             yield Violation(Kind.RESOURCES, "branch-target", message, "link the object again")
+            return
+        if checked.chip.is_cdna5 and descriptor.wave_size != 32:
+            yield not_checked("wave-size", "it asks for waves of 64, which its processor lacks")
             return
         decoder = self._decoder(checked.image.target, checked.chip, descriptor.wave_size)
         code = Code(checked.image.code, checked.words, decoder, checked.kernels, checked.entries)
@@ -168,16 +176,21 @@ class _Object:
         """Yield the violations in the code of one kernel."""
         chip, hazards = self.chip, self._hazards
         allocated = resources.allocated_registers(descriptor, chip)
+        may_replay = not any("xnack-" in features for features in self.parsed.features)
+        if chip.is_cdna5:
+            graph, modes = split_by_mode(graph)
+            yield from holds.check(graph, modes, may_replay=may_replay)
         yield from graph.problems
         yield from resources.check_registers(graph, allocated, chip)
         yield from resources.check_freed_vgprs(graph)
-        yield from instructions.check(graph, errata_of(self.parsed.target.members), allocated)
+        known_errata = errata_of(self.parsed.target.members)
+        yield from instructions.check(graph, known_errata, allocated, chip)
+        yield from errata.check(graph, known_errata)
 
         has_lds = not descriptor.has_split_workgroups(chip)
         yield from waits.check(graph, wait_rules(chip.major), has_lds=has_lds)
         yield from wait_states.check(graph, hazards.wait_states)
         yield from separators.check(graph, hazards.separators)
-        may_replay = not any("xnack-" in features for features in self.parsed.features)
         if hazards.clause_replay and may_replay:
             yield from clauses.check(graph, hazards.clause_replay)
         if hazards.scalar_forwarding:

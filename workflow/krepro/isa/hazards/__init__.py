@@ -6,7 +6,7 @@
 import functools
 import re
 
-from krepro.isa.hazards import cdna, rdna
+from krepro.isa.hazards import cdna, cdna5, rdna
 from krepro.isa.hazards.rules import HazardRules
 
 # Each key is a pattern of processors. Lint checks only these.
@@ -17,6 +17,8 @@ _RULES = {
     r"gfx110\d": rdna.GFX110X,
     r"gfx11[57]\d": rdna.GFX115X,
     r"gfx120\d": rdna.GFX120X,
+    # gfx1251's WMMAs take longer, and AMD has published no manual for it.
+    r"gfx1250": cdna5.GFX1250,
 }
 
 

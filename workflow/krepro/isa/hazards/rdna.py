@@ -19,22 +19,22 @@ from krepro.isa.registers import EXEC
 _LLVM = "LLVM's GCNHazardRecognizer.cpp"
 
 
-def _factors(instruction: Instruction) -> int:
+def factors(instruction: Instruction) -> int:
     """Return the registers of a WMMA's A and B, with those of a sparse one's index."""
     _, a, b, third, *_ = instruction.operands
     return a | b | third if instruction.traits & Trait.SPARSE_MATRIX else a | b
 
 
-_WMMA = SeparatorRule(
+WMMA = SeparatorRule(
     name="wmma-to-factor",
     summary="a WMMA reads the result of the one before it as A, as B or as its index",
     source='the RDNA4 manual, "Requirements for WMMA data hazards"; for gfx11, ' + _LLVM,
     first=Side(Trait.MATRIX, written),
-    second=Side(Trait.MATRIX, _factors),
+    second=Side(Trait.MATRIX, factors),
     separators=(Separator(1, Trait.VALU),),
     repair="v_nop",
 )
-_PERMUTE = SeparatorRule(
+PERMUTE = SeparatorRule(
     name="cmpx-to-permlane",
     summary="`v_permlane` is the first VALU instruction after `v_cmpx`",
     source=_LLVM,
@@ -58,7 +58,7 @@ _TRANSCENDENTAL = SeparatorRule(
     ),
     repair="s_waitcnt_depctr 0xfff",
 )
-_WAVE_STATE = WaitStateRule(
+WAVE_STATE = WaitStateRule(
     name="wave-state",
     summary="a wave's state is read just after `s_setprio` or `s_sethalt`",
     source='the RDNA4 manual, "Specific Dependency Cases"',
@@ -80,8 +80,8 @@ _SCALAR_FORWARDING = Rule(
     source='the RDNA4 manual, "Data Dependency Resolution"; LLVM\'s AMDGPUWaitSGPRHazards.cpp',
 )
 
-GFX110X = HazardRules((_FREEING,), (_WMMA, _PERMUTE, _TRANSCENDENTAL))
-GFX115X = HazardRules((_FREEING,), (_WMMA, _PERMUTE))
+GFX110X = HazardRules((_FREEING,), (WMMA, PERMUTE, _TRANSCENDENTAL))
+GFX115X = HazardRules((_FREEING,), (WMMA, PERMUTE))
 GFX120X = HazardRules(
-    (_FREEING, _WAVE_STATE), (_WMMA, _PERMUTE), scalar_forwarding=_SCALAR_FORWARDING
+    (_FREEING, WAVE_STATE), (WMMA, PERMUTE), scalar_forwarding=_SCALAR_FORWARDING
 )

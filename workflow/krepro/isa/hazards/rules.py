@@ -92,9 +92,13 @@ class WaitStateRule(PairRule):
 class Separator(NamedTuple):
     """A number of instructions of one kind that ends a hazard, if they come between the two."""
 
-    number: int
+    number: int | Callable[[Instruction], int]  # or a function of the first instruction
     any_of: int  # traits
     none_of: int = 0
+
+    def number_after(self, first: Instruction) -> int:
+        """Return how many must follow a hazard's first instruction."""
+        return self.number if isinstance(self.number, int) else self.number(first)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,6 +107,7 @@ class SeparatorRule(PairRule):
 
     separators: tuple[Separator, ...]  # any one is enough
     repair: str  # the instruction to put between the two
+    repeats_repair: bool = False  # once for each of the first separator that is missing
 
 
 @dataclass(frozen=True)
@@ -113,6 +118,7 @@ class HazardRules:
     separators: tuple[SeparatorRule, ...] = ()
     clause_replay: Rule | None = None  # see `lint/checks/clauses.py`
     scalar_forwarding: Rule | None = None  # see `lint/checks/scalar_forwarding.py`
+    holds: tuple[Rule, ...] = ()  # see `holds.py`
 
     def joined_with(self, other: "HazardRules") -> "HazardRules":
         """Return the rules that code must follow to run on the processors of both."""
@@ -121,9 +127,11 @@ class HazardRules:
             tuple(dict.fromkeys(self.separators + other.separators)),
             self.clause_replay or other.clause_replay,
             self.scalar_forwarding or other.scalar_forwarding,
+            self.holds or other.holds,
         )
 
     def __iter__(self) -> Iterator[Rule]:
         yield from self.wait_states
         yield from self.separators
         yield from filter(None, [self.clause_replay, self.scalar_forwarding])
+        yield from self.holds

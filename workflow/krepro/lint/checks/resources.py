@@ -4,6 +4,7 @@ import functools
 import operator
 from collections.abc import Iterator
 
+from krepro.common.image import Entry
 from krepro.formats import occupancy
 from krepro.formats.amdgpu import Target
 from krepro.isa import registers
@@ -15,6 +16,7 @@ from krepro.lint.flow.block import Graph
 from krepro.lint.violation import Kind, Violation
 
 _MOST_THREADS = 1024
+_MOST_IN_A_CLUSTER = 16  # workgroups; the hardware numbers them with four bits
 # Each register file, with the directive that sets its size in assembly.
 _FILES = (
     (NUMBERED_SGPRS, "SGPRs", ".amdhsa_next_free_sgpr"),
@@ -52,6 +54,14 @@ def check_launch(
         )
         repair = f"use fewer registers, or limit the kernel to {fitting} threads"
         yield Violation(Kind.RESOURCES, "workgroup-size", message, repair)
+
+
+def check_cluster(entry: Entry) -> Iterator[Violation]:
+    """Yield a violation if a kernel's metadata asks for a cluster that is too large."""
+    if entry.cluster_size > _MOST_IN_A_CLUSTER:
+        message = f"a cluster of {entry.cluster_size:,} workgroups cannot be launched"
+        repair = f"limit the cluster to {_MOST_IN_A_CLUSTER} workgroups"
+        yield Violation(Kind.RESOURCES, "cluster-size", message, repair, kernel=entry.symbol)
 
 
 def check_registers(graph: Graph, allocated: int, chip: Chip) -> Iterator[Violation]:

@@ -10,14 +10,16 @@ from typing import NamedTuple
 from krepro.isa.hazards.rules import Rule
 from krepro.isa.opcodes import Trait
 from krepro.isa.registers import EXEC, M0, SCALARS, VCC, name_of
+from krepro.isa.waits import AluField
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
 from krepro.lint.violation import Kind, Violation
 
 _AFFECTED = SCALARS & ~(M0 | EXEC)
 _EVEN_REGISTERS = sum(1 << number for number in range(0, SCALARS.bit_length(), 2))
-# The fields of `s_wait_alu`. A field that is 0 waits for the writes of its kind.
-_SALU_WRITES, _VALU_VCC_WRITES, _VALU_SGPR_WRITES = 0x0001, 0x0002, 0x0E00
+# A field that is 0 waits for the writes of its kind.
+_SALU_WRITES = AluField.SA_SDST.value
+_VALU_VCC_WRITES, _VALU_SGPR_WRITES = AluField.VA_VCC.value, AluField.VA_SDST.value
 _NO_WAIT = 0xFF9F
 _SALU, _VALU, _WAITS_FOR_ALU = Trait.SALU, Trait.VALU, Trait.WAITS_FOR_ALU
 _MEMORY, _FLAT_ENCODING = Trait.SMEM | Trait.VMEM, Trait.FLAT_ENCODING

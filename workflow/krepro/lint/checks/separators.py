@@ -15,23 +15,25 @@ def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]
         first_traits = set(filter(rule.first.matches, present))
         if not (first_traits and any(map(rule.second.matches, present))):
             continue
-        causes: dict[Place, Place] = {}
+        causes: dict[Place, tuple[int, Place]] = {}  # each with the number of repairs that it needs
         for node, block in enumerate(graph.blocks):
             for index, first in enumerate(block.instructions):
                 if first.traits in first_traits:
-                    for second in _follow(graph, node, index, rule):
-                        causes[second] = block.place(index)
-        for second, cause in sorted(causes.items()):
+                    for second, count in _follow(graph, node, index, rule):
+                        if second not in causes or count >= causes[second][0]:
+                            causes[second] = count, block.place(index)
+        for second, (count, cause) in sorted(causes.items()):
             message = f"{rule.summary}: {second} follows {cause} too closely"
-            repair = f"insert `{rule.repair}` before {second.address:#x}"
+            times = f" {count} times" if count > 1 else ""
+            repair = f"insert `{rule.repair}`{times} before {second.address:#x}"
             yield Violation(Kind.HAZARD, rule.name, message, repair, second, cause)
 
 
-def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterator[Place]:
-    """Yield the first instruction on each path that has the hazard with the given one."""
+def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterator[tuple[Place, int]]:
+    """Yield each path's first instruction that has the hazard with the given one, and its repairs."""
     first = graph.blocks[node].instructions[index]
     watched = rule.first.registers(first)
-    waiting = [(node, index + 1, tuple(separator.number for separator in rule.separators))]
+    waiting = [(node, index + 1, tuple(separator.number_after(first) for separator in rule.separators))]
     seen = set()
     while waiting:
         node, start, missing = waiting.pop()
@@ -40,7 +42,7 @@ def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterato
             second = block.instructions[position]
             is_second = watched & second.touches and rule.second.matches(second.traits)
             if is_second and rule.shared_registers(first, second):
-                yield block.place(position)
+                yield block.place(position), missing[0] if rule.repeats_repair else 1
                 break
             missing = _count(rule, missing, second.traits)
             if 0 in missing:

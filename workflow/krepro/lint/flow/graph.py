@@ -50,7 +50,7 @@ def build_graph(code: Code, entry: int) -> Graph:
         if block.returns:
             edges[node] += returns_to[node[0]]
 
-    order = _reverse_postorder((kernel, entry), edges)
+    order = reverse_postorder((kernel, entry), edges)
     numbers = {node: number for number, node in enumerate(order)}
     successors = []
     for node in order:
@@ -61,7 +61,7 @@ def build_graph(code: Code, entry: int) -> Graph:
     return Graph([blocks[node] for node in order], successors, problems)
 
 
-def _reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
+def reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
     """Return the reachable nodes so that each comes before its successors, except along a loop."""
     postorder = []
     seen = {root}

@@ -1,17 +1,20 @@
 """Work out where an indirect jump or call leads.
 
-Compilers and assembly macros compute a target from `s_getpc_b64` and constants. So this walks back
+Compilers and assembly macros compute a target from the program counter and constants. So this walks back
 from the jump to the instructions that can have set its register. It follows only the low word of an
 address, since code is smaller than 4 GiB, and it trusts a callee to keep its caller's addresses.
 """
 
+import functools
 import itertools
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 
+from krepro.isa.banks import in_banks
 from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Trait
+from krepro.isa.wave_mode import WaveMode, sets_banks
 from krepro.lint.flow.block import Block
 
 RETURN_ADDRESS = -1  # stands for the address that a function's caller gave it
@@ -36,6 +39,7 @@ class JumpTargets:
         self._entry = entry
         self._link = link
         self._visits = 0
+        self._blocks = blocks
         self._predecessors: dict[int, list[Block]] = {start: [] for start in blocks}
         for block in blocks.values():
             for target in block.targets:
@@ -46,9 +50,14 @@ class JumpTargets:
         index = len(block.instructions) - 1
         position = block.instructions[index].opcode.destinations
         try:
-            return self._operand(block, index, position, _MAX_DEPTH)
+            values = self._operand(block, index, position, _MAX_DEPTH)
         except _UnknownError:
             return None
+        if block.instructions[index].name != "s_add_pc_i64":
+            return values
+        if RETURN_ADDRESS in values:
+            return None
+        return {(block.end + value) % (1 << 32) for value in values}
 
     def _operand(self, block: Block, index: int, position: int, depth: int) -> set[int]:
         """Return the values that the low word of an instruction's operand can have."""
@@ -56,7 +65,7 @@ class JumpTargets:
         registers = instruction.operands[position]
         if not registers:
             try:
-                number = _token(instruction, position).removeprefix("lit(").removesuffix(")")
+                number = _token(instruction, position).rpartition("(")[2].removesuffix(")")
                 return {int(number, 0) % (1 << 32)}
             except ValueError:
                 raise _UnknownError from None
@@ -86,7 +95,7 @@ class JumpTargets:
 
         if register != instruction.writes & -instruction.writes:
             raise _UnknownError
-        if name == "s_getpc_b64":
+        if name in ("s_getpc_b64", "s_get_pc_i64"):
             return {block.addresses[index] + 4}
         if name.startswith("s_mov_b"):
             return operand(1)
@@ -115,14 +124,41 @@ class JumpTargets:
             return not is_one_lane or _token(earlier, 2) == lane
 
         values = set()
-        for writer in self._writers(block, index, may_write_the_lane):
-            if writer is None or reload.operands[2]:
-                raise _UnknownError
-            spill = writer[0].instructions[writer[1]]
-            if not spill.traits & Trait.WRITES_A_LANE or spill.operands[2]:
-                raise _UnknownError
-            values |= self._operand(*writer, 1, depth)
+        real_vgpr = self._with_real_vgprs(block, index).operands[1]
+        readers = [(block, index)]
+        for reader in readers:
+            for writer in self._writers(*reader, may_write_the_lane):
+                if writer is None or reload.operands[2]:
+                    raise _UnknownError
+                spill = self._with_real_vgprs(*writer)
+                if not spill.writes & real_vgpr:  # It has the same number in another bank.
+                    if writer not in readers:
+                        readers.append(writer)
+                    continue
+                if not spill.traits & Trait.WRITES_A_LANE or spill.operands[2]:
+                    raise _UnknownError
+                values |= self._operand(*writer, 1, depth)
         return values
+
+    @functools.cached_property
+    def _has_banks(self) -> bool:
+        blocks = self._blocks.values()
+        return any(one.traits & Trait.SETS_BANKS for block in blocks for one in block.instructions)
+
+    def _with_real_vgprs(self, block: Block, index: int) -> Instruction:
+        """Return an instruction with its VGPRs in their banks. A function starts in the first bank."""
+        instruction = block.instructions[index]
+        if not self._has_banks:
+            return instruction
+        choices = set()
+        for setter in self._writers(block, index, sets_banks):
+            mode = WaveMode().after(setter[0].instructions[setter[1]]) if setter else WaveMode()
+            if mode is None:
+                raise _UnknownError
+            choices.add(mode.banks)
+        if len(choices) != 1:
+            raise _UnknownError
+        return in_banks(instruction, choices.pop())
 
     def _writers(
         self, block: Block, index: int, is_writer: Callable[[Instruction], bool]

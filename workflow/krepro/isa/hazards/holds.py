@@ -1,0 +1,232 @@
+"""The registers that an instruction of gfx1250 still needs after it has issued, and the waits that free them.
+
+An instruction holds registers in two cases:
+
+- A page fault replays a memory instruction, so its sources must last until its address is translated.
+  XCNT counts those instructions.
+- With expert scheduling, the hardware does not order the VALU's accesses of VGPRs with those of memory
+  instructions. Two fields of `s_wait_alu` count them.
+
+AMD's manual names XCNT, and gives the rules for neither. They are those of LLVM's `SIInsertWaitcnts.cpp`.
+"""
+
+import enum
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from krepro.isa.hazards.rules import Rule
+from krepro.isa.instruction import Instruction
+from krepro.isa.opcodes import Trait
+from krepro.isa.registers import PROGRAM_COUNTER, VGPRS
+from krepro.isa.waits import AluField, Queue
+
+
+class Stream(enum.IntEnum):
+    """A kind of operation that finishes in order, so a wait for N ends each with N younger ones."""
+
+    # XCNT
+    VECTOR_TRANSLATIONS = 0
+    SCALAR_TRANSLATIONS = enum.auto()
+    # VM_VSRC
+    LDS_READS = enum.auto()
+    FLAT_READS = enum.auto()
+    BUFFER_READS = enum.auto()
+    # VA_VDST
+    VALU_READS = enum.auto()  # All kinds read in order, but each writes in an order of its own.
+    PLAIN_VALU = enum.auto()
+    TRANSCENDENTAL_VALU = enum.auto()
+    DOUBLE_VALU = enum.auto()
+    WMMA = enum.auto()
+    VALU_SLOTS = enum.auto()  # No wait is for this one, so only its depth counts.
+    # An access that has finished holds nothing.
+    VECTOR_LOADS = enum.auto()
+    VECTOR_STORES = enum.auto()
+    LDS = enum.auto()
+    SCALAR_LOADS = enum.auto()
+    ASYNC_LOADS = enum.auto()
+    ASYNC_STORES = enum.auto()
+
+
+_TRANSLATIONS = (Stream.VECTOR_TRANSLATIONS, Stream.SCALAR_TRANSLATIONS)
+_READS = (Stream.LDS_READS, Stream.FLAT_READS, Stream.BUFFER_READS)
+_BESIDE_WMMA = (Stream.PLAIN_VALU, Stream.TRANSCENDENTAL_VALU, Stream.DOUBLE_VALU)
+_VALU = (Stream.VALU_READS, *_BESIDE_WMMA, Stream.WMMA)
+_COPIES = (Stream.ASYNC_LOADS, Stream.ASYNC_STORES)
+# An operation with this many younger ones has finished. Most counters have six bits. VA_VDST has
+# four, and LLVM's `fixLdsDirectVALUHazard` likewise looks back no further than 15 VALU instructions.
+DEPTHS = [15 if stream in (*_VALU, Stream.VALU_SLOTS) else 63 for stream in Stream]
+# The hardware waits for all translations before these, as it does before a branch.
+_DRAINS = ("s_set_vgpr_msb", "s_setreg", "s_getreg", "s_barrier_", "s_sendmsg", "s_trap")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HoldRule(Rule):
+    """A use of a register that an earlier instruction holds."""
+
+    wait: str  # the repair, with a place for the number
+    largest_count: int  # that the wait can have
+
+
+TRANSLATION = HoldRule(
+    name="replay-source",
+    summary="a source of a memory instruction is overwritten while a page fault can still replay it",
+    source="LLVM's SIInsertWaitcnts.cpp, for XCNT",
+    wait="s_wait_xcnt {:#x}",
+    largest_count=62,
+)
+_EXPERT = "LLVM's SIInsertWaitcnts.cpp, for expert scheduling"
+_MEMORY_SOURCE = HoldRule(
+    name="expert-memory-source",
+    summary="with expert scheduling, a VGPR is overwritten before a memory instruction has read it",
+    source=_EXPERT,
+    wait="s_wait_alu depctr_vm_vsrc({})",
+    largest_count=6,
+)
+_VALU_RESULT = HoldRule(
+    name="expert-valu-result",
+    summary="with expert scheduling, a memory instruction uses a VGPR before the VALU has written it",
+    source=_EXPERT,
+    wait="s_wait_alu depctr_va_vdst({})",
+    largest_count=14,
+)
+_VALU_SOURCE = HoldRule(
+    name="expert-valu-source",
+    summary="with expert scheduling, a load overwrites a VGPR before the VALU has read it",
+    source=_EXPERT,
+    wait=_VALU_RESULT.wait,
+    largest_count=_VALU_RESULT.largest_count,
+)
+VALU_RULES = (_VALU_RESULT, _VALU_SOURCE)
+RULES = (TRANSLATION, _MEMORY_SOURCE, _VALU_RESULT, _VALU_SOURCE)
+
+
+class Hold(NamedTuple):
+    """Registers that an instruction needs until it has finished in any one of some streams."""
+
+    rule: HoldRule
+    registers: int
+    streams: tuple[Stream, ...]  # the first is the one that the rule's wait is for
+
+
+class Use(NamedTuple):
+    """Registers that no earlier instruction may hold under a rule."""
+
+    rule: HoldRule
+    registers: int
+    follows: Stream | None = None  # the stream whose holds the hardware itself waits for
+
+
+class Effect(NamedTuple):
+    """What an instruction does to the held registers, in the order of these fields."""
+
+    waits: tuple[tuple[Stream, int], ...]
+    uses: tuple[Use, ...]
+    replaces: int  # VGPRs that it writes after all earlier VALU instructions are done with them
+    joins: tuple[Stream, ...]  # Scalar loads finish in any order, so they count for nothing.
+    holds: tuple[Hold, ...]
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def effect_of(instruction: Instruction, replays_groups: bool, is_expert: bool) -> Effect:
+    """Return the effect of an instruction in a mode; see `wave_mode.py`."""
+    traits, writes = instruction.traits, instruction.writes
+    waits = _explicit_waits(instruction)
+    uses, holds, replaces = [], [], 0
+    finishing = _finishing_streams(instruction)
+    joins = [stream for stream in finishing if stream is not Stream.SCALAR_LOADS]
+
+    translation = _translation_stream(instruction)
+    if translation is not None:  # The hardware waits for the translations of the other kind.
+        waits += [(stream, 0) for stream in _TRANSLATIONS if stream is not translation]
+        sources = instruction.reads & ~PROGRAM_COUNTER
+        holds.append(Hold(TRANSLATION, sources, (translation, *finishing[:1])))
+        if translation is Stream.VECTOR_TRANSLATIONS:
+            joins.append(translation)
+    elif not replays_groups or instruction.flow or instruction.name.startswith(_DRAINS):
+        waits += [(stream, 0) for stream in _TRANSLATIONS]
+    # Vector addresses are translated in order.
+    follows = Stream.VECTOR_TRANSLATIONS if traits & Trait.VMEM else None
+    uses.append(Use(TRANSLATION, writes, follows))
+
+    if is_expert and traits & Trait.VALU:
+        replaces = writes & VGPRS
+        uses.append(Use(_MEMORY_SOURCE, writes))
+        holds.append(Hold(_VALU_RESULT, replaces, (_valu_stream(instruction), Stream.VALU_SLOTS)))
+        sources = instruction.reads & VGPRS & ~writes
+        holds.append(Hold(_VALU_SOURCE, sources, (Stream.VALU_READS, Stream.VALU_SLOTS)))
+        joins += _joined_by_valu(instruction)
+    elif is_expert and traits & (Trait.VMEM | Trait.LDS):
+        stream = _read_stream(instruction)
+        uses.append(Use(_MEMORY_SOURCE, writes, follows=stream))
+        uses += [Use(_VALU_RESULT, instruction.touches), Use(_VALU_SOURCE, writes)]
+        holds.append(Hold(_MEMORY_SOURCE, instruction.reads & VGPRS, (stream, *finishing[:1])))
+        joins.append(stream)
+    held = tuple(hold for hold in holds if hold.registers)
+    used = tuple(use for use in uses if use.registers)
+    return Effect(tuple(waits), used, replaces, tuple(joins), held)
+
+
+def _explicit_waits(instruction: Instruction) -> list[tuple[Stream, int]]:
+    """Return each stream that a wait covers, with the number of operations that may stay outstanding."""
+    name, operand = instruction.name, instruction.immediate
+    if name == "s_wait_idle":
+        return [(stream, 0) for stream in Stream]
+    if name == "s_wait_xcnt":
+        return [(stream, operand) for stream in _TRANSLATIONS]
+    if name == "s_wait_asynccnt":
+        return [(stream, operand) for stream in _COPIES]
+    if instruction.counting:
+        queues = instruction.counting.waits
+        return [(Stream[queue.name], count) for queue, count in queues]
+    waits = []
+    if instruction.traits & Trait.WAITS_FOR_ALU:
+        for field, streams in ((AluField.VM_VSRC, _READS), (AluField.VA_VDST, _VALU)):
+            if (count := field.count_in(operand)) is not None:
+                waits += [(stream, count) for stream in streams]
+    return waits
+
+
+def _finishing_streams(instruction: Instruction) -> list[Stream]:
+    """Return the streams that count a memory instruction until it has finished."""
+    if "_async_to_lds" in instruction.name:
+        return [Stream.ASYNC_LOADS]
+    if "_async_from_lds" in instruction.name:
+        return [Stream.ASYNC_STORES]
+    queues: tuple[Queue, ...] = instruction.counting.queues if instruction.counting else ()
+    return [Stream[queue.name] for queue in queues]
+
+
+def _translation_stream(instruction: Instruction) -> Stream | None:
+    """Return the stream of an instruction that a page fault can replay, or None for any other."""
+    if instruction.name.startswith(("s_load", "s_buffer_load")):
+        return Stream.SCALAR_TRANSLATIONS
+    if instruction.traits & Trait.VMEM and instruction.counting:  # as in LLVM, no copy or prefetch
+        return Stream.VECTOR_TRANSLATIONS
+    return None
+
+
+def _read_stream(instruction: Instruction) -> Stream:
+    if instruction.traits & Trait.LDS:
+        return Stream.LDS_READS
+    return Stream.FLAT_READS if instruction.traits & Trait.FLAT_ENCODING else Stream.BUFFER_READS
+
+
+def _joined_by_valu(instruction: Instruction) -> list[Stream]:
+    """Return the streams in which a VALU instruction counts, once for each time."""
+    if instruction.traits & Trait.VECTOR_NOP:
+        return [Stream.VALU_SLOTS]
+    streams = [Stream.VALU_READS, _valu_stream(instruction)]
+    if instruction.name.startswith("v_wmma_scale"):  # The hardware issues it as two instructions.
+        streams *= 2
+    if instruction.traits & Trait.NARROW_WMMA:  # It finishes after all earlier instructions.
+        streams += _BESIDE_WMMA
+    return [*streams, Stream.VALU_SLOTS]
+
+
+def _valu_stream(instruction: Instruction) -> Stream:
+    if instruction.traits & Trait.NARROW_WMMA:
+        return Stream.WMMA
+    if instruction.traits & Trait.TRANSCENDENTAL:
+        return Stream.TRANSCENDENTAL_VALU
+    return Stream.DOUBLE_VALU if "_f64" in instruction.name else Stream.PLAIN_VALU
