@@ -69,5 +69,7 @@ def _overlap(one: HardwareField, other: HardwareField) -> bool:
 
 def _updated(wanted: HardwareField, old: int, written: HardwareField, value: int) -> int:
     """Return a field after a write of `value` to a field of the same register."""
-    register = old << wanted.first_bit & ~_mask(written) | value << written.first_bit & _mask(written)
+    register = old << wanted.first_bit & ~_mask(written) | value << written.first_bit & _mask(
+        written
+    )
     return (register & _mask(wanted)) >> wanted.first_bit

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from krepro.isa.halves import reads_only_other_half
 from krepro.isa.hazards import holds, rdna
 from krepro.isa.hazards.rules import (
     HazardRules,
@@ -84,11 +85,13 @@ _TRANSCENDENTAL_TO_VALU = SeparatorRule(
     second=Side(Trait.VALU, named_sources, none_of=Trait.TRANSCENDENTAL),
     separators=(Separator(1, Trait.VALU),),
     repair="v_nop",
+    unless=reads_only_other_half,
 )
 _SOURCE_OVERWRITTEN = replace(
     _TRANSCENDENTAL_TO_VALU,
     first=Side(Trait.TRANSCENDENTAL, _vector_sources),
     second=Side(Trait.VALU, written, none_of=Trait.TRANSCENDENTAL),
+    unless=lambda first, second: reads_only_other_half(second, first),
 )
 _MODE_TO_BANKS = WaitStateRule(
     name="mode-to-banks",

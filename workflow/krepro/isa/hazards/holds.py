@@ -15,11 +15,13 @@ import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from krepro.isa.halves import data_half, operand_half, stored_data
 from krepro.isa.hazards.rules import Rule
 from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Trait
 from krepro.isa.registers import PROGRAM_COUNTER, VGPRS
 from krepro.isa.waits import AluField, Queue
+from krepro.isa.wave_mode import WaveMode
 
 
 class Stream(enum.IntEnum):
@@ -107,6 +109,10 @@ class Hold(NamedTuple):
     rule: HoldRule
     registers: int
     streams: tuple[Stream, ...]  # the first is the one that the rule's wait is for
+    ends_with_next: Stream | None = (
+        None  # the one of those in which it counts as the next operation
+    )
+    half: str | None = None  # `l` or `h`, if it holds only that half of a VGPR
 
 
 class Use(NamedTuple):
@@ -115,6 +121,7 @@ class Use(NamedTuple):
     rule: HoldRule
     registers: int
     follows: Stream | None = None  # the stream whose holds the hardware itself waits for
+    half: str | None = None
 
 
 class Effect(NamedTuple):
@@ -139,8 +146,7 @@ def effect_of(instruction: Instruction, replays_groups: bool, is_expert: bool) -
     translation = _translation_stream(instruction)
     if translation is not None:  # The hardware waits for the translations of the other kind.
         waits += [(stream, 0) for stream in _TRANSLATIONS if stream is not translation]
-        sources = instruction.reads & ~PROGRAM_COUNTER
-        holds.append(Hold(TRANSLATION, sources, (translation, *finishing[:1])))
+        holds.append(_until_translated(instruction, (translation, *finishing[:1])))
         if translation is Stream.VECTOR_TRANSLATIONS:
             joins.append(translation)
     elif not replays_groups or instruction.flow or instruction.name.startswith(_DRAINS):
@@ -150,16 +156,18 @@ def effect_of(instruction: Instruction, replays_groups: bool, is_expert: bool) -
     uses.append(Use(TRANSLATION, writes, follows))
 
     if is_expert and traits & Trait.VALU:
-        replaces = writes & VGPRS
+        half = operand_half(instruction, 0) if writes & VGPRS else None
+        replaces = 0 if half else writes & VGPRS
         uses.append(Use(_MEMORY_SOURCE, writes))
-        holds.append(Hold(_VALU_RESULT, replaces, (_valu_stream(instruction), Stream.VALU_SLOTS)))
-        sources = instruction.reads & VGPRS & ~writes
+        streams = (_valu_streams(instruction)[0], Stream.VALU_SLOTS)
+        holds.append(Hold(_VALU_RESULT, writes & VGPRS, streams, half=half))
+        sources = instruction.reads & VGPRS & ~replaces
         holds.append(Hold(_VALU_SOURCE, sources, (Stream.VALU_READS, Stream.VALU_SLOTS)))
         joins += _joined_by_valu(instruction)
     elif is_expert and traits & (Trait.VMEM | Trait.LDS):
         stream = _read_stream(instruction)
         uses.append(Use(_MEMORY_SOURCE, writes, follows=stream))
-        uses += [Use(_VALU_RESULT, instruction.touches), Use(_VALU_SOURCE, writes)]
+        uses += [*_uses_of_results(instruction), Use(_VALU_SOURCE, writes)]
         holds.append(Hold(_MEMORY_SOURCE, instruction.reads & VGPRS, (stream, *finishing[:1])))
         joins.append(stream)
     held = tuple(hold for hold in holds if hold.registers)
@@ -167,11 +175,30 @@ def effect_of(instruction: Instruction, replays_groups: bool, is_expert: bool) -
     return Effect(tuple(waits), used, replaces, tuple(joins), held)
 
 
+def _until_translated(access: Instruction, streams: tuple[Stream, ...]) -> Hold:
+    """Return an access's hold on its sources. A store's has also ended once a later load has finished."""
+    sources = access.reads & ~PROGRAM_COUNTER
+    if Stream.VECTOR_STORES in streams:
+        return Hold(TRANSLATION, sources, (*streams, Stream.VECTOR_LOADS), Stream.VECTOR_LOADS)
+    return Hold(TRANSLATION, sources, streams)
+
+
+def _uses_of_results(access: Instruction) -> list[Use]:
+    """Return the VGPRs that the VALU must have written before an access."""
+    half = data_half(access) if access.traits & Trait.STORE and "async" not in access.name else None
+    data = stored_data(access) if half else 0
+    if sum(bool(operand & data) for operand in access.operands) != 1:
+        return [Use(_VALU_RESULT, access.touches)]
+    return [Use(_VALU_RESULT, access.touches & ~data), Use(_VALU_RESULT, data, half=half)]
+
+
 def _explicit_waits(instruction: Instruction) -> list[tuple[Stream, int]]:
     """Return each stream that a wait covers, with the number of operations that may stay outstanding."""
     name, operand = instruction.name, instruction.immediate
     if name == "s_wait_idle":
         return [(stream, 0) for stream in Stream]
+    if instruction.traits & Trait.SETS_SCHEDULING and _leaves_expert_mode(instruction):
+        return [(stream, 0) for stream in (*_READS, *_VALU)]
     if name == "s_wait_xcnt":
         return [(stream, operand) for stream in _TRANSLATIONS]
     if name == "s_wait_asynccnt":
@@ -185,6 +212,10 @@ def _explicit_waits(instruction: Instruction) -> list[tuple[Stream, int]]:
             if (count := field.count_in(operand)) is not None:
                 waits += [(stream, count) for stream in streams]
     return waits
+
+
+def _leaves_expert_mode(instruction: Instruction) -> bool:
+    return WaveMode(is_expert=True).after(instruction) == WaveMode()
 
 
 def _finishing_streams(instruction: Instruction) -> list[Stream]:
@@ -216,7 +247,7 @@ def _joined_by_valu(instruction: Instruction) -> list[Stream]:
     """Return the streams in which a VALU instruction counts, once for each time."""
     if instruction.traits & Trait.VECTOR_NOP:
         return [Stream.VALU_SLOTS]
-    streams = [Stream.VALU_READS, _valu_stream(instruction)]
+    streams = list({Stream.VALU_READS, *_valu_streams(instruction)})
     if instruction.name.startswith("v_wmma_scale"):  # The hardware issues it as two instructions.
         streams *= 2
     if instruction.traits & Trait.NARROW_WMMA:  # It finishes after all earlier instructions.
@@ -224,9 +255,14 @@ def _joined_by_valu(instruction: Instruction) -> list[Stream]:
     return [*streams, Stream.VALU_SLOTS]
 
 
-def _valu_stream(instruction: Instruction) -> Stream:
+def _valu_streams(instruction: Instruction) -> tuple[Stream, ...]:
+    """Return the streams of a VALU instruction. The first is the one that orders its own result."""
     if instruction.traits & Trait.NARROW_WMMA:
-        return Stream.WMMA
+        return (Stream.WMMA,)
     if instruction.traits & Trait.TRANSCENDENTAL:
-        return Stream.TRANSCENDENTAL_VALU
-    return Stream.DOUBLE_VALU if "_f64" in instruction.name else Stream.PLAIN_VALU
+        return (Stream.TRANSCENDENTAL_VALU,)
+    if instruction.name in ("v_add_f64", "v_mul_f64", "v_fma_f64", "v_fmac_f64"):
+        return (Stream.DOUBLE_VALU,)
+    if "_f64" in instruction.text:  # No manual says which of the two units runs the others.
+        return (Stream.VALU_READS, Stream.PLAIN_VALU, Stream.DOUBLE_VALU)
+    return (Stream.PLAIN_VALU,)

@@ -108,6 +108,7 @@ class SeparatorRule(PairRule):
     separators: tuple[Separator, ...]  # any one is enough
     repair: str  # the instruction to put between the two
     repeats_repair: bool = False  # once for each of the first separator that is missing
+    unless: Callable[[Instruction, Instruction], bool] | None = None  # the pairs that are exempt
 
 
 @dataclass(frozen=True)

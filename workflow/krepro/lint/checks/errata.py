@@ -29,7 +29,7 @@ def _first_accesses_in_clauses(graph: Graph) -> list[Place]:
                 if starts_clause:
                     return [block.place(index)]
                 break
-            starts_clause = instruction.name == "s_clause"  # noqa: PLW2901
+            starts_clause = instruction.name == "s_clause"
         else:
             following = {(successor, starts_clause) for successor in graph.successors[node]}
             waiting += sorted(following - seen)

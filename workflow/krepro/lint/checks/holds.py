@@ -8,7 +8,16 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from krepro.isa.hazards.holds import DEPTHS, RULES, TRANSLATION, VALU_RULES, Hold, Stream, Use, effect_of
+from krepro.isa.hazards.holds import (
+    DEPTHS,
+    RULES,
+    TRANSLATION,
+    VALU_RULES,
+    Hold,
+    Stream,
+    Use,
+    effect_of,
+)
 from krepro.isa.registers import name_of
 from krepro.isa.wave_mode import MODE_SETTERS, WaveMode
 from krepro.lint.flow import dataflow
@@ -92,7 +101,7 @@ class _Run:
             for stream in joins:
                 issued[stream] += 1
             for hold in holds:
-                serials = tuple(issued[stream] for stream in hold.streams)
+                serials = tuple(issued[one] + (one is hold.ends_with_next) for one in hold.streams)
                 self._state[hold] = _Holder(serials, self._block, position)
                 self._registers[hold.rule] |= hold.registers
                 self._streams.update(hold.streams)
@@ -116,11 +125,10 @@ class _Run:
 
     def _wait_for(self, counts: Sequence[int]) -> None:
         """Drop the holds that have ended once each stream has at most its count outstanding."""
-        last_ended = list(map(operator.sub, self._issued, counts))
+        last_ended = list(map(operator.sub, self._issued, counts)).__getitem__
         pending = {}
         for hold, holder in self._state.items():
-            streams, serials = hold.streams, holder.serials  # A hold has one stream or two.
-            if serials[0] > last_ended[streams[0]] and serials[-1] > last_ended[streams[-1]]:
+            if all(map(operator.gt, holder.serials, map(last_ended, hold.streams))):
                 pending[hold] = holder
         self._keep(pending)
 
@@ -138,7 +146,8 @@ class _Run:
         self._wait_for(DEPTHS)
         ages = {}
         for hold, holder in self._state.items():
-            if hold.rule is use.rule and hold.registers & use.registers:
+            is_shared = hold.registers & use.registers and {hold.half, use.half} != {"l", "h"}
+            if hold.rule is use.rule and is_shared:
                 ages[hold] = self._issued[hold.streams[0]] - holder.serials[0]
         for hold in [hold for hold in ages if hold.streams[0] is use.follows]:
             self._wait(hold.streams[0], ages.pop(hold))

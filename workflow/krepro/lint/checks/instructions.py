@@ -9,7 +9,9 @@ from krepro.lint.flow.block import Graph
 from krepro.lint.violation import Kind, Violation, not_checked
 
 
-def check(graph: Graph, errata: Sequence[Erratum], allocated: int, chip: Chip) -> Iterator[Violation]:
+def check(
+    graph: Graph, errata: Sequence[Erratum], allocated: int, chip: Chip
+) -> Iterator[Violation]:
     """Yield a violation for each affected instruction. `allocated` is the wave's registers."""
     instructions = graph.distinct_instructions
     for erratum in errata:

@@ -29,11 +29,15 @@ def check(graph: Graph, rules: tuple[SeparatorRule, ...]) -> Iterator[Violation]
             yield Violation(Kind.HAZARD, rule.name, message, repair, second, cause)
 
 
-def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterator[tuple[Place, int]]:
+def _follow(
+    graph: Graph, node: int, index: int, rule: SeparatorRule
+) -> Iterator[tuple[Place, int]]:
     """Yield each path's first instruction that has the hazard with the given one, and its repairs."""
     first = graph.blocks[node].instructions[index]
     watched = rule.first.registers(first)
-    waiting = [(node, index + 1, tuple(separator.number_after(first) for separator in rule.separators))]
+    waiting = [
+        (node, index + 1, tuple(separator.number_after(first) for separator in rule.separators))
+    ]
     seen = set()
     while waiting:
         node, start, missing = waiting.pop()
@@ -41,7 +45,8 @@ def _follow(graph: Graph, node: int, index: int, rule: SeparatorRule) -> Iterato
         for position in range(start, len(block.instructions)):
             second = block.instructions[position]
             is_second = watched & second.touches and rule.second.matches(second.traits)
-            if is_second and rule.shared_registers(first, second):
+            is_pair = is_second and rule.shared_registers(first, second)
+            if is_pair and not (rule.unless and rule.unless(first, second)):
                 yield block.place(position), missing[0] if rule.repeats_repair else 1
                 break
             missing = _count(rule, missing, second.traits)

@@ -9,6 +9,7 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from krepro.isa.halves import data_half, stored_data
 from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Trait
 from krepro.isa.registers import name_of
@@ -188,24 +189,12 @@ def _use_different_halves(load: Instruction, user: Instruction) -> bool:
     units = Trait.VMEM | Trait.LDS
     if load.traits & units != user.traits & units or load.opcode.prefix == "flat":
         return False
-    if {_data_half(load), _data_half(user)} != {"low", "high"}:
+    if {data_half(load), data_half(user)} != {"l", "h"}:
         return False
     uses = sum(bool(operand & load.writes) for operand in user.operands)
     if user.writes:
         return uses == 1 and user.writes == load.writes
-    data = user.operands[0 if user.opcode.prefix.endswith("buffer") else 1]
-    return uses == 1 and data == load.writes
-
-
-def _data_half(instruction: Instruction) -> str | None:
-    """Return the half of its register that an access loads or stores, or None for all of it."""
-    name = instruction.name
-    if "format" in name:
-        return None
-    if "d16_hi" in name:
-        return "high"
-    is_narrow_store = instruction.traits & Trait.STORE and name.endswith(("b16", "b8"))
-    return "low" if "d16" in name or is_narrow_store else None
+    return uses == 1 and stored_data(user) == load.writes
 
 
 def _group_by_missing_wait(uses: list[_EarlyUse]) -> Iterator[list[_EarlyUse]]:

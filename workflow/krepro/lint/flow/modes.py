@@ -32,7 +32,9 @@ def split_by_mode(graph: Graph) -> tuple[Graph, list[WaveMode]]:
             if after not in reached[successor]:
                 if len(reached[successor]) == MOST_MODES:
                     place = graph.blocks[original].place(-1)
-                    message = f"more than {MOST_MODES} settings of MODE can reach the code after {place}"
+                    message = (
+                        f"more than {MOST_MODES} settings of MODE can reach the code after {place}"
+                    )
                     problems.append(not_checked("wave-mode", message, place))
                     continue
                 reached[successor].add(after)
