@@ -47,7 +47,10 @@ FIRST_ACCESS_IN_CLAUSE = Erratum(
     summary="a wave's first vector memory instruction is in a clause",
     source="llvm/llvm-project pulls 208467 and 209517",
     processors=("gfx1250",),
-    repair='start the kernel with `v_nop` and `global_wb`; in HIP, `asm volatile("v_nop\\nglobal_wb" ::: "memory");`',
+    repair=(
+        "start the kernel with `v_nop` and `global_wb`, "
+        r'which in HIP is `asm volatile("v_nop\nglobal_wb" ::: "memory");`'
+    ),
 )
 MOST_TENSOR_COPIES = 11
 TENSOR_QUEUE = Erratum(

@@ -146,6 +146,8 @@ def run_case(
         _require_known_hazards(case)
         starts = prepare_launches(case.launches, check)
         _require_something_to_check(case, starts)
+    except CannotRunError as error:
+        return CannotRun(str(error))
     except Exception as error:
         return Failed(describe_error(error), is_reference_error=True)
 

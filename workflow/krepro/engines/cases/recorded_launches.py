@@ -8,7 +8,8 @@ from typing import SupportsIndex
 from krepro.authoring import numerics
 from krepro.common.expression import names_in, substitute
 from krepro.common.kernel import Kernel
-from krepro.common.launch import SCALAR_BYTES, Launch, fixed_block, fixed_lds, is_integer
+from krepro.common.launch import NO_CLUSTER, SCALAR_BYTES, Launch, fixed_block, fixed_lds, is_integer
+from krepro.engines.interface import CannotRunError
 from krepro.worker.errors import BuildError
 
 
@@ -19,6 +20,7 @@ def complete_from_record(
 
     Raises BuildError if a launch contradicts the record, if the launches are in another order, or
     if a block is not known. A case may leave out some of the recorded launches.
+    Raises CannotRunError if a record has clusters.
     """
     completed = []
     used: list[int] = []  # indices into `recorded`, in the order of their first use
@@ -35,6 +37,11 @@ def complete_from_record(
                 record = matches[min(matches)]
         else:
             record = Launch(kernel.symbol)  # Nothing is recorded for this kernel.
+        if record.cluster not in (None, NO_CLUSTER):
+            sizes = ", ".join(map(str, record.cluster or ()))
+            raise CannotRunError(
+                f"{kernel.symbol} is launched in clusters of {sizes} workgroups, which no engine can do"
+            )
         completed.append(_fill_defaults(launch, record, kernel))
     if used != sorted(used):
         order = ", ".join(record.symbol for record in recorded)

@@ -90,6 +90,8 @@ class Interpreter(Device):
 
     def __init__(self, engine: MachineEngine, image: Image) -> None:
         super().__init__()
+        if clustered := [entry.symbol for entry in image.entries if entry.cluster_size > 1]:
+            raise CannotRunError(f"the machine engine lacks clusters, which {clustered[0]} needs")
         self._image = image
         self._entries = {entry.symbol: entry for entry in image.entries}
         self._programs_by_wave_size = engine.loader.programs_of(image)

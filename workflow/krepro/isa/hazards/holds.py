@@ -68,6 +68,7 @@ class HoldRule(Rule):
 
     wait: str  # the repair, with a place for the number
     largest_count: int  # that the wait can have
+    stalls_followers: bool = False  # a use that follows a hold in its stream acts as the wait
 
 
 TRANSLATION = HoldRule(
@@ -76,6 +77,7 @@ TRANSLATION = HoldRule(
     source="LLVM's SIInsertWaitcnts.cpp, for XCNT",
     wait="s_wait_xcnt {:#x}",
     largest_count=62,
+    stalls_followers=True,
 )
 _EXPERT = "LLVM's SIInsertWaitcnts.cpp, for expert scheduling"
 _MEMORY_SOURCE = HoldRule(
@@ -120,7 +122,7 @@ class Use(NamedTuple):
 
     rule: HoldRule
     registers: int
-    follows: Stream | None = None  # the stream whose holds the hardware itself waits for
+    follows: Stream | None = None  # its own stream, whose earlier operations come first anyway
     half: str | None = None
 
 
@@ -141,7 +143,7 @@ def effect_of(instruction: Instruction, replays_groups: bool, is_expert: bool) -
     waits = _explicit_waits(instruction)
     uses, holds, replaces = [], [], 0
     finishing = _finishing_streams(instruction)
-    joins = [stream for stream in finishing if stream is not Stream.SCALAR_LOADS]
+    joins: list[Stream] = [stream for stream in finishing if stream is not Stream.SCALAR_LOADS]
 
     translation = _translation_stream(instruction)
     if translation is not None:  # The hardware waits for the translations of the other kind.

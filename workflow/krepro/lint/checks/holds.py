@@ -150,7 +150,9 @@ class _Run:
             if hold.rule is use.rule and is_shared:
                 ages[hold] = self._issued[hold.streams[0]] - holder.serials[0]
         for hold in [hold for hold in ages if hold.streams[0] is use.follows]:
-            self._wait(hold.streams[0], ages.pop(hold))
+            age = ages.pop(hold)
+            if use.rule.stalls_followers:
+                self._wait(hold.streams[0], age)
         if not ages:
             return
 

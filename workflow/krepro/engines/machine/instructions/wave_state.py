@@ -14,6 +14,7 @@ from krepro.engines.machine.native.steps import (
     Step,
     constant,
 )
+from krepro.isa.banks import banks_set_by
 from krepro.isa.waits import Queue
 
 _ROUNDING_MODE = MODE.field(0, 4, keeps_rest=True)
@@ -65,6 +66,8 @@ def _lower_setreg(machine: Machine, instruction: Instruction, _: re.Match[str]) 
         if machine.chip.setreg_sets_banks:
             # Whatever the field, gfx1250 also takes the banks from the same bits of the value.
             yield machine.move(_VGPR_BANKS, value.field(_VGPR_BANKS.shift, _VGPR_BANKS.bits))
+    elif name == "SCHED_MODE" and machine.chip.is_cdna5:
+        pass  # Expert scheduling only needs more `s_wait_alu`, and lint checks those.
     elif name in ("FLAT_SCR_LO", "FLAT_SCR_HI") and machine.chip.major == 10:
         pass  # The kernel says where its scratch lies, which the interpreter knows already.
     else:
@@ -81,9 +84,7 @@ def _lower_float_mode(
 def _lower_set_banks(
     machine: Machine, instruction: Instruction, _: re.Match[str]
 ) -> Iterator[Step]:
-    """Lower `s_set_vgpr_msb`. Its operand has the destination's bank last, and MODE has it first."""
-    banks = instruction.operands[0].integer & 0xFF
-    yield machine.move(_VGPR_BANKS, constant((banks << 2 | banks >> 6) & 0xFF))
+    yield machine.move(_VGPR_BANKS, constant(banks_set_by(instruction.operands[0].integer)))
 
 
 def _lower_set_skipping(
