@@ -25,6 +25,7 @@ _PROCESSORS = {
     "gfx11.0": "gfx1100",
     "gfx11.5 and gfx11.7": "gfx1150",
     "gfx12.0": "gfx1200",
+    "gfx1250": "gfx1250",
 }
 
 
@@ -168,7 +169,9 @@ def _lint_rules():
     for title, processor in _PROCESSORS.items():
         for rule in hazard_rules((processor,)):
             _, needs = hazards.setdefault(rule.name, (rule, {}))
-            needs.setdefault(_need_of(rule), []).append(title)
+            titles = needs.setdefault(_need_of(rule), [])
+            if title not in titles:
+                titles.append(title)
     hazard_rows = []
     for rule, needs in hazards.values():
         parts = [f"{', '.join(titles)}{need}" for need, titles in needs.items()]
@@ -185,8 +188,8 @@ def _lint_rules():
         "## Hazards",
         "",
         "Any instruction is one wait state, and `s_nop N` is N + 1.",
-        "An MFMA's wait states depend on its passes.",
-        "`clause-replay` does not apply to an object that is built for `xnack-`.",
+        "An MFMA's wait states depend on its passes, and [a WMMA's gap](lint.md#gfx1250) on its types.",
+        "`clause-replay` and `replay-source` do not apply to an object that is built for `xnack-`.",
         *_table(("Rule", "When", "Processors and wait states", "Source"), hazard_rows),
         "",
         "## Errata",

@@ -35,7 +35,7 @@ def assembly(bodies, target, *, threads=64, ending="s_endpgm", **directives):
     defaults = {"next_free_vgpr": 128, "next_free_sgpr": 96}
     if target.startswith("gfx9"):
         defaults["accum_offset"] = 64
-    else:
+    elif target != "gfx1250":  # which has no other waves
         defaults["wavefront_size32"] = 1
     lines = "\n".join(f"  .amdhsa_{key} {value}" for key, value in (defaults | directives).items())
     text = metadata = ""
@@ -93,10 +93,11 @@ def repaired(bench, target, body):
     listing = bench.engine.listing(image.memory[image.code.start :], target, 32)
     insertions = {}
     for violation in lint(code):
-        for texts, address in re.findall(
-            r"((?:`[^`]*`(?: and )?)+) before (0x\w+)", violation.repair
+        for texts, times, address in re.findall(
+            r"((?:`[^`]*`(?: and )?)+)(?: (\d+) times)? before (0x\w+)", violation.repair
         ):
-            insertions[int(address, 16) - image.code.start] = re.findall(r"`([^`]*)`", texts)
+            inserted = re.findall(r"`([^`]*)`", texts) * int(times or 1)
+            insertions.setdefault(int(address, 16) - image.code.start, []).extend(inserted)
     lines = []
     for (offset, _), line in zip(listing, body.split(";"), strict=False):
         lines += [*insertions.get(offset, []), line.strip()]

@@ -57,6 +57,22 @@ def test_a_case_with_no_known_block_is_a_fault_of_the_reference(twice):
     assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 2
 
 
+def test_a_gfx1250_op_is_checked_packed_and_published_but_cannot_run_in_clusters(twice):
+    twice.edit(f"{TWICE}/op.yaml", "[gfx942]", "[gfx1250]")
+    twice.regenerate()
+    assert twice.krepro("lint", "--ops", "twice", "--json").json["clean"] == 1
+    assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 1
+    assert (twice.krepro("pack").code, twice.krepro("check-shards").code) == (0, 0)
+    twice.commit()
+    assert twice.krepro("publish", "--ops", "twice", "--json").json["passed_lint"] == 1
+
+    twice.append(f"{TWICE}/op.yaml", "kernels: [{symbol: twice, cluster: 2}]\n")
+    twice.regenerate()
+    outcome = twice.krepro("numerics", "--ops", "twice", "--json")
+    assert (outcome.code, outcome.codes) == (1, {"numerics-cannot-run"})
+    assert "in clusters of 2, 1, 1 workgroups" in outcome.json["findings"][0]["message"]
+
+
 def test_a_version_1_lock_gives_the_block_although_it_has_no_launches(frozen):
     lock = frozen.workspace.lock(Folder(SCALE, "gfx942"))
     assert lock.version == 1 and lock.objects

@@ -94,10 +94,38 @@ def test_gfx1250_jumps_by_a_literal(bench):
 def test_gfx1250s_other_matrices_and_asynchronous_loads_cannot_run(bench):
     body = """
       __asm__ volatile("v_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[16:23], v[0:15]\\n"
-                       "global_load_async_to_lds_b32 v0, v[2:3], off\\nds_load_tr16_b128 v[0:3], v0");"""
-    missing = "lacks ds_load_tr16_b128, global_load_async_to_lds_b32, v_wmma_f32_32x16x128_f4$"
+                       "global_load_async_to_lds_b32 v0, v[2:3], off\\nds_load_tr4_b64 v[0:1], v0\\n"
+                       "tensor_load_to_lds s[0:3], s[4:11]\\ncluster_load_b32 v0, v[2:3], off\\n"
+                       "s_barrier_signal -3");"""
+    missing = (
+        "lacks cluster_load_b32, ds_load_tr4_b64, global_load_async_to_lds_b32, s_barrier_signal for "
+        "another barrier than the workgroup's, tensor_load_to_lds, v_wmma_f32_32x16x128_f4$"
+    )
     with pytest.raises(CannotRunError, match=missing):
         bench.check("gfx1250", body, [], LANES)
+
+
+def test_a_kernel_whose_metadata_has_clusters_cannot_run(bench):
+    listing = bench.listing("KERNEL k(GLOBAL u32 *out) { *out = 1; }", "gfx1250")
+
+    def load(cluster):
+        line = f"    .cluster_dims: {cluster}\n    .name:"
+        return bench.load(bench.assemble(re.sub(r"(?m)^    .name:", line, listing), "gfx1250"))
+
+    load([1, 1, 1])
+    with pytest.raises(CannotRunError, match="lacks clusters, which k needs"):
+        load([2, 1, 1])
+
+
+def test_gfx1250_transposes_blocks_as_it_reads_lds(bench):
+    body = """
+      typedef VECTOR(i16, 8) Row;
+      LDS Row tile[64];
+      tile[THREAD] = AT(VECTOR(i16, 8), a);
+      __asm__ volatile("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2");
+      AT(VECTOR(i16, 8), out) = __builtin_amdgcn_ds_load_tr16_b128_v8i16(&tile[THREAD]);"""
+    blocks = np.arange(512).reshape(8, 8, 8)
+    assert bench.check("gfx1250", body, [Tensor("a", blocks, "i16")], blocks.mT, "i16") is None
 
 
 def test_a_wmma_of_gfx11_needs_the_same_operands_in_every_16_lanes(bench):

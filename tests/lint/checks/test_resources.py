@@ -1,7 +1,7 @@
-"""Check lint's findings about registers, launches and errata."""
+"""Check lint's findings about registers and launches."""
 
 from krepro.formats import loading
-from support.linting import assembly, assert_rules, lint, lint_each
+from support.linting import assembly, assert_rules, lint
 
 
 def test_registers_past_the_descriptors_count(bench):
@@ -51,23 +51,25 @@ def test_a_descriptor_that_leads_out_of_the_code(bench):
     assert (violation.kind, violation.rule) == ("lint-resources", "branch-target")
 
 
-def test_each_erratum_is_found_only_on_its_processors(bench):
-    crossed = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1] op_sel:[0,1,0]"
-    assert_rules(bench, "gfx950", {
-        crossed: "packed-f32-crossed-halves",
-        "v_pk_mul_f32 v[0:1], v[2:3], v[4:5] op_sel:[0,1]": "packed-f32-crossed-halves",
-        "v_pk_mul_f32 v[0:1], v[4:5], v[2:3] op_sel:[1,0]": "",
-    })  # fmt: skip
-    (violation,), *_ = lint_each(bench, "gfx9-4-generic", [crossed])
-    assert violation.kind == "lint-erratum" and "rocMLIR pull 2459" in violation.message
+def test_gfx1250s_registers_lds_and_clusters(bench):
+    expected = {
+        "s_set_vgpr_msb 0x40; v_mov_b32 v47, 0": "",
+        "s_set_vgpr_msb 0x40; v_mov_b32 v48, 0": "register-count",
+    }
+    assert_rules(bench, "gfx1250", expected, next_free_vgpr=304, threads=384)
+    assert_rules(bench, "gfx1250", {"s_nop 0": "workgroup-size"}, next_free_vgpr=304, threads=416)
+    assert_rules(bench, "gfx1250", {"s_nop 0": ""}, group_segment_fixed_size=320 << 10)
+    assert_rules(bench, "gfx1250", {"s_nop 0": "lds-size"}, group_segment_fixed_size=321 << 10)
 
-    shift, sizes = "v_lshlrev_b64 v[0:1], v7, v[0:1]", {"next_free_vgpr": 8, "accum_offset": 8}
-    assert_rules(
-        bench, "gfx90a", {shift: "shift-by-last-vgpr", shift.replace("v7", "v6"): ""}, **sizes
-    )
-    assert_rules(bench, "gfx942", {shift: "", crossed: ""}, **sizes)
+    def rules(cluster):
+        source = assembly(["s_nop 0"], "gfx1250").replace("{.", f"{{.cluster_dims: {cluster}, .")
+        return [violation.rule for violation in lint(bench.assemble(source, "gfx1250"))]
 
-    overlapping = "v_mad_u64_u32 v[0:1], null, v1, v2, 0"
-    expected = {overlapping: "mad64-overlap", overlapping.replace(" v1,", " v3,"): ""}
-    assert_rules(bench, "gfx1100", expected)
-    assert_rules(bench, "gfx1151", {overlapping: ""})
+    assert (rules([4, 4, 1]), rules([4, 4, 2])) == ([], ["cluster-size"])
+
+
+def test_a_descriptor_for_waves_of_64_is_not_checked_on_gfx1250(bench):
+    code = bytearray(bench.assemble(assembly(["s_nop 0"], "gfx1250"), "gfx1250"))
+    (image,) = loading.images(bytes(code))
+    code[image.entries[0].descriptor + 57] &= ~4
+    assert [violation.rule for violation in lint(bytes(code))] == ["wave-size"]

@@ -107,7 +107,7 @@ instances:
 
 @pytest.mark.long
 def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instruction(softmax, bench):
-    """Use Triton as the reference for gfx950's matrix instructions and transposing reads.
+    """Use Triton as the reference for the matrix instructions and transposing reads of gfx950 and gfx1250.
 
     AMD's matrix instruction calculator, which the other tests use, knows neither.
     """
@@ -115,6 +115,8 @@ def test_the_machine_engine_agrees_with_triton_on_every_kind_of_matrix_instructi
     compiled = softmax.regenerate().compiled
     checked = softmax.krepro("numerics", "--json").json
     assert (checked["findings"], checked["engines"]) == ([], {"machine": compiled})
+    # Triton is also the one pinned compiler that uses expert scheduling.
+    assert softmax.krepro("lint", "--ops", "products", "--targets", "gfx1250").code == 0
     used = set()
     for path in (softmax / "external/products").glob("gfx950/*.hsaco"):
         code = code_object.unwrap(path.read_bytes()).named_sections()[".text"]

@@ -29,6 +29,7 @@ MAIN_BUILDS = [
     ("gfx11-generic", ("-mwavefrontsize64",)),
     ("gfx1151", TRUE_16),
     ("gfx1201", TRUE_16),
+    ("gfx1250", NO_MIXED_BF16),
 ]
 OTHER_BUILDS = [
     # clang 22 miscompiles seed 12 for gfx803: it extends the sign of a 16-bit shift into the other half.
@@ -40,8 +41,13 @@ OTHER_BUILDS = [
     ("gfx1170", ()),
     ("gfx1250", (*NO_MIXED_BF16, "-DRESERVES_VGPRS")),
 ]
-# Lint has no rules for some targets, and clang 22 does not avoid gfx950's erratum of packed f32.
-NOT_THE_COMPILERS_PROMISE = ("target", "packed-f32-crossed-halves")
+# Lint has no rules for some targets, and clang 22 is older than some rules of gfx950 and gfx1250.
+NOT_THE_COMPILERS_PROMISE = (
+    "target",
+    "packed-f32-crossed-halves",
+    "first-access-in-clause",
+    "mode-to-banks",
+)
 SEEDS = int(os.environ.get("KREPRO_TEST_SEEDS", 8))
 
 
@@ -59,7 +65,11 @@ def assert_same_bits_as_the_host(bench, program, builds):
     for target, options in builds:
         code = bench.compile(program.gpu_source, target, *options, *ROUND_EACH_STEP)
         for violation in lint(code):
-            if violation.rule not in NOT_THE_COMPILERS_PROMISE:
+            # LLVM does not look at the results of a dual instruction for this rule.
+            is_unseen = (
+                violation.rule == "transcendental-to-valu" and "v_dual" in violation.place.text
+            )
+            if violation.rule not in NOT_THE_COMPILERS_PROMISE and not is_unseen:
                 faults.append(f"{target} {options}: {violation.message}")
         if fault := bench.fault(code, case):
             row = re.search(r"out\[(\d+)", fault)

@@ -8,7 +8,14 @@ from typing import SupportsIndex
 from krepro.authoring import numerics
 from krepro.common.expression import names_in, substitute
 from krepro.common.kernel import Kernel
-from krepro.common.launch import NO_CLUSTER, SCALAR_BYTES, Launch, fixed_block, fixed_lds, is_integer
+from krepro.common.launch import (
+    NO_CLUSTER,
+    SCALAR_BYTES,
+    Launch,
+    fixed_block,
+    fixed_lds,
+    is_integer,
+)
 from krepro.engines.interface import CannotRunError
 from krepro.worker.errors import BuildError
 

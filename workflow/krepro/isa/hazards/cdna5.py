@@ -47,8 +47,8 @@ def _writes_a_twin(instruction: Instruction) -> int:
     return PROGRAM_COUNTER if instruction.writes & _SCRATCH_BASE_TWINS else 0
 
 
-_WMMA_TO_FACTOR = SeparatorRule(
-    name=rdna.WMMA.name,
+_WMMA_TO_WMMA = SeparatorRule(
+    name="wmma-to-wmma",
     summary="a WMMA reads the result of a recent one as A, as B or as its index",
     source=_WMMA_TABLE,
     first=Side(Trait.NARROW_WMMA, written),
@@ -57,6 +57,10 @@ _WMMA_TO_FACTOR = SeparatorRule(
     repair="v_nop",
     repeats_repair=True,
 )
+# Nothing runs beside a WMMA of f32, so it has only the rule of gfx12.
+_WIDE = Side(Trait.MATRIX, written, none_of=Trait.NARROW_WMMA)
+_AFTER_WIDE_WMMA = replace(rdna.WMMA, first=_WIDE)
+_BEFORE_WIDE_WMMA = replace(rdna.WMMA, second=_WIDE._replace(registers=rdna.factors))
 _WMMA_TO_VALU = SeparatorRule(
     name="wmma-to-valu",
     summary="a VALU instruction reads or overwrites the result of a WMMA that may still run",
@@ -139,8 +143,9 @@ _AFTER_ARRIVAL = replace(
 GFX1250 = HazardRules(
     (rdna.WAVE_STATE, _MODE_TO_BANKS),
     (
-        rdna.WMMA,  # for a WMMA of f32, which nothing runs beside
-        _WMMA_TO_FACTOR,
+        _AFTER_WIDE_WMMA,
+        _BEFORE_WIDE_WMMA,
+        _WMMA_TO_WMMA,
         _WMMA_TO_VALU,
         _FACTOR_OVERWRITTEN,
         _TRANSCENDENTAL_TO_VALU,

@@ -234,6 +234,8 @@ _PARTS = "(?P<parts>2st64|2|_2addr_stride64|_2addr)?"
 _TRANSPOSED = "(?:_tr_b(?P<transposed>4|6|8|16))?"
 
 LOWERINGS: dict[str, Lowering] = {
+    # gfx1250's transposing reads. The empty groups are those that its spelling has no place for.
+    r"(?P<prefix>ds)_load(?P<parts>)(?P<to_lds>)_tr(?P<transposed>8|16)_(?P<type>b\d+)": _lower_load,
     rf"{_PREFIX}_(?:load|read){_PARTS}(?P<to_lds>_lds)?_(?P<type>\w+?){_TRANSPOSED}": _lower_load,
     rf"{_PREFIX}_(?:store|write){_PARTS}_(?P<type>\w+)": _lower_store,
     rf"{_PREFIX}_atomic_(?P<operation>\w+)": _lower_atomic,

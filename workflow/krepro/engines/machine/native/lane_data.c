@@ -63,8 +63,25 @@ INLINE void transpose_elements(Data *data, u32 bits, u32 elements) {
   }
 }
 
+// Transposes gfx1250's blocks of 8 by 8 elements. Each lane has read one row, and gets one column.
+//
+// A block of 16-bit elements comes from 8 lanes in a row. For bytes, two blocks take turns every 4 lanes.
+INLINE void transpose_blocks(Data *data, u32 bits) {
+  unsigned __int128 rows[32];
+  for (u32 lane = 0; lane < 32; lane++) rows[lane] = AS(unsigned __int128, lane_bytes(data, lane, bits));
+  for (u32 lane = 0; lane < 32; lane++) {
+    unsigned __int128 column = 0;
+    for (u32 row = 0; row < 8; row++) {
+      u32 source = bits == 16 ? (lane & 24) + row : (lane & 16) + (lane & 8) / 2 + row / 4 * 8 + row % 4;
+      column |= (rows[source] >> lane % 8 * bits & LOW_BITS(bits)) << row * bits;
+    }
+    set_lane_bytes(data, lane, (const u8 *)&column, bits);
+  }
+}
+
 static void transpose(Data *data, u32 bits) {
-  if (bits == 16) transpose_elements(data, 16, 4);
+  if (dispatch->wave_size == 32) transpose_blocks(data, bits);
+  else if (bits == 16) transpose_elements(data, 16, 4);
   else if (bits == 8) transpose_elements(data, 8, 8);
   else if (bits == 6) transpose_elements(data, 6, 16);
   else transpose_elements(data, 4, 16);

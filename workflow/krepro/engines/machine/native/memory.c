@@ -79,7 +79,7 @@ static void run_load(Wave *wave, const Step *step) {
   Places places[2];
   Data data;
   u64 lanes = active_lanes(wave, step);
-  if (step->transposed_bits && lanes != ~0ul) fail(wave, UNMODELLED, 0, NO_STEP);
+  if (step->transposed_bits && lanes != all_lanes()) fail(wave, UNMODELLED, 0, NO_STEP);
   // Both addresses come first, because the first part may be loaded into the address's register.
   for (u32 part = 0; part < step->parts; part++) locate(wave, step, lanes, part, &places[part]);
   u32 queue = issue_access(wave, step, lanes, places);

@@ -1,5 +1,7 @@
 """Check each hazard at its limit: one wait state too few is a finding, and enough is none."""
 
+from pathlib import Path
+
 import pytest
 
 from krepro.isa.hazards import hazard_rules
@@ -205,7 +207,6 @@ def test_the_compiler_misses_mfmas_of_different_passes_on_one_accumulator(bench)
 
 
 def test_every_rule_has_a_test_here():
-    with open(__file__) as file:
-        text = file.read()
-    rules = hazard_rules(("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1200"))
+    text = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+    rules = hazard_rules(("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1200", "gfx1250"))
     assert [rule.name for rule in rules if f'"{rule.name}"' not in text] == []
