@@ -1,6 +1,6 @@
 """Check the waits of gfx1250 that keep a register for an earlier instruction."""
 
-from support.linting import assert_rules, lint_each, repaired
+from support.linting import assembly, assert_rules, lint, lint_each, repaired
 
 GROUPS = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1"
 EXPERT = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 2"
@@ -44,6 +44,14 @@ def test_a_source_lasts_until_its_address_is_translated(bench):
         f"{SCALAR}; s_nop 0; s_load_b32 s0, s[2:3], 0": "",
     }
     assert_rules(bench, "gfx1250", expected)
+
+
+def test_nothing_is_replayed_if_xnack_is_off(bench):
+    code = bytearray(bench.assemble(assembly([f"{GROUPS}; {LOAD}; {WRITE}"], "gfx1250"), "gfx1250"))
+    code[49] = (
+        code[49] & ~3 | 2
+    )  # the field of `e_flags`, which clang 22 cannot set for this target
+    assert lint(bytes(code)) == []
 
 
 def test_expert_scheduling_leaves_dependencies_to_the_code(bench):

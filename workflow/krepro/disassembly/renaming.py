@@ -15,7 +15,7 @@ from krepro.isa.opcodes import Flow, Trait
 _REGISTERS = re.compile(r"\b([sva])(?:(\d+)\b|\[(\d+):(\d+)\])")
 # These use registers that their text does not name.
 _HAS_HIDDEN_OPERANDS = re.compile(
-    r"\w+movrel|s_set_(gpr_idx|vgpr_msb)|s_(call|s(et|wap)_?pc)|v_swaprel|\.long"
+    r"\w+movrel|s_set_(gpr_idx|vgpr_msb)|s_(call|(set|swap|add)_?pc)|v_swaprel|\.long"
 )
 # These write only a part of their destination, or only some of its lanes.
 _WRITES_A_PART = re.compile(r"d16|_dpp|v_writelane|^\S+ v\d+\.[lh]")

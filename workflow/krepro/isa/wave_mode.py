@@ -11,6 +11,7 @@ _BANKS = HardwareField("MODE", 12, 8)
 _REPLAY = HardwareField("MODE", 25, 1)
 _SCHEDULING = HardwareField("SCHED_MODE", 0, 2)
 _NORMAL, _EXPERT = 0, 2
+_WITH_A_CONSTANT = "s_setreg_imm32_b32"
 
 
 class WaveMode(NamedTuple):
@@ -30,6 +31,8 @@ class WaveMode(NamedTuple):
         assert field is not None
         value = _constant_of(instruction)
         if value is None:
+            if instruction.name == _WITH_A_CONSTANT:  # LLVM prints a few constants as floats.
+                return None
             is_affected = any(_overlap(field, other) for other in (_BANKS, _REPLAY, _SCHEDULING))
             return None if is_affected else self
         if field.register == _SCHEDULING.register:
@@ -48,7 +51,7 @@ def sets_banks(instruction: Instruction) -> bool:
         return bool(instruction.traits & Trait.SETS_BANKS)
     field = instruction.hardware_field
     assert field is not None
-    return _constant_of(instruction) is not None or _overlap(field, _BANKS)
+    return instruction.name == _WITH_A_CONSTANT or _overlap(field, _BANKS)
 
 
 def _constant_of(setter: Instruction) -> int | None:
