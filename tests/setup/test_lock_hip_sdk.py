@@ -65,7 +65,7 @@ def _mirror(tmp_path_factory, program):
 @pytest.fixture
 def mirror(_mirror, tmp_path, monkeypatch):
     folder = shutil.copytree(_mirror, tmp_path / "debian")
-    monkeypatch.setenv("KREPRO_DEBIAN_MIRROR", folder.as_uri())
+    monkeypatch.setenv("KREPRO_DEBIAN_MIRROR", str(folder))
     monkeypatch.setattr(install_toolchains, "toolchains_of", lambda _: [])  # Skip the compilers.
     return folder
 
@@ -90,6 +90,21 @@ def test_one_command_pins_and_installs_packages_that_fit_together(empty, mirror)
     after = (empty / "params.yaml").read_text().splitlines()
     assert [line for line in after if "hip_sdk" not in line] == before
     assert "unchanged" in empty.krepro("toolchain", "lock", "--hip").out
+
+
+@pytest.mark.parametrize(
+    "toolchain_keys",
+    [
+        "toolchain: {\n  # pinned\n  lock: workflow/envs/toolchain.lock\n}\n",
+        "toolchain: &tools\n    lock: workflow/envs/toolchain.lock  # pinned",
+    ],
+)
+def test_params_keep_their_comments_and_line_endings(empty, mirror, toolchain_keys):
+    empty.write("params.yaml", f"\ufeffroots: [external]\n{toolchain_keys}".replace("\n", "\r\n"))
+    assert empty.krepro("toolchain", "lock", "--hip").code == 0
+    content = (empty / "params.yaml").read_bytes()
+    assert content.startswith(b"\xef\xbb\xbfroots: [external]\r\n") and b"# pinned\r\n" in content
+    assert "hip_sdk" in empty.workspace.params.toolchain.libraries
 
 
 def test_a_missing_or_changed_sdk_stops_a_compile_until_it_is_installed(locked):
@@ -127,7 +142,9 @@ def test_other_packages_than_the_locked_ones_are_refused(locked, damage, said):
     assert outcome.code == 2 and said in outcome.err
 
 
-@pytest.mark.parametrize("url", ["debian", "http://user:secret@127.0.0.1:9/debian", "file:///none"])
+@pytest.mark.parametrize(
+    "url", ["nowhere", "http://user:secret@127.0.0.1:9/debian", "file:///none"]
+)
 def test_a_bad_mirror_names_the_variable_and_changes_nothing(empty, monkeypatch, url):
     empty.commit()
     monkeypatch.setenv("KREPRO_DEBIAN_MIRROR", url)

@@ -6,7 +6,7 @@ from krepro.regen.compile import ReadyObject
 from support.tiny import add_builder
 
 OP = "rocke/k"
-ADD_TORCH = "`echo torch >> workflow/envs/toolchain.in && krepro toolchain lock && "
+ADD_TORCH = "`printf '\\ntorch\\n' >> workflow/envs/toolchain.in && krepro toolchain lock && "
 
 
 @pytest.fixture

@@ -2,7 +2,10 @@ import shutil
 
 import pytest
 
+from krepro.disassembly.listing import Listing
+from krepro.isa.disassembler import Llvm
 from krepro.toolchain import libraries
+from krepro.toolchain.llvm_wheel import find_llvm
 from support import CHECKOUT, counts
 from support.tiny import add_native
 
@@ -49,6 +52,63 @@ def test_only_the_named_kernels_are_built_and_they_keep_their_names(empty, toolc
 def test_a_wrong_kernel_is_named(empty, toolchain, kernel, said):
     add_templates(empty, "external/k", kernel, "options: [-DEXTRA=5]\n")
     assert said in empty.compile()["k"].cause
+
+
+ORDINARY = """\
+#define VALUE 1
+#define IS(a, b) ((a) == (b))
+[[maybe_unused]] constexpr int STEPS = 1;
+#define STEPS 4
+extern "C" __attribute__((global)) void loop(float *__restrict x, const float *__restrict y, int n) {
+  if (IS(n, 3)) x[0] = y[1] / y[2];
+#pragma clang loop unroll_count(STEPS)
+  for (int i = 0; i < n; i++) x[2 * i] += y[i] * y[n], x[2 * i + 1] -= y[i + 1] * y[n + 1];
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("gfx942", "-ffast-math -Xarch_device -fno-slp-vectorize"),
+        ("gfx1100", "-mwavefrontsize64 -Wall -Werror"),
+    ],
+)
+def test_a_kernel_has_the_instructions_of_one_clang_command(empty, toolchain, target, options):
+    for op, more in (("whole", ""), ("named", "kernel: loop\n")):
+        keys = f"name: {op}\noptions: {options.split()}\n{more}"
+        add_native(empty, f"external/{op}", "k.hip", ORDINARY, keys)
+        empty.edit(f"external/{op}/op.yaml", "gfx942", target)
+    empty.regenerate()
+    (zig,) = toolchain.folder.glob("lib/*/site-packages/ziglang/zig")
+    flags = (
+        f"-x hip --offload-arch={target} --offload-device-only -nogpuinc -nogpulib -O3 {options}"
+    )
+    empty.sh(f"{zig} clang {flags} -S external/whole/k.hip -o one.s")
+    wave = "-mwavefrontsize64" * ("size64" in options)
+    empty.sh(f"{zig} clang -target amdgcn-amd-amdhsa -mcpu={target} {wave} -c one.s -o one.o")
+    empty.sh(f"{zig} ld.lld -shared one.o -o one.co")
+
+    def instructions(path):
+        return Listing(Llvm(find_llvm()), (empty / path).read_bytes()).function("loop").texts
+
+    for op in ("whole", "named"):
+        assert instructions(f"external/{op}/{target}/{op}.hsaco") == instructions("one.co")
+
+
+def test_a_slot_takes_a_boolean_and_an_overload_but_hides_no_macro(empty, toolchain):
+    head = f"{TEMPLATES}template <auto C> KERNEL f(int *) {{}}\ntemplate <auto C> KERNEL f(char *) {{}}"
+    keys = 'kernel: "static_cast<void (*)(int *)>(f<{B}>)"\noptions: [-DSCALE=1, -DEXTRA=1]\n'
+    add_native(empty, "external/k", "k.hip", head, f"{keys}name: k\ninstances: [{{B: true}}]\n")
+    assert empty.compile()["k"].built.kernels[0].symbol.startswith("_Z1fITnDaLb1EEvPi")
+    empty.append("external/k/k.hip", "#ifndef B\n#define B false\n#endif\n")
+    assert "write B without braces" in empty.compile()["k"].cause
+
+
+def test_a_template_alone_asks_for_the_key_kernel(empty, toolchain):
+    add_native(empty, "external/k", "k.hip", "")
+    empty.write("external/k/k.hip", "template <typename T> __attribute__((global)) void k(T *) {}")
+    assert "`kernel: " in empty.compile()["k"].cause
 
 
 def test_the_hosts_headers_are_not_found_and_the_error_names_the_sdk(empty, toolchain):

@@ -1,5 +1,6 @@
 """Set keys of a YAML file, and leave the rest as its author wrote it."""
 
+import codecs
 import contextlib
 import json
 import re
@@ -43,30 +44,41 @@ def with_values(content: bytes, values: Json) -> Edited:
 
 
 def with_nested_value(content: bytes, keys: tuple[str, str], value: Any) -> bytes:
-    """Return a YAML file with one key of an existing top-level mapping set."""
+    """Return a YAML file with one key of an existing top-level mapping set, and its other lines kept.
+
+    Raise FormatError if the mapping cannot be edited in place.
+    """
     outer, inner = keys
     text = decode(content, "")
     wanted = _parse(text)
-    wanted[outer][inner] = value
-    document: Any = yaml.compose(text, Loader=yaml.SafeLoader)
-    mapping = next(node for name, node in document.value if name.value == outer)
+    if wanted[outer].get(inner) == value:
+        return content
+    wanted[outer] = wanted[outer] | {inner: value}
     with contextlib.suppress(FormatError, yaml.YAMLError):
-        edited = _set_inner_key(text, mapping, inner, value)
+        document: Any = yaml.compose(text, Loader=yaml.SafeLoader)
+        mappings = {name.value: node for name, node in document.value}
+        edited = _set_inner_key(text, mappings[outer], inner, _format_inline(value))
         if _parse(edited) == wanted:
-            return edited.encode()
-    return with_values(content, {outer: wanted[outer]}).content
+            newline = "\r\n" if b"\r" in content else "\n"
+            has_bom = content.startswith(codecs.BOM_UTF8)
+            return edited.replace("\n", newline).encode("utf-8-sig" if has_bom else "utf-8")
+    raise FormatError(f"cannot be edited; put `{inner}: {_format_inline(value)}` under `{outer}`")
 
 
-def _set_inner_key(text: str, mapping: Any, key: str, value: Any) -> str:
-    """Return YAML text in which a key of a block mapping is replaced, or added as its last line."""
+def _set_inner_key(text: str, mapping: Any, key: str, value: str) -> str:
+    """Return YAML text in which a key of a mapping is replaced, or added as its last one."""
     for name, node in mapping.value:
         if name.value == key:
-            end = _last_leaf(node).end_mark.index
-            return f"{text[: name.end_mark.index]}: {_format_inline(value)}{text[end:]}"
-    end = _last_leaf(mapping).end_mark.index
+            return (
+                f"{text[: name.end_mark.index]}: {value}{text[_last_leaf(node).end_mark.index :]}"
+            )
+    last_name, last_node = mapping.value[-1]
+    end = _last_leaf(last_node).end_mark.index
+    if mapping.flow_style:
+        return f"{text[:end]}, {key}: {value}{text[end:]}"
     rest_of_line, _, following = text[end:].partition("\n")
-    indent = " " * mapping.start_mark.column
-    return f"{text[:end]}{rest_of_line}\n{indent}{key}: {_format_inline(value)}\n{following}"
+    indent = " " * last_name.start_mark.column
+    return f"{text[:end]}{rest_of_line}\n{indent}{key}: {value}\n{following}"
 
 
 def _parse(text: str) -> Any:

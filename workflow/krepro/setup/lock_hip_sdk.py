@@ -4,7 +4,7 @@ import os
 import posixpath
 from pathlib import Path
 
-from krepro.errors import KreproError
+from krepro.errors import FormatError, KreproError
 from krepro.formats import sha256sums, yaml_edit
 from krepro.model import params
 from krepro.model.workspace import Workspace
@@ -27,17 +27,23 @@ def lock(workspace: Workspace) -> Locked:
 
     present = workspace.params.toolchain.libraries.get(hip_sdk.KEY)
     path = (present and present.packages) or _DEFAULT_LIST
-    settings = yaml_edit.with_nested_value(
-        (workspace.root / params.FILE).read_bytes(),
-        ("toolchain", hip_sdk.KEY),
-        {"packages": path, "sha256": digest},
-    )
-    has_changed = False
-    for name, content in ((path, sha256sums.write(packages)), (params.FILE, settings)):
-        if content != read_if_present(workspace.root / name):
-            write_atomically(Path(os.path.realpath(workspace.root / name)), content)
-            has_changed = True
+    has_changed = _write(workspace.root / path, sha256sums.write(packages))
+    setting = {"packages": path, "sha256": digest}
+    content = (workspace.root / params.FILE).read_bytes()
+    try:
+        content = yaml_edit.with_nested_value(content, ("toolchain", hip_sdk.KEY), setting)
+    except FormatError as error:
+        raise KreproError(f"{params.FILE}: {error}") from None
+    has_changed |= _write(workspace.root / params.FILE, content)
     return Locked(path, has_changed, dict(map(_name_and_version, sorted(packages))))
+
+
+def _write(path: Path, content: bytes) -> bool:
+    """Write a file unless it has this content, and return whether it changed. A link stays a link."""
+    has_changed = content != read_if_present(path)
+    if has_changed:
+        write_atomically(Path(os.path.realpath(path)), content)
+    return has_changed
 
 
 def _name_and_version(path: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import urllib.parse
 import urllib.request
+from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.formats import urls
@@ -22,10 +23,12 @@ class DownloadError(KreproError):
 def find_mirror() -> str:
     """Return the URL of the mirror that the environment names, or else of the one that apt uses."""
     mirror = os.environ.get(VARIABLE) or _mirror_of_apt()
+    if os.path.isdir(mirror):
+        return Path(mirror).resolve().as_uri()
     if not urls.is_url(mirror) or urls.has_credentials(mirror):
         raise KreproError(
             f"the HIP SDK comes from Debian's packages; set {VARIABLE} to the URL of a Debian "
-            "mirror, which ends in /debian and has no credentials"
+            "mirror, without credentials, or to a folder that holds a copy"
         )
     return mirror.rstrip("/")
 

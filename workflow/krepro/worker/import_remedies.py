@@ -44,7 +44,7 @@ def _missing_package_remedy(group: RequestGroup, name: str, is_python_op: bool) 
     in_file = f"{posixpath.splitext(group.requirements)[0]}.in"
     install = "krepro toolchain lock && krepro toolchain install"
     if name == "torch":
-        return f"add torch to the toolchain: `echo torch >> {shlex.quote(in_file)} && {install}`"
+        return f"add torch to the toolchain: `printf '\\ntorch\\n' >> {shlex.quote(in_file)} && {install}`"
     # No command is given, since a package of this name on an index may be a stranger's.
     add_package = f"add the package that provides {name} to {in_file}, and run `{install}`"
     if not is_python_op:

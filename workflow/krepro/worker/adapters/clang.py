@@ -70,55 +70,48 @@ class ClangAdapter(Adapter):
         if not key.isidentifier() or isinstance(value, dict | list) or "\n" in str(value):
             raise RefusedError(f"{key} becomes a macro, so it needs a C name and a plain value")
 
-    def preprocess(self, flags: list[str], macros: Json, epilogue: str = "") -> Path:
+    def source_flags(self, macros: Json) -> list[str]:
+        """Return the flags with which clang reads the source: folders, `options` and macros.
+
+        Clang searches only the op's own folders and the toolchain's libraries, so it never finds a
+        host's header.
+        """
+        flags = ["-nostdinc", "-Werror=date-time", *self._include_flags, *self._options]
+        return flags + [f"-D{key}={value}" for key, value in macros.items()]
+
+    def preprocess(self, flags: list[str], macros: Json, other_fields: Json | None = None) -> Path:
         """Preprocess the source with these macros, and return the path of the output.
 
-        `epilogue` is code to put after the source. Clang searches only the op's own folders and the
-        toolchain's libraries, so it never finds a host's header.
+        `other_fields` are not macros, but the source must not have macros that contradict them.
         """
         output = self._tools.private_folder() / "preprocessed"
-        flags = [*flags, "-nostdinc", "-Werror=date-time", *self._include_flags, *self._options]
-        flags += [f"-D{key}={value}" for key, value in macros.items()]
         option_macros = set(_DEFINE_FLAG.findall(" ".join(self._options)))
         set_twice = option_macros & macros.keys()
         if set_twice and not self._drops_settings:
             raise RefusedError(f"{min(set_twice)} is set by the row and by `options`; keep one")
+        flags = [*flags, *self.source_flags(macros)]
         flags += ["-E"] if self._keeps_line_markers() else ["-E", "-P"]
-        labels = {f"{folder}/": f"{key}/" for key, folder in self._libraries.items()}
-        main_file = self._source
-        if epilogue:
-            main_file = str(output.with_name("epilogue"))
-            Path(main_file).write_text(epilogue)
-            flags += ["-include", self._source]
-            labels |= {main_file: "<kernel in op.yaml>", "./": ""}
 
         def run() -> bytes:
-            self._tools.run("clang", *flags, "-o", output, "--", main_file)
+            self._tools.run("clang", *flags, "-o", output, "--", self._source)
             return output.read_bytes()
 
         text = run_compiler(run)
         given = option_macros | macros.keys()
-        if given and not self._drops_settings:
-            self._require_unchanged_macros(given, flags, main_file)
+        if (given or other_fields) and not self._drops_settings:
+            _require_unchanged_macros(self._list_definitions(flags), given, other_fields or {})
         if self._keeps_line_markers():
-            for path, label in labels.items():
-                marker = re.compile(rb'^(# \d+ ")' + re.escape(os.fsencode(path)), re.MULTILINE)
-                text = marker.sub(rb"\g<1>" + label.encode(), text)
+            for key, folder in self._libraries.items():
+                text = text.replace(f'"{folder}/'.encode(), f'"{key}/'.encode())
             output.write_bytes(text)
         return output
 
-    def _require_unchanged_macros(self, given: set[str], flags: list[str], main_file: str) -> None:
-        """Refuse a source that redefines a macro of the row, or of `options`, with another value."""
+    def _list_definitions(self, flags: list[str]) -> list[tuple[str, str]]:
+        """Return the name and the value of each macro definition that the preprocessor meets."""
         output = self._tools.private_folder() / "definitions"
-        self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", main_file)
-        first_values: dict[str, str] = {}
-        for name, value in _DEFINE_DIRECTIVE.findall(output.read_text(errors="replace")):
-            first_value = first_values.setdefault(name, value.strip())
-            if name in given and value.strip() != first_value:
-                raise RefusedError(
-                    f"the source defines {name} again, which overrides the value in op.yaml; "
-                    f"put that definition under `#ifndef {name}`"
-                )
+        self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", self._source)
+        found = _DEFINE_DIRECTIVE.findall(output.read_text(errors="replace"))
+        return [(name, value.strip()) for name, value in found]
 
     def _keeps_line_markers(self) -> bool:
         """Return whether to keep line markers, so that debug information names the real sources.
@@ -129,6 +122,24 @@ class ClangAdapter(Adapter):
         has_debug_info = any(flag.startswith("-g") and flag != "-g0" for flag in self._options)
         sets_directory = any(flag.startswith(_COMPILATION_DIR_FLAGS) for flag in self._options)
         return has_debug_info and not sets_directory
+
+
+def _require_unchanged_macros(
+    definitions: list[tuple[str, str]], given: set[str], other_fields: Json
+) -> None:
+    """Refuse a source whose macro has another value than op.yaml gives to the same name."""
+    first_values: dict[str, str] = {}
+    for name, value in definitions:
+        if name in other_fields and value != str(other_fields[name]):
+            raise RefusedError(
+                f"{name} fills a slot of `kernel`, and so does not change the macro {name}, which is "
+                f"{value}; write {name} without braces in `kernel`, so that it becomes a macro"
+            )
+        if name in given and value != first_values.setdefault(name, value):
+            raise RefusedError(
+                f"the source defines {name} again, which overrides the value in op.yaml; "
+                f"put that definition under `#ifndef {name}`"
+            )
 
 
 def _require_no_decimal_comma(key: str, cell: str) -> None:

@@ -1,14 +1,15 @@
 """The adapter for HIP sources, which compiles only their device code."""
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from krepro.common import Json
-from krepro.common.requests import RequestGroup
-from krepro.worker.adapters import Emitted, hip_kernels
+from krepro.common.requests import RequestGroup, Row
+from krepro.worker.adapters import Accepted, Emitted, hip_kernels
 from krepro.worker.adapters.clang import ClangAdapter
 from krepro.worker.adapters.slots import fill_slots, slots_in
 from krepro.worker.errors import BuildError
@@ -18,7 +19,9 @@ from krepro.worker.isolation import run_compiler
 _DEVICE_ONLY = "--offload-device-only --no-gpu-bundle-output -nogpuinc -fuse-cuid=none -O3".split()
 # The folders of headers in the SDK, in the order in which hipcc searches their counterparts.
 _SDK_FOLDERS = ("rocm", "clang/cuda_wrappers", "c++", "c++/backward", "clang", "libc")
-_PREPROCESSOR_OPTIONS = ("-D", "-include", "-imacros")
+_UNOPTIMISED = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
+_INCLUDE_OPTIONS = ("-include", "--include", "-imacros")
+_ASSEMBLER_OPTIONS = ("-mcode-object-version", "-mwavefrontsize64", "-mno-wavefrontsize64")
 _NEEDS_THE_SDK = re.compile(
     r"file not found|unknown type name '(__global__|__device__)'|identifier '(threadIdx|blockIdx)'"
     r"|undefined \w* ?symbol: __o(cml|ckl)_"
@@ -26,7 +29,7 @@ _NEEDS_THE_SDK = re.compile(
 
 
 class HipAdapter(ClangAdapter):
-    """Preprocesses a source, compiles it to assembly, and assembles and links the result.
+    """Compiles a source to assembly, and assembles and links the result.
 
     If op.yaml names kernels, the source is first compiled to IR, where its other kernels are dropped.
     """
@@ -35,7 +38,7 @@ class HipAdapter(ClangAdapter):
         super().prepare(group, importer)
         kernels = group.settings.get("kernel", [])
         self._kernels: list[str] = [kernels] if isinstance(kernels, str) else kernels
-        self._flags = [f"--offload-arch={self._target}", *_DEVICE_ONLY]
+        self._flags = ["-x", "hip", f"--offload-arch={self._target}", *_DEVICE_ONLY]
         self._sdk = group.libraries.get("hip_sdk")
         if self._sdk:
             self._flags += ["--target=x86_64-unknown-linux-gnu"]  # The SDK has glibc's headers.
@@ -44,72 +47,90 @@ class HipAdapter(ClangAdapter):
             self._include_flags += ["-include", f"{self._sdk}/clang/__clang_hip_runtime_wrapper.h"]
         else:
             self._flags += ["-nogpulib"]
-        # The recorded objects of a source with neither setting may depend on its exact commands.
-        self._is_plain = not (self._sdk or self._kernels)
+
+    def accept(self, row: Row) -> Accepted:
+        accepted = super().accept(row)
+        for key in slots_in(*self._kernels):
+            if isinstance(row.values.get(key), bool):  # To a template, `true` is not 1.
+                accepted.argument[key] = str(row.values[key]).lower()
+        return accepted
 
     def emit(self, fields: Any) -> Emitted:
-        self._folder = (
-            self._tools.private_folder()
-        )  # Listings are made in forks, which have others.
+        # A listing is made in a fork, whose private folder would be another.
+        self._folder = self._tools.private_folder()
         names = [fill_slots(kernel, fields) for kernel in self._kernels]
-        macros = {key: fields[key] for key in fields if key not in slots_in(*self._kernels)}
+        slots = {key: fields[key] for key in slots_in(*self._kernels)}
+        macros = {key: fields[key] for key in fields if key not in slots}
         with self._suggesting_the_sdk():
-            text = self._write_preprocessed(macros, names)
-            symbols = self._write_ir(names) if names else []
+            preprocessed = self.preprocess(self._flags, macros, slots)
+            text = preprocessed.read_text(errors="surrogateescape")
+            key: Json = {"source": text, "options": self._options}
+            symbols: list[str] = []
+            compile_to_text: Callable[..., Path]
+            if names:
+                key["source"], symbols = self._extract_kernels(macros, names)
+                compile_to_text = self._compile_extracted_kernels
+            elif self._drops_settings:
+                compile_to_text = functools.partial(self._compile_preprocessed, text)
+            else:
+                key["macros"] = macros  # The preprocessor does not expand those in a `#pragma`.
+                compile_to_text = functools.partial(self._compile_source, macros)
 
         def generate() -> bytes:
-            versions = [flag for flag in self._options if flag.startswith("-mcode-object-version")]
             with self._suggesting_the_sdk():
-                return run_compiler(
-                    lambda: self._tools.compile_and_link(self._compile(), self._target, versions)
-                )
+                return run_compiler(lambda: self._assemble(compile_to_text()))
 
         return Emitted(
-            key={"source": text, "options": self._options},
+            key=key,
             generate=generate,
             symbol=symbols[0] if symbols else None,
-            isa_listing=lambda: self._compile().read_text(errors="replace"),
-            ir_listing=lambda: self._compile("-emit-llvm").read_text(errors="replace"),
+            isa_listing=lambda: compile_to_text().read_text(errors="replace"),
+            ir_listing=lambda: compile_to_text("-emit-llvm").read_text(errors="replace"),
         )
 
-    def _keeps_line_markers(self) -> bool:
-        # Only the markers say which code is a system header's, where clang allows more.
-        return not self._is_plain or super()._keeps_line_markers()
+    def _compile_source(self, macros: Json, *extra_flags: str) -> Path:
+        """Compile the source to assembly, or to what the flags ask for, and return the file."""
+        return self._compile(self._source, *self.source_flags(macros), *extra_flags)
 
-    def _write_preprocessed(self, macros: Json, names: list[str]) -> str:
-        """Preprocess the source into `kernel.hip`, and return the text."""
-        epilogue = hip_kernels.address_definitions(names)
-        output = self.preprocess(["-x", "hip", *self._flags], macros, epilogue)
-        text = output.read_text(errors="surrogateescape")
-        output.with_name("kernel.hip").write_text(text, errors="surrogateescape")
-        return text
+    def _compile_preprocessed(self, text: str, *extra_flags: str) -> Path:
+        """Compile preprocessed text as krepro 0.1.0 did, which lost the macros of each `#pragma`."""
+        (self._folder / "kernel.hip").write_text(text, errors="surrogateescape")
+        flags = ["-nostdinc", *self._options, *extra_flags]
+        return self._compile("kernel.hip", *flags, cwd=self._folder)
 
-    def _write_ir(self, names: list[str]) -> list[str]:
-        """Compile `kernel.hip` into `kernel.ll` with only the named kernels, and return their symbols."""
-        unoptimised = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
-        output = run_compiler(lambda: self._compile_source(*unoptimised).read_bytes())
-        ir, symbols = hip_kernels.keep_only(output.decode(), names)
-        (self._folder / "kernel.ll").write_text(ir)
-        return symbols
+    def _extract_kernels(self, macros: Json, names: list[str]) -> tuple[str, list[str]]:
+        """Write `kernels.bc` with only the named kernels, and return its text and their symbols."""
+        epilogue = self._folder / "kernel.hip"
+        epilogue.write_text(hip_kernels.address_definitions(names))
+        flags = [*self.source_flags(macros), "-include", self._source, "-ffile-prefix-map=./="]
+        output = run_compiler(lambda: self._compile(epilogue, *flags, *_UNOPTIMISED).read_bytes())
+        ir, symbols = hip_kernels.keep_only(output.decode().replace(f"{self._folder}/", ""), names)
+        (self._folder / "kernels.ll").write_text(ir)
+        files = ["-c", f"{self._folder}/kernels.ll", "-o", f"{self._folder}/kernels.bc"]
+        self._tools.run_for(self._target, "-nogpulib", *_UNOPTIMISED, *files)
+        return ir, symbols
 
-    def _compile(self, *extra_flags: str) -> Path:
-        """Compile the kernels to assembly, or to what the flags ask for, and return the file."""
-        if not self._kernels:
-            return self._compile_source(*extra_flags)
-        flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={self._target}", "-nogpulib", "-O3"]
-        flags += ["-mllvm", "-amdgpu-internalize-symbols"]  # as clang does for a HIP source
-        return self._run_clang("ir", "kernel.ll", *flags, *self._options, *extra_flags)
+    def _compile_extracted_kernels(self, *extra_flags: str) -> Path:
+        """Link `kernels.bc` into an empty HIP source, so that every option applies as it does to HIP."""
+        (self._folder / "kernel.hip").write_text("")
+        flags = ["-nostdinc", *_without_includes(self._options), *extra_flags]
+        flags += ["-Xclang", "-mlink-bitcode-file", "-Xclang", "kernels.bc"]
+        return self._compile("kernel.hip", *flags, cwd=self._folder)
 
-    def _compile_source(self, *extra_flags: str) -> Path:
-        options = self._options if self._is_plain else _without_preprocessing(self._options)
-        return self._run_clang(
-            "hip", "kernel.hip", *self._flags, "-nostdinc", *options, *extra_flags
-        )
+    def _compile(self, source: str | Path, *flags: str, cwd: Path | None = None) -> Path:
+        output = self._folder / "kernel.s"
+        flags = (*self._flags, *flags, "-Wno-unused-command-line-argument")
+        self._tools.run("clang", *flags, "-S", "-o", output, "--", source, cwd=cwd)
+        return output
 
-    def _run_clang(self, language: str, source: str, *flags: str) -> Path:
-        arguments = ["-x", language, *flags, "-Wno-unused-command-line-argument", "-S", source]
-        self._tools.run("clang", *arguments, "-o", "kernel.s", cwd=self._folder)
-        return self._folder / "kernel.s"
+    def _assemble(self, assembly: Path) -> bytes:
+        if b".amdhsa_kernel" not in assembly.read_bytes():
+            raise BuildError(
+                f"{self._source} defines no kernel; for a template, say what to instantiate in "
+                'op.yaml, such as `kernel: "NAME<float>"`'
+            )
+        options = [flag for flag in self._options if flag.startswith(_ASSEMBLER_OPTIONS)]
+        return self._tools.compile_and_link(assembly, self._target, options)
 
     @contextlib.contextmanager
     def _suggesting_the_sdk(self) -> Iterator[None]:
@@ -125,13 +146,13 @@ class HipAdapter(ClangAdapter):
             ) from None
 
 
-def _without_preprocessing(options: list[str]) -> list[str]:
-    """Return options without the macros and includes that a preprocessed source already has."""
+def _without_includes(options: list[str]) -> list[str]:
+    """Return options without those that include a file."""
     kept = []
     remaining = iter(options)
     for option in remaining:
-        if option in _PREPROCESSOR_OPTIONS:
-            next(remaining, None)  # This is the option's value.
-        elif not option.startswith(_PREPROCESSOR_OPTIONS):
+        if option in _INCLUDE_OPTIONS:
+            next(remaining, None)  # This is the file.
+        elif not option.startswith(_INCLUDE_OPTIONS):
             kept.append(option)
     return kept

@@ -16,8 +16,8 @@ _COMDAT = re.compile(r" comdat(\(\$[^)]*\))?(?= )")
 
 def address_definitions(names: Sequence[str]) -> str:
     """Return C++ that takes the address of each kernel. It belongs after the source."""
-    return "".join(
-        f'extern "C" {{ __attribute__((device)) void *krepro_kernel_{index} = (void *)&{name}; }}\n'
+    return '#line 1 "<kernel in op.yaml>"\n' + "".join(
+        f'extern "C" {{ __attribute__((device)) void *krepro_kernel_{index} = (void *)({name}); }}\n'
         for index, name in enumerate(names)
     )
 
@@ -44,4 +44,6 @@ def keep_only(ir: str, names: Sequence[str]) -> tuple[str, list[str]]:
             return kernel[0]
         return f"define internal amdgpu_kernel {_COMDAT.sub('', kernel['rest'])}"
 
+    # Every HIP source defines this variable, and so does the one into which the IR is linked.
+    ir = re.sub(r"(?m)^(@__hip_cuid_\w* = )", r"\1weak ", ir)
     return _KERNEL.sub(internalize, _ADDRESS.sub("", ir)), symbols
