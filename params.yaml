@@ -10,7 +10,7 @@ descriptors:
   version: 3
   heuristics: portable  # or auto: bind each op's native scorer, if `provider` names one loader
 
-provider: portable  # loads in every hipDNN; or one generation of its loader: heuristic, adapter, slots
+provider: portable  # for every loader that reads kpack sources; or one of: heuristic, adapter, slots
 
 pack:
   architectures: []  # empty: all that the ops serve

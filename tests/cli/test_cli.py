@@ -81,7 +81,8 @@ def test_every_command_that_selects_takes_the_same_flags():
         for each in all_parsers(build_parser())
     }
     partial = {name for name, flags in selecting.items() if flags and flags != shared}
-    assert partial == {"krepro attach", "krepro cmake plan"}  # of one op; the CMake module's own
+    # `attach` and `import` work on one op, and `cmake plan` is the CMake module's own.
+    assert partial == {"krepro attach", "krepro import", "krepro cmake plan"}
     complete = {
         name.removeprefix("krepro ") for name, flags in selecting.items() if flags == shared
     }

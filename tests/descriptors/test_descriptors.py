@@ -145,6 +145,7 @@ def test_ids_the_dialect_and_files_of_its_own_can_be_set(gemm):
         ("descriptors: {ued: {id: 7}}", "descriptors.ued.id"),
         ("descriptors: {ued: {colour: red}}", "unknown key 'colour'"),
         ("descriptors: {uhd: {name: x}}", "needs a dialect"),
+        ("descriptors: {heuristics: auto, uhd: {bogus: 1}}", "unknown key 'bogus'"),
         ("descriptors: {ukd: {gfx942/c.co: {name: x}}}", "nothing is called 'gfx942/c.co'"),
         ("descriptors: {files: [absent.bin]}", "absent.bin"),
         ("descriptors: {kdp: {gfx942: {arch: []}}}", "follows from"),
@@ -267,3 +268,22 @@ def test_a_rule_can_read_a_later_kernels_signature_and_the_dynamic_lds(empty):
     arguments = json.loads(metadata["reduce_signature"])
     assert [each["offset"] for each in arguments] == [0, 8, 24, 32]
     assert metadata["shared_mem_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "scorer", "repair"),
+    [
+        ("portable", "native: {symbol: mine}", ("b", "adapter")),
+        ("custom", "payload: mine", ("a", "heuristic")),
+    ],
+)
+def test_a_scorer_of_the_users_own_ships_or_is_refused(gemm, provider, scorer, repair):
+    gemm.edit("params.yaml", "provider: portable", f"provider: {provider}")
+    gemm.append(f"{OP}/op.yaml", f"descriptors: {{heuristics: auto, uhd: {{{scorer}}}}}\n")
+    dialect, fitting = repair
+    said = gemm.krepro("pack").text
+    assert f"`heuristics: {dialect}`" in said and f"`provider: {fitting}`" in said
+    gemm.edit(f"{OP}/op.yaml", "heuristics: auto", f"heuristics: {dialect}")
+    gemm.edit("params.yaml", f"provider: {provider}", f"provider: {fitting}")
+    assert gemm.krepro("pack").code == gemm.krepro("check-shards").code == 0
+    assert "mine" in json.dumps(gemm.read(f"{FOLDER}/prebuilt_gemm.uhd.json"))

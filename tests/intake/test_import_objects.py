@@ -5,6 +5,7 @@ import pytest
 
 from krepro.errors import CheckFailedError
 from krepro.formats import bundle, kpack
+from krepro.regen import swap
 from support import SCALE, SHARDS
 from support.libraries import wheel
 from support.provider import Tree, sample, with_features
@@ -229,3 +230,48 @@ def test_a_wheels_objects_get_safe_paths_and_damage_drops_none(empty, workshop, 
 
     damaged = library.replace(bundle.MAGIC, bytes(len(bundle.MAGIC)), 1)
     assert "fix or remove the broken file" in import_wheel(damaged, "--replace").err
+
+
+def test_a_failed_import_leaves_the_op_as_it_was(empty, source_tree, tmp_path, monkeypatch):
+    def fails(path, words):
+        flags = ("--replace", "--origin", "other", "--license", "GPL-2.0", "--notice", notice)
+        for op in ("vendor", "new"):
+            assert words in empty.krepro("import", path, "--op", op, *flags).err
+        assert empty.tree("external") == before and not (empty / "external/new").exists()
+
+    def fill_the_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    notice = tmp_path / "notice"
+    notice.write_text("Theirs.")
+    run_import(empty, source_tree)
+    before = empty.tree("external")
+    for name in ("x" * 300 + ".co", "é" * 130 + "/x.co", "Manifest.json/x.co"):
+        (tmp_path / "x.whl").write_bytes(wheel({name: sample("gfx942")}))
+        fails(tmp_path / "x.whl", "cannot hold")
+    monkeypatch.setattr(swap, "write_tree", fill_the_disk)
+    fails(source_tree.root, "No space left")
+
+
+def test_another_library_takes_neither_the_op_nor_its_origin(empty, workshop, tmp_path):
+    def import_library(symbol, *flags):
+        units = {"gfx942": workshop.code("s_nop 0", symbol), "gfx950": sample("gfx950")}
+        (tmp_path / "lib.so").write_bytes(workshop.library(units))
+        return empty.krepro("import", tmp_path / "lib.so", "--op", "vendor", *flags)
+
+    import_library("gemm", "--origin", "BLAS 1.0", "--license", "MIT", "--targets", "gfx942")
+    assert "give `--targets gfx942,gfx950`" in import_library("gemm", "--targets", "gfx950").err
+    assert "holds the kernel gemm for gfx942" in import_library("rand").err
+    assert "BLAS" in (empty / VENDOR / "op.yaml").read_text()
+    said = import_library("rand", "--replace").err
+    assert "no origin is known" in said and "keeps the licence MIT" in said
+    assert "BLAS" not in (empty / VENDOR / "op.yaml").read_text()
+    assert b"BLAS" in empty.quarantined[f"{VENDOR}/op.yaml"]
+
+
+def test_code_that_is_not_read_in_a_folder_is_said_to_be_so(empty, source_tree):
+    source_tree.write("kernel.bin", sample("gfx950"))
+    source_tree.write("b.hipfb", bundle_of({"gfx950": sample("gfx950")}))
+    result = run_import(empty, source_tree, "--json").json
+    assert (result["objects"], result["skipped"], result["passed_over"]) == ({"gfx942": 1}, 2, 0)
+    assert "its files were not read" in empty.krepro("trace", source_tree.root).text

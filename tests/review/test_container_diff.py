@@ -6,6 +6,7 @@ import pytest
 
 from support import Project
 from support.libraries import wheel
+from support.provider import with_features
 
 EVERY_KIND = "spills,scratch,occupancy,abi,removed"
 
@@ -88,3 +89,32 @@ def test_a_part_that_cannot_be_read_fails_the_comparison(workshop, code, diff):
     assert (outcome.code, outcome.codes) == (2, {"code-not-compared"})
     assert diff(library, library, "--targets", "gfx942").code == 0
     assert "holds a code object" in diff(library, library, "--targets", "gfx950").err
+
+
+def test_a_kernel_is_judged_against_any_that_served_its_gpu(workshop, code, diff, gate):
+    def split(plus, minus):
+        pair = zip("+-", (plus, minus), strict=True)
+        return {f"gfx942:xnack{sign}": with_features(one, xnack=sign) for sign, one in pair}
+
+    def spills(old, new):
+        return {name for name, kind, _ in gate(old, new) if kind == "spills"}
+
+    good, bad, library = code("aa"), code("aa", spills=7), workshop.library
+    assert spills(library(good), library(split(good, bad))) == {"bundle1/gfx942:xnack-"}
+    named = [wheel({"a.co": workshop.bundle(one)}) for one in ({"gfx942": good}, split(good, bad))]
+    assert spills(*named) == {"a.co/gfx942:xnack-"}
+    assert spills(library(good), library(good, bad)) == {"bundle2/gfx942"}
+
+    exact = {"gfx1100": code("aa", target="gfx1100")}
+    generic = {"gfx11-generic": code("aa", target="gfx11-generic", spills=7)}
+    for old in (exact, exact | generic):
+        assert spills(library(old), library(generic)) == {"bundle1/gfx11-generic"}
+
+    assert gate(library(good), library({"gfx942": good} | generic)) == set()
+    assert gate(library(good, bad), library(good, bad, bad)) == set()
+    assert gate(wheel({"a.co": good}), wheel({"a.co": good, "b.co": bad})) == set()
+
+    both = code("aa", "bb")
+    merged = diff(library(split(both, both)), library(both), "--json", "--fail-on", "abi").json
+    changes = sorted(one["change"] for one in merged["regressions"])
+    assert changes == ["features xnack+ -> any", "features xnack- -> any"]

@@ -1,6 +1,7 @@
 """Check the reader of nested containers, on what the real tools build."""
 
 import struct
+import subprocess
 import zipfile
 import zlib
 
@@ -174,3 +175,53 @@ def test_a_bomb_is_refused_before_it_is_unpacked(read, monkeypatch):
     monkeypatch.setattr(container_reader, "MAX_PARTS", 10)
     with pytest.raises(TooLargeError, match="more than 10 parts"):
         read(wheel(dict.fromkeys("abcdefghijk", b"")))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"KPAK" + struct.pack("<IQ", 1, 1 << 30) + bytes(48),
+        CODE[:40] + b"\xff" * 24,
+        bundle.write([bundle.Item(b"hipv4-amdgcn-amd-amdhsa--gfx942", bytes(1 << 20))])[:99],
+        b"CCOB" + struct.pack("<HHI8x", 1, 0, 99) + b"\x78" + bytes(20),
+    ],
+    ids=["kpack", "elf", "bundle", "compressed"],
+)
+def test_embedded_headers_that_lead_nowhere_are_limited(read, header, monkeypatch):
+    assert len(read(b"MZ" + header * 20)) == 20
+    with pytest.raises(TooLargeError, match="too many damaged"):
+        read(b"MZ" + header * 101)
+    monkeypatch.setattr(container_reader, "FREE_BYTES", 1 << 20)
+    with pytest.raises(TooLargeError, match="too many damaged"):
+        read(wheel({"a.dll": b"MZ" + header * 20 + bytes(200_000)}))
+
+
+def test_the_archives_of_bsd_and_windows_are_read(read, workshop, units, program, tmp_path):
+    def build(command):
+        tool, *arguments = command.split()
+        subprocess.run([*tools[tool], *arguments], cwd=tmp_path, check=True)
+
+    zig = workshop._bench.tools._zig
+    tools = {"ar": [zig, "ar"], "dlltool": [zig, "dlltool"], "clang": [program("clang-22")]}
+    (tmp_path / "a-very-long-member-name.o").write_bytes(units[0])
+    build("ar rc --format=bsd bsd.a a-very-long-member-name.o")
+    parts = read((tmp_path / "bsd.a").read_bytes(), ["gfx942"])
+    assert kernels_of(parts) == {"a-very-long-member-name.o/bundle1/gfx942": "plain"}
+
+    (tmp_path / "x.def").write_text("LIBRARY x.dll\nEXPORTS\nf\n")
+    (tmp_path / "k.co").write_bytes(CODE)
+    (tmp_path / "k.s").write_text('.incbin "k.co"\n')
+    build("dlltool -m i386:x86-64 -d x.def -l x.lib")
+    build("clang --target=x86_64-pc-windows-msvc -c k.s -o k.obj")
+    build("clang --target=x86_64-apple-macos -c k.s -o k.o")
+    members = {name: (tmp_path / name).read_bytes() for name in ("x.lib", "k.obj", "k.o")}
+    assert read(wheel(members)) == {"k.obj/embedded1": CODE, "k.o/embedded1": CODE}
+
+
+def test_a_separate_debug_file_has_no_code(read, library, program, tmp_path):
+    (tmp_path / "x.so").write_bytes(library)
+    command = [program("objcopy"), "--only-keep-debug", "x.so", "x.debug"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    left_out = LeftOut()
+    assert read((tmp_path / "x.debug").read_bytes(), left_out=left_out) == {}
+    assert left_out.other_files == 1

@@ -50,6 +50,12 @@ class NewerFormatError(KreproError):
 class FormatError(KreproError, ValueError):
     """An error for data that does not follow its format."""
 
+    @property
+    def cause_and_repair(self) -> tuple[str, str]:
+        """The two parts of a message of the form `CAUSE; REPAIR`. The repair may be empty."""
+        cause, _, repair = str(self).partition("; ")
+        return cause, repair
+
 
 def explain(error: KreproError | OSError) -> str:
     """Return the message to show for an error. For an `OSError`, add the file and a repair."""

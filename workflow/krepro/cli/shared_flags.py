@@ -171,7 +171,7 @@ def read_attribution(arguments: Namespace) -> "Attribution":
 def add_replace(parser: ArgumentParser) -> None:
     """Declare `--replace`, for taking in an op a second time."""
     parser.add_argument(
-        "--replace", action="store_true", help="drop the op's objects that DIR no longer has"
+        "--replace", action="store_true", help="let the op lose objects and kernels"
     )
 
 

@@ -1,9 +1,12 @@
 """Derive the descriptors that an op's targets share: engine, schema, matcher, dispatcher, scorer."""
 
+from dataclasses import replace
+
 from krepro.common import Json
 from krepro.descriptors.ids import Naming
 from krepro.errors import FormatError, KreproError
 from krepro.formats import descriptor_rules, json_text
+from krepro.formats.descriptor_loaders import CUSTOM, LOADERS, features_of
 from krepro.model.op import Op
 from krepro.model.shipping import Derived
 
@@ -26,9 +29,7 @@ def shared_descriptors(
     if form.heuristics != "portable":
         bodies["uhd"] = {"name": f"{title} selector", **_scorer_body(form, f"{symbols}.score")}
     elif "uhd" in form.keys:
-        raise KreproError(
-            f"{op.file}: descriptors.uhd needs a dialect; add `heuristics: auto` beside it"
-        )
+        raise _scorer_would_not_ship(op, form, naming)
     bodies["ued"] = _engine_body(op, form, naming)
 
     descriptors = {}
@@ -38,6 +39,23 @@ def shared_descriptors(
         if kind in form.keys:
             require_loadable(op, kind, descriptors[kind])
     return descriptors
+
+
+def _scorer_would_not_ship(op: Op, form: Derived, naming: Naming) -> KreproError:
+    """Return the error for a scorer in an op that binds none, with the settings that would bind it."""
+    keys = form.keys["uhd"]
+    dialect = "a" if keys.keys() & {"kind", "payload"} else "b"
+    body = _scorer_body(replace(form, heuristics=dialect), op.engine.symbols)
+    derived = {"version": "1.0", "id": naming.shared_id("uhd"), "name": op.name, **body}
+    scorer = apply_overrides(derived, keys)
+    require_loadable(op, "uhd", scorer)
+    used = features_of(scorer)
+    fitting = (one.name for one in LOADERS if one.dialect == dialect and used <= one.features)
+    return KreproError(
+        f"{op.file}: descriptors.uhd needs a dialect, or no scorer would ship; if your provider "
+        f"reads it, set `heuristics: {dialect}` beside it and `provider: {next(fitting, CUSTOM.name)}` "
+        "in params.yaml; otherwise remove descriptors.uhd"
+    )
 
 
 def apply_overrides(derived: Json, overrides: Json) -> Json:

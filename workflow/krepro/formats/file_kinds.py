@@ -27,7 +27,7 @@ class FileKind(enum.Enum):
 _MAGICS = {
     FileKind.BUNDLE: (bundle.MAGIC, bundle.COMPRESSED_MAGIC),
     FileKind.KPACK: (kpack.MAGIC,),
-    FileKind.HOST_BINARY: (elf.MAGIC, host_binary.WINDOWS_MAGIC),
+    FileKind.HOST_BINARY: (elf.MAGIC, host_binary.WINDOWS_MAGIC, host_binary.MACH_O_MAGIC),
     FileKind.ARCHIVE: (ar.MAGIC,),
     FileKind.ZIP: (b"PK\x03\x04", b"PK\x05\x06"),
     FileKind.THIN_ARCHIVE: (b"!<thin>\n",),
@@ -49,6 +49,8 @@ def kind_of(head: bytes) -> FileKind:
     """Return the kind of a file that starts with these `HEAD_BYTES`."""
     if code_object.is_for_amdgpu(head):
         return FileKind.CODE_OBJECT
+    if host_binary.is_coff(head):
+        return FileKind.HOST_BINARY
     return next(
         (kind for kind, magics in _MAGICS.items() if head.startswith(magics)), FileKind.OTHER
     )

@@ -16,6 +16,13 @@ from krepro.errors import FormatError
 from krepro.formats import bundle, elf
 
 WINDOWS_MAGIC = b"MZ"
+MACH_O_MAGIC = b"\xcf\xfa\xed\xfe"
+# A COFF object has no magic number. It starts with its machine, and has no optional header. A member
+# of an import library and a "big" object have a signature before their version and machine.
+_COFF_MACHINE = rb"(?:\x64\x86|\x4c\x01|\x64\xaa|\x41\xa6|\xc4\x01)"
+_COFF = re.compile(
+    _COFF_MACHINE + rb".{14}\x00\x00|\x00\x00\xff\xff[\x00-\x02]\x00" + _COFF_MACHINE, re.DOTALL
+)
 
 
 class Kind(enum.Enum):
@@ -35,6 +42,12 @@ class DeviceSection(NamedTuple):
     end: int
     triple: bytes = b""
 
+    @property
+    def stands_for_code(self) -> bool:
+        """Whether it shows that the binary has GPU code, here or elsewhere."""
+        is_filled = self.end > self.start and not self.triple.startswith(b"host-")
+        return is_filled or self.kind is Kind.ELSEWHERE
+
 
 _KINDS = {b".hip_fatbin": Kind.BUNDLES, b".llvm.offloading": Kind.IMAGES}
 _KPACK_REFERENCE = b".rocm_kpack_ref"
@@ -51,12 +64,15 @@ _EMBEDDED = (
 )
 
 _IMAGE_MAGIC = b"\x10\xff\x10\xad"
-_IMAGE_HEADER = struct.Struct(
-    "<4s I Q Q 8x"
-)  # the magic, the version, the size, the entry's offset
+_IMAGE_HEADER = struct.Struct("<4s I Q Q 8x")  # magic, version, size, and the entry's offset
 _IMAGE_ENTRY = struct.Struct("<8x Q Q Q Q")  # offset and count of strings; offset and size of code
 _IMAGE_STRING = struct.Struct("<Q Q")  # the offsets of a key and of its value
 _MAX_IMAGE_STRINGS = 256
+
+
+def is_coff(head: bytes) -> bool:
+    """Return whether a file starts like an object file for Windows."""
+    return bool(_COFF.match(head))
 
 
 def device_sections(content: memoryview) -> list[DeviceSection]:
@@ -68,17 +84,20 @@ def device_sections(content: memoryview) -> list[DeviceSection]:
         return []
 
     found = []
-    is_split = False
+    is_split = is_debug_file = False
     for name, section in elf.scan_sections(content):
         start, end = section.offset, section.offset + section.size
         is_absent = section.type == elf.SectionType.NO_BITS
-        if name == _KPACK_REFERENCE or (is_absent and name in _KINDS):
+        if name == b".text":
+            is_debug_file = is_absent
+        elif name == _KPACK_REFERENCE or (is_absent and name in _KINDS):
             is_split = True
         elif name in _KINDS:
             found.append(DeviceSection(_KINDS[name], start, end))
         elif name.startswith(bundle.MAGIC) and not is_absent:
             found.append(DeviceSection(Kind.ITEM, start, end, name.removeprefix(bundle.MAGIC)))
-    if is_split:
+    # A separate debug file keeps the headers of the loaded sections, and none of their bytes.
+    if is_split and not is_debug_file:
         # The split leaves the partial pages at both ends of `.hip_fatbin` behind.
         found = [one._replace(kind=Kind.ELSEWHERE) for one in found] or [
             DeviceSection(Kind.ELSEWHERE, 0, 0)

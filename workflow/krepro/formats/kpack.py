@@ -28,7 +28,7 @@ MAX_RATIO = 4096  # hipDNN refuses an entry that is this many times larger than 
 _HEADER = struct.Struct("<4sIQ")
 _WORD = struct.Struct("<I")
 _PAYLOAD_OFFSET = 64
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 14  # Each search for the end of a table copies at least this much.
 
 
 class Blob(NamedTuple):

@@ -1,15 +1,20 @@
 """Prepare an imported op's `op.yaml` and notice, which state its objects' origin and licence."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from krepro.common import Json
+from krepro.common.digests import sha256
 from krepro.errors import KreproError
 from krepro.formats import urls, yaml_edit, yaml_text
+from krepro.formats.amdgpu import TARGETS
 from krepro.model import op as op_file
+from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.producers import prebuilt
+from krepro.regen.imported_folders import read_recorded_digests
 from krepro.storage.checkout import Checkout
 from krepro.storage.files import read_if_present
 from krepro.storage.git import Git, find_repository_root
@@ -57,13 +62,15 @@ def plan_op_files(
     keys: Json,
     tree: Path,
     credit: Attribution,
+    contents: Iterable[bytes],
     *,
     copies_licence: bool = True,
 ) -> OpFiles:
     """Return the new op.yaml and notice of an op that is imported from `tree`, without writing them.
 
     op.yaml gets `keys` as well as the attribution. With `copies_licence`, a licence file that is
-    found with the objects becomes the op's notice, unless the user gave a notice.
+    found with the objects becomes the op's notice, unless the user gave a notice. `contents`
+    are the incoming objects: the op's old origin holds only for the bytes that it was stated for.
     """
     file = f"{op_path}/{op_file.FILE}"
     content = workspace.read(file)
@@ -77,9 +84,20 @@ def plan_op_files(
     notice = credit.notice.read_bytes() if credit.notice else _find_licence(tree, workspace.root)
     guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN
     origin = credit.origin or _detect_origin(tree, workspace.root)
+    old_origin = old.get("origin") or _UNKNOWN
+    is_vouched_for = origin == old_origin or bool(origin and not credit.origin)
+    if not is_vouched_for and _has_other_bytes(workspace, op_path, contents):
+        if origin is None and old_origin != _UNKNOWN:
+            origin = _UNKNOWN
+            result.warnings.append(f"{file}: its origin was stated for other bytes, and is dropped")
+        if not credit.license and old.get("license", _UNKNOWN) != _UNKNOWN:
+            result.warnings.append(
+                f"{file}: keeps the licence {old['license']}, which was stated for other bytes; "
+                "--license replaces it"
+            )
     values: Json = {
         **keys,
-        "origin": urls.without_credentials(str(origin or old.get("origin") or _UNKNOWN)),
+        "origin": urls.without_credentials(str(origin or old_origin)),
         "license": credit.license or old.get("license") or guessed_licence,
     }
     if values["origin"] == _UNKNOWN:
@@ -101,11 +119,22 @@ def plan_op_files(
     changed = {key: value for key, value in values.items() if old.get(key) != value}
     if changed:
         edited = yaml_edit.with_values(content, changed)
-        had_origin = old.get("origin", _UNKNOWN) != _UNKNOWN
+        had_origin = old_origin != _UNKNOWN
         replaces_origin_unasked = "origin" in changed and had_origin and not credit.origin
         loses_origin = replaces_origin_unasked and not _DETECTED_ORIGIN.search(str(old["origin"]))
         result.texts[file] = NewText(edited.content, edited.loses_comments or loses_origin)
     return result
+
+
+def _has_other_bytes(workspace: Workspace, op_path: str, contents: Iterable[bytes]) -> bool:
+    """Return whether an op has objects already, and some of `contents` are not among them."""
+    recorded = {
+        digest
+        for target in TARGETS
+        for versions in read_recorded_digests(workspace, Folder(op_path, target)).values()
+        for digest in versions
+    }
+    return bool(recorded) and any(sha256(content) not in recorded for content in contents)
 
 
 def _find_source_checkout(tree: Path, workspace_root: Path) -> Path | None:

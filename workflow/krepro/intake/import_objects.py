@@ -1,6 +1,5 @@
 """Import prebuilt code objects, from a tree or from the files that hold them, as an op with no source."""
 
-import re
 import urllib.parse
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +31,6 @@ from krepro.storage.containers import find_files_with_code, read_code_or_raise
 from krepro.storage.source_tree import OBJECT_SUFFIXES, find_name_collision, list_tree
 
 MAX_IMPORT_BYTES = 8 << 30  # The objects are all in memory until they are swapped in.
-_BUNDLE_ONWARDS = re.compile(r"(?:^|/)(?:bundle|image|embedded)\d+(?:/[^/]*)?$|(?:^|/)gfx[^/.]*$")
 _RESERVED_NAMES = (".git", ".dvc", ".hg")  # DVC would leave such a folder out.
 
 
@@ -61,7 +59,7 @@ def import_objects(
 ) -> Imported:
     """Copy the code objects of a folder or a file into the op `external/<name>`, and record them.
 
-    Unless `replace` is set, it is an error if the op holds an object that the tree lacks.
+    Unless `replace` is set, it is an error if the op holds an object or a kernel that the tree lacks.
     `arches`, if any, selects the objects that run on them.
     """
     if not op_file.NAME.fullmatch(name):
@@ -83,7 +81,9 @@ def import_objects(
         _require_distinct(tree, paths)
     result.objects = {target: len(objects[target]) for target in sorted(objects)}
 
-    files = plan_op_files(workspace, result.op, {"targets": list(result.objects)}, tree, credit)
+    contents = [one.content for of_target in objects.values() for one in of_target.values()]
+    keys = {"targets": list(result.objects)}
+    files = plan_op_files(workspace, result.op, keys, tree, credit, contents)
     result.warnings += files.warnings
     incoming = IncomingOp(workspace, result.op, objects, files.texts)
     if isinstance(incoming.op.form, Authored):
@@ -97,7 +97,7 @@ def import_objects(
                 "fix or remove the broken file"
             )
     if not replace:
-        incoming.require_nothing_dropped(tree)
+        incoming.require_nothing_dropped(tree, arches)
     result.quarantined = write_ops([incoming])
     return result
 
@@ -131,7 +131,9 @@ class _Collector:
         for path, kind in find_files_with_code(files, self.left_out).items():
             is_object = kind in (FileKind.CODE_OBJECT, FileKind.BUNDLE)
             if is_object and not path.lower().endswith(OBJECT_SUFFIXES):
-                self.left_out.other_files += 1
+                # In a build's folder, such a file is usually a step on the way to an object.
+                cause = "is GPU code with another suffix than .co or .hsaco"
+                self._skip(path, f"{cause}; rename it, or import it by itself", path)
             elif not stays_inside(path):
                 self._skip(path, "has a name that not every system can store", path)
                 self.left_out.other_files += 1
@@ -152,8 +154,8 @@ class _Collector:
         for found in read_code_or_raise(file, self.left_out, self.arches):
             if isinstance(found, Unread):
                 # Damage to one bundle hides the later ones too, so its whole container is in doubt.
-                place = _BUNDLE_ONWARDS.sub("", found.name) if found.is_damaged else found.name
-                self._skip(_join(shown, found.name), found.cause, _stored_path(prefix, place))
+                place = found.file if found.is_damaged else found.name
+                self._skip(_join(shown, found.name), found.explanation, _stored_path(prefix, place))
                 outcomes.add(False)
                 continue
             path = _with_suffix(_stored_path(prefix, found.place) or _stored_path("", shown))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from krepro.common.digests import sha256
 from krepro.lint.runs import Request, Result, check_all
 from krepro.lint.summary import LintSummary, finding_for
-from krepro.lint.violation import ViolationKind, unreadable
+from krepro.lint.violation import ViolationKind, unreadable, unreadable_part
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding
 from krepro.model.inner_code import Unread
@@ -93,7 +93,7 @@ class _Reader:
         for found in read_code(Path(path), self.left_out, arches):
             # `--names` cannot tell what an unread part holds, and so does not hide one.
             if isinstance(found, Unread):
-                violation = unreadable(found.cause)
+                violation = unreadable_part(found.cause, found.repair)
                 if not found.is_damaged:
                     violation = violation._replace(
                         kind=ViolationKind.NOT_CHECKED, rule="unsupported-format"

@@ -50,5 +50,10 @@ def unreadable(cause: str) -> Violation:
     `cause` is the text of a FormatError: it continues the file's name, and may end with `; REPAIR`.
     """
     message, _, repair = cause.partition("; ")
+    return unreadable_part(message, repair)
+
+
+def unreadable_part(message: str, repair: str) -> Violation:
+    """Return the violation for a file, or a part of one, that cannot be read. `repair` may be empty."""
     repair = repair or "give a whole and undamaged code object, or a file that holds some"
     return Violation(ViolationKind.UNREADABLE, "unreadable", message, repair)

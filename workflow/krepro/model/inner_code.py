@@ -16,14 +16,13 @@ class Placement(enum.Enum):
 class Variant(NamedTuple):
     """One ELF code object."""
 
-    name: (
-        str  # within the file, such as `pkg/libfoo.so/bundle3/gfx942:xnack-`; "" is the file itself
-    )
+    # Its name within the file, such as `pkg/libfoo.so/bundle3/gfx942:xnack-`. "" is the file itself.
+    name: str
     content: bytes
 
 
 @dataclass(frozen=True)
-class Code:
+class ProcessorCode:
     """The code for one processor: an object, or a bundle's variants for xnack and sramecc."""
 
     place: str  # the name of the bundle, or else of the object
@@ -38,5 +37,12 @@ class Unread(NamedTuple):
     """A part of a file that may hold GPU code, and that cannot be read."""
 
     name: str
-    cause: str  # It continues the name, and may end with `; REPAIR`.
+    cause: str  # It continues the name.
+    repair: str = ""  # It is empty if the reader knows none.
     is_damaged: bool = True  # Otherwise it is sound, and of a kind that krepro does not read.
+    file: str = ""  # the name of the innermost member that it is in, or "" for the file itself
+
+    @property
+    def explanation(self) -> str:
+        """The cause and the repair, as one text that continues the name."""
+        return f"{self.cause}; {self.repair}" if self.repair else self.cause

@@ -19,6 +19,7 @@ from krepro.model.params import Params
 from krepro.producers.declaration import Producer
 
 _DESCRIPTOR_KINDS = ("ued", "kmd", "umd", "udd", "uhd", "kdp", "ukd")
+_SCORER_LABELS = {"id", "name"}
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,10 @@ def _read_derived(
     heuristics = settings["heuristics"].value if "heuristics" in settings else params.heuristics
     if heuristics == "auto":
         heuristics = params.provider.dialect
-        if heuristics == "portable":
-            keys.pop("uhd", None)  # These keys are for the providers that get a scorer.
+        # An id and a name only label the native scorer, for the providers that get one. Any other
+        # key describes a scorer of the user's own, and stays, so that packing refuses to lose it.
+        if heuristics == "portable" and keys.get("uhd", {}).keys() <= _SCORER_LABELS:
+            keys.pop("uhd", None)
     return Derived(
         folder=folder,
         heuristics=heuristics,

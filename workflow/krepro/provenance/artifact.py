@@ -87,7 +87,7 @@ def identify(history: History, query: Query) -> Artifact:
         what, entry = archive_and_entry.groups()
 
     path = Path(what)
-    if _exists(path / "kpack") and any(path.glob("kpack/*.kpack")):
+    if _is_shard(path):
         return _identify_shard(search, path, entry)
     if _exists(path) and path.is_file():
         return _identify_any_file(search, path, entry, query.filters)
@@ -103,6 +103,13 @@ def explain_not_found(history: History, query: Query, subject: str) -> str:
             return (
                 f"{subject}: is an op; name one of its objects, or a folder such as {folder.path}"
             )
+
+    path = Path(subject)
+    if subject == query.what and _exists(path) and path.is_dir() and not _is_shard(path):
+        return (
+            f"{subject}: is neither a shard nor a recorded folder of a target, so its files "
+            "were not read; name one of them"
+        )
 
     identifier = query.what.lower().removeprefix("sha256:")
     is_a_file = query.what != subject or _exists(Path(subject))
@@ -120,6 +127,10 @@ def explain_not_found(history: History, query: Query, subject: str) -> str:
     if history.git.is_shallow:
         message += ". This clone is shallow, which may be the cause: run `git fetch --unshallow`"
     return message
+
+
+def _is_shard(path: Path) -> bool:
+    return _exists(path / "kpack") and any(path.glob("kpack/*.kpack"))
 
 
 def _exists(path: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal
 from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import code_object
-from krepro.model.inner_code import Code, Unread
+from krepro.model.inner_code import ProcessorCode, Unread
 from krepro.model.left_out import LeftOut
 from krepro.provenance.search import Hit, Search
 from krepro.storage.containers import read_code_or_raise
@@ -74,12 +74,12 @@ def _read_members(
 ) -> Iterator[tuple[Member, bytes]]:
     for found in read_code_or_raise(path, left_out, arches):
         if isinstance(found, Unread):
-            yield Member(found.name or path.name, problem=found.cause), b""
+            yield Member(found.name or path.name, problem=found.explanation), b""
         else:
             yield from _members_of(found)
 
 
-def _members_of(code: Code) -> Iterator[tuple[Member, bytes]]:
+def _members_of(code: ProcessorCode) -> Iterator[tuple[Member, bytes]]:
     stored = None if code.content is code.variants[0].content else sha256(code.content)
     for name, content in code.variants:
         member = Member(name, sha256(content), stored)

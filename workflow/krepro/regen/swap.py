@@ -92,6 +92,27 @@ def swap(
     Call it inside `lock_and_recover`. Each folder whose objects were all checked is noted in
     `verdicts`, so that the next inspection need not parse them again.
     """
+    commit_swap(workspace, new_folders, removed, verdicts)
+    return complete_swap(workspace.root)
+
+
+def complete_swap(root: Path) -> list[str]:
+    """Carry out the committed swap, and return the files moved to the quarantine."""
+    return _apply_journal(root, DvcProject(root))
+
+
+def is_swap_committed(root: Path) -> bool:
+    """Return whether a swap is past the point from which it can only be completed."""
+    return (root / JOURNAL).exists()
+
+
+def commit_swap(
+    workspace: Workspace,
+    new_folders: Iterable[NewFolder],
+    removed: Sequence[Folder],
+    verdicts: Cache | None = None,
+) -> None:
+    """Stage the new folders and write the journal. No tracked folder changes yet."""
     staging = (workspace.root / JOURNAL).parent
     dvc = DvcProject(workspace.root)
     try:
@@ -106,10 +127,9 @@ def swap(
         }
         write_atomically(workspace.root / JOURNAL, json.dumps(journal).encode())
     except BaseException:
-        if not (workspace.root / JOURNAL).exists():
+        if not is_swap_committed(workspace.root):
             remove(staging)
         raise
-    return _apply_journal(workspace.root, dvc)
 
 
 def _stage_folder(

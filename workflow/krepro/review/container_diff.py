@@ -23,11 +23,19 @@ from krepro.provenance.change_causes import interface_changes
 from krepro.provenance.regressions import Assessment
 from krepro.review.code_changes import lines_to_keep
 from krepro.review.file_diff import record_of
-from krepro.review.pairing import InnerObject, pair_objects
+from krepro.review.pairing import (
+    InnerObject,
+    Setting,
+    pair_objects,
+    require_few_candidates,
+    share_a_gpu,
+)
 from krepro.storage.containers import read_code_or_raise
 from krepro.toolchain.llvm_process import CrashedError, LlvmProcess, map_in_order
 
 _MOST_NAMED_KERNELS = 3
+
+_BySetting = dict[Setting, list[InnerObject]]
 
 
 @dataclass
@@ -81,7 +89,7 @@ def diff_containers(old_path: str, new_path: str, filters: Filters) -> Container
     filters.require_known_names([one.name for one in old.objects + new.objects])
     pairs = [pair for pair in pairs if any(one and filters.includes_name(one.name) for one in pair)]
     changes = [pair for pair in pairs if _has_changed(*pair)]
-    assessment = _Judge(successors, new.objects).assess(changes)
+    assessment = _Judge(successors, old.objects, new.objects).assess(changes)
     findings = old.findings + new.findings
     return ContainerDiff(old, new, changes, len(pairs) - len(changes), assessment, findings)
 
@@ -105,7 +113,9 @@ def add_instructions(
             old, new = ((folder / one.built.sha256).read_bytes() for one in pair)
             try:
                 return compare_code(process, old, new, most_lines)
-            except (CrashedError, FormatError) as error:
+            except FormatError as error:
+                return _not_compared(diff.new.path, pair[1].name, *error.cause_and_repair)
+            except CrashedError as error:
                 return _not_compared(diff.new.path, pair[1].name, str(error))
 
         outcomes = zip(pairs, map_in_order(compare, pairs, jobs), strict=True)
@@ -123,19 +133,20 @@ def _read_side(path: str, arches: Sequence[str]) -> Side:
     for found in read_code_or_raise(Path(path), side.left_out, arches):
         if isinstance(found, Unread):
             if found.is_damaged and not (found.name or side.objects):
-                raise FormatError(f"{path}: {found.cause}")
-            side.findings.append(_not_compared(path, found.name, found.cause))
+                raise FormatError(f"{path}: {found.explanation}")
+            side.findings.append(_not_compared(path, found.name, found.cause, found.repair))
             continue
         for name, content in found.variants:
             try:
                 parsed = code_object.read(content)
             except FormatError as error:
-                side.findings.append(_not_compared(path, name, str(error)))
+                side.findings.append(_not_compared(path, name, *error.cause_and_repair))
             else:
                 built = record_of(name or path, content, parsed)
                 placement = found.placement if name else Placement.LINKED
+                target = parsed.target.name
                 side.objects.append(
-                    InnerObject(built.name, parsed.target.name, placement, found.library, built)
+                    InnerObject(built.name, target, placement, found.library, built, found.place)
                 )
     return side
 
@@ -147,10 +158,9 @@ def _extract(path: str, arches: Sequence[str], digests: Collection[str], folder:
                 (folder / digest).write_bytes(content)
 
 
-def _not_compared(path: str, name: str, cause: str) -> Finding:
-    message, _, repair = cause.partition("; ")
+def _not_compared(path: str, name: str, cause: str, repair: str = "") -> Finding:
     advice = Advice(repair or "give a whole file, or select the other objects with --targets")
-    return Finding(Code.CODE_NOT_COMPARED, path, f"{name} {message}".strip(), advice)
+    return Finding(Code.CODE_NOT_COMPARED, path, f"{name} {cause}".strip(), advice)
 
 
 def _has_changed(old: InnerObject | None, new: InnerObject | None) -> bool:
@@ -165,9 +175,16 @@ class _Judge:
     """Finds the regressions kernel by kernel, since a kernel can move to another source file."""
 
     def __init__(
-        self, successors: dict[InnerObject, InnerObject], new_objects: Sequence[InnerObject]
+        self,
+        successors: dict[InnerObject, InnerObject],
+        old_objects: Sequence[InnerObject],
+        new_objects: Sequence[InnerObject],
     ) -> None:
         self._successors = successors
+        self._old_holders, self._new_holders = _by_symbol(old_objects), _by_symbol(new_objects)
+        self._new_libraries = {new.library for new in new_objects}
+        self._new_places = {new.place for new in new_objects}
+        self._candidates = 0
         self._holders: dict[tuple[str, str], list[InnerObject]] = {}  # by target and symbol
         for new in new_objects:
             for symbol in new.kernels if new.placement is Placement.LINKED else ():
@@ -195,7 +212,75 @@ class _Judge:
                 change = f"lost {_name_kernels(gone[old])}"
                 self._add(old.name, RegressionKind.ABI, change)
                 self._add(old.name, RegressionKind.REMOVED, change if new else "removed")
+        self._judge_unpaired(changes, gone)
+        # Several kernels of an object, or several old objects, can give the same regression.
+        regressions = self._assessment.regressions
+        regressions[:] = {
+            replace(one, old_interface=None, new_interface=None): one for one in regressions
+        }.values()
         return self._assessment
+
+    def _judge_unpaired(
+        self, changes: Sequence[ObjectPair], gone: dict[InnerObject, list[Kernel]]
+    ) -> None:
+        """Judge the kernels that take over some GPUs from an object that is not their pair.
+
+        A target can split by xnack, or give way to a generic target, which one pair cannot express.
+        """
+        for old, kernels in gone.items():
+            for kernel in kernels:
+                for heir in self._find_rivals(old, self._new_holders.get(kernel.symbol, {})):
+                    if self._takes_over(old, heir):
+                        self._compare_kernel(old, heir, kernel.symbol)
+        for paired, new in changes:
+            if new is None:
+                continue
+            for symbol in new.kernels:
+                if paired is None or symbol not in paired.kernels:
+                    for earlier in self._find_earlier(new, symbol):
+                        self._compare_kernel(earlier, new, symbol)
+
+    def _find_earlier(self, new: InnerObject, symbol: str) -> list[InnerObject]:
+        """Return the old objects whose kernel of this symbol the new object's may stand in for."""
+        rivals = self._find_rivals(new, self._old_holders.get(symbol, {}))
+        holders = [old for old in rivals if self._takes_over(old, new)]
+        # Several sources of a library may each have a copy of a kernel. One more is no change, and
+        # one that has moved has been compared with its own old self.
+        alike = [old.kernels[symbol] for old in holders if old.setting == new.setting]
+        if (new, symbol) in self._claimed or new.kernels[symbol] in alike:
+            return [old for old in holders if old.setting != new.setting]
+        return holders
+
+    def _find_rivals(self, one: InnerObject, holders: _BySetting) -> Iterator[InnerObject]:
+        """Yield the objects of the other file that load on some GPU on which this one does."""
+        for setting, others in holders.items():
+            # Objects that are loaded as a whole often share a symbol, as unrelated variants.
+            if setting == one.setting and one.placement is not Placement.LINKED:
+                continue
+            if share_a_gpu(setting, one.setting):
+                self._candidates += len(others)
+                require_few_candidates(self._candidates)
+                yield from others
+
+    def _takes_over(self, old: InnerObject, new: InnerObject) -> bool:
+        """Return whether a user of the old object's kernel may now get the new object's."""
+        if old.placement is Placement.NAMED:
+            return old.place == new.place or old.place not in self._new_places
+        return self._is_same_library(old, new) or old.library not in self._new_libraries
+
+    def _is_same_library(self, old: InnerObject, new: InnerObject) -> bool:
+        return old.library == new.library or (old.library, new.library) in self._libraries
+
+    def _compare_kernel(self, old: InnerObject, new: InnerObject, symbol: str) -> None:
+        """Judge the figures and the interface of one kernel of two objects that are no pair."""
+        judged = Assessment()
+        before, after = _with(old, [old.kernels[symbol]]), _with(new, [new.kernels[symbol]])
+        abi = "; ".join(_kernel_changes(old, new, [symbol]))
+        judged.add(new.name, before, after, (old.target, new.target), abi)
+        self._assessment.regressions += [
+            replace(one, kernel=None if one.kind is RegressionKind.ABI else symbol)
+            for one in judged.regressions
+        ]
 
     def _follow_moves(self, old: InnerObject) -> Iterator[Kernel]:
         """Judge the kernels that another object has now, and yield those that are gone."""
@@ -210,20 +295,16 @@ class _Judge:
                 continue
             new = min(holders, key=lambda new: (new, symbol) in self._claimed)
             self._claimed.add((new, symbol))
-            moved = Assessment()
-            before, after = _with(old, [kernel]), _with(new, [new.kernels[symbol]])
-            moved.add(new.name, before, after, (old.target,) * 2, _abi(old, new, [symbol]))
-            self._assessment.regressions += [
-                replace(one, kernel=None if one.kind is RegressionKind.ABI else symbol)
-                for one in moved.regressions
-            ]
+            self._compare_kernel(old, new, symbol)
+            if features := _abi(old, new, []):
+                self._add(new.name, RegressionKind.ABI, features)
 
     def _can_stand_in(self, old: InnerObject, new: InnerObject) -> bool:
         """Return whether a user of the old object's kernel would find it in the new object."""
         return (
             old.placement is Placement.LINKED
             and new.built.features in ((), old.built.features)
-            and (old.library == new.library or (old.library, new.library) in self._libraries)
+            and self._is_same_library(old, new)
         )
 
     def _compare(self, old: InnerObject, new: InnerObject, gone: list[Kernel]) -> None:
@@ -252,13 +333,24 @@ def _with(inner: InnerObject, kernels: Sequence[Kernel]) -> BuiltObject:
 
 def _abi(old: InnerObject, new: InnerObject, symbols: Sequence[str]) -> str:
     """Describe the changes of the objects' features, and of the interfaces of these kernels."""
-    changes = list(interface_changes(_with(old, []), _with(new, [])))
+    features = interface_changes(_with(old, []), _with(new, []))
+    return "; ".join([*features, *_kernel_changes(old, new, symbols)])
+
+
+def _kernel_changes(old: InnerObject, new: InnerObject, symbols: Sequence[str]) -> Iterator[str]:
     for symbol in symbols:
         before, after = old.kernels[symbol], new.kernels[symbol]
         if before != after:
             found = interface_changes(_with(new, [before]), _with(new, [after]))
-            changes += [f"{symbol}: {change}" for change in found]
-    return "; ".join(changes)
+            yield from (f"{symbol}: {change}" for change in found)
+
+
+def _by_symbol(objects: Sequence[InnerObject]) -> dict[str, _BySetting]:
+    holders: dict[str, _BySetting] = {}
+    for one in objects:
+        for symbol in one.kernels:
+            holders.setdefault(symbol, {}).setdefault(one.setting, []).append(one)
+    return holders
 
 
 def _name_kernels(kernels: Sequence[Kernel]) -> str:

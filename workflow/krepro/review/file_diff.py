@@ -9,7 +9,7 @@ from krepro.disassembly.changes import ObjectCodeDiff, compare_code
 from krepro.errors import FormatError
 from krepro.formats import bundle, code_object
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of
-from krepro.model.inner_code import Code
+from krepro.model.inner_code import ProcessorCode
 from krepro.model.left_out import LeftOut
 from krepro.model.lock import BuiltObject
 from krepro.model.measures import Measures, measure_object
@@ -55,7 +55,7 @@ def is_container(path: str) -> bool:
     if kind is not FileKind.BUNDLE:
         return kind not in (FileKind.CODE_OBJECT, FileKind.OTHER)
     parts = list(itertools.islice(read_code_or_raise(Path(path), LeftOut()), 2))
-    return not (len(parts) == 1 and isinstance(parts[0], Code) and not parts[0].place)
+    return not (len(parts) == 1 and isinstance(parts[0], ProcessorCode) and not parts[0].place)
 
 
 def diff_files(old_path: str, new_path: str) -> FileDiff:

@@ -4,14 +4,17 @@ import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from krepro.common.kernel import Kernel
 from krepro.errors import KreproError
+from krepro.formats.amdgpu import members_of
 from krepro.model.inner_code import Placement
 from krepro.model.lock import BuiltObject
 
 MAX_CANDIDATES = 1_000_000  # pairs of changed objects that share a kernel's symbol
+
+Setting = tuple[str, tuple[str, ...]]  # a target, and the features that an object needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +26,35 @@ class InnerObject:
     placement: Placement
     library: str | None
     built: BuiltObject
+    place: str  # the name of its bundle, or else its own
 
     @cached_property
     def kernels(self) -> dict[str, Kernel]:
         """Its kernels, by symbol."""
         return {kernel.symbol: kernel for kernel in self.built.kernels}
+
+    @property
+    def setting(self) -> Setting:
+        """Its target and its features, which together decide the GPUs that load it."""
+        return self.target, self.built.features
+
+
+@cache
+def share_a_gpu(first: Setting, second: Setting) -> bool:
+    """Return whether some GPU loads objects of both settings."""
+    if members_of([first[0]]).isdisjoint(members_of([second[0]])):
+        return False
+    required = set(":".join([*first[1], *second[1]]).split(":"))
+    return not any(f"{one[:-1]}-" in required for one in required if one.endswith("+"))
+
+
+def require_few_candidates(count: int) -> None:
+    """Raise if there are too many pairs of objects to consider."""
+    if count > MAX_CANDIDATES:
+        raise KreproError(
+            "too many changed objects have the same kernels and other names to be paired; "
+            "compare fewer with --targets"
+        )
 
 
 def pair_objects(
@@ -80,11 +107,7 @@ class _Pairing:
                 new for symbol in old.kernels for new in holders.get((old.target, symbol), ())
             )
             total += len(shared)
-            if total > MAX_CANDIDATES:
-                raise KreproError(
-                    "too many changed objects have the same kernels and other names to be paired; "
-                    "compare fewer with --targets"
-                )
+            require_few_candidates(total)
             for new, count in shared.items():
                 likeness = (
                     old.built.features == new.built.features,

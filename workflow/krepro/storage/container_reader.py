@@ -1,10 +1,11 @@
 """Walk through the containers that one file nests, within limits of size and depth."""
 
 import contextlib
+import functools
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import IO, NamedTuple
 
@@ -12,32 +13,39 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import ar, bundle, code_object, elf, host_binary, kpack
 from krepro.formats.amdgpu import TARGETS, members_of, processor_of
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of, may_hold_code
-from krepro.model.inner_code import Code, Placement, Unread, Variant
+from krepro.model.inner_code import Placement, ProcessorCode, Unread, Variant
 from krepro.model.left_out import LeftOut
 from krepro.storage.mapped import Mappings, ViewReader
-from krepro.storage.source_tree import (
-    OBJECT_SUFFIXES,
-)
+from krepro.storage.source_tree import OBJECT_SUFFIXES
 
 MAX_DEPTH = 4  # of wheels and static archives inside one another
 MAX_PARTS = 200_000
+MAX_FAILED_PROBES = 100  # embedded headers that lead to nothing readable
 MAX_MEMBER_BYTES = 16 << 30
 # All that is unpacked from a file may be this much larger than the file.
 MAX_EXPANSION, FREE_BYTES = 256, 256 << 20
 
 _CHUNK_BYTES = 1 << 20
+_SELECT_OTHERS = "select the other objects with --targets"
+# The cause and the repair for each sound part that krepro does not read
 _FOREIGN_CODE = {
-    FileKind.BITCODE: "is LLVM bitcode, as -fgpu-rdc and -flto leave it, and no machine code yet; "
-    "give the library or the executable that it is linked into",
-    FileKind.SPIRV: "is SPIR-V, which is compiled only when it is loaded; "
-    "select the other objects with --targets",
-    FileKind.THIN_ARCHIVE: "is a thin archive, which only names its members; "
-    "give the files that `ar t` lists",
-    FileKind.AOTRITON: "is an archive of AOTriton, which krepro cannot open; give its .hsaco files",
+    FileKind.BITCODE: (
+        "is LLVM bitcode, as -fgpu-rdc and -flto leave it, and no machine code yet",
+        "give the library or the executable that it is linked into",
+    ),
+    FileKind.SPIRV: ("is SPIR-V, which is compiled only when it is loaded", _SELECT_OTHERS),
+    FileKind.THIN_ARCHIVE: (
+        "is a thin archive, which only names its members",
+        "give the files that `ar t` lists",
+    ),
+    FileKind.AOTRITON: (
+        "is an archive of AOTriton, which krepro cannot open",
+        "give its .hsaco files",
+    ),
 }
 _SPLIT = (
-    "has had its GPU code split out, as into kpack archives; "
-    "give those, which ROCm installs in a folder `.kpack`"
+    "has had its GPU code split out, as into kpack archives",
+    "give those, which ROCm installs in a folder `.kpack`",
 )
 
 
@@ -50,6 +58,7 @@ class _Place:
     """Where the reader is within a file."""
 
     name: str = ""
+    file: str = ""  # the name of the innermost member of an archive or a wheel
     depth: int = 0
     placement: Placement = Placement.NAMED
     library: str | None = None
@@ -61,6 +70,17 @@ class _Place:
     def __truediv__(self, part: str) -> "_Place":
         name = f"{self.name}/{part}" if self.name else part
         return replace(self, name=name, must_hold_code=_is_object_name(part))
+
+    def member(self, name: str) -> "_Place":
+        """Return the place of a member, whose damage leaves the other members readable."""
+        inner = self / name
+        return replace(inner, file=inner.name)
+
+    def damaged(self, cause: str, repair: str = "") -> Unread:
+        return Unread(self.name, cause, repair, file=self.file)
+
+    def unsupported(self, cause: str, repair: str) -> Unread:
+        return Unread(self.name, cause, repair, is_damaged=False, file=self.file)
 
 
 @dataclass
@@ -84,8 +104,27 @@ class _Item(NamedTuple):
     triple: bytes
     content: memoryview
 
+    @property
+    def is_for_host(self) -> bool:
+        return self.triple.startswith(b"host-")
 
-_Found = Iterator[Code | Unread]
+    @property
+    def head(self) -> bytes:
+        return bytes(self.content[:HEAD_BYTES])
+
+    @property
+    def is_code_object(self) -> bool:
+        return kind_of(self.head) is FileKind.CODE_OBJECT
+
+
+class _Selected(NamedTuple):
+    """An item of a bundle that is wanted, and that has kernels."""
+
+    triple: bytes
+    variant: Variant
+
+
+_Found = Iterator[ProcessorCode | Unread]
 
 
 class ContainerReader:
@@ -99,6 +138,7 @@ class ContainerReader:
         self._arches = arches
         self._most_bytes = FREE_BYTES + MAX_EXPANSION * file_size
         self._bytes = self._parts = 0
+        self._failed_probes = self._probed_bytes = 0
 
     def read_file(self, content: memoryview, file_name: str) -> _Found:
         """Yield what the file holds."""
@@ -118,16 +158,16 @@ class ContainerReader:
         if kind in readers:
             yield from _until_damage(readers[kind](content, place), place)
         elif kind in _FOREIGN_CODE:
-            yield Unread(place.name, _FOREIGN_CODE[kind], is_damaged=False)
+            yield place.unsupported(*_FOREIGN_CODE[kind])
         else:
-            yield Unread(place.name, "is not an ELF file, a bundle or an archive")
+            yield place.damaged("is not an ELF file, a bundle or an archive")
 
     def _read_object(self, content: memoryview, place: _Place) -> _Found:
         if self._is_wanted(content, ""):
             copy = self._copy(content)
             # A file that is itself an object was meant to have kernels, so its reader reports it.
             if not place.name or self._has_kernels(copy):
-                yield Code(
+                yield ProcessorCode(
                     place.name, [Variant(place.name, copy)], copy, place.placement, place.library
                 )
 
@@ -136,10 +176,10 @@ class ContainerReader:
         rest = content[bundle.skip_zeros(content, end) :]
         if bundle.is_bundle(bytes(rest[:HEAD_BYTES])):
             place = replace(place, placement=Placement.LINKED)
-            yield from self._read_items(items, place / "bundle1", first)
+            yield from self._read_bundle(items, place / "bundle1", first)
         else:
             # A file that needs no unpacking is stored as it is, with any padding.
-            yield from self._read_items(
+            yield from self._read_bundle(
                 items, place, content if first.obj is content.obj else first
             )
         yield from self._read_bundles(rest, place, itertools.count(2))
@@ -151,19 +191,18 @@ class ContainerReader:
             try:
                 whole, items, end = self._open_bundle(content)
             except FormatError as error:
-                cause, separator, repair = str(error).partition("; ")
-                cause += ", and so nothing after it was read"
-                yield Unread(here.name, cause + separator + repair)
+                cause, repair = error.cause_and_repair
+                yield here.damaged(f"{cause}, and so nothing after it was read", repair)
                 return
-            yield from _until_damage(self._read_items(items, here, whole), here)
+            yield from _until_damage(self._read_bundle(items, here, whole), here)
             content = content[bundle.skip_zeros(content, end) :]
 
     def _open_bundle(self, content: memoryview) -> tuple[memoryview, list[_Item], int]:
         """Return the leading bundle, decompressed, with its items and its length in `content`."""
-        self._spend(0)
+        self._count_part()
         if content[: len(bundle.COMPRESSED_MAGIC)] == bundle.COMPRESSED_MAGIC:
             size = bundle.decompressed_size(content)
-            self._spend(size)
+            self._count_bytes(size)
             with self._mappings.spool(size) as spool:
                 end = bundle.decompress_into(spool.write, content)
             whole = spool.content
@@ -175,47 +214,57 @@ class ContainerReader:
             whole = content[:end]
         return whole, [_Item(span.triple, whole[span.start : span.end]) for span in spans], end
 
-    def _read_items(self, items: list[_Item], place: _Place, whole: memoryview | None) -> _Found:
+    def _read_bundle(self, items: list[_Item], place: _Place, whole: memoryview) -> _Found:
         """Yield a bundle's code by processor. A bundle for one processor stays `whole`."""
-        hosts = [item for item in items if item.triple.startswith(b"host-")]
-        if whole is not None and len(hosts) == len(items):
+        if all(item.is_for_host for item in items):
             raise FormatError("is a bundle with no AMDGPU object")
+        if _is_for_one_processor(items):
+            yield from self._read_items(items, place, lambda _: self._copy(whole))
+        else:
+            yield from self._split_items(items, place)
+
+    def _split_items(self, items: list[_Item], place: _Place) -> _Found:
+        """Yield the code of some items, with each processor's as an object or a bundle of its own."""
+        hosts = [item for item in items if item.is_for_host]
+        return self._read_items(items, place, functools.partial(self._join_variants, hosts))
+
+    def _read_items(
+        self, items: list[_Item], place: _Place, content_of: Callable[[list[_Selected]], bytes]
+    ) -> _Found:
+        """Yield the items that are no code objects, and then the code for each processor."""
         names = _Names()
         groups: dict[int | None, list[tuple[_Place, _Item]]] = {}
-        unusable = 0
         for item in items:
-            if item.triple.startswith(b"host-"):
+            if item.is_for_host:
                 continue
-            self._spend(0)
+            self._count_part()
             label = bundle.label_of(item.triple)
             here = place / names.take(label)
-            head = bytes(item.content[:HEAD_BYTES])
-            if kind_of(head) is FileKind.CODE_OBJECT:
-                groups.setdefault(code_object.machine_of(head), []).append((here, item))
-                continue
-            unusable += bundle.is_for_amdgpu(item.triple)
-            if self._is_wanted(item.content, label):
-                yield _explain_item(item.triple, head, here.name)
-
+            if item.is_code_object:
+                groups.setdefault(code_object.machine_of(item.head), []).append((here, item))
+            elif self._is_wanted(item.content, label):
+                yield _explain_item(item, here)
         for group in groups.values():
-            wanted = [
-                (Variant(here.name, self._copy(item.content)), item.triple)
-                for here, item in group
-                if self._is_wanted(item.content, bundle.label_of(item.triple))
-            ]
-            wanted = [pair for pair in wanted if self._has_kernels(pair[0].content)]
-            if not wanted:
-                continue
-            if whole is not None and len(groups) == 1 and not unusable:
-                content = self._copy(whole)
-            elif len(wanted) == 1:
-                content = wanted[0][0].content
-            else:
-                host_items = [bundle.Item(host.triple, self._copy(host.content)) for host in hosts]
-                device_items = [bundle.Item(triple, variant.content) for variant, triple in wanted]
-                content = bundle.write([*host_items, *device_items])
-            variants = [variant for variant, _ in wanted]
-            yield Code(place.name, variants, content, place.placement, place.library, len(groups))
+            if selected := list(self._select(group)):
+                variants, content = [one.variant for one in selected], content_of(selected)
+                yield ProcessorCode(
+                    place.name, variants, content, place.placement, place.library, len(groups)
+                )
+
+    def _select(self, group: list[tuple[_Place, _Item]]) -> Iterator[_Selected]:
+        for place, item in group:
+            if self._is_wanted(item.content, bundle.label_of(item.triple)):
+                content = self._copy(item.content)
+                if self._has_kernels(content):
+                    yield _Selected(item.triple, Variant(place.name, content))
+
+    def _join_variants(self, hosts: list[_Item], selected: list[_Selected]) -> bytes:
+        """Return a processor's only object, or else a new bundle of its variants."""
+        if len(selected) == 1:
+            return selected[0].variant.content
+        host_items = [bundle.Item(host.triple, self._copy(host.content)) for host in hosts]
+        device_items = [bundle.Item(one.triple, one.variant.content) for one in selected]
+        return bundle.write([*host_items, *device_items])
 
     def _read_kpack(self, content: memoryview, place: _Place) -> _Found:
         archive = kpack.read(content)
@@ -225,28 +274,29 @@ class ContainerReader:
         names = _Names()
         for entry in archive.entries.values():
             name = f"{entry.key}/{entry.arch}" if len(archive.arches) > 1 else entry.key
-            here = place / names.take(name)
-            self._spend(min(max(entry.original_size, 0), code_object.MAX_OBJECT_BYTES))
+            here = place.member(names.take(name))
+            self._count_part()
+            self._count_bytes(min(max(entry.original_size, 0), code_object.MAX_OBJECT_BYTES))
             try:
                 extracted = archive.extract(entry)
             except FormatError as error:
-                yield Unread(here.name, f"is damaged, as its archive {error}; pack it again")
+                yield here.damaged(f"is damaged, as its archive {error}", "pack it again")
             else:
                 yield from self._read(memoryview(extracted), replace(here, must_hold_code=True))
 
     def _read_host_binary(self, content: memoryview, place: _Place) -> _Found:
         place = replace(place.as_library(), placement=Placement.LINKED)
         sections = host_binary.device_sections(content)
-        parts_before = self._parts
+        has_code = any(section.stands_for_code for section in sections)
         bundles, images, embedded = (itertools.count(1) for _ in range(3))
         if any(section.kind is host_binary.Kind.ELSEWHERE for section in sections):
-            self._spend(0)
-            yield Unread(place.name, _SPLIT, is_damaged=False)
+            yield place.unsupported(*_SPLIT)
 
         items = []
         position = 0
         for section in sections:
-            yield from self._read_embedded(content[position : section.start], place, embedded)
+            gap = content[position : section.start]
+            has_code |= yield from self._read_embedded(gap, place, embedded)
             position = max(position, section.end)
             data = content[section.start : section.end]
             if section.kind is host_binary.Kind.BUNDLES:
@@ -255,47 +305,51 @@ class ContainerReader:
                 yield from _until_damage(self._read_images(data, place, images), place)
             elif section.kind is host_binary.Kind.ITEM:
                 items.append(_Item(section.triple, data))
-        yield from self._read_embedded(content[position:], place, embedded)
-        yield from self._read_items(items, place, None)
-        if self._parts == parts_before:
+        has_code |= yield from self._read_embedded(content[position:], place, embedded)
+        yield from self._split_items(items, place)
+        if not has_code:
             if place.must_hold_code:
                 raise FormatError("is a host's binary, and not an AMDGPU code object")
             self._left_out.other_files += 1
 
     def _read_images(self, content: memoryview, place: _Place, numbers: Iterator[int]) -> _Found:
         for triple, image in host_binary.offload_images(content):
-            yield from self._read_items(
-                [_Item(triple, image)], place / f"image{next(numbers)}", None
-            )
+            yield from self._split_items([_Item(triple, image)], place / f"image{next(numbers)}")
 
-    def _read_embedded(self, content: memoryview, place: _Place, numbers: Iterator[int]) -> _Found:
-        """Yield the code that lies among a host binary's own code and data."""
+    def _read_embedded(
+        self, content: memoryview, place: _Place, numbers: Iterator[int]
+    ) -> Generator[ProcessorCode | Unread, None, bool]:
+        """Yield the code among a host binary's own code and data, and return whether there is any."""
         place = replace(place, placement=Placement.EMBEDDED)
+        has_code = False
         end = 0
         for start in host_binary.embedded_offsets(content):
             if start < end:
                 continue
-            self._spend(0)
+            has_code = True
+            self._count_part()
             here, rest = place / f"embedded{next(numbers)}", content[start:]
             kind = kind_of(bytes(rest[:HEAD_BYTES]))
             try:
                 if kind is FileKind.BUNDLE:
                     whole, items, size = self._open_bundle(rest)
-                    yield from self._read_items(items, here, whole)
+                    yield from self._read_bundle(items, here, whole)
                 else:
                     size = kpack.size_of(rest) if kind is FileKind.KPACK else elf.size_of(rest)
                     yield from self._read(rest[:size], here)
             except FormatError as error:
-                yield Unread(here.name, str(error))
+                self._count_failed_probe(len(rest))
+                yield here.damaged(*error.cause_and_repair)
             else:
                 end = start + size
+        return has_code
 
     def _read_archive(self, content: memoryview, place: _Place) -> _Found:
         place = self._descend(place).as_library()
         names = _Names()
         for name, member in ar.members(content):
-            self._spend(0)
-            yield from self._read(member, place / names.take(name))
+            self._count_part()
+            yield from self._read(member, place.member(names.take(name)))
 
     def _read_zip(self, content: memoryview, place: _Place) -> _Found:
         import zipfile
@@ -305,14 +359,14 @@ class ContainerReader:
             archive = zipfile.ZipFile(ViewReader(content))
         names = _Names()
         for info in sorted(archive.infolist(), key=lambda info: info.filename):
-            self._spend(0)
+            self._count_part()
             if info.filename.endswith("/") and not info.file_size:
                 continue
-            here = place / names.take(info.filename)
+            here = place.member(names.take(info.filename))
             # zipfile unpacks the other methods with no limit on a single read.
             if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                cause = "is compressed by another method than deflate; unpack the zip file first"
-                yield Unread(here.name, cause, is_damaged=False)
+                cause = "is compressed by another method than deflate"
+                yield here.unsupported(cause, "unpack the zip file first")
                 continue
             try:
                 with (
@@ -321,7 +375,7 @@ class ContainerReader:
                 ):
                     member = self._unzip(stream, info.filename, info.file_size)
             except FormatError as error:
-                yield Unread(here.name, str(error))
+                yield here.damaged(*error.cause_and_repair)
                 continue
             if member is None:
                 self._left_out.other_files += 1
@@ -333,7 +387,7 @@ class ContainerReader:
         chunk = stream.read(HEAD_BYTES)
         if not may_hold_code(name, chunk):
             return None
-        self._spend(size)
+        self._count_bytes(size)
         with self._mappings.spool(size) as spool:
             while chunk:
                 spool.write(chunk)
@@ -363,7 +417,7 @@ class ContainerReader:
     def _copy(self, content: memoryview) -> bytes:
         if len(content) > code_object.MAX_OBJECT_BYTES:
             raise FormatError("has a code object that is larger than hipDNN accepts")
-        self._spend(len(content), parts=0)
+        self._count_bytes(len(content))
         return bytes(content)
 
     def _descend(self, place: _Place) -> _Place:
@@ -371,14 +425,29 @@ class ContainerReader:
             raise TooLargeError(f"nests archives more than {MAX_DEPTH} deep; unpack it first")
         return replace(place, depth=place.depth + 1)
 
-    def _spend(self, size: int, *, parts: int = 1) -> None:
-        """Count a part, and the bytes that are about to be unpacked for it."""
-        self._parts += parts
-        self._bytes += size
+    def _count_part(self) -> None:
+        self._parts += 1
         if self._parts > MAX_PARTS:
             raise TooLargeError(
                 f"has more than {MAX_PARTS:,} parts; unpack it, and give some of them"
             )
+
+    def _count_failed_probe(self, reach: int) -> None:
+        """Count an embedded header that led nowhere, perhaps after a scan of `reach` bytes.
+
+        The next header may scan the same bytes again, so that the time would grow quadratically.
+        """
+        self._failed_probes += 1
+        self._probed_bytes += reach
+        if self._failed_probes > MAX_FAILED_PROBES or self._probed_bytes > self._most_bytes:
+            raise TooLargeError(
+                "has too many damaged objects, bundles or archives among a binary's bytes; "
+                "fetch it again"
+            )
+
+    def _count_bytes(self, size: int) -> None:
+        """Count the bytes that are about to be unpacked or copied."""
+        self._bytes += size
         if size > MAX_MEMBER_BYTES or self._bytes > self._most_bytes:
             limit = min(
                 self._most_bytes, MAX_MEMBER_BYTES if size > MAX_MEMBER_BYTES else self._bytes
@@ -398,18 +467,25 @@ def _until_damage(found: _Found, place: _Place) -> _Found:
     try:
         yield from found
     except FormatError as error:
-        yield Unread(place.name, str(error))
+        yield place.damaged(*error.cause_and_repair)
 
 
-def _explain_item(triple: bytes, head: bytes, name: str) -> Unread:
+def _is_for_one_processor(items: list[_Item]) -> bool:
+    """Return whether all of a bundle's items for AMD's GPUs are code objects for one processor."""
+    devices = [item for item in items if not item.is_for_host]
+    machines = {code_object.machine_of(item.head) for item in devices if item.is_code_object}
+    others = [item for item in devices if not item.is_code_object]
+    return len(machines) == 1 and not any(bundle.is_for_amdgpu(item.triple) for item in others)
+
+
+def _explain_item(item: _Item, place: _Place) -> Unread:
     """Say why an item of a bundle is no code object."""
-    kind = FileKind.SPIRV if b"spirv" in triple else kind_of(head)
+    kind = FileKind.SPIRV if b"spirv" in item.triple else kind_of(item.head)
     if kind in _FOREIGN_CODE:
-        return Unread(name, _FOREIGN_CODE[kind], is_damaged=False)
-    if bundle.is_for_amdgpu(triple):
-        return Unread(name, "is labelled as code for an AMD GPU, but is no code object")
-    cause = "is code for another kind of GPU; select the other objects with --targets"
-    return Unread(name, cause, is_damaged=False)
+        return place.unsupported(*_FOREIGN_CODE[kind])
+    if bundle.is_for_amdgpu(item.triple):
+        return place.damaged("is labelled as code for an AMD GPU, but is no code object")
+    return place.unsupported("is code for another kind of GPU", _SELECT_OTHERS)
 
 
 @contextlib.contextmanager

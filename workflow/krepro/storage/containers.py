@@ -1,7 +1,7 @@
 """Read the code objects in a file, however deeply it nests them.
 
 A container is an offload bundle, a kpack archive, a host binary, a static archive or a wheel. Each
-part of it is yielded as `Code` or `Unread`, or is counted in `LeftOut`, so none goes unnoticed.
+part of it is yielded as `ProcessorCode` or `Unread`, or is counted in `LeftOut`, so none goes unnoticed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of, may_hold_code
-from krepro.model.inner_code import Code, Unread
+from krepro.model.inner_code import ProcessorCode, Unread
 from krepro.model.left_out import LeftOut
 from krepro.storage.container_reader import ContainerReader, TooLargeError
 from krepro.storage.mapped import Mappings
@@ -20,7 +20,9 @@ from krepro.storage.source_tree import (
 )
 
 
-def read_code(path: Path, left_out: LeftOut, arches: Iterable[str] = ()) -> Iterator[Code | Unread]:
+def read_code(
+    path: Path, left_out: LeftOut, arches: Iterable[str] = ()
+) -> Iterator[ProcessorCode | Unread]:
     """Yield what a file holds, with only one processor's code of one bundle in memory at a time.
 
     `arches`, if any, selects the objects that run on them. Raises TooLargeError past a limit, and
@@ -31,10 +33,10 @@ def read_code(path: Path, left_out: LeftOut, arches: Iterable[str] = ()) -> Iter
         require_regular_file(path)
         content = mappings.open(path)
     except FormatError as error:
-        yield Unread("", str(error))
+        yield Unread("", *error.cause_and_repair)
         return
     except OSError as error:
-        yield Unread("", f"cannot be read: {error.strerror}; check the file")
+        yield Unread("", f"cannot be read: {error.strerror}", "check the file")
         return
     require_fetched(bytes(content[:HEAD_BYTES]))
     for found in read_code_in(content, left_out, arches, path.name, mappings):
@@ -48,7 +50,7 @@ def read_code_in(
     arches: Iterable[str] = (),
     file_name: str = "",
     mappings: Mappings | None = None,
-) -> Iterator[Code | Unread]:
+) -> Iterator[ProcessorCode | Unread]:
     """Yield what the content of a file holds."""
     reader = ContainerReader(mappings or Mappings(), left_out, frozenset(arches), len(content))
     return reader.read_file(memoryview(content), file_name)
@@ -56,7 +58,7 @@ def read_code_in(
 
 def read_code_or_raise(
     path: Path, left_out: LeftOut, arches: Iterable[str] = ()
-) -> Iterator[Code | Unread]:
+) -> Iterator[ProcessorCode | Unread]:
     """Yield the same as `read_code`, and name the file in an error."""
     try:
         yield from read_code(path, left_out, arches)

@@ -1,4 +1,4 @@
-"""`krepro import`: track a tree of prebuilt code objects as an op with no source."""
+"""`krepro import`: track the prebuilt code objects of a folder or a file as an op with no source."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -11,7 +11,7 @@ from krepro.reports.wording import left_out_phrases, plural
 
 def register(menu: Menu) -> None:
     parser = menu.add_command(
-        "import", run, "track a tree of prebuilt code objects", example="../vendor/hsa --op gemm"
+        "import", run, "track prebuilt code objects", example="../vendor/hsa --op gemm"
     )
     parser.add_argument(
         "path", metavar="PATH", help="a folder, an object, a library, an archive or a wheel"

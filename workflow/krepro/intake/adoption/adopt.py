@@ -162,7 +162,10 @@ def _create_incoming_op(
     old_op_text = workspace.read(f"{op_path}/{op_file.FILE}") or b""
     if candidate.built_with or b"built_with" in old_op_text:
         keys["built_with"] = candidate.built_with
-    files = plan_op_files(workspace, op_path, keys, source, request.credit, copies_licence=False)
+    contents = [one.content for of_target in objects.values() for one in of_target.values()]
+    files = plan_op_files(
+        workspace, op_path, keys, source, request.credit, contents, copies_licence=False
+    )
     authored_texts = _plan_authored_files(workspace, f"{op_path}/{_AUTHORED_FOLDER}", candidate)
     dvc = prepare_dvc_project(workspace)
     remotes = {target: name for target, name in candidate.remotes.items() if dvc.remote(name)}

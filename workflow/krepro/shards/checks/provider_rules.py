@@ -43,6 +43,7 @@ def _advise_both_repairs(used: set[Feature], unread: list[Feature]) -> Advice:
     if len(unread) == 1 and unread[0] in _SCORERS:
         change = (
             f"replace `heuristics: {_SCORERS[unread[0]]}` with `heuristics: auto` "
+            "and give up any scorer of your own in `descriptors.uhd` "
             "(in an adopted op, remove the scorer from its authored descriptors)"
         )
     else:
