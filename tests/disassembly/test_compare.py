@@ -8,7 +8,7 @@ from krepro.disassembly.compare import compare
 from krepro.isa.disassembler import Llvm
 from krepro.reports.code_changes import as_json, as_lines
 from krepro.toolchain.llvm_wheel import find_llvm
-from support.linting import assembly
+from support.linting import assembly, lint
 
 LOOP = "s_mov_b32 s4, 0; 1: v_add_u32 v1, v0, v0; {} 2: s_add_u32 s4, s4, 1; s_cbranch_scc0 {}"
 SUM = "v_mov_b32 {0}, 1; v_mov_b32 {1}, 2; v_sub_u32 {2}, {3}, {4}; global_store_dword v0, {2}, s[0:1]"
@@ -117,6 +117,79 @@ def test_a_renaming_must_hold_in_every_lane(changes, name):
     assert changes(old, with_registers(template, wrong)).verdict == "instructions"
 
 
+def renamed_bodies(bench, changes, target, templates, **directives):
+    """Return the templates that count as a renaming if `D` is v4 in one version and v5 in the other."""
+    store = "ds_write_b32 v0, D" if target.startswith("gfx9") else "ds_store_b32 v0, D"
+    bodies = [
+        f"v_mov_b32 v4, -1; v_mov_b32 v5, 0; s_nop 7; {one}; s_nop 7; {store}" for one in templates
+    ]
+    old, new = (
+        bench.assemble(
+            assembly([re.sub(r"\bD\b", name, one) for one in bodies], target, **directives), target
+        )
+        for name in ("v4", "v5")
+    )
+    assert lint(old) == lint(new) == []  # A fault would rule out a renaming by itself.
+    functions = changes(old, new).functions
+    return [templates[int(one.name[1:])] for one in functions if one.change == "registers renamed"]
+
+
+@pytest.mark.parametrize(
+    ("target", "whole", "partial"),
+    [
+        (
+            "gfx950",
+            ["v_fma_f32 D, v1, v2, v3", "v_pk_add_f16 D, v1, v2", "v_cvt_f32_f16 D, v1"],
+            [
+                *(f"v_{name} D, v1, v2, v3" for name in ("fma_f16", "mad_u16", "max3_f16")),
+                "v_bitop3_b16 D, v1, v2, v3 bitop3:5",
+                "v_ashr_pk_i8_i32 D, v1, v2, v3",
+                "v_cvt_scalef32_f16_fp8 D, v1, v2",
+                "v_cvt_sr_bf16_f32 D, v1, v2",
+                "v_cvt_pkaccum_u8_f32 D, v1, v2",
+                "v_cvt_pk_fp8_f32 D, v1, v2",
+                "v_fmac_f32 D, v1, v2",
+                "v_mov_b32_dpp D, v1 row_shr:1",
+                "v_add_u32_sdwa D, v1, v2 dst_sel:WORD_0 dst_unused:UNUSED_PRESERVE",
+                "ds_read_u16_d16 D, v0; s_waitcnt lgkmcnt(0)",
+            ],
+        ),
+        (
+            "gfx1100",
+            ["v_add_nc_u32 D, v1, v2"],
+            ["v_permlane16_b32 D, v1, s0, s1", "v_dot2_f16_f16 D, v1, v2, v3"],
+        ),
+    ],
+)
+def test_only_a_whole_write_frees_a_register(bench, changes, target, whole, partial):
+    assert renamed_bodies(bench, changes, target, whole + partial) == whole
+
+
+@pytest.mark.parametrize(
+    ("target", "harmless", "redirecting"),
+    [
+        ("gfx1250", "hwreg(HW_REG_WAVE_MODE, 25, 1), 1", "hwreg(HW_REG_WAVE_MODE, 0, 2), 0x1000"),
+        ("gfx942", "hwreg(HW_REG_MODE, 0, 2), 1", "hwreg(HW_REG_MODE, 27, 1), 1"),
+    ],
+)
+def test_a_mode_that_redirects_registers_rules_out_a_renaming(
+    bench, changes, target, harmless, redirecting
+):
+    template = "s_setreg_imm32_b32 {}; s_nop 7; v_mov_b32 D, 3; s_setreg_imm32_b32 {}, 0"
+    bodies = [template.format(one, one.rpartition(",")[0]) for one in (harmless, redirecting)]
+    assert renamed_bodies(bench, changes, target, bodies, next_free_vgpr=512) == bodies[:1]
+
+
+@pytest.mark.parametrize(
+    "directives", [{"accum_offset": 40}, {"next_free_vgpr": 64}, {"next_free_sgpr": 8}]
+)
+def test_too_few_registers_are_neither_metadata_nor_a_renaming(changes, directives):
+    body = "s_mov_b32 s40, 1; v_mov_b32 {0}, s40; v_accvgpr_write_b32 a0, 2; ds_write_b32 v0, {0}"
+    assert changes(body.format("v40"), body.format("v40"), **directives).verdict == "data"
+    assert changes(body.format("v40"), body.format("v41"), **directives).verdict == "instructions"
+    assert changes(body.format("v40"), body.format("v41"), accum_offset=44).verdict == "registers"
+
+
 def test_a_register_that_a_load_is_still_filling_is_not_free(changes):
     template = "global_load_dword A, v0, s[4:5]; {} SET B; s_waitcnt vmcnt(0); USE C"
     for wait, verdict in (("", "instructions"), ("s_waitcnt vmcnt(0);", "registers")):
@@ -162,7 +235,7 @@ def test_data_is_more_than_its_bytes(bench, changes, template, said):
 
 
 def test_metadata_is_told_from_a_mode_of_the_kernel(changes):
-    (line,) = as_lines("k", changes("s_nop 1", "s_nop 1", threads=128, next_free_vgpr=256))
+    (line,) = as_lines("k", changes("s_nop 1", "s_nop 1", threads=128))
     assert "only metadata differs" in line and "max_flat_workgroup_size: 64 -> 128" in line
     (line,) = as_lines("k", changes("s_nop 1", "s_nop 1", float_round_mode_32=3))
     assert "rsrc1 in the kernel descriptor of k0" in line and "metadata" not in line

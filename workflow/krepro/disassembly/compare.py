@@ -17,9 +17,10 @@ from krepro.formats.comparison import metadata_differences
 from krepro.isa.descriptor import KernelDescriptor, bits
 from krepro.isa.disassembler import Llvm
 
-# For each field of a kernel descriptor, the bits that only follow from the registers and the size of
-# the code, or that `_MEMORY_SETTINGS` describes
-_DERIVED_BITS = {"rsrc1": 0x3FF, "rsrc2": 0x1, "rsrc3": 0xFFF, "properties": 0x800, "preload": 0}
+# For each field of a kernel descriptor, the bits that `_MEMORY_SETTINGS` describes
+_MEMORY_BITS = {"rsrc1": 0, "rsrc2": 0x1, "rsrc3": 0, "properties": 0x800, "preload": 0}
+# The bits that a compiler derives from the kernel's registers and from the size of its code
+_DERIVED_BITS = {"rsrc1": 0x3FF, "rsrc3": 0xFFF}
 _MEMORY_SETTINGS: dict[str, Callable[[KernelDescriptor], int]] = {
     "the LDS size": lambda descriptor: descriptor.lds_size,
     "the scratch size": lambda descriptor: descriptor.fixed_scratch_size,
@@ -72,11 +73,14 @@ def _compare_files(
         after = new.function(new_name) if new_name else Function("", [], [])
         if old_name and new_name and old_name != new_name:
             result.metadata.append(f"{old_name} is called {new_name}")
-        if (before.texts, before.targets) != (after.texts, after.targets):
+        has_new_code = (before.texts, before.targets) != (after.texts, after.targets)
+        if has_new_code:
             result.functions.append(_compare_functions(old, before, new, after, most_lines))
         if old_name in old.descriptors and new_name in new.descriptors:
             descriptors = old.descriptors[old_name], new.descriptors[new_name]
-            result.data += _descriptor_differences(new_name, *descriptors)
+            result.data += _descriptor_differences(
+                new_name, *descriptors, has_new_code=has_new_code
+            )
 
     if old.image.target != new.image.target:
         result.data.append(f"the target changed from {old.image.target} to {new.image.target}")
@@ -142,20 +146,25 @@ def _is_renaming(old: Listing, before: Function, new: Listing, after: Function) 
     entries = [0, bisect.bisect_left(after.addresses, new.extents[after.name].start + header_bytes)]
     if entries[-1] >= len(after.texts):
         return False
-    if not only_renames_registers(before, after, entries, new.chip.major, descriptor.wave_size):
+    if not only_renames_registers(before, after, entries, new.chip, descriptor.wave_size):
         return False
     # Without a wait, such as that for a load, a result depends on which registers are shared.
     return old.passes_lint(before.name) and new.passes_lint(after.name)
 
 
 def _descriptor_differences(
-    kernel: str, old: KernelDescriptor, new: KernelDescriptor
+    kernel: str, old: KernelDescriptor, new: KernelDescriptor, *, has_new_code: bool
 ) -> Iterator[str]:
-    """Yield each field of a kernel descriptor that differs in how the kernel starts or computes."""
+    """Yield each field of a kernel descriptor that differs in how the kernel starts or computes.
+
+    New code explains new numbers of registers. Before that counts as a renaming, lint checks that
+    the numbers are enough.
+    """
     for name, read in _MEMORY_SETTINGS.items():
         if read(old) != read(new):
             yield f"{name} in the kernel descriptor of {kernel} changed from {read(old)} to {read(new)}"
-    for name, derived in _DERIVED_BITS.items():
+    for name, memory_bits in _MEMORY_BITS.items():
+        ignored = memory_bits | (_DERIVED_BITS.get(name, 0) if has_new_code else 0)
         before, after = getattr(old, name), getattr(new, name)
-        if (before ^ after) & ~derived:
+        if (before ^ after) & ~ignored:
             yield f"{name} in the kernel descriptor of {kernel} changed from {before:#x} to {after:#x}"

@@ -12,17 +12,19 @@ from typing import NamedTuple
 
 from krepro.disassembly.lanes import Lane, LaneTracker
 from krepro.disassembly.listing import Function
+from krepro.disassembly.whole_writes import writes_whole_destination
+from krepro.isa.chips import Chip
 from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Flow, Trait
 from krepro.isa.registers import VECTORS
+from krepro.isa.wave_mode import WaveMode
 
 _REGISTERS = re.compile(r"\b([sva])(?:(\d+)\b|\[(\d+):(\d+)\])")
-# These use registers that their text does not name.
+# These use registers that their text does not name, or make later instructions skip theirs.
 _HAS_HIDDEN_OPERANDS = re.compile(
-    r"\w+movrel|s_set_(gpr_idx|vgpr_msb)|s_(call|(set|swap|add)_?pc)|v_swaprel|\.long"
+    r"\w+movrel|s_set_(gpr_idx|vgpr_msb)|s_(call|(set|swap|add)_?pc)|v_swaprel|s_setvskip|\.long"
 )
-# These write only a part of their destination, or only some of its lanes.
-_WRITES_A_PART = re.compile(r"d16|_dpp|v_writelane|^\S+ v\d+\.[lh]")
+_INDEXING_AND_SKIPPING_BITS = (27, 28)  # GPR_IDX_EN and VSKIP, in MODE up to gfx9
 
 # These read or write a lane whether or not the lane is active.
 _IGNORES_EXEC = re.compile(
@@ -44,7 +46,7 @@ class _Use(NamedTuple):
 
 
 def only_renames_registers(
-    old: Function, new: Function, entries: Sequence[int], major: int, wave_size: int
+    old: Function, new: Function, entries: Sequence[int], chip: Chip, wave_size: int
 ) -> bool:
     """Return whether each instruction is the same, and reads the results of the same instructions.
 
@@ -58,8 +60,10 @@ def only_renames_registers(
         if _shape_of(old_text) != _shape_of(new_text) or _HAS_HIDDEN_OPERANDS.match(old_text):
             return False
 
-    uses = [(_use_of(old_text, major), _use_of(new_text, major)) for old_text, new_text in texts]
+    uses = [(_use_of(one, chip.major), _use_of(other, chip.major)) for one, other in texts]
     code = [old_use.instruction for old_use, _ in uses]
+    if any(_may_redirect_registers(instruction, chip) for instruction in code):
+        return False
     successors = _find_successors(code, old.targets)
     if successors is None:
         return False
@@ -68,6 +72,18 @@ def only_renames_registers(
         return False
     # Nothing is known about the registers of code that no lane runs.
     return all(index in flow.checked or one == other for index, (one, other) in enumerate(texts))
+
+
+def _may_redirect_registers(instruction: Instruction, chip: Chip) -> bool:
+    """Return whether a write of MODE may make later instructions miss the VGPRs that they name."""
+    field = instruction.hardware_field if instruction.traits & Trait.SETS_MODE else None
+    if field is None:
+        return False
+    if chip.is_cdna5:
+        mode = WaveMode().after(instruction)
+        return mode is None or mode.banks != 0
+    written = range(field.first_bit, field.first_bit + field.bits)
+    return chip.major <= 9 and any(bit in written for bit in _INDEXING_AND_SKIPPING_BITS)
 
 
 def _find_successors(code: list[Instruction], targets: dict[int, int]) -> list[list[int]] | None:
@@ -207,12 +223,7 @@ def _use_of(text: str, major: int) -> _Use:
     for half in text.split(" :: "):
         instruction = Instruction(half, 1, 0, major)
         opcode = instruction.opcode
-        keeps_old_value = (
-            opcode.reads_destinations
-            or instruction.traits & Trait.KEEPS_REST
-            or _WRITES_A_PART.search(half)
-            or (instruction.traits & Trait.ATOMIC and opcode.prefix in ("buffer", "s", "s_buffer"))
-        )
+        keeps_old_value = not writes_whole_destination(instruction)
         for position, token in enumerate(half.split()[1:]):
             match = _REGISTERS.search(token)
             if match is None:
