@@ -1,9 +1,11 @@
 """Check `krepro diff --fail-on`, and how a change accepts its regressions."""
 
 import functools
+import json
 from dataclasses import replace
 
 import pytest
+import yaml
 
 from krepro.model.folder import Folder
 from krepro.model.old_formats import comparable_with_object
@@ -100,6 +102,10 @@ def test_an_old_acceptance_covers_no_later_change(base):
     base.sh(f"cp {FOLDER}/*.yaml parked && git add -A && git commit -q -m Mend")
     set_measures(base, OP, SPILLS=20)
     base.sh(f"(cat parked; echo '# moved') > {FOLDER}/moved.yaml")
+    assert failures(base, revisions="HEAD") == ["spills 0 -> 20"]
+    (entry,) = (document := yaml.safe_load((base / "parked").read_text()))["regressions"]
+    tidied = document | {"reason": "reworded", "regressions": [entry, entry]}
+    base.write(f"{FOLDER}/moved.yaml", json.dumps(tidied, sort_keys=True))
     assert failures(base, revisions="HEAD") == ["spills 0 -> 20"]
     accept(base, "HEAD")  # The same reason for the same figures gives a new file.
     assert failures(base, revisions="HEAD") == []

@@ -4,6 +4,7 @@ Each change adds files of its own, so that two branches never conflict. A file c
 change that adds it.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -11,7 +12,7 @@ from dataclasses import asdict, dataclass, fields
 import yaml
 
 from krepro.common.digests import digest_of
-from krepro.errors import NewerFormatError
+from krepro.errors import FormatError, NewerFormatError
 from krepro.formats import yaml_text
 from krepro.formats.yaml_text import Node
 from krepro.model.regression import Regression, RegressionKind
@@ -41,7 +42,7 @@ class Acceptance:
 def added_between(history: History, before: str, after: str | None) -> Iterator[Acceptance]:
     """Yield the acceptances of the files that the later revision has and the earlier one lacks.
 
-    A file that was only moved or copied is not new.
+    An entry that was only moved or copied from an earlier file is not new.
     """
     old_ids = history.git.file_ids(before)
     paths = [f"{FOLDER}/{name}" for name in history.files_in(after, FOLDER)]
@@ -49,19 +50,29 @@ def added_between(history: History, before: str, after: str | None) -> Iterator[
     if not paths:
         return
     old_files = [blob_id for path, blob_id in old_ids.items() if path.startswith(f"{FOLDER}/")]
-    old_texts = {_without_layout(content or b"") for content in history.git.blobs(old_files)}
+    old_entries: set[tuple[str, Regression]] = set()
+    for old_content in history.git.blobs(old_files):
+        # The folder may hold other files, and a change must be able to replace a broken one.
+        with contextlib.suppress(FormatError, NewerFormatError):
+            document = yaml_text.read(old_content or b"", FOLDER)
+            old_entries.update(_identity_of(one, document) for one in _read(document, FOLDER))
     for path in paths:
         content = history.read(after, path) or b""
-        acceptances = list(_read(yaml_text.read(content, path), path))
-        is_old = _without_layout(content) in old_texts
-        if not is_old and _git_ids_of(content).isdisjoint(old_ids.values()):
-            yield from acceptances
+        document = yaml_text.read(content, path)
+        acceptances = list(_read(document, path))
+        if _git_ids_of(content).isdisjoint(old_ids.values()):
+            yield from (
+                one for one in acceptances if _identity_of(one, document) not in old_entries
+            )
 
 
-def _without_layout(content: bytes) -> bytes:
-    """Return a YAML file without its lines of comment and its white space."""
-    lines = [line for line in content.splitlines() if not line.lstrip().startswith(b"#")]
-    return b"".join(b"".join(lines).split())
+def _identity_of(acceptance: Acceptance, document: Node) -> tuple[str, Regression]:
+    """Return what tells an entry from a later one with the same figures: `since`, or else the reason."""
+    since = document.get("since", None)
+    if since is None or isinstance(since, list | dict):
+        return acceptance.reason, acceptance.regression
+    # Without its quotes, a commit's id may be read as a number.
+    return str(yaml_text.scalar(str(since))), acceptance.regression
 
 
 def _git_ids_of(content: bytes) -> set[str]:
