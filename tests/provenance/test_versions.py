@@ -144,6 +144,79 @@ def test_a_merge_ends_an_edited_object_whose_name_another_has_taken(tiny):
     assert_history_ends_at_the_catalog(tiny)
 
 
+def move(project, subject, moves, **environment):
+    for one in moves.split():
+        old, new = one.split(":")
+        # Another branch may have left ignored files there.
+        project.sh(f"rm -rf rocke/{new} && git mv rocke/{old} rocke/{new}")
+    project.sh(f"git commit -qm {subject}", **environment)
+
+
+def merge_side(project, *ops):
+    """Merge the branch `side`, taking these ops from it and the rest from this branch."""
+    project.sh("git merge -q -s ours --no-commit side")
+    for op in ops:
+        project.sh(f"git checkout side -- rocke/{op}")
+
+
+def subjects_by_object(project):
+    table = krepro.history(project.root, names="k1")
+    groups = table.groupby("object").subject.agg(set)
+    return {name.split("/")[1]: subjects for name, subjects in groups.items()}
+
+
+def test_a_name_that_one_branch_has_left_belongs_to_the_other_branchs_object(tiny):
+    add_op(tiny, "rocke/b")
+    tiny.sh("git checkout -qb side")
+    move(tiny, "take", "b:c")
+    tiny.sh("git checkout -q main")
+    move(tiny, "visit", "k:c")
+    move(tiny, "leave", "c:k", GIT_COMMITTER_DATE="@4000000000 +0000")
+    merge_side(tiny, "c")
+    tiny.sh("git rm -rq rocke/b")
+    tiny.commit("merge")
+    change(tiny, "later", folder="rocke/c/gfx942", vgpr_spills=3)
+    subjects = subjects_by_object(tiny)
+    assert {"Add rocke/b", "take", "later"} <= subjects["c"] and "later" not in subjects["k"]
+    assert tiny.krepro("trace", "c", "--history", "--json").json["former_paths"] == ["rocke/b"]
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_merge_of_an_edit_and_a_swap_keeps_each_object_apart(tiny):
+    add_op(tiny, "rocke/b")
+    tiny.sh("git checkout -qb side")
+    move(tiny, "swap", "k:t b:k t:b")
+    tiny.sh("git checkout -q main")
+    change(tiny, "edit", folder="rocke/b/gfx942", vgprs=8)
+    merge_side(tiny)
+    move(tiny, "merge", "k:t b:k t:b")
+    change(tiny, "later", folder="rocke/b/gfx942", vgprs=10)
+    subjects = subjects_by_object(tiny)
+    assert subjects["b"] == {"Add k", "swap", "later"}
+    assert subjects["k"] == {"Add rocke/b", "edit", "swap", "merge"}
+    assert_history_ends_at_the_catalog(tiny)
+
+
+def test_a_merge_follows_an_edited_object_whose_old_name_is_reused(tiny):
+    tiny.sh("git checkout -qb side")
+    move(tiny, "move", "k:c")
+    tiny.sh("git checkout main -- rocke/k")
+    for index, name in enumerate(("k1", "k5")):
+        record(tiny, K, name, sgprs=20 + index)
+    tiny.commit("reuse")
+    tiny.sh("git checkout -q main")
+    change(tiny, "spill", vgpr_spills=9)
+    merge_side(tiny)
+    tiny.sh("rm -rf rocke/c && git mv rocke/k rocke/c")
+    tiny.sh("git checkout side -- rocke/k")
+    tiny.commit("merge")
+    assert subjects_by_object(tiny) == {"c": {"Add k", "move", "spill", "merge"}, "k": {"reuse"}}
+    assert [row for row in rows(tiny, "subject", "regressions") if row[1]] == [
+        ("spill", "spills 0 -> 9")
+    ]
+    assert_history_ends_at_the_catalog(tiny)
+
+
 def test_an_object_that_is_copied_and_then_edited_keeps_its_history(tiny):
     tiny.sh("cp -r rocke/k rocke/backup")
     change(tiny, "spill", vgpr_spills=7)

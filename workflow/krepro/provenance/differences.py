@@ -66,14 +66,24 @@ class Differences:
             others = [folder for folder in candidates if folder not in folders]
             differences = self._by_name(step, side, asked)
             if not (others and self._may_have_moved(step, side, differences, others)):
-                found += _join_renames(differences)
+                found += _join_renames(differences, self._brought_in(step, side, asked))
                 continue
             if (step, side, target) not in self._by_target:
                 everything = self._by_name(step, side, candidates)
-                self._by_target[step, side, target] = _join_renames(everything)
+                brought_in = self._brought_in(step, side, candidates)
+                self._by_target[step, side, target] = _join_renames(everything, brought_in)
             joined = self._by_target[step, side, target]
             found += [one for one in joined if not one.folders.isdisjoint(asked)]
         return found
+
+    def _brought_in(self, step: Step, side: int, folders: list[Folder]) -> set[str]:
+        """Return the digests that a merge's other parents have in these folders."""
+        return self._log.digests(
+            blob
+            for folder in folders
+            for other_side, blob in enumerate(step.edit_of(folder).before)
+            if other_side != side
+        )
 
     def _may_have_moved(
         self, step: Step, side: int, differences: list[Difference], others: list[Folder]
@@ -129,12 +139,12 @@ def _find(lock: Lock | None, folder: Folder, file: str, commit: str | None) -> H
     return Hit(folder, built, lock, commit) if lock and built else None
 
 
-def _join_renames(differences: list[Difference]) -> list[Difference]:
+def _join_renames(differences: list[Difference], brought_in: set[str]) -> list[Difference]:
     """Return the differences, with each renamed object's old and new name joined in one."""
     removed = [one.hit for one in differences if one.new is None and not one.is_unknown]
     added = [one.hit for one in differences if one.old is None]
     changed = [(one.old, one.new) for one in differences if one.old and one.new]
-    pairs = pair_renamed_or_replaced(removed, added, changed)
+    pairs = pair_renamed_or_replaced(removed, added, changed, brought_in)
     if not pairs:
         return differences
     predecessors = {new.path: old for old, new in pairs}
@@ -150,6 +160,8 @@ def _join_renames(differences: list[Difference]) -> list[Difference]:
             joined.append(Difference(old, one.new, _describe_rename(old, one.hit)))
         elif path not in vacated:
             joined.append(one)
+        elif one.new and (change := object_change(None, one.new.lock, one.new.built.file)):
+            joined.append(Difference(None, one.new, change))
     return joined
 
 

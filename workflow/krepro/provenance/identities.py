@@ -1,7 +1,7 @@
 """Tell which names in a history stand for the same object or op."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from krepro.provenance.lock_log import LockLog, Step
@@ -13,6 +13,13 @@ class Rename(NamedTuple):
     parent: str | None
     old: str
     new: str
+
+
+class KeptName(NamedTuple):
+    """A name that stands for the same thing in a merge as in one of its parents."""
+
+    parent: str | None
+    name: str
 
 
 class _Owner(NamedTuple):
@@ -56,6 +63,16 @@ class Identities:
             self._later_owners.setdefault(one.old, []).append(_Owner(step, number, has_left=True))
         for one, number in numbered:
             self._later_owners.setdefault(one.new, []).append(_Owner(step, number, has_left=False))
+
+    def keep(self, merge: Step, names: Iterable[KeptName]) -> None:
+        """Record which parent's thing has each name after a merge. This overrides its renames.
+
+        The parents may disagree about a name, and the order of their commits does not settle that.
+        """
+        for parent, name in names:
+            if name in self._later_owners:
+                number = self.number_of(name, parent)
+                self._later_owners[name].append(_Owner(merge, number, has_left=False))
 
     def _last_owner(self, name: str, commit: str | None) -> _Owner | None:
         owners = reversed(self._later_owners.get(name, []))

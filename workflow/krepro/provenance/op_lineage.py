@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from krepro.model import op
 from krepro.model.folder import Folder
-from krepro.provenance.identities import Identities, Rename
+from krepro.provenance.identities import Identities, KeptName, Rename
 from krepro.provenance.lock_log import LockLog, Step
 from krepro.provenance.versions import Version, Versions
 
@@ -49,6 +49,8 @@ def op_lineages(versions: Versions) -> dict[str, OpLineage]:
     for step in log.steps:
         renames = list(_renamed_ops(versions, step))
         identities.rename(step, renames)
+        if step.is_merge:
+            identities.keep(step, _kept_paths(step, renames))
         for folder, edit in step.edits.items():
             path = folder.op_path
             for parent, blob in zip(step.parents, edit.before, strict=True):
@@ -72,6 +74,19 @@ def op_lineages(versions: Versions) -> dict[str, OpLineage]:
         return lineage_of(path, log.tip if log.is_on_this_branch(step) else step.commit_id)
 
     return {path: owner(path, step) for path, step in sorted(last_steps.items())}
+
+
+def _kept_paths(merge: Step, renames: list[Rename]) -> Iterator[KeptName]:
+    """Yield each op's path with the parent whose lock a merge took, or that alone has the lock."""
+    renamed = {one.new for one in renames}
+    for folder, edit in merge.edits.items():
+        if edit.after is None:
+            continue
+        owners = [parent for parent, blob in zip(merge.parents, edit.before, strict=True) if blob]
+        if edit.after in edit.before:
+            yield KeptName(merge.parents[edit.before.index(edit.after)], folder.op_path)
+        elif len(owners) == 1 and folder.op_path not in renamed:
+            yield KeptName(owners[0], folder.op_path)
 
 
 def _renamed_ops(versions: Versions, step: Step) -> Iterator[Rename]:

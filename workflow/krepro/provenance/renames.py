@@ -1,7 +1,7 @@
 """Recognise an object that a change has renamed, or has moved with its op."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 
 from krepro.common.digests import digest_of
 from krepro.provenance.search import Hit
@@ -34,13 +34,19 @@ def pair_renamed(removed: Sequence[Hit], added: Sequence[Hit]) -> list[tuple[Hit
 
 
 def pair_renamed_or_replaced(
-    removed: Sequence[Hit], added: Sequence[Hit], changed: Sequence[tuple[Hit, Hit]]
+    removed: Sequence[Hit],
+    added: Sequence[Hit],
+    changed: Sequence[tuple[Hit, Hit]],
+    brought_in: Container[str],
 ) -> list[tuple[Hit, Hit]]:
     """Return the renames as `pair_renamed` does, and also those to or from a name that stays in use.
 
     `changed` has the old and the new object of each such name. The two count as different objects
     only if either has the bytes of an object of another name, and the new one was renamed too.
     So a swap or a chain of names is found, but an object that was copied and then edited stays.
+
+    `brought_in` has the digests of a merge's other parents. A new object among them needs no
+    rename, since another branch may have added it under the name that the old object left.
     """
     changed = [(old, new) for old, new in changed if old.built.sha256 != new.built.sha256]
     left = {hit.built.sha256 for hit in (*removed, *(old for old, _ in changed))}
@@ -50,13 +56,15 @@ def pair_renamed_or_replaced(
         for old, new in changed
         if old.built.sha256 in arrived or new.built.sha256 in left
     }
+    taken_over = {path for path, (_, new) in reused.items() if new.built.sha256 in brought_in}
     while True:
         pairs = pair_renamed(
             [*removed, *(old for old, _ in reused.values())],
             [*added, *(new for _, new in reused.values())],
         )
         successors = {old.path: new.path for old, new in pairs if old.path != new.path}
-        staying = list(reused.keys() - successors.values())
+        succeeded = {path for path in successors if path in taken_over}
+        staying = list(reused.keys() - successors.values() - succeeded)
         if not staying:
             return pairs
         # An object that stays cannot be the predecessor of the next one in a chain.

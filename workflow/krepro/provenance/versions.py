@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from krepro.model.folder import Folder
 from krepro.model.regression import Regression, RegressionKind
 from krepro.provenance.differences import Difference, Differences
-from krepro.provenance.identities import Identities, Rename
+from krepro.provenance.identities import Identities, KeptName, Rename
 from krepro.provenance.lock_log import LockLog, Step
 from krepro.provenance.regressions import Pair, assess
 from krepro.provenance.search import Hit
@@ -54,7 +54,9 @@ class Versions:
         identities = Identities(self.log)
         by_number: dict[int, list[Version]] = {}
         for step, versions in by_step.items():
-            identities.rename(step, list(self._renames(versions)))
+            identities.rename(step, list(_renames(versions)))
+            if step.is_merge:
+                identities.keep(step, self._kept_names(step, versions, followed))
             for version in versions:
                 if version.old is None:
                     identities.add(step, version.hit.path)
@@ -86,29 +88,44 @@ class Versions:
         )
         return {step: self.in_step(step, folders) for step in steps}
 
-    def _renames(self, versions: list[Version]) -> Iterator[Rename]:
-        """Yield the names that one commit gave to objects. A later one overrides an earlier one."""
+    def _kept_names(
+        self, merge: Step, versions: list[Version], followed: set[Folder]
+    ) -> Iterator[KeptName]:
+        """Yield the parent from which each name in a merge's locks has its object."""
         for version in versions:
-            if old := version.renamed_from:
-                yield Rename(old.commit, old.path, version.hit.path)
-        # Two parents may give one name to different objects. The one that a merge took keeps it.
-        for version in versions:
-            for hit in (version.renamed_from, version.new):
-                if version.taken_from and hit and self._is_name_in_use(version.step, hit):
-                    yield Rename(version.taken_from, hit.path, hit.path)
+            if version.old and version.new and not version.renamed_from:
+                yield KeptName(version.old.commit, version.old.path)
+        # An object that is just as in one parent is that parent's, whatever it was judged against.
+        folders = (followed & merge.edits.keys()).union(*(one.folders for one in versions))
+        paths = {path for folder in folders for path in self._paths_after(merge, folder)}
+        for side, parent in enumerate(merge.parents):
+            differences = self._differences.find(merge, side, folders)
+            differing = {one.new.path for one in differences if one.new}
+            yield from (KeptName(parent, path) for path in paths - differing)
+            paths &= differing
+
+    def _paths_after(self, step: Step, folder: Folder) -> list[str]:
+        """Return the path of each object that a folder has after a step."""
+        blob = step.edit_of(folder).after
+        lock = self.log.lock(blob) if blob else None
+        if lock is None:
+            return []
+        return [Hit(folder, built, lock, step.commit_id).path for built in lock.objects.values()]
 
     def _repeated_removal(self, merged: Version, other: list[Version]) -> list[Version]:
-        """Return the end of an object that one parent changed, and the other replaced by `merged`."""
+        """Return the end of an object that one parent changed, and the other replaced by `merged`.
+
+            base --- R: removes k, renames b to k --- merge: takes R's k
+                `--- E: edits k --------------------'
+
+        `other` has the versions of the first k. If E is later in the log than R, they would end
+        with E, as if that object still existed. So the merge repeats R's removal.
+        """
         taken = [one for one in other if self.log.leads_to(one.step, merged.taken_from)]
         if not taken or taken[-1].new or other[-1].new is None or other[-1] is merged:
             return []
         inherited = frozenset(_aspects(merged.old, None))
         return [Version(merged.old, None, taken[-1].change, merged.step, inherited)]
-
-    def _is_name_in_use(self, step: Step, hit: Hit) -> bool:
-        blob = step.edit_of(hit.folder).after
-        lock = self.log.lock(blob) if blob else None
-        return lock is not None and hit.built.name in lock.objects
 
     def _judge_merge(self, merge: Step) -> list[Version]:
         """Return a version of each object that differs from a parent that changed it, or from all."""
@@ -117,8 +134,11 @@ class Versions:
         for side in sides:
             folders.update(*(one.folders for one in self._differences.find(merge, side, folders)))
         by_object: dict[tuple[str, bool], dict[int, Difference]] = {}
+        vacated = set()  # each name that a parent has for an object which the merge calls otherwise
         for side in sides:
             for one in self._differences.find(merge, side, folders):
+                if one.renamed_from:
+                    vacated.add((side, one.renamed_from.path))
                 by_object.setdefault((one.hit.path, one.new is None), {})[side] = one
 
         branches = [self.log.branch(merge, side) for side in sides]
@@ -127,11 +147,12 @@ class Versions:
             earliest = {
                 side: self._earliest_version(branches[side], one.old or one.hit)
                 for side, one in by_side.items()
+                if one.old or (side, one.hit.path) not in vacated
             }
-            judged = [side for side in by_side if earliest[side]]
+            judged = [side for side in earliest if earliest[side]]
             if not judged and len(by_side) == len(sides):
                 judged = list(sides)
-            candidates = [_merged(merge, side, by_side, earliest[side]) for side in judged]
+            candidates = [_merged(merge, side, by_side, earliest.get(side)) for side in judged]
             if candidates:
                 versions.append(max(candidates, key=lambda v: (len(v.regressions), bool(v.old))))
         return versions
@@ -155,12 +176,24 @@ class Versions:
         return self._by_path[step, folder]
 
 
+def _renames(versions: list[Version]) -> Iterator[Rename]:
+    """Yield the changes of name among one commit's versions."""
+    for version in versions:
+        if old := version.renamed_from:
+            yield Rename(old.commit, old.path, version.hit.path)
+
+
 def _merged(
     merge: Step, side: int, by_side: dict[int, Difference], earliest: Version | None
 ) -> Version:
     """Return a merge's version as judged against one parent, whose branch starts with `earliest`.
 
     The merge is not to blame for what another parent has already, unless this parent had improved it.
+
+        base: 5 spills --- this parent: 0 spills ---------------- merge: 5 spills, scratch
+                      `--- other parent: 5 spills, scratch ------'
+
+    Here the merge inherits the scratch. It is to blame for the spills, since it lost their fix.
     """
     difference = by_side[side]
     old, new = difference.old, difference.new
