@@ -74,6 +74,12 @@ def test_gfx1250_takes_a_vgprs_bank_from_the_field_for_its_operand(bench):
     assert "used v769, which is more than" in fault(vgprs=768)
 
 
+def test_gfx1250_cannot_run_a_write_of_mode_from_a_register(bench):
+    body = '__asm__ volatile("s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 2), %0" :: "s"(0));'
+    with pytest.raises(CannotRunError, match=r"s_setreg_b32 .* the banks of VGPRs are unknown"):
+        bench.check("gfx1250", body, [], LANES)
+
+
 def test_gfx1250_scales_offsets_that_have_a_sign(bench):
     body = """
       u32 own, shared;

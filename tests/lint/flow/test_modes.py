@@ -21,7 +21,6 @@ def test_a_vgpr_is_in_the_bank_that_its_path_has_set(bench):
         f"{HIGH_LOAD}; 1: {USE}; s_set_vgpr_msb 1; s_cbranch_scc1 1b": READ,
         f"{HIGH_LOAD}; s_setreg_imm32_b32 {MODE}, 0, 2), 0x4000; {USE}": READ,
         f"{HIGH_LOAD}; s_set_vgpr_msb 1; s_setreg_imm32_b32 {MODE}, 0, 2), 1; {USE}": "",
-        f"{HIGH_LOAD}; s_set_vgpr_msb 1; s_setreg_b32 {MODE}, 0, 2), s0; {USE}": READ,
     }, **ROOM)  # fmt: skip
     ((violation,),) = lint_each(bench, "gfx1250", [f"{HIGH_LOAD}; s_set_vgpr_msb 1; {USE}"], **ROOM)
     assert "reads v257" in violation.message
@@ -31,10 +30,11 @@ def test_a_mode_that_lint_cannot_follow_is_not_checked(bench):
     choices = [f"s_cbranch_scc1 1f; s_set_vgpr_msb {n + 1}; 1:" for n in range(MOST_MODES)]
     bodies = [
         f"s_setreg_b32 {MODE}), s0; {USE}",
+        f"{HIGH_LOAD}; s_set_vgpr_msb 1; s_setreg_b32 {MODE}, 0, 2), s0; {USE}",
         "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_SCHED_MODE, 0, 2), 1",
         "; ".join(choices),
     ]
-    for violations in lint_each(bench, "gfx1250", bodies):
+    for violations in lint_each(bench, "gfx1250", bodies, **ROOM):
         assert {(one.kind, one.rule) for one in violations} == {("lint-not-checked", "wave-mode")}
 
 

@@ -53,6 +53,16 @@ def _starts_with_a_destination(name: str, *, returns: bool) -> bool:
     return not name.startswith("v_cmpx_")
 
 
+def setreg_has_known_banks(mnemonic: str) -> bool:
+    """Return whether the banks are known after a write of MODE, on a chip with `setreg_sets_banks`.
+
+    Whatever field `s_setreg_imm32_b32` names, the banks become bits 12 to 19 of its constant. LLVM's
+    `AMDGPULowerVGPREncoding.cpp` relies on that. It does nothing about `s_setreg_b32`, although LLVM
+    describes the fault as one of any `s_setreg`, so that form may keep the banks or replace them.
+    """
+    return mnemonic == "s_setreg_imm32_b32"
+
+
 def banks_set_by(operand: int) -> int:
     """Return MODE's four fields after `s_set_vgpr_msb`, whose operand has the destination's last."""
     return (operand << 2 | operand >> 6 & 3) & 0xFF

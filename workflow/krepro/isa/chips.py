@@ -65,7 +65,7 @@ class Chip:
     has_fnuz_floats: bool = False  # fp8 and bf8 are the types with no infinity and no -0
     lds_load_address_bits: int = 16  # how much of M0 is the address of a load into LDS
     is_cdna5: bool = False  # gfx1250's additions to gfx12, such as 1,024 VGPRs and scaled offsets
-    setreg_sets_banks: bool = False  # a fault of gfx1250 that LLVM relies on; see `wave_state.py`
+    setreg_sets_banks: bool = False  # a fault of gfx1250 that LLVM relies on; see `banks.py`
 
     def small_float(self, name: str) -> str:
         """Return the number type that the instructions mean by `fp8`, `bf8` or `fp4`."""

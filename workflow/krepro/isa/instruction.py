@@ -153,6 +153,11 @@ class Instruction:
         return 4 * ((self.immediate ^ 0x8000) - 0x8000)
 
     @property
+    def waits_for_scalar_loads(self) -> bool:
+        """Whether all scalar loads have finished after it."""
+        return self.counting is not None and (Queue.SCALAR_LOADS, 0) in self.counting.waits
+
+    @property
     def hardware_field(self) -> HardwareField | None:
         """The bits of a hardware register that it names, if any."""
         match = _HARDWARE_FIELD.search(self.text)

@@ -58,6 +58,7 @@ class Trait(enum.IntEnum):
     GETS_HARDWARE_REGISTER = enum.auto()
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
     SETS_BANKS = enum.auto()  # `s_set_vgpr_msb`
+    WRITES_SCC_LATE = enum.auto()  # with the answer of a barrier
 
     READS_M0_EARLY = enum.auto()
     UNSUPPORTED = enum.auto()  # krepro has no rules for it
@@ -148,6 +149,7 @@ _TRAITS = {
     r"s_wait_idle": Trait.WAITS_FOR_SGPRS | Trait.WAITS_FOR_SOURCES | Trait.WAITS_FOR_ALL,
     r"s_call|s_set_?pc|s_swap_?pc": Trait.CALLS_OR_RETURNS,
     r"s_set_vgpr_msb": Trait.SETS_BANKS,
+    r"s_barrier_(signal_isfirst|leave)": Trait.WRITES_SCC_LATE,
     r"s_setreg": Trait.SETS_HARDWARE_REGISTER,
     r"s_getreg": Trait.GETS_HARDWARE_REGISTER,
     r"s_setvskip|s_setprio|s_sethalt": Trait.SETS_WAVE_STATE,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from krepro.isa.banks import banks_set_by
+from krepro.isa.banks import banks_set_by, setreg_has_known_banks
 from krepro.isa.instruction import HardwareField, Instruction
 from krepro.isa.opcodes import Trait
 
@@ -11,7 +11,6 @@ _BANKS = HardwareField("MODE", 12, 8)
 _REPLAY = HardwareField("MODE", 25, 1)
 _SCHEDULING = HardwareField("SCHED_MODE", 0, 2)
 _NORMAL, _EXPERT = 0, 2
-_WITH_A_CONSTANT = "s_setreg_imm32_b32"
 
 
 class WaveMode(NamedTuple):
@@ -29,17 +28,16 @@ class WaveMode(NamedTuple):
             return self._replace(banks=banks_set_by(instruction.immediate))
         field = instruction.hardware_field
         assert field is not None
+        if field.register == _BANKS.register and not setreg_has_known_banks(instruction.name):
+            return None
         value = _constant_of(instruction)
-        if value is None:
-            if instruction.name == _WITH_A_CONSTANT:  # LLVM prints a few constants as floats.
-                return None
-            is_affected = any(_overlap(field, other) for other in (_BANKS, _REPLAY, _SCHEDULING))
+        if value is None:  # It is in a register, or is one of the few that LLVM prints as floats.
+            is_affected = field.register == _BANKS.register or _overlap(field, _SCHEDULING)
             return None if is_affected else self
         if field.register == _SCHEDULING.register:
             scheduling = _updated(_SCHEDULING, _EXPERT * self.is_expert, field, value)
             is_known = scheduling in (_NORMAL, _EXPERT)
             return self._replace(is_expert=scheduling == _EXPERT) if is_known else None
-        # Whatever the field, gfx1250 takes the banks from the same bits of the constant.
         banks = value >> _BANKS.first_bit & 0xFF
         replays_groups = bool(_updated(_REPLAY, self.replays_groups, field, value))
         return self._replace(banks=banks, replays_groups=replays_groups)
@@ -47,11 +45,7 @@ class WaveMode(NamedTuple):
 
 def sets_banks(instruction: Instruction) -> bool:
     """Return whether the banks after an instruction do not depend on those before it."""
-    if not instruction.traits & Trait.SETS_MODE:
-        return bool(instruction.traits & Trait.SETS_BANKS)
-    field = instruction.hardware_field
-    assert field is not None
-    return instruction.name == _WITH_A_CONSTANT or _overlap(field, _BANKS)
+    return bool(instruction.traits & (Trait.SETS_BANKS | Trait.SETS_MODE))
 
 
 def _constant_of(setter: Instruction) -> int | None:

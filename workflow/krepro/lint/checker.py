@@ -24,6 +24,7 @@ from krepro.lint.checks import (
     errata,
     holds,
     instructions,
+    late_scc,
     resources,
     scalar_forwarding,
     separators,
@@ -180,6 +181,7 @@ class _Object:
         allocated = resources.allocated_registers(descriptor, chip)
         may_replay = not any("xnack-" in features for features in self.parsed.features)
         if chip.is_cdna5:
+            assert chip.setreg_sets_banks, "`WaveMode` has only the rule of gfx1250"
             graph, modes = split_by_mode(graph)
             yield from holds.check(graph, modes, may_replay=may_replay)
         yield from graph.problems
@@ -191,6 +193,7 @@ class _Object:
 
         has_lds = not descriptor.has_split_workgroups(chip)
         yield from waits.check(graph, wait_rules(chip.major), has_lds=has_lds)
+        yield from late_scc.check(graph)
         yield from wait_states.check(graph, hazards.wait_states)
         yield from separators.check(graph, hazards.separators)
         if hazards.clause_replay and may_replay:

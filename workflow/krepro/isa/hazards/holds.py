@@ -8,6 +8,23 @@ An instruction holds registers in two cases:
   instructions. Two fields of `s_wait_alu` count them.
 
 AMD's manual names XCNT, and gives the rules for neither. They are those of LLVM's `SIInsertWaitcnts.cpp`.
+
+An example, in replay mode:
+
+    global_store_b32 v0, v1, s[0:1]
+    global_load_b32 v2, v3, s[0:1]
+    v_mov_b32 v1, 0
+
+The store has a *hold* on v0, v1, s[0:1] and EXEC, so the move's *use* of v1 is a fault. A *stream* is
+a line of operations that finish in order. The hold is in three, and a wait in any of them ends it:
+
+- VECTOR_TRANSLATIONS, where the load is one younger operation: `s_wait_xcnt 1`.
+- VECTOR_STORES, where nothing is younger: `s_wait_storecnt 0`.
+- VECTOR_LOADS: `s_wait_loadcnt 0`. The store is no load, but its address is translated before that of
+  the next load. So the hold has this stream as `ends_with_next`, and ends when that load does.
+
+If the load wrote v1 in place of v2, it would need no wait. Its use `follows` VECTOR_TRANSLATIONS:
+the load is behind the store in that stream, so the hold has ended before the load writes.
 """
 
 import enum

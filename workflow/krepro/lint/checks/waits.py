@@ -16,6 +16,7 @@ from krepro.isa.registers import name_of
 from krepro.isa.waits import Queue, WaitRules
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
+from krepro.lint.flow.comparisons import split_by_comparisons
 from krepro.lint.violation import Place, Violation, ViolationKind
 
 
@@ -55,6 +56,19 @@ class _EarlyUse(NamedTuple):
 
 def check(graph: Graph, rules: WaitRules, *, has_lds: bool) -> Iterator[Violation]:
     """Yield a violation for each missing wait. Without `has_lds`, FLAT cannot reach LDS."""
+    found = {(one.place, one.cause): one for one in _find(graph, rules, has_lds=has_lds)}
+    # Only a kernel with findings pays for a closer look at its paths.
+    split = split_by_comparisons(graph) if found else None
+    if split is None:
+        yield from found.values()
+        return
+    for violation in _find(split, rules, has_lds=has_lds):
+        # The repair from the plain graph is one that holds for all copies of a block.
+        yield found.get((violation.place, violation.cause), violation)
+
+
+def _find(graph: Graph, rules: WaitRules, *, has_lds: bool) -> Iterator[Violation]:
+    """Yield a violation for each wait that is missing on some path of a graph."""
     flow = _WaitFlow(graph, rules, has_lds=has_lds)
     nothing_pending: _State = tuple({} for _ in Queue)
     dataflow.solve(graph, nothing_pending, flow.transfer, _join)

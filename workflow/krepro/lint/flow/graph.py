@@ -64,7 +64,11 @@ def build_graph(code: Code, entry: int) -> Graph:
 
 
 def _can_happen(problem: Violation, function: Function, reached: set[Block]) -> bool:
-    """Return whether a wave can get to a problem, which it cannot after a call that never returns."""
+    """Return whether a wave can get to a problem, which it cannot after a call that never returns.
+
+    No block holds the address if a block was cut short after its problem was noted, and the rest
+    could not be decoded in the same way. Nothing then shows that a wave cannot get there, so it counts.
+    """
     assert problem.place is not None
     address = problem.place.address
     holders = [block for block in function.blocks.values() if block.covers(address)]

@@ -14,7 +14,7 @@ from krepro.engines.machine.native.steps import (
     Step,
     constant,
 )
-from krepro.isa.banks import banks_set_by
+from krepro.isa.banks import banks_set_by, setreg_has_known_banks
 from krepro.isa.waits import Queue
 
 _ROUNDING_MODE = MODE.field(0, 4, keeps_rest=True)
@@ -58,13 +58,14 @@ def _lower_getreg(machine: Machine, instruction: Instruction, _: re.Match[str]) 
         raise NotModelledError(f"of HW_REG_{name}")
 
 
-def _lower_setreg(machine: Machine, instruction: Instruction, _: re.Match[str]) -> Iterator[Step]:
+def _lower_setreg(machine: Machine, instruction: Instruction, match: re.Match[str]) -> Iterator[Step]:
     name, shift, bits = _take_hardware_register(instruction)
     value = instruction.operands[0].untyped
     if name == "MODE":
         yield machine.move(MODE.field(shift, bits, keeps_rest=True), value)
         if machine.chip.setreg_sets_banks:
-            # Whatever the field, gfx1250 also takes the banks from the same bits of the value.
+            if not setreg_has_known_banks(match[0]):
+                raise NotModelledError("of HW_REG_MODE, after which the banks of VGPRs are unknown")
             yield machine.move(_VGPR_BANKS, value.field(_VGPR_BANKS.shift, _VGPR_BANKS.bits))
     elif name == "SCHED_MODE" and machine.chip.is_cdna5:
         pass  # Expert scheduling only needs more `s_wait_alu`, and lint checks those.
