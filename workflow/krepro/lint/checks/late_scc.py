@@ -33,7 +33,9 @@ def check(graph: Graph) -> Iterator[Violation]:
             elif instruction.waits_for_scalar_loads:
                 pending = frozenset()
             elif instruction.name == "s_barrier_wait":
-                barrier = (instruction.immediate ^ 0x8000) - 0x8000  # LLVM prints -1 as 0xffff here.
+                barrier = (
+                    instruction.immediate ^ 0x8000
+                ) - 0x8000  # LLVM prints -1 as 0xffff here.
                 signal = f"s_barrier_signal_isfirst {barrier}"
                 pending = frozenset(writer for writer in pending if writer.text != signal)
         return pending

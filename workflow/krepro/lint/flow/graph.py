@@ -66,8 +66,9 @@ def build_graph(code: Code, entry: int) -> Graph:
 def _can_happen(problem: Violation, function: Function, reached: set[Block]) -> bool:
     """Return whether a wave can get to a problem, which it cannot after a call that never returns.
 
-    No block holds the address if a block was cut short after its problem was noted, and the rest
-    could not be decoded in the same way. Nothing then shows that a wave cannot get there, so it counts.
+    Some block should always hold a problem's address: `Function` adds an empty one where there is no
+    instruction, and decodes the rest of a block that it shortens. If none does, nothing shows that
+    a wave cannot get there, so the problem counts. Overlapping instructions give several holders.
     """
     assert problem.place is not None
     address = problem.place.address

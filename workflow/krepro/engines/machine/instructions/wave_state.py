@@ -58,7 +58,9 @@ def _lower_getreg(machine: Machine, instruction: Instruction, _: re.Match[str]) 
         raise NotModelledError(f"of HW_REG_{name}")
 
 
-def _lower_setreg(machine: Machine, instruction: Instruction, match: re.Match[str]) -> Iterator[Step]:
+def _lower_setreg(
+    machine: Machine, instruction: Instruction, match: re.Match[str]
+) -> Iterator[Step]:
     name, shift, bits = _take_hardware_register(instruction)
     value = instruction.operands[0].untyped
     if name == "MODE":
