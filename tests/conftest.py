@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -31,6 +32,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector need not scan the many modules and tests again and again.
 
 
 @pytest.hookimpl(wrapper=True)

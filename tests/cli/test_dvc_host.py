@@ -14,6 +14,7 @@ def test_it_does_what_dvc_does_and_leaves_other_commands_to_the_shell(adopted, t
     assert adopted.tree("build/install") == other.tree("build/install")
 
 
+@pytest.mark.long
 def test_an_object_that_is_damaged_after_the_gate_is_not_packed(adopted):
     damaged = next(adopted.root.glob("external/norm/gfx*/*.hsaco"))
     adopted.edit(

@@ -53,6 +53,7 @@ def test_ctrl_c_ends_a_command_that_swallows_it(empty, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_ctrl_c_ends_the_final_stages(adopted, tmp_path):
     sign = tmp_path / "sign"
     adopted.append("dvc.yaml", f"  own:\n    cmd: touch {sign} && sleep 1000\n")

@@ -99,6 +99,7 @@ def exported(top):
     return dict(re.findall(r"(?m)^HIPKERNELPROVIDER_FLYDSL_(A\w+):INTERNAL=(.*)", cache))
 
 
+@pytest.mark.long
 def test_shards_are_staged_tested_and_installed_beside_the_providers_own(beside):
     engines = "bin/hipdnn_plugins/engines"
     staged, installed = Tree(beside / "out" / engines), Tree(beside / "stage/opt" / engines)

@@ -99,6 +99,7 @@ def test_a_target_with_no_rules_is_not_clean_but_can_be_published(faulty):
     assert outcome.code == 0 and "lint-not-checked" in outcome.codes
 
 
+@pytest.mark.long
 def test_history_says_which_releases_shipped_a_fault(faulty, tmp_path):
     faulty.sh("git tag v1 && git commit -q --allow-empty -m Later && git tag -a -m v2 v2")
     assert faulty.krepro("publish", "--skip-lint").code == 0

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from krepro.common.digests import sha256
 from support import SCALE
 from support.tiny import cold_objects, objects
@@ -10,6 +12,7 @@ OP = "rocke/k"
 LOCK, K1 = f"{OP}/gfx942.lock.json", f"{OP}/gfx942/k1.hsaco"
 
 
+@pytest.mark.long
 def test_a_newer_lock_is_refused_and_left_alone(built):
     built.edit(f"{SCALE}/gfx942.lock.json", '"lock_version": 3', '"lock_version": 4')
     outcome = built.sh("snakemake regen", check=False)

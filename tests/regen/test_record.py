@@ -11,6 +11,7 @@ from support.tiny import objects
 OP = f"{SCALE}/op.yaml"
 
 
+@pytest.mark.long
 def test_a_failure_keeps_the_old_folder_and_caches_the_other_objects(built):
     before = built.tree(SCALE)
     built.append(OP, "  - {dtype: [f32, f64], n: 128, targets: gfx942}\n")

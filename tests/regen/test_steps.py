@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from krepro.regen import steps
 from krepro.regen.plan import Goal
 from krepro.regen.run_folder import Run, new_run_name
@@ -15,6 +17,7 @@ def test_the_first_run_makes_checkable_records(pristine):
     assert manifest["instances"][0]["knobs"] == {"n": 64}
 
 
+@pytest.mark.long
 def test_a_refused_row_stops_snakemake_before_anything_compiles(empty, toolchain):
     empty.add_op(TILE)
     empty.append(f"{TILE}/op.yaml", "  - {steps: 5, stesp: 1}\n")

@@ -52,6 +52,7 @@ def test_the_shards_of_both_commits_rebuild(frozen, toolchain):
     assert (new["ok"], new["objects"], new["without_source"]) == (True, 11, 1)
 
 
+@pytest.mark.long
 def test_a_regeneration_upgrades_the_locks_and_changes_nothing_that_ships(frozen, toolchain):
     before, shards = objects(frozen), frozen.tree(SHARDS)
     replace_dvc_yaml(frozen, "snakemake")

@@ -72,6 +72,7 @@ def versions(_versions, tmp_path):
     return copy
 
 
+@pytest.mark.long
 def test_gc_only_plans_by_default_and_then_deletes_exactly_the_plan(versions):
     before = stored(versions)
     assert gc(versions)["freed_blobs"] == []

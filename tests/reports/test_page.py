@@ -71,6 +71,7 @@ def test_the_page_loads_nothing_else_and_never_renders_users_text_as_markup(page
     assert "krepro report: built" in page.title() and len(requests) == 1
 
 
+@pytest.mark.long
 def test_only_a_whole_commit_with_its_shards_is_called_verified(page, built):
     head = built.sh("git rev-parse --short=12 HEAD").out.strip()
     verdict = show(page, built)
@@ -121,6 +122,7 @@ def test_one_edit_is_one_cause_with_one_repair_that_works(page, built):
     assert built.krepro("status").code == 0
 
 
+@pytest.mark.long
 def test_details_have_a_rebuild_command_and_an_address(page, built):
     show(page, built)
     page.fill("#search", "GFX942 f32")
@@ -261,6 +263,7 @@ def test_the_keyboard_reaches_the_objects_and_each_search_is_one_step_back(page,
     assert page.evaluate("document.activeElement.textContent") == "Objects" and page.url == filtered
 
 
+@pytest.mark.long
 def test_back_finds_a_replaced_search_and_skips_an_erased_one(page, frozen):
     show(page, frozen)
     page.focus("#search")
@@ -340,6 +343,7 @@ def test_each_op_has_its_history_and_two_revisions_can_be_compared(page, evolved
     assert "1 worse, 0 better" in comparison and "spills 0 -> 268" in comparison
 
 
+@pytest.mark.long
 def test_a_shallow_clone_and_a_workspace_with_no_commit_have_a_history(page, evolved, tmp_path):
     shallow = evolved.clone(tmp_path / "<i>shallow", "--depth", "1")
     show(page, shallow, "--no-data")

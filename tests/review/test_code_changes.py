@@ -2,12 +2,15 @@
 
 import shutil
 
+import pytest
+
 from support import Project
 from support.tiny import add_measured, set_measures
 
 K1 = "rocke/k/gfx942/k1"
 
 
+@pytest.mark.long
 def test_each_version_comes_from_its_folder_the_cache_the_remote_or_a_rebuild(tiny, tmp_path):
     assert tiny.krepro("publish").code == 0
     tiny.edit("rocke/k/kernel.py", "1000 * spec.n", "2000 * spec.n")

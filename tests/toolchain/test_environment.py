@@ -50,6 +50,7 @@ def test_a_changed_file_is_named_and_install_repairs_it(empty, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_host_with_no_wheel_is_told_what_it_can_still_do(empty, tmp_path):
     empty.write(REQUIREMENTS, requirements_with_wheel(tmp_path, "py3-none-linux_s390x"))
     outcome = empty.krepro("toolchain", "install")

@@ -85,6 +85,7 @@ def test_only_what_has_changed_is_measured_again(knobs, bench):
     assert tune(knobs).code == 1 and json.loads((knobs / TUNING).read_text())["winners"] == []
 
 
+@pytest.mark.long
 def test_a_candidate_with_wrong_results_is_not_packed(knobs, bench):
     plug_in(knobs, bench, "gfx942")
     knobs.edit(f"{OP}/kernel.py", "if index < n:", "if index < n - (n + threads == 364):")

@@ -34,6 +34,11 @@ def test_an_installed_krepro_runs_the_main_job_in_a_new_workspace(kind, tmp_path
     alone = {"PATH": f"{tmp_path}/clean/bin:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": ""}
     home.sh("krepro init kernels", **alone)
     workspace = Project(tmp_path / "kernels")
+    assert workspace.sh(
+        'test -f "$(krepro cmake dir)/Krepro.cmake" && krepro schema op', **alone
+    ).json["title"]
+    if kind == "git":
+        return  # Both ways build the same wheel, so the main job runs only once.
     said = workspace.sh("krepro toolchain install && snakemake && krepro numerics", **alone).out
     assert "numerics: 12 objects passed" in said
     assert {path.name for path in (workspace / SHARDS / "gfx942").iterdir()} == {
@@ -41,6 +46,3 @@ def test_an_installed_krepro_runs_the_main_job_in_a_new_workspace(kind, tmp_path
         "rocKE",
         "kpack",
     }
-    assert workspace.sh(
-        'test -f "$(krepro cmake dir)/Krepro.cmake" && krepro schema op', **alone
-    ).json["title"]

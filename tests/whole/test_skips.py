@@ -14,6 +14,7 @@ SKIPPING = {
 
 
 @pytest.mark.parametrize(("ci", "summary"), [("", "2 skipped"), ("true", "1 failed, 1 error")])
+@pytest.mark.long
 def test_in_ci_a_skip_is_a_failure(tmp_path, ci, summary):
     project = Project(tmp_path)
     shutil.copy(CHECKOUT / "tests/conftest.py", tmp_path)

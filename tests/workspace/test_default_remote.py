@@ -1,3 +1,5 @@
+import pytest
+
 from support import REMOTE, Project
 from support.tiny import objects
 
@@ -14,6 +16,7 @@ def test_git_clean_deletes_neither_the_remote_nor_the_quarantine_nor_an_import(t
     assert tiny.quarantined == {"rocke/k/gfx942/notes.txt": b"my only copy"}
 
 
+@pytest.mark.long
 def test_a_second_working_tree_shares_the_default_remote_until_another_remote_is_named(
     tiny, tmp_path
 ):

@@ -34,6 +34,7 @@ def branches(_tiny, tmp_path_factory):
     return project
 
 
+@pytest.mark.long
 def test_snakemake_repairs_merge_conflicts_and_keeps_the_remote(built):
     built.edit(f"{SCALE}/gfx942.dvc", "remote: ingestor", "remote: other")
     built.commit()

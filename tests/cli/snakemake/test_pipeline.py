@@ -104,6 +104,7 @@ def test_a_rule_that_needs_all_folders_runs_again_when_one_has_changed(tiny):
     tiny.sh("snakemake sums && sha256sum --check sums")
 
 
+@pytest.mark.long
 def test_a_pointer_is_known_through_a_link_is_never_deleted_and_is_refused_once_orphaned(frozen):
     (frozen / "alias").symlink_to("rocke/add")
     add_rule(frozen, "copy", '"alias/gfx942.dvc"', "copy", "cp {input} copy")

@@ -57,6 +57,7 @@ def test_a_case_with_no_known_block_is_a_fault_of_the_reference(twice):
     assert twice.krepro("numerics", "--ops", "twice", "--json").json["passed"] == 2
 
 
+@pytest.mark.long
 def test_a_gfx1250_op_is_checked_packed_and_published_but_cannot_run_in_clusters(twice):
     twice.edit(f"{TWICE}/op.yaml", "[gfx942]", "[gfx1250]")
     twice.regenerate()

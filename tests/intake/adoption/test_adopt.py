@@ -66,6 +66,7 @@ def pack_and_check(project):
     return Tree(project / SHARDS)
 
 
+@pytest.mark.long
 def test_a_root_is_adopted_pushed_pulled_and_packed_unchanged(empty, upstream, tmp_path):
     upstream.author("rocKE/conv", ["gfx950"], dialect="b")
     upstream.change("rocKE/conv/conv.ued.json", lambda engine: engine.update(version="1.1"))

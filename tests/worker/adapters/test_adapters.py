@@ -1,10 +1,13 @@
 import posixpath
 
+import pytest
+
 from krepro.formats import elf
 from support import CHECKOUT, SCALE, counts
 from support.tiny import add_native, objects
 
 
+@pytest.mark.long
 def test_debug_builds_name_their_sources_and_no_local_path(empty, tmp_path, toolchain):
     empty.add_op(SCALE)
     empty.append(f"{SCALE}/op.yaml", "environment: {FLYDSL_DEBUG_ENABLE_DEBUG_INFO: 1}\n")

@@ -37,6 +37,7 @@ def softmax(empty, toolchain):
     return empty
 
 
+@pytest.mark.long
 def test_a_small_kernel_compiles_with_its_launch_and_computes_the_right_numbers(softmax):
     name = "softmax_fp16_w1024"
     assert softmax.regenerate(targets=["gfx942"], names=[name]).compiled == 1

@@ -12,6 +12,7 @@ from support.ways import WAYS, add_way
 SECCOMP = 317
 
 
+@pytest.mark.long
 def test_every_way_of_reading_is_recorded_and_unrelated_files_are_not(empty, tmp_path, toolchain):
     ops = {name: add_way(empty, name) for name in WAYS}
     empty.edit("rocke/own_cache/op.yaml", "{n: 1}", "{n: [1, 2]}")

@@ -11,6 +11,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _MADV_COLLAPSE = 25
 _CAPSET, _CAPABILITIES_VERSION = 126, 0x20080522
+_MEMFD_CREATE, _MFD_CLOEXEC = 319, 1
 _LARGE_LIBRARY_BYTES = 16 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -60,6 +61,11 @@ def forgo_privileges() -> None:
 def drop_capabilities() -> None:
     """Drop root's capabilities. After `forgo_privileges`, no program can regain them."""
     system_call(_CAPSET, struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24))
+
+
+def create_memory_file(name: str) -> int:
+    """Return the descriptor of a new file in memory. Some builds of Python lack `os.memfd_create`."""
+    return system_call(_MEMFD_CREATE, name.encode(), _MFD_CLOEXEC)
 
 
 def system_call(number: int, *arguments: int | bytes) -> int:

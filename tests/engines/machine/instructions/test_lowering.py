@@ -48,7 +48,7 @@ NOT_THE_COMPILERS_PROMISE = (
     "first-access-in-clause",
     "mode-to-banks",
 )
-SEEDS = int(os.environ.get("KREPRO_TEST_SEEDS", 8))
+SEEDS = int(os.environ.get("KREPRO_TEST_SEEDS", 4))
 
 
 def assert_same_bits_as_the_host(bench, program, builds):

@@ -93,7 +93,7 @@ def test_the_sanitizers_find_nothing(bench, runtimes, tmp_path):
 def test_the_sanitizers_find_planted_faults(bench, runtimes, tmp_path):
     copy = shutil.copytree(SOURCE.parent, tmp_path / "native")
     for name, sound, faulty in (
-        ("workgroups.c", " + 2 * sizeof(Bytes)) & ~15", ")"),  # LDS loses its padding.
+        ("workgroups.c", " + 2 * sizeof(Bytes))", " - sizeof(Bytes))"),  # LDS is too small.
         ("tables/integers.h", "b << a % 32)", "b << a)"),
     ):
         text = (copy / name).read_text()

@@ -16,6 +16,7 @@ import struct
 import time
 from collections import Counter
 
+from krepro.common.linux import create_memory_file
 from krepro.worker.observation import syscalls
 from krepro.worker.observation.seccomp import Listener, Syscall
 
@@ -109,7 +110,7 @@ class FixedMachine:
 
         Native libraries read the device, and torch cannot even be imported without it.
         """
-        with open(os.memfd_create("random"), "w+b", buffering=0) as file:
+        with open(create_memory_file("random"), "w+b", buffering=0) as file:
             file.write(self._random_bytes(_DEVICE_BYTES))
             file.seek(0)
             return listener.add_fd(call, file.fileno(), os.O_CLOEXEC)

@@ -9,6 +9,7 @@ import errno
 import os
 from collections.abc import Sequence
 
+from krepro.common.linux import create_memory_file
 from krepro.worker.observation import syscalls
 from krepro.worker.observation.seccomp import Listener, Syscall
 
@@ -56,5 +57,5 @@ class PrivateSemaphores:
         if path not in self._fds:
             if not flags & os.O_CREAT:
                 return -errno.ENOENT
-            self._fds[path] = os.memfd_create("semaphore")
+            self._fds[path] = create_memory_file("semaphore")
         return listener.add_fd(call, self._fds[path], flags & os.O_CLOEXEC)
