@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 
@@ -53,6 +55,20 @@ def test_an_origin_with_a_token_does_not_ship(tiny, url):
     tiny.append("rocke/k/op.yaml", f"origin: '{url}'\n")
     outcome = tiny.krepro("pack", "--json")
     assert "credentials-in-url" in outcome.codes and "s3cr3t" not in outcome.text
+
+
+def test_a_licence_is_questioned_when_the_objects_come_from_another_repository(tiny, vendor):
+    def import_from(repository, name):
+        shutil.copy(tiny / f"rocke/k/gfx942/{name}.hsaco", vendor / "a.co")
+        tiny.sh(f"cd {vendor} && git add -A && git commit -qm {name}")
+        tiny.sh(f"git -C {vendor} config remote.origin.url https://git.invalid/{repository}.git")
+        return tiny.krepro("import", vendor, "--op", "v").err
+
+    tiny.sh(f"git init -q {vendor}")
+    import_from("one", "k1")
+    tiny.edit("external/v/op.yaml", "license: NOASSERTION", "license: MIT")
+    assert "keeps the licence" not in import_from("one", "k5")
+    assert "keeps the licence MIT" in import_from("two", "k1")
 
 
 def test_an_origin_mentions_uncommitted_changes(tiny, vendor):

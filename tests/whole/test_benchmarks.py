@@ -13,7 +13,7 @@ def test_each_benchmark_has_its_row_in_the_docs():
         Project(CHECKOUT).sh(f"{sys.executable} -m benchmarks --help").out.rpartition("\n\n")[2]
     )
     documented = re.findall(
-        r"(?m)^\| `(\w+)` \|", (CHECKOUT / "docs/reference/benchmarks.md").read_text()
+        r"(?m)^\| `([\w-]+)` \|", (CHECKOUT / "docs/reference/benchmarks.md").read_text()
     )
     assert sorted(line.split()[0] for line in listed.splitlines()) == sorted(documented)
 

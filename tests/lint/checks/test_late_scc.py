@@ -36,3 +36,10 @@ def test_the_compilers_waits_are_enough(bench):
       __builtin_amdgcn_s_barrier_wait(-1);
     }"""
     assert lint(bench.compile(source, "gfx1201")) == []
+
+
+def test_scc_can_also_be_read_from_its_hardware_register(bench):
+    assert_rules(bench, "gfx1201", {
+        f"{SIGNAL}; s_getreg_b32 s0, hwreg(HW_REG_STATE_PRIV, 9, 1)": READ,
+        f"{SIGNAL}; s_getreg_b32 s0, hwreg(HW_REG_STATE_PRIV, 10, 1)": "",
+    })  # fmt: skip

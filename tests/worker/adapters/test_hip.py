@@ -6,6 +6,7 @@ from krepro.disassembly.listing import Listing
 from krepro.isa.disassembler import Llvm
 from krepro.toolchain import libraries
 from krepro.toolchain.llvm_wheel import find_llvm
+from krepro.worker.adapters import hip
 from support import CHECKOUT, counts
 from support.tiny import add_native
 
@@ -32,11 +33,13 @@ def test_only_the_named_kernels_are_built_and_they_keep_their_names(empty, toolc
     add_templates(
         empty, "external/k", '["ops::fill<{T}, {N}>", "ops::last<int>"]', declared + options
     )
-    empty.write("external/k/extra.h", "constexpr int EXTRA = 5;\n")
+    used = "__attribute__((global, used)) void kept() {}"
+    empty.write("external/k/extra.h", f"#define N(x) x\nconstexpr int EXTRA = 5;\n{used}\n")
     built = empty.compile()["k"].built
     assert [kernel.symbol for kernel in built.kernels] == [
         "_ZN3opsL4fillIfLi3EEEvPT_",
         "_ZN3ops4lastIiEEvPT_i",
+        "_Z4keptv",
     ]
     assert "0x40c00000" in empty.krepro("compile", "k", "T=float", "N=3", "SCALE=2", "--isa").out
 
@@ -103,6 +106,25 @@ def test_a_slot_takes_a_boolean_and_an_overload_but_hides_no_macro(empty, toolch
     assert empty.compile()["k"].built.kernels[0].symbol.startswith("_Z1fITnDaLb1EEvPi")
     empty.append("external/k/k.hip", "#ifndef B\n#define B false\n#endif\n")
     assert "write B without braces" in empty.compile()["k"].cause
+
+
+def test_debug_information_does_not_depend_on_line_endings(empty, toolchain):
+    for op, newline in (("unix", "\n"), ("windows", "\r\n")):
+        project = empty.sources_at(empty.root.with_name(op))
+        add_native(project, "external/k", "k.hip", f"#define VALUE 1{newline}", "options: [-g]\n")
+        project.regenerate()
+    unix, windows = (
+        empty.root.with_name(op) / "external/k/gfx942/k.hsaco" for op in ("unix", "windows")
+    )
+    assert unix.read_bytes() == windows.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "words", ["-include h.h", "--include=h.h", "-Xclang -include -Xclang h.h", "-Wp,-include,h.h"]
+)
+def test_each_way_of_including_a_file_is_recognised(words):
+    others = ["--include-directory", "a", "-Xclang", "-fno-builtin"]
+    assert hip._without_includes([*others, *words.split(), "-O2"]) == [*others, "-O2"]
 
 
 def test_a_template_alone_asks_for_the_key_kernel(empty, toolchain):

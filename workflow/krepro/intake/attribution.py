@@ -85,7 +85,9 @@ def plan_op_files(
     guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN
     origin = credit.origin or _detect_origin(tree, workspace.root)
     old_origin = old.get("origin") or _UNKNOWN
-    is_vouched_for = origin == old_origin or bool(origin and not credit.origin)
+    # A detected origin starts with its repository's URL, and a later commit has the same licence.
+    is_same_repository = origin is not None and _repository_of(origin) == _repository_of(old_origin)
+    is_vouched_for = origin == old_origin or (is_same_repository and not credit.origin)
     if not is_vouched_for and _has_other_bytes(workspace, op_path, contents):
         if origin is None and old_origin != _UNKNOWN:
             origin = _UNKNOWN
@@ -162,6 +164,10 @@ def _find_licence(tree: Path, workspace_root: Path) -> bytes | None:
         if texts:
             return b"\n".join(texts)
     return None
+
+
+def _repository_of(origin: object) -> str:
+    return str(origin).partition(" at ")[0]
 
 
 def _detect_origin(tree: Path, workspace_root: Path) -> str | None:

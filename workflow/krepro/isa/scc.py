@@ -2,7 +2,7 @@
 
 import re
 
-from krepro.isa.instruction import Instruction
+from krepro.isa.instruction import HardwareField, Instruction
 from krepro.isa.opcodes import Trait
 
 _READS = re.compile(r"s_(cbranch_scc|cselect|cmov|addc|subb|\w+_co_ci)")
@@ -12,12 +12,21 @@ _KEEPS = re.compile(
     r"|(?!cmp)\w+_f(16|32)|get|set|swap|call|add_pc|c?branch|endpgm|nop|wait|delay|clause|sleep"
     r"|monitor|wakeup|barrier|sendmsg|ttrace|\w*prefetch|atc|icache|\w+perflevel|\w+_mode|version)"
 )
-_HOLDERS = ("STATUS", "STATE_PRIV")  # the hardware registers that have SCC as a bit
+_HOLDERS = {"STATUS": 0, "STATE_PRIV": 9}  # the bit of SCC in the hardware registers that have it
 
 
 def reads_scc(instruction: Instruction) -> bool:
     """Return whether an instruction's result depends on SCC."""
+    if instruction.traits & Trait.GETS_HARDWARE_REGISTER:
+        field = instruction.hardware_field
+        return field is not None and field.register in _HOLDERS and _has_scc(field)
     return bool(_READS.match(instruction.name)) or "src_scc" in instruction.text
+
+
+def _has_scc(field: HardwareField) -> bool:
+    bit = _HOLDERS[field.register]
+    _, first_bit, bits = field
+    return first_bit <= bit < first_bit + bits
 
 
 def may_write_scc(instruction: Instruction) -> bool:

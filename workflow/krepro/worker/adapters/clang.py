@@ -60,6 +60,8 @@ class ClangAdapter(Adapter):
 
     def drop_irrelevant(self, log: AccessLog) -> AccessLog:
         """Drop line endings from the inputs, since clang ignores them unless it embeds a file."""
+        if "-gembed-source" in self._options:
+            return log
         if any(_EMBED_DIRECTIVE.search(Path(file).read_bytes()) for file in files_of(log.inputs)):
             return log
         exact = {item for item in log.inputs if item.kind is Kind.EXACT}
@@ -107,11 +109,11 @@ class ClangAdapter(Adapter):
         return output
 
     def _list_definitions(self, flags: list[str]) -> list[tuple[str, str]]:
-        """Return the name and the value of each macro definition that the preprocessor meets."""
+        """Return the name and the rest of each macro definition that the preprocessor meets."""
         output = self._tools.private_folder() / "definitions"
         self._tools.run("clang", *flags, "-w", "-dD", "-o", output, "--", self._source)
         found = _DEFINE_DIRECTIVE.findall(output.read_text(errors="replace"))
-        return [(name, value.strip()) for name, value in found]
+        return [(name, value.rstrip()) for name, value in found]
 
     def _keeps_line_markers(self) -> bool:
         """Return whether to keep line markers, so that debug information names the real sources.
@@ -129,8 +131,9 @@ def _require_unchanged_macros(
 ) -> None:
     """Refuse a source whose macro has another value than op.yaml gives to the same name."""
     first_values: dict[str, str] = {}
-    for name, value in definitions:
-        if name in other_fields and value != str(other_fields[name]):
+    for name, rest in definitions:
+        value, has_parameters = rest.strip(), rest.startswith("(")
+        if name in other_fields and not has_parameters and value != str(other_fields[name]):
             raise RefusedError(
                 f"{name} fills a slot of `kernel`, and so does not change the macro {name}, which is "
                 f"{value}; write {name} without braces in `kernel`, so that it becomes a macro"

@@ -20,7 +20,12 @@ _DEVICE_ONLY = "--offload-device-only --no-gpu-bundle-output -nogpuinc -fuse-cui
 # The folders of headers in the SDK, in the order in which hipcc searches their counterparts.
 _SDK_FOLDERS = ("rocm", "clang/cuda_wrappers", "c++", "c++/backward", "clang", "libc")
 _UNOPTIMISED = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
-_INCLUDE_OPTIONS = ("-include", "--include", "-imacros")
+# The options that include a file, in a list that has a line for each word.
+_INCLUDE_OPTION = re.compile(
+    r"^((-Xclang\n)?--?(include|imacros)\n(-Xclang\n)?|--(include|imacros)=|-include|-imacros|-Wp,).*\n",
+    re.MULTILINE,
+)
+_CHECKSUM = re.compile(rb"^(\t\.file\t.*) md5 0x\w+$", re.MULTILINE)
 _ASSEMBLER_OPTIONS = ("-mcode-object-version", "-mwavefrontsize64", "-mno-wavefrontsize64")
 _NEEDS_THE_SDK = re.compile(
     r"file not found|unknown type name '(__global__|__device__)'|identifier '(threadIdx|blockIdx)'"
@@ -124,11 +129,15 @@ class HipAdapter(ClangAdapter):
         return output
 
     def _assemble(self, assembly: Path) -> bytes:
-        if b".amdhsa_kernel" not in assembly.read_bytes():
+        text = assembly.read_bytes()
+        if b".amdhsa_kernel" not in text:
             raise BuildError(
                 f"{self._source} defines no kernel; for a template, say what to instantiate in "
                 'op.yaml, such as `kernel: "NAME<float>"`'
             )
+        if not self._drops_settings:
+            # A file's checksum in the debug information would depend on its line endings.
+            assembly.write_bytes(_CHECKSUM.sub(rb"\1", text))
         options = [flag for flag in self._options if flag.startswith(_ASSEMBLER_OPTIONS)]
         return self._tools.compile_and_link(assembly, self._target, options)
 
@@ -148,11 +157,4 @@ class HipAdapter(ClangAdapter):
 
 def _without_includes(options: list[str]) -> list[str]:
     """Return options without those that include a file."""
-    kept = []
-    remaining = iter(options)
-    for option in remaining:
-        if option in _INCLUDE_OPTIONS:
-            next(remaining, None)  # This is the file.
-        elif not option.startswith(_INCLUDE_OPTIONS):
-            kept.append(option)
-    return kept
+    return _INCLUDE_OPTION.sub("", "".join(f"{option}\n" for option in options)).splitlines()

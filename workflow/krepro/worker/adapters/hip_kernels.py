@@ -11,6 +11,7 @@ from krepro.worker.errors import BuildError
 _ADDRESS = re.compile(r"^@krepro_kernel_(\d+) = (.*)\n", re.MULTILINE)
 _NAME = r'@(?P<symbol>[\w$.]+|"[^"]*")'
 _KERNEL = re.compile(rf"^define [\w ]*?amdgpu_kernel (?P<rest>void {_NAME}.*)$", re.MULTILINE)
+_USED = re.compile(r"^@llvm\.(?:compiler\.)?used = (.*)$", re.MULTILINE)
 _COMDAT = re.compile(r" comdat(\(\$[^)]*\))?(?= )")
 
 
@@ -26,7 +27,7 @@ def keep_only(ir: str, names: Sequence[str]) -> tuple[str, list[str]]:
     """Return unoptimised IR in which only the named kernels are exported, and their symbols.
 
     The IR must have come from a source that ends with `address_definitions(names)`. The optimiser
-    deletes the other kernels, since nothing calls them.
+    deletes the other kernels, since nothing calls them. A kernel with the attribute `used` stays.
     """
     kernels = {match["symbol"] for match in _KERNEL.finditer(ir)}
     addresses = dict(_ADDRESS.findall(ir))
@@ -39,8 +40,10 @@ def keep_only(ir: str, names: Sequence[str]) -> tuple[str, list[str]]:
             )
         symbols.append(function["symbol"])
 
+    marked_as_used = re.findall(_NAME, " ".join(_USED.findall(ir)))
+
     def internalize(kernel: re.Match[str]) -> str:
-        if kernel["symbol"] in symbols:
+        if kernel["symbol"] in symbols or kernel["symbol"] in marked_as_used:
             return kernel[0]
         return f"define internal amdgpu_kernel {_COMDAT.sub('', kernel['rest'])}"
 
