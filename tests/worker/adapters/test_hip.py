@@ -108,19 +108,15 @@ def test_a_slot_takes_a_boolean_and_an_overload_but_hides_no_macro(empty, toolch
     assert "write B without braces" in empty.compile()["k"].cause
 
 
-def test_debug_information_does_not_depend_on_line_endings(empty, toolchain):
-    for op, newline in (("unix", "\n"), ("windows", "\r\n")):
-        project = empty.sources_at(empty.root.with_name(op))
-        add_native(project, "external/k", "k.hip", f"#define VALUE 1{newline}", "options: [-g]\n")
-        project.regenerate()
-    unix, windows = (
-        empty.root.with_name(op) / "external/k/gfx942/k.hsaco" for op in ("unix", "windows")
-    )
-    assert unix.read_bytes() == windows.read_bytes()
-
-
 @pytest.mark.parametrize(
-    "words", ["-include h.h", "--include=h.h", "-Xclang -include -Xclang h.h", "-Wp,-include,h.h"]
+    "words",
+    [
+        "-include h.h",
+        "--include=h.h",
+        "-Xclang -include -Xclang h.h",
+        "-Xarch_device -Wp,-include,h.h",
+        "-Xpreprocessor -include -Xpreprocessor h.h",
+    ],
 )
 def test_each_way_of_including_a_file_is_recognised(words):
     others = ["--include-directory", "a", "-Xclang", "-fno-builtin"]

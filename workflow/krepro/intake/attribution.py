@@ -25,6 +25,7 @@ _UNKNOWN = "NOASSERTION"  # SPDX's word for a fact that nobody has stated
 _START_OF_MIT = re.compile(
     rb"Permission is hereby granted, free of charge(?!,\s+to\s+any\s+person\s+or)"
 )
+_NO_URL = "a git repository with no public URL"
 _DIRTY = " with uncommitted changes"
 # This matches an origin that `_detect_origin` wrote, as opposed to one that a user wrote.
 _DETECTED_ORIGIN = re.compile(rf" at [0-9a-f]{{40,64}}({_DIRTY})?, \S+$")
@@ -85,9 +86,8 @@ def plan_op_files(
     guessed_licence = "MIT" if notice and _START_OF_MIT.search(notice) else _UNKNOWN
     origin = credit.origin or _detect_origin(tree, workspace.root)
     old_origin = old.get("origin") or _UNKNOWN
-    # A detected origin starts with its repository's URL, and a later commit has the same licence.
-    is_same_repository = origin is not None and _repository_of(origin) == _repository_of(old_origin)
-    is_vouched_for = origin == old_origin or (is_same_repository and not credit.origin)
+    is_detected_again = not credit.origin and _is_same_repository(origin, old_origin)
+    is_vouched_for = origin == old_origin or is_detected_again
     if not is_vouched_for and _has_other_bytes(workspace, op_path, contents):
         if origin is None and old_origin != _UNKNOWN:
             origin = _UNKNOWN
@@ -166,8 +166,10 @@ def _find_licence(tree: Path, workspace_root: Path) -> bytes | None:
     return None
 
 
-def _repository_of(origin: object) -> str:
-    return str(origin).partition(" at ")[0]
+def _is_same_repository(origin: object, other: object) -> bool:
+    """Return whether two detected origins start with the URL of one repository."""
+    url, other_url = (str(each).partition(" at ")[0] for each in (origin, other))
+    return url == other_url != _NO_URL
 
 
 def _detect_origin(tree: Path, workspace_root: Path) -> str | None:
@@ -184,6 +186,6 @@ def _detect_origin(tree: Path, workspace_root: Path) -> str | None:
     if commit is None:
         return None
     dirty = _DIRTY if Checkout(folder).uncommitted() else ""
-    repository = git.public_url() or "a git repository with no public URL"
+    repository = git.public_url() or _NO_URL
     subfolder = f"{git.prefix or ''}{'' if tree.is_dir() else tree.name}".rstrip("/") or "."
     return f"{repository} at {commit}{dirty}, {subfolder}"

@@ -59,13 +59,20 @@ class ClangAdapter(Adapter):
         return Accepted(macros, row.values, row.values)
 
     def drop_irrelevant(self, log: AccessLog) -> AccessLog:
-        """Drop line endings from the inputs, since clang ignores them unless it embeds a file."""
-        if "-gembed-source" in self._options:
+        """Drop line endings from the inputs, since clang ignores them unless it embeds or hashes a file."""
+        if self._describes_files_exactly():
             return log
         if any(_EMBED_DIRECTIVE.search(Path(file).read_bytes()) for file in files_of(log.inputs)):
             return log
         exact = {item for item in log.inputs if item.kind is Kind.EXACT}
         return replace(log, inputs=log.inputs - exact)
+
+    def _describes_files_exactly(self) -> bool:
+        """Return whether the debug information has the text or the checksum of a source file."""
+        return self._has_debug_info()
+
+    def _has_debug_info(self) -> bool:
+        return any(flag.startswith("-g") and flag != "-g0" for flag in self._options)
 
     def check_field(self, key: str, value: object) -> None:
         """Raise RefusedError if a row's field cannot become a macro."""
@@ -121,9 +128,8 @@ class ClangAdapter(Adapter):
         Under recipe 1, an op that sets its own compilation directory is compiled without the markers
         even with `-g`. Such objects are recorded, so that has to stay.
         """
-        has_debug_info = any(flag.startswith("-g") and flag != "-g0" for flag in self._options)
         sets_directory = any(flag.startswith(_COMPILATION_DIR_FLAGS) for flag in self._options)
-        return has_debug_info and not sets_directory
+        return self._has_debug_info() and not sets_directory
 
 
 def _require_unchanged_macros(

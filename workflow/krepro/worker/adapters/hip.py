@@ -20,12 +20,15 @@ _DEVICE_ONLY = "--offload-device-only --no-gpu-bundle-output -nogpuinc -fuse-cui
 # The folders of headers in the SDK, in the order in which hipcc searches their counterparts.
 _SDK_FOLDERS = ("rocm", "clang/cuda_wrappers", "c++", "c++/backward", "clang", "libc")
 _UNOPTIMISED = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
-# The options that include a file, in a list that has a line for each word.
+# These match in a list that has a line for each word of `options`. `-Wp,` may hold an include.
+_FORWARDER = r"(-X(clang|preprocessor|arch_device)\n)?"
 _INCLUDE_OPTION = re.compile(
-    r"^((-Xclang\n)?--?(include|imacros)\n(-Xclang\n)?|--(include|imacros)=|-include|-imacros|-Wp,).*\n",
+    rf"^{_FORWARDER}(--?(include|imacros)\n{_FORWARDER}|--(include|imacros)=|-include|-imacros|-Wp,).*\n",
     re.MULTILINE,
 )
-_CHECKSUM = re.compile(rb"^(\t\.file\t.*) md5 0x\w+$", re.MULTILINE)
+# A file's checksum in the debug information would depend on its line endings, so it is removed.
+_CHECKSUM_IN_ASSEMBLY = re.compile(rb'^(\t\.file\t.*?) md5 0x\w+(?= source "|$)', re.MULTILINE)
+_CHECKSUM_IN_IR = re.compile(r', checksumkind: \w+, checksum: "\w+"')
 _ASSEMBLER_OPTIONS = ("-mcode-object-version", "-mwavefrontsize64", "-mno-wavefrontsize64")
 _NEEDS_THE_SDK = re.compile(
     r"file not found|unknown type name '(__global__|__device__)'|identifier '(threadIdx|blockIdx)'"
@@ -93,6 +96,9 @@ class HipAdapter(ClangAdapter):
             ir_listing=lambda: compile_to_text("-emit-llvm").read_text(errors="replace"),
         )
 
+    def _describes_files_exactly(self) -> bool:
+        return "-gembed-source" in self._options
+
     def _compile_source(self, macros: Json, *extra_flags: str) -> Path:
         """Compile the source to assembly, or to what the flags ask for, and return the file."""
         return self._compile(self._source, *self.source_flags(macros), *extra_flags)
@@ -109,7 +115,8 @@ class HipAdapter(ClangAdapter):
         epilogue.write_text(hip_kernels.address_definitions(names))
         flags = [*self.source_flags(macros), "-include", self._source, "-ffile-prefix-map=./="]
         output = run_compiler(lambda: self._compile(epilogue, *flags, *_UNOPTIMISED).read_bytes())
-        ir, symbols = hip_kernels.keep_only(output.decode().replace(f"{self._folder}/", ""), names)
+        ir = _CHECKSUM_IN_IR.sub("", output.decode().replace(f"{self._folder}/", ""))
+        ir, symbols = hip_kernels.keep_only(ir, names)
         (self._folder / "kernels.ll").write_text(ir)
         files = ["-c", f"{self._folder}/kernels.ll", "-o", f"{self._folder}/kernels.bc"]
         self._tools.run_for(self._target, "-nogpulib", *_UNOPTIMISED, *files)
@@ -136,8 +143,7 @@ class HipAdapter(ClangAdapter):
                 'op.yaml, such as `kernel: "NAME<float>"`'
             )
         if not self._drops_settings:
-            # A file's checksum in the debug information would depend on its line endings.
-            assembly.write_bytes(_CHECKSUM.sub(rb"\1", text))
+            assembly.write_bytes(_CHECKSUM_IN_ASSEMBLY.sub(rb"\1", text))
         options = [flag for flag in self._options if flag.startswith(_ASSEMBLER_OPTIONS)]
         return self._tools.compile_and_link(assembly, self._target, options)
 
