@@ -31,7 +31,7 @@ def test_a_debug_build_either_ignores_line_endings_or_records_them(empty, toolch
     sources = {"whole": "k.hip", "named": "k.hip", "assembled": "k.s"}
     for op, source in sources.items():
         head = "#define VALUE 1" if source == "k.hip" else ".set VALUE, 1"
-        keys = f"name: {op}\noptions: [-g]\n" + "kernel: k\n" * (op == "named")
+        keys = f"name: {op}\noptions: [--debug]\n" + "kernel: k\n" * (op == "named")
         add_native(empty, f"external/{op}", source, head, keys)
     empty.regenerate()
     before = [empty.tree(f"external/{op}") for op in ("whole", "named")]

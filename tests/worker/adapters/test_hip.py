@@ -114,7 +114,8 @@ def test_a_slot_takes_a_boolean_and_an_overload_but_hides_no_macro(empty, toolch
         "-include h.h",
         "--include=h.h",
         "-Xclang -include -Xclang h.h",
-        "-Xarch_device -Wp,-include,h.h",
+        "-Xarch_gfx942 -Wp,-include,h.h",
+        "-Xclang=-include -Xclang=h.h",
         "-Xpreprocessor -include -Xpreprocessor h.h",
     ],
 )

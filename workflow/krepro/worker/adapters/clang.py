@@ -69,7 +69,7 @@ class ClangAdapter(Adapter):
 
     def _describes_files_exactly(self) -> bool:
         """Return whether the debug information has the text or the checksum of a source file."""
-        return self._has_debug_info()
+        return self._has_debug_info() or any("-debug" in flag for flag in self._options)
 
     def _has_debug_info(self) -> bool:
         return any(flag.startswith("-g") and flag != "-g0" for flag in self._options)

@@ -21,7 +21,7 @@ _DEVICE_ONLY = "--offload-device-only --no-gpu-bundle-output -nogpuinc -fuse-cui
 _SDK_FOLDERS = ("rocm", "clang/cuda_wrappers", "c++", "c++/backward", "clang", "libc")
 _UNOPTIMISED = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 # These match in a list that has a line for each word of `options`. `-Wp,` may hold an include.
-_FORWARDER = r"(-X(clang|preprocessor|arch_device)\n)?"
+_FORWARDER = r"(-X(clang|preprocessor|arch_[\w-]+)\n|-Xclang=)?"
 _INCLUDE_OPTION = re.compile(
     rf"^{_FORWARDER}(--?(include|imacros)\n{_FORWARDER}|--(include|imacros)=|-include|-imacros|-Wp,).*\n",
     re.MULTILINE,
@@ -97,7 +97,7 @@ class HipAdapter(ClangAdapter):
         )
 
     def _describes_files_exactly(self) -> bool:
-        return "-gembed-source" in self._options
+        return any("-gembed-source" in flag for flag in self._options)
 
     def _compile_source(self, macros: Json, *extra_flags: str) -> Path:
         """Compile the source to assembly, or to what the flags ask for, and return the file."""
