@@ -53,9 +53,9 @@ def test_a_workspace_below_the_top_of_its_repository_has_its_history(tiny):
     assert vgprs(trend_of(tiny)) == [("down", 2), (None, 8)]
 
 
-@pytest.mark.parametrize("fixture", ["frozen", "evolved"])
-def test_the_quick_reader_agrees_with_the_full_one(request, fixture):
-    workspace = request.getfixturevalue(fixture).workspace
+@pytest.mark.parametrize("has_old_locks", [True, False])
+def test_the_quick_reader_agrees_with_the_full_one(frozen, evolved, has_old_locks):
+    workspace = (frozen if has_old_locks else evolved).workspace
     locks = History(workspace).locks(None)
     assert locks
     for folder, lock in locks.items():
