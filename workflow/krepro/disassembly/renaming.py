@@ -82,8 +82,7 @@ def _may_redirect_registers(instruction: Instruction, chip: Chip) -> bool:
     if chip.is_cdna5:
         mode = WaveMode().after(instruction)
         return mode is None or mode.banks != 0
-    written = range(field.first_bit, field.first_bit + field.bits)
-    return chip.major <= 9 and any(bit in written for bit in _INDEXING_AND_SKIPPING_BITS)
+    return chip.major <= 9 and any(map(field.has_bit, _INDEXING_AND_SKIPPING_BITS))
 
 
 def _find_successors(code: list[Instruction], targets: dict[int, int]) -> list[list[int]] | None:

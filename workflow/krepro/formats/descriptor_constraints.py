@@ -15,11 +15,11 @@ from krepro.formats.descriptor_links import Descriptor, sources_of
 from krepro.formats.descriptor_loaders import minor_version
 from krepro.formats.descriptor_rules import HEURISTIC_ROLES, MODEL_ADAPTERS, is_extension
 from krepro.formats.paths import stays_inside
+from krepro.formats.sha256sums import DIGEST
 
 _SLOT_NAME = re.compile(r"(?!global$)[a-z][a-z0-9_]*")
 _ROLE_KEY = re.compile(r"default|gfx[a-z0-9_-]+")
 _FEATURES_HASH = re.compile(r"sha256:[0-9a-f]{16}")
-_SHA256 = re.compile(r"[0-9a-f]{64}")
 _OBJECTIVE_OF_METRIC = {"tflops": "max", "time": "min"}
 _KEYS_THAT_MOVE_INTO_SLOTS = (
     "metadata",
@@ -128,7 +128,7 @@ def _model_violations(scorer: Json) -> Iterator[str]:
             yield f"has the unknown key {key!r} under {adapter!r}"
     if path_key in model and not stays_inside(posixpath.normpath(str(model[path_key]))):
         yield "names a model outside its own folder"
-    if "hash" in model and not _SHA256.fullmatch(str(model["hash"])):
+    if "hash" in model and not DIGEST.fullmatch(str(model["hash"])):
         yield "has a model's 'hash' that is not a SHA-256 in lower case"
 
 

@@ -68,6 +68,10 @@ class HardwareField(NamedTuple):
     first_bit: int
     bits: int
 
+    def has_bit(self, bit: int) -> bool:
+        """Return whether the field includes a bit of its register."""
+        return self.first_bit <= bit < self.first_bit + self.bits
+
 
 class Instruction:
     """A decoded instruction. All places with the same encoding share one, so it has no address.

@@ -2,7 +2,7 @@
 
 import re
 
-from krepro.isa.instruction import HardwareField, Instruction
+from krepro.isa.instruction import Instruction
 from krepro.isa.opcodes import Trait
 
 _READS = re.compile(r"s_(cbranch_scc|cselect|cmov|addc|subb|\w+_co_ci)")
@@ -19,14 +19,12 @@ def reads_scc(instruction: Instruction) -> bool:
     """Return whether an instruction's result depends on SCC."""
     if instruction.traits & Trait.GETS_HARDWARE_REGISTER:
         field = instruction.hardware_field
-        return field is not None and field.register in _HOLDERS and _has_scc(field)
+        return (
+            field is not None
+            and field.register in _HOLDERS
+            and field.has_bit(_HOLDERS[field.register])
+        )
     return bool(_READS.match(instruction.name)) or "src_scc" in instruction.text
-
-
-def _has_scc(field: HardwareField) -> bool:
-    bit = _HOLDERS[field.register]
-    _, first_bit, bits = field
-    return first_bit <= bit < first_bit + bits
 
 
 def may_write_scc(instruction: Instruction) -> bool:

@@ -1,15 +1,13 @@
 """Add the HIP SDK to a workspace's toolchain, or move it to Debian's current packages."""
 
-import os
 import posixpath
-from pathlib import Path
 
 from krepro.errors import FormatError, KreproError
 from krepro.formats import sha256sums, yaml_edit
 from krepro.model import params
 from krepro.model.workspace import Workspace
 from krepro.setup.lock_toolchains import Locked
-from krepro.storage.files import read_if_present, write_atomically
+from krepro.storage.files import write_if_changed
 from krepro.toolchain import debian_mirror, hip_sdk
 
 _DEFAULT_LIST = "workflow/envs/hip-packages.lock"
@@ -27,23 +25,15 @@ def lock(workspace: Workspace) -> Locked:
 
     present = workspace.params.toolchain.libraries.get(hip_sdk.KEY)
     path = (present and present.packages) or _DEFAULT_LIST
-    has_changed = _write(workspace.root / path, sha256sums.write(packages))
+    has_changed = write_if_changed(workspace.root / path, sha256sums.write(packages))
     setting = {"packages": path, "sha256": digest}
     content = (workspace.root / params.FILE).read_bytes()
     try:
         content = yaml_edit.with_nested_value(content, ("toolchain", hip_sdk.KEY), setting)
     except FormatError as error:
         raise KreproError(f"{params.FILE}: {error}") from None
-    has_changed |= _write(workspace.root / params.FILE, content)
+    has_changed |= write_if_changed(workspace.root / params.FILE, content)
     return Locked(path, has_changed, dict(map(_name_and_version, sorted(packages))))
-
-
-def _write(path: Path, content: bytes) -> bool:
-    """Write a file unless it has this content, and return whether it changed. A link stays a link."""
-    has_changed = content != read_if_present(path)
-    if has_changed:
-        write_atomically(Path(os.path.realpath(path)), content)
-    return has_changed
 
 
 def _name_and_version(path: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
-from krepro.storage.files import read_if_present, write_atomically
+from krepro.storage.files import write_if_changed
 from krepro.toolchain import requirements
 from krepro.toolchain.resolve import resolve_requirements
 from krepro.toolchain.setup import requirement_files
@@ -40,9 +40,7 @@ def lock(workspace: Workspace, files: Sequence[Path]) -> Iterator[Locked]:
             )
         content = resolve_requirements(source, output, source_name)
         versions = requirements.versions_in(content.decode(), source_name)
-        has_changed = content != read_if_present(output)
-        if has_changed:
-            write_atomically(Path(os.path.realpath(output)), content)  # a link stays a link
+        has_changed = write_if_changed(output, content)
         yield Locked(output_name, has_changed, versions)
 
 

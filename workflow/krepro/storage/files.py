@@ -74,6 +74,14 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_if_changed(path: Path, content: bytes) -> bool:
+    """Write a file unless it has this content, and return whether it changed. A link stays a link."""
+    has_changed = content != read_if_present(path)
+    if has_changed:
+        write_atomically(Path(os.path.realpath(path)), content)
+    return has_changed
+
+
 def write_result(path: Path, content: bytes) -> None:
     """Write a file that the user named. A link, a pipe or a device is written to, and never replaced."""
     if stream := _standard_stream_at(path):

@@ -14,7 +14,7 @@ from krepro.isa.registers import NUMBERED_SGPRS, SCALARS
 from krepro.isa.scc import may_write_scc
 from krepro.lint.flow import dataflow
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.flow.graph import reverse_postorder
+from krepro.lint.flow.graph import number_nodes
 
 MOST_COMPARISONS = 64  # that are followed in one kernel
 MOST_COPIES = 8  # of one block. Any further path goes to one more copy, in which nothing is known.
@@ -86,9 +86,7 @@ def split_by_comparisons(graph: Graph) -> Graph | None:
     if not has_ruled_out:
         return None
 
-    order = reverse_postorder(root, edges)
-    numbers = {node: number for number, node in enumerate(order)}
-    successors = [[numbers[successor] for successor in edges[node]] for node in order]
+    order, successors = number_nodes(root, edges)
     return Graph([graph.blocks[original] for original, _ in order], successors, graph.problems)
 
 

@@ -51,11 +51,7 @@ def build_graph(code: Code, entry: int) -> Graph:
         if block.returns:
             edges[node] += returns_to[node[0]]
 
-    order = reverse_postorder((kernel, entry), edges)
-    numbers = {node: number for number, node in enumerate(order)}
-    successors = []
-    for node in order:
-        successors.append([numbers[successor] for successor in edges[node]])
+    order, successors = number_nodes((kernel, entry), edges)
     reached = {blocks[node] for node in order}
     problems = []
     for function in functions.values():
@@ -76,7 +72,16 @@ def _can_happen(problem: Violation, function: Function, reached: set[Block]) -> 
     return not holders or not reached.isdisjoint(holders)
 
 
-def reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
+def number_nodes(
+    root: _Key, edges: Mapping[_Key, Sequence[_Key]]
+) -> tuple[list[_Key], list[list[int]]]:
+    """Return the reachable nodes in the order of a `Graph`, and the numbers of each one's successors."""
+    order = _reverse_postorder(root, edges)
+    numbers = {node: number for number, node in enumerate(order)}
+    return order, [[numbers[successor] for successor in edges[node]] for node in order]
+
+
+def _reverse_postorder(root: _Key, edges: Mapping[_Key, Sequence[_Key]]) -> list[_Key]:
     """Return the reachable nodes so that each comes before its successors, except along a loop."""
     postorder = []
     seen = {root}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from krepro.isa.banks import in_banks
 from krepro.isa.wave_mode import MODE_SETTERS, WaveMode
 from krepro.lint.flow.block import Block, Graph
-from krepro.lint.flow.graph import reverse_postorder
+from krepro.lint.flow.graph import number_nodes
 from krepro.lint.violation import Violation, not_checked
 
 MOST_MODES = 32  # with which one block can start
@@ -41,9 +41,7 @@ def split_by_mode(graph: Graph) -> tuple[Graph, list[WaveMode]]:
                 waiting.append((successor, after))
             edges[node].append((successor, after))
 
-    order = reverse_postorder(root, edges)
-    numbers = {node: number for number, node in enumerate(order)}
-    successors = [[numbers[successor] for successor in edges[node]] for node in order]
+    order, successors = number_nodes(root, edges)
     split = Graph([blocks[node] for node in order], successors, problems)
     return split, [mode for _, mode in order]
 
