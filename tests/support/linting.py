@@ -86,9 +86,9 @@ def assert_rules(bench, target, expected, *options, **settings):
     assert not wrong, "\n".join(wrong)
 
 
-def repaired(bench, target, body):
+def repaired(bench, target, body, **settings):
     """Return a body without labels, with the instructions that its violations ask for put in."""
-    code = bench.assemble(assembly([body], target), target)
+    code = bench.assemble(assembly([body], target, **settings), target)
     (image,) = loading.images(code)
     listing = bench.engine.listing(image.memory[image.code.start :], target, 32)
     insertions = {}

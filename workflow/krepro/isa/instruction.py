@@ -187,6 +187,7 @@ class Instruction:
             self.sources |= self.writes
             self.reads |= self.writes | M0
             self.writes = 0
+            self.traits |= Trait.COPIES_TO_LDS
             # LLVM also spaces a buffer load from a write of M0. The manuals do not ask for that.
             if self.traits & Trait.FLAT_ENCODING:
                 self.traits |= Trait.READS_M0_EARLY

@@ -48,6 +48,9 @@ class Trait(enum.IntEnum):
     STORE = enum.auto()
     ATOMIC = enum.auto()
     ARRIVES_ASYNCHRONOUSLY = enum.auto()  # at a barrier in LDS
+    READS_LDS = enum.auto()
+    WRITES_LDS = enum.auto()  # a store or an atomic of the LDS unit
+    COPIES_TO_LDS = enum.auto()  # from global memory
 
     # Kinds of scalar instruction
     NOP = enum.auto()
@@ -59,6 +62,9 @@ class Trait(enum.IntEnum):
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
     SETS_BANKS = enum.auto()  # `s_set_vgpr_msb`
     WRITES_SCC_LATE = enum.auto()  # with the answer of a barrier
+    SIGNALS_BARRIER = enum.auto()
+    WAITS_AT_BARRIER = enum.auto()
+    WAITS_FOR_COPIES = enum.auto()  # gfx1250's, which have counters of their own
 
     READS_M0_EARLY = enum.auto()
     UNSUPPORTED = enum.auto()  # krepro has no rules for it
@@ -143,6 +149,12 @@ _TRAITS = {
     r"(?!s_wait)\w+_(store|write)(_|2|$)(?<!accvgpr_write_)": Trait.STORE,
     r"\w+_atomic_": Trait.ATOMIC,
     r"ds_atomic_async_barrier_arrive": Trait.ARRIVES_ASYNCHRONOUSLY,
+    r"ds_(read|load)": Trait.READS_LDS,
+    r"ds_(?!read|load|b?permute|swizzle|nop)": Trait.WRITES_LDS,
+    r"\w+_load_lds|\w+_to_lds": Trait.COPIES_TO_LDS,
+    r"s_barrier($|_signal)": Trait.SIGNALS_BARRIER,
+    r"s_barrier($|_wait)": Trait.WAITS_AT_BARRIER,
+    r"s_wait_(async|tensor)cnt": Trait.WAITS_FOR_COPIES,
     r"s_nop": Trait.NOP,
     f"(?:{WAIT_MNEMONIC.pattern})$": Trait.WAIT,
     r"s_waitcnt_depctr|s_wait_alu": Trait.WAITS_FOR_ALU,

@@ -20,6 +20,7 @@ from krepro.isa.hazards import hazard_rules
 from krepro.isa.hazards.rules import HazardRules
 from krepro.isa.waits import wait_rules
 from krepro.lint.checks import (
+    barriers,
     clauses,
     errata,
     holds,
@@ -138,7 +139,7 @@ class Checker:
         graph = build_graph(code, entry)
         if not any(block.start <= start < block.end for block in graph.blocks):
             graph = build_graph(code, start)
-        yield from checked.check_code(graph, descriptor)
+        yield from checked.check_code(graph, descriptor, threads)
 
     def _decoder(self, target: str, chip: Chip, wave_size: int) -> Decoder:
         known_count = sum(decoder.known_count for decoder in self._decoders.values())
@@ -175,8 +176,10 @@ class _Object:
             )
         self.entries = sorted(address for address in self.kernels if address % 4 == 0)
 
-    def check_code(self, graph: Graph, descriptor: KernelDescriptor) -> Iterator[Violation]:
-        """Yield the violations in the code of one kernel."""
+    def check_code(
+        self, graph: Graph, descriptor: KernelDescriptor, threads: int
+    ) -> Iterator[Violation]:
+        """Yield the violations in one kernel's code. `threads` is its largest workgroup, or 0 if unknown."""
         chip, hazards = self.chip, self._hazards
         allocated = resources.allocated_registers(descriptor, chip)
         may_replay = not any("xnack-" in features for features in self.parsed.features)
@@ -193,6 +196,8 @@ class _Object:
 
         has_lds = not descriptor.has_split_workgroups(chip)
         yield from waits.check(graph, wait_rules(chip.major), has_lds=has_lds)
+        if not 0 < threads <= descriptor.wave_size:
+            yield from barriers.check(graph, wait_rules(chip.major))
         yield from late_scc.check(graph)
         yield from wait_states.check(graph, hazards.wait_states)
         yield from separators.check(graph, hazards.separators)

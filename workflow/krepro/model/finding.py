@@ -497,8 +497,8 @@ class Code(enum.StrEnum):
     LINT_WAIT = (
         "lint-wait",
         Group.LINT,
-        "A register is read or overwritten before the wait for its load. For an imported object, "
-        "this and the other findings of lint are warnings.",
+        "A register is read or overwritten before the wait for its load, or a barrier comes before the "
+        "wait for an LDS store. For an imported object, this and the other findings of lint are warnings.",
         "Insert the wait that the finding names.",
     )
     LINT_HAZARD = (
