@@ -126,6 +126,9 @@ def _after_wait(state: _State, count: int) -> _State:
 def _describe(barrier: Place, store: Place | None, read: Place, rules: WaitRules) -> Violation:
     """Return the violation for a barrier at which a store is pending."""
     (wait,) = rules.format_wait({Queue.LDS: 0})
-    message = f"{barrier} does not wait for {store}, which is a race if {read} in another wave reads that data"
+    message = (
+        f"{barrier} does not wait for {store}, "
+        f"which is a race if {read} in another wave reads that data"
+    )
     repair = f"insert `{wait}` before {barrier.address:#x}, or a release fence in compiled code"
     return Violation(ViolationKind.WAIT, "barrier-before-wait", message, repair, barrier, store)
