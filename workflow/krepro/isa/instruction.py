@@ -30,8 +30,12 @@ _UNCOUNTED = re.compile(r"buffer_(inv|wbinvl1|gl[01]_inv)|ds_nop|tensor_|\w+_(as
 _STATUS_REGISTERS = ("STATUS", "STATE_PRIV", "EXCP_FLAG_PRIV", "EXCP_FLAG_USER")
 _STORE_OR_ATOMIC = Trait.STORE | Trait.ATOMIC
 _MEMORY_UNITS = Trait.SMEM | Trait.VMEM | Trait.LDS
+_BARRIER = Trait.SIGNALS_BARRIER | Trait.WAITS_AT_BARRIER
+# gfx12 numbers its barriers. The workgroup's is -1, which LLVM prints as 0xffff in a wait.
+_WORKGROUP_BARRIER = re.compile(r"\w+( -1| 0xffff)?")
 _REFINED_SCALARS = (
-    Trait.NOP
+    _BARRIER
+    | Trait.NOP
     | Trait.WAIT
     | Trait.WAITS_FOR_ALU
     | Trait.SETS_HARDWARE_REGISTER
@@ -230,6 +234,9 @@ class Instruction:
             for trait, fields in _ALU_WAITS.items():
                 if not self.immediate & fields:
                     self.traits |= trait
+        elif self.traits & _BARRIER:
+            if not _WORKGROUP_BARRIER.fullmatch(self.text):
+                self.traits &= ~_BARRIER
         elif "DEALLOC_VGPRS" in self.text:
             self.traits |= Trait.FREES_VGPRS
         elif self.name == "s_trap" and self.immediate == _ABORT:

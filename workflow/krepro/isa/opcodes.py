@@ -62,7 +62,7 @@ class Trait(enum.IntEnum):
     SETS_WAVE_STATE = enum.auto()  # it writes a hardware register that it does not name
     SETS_BANKS = enum.auto()  # `s_set_vgpr_msb`
     WRITES_SCC_LATE = enum.auto()  # with the answer of a barrier
-    SIGNALS_BARRIER = enum.auto()
+    SIGNALS_BARRIER = enum.auto()  # the workgroup's; a named one or a cluster's has neither trait
     WAITS_AT_BARRIER = enum.auto()
     WAITS_FOR_COPIES = enum.auto()  # gfx1250's, which have counters of their own
 
@@ -149,8 +149,8 @@ _TRAITS = {
     r"(?!s_wait)\w+_(store|write)(_|2|$)(?<!accvgpr_write_)": Trait.STORE,
     r"\w+_atomic_": Trait.ATOMIC,
     r"ds_atomic_async_barrier_arrive": Trait.ARRIVES_ASYNCHRONOUSLY,
-    r"ds_(read|load)": Trait.READS_LDS,
-    r"ds_(?!read|load|b?permute|swizzle|nop)": Trait.WRITES_LDS,
+    r"ds_(read|load|\w+_rtn)": Trait.READS_LDS,
+    r"ds_(?!read|load|b?permute|swizzle|nop|append|consume|\w+_barrier_)": Trait.WRITES_LDS,
     r"\w+_load_lds|\w+_to_lds": Trait.COPIES_TO_LDS,
     r"s_barrier($|_signal)": Trait.SIGNALS_BARRIER,
     r"s_barrier($|_wait)": Trait.WAITS_AT_BARRIER,

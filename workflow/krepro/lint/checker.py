@@ -196,7 +196,8 @@ class _Object:
 
         has_lds = not descriptor.has_split_workgroups(chip)
         yield from waits.check(graph, wait_rules(chip.major), has_lds=has_lds)
-        if not 0 < threads <= descriptor.wave_size:
+        is_lone_wave = 0 < threads <= descriptor.wave_size
+        if has_lds and not is_lone_wave:
             yield from barriers.check(graph, wait_rules(chip.major))
         yield from late_scc.check(graph)
         yield from wait_states.check(graph, hazards.wait_states)
