@@ -16,5 +16,4 @@ onstart:
 
 include: "regen.smk"
 include: "stages.smk"
-include: "numerics.smk"
-include: "publish.smk"
+include: "checks.smk"

@@ -2,9 +2,10 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 
 from krepro.audit.scope import Sample
+from krepro.common.digests import digest_of, sha256
 from krepro.common.responses import Compiled, Failed
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
@@ -17,13 +18,49 @@ from krepro.provenance.revisions import History
 from krepro.provenance.search import Hit
 from krepro.provenance.temporary_copy import temporary_copy
 from krepro.workspace.folder_state import FolderState
+from krepro.workspace.object_check import ObjectCheck
 
-_VERDICTS = {Code.REBUILD_DIFFERS: "DIFFERS", Code.REBUILD_NOT_CHECKED: "NOT CHECKED"}
+_VERDICTS = {
+    Code.REBUILD_DIFFERS: "DIFFERS",
+    Code.REBUILD_NOT_CHECKED: "NOT CHECKED",
+    Code.BATCH_NOT_CHECKED: "NOT CHECKED",
+}
 # The rounds alternate between these conditions. Each round also has its own path and order.
 _CONDITIONS = (
     CompileConditions(environment={"TZ": "LINT-14", "LC_ALL": "POSIX"}, umask=0o077),
     CompileConditions(environment={"TZ": "AOE+12", "LC_ALL": "tr_TR.UTF-8"}, umask=0o002),
 )
+
+
+@dataclass(frozen=True)
+class _Round(ObjectCheck[Hit, Compiled | Failed]):
+    """One compile of each object, in a new copy of the tree."""
+
+    number: int  # from 0
+
+    relative_cost = 1
+
+    @property
+    def name(self) -> str:
+        return f"round {self.number + 1} of the rebuilds"
+
+    def run(
+        self, workspace: Workspace, subjects: Sequence[Hit], jobs: int | None
+    ) -> Iterator[tuple[Hit, Compiled | Failed]]:
+        conditions = replace(_CONDITIONS[self.number % len(_CONDITIONS)], jobs=jobs)
+        op_paths = {hit.folder.op_path for hit in subjects}
+        with temporary_copy(History(workspace), None, op_paths) as copy:
+            copy.fill(inputs_of(hit.built for hit in subjects))
+            yield from recompile(copy, subjects, conditions)
+
+    def key(self, subject: Hit) -> str:
+        built = subject.built
+        return digest_of(
+            [built.sha256, built.row, sorted(built.inputs), asdict(subject.lock.recipe)]
+        )
+
+    def has_failed(self, subject: Hit, outcome: Compiled | Failed) -> bool:
+        return isinstance(outcome, Failed) or sha256(outcome.code) != subject.built.sha256
 
 
 def sample_objects(
@@ -52,7 +89,6 @@ def check_reproducible(
 
     An object that has failed is left out of the later rounds.
     """
-    history = History(workspace)
     failed = set()
     done = 0
     for number in range(sample.rounds):
@@ -61,23 +97,22 @@ def check_reproducible(
         # Each folder's objects stay together, so that a worker imports their source only once.
         remaining.sort(key=lambda hit: hit.folder, reverse=True)
         total = done + len(remaining) * (sample.rounds - number)
-        conditions = replace(_CONDITIONS[number % len(_CONDITIONS)], jobs=sample.jobs)
-        with temporary_copy(history, None, {hit.folder.op_path for hit in remaining}) as copy:
-            copy.fill(inputs_of(hit.built for hit in remaining))
-            for hit, rebuilt in recompile(copy, remaining, conditions):
-                finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)
-                done += 1
-                verdict = "same" if finding is None else _VERDICTS[finding.code]
-                progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
-                if finding:
-                    failed.add(hit.label)
-                    yield finding
+        for hit, rebuilt in sample.runner.run(_Round(number), workspace, remaining, sample.jobs):
+            finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)
+            done += 1
+            verdict = "same" if finding is None else _VERDICTS[finding.code]
+            progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
+            if finding:
+                failed.add(hit.label)
+                yield finding
 
 
 def _check_rebuilt(
-    workspace: Workspace, hit: Hit, rebuilt: Compiled | Failed, round_number: int
+    workspace: Workspace, hit: Hit, rebuilt: Compiled | Failed | Finding, round_number: int
 ) -> Finding | None:
     """Return a finding if an object failed to compile or differs from its record, or else None."""
+    if isinstance(rebuilt, Finding):
+        return rebuilt
     if isinstance(rebuilt, Failed):
         message = (
             f"could not be checked, as it did not compile in a copy of the tree: {rebuilt.cause}"

@@ -213,4 +213,4 @@ def _audit_rebuilds(
     hits = sample_objects(workspace, states, sample)
     result.rebuilt = sorted(hit.label for hit in hits)
     findings = check_reproducible(workspace, hits, sample, progress)
-    result.add("rebuild", f"seed {sample.seed}", findings)
+    result.add("rebuild", f"seed {sample.seed}", sorted(findings, key=lambda one: one.path))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from krepro.errors import KreproError
 from krepro.remote.retention import Retention
+from krepro.workspace.object_check import IN_THIS_PROCESS, Runner
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Sample:
     seed: int = 0
     rounds: int = 1
     jobs: int | None = None  # the number of parallel compiles; by default one for each core
+    runner: Runner = IN_THIS_PROCESS
 
 
 @dataclass(frozen=True)

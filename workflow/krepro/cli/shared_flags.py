@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from krepro.model.workspace import Workspace
     from krepro.provenance.artifact import Query
     from krepro.remote.retention import Retention
+    from krepro.workspace.object_check import Runner
     from krepro.workspace.selection import Selection
 
 JOBS_VARIABLE = "KREPRO_JOBS"
@@ -195,6 +196,13 @@ def add_jobs(parser: ArgumentParser, verb: str) -> None:
         metavar="N",
         help=f"{verb} N objects at a time (default: ${JOBS_VARIABLE}, or one for each core)",
     )
+
+
+def read_runner(arguments: Namespace) -> "Runner":
+    """Return where the outcomes of checks come from. Only `krepro job verdict` chooses that."""
+    from krepro.workspace.object_check import IN_THIS_PROCESS
+
+    return getattr(arguments, "runner", IN_THIS_PROCESS)
 
 
 def add_verbose(parser: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from krepro.common.launch import fixed_block
-from krepro.lint.runs import Request, Result, check_all, load_cached
+from krepro.lint.runs import Request, Result, cache_key, check_all, load_cached, store_result
 from krepro.lint.summary import Accepted, LintSummary, finding_for
-from krepro.lint.violation import Violation, not_checked
+from krepro.lint.violation import Violation, ViolationKind, not_checked
 from krepro.model.filters import EVERYTHING, Filters
 from krepro.model.finding import Code, Finding, Severity, Shipment, errors_in, warning
 from krepro.model.folder import Folder
@@ -19,6 +19,7 @@ from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
 from krepro.workspace import locking
 from krepro.workspace.folder_state import FolderState, inspect_folder
+from krepro.workspace.object_check import IN_THIS_PROCESS, ObjectCheck, Runner
 from krepro.workspace.stored_objects import read_from_folder
 
 
@@ -53,8 +54,52 @@ def _largest_workgroups(built: BuiltObject) -> dict[str, int]:
     return {symbol: count for symbol, count in threads.items() if symbol not in unknown}
 
 
+class Lint(ObjectCheck[Subject, Result]):
+    """The check of a recorded object's machine code."""
+
+    name = "lint"
+    relative_cost = 0.04
+
+    def run(
+        self, workspace: Workspace, subjects: Sequence[Subject], jobs: int | None
+    ) -> Iterator[tuple[Subject, Result]]:
+        def read(subject: Subject) -> Request | Result:
+            if cached := load_cached(subject.request()):
+                return cached
+            content = read_from_folder(
+                workspace, subject.folder, subject.built.file, subject.built.sha256
+            )
+            if content is None:
+                return Result([not_checked("missing", "its file changed while lint was running")])
+            return subject.request(content)
+
+        return check_all(((subject, read(subject)) for subject in subjects), jobs)
+
+    def key(self, subject: Subject) -> str:
+        return cache_key(subject.request())
+
+    def has_failed(self, subject: Subject, outcome: Result) -> bool:
+        return any(
+            not any(_accepts(acceptance, subject, violation) for acceptance in subject.acceptances)
+            for violation in outcome.violations
+        )
+
+    def uncached(self, workspace: Workspace, subjects: Sequence[Subject]) -> list[Subject]:
+        return [subject for subject in subjects if not load_cached(subject.request())]
+
+    def adopt(self, workspace: Workspace, subject: Subject, outcome: Result) -> bool:
+        # The cause of code that went unchecked may lie in that machine, such as a crash.
+        if all(one.kind is not ViolationKind.NOT_CHECKED for one in outcome.violations):
+            store_result(subject.request(), outcome)
+        return True
+
+
 def lint_workspace(
-    workspace: Workspace, filters: Filters, jobs: int | None, progress: Progress
+    workspace: Workspace,
+    filters: Filters,
+    jobs: int | None,
+    progress: Progress,
+    runner: Runner = IN_THIS_PROCESS,
 ) -> LintSummary:
     """Check the selected objects of the working tree. A stale or missing object is an error."""
     with locking.shared_lock(workspace.root):
@@ -65,7 +110,7 @@ def lint_workspace(
             states = [
                 state for state in states if any(map(filters.includes_name, names[state.folder]))
             ]
-        summary = lint_folders(workspace, states, jobs, progress, filters)
+        summary = lint_folders(workspace, states, jobs, progress, filters, runner)
 
     for state in states:
         summary.findings += errors_in(state.findings)
@@ -91,6 +136,7 @@ def lint_folders(
     jobs: int | None,
     progress: Progress,
     filters: Filters = EVERYTHING,
+    runner: Runner = IN_THIS_PROCESS,
 ) -> LintSummary:
     """Check the intact objects of some inspected folders, whose names the filters select."""
     subjects = []
@@ -100,22 +146,14 @@ def lint_folders(
             if name in state.data.sound and filters.includes_name(name.removesuffix(".hsaco")):
                 subjects.append(subject)
 
-    def read(subject: Subject) -> Request | Result:
-        if cached := load_cached(subject.request()):
-            return cached
-        content = read_from_folder(
-            workspace, subject.folder, subject.built.file, subject.built.sha256
-        )
-        if content is None:
-            return Result([not_checked("missing", "its file changed while lint was running")])
-        return subject.request(content)
-
     # Objects of one target share most of their instructions, which are decoded only once.
     subjects.sort(key=lambda subject: subject.folder.target)
-    items = ((subject, read(subject)) for subject in subjects)
     tally = Tally(len(subjects), progress)
-    for subject, result in check_all(items, jobs):
-        tally.add(subject, result)
+    for subject, result in runner.run(Lint(), workspace, subjects, jobs):
+        if isinstance(result, Finding):
+            tally.add_unchecked(subject, result)
+        else:
+            tally.add(subject, result)
     summary = tally.finish()
     summary.findings += _find_unused_acceptances(workspace, states, subjects, tally.used)
     return summary
@@ -174,6 +212,12 @@ class Tally:
                 summary.findings.append(finding)
                 has_failed |= finding.severity is Severity.ERROR
         self._progress(Step(summary.objects, self._total, event, subject.path, has_failed))
+
+    def add_unchecked(self, subject: Subject, error: Finding) -> None:
+        """Count an object that has no result. No op can accept that."""
+        self._summary.not_checked += 1
+        self._summary.findings.append(error)
+        self._progress(Step(self._summary.objects, self._total, "not checked", subject.path, True))
 
     def finish(self) -> LintSummary:
         """Return the summary, with its findings sorted by their paths."""

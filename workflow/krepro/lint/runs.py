@@ -41,7 +41,7 @@ class Result:
 
 def load_cached(request: Request) -> Result | None:
     """Return the result of an earlier check of the same bytes under the same rules, or None."""
-    content = Cache(cache_folder()).get("lint", _cache_key(request))
+    content = Cache(cache_folder()).get("lint", cache_key(request))
     if content is None:
         return None
     violations = []
@@ -78,11 +78,17 @@ def _check(process: LlvmProcess, request: Request) -> Result:
         return Result([not_checked("no-disassembler", error.cause)._replace(repair=error.repair)])
     except CrashedError as error:
         return Result([not_checked("crash", str(error))])
-    Cache(cache_folder()).put("lint", _cache_key(request), json.dumps(violations).encode())
+    store_result(request, Result(violations))
     return Result(violations)
 
 
-def _cache_key(request: Request) -> str:
+def store_result(request: Request, result: Result) -> None:
+    """Put an object's result into the cache."""
+    Cache(cache_folder()).put("lint", cache_key(request), json.dumps(result.violations).encode())
+
+
+def cache_key(request: Request) -> str:
+    """Return a digest of all that an object's result depends on."""
     return digest_of([request.sha256, request.threads, _rules_digest()])
 
 

@@ -439,6 +439,13 @@ class Code(enum.StrEnum):
         "An object did not compile in a copy of the tree, so nothing could be compared.",
         "Run `krepro compile NAME` to see why the compile fails.",
     )
+    BATCH_NOT_CHECKED = (
+        "batch-not-checked",
+        Group.VERIFICATION,
+        "A job on a cluster was to lint, run or rebuild an object. Its outcome is missing, or is for "
+        "other bytes, settings or inputs than the workspace has now.",
+        "Run the same `snakemake` command again, and change no file while it runs.",
+    )
     NO_SOURCE = (
         "no-source",
         Group.VERIFICATION,

@@ -1,10 +1,12 @@
 """Run `krepro numerics`: select the objects, run them on an engine, and sum up the results."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from krepro.common.responses import CasePassed, CasesRun, Uncovered
+from krepro.common.responses import CasePassed, CasesRun, NumericsOutcome, Uncovered
 from krepro.model import params
 from krepro.model.filters import Filters
 from krepro.model.finding import Code, Finding, errors_in
@@ -12,13 +14,15 @@ from krepro.model.folder import Folder
 from krepro.model.progress import Progress, Step
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
+from krepro.numerics.cache_keys import result_key
 from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
 from krepro.numerics.packed_objects import read_from_shard
-from krepro.numerics.runs import Run, run_on_cpu, run_on_gpu
+from krepro.numerics.runs import Engine, Run, needs_a_run, run_on_cpu, run_on_gpu, store_run
 from krepro.numerics.subjects import Subject, Subjects, folders_for_arch, select_subjects
 from krepro.toolchain.numerics_tools import find_gpu
 from krepro.workspace import locking
 from krepro.workspace.folder_state import inspect_folder
+from krepro.workspace.object_check import IN_THIS_PROCESS, ObjectCheck, Runner
 from krepro.workspace.stored_objects import read_from_folder
 
 _SKIP_NUMERICS = "to publish it unchecked, add --skip-numerics to `krepro publish`"
@@ -45,8 +49,56 @@ class NumericsSummary:
         return self.engines.total()
 
 
+class _CpuOutcome(NamedTuple):
+    """A run on the CPU without its subject, which is too large to send back from a job."""
+
+    outcome: NumericsOutcome
+    is_cached: bool
+
+    def as_run(self, subject: Subject) -> Run:
+        return Run(subject, Engine.MACHINE, self.outcome, self.is_cached)
+
+
+@dataclass(frozen=True)
+class _CpuCheck(ObjectCheck[Subject, _CpuOutcome]):
+    """The run of an object's cases on the machine engine."""
+
+    sandbox: Path | None = None
+
+    name = "numerics"
+    relative_cost = 0.5
+
+    def run(
+        self, workspace: Workspace, subjects: Sequence[Subject], jobs: int | None
+    ) -> Iterator[tuple[Subject, _CpuOutcome]]:
+        for run in run_on_cpu(workspace, subjects, jobs, self.sandbox):
+            yield run.subject, _CpuOutcome(run.outcome, run.is_cached)
+
+    def key(self, subject: Subject) -> str:
+        return result_key(subject)
+
+    def has_failed(self, subject: Subject, outcome: _CpuOutcome) -> bool:
+        return bool(errors_in(findings_of(outcome.as_run(subject))))
+
+    def uncached(self, workspace: Workspace, subjects: Sequence[Subject]) -> list[Subject]:
+        return [subject for subject in subjects if needs_a_run(workspace, subject)]
+
+    def adopt(self, workspace: Workspace, subject: Subject, outcome: _CpuOutcome) -> bool:
+        run = outcome.as_run(subject)
+        if isinstance(run.outcome, CasesRun | Uncovered) and workspace.changes(
+            run.outcome.observation.inputs
+        ):
+            return False
+        store_run(workspace, run)
+        return True
+
+
 def check_on_cpu(
-    workspace: Workspace, filters: Filters, jobs: int | None, progress: Progress
+    workspace: Workspace,
+    filters: Filters,
+    jobs: int | None,
+    progress: Progress,
+    runner: Runner = IN_THIS_PROCESS,
 ) -> NumericsSummary:
     """Check the selected objects with the machine engine."""
     with locking.shared_lock(workspace.root):
@@ -56,8 +108,8 @@ def check_on_cpu(
     tally = _Tally(workspace.root, subjects, len(intact), progress)
     for findings in damaged.values():
         tally.result.findings += findings
-    for run in run_on_cpu(workspace, intact, jobs):
-        tally.add(run)
+    for subject, outcome in runner.run(_CpuCheck(), workspace, intact, jobs):
+        tally.add_from_cpu(subject, outcome)
     result = tally.finish()
     _report_if_nothing_ran(result, "the workspace has no object")
     return result
@@ -69,6 +121,7 @@ def check_before_publishing(
     jobs: int | None,
     progress: Progress,
     sandbox: Path | None = None,
+    runner: Runner = IN_THIS_PROCESS,
 ) -> NumericsSummary:
     """Check objects that are about to be published with the machine engine.
 
@@ -76,8 +129,8 @@ def check_before_publishing(
     commit, and that commit's code is then confined to that folder.
     """
     tally = _Tally(workspace.home, subjects, len(subjects.runnable), progress)
-    for run in run_on_cpu(workspace, subjects.runnable, jobs, sandbox):
-        tally.add(run)
+    for subject, outcome in runner.run(_CpuCheck(sandbox), workspace, subjects.runnable, jobs):
+        tally.add_from_cpu(subject, outcome)
     result = tally.finish()
     for index, finding in enumerate(result.findings):
         if finding.code is Code.NUMERICS_NOT_COVERED:
@@ -173,6 +226,15 @@ class _Tally:
         self._done += 1
         label = run.subject.task.label
         self._progress(Step(self._done, self._total, verdict, label, bool(errors_in(findings))))
+
+    def add_from_cpu(self, subject: Subject, outcome: _CpuOutcome | Finding) -> None:
+        """Add an object's run on the CPU, or the error that says why it has none."""
+        if not isinstance(outcome, Finding):
+            self.add(outcome.as_run(subject))
+            return
+        self.result.findings.append(outcome)
+        self._done += 1
+        self._progress(Step(self._done, self._total, "NOT CHECKED", subject.task.label, True))
 
     def finish(self) -> NumericsSummary:
         """Return the sorted summary, with a single finding for each op whose reference is broken."""

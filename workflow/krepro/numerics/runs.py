@@ -100,6 +100,17 @@ def run_on_cpu(
             yield run
 
 
+def needs_a_run(workspace: Workspace, subject: Subject) -> bool:
+    """Return whether `run_on_cpu` would run an object, and not take its result from the cache."""
+    cached = load_cached_run(workspace, subject)
+    return not (cached and _is_reusable(cached.outcome))
+
+
+def store_run(workspace: Workspace, run: Run) -> None:
+    """Put a run on the CPU that another machine made into this machine's cache."""
+    _store_run(Cache(cache_folder()), workspace, run)
+
+
 def run_on_gpu(
     workspace: Workspace,
     settings: EngineSettings,

@@ -12,12 +12,12 @@ import pickle
 import re
 import shutil
 import socket
-import struct
 import threading
 import time
 from pathlib import Path
 from typing import Any
 
+from krepro.regen.finished_objects import FinishedObjects
 from krepro.storage.file_lock import hold, holding, is_held
 from krepro.storage.files import read_if_present, write_atomically
 
@@ -25,8 +25,6 @@ RUNS = "build/runs"
 LOGS = "build/logs/runs"
 NAME = r"\d{8}-\d{6}-[0-9a-f]{8}"
 _LOGS_KEPT = 20
-_PROGRESS_FILE = "progress"
-_PROGRESS_ENTRY = struct.Struct("<f?")  # a finished object's cost, and whether it failed
 
 
 def new_run_name() -> str:
@@ -58,6 +56,7 @@ class Run:
         self._root = root.absolute()
         self.folder = self._root / RUNS / name
         self._alive_fd: int | None = None
+        self._finished: dict[str, FinishedObjects] = {}
 
     def begin(self) -> None:
         """Create the run's folder and mark the run as alive, after cleaning up older runs."""
@@ -86,17 +85,9 @@ class Run:
         if read_if_present(self.folder / "host") == socket.gethostname().encode():
             threading.Thread(target=self._exit_when_abandoned, daemon=True).start()
 
-    def add_finished(self, cost: float, *, has_failed: bool) -> int:
-        """Count one more finished object, and return how many all jobs together have finished."""
-        with (self.folder / _PROGRESS_FILE).open("ab", buffering=0) as file:
-            file.write(_PROGRESS_ENTRY.pack(cost, has_failed))
-            return file.tell() // _PROGRESS_ENTRY.size
-
-    def list_finished(self) -> list[tuple[float, bool]]:
-        """Return the cost of each finished object, and whether it failed."""
-        content = read_if_present(self.folder / _PROGRESS_FILE) or b""
-        end_of_whole_entries = len(content) - len(content) % _PROGRESS_ENTRY.size
-        return list(_PROGRESS_ENTRY.iter_unpack(content[:end_of_whole_entries]))
+    def finished_objects(self, work: str) -> FinishedObjects:
+        """Return the count of finished objects for one part of the run, such as `regen` or `lint`."""
+        return self._finished.setdefault(work, FinishedObjects(self.folder / f"progress-{work}"))
 
     def save(self, name: str, value: object) -> None:
         """Pickle a value into a file of the run's folder."""

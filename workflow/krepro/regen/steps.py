@@ -147,10 +147,11 @@ def compile_batch(
         refused = {refusal.label for refusal in refusals}
         total = len(work.plan.tasks) - len(refused)
         tasks = [task for task in work.batches[number] if task.label not in refused]
+        finished = run.finished_objects("regen")
         for result in _new_compilation(run, work, worker).compile(tasks):
             results.append(result)
             has_failed = isinstance(result, Failure)
-            done = run.add_finished(work.costs[result.label], has_failed=has_failed)
+            done = finished.add(result.label, work.costs[result.label], has_failed=has_failed)
             yield Step(done, total, _progress_event(result), result.label, has_failed)
     run.save(batch_file(number), results)
 
@@ -236,10 +237,7 @@ def measure_progress(run: Run, work: Work) -> ProgressSnapshot | None:
     """Return the progress of all batches together, or None once they have all ended."""
     if is_compiled(run, work):
         return None
-    finished = run.list_finished()
-    failed = sum(has_failed for _, has_failed in finished)
-    share = sum(cost for cost, _ in finished) / sum(work.costs.values())
-    return ProgressSnapshot(len(finished), len(work.costs), failed, min(share, 1))
+    return run.finished_objects("regen").measure(len(work.costs), sum(work.costs.values()))
 
 
 def require_current(work: Work) -> None:

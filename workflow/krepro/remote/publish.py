@@ -20,6 +20,7 @@ from krepro.workspace import locking
 from krepro.workspace.checks.leftovers import check_leftovers
 from krepro.workspace.checks.settings import require_supported_keys
 from krepro.workspace.folder_state import FolderState, findings_for_shipping, inspect_folder
+from krepro.workspace.object_check import IN_THIS_PROCESS, Runner
 from krepro.workspace.old_folders import move_out_of_the_checkout
 from krepro.workspace.selection import select_shards_of
 from krepro.workspace.stored_objects import prepare_dvc_project
@@ -34,6 +35,7 @@ class PublishOptions:
     checks_numerics: bool = True
     is_trusted: bool = False  # with --rev, that commit's code may run unconfined
     jobs: int | None = None
+    runner: Runner = IN_THIS_PROCESS
 
 
 @dataclass
@@ -90,7 +92,9 @@ def publish(
         pointers = [state.pointer for state in to_push if state.pointer]
         result.findings += remotes.check_before_push(pointers)
         if request.checks_lint and not errors_in(result.findings):
-            result.add_lint(lint_folders(workspace, to_push, request.jobs, progress))
+            result.add_lint(
+                lint_folders(workspace, to_push, request.jobs, progress, runner=request.runner)
+            )
         if request.checks_numerics and not errors_in(result.findings):
             _check_numerics(workspace, to_push, request, progress, result)
         if not errors_in(result.findings):
@@ -127,7 +131,9 @@ def _check_numerics(
     result.no_reference = sorted({folder.op_path for folder in set(pulled) - set(folders)})
     subjects = select_subjects(workspace, folders, Filters())
     subjects = replace(subjects, findings=errors_in(subjects.findings))
-    result.add_numerics(check_before_publishing(workspace, subjects, request.jobs, progress))
+    result.add_numerics(
+        check_before_publishing(workspace, subjects, request.jobs, progress, runner=request.runner)
+    )
 
 
 def _upload(

@@ -64,7 +64,8 @@ def read_if_present(path: Path | str) -> bytes | None:
 def write_atomically(path: Path, content: bytes) -> None:
     """Replace a file in one step, creating its folder if necessary."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    # Processes on two machines may have the same id, and write the same file.
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         partial.write_bytes(content)
         partial.replace(path)

@@ -24,6 +24,7 @@ _BATCH_SHARE = 0.75
 # With less work than this for each core, starting a second batch on a core does not pay.
 _MIN_COST_FOR_SHRINKING = 4 * _MIN_BATCH_COST
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -33,12 +34,12 @@ def estimate_compile_cost(size: int) -> float:
 
 
 def split_into_batches(
-    tasks: Sequence[Task], costs: Sequence[float], cores: int
-) -> list[list[Task]]:
+    tasks: Sequence[Item], costs: Sequence[float], cores: int
+) -> list[list[Item]]:
     """Split tasks into batches of consecutive tasks, in the order in which the batches should start."""
     remaining = sum(costs)
     is_even_split = cores == 1 or remaining / cores < _MIN_COST_FOR_SHRINKING
-    batches: list[list[Task]] = []
+    batches: list[list[Item]] = []
     batch_cost = target_cost = 0.0
     for task, cost in zip(tasks, costs, strict=True):
         is_full = batch_cost + cost / 2 > target_cost

@@ -137,7 +137,8 @@ def _read_sample(arguments: Namespace) -> "Sample | None":
 
     if arguments.rebuild is not None:
         count = None if arguments.rebuild == "all" else arguments.rebuild
-        return Sample(count, arguments.seed, arguments.repeat, arguments.jobs)
+        runner = shared_flags.read_runner(arguments)
+        return Sample(count, arguments.seed, arguments.repeat, arguments.jobs, runner)
     if arguments.repeat != 1 or arguments.seed:
         raise KreproError("--seed and --repeat need --rebuild")
     return None

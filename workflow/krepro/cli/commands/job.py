@@ -34,6 +34,13 @@ def register(menu: Menu) -> None:
     add_job("compile", compile_batch).add_argument("batch", type=int)
     add_job("record", record)
     add_job("stages", run_stages).add_argument("--no-ops", dest="has_ops", action="store_false")
+    batch = add_job("check_batch", check_batch)
+    batch.add_argument("command")
+    batch.add_argument("batch", type=int)
+    shared_flags.add_jobs(batch, "check")
+    verdict = jobs.add_internal_command("verdict", give_verdict, "the last job of a check")
+    verdict.add_argument("run", help="the run's name")
+    verdict.add_argument("command_line", nargs=argparse.REMAINDER)
 
 
 def validate(arguments: Namespace) -> int:
@@ -88,6 +95,32 @@ def run_stages(arguments: Namespace) -> int:
         "stages: FAILED, for the cause above; the shards in build/install are not to be shipped"
     )
     return 1
+
+
+def check_batch(arguments: Namespace) -> int:
+    """Lint, run or rebuild one batch of objects, and save the outcomes in the run's folder."""
+    from krepro.cluster import batches
+    from krepro.model.workspace import Workspace
+
+    run, workspace = _join_run(arguments), Workspace(Path.cwd())
+    for step in batches.check_batch(
+        run, workspace, arguments.command, arguments.batch, arguments.jobs
+    ):
+        _print_step(step)
+    return 0
+
+
+def give_verdict(arguments: Namespace) -> int:
+    """Run a command of krepro, which takes the outcomes of the run's batches as its own."""
+    from krepro.cli.parser import build_parser
+    from krepro.cluster.collect import runner_for
+
+    command = build_parser().parse_args(arguments.command_line)
+    if command.value_error:
+        raise command.value_error
+    command.runner = runner_for(_join_run(arguments), arguments.command_line[0])
+    code: int = command.handler(command)
+    return code
 
 
 def print_summary(summary: "Summary", started: float) -> None:

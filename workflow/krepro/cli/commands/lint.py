@@ -122,7 +122,8 @@ def _lint(arguments: Namespace, progress: Progress) -> "LintSummary":
     if not is_about_history:
         from krepro.lint.recorded import lint_workspace
 
-        return lint_workspace(workspace, filters, arguments.jobs, progress)
+        runner = shared_flags.read_runner(arguments)
+        return lint_workspace(workspace, filters, arguments.jobs, progress, runner)
 
     from krepro.provenance.past_lint import Revisions, lint_revisions
     from krepro.provenance.recompile import CompileConditions

@@ -53,7 +53,8 @@ def run(arguments: Namespace) -> int:
             library = optional_path(arguments.hip_library)
             result = check.check_on_gpu(workspace, filters, prefix, library, progress)
         else:
-            result = check.check_on_cpu(workspace, filters, arguments.jobs, progress)
+            runner = shared_flags.read_runner(arguments)
+            result = check.check_on_cpu(workspace, filters, arguments.jobs, progress, runner)
     findings = result.findings
     if arguments.lines:
         from krepro.provenance.finding_origins import with_origins

@@ -41,6 +41,7 @@ def run(arguments: Namespace) -> int:
         checks_numerics=not arguments.skip_numerics,
         is_trusted=arguments.unconfined,
         jobs=arguments.jobs,
+        runner=shared_flags.read_runner(arguments),
     )
     with show_progress("publish", is_verbose=arguments.verbose) as progress:
         if arguments.rev is None:

@@ -1,7 +1,8 @@
-"""Read and validate krepro's keys in Snakemake's config: `ops`, `targets`, `names` and `fresh`."""
+"""Read and validate krepro's keys in Snakemake's config, such as `ops` and `fresh`."""
 
 import re
 import sys
+from typing import NamedTuple
 
 from krepro.cli.snakemake.internals import Workflow
 from krepro.errors import KreproError
@@ -9,7 +10,16 @@ from krepro.model.filters import Filters
 from krepro.model.spelling import closest, split_names
 
 _KEYS = ("ops", "targets", "names", "fresh")
+_KEYS_OF_AUDIT = ("rebuild", "seed", "repeat")  # in any other run, these are the user's
 _FLAGS_WITH_NO_KEY = ("arch", "producer", "without")  # they select for `krepro`, so people try them
+
+
+class Rebuilds(NamedTuple):
+    """What `snakemake audit` rebuilds, as the flags of `krepro audit` would give it."""
+
+    sample_size: int | None  # None is every object
+    seed: int
+    rounds: int
 
 
 def read_filters(workflow: Workflow) -> Filters:
@@ -25,6 +35,23 @@ def read_fresh(workflow: Workflow) -> bool:
     return fresh in ("true", "1")
 
 
+def read_rebuilds(workflow: Workflow) -> Rebuilds:
+    """Return the rebuilds that `rebuild`, `seed` and `repeat` ask for. By default all are rebuilt."""
+
+    def read(key: str, default: str, pattern: str, meaning: str) -> str:
+        value = workflow.config.get(key)
+        is_unset = value is None and key not in workflow.keys_on_the_command_line()
+        text = default if is_unset else str(value)
+        if not re.fullmatch(pattern, text):
+            raise KreproError(f"--config: {key} must be {meaning}, not {text!r}")
+        return text
+
+    size = read("rebuild", "all", "all|[1-9][0-9]*", "all or a number above zero")
+    seed = read("seed", "0", "-?[0-9]+", "a whole number")
+    rounds = read("repeat", "1", "[1-9][0-9]*", "a number above zero")
+    return Rebuilds(None if size == "all" else int(size), int(seed), int(rounds))
+
+
 def validate_keys(workflow: Workflow) -> list[str]:
     """Refuse a misspelt key of `--config`, and return a warning for any other key that is unused.
 
@@ -32,14 +59,18 @@ def validate_keys(workflow: Workflow) -> list[str]:
     """
     _refuse_a_second_config_flag()
     declared = workflow.keys_in_configfiles()
+    is_audit = "audit" in workflow.targets().rules and workflow.is_krepros_rule("audit")
+    keys = _KEYS + _KEYS_OF_AUDIT if is_audit else _KEYS
     warnings = []
-    for key in sorted((workflow.keys_on_the_command_line() | declared) - set(_KEYS)):
+    for key in sorted((workflow.keys_on_the_command_line() | declared) - set(keys)):
         if _is_read_by_a_snakefile(workflow, key):
             continue
-        meant = closest(key, _KEYS)
+        meant = closest(key, keys)
         if key in declared:
             if meant:
                 warnings.append(f"config: no rule reads the key {key!r}; did you mean {meant!r}?")
+        elif key in _KEYS_OF_AUDIT:
+            warnings.append(f"--config: krepro reads the key {key!r} only for `snakemake audit`")
         elif key in _FLAGS_WITH_NO_KEY:
             raise KreproError(f"--config: has no key {key!r}; select with ops= and targets=")
         elif meant:
@@ -48,14 +79,14 @@ def validate_keys(workflow: Workflow) -> list[str]:
                 "If it is a key of your own, give it a default in your configfile"
             )
         else:
-            warnings.append(f"--config: krepro has no key {key!r}, only {', '.join(_KEYS)}")
+            warnings.append(f"--config: krepro has no key {key!r}, only {', '.join(keys)}")
     return warnings
 
 
-def refuse_names(workflow: Workflow) -> None:
+def refuse_names(workflow: Workflow, participle: str) -> None:
     """Raise an error if `names` is given, for a rule that works on whole folders."""
     if _names(workflow, "names"):
-        raise KreproError("--config: a folder is published whole; drop names=")
+        raise KreproError(f"--config: a folder is {participle} whole; drop names=")
 
 
 def _refuse_a_second_config_flag() -> None:

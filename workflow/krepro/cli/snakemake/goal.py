@@ -29,7 +29,7 @@ def read_goal(workflow: Workflow) -> Goal:
     return Goal(
         filters=config.read_filters(workflow),
         named=named,
-        selects_only_named=not (targets.has_rules or other_files),
+        selects_only_named=not (targets.rules or other_files),
         is_all_fresh=config.read_fresh(workflow) or forces_everything,
         fresh=forced,
         keeps_going=workflow.keeps_going,

@@ -11,13 +11,18 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import snakemake
 from snakemake.common.configfile import load_configfile
 
+from krepro import bundled
+
 Handler = Callable[[object], None]  # it takes the path of Snakemake's log
 
+RULES = bundled.ROOT / "workflow/rules"
+RETRY_MESSAGE = "Trying to restart job"
 OPENING_MESSAGE = "Assuming unrestricted shared filesystem"
 CLOSING_MESSAGES = ("Exiting because a job execution failed", "At least one job did not complete")
 _PACKAGE_FOLDER = os.path.dirname(snakemake.__file__) + os.sep
@@ -27,7 +32,7 @@ _PACKAGE_FOLDER = os.path.dirname(snakemake.__file__) + os.sep
 class Targets:
     """The rules and files that Snakemake's command line asks for, and those that it forces."""
 
-    has_rules: bool
+    rules: set[str]
     files: list[str]
     forced_rules: set[str]
     forced_files: list[str]
@@ -60,6 +65,11 @@ class Workflow:
     def is_local(self) -> bool:
         """Whether jobs run on this machine, and not on a cluster."""
         return bool(self._workflow.local_exec)
+
+    @property
+    def is_for_a_cluster(self) -> bool:
+        """Whether jobs run on a cluster, or would without `-n`, which hides the executor."""
+        return not self.is_local or (self.is_dry and self.cluster_jobs > 0)
 
     @property
     def cores(self) -> int:
@@ -101,11 +111,16 @@ class Workflow:
             or self._workflow.dag_settings.allowed_rules
         )
 
+    def has_settings_for(self, rule: str) -> bool:
+        """Return whether `--set-resources` or `--set-threads` names a rule."""
+        resources = self._workflow.resource_settings
+        return rule in resources.overwrite_resources or rule in resources.overwrite_threads
+
     def targets(self) -> Targets:
         """Return what the command line asks for. Snakemake must have begun to build its DAG."""
         dag = self._workflow.dag
         return Targets(
-            has_rules=bool(dag.targetrules),
+            rules={rule.name for rule in dag.targetrules},
             files=list(dag.targetfiles),
             forced_rules={rule.name for rule in dag.forcerules},
             forced_files=list(dag.forcefiles),
@@ -141,6 +156,35 @@ class Workflow:
     def rules_that_produce(self, file: str) -> set[str]:
         """Return the names of the rules with an output that matches a file."""
         return {rule.name for rule in self._workflow.rules if rule.is_producer(file)}
+
+    def has_rule(self, rule: str) -> bool:
+        """Return whether a rule of this name has been declared so far."""
+        return bool(self._workflow.is_rule(rule))
+
+    def is_krepros_rule(self, rule: str) -> bool:
+        """Return whether a rule is declared in one of krepro's own files."""
+        return Path(str(self._workflow.get_rule(rule).snakefile)).is_relative_to(RULES)
+
+    def let_be_replaced(self, name: str) -> None:
+        """Let a later rule take the place of krepro's rule of this name, which Snakemake would refuse."""
+        add_rule = self._workflow.add_rule
+
+        def add_or_replace_rule(rule: Any, allow_overwrite: bool = False) -> Any:
+            if rule.name == name and self.has_rule(name) and self.is_krepros_rule(name):
+                self._workflow._localrules.discard(name)
+                allow_overwrite = True
+            return add_rule(rule, allow_overwrite=allow_overwrite)
+
+        self._workflow.add_rule = add_or_replace_rule
+
+    def set_default_retries(self, rules: Iterable[str], retries: int) -> None:
+        """Have Snakemake retry a failed job of these rules, unless `--retries` gives a number."""
+        for rule in map(self._workflow.get_rule, rules):
+            rule.restart_times = rule.restart_times or retries
+
+    def await_checkpoint(self, rule: str, **wildcards: str) -> None:
+        """Raise the exception by which an input function waits, unless a checkpoint has run."""
+        getattr(self._workflow.globals["checkpoints"], rule).get(**wildcards)
 
     def has_command(self, rule: str) -> bool:
         """Return whether a rule runs anything, unlike one that only collects inputs."""

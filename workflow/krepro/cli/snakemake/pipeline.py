@@ -19,6 +19,7 @@ from krepro.cli.output import print_status, warn, warn_of_quarantined
 from krepro.cli.progress import poll_progress
 from krepro.cli.shared_flags import JOBS_VARIABLE, VERBOSE_VARIABLE, is_verbose_by_environment
 from krepro.cli.snakemake import config
+from krepro.cli.snakemake.checks import BATCH_RULE, SpreadChecks
 from krepro.cli.snakemake.goal import folder_at, read_goal
 from krepro.cli.snakemake.internals import Workflow
 from krepro.cli.snakemake.quiet import hide_redundant_messages, is_user_rule
@@ -33,6 +34,8 @@ from krepro.reports import regeneration
 
 _RUN_VARIABLE = "KREPRO_RUN"
 _MOST_OBJECTS_IN_ONE_JOB = 32
+# A failed compile or check is a result, and its job succeeds. So only a lost job is retried.
+_RETRIES_ON_A_CLUSTER = 2
 _WHY_NO_CONDA = (
     "krepro's rules have no conda environment, on purpose: they only call krepro, whose compilers "
     "come from the hashed requirements file that params.yaml names."
@@ -67,6 +70,8 @@ class Pipeline:
         self.run = f"{RUNS}/{self.name}"
         self.logs = f"{LOGS}/{self.name}"
         self._recorded_marker = f"{self.run}/{steps.RECORDED}"
+        self._checks = SpreadChecks(self._workflow, self.name)
+        self._spread_commands: set[str] = set()
 
         _set_environment_of_jobs(self._workflow)
         hide_redundant_messages(self._workflow)
@@ -116,6 +121,40 @@ class Pipeline:
             return 1
         return max(1, len(self._planned_work().batches))
 
+    def offers_rule(self, name: str) -> bool:
+        """Return whether to declare a rule that gives way to any rule of the user's with its name."""
+        self._workflow.let_be_replaced(name)
+        return not self._workflow.has_rule(name)
+
+    def checked(self, command: str) -> Callable[[object], list[str]]:
+        """Return the input function of a command's verdict: the regeneration, and any batches."""
+
+        def inputs(wildcards: object) -> list[str]:
+            recorded = self.recorded(wildcards)
+            if not (self._workflow.is_main_process and self._checks.are_wanted):
+                return recorded
+            self._spread_commands.add(command)
+            if recorded:
+                self._workflow.await_checkpoint("plan_checks", run=self.name)
+            workspace = None if recorded else self._planned_work().workspace
+            files = _or_exit(lambda: self._checks.outcome_files(command, workspace))
+            return recorded + [f"{self.run}/{file}" for file in files]
+
+        return inputs
+
+    def planned_batches(self, wildcards: Any) -> list[str]:
+        """Return the file that a job of `check_batch` must wait for, if its file system lags."""
+        from krepro.cluster.batches import batches_file
+
+        if self._workflow.is_dry:
+            return []
+        return [f"{RUNS}/{wildcards.run}/{batches_file(wildcards.command)}"]
+
+    def packed_if_asked_for(self, _wildcards: object) -> list[str]:
+        """Return the output of the rule `stages` if this run packs, so that the audit comes after."""
+        is_asked_for = self._workflow.targets().rules & {"all", "stages"}
+        return [f"{self.run}/packed"] if is_asked_for else []
+
     def stage_flags(self, _wildcards: object) -> str:
         """Return the flags of `krepro job stages`."""
         return "" if self._work is None or self._work.workspace.ops else "--no-ops"
@@ -127,10 +166,19 @@ class Pipeline:
         flags += [f"--targets={name}" for name in filters.targets]
         return shlex.join(flags)
 
-    def whole_folder_flags(self, wildcards: object) -> str:
-        """Return `filter_flags` for a command that works on whole folders, and refuse `names`."""
-        _or_exit(lambda: config.refuse_names(self._workflow))
-        return self.filter_flags(wildcards)
+    def whole_folder_flags(self, participle: str) -> Callable[[object], str]:
+        """Return `filter_flags` for a command that works on whole folders, and refuses `names`."""
+
+        def flags(wildcards: object) -> str:
+            _or_exit(lambda: config.refuse_names(self._workflow, participle))
+            return self.filter_flags(wildcards)
+
+        return flags
+
+    def rebuild_flags(self, _wildcards: object) -> str:
+        """Return the config's `rebuild`, `seed` and `repeat` as flags of `krepro audit`."""
+        size, seed, rounds = _or_exit(lambda: config.read_rebuilds(self._workflow))
+        return f"--rebuild={size or 'all'} --seed={seed} --repeat={rounds}"
 
     def name_flags(self, _wildcards: object) -> str:
         """Return the config's `names` as flags of `krepro`."""
@@ -144,14 +192,17 @@ class Pipeline:
         self._users_onstart(log)
 
         work = self._work
-        if work is None or not work.batches or not self._is_announced:
+        if work is None or not self._is_announced:
             return
         if self._workflow.is_dry or is_verbose_by_environment():
             return
-        poll = functools.partial(steps.measure_progress, Run(Path.cwd(), self.name), work)
-        progress_bar = contextlib.ExitStack()
-        progress_bar.enter_context(poll_progress("regen", poll))
-        atexit.register(progress_bar.close)
+        progress_bars = contextlib.ExitStack()
+        atexit.register(progress_bars.close)
+        if work.batches:
+            poll = functools.partial(steps.measure_progress, Run(Path.cwd(), self.name), work)
+            progress_bars.enter_context(poll_progress("regen", poll))
+        for command in self._spread_commands:
+            progress_bars.enter_context(self._checks.show_progress(command))
 
     @property
     def _fits_in_one_job(self) -> bool:
@@ -178,6 +229,8 @@ class Pipeline:
         warn_of_quarantined(work.quarantined)
         # Snakemake would skip these below a user's rule whose output already exists.
         workflow.force(("record", "stages"))
+        if not workflow.is_local:
+            workflow.set_default_retries(("compile", BATCH_RULE), _RETRIES_ON_A_CLUSTER)
         workflow.wrap_onsuccess(
             before=lambda: self._require_still_current(work), after=workflow.cancel_scheduler_timers
         )

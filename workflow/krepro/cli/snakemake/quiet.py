@@ -13,8 +13,7 @@ from krepro.cli.snakemake import internals
 from krepro.cli.snakemake.internals import Workflow
 from krepro.regen.run_folder import LOGS, NAME
 
-_OWN_RULES = ("validate", "compile", "record", "stages", "numerics", "publish")
-_OWN_COMMAND = re.compile(rf"krepro --log {LOGS}/{NAME}/(?P<rule>[a-z]+)")
+_OWN_COMMAND = re.compile(rf"krepro --log {LOGS}/{NAME}/(?P<rule>[a-z_]+)")
 _EXIT_CODES_WITH_A_MESSAGE = (1, 2)
 
 
@@ -26,7 +25,7 @@ def hide_redundant_messages(workflow: Workflow) -> None:
 
 def is_user_rule(workflow: Workflow, rule: str) -> bool:
     """Return whether a rule runs a command that is not krepro's."""
-    return rule not in _OWN_RULES and workflow.has_command(rule)
+    return not workflow.is_krepros_rule(rule) and workflow.has_command(rule)
 
 
 class _RedundantMessageFilter(logging.Filter):
@@ -48,7 +47,7 @@ class _RedundantMessageFilter(logging.Filter):
             return True
         if record.levelno >= logging.ERROR:
             return self._is_unexplained_error(record)
-        if record.levelno >= logging.WARNING:
+        if record.levelno >= logging.WARNING or internals.RETRY_MESSAGE in record.getMessage():
             return True
         rule = internals.rule_of(record)
         return rule is not None and is_user_rule(self._workflow, rule)
