@@ -10,3 +10,4 @@ default-resources:
 slurm-status-command: squeue
 seconds-between-status-checks: 2
 latency-wait: 60
+# Set no retries: krepro retries the jobs that a node loses, and that key would retry failed checks too.

@@ -15,18 +15,24 @@ KINDS = ("compile", "lint", "numerics", "audit")
 NODES = 5  # one dies, and one job of each check may wait for another node
 
 # Each rule's shell reads this. A job waits until another of its kind has started, which must then be
-# on another node. The first job of one kind does its work, and then hangs until its node is killed.
+# on another node. The first job of numerics does its work, and then hangs until its node is killed.
 WATCH_JOBS = """
 krepro() {
     case $4 in compile) kind=compile ;; check_batch) kind=$8 ;; *) command krepro "$@"; return ;; esac
     hostname >>"$NOTES/$kind"
     until [ "$(wc -l <"$NOTES/$kind")" -gt 1 ]; do sleep 0.1; done
     command krepro "$@" || return
-    if [ "$kind" = "$DOOMED_KIND" ] && mkdir "$NOTES/doomed"; then
+    if [ "$kind" = numerics ] && mkdir "$NOTES/doomed"; then
         touch "$NOTES/doomed/$(hostname)"
         sleep infinity
     fi
 }
+"""
+# The plugin waits ten seconds longer after each poll in which no job has ended.
+POLL_EACH_SECOND = """
+from snakemake_executor_plugin_slurm import Executor
+
+Executor.next_seconds_between_status_checks = property(lambda _: 1, lambda *_: None)
 """
 
 
@@ -66,6 +72,7 @@ def test_a_cluster_that_loses_a_node_gives_the_bytes_and_verdicts_of_one_machine
 ):
     add_pair(empty, padding=4_200_000)
     shutil.copytree(CHECKOUT / "profiles/slurm", empty / "profiles/slurm")
+    empty.append("Snakefile", POLL_EACH_SECOND)
     empty.regenerate()
     empty.commit()
     clone = empty.clone(tmp_path / "clone")
@@ -77,12 +84,10 @@ def test_a_cluster_that_loses_a_node_gives_the_bytes_and_verdicts_of_one_machine
         running = pool.submit(
             clone.sh,
             f"{slurm.enter} timeout -k 5 300 snakemake lint numerics audit --keep-going "
-            "--profile profiles/slurm --slurm-no-account "
-            "--slurm-init-seconds-before-status-checks 4",
+            "--profile profiles/slurm --slurm-no-account",
             check=False,
             BASH_ENV=str(notes / "watch.sh"),
             NOTES=str(notes),
-            DOOMED_KIND=os.environ.get("DOOMED_KIND", "numerics"),
         )
         while not (doomed := list(notes.glob("doomed/*"))):
             assert not running.done(), running.result().text
@@ -90,7 +95,6 @@ def test_a_cluster_that_loses_a_node_gives_the_bytes_and_verdicts_of_one_machine
         slurm.kill(doomed[0].name)
         outcome = running.result()
 
-    print(outcome.text)
     nodes = {kind: (notes / kind).read_text().split() for kind in KINDS}
     assert all(len(set(names)) > 1 for names in nodes.values()), nodes
     # Only the lost job ran again, and no job that found a fault.
@@ -104,7 +108,9 @@ def test_a_cluster_that_loses_a_node_gives_the_bytes_and_verdicts_of_one_machine
     assert [one.code for one in plain] == [1, 1, 0] and outcome.code == 1
     assert "error[lint-wait] external/pair/gfx942/faulty1" in plain[0].out
     assert "error[numerics-failed] external/pair/gfx942/faulty1" in plain[1].out
-    assert sorted(outcome.out.splitlines()) == sorted("".join(one.out for one in plain).splitlines())
+    assert sorted(outcome.out.splitlines()) == sorted(
+        "".join(one.out for one in plain).splitlines()
+    )
     (retried,) = clone.root.glob("build/logs/runs/*/numerics.log")
     assert retried.read_text().count("/2] ") == 2
     # The nodes' caches are their own, and yet this machine now has their results.
