@@ -59,7 +59,7 @@ def cost_of(check: ObjectCheck[Subject, Any], subject: Subject) -> float:
     return check.relative_cost * estimate_compile_cost(subject.built.size)
 
 
-# The files of a command in a run's folder. `checks.smk` names the first two.
+# The files of a command in a run's folder. `checks.smk` declares those of the outcomes as outputs.
 
 
 def batches_file(command: str) -> str:
