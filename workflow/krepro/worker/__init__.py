@@ -11,6 +11,7 @@ builder and no code generator ever runs in a process that is reused.
 | `imports`, `builder`, `spec`, `definitions` | import an op's source, and call its builder with a row |
 | `observation/` | record the files that a compile accesses, and hide the host from it |
 | `isolation`, `home`, `shared_state` | keep one object's crash or leftovers from affecting the next |
+| `heap` | spare each object's process most page faults of new memory |
 | `redaction` | keep this machine's paths and secrets out of what is recorded |
 | `terminal` | run in the foreground, for `krepro compile` |
 """

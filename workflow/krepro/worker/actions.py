@@ -12,6 +12,7 @@ from krepro.common.launch import Launch
 from krepro.common.quirks import Quirk
 from krepro.common.requests import BatchRequest, Request, RequestGroup
 from krepro.common.responses import Compiled, Done, Failed, NumericsOutcome, Skipped, encode
+from krepro.worker import heap
 from krepro.worker.adapters import Adapter, Emitted
 from krepro.worker.errors import BuildError, RefusedError, UnsupportedError
 from krepro.worker.home import TemporaryHome
@@ -96,10 +97,15 @@ class Validate(Action):
 class Compile(Action):
     """Compiles a row into an object, in a process of its own."""
 
+    def __init__(self, tools: Tools, batch: BatchRequest) -> None:
+        super().__init__(tools, batch)
+        self._heap_block = heap.reserve_block()
+
     def handle(self, context: Context, request: Request) -> Compiled | Skipped | Failed:
         random_state = random.getstate()
 
         def compile_in_the_fork() -> Compiled | Skipped:
+            heap.release_block(self._heap_block)
             # A fork reseeds `random`, which would discard any seed that the source has set.
             random.setstate(random_state)
             return _compile(context, request)
