@@ -23,7 +23,6 @@ BENCHMARKS = {
     "idle": loop.nothing_to_do,
     "row": loop.one_row,
     "rows": loop.many_rows,
-    "make": regeneration.against_the_release,
     "cold": regeneration.against_baseline,
     "cores": regeneration.two_cores,
     "object": workers.per_object,

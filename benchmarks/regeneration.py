@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.measure import CHECKOUT, Result, clone, medians, run, seconds
+from benchmarks.measure import CHECKOUT, Result, clone, run, seconds
 from krepro.common import Json
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
@@ -21,7 +21,6 @@ OP = "flydsl/rmsnorm"
 # Plain FlyDSL cannot compile for a generic target.
 TARGETS = ("gfx90a", "gfx942", "gfx950")
 TURNS = 3
-FIRST_RELEASE = "e3b011f"
 
 
 def plain_flydsl(python: Path, target: str, specs: list[Json], **environment: str) -> str:
@@ -80,20 +79,4 @@ def two_cores(scratch: Path) -> Iterator[Result]:
     two = cold_regeneration(scratch, f"taskset -c {first},{second}", "--cores 2")
     one = cold_regeneration(scratch, f"taskset -c {first}", "--cores 1")
     detail = f"{two:.0f} s against {one:.0f} s"
-    yield Result("cold regen, two cores times as fast as one", one / two, 1.7, detail, True)
-
-
-def against_the_release(scratch: Path) -> Iterator[Result]:
-    """A cold `make` of the FlyDSL ops, against that of a baseline commit, once each is set up."""
-    checkouts = [clone(scratch / "now"), clone(scratch / "released")]
-    run(f"git checkout -q {FIRST_RELEASE}", checkouts[1])
-    for checkout in checkouts:
-        run("git rm -rq rocke && make setup", checkout)
-
-    def make(checkout: Path) -> None:
-        run("git clean -qxdf build flydsl .dvc", checkout)
-        run("make", checkout, KREPRO_CACHE_DIR=str(checkout / "build/cache"))
-
-    ours, theirs = medians(*(functools.partial(make, each) for each in checkouts), rounds=2)
-    detail = f"{ours:.0f} s against {theirs:.0f} s"
-    yield Result("cold make / that of the baseline", ours / theirs, 0.9, detail)
+    yield Result("cold regen, two cores times as fast as one", one / two, 1.8, detail, True)

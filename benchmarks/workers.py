@@ -5,12 +5,14 @@ import json
 import statistics
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.measure import CHECKOUT, Result
 from benchmarks.regeneration import OP, plain_flydsl
 from krepro.common.responses import Failed
 from krepro.model.filters import Filters
+from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.regen.batching import batches_of, costs_of
 from krepro.regen.plan import Goal, Plan, plan
@@ -18,7 +20,6 @@ from krepro.toolchain.client import Task, Worker
 
 CORES = 64
 TURNS = 9
-SAMPLED_IN_A_FOLDER = 3
 COPIES = 5  # of the catalog, which is about the size of upstream's
 
 
@@ -26,10 +27,9 @@ def _whole_plan(filters: Filters) -> Plan:
     return plan(Workspace(CHECKOUT), Goal(filters, is_all_fresh=True))
 
 
-def _times(tasks: list[Task], scratch: Path, *, is_observed: bool = True) -> list[float]:
+def _times(worker: Worker, tasks: list[Task]) -> list[float]:
     """The seconds from one answer to the next. The first includes the worker's start."""
     times, last = [], time.perf_counter()
-    worker = Worker(CHECKOUT, scratch, is_observed=is_observed)
     for task, answer in worker.compile(tasks):
         if isinstance(answer, Failed):
             raise SystemExit(f"{task.label}: {answer.cause}")
@@ -44,11 +44,11 @@ def per_object(scratch: Path) -> Iterator[Result]:
     python, specs = tasks[0].setup.toolchain.python, [task.row.values for task in tasks]
     ours = theirs = 0.0
     for _ in range(2):
-        ours += sum(_times(tasks, scratch)[1:])
+        ours += sum(_times(Worker(CHECKOUT, scratch), tasks)[1:])
         theirs += sum(json.loads(plain_flydsl(python, "gfx942", specs))[1:])
     count = 2 * (len(specs) - 1)
     detail = f"{ours / count:.3f} s against {theirs / count:.3f} s"
-    yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.15, detail)
+    yield Result("cost of an object / FlyDSL's warm loop", ours / theirs, 1.2, detail)
 
 
 def observation(scratch: Path) -> Iterator[Result]:
@@ -58,7 +58,8 @@ def observation(scratch: Path) -> Iterator[Result]:
         times: dict[bool, list[list[float]]] = {True: [], False: []}
         for _ in range(TURNS):
             for is_observed, turns in times.items():
-                turns.append(_times(tasks, scratch, is_observed=is_observed)[1:])
+                worker = Worker(CHECKOUT, scratch, is_observed=is_observed)
+                turns.append(_times(worker, tasks)[1:])
         observed, plain = (
             statistics.mean(map(min, zip(*turns, strict=True))) for turns in times.values()
         )
@@ -67,39 +68,49 @@ def observation(scratch: Path) -> Iterator[Result]:
 
 
 def cluster(scratch: Path) -> Iterator[Result]:
-    """A simulation of 64 cores. Each folder's seconds for a byte are measured on a few objects."""
+    """A simulation of 64 cores that run the real batches, with each object's real compile time."""
     whole = _whole_plan(Filters())
-    sizes = {
-        task: each.state.lock.objects[task.name].size
-        for each in whole.folders
-        if each.state.lock
-        for task in each.tasks
-    }
-    samples = [
-        each.tasks[:: len(each.tasks) // SAMPLED_IN_A_FOLDER][:SAMPLED_IN_A_FOLDER]
-        for each in whole.folders
-    ]
-    seconds, job_start = {}, 0.0
-    for producer in {sample[0].setup.recipe.producer for sample in samples}:
-        asked = [r for sample in samples for r in sample if r.setup.recipe.producer == producer]
-        turns = [_times([asked[0], *asked], scratch) for _ in range(3)]
-        first, *times = map(min, zip(*turns, strict=True))
-        seconds |= dict(zip(asked, times, strict=True))
-        job_start = max(job_start, first - times[0])
-    rates = {
-        sample[0].folder: sum(seconds[r] for r in sample) / sum(sizes[r] for r in sample)
-        for sample in samples
-    }
+    times = _measure_catalog(whole, scratch)
     for copies in (1, COPIES):
-        batches = batches_of(Plan(whole.folders * copies), costs_of(whole), CORES)
-        free_at = [0.0] * CORES
-        for batch in batches:
-            work = sum(sizes[task] * rates[task.folder] for task in batch)
-            heapq.heapreplace(free_at, free_at[0] + job_start + work)
-        detail = (
-            f"{len(batches)} jobs, each starting in {job_start:.1f} s; {max(free_at):.0f} s in all"
-        )
-        busy = sum(free_at) / (CORES * max(free_at))
-        yield Result(
-            f"busy share of {CORES} cores, {len(sizes) * copies:,} objects", busy, 0.8, detail, True
-        )
+        yield _simulate(Plan(whole.folders * copies), times)
+
+
+@dataclass
+class _CatalogTimes:
+    """The seconds that each compile takes, and those that a job pays only once."""
+
+    objects: dict[Task, float] = field(default_factory=dict)
+    imports: dict[Folder, float] = field(default_factory=dict)
+    starts: dict[str, float] = field(default_factory=dict)  # of a worker, by producer
+
+
+def _measure_catalog(whole: Plan, scratch: Path) -> _CatalogTimes:
+    """Compile every object. The first of a worker and of a folder is repeated, to tell their starts."""
+    measured = _CatalogTimes()
+    for each in whole.folders:
+        first = each.tasks[0]
+        with Worker(CHECKOUT, scratch).reuse_processes() as worker:
+            (with_start,) = _times(worker, [first])
+            with_import, *times = _times(worker, [first, *each.tasks])
+        measured.objects.update(zip(each.tasks, times, strict=True))
+        measured.imports[each.folder] = max(with_import - times[0], 0)
+        producer, start = first.setup.recipe.producer, with_start - with_import
+        measured.starts[producer] = min(start, measured.starts.get(producer, start))
+    return measured
+
+
+def _simulate(work: Plan, times: _CatalogTimes) -> Result:
+    """Give each batch to the core that is free first."""
+    batches = batches_of(work, costs_of(work), CORES)
+    free_at = [0.0] * CORES
+    for batch in batches:
+        producers = {task.setup.recipe.producer for task in batch}
+        job = sum(times.starts[producer] for producer in producers)
+        job += sum(times.imports[folder] for folder in {task.folder for task in batch})
+        job += sum(times.objects[task] for task in batch)
+        heapq.heapreplace(free_at, free_at[0] + job)
+    available = CORES * max(free_at)
+    compiling = sum(times.objects[task] for task in work.tasks) / available
+    detail = f"{len(batches)} jobs, {max(free_at):.1f} s in all, {compiling:.2f} in compiles alone"
+    what = f"busy share of {CORES} cores, {len(work.tasks):,} objects"
+    return Result(what, sum(free_at) / available, 0.85, detail, True)

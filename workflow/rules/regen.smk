@@ -53,7 +53,7 @@ rule compile:
 
 rule record:
     """Swap the folders in, and write their digests, locks and pointers."""
-    # For a few objects it has no input, and validates and compiles them itself.
+    # On one machine it usually has no input, and validates and compiles the objects itself.
     input:
         pipeline.batches,
     output:

@@ -56,9 +56,11 @@ def test_a_few_objects_are_one_job_and_each_job_keeps_a_log(pristine):
     assert "check-shards: 6 kernels" in logs["stages"]
 
 
-@pytest.mark.parametrize(("rows", "flags"), [(40, ""), (2, "--set-resources compile:mem_mb=100")])
+@pytest.mark.parametrize(
+    ("rows", "flags"), [(34, "--cores 33"), (2, "--set-resources compile:mem_mb=100")]
+)
 @pytest.mark.long
-def test_many_objects_or_a_wish_about_single_jobs_get_a_job_for_each_step(
+def test_many_cores_or_a_wish_about_single_jobs_get_a_job_for_each_step(
     empty, toolchain, rows, flags
 ):
     add_builder(empty, "rocke/k", rows=range(rows))

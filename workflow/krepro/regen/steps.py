@@ -11,7 +11,6 @@ functions after the four steps run them in one process, and report on a run.
 """
 
 import contextlib
-import functools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -42,6 +41,9 @@ _WORK = "work"
 _VALIDATED = "validated"
 RECORDED = "recorded"
 
+# One job checks and caches each object on a single core, which more workers than this would outrun.
+_MOST_WORKERS_IN_ONE_JOB = 32
+
 
 @dataclass(frozen=True)
 class Work:
@@ -55,15 +57,20 @@ class Work:
     cache: Path
     started: float
     quarantined: list[str]  # files moved while an interrupted regeneration was completed
+    threads: int  # how many batches `run_steps` compiles at a time
+    fits_in_one_job: bool  # whether the batches are sized for `run_steps`, and not for a job each
 
 
 # Step 1: plan
 
 
-def plan_work(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -> Work:
+def plan_work(
+    root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False, needs_jobs: bool = False
+) -> Work:
     """Plan a regeneration, and split its compiles into batches for `cores` cores.
 
-    Unless this is a dry run, an interrupted regeneration is completed first.
+    Unless this is a dry run, an interrupted regeneration is completed first. With `needs_jobs`, each
+    batch is to be a job of its own, as on a cluster.
     """
     started = time.time()
     cache = cache_folder()
@@ -78,8 +85,21 @@ def plan_work(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -
     _require_valid_settings(workspace, planned)
     _require_attached(planned)
     costs = costs_of(planned)
-    batches = batches_of(planned, costs, cores)
-    return Work(workspace, goal, planned, batches, costs, cache, started, quarantined)
+    fits_in_one_job = not needs_jobs and min(cores, len(costs)) <= _MOST_WORKERS_IN_ONE_JOB
+    batches = batches_of(planned, costs, cores, reuses_workers=fits_in_one_job)
+    threads = max(1, min(cores, len(batches)))
+    return Work(
+        workspace,
+        goal,
+        planned,
+        batches,
+        costs,
+        cache,
+        started,
+        quarantined,
+        threads,
+        fits_in_one_job,
+    )
 
 
 def _require_valid_settings(workspace: Workspace, planned: Plan) -> None:
@@ -192,23 +212,28 @@ def _load_results(run: Run, work: Work) -> Iterator[Result]:
 
 
 def run_steps(run: Run, work: Work, progress: Progress = ignore_progress) -> Summary:
-    """Validate, compile and record in this process, with one thread for each batch.
+    """Validate, compile and record in this process, with one thread and one worker for each core.
 
-    To save start-up time, the worker that validates also compiles the first batch, and DVC is
-    imported while the batches compile.
+    A thread takes the next batch whenever it is free, so the cores finish together. To save start-up
+    time, the worker that validates goes on to compile, and DVC is imported while the batches compile.
     """
+    waiting = iter(range(len(work.batches)))
 
-    def compile_and_report(number: int, worker: Worker | None = None) -> None:
-        for step in compile_batch(run, work, number, worker):
-            progress(step)
+    def compile_with(worker: Worker) -> None:
+        for number in waiting:
+            for step in compile_batch(run, work, number, worker):
+                progress(step)
+
+    def compile_with_a_new_worker() -> None:
+        with _new_worker(run, work).reuse_processes() as worker:
+            compile_with(worker)
 
     if work.batches:
         with _new_worker(run, work).reuse_processes() as worker:
             validate(run, work, worker)
-            numbers = range(1, len(work.batches))
-            other_batches = [functools.partial(compile_and_report, number) for number in numbers]
-            with run_in_background(import_dvc, *other_batches):
-                compile_and_report(0, worker)
+            other_threads = [compile_with_a_new_worker] * (work.threads - 1)
+            with run_in_background(import_dvc, *other_threads):
+                compile_with(worker)
     return record_results(run, work)
 
 

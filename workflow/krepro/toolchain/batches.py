@@ -19,10 +19,11 @@ from krepro.toolchain.client import Task
 TYPICAL_COST = 5_000
 _OVERHEAD_BYTES = 3_000  # the headers and metadata that every object has
 _MIN_BATCH_COST = 16 * TYPICAL_COST
+_MIN_BATCH_COST_FOR_A_RUNNING_WORKER = 4 * TYPICAL_COST
 # A shrinking batch takes this fraction of one core's share of the remaining work.
 _BATCH_SHARE = 0.75
-# With less work than this for each core, starting a second batch on a core does not pay.
-_MIN_COST_FOR_SHRINKING = 4 * _MIN_BATCH_COST
+# With less work for each core than this many of the smallest batches, a second batch does not pay.
+_MIN_BATCHES_FOR_SHRINKING = 4
 
 Result = TypeVar("Result")
 
@@ -32,12 +33,21 @@ def estimate_compile_cost(size: int) -> float:
     return max(size - _OVERHEAD_BYTES, TYPICAL_COST / 5)
 
 
+def is_split_evenly(total_cost: float, cores: int, smallest: float = _MIN_BATCH_COST) -> bool:
+    """Return whether work gets at most one batch for each core, and not shrinking batches."""
+    return cores == 1 or total_cost / cores < _MIN_BATCHES_FOR_SHRINKING * smallest
+
+
 def split_into_batches(
-    tasks: Sequence[Task], costs: Sequence[float], cores: int
+    tasks: Sequence[Task], costs: Sequence[float], cores: int, *, reuses_workers: bool = False
 ) -> list[list[Task]]:
-    """Split tasks into batches of consecutive tasks, in the order in which the batches should start."""
+    """Split tasks into batches of consecutive tasks, in the order in which the batches should start.
+
+    With `reuses_workers`, a batch does not have to start a worker, so the last ones can be smaller.
+    """
     remaining = sum(costs)
-    is_even_split = cores == 1 or remaining / cores < _MIN_COST_FOR_SHRINKING
+    smallest = _MIN_BATCH_COST_FOR_A_RUNNING_WORKER if reuses_workers else _MIN_BATCH_COST
+    is_even_split = is_split_evenly(remaining, cores, smallest)
     batches: list[list[Task]] = []
     batch_cost = target_cost = 0.0
     for task, cost in zip(tasks, costs, strict=True):
@@ -48,7 +58,7 @@ def split_into_batches(
             if is_even_split:
                 target_cost = max(remaining / (cores - len(batches)), 2 * TYPICAL_COST)
             else:
-                target_cost = max(remaining * _BATCH_SHARE / cores, _MIN_BATCH_COST)
+                target_cost = max(remaining * _BATCH_SHARE / cores, smallest)
             batches.append([])
             batch_cost = 0.0
         batches[-1].append(task)

@@ -27,6 +27,7 @@ from krepro.toolchain.setup import Setup
 
 # Objects without a source have no adapter of their own, but the numerics check needs one.
 _PREBUILT_ADAPTER = "krepro.worker.adapters.prebuilt:PrebuiltAdapter"
+_MOST_IDLE_PROCESSES = 3  # Each one holds a compiler in memory.
 
 
 class _ServerKey(NamedTuple):
@@ -125,6 +126,8 @@ class Worker:
                 if self.idle is not None:
                     self.idle[key] = server
                     cleanup.pop_all()
+                    if len(self.idle) > _MOST_IDLE_PROCESSES:
+                        self.idle.pop(next(iter(self.idle))).close()
 
     def _acquire_server(self, key: _ServerKey, tasks: Sequence[Task]) -> Server:
         """Take the idle process for a key, or else start a new one."""

@@ -58,8 +58,8 @@ def compile_batch(arguments: Namespace) -> int:
 def record(arguments: Namespace) -> int:
     """Record the compiled objects in their folders.
 
-    For a few objects this is the only job, and validates and compiles them too, since starting
-    separate jobs would take longer than the work.
+    On one machine this is usually the only job, and validates and compiles the objects too, since
+    each separate job would have to start a compiler of its own.
     """
     from krepro.regen import steps
 

@@ -32,7 +32,6 @@ from krepro.regen.steps import Work
 from krepro.reports import regeneration
 
 _RUN_VARIABLE = "KREPRO_RUN"
-_MOST_OBJECTS_IN_ONE_JOB = 32
 _WHY_NO_CONDA = (
     "krepro's rules have no conda environment, on purpose: they only call krepro, whose compilers "
     "come from the hashed requirements file that params.yaml names."
@@ -111,10 +110,10 @@ class Pipeline:
         return [f"{self.run}/{steps.batch_file(number)}" for number in numbers]
 
     def threads_to_record(self, _wildcards: object) -> int:
-        """Return the cores that the rule `record` needs: one for each batch that it compiles."""
+        """Return the cores that the rule `record` needs: one for each worker that it runs."""
         if not self._fits_in_one_job:
             return 1
-        return max(1, len(self._planned_work().batches))
+        return self._planned_work().threads
 
     def stage_flags(self, _wildcards: object) -> str:
         """Return the flags of `krepro job stages`."""
@@ -155,13 +154,8 @@ class Pipeline:
 
     @property
     def _fits_in_one_job(self) -> bool:
-        """Whether the work is small and local, and no flag refers to its separate jobs."""
-        workflow, work = self._workflow, self._work
-        if work is None or workflow.is_dry or not workflow.is_local:
-            return False
-        is_small = len(work.costs) <= _MOST_OBJECTS_IN_ONE_JOB
-        has_enough_cores = len(work.batches) <= workflow.cores
-        return is_small and has_enough_cores and not workflow.has_settings_for_single_jobs
+        """Whether the job `record` also validates and compiles."""
+        return self._work is not None and self._work.fits_in_one_job
 
     def _planned_work(self) -> Work:
         if self._work is None:
@@ -172,8 +166,15 @@ class Pipeline:
         workflow = self._workflow
         warn(config.validate_keys(workflow))
         cores = workflow.cores if workflow.is_dry or workflow.is_local else workflow.cluster_jobs
+        needs_jobs = (
+            workflow.is_dry or not workflow.is_local or workflow.has_settings_for_single_jobs
+        )
         work = steps.plan_work(
-            Path.cwd(), read_goal(workflow), cores=cores or 1, is_dry=workflow.is_dry
+            Path.cwd(),
+            read_goal(workflow),
+            cores=cores or 1,
+            is_dry=workflow.is_dry,
+            needs_jobs=needs_jobs,
         )
         warn_of_quarantined(work.quarantined)
         # Snakemake would skip these below a user's rule whose output already exists.
