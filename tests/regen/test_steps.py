@@ -5,7 +5,10 @@ import pytest
 from krepro.regen import steps
 from krepro.regen.plan import Goal
 from krepro.regen.run_folder import Run, new_run_name
+from krepro.toolchain import client
+from krepro.toolchain.server import Server
 from support import SCALE, TILE
+from support.tiny import add_builder
 
 
 def test_the_first_run_makes_checkable_records(pristine):
@@ -38,3 +41,44 @@ def test_a_record_job_that_is_retried_after_validation_still_compiles(tiny, monk
     finally:
         run.end()
     assert tiny.krepro("status").code == 0
+
+
+@pytest.fixture
+def servers(monkeypatch):
+    """The worker processes that have been started."""
+    started = []
+
+    def start(*arguments, **keywords):
+        started.append(Server(*arguments, **keywords))
+        return started[-1]
+
+    monkeypatch.setattr(client, "Server", start)
+    return started
+
+
+@pytest.mark.long
+def test_two_cores_start_two_workers_for_any_number_of_batches(empty, toolchain, servers):
+    add_builder(empty, "rocke/k", rows=range(34))
+    with empty.entered():
+        work = steps.plan_work(empty.root, Goal(), cores=2)
+        assert work.fits_in_one_job and work.threads == 2 < len(work.batches)
+        assert steps.run_to_completion(work).compiled == 34
+    assert len(servers) == 2 and empty.krepro("status").code == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "cores", "fits"), [(40, 32, True), (32, 64, True), (33, 33, False)]
+)
+def test_only_many_objects_on_many_cores_need_separate_jobs(empty, rows, cores, fits):
+    add_builder(empty, "rocke/k", rows=range(rows))
+    with empty.entered():
+        assert steps.plan_work(empty.root, Goal(), cores=cores).fits_in_one_job == fits
+
+
+def test_only_a_few_idle_workers_are_kept(empty, toolchain, servers, monkeypatch):
+    monkeypatch.setattr(client, "_MOST_IDLE_PROCESSES", 1)
+    for name in "ab":
+        add_builder(empty, f"rocke/{name}", more=f"environment: {{OP: {name}}}\n")
+    with client.scratch_worker(empty.root) as plain, plain.reuse_processes() as worker:
+        assert len(list(worker.validate(empty.prepare().plan.tasks))) == 2
+        assert [server.scratch.exists() for server in servers] == [False, True]

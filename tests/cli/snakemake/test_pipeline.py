@@ -56,18 +56,13 @@ def test_a_few_objects_are_one_job_and_each_job_keeps_a_log(pristine):
     assert "check-shards: 6 kernels" in logs["stages"]
 
 
-@pytest.mark.parametrize(
-    ("rows", "flags"), [(34, "--cores 33"), (2, "--set-resources compile:mem_mb=100")]
-)
 @pytest.mark.long
-def test_many_cores_or_a_wish_about_single_jobs_get_a_job_for_each_step(
-    empty, toolchain, rows, flags
-):
-    add_builder(empty, "rocke/k", rows=range(rows))
-    empty.sh(f"snakemake regen {flags}")
+def test_a_wish_about_single_jobs_gets_a_job_for_each_step(empty, toolchain):
+    add_builder(empty, "rocke/k", rows=range(2))
+    empty.sh("snakemake regen --set-resources compile:mem_mb=100")
     logs = logs_of(empty)
     assert logs.keys() >= {"validate", "compile-0", "record"} and "] compiled " in logs["compile-0"]
-    assert counts(empty.last_regeneration) == (rows, 0, 0)
+    assert counts(empty.last_regeneration) == (2, 0, 0)
 
 
 def test_no_timer_of_snakemakes_holds_up_the_end(empty):

@@ -61,7 +61,7 @@ def _deal(tasks: list[Task], costs: Mapping[str, float], count: int) -> list[lis
     """Deal tasks to `count` batches, the largest first, each to the batch that would end it soonest.
 
     With one batch for each core, no later batch can make up for a wrong estimate. The estimates of a
-    folder tend to be wrong together, and a batch that mixes a few folders evens that out.
+    folder tend to be wrong together, and a batch that mixes a few folders evens some of that out.
     """
     batches: list[list[Task]] = [[] for _ in range(count)]
     loads = [0.0] * count
