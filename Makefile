@@ -66,6 +66,8 @@ locks: .venv/installed
 	$(UV_LOCK) --universal --group bootstrap -o $(ENVS)/bootstrap.lock
 	$(UV_LOCK) --universal pyproject.toml -o $(ENVS)/pipeline.lock
 	$(UV_LOCK) --universal --all-extras --group dev pyproject.toml -c $(ENVS)/pipeline.lock -o $(ENVS)/dev.lock
+	$(UV_LOCK) --universal --extra s3 pyproject.toml -c $(ENVS)/dev.lock -o $(ENVS)/s3.lock \
+	    $$(sed -n 's/==.*//; s/^[a-z]/--no-emit-package &/p' $(ENVS)/pipeline.lock)
 	$(UV_LOCK) --universal --group light -c $(ENVS)/pipeline.lock -o $(ENVS)/light.lock
 	$(BIN)/krepro toolchain lock $(ENVS)/toolchain.in examples/external/softmax/triton.in
 

@@ -2,7 +2,7 @@
 #                   [SYMBOLS <file or target>] [DEPENDS <target>...])
 #
 # Packs, checks, stages and installs the shards for the architectures in GPU_TARGETS, and generates
-# the C headers. Configuring reads files only: it pulls and installs nothing.
+# the C headers. Configuring pulls and installs nothing.
 # docs/reference/cmake.md in krepro's repository describes the targets and the options.
 
 # cmake_minimum_required() would overwrite the caller's CMAKE_MINIMUM_REQUIRED_VERSION.

@@ -8,9 +8,11 @@ import yaml
 
 from krepro.setup.ci_workflow import build_wheel
 from support import CHECKOUT, Project
+from support.github import GitHub, evaluate
 
 pytestmark = pytest.mark.slow
 
+TEMPLATE = (CHECKOUT / "examples/ci/krepro.yml").read_text()
 REVERSE = """
 extern "C" __attribute__((global)) void reverse(volatile float *row MORE) {
   float values[WIDTH];
@@ -24,11 +26,11 @@ def test_the_workflow_is_offered_can_be_added_later_and_overwrites_nothing(tmp_p
     assert "--ci" in home.krepro("init", "w", "--empty").out and not (home / "w/.github").exists()
     home.append("w/params.yaml", "# ours\n")
     home.sh(home.krepro("init", "w", "--ci").out.splitlines()[-1])
-    assert len(home.sh("git -C w ls-files").out.splitlines()) == 4
+    assert len(home.sh("git -C w ls-files").out.splitlines()) == 5
     assert home.krepro("init", "w", "--ci", "--json").json["files"] == []
     home.append("w/.github/workflows/krepro.yml", "# ours\n")
     home.sh("rm -r w/ci")
-    assert len(home.krepro("init", "w", "--ci", "--json").json["files"]) == 3
+    assert len(home.krepro("init", "w", "--ci", "--json").json["files"]) == 4
     assert (home / "w/.github/workflows/krepro.yml").read_text().endswith("# ours\n")
     home.append("w/ci/pipeline.lock", "# ours\n")
     assert "overwrites nothing" in home.krepro("init", "w", "--ci").err
@@ -51,65 +53,92 @@ def test_the_generated_wheel_has_the_files_of_the_real_one(tmp_path):
     assert files(generated) == files(real)
 
 
+def test_the_workflow_passes_actionlint(tmp_path, optional_part):
+    top = Project(tmp_path)
+    top.sh("git init -q")
+    top.krepro("init", "gpu/our kernels", "--empty", "--ci")
+    top.sh(
+        f"{optional_part('bin/actionlint', 'actionlint')} .github/workflows/krepro-gpu-our-kernels.yml"
+    )
+
+
+def test_only_one_step_gets_the_secrets_and_may_write_to_the_shared_cache():
+    workflow = yaml.safe_load(TEMPLATE)
+    audit, publish = workflow["jobs"].values()
+    (step,) = (step for step in publish["steps"] if "krepro publish" in step.get("run", ""))
+    assert step.pop("env")["KREPRO_SHARED_CACHE_WRITE"] == "1"
+    assert not re.search(r"secrets\.|CACHE_WRITE|pull_request_target", str(workflow))
+    assert "environment" in publish and "environment" not in audit
+    assert audit["steps"][:3] == publish["steps"][:3]  # so the test of one install covers both
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        {"github.event_name": "pull_request"},
+        {"github.event_name": "schedule"},
+        {"github.ref": "refs/heads/main"},
+        {"github.ref": "refs/tags/trunk"},
+        {"github.event.repository.fork": True},
+        {"needs.audit.outputs.has_shared_remote": ""},
+    ],
+)
+def test_only_a_push_to_the_default_branch_with_a_shared_remote_publishes(difference):
+    condition = yaml.safe_load(TEMPLATE)["jobs"]["publish"]["if"]
+    push = {"github.event_name": "push", "github.ref": "refs/heads/trunk"}
+    push["github.event.repository.default_branch"] = "trunk"
+    push["needs.audit.outputs.has_shared_remote"] = "true"
+    assert evaluate(condition, push) and not evaluate(condition, push | difference)
+
+
+def test_the_lock_for_s3_adds_the_tested_packages_to_the_pipelines():
+    def read(name):
+        return set((CHECKOUT / "workflow/envs" / name).read_text().replace("\\\n", "").splitlines())
+
+    def versions(lines):
+        return {line.split()[0] for line in lines}
+
+    s3 = read("s3.lock")
+    assert all("--hash=" in line for line in s3) and "dvc-s3==" in "".join(s3)
+    assert versions(s3) <= versions(read("dev.lock")) - versions(read("pipeline.lock"))
+
+
 @pytest.mark.long
-def test_the_workflow_fails_for_a_regression_until_it_is_accepted_and_for_a_stale_lock(
-    tmp_path, toolchain, optional_part
+def test_with_no_shared_remote_nothing_is_published_and_a_regression_fails_until_accepted(
+    tmp_path, toolchain
 ):
+    """tests/whole/test_team.py runs the step that installs, and the job that publishes."""
     top = Project(tmp_path / "top")
     top.write("README", "")
     top.sh("git init -q -b main")
-    base = top.commit()
-    top.krepro("init", "gpu/our kernels", "--ci")
-    Project(top / "gpu/our kernels").regenerate()
-    top.commit()
-    (file,) = top.root.glob(".github/workflows/*.yml")
-    top.sh(f"{optional_part('bin/actionlint', 'actionlint')} {file}")
+    top.krepro("init", "gpu/our kernels", "--empty", "--ci")
 
-    workflow = yaml.safe_load(file.read_text())
-    workspace = Project(top.clone(tmp_path / "clone") / workflow["env"]["WORKSPACE"])
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/python").symlink_to(toolchain.python.resolve())
-    runner = {
-        "RUNNER_TEMP": str(tmp_path),
-        "GITHUB_PATH": str(tmp_path / "path"),
-        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
-    }
-    runner |= {"GITHUB_RUN_NUMBER": "1", "BASE": base, "SAMPLE": "2"}
-    (tmp_path / "path").touch()
-
-    def run(step):
-        (tmp_path / "step.sh").write_text(step["run"])
-        path = ":".join([*(tmp_path / "path").read_text().split(), f"{tmp_path}/bin:/usr/bin:/bin"])
-        return workspace.sh(f"bash -e {tmp_path}/step.sh", check=False, PATH=path, **runner)
-
-    steps = [step for step in workflow["jobs"]["audit"]["steps"] if "run" in step]
-    for step in steps:
-        outcome = run(step)
-        assert outcome.code == 0, outcome.text
-    assert (
-        "12 added" in (tmp_path / "summary").read_text()
-        and (workspace / "build/report.html").exists()
-    )
-
-    def commit_kernel(width, more_arguments):
+    def commit_kernel(repository, width, more_arguments):
+        workspace = Project(repository / "gpu/our kernels")
+        workspace.cache = repository.cache
         workspace.write("external/r/op.yaml", "producer: hip\nsource: r.hip\ntargets: [gfx942]\n")
         workspace.write(
             "external/r/r.hip", REVERSE.replace("WIDTH", str(width)).replace("MORE", more_arguments)
         )
-        workspace.regenerate(ops=["r"])
-        return workspace.commit()
+        workspace.regenerate()
+        workspace.commit()
+        return workspace
 
-    runner["BASE"] = commit_kernel(16, "")
-    commit_kernel(200, ", int added")
-    outcome = run(steps[1])
-    assert outcome.code == 1 and "Failed, with 4 errors" in (tmp_path / "summary").read_text()
+    commit_kernel(top, 16, "")
+    github = GitHub(top, tmp_path / "github")
+    (audit,) = github.push().values()
+    assert not audit.failed and "Nothing is published" in audit.log
+    assert (audit.workspace / "build/report.html").exists()
+
+    author = top.clone(tmp_path / "author")
+    workspace = commit_kernel(author, 200, ", int added")
+    (audit,) = github.pull_request(author).values()
+    assert audit.failed == ["Show"] and "Failed, with 4 errors" in audit.summary
     assert re.search(
-        r"(?s)spills 0 -> .*scratch 0 -> .*occupancy 8 -> .*arguments 1 -> 2", outcome.err
+        r"(?s)spills 0 -> .*scratch 0 -> .*occupancy 8 -> .*arguments 1 -> 2", audit.log
     )
-    workspace.sh(re.search(r"krepro diff .* --accept ", outcome.err)[0] + "'It is faster'")
+    workspace.sh(re.search(r"krepro diff .* --accept ", audit.log)[0] + "'It is faster'")
+    workspace.append("external/r/r.hip", "// edited, and not regenerated\n")
     workspace.commit()
-    assert [run(step).code for step in steps[1:]] == [0, 0, 0, 0]
-    assert "It is faster" in (tmp_path / "summary").read_text()
-
-    workspace.append("flydsl/scale/kernel.py", "# edited\n")
-    assert [run(step).code for step in steps[2:]] == [1, 0, 1]
+    (audit,) = github.pull_request(author).values()
+    assert audit.failed == ["Audit", "Write"] and "It is faster" in audit.summary

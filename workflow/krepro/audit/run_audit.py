@@ -27,6 +27,7 @@ from krepro.workspace.folder_state import FolderState, findings_for_shipping, in
 from krepro.workspace.selection import Selection, check_selection_not_empty, unselected_folders
 
 if TYPE_CHECKING:
+    from krepro.audit.since import CheckedChanges
     from krepro.remote.verify_revisions import CheckedRevisions
 
 
@@ -40,6 +41,7 @@ class Audit:
     shards: int = 0
     rebuilt: list[str] = field(default_factory=list)  # the labels of the sampled objects
     revisions: "CheckedRevisions | None" = None
+    changes: "CheckedChanges | None" = None
     left_out: list[Folder] = field(default_factory=list)  # the folders that were not selected
     not_pushed: list[Folder] = field(default_factory=list)  # their pointers say `push: false`
     states: list[FolderState] = field(default_factory=list)
@@ -91,6 +93,12 @@ def audit(
         # No shard was read, so the loader's rules are checked on descriptors made from the locks.
         loader_findings = check_descriptors_from_locks(workspace, comparable)
         result.add("workspace", ".", [*workspace_findings, *loader_findings])
+    if scope.since:
+        from krepro.audit.since import check_changes
+
+        result.changes = check_changes(workspace, states, scope.since, progress)
+        for folder, findings in result.changes.findings.items():
+            result.add("changes", folder.path, findings)
     if scope.remote:
         _audit_remotes(workspace, selection, states, scope.retention, progress, result)
     if scope.rebuild:

@@ -18,6 +18,14 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Since:
+    """The options of `audit --since`: the revision whose objects need no check."""
+
+    revision: str
+    jobs: int | None = None
+
+
+@dataclass(frozen=True)
 class Scope:
     """The checks that an audit runs, besides those of the files in git."""
 
@@ -25,6 +33,7 @@ class Scope:
     remote: bool = False
     retention: Retention | None = None  # the other revisions that must be on the remote
     rebuild: Sample | None = None
+    since: Since | None = None
     prefix: Path | None = None  # where shards must exist; by default build/install, if it exists
     attestations: Path | None = None
     public_key: Path | None = None

@@ -1,4 +1,4 @@
-"""Work out what the CMake module needs to know at configure time, by only reading files."""
+"""Work out what the CMake module needs to know at configure time, without changing anything."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from krepro.model.spelling import split_names
 from krepro.model.workspace import Workspace
 from krepro.producers import PRODUCERS, PRODUCERS_BY_FOLDER
 from krepro.shards.checks import upstream_reader
+from krepro.workspace.absent_data import explain_absent_data
 from krepro.workspace.checks.tuning import check_tuning
 from krepro.workspace.folder_state import FolderState, findings_for_shipping, inspect_folder
 from krepro.workspace.selection import Selection, select
@@ -69,6 +70,9 @@ def configure(
         stale += [finding for finding in errors if finding not in not_pulled]
         stale += errors_in(check_tuning(workspace, folder, state.lock))
         depends.update(_list_dependencies(workspace, state))
+    # One call takes both lists, so that a server gets only one deadline.
+    explained = explain_absent_data(workspace, [*missing, *stale])
+    missing, stale = explained[: len(missing)], explained[len(missing) :]
     shipped = wanted
     if without_data:
         shipped = select(workspace, replace(filters, without=(*switched_off, *without_data)))

@@ -439,6 +439,13 @@ class Code(enum.StrEnum):
         "An object did not compile in a copy of the tree, so nothing could be compared.",
         "Run `krepro compile NAME` to see why the compile fails.",
     )
+    CANNOT_BE_BUILT = (
+        "cannot-be-built",
+        Group.VERIFICATION,
+        "`audit --since` or `publish --from-source` needs an imported, kept or pinned object, "
+        "which no compile gives. It is neither on this machine nor on a remote that could be read.",
+        "Have a maintainer put the object into its folder, and run `krepro publish`.",
+    )
     NO_SOURCE = (
         "no-source",
         Group.VERIFICATION,
@@ -562,7 +569,7 @@ class Code(enum.StrEnum):
         "no-reference",
         Group.VERIFICATION,
         "An op names no reference, so its results cannot be checked and its objects cannot be "
-        "timed.",
+        "timed. For `audit --since` it is a warning.",
         "Name a file under `reference` in `op.yaml`, or set `reference: false` if the op needs "
         "no check.",
     )

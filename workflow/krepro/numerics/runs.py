@@ -89,8 +89,8 @@ def run_on_cpu(
     if not pending:
         return
 
-    # Confined code is not trusted, so what it reports must not get into the cache.
-    cache = Cache(None if sandbox else cache_folder())
+    # Another commit's confined code is not trusted, so what it reports must not get into the cache.
+    cache = Cache(None if sandbox and not workspace.is_current else cache_folder())
     settings = numerics_tools.find_machine_engine_tools(workspace)
     prepare_check = functools.partial(_prepare_machine_check, workspace, settings)
     with scratch_worker(workspace.root) as default_worker:

@@ -7,6 +7,7 @@ from krepro.model.finding import Finding
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.regen.plan import Goal, plan
+from krepro.workspace.absent_data import explain_absent_data
 from krepro.workspace.checks.sources import DOUBT_CODES
 from krepro.workspace.checks.tuning import check_tuning
 
@@ -32,7 +33,7 @@ def status(workspace: Workspace, filters: Filters) -> Status:
     stale = {}
     for folder_plan in planned.folders:
         stale[folder_plan.folder] = [task.name for task in folder_plan.tasks]
-    findings = list(planned.reasons)
+    findings = explain_absent_data(workspace, planned.reasons)
     for folder in planned.current:
         op = workspace.ops[folder.op_path]
         if op.tunings or op.ships_only_winners:

@@ -32,7 +32,7 @@ class PublishOptions:
     filters: Filters
     checks_lint: bool = True
     checks_numerics: bool = True
-    is_trusted: bool = False  # with --rev, that commit's code may run unconfined
+    is_trusted: bool = False  # with --rev or --from-source, the commit's code may run unconfined
     jobs: int | None = None
 
 
@@ -47,6 +47,8 @@ class Published:
     no_reference: list[str] = field(default_factory=list)  # ops that numerics could not check
     not_pushed: list[str] = field(default_factory=list)  # folders whose pointers say `push: false`
     repaired: list[str] = field(default_factory=list)  # files whose blobs were missing or corrupt
+    compiled: list[str] = field(default_factory=list)  # objects that --from-source built
+    uploaded: list[str] = field(default_factory=list)  # folders that --from-source uploaded
     findings: list[Finding] = field(default_factory=list)
 
     def add_lint(self, summary: LintSummary) -> None:
@@ -77,7 +79,7 @@ def publish(
     result = Published()
     with locking.shared_lock(workspace.root):
         states = [inspect_folder(workspace, folder) for folder in request.filters.among(workspace)]
-        result.findings += _check_folders(workspace, states)
+        result.findings += check_before_upload(workspace, states)
         if errors_in(result.findings):
             return result
         to_push = []
@@ -99,7 +101,7 @@ def publish(
     return result
 
 
-def _check_folders(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
+def check_before_upload(workspace: Workspace, states: list[FolderState]) -> list[Finding]:
     """Return the findings of the checks that come before lint, numerics and the upload."""
     findings = list(check_leftovers(workspace, ()))
     for state in states:

@@ -3,7 +3,7 @@
 from krepro.common.digests import sha256
 from krepro.common.responses import Compiled
 from krepro.errors import CheckFailedError, CouldNotCheckError, KreproError
-from krepro.formats.pointer import Pointer, is_push_disabled
+from krepro.formats.pointer import Pointer, contents_of, is_push_disabled, md5
 from krepro.lint.recorded import Tally
 from krepro.lint.runs import check_all
 from krepro.lint.summary import LintSummary
@@ -107,6 +107,12 @@ def _restore_version(
         )
         return
 
+    # A wrong pointer could name another version's listing, which the upload would overwrite.
+    md5s = {file: md5(content) for file, content in files.items()}
+    if contents_of(md5s, sum(map(len, files.values()))) != tracked.contents:
+        result.findings.append(invalid_records_finding(version.folder))
+        return
+
     earlier_count = len(result.findings)
     result.findings += remotes.check_before_push([tracked])
     if request.checks_lint:
@@ -122,11 +128,7 @@ def _restore_version(
         return
 
     remotes.announce({tracked: lambda: files}, version.commit)
-    remotes.wait_for_gc([tracked])
-    result.repaired += remotes.upload(version.folder, tracked, files)
-    # A `gc` that started meanwhile may have deleted blobs, so upload again after it has ended.
-    while remotes.wait_for_gc([tracked]):
-        result.repaired += remotes.upload(version.folder, tracked, files)
+    result.repaired += remotes.upload_beside_gc(version.folder, tracked, files)
     result.findings += remotes.check_version(version.folder, tracked, digests, _FROM_ANOTHER_CLONE)
 
 

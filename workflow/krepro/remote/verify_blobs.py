@@ -175,6 +175,16 @@ class Remotes:
         if _upload_unless_intact(remote, tracked.contents.md5, pointer.listing(md5s)):
             yield folder.pointer
 
+    def upload_beside_gc(
+        self, folder: Folder, tracked: Pointer, files: Mapping[str, bytes]
+    ) -> Iterator[str]:
+        """Do what `upload` does for an announced folder, while no `gc` is deleting."""
+        self.wait_for_gc([tracked])
+        yield from self.upload(folder, tracked, files)
+        # A `gc` that started meanwhile may have deleted blobs, so upload again after it has ended.
+        while self.wait_for_gc([tracked]):
+            yield from self.upload(folder, tracked, files)
+
     def download_intact_files(
         self, tracked: Pointer, digests: Mapping[str, str]
     ) -> dict[str, bytes]:

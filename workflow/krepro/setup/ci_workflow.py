@@ -19,7 +19,7 @@ from krepro.storage.files import list_files
 
 _TEMPLATE = "examples/ci/krepro.yml"
 _CI_FOLDER = "ci"
-_REQUIREMENTS = ("bootstrap.lock", "pipeline.lock")
+_REQUIREMENTS = ("bootstrap.lock", "pipeline.lock", "s3.lock")
 
 
 def generate_ci_files(root: Path, prefix: str) -> dict[Path, bytes]:

@@ -58,6 +58,17 @@ class Checkout(Git):
         lines = self._names("status", *options, "--", ".")
         return sorted({line[3:].removeprefix(self.prefix or "") for line in lines})
 
+    def changed_since(self, commit: str) -> list[str]:
+        """Return the files of the whole repository that differ from a commit, or are untracked.
+
+        A submodule in which anything differs is given as one path.
+        """
+        options = ("--name-only", "-z", "--no-renames", "--no-relative", "--ignore-submodules=none")
+        from_top = self._names("diff", *options, commit, "--")
+        untracked = ("-z", "--others", "--exclude-standard", "--full-name")
+        from_top += self._names("ls-files", *untracked, "--", ":/")
+        return sorted(posixpath.relpath(f"/{path}", f"/{self.prefix}") for path in from_top)
+
     def left_out(self) -> list[str]:
         """Return the files that a sparse checkout leaves out.
 

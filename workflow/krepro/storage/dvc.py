@@ -127,6 +127,11 @@ class DvcProject:
         self._remotes: dict[str, RemoteSettings | None] = {}
         self._listings: dict[tuple[str, str], dict[str, str]] = {}
 
+    @property
+    def is_installed(self) -> bool:
+        """Whether DVC can be imported, which it cannot in a light install."""
+        return self._has_dvc
+
     @functools.cached_property
     def _config(self) -> Any:
         """Return the settings as DVC itself reads them, so that krepro and DVC always agree."""

@@ -20,6 +20,11 @@ def remote_folder(root: Path) -> Path | None:
     return data / "remote" if data else None
 
 
+def is_default(root: Path, folder: Path) -> bool:
+    """Return whether a remote's folder is the default one, which no other clone has."""
+    return folder.resolve() == remote_folder(root)
+
+
 def relative_url(dvc_folder: Path, checkout: Path) -> str:
     """Return the default remote's URL as the config in `dvc_folder` must spell it."""
     return Path(os.path.relpath(checkout / _PATH_IN_CHECKOUT, dvc_folder)).as_posix()

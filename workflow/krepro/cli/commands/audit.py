@@ -53,6 +53,12 @@ def register(menu: Menu) -> None:
         metavar="N",
         help="rebuild each object N times",
     )
+    parser.add_argument(
+        "--since",
+        action="store_once",
+        metavar="REV",
+        help="rebuild, lint and run every object that changed since HEAD branched from REV",
+    )
     shared_flags.add_jobs(parser, "rebuild")
     shared_flags.add_verbose(parser)
     parser.add_argument(
@@ -101,18 +107,20 @@ def run(arguments: Namespace) -> int:
         rebuilt=result.rebuilt,
         revisions=result.revisions.checked if result.revisions else [],
         left_out_revisions=result.revisions.commits_without_workspace if result.revisions else [],
+        changes=_changes_as_json(result),
         left_out=[folder.path for folder in result.left_out],
     )
 
 
 def _read_scope(arguments: Namespace) -> "Scope":
-    from krepro.audit.scope import Scope
+    from krepro.audit.scope import Scope, Since
 
     return Scope(
         data=not arguments.no_data,
         remote=arguments.remote,
         retention=_read_revisions(arguments),
         rebuild=_read_sample(arguments),
+        since=None if arguments.since is None else Since(arguments.since, arguments.jobs),
         prefix=optional_path(arguments.out),
         attestations=optional_path(arguments.attestations),
         public_key=optional_path(arguments.key),
@@ -151,14 +159,39 @@ def _summary(result: "Audit", scope: "Scope", seed: int) -> str:
         summary = f"audit: the records of {objects} passed"
     if result.rebuilt:
         summary += f", {len(result.rebuilt)} rebuilt with seed {seed}"
+    if changes := result.changes:
+        summary += f"; {plural(len(changes.findings), 'folder')} changed since {changes.base[:12]}"
+        if changes.findings:
+            summary += f": {plural(len(changes.rebuilt), 'object')} rebuilt, "
+            summary += (
+                f"{changes.passed_lint} passed lint, {changes.passed_numerics} passed numerics"
+            )
     return summary
+
+
+def _changes_as_json(result: "Audit") -> dict[str, object] | None:
+    changes = result.changes
+    if changes is None:
+        return None
+    return {
+        "base": changes.base,
+        "folders": [folder.path for folder in changes.findings],
+        "rebuilt": changes.rebuilt,
+        "passed_lint": changes.passed_lint,
+        "passed_numerics": changes.passed_numerics,
+    }
 
 
 def _coverage(result: "Audit", scope: "Scope") -> str:
     """Return the text that says what the audit checked, and what it left out."""
     parts = [", ".join(result.kinds)]
     if not scope.data:
-        parts.append("no data was read but the remote's" if scope.remote else "no data was read")
+        if result.changes and result.changes.findings:
+            parts.append("the other folders' data was not read" + (" here" if scope.remote else ""))
+        else:
+            parts.append(
+                "no data was read but the remote's" if scope.remote else "no data was read"
+            )
     if result.revisions:
         checked, skipped = result.revisions.checked, result.revisions.commits_without_workspace
         parts.append(f"{plural(len(checked), 'revision')} of this clone, on the remote")

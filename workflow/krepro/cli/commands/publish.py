@@ -13,7 +13,13 @@ def register(menu: Menu) -> None:
     parser = menu.add_command(
         "publish", run, "lint, check numerics, push, and verify the remote", example="--ops scale"
     )
-    parser.add_argument(
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        "--from-source",
+        action="store_true",
+        help="build what the remote lacks of HEAD, and upload what has the committed digests",
+    )
+    what.add_argument(
         "--rev",
         action="store_once",
         help="put this revision's objects back, compiling any that are lost",
@@ -32,6 +38,7 @@ def register(menu: Menu) -> None:
 
 def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
+    from krepro.remote.from_source import publish_from_source
     from krepro.remote.publish import PublishOptions, publish
     from krepro.remote.restore import restore
 
@@ -43,13 +50,19 @@ def run(arguments: Namespace) -> int:
         jobs=arguments.jobs,
     )
     with show_progress("publish", is_verbose=arguments.verbose) as progress:
-        if arguments.rev is None:
+        if arguments.from_source:
+            result = publish_from_source(Workspace.find(), request, progress)
+        elif arguments.rev is None:
             result = publish(Workspace.find(), request, progress)
         else:
             result = restore(Workspace.find(), arguments.rev, request, progress)
 
-    repaired = plural(len(result.repaired), "blob")
-    summary = f"publish: {plural(result.folders, 'folder')} verified, {repaired} repaired"
+    summary = f"publish: {plural(result.folders, 'folder')} verified, "
+    if arguments.from_source:
+        compiled = plural(len(result.compiled), "object")
+        summary += f"{len(result.uploaded)} of them uploaded; {compiled} compiled"
+    else:
+        summary += f"{plural(len(result.repaired), 'blob')} repaired"
     if arguments.skip_lint:
         summary += "; lint was skipped"
     else:

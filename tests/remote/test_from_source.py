@@ -1,0 +1,166 @@
+"""Check `publish --from-source` as a publishing job runs it: in a clone with no data and no cache."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from krepro.model.folder import Folder
+from support import Project, counts
+from support.forgery import forge
+from support.kernels import OP
+from support.tiny import add_builder
+
+K, TWICE = "rocke/k/gfx942", f"{OP}/gfx942"
+
+
+@pytest.fixture
+def store(tmp_path):
+    (tmp_path / "store").mkdir()
+    return Project(tmp_path / "store")
+
+
+def share(project, store):
+    project.edit(".dvc/config", "../.git/krepro/remote", str(store.root))
+    project.commit("Share")
+    return project
+
+
+def new_clone(project):
+    return project.clone(
+        project.root.with_name(f"clone-{len(list(project.root.parent.iterdir()))}")
+    )
+
+
+def publish(project, *flags):
+    return new_clone(project).krepro("publish", "--from-source", "--json", *flags)
+
+
+def test_it_builds_what_is_lacking_once_and_fills_the_cache_for_another_checkout(twice, store):
+    runner = new_clone(share(twice, store))
+    first = runner.krepro("publish", "--from-source", "--json").json
+    assert first["ok"] and first["uploaded"] == [K, TWICE] and len(first["compiled"]) == 3
+    assert (first["passed_lint"], first["passed_numerics"]) == (3, 1) and not runner.dirty()
+    assert twice.krepro("audit", "--remote").code == 0
+    stored = store.tree("files")
+    second = publish(twice).json
+    assert (second["ok"], second["folders"], second["compiled"]) == (True, 2, [])
+    assert store.tree("files") == stored
+
+    other = new_clone(twice)
+    other.cache = runner.cache
+    assert counts(other.regenerate()) == (0, 3, 0)
+    assert other.krepro("lint", "--json").json["cached"] == 3
+    assert other.krepro("numerics", "--ops", "twice", "--json").json["cached"] == 1
+
+
+def test_after_several_unpublished_commits_only_their_objects_are_compiled(tiny, store):
+    assert share(tiny, store).krepro("publish", "--from-source", "--json").json["compiled"]
+    for row in (7, 8):
+        tiny.append("rocke/k/op.yaml", f"  - {{n: {row}}}\n")
+        tiny.regenerate()
+        tiny.commit()
+    assert publish(tiny).json["compiled"] == [f"{K}/k7", f"{K}/k8"]
+
+    store.write(tiny.blob_of(f"{K}/k5.hsaco"), "rot")
+    assert publish(tiny).json["compiled"] == [f"{K}/k5"]
+    assert tiny.krepro("audit", "--remote").code == 0
+
+
+def test_a_folder_with_a_false_digest_is_not_uploaded_but_the_others_are(twice, store):
+    forge(share(twice, store), K, code={"k1": (twice / K / "k5.hsaco").read_bytes()})
+    outcome = publish(twice, "--skip-numerics")
+    assert (outcome.code, outcome.findings) == (1, {("rebuild-differs", f"{K}/k1.hsaco")})
+    assert outcome.json["uploaded"] == [TWICE] and len(store.tree("files")) == 3
+
+
+def test_published_bytes_are_not_reused_for_a_new_source(tiny, store):
+    publish(share(tiny, store))
+    old = {name: (tiny / K / f"{name}.hsaco").read_bytes() for name in ("k1", "k5")}
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    tiny.regenerate()
+    forge(tiny, K, code=old)
+    assert publish(tiny).codes == {"rebuild-differs"}
+
+
+def test_a_pointer_to_another_versions_listing_overwrites_nothing(tiny, store):
+    publish(share(tiny, store))
+    stored, published = store.tree("files"), tiny.workspace.lock(Folder.beside(K, "")).contents
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    tiny.regenerate()
+    forge(tiny, K, contents=published)
+    assert publish(tiny).findings == {("record-mismatch", f"{K}.dvc")}
+    assert tiny.krepro("publish", "--rev", "HEAD", "--json").codes == {"record-mismatch"}
+    assert store.tree("files") == stored
+
+
+def test_a_wrong_kernel_is_not_uploaded(twice, store):
+    twice.edit(f"{OP}/twice.hip", "2 * x", "3 * x")
+    twice.regenerate()
+    outcome = publish(share(twice, store), "--ops", "twice")
+    assert (outcome.code, outcome.codes, store.tree("files")) == (1, {"numerics-failed"}, {})
+
+
+def test_a_reference_sees_neither_the_variables_nor_the_checkouts_settings(twice, store):
+    runner = new_clone(twice)
+    runner.write(".dvc/config.local", "# a secret\n")
+    runner.env["AWS_SECRET_ACCESS_KEY"] = "a secret"
+    runner.append(
+        f"{OP}/reference.py",
+        f"""
+import os
+assert "AWS_SECRET_ACCESS_KEY" not in os.environ
+for path in ("{runner.root}/.dvc/config.local", "{OP}/../../.dvc/config.local"):
+    try:
+        open(path).close()
+    except OSError:
+        continue
+    raise AssertionError(path)
+""",
+    )
+    command = ("publish", "--from-source", "--ops", "twice", "--json")
+    assert share(runner, store).krepro(*command).json["passed_numerics"] == 1
+
+
+def test_it_refuses_what_would_pass_in_vain(tiny, store):
+    assert "nobody else could pull" in tiny.krepro("publish", "--from-source").err
+    shutil.rmtree(store.root)
+    assert "does not exist" in share(tiny, store).krepro("publish", "--from-source").err
+    store.root.mkdir()
+    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
+    assert tiny.krepro("publish", "--from-source", "--json").codes == {"stale-source"}
+    tiny.regenerate()
+    assert "is not as HEAD has it" in tiny.krepro("publish", "--from-source").out
+    assert store.tree("files") == {}
+
+
+def test_an_imported_object_is_never_built_but_is_taken_from_the_remote(adopted, store):
+    assert publish(share(adopted, store)).codes == {"cannot-be-built"}
+    assert adopted.krepro("publish", "--from-source").code == 0
+    stored = store.tree("files")
+    store.sh("rm files/md5/*/*.dir")
+    assert publish(adopted).code == 0 and store.tree("files") == stored
+
+
+@pytest.mark.long
+def test_two_runs_overlap_in_a_workspace_that_imports_from_above_its_root(
+    tmp_path, store, toolchain
+):
+    top = Project(tmp_path / "top")
+    top.write("shared/factor.py", "VALUE = 1\n")
+    top.sh("git init -q")
+    top.krepro("init", "gpu", "--empty", "--remote", store.root)
+    workspace = Project(top / "gpu")
+    workspace.cache = top.cache
+    body = "from factor import VALUE\nreturn VALUE"
+    add_builder(workspace, "rocke/k", body, more="import_path: [../../../shared]\n")
+    runners = []
+    for row in (2, 3):
+        workspace.append("rocke/k/op.yaml", f"  - {{n: {row}}}\n")
+        workspace.regenerate()
+        top.commit()
+        runners.append(new_clone(top))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda one: one.sh("cd gpu && krepro publish --from-source"), runners))
+    assert workspace.krepro("audit", "--remote", "--commits", "2").code == 0
+    assert new_clone(top).krepro("audit", "--no-data", "--since", "HEAD~", cwd="gpu").code == 0

@@ -1,0 +1,119 @@
+"""A team's day against a real S3 server, with the steps of the workflow that `init --ci` writes."""
+
+import json
+
+import pytest
+
+from support import Project
+from support.github import GitHub
+from support.kernels import OP, REFERENCE, SOURCE
+from support.minio import KEY, SECRET
+
+FOLDER = f"{OP}/gfx942"
+BUCKET = "team"
+SETTINGS = """\
+producer: hip
+source: twice.hip
+targets: [gfx942]
+reference: reference.py
+name: "twice{{UNUSED}}"
+instances: [{rows}]
+"""
+
+
+class Team:
+    """The stages of the day, in order."""
+
+    def __init__(self, folder, minio, python):
+        self.folder = folder
+        self.minio = minio
+        self.endpoint = {"AWS_ENDPOINT_URL": minio.url}
+        self.credentials = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+        self.upstream = Project(folder / "upstream")
+        self.github = GitHub(
+            self.upstream,
+            folder / "github",
+            python=python,
+            variables=self.endpoint | {"KREPRO_SHARED_CACHE": f"s3://{BUCKET}/cache"},
+            secrets=self.credentials,
+        )
+
+    def a_maintainer_sets_up_the_repository(self):
+        """Anyone may read the bucket. The default branch is not called main."""
+        self.minio.client.create_bucket(Bucket=BUCKET)
+        resources = [f"arn:aws:s3:::{BUCKET}", f"arn:aws:s3:::{BUCKET}/*"]
+        rule = {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Resource": resources}
+        rule["Action"] = ["s3:GetObject", "s3:ListBucket"]
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [rule]})
+        self.minio.client.put_bucket_policy(Bucket=BUCKET, Policy=policy)
+
+        upstream = self.upstream
+        upstream.write(f"{OP}/twice.hip", SOURCE)
+        upstream.write(f"{OP}/reference.py", REFERENCE)
+        upstream.write(f"{OP}/op.yaml", SETTINGS.format(rows="{UNUSED: 1}"))
+        upstream.sh("git init -q -b trunk")
+        upstream.krepro("init", ".", "--empty", "--ci", "--remote", f"s3://{BUCKET}/dvc")
+        upstream.regenerate()
+        upstream.commit("Add twice")
+        shared_cache = {"KREPRO_SHARED_CACHE": f"s3://{BUCKET}/cache"}
+        shared_cache |= {"KREPRO_SHARED_CACHE_WRITE": "1", "KREPRO_CACHE_DIR": f"{self.folder}/new"}
+        upstream.sh(
+            "krepro publish --from-source", **self.endpoint, **self.credentials, **shared_cache
+        )
+
+    def a_fork_adds_an_object(self):
+        self.fork = self.upstream.clone(self.folder / "fork")
+        self.fork.write(f"{OP}/op.yaml", SETTINGS.format(rows="{UNUSED: 1}, {UNUSED: 2}"))
+        self.fork.regenerate()
+        self.fork.commit("Add a row")
+
+    def its_pull_request_is_checked_with_no_credentials(self):
+        before = self.stored_keys()
+        jobs = self.github.pull_request(self.fork)
+        assert list(jobs) == ["audit"]
+        audit = jobs["audit"]
+        assert not audit.failed, audit.log
+        # The other object came from the remote. Both are checked, since op.yaml changed.
+        assert "1 object rebuilt, 2 passed lint, 2 passed numerics" in audit.log
+        assert "1 of 1 object clean (1 from the cache)" in audit.log
+        assert "1 added" in audit.summary and self.stored_keys() == before
+
+    def it_is_merged_and_cannot_be_pulled_yet(self):
+        self.colleague = self.upstream.clone(self.folder / "colleague")
+        self.colleague.env |= self.endpoint | self.credentials
+        assert "has not been pulled" in self.colleague.sh("krepro status", check=False).out
+        self.colleague.sh("dvc pull")
+
+        self.before_the_merge = self.github.merge(self.fork)
+        self.colleague.sh("git pull -q")
+        assert self.colleague.sh("dvc pull", check=False).code == 1
+        said = self.colleague.sh("krepro status", check=False).out
+        assert "was never published" in said and "`krepro publish --from-source`" in said
+
+    def the_push_publishes_it(self):
+        jobs = self.github.push(self.before_the_merge)
+        assert not jobs["audit"].failed, jobs["audit"].log
+        publish = jobs["publish"]
+        assert not publish.failed, publish.log
+        assert "1 of them uploaded; 1 object compiled; 2 objects passed lint" in publish.log
+        assert "2 objects passed numerics" in publish.log
+
+    def a_colleague_pulls_it(self):
+        self.colleague.sh("dvc pull && krepro status")
+        assert self.colleague.tree(FOLDER) == self.fork.tree(FOLDER)
+
+    def stored_keys(self):
+        return {
+            item["Key"] for item in self.minio.client.list_objects_v2(Bucket=BUCKET)["Contents"]
+        }
+
+
+@pytest.mark.long
+def test_from_a_forks_pull_request_to_a_colleagues_pull(tmp_path, minio, toolchain):
+    team = Team(tmp_path, minio, toolchain.python)
+    team.a_maintainer_sets_up_the_repository()
+    team.a_fork_adds_an_object()
+    team.its_pull_request_is_checked_with_no_credentials()
+    team.it_is_merged_and_cannot_be_pulled_yet()
+    team.the_push_publishes_it()
+    team.a_colleague_pulls_it()
