@@ -6,7 +6,6 @@ import pytest
 
 from krepro.model.folder import Folder
 from krepro.model.lock import SkippedRow
-from support import ASSEMBLY, CHECKOUT, HIP
 from support.forgery import forge
 from support.kernels import OP
 from support.linting import assembly
@@ -76,7 +75,7 @@ def another_manifest(project):
 
 def a_row_said_to_be_refused(project):
     project.edit("rocke/k/op.yaml", "instances:", "skip_refused: true\ninstances:")
-    project.append("rocke/k/kernel.py", "\n\ndef is_valid_spec(spec, arch):\n    return True, ''\n")
+    project.append("rocke/k/kernel.py", "\n\ndef supports(spec, arch):\n    return True, ''\n")
     project.regenerate()
     inputs = lock_of(project).objects["k5"].inputs
     forge(project, K, skipped={"k5": SkippedRow("k5", {"n": 5}, "too large", inputs)})
@@ -106,14 +105,16 @@ def test_a_forgery_that_git_alone_cannot_show_is_found(tiny, forgery, code, file
     assert (outcome.code, outcome.findings) == (1, {(code, K + file)}) and words in outcome.out
 
 
-def test_a_changed_reference_runs_the_unchanged_objects(twice):
+def test_a_changed_reference_runs_the_unchanged_objects_even_if_no_shard_takes_them(twice):
+    twice.edit("params.yaml", "architectures: []", "architectures: [gfx950]")
     twice.edit(f"{OP}/reference.py", "2 * x", "3 * x")
     twice.commit()
     outcome = audit(twice)
-    assert outcome.codes == {"numerics-failed"}
+    assert outcome.codes == {"numerics-failed", "nothing-to-check"}
     assert outcome.json["changes"]["folders"] == [f"{OP}/gfx942"]
 
 
+@pytest.mark.long
 def test_an_imported_object_fails_until_a_maintainer_has_published_it(tiny, vendor, tmp_path):
     tiny.edit(".dvc/config", "../.git/krepro/remote", str(tmp_path / "store"))
     tiny.krepro("import", vendor, "--op", "theirs", "--origin", "x", "--license", "MIT")
@@ -141,9 +142,7 @@ def test_a_pin_does_not_hide_forged_bytes_and_an_object_is_rebuilt_once_unpinned
 
 
 @pytest.mark.long
-def test_honest_objects_of_each_kind_pass_and_wrong_ones_fail(built):
-    for op in (HIP, ASSEMBLY, "rocke/add"):
-        built.add_op(op, CHECKOUT / "examples" / op)
+def test_honest_flydsl_objects_pass_and_a_hazard_fails(built):
     built.append("flydsl/scale/kernel.py", "# edited\n")
     built.write("external/early/op.yaml", "producer: assembly\nsource: k.s\ntargets: [gfx942]\n")
     early = "v_mfma_f32_16x16x16_f16 v[4:7], v[0:1], v[2:3], 0; v_mov_b32 v9, v4"

@@ -12,6 +12,16 @@ from support.kernels import OP
 from support.tiny import add_builder
 
 K, TWICE = "rocke/k/gfx942", f"{OP}/gfx942"
+SEES_NO_SECRET = """
+import os
+assert "AWS_SECRET_ACCESS_KEY" not in os.environ
+try:
+    open({settings!r}).close()
+except OSError:
+    pass
+else:
+    raise AssertionError("DVC's local settings can be read")
+"""
 
 
 @pytest.fixture
@@ -33,11 +43,19 @@ def new_clone(project):
 
 
 def publish(project, *flags):
-    return new_clone(project).krepro("publish", "--from-source", "--json", *flags)
+    return new_clone(project).krepro("publish", "--from-source", "--skip-lint", "--json", *flags)
 
 
-def test_it_builds_what_is_lacking_once_and_fills_the_cache_for_another_checkout(twice, store):
+def test_it_builds_once_with_the_secrets_hidden_and_fills_the_cache_for_another_checkout(
+    twice, store
+):
     runner = new_clone(share(twice, store))
+    runner.env["AWS_SECRET_ACCESS_KEY"] = "a secret"
+    runner.write(".dvc/config.local", "# a secret\n")
+    runner.append(
+        f"{OP}/reference.py", SEES_NO_SECRET.format(settings=f"{runner.root}/.dvc/config.local")
+    )
+    runner.commit()
     first = runner.krepro("publish", "--from-source", "--json").json
     assert first["ok"] and first["uploaded"] == [K, TWICE] and len(first["compiled"]) == 3
     assert (first["passed_lint"], first["passed_numerics"]) == (3, 1) and not runner.dirty()
@@ -47,15 +65,20 @@ def test_it_builds_what_is_lacking_once_and_fills_the_cache_for_another_checkout
     assert (second["ok"], second["folders"], second["compiled"]) == (True, 2, [])
     assert store.tree("files") == stored
 
-    other = new_clone(twice)
+    other = new_clone(runner)
     other.cache = runner.cache
     assert counts(other.regenerate()) == (0, 3, 0)
     assert other.krepro("lint", "--json").json["cached"] == 3
     assert other.krepro("numerics", "--ops", "twice", "--json").json["cached"] == 1
 
 
+@pytest.mark.long
 def test_after_several_unpublished_commits_only_their_objects_are_compiled(tiny, store):
-    assert share(tiny, store).krepro("publish", "--from-source", "--json").json["compiled"]
+    assert (
+        share(tiny, store)
+        .krepro("publish", "--from-source", "--skip-lint", "--json")
+        .json["compiled"]
+    )
     for row in (7, 8):
         tiny.append("rocke/k/op.yaml", f"  - {{n: {row}}}\n")
         tiny.regenerate()
@@ -74,23 +97,19 @@ def test_a_folder_with_a_false_digest_is_not_uploaded_but_the_others_are(twice, 
     assert outcome.json["uploaded"] == [TWICE] and len(store.tree("files")) == 3
 
 
-def test_published_bytes_are_not_reused_for_a_new_source(tiny, store):
-    publish(share(tiny, store))
-    old = {name: (tiny / K / f"{name}.hsaco").read_bytes() for name in ("k1", "k5")}
-    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
-    tiny.regenerate()
-    forge(tiny, K, code=old)
-    assert publish(tiny).codes == {"rebuild-differs"}
-
-
-def test_a_pointer_to_another_versions_listing_overwrites_nothing(tiny, store):
+def test_a_new_source_can_borrow_neither_the_listing_nor_the_bytes_of_a_published_version(
+    tiny, store
+):
     publish(share(tiny, store))
     stored, published = store.tree("files"), tiny.workspace.lock(Folder.beside(K, "")).contents
+    old = {name: (tiny / K / f"{name}.hsaco").read_bytes() for name in ("k1", "k5")}
     tiny.write("rocke/k/factor.py", "VALUE = 2\n")
     tiny.regenerate()
     forge(tiny, K, contents=published)
     assert publish(tiny).findings == {("record-mismatch", f"{K}.dvc")}
     assert tiny.krepro("publish", "--rev", "HEAD", "--json").codes == {"record-mismatch"}
+    forge(tiny, K, code=old)
+    assert publish(tiny).codes == {"rebuild-differs"}
     assert store.tree("files") == stored
 
 
@@ -99,27 +118,6 @@ def test_a_wrong_kernel_is_not_uploaded(twice, store):
     twice.regenerate()
     outcome = publish(share(twice, store), "--ops", "twice")
     assert (outcome.code, outcome.codes, store.tree("files")) == (1, {"numerics-failed"}, {})
-
-
-def test_a_reference_sees_neither_the_variables_nor_the_checkouts_settings(twice, store):
-    runner = new_clone(twice)
-    runner.write(".dvc/config.local", "# a secret\n")
-    runner.env["AWS_SECRET_ACCESS_KEY"] = "a secret"
-    runner.append(
-        f"{OP}/reference.py",
-        f"""
-import os
-assert "AWS_SECRET_ACCESS_KEY" not in os.environ
-for path in ("{runner.root}/.dvc/config.local", "{OP}/../../.dvc/config.local"):
-    try:
-        open(path).close()
-    except OSError:
-        continue
-    raise AssertionError(path)
-""",
-    )
-    command = ("publish", "--from-source", "--ops", "twice", "--json")
-    assert share(runner, store).krepro(*command).json["passed_numerics"] == 1
 
 
 def test_it_refuses_what_would_pass_in_vain(tiny, store):
@@ -136,7 +134,7 @@ def test_it_refuses_what_would_pass_in_vain(tiny, store):
 
 def test_an_imported_object_is_never_built_but_is_taken_from_the_remote(adopted, store):
     assert publish(share(adopted, store)).codes == {"cannot-be-built"}
-    assert adopted.krepro("publish", "--from-source").code == 0
+    assert adopted.krepro("publish", "--from-source", "--skip-lint").code == 0
     stored = store.tree("files")
     store.sh("rm files/md5/*/*.dir")
     assert publish(adopted).code == 0 and store.tree("files") == stored

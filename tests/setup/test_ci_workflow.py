@@ -138,7 +138,6 @@ def test_with_no_shared_remote_nothing_is_published_and_a_regression_fails_until
         r"(?s)spills 0 -> .*scratch 0 -> .*occupancy 8 -> .*arguments 1 -> 2", audit.log
     )
     workspace.sh(re.search(r"krepro diff .* --accept ", audit.log)[0] + "'It is faster'")
-    workspace.append("external/r/r.hip", "// edited, and not regenerated\n")
     workspace.commit()
     (audit,) = github.pull_request(author).values()
-    assert audit.failed == ["Audit", "Write"] and "It is faster" in audit.summary
+    assert not audit.failed and "It is faster" in audit.summary

@@ -16,7 +16,7 @@ producer: hip
 source: twice.hip
 targets: [gfx942]
 reference: reference.py
-name: "twice{{UNUSED}}"
+name: "times{{FACTOR}}"
 instances: [{rows}]
 """
 
@@ -48,9 +48,9 @@ class Team:
         self.minio.client.put_bucket_policy(Bucket=BUCKET, Policy=policy)
 
         upstream = self.upstream
-        upstream.write(f"{OP}/twice.hip", SOURCE)
-        upstream.write(f"{OP}/reference.py", REFERENCE)
-        upstream.write(f"{OP}/op.yaml", SETTINGS.format(rows="{UNUSED: 1}"))
+        upstream.write(f"{OP}/twice.hip", SOURCE.replace("2 * x", "FACTOR * x"))
+        upstream.write(f"{OP}/reference.py", REFERENCE.replace("2 * x", "spec.FACTOR * x"))
+        upstream.write(f"{OP}/op.yaml", SETTINGS.format(rows="{FACTOR: 2}"))
         upstream.sh("git init -q -b trunk")
         upstream.krepro("init", ".", "--empty", "--ci", "--remote", f"s3://{BUCKET}/dvc")
         upstream.regenerate()
@@ -63,7 +63,7 @@ class Team:
 
     def a_fork_adds_an_object(self):
         self.fork = self.upstream.clone(self.folder / "fork")
-        self.fork.write(f"{OP}/op.yaml", SETTINGS.format(rows="{UNUSED: 1}, {UNUSED: 2}"))
+        self.fork.write(f"{OP}/op.yaml", SETTINGS.format(rows="{FACTOR: 2}, {FACTOR: 3}"))
         self.fork.regenerate()
         self.fork.commit("Add a row")
 

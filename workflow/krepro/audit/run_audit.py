@@ -96,7 +96,7 @@ def audit(
     if scope.since:
         from krepro.audit.since import check_changes
 
-        result.changes = check_changes(workspace, states, scope.since, progress)
+        result.changes = check_changes(workspace, selection, states, scope.since, progress)
         for folder, findings in result.changes.findings.items():
             result.add("changes", folder.path, findings)
     if scope.remote:

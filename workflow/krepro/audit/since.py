@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from krepro.audit.changes import FolderChange, find_changes
 from krepro.audit.scope import Since
 from krepro.errors import KreproError
-from krepro.model.finding import Code, Finding, warning
+from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
 from krepro.model.progress import Progress
 from krepro.model.repairs import Advice
@@ -18,7 +18,8 @@ from krepro.remote.compile_recorded import Claim, find_cached
 from krepro.remote.publish import Published
 from krepro.remote.source_build import SourceBuild, can_be_built, source_build
 from krepro.storage.remote import download_files, open_remote
-from krepro.workspace.folder_state import FolderState
+from krepro.workspace.folder_state import FolderState, inspect_folder
+from krepro.workspace.selection import Selection
 from krepro.workspace.stored_objects import find_stored_object, prepare_dvc_project
 
 
@@ -34,7 +35,11 @@ class CheckedChanges:
 
 
 def check_changes(
-    workspace: Workspace, states: Sequence[FolderState], since: Since, progress: Progress
+    workspace: Workspace,
+    selection: Selection,
+    states: Sequence[FolderState],
+    since: Since,
+    progress: Progress,
 ) -> CheckedChanges:
     """Put each changed folder together, compare it with its records, and lint and run its changes.
 
@@ -43,7 +48,13 @@ def check_changes(
     """
     history = History(workspace)
     result = CheckedChanges(history.git.merge_base(since.revision, "HEAD"))
-    changes = find_changes(history, result.base, states)
+    # A folder that params.yaml keeps out of the shards is still published, so it is checked too.
+    unshipped = set(selection.asked.matching_folders(workspace)) - set(selection.folders)
+    others = [inspect_folder(workspace, folder, with_data=False) for folder in sorted(unshipped)]
+    for state in others:
+        if errors := errors_in(state.findings):
+            result.findings[state.folder] = errors
+    changes = find_changes(history, result.base, [*states, *others])
     if not changes:
         return result
     locks = {change.state.folder: change.lock for change in changes}
