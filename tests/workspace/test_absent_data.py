@@ -38,6 +38,12 @@ def test_each_state_of_a_shared_folder_has_its_message_and_its_commands_work(clo
     assert only_finding(clone) == ("has not been pulled", f"dvc pull {K}.dvc")
 
 
+def test_a_clone_with_the_default_remote_is_told_to_build_or_to_name_a_shared_one(tiny, tmp_path):
+    message, repair = only_finding(tiny.clone(tmp_path / "fresh"))
+    assert "was never published" in message and "dvc remote modify" in message
+    assert repair.startswith("snakemake regen")
+
+
 def test_a_folder_that_is_not_pushed_says_so(clone):
     clone.append(f"{K}.dvc", "  push: false\n")
     assert "`push: false`" in only_finding(clone)[0]

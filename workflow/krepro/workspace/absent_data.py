@@ -34,6 +34,7 @@ class _Answer(enum.Enum):
 
     PRESENT = enum.auto()
     ABSENT = enum.auto()
+    NOT_SHARED = enum.auto()  # it is absent from the default remote, which no other clone has
     WITHHELD = enum.auto()
     NOT_ASKED = enum.auto()
 
@@ -72,6 +73,9 @@ def _explain(
     state = finding.message if has_other_data else "has not been pulled"
     if answer is _Answer.PRESENT:
         return finding
+    if answer is _Answer.NOT_SHARED:
+        message = f"was never published to a remote that this clone has. It {finding.message}"
+        return replace(finding, message=message)
     if isinstance(answer, str):
         return replace(
             finding, message=f"{state}, and whether it was published is unknown: {answer}"
@@ -135,7 +139,8 @@ def _ask_remotes(
         elif settings.folder is None:
             on_servers[folder] = tracked
         elif default_remote.is_default(workspace.root, settings.folder):
-            continue
+            if dvc.lost_files(tracked) is None:
+                answers[folder] = _Answer.NOT_SHARED
         elif not settings.folder.is_dir():
             answers[folder] = f"the remote {name!r} is {settings.folder}, which does not exist here"
         elif dvc.lost_files(tracked) is None:

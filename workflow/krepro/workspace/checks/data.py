@@ -244,8 +244,8 @@ class _DataCheck:
         lost = self._dvc.lost_files(self._tracked)
         if lost is None:
             message = (
-                f"has no data, and was never published to the remote {remote!r}. Create it again, or "
-                f"set a shared remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
+                f"has no data, and the remote {remote!r} has none either. Create it again, or set a "
+                f"shared remote with `dvc remote modify {remote} url URL` and run `dvc pull`"
             )
             return finding(message, self._recreate_repair)
         if lost:
