@@ -446,6 +446,13 @@ class Code(enum.StrEnum):
         "other bytes, settings or inputs than the workspace has now.",
         "Run the same `snakemake` command again, and change no file while it runs.",
     )
+    CANNOT_BE_BUILT = (
+        "cannot-be-built",
+        Group.VERIFICATION,
+        "`audit --since` or `publish --from-source` needs an imported, kept or pinned object, "
+        "which no compile gives. It is neither on this machine nor on a remote that could be read.",
+        "Have a maintainer put the object into its folder, and run `krepro publish`.",
+    )
     NO_SOURCE = (
         "no-source",
         Group.VERIFICATION,
@@ -569,7 +576,7 @@ class Code(enum.StrEnum):
         "no-reference",
         Group.VERIFICATION,
         "An op names no reference, so its results cannot be checked and its objects cannot be "
-        "timed.",
+        "timed. For `audit --since` it is a warning.",
         "Name a file under `reference` in `op.yaml`, or set `reference: false` if the op needs "
         "no check.",
     )
