@@ -15,7 +15,7 @@ def test_checkouts_share_a_cache_and_rebuild_a_bad_entry(pristine, tmp_path):
         for checkout in (one, two)
     ]
     assert [process.wait(200) for process in running] == [0, 0]
-    one.flip(next(one.cache.glob("v2/code/*/*")))
+    one.flip(next(one.cache.glob("v2/objects/*/*")))
     assert counts(three.regenerate()) == (1, 3, 0)
     assert one.dirty() == two.dirty() == three.dirty() == ""
 

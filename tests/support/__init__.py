@@ -13,7 +13,6 @@ from pathlib import Path
 from unittest import mock
 
 from krepro.cli.main import main
-from krepro.common.cache import Cache
 from krepro.formats import pointer
 from krepro.model.filters import Filters
 from krepro.model.shard_layout import INSTALL, LOADER_ROOT
@@ -21,6 +20,7 @@ from krepro.model.workspace import Workspace
 from krepro.regen import steps
 from krepro.regen.compile import Compilation
 from krepro.regen.plan import Goal
+from krepro.storage.cache.session import open_cache
 from krepro.storage.dvc import blob_path
 from krepro.storage.files import list_files
 from krepro.toolchain.client import Worker
@@ -226,7 +226,10 @@ class Project:
 
     def compilation(self, work):
         return Compilation(
-            work.workspace, work.plan, Worker(self.root, self / "build/scratch"), Cache(work.cache)
+            work.workspace,
+            work.plan,
+            Worker(self.root, self / "build/scratch"),
+            open_cache(work.cache),
         )
 
     def compile(self, **goal):

@@ -1,4 +1,4 @@
-"""Give each object a status, from the audit and from this machine's last runs of lint and numerics."""
+"""Give each object a status, from the audit and from the cached results of lint and numerics."""
 
 import contextlib
 import enum
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from krepro.errors import KreproError
 from krepro.lint.recorded import Subject, Tally, subjects_of
-from krepro.lint.runs import load_cached
+from krepro.lint.runs import fetch_shared, load_cached
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
@@ -77,6 +77,7 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             continue
         op = workspace.ops[state.folder.op_path]
         recorded = _recorded_numerics(workspace, state)
+        fetch_shared(subject.request() for subject in subjects_of(workspace, state))
         for subject in subjects_of(workspace, state):
             built, path = subject.built, subject.path
             lint, lint_findings = _recorded_lint(subject)
@@ -125,8 +126,9 @@ def _recorded_numerics(workspace: Workspace, state: FolderState) -> dict[str, li
     recorded = {}
     # If the op's toolchain or the cache is missing, this machine has not run the op's objects.
     with contextlib.suppress(KreproError):
-        for subject in current_subjects(workspace, state):
-            if run := runs.load_cached_run(workspace, subject):
+        subjects = current_subjects(workspace, state)
+        for subject, passed in runs.load_cached_passes(workspace, subjects):
+            if run := passed or runs.load_cached_run(workspace, subject):
                 recorded[subject.path] = numerics_findings.findings_of(run)
     return recorded
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from krepro.audit.scope import Sample
+from krepro.audit.shared_cache import check_shared_cache, fingerprint_of
 from krepro.common.responses import Compiled, Failed
 from krepro.model.finding import Code, Finding
 from krepro.model.lock import inputs_of
@@ -55,6 +56,7 @@ def check_reproducible(
     history = History(workspace)
     failed = set()
     done = 0
+    fingerprints = {}
     for number in range(sample.rounds):
         remaining = [hit for hit in hits if hit.label not in failed]
         random.Random(f"{sample.seed} {number}").shuffle(remaining)
@@ -66,12 +68,15 @@ def check_reproducible(
             copy.fill(inputs_of(hit.built for hit in remaining))
             for hit, rebuilt in recompile(copy, remaining, conditions):
                 finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)
+                if isinstance(rebuilt, Compiled):
+                    fingerprints[hit.label] = fingerprint_of(rebuilt)
                 done += 1
                 verdict = "same" if finding is None else _VERDICTS[finding.code]
                 progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
                 if finding:
                     failed.add(hit.label)
                     yield finding
+    yield from check_shared_cache(workspace, hits, fingerprints)
 
 
 def _check_rebuilt(

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from krepro.cli import interrupts
 from krepro.cli.failures import exit_code_of
+from krepro.storage.cache.session import close_cache
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,5 +77,11 @@ def _run_with_log(arguments: argparse.Namespace) -> int:
 def _call_handler(arguments: argparse.Namespace) -> int:
     if arguments.value_error:
         raise arguments.value_error
-    code: int = arguments.handler(arguments)
+    try:
+        code: int = arguments.handler(arguments)
+    finally:
+        if warnings := close_cache(finishes_writes=not interrupts.was_interrupted()):
+            from krepro.cli.output import warn
+
+            warn(warnings)
     return code

@@ -26,13 +26,13 @@ class Cache:
         """Return the stored value, or None if the entry is missing or damaged."""
         if self.folder is None:
             return None
-        path = self.folder / LAYOUT / kind / key[:2] / key
+        path = self.folder / entry_path(kind, key)
         try:
             entry = path.read_bytes()
         except OSError:
             return None
-        value = entry[_CHECKSUM_BYTES:]
-        if entry[:_CHECKSUM_BYTES] != _checksum(key, value):
+        value = remove_checksum(key, entry)
+        if value is None:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)  # Pruning deletes the least recently used entries first.
@@ -42,15 +42,31 @@ class Cache:
         """Store a value, ignoring errors: a full or read-only cache must not fail a build."""
         if self.folder is None:
             return
-        path = self.folder / LAYOUT / kind / key[:2] / key
+        path = self.folder / entry_path(kind, key)
         partial = path.with_name(f"{key}.{os.urandom(6).hex()}.partial")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(_checksum(key, value) + value)
+            partial.write_bytes(add_checksum(key, value))
             partial.replace(path)
         except OSError:
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+def entry_path(kind: str, key: str) -> str:
+    """Return the path of an entry within a cache."""
+    return f"{LAYOUT}/{kind}/{key[:2]}/{key}"
+
+
+def add_checksum(key: str, value: bytes) -> bytes:
+    """Return the bytes of the entry that stores a value."""
+    return _checksum(key, value) + value
+
+
+def remove_checksum(key: str, entry: bytes) -> bytes | None:
+    """Return an entry's value, or None if the entry is damaged or belongs to another key."""
+    value = entry[_CHECKSUM_BYTES:]
+    return value if entry[:_CHECKSUM_BYTES] == _checksum(key, value) else None
 
 
 def _checksum(key: str, value: bytes) -> bytes:

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krepro.common import Json
-from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.common.requests import Row
 from krepro.common.responses import Compiled, Failed
@@ -32,7 +31,8 @@ from krepro.regen.imported_folders import read_recorded_digests
 from krepro.regen.plan import Goal
 from krepro.regen.record import Summary
 from krepro.regen.stability import compile_verified
-from krepro.storage.files import cache_folder, write_atomically
+from krepro.storage.cache.session import open_cache
+from krepro.storage.files import write_atomically
 from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, scratch_worker
 from krepro.toolchain.setup import require_unchanged, setup_for
@@ -177,7 +177,7 @@ def _compile_shipped_rows(
                 row = Row(instance.row, instance.cells, is_recorded=False)
                 instances[Task(Folder(op.path, target), instance.name, row, setup)] = instance
 
-    cache = Cache(cache_folder())
+    cache = open_cache()
     with scratch_worker(workspace.root) as worker:
         outcomes = run_in_parallel(
             functools.partial(compile_verified, worker), list(instances), jobs
@@ -188,9 +188,10 @@ def _compile_shipped_rows(
             progress(Step(done, len(instances), event, task.label, has_failed))
             key = (task.folder.target, instances[task].file)
             if isinstance(outcome, Compiled):
-                # The cache makes the regeneration record exactly the bytes that were compared.
-                object_cache.store(cache, task, outcome)
                 built = check_object(op, task.folder.target, instances[task], outcome, outcome.code)
+                # The cache makes the regeneration record exactly the bytes that were compared.
+                has_passed = not isinstance(built, Failed)
+                object_cache.store(cache, workspace, task, outcome, has_passed=has_passed)
                 yield key, built if isinstance(built, Failed) else outcome.code
             elif isinstance(outcome, Failed):
                 yield key, outcome

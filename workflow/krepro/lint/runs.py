@@ -6,11 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from krepro import bundled
-from krepro.common.cache import Cache
-from krepro.common.digests import digest_of, source_digest
+from krepro.common.digests import digest_of
+from krepro.errors import FormatError
 from krepro.lint.violation import Place, Violation, ViolationKind, not_checked
-from krepro.storage.files import cache_folder
+from krepro.storage.cache.code_digest import code_digest
+from krepro.storage.cache.entries import Version
+from krepro.storage.cache.results import Kind, Query
+from krepro.storage.cache.session import open_cache
+from krepro.storage.cache.untrusted import require_type
 from krepro.toolchain.llvm_process import (
     CrashedError,
     LlvmProcess,
@@ -40,18 +43,19 @@ class Result:
 
 
 def load_cached(request: Request) -> Result | None:
-    """Return the result of an earlier check of the same bytes under the same rules, or None."""
-    content = Cache(cache_folder()).get("lint", _cache_key(request))
-    if content is None:
-        return None
-    violations = []
-    for fields in json.loads(content):
-        stored = Violation(*fields)
-        place, cause = (Place(*pair) if pair else None for pair in (stored.place, stored.cause))
-        violations.append(
-            stored._replace(kind=ViolationKind(stored.kind), place=place, cause=cause)
-        )
-    return Result(violations, is_cached=True)
+    """Return the local cache's result for the same bytes under the same rules, or None."""
+    return open_cache().find_local(_query_for(request))
+
+
+def fetch_shared(requests: Iterable[Request]) -> None:
+    """Copy the shared cache's results of these requests to the local cache, for `load_cached`.
+
+    `check_all` asks the shared cache itself. This is for callers to whom the bytes cost more.
+    """
+    cache = open_cache()
+    if cache.has_shared:
+        for _ in cache.find_all((None, _query_for(request)) for request in requests):
+            pass
 
 
 def check_all(
@@ -60,14 +64,19 @@ def check_all(
     """Yield each item's label with its result, in order. An item may bring its result with it."""
 
     def check_item(
-        process: LlvmProcess, item: tuple[_Label, Request | Result]
+        process: LlvmProcess, item: tuple[tuple[_Label, Request | Result], Result | None]
     ) -> tuple[_Label, Result]:
-        label, work = item
+        (label, work), cached = item
         if isinstance(work, Result):
             return label, work
-        return label, load_cached(work) or _check(process, work)
+        # An earlier item may have had the same bytes.
+        return label, cached or load_cached(work) or _check(process, work)
 
-    return map_in_order(check_item, items, jobs)
+    queries = (
+        ((label, work), _query_for(work) if isinstance(work, Request) else None)
+        for label, work in items
+    )
+    return map_in_order(check_item, open_cache().find_all(queries), jobs)
 
 
 def _check(process: LlvmProcess, request: Request) -> Result:
@@ -78,8 +87,29 @@ def _check(process: LlvmProcess, request: Request) -> Result:
         return Result([not_checked("no-disassembler", error.cause)._replace(repair=error.repair)])
     except CrashedError as error:
         return Result([not_checked("crash", str(error))])
-    Cache(cache_folder()).put("lint", _cache_key(request), json.dumps(violations).encode())
+    version = Version("", json.dumps(violations).encode())
+    open_cache().store(Kind.LINT, _cache_key(request), version, is_shareable=True)
     return Result(violations)
+
+
+def _query_for(request: Request) -> Query[Result]:
+    return Query(Kind.LINT, _cache_key(request), _decode, _decode)
+
+
+def _decode(content: bytes) -> Result:
+    """Return the result that a cache entry holds, and raise if it is malformed."""
+    rows = json.loads(content)
+    if not isinstance(rows, list):
+        raise FormatError("is no list of violations")
+    violations = []
+    for fields in rows:
+        stored = Violation(*fields)
+        place, cause = (Place(*pair) if pair else None for pair in (stored.place, stored.cause))
+        violations.append(
+            stored._replace(kind=ViolationKind(stored.kind), place=place, cause=cause)
+        )
+    require_type(violations, list[Violation])
+    return Result(violations, is_cached=True)
 
 
 def _cache_key(request: Request) -> str:
@@ -89,9 +119,6 @@ def _cache_key(request: Request) -> str:
 @functools.cache
 def _rules_digest() -> str:
     """Return a digest of the code that reads and checks objects, and of the disassembler's version."""
-    digests = []
-    for folder in ("formats", "isa", "lint"):
-        for source in (bundled.PACKAGE / folder).rglob("*.py"):
-            digests.append(source_digest(source.read_bytes()))
     wheel = find_disassembler()
-    return digest_of([sorted(digests), wheel.version if wheel else None])
+    code = code_digest("common", "formats", "isa", "lint")
+    return digest_of([code, wheel.version if wheel else None])

@@ -433,6 +433,13 @@ class Code(enum.StrEnum):
         "Compile it again with `snakemake regen --config fresh=true`, and if it still varies, "
         "fix the kernel or list it under `pinned`.",
     )
+    SHARED_CACHE_DIFFERS = (
+        "shared-cache-differs",
+        Group.VERIFICATION,
+        "The shared cache has another object, or another record of it, than a rebuild from the "
+        "same inputs gave.",
+        "Remove the entry with the `krepro cache --remove` that the finding gives.",
+    )
     REBUILD_NOT_CHECKED = (
         "rebuild-not-checked",
         Group.VERIFICATION,

@@ -1,13 +1,13 @@
 """Compute the cache keys of the machine engine's results."""
 
 import functools
-from dataclasses import asdict
 
-from krepro import bundled
-from krepro.common.digests import digest_of, source_digest
+from krepro.common.digests import digest_of
 from krepro.common.responses import RESPONSE_FORMAT
+from krepro.formats.amdgpu import TARGETS
 from krepro.model.workspace import Workspace
 from krepro.numerics.subjects import Subject
+from krepro.storage.cache.code_digest import code_digest
 from krepro.toolchain.llvm_wheel import find_disassembler
 
 
@@ -19,8 +19,11 @@ def result_key(subject: Subject) -> str:
     """
     task = subject.task
     recipe = task.setup.recipe
-    tools = [recipe.compiler_identity, task.setup.toolchain.requirements.sha256, _engine_digest()]
-    request = [task.folder.path, task.row.values, sorted(task.row.quirks), asdict(subject.check)]
+    toolchain = task.setup.toolchain
+    tools = [recipe.compiler_identity, toolchain.requirements.sha256, toolchain.python_version]
+    tools.append(_engine_digest())
+    row = [task.row.values, task.row.cells, sorted(task.row.quirks)]
+    request = [task.folder.path, TARGETS[task.folder.target].members, *row, repr(subject.check)]
     return digest_of([RESPONSE_FORMAT, *tools, recipe.settings, *request])
 
 
@@ -39,12 +42,6 @@ def early_failure_key(workspace: Workspace, subject: Subject) -> str:
 @functools.cache
 def _engine_digest() -> str:
     """Return a digest of the code that runs and judges cases, and of the disassembler's version."""
-    package = bundled.PACKAGE
-    sources = [
-        path for path in (package / "engines").rglob("*") if path.suffix in (".py", ".c", ".h")
-    ]
-    sources += (package / "isa").rglob("*.py")
-    sources += [*package.glob("authoring/num*.py"), package / "formats/loading.py"]
-    digests = sorted(source_digest(source.read_bytes()) for source in sources)
+    packages = ("authoring", "common", "engines", "formats", "isa", "toolchain", "worker")
     wheel = find_disassembler()
-    return digest_of([digests, wheel.version if wheel else None])
+    return digest_of([code_digest(*packages), wheel.version if wheel else None])

@@ -4,27 +4,21 @@ import contextlib
 import enum
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from krepro.common.cache import Cache
 from krepro.common.requests import EngineSettings, NumericsCheck
 from krepro.common.responses import (
     CannotRun,
-    CasesRun,
-    Failed,
     NumericsOutcome,
-    Uncovered,
-    decode,
-    encode,
 )
 from krepro.errors import FormatError
 from krepro.formats import loading
 from krepro.model.workspace import Workspace
-from krepro.numerics.cache_keys import early_failure_key, result_key
+from krepro.numerics import result_cache
 from krepro.numerics.subjects import Subject
-from krepro.storage.files import cache_folder
+from krepro.storage.cache.session import open_cache
 from krepro.toolchain import numerics_tools
 from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, Worker, scratch_worker
@@ -55,17 +49,22 @@ class Run:
 
 
 def load_cached_run(workspace: Workspace, subject: Subject) -> Run | None:
-    """Return an object's cached run on the CPU, or None if there is none or its inputs changed."""
-    cache = Cache(cache_folder())
-    content = cache.get("numerics", result_key(subject))
-    if content is not None:
-        outcome: CasesRun | Uncovered = decode(content)
-        if not workspace.changes(outcome.observation.inputs):
-            return Run(subject, Engine.MACHINE, outcome, is_cached=True)
-    content = cache.get("numerics", early_failure_key(workspace, subject))
-    if not content:
-        return None
-    return Run(subject, Engine.MACHINE, decode(content), is_cached=True)
+    """Return an object's last run on the CPU from the local cache, unless its inputs have changed."""
+    query = result_cache.query_for(workspace, subject)
+    outcome = open_cache().find_local(query) or result_cache.load_early_failure(workspace, subject)
+    return Run(subject, Engine.MACHINE, outcome, is_cached=True) if outcome else None
+
+
+def load_cached_passes(
+    workspace: Workspace, subjects: Iterable[Subject]
+) -> Iterator[tuple[Subject, Run | None]]:
+    """Yield each object with a run that spares a new one, from either cache, or else with None."""
+    queries = ((subject, result_cache.query_for(workspace, subject)) for subject in subjects)
+    for subject, outcome in open_cache().find_all(queries):
+        if outcome and result_cache.is_reusable(outcome):
+            yield subject, Run(subject, Engine.MACHINE, outcome, is_cached=True)
+        else:
+            yield subject, None
 
 
 def run_on_cpu(
@@ -80,23 +79,23 @@ def run_on_cpu(
     show them. With `sandbox`, the workers are confined to that folder.
     """
     pending = []
-    for subject in subjects:
-        cached = load_cached_run(workspace, subject)
-        if cached and _is_reusable(cached.outcome):
+    for subject, cached in load_cached_passes(workspace, subjects):
+        if cached:
             yield cached
         else:
             pending.append(subject)
     if not pending:
         return
 
-    # Confined code is not trusted, so what it reports must not get into the cache.
-    cache = Cache(None if sandbox else cache_folder())
     settings = numerics_tools.find_machine_engine_tools(workspace)
     prepare_check = functools.partial(_prepare_machine_check, workspace, settings)
     with scratch_worker(workspace.root) as default_worker:
         worker = replace(default_worker, engine=settings, confined_to=sandbox)
         for run in run_in_batches(worker, Engine.MACHINE, pending, prepare_check, jobs):
-            _store_run(cache, workspace, run)
+            # Confined code is not trusted, so what it reports must not get into the cache.
+            if not sandbox:
+                outcome = None if run.outcome == NOT_PULLED else run.outcome
+                result_cache.store(workspace, run.subject, outcome)
             yield run
 
 
@@ -164,24 +163,6 @@ def run_in_batches(
 
     with processes:
         yield from run_in_parallel(run_batch, list(subjects_by_task), jobs)
-
-
-def _is_reusable(outcome: NumericsOutcome) -> bool:
-    """Return whether a cached outcome spares a new run, which a failure does not."""
-    return isinstance(outcome, Uncovered) or (isinstance(outcome, CasesRun) and outcome.has_passed)
-
-
-def _store_run(cache: Cache, workspace: Workspace, run: Run) -> None:
-    """Put a run into the cache, unless some of its inputs may have gone unobserved."""
-    subject, outcome = run.subject, run.outcome
-    if isinstance(outcome, CasesRun | Uncovered) and outcome.observation.gap is None:
-        subject.task.setup.toolchain.require_packages(outcome.observation.packages)
-        cache.put("numerics", result_key(subject), encode(outcome))
-
-    # An empty entry erases the early failure of a previous run.
-    has_failed_early = isinstance(outcome, CannotRun | Failed) and outcome != NOT_PULLED
-    entry = encode(outcome) if has_failed_early else b""
-    cache.put("numerics", early_failure_key(workspace, subject), entry)
 
 
 def _prepare_machine_check(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from krepro.errors import KreproError
 from krepro.lint.recorded import Subject, Tally
-from krepro.lint.runs import Request, Result, check_all, load_cached
+from krepro.lint.runs import Request, Result, check_all, fetch_shared, load_cached
 from krepro.lint.summary import LintSummary
 from krepro.lint.violation import not_checked
 from krepro.model.filters import EVERYTHING, Filters
@@ -102,6 +102,7 @@ def _fetch(
     def version(hit: Hit) -> tuple[str, str, str]:
         return hit.folder.target, hit.folder.op_path, hit.commit or ""
 
+    fetch_shared(subject_of(history, hit).request() for hit in hits)
     source = PastObjects(history, conditions)
     for _, group in itertools.groupby(sorted(hits, key=version), version):
         uncached = []

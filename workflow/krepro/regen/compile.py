@@ -1,19 +1,23 @@
 """Validate rows and compile objects. Nothing here changes a tracked folder."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from krepro.common.cache import Cache
+from krepro.common.digests import sha256
 from krepro.common.responses import Compiled, Failed, Skipped
+from krepro.formats import code_object
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject, SkippedRow
+from krepro.model.repairs import command
 from krepro.model.workspace import Workspace
 from krepro.regen import object_cache, pins
 from krepro.regen.check_object import check_object
 from krepro.regen.failure_logs import object_log_path
 from krepro.regen.plan import Plan
 from krepro.regen.stability import compile_verified
+from krepro.storage.cache.results import Query, ResultCache, WrongEntryError
 from krepro.storage.files import list_files, write_atomically
 from krepro.toolchain.client import Task, Worker
 from krepro.toolchain.setup import require_unchanged
@@ -67,7 +71,11 @@ Result = ReadyObject | Skip | Failure
 class Compilation:
     """Builds the objects of a plan's tasks, from the cache if possible and otherwise in a worker."""
 
-    def __init__(self, workspace: Workspace, plan: Plan, worker: Worker, cache: Cache) -> None:
+    def __init__(
+        self, workspace: Workspace, plan: Plan, worker: Worker, cache: ResultCache
+    ) -> None:
+        # The labels of the tasks that `validate` found in no cache. They are not looked up again.
+        self.uncached: set[str] = set()
         self._workspace = workspace
         self._cache = cache
         self._worker = worker
@@ -85,7 +93,9 @@ class Compilation:
         with ThreadPoolExecutor(1) as pool:
             toolchain_check = pool.submit(require_unchanged, [task.setup for task in tasks])
             try:
-                uncached = [task for task in tasks if self._look_up(task) is None]
+                found = self._look_up(tasks, is_counted=True)
+                uncached = [task for task, cached in found if cached is None]
+                self.uncached = {task.label for task in uncached}
                 outcomes = list(self._worker.validate(uncached))
             finally:
                 # A changed toolchain is the better explanation of any other error, so it wins.
@@ -99,20 +109,52 @@ class Compilation:
     def compile(self, tasks: Sequence[Task]) -> Iterator[Result]:
         """Yield each task's result: first the cached objects, and then the compiled ones."""
         uncached = []
-        for task in tasks:
-            if cached := self._look_up(task):
+        for task, cached in self._look_up(tasks, is_counted=False):
+            if cached:
                 yield self._accept_object(task, cached, is_cached=True)
             else:
                 uncached.append(task)
         for task, outcome in compile_verified(self._worker, uncached):
             yield self._accept_outcome(task, outcome)
 
-    def _look_up(self, task: Task) -> Compiled | None:
-        """Return a task's cached outcome, or None if there is none or the cache must not be used."""
+    def _look_up(
+        self, tasks: Sequence[Task], *, is_counted: bool
+    ) -> Iterator[tuple[Task, Compiled | None]]:
+        """Yield each task with its cached outcome, or with None."""
+        queries = ((task, self._query_for(task)) for task in tasks)
+        return self._cache.find_all(queries, is_counted=is_counted)
+
+    def _query_for(self, task: Task) -> Query[Compiled] | None:
+        """Return the query for a task's outcome, or None if the cache must not be used."""
         folder_plan = self._folder_plans[task.folder]
-        if folder_plan.is_fresh or task.name in folder_plan.state.data.unfit:
+        is_distrusted = folder_plan.is_fresh or task.name in folder_plan.state.data.unfit
+        if is_distrusted or task.label in self.uncached:
             return None
-        return object_cache.look_up(self._cache, self._workspace, task)
+        accepts = functools.partial(self._accepts_shared, task)
+        return object_cache.query_for(self._workspace, task, accepts)
+
+    def _accepts_shared(self, task: Task, compiled: Compiled) -> bool:
+        """Return whether another machine's object may stand in for a compile. Raise if it is wrong.
+
+        An object that fails a check is compiled here, so that only a real compile fails a build.
+        """
+        folder_plan = self._folder_plans[task.folder]
+        op, target = folder_plan.op, task.folder.target
+        recorded = folder_plan.state.current.get(task.name)
+        if (
+            recorded
+            and recorded.sha256 != sha256(compiled.code)
+            and not (recorded.is_in_doubt or recorded.is_kept or op.is_pinned(target, recorded))
+        ):
+            audit = command("krepro", "audit", "--rebuild", "all", "--ops", task.folder.op_name)
+            raise WrongEntryError(
+                f"has another {task.label} than its lock records, which was ignored; run `{audit}`"
+            )
+        instance = self._instances[task.folder, task.name]
+        if isinstance(check_object(op, target, instance, compiled, compiled.code), Failed):
+            code_object.read(compiled.code)  # This raises if the entry is at fault, and not the op.
+            return False
+        return True
 
     def _accept_outcome(self, task: Task, outcome: Compiled | Skipped | Failed) -> Result:
         """Convert a worker's outcome to a result, and store a compiled object in the cache."""
@@ -125,8 +167,10 @@ class Compilation:
                 task.name, row, outcome.reason, observation.inputs, observation.gap
             )
             return Skip(task.folder, skipped)
-        object_cache.store(self._cache, task, outcome)
-        return self._accept_object(task, outcome, is_cached=False)
+        result = self._accept_object(task, outcome, is_cached=False)
+        has_passed = isinstance(result, ReadyObject)
+        object_cache.store(self._cache, self._workspace, task, outcome, has_passed=has_passed)
+        return result
 
     def _accept_object(
         self, task: Task, outcome: Compiled, *, is_cached: bool

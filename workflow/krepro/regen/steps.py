@@ -29,6 +29,8 @@ from krepro.regen.plan import Goal, Plan, plan
 from krepro.regen.record import SUMMARY, Summary, record
 from krepro.regen.run_folder import Run, new_run_name
 from krepro.regen.swap import lock_and_recover
+from krepro.storage.cache.session import open_cache
+from krepro.storage.cache.settings import read_settings
 from krepro.storage.dvc import import_dvc
 from krepro.storage.files import cache_folder
 from krepro.toolchain.batches import run_in_background
@@ -40,6 +42,7 @@ from krepro.workspace.checks.settings import check_settings, require_supported_k
 # `recorded` and each batch's file as their outputs.
 _WORK = "work"
 _VALIDATED = "validated"
+_UNCACHED = "uncached"
 RECORDED = "recorded"
 
 
@@ -67,6 +70,7 @@ def plan_work(root: Path, goal: Goal, *, cores: int = 1, is_dry: bool = False) -
     """
     started = time.time()
     cache = cache_folder()
+    read_settings()  # A wrong setting of the shared cache is refused here, and not by each job.
     with contextlib.ExitStack() as stack:
         quarantined = []
         if not is_dry:
@@ -117,13 +121,15 @@ def load_work(run: Run) -> Work:
 
 def validate(run: Run, work: Work, worker: Worker | None = None) -> None:
     """Check the toolchain and each row to compile, and save the failures of the refused rows."""
-    refusals = _new_compilation(run, work, worker).validate(work.plan.tasks)
+    compilation = _new_compilation(run, work, worker)
+    refusals = compilation.validate(work.plan.tasks)
+    run.save(_UNCACHED, compilation.uncached)
     run.save(_VALIDATED, refusals)
 
 
 def _new_compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
     worker = worker or _new_worker(run, work)
-    return Compilation(work.workspace, work.plan, worker, Cache(work.cache))
+    return Compilation(work.workspace, work.plan, worker, open_cache(work.cache))
 
 
 def _new_worker(run: Run, work: Work) -> Worker:
@@ -147,7 +153,9 @@ def compile_batch(
         refused = {refusal.label for refusal in refusals}
         total = len(work.plan.tasks) - len(refused)
         tasks = [task for task in work.batches[number] if task.label not in refused]
-        for result in _new_compilation(run, work, worker).compile(tasks):
+        compilation = _new_compilation(run, work, worker)
+        compilation.uncached = run.load(_UNCACHED)
+        for result in compilation.compile(tasks):
             results.append(result)
             has_failed = isinstance(result, Failure)
             done = run.add_finished(work.costs[result.label], has_failed=has_failed)

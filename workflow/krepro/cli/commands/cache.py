@@ -1,4 +1,4 @@
-"""`krepro cache`: show the size of the cache of objects, or prune it."""
+"""`krepro cache`: show the cache's size, hits and misses, or prune it."""
 
 import argparse
 import re
@@ -9,14 +9,13 @@ from krepro.cli.menu import Menu
 from krepro.cli.output import (
     print_verdict,
 )
-from krepro.reports.wording import plural
 
 
 def register(menu: Menu) -> None:
     parser = menu.add_command(
         "cache",
         run,
-        "show or prune $KREPRO_CACHE_DIR, the cache of objects",
+        "show the cache's size, hits and misses, or prune it",
         example="--max-size 2G",
     )
     parser.add_argument(
@@ -31,17 +30,44 @@ def register(menu: Menu) -> None:
         metavar="DAYS",
         help="remove the entries that were not used for longer than this",
     )
+    parser.add_argument(
+        "--remove",
+        type=_key,
+        metavar="KEY",
+        help="remove one entry; from the shared cache too if KREPRO_SHARED_CACHE_WRITE is 1",
+    )
+    parser.add_argument(
+        "--reset", action="store_true", help="set the counts of hits and misses to zero"
+    )
 
 
 def run(arguments: Namespace) -> int:
+    from krepro.reports import cache as layout
     from krepro.setup.prune_cache import prune
+    from krepro.storage.cache import counters
+    from krepro.storage.cache.session import open_cache
+    from krepro.storage.cache.settings import read_settings
+    from krepro.storage.files import cache_folder
 
+    shared = read_settings()
+    lines = []
+    if arguments.remove:
+        places = "both caches" if open_cache().remove(arguments.remove) else "the local cache only"
+        lines.append(f"removed {arguments.remove} from {places}")
+    if arguments.reset:
+        counters.reset(cache_folder())
     usage = prune(max_bytes=arguments.max_size, max_days=arguments.max_days)
-    files = plural(usage.entries, "file")
-    summary = f"cache: {usage.bytes / 2**20:.1f} MiB in {files}, in {usage.folder}"
-    if usage.removed_entries:
-        summary += f"; {usage.removed_bytes / 2**20:.1f} MiB removed"
-    return print_verdict(arguments.json, [], summary, **vars(usage))
+    counts = counters.read(cache_folder())
+    lines += layout.as_lines(usage, shared, counts)
+    return print_verdict(
+        arguments.json, [], "\n".join(lines), **layout.as_json(usage, shared, counts)
+    )
+
+
+def _key(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a key, which has 64 hexadecimal digits")
+    return text
 
 
 def _size_in_bytes(text: str) -> int:

@@ -30,6 +30,8 @@ from krepro.regen.plan import require_covered
 from krepro.regen.run_folder import LOGS, NAME, RUNS, Run, new_run_name
 from krepro.regen.steps import Work
 from krepro.reports import regeneration
+from krepro.storage.cache import notes
+from krepro.storage.cache.settings import NOTES_VARIABLE
 
 _RUN_VARIABLE = "KREPRO_RUN"
 _MOST_OBJECTS_IN_ONE_JOB = 32
@@ -67,6 +69,12 @@ class Pipeline:
         self.run = f"{RUNS}/{self.name}"
         self.logs = f"{LOGS}/{self.name}"
         self._recorded_marker = f"{self.run}/{steps.RECORDED}"
+
+        # The jobs leave their warning about the shared cache here, so that it is printed once.
+        cache_notes = Path(self.logs).absolute()
+        os.environ[NOTES_VARIABLE] = str(cache_notes)
+        if self._workflow.is_main_process:
+            atexit.register(lambda: warn(notes.read_warning(cache_notes)))
 
         _set_environment_of_jobs(self._workflow)
         hide_redundant_messages(self._workflow)
