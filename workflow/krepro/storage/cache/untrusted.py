@@ -54,10 +54,11 @@ def _check_for(annotation: Any) -> _Check:
         check_item = _check_for(arguments[0])
         return lambda value: type(value) is origin and all(map(check_item, value))
     if hasattr(annotation, "__match_args__"):  # a dataclass or a named tuple
+        record: Any = annotation
         # The fields are looked up late, because a class may contain itself.
         return lambda value: (
             type(value) is annotation
-            and all(check(getattr(value, name)) for name, check in _field_checks(annotation))
+            and all(check(getattr(value, name)) for name, check in _field_checks(record))
         )
     if annotation is str:
         return _is_text
