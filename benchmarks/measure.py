@@ -13,6 +13,7 @@ CHECKOUT = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "DVC_NO_ANALYTICS": "1",
+    "KREPRO_SHARED_CACHE": "",  # so that a cold run is cold
 }
 
 

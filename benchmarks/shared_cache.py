@@ -40,7 +40,7 @@ def new_runner(scratch: Path) -> Iterator[Result]:
         return times
 
     # The cold runner has no shared cache, so that the cost of writing one does not flatter the ratio.
-    cold = runner("cold", KREPRO_SHARED_CACHE="")
+    cold = runner("cold")
     with _minio(scratch / "minio") as endpoint:
         import fsspec
 

@@ -14,6 +14,7 @@ from krepro.toolchain import environment
 from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
 from support.kernels import add_twice
+from support.minio import Minio
 from support.provider import Tree
 from support.tiny import add_builder, add_measured, set_measures
 
@@ -69,6 +70,8 @@ def _offline_environment(tmp_path_factory):
         GIT_CONFIG_GLOBAL=str(home / "gitconfig"),
         KREPRO_CACHE_DIR=str(home / "cache"),
     )
+    for name in ("KREPRO_SHARED_CACHE", "KREPRO_SHARED_CACHE_WRITE"):
+        os.environ.pop(name, None)
     (home / "gitconfig").write_text("[user]\nname = krepro tests\nemail = tests@krepro.invalid\n")
 
 
@@ -118,6 +121,14 @@ def program():
         return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
 
     return find
+
+
+@pytest.fixture
+def minio(optional_part, tmp_path):
+    server = Minio(optional_part("bin/minio", "minio-server"), tmp_path / "minio")
+    server.start()
+    yield server
+    server.kill()
 
 
 @pytest.fixture

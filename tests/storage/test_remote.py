@@ -1,11 +1,7 @@
 """Test remotes against real servers on loopback: MinIO, and a small HTTP server."""
 
-import contextlib
 import http.server
 import json
-import os
-import socket
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +11,6 @@ import pytest
 from support import SCALE, SCALE_F32
 
 POINTER, K1 = "rocke/k/gfx942.dvc", "rocke/k/gfx942/k1.hsaco"
-KEY, SECRET = "testkey", "testsecret"
 
 
 @pytest.fixture
@@ -57,65 +52,6 @@ def web():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", blobs
         server.shutdown()
-
-
-class Minio:
-    def __init__(self, program, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = probe.getsockname()
-        self.url = f"http://127.0.0.1:{self.address[1]}"
-        self.folder = folder
-        self._program = program
-        session = pytest.importorskip("botocore.session", reason="needs krepro[s3]").get_session()
-        self.client = session.create_client(
-            "s3",
-            "us-east-1",
-            endpoint_url=self.url,
-            aws_access_key_id=KEY,
-            aws_secret_access_key=SECRET,
-        )
-
-    def start(self):
-        quiet = {f"MINIO_{name}": "off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")}
-        options = [
-            "--certs-dir",
-            self.folder / "certs",
-            "--address",
-            self.url.removeprefix("http://"),
-        ]
-        self._process = subprocess.Popen(
-            [self._program, "server", *options, self.folder / "data"],
-            env=os.environ | quiet | {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        for _ in range(300):
-            with contextlib.suppress(OSError), socket.create_connection(self.address):
-                break
-            time.sleep(0.1)
-        self.client.list_buckets()
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-    def serve(self, project, remote):
-        self.client.create_bucket(Bucket=remote)
-        project.env |= {
-            "AWS_ACCESS_KEY_ID": KEY,
-            "AWS_SECRET_ACCESS_KEY": SECRET,
-            "AWS_MAX_ATTEMPTS": "1",
-        }
-        project.sh(f"dvc remote add -f {remote} s3://{remote}/dvc")
-        project.sh(f"dvc remote modify {remote} endpointurl {self.url}")
-
-
-@pytest.fixture
-def minio(optional_part, tmp_path):
-    server = Minio(optional_part("bin/minio", "minio-server"), tmp_path / "minio")
-    server.start()
-    yield server
-    server.kill()
 
 
 def key_of(project, path):

@@ -87,13 +87,18 @@ def _check(process: LlvmProcess, request: Request) -> Result:
         return Result([not_checked("no-disassembler", error.cause)._replace(repair=error.repair)])
     except CrashedError as error:
         return Result([not_checked("crash", str(error))])
-    version = Version("", json.dumps(violations).encode())
-    open_cache().store(Kind.LINT, _cache_key(request), version, is_shareable=True)
+    store_result(request, Result(violations))
     return Result(violations)
 
 
+def store_result(request: Request, result: Result) -> None:
+    """Put an object's result into the cache."""
+    version = Version("", json.dumps(result.violations).encode())
+    open_cache().store(Kind.LINT, cache_key(request), version, is_shareable=True)
+
+
 def _query_for(request: Request) -> Query[Result]:
-    return Query(Kind.LINT, _cache_key(request), _decode, _decode)
+    return Query(Kind.LINT, cache_key(request), _decode, _decode)
 
 
 def _decode(content: bytes) -> Result:
@@ -112,7 +117,8 @@ def _decode(content: bytes) -> Result:
     return Result(violations, is_cached=True)
 
 
-def _cache_key(request: Request) -> str:
+def cache_key(request: Request) -> str:
+    """Return a digest of all that an object's result depends on."""
     return digest_of([request.sha256, request.threads, _rules_digest()])
 
 

@@ -94,9 +94,13 @@ def run_on_cpu(
         for run in run_in_batches(worker, Engine.MACHINE, pending, prepare_check, jobs):
             # Confined code is not trusted, so what it reports must not get into the cache.
             if not sandbox:
-                outcome = None if run.outcome == NOT_PULLED else run.outcome
-                result_cache.store(workspace, run.subject, outcome)
+                store_run(workspace, run)
             yield run
+
+
+def store_run(workspace: Workspace, run: Run) -> None:
+    """Put a run on the CPU into the cache."""
+    result_cache.store(workspace, run.subject, None if run.outcome == NOT_PULLED else run.outcome)
 
 
 def run_on_gpu(

@@ -23,8 +23,9 @@ from krepro.storage.cache.entries import Version
 from krepro.storage.cache.protocol import READY, Action, Answer, Request, Trouble
 from krepro.storage.cache.settings import VARIABLE, SharedSettings
 
+_SECONDS_TO_START = 10.0
 ALLOWANCE_SECONDS = 10.0
-SECONDS_EARNED_BY_AN_ANSWER = 0.03
+_SECONDS_EARNED_BY_AN_ANSWER = 0.03
 _MAX_WAITING_WRITES = 256  # Each of them is in memory.
 _TOO_SLOW = Trouble("does not answer in time; check its server", is_fatal=True)
 _STOPPED = Trouble("cannot be reached, as the process that reads it ended; try again", True)
@@ -47,7 +48,7 @@ class SharedCache:
         self._numbers = itertools.count()
         self._answers: dict[int, Answer] = {}
         self._writes: dict[int, str] = {}  # the kind of each unanswered write, by its number
-        self._allowance = ALLOWANCE_SECONDS
+        self._allowance = _SECONDS_TO_START
         self._changed = threading.Condition()  # It guards all of the above.
         self._one_waiter = threading.Lock()  # Threads that wait together use the allowance once.
 
@@ -160,7 +161,7 @@ class SharedCache:
 
     def _receive(self, answer: Answer) -> None:
         with self._changed:
-            self._allowance = min(self._allowance + SECONDS_EARNED_BY_AN_ANSWER, ALLOWANCE_SECONDS)
+            self._allowance = min(self._allowance + _SECONDS_EARNED_BY_AN_ANSWER, ALLOWANCE_SECONDS)
             if answer.number not in self._writes:
                 self._answers[answer.number] = answer
             elif answer.trouble:
