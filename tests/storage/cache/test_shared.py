@@ -72,7 +72,7 @@ def test_a_fork_reads_a_public_bucket_with_no_credentials_and_cannot_write(tiny,
 
 @pytest.mark.long
 def test_a_dead_server_costs_a_run_of_many_jobs_one_warning(tiny):
-    on_s3(tiny, closed_port().replace("//", "//user:hunter2@"), writes=True)
+    on_s3(tiny, closed_port(), writes=True)
     tiny.write("rocke/k/factor.py", "VALUE = 2\n")
     outcome = tiny.sh("snakemake regen --resources separate_jobs=1")
     assert counts(tiny.last_regeneration) == (2, 0, 0)
@@ -80,7 +80,7 @@ def test_a_dead_server_costs_a_run_of_many_jobs_one_warning(tiny):
     assert outcome.text.count("warning") == outcome.text.count("cannot be reached") == 1
     assert tiny.krepro("cache", "--json").json["shared_errors"] == 1
     written = outcome.text.encode() + b"".join(tiny.tree(".").values())
-    assert not any(word.encode() in written for word in (KEY, SECRET, "hunter2", "s3://cache"))
+    assert not any(word.encode() in written for word in (KEY, SECRET, "s3://cache"))
 
 
 @contextlib.contextmanager

@@ -38,6 +38,7 @@ class _Store:
             # With botocore's five attempts, a server that is down would use up the time limit.
             os.environ.setdefault("AWS_MAX_ATTEMPTS", "3")
             self._files = fsspec.filesystem("s3")
+            self._files.retries = 2  # s3fs repeats all of botocore's attempts, in two nested loops.
             self._files.connect()
         else:
             self._files = fsspec.filesystem("file", auto_mkdir=True)
