@@ -50,13 +50,15 @@ def new_runner(scratch: Path) -> Iterator[Result]:
         for kind in ("objects", "numerics", "lint"):
             (folder,) = scratch.glob(f"cold-cache/*/{kind}")
             files.put(str(folder), f"cache/{folder.parent.name}/{kind}", recursive=True)
-        warm = runner(
-            "warm",
-            KREPRO_SHARED_CACHE="s3://cache",
-            AWS_ENDPOINT_URL=endpoint,
-            AWS_ACCESS_KEY_ID=_KEY,
-            AWS_SECRET_ACCESS_KEY=_SECRET,
-        )
+        shared = {"KREPRO_SHARED_CACHE": "s3://cache", "AWS_ENDPOINT_URL": endpoint}
+        shared |= {"AWS_ACCESS_KEY_ID": _KEY, "AWS_SECRET_ACCESS_KEY": _SECRET}
+        # A writer adds the bundles, as the cold runner would have.
+        writer = {
+            "KREPRO_SHARED_CACHE_WRITE": "1",
+            "KREPRO_CACHE_DIR": str(scratch / "writer-cache"),
+        }
+        run(" && ".join(commands[1:]), scratch / "cold", **shared, **writer)
+        warm = runner("warm", **shared)
     detail = " against ".join(" + ".join(f"{time:.1f}" for time in each) for each in (warm, cold))
     yield Result(
         "a new runner, warm shared cache / cold", sum(warm) / sum(cold), 0.1, f"{detail} s"

@@ -11,10 +11,12 @@ import zstandard
 from krepro.common.cache import Cache, entry_path
 from krepro.common.digests import sha256
 from krepro.storage.cache import counters, entries, shared
+from krepro.storage.cache.bundles import split
 from krepro.storage.cache.counters import Event
 from krepro.storage.cache.entries import Version
 from krepro.storage.cache.results import Kind, Query, ResultCache
 from krepro.storage.cache.settings import SharedSettings
+from support.shared_cache import rewrite
 
 KEYS = [sha256(bytes([number])) for number in range(100)]
 
@@ -39,6 +41,10 @@ def find(cache, keys, wanted=None):
 
     queries = ((key, Query(Kind.LINT, key, read, read)) for key in keys)
     return [result for _, result in cache.find_all(queries)]
+
+
+def read_all(path):
+    return zstandard.decompress(path.read_bytes()[32:])
 
 
 def close(cache):
@@ -72,6 +78,38 @@ def test_writers_keep_each_others_versions_and_a_stale_local_one_hides_none(mach
     assert find(one, KEYS[:1], b"two") == [b"two"] and find(two, KEYS[:1], b"one") == [b"one"]
     assert find(ResultCache(tmp_path / "one", None), KEYS[:1], b"one") == [b"one"]
     assert close(one) is close(two) is None
+
+
+def test_bundles_spare_requests_and_single_entries_stand_in_for_them(machine, tmp_path):
+    def queries(keys):
+        def read_shared(content):
+            return None if content == b"failure" else content
+
+        return [Query(Kind.LINT, key, bytes, read_shared) for key in keys]
+
+    def entries_in(name):
+        return {path.name: path for path in (tmp_path / name).glob("v2/lint/*/*")}
+
+    writer = machine("writer", writes=True)
+    writer.fetch_bundles(Kind.LINT, [queries(KEYS[:99])])
+    writer.store(Kind.LINT, KEYS[0], Version("", b"failure"), is_shareable=False)
+    for key in KEYS[1:99]:
+        put(writer, key, key.encode())
+    close(writer)
+    bundles = [path for key, path in entries_in("shared").items() if key not in KEYS]
+    assert len(bundles) == 4 and not any(b"failure" in read_all(path) for path in bundles)
+
+    # A new key changes one of the four bundles, and one of the others is damaged.
+    kept = [path for path in bundles if path.name in split(KEYS)]
+    assert len(kept) == 3
+    rewrite(kept[0], lambda _: b"\x81\xa1k\x92\x01\x02")
+    reader = machine("reader")
+    reader.fetch_bundles(Kind.LINT, [queries(KEYS)])
+    bundled = {*split(KEYS)[kept[1].name], *split(KEYS)[kept[2].name]} - {KEYS[0]}
+    assert entries_in("reader").keys() == bundled
+    assert find(reader, KEYS) == [None, *map(str.encode, KEYS[1:99]), None]
+    assert kept[0].name in close(reader)
+    assert counters.read(tmp_path / "reader")["lint", Event.SHARED_HIT] == 98
 
 
 def test_writers_that_race_leave_whole_entries(machine):

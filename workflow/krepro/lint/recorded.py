@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from krepro.common.launch import fixed_block
-from krepro.lint.runs import Request, Result, check_all, load_cached
+from krepro.lint.runs import Request, Result, check_all, fetch_bundles, load_cached
 from krepro.lint.summary import Accepted, LintSummary, finding_for
 from krepro.lint.violation import Violation, not_checked
 from krepro.model.filters import EVERYTHING, Filters
@@ -93,6 +93,8 @@ def lint_folders(
     filters: Filters = EVERYTHING,
 ) -> LintSummary:
     """Check the intact objects of some inspected folders, whose names the filters select."""
+    if not filters.names:
+        fetch_bundles((one.request() for one in subjects_of(workspace, state)) for state in states)
     subjects = []
     for state in states:
         for subject in subjects_of(workspace, state):

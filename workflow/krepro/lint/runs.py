@@ -47,6 +47,11 @@ def load_cached(request: Request) -> Result | None:
     return open_cache().find_local(_query_for(request))
 
 
+def fetch_bundles(folders: Iterable[Iterable[Request]]) -> None:
+    """Copy the shared cache's results for whole folders to the local cache, in few requests."""
+    open_cache().fetch_bundles(Kind.LINT, (map(_query_for, requests) for requests in folders))
+
+
 def fetch_shared(requests: Iterable[Request]) -> None:
     """Copy the shared cache's results of these requests to the local cache, for `load_cached`.
 

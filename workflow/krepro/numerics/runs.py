@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from krepro.formats import loading
 from krepro.model.workspace import Workspace
 from krepro.numerics import result_cache
 from krepro.numerics.subjects import Subject
+from krepro.storage.cache.results import Kind
 from krepro.storage.cache.session import open_cache
 from krepro.toolchain import numerics_tools
 from krepro.toolchain.batches import run_in_parallel
@@ -59,8 +61,11 @@ def load_cached_passes(
     workspace: Workspace, subjects: Iterable[Subject]
 ) -> Iterator[tuple[Subject, Run | None]]:
     """Yield each object with a run that spares a new one, from either cache, or else with None."""
-    queries = ((subject, result_cache.query_for(workspace, subject)) for subject in subjects)
-    for subject, outcome in open_cache().find_all(queries):
+    cache = open_cache()
+    queries = [(subject, result_cache.query_for(workspace, subject)) for subject in subjects]
+    folders = itertools.groupby(queries, lambda pair: pair[0].folder)
+    cache.fetch_bundles(Kind.NUMERICS, ([query for _, query in pairs] for _, pairs in folders))
+    for subject, outcome in cache.find_all(queries):
         if outcome and result_cache.is_reusable(outcome):
             yield subject, Run(subject, Engine.MACHINE, outcome, is_cached=True)
         else:

@@ -27,6 +27,11 @@ class Version(NamedTuple):
     variant: str  # a digest of the result's inputs; a new version replaces the one with the same
     content: bytes
 
+    @property
+    def is_well_formed(self) -> bool:
+        """Whether the fields have their types, which those of a decoded version may not."""
+        return type(self.variant) is str and type(self.content) is bytes
+
 
 def pack(newest: Version, older: Iterable[Version] = ()) -> bytes:
     """Return an entry with the newest version, and with as many older ones as the limits allow."""
@@ -50,7 +55,7 @@ def unpack(value: bytes, max_bytes: int | None = None) -> list[Version]:
         versions = [Version(*pair) for pair in pairs]
     except (zstandard.ZstdError, ValueError, TypeError) as error:
         raise FormatError("is no cache entry") from error
-    if not all(type(variant) is str and type(content) is bytes for variant, content in versions):
+    if not all(version.is_well_formed for version in versions):
         raise FormatError("is no cache entry")
     return versions
 

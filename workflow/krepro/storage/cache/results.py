@@ -1,16 +1,17 @@
 """Look results up in this machine's cache and then in the shared one, and store them in both."""
 
+import contextlib
 import enum
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from krepro.common.cache import Cache, entry_path
 from krepro.errors import FormatError, KreproError
-from krepro.storage.cache import counters, entries
+from krepro.storage.cache import bundles, counters, entries
 from krepro.storage.cache.counters import Event
 from krepro.storage.cache.entries import Version
 from krepro.storage.cache.protocol import Action, Trouble, damaged
@@ -49,6 +50,14 @@ class Query(Generic[_Result]):
     read_shared: Callable[[bytes], _Result | None]
 
 
+class _Bundle(NamedTuple):
+    """A bundle to look up."""
+
+    key: str
+    members: list[Query[Any]]
+    missing: list[Query[Any]]  # the members that the local cache lacks
+
+
 class ResultCache:
     """The local cache and the shared one as a whole. Any number of threads may use it."""
 
@@ -59,6 +68,7 @@ class ResultCache:
         self._counts: counters.Counts = Counter()
         self._counted: set[str] = set()  # A command counts each key once, however often it asks.
         self._shared_misses: set[str] = set()
+        self._bundles_to_write: dict[str, _Bundle] = {}
         self._counting = threading.Lock()
 
     @property
@@ -93,7 +103,9 @@ class ResultCache:
             if query is not None:
                 events = [Event.LOCAL_MISS if result is None else Event.LOCAL_HIT]
                 if number is not None:
-                    result = self._read_shared(query, number)
+                    result = self._take_shared(query, self._shared_versions(number), query.key)
+                    if result is None:
+                        self._shared_misses.add(query.key)
                     events.append(Event.SHARED_MISS if result is None else Event.SHARED_HIT)
                 if is_counted:
                     self._count(query, *events)
@@ -110,10 +122,28 @@ class ResultCache:
         while waiting:
             yield finish_first()
 
+    def fetch_bundles(self, kind: Kind, groups: Iterable[Iterable[Query[Any]]]) -> None:
+        """Copy shared results to the local cache in few requests, ahead of `find_all`.
+
+        A group is the queries that machines usually make together, such as those of one folder. A
+        writer adds the bundles that were missing as it closes the cache.
+        """
+
+        def needed_bundles() -> Iterator[tuple[_Bundle, str]]:
+            for group in groups:
+                by_key = {query.key: query for query in group}
+                for key, member_keys in bundles.split(by_key).items():
+                    members = [by_key[member] for member in member_keys]
+                    if missing := [one for one in members if self._read_local(one) is None]:
+                        yield _Bundle(key, members, missing), key
+
+        for bundle, versions in self.list_shared(kind, needed_bundles()):
+            self._take_bundle(bundle, versions)
+
     def store(self, kind: Kind, key: str, version: Version, *, is_shareable: bool) -> None:
         """Store a result locally. If it is shareable and writing is on, share it in the background."""
         self._local.put(kind, key, entries.pack(version, self._local_versions(kind, key)))
-        if self._shared and is_shareable and len(version.content) <= entries.MAX_CONTENT_BYTES:
+        if self._shared and is_shareable:
             self._shared.add(kind, key, version)
 
     def list_shared(
@@ -149,6 +179,9 @@ class ResultCache:
         """Save the counts, and return the warning about the shared cache, if there is one."""
         warning = None
         if self._shared:
+            if finishes_writes:
+                for bundle in self._bundles_to_write.values():
+                    self._write_bundle(bundle)
             warning = self._shared.close(finishes_writes=finishes_writes)
             self._counts += self._shared.counts
         if self._counts:
@@ -163,13 +196,14 @@ class ResultCache:
             return []
 
     def _read_local(self, query: Query[_Result]) -> _Result | None:
+        found = self._find_local_version(query)
+        return found[1] if found else None
+
+    def _find_local_version(self, query: Query[_Result]) -> tuple[Version, _Result] | None:
         for version in self._local_versions(query.kind, query.key):
-            try:
-                result = query.read(version.content)
-            except Exception:  # See `Query`.
-                continue
-            if result is not None:
-                return result
+            with contextlib.suppress(Exception):  # See `Query`.
+                if (result := query.read(version.content)) is not None:
+                    return version, result
         return None
 
     def _shared_versions(self, number: int) -> tuple[Version, ...]:
@@ -177,22 +211,51 @@ class ResultCache:
         answer = self._shared.answer(number)
         return answer.versions if answer else ()
 
-    def _read_shared(self, query: Query[_Result], number: int) -> _Result | None:
-        """Return the result in the answer to a look-up, after copying it to the local cache."""
+    def _take_shared(
+        self, query: Query[_Result], versions: Iterable[Version], entry_key: str
+    ) -> _Result | None:
+        """Return the first version's result that applies, after copying it to the local cache."""
         assert self._shared
-        for version in self._shared_versions(number):
+        for version in versions:
             try:
                 result = query.read_shared(version.content)
             except WrongEntryError as error:
                 self._shared.report(Trouble(str(error)))
             except Exception:  # See `Query`.
-                self._shared.report(damaged(query.key))
+                self._shared.report(damaged(entry_key))
             else:
                 if result is not None:
                     self.store(query.kind, query.key, version, is_shareable=False)
                     return result
-        self._shared_misses.add(query.key)
         return None
+
+    def _take_bundle(self, bundle: _Bundle, versions: Iterable[Version]) -> None:
+        """Copy a bundle's missing results to the local cache, and note if it lacks one."""
+        assert self._shared
+        try:
+            copies = [bundles.unpack(version) for version in versions]
+        except FormatError:
+            self._shared.report(damaged(bundle.key))
+            copies = []
+        for query in bundle.missing:
+            candidates = (copy[query.key] for copy in copies if query.key in copy)
+            if self._take_shared(query, candidates, bundle.key) is not None:
+                self._count(query, Event.LOCAL_MISS, Event.SHARED_HIT)
+            elif self.shares:
+                self._bundles_to_write[bundle.key] = bundle
+
+    def _write_bundle(self, bundle: _Bundle) -> None:
+        """Share those of a bundle's results that the local cache has now, and a reader would take."""
+        assert self._shared
+        members = {}
+        for query in bundle.members:
+            if found := self._find_local_version(query):
+                version, _ = found
+                with contextlib.suppress(Exception):  # See `Query`.
+                    if query.read_shared(version.content) is not None:
+                        members[query.key] = version
+        if members:
+            self._shared.add(bundle.members[0].kind, bundle.key, bundles.pack(members))
 
     def _count(self, query: Query[_Result], *events: Event) -> None:
         with self._counting:

@@ -17,7 +17,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import IO
 
-from krepro.storage.cache import notes
+from krepro.storage.cache import entries, notes
 from krepro.storage.cache.counters import ANY_KIND, Counts, Event
 from krepro.storage.cache.entries import Version
 from krepro.storage.cache.protocol import READY, Action, Answer, Request, Trouble
@@ -66,7 +66,9 @@ class SharedCache:
             return self._answers.pop(number, None)
 
     def add(self, kind: str, key: str, version: Version) -> None:
-        """Start to add a version to an entry, if writing is on."""
+        """Start to add a version to an entry, if writing is on and the version is not too large."""
+        if len(version.content) > entries.MAX_CONTENT_BYTES:
+            return
         self._wait_until(lambda: len(self._writes) < _MAX_WAITING_WRITES)
         with self._changed:
             if self._may_write and not self._has_given_up:
