@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from krepro.cli import interrupts
 from krepro.cli.failures import exit_code_of
-from krepro.storage.cache.session import close_cache
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -75,6 +74,8 @@ def _run_with_log(arguments: argparse.Namespace) -> int:
 
 
 def _call_handler(arguments: argparse.Namespace) -> int:
+    from krepro.storage.cache.session import close_cache
+
     if arguments.value_error:
         raise arguments.value_error
     try:

@@ -115,7 +115,8 @@ def _describe(error: Exception, action: Action) -> Trouble:
     number = getattr(error, "errno", None)
     cause = _s3_code(error) or (os.strerror(number) if number else type(error).__name__)
     if isinstance(error, ImportError):
-        return Trouble("needs s3fs; install krepro with `pip install '.[s3]'`", is_fatal=True)
+        library = "fsspec" if error.name == "fsspec" else "s3fs"
+        return Trouble(f"needs {library}; install krepro with `pip install '.[s3]'`", is_fatal=True)
     if cause == "NoCredentialsError":
         return Trouble(f"needs credentials; set AWS's variables, or {_ANONYMOUS}", is_fatal=True)
     if isinstance(error, FileNotFoundError) and action is Action.READ:
