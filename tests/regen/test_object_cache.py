@@ -7,6 +7,8 @@ from krepro.common.expression import Call
 from krepro.common.inputs import Gap, Input, Kind
 from krepro.common.launch import Launch
 from krepro.common.responses import Failed, decode, encode
+from krepro.regen import steps
+from krepro.regen.run_folder import Run, new_run_name
 from krepro.storage.cache.session import close_cache
 from support import SCALE, counts
 from support.shared_cache import regenerate, rewrite, share
@@ -93,3 +95,14 @@ def test_a_shared_object_that_contradicts_the_lock_is_compiled_again(tiny, tmp_p
     compiled, cached, (warning,) = regenerate(runner)
     assert (compiled, cached, runner.dirty()) == (1, 1, "")
     assert "has another rocke/k/gfx942/k1 than its lock records" in warning
+
+
+def test_a_job_on_a_node_with_its_own_cache_fetches_what_validation_found(tiny, tmp_path):
+    regenerate(share(tiny, tmp_path / "shared", writes=True), fresh=True)
+    runner = share(tiny.clone(tmp_path / "runner"), tmp_path / "shared")
+    run, work = Run(runner.root, new_run_name()), runner.prepare()
+    with runner.entered():
+        steps.validate(run, work)
+        on_a_node = replace(work, cache=tmp_path / "node-cache")
+        assert [step.event for step in steps.compile_batch(run, on_a_node, 0)] == ["cached"] * 2
+    assert close_cache() == [] and len(list(tmp_path.glob("node-cache/v2/objects/*/*"))) == 2

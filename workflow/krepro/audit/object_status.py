@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from krepro.errors import KreproError
 from krepro.lint.recorded import Subject, Tally, subjects_of
-from krepro.lint.runs import fetch_shared, load_cached
+from krepro.lint.runs import fetch_bundles, fetch_shared, load_cached
 from krepro.model.finding import Code, Finding, errors_in
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
@@ -77,7 +77,9 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             continue
         op = workspace.ops[state.folder.op_path]
         recorded = _recorded_numerics(workspace, state)
-        fetch_shared(subject.request() for subject in subjects_of(workspace, state))
+        requests = [subject.request() for subject in subjects_of(workspace, state)]
+        fetch_bundles([requests])
+        fetch_shared(requests)
         for subject in subjects_of(workspace, state):
             built, path = subject.built, subject.path
             lint, lint_findings = _recorded_lint(subject)
