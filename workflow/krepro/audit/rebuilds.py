@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from krepro.audit.scope import Sample
+from krepro.audit.shared_cache import check_shared_cache, fingerprint_of
 from krepro.common.digests import digest_of, sha256
 from krepro.common.responses import Compiled, Failed
 from krepro.model.finding import Code, Finding
@@ -91,6 +92,7 @@ def check_reproducible(
     """
     failed = set()
     done = 0
+    fingerprints = {}
     for number in range(sample.rounds):
         remaining = [hit for hit in hits if hit.label not in failed]
         random.Random(f"{sample.seed} {number}").shuffle(remaining)
@@ -99,12 +101,15 @@ def check_reproducible(
         total = done + len(remaining) * (sample.rounds - number)
         for hit, rebuilt in sample.runner.run(_Round(number), workspace, remaining, sample.jobs):
             finding = _check_rebuilt(workspace, hit, rebuilt, number + 1)
+            if isinstance(rebuilt, Compiled):
+                fingerprints[hit.label] = fingerprint_of(rebuilt)
             done += 1
             verdict = "same" if finding is None else _VERDICTS[finding.code]
             progress(Step(done, total, verdict, hit.label, has_failed=bool(finding)))
             if finding:
                 failed.add(hit.label)
                 yield finding
+    yield from check_shared_cache(workspace, hits, fingerprints)
 
 
 def _check_rebuilt(

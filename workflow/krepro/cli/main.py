@@ -74,7 +74,15 @@ def _run_with_log(arguments: argparse.Namespace) -> int:
 
 
 def _call_handler(arguments: argparse.Namespace) -> int:
+    from krepro.storage.cache.session import close_cache
+
     if arguments.value_error:
         raise arguments.value_error
-    code: int = arguments.handler(arguments)
+    try:
+        code: int = arguments.handler(arguments)
+    finally:
+        if warnings := close_cache(finishes_writes=not interrupts.was_interrupted()):
+            from krepro.cli.output import warn
+
+            warn(warnings)
     return code

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from krepro.common.launch import fixed_block
-from krepro.lint.runs import Request, Result, cache_key, check_all, load_cached, store_result
+from krepro.lint.runs import (
+    Request,
+    Result,
+    cache_key,
+    check_all,
+    fetch_bundles,
+    fetch_shared,
+    load_cached,
+    store_result,
+)
 from krepro.lint.summary import Accepted, LintSummary, finding_for
 from krepro.lint.violation import Violation, ViolationKind, not_checked
 from krepro.model.filters import EVERYTHING, Filters
@@ -85,6 +94,7 @@ class Lint(ObjectCheck[Subject, Result]):
         )
 
     def uncached(self, workspace: Workspace, subjects: Sequence[Subject]) -> list[Subject]:
+        fetch_shared(subject.request() for subject in subjects)
         return [subject for subject in subjects if not load_cached(subject.request())]
 
     def adopt(self, workspace: Workspace, subject: Subject, outcome: Result) -> bool:
@@ -139,6 +149,8 @@ def lint_folders(
     runner: Runner = IN_THIS_PROCESS,
 ) -> LintSummary:
     """Check the intact objects of some inspected folders, whose names the filters select."""
+    if not filters.names:
+        fetch_bundles((one.request() for one in subjects_of(workspace, state)) for state in states)
     subjects = []
     for state in states:
         for subject in subjects_of(workspace, state):

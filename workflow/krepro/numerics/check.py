@@ -17,7 +17,7 @@ from krepro.model.workspace import Workspace
 from krepro.numerics.cache_keys import result_key
 from krepro.numerics.findings import findings_of, is_reference_fault, update_failure_log
 from krepro.numerics.packed_objects import read_from_shard
-from krepro.numerics.runs import Engine, Run, needs_a_run, run_on_cpu, run_on_gpu, store_run
+from krepro.numerics.runs import Engine, Run, load_cached_passes, run_on_cpu, run_on_gpu, store_run
 from krepro.numerics.subjects import Subject, Subjects, folders_for_arch, select_subjects
 from krepro.toolchain.numerics_tools import find_gpu
 from krepro.workspace import locking
@@ -81,7 +81,7 @@ class _CpuCheck(ObjectCheck[Subject, _CpuOutcome]):
         return bool(errors_in(findings_of(outcome.as_run(subject))))
 
     def uncached(self, workspace: Workspace, subjects: Sequence[Subject]) -> list[Subject]:
-        return [subject for subject in subjects if needs_a_run(workspace, subject)]
+        return [subject for subject, run in load_cached_passes(workspace, subjects) if run is None]
 
     def adopt(self, workspace: Workspace, subject: Subject, outcome: _CpuOutcome) -> bool:
         run = outcome.as_run(subject)

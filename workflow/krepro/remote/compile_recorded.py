@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from krepro.common.cache import Cache
 from krepro.common.digests import canonical, sha256
 from krepro.common.requests import Row
 from krepro.common.responses import Compiled, Failed, Skipped
@@ -25,7 +24,7 @@ from krepro.provenance.search import Hit
 from krepro.regen import object_cache
 from krepro.regen.check_object import check_object
 from krepro.regen.stability import Outcome, compile_verified
-from krepro.storage.files import cache_folder
+from krepro.storage.cache.session import open_cache
 from krepro.toolchain.batches import run_in_parallel
 from krepro.toolchain.client import Task, scratch_worker
 from krepro.toolchain.setup import require_unchanged, setup_for
@@ -53,9 +52,14 @@ class Claim:
 
 def find_cached(workspace: Workspace, claims: Sequence[Claim]) -> Iterator[tuple[Claim, bytes]]:
     """Yield each object that the cache has with its recorded digest. That proves nothing about it."""
-    cache = Cache(cache_folder())
-    for task, (claim, _) in _make_tasks(workspace, claims).items():
-        cached = object_cache.look_up(cache, workspace, task)
+    queries = (
+        (
+            claim,
+            object_cache.query_for(workspace, task, functools.partial(_has_recorded_digest, claim)),
+        )
+        for task, (claim, _) in _make_tasks(workspace, claims).items()
+    )
+    for claim, cached in open_cache().find_all(queries):
         if cached and _has_recorded_digest(claim, cached):
             yield claim, cached.code
 
@@ -74,7 +78,6 @@ def compile_and_compare(
     """
     tasks = _make_tasks(sources, claims)
     require_unchanged(task.setup for task in tasks)
-    cache = Cache(cache_folder())
     with scratch_worker(sources.root) as worker:
         compile_batch = functools.partial(compile_verified, replace(worker, confined_to=sandbox))
         for task, outcome in run_in_parallel(compile_batch, list(tasks), jobs):
@@ -83,7 +86,7 @@ def compile_and_compare(
                 yield claim, finding
             elif isinstance(outcome, Compiled):
                 if not task.row.quirks:
-                    object_cache.store(cache, task, outcome)
+                    object_cache.store(open_cache(), sources, task, outcome, has_passed=True)
                 yield claim, outcome.code
             else:
                 yield claim, b""

@@ -31,6 +31,9 @@ from krepro.regen.plan import require_covered
 from krepro.regen.run_folder import LOGS, NAME, RUNS, Run, new_run_name
 from krepro.regen.steps import Work
 from krepro.reports import regeneration
+from krepro.storage.cache import notes
+from krepro.storage.cache.session import close_cache
+from krepro.storage.cache.settings import NOTES_VARIABLE
 
 _RUN_VARIABLE = "KREPRO_RUN"
 # A failed compile or check is a result, and its job succeeds. So only a lost job is retried.
@@ -71,6 +74,12 @@ class Pipeline:
         self._recorded_marker = f"{self.run}/{steps.RECORDED}"
         self._checks = SpreadChecks(self._workflow, self.name)
         self._spread_commands: set[str] = set()
+
+        # The jobs leave their warning about the shared cache here, so that it is printed once.
+        cache_notes = Path(self.logs).absolute()
+        os.environ[NOTES_VARIABLE] = str(cache_notes)
+        if self._workflow.is_main_process:
+            atexit.register(lambda: warn(close_cache() + notes.read_warning(cache_notes)))
 
         _set_environment_of_jobs(self._workflow)
         hide_redundant_messages(self._workflow)
