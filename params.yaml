@@ -2,6 +2,8 @@ version: 1
 
 roots: [flydsl, rocke, external]
 
+license: MIT  # of your own kernels, for the SBOM of a release
+
 toolchain:
   lock: workflow/envs/toolchain.lock
   rocke_backend: clang  # or comgr, with its library under `comgr`

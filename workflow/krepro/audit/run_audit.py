@@ -85,7 +85,8 @@ def audit(
 
     comparable = _shards_with_usable_locks(selection, states)
     if scope.data and comparable.shards:
-        _audit_descriptors(workspace, comparable, result)
+        if scope.reads_build:
+            _audit_descriptors(workspace, comparable, result)
         _audit_shards(workspace, comparable, scope, _sound_objects(states), result)
     if not (result.shards or errors_in(result.findings)):
         # No shard was read, so the loader's rules are checked on descriptors made from the locks.
@@ -162,7 +163,7 @@ def _audit_shards(
         result.shard_passed[arch] = not any(shard_path in path for path in error_paths)
 
     statements = scope.attestations or workspace.root / shard_layout.ATTESTATIONS
-    if needs_statements or any(statements.glob("*.json")):
+    if needs_statements or (scope.reads_build and any(statements.glob("*.json"))):
         packed = widen_to_packed(workspace, selection, shard_layout.loader_root(prefix)).selection
         attestor = Attestor(workspace, packed, prefix, statements)
         findings = attestor.verify(scope.public_key, is_required=needs_statements)

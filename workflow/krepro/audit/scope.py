@@ -28,6 +28,7 @@ class Scope:
     prefix: Path | None = None  # where shards must exist; by default build/install, if it exists
     attestations: Path | None = None
     public_key: Path | None = None
+    reads_build: bool = True  # check the descriptors and statements under build/, if there are any
 
     def __post_init__(self) -> None:
         if not self.data and (self.prefix or self.attestations or self.public_key):

@@ -24,6 +24,7 @@ _COMMANDS = {
         "cmake",
     ),
     "For reviewers and CI": ("diff", "report", "audit", "attest"),
+    "For handing over and receiving": ("release", "verify"),
     "For anyone with a shipped file and a clone": ("trace", "rebuild", "kpack"),
     "For looking after the remote": ("publish", "gc", "job"),
 }

@@ -135,7 +135,7 @@ def add_artifact(parser: ArgumentParser) -> None:
     parser.add_argument(
         "what",
         metavar="WHAT",
-        help="a digest, name, descriptor id, object, folder, shard, .kpack, library or wheel",
+        help="a digest, name, descriptor id, object, folder, shard, .kpack, library, wheel or release",
     )
     parser.add_argument(
         "entry", nargs="?", metavar="ENTRY", help="one object of an archive, a library or a wheel"

@@ -3,7 +3,7 @@
 import enum
 import re
 
-from krepro.formats import ar, bundle, code_object, elf, host_binary, kpack
+from krepro.formats import ar, bundle, code_object, elf, host_binary, kpack, tarball
 
 HEAD_BYTES = 64
 
@@ -17,6 +17,7 @@ class FileKind(enum.Enum):
     HOST_BINARY = enum.auto()  # a shared library, an executable or an object file
     ARCHIVE = enum.auto()
     ZIP = enum.auto()
+    TARBALL = enum.auto()  # a release's, or any other file that zstd has compressed
     THIN_ARCHIVE = enum.auto()
     BITCODE = enum.auto()
     SPIRV = enum.auto()
@@ -30,13 +31,20 @@ _MAGICS = {
     FileKind.HOST_BINARY: (elf.MAGIC, host_binary.WINDOWS_MAGIC, host_binary.MACH_O_MAGIC),
     FileKind.ARCHIVE: (ar.MAGIC,),
     FileKind.ZIP: (b"PK\x03\x04", b"PK\x05\x06"),
+    FileKind.TARBALL: (tarball.MAGIC,),
     FileKind.THIN_ARCHIVE: (b"!<thin>\n",),
     FileKind.BITCODE: (b"BC\xc0\xde", b"\xde\xc0\x17\x0b"),
     FileKind.SPIRV: (b"\x03\x02\x23\x07",),
     FileKind.AOTRITON: (b"AKS2",),
 }
 # Files of these kinds are mostly something else: documents, device libraries, or Vulkan's shaders.
-_TAKEN_ONLY_BY_NAME = (FileKind.ZIP, FileKind.BITCODE, FileKind.SPIRV, FileKind.OTHER)
+_TAKEN_ONLY_BY_NAME = (
+    FileKind.ZIP,
+    FileKind.TARBALL,
+    FileKind.BITCODE,
+    FileKind.SPIRV,
+    FileKind.OTHER,
+)
 _CODE_NAME = re.compile(
     r"\.(?:(?:co|hsaco|hipfb|kpack)(?:\.(?:gz|xz|zst|bz2))?|whl|zip)$", re.IGNORECASE
 )

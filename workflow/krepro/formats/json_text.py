@@ -8,6 +8,7 @@ from krepro.common import Json
 from krepro.errors import FormatError
 
 MAX_DOCUMENT_BYTES = 256 << 20
+_FREE_VALUES, _BYTES_PER_VALUE = 100, 10
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 _COMPACT_SORTED = json.JSONEncoder(
@@ -31,6 +32,19 @@ def read_object(content: bytes) -> Json:
     if not isinstance(document, dict):
         raise FormatError("is not a JSON object")
     return document
+
+
+def read_untrusted_object(content: bytes) -> Json:
+    """Parse a JSON object that should have mostly long strings, at a cost that its size bounds.
+
+    Tiny values such as `[]` would take some thirty times their size in memory.
+    """
+    if (
+        sum(map(content.count, (b"{", b"[", b",")))
+        > _FREE_VALUES + len(content) // _BYTES_PER_VALUE
+    ):
+        raise FormatError("has too many values for its size")
+    return read_object(content)
 
 
 def without_comments(content: bytes) -> bytes:

@@ -167,6 +167,14 @@ def size_of(content: memoryview) -> int:
     raise FormatError("is cut short or damaged: its table of contents is unreadable")
 
 
+def table_size(content: bytes | memoryview) -> int:
+    """Return the size of an archive's table of contents, without parsing it."""
+    if len(content) < _HEADER.size:
+        raise FormatError("is not a kpack archive")
+    table_offset: int = _HEADER.unpack_from(content)[2]
+    return len(content) - table_offset
+
+
 def read(content: bytes | memoryview) -> Archive:
     """Parse and validate an archive's header and table of contents."""
     if len(content) < _HEADER.size or content[: len(MAGIC)] != MAGIC:

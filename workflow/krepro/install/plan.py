@@ -51,7 +51,7 @@ def plan_shard(
     """
     arch_content = shard.parents[1]
     ops = tuple(dict.fromkeys(folder.op_path for folder in folders))
-    relocated = _relocated_archives(workspace, ops, shard.name)
+    relocated = relocated_archives(workspace, ops, shard.name)
     plan = ShardPlan(shard, earlier, Receipt(identity, ops, {}))
     for path, source in files.items():
         place = relocated.get(path, _place_prefix(shard) + path)
@@ -94,7 +94,7 @@ def _holds_only_our_bytes(plan: ShardPlan, places: set[str]) -> bool:
     return bool(present) and present <= places
 
 
-def _relocated_archives(workspace: Workspace, ops: Sequence[str], arch: str) -> dict[str, str]:
+def relocated_archives(workspace: Workspace, ops: Sequence[str], arch: str) -> dict[str, str]:
     """Return the place of each archive that `archive.install_to` moves out of the shard, by path."""
     places = {}
     for op_path in ops:

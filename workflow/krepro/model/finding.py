@@ -23,6 +23,8 @@ class Group(enum.StrEnum):
     LINT = "Lint"
     REVIEW = "Reviews"
     TUNING = "Tuning"
+    RELEASE = "Making a release"
+    RECEIVED = "Verifying a release"
     ANY = "Any check"
 
 
@@ -581,6 +583,66 @@ class Code(enum.StrEnum):
         "`op.yaml`, or the reference has changed since the timings were taken. This is a "
         "warning.",
         "Run `krepro tune` on a GPU.",
+    )
+
+    UNCOMMITTED = (
+        "uncommitted",
+        Group.RELEASE,
+        "A file or a submodule of the workspace differs from HEAD, or git neither tracks nor "
+        "ignores it.",
+        "Commit it, or move it out of the workspace.",
+    )
+    NOT_PUSHED = (
+        "not-pushed",
+        Group.RELEASE,
+        "A folder's pointer says `push: false`, so its objects are on no remote.",
+        "Remove that key and run `krepro publish`, or leave the folder out with `--without`.",
+    )
+    REMOTE_PRIVATE = (
+        "remote-private",
+        Group.RELEASE,
+        "The remote is inside git's own folder, so the objects are published only in this clone. "
+        "This is a warning.",
+        "Run `dvc remote modify NAME url URL`, and then `krepro publish`.",
+    )
+    NO_LICENSE = (
+        "no-license",
+        Group.RELEASE,
+        "An op has no known licence, so the SBOM says `NOASSERTION`. This is a warning.",
+        "Set `license` in `params.yaml`, or for a third party's kernels in `op.yaml`.",
+    )
+    RELEASE_MISSING = (
+        "release-missing",
+        Group.RECEIVED,
+        "The release's folder, or the installed tree, lacks a file that the release has.",
+        "Get or unpack the release again.",
+    )
+    RELEASE_EXTRA = (
+        "release-extra",
+        Group.RECEIVED,
+        "The release's folder, or the installed tree, has a file that is no part of the release. "
+        "With `--shared`, this is a warning for an installed tree.",
+        "Move the file away.",
+    )
+    RELEASE_CHANGED = (
+        "release-changed",
+        Group.RECEIVED,
+        "A file differs from what the statements say, belongs to another release, is malformed, "
+        "or is past a limit.",
+        "Get or unpack the release again.",
+    )
+    RELEASE_SIGNATURE = (
+        "release-signature",
+        Group.RECEIVED,
+        "A statement is not signed, or has no valid signature of the given key.",
+        "Check that the key is the publisher's, and if it is, do not use the release.",
+    )
+    RELEASE_UNVERIFIED = (
+        "release-unverified",
+        Group.RECEIVED,
+        "No key was given, so the files agree with each other but anyone could have made them. "
+        "This is a warning.",
+        "Add `--key PUBLIC.pem`, with the publisher's key.",
     )
 
     NOTHING_TO_CHECK = (

@@ -63,6 +63,7 @@ class Op:
     tunings: dict[str, Tuning]  # by target
     ships_only_winners: bool
     origin: str | None
+    license: str | None
     notice: str | None  # the text of the `NOTICE` for a third party's kernels
     other_files: tuple[str, ...]  # the files that op.yaml names, and the tuning files
     ignored_settings: tuple[IgnoredSetting, ...]
@@ -81,6 +82,11 @@ class Op:
     def has_source(self) -> bool:
         """Whether the op's objects are compiled, and not imported."""
         return self.producer.has_source
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the op's kernels were written in this workspace, and credit no third party."""
+        return self.has_source and self.origin is None and not isinstance(self.form, Authored)
 
     @property
     def needs_attach(self) -> bool:
@@ -254,6 +260,7 @@ def read(
         tunings=tunings,
         ships_only_winners=values.get("ship") == "winners",
         origin=values.get("origin"),
+        license=values.get("license"),
         notice=notice,
         other_files=tuple(files.paths),
         ignored_settings=tuple(

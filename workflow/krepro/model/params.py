@@ -34,6 +34,7 @@ class Params:
     archive: str  # the name and the group of the archives
     descriptors_version: int
     remote: str | None  # the DVC remote that a new op's pointers name
+    license: str | None  # of the workspace's own kernels
 
 
 def read_versioned(content: bytes, file: str, schema_name: str, known: int) -> Node:
@@ -95,4 +96,5 @@ def read(content: bytes) -> Params:
         archive=pack.get("archive", DEFAULT_ARCHIVE),
         descriptors_version=descriptors.get("version", 1),
         remote=values.get("remote"),
+        license=values.get("license"),
     )

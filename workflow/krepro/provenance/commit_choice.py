@@ -63,6 +63,16 @@ def copy_best_commit(
         yield copy, fallback
 
 
+@contextlib.contextmanager
+def copy_commit(history: History, choice: CommitChoice) -> Iterator[Copy]:
+    """Yield a filled temporary copy of exactly this commit, which must have the objects' inputs."""
+    op_paths = {hit.folder.op_path for hit in choice.hits}
+    with temporary_copy(history, choice.commit, op_paths) as copy:
+        if changed_path := _fill_and_compare_inputs(copy, choice.hits):
+            raise CouldNotCheckError(_explain_changed_input(history, choice.commit, changed_path))
+        yield copy
+
+
 def _explain_changed_input(history: History, commit: str | None, path: str) -> str:
     """Return a message that says why a commit lacks the recorded version of an input."""
     submodules = history.git.unreadable_submodules(commit) if commit else []

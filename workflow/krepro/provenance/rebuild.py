@@ -80,7 +80,7 @@ def rebuild(
         history, hits, whole_folders=not is_one_object, is_preferred=is_preferred
     ) as (copy, choice):
         result = Rebuilt(artifact.kind, choice.commit)
-        objects = _compile(history, artifact, copy, choice, conditions, progress, result)
+        objects = compile_objects(history, artifact, copy, choice, conditions, progress, result)
     result.notes += artifact.notes
     if is_one_object:
         result.sha256 = hits[0].built.sha256
@@ -131,7 +131,7 @@ def _objects_to_rebuild(history: History, artifact: Artifact, query: Query) -> l
     return hits
 
 
-def _compile(
+def compile_objects(
     history: History,
     artifact: Artifact,
     copy: Copy,

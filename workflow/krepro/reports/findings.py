@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from krepro.common import Json
-from krepro.model.finding import Code, Finding, Severity, SourceLine, errors_in
+from krepro.model.finding import Code, Finding, Group, Severity, SourceLine, errors_in
 from krepro.model.folder import Folder
 from krepro.model.repairs import CheckOut, Pull, Regenerate, Repair
 
@@ -50,7 +50,8 @@ def as_lines(findings: Sequence[Finding]) -> Iterator[str]:
             yield from (f"    {caller}" for caller in callers)
     if errors := [error for error in errors_in(findings) if not error.site]:
         yield ""
-        yield "To repair, from the workspace's root:"
+        needs_workspace = any(error.code.group is not Group.RECEIVED for error in errors)
+        yield "To repair, from the workspace's root:" if needs_workspace else "To repair:"
         for repair in merged_repairs(errors):
             yield f"  {repair}"
 

@@ -112,6 +112,8 @@ def _read_templates(*, empty: bool) -> dict[str, bytes]:
                 files[path] = Path(entry).read_bytes()
     zstd_setting = f"zstd: {kpack.ZSTD_VERSION}".encode()
     files["params.yaml"] = re.sub(rb"zstd: \S+", zstd_setting, files["params.yaml"])
+    # Only the user can say what their kernels' licence is.
+    files["params.yaml"] = files["params.yaml"].replace(b"\nlicense: ", b"\n# license: ")
     return files
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO, NamedTuple
 
 from krepro.errors import FormatError, KreproError
-from krepro.formats import ar, bundle, code_object, elf, host_binary, kpack
+from krepro.formats import ar, bundle, code_object, elf, host_binary, kpack, tarball
 from krepro.formats.amdgpu import TARGETS, members_of, processor_of
 from krepro.formats.file_kinds import HEAD_BYTES, FileKind, kind_of, may_hold_code
 from krepro.model.inner_code import Placement, ProcessorCode, Unread, Variant
@@ -153,6 +153,7 @@ class ContainerReader:
             FileKind.HOST_BINARY: self._read_host_binary,
             FileKind.ARCHIVE: self._read_archive,
             FileKind.ZIP: self._read_zip,
+            FileKind.TARBALL: self._read_tarball,
         }
         kind = kind_of(bytes(content[:HEAD_BYTES]))
         if kind in readers:
@@ -381,6 +382,26 @@ class ContainerReader:
                 self._left_out.other_files += 1
             else:
                 yield from self._read(member, here)
+
+    def _read_tarball(self, content: memoryview, place: _Place) -> _Found:
+        """Yield the code in the archives of a release's tarball, named by each archive's file name."""
+        place = self._descend(place)
+        names = _Names()
+        try:
+            for member in tarball.read(ViewReader(content).read):
+                self._count_part()
+                self._count_bytes(member.size)
+                if not member.name.endswith(".kpack"):
+                    self._left_out.other_files += 1
+                    continue
+                with self._mappings.spool(member.size) as spool:
+                    for chunk in member.chunks:
+                        spool.write(chunk)
+                name = names.take(member.name.rpartition("/")[2])
+                yield from self._read(spool.content, place.member(name))
+        except FormatError as error:
+            cause = f"is compressed with zstd, but is no intact tarball of a release: it {error}"
+            yield place.damaged(cause, "unpack it first, or fetch it again")
 
     def _unzip(self, stream: IO[bytes], name: str, size: int) -> memoryview | None:
         """Return a member of a zip file, or None if it is of no kind that holds code."""

@@ -7,6 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,11 @@ class Commit:
     author: str
     date: str
     subject: str
+
+    @property
+    def time(self) -> int:
+        """The commit's date, in seconds since 1970."""
+        return int(datetime.fromisoformat(self.date).timestamp())
 
 
 class ChangedLine(NamedTuple):

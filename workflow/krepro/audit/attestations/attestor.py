@@ -58,7 +58,7 @@ class Attestor:
         """Write each shard's statement for HEAD, signed if `key` is given, and return the paths."""
         signer = signing.load_signer(key) if key else None
         commit = self._git.resolve("HEAD")
-        self._require_committed(commit)
+        self.require_committed(commit)
         statements = {
             arch: self._statement(arch, commit, __version__) for arch in self._selection.shards
         }
@@ -106,7 +106,7 @@ class Attestor:
             flags += ["--key", Variable("KREPRO_SIGNING_KEY")]
         return command("krepro", "attest", *flags)
 
-    def _require_committed(self, commit: str) -> None:
+    def require_committed(self, commit: str) -> None:
         """Raise an error unless the commit has exactly the files that the shards were built from."""
         if finding := next(check_missing_ops(self._workspace), None):
             raise CheckFailedError(f"{finding.path}: {finding.message}; run `{finding.repair}`")
@@ -176,7 +176,7 @@ class Attestor:
             return current
         return committed if _shipped_facts(committed) == _shipped_facts(current) else current
 
-    def _source_digests(self, folders: list[Folder], commit: str) -> dict[str, str]:
+    def source_digests(self, folders: list[Folder], commit: str) -> dict[str, str]:
         """Return the digest of each file that the folders were built and packed from, by path."""
         paths = {params.FILE}
         committed_lock_digests = {}
@@ -209,7 +209,7 @@ class Attestor:
             commit=commit,
             folders=[folder.path for folder in folders],
             files=files,
-            sources=self._source_digests(folders, commit),
+            sources=self.source_digests(folders, commit),
             krepro_version=krepro_version,
         )
 

@@ -1,5 +1,6 @@
 """Sign and verify DSSE envelopes, with Ed25519, ECDSA P-256 or RSA keys in PEM files."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,16 @@ def sign(statement: Json, signer: Any) -> Json:
 
 def open_envelope(document: Json, key: Any) -> Json:
     """Return the statement in a DSSE envelope, and verify its signature unless `key` is None."""
+    return json_text.read_object(read_payload(document, key))
+
+
+def read_payload(document: Json, key: Any) -> bytes:
+    """Return the unparsed statement in a DSSE envelope, verified unless `key` is None."""
     from securesystemslib.dsse import Envelope
     from securesystemslib.exceptions import VerificationError
 
     try:
-        envelope = Envelope.from_dict(document)
+        envelope = Envelope.from_dict(copy.deepcopy(document))  # It changes its argument.
     except (KeyError, ValueError, TypeError, AttributeError):
         raise FormatError("is not a signed DSSE envelope") from None
     if envelope.payload_type != PAYLOAD_TYPE:
@@ -63,4 +69,4 @@ def open_envelope(document: Json, key: Any) -> Json:
             envelope.verify([key], threshold=1)
     except VerificationError:
         raise FormatError("has no valid signature of the given key") from None
-    return json_text.read_object(envelope.payload)
+    return bytes(envelope.payload)

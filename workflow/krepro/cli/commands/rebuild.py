@@ -14,7 +14,7 @@ def register(menu: Menu) -> None:
     parser = menu.add_command(
         "rebuild",
         run,
-        "build an artifact again from its commit, and compare",
+        "build an artifact or a release again from its commit, and compare",
         example="from-a-customer.bin",
     )
     shared_flags.add_artifact(parser)
@@ -35,12 +35,14 @@ def run(arguments: Namespace) -> int:
     from krepro.model.workspace import Workspace
     from krepro.provenance.rebuild import rebuild, write_output
     from krepro.provenance.recompile import CompileConditions
+    from krepro.release.rebuild import names_a_release, rebuild_release
     from krepro.reports import rebuild as layout
 
     query = shared_flags.read_artifact(arguments)
     conditions = CompileConditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
+    work = rebuild_release if names_a_release(query) else rebuild
     with show_progress("rebuild", is_verbose=arguments.verbose) as progress:
-        result = rebuild(Workspace.find(), query, conditions, progress)
+        result = work(Workspace.find(), query, conditions, progress)
     if arguments.output:
         write_output(result, Path(arguments.output))
 

@@ -1,0 +1,1 @@
+"""Make a release, verify one with no clone, and rebuild one from its commit."""

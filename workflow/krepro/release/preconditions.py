@@ -1,0 +1,63 @@
+"""Check that others can get what a release names: its commit's files, and the published objects."""
+
+import os
+from collections.abc import Iterator
+
+from krepro.model.finding import Code, Finding, warning
+from krepro.model.repairs import Advice
+from krepro.model.workspace import Workspace
+from krepro.remote.verify_blobs import Remotes
+from krepro.storage.checkout import Checkout
+from krepro.storage.git import data_folder
+from krepro.workspace.folder_state import FolderState
+from krepro.workspace.stored_objects import prepare_dvc_project
+
+_MOST_NAMED_FILES = 20
+
+
+def check_clean(workspace: Workspace) -> Iterator[Finding]:
+    """Yield an error for the files and submodules that differ from HEAD, or that git does not track."""
+    paths = Checkout(workspace.root).uncommitted()
+    advice = Advice(
+        "commit what belongs in the release, and move the rest out of the workspace, "
+        "as `git stash --include-untracked` does"
+    )
+    for number, path in enumerate(paths[:_MOST_NAMED_FILES], start=1):
+        message = "is not committed as it is here"
+        if number == _MOST_NAMED_FILES < len(paths):
+            message += f", and neither are {len(paths) - number:,} more files"
+        yield Finding(Code.UNCOMMITTED, path, message, advice)
+
+
+def check_remotes(workspace: Workspace, states: list[FolderState]) -> Iterator[Finding]:
+    """Yield the findings about folders that are on no remote, or on one that only this clone has.
+
+    The audit has already read every blob of the other folders.
+    """
+    pointers = []
+    for state in states:
+        if state.pointer and state.pointer.is_pushed:
+            pointers.append(state.pointer)
+        elif state.pointer:
+            message = "says `push: false`, so its objects are on no remote"
+            advice = Advice(
+                f"remove `push: false` from {state.folder.pointer}, commit, and run "
+                f"`krepro publish`; or release with `--without {state.folder.path}`"
+            )
+            yield Finding(Code.NOT_PUSHED, state.folder.pointer, message, advice)
+    yield from Remotes(workspace).check_before_push(pointers)
+
+    project = prepare_dvc_project(workspace)
+    own_data = data_folder(workspace.root)
+    for name in sorted({project.remote_name(pointer) for pointer in pointers}):
+        settings = project.remote(name)
+        folder = settings.folder.resolve() if settings and settings.folder else None
+        if folder and own_data and folder.is_relative_to(own_data.parent):
+            message = f"is the remote {name!r}, so the objects are published only in this clone"
+            advice = Advice(
+                f"before you delete the clone, run `dvc remote modify {name} url URL` and "
+                "`krepro publish`"
+            )
+            yield warning(
+                Code.REMOTE_PRIVATE, os.path.relpath(folder, workspace.root), message, advice
+            )

@@ -1,0 +1,86 @@
+"""Read from an SBOM what `krepro verify` compares with the tarball. This needs no library."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from krepro.common import Json
+from krepro.errors import FormatError
+from krepro.formats import json_text
+from krepro.formats.json_text import member
+from krepro.release.results import Check, Result
+
+ENTRY = "krepro:entry"
+CHECK_PREFIX = "krepro:check:"
+_RESULTS = {
+    (CHECK_PREFIX + check, result.value): (check, result) for check in Check for result in Result
+}
+
+
+@dataclass
+class Sbom:
+    """The claims of one SBOM."""
+
+    commit: str
+    tarball_sha256: str
+    # The SHA-256 of each object, by its archive's place and then by its key.
+    archives: dict[str, dict[str, str]] = field(default_factory=dict)
+    # The checks that an object did not simply pass, by the object's path.
+    exceptions: dict[str, list[tuple[Check, Result]]] = field(default_factory=dict)
+
+
+def read(content: bytes) -> Sbom:
+    """Parse an SBOM that `krepro release` wrote."""
+    document = json_text.read_untrusted_object(content)
+    tarball = member(document.get("metadata"), "component", dict)
+    sbom = Sbom(member(tarball, "version", str), _sha256_of(tarball))
+    for component in member(document, "components", list):
+        path = member(component, "bom-ref", str)
+        try:
+            _add_object(sbom, path, component)
+        except (KeyError, TypeError, AttributeError):
+            raise FormatError(f"has a malformed property for {path}") from None
+    return sbom
+
+
+def count_exceptions(
+    exceptions: dict[str, list[tuple[Check, Result]]],
+) -> dict[str, dict[str, int]]:
+    """Return how many objects have each result of each check."""
+    counts: dict[str, dict[str, int]] = {}
+    found = Counter(pair for pairs in exceptions.values() for pair in pairs)
+    for check in Check:
+        others = {result.value: found[check, result] for result in Result if found[check, result]}
+        counts[check.value] = {
+            Result.PASSED.value: len(exceptions) - sum(others.values()),
+            **others,
+        }
+    return counts
+
+
+def _add_object(sbom: Sbom, path: str, component: Json) -> None:
+    digest = _sha256_of(component)
+    results = []
+    has_entry = False
+    for item in component["properties"]:
+        name = item["name"]
+        if name == ENTRY:
+            stem, _, key = item["value"].partition(".kpack#")
+            entries = sbom.archives.setdefault(f"{stem}.kpack", {})
+            if key in entries:
+                raise FormatError(f"lists the entry {key} twice")
+            entries[key] = digest
+            has_entry = True
+        elif name.startswith(CHECK_PREFIX):
+            results.append(_RESULTS[name, item["value"]])
+    has_each_check = len(results) == len(dict(results)) == len(Check)
+    if path in sbom.exceptions or not (has_entry and has_each_check):
+        raise FormatError(f"does not list {path} once, with its entry and its checks")
+    sbom.exceptions[path] = [pair for pair in results if pair[1] is not Result.PASSED]
+
+
+def _sha256_of(component: Json) -> str:
+    hashes = member(component, "hashes", list)
+    if len(hashes) != 1 or member(hashes[0], "alg", str) != "SHA-256":
+        raise FormatError("lacks a valid 'hashes'")
+    digest: str = member(hashes[0], "content", str)
+    return digest
