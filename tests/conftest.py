@@ -15,6 +15,7 @@ from krepro.toolchain.setup import toolchains_of
 from support import ASSEMBLY, CHECKOUT, HIP, SCALE, Project
 from support.kernels import add_twice
 from support.provider import Tree
+from support.releases import publish_and_release
 from support.tiny import add_builder, add_measured, set_measures
 
 settings.register_profile(
@@ -237,6 +238,26 @@ def _packed(_tiny, tmp_path_factory):
 def packed(_packed, tmp_path):
     """`tiny` with a table, a notice, an optional import and a second op; packed and committed."""
     return _packed.copy(tmp_path / "packed")
+
+
+@pytest.fixture(scope="session")
+def released(_twice, tmp_path_factory):
+    """A published workspace as `project`, and its signed release as `folder`. Read them only."""
+    return publish_and_release(_twice, tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture
+def publisher(released, tmp_path):
+    """A copy of that workspace, with the same remote."""
+    return released.project.copy(tmp_path / "publisher")
+
+
+@pytest.fixture
+def receiver(released, tmp_path):
+    """A folder that is no clone, with a copy of the release as `v1` and the public key as `key.pub`."""
+    shutil.copytree(released.folder, tmp_path / "receiver/v1")
+    shutil.copy(released.public, tmp_path / "receiver/key.pub")
+    return Project(tmp_path / "receiver")
 
 
 def _unpacked(release, place):

@@ -1,4 +1,4 @@
-"""The light install of docs/reference/light-install.md: krepro with msgpack, PyYAML and zstandard alone."""
+"""The light install of docs/reference/light-install.md: krepro with the packages of light.lock alone."""
 
 import importlib.util
 import os
@@ -18,6 +18,15 @@ from support import CHECKOUT, SHARDS, Outcome, Project
 ARCHIVE = f"{SHARDS}/gfx942/kpack/hip_kernel_provider_gfx942.kpack"
 FOLDER = "rocke/store/gfx942"
 OBJECT = f"{FOLDER}/store_12.hsaco"
+PACKAGES = {
+    "cffi",
+    "cryptography",
+    "msgpack",
+    "pycparser",
+    "pyyaml",
+    "securesystemslib",
+    "zstandard",
+}
 OUTPUTS = ("build/descriptors", "build/install")
 # These run in order, from an empty build/. Each must print under Wine what it prints on Linux.
 ON_WINDOWS = [
@@ -28,6 +37,7 @@ ON_WINDOWS = [
     "status",
     "cmake plan",
 ]
+VERIFY = "verify v1 --key key.pub"
 
 
 def documented(language):
@@ -39,7 +49,8 @@ def documented(language):
 def requirements(lock):
     """Each requirement of a lock with its hashes, by name."""
     text = (CHECKOUT / "workflow/envs" / lock).read_text().replace("\\\n", "")
-    return {line.partition("==")[0]: line.split() for line in text.splitlines()}
+    lines = re.sub(r" ; .*?(?= +--hash)", "", text).splitlines()  # Markers depend on who needs it.
+    return {line.partition("==")[0]: line.split() for line in lines}
 
 
 def environment_with(folder, modules):
@@ -47,16 +58,18 @@ def environment_with(folder, modules):
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/*/site-packages")
     for module in modules:
-        (packages / module).symlink_to(Path(importlib.util.find_spec(module).origin).parent)
+        origin = Path(importlib.util.find_spec(module).origin)
+        place = origin.parent if origin.stem == "__init__" else origin
+        (packages / place.name).symlink_to(place)
     return f"'{folder}/bin/python' -I -m krepro"
 
 
 @pytest.fixture(scope="module")
 def light(tmp_path_factory):
-    """Runs a command with those three packages, and needs no network to set that up."""
-    modules = ["krepro", "msgpack", "yaml", "zstandard"]
+    """Runs a command with those packages, and needs no network to set that up."""
+    modules = ["krepro", "yaml", "_cffi_backend", *(PACKAGES - {"pyyaml"})]
     krepro = environment_with(tmp_path_factory.mktemp("light"), modules)
-    return lambda project, command: project.sh(f"{krepro} {command}", check=False)
+    return lambda project, command, **env: project.sh(f"{krepro} {command}", check=False, **env)
 
 
 @pytest.fixture
@@ -69,10 +82,9 @@ def source(tmp_path):
     return copy
 
 
-def test_the_lock_has_three_of_the_pipelines_packages_with_the_same_hashes():
+def test_the_lock_has_some_of_the_pipelines_packages_with_the_same_hashes():
     pipeline = requirements("pipeline.lock")
-    names = ("msgpack", "pyyaml", "zstandard")
-    assert requirements("light.lock") == {name: pipeline[name] for name in names}
+    assert requirements("light.lock") == {name: pipeline[name] for name in PACKAGES}
 
 
 def test_make_and_the_page_give_the_same_commands():
@@ -154,8 +166,8 @@ def test_a_clone_is_told_to_pull_and_then_packs_the_same_shards(frozen, light, t
         ("audit --no-data --remote", "dvc"),
         ("import external/saxpy/gfx942 --op theirs --origin a --license MIT", "dvc"),
         ("attest", "google"),
-        ("audit", "securesystemslib"),
-        ("audit --key ../key.pub", "cryptography"),
+        ("audit", "google"),
+        ("release --out ../v1", "cyclonedx"),
     ],
 )
 def test_an_absent_package_is_an_error_with_its_repair(frozen, light, command, module):
@@ -165,6 +177,11 @@ def test_an_absent_package_is_an_error_with_its_repair(frozen, light, command, m
     assert (outcome.code, outcome.json["ok"]) == (2, False)
     assert outcome.err == f"krepro: error: {outcome.json['error']}\n"
     assert repr(module) in outcome.err and "`pip install .`" in outcome.err
+
+
+def test_a_release_is_verified_with_its_key_and_no_other_program(receiver, light):
+    outcome = light(receiver, VERIFY, PATH="")
+    assert outcome.code == 0 and outcome == receiver.krepro(*VERIFY.split())
 
 
 def test_an_unsigned_attestation_does_not_pass_unread_either(frozen, light):
@@ -178,7 +195,7 @@ def test_the_stages_job_does_not_take_an_absent_dvc_for_a_failed_stage(frozen, l
     assert outcome.code == 2 and "'dvc'" in outcome.err
 
 
-def test_the_lack_of_one_of_the_three_is_such_an_error_too(frozen, tmp_path):
+def test_the_lack_of_one_of_its_packages_is_such_an_error_too(frozen, tmp_path):
     krepro = environment_with(tmp_path / "bare", ["krepro"])
     outcome = frozen.sh(f"{krepro} gate --json", check=False)
     assert outcome.code == 2 and "needs the Python module" in outcome.json["error"]
@@ -196,13 +213,14 @@ def test_pip_is_not_the_repair_for_a_module_that_windows_lacks(monkeypatch, caps
 
 
 @pytest.mark.long
-def test_make_light_installs_three_packages_and_a_krepro_that_packs(source, frozen):
+def test_make_light_installs_a_krepro_that_packs_and_verifies(source, frozen, receiver):
     source.sh(f"make light PYTHON='{sys.executable}'")
     listed = source.sh(
         ".venv-light/bin/python -m pip list --disable-pip-version-check --format json"
     )
     names = {each["name"].lower() for each in listed.json} - {"pip", "setuptools"}
-    assert names == {"krepro", "msgpack", "pyyaml", "zstandard"}
+    assert names == {"krepro", *PACKAGES}
+    receiver.sh(f"krepro {VERIFY}", PATH=f"{source.root}/.venv-light/bin")
 
     shards = frozen.tree(SHARDS)
     shutil.rmtree(source / "workflow")
@@ -276,7 +294,7 @@ def wine(program, tmp_path):
 
 
 @pytest.mark.long
-def test_windows_packs_the_same_bytes_as_linux(wine, source, frozen, tmp_path):
+def test_windows_packs_the_same_bytes_as_linux(wine, source, frozen, receiver, tmp_path):
     for command in documented("bat"):
         wine(source.root, "cmd", "/c", command)
     krepro = source / ".venv-light/Scripts/krepro.exe"
@@ -289,3 +307,4 @@ def test_windows_packs_the_same_bytes_as_linux(wine, source, frozen, tmp_path):
     for folder in OUTPUTS:
         assert windows.tree(folder) == frozen.tree(folder) != {}
     assert windows.dirty() == ""
+    assert wine(receiver.root, krepro, *VERIFY.split()) == receiver.krepro(*VERIFY.split())

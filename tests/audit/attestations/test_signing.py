@@ -1,22 +1,9 @@
 import base64
 import json
 
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from support.releases import key_pair
 
 STATEMENT = "build/attestations/gfx942.intoto.json"
-
-
-def key_pair(folder, name):
-    key, pem = Ed25519PrivateKey.generate(), serialization.Encoding.PEM
-    private, public = folder / f"{name}.pem", folder / f"{name}.pub"
-    private.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    public.write_bytes(
-        key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
-    )
-    return key, private, public
 
 
 def test_a_signature_is_plain_dsse_and_only_the_right_key_passes(built, tmp_path):

@@ -11,6 +11,7 @@ from krepro.reports.wording import printable
 # Why krepro needs the modules that a light install lacks, where the name alone says little.
 _PURPOSE_OF_MODULE = {
     "cryptography": "to sign and verify attestations",
+    "cyclonedx": "to write SBOMs",
     "dvc": "to reach DVC's cache and remotes",
     "google": "to write and verify attestations",
     "in_toto_attestation": "to write and verify attestations",

@@ -12,6 +12,7 @@ from krepro.model.folder import Folder
 from krepro.model.lock import Lock
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
+from krepro.producers import recorded_producer
 from krepro.release.results import Results
 from krepro.release.shard_places import ShardPlaces
 
@@ -94,7 +95,11 @@ def _compilers(lock: Lock, *, has_source: bool) -> tuple[str, ...]:
     """Return the tools that made a folder's objects, each as a name and a version or a digest."""
     toolchain = lock.recipe.toolchain
     if has_source and toolchain:
-        tools = {**toolchain.packages, **toolchain.parts}
+        unused = recorded_producer(lock.recipe.producer).unused_packages
+        tools = {
+            name: version for name, version in toolchain.packages.items() if name not in unused
+        }
+        tools |= toolchain.parts
     else:
         tools = lock.recipe.settings.get("built_with", {}).get(lock.target, {})
     lines = [

@@ -149,7 +149,9 @@ def _find_pinned(history: History, commit: str, hits: list[Hit]) -> list[Hit]:
     """Return the objects that the commit pins, as a compile does not always give their bytes."""
     # Pins are read together with the rows, which today's rules may refuse in an old commit.
     op_paths = {hit.folder.op_path for hit in hits if hit.has_source}
-    with_pins = {path for path in op_paths if b"pinned" in (history.read(commit, f"{path}/{OP_FILE}") or b"")}
+    with_pins = {
+        path for path in op_paths if b"pinned" in (history.read(commit, f"{path}/{OP_FILE}") or b"")
+    }
     with temporary_copy(history, commit, with_pins, with_rows=True) as copy:
         return [
             hit
