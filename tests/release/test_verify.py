@@ -125,6 +125,14 @@ def test_an_edit_of_an_unsigned_statement_fails(receiver):
     assert_refused(receiver, "release-changed", "release's id")
 
 
+def test_a_deeply_nested_statement_is_refused(receiver):
+    forge(
+        receiver / "v1",
+        change=lambda statement: statement.update(a=json.loads("[" * 20 + "]" * 20)),
+    )
+    assert_refused(receiver, "release-changed", "nested too deeply")
+
+
 def test_a_newer_format_is_refused_as_such(receiver):
     def raise_version(statement):
         statement["predicate"]["buildDefinition"] = {"buildType": "urn:krepro:release:v2"}

@@ -58,3 +58,8 @@ def test_a_repository_with_only_s3_remotes_gets_no_other(tmp_path, upstream):
 def test_no_workspace_is_created_among_the_ops_of_another(tiny):
     outcome = tiny.krepro("init", tiny / "rocke/k", "--ci")
     assert outcome.code == 2 and "keeps its ops" in outcome.err and not tiny.dirty()
+
+
+def test_a_new_workspace_does_not_get_the_licence_of_this_one(tmp_path):
+    assert Project(tmp_path).krepro("init", "new", "--empty").code == 0
+    assert Project(tmp_path / "new").workspace.params.license is None

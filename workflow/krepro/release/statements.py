@@ -25,6 +25,8 @@ from krepro.release import layout
 
 VERSION = 1
 MAX_BYTES = 32 << 20
+_MAX_DEPTH = 16
+_MAX_ARCHES = 128
 _BUILD_TYPE = "urn:krepro:release:v"
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NOT_AS_WRITTEN = "is not laid out as `krepro release` writes it, so it was edited"
@@ -116,11 +118,22 @@ def read(content: bytes, key: Any, where: str) -> Statement:
         document = json_text.read_untrusted_object(payload)
     elif key is not None:
         raise SignatureError("is not signed")
+    _require_shallow(document)
     statement = _parse(document, key_id, where)
     # Neither a signature nor the release's id covers the white space.
     if content != _as_text(outer):
         raise FormatError(_NOT_AS_WRITTEN)
     return statement
+
+
+def _require_shallow(document: Json) -> None:
+    """Refuse deep nesting, which would take far more space when the document is written again."""
+    level: list[Any] = [document]
+    for _ in range(_MAX_DEPTH):
+        groups = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [value for group in groups for value in group if isinstance(value, dict | list)]
+    if level:
+        raise FormatError("is nested too deeply")
 
 
 def _as_text(document: Json) -> bytes:
@@ -171,7 +184,11 @@ def _parse(document: Json, key_id: str | None, where: str) -> Statement:
 
     arch, commit = member(parameters, "arch", str), member(parameters, "commit", str)
     arches = _strings(parameters, "architectures")
-    if arch not in arches or not all(map(layout.ARCH.fullmatch, arches)):
+    if (
+        arch not in arches
+        or len(arches) > _MAX_ARCHES
+        or not all(map(layout.ARCH.fullmatch, arches))
+    ):
         raise FormatError("lacks a valid 'architectures'")
     if not _COMMIT.fullmatch(commit):
         raise FormatError("lacks a valid 'commit'")
