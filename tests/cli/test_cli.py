@@ -82,7 +82,7 @@ def test_every_command_that_selects_takes_the_same_flags():
     }
     partial = {name for name, flags in selecting.items() if flags and flags != shared}
     # `attach` and `import` work on one op, and `cmake plan` is the CMake module's own.
-    assert partial == {"krepro attach", "krepro import", "krepro cmake plan"}
+    assert partial == {"krepro attach", "krepro import", "krepro cmake plan", "krepro verify"}
     complete = {
         name.removeprefix("krepro ") for name, flags in selecting.items() if flags == shared
     }

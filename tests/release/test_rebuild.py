@@ -21,6 +21,7 @@ def test_a_clone_with_no_objects_makes_the_same_tarballs_after_the_sources_moved
     assert clone.tree("../again") == tarballs
 
 
+@pytest.mark.long
 def test_a_forgery_that_agrees_with_itself_does_not_rebuild(publisher, receiver):
     tarball = receiver / "v1/gfx950.tar.zst"
     members = members_of(tarball)

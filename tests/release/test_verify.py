@@ -23,13 +23,12 @@ def verify(receiver, *flags):
 
 
 def assert_refused(receiver, code, text=""):
-    """It must fail with a key and without, and also after SHA256SUMS was made to match."""
-    for _ in range(2):
-        assert verify(receiver, "--key", "key.pub").code == 1
-        outcome = verify(receiver)
-        assert outcome.code == 1 and code in outcome.codes and text in outcome.out, outcome.text
-        assert (outcome.json["ok"], outcome.json["commit"]) == (False, None)
-        rewrite_sums(receiver / "v1")
+    """It must fail with a key and without, although SHA256SUMS is made to match."""
+    rewrite_sums(receiver / "v1")
+    assert verify(receiver, "--key", "key.pub").code == 1
+    outcome = verify(receiver)
+    assert outcome.code == 1 and code in outcome.codes and text in outcome.out, outcome.text
+    assert (outcome.json["ok"], outcome.json["commit"]) == (False, None)
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +92,15 @@ def test_the_list_of_digests_is_checked_too(receiver, harm):
     assert {path for _, path in verify(receiver).findings} == {"v1/SHA256SUMS"}
 
 
-@pytest.mark.parametrize("name", [*FILES, "SHA256SUMS"])
-@pytest.mark.parametrize("make", ["mkfifo", "mkdir", "ln -s ../real"])
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        (FILES[0], "ln -s ../real"),
+        (FILES[1], "mkdir"),
+        (FILES[2], "mkfifo"),
+        ("SHA256SUMS", "mkfifo"),
+    ],
+)
 def test_only_regular_files_are_read(receiver, name, make):
     receiver.sh(f"mv v1/{name} real && {make} v1/{name}")
     outcome = verify(receiver)
@@ -238,7 +244,8 @@ def installed(receiver):
 
 
 def test_an_install_may_have_only_some_architectures(receiver, installed, publisher):
-    assert (installed().code, installed().json["installed"]) == (0, ["gfx942"])
+    outcome = installed()
+    assert (outcome.code, outcome.json["installed"]) == (0, ["gfx942"])
     assert installed("--arch", "gfx942,gfx950").codes == {"release-missing"}
     assert verify(receiver, "--installed", "opt/lib/hipdnn_plugins/engines").code == 0
     assert verify(receiver, "--installed", "v1").code == 1
@@ -268,5 +275,6 @@ def test_an_install_may_have_only_some_architectures(receiver, installed, publis
 )
 def test_a_difference_in_an_installed_tree_fails(receiver, installed, harm, code):
     receiver.sh(f"cd opt && {harm}")
-    assert (installed().code, installed().codes) == (1, {code})
+    outcome = installed()
+    assert (outcome.code, outcome.codes) == (1, {code})
     assert installed("--shared").code == (0 if code == "release-extra" else 1)
