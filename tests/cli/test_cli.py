@@ -89,7 +89,7 @@ def test_every_command_that_selects_takes_the_same_flags():
     assert complete == {
         *("status", "compile", "lint", "numerics", "tune", "report", "audit", "attest", "publish"),
         *("gate", "descriptors", "pack", "check-shards", "install-shards"),
-        *("diff", "trace", "rebuild"),
+        *("diff", "trace", "rebuild", "release"),
     }
 
 
