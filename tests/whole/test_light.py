@@ -7,26 +7,17 @@ import shlex
 import shutil
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 import pytest
 
 from krepro.cli.failures import exit_code_of
 from support import CHECKOUT, SHARDS, Outcome, Project
+from support.light import PACKAGES, environment_with, light_install
 
 ARCHIVE = f"{SHARDS}/gfx942/kpack/hip_kernel_provider_gfx942.kpack"
 FOLDER = "rocke/store/gfx942"
 OBJECT = f"{FOLDER}/store_12.hsaco"
-PACKAGES = {
-    "cffi",
-    "cryptography",
-    "msgpack",
-    "pycparser",
-    "pyyaml",
-    "securesystemslib",
-    "zstandard",
-}
 OUTPUTS = ("build/descriptors", "build/install")
 # These run in order, from an empty build/. Each must print under Wine what it prints on Linux.
 ON_WINDOWS = [
@@ -53,22 +44,10 @@ def requirements(lock):
     return {line.partition("==")[0]: line.split() for line in lines}
 
 
-def environment_with(folder, modules):
-    """The `krepro` command of a new environment, which has links to these modules and no others."""
-    venv.create(folder, symlinks=True)
-    (packages,) = folder.glob("lib/*/site-packages")
-    for module in modules:
-        origin = Path(importlib.util.find_spec(module).origin)
-        place = origin.parent if origin.stem == "__init__" else origin
-        (packages / place.name).symlink_to(place)
-    return f"'{folder}/bin/python' -I -m krepro"
-
-
 @pytest.fixture(scope="module")
 def light(tmp_path_factory):
     """Runs a command with those packages, and needs no network to set that up."""
-    modules = ["krepro", "yaml", "_cffi_backend", *(PACKAGES - {"pyyaml"})]
-    krepro = environment_with(tmp_path_factory.mktemp("light"), modules)
+    krepro = light_install(tmp_path_factory.mktemp("light"))
     return lambda project, command, **env: project.sh(f"{krepro} {command}", check=False, **env)
 
 

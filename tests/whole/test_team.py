@@ -7,7 +7,9 @@ import pytest
 from support import Project
 from support.github import GitHub
 from support.kernels import OP, REFERENCE, SOURCE
+from support.light import light_install
 from support.minio import KEY, SECRET
+from support.releases import key_pair
 
 FOLDER = f"{OP}/gfx942"
 BUCKET = "team"
@@ -102,6 +104,39 @@ class Team:
         self.colleague.sh("dvc pull && krepro status")
         assert self.colleague.tree(FOLDER) == self.fork.tree(FOLDER)
 
+    def a_second_runner_compiles_nothing(self):
+        """It has no credentials, has pulled nothing, and starts with an empty local cache."""
+        runner = self.upstream.clone(self.folder / "runner")
+        runner.env |= self.github.variables | {"FSSPEC_S3_ANON": "true"}
+        before = self.stored_keys()
+        said = runner.sh("snakemake regen && krepro numerics && krepro lint").text
+        assert "warning" not in said, said
+        counts = runner.last_regeneration
+        assert (counts["compiled"], counts["cached"]) == (0, 2)
+        counts = runner.krepro("cache", "--json").json
+        assert (counts["shared_hits"], counts["misses"]) == (6, 0)
+        assert runner.tree(FOLDER) == self.fork.tree(FOLDER)
+        assert not runner.dirty() and self.stored_keys() == before
+
+    def the_colleague_makes_a_release(self):
+        self.receiver = Project(self.folder / "receiver")
+        self.receiver.root.mkdir()
+        _, private, public = key_pair(self.folder, "key")
+        self.receiver.write("key.pub", public.read_bytes())
+        self.colleague.env["KREPRO_SHARED_CACHE"] = self.github.variables["KREPRO_SHARED_CACHE"]
+        self.colleague.sh(f"krepro release --out '{self.receiver / 'v1'}' --key '{private}'")
+
+    def a_receiver_verifies_it_in_a_light_install(self):
+        """With no clone, no server, and no program on the path."""
+        verify = f"{light_install(self.folder / 'light')} verify v1 --key key.pub --json"
+        answer = self.receiver.sh(verify, PATH="").json
+        assert answer["commit"] == self.upstream.sh("git rev-parse HEAD").out.strip()
+        assert (answer["objects"], answer["origin_checked"]) == (2, True)
+        assert answer["checks"]["numerics"] == answer["checks"]["lint"] == {"passed": 2}
+
+        self.receiver.flip("v1/gfx942.tar.zst")
+        assert self.receiver.sh(verify, PATH="", check=False).code == 1
+
     def stored_keys(self):
         return {
             item["Key"] for item in self.minio.client.list_objects_v2(Bucket=BUCKET)["Contents"]
@@ -109,7 +144,7 @@ class Team:
 
 
 @pytest.mark.long
-def test_from_a_forks_pull_request_to_a_colleagues_pull(tmp_path, minio, toolchain):
+def test_from_a_forks_pull_request_to_a_verified_release(tmp_path, minio, toolchain):
     team = Team(tmp_path, minio, toolchain.python)
     team.a_maintainer_sets_up_the_repository()
     team.a_fork_adds_an_object()
@@ -117,3 +152,6 @@ def test_from_a_forks_pull_request_to_a_colleagues_pull(tmp_path, minio, toolcha
     team.it_is_merged_and_cannot_be_pulled_yet()
     team.the_push_publishes_it()
     team.a_colleague_pulls_it()
+    team.a_second_runner_compiles_nothing()
+    team.the_colleague_makes_a_release()
+    team.a_receiver_verifies_it_in_a_light_install()
