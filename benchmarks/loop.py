@@ -7,10 +7,14 @@ import statistics
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from benchmarks import large_workspace
 from benchmarks.measure import CHECKOUT, Result, medians, require_built, run
+from krepro.model.folder import Folder
+from krepro.model.workspace import Workspace
 
 ROUNDS = 7
 _OP = "flydsl/rmsnorm"
+_MANY = Folder("rocke/many", "gfx942")
 
 
 def nothing_to_do(_: Path) -> Iterator[Result]:
@@ -59,11 +63,9 @@ def one_row(scratch: Path) -> Iterator[Result]:
 
 def many_rows(scratch: Path) -> Iterator[Result]:
     """A new row in a folder of 20,000 objects, against one in a folder of 2,000."""
-    large, small = scratch / "large", _empty_workspace(scratch / "small")
-    _add_an_op(small / "rocke/many")
-    _add_rows(small, range(2_000))
-    shutil.copytree(small, large, symlinks=True)
-    _add_rows(large, range(2_000, 20_000))
+    large, small = scratch / "large", scratch / "small"
+    _make_folder_of(large, 20_000)
+    _make_folder_of(small, 2_000)
 
     times: dict[Path, list[float]] = {large: [], small: []}
     for turn in range(ROUNDS):
@@ -73,13 +75,26 @@ def many_rows(scratch: Path) -> Iterator[Result]:
             its_times.append(_cpu_seconds() - before)
     many, few = map(statistics.median, times.values())
     detail = f"{many:.1f} s against {few:.1f} s"
-    yield Result("CPU time of a new row among 20,000 / among 2,000", many / few, 2.5, detail)
+    yield Result("CPU time of a new row among 20,000 / among 2,000", many / few, 2, detail)
+
+
+def _make_folder_of(workspace: Path, rows: int) -> None:
+    """Make a workspace with one folder. Its first and last objects are compiled, and the others are copies."""
+    _add_an_op(_empty_workspace(workspace) / _MANY.op_path)
+    _add_rows(workspace, [0])
+    _append_to_table(workspace, range(1, rows - 1))
+    large_workspace.fill(workspace, Workspace(workspace), _MANY)
+    _add_rows(workspace, [rows - 1])
 
 
 def _add_rows(workspace: Path, rows: Iterable[int]) -> None:
-    with (workspace / "rocke/many/rows.csv").open("a") as table:
-        table.writelines(f"{row}\n" for row in rows)
+    _append_to_table(workspace, rows)
     _run("snakemake regen", workspace)
+
+
+def _append_to_table(workspace: Path, rows: Iterable[int]) -> None:
+    with (workspace / _MANY.op_path / "rows.csv").open("a") as table:
+        table.writelines(f"{row}\n" for row in rows)
 
 
 def _add_an_op(folder: Path) -> None:
