@@ -79,7 +79,7 @@ def many_rows(scratch: Path) -> Iterator[Result]:
 
 
 def _make_folder_of(workspace: Path, rows: int) -> None:
-    """Make a workspace with one folder. Its first and last objects are compiled, and the others are copies."""
+    """Make a workspace with one folder, whose last object is compiled. The others are copies of one."""
     _add_an_op(_empty_workspace(workspace) / _MANY.op_path)
     _add_rows(workspace, [0])
     _append_to_table(workspace, range(1, rows - 1))

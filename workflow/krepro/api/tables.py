@@ -1,7 +1,6 @@
 """Implements `krepro.catalog` and `krepro.history`, which read only the locks in git."""
 
 import contextlib
-import gc
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from krepro.api.columns import CATALOG, HISTORY, table_of
+from krepro.common.garbage import collection_paused
 from krepro.errors import KreproError
 from krepro.model import params
 from krepro.model.filters import Filters
@@ -35,7 +35,7 @@ def catalog(path: str | os.PathLike[str] = ".", rev: str | None = None) -> pd.Da
         raise KreproError(f"rev: {rev!r} is a range; give one revision, or use krepro.history")
     commit = None if rev is None else revisions.git.resolve(rev)
     _require_workspace(revisions, commit)
-    with _garbage_collection_paused():
+    with collection_paused():
         locks = revisions.locks(commit)
         rows = [row for folder, lock in locks.items() for row in _kernel_rows(folder, lock)]
         return table_of(rows, CATALOG)
@@ -71,7 +71,7 @@ def history(
     folders = log.folders | unchanged.keys()
     filters.require_known(folders)
     filters = filters.with_serving_targets(folders)
-    with _garbage_collection_paused():
+    with collection_paused():
         by_object = Versions(log).by_object(filter(filters.includes, folders))
         known_names = {_short_name(name) for lock in unchanged.values() for name in lock.objects}
         order = {step: index for index, step in enumerate(log.steps)}
@@ -138,18 +138,6 @@ def _names(argument: str, value: object) -> tuple[str, ...]:
 
 def _short_name(name: str) -> str:
     return name.removesuffix(".hsaco")
-
-
-@contextlib.contextmanager
-def _garbage_collection_paused() -> Iterator[None]:
-    """Pause the collector, which would scan the locks' many records in vain: they have no cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _kernel_rows(folder: Folder, lock: Lock) -> Iterator[tuple[object, ...]]:

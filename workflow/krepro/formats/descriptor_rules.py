@@ -340,6 +340,6 @@ def read(content: bytes, kind: str, *, is_authored: bool = False) -> Json:
 def _read_with_comments(content: bytes) -> Json:
     """Parse JSON that may have comments, which the loader accepts but upstream's packer refuses."""
     try:
-        return json_text.read_object(content)
+        return json_text.read_object(content, shares_lists=True)
     except FormatError:
-        return json_text.read_object(json_text.without_comments(content))
+        return json_text.read_object(json_text.without_comments(content), shares_lists=True)

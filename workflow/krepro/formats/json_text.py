@@ -1,13 +1,18 @@
 """Read JSON strictly, and write it so that a reviewer can read the diff."""
 
+import functools
+import io
 import json
+import marshal
 import re
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 from krepro.common import Json
 from krepro.errors import FormatError
 
 MAX_DOCUMENT_BYTES = 256 << 20
+_LONGEST_SHARED_LIST = 256
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 _COMPACT_SORTED = json.JSONEncoder(
@@ -16,14 +21,19 @@ _COMPACT_SORTED = json.JSONEncoder(
 _encode = json.JSONEncoder(check_circular=False).encode
 
 
-def read_object(content: bytes) -> Json:
-    """Parse a JSON object. Repeated keys, NaN and Infinity are errors."""
+def read_object(content: bytes, *, shares_lists: bool = False) -> Json:
+    """Parse a JSON object. Repeated keys, NaN and Infinity are errors.
+
+    With `shares_lists`, equal short lists become one list, so the caller must change none. That
+    saves most of the memory for a document that repeats the arguments of each kernel.
+    """
     if len(content) > MAX_DOCUMENT_BYTES:
         raise FormatError(f"is larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
+    hook = (
+        functools.partial(_dict_with_shared_lists, {}) if shares_lists else _dict_with_unique_keys
+    )
     try:
-        document = json.loads(
-            content, object_pairs_hook=_dict_with_unique_keys, parse_constant=_reject_constant
-        )
+        document = json.loads(content, object_pairs_hook=hook, parse_constant=_reject_constant)
     except RecursionError:
         raise FormatError("is nested too deeply") from None
     except ValueError as error:
@@ -51,21 +61,61 @@ def indented(document: object) -> bytes:
 
 def outline(document: object, depth: int) -> bytes:
     """Return JSON whose first `depth` levels are indented, with each deeper value on one line."""
+    writer = _OutlineWriter(depth)
+    writer.write(document, 0)
+    writer.text.write(b"\n")
+    return writer.text.getvalue()
 
-    def render(value: object, level: int) -> str:
+
+class _OutlineWriter:
+    """Writes one document for `outline`. A list that many values share is encoded once."""
+
+    def __init__(self, depth: int) -> None:
+        self.text = io.BytesIO()
+        self._depth = depth
+        self._lists: dict[int, str] = {}  # by id, which is unique while the document holds them
+
+    def write(self, value: object, level: int) -> None:
+        if level == self._depth or not value or not isinstance(value, dict | list):
+            self.text.write(self._on_one_line(value).encode())
+            return
+        is_dict = isinstance(value, dict)
+        labels = map(_label, value) if is_dict else [""] * len(value)
+        items = zip(labels, value.values() if isinstance(value, dict) else value, strict=True)
+        opening, closing = "{}" if is_dict else "[]"
+        margin = "\n" + "  " * level
+        if level + 1 == self._depth:
+            lines = f",{margin}  ".join([label + self._on_one_line(item) for label, item in items])
+            self.text.write(f"{opening}{margin}  {lines}{margin}{closing}".encode())
+            return
+        for label, item in items:
+            self.text.write(f"{opening}{margin}  {label}".encode())
+            self.write(item, level + 1)
+            opening = ","
+        self.text.write(f"{margin}{closing}".encode())
+
+    def _on_one_line(self, value: object) -> str:
+        if type(value) is str:
+            return encode_basestring_ascii(value)
         if type(value) is int:
             return str(value)
-        if level == depth or not value or not isinstance(value, dict | list):
+        if value is None:
+            return "null"
+        if not isinstance(value, (list, tuple)):
             return _encode(value)
-        if isinstance(value, dict):
-            items = [f"{_encode(key)}: {render(item, level + 1)}" for key, item in value.items()]
-        else:
-            items = [render(item, level + 1) for item in value]
-        opening, closing = "{}" if isinstance(value, dict) else "[]"
-        margin = "\n" + "  " * level
-        return f"{opening}{margin}  " + f",{margin}  ".join(items) + f"{margin}{closing}"
+        if id(value) not in self._lists:
+            self._lists[id(value)] = _encode(value)
+        return self._lists[id(value)]
 
-    return (render(document, 0) + "\n").encode()
+
+@functools.lru_cache(maxsize=256, typed=True)  # Most keys are the same in every entry.
+def _label(key: str) -> str:
+    return f"{_encode(key)}: "
+
+
+def fingerprint(value: Any) -> bytes:
+    """Return a key by which to cache what is made of a parsed value. It tells 1, 1.0 and True apart."""
+    return marshal.dumps(value, 2)  # Later versions depend on which parts are the same object.
 
 
 def member(document: Any, key: str, kind: Any) -> Any:
@@ -88,6 +138,15 @@ def _dict_with_unique_keys(pairs: list[tuple[str, Any]]) -> Json:
             if key in seen:
                 raise ValueError(f"the key {key!r} is repeated")
             seen.add(key)
+    return document
+
+
+def _dict_with_shared_lists(lists: dict[bytes, list[Any]], pairs: list[tuple[str, Any]]) -> Json:
+    """Build a dict as `_dict_with_unique_keys` does, taking each short list from `lists`."""
+    document = _dict_with_unique_keys(pairs)
+    for key, value in pairs:
+        if type(value) is list and len(value) <= _LONGEST_SHARED_LIST:
+            document[key] = lists.setdefault(fingerprint(value), value)
     return document
 
 

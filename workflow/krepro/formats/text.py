@@ -31,7 +31,9 @@ def encoding_of(content: bytes) -> str:
 
 
 def has_conflict_markers(content: bytes) -> bool:
-    return _CONFLICT.search(content) is not None
+    # These searches are far faster than the pattern, and a lock may have many megabytes.
+    may_have_markers = b"<" * 7 in content or b">" * 7 in content
+    return may_have_markers and _CONFLICT.search(content) is not None
 
 
 def our_side(content: bytes) -> bytes:

@@ -1,12 +1,13 @@
 """Expands the `instances` of an `op.yaml` into one named row for each object."""
 
+import functools
 import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from krepro.common import Json
 from krepro.common.digests import canonical
@@ -23,6 +24,8 @@ _MERGE_ADVICE = ", or give a table `merge: true`"
 _SLOT = re.compile(r"\{([^{}]*)\}")
 _SAFE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+=-]{0,199}")
 
+_Choices = dict[str, list[Any]]  # the values that each field of a row takes
+
 
 @dataclass(frozen=True, slots=True)
 class Instance:
@@ -34,7 +37,7 @@ class Instance:
     targets: tuple[str, ...]
     place: str  # the file and line of the row
     cells: dict[str, str]  # the text of each table cell that was read as a number, bool or null
-    places: Mapping[str, str]  # the file and line that set each key of the row
+    places: Mapping[str, str]  # where `priority` is set, and each key that is not set at `place`
     assumed: Json  # the spec's defaults that fill slots of the name; the compile confirms them
     filter_cells: Json = field(default_factory=dict)  # the table cells that only `where` uses
 
@@ -49,14 +52,13 @@ class Instance:
         return f"{self.name}.hsaco"
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     """A row of op.yaml or of a table, before its lists are expanded."""
 
     node: Node
     keys: dict[str, Node]  # including those from the op's `defaults`
-    merges: bool = False  # whether it merges with other rows that have the same fields
-    filter_cells: Json = field(default_factory=dict)  # the table cells that only `where` uses
+    merges: bool  # whether it merges with other rows that have the same fields
+    filter_cells: Json  # the table cells that only `where` uses
 
 
 def expand(
@@ -73,8 +75,8 @@ def expand(
 
     instances: list[Instance] = []
     mergeable: list[Instance] = []
-    for line in _read_validated_lines(op, defaults, read_file):
-        expanded = _expand_line(line, labels, targets, spec_defaults)
+    for line, choices in _read_validated_lines(op, defaults, read_file):
+        expanded = _expand_line(line, choices, labels, targets, spec_defaults)
         if line.merges:
             mergeable += expanded
         else:
@@ -93,7 +95,7 @@ def expand(
 def default_row(op: Node) -> Json:
     """Return the fields under an op's `defaults`, taking the first value of each list."""
     defaults = {key: node for key, node in op.get("defaults", {}).items() if key != "table"}
-    return {key: values[0] for key, values in _values_by_field(Line(op, defaults)).items()}
+    return {key: values[0] for key, values in _values_by_field(defaults).items()}
 
 
 def read_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> Iterator[Line]:
@@ -102,19 +104,20 @@ def read_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> Iter
     for node in op.get("instances", one_empty_row):
         keys = defaults | node.value
         if "table" not in keys:
-            yield Line(node, keys)
+            yield Line(node, keys, merges=False, filter_cells={})
             continue
         table = keys.pop("table")
+        merges = tables.allows_merging(table)
         for table_row, filter_cells in tables.read_rows(table, read_file):
             if repeated := table_row.value.keys() & node.value.keys():
                 raise table_row.error(f"{min(repeated)} is also set at {node.place}; keep one")
-            yield Line(
-                table_row, keys | table_row.value, tables.allows_merging(table), filter_cells
-            )
+            yield Line(table_row, keys | table_row.value, merges, filter_cells)
 
 
-def _read_validated_lines(op: Node, defaults: dict[str, Node], read_file: ReadFile) -> list[Line]:
-    """Return an op's rows, after checking them against `unsupported` and the limit on instances."""
+def _read_validated_lines(
+    op: Node, defaults: dict[str, Node], read_file: ReadFile
+) -> list[tuple[Line, _Choices]]:
+    """Return an op's rows with their values, after checking `unsupported` and the limit on instances."""
     unsupported = op.get("unsupported", {})
     lines = []
     instance_count = 0
@@ -122,17 +125,18 @@ def _read_validated_lines(op: Node, defaults: dict[str, Node], read_file: ReadFi
         if refused := line.keys.keys() & unsupported.keys():
             key = min(refused)
             raise line.node.error(f"refused: the row sets {key}, but {unsupported[key].value}")
-        instance_count += math.prod(map(len, _values_by_field(line).values()))
+        choices = _values_by_field(line.keys)
+        instance_count += math.prod(map(len, choices.values()))
         if instance_count > MAX_INSTANCES:
             raise line.node.error(f"expands to more than {MAX_INSTANCES:,} instances; split the op")
-        lines.append(line)
+        lines.append((line, choices))
     return lines
 
 
-def _values_by_field(line: Line) -> dict[str, list[Any]]:
+def _values_by_field(keys: dict[str, Node]) -> _Choices:
     """Return the list of values that each field of a row takes."""
     choices = {}
-    for key, node in sorted(line.keys.items()):
+    for key, node in sorted(keys.items()):
         if key not in _RESERVED_KEYS:
             choices[key] = node.plain() if isinstance(node.value, list) else [node.plain()]
             if not choices[key]:
@@ -141,7 +145,11 @@ def _values_by_field(line: Line) -> dict[str, list[Any]]:
 
 
 def _expand_line(
-    line: Line, labels: Json, op_targets: tuple[str, ...], spec_defaults: Callable[[], Json]
+    line: Line,
+    choices: _Choices,
+    labels: Json,
+    op_targets: tuple[str, ...],
+    spec_defaults: Callable[[], Json],
 ) -> Iterator[Instance]:
     """Yield one instance for each combination of the values in a row's lists."""
     keys = line.keys
@@ -152,12 +160,11 @@ def _expand_line(
                 f"{target} is not among the op's targets; add it there, or leave the row out"
             )
     priority = keys["priority"].value if "priority" in keys else 0
-    choices = _values_by_field(line)
     cells = {key: keys[key].cell for key in choices if keys[key].cell}
     template = keys["name"].value
-    places = {key: node.place for key, node in keys.items()}
+    places = _places_of_keys(line)
     assumed = {}
-    for slot in _SLOT.findall(template):
+    for slot in _split_template(template)[1::2]:
         if slot in choices:
             continue
         if slot not in spec_defaults():
@@ -176,6 +183,22 @@ def _expand_line(
         )
 
 
+def _places_of_keys(line: Line) -> Mapping[str, str]:
+    """Return the `places` of a row's instances. The rows of a table usually share the mapping."""
+    row = line.node
+    elsewhere = [
+        (key, node.file, node.line)
+        for key, node in line.keys.items()
+        if node.line != row.line or node.file != row.file or key == "priority"
+    ]
+    return _format_places(*elsewhere)
+
+
+@functools.lru_cache(maxsize=64)
+def _format_places(*places: tuple[str, str, int]) -> Mapping[str, str]:
+    return {key: f"{file}:{line}" for key, file, line in places}
+
+
 def _merge_equal_rows(instances: list[Instance]) -> list[Instance]:
     """Return one instance for each target and set of fields: the one with the highest priority."""
     best: dict[tuple[str, str], Instance] = {}
@@ -190,13 +213,18 @@ def _merge_equal_rows(instances: list[Instance]) -> list[Instance]:
 
 def _fill_template(template: str, row: Json, labels: Json) -> str:
     """Replace each `{slot}` of a name template with the field's value, or with its label."""
-
-    def fill(slot: re.Match[str]) -> str:
-        key = slot[1]
+    parts = list(_split_template(template))
+    for index in range(1, len(parts), 2):
+        key = parts[index]
         text = key_text(row[key])
-        return str(labels.get(key, {}).get(text, text))
+        parts[index] = str(labels[key].get(text, text)) if key in labels else text
+    return "".join(parts)
 
-    return _SLOT.sub(fill, template)
+
+@functools.lru_cache(maxsize=64)
+def _split_template(template: str) -> tuple[str, ...]:
+    """Return a name template's texts, with the name of a slot between each two."""
+    return tuple(_SLOT.split(template))
 
 
 def _explain_unsafe_name(name: str, row: Json) -> str:

@@ -21,6 +21,7 @@ from krepro.model.lock import VERSION, BuiltObject, Lock, Recipe, SkippedRow
 from krepro.model.toolchain import ToolchainIdentity, identity_as_json
 
 _Layout = tuple[Argument, ...]
+_OPTIONAL_TEXT = str | None
 
 # These keys hold inputs, both at the top of a lock and in an entry.
 _INPUT_KEY_TYPES = {
@@ -32,6 +33,10 @@ _INPUT_KEY_TYPES = {
     "listings": dict,
     "imports": dict,
 }
+# Many objects have the same values under these keys of their entries.
+_CIRCUMSTANCE_KEYS = frozenset(
+    (*_INPUT_KEY_TYPES, "kept", "gap", "quirks", "features", "definitions", "launches")
+)
 
 
 def write(lock: Lock) -> bytes:
@@ -42,11 +47,8 @@ def write(lock: Lock) -> bytes:
     compiled = [built for built in lock.objects.values() if not built.is_kept]
     distinct = {built.inputs for built in compiled} | {row.inputs for row in lock.skipped.values()}
     shared = frozenset.intersection(*distinct) if distinct else frozenset()
-    layouts: dict[_Layout, int] = {}
-    launches: dict[Launch, int] = {}
-    entries = {}
-    for name, built in sorted(lock.objects.items()):
-        entries[name] = _write_entry(built, shared, layouts, launches)
+    writer = _EntryWriter(shared)
+    entries = {name: writer.write(built) for name, built in sorted(lock.objects.items())}
     skipped = {name: _write_skipped_row(row, shared) for name, row in sorted(lock.skipped.items())}
     document = {
         "lock_version": VERSION,
@@ -63,8 +65,8 @@ def write(lock: Lock) -> bytes:
         **inputs.to_json(shared),
         "manifest_sha256": lock.manifest_sha256,
         "pointer": asdict(lock.contents),
-        "layouts": [_write_layout(layout) for layout in layouts],
-        **_optional_key("launches", [launch_json.write(launch) for launch in launches]),
+        "layouts": [_write_layout(layout) for layout in writer.layouts],
+        **_optional_key("launches", [launch_json.write(launch) for launch in writer.launches]),
         "objects": entries,
         **_optional_key("skipped", skipped),
     }
@@ -73,36 +75,56 @@ def write(lock: Lock) -> bytes:
     return json_text.outline(document | {"seal": seals.compute_lock_seal(document)}, depth=3)
 
 
-def _write_entry(
-    built: BuiltObject, shared: Inputs, layouts: dict[_Layout, int], launches: dict[Launch, int]
-) -> Json:
-    """Return an object's entry, and add its layouts and launches to the lock's numbered tables."""
-    entry: Json = {} if built.file == f"{built.name}.hsaco" else {"file": built.file}
-    entry |= {"sha256": built.sha256, "bytes": built.size, "priority": built.priority}
-    entry |= {"spec": built.row, "knobs": built.spec, "ir_sha256": built.ir_sha256}
-    entry |= inputs.to_json(built.inputs - shared)
-    if built.gap:
-        entry["gap"] = built.gap
-    if built.quirks:
-        entry["quirks"] = sorted(built.quirks)
-    if built.features:
-        entry["features"] = built.features
-    if built.definitions:
-        entry["definitions"] = _write_definitions(built.definitions)
-    if built.is_kept:
-        entry["kept"] = True
-    if built.launches:
-        entry["launches"] = [
-            launches.setdefault(launch, len(launches)) for launch in built.launches
-        ]
-    entry["kernels"] = []
-    for kernel in built.kernels:
-        layout = layouts.setdefault(kernel.arguments, len(layouts))
+class _EntryWriter:
+    """Writes the entries of one lock, and numbers their layouts and launches for its tables."""
+
+    def __init__(self, shared: Inputs) -> None:
+        self.layouts: dict[_Layout, int] = {}
+        self.launches: dict[Launch, int] = {}
+        self._shared = shared
+        self._own_inputs: dict[Inputs, Json] = {}
+        # These are keyed by a tuple's id. Objects that were read from one lock share their tuples.
+        self._launch_numbers: dict[int, list[int]] = {}
+        self._kernels: dict[int, list[Json]] = {}
+
+    def write(self, built: BuiltObject) -> Json:
+        """Return an object's entry."""
+        entry: Json = {} if built.file == f"{built.name}.hsaco" else {"file": built.file}
+        entry |= {"sha256": built.sha256, "bytes": built.size, "priority": built.priority}
+        entry |= {"spec": built.row, "knobs": built.spec, "ir_sha256": built.ir_sha256}
+        if built.inputs not in self._own_inputs:
+            self._own_inputs[built.inputs] = inputs.to_json(built.inputs - self._shared)
+        entry |= self._own_inputs[built.inputs]
+        if built.gap:
+            entry["gap"] = built.gap
+        if built.quirks:
+            entry["quirks"] = sorted(built.quirks)
+        if built.features:
+            entry["features"] = built.features
+        if built.definitions:
+            entry["definitions"] = _write_definitions(built.definitions)
+        if built.is_kept:
+            entry["kept"] = True
+        if built.launches:
+            entry["launches"] = self._number_launches(built.launches)
+        if id(built.kernels) not in self._kernels:
+            self._kernels[id(built.kernels)] = list(map(self._write_kernel, built.kernels))
+        entry["kernels"] = self._kernels[id(built.kernels)]
+        return entry
+
+    def _number_launches(self, launches: tuple[Launch, ...]) -> list[int]:
+        if id(launches) not in self._launch_numbers:
+            self._launch_numbers[id(launches)] = [
+                self.launches.setdefault(launch, len(self.launches)) for launch in launches
+            ]
+        return self._launch_numbers[id(launches)]
+
+    def _write_kernel(self, kernel: Kernel) -> Json:
+        layout = self.layouts.setdefault(kernel.arguments, len(self.layouts))
         resources = {key: getattr(kernel, key) for key in RESOURCES if getattr(kernel, key)}
         resources |= _optional_key("dynamic_stack", kernel.has_dynamic_stack)
         block = _optional_key("block", kernel.block)
-        entry["kernels"].append({"symbol": kernel.symbol, "layout": layout, **block, **resources})
-    return entry
+        return {"symbol": kernel.symbol, "layout": layout, **block, **resources}
 
 
 def _write_skipped_row(row: SkippedRow, shared: Inputs) -> Json:
@@ -144,9 +166,8 @@ def read(content: bytes, where: str) -> Lock:
     layouts = [_read_layout(layout) for layout in member(document, "layouts", list)]
     launches = [launch_json.read(item) for item in member(document, "launches", list | None) or ()]
     recipe = _read_recipe(document)
-    objects = {}
-    for name, entry in document["objects"].items():
-        objects[name] = _read_entry(name, entry, recipe, shared, layouts, launches)
+    reader = _EntryReader(recipe, shared, layouts, launches)
+    objects = {name: reader.read(name, entry) for name, entry in document["objects"].items()}
     skipped = member(document, "skipped", dict | None) or {}
 
     # The seals cover the document as it was stored, and not its upgraded form.
@@ -164,7 +185,7 @@ def read(content: bytes, where: str) -> Lock:
         objects=objects,
         manifest_sha256=member(document, "manifest_sha256", str),
         contents=pointer.read_contents(document.get("pointer")),
-        skipped={name: _read_skipped_row(name, entry, shared) for name, entry in skipped.items()},
+        skipped={name: reader.read_skipped_row(name, entry) for name, entry in skipped.items()},
         toolchain_keys=tuple(map(str, member(document, "toolchain_keys", list | None) or ())),
         version=version,
         is_altered=is_altered,
@@ -183,65 +204,87 @@ def _read_recipe(document: Json) -> Recipe:
     )
 
 
-def _read_entry(
-    name: str,
-    entry: Json,
-    recipe: Recipe,
-    shared: Inputs,
-    layouts: list[_Layout],
-    launches: list[Launch],
-) -> BuiltObject:
-    """Parse an object's entry, resolving its references to the lock's layouts and launches."""
-    is_kept = bool(entry.get("kept"))
-    all_inputs: Inputs = frozenset()
-    gap = None
-    quirks = NO_QUIRKS
-    if not is_kept:
-        own_inputs = _read_inputs(entry)
-        # Objects with no inputs of their own share one set, which is then hashed only once.
-        all_inputs = shared | own_inputs if own_inputs else shared
-        gap = _read_gap(entry)
-        if recipe.has_source:
-            quirks = _read_quirks(entry)
+class _EntryReader:
+    """Parses the entries of one lock. What several entries have in common is parsed and held once."""
 
-    sha256 = member(entry, "sha256", str)
-    file = member(entry, "file", str | None) or f"{name}.hsaco"
-    if not (stays_inside(file) and DIGEST.fullmatch(sha256)):
-        raise FormatError(f"gives {name!r} a path that leaves its folder, or a malformed digest")
-    kernels = tuple(_read_kernel(item, layouts) for item in member(entry, "kernels", list))
-    if not kernels:
-        raise FormatError(f"gives {name!r} no kernel")
-    launch_indexes = member(entry, "launches", list | None) or ()
-    if not all(type(index) is int and 0 <= index < len(launches) for index in launch_indexes):
-        raise FormatError(f"gives {name!r} a launch that it does not list")
-    return BuiltObject(
-        name=name,
-        file=file,
-        sha256=sha256,
-        size=member(entry, "bytes", int),
-        priority=member(entry, "priority", int),
-        row=member(entry, "spec", dict),
-        spec=member(entry, "knobs", dict),
-        ir_sha256=member(entry, "ir_sha256", str | None),
-        inputs=all_inputs,
-        kernels=kernels,
-        gap=gap,
-        features=_read_features(entry),
-        definitions=_read_definitions(entry),
-        launches=tuple(launches[index] for index in launch_indexes),
-        is_kept=is_kept,
-        quirks=quirks,
-    )
+    def __init__(
+        self, recipe: Recipe, shared: Inputs, layouts: list[_Layout], launches: list[Launch]
+    ) -> None:
+        self._recipe = recipe
+        self._shared = shared
+        self._layouts = layouts
+        self._launches = launches
+        # These are keyed by the fingerprint of the stored values.
+        self._kernels: dict[bytes, tuple[Kernel, ...]] = {}
+        self._circumstances: dict[bytes, dict[str, Any]] = {}
+        self._inputs: dict[bytes, Inputs] = {}
 
+    def read(self, name: str, entry: Json) -> BuiltObject:
+        """Parse an object's entry, resolving its references to the lock's layouts and launches."""
+        circumstances = {key: entry[key] for key in entry if key in _CIRCUMSTANCE_KEYS}
+        fingerprint = json_text.fingerprint(circumstances)
+        if fingerprint not in self._circumstances:
+            self._circumstances[fingerprint] = self._read_circumstances(name, circumstances)
+        sha256 = member(entry, "sha256", str)
+        file = member(entry, "file", _OPTIONAL_TEXT) or f"{name}.hsaco"
+        if not (stays_inside(file) and DIGEST.fullmatch(sha256)):
+            raise FormatError(
+                f"gives {name!r} a path that leaves its folder, or a malformed digest"
+            )
+        return BuiltObject(
+            name=name,
+            file=file,
+            sha256=sha256,
+            kernels=self._read_kernels(name, member(entry, "kernels", list)),
+            size=member(entry, "bytes", int),
+            priority=member(entry, "priority", int),
+            row=member(entry, "spec", dict),
+            spec=member(entry, "knobs", dict),
+            ir_sha256=member(entry, "ir_sha256", _OPTIONAL_TEXT),
+            **self._circumstances[fingerprint],
+        )
 
-def _read_skipped_row(name: str, entry: Any, shared: Inputs) -> SkippedRow:
-    return SkippedRow(
-        name=name,
-        row=member(entry, "spec", dict),
-        reason=member(entry, "reason", str),
-        inputs=shared | _read_inputs(entry),
-        gap=_read_gap(entry),
-    )
+    def read_skipped_row(self, name: str, entry: Any) -> SkippedRow:
+        """Parse the entry of a row that the predicate refused."""
+        return SkippedRow(
+            name=name,
+            row=member(entry, "spec", dict),
+            reason=member(entry, "reason", str),
+            inputs=self._read_all_inputs(entry),
+            gap=_read_gap(entry),
+        )
+
+    def _read_circumstances(self, name: str, keys: Json) -> dict[str, Any]:
+        """Return the fields of a `BuiltObject` that are stored under `_CIRCUMSTANCE_KEYS`."""
+        is_kept = bool(keys.get("kept"))
+        indexes = member(keys, "launches", list | None) or ()
+        if not all(type(index) is int and 0 <= index < len(self._launches) for index in indexes):
+            raise FormatError(f"gives {name!r} a launch that it does not list")
+        return {
+            "inputs": frozenset() if is_kept else self._read_all_inputs(keys),
+            "gap": None if is_kept else _read_gap(keys),
+            "quirks": _read_quirks(keys) if self._recipe.has_source and not is_kept else NO_QUIRKS,
+            "features": _read_features(keys),
+            "definitions": _read_definitions(keys),
+            "launches": tuple(self._launches[index] for index in indexes),
+            "is_kept": is_kept,
+        }
+
+    def _read_all_inputs(self, entry: Json) -> Inputs:
+        """Return an entry's own inputs together with those at the top of the lock."""
+        keys = {key: entry[key] for key in entry if key in _INPUT_KEY_TYPES}
+        fingerprint = json_text.fingerprint(keys)
+        if fingerprint not in self._inputs:
+            self._inputs[fingerprint] = self._shared | _read_inputs(keys)
+        return self._inputs[fingerprint]
+
+    def _read_kernels(self, name: str, items: list[Any]) -> tuple[Kernel, ...]:
+        if not items:
+            raise FormatError(f"gives {name!r} no kernel")
+        fingerprint = json_text.fingerprint(items)
+        if fingerprint not in self._kernels:
+            self._kernels[fingerprint] = tuple(_read_kernel(item, self._layouts) for item in items)
+        return self._kernels[fingerprint]
 
 
 def _read_inputs(keys: Json) -> Inputs:

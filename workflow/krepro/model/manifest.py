@@ -42,7 +42,7 @@ class Claims:
 def read_claims(content: bytes | None) -> Claims | None:
     """Parse a manifest, or return None if it is missing, malformed or not written by krepro."""
     try:
-        document = json_text.read_object(content or b"")
+        document = json_text.read_object(content or b"", shares_lists=True)
         member(document, "recipe_version", int)  # Only krepro's manifests have this key.
         items = {member(item, "file", str): item for item in member(document, "instances", list)}
         return Claims(
@@ -61,6 +61,14 @@ def read_claims(content: bytes | None) -> Claims | None:
 
 def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject]) -> bytes:
     """Return the content of the manifest for a folder's objects."""
+    # Objects that were read from one lock share the tuples of their kernels and of their launches.
+    kernel_keys: dict[tuple[int, int], Json] = {}
+    instances = []
+    for _, built in sorted(objects.items()):
+        identity = id(built.kernels), id(built.launches)
+        if identity not in kernel_keys:
+            kernel_keys[identity] = _write_kernels(op, built)
+        instances.append(_write_instance(op, built, kernel_keys[identity]))
     document = {
         "manifest_version": VERSION,
         "arch": target,
@@ -69,14 +77,14 @@ def write(op: Op, target: str, recipe: Recipe, objects: Mapping[str, BuiltObject
         "recipe_version": recipe.version,
         "toolchain": _write_toolchain(recipe.toolchain) if recipe.toolchain else {},
         "inputs": files_of(inputs_of(objects.values())),
-        "instances": [_write_instance(op, built) for _, built in sorted(objects.items())],
+        "instances": instances,
     }
     return json_text.outline(document, depth=3)
 
 
 def find_disagreements(content: bytes, lock: Lock, where: str) -> Iterator[str]:
     """Yield a message for each fact on which a stored manifest and the lock disagree."""
-    document = json_text.read_object(content)
+    document = json_text.read_object(content, shares_lists=True)
     version = member(document, "manifest_version", int)
     if version > VERSION:
         raise NewerFormatError(where, version, VERSION)
@@ -112,15 +120,25 @@ def _keys_shared_with_lock(built: BuiltObject) -> Json:
     }
 
 
-def _write_instance(op: Op, built: BuiltObject) -> Json:
-    first = built.kernels[0]
-    declared = op.contract.kernels
+def _write_instance(op: Op, built: BuiltObject, kernel_keys: Json) -> Json:
     entry = {
         "name": built.name,
         "op": op.name,
         "dtype": built.spec.get("dtype"),
         "tier": "generic" if None in built.spec.values() else "specialized",
         **_keys_shared_with_lock(built),
+        **kernel_keys,
+    }
+    if built.is_kept:
+        entry["kept"] = True
+    return entry
+
+
+def _write_kernels(op: Op, built: BuiltObject) -> Json:
+    """Return the keys of an object's entry that follow from its kernels and launches alone."""
+    first = built.kernels[0]
+    declared = op.contract.kernels
+    entry: Json = {
         "kernarg_segment_size": first.kernarg_segment_size,
         "lds_bytes": first.lds_bytes,
         "vgprs": first.vgprs,
@@ -137,8 +155,6 @@ def _write_instance(op: Op, built: BuiltObject) -> Json:
         entry[f"{declaration.role}_args"] = _write_arguments(built, kernel, declaration)
     if built.launches:
         entry["launches"] = [launch_json.write(launch) for launch in built.launches]
-    if built.is_kept:
-        entry["kept"] = True
     return entry
 
 

@@ -28,7 +28,8 @@ def compute_object_seals(document: Json) -> dict[str, str]:
     launches = [digest_of(launch) for launch in document.get("launches") or ()]
     seals = {}
     for name, entry in document["objects"].items():
-        unsealed = {key: value for key, value in entry.items() if key != "seal"}
+        unsealed = entry.copy()
+        unsealed.pop("seal", None)
         referenced = [layouts[kernel["layout"]] for kernel in entry["kernels"]]
         referenced += [launches[index] for index in entry.get("launches") or ()]
         seals[name] = digest_of([context, name, unsealed, referenced])

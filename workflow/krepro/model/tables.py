@@ -33,7 +33,8 @@ def read_rows(setting: Node, read_file: ReadFile) -> Iterator[tuple[Node, Json]]
     ignored |= filter_columns
 
     rows = table.read(content, file, requested | ignored, only="columns" in keys)
-    rows = [row for row in rows if _matches_where(row, where)]
+    if where:
+        rows = [row for row in rows if _matches_where(row, where)]
     if not rows:
         raise setting["where"].error(f"no row of {file} fits `where`; correct it")
     for row in rows:
@@ -57,7 +58,7 @@ def _rename_columns(row: Node, rename: dict[str, str], ignored: set[str], file: 
         if field in fields:
             raise row.error(f"two columns give the field {field}; ignore one")
         fields[field] = cell
-    return replace(row, value=fields)
+    return replace(row, value=fields) if rename or ignored else row
 
 
 def _matches_where(row: Node, where: Json) -> bool:

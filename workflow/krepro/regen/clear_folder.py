@@ -46,15 +46,14 @@ class FolderCleaner:
                 os.unlink(entry.path)
             else:
                 names.append(name)
-        claims = manifest.read_claims(read_if_present(old / MANIFEST))
-        compiled = self._list_compiled(folder, claims) if set(names) - {MANIFEST} else set()
+        compiled = self._list_compiled(folder, old) if set(names) - {MANIFEST} else set()
         # The manifest is removed last, because a retry after an interruption needs it.
         for name in sorted(names, key=lambda name: name == MANIFEST):
             content = read_if_present(old / name)
             if content is None:
                 can_delete = False
             elif name == MANIFEST:
-                can_delete = claims is not None
+                can_delete = self._is_own_manifest(folder, content)
             elif new and read_if_present(new / name) == content:
                 can_delete = True
             else:
@@ -95,9 +94,13 @@ class FolderCleaner:
         elif remaining != lines:
             write_atomically(gitignore, b"".join(remaining))
 
-    def _list_compiled(
-        self, folder: Folder, claims: manifest.Claims | None
-    ) -> set[tuple[str, str]]:
+    def _is_own_manifest(self, folder: Folder, content: bytes) -> bool:
+        """Return whether krepro wrote a manifest. One that the lock records need not be parsed."""
+        lock_text = read_if_present(self._root / folder.lock) or b""
+        is_recorded = f'\n  "manifest_sha256": "{sha256(content)}"'.encode() in lock_text
+        return is_recorded or manifest.read_claims(content) is not None
+
+    def _list_compiled(self, folder: Folder, old: Path) -> set[tuple[str, str]]:
         """Return the file name and digest of each object that krepro compiled for a folder.
 
         The manifest counts as well as the lock. After a `git checkout` the data may belong to
@@ -108,6 +111,7 @@ class FolderCleaner:
             for built in lock.objects.values():
                 if lock.has_source_of(built):
                     compiled.add((built.file, built.sha256))
+        claims = manifest.read_claims(read_if_present(old / MANIFEST))
         if claims and not is_imported(claims.producer):
             for file, digest in claims.digests.items():
                 if file not in claims.kept:

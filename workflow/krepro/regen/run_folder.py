@@ -6,6 +6,7 @@ for.
 """
 
 import dataclasses
+import functools
 import io
 import os
 import pickle
@@ -15,6 +16,8 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +44,16 @@ class _Pickler(pickle.Pickler):
     """
 
     def reducer_override(self, value: Any) -> Any:
-        cls = type(value)
-        fields = vars(cls).get("__slots__")
-        if fields and dataclasses.is_dataclass(cls):
-            return cls, tuple([getattr(value, name) for name in fields])
-        return NotImplemented
+        cls: type = type(value)
+        read_fields = _field_reader(cls)
+        return (cls, read_fields(value)) if read_fields else NotImplemented
+
+
+@functools.cache
+def _field_reader(cls: type) -> Callable[[Any], tuple[Any, ...]] | None:
+    """Return a function that gives the fields of a dataclass with several slots, or else None."""
+    fields = vars(cls).get("__slots__", ())
+    return attrgetter(*fields) if dataclasses.is_dataclass(cls) and len(fields) > 1 else None
 
 
 class Run:

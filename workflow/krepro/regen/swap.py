@@ -17,8 +17,8 @@ from pathlib import Path
 from krepro.common.cache import Cache
 from krepro.common.digests import sha256
 from krepro.errors import CheckFailedError, KreproError, NewerFormatError
-from krepro.formats import pointer, sha256sums
-from krepro.formats.pointer import Pointer
+from krepro.formats import json_text, pointer, sha256sums
+from krepro.formats.pointer import Contents, Pointer
 from krepro.formats.text import has_conflict_markers, our_side
 from krepro.model import lock_file, manifest
 from krepro.model.folder import DIGESTS_SUFFIX, LOCK_SUFFIX, MANIFEST, POINTER_SUFFIX, Folder
@@ -27,7 +27,7 @@ from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.regen.clear_folder import FolderCleaner
 from krepro.storage import unpublished
-from krepro.storage.dvc import DvcProject, blob_path, require_dvc
+from krepro.storage.dvc import DvcProject, FolderChange, blob_path, require_dvc
 from krepro.storage.files import (
     link_if_unshared,
     list_files,
@@ -78,7 +78,7 @@ def lock_and_recover(root: Path) -> Iterator[list[str]]:
     require_dvc()
     with locking.exclusive_lock(root):
         move_out_of_the_checkout(root)
-        yield _apply_journal(root, DvcProject(root))
+        yield _apply_journal(root, DvcProject(root), {})
 
 
 def swap(
@@ -92,13 +92,13 @@ def swap(
     Call it inside `lock_and_recover`. Each folder whose objects were all checked is noted in
     `verdicts`, so that the next inspection need not parse them again.
     """
-    commit_swap(workspace, new_folders, removed, verdicts)
-    return complete_swap(workspace.root)
+    changes = commit_swap(workspace, new_folders, removed, verdicts)
+    return _apply_journal(workspace.root, DvcProject(workspace.root), changes)
 
 
 def complete_swap(root: Path) -> list[str]:
     """Carry out the committed swap, and return the files moved to the quarantine."""
-    return _apply_journal(root, DvcProject(root))
+    return _apply_journal(root, DvcProject(root), {})
 
 
 def is_swap_committed(root: Path) -> bool:
@@ -111,14 +111,21 @@ def commit_swap(
     new_folders: Iterable[NewFolder],
     removed: Sequence[Folder],
     verdicts: Cache | None = None,
-) -> None:
-    """Stage the new folders and write the journal. No tracked folder changes yet."""
+) -> dict[str, FolderChange]:
+    """Stage the new folders and write the journal. No tracked folder changes yet.
+
+    Return what DVC has to add for each folder that changes little, by the folder's path.
+    """
+    changes = {}
     staging = (workspace.root / JOURNAL).parent
     dvc = DvcProject(workspace.root)
     try:
         staged = []
         for number, new in enumerate(new_folders):
-            pointer_text = _stage_folder(workspace, dvc, new, staging / str(number), verdicts)
+            place = staging / str(number)
+            pointer_text, change = _stage_folder(workspace, dvc, new, place, verdicts)
+            if new.in_place and 2 * len(change.uncached) <= len(change.files):
+                changes[new.folder.path] = change
             staged.append([new.folder.path, pointer_text.decode()])
         journal = {
             "journal_version": _JOURNAL_VERSION,
@@ -130,17 +137,22 @@ def commit_swap(
         if not is_swap_committed(workspace.root):
             remove(staging)
         raise
+    return changes
 
 
 def _stage_folder(
     workspace: Workspace, dvc: DvcProject, new: NewFolder, staging: Path, verdicts: Cache | None
-) -> bytes:
-    """Write a new folder and its three records to `staging`, and return its pointer's text."""
+) -> tuple[bytes, FolderChange]:
+    """Write a new folder and its three records to `staging`.
+
+    Return its pointer's text, and what DVC has to add.
+    """
     folder = new.folder
     require_supported_keys(workspace, folder)
     files = {built.file: new.code[name] for name, built in new.objects.items()}
     files[MANIFEST] = manifest.write(new.op, new.target, new.recipe, new.objects)
     md5s = {name: pointer.md5(content) for name, content in files.items()}
+    listing = pointer.listing(md5s)
     lock = Lock(
         new.op.name,
         new.op.path,
@@ -149,22 +161,24 @@ def _stage_folder(
         new.op.contract_sha256,
         dict(new.objects),
         sha256(files[MANIFEST]),
-        pointer.contents_of(md5s, sum(map(len, files.values()))),
+        Contents(f"{pointer.md5(listing)}.dir", sum(map(len, files.values())), len(files)),
         dict(new.skipped),
         new.op.toolchain_keys,
     )
     _require_readable(lock, folder, new.in_place)
     lock_text = lock_file.write(lock)
+    _require_small_enough(folder, {"lock": lock_text, "manifest": files[MANIFEST]})
+    change = FolderChange(md5s.keys(), _find_uncached(dvc, files, md5s), listing)
     remote = _choose_remote(workspace, new)
     new_pointer = Pointer(new.target, lock.contents, remote, _is_pushed(workspace, folder))
     pointer_text = new_pointer.to_bytes_replacing(workspace.read(folder.pointer) or b"")
     digests = {f"{new.target}/{file}": digest for file, digest in lock.digests().items()}
 
     (staging / "new").mkdir(parents=True)
-    old = workspace.root / folder.path
+    old, linked = str(workspace.root / folder.path), str(staging / "new")
     # A hard link costs far less than a copy, and DVC already knows the linked file's hash.
     for name in new.in_place:
-        if link_if_unshared(f"{old}/{name}", f"{staging}/new/{name}"):
+        if link_if_unshared(f"{old}/{name}", f"{linked}/{name}"):
             del files[name]
     tree = {f"new/{name}": content for name, content in files.items()}
     tree[f"new{LOCK_SUFFIX}"] = lock_text
@@ -174,9 +188,8 @@ def _stage_folder(
 
     if verdicts and new.is_checked:
         verdicts.put("fit", verdict_key(lock_text, new_pointer), b"")
-    _remove_damaged_blobs(dvc, md5s.values())
     _back_up_irreplaceable_objects(workspace, new, lock)
-    return pointer_text
+    return pointer_text, change
 
 
 def _require_readable(lock: Lock, folder: Folder, in_place: Collection[str]) -> None:
@@ -193,6 +206,16 @@ def _require_readable(lock: Lock, folder: Folder, in_place: Collection[str]) -> 
             f"{folder.path}: nothing was recorded, as krepro could not read its records back "
             f"({error}); rename the file or change the value that causes this"
         ) from None
+
+
+def _require_small_enough(folder: Folder, documents: Mapping[str, bytes]) -> None:
+    """Raise if a folder's new lock or manifest is larger than krepro reads."""
+    for kind, content in documents.items():
+        if len(content) > json_text.MAX_DOCUMENT_BYTES:
+            raise CheckFailedError(
+                f"{folder.path}: nothing was recorded, as its {kind} would be larger than "
+                f"{json_text.MAX_DOCUMENT_BYTES >> 20} MiB; split the op"
+            )
 
 
 def _choose_remote(workspace: Workspace, new: NewFolder) -> str:
@@ -221,16 +244,23 @@ def _is_pushed(workspace: Workspace, folder: Folder) -> bool:
     return not any(pointer.is_push_disabled(read_if_present(path) or b"") for path in pointers)
 
 
-def _remove_damaged_blobs(dvc: DvcProject, md5s: Iterable[str]) -> None:
-    """Remove each of these blobs from DVC's cache if its content does not match its MD5.
+def _find_uncached(
+    dvc: DvcProject, files: Mapping[str, bytes], md5s: Mapping[str, str]
+) -> dict[str, str]:
+    """Return the MD5 of each file that DVC's cache lacks, after removing its blob if that is damaged.
 
     `dvc add` would keep a damaged blob, and a later checkout or push would spread the damage.
     """
-    cache = dvc.cache
-    for md5 in md5s:
-        cached = read_if_present(f"{cache}/{blob_path(md5)}")
-        if cached is not None and pointer.md5(cached) != md5:
-            (cache / blob_path(md5)).unlink()
+    cache = str(dvc.cache)
+    uncached = {}
+    for name, md5 in md5s.items():
+        blob = f"{cache}/{blob_path(md5)}"
+        cached = read_if_present(blob)
+        if cached != files[name]:
+            uncached[name] = md5
+            if cached is not None and pointer.md5(cached) != md5:
+                os.unlink(blob)
+    return uncached
 
 
 def _back_up_irreplaceable_objects(workspace: Workspace, new: NewFolder, lock: Lock) -> None:
@@ -248,10 +278,11 @@ def _back_up_irreplaceable_objects(workspace: Workspace, new: NewFolder, lock: L
             unpublished.save_copy(workspace.root, pin.sha256, code)
 
 
-def _apply_journal(root: Path, dvc: DvcProject) -> list[str]:
+def _apply_journal(root: Path, dvc: DvcProject, changes: Mapping[str, FolderChange]) -> list[str]:
     """Carry out the journal's swap, if there is one, and return the files moved to the quarantine.
 
-    The staging folder is removed afterwards, with or without a journal.
+    The staging folder is removed afterwards, with or without a journal. `changes` is empty after
+    an interruption, since the folders and DVC's cache may have been changed meanwhile.
     """
     staging = (root / JOURNAL).parent
     cleaner = FolderCleaner(root, dvc)
@@ -266,7 +297,7 @@ def _apply_journal(root: Path, dvc: DvcProject) -> list[str]:
             cleaner.remove_orphan(Folder.beside(path, ""))
         _resolve_dvc_lock_conflict(root)
         try:
-            _track_with_dvc(root, dvc, dict(journal["folders"]))
+            _track_with_dvc(root, dvc, dict(journal["folders"]), changes)
         except KreproError as error:
             moved = [f"moved {path} to {quarantine_folder(root)}/" for path in cleaner.quarantined]
             raise KreproError("\n".join([str(error), *moved])) from None
@@ -317,13 +348,19 @@ def _resolve_dvc_lock_conflict(root: Path) -> None:
             write_atomically(root / DVC_LOCK, resolved)
 
 
-def _track_with_dvc(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> None:
+def _track_with_dvc(
+    root: Path, dvc: DvcProject, pointers: dict[str, str], changes: Mapping[str, FolderChange]
+) -> None:
     """Add folders to DVC's cache, and raise if DVC disagrees with their pointers.
 
     `pointers` holds each pointer's text, by folder path. One `dvc add` takes all the folders,
     because each call reads every pointer in the project and blocks other DVC commands.
     """
     pointers = {path: text for path, text in pointers.items() if _is_in_place(root, path, text)}
+    if pointers and pointers.keys() <= changes.keys():
+        with _advice_after_failure():
+            remaining = dvc.add_changes({path: changes[path] for path in pointers})
+        pointers = {path: pointers[path] for path in remaining}
     if not pointers:
         return
     mismatched = _run_dvc_add(root, dvc, pointers)
@@ -355,10 +392,8 @@ def _run_dvc_add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[
     """
     mismatched = []
     try:
-        dvc.add(pointers)
-    except KreproError as error:
-        # The folders and their records are complete. Only DVC's cache lacks the files.
-        raise KreproError(f"{error}\nFix that, then run `snakemake regen` again.") from None
+        with _advice_after_failure():
+            dvc.add(pointers)
     finally:
         for path, text in pointers.items():
             pointer_file = root / f"{path}{POINTER_SUFFIX}"
@@ -368,6 +403,15 @@ def _run_dvc_add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[
                 if pointer.read(text.encode()).contents.md5.encode() not in written:
                     mismatched.append(path)
     return mismatched
+
+
+@contextlib.contextmanager
+def _advice_after_failure() -> Iterator[None]:
+    """Say how to go on if DVC fails. The folders and records are complete, and only its cache is not."""
+    try:
+        yield
+    except KreproError as error:
+        raise KreproError(f"{error}\nFix that, then run `snakemake regen` again.") from None
 
 
 def _is_in_place(root: Path, path: str, pointer_text: str) -> bool:

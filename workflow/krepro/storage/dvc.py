@@ -11,6 +11,9 @@ than an `add` does. So krepro relies on the following internals.
 - `dvc.config_schema.RelPath`, which marks a path that the config stores as relative.
 - `dvc.fs`: `get_cloud_fs` and `LocalFileSystem`, to resolve a remote's URL.
 - `dvc.repo.Repo`: its `_wait_for_lock` option, `add` and `cloud.get_remote`.
+- For `add_changes`: `dvc.repo.lock_repo`; a `Repo`'s `index`, `check_graph`, `find_outs_by_path`,
+  `dvcignore.find` and `scm_context`; an output's `ignore`; and its cache's `add_bytes`, `protect`
+  and `oid_to_path`.
 - `dvc.logger.set_loggers_level`, to silence `add`.
 - A remote's `path` and `fs`: the methods that `RemoteFiles` calls, and the name of the error for a
   missing plugin.
@@ -108,6 +111,15 @@ class RemoteSettings:
 
     folder: Path | None  # None for a remote that is reached over a network
     keeps_versions: bool  # the remote stores files under their own names, and not by content
+
+
+@dataclass(frozen=True)
+class FolderChange:
+    """A new version of a tracked folder, most of whose files DVC's cache holds already."""
+
+    files: Collection[str]
+    uncached: Mapping[str, str]  # the MD5 of each file that the cache lacks
+    listing: bytes
 
 
 class DvcProject:
@@ -327,15 +339,37 @@ class DvcProject:
 
     def add(self, folders: Iterable[str]) -> None:
         """Do what `dvc add` does, in this process, since starting DVC takes longer than adding."""
+        with self._open_for_adding() as repository:
+            repository.add([str(self._workspace / folder) for folder in folders], relink=False)
+
+    def add_changes(self, changes: Mapping[str, FolderChange]) -> list[str]:
+        """Add only the new files of folders whose new pointers are in place, by the folder's path.
+
+        `dvc add` would look up every file's hash, and then every blob. Return the folders that
+        still need `add`, because DVC sees other files in them than the change says.
+        """
+        with self._open_for_adding() as repository:
+            from dvc.repo import lock_repo
+
+            with lock_repo(repository), repository.scm_context(quiet=True):
+                repository.check_graph(stages=repository.index.stages)
+                return [
+                    folder
+                    for folder, change in changes.items()
+                    if not _add_change(repository, str(self._workspace / folder), change)
+                ]
+
+    @contextlib.contextmanager
+    def _open_for_adding(self) -> Iterator[Any]:
+        """Open the project as a silent `Repo`, and report any error as a failure of `dvc add`."""
         root = self._required_root()
-        paths = [str(self._workspace / folder) for folder in folders]
         with _replaced_environment(self._plain_environment()):
             from dvc.logger import set_loggers_level
             from dvc.repo import Repo
 
             try:
                 with set_loggers_level(_SILENT), Repo(str(root), _wait_for_lock=True) as repository:
-                    repository.add(paths, relink=False)
+                    yield repository
             except Exception as error:  # It may come from DVC, from git or from the system.
                 cause = f": {error.__cause__}" if error.__cause__ else ""
                 raise KreproError(f"`dvc add` failed:\n{error}{cause}") from None
@@ -454,6 +488,31 @@ class RemoteFiles:
 def is_missing_plugin(error: Exception) -> bool:
     """Return whether an error of `RemoteFiles` means that the remote's plugin is not installed."""
     return isinstance(error, ImportError) or "Missing" in type(error).__name__
+
+
+def _add_change(repository: Any, folder: str, change: FolderChange) -> bool:
+    """Store a folder's new files and listing, and return False if DVC sees other files there."""
+    seen = {path[len(folder) + 1 :] for path in repository.dvcignore.find(repository.fs, folder)}
+    if seen != set(change.files):
+        return False
+    (output,) = repository.find_outs_by_path(folder)
+    output.ignore()  # This refuses a folder that git tracks, and otherwise has git ignore it.
+    repository.scm_context.track_file(output.stage.relpath)  # for `core.autostage`
+
+    cache = output.cache
+    for file, md5 in change.uncached.items():
+        content = read_if_present(f"{folder}/{file}")
+        if content is None or pointer.md5(content) != md5:
+            return False
+        _add_blob(cache, md5, content)
+    _add_blob(cache, f"{pointer.md5(change.listing)}.dir", change.listing)
+    return True
+
+
+def _add_blob(cache: Any, md5: str, content: bytes) -> None:
+    if read_if_present(cache.oid_to_path(md5)) != content:
+        cache.add_bytes(md5, content)
+        cache.protect(cache.oid_to_path(md5))
 
 
 def _read_intact_blob(store: Path, md5: str) -> bytes | None:

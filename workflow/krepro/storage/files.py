@@ -53,12 +53,13 @@ def read_if_present(path: Path | str) -> bytes | None:
     descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
     try:
         parts = [os.read(descriptor, status.st_size + 1)]
+        if len(parts[0]) == status.st_size:  # It asked for a byte more, so this is the whole file.
+            return parts[0]
         while parts[-1]:
             parts.append(os.read(descriptor, 1 << 16))
     finally:
         os.close(descriptor)
-    # The last part is always empty. Usually one read got the whole file, and no copy is needed.
-    return parts[0] if len(parts) <= 2 else b"".join(parts)
+    return b"".join(parts)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -64,9 +64,14 @@ def changed_fields(instance: Instance, built: BuiltObject) -> set[str]:
             row[field] = text
         if type(built.spec.get(field)) is int and is_ambiguous_number(text):
             ambiguous.add(field)
-    if canonical(built.row) == canonical(row):
+    if _are_same_scalars(built.row, row) or canonical(built.row) == canonical(row):
         return ambiguous
     return ambiguous | changed_keys(built.row, row)
+
+
+def _are_same_scalars(old: Mapping[str, object], new: Mapping[str, object]) -> bool:
+    """Return whether two rows are equal and hold only integers and text, for which `==` is exact."""
+    return old == new and {int, str}.issuperset(map(type, (*old.values(), *new.values())))
 
 
 def changed_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:

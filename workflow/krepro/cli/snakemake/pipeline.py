@@ -22,6 +22,7 @@ from krepro.cli.snakemake import config
 from krepro.cli.snakemake.goal import folder_at, read_goal
 from krepro.cli.snakemake.internals import Workflow
 from krepro.cli.snakemake.quiet import hide_redundant_messages, is_user_rule
+from krepro.common.garbage import collection_paused
 from krepro.formats.amdgpu import TARGETS
 from krepro.model.finding import Code
 from krepro.model.workspace import Workspace
@@ -165,7 +166,9 @@ class Pipeline:
 
     def _planned_work(self) -> Work:
         if self._work is None:
-            self._work = _or_exit(self._plan)
+            with collection_paused():
+                self._work = _or_exit(self._plan)
+                gc.freeze()  # The plan lasts as long as this process.
         return self._work
 
     def _plan(self) -> Work:
@@ -200,7 +203,8 @@ class Pipeline:
         run.begin()
         atexit.register(run.end)
         if work.plan.has_work:
-            steps.save_work(run, work)
+            with collection_paused():
+                steps.save_work(run, work)
         else:
             print_summary(steps.run_to_completion(work), work.started)
 
