@@ -1,19 +1,19 @@
 """Derive an op's descriptors from what its locks record of the objects."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from krepro.common import Json
 from krepro.descriptors import spec_binding
 from krepro.descriptors.base import Content, Description, Entry, Stored, packed_source
 from krepro.descriptors.engine import apply_overrides, require_loadable, shared_descriptors
-from krepro.descriptors.ids import Naming
 from krepro.descriptors.kdp_template import BLANK, Template
 from krepro.descriptors.metadata import Metadata
 from krepro.errors import KreproError
 from krepro.formats import json_text
 from krepro.formats.amdgpu import TARGETS
+from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.shard_layout import MARKER, sidecar_path
@@ -27,27 +27,12 @@ _SUFFIXES = {"umd": "_kernel_match.umd"}
 
 @dataclass(frozen=True, slots=True)
 class _Described:
-    """An object with the names and values under which descriptors and archives refer to it."""
+    """An object with the names under which descriptors and archives refer to it."""
 
     stored: Stored
     id: str
     name: str
     key: str
-    metadata: Json
-    authored_source: Json
-    provenance: Json
-
-    def ukd(self, kernel_source: Json, arches: list[str]) -> Json:
-        """Return the object's kernel descriptor."""
-        return {
-            "id": self.id,
-            "name": self.name,
-            "kernel_source": kernel_source,
-            "metadata": self.metadata,
-            "priority": self.stored.built.priority,
-            "version": "1.0",
-            "arch": arches,
-        }
 
 
 class DerivedDescription(Description):
@@ -91,7 +76,7 @@ class DerivedDescription(Description):
         for target in targets:
             arches = list(TARGETS[target].members)
             described = self._described(target)
-            ukds = [each.ukd(each.authored_source, arches) for each in described]
+            ukds = [self._ukd(each, self._authored_source(each), arches) for each in described]
             consumer = self._consumer(target, may_bind=not self._is_exported_as_objects)
             kdp = self._kdp(target, arches, consumer, ukds)
             files.append((self._kdp_path(target), json_text.outline(kdp, depth=2)))
@@ -159,67 +144,89 @@ class DerivedDescription(Description):
         """Return the template of a target's packed KDP, which its shards share where they can."""
         if self.op.producer.binds_spec and self._version >= 2:
             # The sidecar's `effective_spec` has digests that depend on the architecture.
-            return self._new_template(target, arch)
+            return self._new_template(target, arch, with_evidence=True)
+        if not TARGETS[target].is_generic:
+            return self._new_template(target, arch, with_evidence=False)  # Only one shard has it.
         if target not in self._templates:
-            self._templates[target] = self._new_template(target, BLANK)
+            self._templates[target] = self._new_template(target, BLANK, with_evidence=False)
         return self._templates[target]
 
-    def _new_template(self, target: str, arch: str) -> Template:
+    def _new_template(self, target: str, arch: str, *, with_evidence: bool) -> Template:
         path = self._packed_kdp_path(target)
         archive = self._archive(arch)
-        described = self._described(target)
-        ukds = []
-        for each in described:
-            entry = Entry(archive, each.key, each.stored)
-            source = packed_source(path, entry, each.stored.built.kernels[0])
-            ukds.append(each.ukd(source, [arch]))
         consumer = self._consumer(target)
-        kdp = self._kdp(target, [arch], consumer, ukds)
-
-        provenance = {each.id: each.provenance for each in described}
-        if arch != BLANK:
+        head = self._kdp(target, [arch], consumer, [])
+        evidence = None
+        if with_evidence:
             evidence = spec_binding.Evidence(
-                self._shared["ued"], self._shared["kmd"], kdp, consumer
+                self._shared["ued"], self._shared["kmd"], head, consumer
             )
-            for each, ukd in zip(described, ukds, strict=True):
-                if each.stored.built.definitions:
-                    effective = evidence.effective_spec(ukd, each.provenance, each.stored.built)
-                    provenance[each.id] = each.provenance | {"effective_spec": effective}
-        return Template(kdp, provenance)
+
+        def describe_kernels() -> Iterator[tuple[Json, Json]]:
+            for each in self._described(target):
+                built = each.stored.built
+                source = packed_source(
+                    path, Entry(archive, each.key, each.stored), built.kernels[0]
+                )
+                ukd = self._ukd(each, source, [arch])
+                shipped = self._as_shipped(each.stored)
+                provenance = self.op.producer.descriptor_source(shipped).provenance
+                provenance = provenance | {"sha256": built.sha256, "symbol": shipped.symbol}
+                if evidence and built.definitions:
+                    effective = evidence.effective_spec(ukd, provenance, built)
+                    provenance["effective_spec"] = effective
+                yield ukd, provenance
+
+        return Template(head, describe_kernels())
 
     def _described(self, target: str) -> list[_Described]:
         if target not in self._described_objects:
             naming = self._naming(target)
+            folder = Folder(self.op.path, target)
             self._described_objects[target] = [
-                self._describe_object(target, naming, built) for built in self.objects(target)
+                _Described(
+                    stored=Stored(folder, built),
+                    id=naming.kernel_ids(built.file)[0],
+                    name=naming.kernel_keys(built.file).get("name", built.name),
+                    key=naming.key(built.file),
+                )
+                for built in self.objects(target)
             ]
         return self._described_objects[target]
 
-    def _describe_object(self, target: str, naming: Naming, built: BuiltObject) -> _Described:
-        symbol = built.kernels[0].symbol
-        shipped = ShippedObject(
+    def _ukd(self, described: _Described, kernel_source: Json, arches: list[str]) -> Json:
+        """Return an object's kernel descriptor."""
+        built = described.stored.built
+        return {
+            "id": described.id,
+            "name": described.name,
+            "kernel_source": kernel_source,
+            "metadata": self._metadata.for_object(built),
+            "priority": built.priority,
+            "version": "1.0",
+            "arch": arches,
+        }
+
+    def _authored_source(self, described: _Described) -> Json:
+        """Return the `kernel_source` of an object's descriptor in the authored form."""
+        shipped = self._as_shipped(described.stored)
+        if self._is_exported_as_objects:
+            return object_as_source(shipped).kernel_source
+        source = self.op.producer.descriptor_source(shipped).kernel_source
+        if self._version >= 3 and TARGETS[shipped.target].is_generic:
+            # Without this key, upstream's packer compiles for each member of the family.
+            return source | {"target": "generic"}
+        return source
+
+    def _as_shipped(self, stored: Stored) -> ShippedObject:
+        target, built = stored.folder.target, stored.built
+        return ShippedObject(
             file=built.file,
-            path=naming.authored_path(built.file),
+            path=f"{self._form.folder}/{target}/{built.file}",
             target=target,
-            symbol=symbol,
+            symbol=built.kernels[0].symbol,
             spec=built.spec,
             settings=self.op.settings,
-        )
-        source = self.op.producer.descriptor_source(shipped)
-        authored_source = source.kernel_source
-        if self._is_exported_as_objects:
-            authored_source = object_as_source(shipped).kernel_source
-        elif self._version >= 3 and TARGETS[target].is_generic:
-            # Without this key, upstream's packer compiles for each member of the family.
-            authored_source = authored_source | {"target": "generic"}
-        return _Described(
-            stored=self._stored(target, built),
-            id=naming.kernel_ids(built.file)[0],
-            name=naming.kernel_keys(built.file).get("name", built.name),
-            key=naming.key(built.file),
-            metadata=self._metadata.for_object(built),
-            authored_source=authored_source,
-            provenance=source.provenance | {"sha256": built.sha256, "symbol": symbol},
         )
 
     def _require_known_names(self) -> None:

@@ -3,7 +3,9 @@
 Those shards differ only in the name of the architecture, so the template has a blank for it.
 """
 
+import io
 import os
+from collections.abc import Iterable
 
 from krepro.common import Json
 from krepro.common.digests import sha256
@@ -14,30 +16,47 @@ BLANK = os.urandom(8).hex()
 
 
 class Template:
-    """The JSON of a KDP and its sidecar, with blanks. `provenance` is keyed by each kernel's id."""
+    """The JSON of a KDP and its sidecar, with blanks.
 
-    def __init__(self, kdp: Json, provenance: dict[str, Json]) -> None:
-        ukds = {ukd["id"]: ukd for ukd in kdp["kernelDescriptors"]}
-        entries = {key: {"ukd_sha256": BLANK, "provenance": provenance[key]} for key in ukds}
-        sidecar_body = {"version": "1.0", "kdp_id": kdp["id"], "entries": entries}
-        self._kdp = json_text.compact(kdp)
-        # Each kernel's descriptor in the form that the sidecar hashes, and in the sidecar's order.
-        self._ukds = [json_text.compact(ukds[key], sort_keys=True) for key in sorted(ukds)]
-        # The sidecar's text before, between and after those hashes.
-        self._pieces = json_text.compact(sidecar_body, sort_keys=True).split(BLANK.encode())
+    `head` is the KDP with no kernels. `kernels` gives each kernel's descriptor with its provenance.
+    They are serialized one at a time, since all of them together would take much more memory.
+    """
+
+    def __init__(self, head: Json, kernels: Iterable[tuple[Json, Json]]) -> None:
+        self._id = head["id"]
+        # By kernel's id: its descriptor in the form that the sidecar hashes, or else that hash if
+        # the descriptor has no blank; and its provenance.
+        self._entries: dict[str, tuple[bytes | str, bytes]] = {}
+        marker = f"kernels of {BLANK}"
+        before, after = json_text.compact(head | {"kernelDescriptors": marker}).split(
+            json_text.compact(marker)
+        )
+        kdp = io.BytesIO()
+        kdp.write(before + b"[")
+        for ukd, provenance in kernels:
+            kdp.write(b"," * bool(self._entries) + json_text.compact(ukd))
+            hashed = json_text.compact(ukd, sort_keys=True)
+            self._entries[ukd["id"]] = (
+                hashed if BLANK.encode() in hashed else sha256(hashed),
+                json_text.compact(provenance, sort_keys=True),
+            )
+        kdp.write(b"]" + after + b"\n")
+        self._kdp = kdp.getvalue()
 
     def kdp_for(self, arch: str) -> bytes:
         """Return the KDP's file for one shard."""
-        return _fill_blanks(self._kdp, arch) + b"\n"
+        return _fill_blanks(self._kdp, arch)
 
     def sidecar_for(self, arch: str) -> bytes:
-        """Return the sidecar's file for one shard."""
-        first, *later = self._pieces
-        parts = [first]
-        for ukd, piece in zip(self._ukds, later, strict=True):
-            parts.append(sha256(_fill_blanks(ukd, arch)).encode())
-            parts.append(piece)
-        return sidecar.write(b"".join(parts))
+        """Return the sidecar's file for one shard. Its JSON is compact, with sorted keys."""
+        text = io.BytesIO()
+        text.write(b'{"entries":{')
+        for number, (key, (ukd, provenance)) in enumerate(sorted(self._entries.items())):
+            digest = ukd if isinstance(ukd, str) else sha256(_fill_blanks(ukd, arch))
+            entry = b'{"provenance":%s,"ukd_sha256":"%s"}' % (provenance, digest.encode())
+            text.write(b"," * bool(number) + json_text.compact(key) + b":" + entry)
+        text.write(b'},"kdp_id":%s,"version":"1.0"}' % json_text.compact(self._id))
+        return sidecar.write(text.getvalue())
 
 
 def _fill_blanks(template: bytes, arch: str) -> bytes:

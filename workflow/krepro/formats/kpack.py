@@ -5,10 +5,11 @@ contents. The specification is the docstring of `PackedKernelArchive`, in
 `shared/kpack/python/rocm_kpack/kpack.py` of https://github.com/ROCm/rocm-systems.
 """
 
+import hashlib
 import struct
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgpack
 import zstandard
@@ -31,10 +32,37 @@ _PAYLOAD_OFFSET = 64
 _CHUNK_BYTES = 1 << 14  # Each search for the end of a table copies at least this much.
 
 
+class Sliceable(Protocol):
+    """Bytes that may be in memory or in a file."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, span: slice, /) -> bytes | memoryview: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """A part of some bytes, which is read only when it is needed."""
+
+    identity: str | bytes  # a digest, which is equal for excerpts with equal content
+    source: Sliceable = field(compare=False)
+    start: int = field(compare=False)
+    size: int = field(compare=False)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.source[self.start : self.start + self.size])
+
+
+Part = bytes | Excerpt
+
+
 class Blob(NamedTuple):
     """An object in the form in which an archive stores it."""
 
-    stored: bytes
+    stored: Part
     original_size: int
 
 
@@ -57,7 +85,20 @@ def write(
     with_variant_keys: bool = True,
 ) -> bytes:
     """Return an archive for one architecture. Keys with equal blobs share one stored copy."""
-    ordinals: dict[bytes, int] = {}
+    parts = write_parts(group, arch, entries, scheme, with_variant_keys=with_variant_keys)
+    return b"".join(map(bytes, parts))
+
+
+def write_parts(
+    group: str,
+    arch: str,
+    entries: Iterable[tuple[str, Blob]],
+    scheme: str = ZSTD,
+    *,
+    with_variant_keys: bool = True,
+) -> list[Part]:
+    """Return the parts that `write` joins. No excerpt is read."""
+    ordinals: dict[Part, int] = {}
     toc: Json = {}
     for key, blob in entries:
         if key in toc:
@@ -84,18 +125,18 @@ def write(
         table["blobs"] = _blob_locations(parts)
     table_offset = _PAYLOAD_OFFSET + sum(map(len, parts))
     header = _HEADER.pack(MAGIC, VERSION, table_offset).ljust(_PAYLOAD_OFFSET, b"\0")
-    return b"".join([header, *parts, msgpack.packb(table)])
+    return [header, *parts, msgpack.packb(table)]
 
 
-def _zstd_payload(frames: Collection[bytes]) -> list[bytes]:
+def _zstd_payload(frames: Collection[Part]) -> list[Part]:
     """Return the parts of a zstd payload: the number of frames, then each size and frame."""
-    parts = [_WORD.pack(len(frames))]
+    parts: list[Part] = [_WORD.pack(len(frames))]
     for frame in frames:
         parts += [_WORD.pack(len(frame)), frame]
     return parts
 
 
-def _blob_locations(blobs: list[bytes]) -> list[Json]:
+def _blob_locations(blobs: list[Part]) -> list[Json]:
     """Return the offset and size of each blob in an uncompressed payload."""
     locations = []
     offset = _PAYLOAD_OFFSET
@@ -118,7 +159,7 @@ class Entry(NamedTuple):
 class Archive:
     """An archive whose table of contents has been read. Entries are decompressed on demand."""
 
-    content: bytes | memoryview
+    content: Sliceable
     table: Json
     arches: tuple[str, ...]
     scheme: str
@@ -131,6 +172,12 @@ class Archive:
         """Return an entry's bytes as the archive stores them, without decompressing them."""
         start, end = self.spans[entry.ordinal]
         return bytes(self.content[start:end])
+
+    def blob(self, entry: Entry) -> Blob:
+        """Return an entry's blob, as an excerpt of the archive."""
+        start, end = self.spans[entry.ordinal]
+        digest = hashlib.sha256(self.content[start:end]).digest()
+        return Blob(Excerpt(digest, self.content, start, end - start), entry.original_size)
 
     def extract(self, entry: Entry) -> bytes:
         """Return an entry's object, after checking its size."""
@@ -167,11 +214,11 @@ def size_of(content: memoryview) -> int:
     raise FormatError("is cut short or damaged: its table of contents is unreadable")
 
 
-def read(content: bytes | memoryview) -> Archive:
+def read(content: Sliceable) -> Archive:
     """Parse and validate an archive's header and table of contents."""
     if len(content) < _HEADER.size or content[: len(MAGIC)] != MAGIC:
         raise FormatError("is not a kpack archive")
-    _, version, table_offset = _HEADER.unpack_from(content)
+    _, version, table_offset = _HEADER.unpack(content[: _HEADER.size])
     if version != VERSION:
         raise FormatError(f"is kpack version {version}; this krepro reads version {VERSION}")
     if not _HEADER.size <= table_offset < len(content):
@@ -213,20 +260,20 @@ def _blob_spans(table: Any) -> list[tuple[int, int]]:
     return spans
 
 
-def _frame_spans(content: bytes | memoryview, table: Any) -> list[tuple[int, int]]:
+def _frame_spans(content: Sliceable, table: Any) -> list[tuple[int, int]]:
     """Return the start and end of each frame in a zstd payload."""
     offset = member(table, "zstd_offset", int)
     end = offset + member(table, "zstd_size", int)
     if not 0 <= offset <= end - _WORD.size or end > len(content):
         raise FormatError("declares a payload that lies past the end")
-    (count,) = _WORD.unpack_from(content, offset)
+    (count,) = _WORD.unpack(content[offset : offset + _WORD.size])
     if count > MAX_ENTRIES:
         raise FormatError(f"declares {count:,} entries; the limit is {MAX_ENTRIES:,}")
     offset += _WORD.size
     spans = []
     for _ in range(count):
         start = offset + _WORD.size
-        size = _WORD.unpack_from(content, offset)[0] if start <= end else 0
+        size = _WORD.unpack(content[offset:start])[0] if start <= end else 0
         offset = start + size
         if offset > end:
             raise FormatError("has a frame that overruns its payload")

@@ -1,18 +1,19 @@
 """Work out the files of each shard. `pack` writes them, and `check-shards` compares with them."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from krepro.descriptors.base import Entry
+from krepro.descriptors.base import Entry, InParts
 from krepro.descriptors.collisions import Claims
 from krepro.descriptors.describe import describe
 from krepro.errors import KreproError
 from krepro.formats import kpack
-from krepro.formats.kpack import Blob
+from krepro.formats.kpack import Blob, Part
 from krepro.model.folder import Folder
 from krepro.model.shard_layout import ArchiveName
 from krepro.model.workspace import Workspace
-from krepro.shards.outputs import read_verified_object
+from krepro.shards.compressed_objects import CompressedObjects
 from krepro.workspace.selection import Selection
 
 
@@ -23,73 +24,59 @@ class ShardContents:
     arch: str
     folders: list[Folder]
     archives: dict[ArchiveName, list[Entry]]
-    last_uses: set[str]  # the digests of its objects that no later shard has
+
+    @property
+    def entries(self) -> int:
+        """The number of entries in its archives."""
+        return sum(map(len, self.archives.values()))
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One architecture's files, ready to be written."""
+    """One architecture's files, all in memory."""
 
     files: dict[str, bytes]
-    entries: int  # the number of entries in its archives
-    compressed: int  # the number of objects that had to be compressed for it
-    blobs_to_reuse: dict[str, Blob]  # the compressed objects that later shards need, by digest
 
 
 def list_contents(workspace: Workspace, selection: Selection) -> list[ShardContents]:
     """Return the contents of each selected shard, in the order in which to build them."""
     _require_zstd(workspace.params.zstd)
-    shards = []
-    last_user: dict[str, ShardContents] = {}
-    for arch, folders in selection.shards.items():
-        contents = ShardContents(arch, folders, archive_entries(workspace, arch, folders), set())
-        shards.append(contents)
-        for entries in contents.archives.values():
-            for entry in entries:
-                last_user[entry.stored.built.sha256] = contents
-    for digest, contents in last_user.items():
-        contents.last_uses.add(digest)
-    return shards
+    return [
+        ShardContents(arch, folders, archive_entries(workspace, arch, folders))
+        for arch, folders in selection.shards.items()
+    ]
 
 
-def build_shard(
-    workspace: Workspace, contents: ShardContents, earlier_blobs: Mapping[str, Blob]
-) -> Shard:
-    """Build one shard's files in memory.
-
-    `earlier_blobs` is the previous shard's `blobs_to_reuse`. So each object is compressed once, and
-    stays in memory only until the last shard that needs it.
-    """
-    files = descriptor_files(workspace, contents.arch, contents.folders)
-    compress = kpack.Compressor()
-    blobs = dict(earlier_blobs)
+def shard_files(
+    workspace: Workspace, contents: ShardContents, objects: CompressedObjects
+) -> dict[str, bytes | InParts]:
+    """Return one shard's files by path. The archives refer to `objects`, and hold no object's bytes."""
+    files: dict[str, bytes | InParts] = {}
+    files |= descriptor_files(workspace, contents.arch, contents.folders)
     for archive, entries in contents.archives.items():
-        keyed_blobs = []
-        for entry in entries:
-            digest = entry.stored.built.sha256
-            if digest not in blobs:
-                blobs[digest] = compress(read_verified_object(workspace, entry.stored))
-            keyed_blobs.append((entry.key, blobs[digest]))
-        files[archive.path] = archive_bytes(archive, keyed_blobs)
-    return Shard(
-        files=files,
-        entries=sum(map(len, contents.archives.values())),
-        compressed=len(blobs) - len(earlier_blobs),
-        blobs_to_reuse={digest: blobs[digest] for digest in blobs.keys() - contents.last_uses},
-    )
+        blobs = ((entry.key, objects.blob_of(entry.stored)) for entry in entries)
+        files[archive.path] = InParts(archive_parts(archive, blobs))
+    return files
 
 
 def build_shards(workspace: Workspace, selection: Selection) -> list[Shard]:
-    """Build each selected shard by itself, and return all of them in memory."""
-    all_contents = list_contents(workspace, selection)
-    return [build_shard(workspace, contents, {}) for contents in all_contents]
+    """Build each selected shard, and return all of them in memory."""
+    objects = CompressedObjects(workspace, io.BytesIO())
+    shards = []
+    for contents in list_contents(workspace, selection):
+        files = {
+            path: content if isinstance(content, bytes) else b"".join(content)
+            for path, content in shard_files(workspace, contents, objects).items()
+        }
+        shards.append(Shard(files))
+    return shards
 
 
-def archive_bytes(
-    archive: ArchiveName, entries: list[tuple[str, Blob]], scheme: str = kpack.ZSTD
-) -> bytes:
-    """Return the kpack file that holds these compressed objects under their keys."""
-    return kpack.write(
+def archive_parts(
+    archive: ArchiveName, entries: Iterable[tuple[str, Blob]], scheme: str = kpack.ZSTD
+) -> list[Part]:
+    """Return the parts of the kpack file that holds these compressed objects under their keys."""
+    return kpack.write_parts(
         archive.group, archive.arch, entries, scheme, with_variant_keys=archive.has_descriptors
     )
 

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from krepro.common.digests import sha256
 from krepro.model.finding import Finding
 from krepro.model.repairs import command
 from krepro.shards.output_folder import Ledger
-from krepro.storage.files import list_files, read_if_present
+from krepro.storage.files import list_files, sha256_if_present
 
 # Maps a path, relative to the output folder, to its digest. Links and special files have None.
 FilesOnDisk = Mapping[str, str | None]
@@ -28,8 +27,7 @@ def hash_files(root: Path, shard: str = "") -> FilesOnDisk:
         return {shard: None}
     digests = {}
     for path, entry in list_files(folder, f"{shard}/" if shard else "").items():
-        content = None if entry.is_symlink() else read_if_present(entry.path)
-        digests[path] = None if content is None else sha256(content)
+        digests[path] = None if entry.is_symlink() else sha256_if_present(entry.path)
     return digests
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from krepro.common.inputs import parents
-from krepro.descriptors.base import Content, Stored, digest_of_content
+from krepro.descriptors.base import Content, InParts, Stored, digest_of_content
 from krepro.errors import KreproError
 from krepro.model.workspace import Workspace
 from krepro.shards.foreign_files import hash_files, unlisted_files
 from krepro.shards.output_folder import Ledger, OutputFolder, extend_ledger
 from krepro.shards.outputs import display_path, read_verified_object
-from krepro.storage.files import remove, swap_in, write_atomically, write_tree
+from krepro.storage.files import make_folders, remove, swap_in, write_atomically, write_file
 from krepro.workspace.quarantine import move_to_quarantine
 
 
@@ -140,15 +140,18 @@ def _replace_folder(workspace: Workspace, plan: UpdatePlan) -> None:
         if plan.removes_folder:
             (root / plan.shard).rename(staging)
         else:
-            for path, content in plan.files.items():
-                name = path.removeprefix(f"{plan.shard}/")
-                write_tree(staging, {name: _bytes_of(workspace, content)})
+            files = {
+                path.removeprefix(f"{plan.shard}/"): content for path, content in plan.files.items()
+            }
+            make_folders(staging, files)
+            for name, content in files.items():
+                write_file(f"{staging}/{name}", _bytes_of(workspace, content))
             swap_in(staging, root / plan.shard)
     finally:
         remove(staging)
 
 
-def _bytes_of(workspace: Workspace, content: Content) -> bytes:
+def _bytes_of(workspace: Workspace, content: Content) -> bytes | InParts:
     return read_verified_object(workspace, content) if isinstance(content, Stored) else content
 
 

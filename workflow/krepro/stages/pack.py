@@ -5,14 +5,15 @@ the files, compares them with the disk to get a plan, and applies that plan.
 """
 
 import os
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from krepro.formats.kpack import Blob
 from krepro.model import shard_layout
 from krepro.model.finding import Finding, errors_in
 from krepro.model.workspace import Workspace
-from krepro.shards.contents import build_shard, list_contents
+from krepro.shards.compressed_objects import CompressedObjects
+from krepro.shards.contents import list_contents, shard_files
 from krepro.shards.output_folder import (
     OutputFolder,
     finish_output,
@@ -55,25 +56,25 @@ def pack(workspace: Workspace, selection: Selection, prefix: Path) -> PackResult
     require_usable(output)
     all_contents = list_contents(workspace, selection)
 
-    with holding_folder(prefix):
+    # The system's temporary folder may be in memory, and the shards need this much room anyway.
+    with holding_folder(prefix), tempfile.TemporaryFile(dir=prefix) as scratch:
         result.quarantined += _ensure_stamp(workspace, output)
         ledger = read_ledger(output)
         digests: dict[str, str] = {}
-        blobs: dict[str, Blob] = {}
+        objects = CompressedObjects(workspace, scratch)
         for contents in all_contents:
-            shard = build_shard(workspace, contents, blobs)
-            plan = plan_update(output, ledger, shard.files, contents.arch)
+            files = shard_files(workspace, contents, objects)
+            plan = plan_update(output, ledger, files, contents.arch)
             result.quarantined += apply_update(workspace, plan)
 
             if plan.has_changes:
                 result.written.append(contents.arch)
             else:
                 result.unchanged.append(contents.arch)
-            result.entries += shard.entries
-            result.compressed += shard.compressed
+            result.entries += contents.entries
             digests |= plan.digests
-            blobs = shard.blobs_to_reuse
-            del shard, plan  # frees this shard's archives before the next shard is built
+            del files, plan  # frees this shard's descriptors before the next shard is built
+        result.compressed = len(objects)
 
         unselected = set(os.listdir(output.root)) - {shard_layout.STAMP, *selection.shards}
         for name in sorted(unselected):

@@ -14,9 +14,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TextIO
 
+from krepro.common.digests import sha256_of_parts
 from krepro.errors import KreproError
 from krepro.formats.urls import is_url
 
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_CHUNK_BYTES = 1 << 16
 _AT_CWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -50,24 +53,44 @@ def read_if_present(path: Path | str) -> bytes | None:
         return None
     if not stat.S_ISREG(status.st_mode):
         return None
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    descriptor = os.open(path, _READ_FLAGS)
     try:
         parts = [os.read(descriptor, status.st_size + 1)]
         if len(parts[0]) == status.st_size:  # It asked for a byte more, so this is the whole file.
             return parts[0]
         while parts[-1]:
-            parts.append(os.read(descriptor, 1 << 16))
+            parts.append(os.read(descriptor, _CHUNK_BYTES))
     finally:
         os.close(descriptor)
     return b"".join(parts)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def sha256_if_present(path: Path | str) -> str | None:
+    """Return the SHA-256 of a regular file of any size, or None for anything else."""
+    if not os.path.isfile(path):
+        return None
+    descriptor = os.open(path, _READ_FLAGS)
+    try:
+        return sha256_of_parts(iter(lambda: os.read(descriptor, _CHUNK_BYTES), b""))
+    finally:
+        os.close(descriptor)
+
+
+def write_file(path: Path | str, content: bytes | Iterable[bytes]) -> None:
+    """Write bytes, or their parts, to a file. Any error names the file."""
+    try:
+        with open(path, "wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Replace a file in one step, creating its folder if necessary."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content)
+        write_file(partial, content)
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
@@ -156,13 +179,15 @@ def list_files(folder: Path | str, prefix: str = "") -> dict[str, os.DirEntry[st
 
 def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write files below a folder, creating subfolders as needed. This is not atomic."""
-    for parent in {folder, *((folder / name).parent for name in files)}:
-        parent.mkdir(parents=True, exist_ok=True)
+    make_folders(folder, files)
     for name, content in files.items():
-        try:
-            (folder / name).write_bytes(content)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(folder / name)) from None
+        write_file(f"{folder}/{name}", content)
+
+
+def make_folders(folder: Path, files: Iterable[str]) -> None:
+    """Create a folder, and the folders below it that files with these paths need."""
+    for parent in {"", *map(os.path.dirname, files)}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
 
 
 def link_if_unshared(file: str, destination: str) -> bool:

@@ -4,6 +4,7 @@ import functools
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from krepro.common import Json
 from krepro.common.digests import sha256
@@ -15,6 +16,7 @@ from krepro.formats.amdgpu import Target
 from krepro.formats.descriptor_links import Descriptor, matching_arch_entry, sources_of
 from krepro.model.finding import Code
 from krepro.shards.checks.fault import Fault
+from krepro.storage.file_bytes import sliceable
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +55,12 @@ class ArchiveChecker:
         self.entries = 0
         # For each archive of the latest shard that no descriptor names, its entries' digests by key.
         self.undescribed: dict[str, dict[str, str]] = {}
-        # A generic object is in many shards in a row, so it is cached by its compressed bytes.
-        self._cache: dict[tuple[bytes, int], _Opened] = {}
-        self._previous_cache: dict[tuple[bytes, int], _Opened] = {}
+        # A generic object is in many shards in a row, so it is cached by its compressed bytes' digest.
+        self._cache: dict[tuple[str, int], _Opened] = {}
+        self._previous_cache: dict[tuple[str, int], _Opened] = {}
 
     def check(
-        self, arch: str, files: Mapping[str, bytes], kernels: list[Descriptor]
+        self, arch: str, files: Mapping[str, bytes | Path], kernels: list[Descriptor]
     ) -> Iterator[Fault]:
         """Yield the faults of a shard's archives, and of its kernels' references to them."""
         self._previous_cache = self._cache
@@ -80,10 +82,11 @@ class ArchiveChecker:
                 message = f"is missing, and {len(references)} kernels need it"
                 yield Fault(Code.SHARD_MISSING, path, message)
             else:
-                yield from self._check_archive(arch, path, files[path], references)
+                with sliceable(files[path]) as content:
+                    yield from self._check_archive(arch, path, content, references)
 
     def _check_archive(
-        self, arch: str, path: str, content: bytes, references: list[_Reference]
+        self, arch: str, path: str, content: kpack.Sliceable, references: list[_Reference]
     ) -> Iterator[Fault]:
         try:
             archive = kpack.read(content)
@@ -153,7 +156,7 @@ class ArchiveChecker:
         return None
 
     def _open(self, archive: kpack.Archive, entry: kpack.Entry) -> _Opened:
-        key = (archive.stored(entry), entry.original_size)
+        key = (sha256(archive.stored(entry)), entry.original_size)
         opened = self._cache.get(key) or self._previous_cache.get(key)
         if opened is None:
             content = archive.extract(entry)

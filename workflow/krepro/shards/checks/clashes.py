@@ -107,6 +107,7 @@ class Clashes:
     def _kernel_faults(self) -> Iterator[Fault]:
         """Yield a fault for each kernel that repeats an id or a metadata tuple within its engine."""
         index = {each.link: each for each in self._first.values()}
+        ukds = [each for each in self._first.values() if each.kind == "ukd"]
         taken: dict[tuple[object, ...], Descriptor] = {}
         for pack in self._packs():
             engine = index.get(link("ued", pack.body["engine"]))
@@ -115,7 +116,7 @@ class Clashes:
                 continue
             defaults = defaults_of(schema.body["fields"])
             fields = [field["name"] for field in schema.body["fields"]]
-            for kernel in kernels_of(pack, self._kernels_for(pack)):
+            for kernel in kernels_of(pack, _kernels_for(pack, ukds)):
                 values = defaults | kernel.body.get("metadata", {})
                 variant = (pack.body.get("slot"), *(_hashable(values.get(name)) for name in fields))
                 repeats = {}
@@ -131,14 +132,11 @@ class Clashes:
                     )
                     yield Fault(Code.LOADER_DROPS_ENGINE, kernel.path, message)
 
-    def _kernels_for(self, pack: Descriptor) -> Index:
-        """Return the kernels in files of their own whose architectures a pack covers."""
-        served = set(pack.arches)
-        kernels = {}
-        for descriptor in self._first.values():
-            if descriptor.kind == "ukd" and (not served or served >= set(descriptor.arches)):
-                kernels[descriptor.link] = descriptor
-        return kernels
+
+def _kernels_for(pack: Descriptor, ukds: list[Descriptor]) -> Index:
+    """Return the kernels in files of their own whose architectures a pack covers."""
+    served = set(pack.arches)
+    return {ukd.link: ukd for ukd in ukds if not served or served >= set(ukd.arches)}
 
 
 def _tiers(arches: list[str]) -> Iterator[tuple[str, str]]:

@@ -155,7 +155,7 @@ class _Comparison:
         self._expected.update(f"{arch}/{path}" for path in expected_paths)
         self._checked.update(f"{arch}/{path}" for path in own_files)
 
-        inspected = inspector.inspect(arch, own_files)
+        inspected = inspector.inspect(arch, own_files, expected)
         faults = list(inspected.faults)
         if inspected.files:
             differences = find_differences(

@@ -15,7 +15,8 @@ from krepro.model.shard_layout import ArchiveName
 from krepro.shards.checks.archives import ArchiveChecker, Loadable
 from krepro.shards.checks.fault import Fault
 from krepro.shards.checks.loader_rules import Loader
-from krepro.shards.contents import archive_bytes
+from krepro.shards.contents import archive_parts
+from krepro.storage.file_bytes import sliceable
 from krepro.storage.files import read_if_present
 
 
@@ -23,7 +24,8 @@ from krepro.storage.files import read_if_present
 class InspectedShard:
     """A shard's files and descriptors, and the faults that the provider would meet in them."""
 
-    files: dict[str, bytes] = field(default_factory=dict)
+    # An archive may not fit into memory, so it has its location in place of its content.
+    files: dict[str, bytes | Path] = field(default_factory=dict)
     descriptors: list[Descriptor] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     # For each archive that no descriptor names, its entries' digests by key.
@@ -41,15 +43,27 @@ class Inspector:
         """The number of archive entries that have been checked so far."""
         return self._archives.entries
 
-    def inspect(self, arch: str, files: Mapping[str, Path]) -> InspectedShard:
-        """Read a shard's files from these locations, and apply the loader's rules to them."""
+    def inspect(
+        self, arch: str, files: Mapping[str, Path], expected: Mapping[str, bytes] | None = None
+    ) -> InspectedShard:
+        """Read a shard's files from these locations, and apply the loader's rules to them.
+
+        A file that has its `expected` content shares those bytes, to save memory.
+        """
+        expected = expected or {}
         shard = InspectedShard()
         for path, file in files.items():
-            content = None if file.is_symlink() else read_if_present(file)
+            is_real = file.is_file() and not file.is_symlink()
+            if is_real and path.endswith(".kpack") and path not in expected:
+                shard.files[path] = file
+                continue
+            content = read_if_present(file) if is_real else None
             if content is None:
                 message = "is not a real file, and the provider refuses links"
                 shard.faults.append(Fault(Code.SHARD_CHANGED, path, message))
                 continue
+            if content == expected.get(path):
+                content = expected[path]
             shard.files[path] = content
             if kind := descriptor_rules.kind_of(path):
                 try:
@@ -88,13 +102,13 @@ def find_differences(
             if not (is_installed and path.endswith(shard_layout.SIDECAR_SUFFIX)):
                 faults.append(Fault(Code.SHARD_MISSING, path, "is missing"))
         elif archive := by_path.get(path):
-            if _repacked(archive, content) != content:
+            if not _is_as_pack_writes(archive, content):
                 message = "has a header or table of contents that pack would not write"
                 faults.append(Fault(Code.SHARD_CHANGED, path, message))
             if path in shard.undescribed or not archive.has_descriptors:
                 digests = shard.undescribed.get(path, {})
                 faults += _entry_differences(path, digests, archives[archive])
-        elif path not in expected:
+        elif path not in expected or isinstance(content, Path):
             faults.append(Fault(Code.SHARD_EXTRA, path, "belongs to no selected op"))
         elif content != expected[path]:
             message = _describe_difference(path, content, expected[path])
@@ -114,18 +128,27 @@ def _entry_differences(path: str, digests: dict[str, str], entries: list[Entry])
             yield Fault(Code.ENTRY_DAMAGED, path, f"{key} does not have its recorded SHA-256")
 
 
-def _repacked(name: ArchiveName, content: bytes) -> bytes:
-    """Return the archive that pack would write for the entries in `content`.
+def _is_as_pack_writes(name: ArchiveName, content: bytes | Path) -> bool:
+    """Return whether an archive is the one that pack would write for its entries.
 
     The entries have passed their checks, so a difference lies in bytes that no reader looks at.
     """
-    archive = kpack.read(content)
-    entries = [
-        (entry.key, kpack.Blob(archive.stored(entry), entry.original_size))
-        for entry in archive.entries.values()
-        if entry.arch == name.arch
-    ]
-    return archive_bytes(name, entries, archive.scheme)
+    with sliceable(content) as source:
+        archive = kpack.read(source)
+        scheme = archive.scheme
+        entries = [
+            (entry.key, archive.blob(entry))
+            for entry in archive.entries.values()
+            if entry.arch == name.arch
+        ]
+        del archive  # frees its table of contents before the same is built again
+        position = 0
+        for part in archive_parts(name, entries, scheme):
+            is_in_place = isinstance(part, kpack.Excerpt) and part.start == position
+            if not is_in_place and source[position : position + len(part)] != bytes(part):
+                return False
+            position += len(part)
+        return position == len(source)
 
 
 def _describe_difference(path: str, actual: bytes, expected: bytes) -> str:
