@@ -41,7 +41,8 @@ test-newest: setup .venv/installed-dev
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --target build/newest snakemake dvc
 	PYTHONPATH=$(CURDIR)/build/newest $(BIN)/pytest -n auto --dist worksteal -m "not long" \
 	    tests/cli/snakemake/test_pipeline.py tests/cli/snakemake/test_quiet.py \
-	    tests/cli/test_dvc_host.py tests/storage/test_dvc.py tests/remote/test_publish.py
+	    tests/cli/test_dvc_host.py tests/storage/test_dvc.py tests/remote/test_publish.py \
+	    tests/regen/test_swap.py
 
 coverage: setup .venv/installed-dev
 	rm -rf build/coverage

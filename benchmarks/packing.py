@@ -1,12 +1,16 @@
 """How packing and checking fare against upstream's writer, and at ten times the size."""
 
+import contextlib
 import itertools
 import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from benchmarks.measure import CHECKOUT, ENVIRONMENT, Result, medians, require_built, run
 from krepro.common.digests import sha256
@@ -14,6 +18,7 @@ from krepro.formats import kpack
 from krepro.formats.amdgpu import TARGETS
 
 OBJECTS_IN_AN_OP = 1500
+ROWS_IN_AN_OP = 10_000
 COMMANDS = ("status", "pack", "check-shards", "audit")
 
 
@@ -74,32 +79,46 @@ def import_ops(workspace: Path, count: int, objects: list[Path]) -> None:
 
 
 def _cost(command: str, workspace: Path) -> tuple[float, float]:
-    """Seconds, and the peak of resident megabytes."""
-    started = time.perf_counter()
+    """Return a command's CPU seconds and its peak of resident megabytes, both with its children."""
     process = subprocess.Popen(
         ["krepro", command], cwd=workspace, env=ENVIRONMENT, stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    # The system gives only the peak of the largest process, so their sum is sampled.
+    peak = 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            family = [parent, *parent.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.1)
+    _, process.returncode, usage = ended
+    if process.returncode:
         raise SystemExit(f"`krepro {command}` failed in {workspace}")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+    return usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * 1024) / 1e6
 
 
 def scale(scratch: Path) -> Iterator[Result]:
-    """15,000 imported copies of the catalog's objects, against 1,500."""
+    """100,000 copies of compiled objects in one shard, against 10,000."""
     objects, small, large = catalog(), scratch / "small", scratch / "large"
     for workspace, ops in ((small, 1), (large, 10)):
-        import_ops(workspace, ops, objects)
+        # It has a process of its own, since a child starts with its parent's peak of memory.
+        maker = f"{sys.executable} -m benchmarks.large_workspace --without-dvc"
+        run(f"{maker} '{workspace}' {ops} {ROWS_IN_AN_OP}", CHECKOUT)
         run("krepro descriptors", workspace)
     for command in COMMANDS:
         (few, _), (many, megabytes) = _cost(command, small), _cost(command, large)
-        yield Result(
-            f"{command} at 15,000 / at 1,500", many / few, 11, f"{many:.1f} s against {few:.1f} s"
-        )
-        yield Result(f"{command} at 15,000, MB", megabytes, 400, "")
+        detail = f"{many:.1f} s against {few:.1f} s"
+        yield Result(f"CPU time of {command} at 100,000 / at 10,000", many / few, 11, detail)
+        yield Result(f"{command} at 100,000, MB", megabytes, 1000, "")
+    yield from _repacking(scratch / "imported", objects)
 
-    _import(small, "op0", objects, salt="changed")
-    packed = json.loads(run("krepro pack --json", small))
+
+def _repacking(workspace: Path, objects: list[Path]) -> Iterator[Result]:
+    """Yield the work that `pack` does after one object has changed, with objects of every target."""
+    import_ops(workspace, 1, objects)
+    run("krepro pack", workspace)
+    _import(workspace, "op0", objects, salt="changed")
+    packed = json.loads(run("krepro pack --json", workspace))
     detail = f"{packed['entries']:,} entries"
     yield Result("compressions for each object", packed["compressed"] / OBJECTS_IN_AN_OP, 1, detail)
     detail = f"{objects[0].parent.name} changed; written: {' '.join(packed['written'])}"

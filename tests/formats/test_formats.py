@@ -53,3 +53,9 @@ def test_an_edit_keeps_the_comments_and_quotes_what_yaml_would_misread():
 def test_a_path_that_could_leave_its_folder_on_any_system_is_refused():
     paths = ["a/b.c", "../a", "a/../../b", "/a", "a\\b", "C:a", "a//b", "a\n"]
     assert list(filter(stays_inside, paths)) == ["a/b.c"]
+
+
+def test_equal_lists_are_shared_only_if_their_types_are_equal_too():
+    text = b'{"a": [{"n": 1}], "b": [{"n": 1}], "c": [{"n": true}], "d": [{"n": 1.0}]}'
+    document = json_text.read_object(text, shares_lists=True)
+    assert document["a"] is document["b"] and json.dumps(document).encode() == text

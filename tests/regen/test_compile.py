@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 from krepro.errors import KreproError
+from krepro.regen import compile as compile_step
 from support import SCALE, counts
+from support.counting import count_calls
 from support.tiny import add_native, objects
 
 OP = "rocke/k"
@@ -42,3 +44,9 @@ def test_a_header_in_a_targets_folder_is_explained(empty, toolchain):
     add_native(empty, "external/k", "k.hip", '#include "gfx942/t.h"')
     empty.write("external/k/gfx942/t.h", "#define VALUE 1")
     assert "does not see into a target's folder" in empty.compile()["k"].cause
+
+
+def test_a_failure_does_not_list_its_folder(tiny, monkeypatch):
+    listings = count_calls(monkeypatch, compile_step, "list_files")
+    tiny.write(f"{OP}/factor.py", "VALUE = None\n")
+    assert len(tiny.regenerate().failures) == 2 and not listings

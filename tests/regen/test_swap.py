@@ -3,8 +3,12 @@ import subprocess
 import pytest
 
 from krepro.errors import KreproError
+from krepro.formats import json_text
+from krepro.model import manifest
 from krepro.regen.swap import lock_and_recover
+from krepro.storage.dvc import DvcProject
 from support import SCALE
+from support.counting import count_calls
 
 OP = "rocke/k"
 FOLDER = f"{OP}/gfx942"
@@ -80,11 +84,54 @@ def test_an_object_that_stays_is_not_copied_unless_a_cache_shares_its_file(tiny,
     assert tiny.regenerate().recorded and tiny.krepro("audit").code == 0
 
 
-def test_a_hash_that_dvc_cached_wrongly_is_computed_again(tiny):
+@pytest.mark.parametrize("rows", ["7", "[7, 8, 9]"], ids=["only-the-changes", "dvc-add"])
+def test_a_hash_that_dvc_cached_wrongly_does_not_reach_the_pointer(tiny, rows):
     file = "rocke/k/gfx942/k1.hsaco"
     tiny.sh(f"cp {file} good && printf X | dd of={file} bs=1 seek=900 conv=notrunc")
     tiny.sh(f"touch -d 2020-01-01 {file} && dvc status rocke/k/gfx942.dvc")
     tiny.sh(f"cat good > {file} && touch -d 2020-01-01 {file}")
-    tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
+    tiny.append("rocke/k/op.yaml", f"  - {{n: {rows}}}\n")
     tiny.regenerate()
     assert tiny.krepro("publish").code == 0
+
+
+def test_a_new_row_gives_dvc_only_its_changes_and_leaves_what_dvc_add_would(tiny, monkeypatch):
+    whole_adds = count_calls(monkeypatch, DvcProject, "add")
+    parsed_manifests = count_calls(monkeypatch, manifest, "read_claims")
+    (tiny / OP / ".gitignore").unlink()
+    tiny.flip(f".dvc/cache/{tiny.blob_of(f'{FOLDER}/k1.hsaco')}")
+    tiny.append(f"{OP}/op.yaml", "  - {n: [7, 8]}\n")
+    tiny.regenerate()
+    assert len(whole_adds) == 1  # Most files are new to the cache.
+
+    (tiny / OP / ".gitignore").unlink()
+    tiny.flip(f".dvc/cache/{tiny.blob_of(f'{FOLDER}/k5.hsaco')}")
+    tiny.append(f"{OP}/op.yaml", "  - {n: 9}\n")
+    tiny.regenerate()
+    assert len(whole_adds) == 1 and not parsed_manifests
+    assert ".hsaco" not in tiny.sh("git status --porcelain --untracked-files=all").out
+    ours = tiny.tree(".dvc/cache")
+    modes = {(tiny / ".dvc/cache" / blob).stat().st_mode & 0o777 for blob in ours}
+    (tiny / ".dvc/cache").rename(tiny / "build/old-cache")
+    DvcProject(tiny.root).add([FOLDER])
+    assert tiny.tree(".dvc/cache").items() <= ours.items() and modes == {0o444}
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "cause"),
+    [("echo k1.hsaco >> .dvcignore", "dvcignore"), (f"git add -f {FOLDER}", "already tracked")],
+)
+def test_a_new_row_is_refused_where_dvc_add_would_refuse_it(tiny, obstacle, cause):
+    tiny.sh(obstacle)
+    tiny.append(f"{OP}/op.yaml", "  - {n: 7}\n")
+    with pytest.raises(KreproError, match=cause):
+        tiny.regenerate()
+
+
+def test_records_that_are_too_large_to_read_back_are_not_written(tiny, monkeypatch):
+    largest = max(len((tiny / FOLDER).with_name("gfx942.lock.json").read_bytes()), 2_000)
+    monkeypatch.setattr(json_text, "MAX_DOCUMENT_BYTES", largest + 500)
+    tiny.append(f"{OP}/op.yaml", "  - {n: [7, 8]}\n")
+    with pytest.raises(KreproError, match="MiB; split the op"):
+        tiny.regenerate()
+    assert tiny.dirty() == f" M {OP}/op.yaml\n"

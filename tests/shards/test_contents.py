@@ -1,10 +1,12 @@
+import functools
 import gzip
 import json
+import random
+import shutil
 
 from krepro.formats import kpack
-from krepro.shards.contents import build_shard, list_contents
-from krepro.workspace.selection import select
 from support import SCALE, SHARDS
+from support.counting import count_calls, peak_bytes
 
 
 def test_a_generic_object_is_in_each_members_shard(pristine):
@@ -30,12 +32,25 @@ def test_a_generic_object_is_in_each_members_shard(pristine):
         assert (folder / "hkp-packed.marker").read_bytes() == b""
 
 
-def test_an_object_is_compressed_once_and_kept_only_for_later_shards(pristine):
-    workspace = pristine.workspace
-    blobs = {}
-    counts = {}
-    for contents in list_contents(workspace, select(workspace)):
-        shard = build_shard(workspace, contents, blobs)
-        blobs = shard.blobs_to_reuse
-        counts[contents.arch] = (shard.compressed, len(blobs))
-    assert counts == {"gfx1200": (2, 2), "gfx1201": (0, 0), "gfx942": (2, 0)}
+def test_an_object_is_compressed_once_for_all_shards(built, monkeypatch):
+    compressions = count_calls(monkeypatch, kpack.Compressor, "__call__")
+    packed = built.krepro("pack", "--json").json
+    assert (packed["entries"], packed["compressed"], len(compressions)) == (6, 4, 4)
+
+
+def test_packing_and_checking_hold_no_whole_archive_in_memory(tiny, vendor):
+    code = (vendor / "a.co").read_bytes()
+    for number in range(40):
+        (vendor / f"{number}.co").write_bytes(code + random.Random(number).randbytes(200_000))
+    tiny.krepro("import", str(vendor), "--op", "big", "--origin", "test", "--license", "MIT")
+
+    def run(command):
+        assert tiny.krepro(command).code == 0
+
+    for command in ("pack", "check-shards", "audit"):
+        run(command)  # The first run's imports would count too.
+        if command == "pack":
+            shutil.rmtree(tiny / SHARDS)
+        assert peak_bytes(functools.partial(run, command)) < 3_000_000, command
+    (archive,) = (tiny / SHARDS).rglob("*.kpack")
+    assert archive.stat().st_size > 8_000_000

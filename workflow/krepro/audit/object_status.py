@@ -8,7 +8,6 @@ from krepro.errors import KreproError
 from krepro.lint.recorded import Subject, Tally, subjects_of
 from krepro.lint.runs import load_cached
 from krepro.model.finding import Code, Finding, errors_in
-from krepro.model.lock import BuiltObject
 from krepro.model.op import Op
 from krepro.model.progress import ignore_progress
 from krepro.model.workspace import Workspace
@@ -77,11 +76,12 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
             continue
         op = workspace.ops[state.folder.op_path]
         recorded = _recorded_numerics(workspace, state)
+        integrities = _integrities(state)
         for subject in subjects_of(workspace, state):
-            built, path = subject.built, subject.path
+            path = subject.path
             lint, lint_findings = _recorded_lint(subject)
             numerics = _numerics_result(op, recorded.get(path))
-            result.by_path[path] = ObjectStatus(_integrity(state, built, path), lint, numerics)
+            result.by_path[path] = ObjectStatus(integrities[path], lint, numerics)
             # As for `publish`, a target that lint has no rules for is no error.
             result.findings += [
                 one for one in lint_findings if one.site and one.site.rule != "target"
@@ -91,18 +91,29 @@ def statuses_of(workspace: Workspace, states: list[FolderState]) -> Statuses:
     return result
 
 
-def _integrity(state: FolderState, built: BuiltObject, path: str) -> Integrity:
+def _integrities(state: FolderState) -> dict[str, Integrity]:
+    """Return the integrity of each object of a folder, by the object's path."""
     assert state.lock is not None
-    if any(error.path == path for error in errors_in(state.data.findings)):
-        return Integrity.DAMAGED
-    if state.lock.has_source_of(built) and built.name not in state.current:
-        return Integrity.STALE
-    object_paths = {f"{state.folder.path}/{other.file}" for other in state.lock.objects.values()}
-    for error in errors_in(state.findings):
-        concerns_single_objects = error.code in _PER_OBJECT_CODES or error.path in object_paths
-        if error.path == path or not concerns_single_objects:
-            return Integrity.IN_A_FAILED_FOLDER
-    return Integrity.VERIFIED if built.name in state.data.sound else Integrity.NOT_READ
+    objects = {f"{state.folder.path}/{built.file}": built for built in state.lock.objects.values()}
+    damaged = {error.path for error in errors_in(state.data.findings)}
+    errors = errors_in(state.findings)
+    blamed = {error.path for error in errors}
+    has_failed = any(
+        error.code not in _PER_OBJECT_CODES and error.path not in objects for error in errors
+    )
+    integrities = {}
+    for path, built in objects.items():
+        if path in damaged:
+            integrities[path] = Integrity.DAMAGED
+        elif state.lock.has_source_of(built) and built.name not in state.current:
+            integrities[path] = Integrity.STALE
+        elif has_failed or path in blamed:
+            integrities[path] = Integrity.IN_A_FAILED_FOLDER
+        elif built.name in state.data.sound:
+            integrities[path] = Integrity.VERIFIED
+        else:
+            integrities[path] = Integrity.NOT_READ
+    return integrities
 
 
 def _recorded_lint(subject: Subject) -> tuple[LintResult, list[Finding]]:

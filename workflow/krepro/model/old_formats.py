@@ -60,9 +60,9 @@ def upgrade_lock(document: Json) -> Json:
     if is_imported(member(document, "producer", str)):
         return upgraded
 
-    marks: Json = {"quirks": sorted(QUIRKS_BY_LOCK_VERSION[version])}
+    marks: Json = {"quirks": sorted(quirk.value for quirk in QUIRKS_BY_LOCK_VERSION[version])}
     if version == 1:
-        marks["gap"] = Gap.UNOBSERVED
+        marks["gap"] = Gap.UNOBSERVED.value
     entries = member(upgraded, "objects", dict)
     upgraded["objects"] = {name: entry | marks for name, entry in entries.items()}
     return upgraded

@@ -157,7 +157,8 @@ class Compilation:
         """Write a failed task's log file, and return the failure."""
         place = self._instances[task.folder, task.name].place
         cause = f"refused: {failed.cause}" if failed.is_refusal else failed.cause
-        for name in list_files(self._workspace.root / task.folder.path):
+        may_name_a_file = f"{task.folder.target}/" in cause  # Listing a large folder is slow.
+        for name in list_files(self._workspace.root / task.folder.path) if may_name_a_file else ():
             if f"{task.folder.target}/{name}" in cause and "target's folder" not in cause:
                 cause += (
                     f"; a compile does not see into a target's folder, so move {name} out of it"

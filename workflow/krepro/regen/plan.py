@@ -158,9 +158,10 @@ def _select_by_object_names(
 ) -> list[Folder]:
     """Return the folders with a row that `names` selects, and raise if a name matches no row."""
     all_names: set[str] = set()
+    candidates = set(folders)
     selected = []
     for folder in workspace.folders():
-        if folder not in folders:
+        if folder not in candidates:
             continue
         instances = workspace.ops[folder.op_path].instances_for(folder.target)
         names = [instance.name for instance in instances]

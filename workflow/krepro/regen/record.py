@@ -181,7 +181,8 @@ def _swap_folders(
             _assemble_folder(planned, current, folder_plan, results[folder_plan.folder])
             for folder_plan in plan.folders
         )
-        removed = [folder for folder in plan.removed if folder not in current.folders()]
+        declared = set(current.folders()) if plan.removed else set()
+        removed = [folder for folder in plan.removed if folder not in declared]
         quarantined += swap(current, new_folders, removed, Cache(cache_folder()))
         if any(old_formats.needs_upgrade(folder_plan.state.lock) for folder_plan in plan.folders):
             add_merge_rules(current.root)

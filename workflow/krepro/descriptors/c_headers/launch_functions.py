@@ -66,8 +66,12 @@ def function_lines(
     known = [each for each in launches if None not in each.launch.parts.values()]
     host_parameters = _name_host_parameters(known)
     by_body: dict[tuple[str, ...], list[ObjectLaunch]] = {}
+    bodies: dict[tuple[int, int], tuple[str, ...]] = {}  # A lock's objects share their launches.
     for each in known:
-        by_body.setdefault(tuple(_body_lines(each, struct, host_parameters)), []).append(each)
+        key = id(each.launch), each.order
+        if key not in bodies:
+            bodies[key] = tuple(_body_lines(each, struct, host_parameters))
+        by_body.setdefault(bodies[key], []).append(each)
 
     lines = []
     if unknown := len(launches) - len(known):

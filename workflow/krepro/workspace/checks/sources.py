@@ -188,9 +188,10 @@ def _merge_repeated_changes(
 def _compare_kept_objects(op: Op, lock: Lock) -> Iterator[_Reason]:
     """Yield a reason if `kept` in op.yaml differs from the kept objects in the lock."""
     recorded = {built.file: built.sha256 for built in lock.objects.values() if built.is_kept}
-    if files := sorted(changed_keys(recorded, op.kept_in(lock.target))):
+    if files := changed_keys(recorded, op.kept_in(lock.target)):
         names = [name for name, built in lock.objects.items() if built.file in files]
-        yield _Reason(Code.STALE_ROW, op.file, f"`kept` changed for {_format_names(files)}", names)
+        message = f"`kept` changed for {_format_names(sorted(files))}"
+        yield _Reason(Code.STALE_ROW, op.file, message, names)
 
 
 def _warn_of_kept_objects(op: Op) -> Iterator[Finding]:
