@@ -3,6 +3,9 @@
 import json
 import re
 
+from krepro.audit import object_status
+from support.counting import count_calls
+
 K1, K5 = "rocke/k/gfx942/k1.hsaco", "rocke/k/gfx942/k5.hsaco"
 TWICE = "external/twice/gfx942/twice.hsaco"
 
@@ -53,3 +56,9 @@ def test_each_object_has_its_last_result_of_numerics_and_a_failure_fails_the_rep
     assert result(0) == "not run"
     twice.krepro("numerics", "--ops", "twice")
     assert result(1) == "failed"
+
+
+def test_a_folders_findings_are_gone_through_once_for_all_its_objects(tiny, monkeypatch):
+    passes = count_calls(monkeypatch, object_status, "errors_in")
+    assert set(column(data_of(tiny, code=0), "integrity").values()) == {"verified"}
+    assert len(passes) == 2  # the findings about the folder's data, and all its findings

@@ -1,6 +1,11 @@
 import json
 import shutil
 
+from krepro.model.filters import EVERYTHING
+from krepro.model.lock import Lock
+from krepro.provenance.commit_choice import copy_best_commit
+from krepro.provenance.revisions import History
+from krepro.provenance.search import Search
 from support import SCALE, SHARDS, Project
 from support.tiny import add_native
 
@@ -73,3 +78,11 @@ def test_an_input_behind_a_link_out_of_the_repository_is_rebuilt_from_a_copy(tin
     outcome = tiny.krepro("rebuild", "k1")
     assert outcome.code == 0, outcome.text
     assert tiny.tree("../vendor") == before
+
+
+def test_choosing_a_commit_does_not_copy_a_lock_for_each_of_its_objects(tiny, monkeypatch):
+    history = History(tiny.workspace)
+    hits = Search(history, None, EVERYTHING).present
+    monkeypatch.setattr(Lock, "trusted", property(lambda _: pytest.fail("copies all objects")))
+    with copy_best_commit(history, hits, whole_folders=True) as (_, choice):
+        assert len(choice.hits) == 2

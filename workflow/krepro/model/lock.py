@@ -4,7 +4,8 @@ Locks are kept in git, so git alone can tell what is stale, where an object came
 changed. `lock_file` reads and writes them.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from krepro.common import Json
@@ -117,6 +118,15 @@ class Lock:
         return {
             name: built for name, built in self.objects.items() if name not in self.altered_objects
         }
+
+    def trusted_object(self, name: str) -> BuiltObject | None:
+        """Return the object of this name, or None if there is none or its entry was altered."""
+        return None if name in self.altered_objects else self.objects.get(name)
+
+    @functools.cached_property
+    def trusted_by_file(self) -> Mapping[str, BuiltObject]:
+        """The objects of `trusted`, by the names of their files."""
+        return {built.file: built for built in self.trusted.values()}
 
     @property
     def inputs(self) -> Inputs:

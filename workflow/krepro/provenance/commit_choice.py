@@ -137,7 +137,7 @@ def _hits_at(
             return []
         if lock is None:
             return []
-        built = lock.trusted.get(hit.built.name)
+        built = lock.trusted_object(hit.built.name)
         if built is None or built.sha256 != hit.built.sha256:
             return []
         recorded.append(replace(hit, built=built, lock=lock, commit=commit))

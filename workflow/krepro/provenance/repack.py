@@ -13,7 +13,7 @@ from krepro.provenance.commit_choice import CommitChoice
 from krepro.provenance.mismatch import KEPT_FILES, Mismatch, file_mismatch
 from krepro.provenance.search import Hit
 from krepro.provenance.temporary_copy import Copy
-from krepro.provenance.trace import is_shipped
+from krepro.provenance.trace import Shipping
 from krepro.shards import receipts
 from krepro.shards.contents import archive_entries, build_shards, descriptor_files
 from krepro.shards.unpack import open_archive
@@ -30,7 +30,8 @@ def ships_same_way(artifact: Artifact, copy: Copy, choice: CommitChoice) -> bool
     path = artifact.path
     assert path is not None
     if not path.is_dir():
-        return all(is_shipped(copy.ops.get(hit.folder.op_path), hit) for hit in choice.hits)
+        shipping = Shipping()
+        return all(shipping.includes(copy.ops.get(hit.folder.op_path), hit) for hit in choice.hits)
     files = descriptor_files(copy, _architecture_of(path), _folders_in_packing_order(choice.hits))
     for name, content in files.items():
         if name.endswith(".json") and read_if_present(path / name) != content:

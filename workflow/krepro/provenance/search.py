@@ -255,9 +255,9 @@ class Search:
         lock = self._selected_lock(commit, line.folder)
         if lock is None:
             return None
-        for built in lock.trusted.values():
-            if built.sha256 == line.sha256 and built.file == line.file:
-                return Hit(line.folder, built, lock, commit)
+        built = lock.trusted_by_file.get(line.file)
+        if built and built.sha256 == line.sha256:
+            return Hit(line.folder, built, lock, commit)
         return None
 
     def _selected_lock(self, commit: str | None, folder: Folder) -> Lock | None:

@@ -1,5 +1,6 @@
 """Find out where recorded objects came from, for `krepro trace`."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from krepro.errors import FormatError, KreproError
@@ -124,6 +125,7 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
     first_commits = introducing_commits(history, {hit.built.sha256 for hit in hits})
     packed_arches = architectures(history.workspace.params.architectures)
     remotes: dict[tuple[str | None, Folder], str | None] = {}
+    shipping = Shipping()
     provenances = []
     for hit in hits:
         if (hit.commit, hit.folder) not in remotes:
@@ -131,7 +133,7 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
         first_commit = first_commits.get((hit.folder, hit.built.sha256))
         naming = naming_of(history, hit)
         op = history.op(hit.commit, hit.folder.op_path)
-        shards = naming.shards(hit.built.file) if is_shipped(op, hit) else []
+        shards = naming.shards(hit.built.file) if shipping.includes(op, hit) else []
         if packed_arches and hit.commit is None:
             shards = [arch for arch in shards if arch in packed_arches]
         provenance = Provenance(
@@ -146,11 +148,19 @@ def provenance_of(history: History, hits: list[Hit]) -> list[Provenance]:
     return provenances
 
 
-def is_shipped(op: Op | None, hit: Hit) -> bool:
-    """Return whether an object ships. It does not if it lost in tuning and only winners ship."""
-    if op is None or not op.ships_only_winners:
-        return True
-    return hit.built.name in op.as_shipped(hit.folder.target, hit.lock)
+class Shipping:
+    """Tells which objects ship, and works out the winners of each folder only once."""
+
+    def __init__(self) -> None:
+        self._shipped: dict[tuple[str | None, Folder], Container[str]] = {}
+
+    def includes(self, op: Op | None, hit: Hit) -> bool:
+        """Return whether an object ships. It does not if it lost in tuning and only winners ship."""
+        if op is None or not op.ships_only_winners:
+            return True
+        if (hit.commit, hit.folder) not in self._shipped:
+            self._shipped[hit.commit, hit.folder] = op.as_shipped(hit.folder.target, hit.lock)
+        return hit.built.name in self._shipped[hit.commit, hit.folder]
 
 
 def _remote_name(history: History, hit: Hit) -> str | None:

@@ -38,7 +38,7 @@ def pin_still_holds(
     current_locks = list(read_lock_sides(workspace, folder))
     was_recorded = False
     for lock in itertools.chain(current_locks, read_committed_locks(workspace, folder)):
-        recorded = lock.trusted.get(compiled.name)
+        recorded = lock.trusted_object(compiled.name)
         if recorded and recorded.sha256 == pin.sha256:
             if _matches_lock(workspace, op, lock, recipe, compiled):
                 return True
