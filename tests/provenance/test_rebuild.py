@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import pytest
+
 from krepro.model.filters import EVERYTHING
 from krepro.model.lock import Lock
 from krepro.provenance.commit_choice import copy_best_commit
