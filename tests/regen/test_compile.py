@@ -49,4 +49,5 @@ def test_a_header_in_a_targets_folder_is_explained(empty, toolchain):
 def test_a_failure_does_not_list_its_folder(tiny, monkeypatch):
     listings = count_calls(monkeypatch, compile_step, "list_files")
     tiny.write(f"{OP}/factor.py", "VALUE = None\n")
-    assert len(tiny.regenerate().failures) == 2 and not listings
+    assert all("TypeError" in failure.cause for failure in tiny.compile().values())
+    assert not listings
