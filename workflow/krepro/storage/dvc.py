@@ -11,8 +11,8 @@ than an `add` does. So krepro relies on the following internals.
 - `dvc.config_schema.RelPath`, which marks a path that the config stores as relative.
 - `dvc.fs`: `get_cloud_fs` and `LocalFileSystem`, to resolve a remote's URL.
 - `dvc.repo.Repo`: its `_wait_for_lock` option, `add` and `cloud.get_remote`.
-- For `add_changes`: `dvc.repo.lock_repo`; a `Repo`'s `index`, `check_graph`, `find_outs_by_path`,
-  `dvcignore.find` and `scm_context`; an output's `ignore`; and its cache's `add_bytes`, `protect`
+- For `add_changes`: `dvc.repo.lock_repo`; a `Repo`'s `index`, `check_graph`, `dvcignore.find` and
+  `scm_context`; an output's `fs_path`, `stage` and `ignore`; and its cache's `add_bytes`, `protect`
   and `oid_to_path`.
 - `dvc.logger.set_loggers_level`, to silence `add`.
 - A remote's `path` and `fs`: the methods that `RemoteFiles` calls, and the name of the error for a
@@ -353,11 +353,13 @@ class DvcProject:
 
             with lock_repo(repository), repository.scm_context(quiet=True):
                 repository.check_graph(stages=repository.index.stages)
-                return [
-                    folder
-                    for folder, change in changes.items()
-                    if not _add_change(repository, str(self._workspace / folder), change)
-                ]
+                outputs = {output.fs_path: output for output in repository.index.outs}
+                remaining = []
+                for folder, change in changes.items():
+                    output = outputs.get(str(self._workspace / folder))
+                    if output is None or not _add_change(repository, output, change):
+                        remaining.append(folder)
+                return remaining
 
     @contextlib.contextmanager
     def _open_for_adding(self) -> Iterator[Any]:
@@ -490,12 +492,12 @@ def is_missing_plugin(error: Exception) -> bool:
     return isinstance(error, ImportError) or "Missing" in type(error).__name__
 
 
-def _add_change(repository: Any, folder: str, change: FolderChange) -> bool:
+def _add_change(repository: Any, output: Any, change: FolderChange) -> bool:
     """Store a folder's new files and listing, and return False if DVC sees other files there."""
+    folder = output.fs_path
     seen = {path[len(folder) + 1 :] for path in repository.dvcignore.find(repository.fs, folder)}
     if seen != set(change.files):
         return False
-    (output,) = repository.find_outs_by_path(folder)
     output.ignore()  # This refuses a folder that git tracks, and otherwise has git ignore it.
     repository.scm_context.track_file(output.stage.relpath)  # for `core.autostage`
 
