@@ -44,7 +44,7 @@ ROW = "  - {dtype: [f16, f32], n: 64}"
             "params.yaml",
             "heuristics:",
             "heuristic:",
-            "params.yaml:11: unknown key 'descriptors.heuristic'",
+            "params.yaml:13: unknown key 'descriptors.heuristic'",
         ),
         ("params.yaml", "[flydsl,", "[../flydsl,", "must be inside the workspace"),
         (
