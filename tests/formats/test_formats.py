@@ -11,6 +11,7 @@ import yaml
 from krepro.errors import FormatError
 from krepro.formats import json_text, pointer, sha256sums, sidecar, yaml_edit
 from krepro.formats.paths import stays_inside
+from support.counting import peak_bytes
 
 
 @pytest.mark.parametrize("size", [1, 0xFFFF, 0x10000, 200_000])
@@ -59,3 +60,8 @@ def test_equal_lists_are_shared_only_if_their_types_are_equal_too():
     text = b'{"a": [{"n": 1}], "b": [{"n": 1}], "c": [{"n": true}], "d": [{"n": 1.0}]}'
     document = json_text.read_object(text, shares_lists=True)
     assert document["a"] is document["b"] and json.dumps(document).encode() == text
+
+
+def test_sharing_lists_does_not_copy_a_value_for_each_level_around_it():
+    text = b'{"a": [' * 200 + b'"%s"' % (b"x" * 100_000) + b"]}" * 200
+    assert peak_bytes(lambda: json_text.read_object(text, shares_lists=True)) < 15 * len(text)

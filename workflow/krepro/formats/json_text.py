@@ -14,6 +14,7 @@ from krepro.errors import FormatError
 MAX_DOCUMENT_BYTES = 256 << 20
 _FREE_VALUES, _BYTES_PER_VALUE = 100, 10
 _LONGEST_SHARED_LIST = 256
+_FINGERPRINT_BYTES_PER_BYTE = 8
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
 _COMPACT_SORTED = json.JSONEncoder(
@@ -30,9 +31,7 @@ def read_object(content: bytes, *, shares_lists: bool = False) -> Json:
     """
     if len(content) > MAX_DOCUMENT_BYTES:
         raise FormatError(f"is larger than {MAX_DOCUMENT_BYTES >> 20} MiB")
-    hook = (
-        functools.partial(_dict_with_shared_lists, {}) if shares_lists else _dict_with_unique_keys
-    )
+    hook = _ListSharer(len(content)).build_dict if shares_lists else _dict_with_unique_keys
     try:
         document = json.loads(content, object_pairs_hook=hook, parse_constant=_reject_constant)
     except RecursionError:
@@ -155,13 +154,23 @@ def _dict_with_unique_keys(pairs: list[tuple[str, Any]]) -> Json:
     return document
 
 
-def _dict_with_shared_lists(lists: dict[bytes, list[Any]], pairs: list[tuple[str, Any]]) -> Json:
-    """Build a dict as `_dict_with_unique_keys` does, taking each short list from `lists`."""
-    document = _dict_with_unique_keys(pairs)
-    for key, value in pairs:
-        if type(value) is list and len(value) <= _LONGEST_SHARED_LIST:
-            document[key] = lists.setdefault(fingerprint(value), value)
-    return document
+class _ListSharer:
+    """Makes the equal short lists of one document into one list, while the document is parsed."""
+
+    def __init__(self, document_bytes: int) -> None:
+        self._lists: dict[bytes, list[Any]] = {}
+        # A value is in the fingerprint of every list around it, so deep nesting needs a limit.
+        self._bytes_left = _FINGERPRINT_BYTES_PER_BYTE * document_bytes
+
+    def build_dict(self, pairs: list[tuple[str, Any]]) -> Json:
+        """Build a dict as `_dict_with_unique_keys` does, with the lists that were seen before."""
+        document = _dict_with_unique_keys(pairs)
+        for key, value in pairs:
+            if type(value) is list and len(value) <= _LONGEST_SHARED_LIST and self._bytes_left > 0:
+                identity = fingerprint(value)
+                self._bytes_left -= len(identity)
+                document[key] = self._lists.setdefault(identity, value)
+        return document
 
 
 def _reject_constant(constant: str) -> None:
