@@ -5,7 +5,6 @@ the files, compares them with the disk to get a plan, and applies that plan.
 """
 
 import os
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from krepro.shards.output_folder import (
 from krepro.shards.outputs import COMPLETE_STAMP, UNFINISHED_STAMP, is_stamp
 from krepro.shards.update import apply_update, plan_update, quarantine_file
 from krepro.stages.gate import check_selection
+from krepro.storage.file_bytes import scratch_file
 from krepro.storage.file_lock import holding_folder
 from krepro.storage.files import write_atomically
 from krepro.workspace.selection import Selection
@@ -56,8 +56,8 @@ def pack(workspace: Workspace, selection: Selection, prefix: Path) -> PackResult
     require_usable(output)
     all_contents = list_contents(workspace, selection)
 
-    # The system's temporary folder may be in memory, and the shards need this much room anyway.
-    with holding_folder(prefix), tempfile.TemporaryFile(dir=prefix) as scratch:
+    # The system's temporary folder may be in memory. Each new shard is staged beside the root too.
+    with holding_folder(prefix), scratch_file(output.root.resolve().parent) as scratch:
         result.quarantined += _ensure_stamp(workspace, output)
         ledger = read_ledger(output)
         digests: dict[str, str] = {}

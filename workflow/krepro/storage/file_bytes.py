@@ -5,9 +5,12 @@ A mapping would do that too, but each page that has been read counts as the proc
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
+
+from krepro.errors import KreproError
 
 
 class FileBytes:
@@ -22,8 +25,12 @@ class FileBytes:
 
     def __getitem__(self, span: slice) -> bytes:
         start, end, _ = span.indices(self._size)
+        size = max(0, end - start)
         self._file.seek(start)
-        return self._file.read(max(0, end - start))
+        content = self._file.read(size)
+        if len(content) < size:
+            raise KreproError(f"{self._file.name}: was cut short while krepro read it; try again")
+        return content
 
     def append(self, content: bytes) -> int:
         """Write to the end of the file, and return where the new bytes start."""
@@ -42,3 +49,16 @@ def sliceable(content: bytes | Path) -> Iterator[bytes | FileBytes]:
     else:
         with content.open("rb") as file:
             yield FileBytes(file)
+
+
+@contextlib.contextmanager
+def scratch_file(folder: Path) -> Iterator[IO[bytes]]:
+    """Open a temporary file in a folder. It has no name, so its errors get the folder's."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            yield file
+    except OSError as error:
+        if error.filename is None and error.errno is not None:
+            error.filename = str(folder)
+        raise

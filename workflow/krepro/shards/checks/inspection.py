@@ -134,7 +134,10 @@ def _is_as_pack_writes(name: ArchiveName, content: bytes | Path) -> bool:
     The entries have passed their checks, so a difference lies in bytes that no reader looks at.
     """
     with sliceable(content) as source:
-        archive = kpack.read(source)
+        try:
+            archive = kpack.read(source)
+        except FormatError:  # The file has been replaced since its entries were checked.
+            return False
         scheme = archive.scheme
         entries = [
             (entry.key, archive.blob(entry))
