@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import select
 import shutil
 import socket
 import socketserver
@@ -12,6 +14,7 @@ import pytest
 from krepro.storage.cache import shared
 from krepro.storage.cache.results import Kind, Query
 from krepro.storage.cache.session import close_cache, open_cache
+from krepro.storage.cache.settings import SharedSettings
 from support import counts
 from support.minio import KEY, SECRET
 from support.shared_cache import regenerate, share
@@ -130,15 +133,35 @@ def test_a_server_that_answers_each_request_slowly_is_given_up(empty, monkeypatc
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("reply", [stay_silent, trickle])
-def test_a_server_that_never_finishes_is_given_up(tiny, reply, monkeypatch):
+def test_a_server_that_never_finishes_is_given_up(tiny, monkeypatch):
     monkeypatch.setattr(shared, "ALLOWANCE_SECONDS", 1.5)
-    with serving(reply) as (url, requests):
+    replies = [stay_silent, trickle]  # one for each look-up
+    with serving(lambda *arguments: replies.pop()(*arguments)) as (url, requests):
         outcome = on_s3(tiny, url, writes=True).krepro("lint", "--json")
     assert (outcome.code, outcome.json["clean"]) == (0, 2)
     (warning,) = [line for line in outcome.err.splitlines() if "warning" in line]
     assert "does not answer in time" in warning
     assert len(requests) == 2  # Both look-ups were under way together, and nothing was written.
+
+
+@pytest.mark.parametrize("ending", ["closes", "dies"])
+def test_no_process_outlives_a_parent_while_signing_in_hangs(tmp_path, monkeypatch, ending):
+    # In place of fsspec's sign-in, a program hangs. It and the child hold a FIFO open until they end.
+    os.mkfifo(fifo := tmp_path / "alive")
+    (tmp_path / "fsspec.py").write_text(
+        f"import subprocess\nalive = open({str(fifo)!r}, 'w')\n"
+        "subprocess.run('echo; exec sleep 60', shell=True, stdout=alive)"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    cache = shared.SharedCache(SharedSettings(str(tmp_path), False, None))
+    cache.ask(shared.Action.READ, Kind.LINT, "0" * 64)
+    with fifo.open("rb", buffering=0) as alive:
+        assert alive.read(1) == b"\n"
+        if ending == "closes":
+            cache.close(finishes_writes=False)
+        else:
+            cache._outbox.put(None)  # This closes the child's input, as the parent's death does.
+        assert select.select([alive], [], [], 30)[0] and alive.read() == b""
 
 
 def test_a_missing_s3fs_gives_the_one_warning(tiny, tmp_path):

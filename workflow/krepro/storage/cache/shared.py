@@ -6,8 +6,10 @@ cache may serve any number of entries, while one that is slower than the work it
 
 import contextlib
 import itertools
+import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import tempfile
@@ -88,8 +90,8 @@ class SharedCache:
                 folder = self.settings.notes
                 is_left = folder and notes.leave_warning(folder, warning, is_fatal=trouble.is_fatal)
                 self._warning = None if is_left else warning
-            if trouble.is_fatal and self._process:
-                self._process.kill()
+            if trouble.is_fatal:
+                self._kill()
             self._changed.notify_all()
 
     def close(self, *, finishes_writes: bool) -> str | None:
@@ -102,10 +104,21 @@ class SharedCache:
                 self._has_given_up = True
                 self._changed.notify_all()
             self._outbox.put(None)
-            if self._process:
-                # A process in a hung mount may not end, so only a daemon thread waits for it.
-                self._process.kill()
+            self._kill()
         return self._warning
+
+    def _kill(self) -> None:
+        """Kill the child and the programs that it has started, such as AWS's `credential_process`.
+
+        A process in a hung mount may not end, so only a daemon thread waits for it.
+        """
+        if self._process is None or self._process.returncode is not None:
+            return
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.pid, signal.SIGKILL)
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """Wait for a condition while the allowance lasts, and give the cache up when it ends."""

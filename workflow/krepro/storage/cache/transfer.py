@@ -4,10 +4,12 @@ A hung mount, a name lookup or a library's retries cannot be interrupted within 
 process of their own, the parent ends them all with one signal.
 """
 
+import contextlib
 import gc
 import os
 import pickle
 import re
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -141,20 +143,29 @@ def _serve() -> None:
             pickle.dump(answer, answers)
             answers.flush()
 
-    try:
+    def open_store(settings: SharedSettings) -> _Store:
         gc.disable()  # The imports make many objects, and no garbage.
         try:
-            store = _Store(pickle.load(requests))
+            store = _Store(settings)
         except Exception as error:
             send(Answer(READY, trouble=_describe(error, Action.READ)._replace(is_fatal=True)))
-            return
+            raise
         gc.freeze()
         gc.enable()
         send(Answer(READY))
+        return store
+
+    # Opening can hang too. This thread only reads, so it always notices that the parent has died.
+    try:
         pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
+        opened = pool.submit(open_store, pickle.load(requests))
         while True:
-            pool.submit(lambda request: send(store.answer(request)), pickle.load(requests))
+            request = pickle.load(requests)
+            pool.submit(lambda request: send(opened.result().answer(request)), request)
     finally:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(os.getpid(), signal.SIGKILL)  # with AWS's `credential_process`, if any
         os._exit(0)  # A normal exit would wait for requests that hang.
 
 
