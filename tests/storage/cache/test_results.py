@@ -1,6 +1,8 @@
 """The two caches together, with a folder as the shared one."""
 
 import os
+import resource
+import signal
 import stat
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -144,15 +146,19 @@ def test_damaged_entries_are_misses_with_one_warning_and_a_writer_replaces_them(
     paths[1].write_bytes(paths[1].read_bytes()[:-1])
     paths[2].write_bytes(paths[8].read_bytes())
     os.truncate(paths[3], 1 << 40)
+    for path, make in zip(paths[9:], [os.mkfifo, os.mkdir, lambda path: path.symlink_to(path)], strict=False):
+        path.parent.mkdir(exist_ok=True)
+        make(path)
+    damaged = KEYS[:8] + KEYS[9:12]
 
     writer = machine("writer", writes=True)
-    assert find(writer, KEYS[:9]) == [None] * 8 + [b"good"]
-    for key in KEYS[:8]:
+    assert find(writer, [*damaged, KEYS[8]]) == [None] * 11 + [b"good"]
+    for key in damaged:
         put(writer, key, b"new")
     assert "has a damaged entry" in close(writer)
-    assert counters.read(tmp_path / "writer")["", Event.SHARED_ERROR] == 8
+    assert counters.read(tmp_path / "writer")["", Event.SHARED_ERROR] == 11
     reader = machine("reader")
-    assert (find(reader, KEYS[:8]), close(reader)) == ([b"new"] * 8, None)
+    assert (find(reader, damaged), close(reader)) == ([b"new"] * 11, None)
 
 
 def test_an_entry_has_limits_of_versions_and_size(machine, tmp_path, monkeypatch):
@@ -182,27 +188,28 @@ def test_new_files_get_the_permissions_of_the_top_folder(machine, tmp_path):
 
 def test_a_hung_folder_is_given_up_for_the_whole_run(machine, tmp_path, monkeypatch):
     monkeypatch.setattr(shared, "ALLOWANCE_SECONDS", 0.2)
-    hung = tmp_path / "shared" / entry_path("lint", KEYS[0])
-    hung.parent.mkdir(parents=True)
-    os.mkfifo(hung)
+    (tmp_path / "shared").mkdir()
     job = machine("job", notes=tmp_path / "notes")
+    assert find(job, KEYS[:1]) == [None]
+    job._shared._process.send_signal(signal.SIGSTOP)  # as a hung mount would stop it
     assert find(job, KEYS) == [None] * 100
     assert close(job) is None  # The warning is for Snakemake to print.
     assert "does not answer in time" in shared.notes.read_warning(tmp_path / "notes")[0]
     later_job = machine("later", writes=True, notes=tmp_path / "notes")
     put(later_job, KEYS[1], b"x")
     assert close(later_job) is None
-    assert list((tmp_path / "shared").glob("*/*/*/*")) == [hung]
+    assert not list((tmp_path / "shared").iterdir())
 
 
-def test_a_missing_or_unwritable_folder_gives_a_warning(machine, tmp_path):
+def test_a_missing_or_full_folder_gives_a_warning(machine, tmp_path):
     reader = machine("reader")
     assert find(reader, KEYS[:1]) == [None] and "does not exist" in close(reader)
-    (tmp_path / "shared").mkdir()
-    (tmp_path / "shared/v2").touch()
     writer = machine("writer", writes=True)
+    assert find(writer, KEYS[:1]) == [None]
+    resource.prlimit(writer._shared._process.pid, resource.RLIMIT_FSIZE, (10, 10))
     put(writer, KEYS[0], b"x")
     assert "cannot be written" in close(writer)
+    assert not list((tmp_path / "shared").glob("*/*/*/*"))
 
 
 def test_parallel_jobs_lose_no_count(tmp_path):

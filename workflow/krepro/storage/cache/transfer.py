@@ -9,7 +9,9 @@ import gc
 import os
 import pickle
 import re
+import shutil
 import signal
+import stat
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -68,15 +70,17 @@ class _Store:
     def _read(self, path: str, key: str) -> tuple[Version, ...]:
         """Return an entry's versions, or none if it is missing. Raise FormatError if it is damaged."""
         try:
+            # A FIFO would hang, and a loop of links would look like a fault of the whole cache.
+            if not (self._is_bucket or stat.S_ISREG(os.lstat(path).st_mode)):
+                raise FormatError("is no regular file")
             # The range limits the size, and spares s3fs a request that asks for it.
             entry = self._files.cat_file(path, start=0, end=entries.MAX_SHARED_BYTES)
         except OSError as error:
             code = _s3_code(error)
             if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                 return ()
-            is_empty = code == "InvalidRange"
-            if is_empty or isinstance(error, IsADirectoryError):
-                raise FormatError("is no cache entry") from None
+            if code == "InvalidRange":
+                raise FormatError("is empty") from None
             raise
         value = remove_checksum(key, entry)
         if value is None:
@@ -94,15 +98,27 @@ class _Store:
         entry = add_checksum(key, entries.pack(version, older))
         if self._is_bucket:
             self._files.pipe_file(path, entry)
-        else:
-            # A file is renamed into place, so that no reader sees a part of it.
-            partial = f"{path}.{os.urandom(6).hex()}.partial"
+            return
+        # A file is renamed into place, so that no reader sees a part of it.
+        partial = f"{path}.{os.urandom(6).hex()}.partial"
+        try:
             self._files.pipe_file(partial, entry)
+            if _is_folder(path):
+                shutil.rmtree(path)
             os.replace(partial, path)
+        except OSError:
+            self._remove(partial)  # On a full disk, it would keep the last free space.
+            raise
 
     def _remove(self, path: str) -> None:
-        if self._is_bucket or self._files.lexists(path):
+        if not self._is_bucket and _is_folder(path):
+            shutil.rmtree(path)
+        elif self._is_bucket or os.path.lexists(path):
             self._files.rm_file(path)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _s3_code(error: BaseException) -> str | None:
