@@ -218,3 +218,9 @@ def test_parallel_jobs_lose_no_count(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: counters.add(tmp_path, one), range(80)))
     assert counters.read(tmp_path) == {("lint", Event.LOCAL_HIT): 80}
+
+
+def test_counts_are_saved_at_exit_when_no_thread_can_start(tmp_path, monkeypatch):
+    monkeypatch.delattr("threading.Thread.start")
+    counters.add(tmp_path, Counter({("lint", Event.LOCAL_HIT): 1}))
+    assert counters.read(tmp_path) == {("lint", Event.LOCAL_HIT): 1}

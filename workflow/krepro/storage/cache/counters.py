@@ -6,12 +6,11 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from krepro.storage.file_lock import holding
+from krepro.storage.file_lock import holding_folder
 from krepro.storage.files import read_if_present, write_atomically
 
 ANY_KIND = ""  # An error is counted for the cache as a whole.
 _FILE = "counters.json"
-_LOCK = "counters.lock"
 
 
 class Event(enum.StrEnum):
@@ -38,8 +37,8 @@ def read(folder: Path) -> Counts:
 
 def add(folder: Path, counts: Counts) -> None:
     """Add to the counts of a cache, ignoring errors: a read-only cache must not fail a build."""
-    # Windows has no fcntl.
-    with contextlib.suppress(OSError, ImportError), holding(folder / _LOCK):
+    # `holding` would start a thread, which Python 3.12 refuses in a handler of `atexit`.
+    with contextlib.suppress(OSError), holding_folder(folder):
         rows = [[*name, count] for name, count in sorted((read(folder) + counts).items())]
         write_atomically(folder / _FILE, json.dumps(rows).encode())
 
