@@ -146,7 +146,9 @@ def test_damaged_entries_are_misses_with_one_warning_and_a_writer_replaces_them(
     paths[1].write_bytes(paths[1].read_bytes()[:-1])
     paths[2].write_bytes(paths[8].read_bytes())
     os.truncate(paths[3], 1 << 40)
-    for path, make in zip(paths[9:], [os.mkfifo, os.mkdir, lambda path: path.symlink_to(path)], strict=False):
+    for path, make in zip(
+        paths[9:], [os.mkfifo, os.mkdir, lambda path: path.symlink_to(path)], strict=False
+    ):
         path.parent.mkdir(exist_ok=True)
         make(path)
     damaged = KEYS[:8] + KEYS[9:12]
