@@ -1,7 +1,10 @@
 import json
+import threading
+from dataclasses import replace
 
 import pytest
 
+from krepro.errors import KreproError
 from krepro.regen import steps
 from krepro.regen.plan import Goal
 from krepro.regen.run_folder import Run, new_run_name
@@ -64,6 +67,27 @@ def test_two_cores_start_two_workers_for_any_number_of_batches(empty, toolchain,
         assert work.fits_in_one_job and work.threads == 2 < len(work.batches)
         assert steps.run_to_completion(work).compiled == 34
     assert len(servers) == 2 and empty.krepro("status").code == 0
+
+
+def test_an_error_in_one_thread_stops_the_others(tiny):
+    work = tiny.prepare(fresh=True)
+    work = replace(work, threads=2, batches=[[task] for task in work.plan.tasks] * 20)
+    failed, finished = [], []
+    has_failed = threading.Event()
+
+    def progress(step):
+        if threading.current_thread() is not threading.main_thread():
+            failed.append(threading.current_thread())
+            has_failed.set()
+            raise KreproError("the worker stopped early")
+        assert has_failed.wait(100)
+        failed[0].join()
+        finished.append(step)
+
+    run = Run(tiny.root, new_run_name())
+    with tiny.entered(), pytest.raises(KreproError, match="stopped early"):
+        steps.run_steps(run, work, progress)
+    assert len(finished) <= 1 and tiny.dirty() == ""
 
 
 @pytest.mark.parametrize(

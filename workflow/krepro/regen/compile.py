@@ -1,5 +1,6 @@
 """Validate rows and compile objects. Nothing here changes a tracked folder."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,12 @@ class Compilation:
         for folder, folder_plan in self._folder_plans.items():
             for instance in folder_plan.op.instances_for(folder.target):
                 self._instances[folder, instance.name] = instance
+
+    def with_worker(self, worker: Worker) -> "Compilation":
+        """Return a copy for another thread, which shares this compilation's tables of rows."""
+        other = copy.copy(self)
+        other._worker = worker
+        return other
 
     def validate(self, tasks: Sequence[Task]) -> list[Failure]:
         """Return a failure for each uncached row that its op refuses, without compiling any.

@@ -11,6 +11,7 @@ functions after the four steps run them in one process, and report on a run.
 """
 
 import contextlib
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -139,16 +140,18 @@ def load_work(run: Run) -> Work:
 # Step 2: validate
 
 
-def validate(run: Run, work: Work, worker: Worker | None = None) -> None:
+def validate(run: Run, work: Work) -> None:
     """Check the toolchain and each row to compile, and save the failures of the refused rows."""
-    compilation = _new_compilation(run, work, worker)
+    _validate(run, work, _new_compilation(run, work, _new_worker(run, work)))
+
+
+def _validate(run: Run, work: Work, compilation: Compilation) -> None:
     refusals = compilation.validate(work.plan.tasks)
     run.save(_UNCACHED, compilation.uncached)
     run.save(_VALIDATED, refusals)
 
 
-def _new_compilation(run: Run, work: Work, worker: Worker | None) -> Compilation:
-    worker = worker or _new_worker(run, work)
+def _new_compilation(run: Run, work: Work, worker: Worker) -> Compilation:
     return Compilation(work.workspace, work.plan, worker, open_cache(work.cache))
 
 
@@ -159,23 +162,25 @@ def _new_worker(run: Run, work: Work) -> Worker:
 # Step 3: compile
 
 
-def compile_batch(
-    run: Run, work: Work, number: int, worker: Worker | None = None
-) -> Iterator[Step]:
+def compile_batch(run: Run, work: Work, number: int) -> Iterator[Step]:
     """Compile one batch and save its results, yielding the progress after each object.
 
     If validation refused any row, nothing is compiled, unless the goal is to keep going. A failed
     compile is saved as a result and not raised, so that the other batches finish and are cached.
     """
+    compilation = _new_compilation(run, work, _new_worker(run, work))
+    compilation.uncached = run.load(_UNCACHED)
+    return _compile_batch(run, work, number, compilation)
+
+
+def _compile_batch(run: Run, work: Work, number: int, compilation: Compilation) -> Iterator[Step]:
     results = []
     refusals: list[Failure] = run.load(_VALIDATED)
     if work.goal.keeps_going or not refusals:
         refused = {refusal.label for refusal in refusals}
-        total = len(work.plan.tasks) - len(refused)
+        total = len(work.costs) - len(refused)
         tasks = [task for task in work.batches[number] if task.label not in refused]
         finished = run.finished_objects("regen")
-        compilation = _new_compilation(run, work, worker)
-        compilation.uncached = run.load(_UNCACHED)
         for result in compilation.compile(tasks):
             results.append(result)
             has_failed = isinstance(result, Failure)
@@ -221,29 +226,45 @@ def _load_results(run: Run, work: Work) -> Iterator[Result]:
 
 
 def run_steps(run: Run, work: Work, progress: Progress = ignore_progress) -> Summary:
-    """Validate, compile and record in this process, with one thread and one worker for each core.
+    """Validate, compile and record in this process.
 
-    A thread takes the next batch whenever it is free, so the cores finish together. To save start-up
-    time, the worker that validates goes on to compile, and DVC is imported while the batches compile.
+    To save start-up time, the worker that validates goes on to compile.
+    """
+    if work.batches:
+        with _new_worker(run, work).reuse_processes() as worker:
+            compilation = _new_compilation(run, work, worker)
+            _validate(run, work, compilation)
+            _compile_in_threads(run, work, compilation, progress)
+    return record_results(run, work)
+
+
+def _compile_in_threads(run: Run, work: Work, compilation: Compilation, progress: Progress) -> None:
+    """Compile all batches with one thread and one worker for each core, and import DVC meanwhile.
+
+    A thread takes the next batch whenever it is free, so the cores finish together. After an error
+    in one thread, such as a dead worker, nothing can be recorded, so the others stop too.
     """
     waiting = iter(range(len(work.batches)))
+    has_error = threading.Event()
 
-    def compile_with(worker: Worker) -> None:
-        for number in waiting:
-            for step in compile_batch(run, work, number, worker):
-                progress(step)
+    def compile_with(own: Compilation) -> None:
+        try:
+            for number in waiting:
+                for step in _compile_batch(run, work, number, own):
+                    if has_error.is_set():
+                        return
+                    progress(step)
+        except BaseException:
+            has_error.set()
+            raise
 
     def compile_with_a_new_worker() -> None:
         with _new_worker(run, work).reuse_processes() as worker:
-            compile_with(worker)
+            compile_with(compilation.with_worker(worker))
 
-    if work.batches:
-        with _new_worker(run, work).reuse_processes() as worker:
-            validate(run, work, worker)
-            other_threads = [compile_with_a_new_worker] * (work.threads - 1)
-            with run_in_background(import_dvc, *other_threads):
-                compile_with(worker)
-    return record_results(run, work)
+    other_threads = [compile_with_a_new_worker] * (work.threads - 1)
+    with run_in_background(import_dvc, *other_threads):
+        compile_with(compilation)
 
 
 def run_to_completion(work: Work) -> Summary:
