@@ -155,6 +155,17 @@ def test_publish_uploads_only_once_every_batch_has_passed(pair):
     assert "1 object passed lint; 1 object passed numerics" in jobs.verdict().out
 
 
+@pytest.mark.parametrize("fault", ["remote", "stale"])
+def test_publish_gets_no_batch_if_the_upload_cannot_follow(pair, fault):
+    if fault == "remote":
+        pair.write(".dvc/config.local", "['remote \"ingestor\"']\nurl = ../store\n")
+    else:
+        pair.edit(f"{PAIR}/op.yaml", "[0, 1]", "[0, 1, 2]")
+    jobs = Jobs(pair, "publish")
+    assert jobs.batches == []
+    assert jobs.verdict("--json").codes == {"remote-inside" if fault == "remote" else "stale-row"}
+
+
 def test_little_work_gets_no_job_and_much_work_gets_several(pair):
     def count(command, sample=None):
         return len(Jobs(pair, command, sample=sample, spreads_little_work=False).batches)

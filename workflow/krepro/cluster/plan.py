@@ -9,11 +9,13 @@ from krepro.audit.scope import Sample
 from krepro.cluster.batches import Batch, cost_of
 from krepro.lint.recorded import lint_folders, lint_workspace
 from krepro.model.filters import Filters
-from krepro.model.finding import Finding
+from krepro.model.finding import Finding, errors_in
 from krepro.model.progress import ignore_progress
 from krepro.model.workspace import Workspace
 from krepro.numerics.check import check_before_publishing, check_on_cpu
 from krepro.numerics.subjects import select_subjects
+from krepro.remote.publish import check_before_upload
+from krepro.remote.verify_blobs import Remotes
 from krepro.toolchain.batches import TYPICAL_COST, split_into_batches
 from krepro.workspace import locking
 from krepro.workspace.folder_state import inspect_folder
@@ -32,6 +34,7 @@ class Request:
     command: str
     filters: Filters
     sample: Sample | None = None  # only for `audit`
+    is_dry: bool = False  # whether the batches are only to be shown, so that no remote is asked
 
 
 def plan_batches(
@@ -94,6 +97,12 @@ def _plan_audit(workspace: Workspace, request: Request, planner: Runner) -> None
 def _plan_publish(workspace: Workspace, request: Request, planner: Runner) -> None:
     states = [inspect_folder(workspace, folder) for folder in request.filters.among(workspace)]
     to_push = [state for state in states if state.pointer and state.pointer.is_pushed]
+    # What would stop the upload anyway gets no batch, so that the command reports it at once.
+    if errors_in(check_before_upload(workspace, states)):
+        return
+    pointers = [state.pointer for state in to_push if state.pointer]
+    if not request.is_dry and errors_in(Remotes(workspace).check_before_push(pointers)):
+        return
     lint_folders(workspace, to_push, None, ignore_progress, runner=planner)
     pulled = [state.folder for state in to_push if state.data.sound]
     subjects = select_subjects(workspace, pulled, Filters())

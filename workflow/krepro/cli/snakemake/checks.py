@@ -56,7 +56,7 @@ class SpreadChecks:
 
         workflow = self._workflow
         sample = Sample(*config.read_rebuilds(workflow)) if command == "audit" else None
-        request = Request(command, config.read_filters(workflow), sample)
+        request = Request(command, config.read_filters(workflow), sample, workflow.is_dry)
         cores = workflow.cluster_jobs if workflow.is_for_a_cluster else workflow.cores
         is_asked_for = workflow.has_settings_for(BATCH_RULE)
         try:
