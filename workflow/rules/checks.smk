@@ -1,5 +1,6 @@
 # Each of the four commands regenerates, and ends in one local job that runs the plain command.
 # On a cluster, jobs of `check_batch` first do the costly part, and that job takes their outcomes.
+# A user's rule may replace `lint` or `audit`, so `pipeline.checked` makes those two local.
 
 
 rule numerics:
@@ -47,7 +48,6 @@ if pipeline.offers_rule("lint"):
             filters=pipeline.filter_flags,
             names=pipeline.name_flags,
         threads: workflow.cores or 1
-        localrule: True
         shell:
             "krepro --log {log} job verdict {params.run} "
             "lint --jobs {threads} {params.filters} {params.names}"
@@ -67,7 +67,6 @@ if pipeline.offers_rule("audit"):
             filters=pipeline.whole_folder_flags("audited"),
             rebuilds=pipeline.rebuild_flags,
         threads: workflow.cores or 1
-        localrule: True
         shell:
             "krepro --log {log} job verdict {params.run} "
             "audit --jobs {threads} {params.filters} {params.rebuilds}"

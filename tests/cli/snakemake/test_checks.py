@@ -5,6 +5,12 @@ from support.kernels import OP
 pytestmark = pytest.mark.slow
 
 OWN_RULE = '\nrule {0}:\n    shell:\n        "echo their {0}"\n'
+OWN_AUDIT_IS_LOCAL = """
+localrules: audit
+include: "own.smk"
+onsuccess:
+    print("local:", *(r for r in ("lint", "audit") if r in workflow._localrules))
+"""
 AS_JOBS = "--set-threads check_batch=1"
 
 
@@ -15,9 +21,9 @@ def logs_of(project):
 def test_a_users_own_lint_and_audit_win_wherever_they_are_declared(empty):
     text = (empty / "Snakefile").read_text()
     empty.write("own.smk", OWN_RULE.format("audit"))
-    empty.write("Snakefile", OWN_RULE.format("lint") + text + '\ninclude: "own.smk"\n')
+    empty.write("Snakefile", OWN_RULE.format("lint") + text + OWN_AUDIT_IS_LOCAL)
     outcome = empty.sh("snakemake lint audit")
-    assert sorted(outcome.out.splitlines()) == ["their audit", "their lint"]
+    assert sorted(outcome.out.splitlines()) == ["local: audit", "their audit", "their lint"]
     assert "rule lint:" in outcome.err and "rule audit:" in outcome.err
 
 

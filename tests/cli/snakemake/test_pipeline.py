@@ -58,11 +58,12 @@ def test_a_few_objects_are_one_job_and_each_job_keeps_a_log(pristine):
 
 @pytest.mark.long
 def test_a_wish_about_single_jobs_gets_a_job_for_each_step(empty, toolchain):
-    add_builder(empty, "rocke/k", rows=range(2))
-    empty.sh("snakemake regen --set-resources compile:mem_mb=100")
+    add_builder(empty, "rocke/k", rows=range(4))
+    empty.sh("snakemake regen --set-resources compile:mem_mb=100 --cores 4 --jobs 1")
     logs = logs_of(empty)
     assert logs.keys() >= {"validate", "compile-0", "record"} and "] compiled " in logs["compile-0"]
-    assert counts(empty.last_regeneration) == (2, 0, 0)
+    assert "compile-1" not in logs  # `--jobs` limits the workers, as `--cores` does
+    assert counts(empty.last_regeneration) == (4, 0, 0)
 
 
 def test_no_timer_of_snakemakes_holds_up_the_end(empty):

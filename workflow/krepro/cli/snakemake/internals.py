@@ -82,6 +82,13 @@ class Workflow:
         return int(self._workflow.resource_settings.nodes or 0)
 
     @property
+    def usable_cores(self) -> int:
+        """How many jobs of one core could run at a time. On one machine, both flags limit that."""
+        if not self.is_local:
+            return self.cluster_jobs or 1
+        return min(filter(None, (self.cores, self.cluster_jobs)), default=1)
+
+    @property
     def is_verbose(self) -> bool:
         """Whether `--verbose` is given."""
         return bool(self._workflow.output_settings.verbose)
@@ -171,11 +178,14 @@ class Workflow:
 
         def add_or_replace_rule(rule: Any, allow_overwrite: bool = False) -> Any:
             if rule.name == name and self.has_rule(name) and self.is_krepros_rule(name):
-                self._workflow._localrules.discard(name)
                 allow_overwrite = True
             return add_rule(rule, allow_overwrite=allow_overwrite)
 
         self._workflow.add_rule = add_or_replace_rule
+
+    def make_local(self, rule: str) -> None:
+        """Keep a rule's jobs off the cluster, as `localrule: True` does."""
+        self._workflow.localrules(rule)
 
     def set_default_retries(self, rules: Iterable[str], retries: int) -> None:
         """Have Snakemake retry a failed job of these rules, unless `--retries` gives a number."""

@@ -139,6 +139,8 @@ class Pipeline:
         """Return the input function of a command's verdict: the regeneration, and any batches."""
 
         def inputs(wildcards: object) -> list[str]:
+            # `localrule: True` goes by name, and would hold for a user's rule that replaces ours.
+            self._workflow.make_local(command)
             recorded = self.recorded(wildcards)
             if not (self._workflow.is_main_process and self._checks.are_wanted):
                 return recorded
@@ -228,14 +230,13 @@ class Pipeline:
     def _plan(self) -> Work:
         workflow = self._workflow
         warn(config.validate_keys(workflow))
-        cores = workflow.cores if workflow.is_dry or workflow.is_local else workflow.cluster_jobs
         needs_jobs = (
             workflow.is_dry or not workflow.is_local or workflow.has_settings_for_single_jobs
         )
         work = steps.plan_work(
             Path.cwd(),
             read_goal(workflow),
-            cores=cores or 1,
+            cores=workflow.usable_cores,
             is_dry=workflow.is_dry,
             needs_jobs=needs_jobs,
         )
