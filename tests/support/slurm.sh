@@ -11,18 +11,21 @@ ip addr add 127.0.0.2/8 dev lo
 hostname localhost
 mkdir -p "$state"/{etc,state,spool} "$private"
 echo 127.0.0.1 localhost $nodes >"$state/hosts"
-# Slurm holds a requeued job back for cred_expire seconds, 120 by default.
+# No timeout is short, since a slow machine would then lose healthy nodes. Slurm would hold a
+# requeued job back for two minutes, so a lost job is left to Snakemake's retries.
 cat >"$state/etc/slurm.conf" <<CONF
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
-AuthInfo=socket=$state/munge.sock,cred_expire=5
+AuthInfo=socket=$state/munge.sock
 StateSaveLocation=$state/state
 SlurmdSpoolDir=$state/spool/%n
 SlurmctldPidFile=$state/ctld.pid
 SlurmdPidFile=$state/spool/%n.pid
-SlurmdTimeout=5
+MessageTimeout=100
+BatchStartTimeout=300
+JobRequeue=0
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none

@@ -12,7 +12,7 @@ from support import CHECKOUT, counts
 from support.kernels import add_pair
 
 KINDS = ("compile", "lint", "numerics", "audit")
-NODES = 5  # one dies, and one job of each check may wait for another node
+NODES = 6  # so that the two jobs of each of the three checks start together
 
 # Each rule's shell reads this. A job waits until another of its kind has started, which must then be
 # on another node. The first job of numerics does its work, and then hangs until its node is killed.
@@ -53,6 +53,9 @@ class Slurm:
     def kill(self, node):
         """End a node's slurmd and all its jobs at once, as a loss of power would."""
         os.kill(int((self._state / f"{node}.pid").read_text()), signal.SIGKILL)
+        # The controller would do this itself, once the node has been silent for five minutes.
+        command = f"scontrol update NodeName={node} State=DOWN Reason=killed"
+        subprocess.run(f"{self.enter} {command}", shell=True, check=True)
 
 
 @pytest.fixture
@@ -83,7 +86,7 @@ def test_a_cluster_that_loses_a_node_gives_the_bytes_and_verdicts_of_one_machine
     with ThreadPoolExecutor() as pool:
         running = pool.submit(
             clone.sh,
-            f"{slurm.enter} timeout -k 5 300 snakemake lint numerics audit --keep-going "
+            f"{slurm.enter} timeout -k 5 390 snakemake lint numerics audit --keep-going "
             "--profile profiles/slurm --slurm-no-account",
             check=False,
             BASH_ENV=str(notes / "watch.sh"),
