@@ -45,6 +45,24 @@ def test_what_a_release_settles_cannot_be_asked_for(released, tiny, receiver):
     assert "no statement beside it" in tiny.krepro("rebuild", receiver / "gfx942.tar.zst").err
 
 
+@pytest.mark.parametrize(
+    ("what", "output"),
+    [
+        ("v1", "key.pub"),
+        ("v1", "v1/again"),
+        ("v1/gfx942.tar.zst", "v1/gfx942.tar.zst"),
+        ("v1/gfx942.tar.zst", "v1/SHA256SUMS"),
+    ],
+)
+def test_the_output_takes_the_place_of_no_file_of_the_release_or_of_another_kind(
+    receiver, what, output
+):
+    before = receiver.tree(".")
+    outcome = receiver.krepro("rebuild", what, "--output", output)
+    assert outcome.code == 2 and "give --output" in outcome.err
+    assert receiver.tree(".") == before
+
+
 def test_trace_and_lint_look_into_a_tarball(released, receiver):
     tarball = released.folder / "gfx942.tar.zst"
     outcome = released.project.krepro("trace", tarball, "--json")

@@ -10,10 +10,10 @@ from krepro.errors import KreproError
 from krepro.release import layout
 
 
-def require_unused(out: Path) -> None:
-    """Raise KreproError unless a path is free, or is an empty folder."""
+def require_unused(out: Path, flag: str = "--out") -> None:
+    """Raise KreproError unless the path that a flag gave is free, or is an empty folder."""
     if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
-        raise _taken(out)
+        raise _taken(out, flag)
 
 
 @contextlib.contextmanager
@@ -47,5 +47,5 @@ def _move_files(staging: Path, out: Path) -> None:
         undo.pop_all()
 
 
-def _taken(out: Path) -> KreproError:
-    return KreproError(f"{out}: exists, and is not an empty folder; give --out a new folder")
+def _taken(out: Path, flag: str = "--out") -> KreproError:
+    return KreproError(f"{out}: exists, and is not an empty folder; give {flag} a new folder")

@@ -1,5 +1,6 @@
 """Build a release's objects again from its commit, and make its tarballs from them."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from krepro.provenance.search import Hit
 from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.release import layout
 from krepro.release.contents import read_objects
+from krepro.release.output import require_unused
 from krepro.release.shard_places import ShardPlaces
 from krepro.release.statements import Statement
 from krepro.release.verify import verify
@@ -32,15 +34,27 @@ from krepro.workspace.selection import Selection
 _MOST_NAMED_FILES = 20
 
 
-def names_a_release(query: Query) -> bool:
-    """Return whether a query names the folder of a release, or one whole tarball."""
-    path = Path(query.what)
+def names_a_release(what: str, entry: str | None) -> bool:
+    """Return whether the arguments of `rebuild` name the folder of a release, or one whole tarball."""
+    path = Path(what)
     try:
         if path.is_dir():
             return any(layout.arch_of(tar.name) for tar in path.glob(layout.tarball_name("*")))
-        return query.entry is None and path.name.endswith(layout.TARBALL_SUFFIX) and path.exists()
+        return entry is None and path.name.endswith(layout.TARBALL_SUFFIX) and path.exists()
     except OSError:  # The text is too long to be a file name.
         return False
+
+
+def require_usable_output(release: Path, output: Path) -> None:
+    """Raise KreproError if `--output` would change the release, or put a folder in a file's place."""
+    folder = release if release.is_dir() else release.parent
+    if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(folder)):
+        raise KreproError(
+            f"{output}: lies in the release's folder, which must not change; "
+            "give --output a path outside it"
+        )
+    if release.is_dir():
+        require_unused(output, "--output")
 
 
 def rebuild_release(

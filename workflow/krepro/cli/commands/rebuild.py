@@ -27,7 +27,10 @@ def register(menu: Menu) -> None:
 
 def _delete_earlier_output(arguments: Namespace) -> None:
     from krepro.cli.stale_results import delete_earlier_object
+    from krepro.release.rebuild import names_a_release, require_usable_output
 
+    if arguments.output and names_a_release(arguments.what, arguments.entry):
+        require_usable_output(Path(arguments.what), Path(arguments.output))
     delete_earlier_object(arguments.output, input_path=arguments.what)
 
 
@@ -40,7 +43,7 @@ def run(arguments: Namespace) -> int:
 
     query = shared_flags.read_artifact(arguments)
     conditions = CompileConditions(jobs=arguments.jobs, is_trusted=arguments.unconfined)
-    work = rebuild_release if names_a_release(query) else rebuild
+    work = rebuild_release if names_a_release(query.what, query.entry) else rebuild
     with show_progress("rebuild", is_verbose=arguments.verbose) as progress:
         result = work(Workspace.find(), query, conditions, progress)
     if arguments.output:
