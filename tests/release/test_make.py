@@ -181,6 +181,33 @@ def test_an_edit_during_the_checks_is_noticed(publisher, monkeypatch):
     assert "uncommitted" in refusal(publisher).codes
 
 
+def test_a_shipped_file_with_other_line_endings_than_in_git_is_refused(publisher):
+    publisher.write("rocke/k/notes.txt", b"shipped\r\n")
+    publisher.append("rocke/k/op.yaml", "descriptors: {files: [notes.txt]}\n")
+    publisher.commit()
+    outcome = refusal(publisher, "--ops", "k")
+    assert ("uncommitted", "rocke/k/notes.txt") in outcome.findings
+    repair = outcome.json["findings"][-1]["repair"].split("`")[1]
+    assert (
+        publisher.sh(f"{repair} && git status --short && cat rocke/k/notes.txt").out == "shipped\n"
+    )
+
+
+@pytest.mark.long
+def test_numerics_must_have_passed_with_the_files_of_the_commit(publisher):
+    publisher.write(f"{TWICE}/tolerance.py", "")
+    publisher.append(".gitignore", "tolerance.py\n")
+    publisher.append(f"{TWICE}/reference.py", "import tolerance\n")
+    publisher.commit()
+    outcome = refusal(publisher, "--arch", "gfx950")
+    assert outcome.findings == {("uncommitted", f"{TWICE}/tolerance.py")}
+
+
+def test_an_empty_selection_is_refused(released):
+    outcome = refusal(released.project, "--arch", "gfx90a")
+    assert outcome.codes == {"nothing-to-check"} and "--allow-empty" not in outcome.out
+
+
 def test_unpublished_objects_are_refused(tiny):
     assert "remote-missing" in refusal(tiny).codes
     tiny.krepro("publish")

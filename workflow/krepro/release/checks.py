@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from krepro.common.inputs import Inputs
 from krepro.common.responses import CasePassed, CasesRun, Uncovered
 from krepro.lint.recorded import lint_folders, subjects_of
 from krepro.model.filters import Filters
@@ -9,7 +10,7 @@ from krepro.model.finding import Code, Finding, Severity, errors_in
 from krepro.model.progress import Progress, Step
 from krepro.model.workspace import Workspace
 from krepro.numerics.findings import findings_of
-from krepro.numerics.runs import Run, run_on_cpu
+from krepro.numerics.runs import run_on_cpu
 from krepro.numerics.subjects import select_subjects
 from krepro.release.results import Result
 from krepro.workspace.folder_state import FolderState
@@ -23,6 +24,7 @@ class Outcome:
 
     findings: list[Finding] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
+    inputs: set[Inputs] = field(default_factory=set)  # what each run of a reference looked at
 
 
 def check_lint(
@@ -77,19 +79,20 @@ def check_numerics(
         outcome.findings += findings
         has_failed = bool(errors_in(findings))
         if not has_failed:
-            outcome.results[run.subject.path] = _result_of(run)
+            assert isinstance(run.outcome, CasesRun | Uncovered)
+            outcome.results[run.subject.path] = _result_of(run.outcome)
+            outcome.inputs.add(run.outcome.observation.inputs)
         event = "FAILED" if has_failed else outcome.results[run.subject.path]
         progress(Step(done, len(subjects.runnable), event, run.subject.task.label, has_failed))
     outcome.findings.sort(key=lambda finding: finding.path)
     return outcome
 
 
-def _result_of(run: Run) -> Result:
+def _result_of(outcome: CasesRun | Uncovered) -> Result:
     """Return the result of a run that has no error."""
-    if isinstance(run.outcome, Uncovered):
+    if isinstance(outcome, Uncovered):
         return Result.NOT_COVERED
-    assert isinstance(run.outcome, CasesRun)
-    cases = [case.outcome for case in run.outcome.results if isinstance(case.outcome, CasePassed)]
+    cases = [case.outcome for case in outcome.results if isinstance(case.outcome, CasePassed)]
     is_sampled = any(case.workgroups_run < case.workgroups for case in cases)
     if any(case.allowed for case in cases):
         return Result.SAMPLED_AND_ALLOWED if is_sampled else Result.HAZARD_ALLOWED

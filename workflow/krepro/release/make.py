@@ -21,10 +21,17 @@ from krepro.model.folder import Folder
 from krepro.model.progress import Progress, ignore_progress
 from krepro.model.repairs import Advice, command
 from krepro.model.workspace import Workspace
+from krepro.provenance.revisions import History
+from krepro.provenance.temporary_copy import Copy, temporary_copy
 from krepro.release import layout, output, sbom_writer, statements
 from krepro.release.checks import check_lint, check_numerics
 from krepro.release.inventory import UNKNOWN, license_of, list_items
-from krepro.release.preconditions import check_clean, check_remotes
+from krepro.release.preconditions import (
+    check_clean,
+    check_reference_inputs,
+    check_remotes,
+    check_shipped_files,
+)
 from krepro.release.results import Check, Result, Results
 from krepro.release.shard_places import ShardPlaces
 from krepro.release.verify import Verified, verify
@@ -33,7 +40,7 @@ from krepro.storage.files import list_files
 from krepro.storage.git import Git
 from krepro.workspace import locking
 from krepro.workspace.folder_state import FolderState
-from krepro.workspace.selection import Selection, unselected_folders
+from krepro.workspace.selection import Selection, check_selection_not_empty, unselected_folders
 
 
 @dataclass(frozen=True)
@@ -102,6 +109,8 @@ class _Maker:
     ) -> None:
         self._workspace = workspace
         self._selection = selection
+        op_paths = dict.fromkeys(folder.op_path for folder in selection.folders)
+        self._ops = [workspace.ops[path] for path in op_paths]
         self._options = options
         self._progress = progress
         self._prefix = prefix
@@ -114,6 +123,7 @@ class _Maker:
     def run_checks(self) -> Iterator[list[Finding]]:
         """Yield the findings of each check, the quickest first. The caller must stop at an error."""
         workspace, selection = self._workspace, self._selection
+        yield check_selection_not_empty(selection)
         yield list(check_clean(workspace))
         yield pack(workspace, selection, self._prefix).findings
         yield self._attestor.check_inputs_are_tracked()
@@ -125,27 +135,32 @@ class _Maker:
         yield [self._without_prefix(finding) for finding in findings]
         assert audited.shard_passed == dict.fromkeys(selection.shards, True)
 
-        yield from self._check_objects(audited.states)
+        with temporary_copy(History(workspace), self.commit, ()) as head:
+            shipped = {path for op in self._ops for path in op.shipped_files}
+            if shipped:
+                head.fill(frozenset())  # One export is quicker than a read of each file.
+            yield list(check_shipped_files(workspace, head, sorted(shipped)))
+            yield from self._check_objects(audited.states, head)
         yield list(self._check_licenses())
         # The checks can take long, and the tree must still be the commit when they have ended.
         yield list(check_clean(workspace))
         if self._git.head() != self.commit:
             raise CheckFailedError("HEAD moved while the release was checked; run it again")
 
-    def _check_objects(self, states: list[FolderState]) -> Iterator[list[Finding]]:
+    def _check_objects(self, states: list[FolderState], head: Copy) -> Iterator[list[Finding]]:
         arguments = (self._workspace, states, self._options.jobs, self._progress)
         lint = check_lint(*arguments)
         yield lint.findings
         numerics = check_numerics(*arguments)
         yield numerics.findings
+        yield list(check_reference_inputs(head, numerics.inputs))
         passed = dict.fromkeys((Check.AUDIT, Check.SHARDS, Check.PUBLISHED), Result.PASSED)
         for path, result in lint.results.items():
             own = {Check.LINT: result, Check.NUMERICS: numerics.results[path]}
             self._results[path] = passed | own
 
     def _check_licenses(self) -> Iterator[Finding]:
-        for op_path in dict.fromkeys(folder.op_path for folder in self._selection.folders):
-            op = self._workspace.ops[op_path]
+        for op in self._ops:
             if license_of(self._workspace, op) == UNKNOWN:
                 where = "params.yaml" if op.is_own and op.license is None else "that file"
                 message = f"has no known licence, so the SBOM says {UNKNOWN}"

@@ -1,11 +1,15 @@
 """Check that others can get what a release names: its commit's files, and the published objects."""
 
 import os
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 
+from krepro.common.input_tree import input_digest
+from krepro.common.inputs import Inputs, files_of
 from krepro.model.finding import Code, Finding, warning
 from krepro.model.repairs import Advice
 from krepro.model.workspace import Workspace
+from krepro.provenance.temporary_copy import Copy
 from krepro.remote.verify_blobs import Remotes
 from krepro.storage.checkout import Checkout
 from krepro.storage.git import data_folder
@@ -27,6 +31,36 @@ def check_clean(workspace: Workspace) -> Iterator[Finding]:
         if number == _MOST_NAMED_FILES < len(paths):
             message += f", and neither are {len(paths) - number:,} more files"
         yield Finding(Code.UNCOMMITTED, path, message, advice)
+
+
+def check_shipped_files(
+    workspace: Workspace, head: Copy, paths: Iterable[str]
+) -> Iterator[Finding]:
+    """Yield an error for each of these files that differs from HEAD's in any byte.
+
+    Git takes a file with other line endings for unchanged, but a shard holds its very bytes.
+    """
+    for path in paths:
+        if workspace.read(path) != head.read(path):
+            message = (
+                "goes into the tarballs, but has other bytes than in HEAD, such as CRLF for LF"
+            )
+            file, blob = shlex.quote(path), shlex.quote(f"HEAD:./{path}")
+            advice = Advice(f"run `git cat-file blob {blob} >{file} && git add -- {file}`")
+            yield Finding(Code.UNCOMMITTED, path, message, advice)
+
+
+def check_reference_inputs(head: Copy, runs: Iterable[Inputs]) -> Iterator[Finding]:
+    """Yield an error for each file that a reference read, unless HEAD has it with that content.
+
+    Such a file may be ignored, or lie above the workspace, where `check_clean` does not look.
+    """
+    for path, digest in sorted({pair for inputs in runs for pair in files_of(inputs).items()}):
+        content = head.read(path)
+        if content is None or input_digest(content) != digest:
+            message = "was read by a reference, but is not committed as it was read"
+            advice = Advice("commit it, with `git add --force` if git ignores it")
+            yield Finding(Code.UNCOMMITTED, path, message, advice)
 
 
 def check_remotes(workspace: Workspace, states: list[FolderState]) -> Iterator[Finding]:
