@@ -48,6 +48,12 @@ def test_the_bytes_never_change():
     assert sha256(written()) == "8118754a280065b437b3d8b7f14672350c60d51c395018d41b4728988528cf6e"
 
 
+def test_a_large_file_is_written_in_pieces(monkeypatch):
+    whole = written()
+    monkeypatch.setattr(tarball, "_READ_BYTES", 1000)
+    assert written() == whole
+
+
 def huge_window():
     parameters = zstandard.ZstdCompressionParameters(window_log=27)
     compressor = zstandard.ZstdCompressor(compression_params=parameters).compressobj()

@@ -221,6 +221,22 @@ def test_hostile_json_is_refused(receiver, name, content):
     assert ("release-changed", f"v1/{name}") in verify(receiver).findings
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("]}\n  ]\n}\n", ']}\n  ],\n  "components": []\n}\n'),
+        ("]}\n  ]", "]},\n  ]"),
+        ("]}\n  ]", "]}, {}\n  ]"),
+        ('  "components": [\n', '  "components": [{}],\n  "components": [\n'),
+        ('  "components": [\n', '  "components": [{}], "a": {\n  "components": [\n'),
+    ],
+)
+def test_an_sbom_has_no_component_but_those_on_its_lines(receiver, old, new):
+    receiver.edit("v1/gfx950.cdx.json", old, new)
+    forge(receiver / "v1")
+    assert verify(receiver).findings == {("release-changed", "v1/gfx950.cdx.json")}
+
+
 @pytest.mark.parametrize("name", [*FILES, "SHA256SUMS"])
 def test_a_huge_file_is_refused_unread(receiver, name):
     os.truncate(receiver / "v1" / name, 1 << 40)

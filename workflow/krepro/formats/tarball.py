@@ -14,10 +14,11 @@ from typing import NamedTuple
 import zstandard
 
 from krepro.errors import FormatError
+from krepro.formats.kpack import Sliceable
 from krepro.formats.paths import MAX_PATH_LENGTH, stays_inside
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-MAX_MEMBERS = 100_000
+MAX_MEMBERS = 500_000
 MAX_MEMBER_BYTES = (8 << 30) - 1  # the most that a header's eleven octal digits can say
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_WINDOW_BYTES = 8 << 20
@@ -44,14 +45,16 @@ class Member(NamedTuple):
     chunks: Iterator[bytes]
 
 
-def write(members: Iterable[tuple[str, bytes]], time: int) -> Iterator[bytes]:
+def write(members: Iterable[tuple[str, Sliceable]], time: int) -> Iterator[bytes]:
     """Yield the pieces of a tarball. The members must be sorted by name, and all get this time."""
     compressor = zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True).compressobj()
     for name, content in members:
         if len(content) > MAX_MEMBER_BYTES:
             raise FormatError(f"{name}: is 8 GiB or larger; release fewer ops together")
-        for part in (_headers(name, len(content), time), content, _padding(len(content))):
-            yield compressor.compress(part)
+        yield compressor.compress(_headers(name, len(content), time))
+        for start in range(0, len(content), _READ_BYTES):
+            yield compressor.compress(content[start : start + _READ_BYTES])
+        yield compressor.compress(_padding(len(content)))
     yield compressor.compress(_END) + compressor.flush()
 
 

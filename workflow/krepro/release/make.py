@@ -36,6 +36,7 @@ from krepro.release.results import Check, Result, Results
 from krepro.release.shard_places import ShardPlaces
 from krepro.release.verify import Verified, verify
 from krepro.stages.pack import pack
+from krepro.storage.file_bytes import FileBytes
 from krepro.storage.files import list_files
 from krepro.storage.git import Git
 from krepro.workspace import locking
@@ -194,10 +195,11 @@ class _Maker:
         paths = list_files(shard)
         files: dict[str, str] = {}
 
-        def members() -> Iterator[tuple[str, bytes]]:
-            for name, content in places.members(paths, lambda path: (shard / path).read_bytes()):
-                files[name] = sha256(content)
-                yield name, content
+        def members() -> Iterator[tuple[str, FileBytes]]:
+            for name, path in places.members(paths):
+                with (shard / path).open("rb") as member:
+                    files[name] = hashlib.file_digest(member, "sha256").hexdigest()
+                    yield name, FileBytes(member)
 
         digest = hashlib.sha256()
         with (folder / layout.tarball_name(arch)).open("wb") as file:

@@ -195,7 +195,7 @@ def _repack(
     """Return one architecture's tarball, and add it to the mismatches of `result` if it differs."""
     (shard,) = build_shards(copy, Selection({statement.arch: folders}, []))
     places = ShardPlaces.of(copy, statement.arch, folders)
-    members = list(places.members(shard.files, shard.files.__getitem__))
+    members = [(name, shard.files[path]) for name, path in places.members(shard.files)]
     content = b"".join(tarball.write(members, time))
     if sha256(content) != statement.tarball_sha256:
         rebuilt = {name.removeprefix(layout.CONTENT): sha256(file) for name, file in members}

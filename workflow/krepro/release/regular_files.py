@@ -26,10 +26,15 @@ def open_regular(path: Path) -> Iterator[io.BufferedReader]:
 def read_regular(path: Path, most_bytes: int) -> bytes:
     """Return the content of a regular file, or raise FormatError if it is larger than a limit."""
     with open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > most_bytes:
-            raise FormatError(f"is larger than {most_bytes >> 20} MiB")
-        return file.read(size + 1)
+        return file.read(require_size(file, most_bytes) + 1)
+
+
+def require_size(file: io.BufferedReader, most_bytes: int) -> int:
+    """Return the size of a file, or raise FormatError if it is larger than a limit."""
+    size = os.fstat(file.fileno()).st_size
+    if size > most_bytes:
+        raise FormatError(f"is larger than {most_bytes >> 20:,} MiB")
+    return size
 
 
 def _require_regular(status: os.stat_result) -> None:

@@ -1,7 +1,12 @@
-"""Read from an SBOM what `krepro verify` compares with the tarball. This needs no library."""
+"""Read from an SBOM what `krepro verify` compares with the tarball. This needs no library.
+
+Each component has a line of its own, and is parsed alone. A whole SBOM would take five times its size in memory.
+"""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import IO
 
 from krepro.common import Json
 from krepro.errors import FormatError
@@ -9,8 +14,12 @@ from krepro.formats import json_text
 from krepro.formats.json_text import member
 from krepro.release.results import Check, Result
 
+MAX_BYTES = 1 << 30
+MAX_PART_BYTES = 16 << 20  # of one component, and of all that comes before the first
 ENTRY = "krepro:entry"
 CHECK_PREFIX = "krepro:check:"
+_LIST_START, _END = b'\n  "components": [\n', b"  ]\n}\n"
+_NOT_AS_WRITTEN = "is not laid out as `krepro release` writes it"
 _RESULTS = {
     (CHECK_PREFIX + check, result.value): (check, result) for check in Check for result in Result
 }
@@ -28,12 +37,11 @@ class Sbom:
     exceptions: dict[str, list[tuple[Check, Result]]] = field(default_factory=dict)
 
 
-def read(content: bytes) -> Sbom:
-    """Parse an SBOM that `krepro release` wrote."""
-    document = json_text.read_untrusted_object(content)
-    tarball = member(document.get("metadata"), "component", dict)
+def read(file: IO[bytes]) -> Sbom:
+    """Parse an SBOM that `krepro release` wrote, from the start of a file."""
+    tarball = member(_read_head(file).get("metadata"), "component", dict)
     sbom = Sbom(member(tarball, "version", str), _sha256_of(tarball))
-    for component in member(document, "components", list):
+    for component in _read_components(file):
         path = member(component, "bom-ref", str)
         try:
             _add_object(sbom, path, component)
@@ -55,6 +63,31 @@ def count_exceptions(
             **others,
         }
     return counts
+
+
+def _read_head(file: IO[bytes]) -> Json:
+    """Return the document without its components, and leave the file at the first of them."""
+    file.seek(0)
+    head, start, _ = file.read(MAX_PART_BYTES).partition(_LIST_START)
+    if not start:
+        raise FormatError(f"lists no object in its first {MAX_PART_BYTES >> 20} MiB")
+    file.seek(len(head + start))
+    return json_text.read_untrusted_object(head + start + _END)
+
+
+def _read_components(file: IO[bytes]) -> Iterator[Json]:
+    """Yield the component on each line, and then require the end of the document."""
+    has_more = True
+    while has_more:
+        line = file.readline(MAX_PART_BYTES)
+        if not line.endswith((b"},\n", b"}\n")):
+            raise FormatError(
+                f"{_NOT_AS_WRITTEN}, or has a line of over {MAX_PART_BYTES >> 20} MiB"
+            )
+        has_more = line.endswith(b",\n")
+        yield json_text.read_untrusted_object(line.removesuffix(b",\n"))
+    if file.read(len(_END) + 1) != _END:
+        raise FormatError(_NOT_AS_WRITTEN)
 
 
 def _add_object(sbom: Sbom, path: str, component: Json) -> None:

@@ -1,6 +1,6 @@
 """Work out where a release's tarball has each file of a packed shard."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from krepro.descriptors.base import Entry
@@ -32,13 +32,11 @@ class ShardPlaces:
         """Return the place of the file that has this path in the packed shard."""
         return self.relocated.get(path, f"{shard_layout.PROVIDER}/{self.arch}/{path}")
 
-    def members(
-        self, paths: Iterable[str], read: Callable[[str], bytes]
-    ) -> Iterator[tuple[str, bytes]]:
-        """Yield the name and the content of each member of the tarball, in order.
+    def members(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Yield each member of the tarball in order, as its name and its path in the packed shard.
 
         Sidecar files are left out, as they are never installed.
         """
         for path in sorted(paths, key=self.place):
             if not path.endswith(shard_layout.SIDECAR_SUFFIX):
-                yield layout.CONTENT + self.place(path), read(path)
+                yield layout.CONTENT + self.place(path), path

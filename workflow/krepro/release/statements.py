@@ -5,6 +5,7 @@ release's id, a digest of all the statements, so that none fits into another rel
 """
 
 import base64
+import io
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -24,11 +25,12 @@ from krepro.formats.sha256sums import DIGEST
 from krepro.release import layout
 
 VERSION = 1
-MAX_BYTES = 32 << 20
+MAX_BYTES = 128 << 20
 _MAX_DEPTH = 16
 _MAX_ARCHES = 128
 _BUILD_TYPE = "urn:krepro:release:v"
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_ENCODER = json.JSONEncoder(indent=2, sort_keys=True)
 _NOT_AS_WRITTEN = "is not laid out as `krepro release` writes it, so it was edited"
 
 
@@ -121,13 +123,13 @@ def read(content: bytes, key: Any, where: str) -> Statement:
     _require_shallow(document)
     statement = _parse(document, key_id, where)
     # Neither a signature nor the release's id covers the white space.
-    if content != _as_text(outer):
+    if not _is_text_of(content, outer):
         raise FormatError(_NOT_AS_WRITTEN)
     return statement
 
 
 def _require_shallow(document: Json) -> None:
-    """Refuse deep nesting, which would take far more space when the document is written again."""
+    """Refuse deep nesting, which would take long when the document is written again."""
     level: list[Any] = [document]
     for _ in range(_MAX_DEPTH):
         groups = (value.values() if isinstance(value, dict) else value for value in level)
@@ -137,7 +139,16 @@ def _require_shallow(document: Json) -> None:
 
 
 def _as_text(document: Json) -> bytes:
-    return (json.dumps(document, indent=2, sort_keys=True) + "\n").encode()
+    return (_ENCODER.encode(document) + "\n").encode()
+
+
+def _is_text_of(content: bytes, document: Json) -> bool:
+    """Return whether `_as_text` gives this content, and stop at the first difference."""
+    text = io.BytesIO(content)
+    pieces = _ENCODER.iterencode(document)
+    return (
+        all(text.read(len(piece)) == piece.encode() for piece in pieces) and text.read(2) == b"\n"
+    )
 
 
 def _open_envelope(envelope: Json, key: Any) -> tuple[bytes, str]:

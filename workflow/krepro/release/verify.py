@@ -3,6 +3,7 @@
 The statements vouch for everything else. `SHA256SUMS` is checked, but never believed.
 """
 
+import hashlib
 import itertools
 import os
 from collections import Counter
@@ -14,12 +15,12 @@ from typing import Any
 from krepro.audit.attestations import signing
 from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
-from krepro.formats import json_text, sha256sums
+from krepro.formats import sha256sums
 from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.repairs import Advice
 from krepro.release import layout, sbom_reader, statements
 from krepro.release.contents import TarballChecker
-from krepro.release.regular_files import read_regular
+from krepro.release.regular_files import open_regular, read_regular, require_size
 from krepro.release.results import Check, Result
 from krepro.release.sbom_reader import Sbom
 from krepro.release.statements import Release, SignatureError, Statement
@@ -184,15 +185,14 @@ class _Verifier:
         if name not in self._names:
             return None
         try:
-            content = read_regular(self._folder / name, json_text.MAX_DOCUMENT_BYTES)
-            if sha256(content) != statement.sbom_sha256:
-                raise FormatError("has another digest than its statement names")
-            sbom = sbom_reader.read(content)
+            with open_regular(self._folder / name) as file:
+                require_size(file, sbom_reader.MAX_BYTES)
+                if hashlib.file_digest(file, "sha256").hexdigest() != statement.sbom_sha256:
+                    raise FormatError("has another digest than its statement names")
+                sbom = sbom_reader.read(file)
             expected = (statement.release.commit, statement.tarball_sha256)
             if (sbom.commit, sbom.tarball_sha256) != expected:
                 raise FormatError("describes another tarball or commit than its statement")
-            if not sbom.archives:
-                raise FormatError("lists no object")
         except FormatError as error:
             self._report(Code.RELEASE_CHANGED, name, str(error))
             return None
