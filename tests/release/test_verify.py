@@ -125,6 +125,25 @@ def test_only_the_given_key_passes(receiver, tmp_path):
         assert verify(receiver).code == 1
 
 
+def test_a_key_of_an_unknown_kind_is_refused(released, receiver):
+    receiver.sh(
+        "openssl genpkey -algorithm SM2 -out k.pem && openssl pkey -in k.pem -pubout >k.pub"
+    )
+    assert "of Ed25519" in verify(receiver, "--key", "k.pub").err
+    flags = ("--out", receiver / "v2", "--key", receiver / "k.pem")
+    assert "of Ed25519" in released.project.krepro("release", *flags).err
+
+
+def test_an_attestation_is_no_statement_of_a_release_nor_the_reverse(released, receiver, publisher):
+    publisher.krepro("pack")
+    key = ("--key", released.public)
+    outcome = publisher.krepro("audit", "--json", "--attestations", released.folder, *key)
+    assert outcome.code == 1 and "attestation-invalid" in outcome.codes
+    assert publisher.krepro("attest", "--key", released.private).code == 0
+    receiver.sh(f"cp {publisher / 'build/attestations'}/*.json v1")
+    assert_refused(receiver, "release-changed", "is not a statement of `krepro release`")
+
+
 def test_an_edit_of_an_unsigned_statement_fails(receiver):
     forge(receiver / "v1")
     receiver.edit("v1/gfx942.intoto.json", "factor.py", "fiction.py")
@@ -262,6 +281,7 @@ def installed(receiver):
 def test_an_install_may_have_only_some_architectures(receiver, installed, publisher):
     outcome = installed()
     assert (outcome.code, outcome.json["installed"]) == (0, ["gfx942"])
+    assert "NOT INSTALLED: gfx950" in receiver.krepro("verify", "v1", "--installed", "opt").out
     assert installed("--arch", "gfx942,gfx950").codes == {"release-missing"}
     assert verify(receiver, "--installed", "opt/lib/hipdnn_plugins/engines").code == 0
     assert verify(receiver, "--installed", "v1").code == 1
@@ -287,6 +307,7 @@ def test_an_install_may_have_only_some_architectures(receiver, installed, publis
         (f"touch {LOADER_ROOT}/../asm/gfx942/more.kpack", "release-extra"),
         (f"cp -r {SHARD} {LOADER_ROOT}/gfx90a", "release-extra"),
         (f"ln -s .. {SHARD}/link", "release-extra"),
+        (f"ln -s .. {SHARD}/.krepro-link.receipt", "release-extra"),
     ],
 )
 def test_a_difference_in_an_installed_tree_fails(receiver, installed, harm, code):

@@ -68,7 +68,11 @@ def check_installed(
         for place in sorted(expected.keys() & present)
         if not _is_intact(content / place, expected[place], verified.sizes.get(place))
     ]
-    extra = sorted(place for place in present - expected.keys() if not _is_exempt(place, verified))
+    extra = [
+        place
+        for place in sorted(present - expected.keys())
+        if not _is_exempt(content, place, verified)
+    ]
     result.findings += _findings(Code.RELEASE_MISSING, content, missing, "does not exist")
     result.findings += _findings(Code.RELEASE_CHANGED, content, changed, "differs from the release")
     for finding in _findings(Code.RELEASE_EXTRA, content, extra, "is no part of the release"):
@@ -90,13 +94,15 @@ def _list_places(content: Path, verified: Verified) -> set[str]:
     return {place for folder in folders for place in list_files(content / folder, f"{folder}/")}
 
 
-def _is_exempt(place: str, verified: Verified) -> bool:
+def _is_exempt(content: Path, place: str, verified: Verified) -> bool:
     """Return whether a file is krepro's own bookkeeping, or in a shard that was not asked for."""
     if not place.startswith(f"{shard_layout.PROVIDER}/"):
         return False
     arch, _, path = place.removeprefix(f"{shard_layout.PROVIDER}/").partition("/")
     is_receipt = bool(layout.ARCH.fullmatch(arch)) and "/" not in path and receipts.is_receipt(path)
-    return place == _STAMP or is_receipt or arch in verified.left_out
+    if place == _STAMP or is_receipt:
+        return not (content / place).is_symlink()  # A link could lead to a folder of descriptors.
+    return arch in verified.left_out
 
 
 def _is_intact(path: Path, sha256: str, size: int | None) -> bool:

@@ -38,5 +38,7 @@ def require_size(file: io.BufferedReader, most_bytes: int) -> int:
 
 
 def _require_regular(status: os.stat_result) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        raise FormatError("is not a regular file but a link, which `cp -rL` would copy as a file")
     if not stat.S_ISREG(status.st_mode):
         raise FormatError("is not a regular file")

@@ -9,32 +9,36 @@ from krepro.errors import FormatError, KreproError
 from krepro.formats import json_text
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
+_KINDS = "Ed25519, ECDSA P-256 or RSA"
 
 
 def load_signer(path: Path) -> Any:
     """Return a securesystemslib signer for the private key in a PEM file."""
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
     from securesystemslib.signer import CryptoSigner
 
     try:
         return CryptoSigner(load_pem_private_key(path.read_bytes(), password=None))
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, UnsupportedAlgorithm):
         raise KreproError(
-            f"{path}: is not a private key in PEM without a passphrase; "
+            f"{path}: is not a private key in PEM without a passphrase, of {_KINDS}; "
             "make one with `openssl genpkey -algorithm ed25519 -out key.pem`"
         ) from None
 
 
 def load_public_key(path: Path) -> Any:
     """Return the public key in a PEM file, as a securesystemslib key."""
+    from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
     from securesystemslib.signer import SSlibKey
 
     try:
         return SSlibKey.from_crypto(load_pem_public_key(path.read_bytes()))
-    except ValueError:
+    except (ValueError, UnsupportedAlgorithm):
         raise KreproError(
-            f"{path}: is not a public key in PEM; make one with `openssl pkey -in key.pem -pubout`"
+            f"{path}: is not a public key in PEM, of {_KINDS}; "
+            "make one with `openssl pkey -in key.pem -pubout`"
         ) from None
 
 

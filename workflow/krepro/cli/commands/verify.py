@@ -93,4 +93,6 @@ def _summary(arguments: Namespace, verified: "Verified", installed: list[str]) -
         parts.append(f"{plural(len(verified.left_out), 'architecture')} left out")
     if installed:
         parts.append(f"installed as released: {', '.join(installed)}")
+        if absent := [arch for arch in verified.statements if arch not in installed]:
+            parts.append(f"NOT INSTALLED: {', '.join(absent)}")
     return "; ".join(parts)
