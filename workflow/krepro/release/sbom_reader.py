@@ -1,6 +1,6 @@
 """Read from an SBOM what `krepro verify` compares with the tarball. This needs no library.
 
-Each component has a line of its own, and is parsed alone. A whole SBOM would take five times its size in memory.
+Each component has a line of its own and is parsed alone, as a whole SBOM would take too much memory.
 """
 
 from collections import Counter
