@@ -610,7 +610,8 @@ class Code(enum.StrEnum):
         "uncommitted",
         Group.RELEASE,
         "A file or a submodule of the workspace differs from HEAD, or git neither tracks nor "
-        "ignores it.",
+        "ignores it. A file that a reference read must be in HEAD too, and a shipped file must "
+        "have HEAD's line endings.",
         "Commit it, or move it out of the workspace.",
     )
     NOT_PUSHED = (
