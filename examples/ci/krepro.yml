@@ -15,9 +15,9 @@ permissions:
 env:
   WORKSPACE: "."
   DVC_NO_ANALYTICS: "1"
-  # Both are optional variables of the repository. The endpoint is for a store other than Amazon's.
-  KREPRO_SHARED_CACHE: ${{ vars.KREPRO_SHARED_CACHE }}
-  AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+  # Both are optional. Write them here, since a fork's pull request gets no variable of the repository.
+  KREPRO_SHARED_CACHE: "" # such as s3://bucket/cache
+  AWS_ENDPOINT_URL: "" # for a store other than Amazon's
   AWS_EC2_METADATA_DISABLED: "true"
 
 jobs:
@@ -60,7 +60,10 @@ jobs:
           sed -n 's|^remote\.\(.*\)\.url=s3://.*|\1|p' <<< "$settings" | while read -r name; do
             dvc remote modify --local "$name" allow_anonymous_login true
           done
-          if grep -q '\.url=.*://' <<< "$settings" && ! grep -q '\.url=.*\.git/krepro/remote' <<< "$settings"; then
+          # Only the remotes that this workspace's pointers name count.
+          names=$(git grep -h '^ *remote: ' -- '*.dvc' | awk '{print "remote." $2 ".url="}' | sort -u)
+          default=$(sed -n 's|^core\.remote=\(.*\)|remote.\1.url=|p' <<< "$settings")
+          if grep -F "${names:-$default}" <<< "$settings" | grep -q '://'; then
             echo "is_shared=true" >> "$GITHUB_OUTPUT"
           else
             echo "::notice::Nothing is published, as .dvc/config names no remote that a runner can reach."

@@ -67,7 +67,7 @@ def test_only_one_step_gets_the_secrets_and_may_write_to_the_shared_cache():
     audit, publish = workflow["jobs"].values()
     (step,) = (step for step in publish["steps"] if "krepro publish" in step.get("run", ""))
     assert step.pop("env")["KREPRO_SHARED_CACHE_WRITE"] == "1"
-    assert not re.search(r"secrets\.|CACHE_WRITE|pull_request_target", str(workflow))
+    assert not re.search(r"secrets\.|vars\.|CACHE_WRITE|pull_request_target", str(workflow))
     assert "environment" in publish and "environment" not in audit
     assert audit["steps"][:3] == publish["steps"][:3]  # so the test of one install covers both
 
@@ -89,6 +89,23 @@ def test_only_a_push_to_the_default_branch_with_a_shared_remote_publishes(differ
     push["github.event.repository.default_branch"] = "trunk"
     push["needs.audit.outputs.has_shared_remote"] = "true"
     assert evaluate(condition, push) and not evaluate(condition, push | difference)
+
+
+@pytest.mark.parametrize(
+    ("pointer", "is_shared"),
+    [("  remote: team\n", True), ("  remote: ingestor\n", False), ("", True)],
+)
+def test_only_the_remote_that_the_pointers_name_decides_whether_to_publish(
+    tmp_path, pointer, is_shared
+):
+    steps = yaml.safe_load(TEMPLATE)["jobs"]["audit"]["steps"]
+    (script,) = (step["run"] for step in steps if step.get("id") == "remote")
+    project = Project(tmp_path)
+    project.write("external/k/gfx942.dvc", f"outs:\n- path: gfx942\n{pointer}")
+    settings = "core.remote=team\nremote.ingestor.url=../.git/krepro/remote\nremote.team.url=gs://b"
+    project.write("step.sh", script.replace("dvc config --project --list", f"echo '{settings}'"))
+    project.sh("git init -q && git add -A && bash -e step.sh", GITHUB_OUTPUT="output")
+    assert (project / "output").exists() == is_shared
 
 
 def test_the_lock_for_s3_adds_the_tested_packages_to_the_pipelines():

@@ -53,12 +53,11 @@ class Job:
 
 
 class GitHub:
-    """A repository with the workflow, its variables and its environment's secrets."""
+    """A repository with the workflow, and its environment's secrets."""
 
-    def __init__(self, repository, folder, *, python=None, variables=None, secrets=None):
+    def __init__(self, repository, folder, *, python=None, secrets=None):
         """With `python`, the first job installs krepro. Otherwise the jobs use this installation."""
         self.repository = repository
-        self.variables = variables or {}
         self._secrets = secrets or {}
         self._folder = folder
         self._runs = 0
@@ -94,7 +93,6 @@ class GitHub:
         (file,) = self.repository.root.glob(".github/workflows/*.yml")
         workflow = yaml.safe_load(file.read_text())
         context = event | {"github.event.repository.default_branch": self._branch}
-        context |= {f"vars.{name}": value for name, value in self.variables.items()}
         jobs = {}
         for name, job in workflow["jobs"].items():
             if evaluate(job.get("if", "'always'"), context):

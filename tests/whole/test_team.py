@@ -29,14 +29,14 @@ class Team:
     def __init__(self, folder, minio, python):
         self.folder = folder
         self.minio = minio
-        self.endpoint = {"AWS_ENDPOINT_URL": minio.url}
+        self.settings = {"AWS_ENDPOINT_URL": minio.url}
+        self.settings["KREPRO_SHARED_CACHE"] = f"s3://{BUCKET}/cache"
         self.credentials = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
         self.upstream = Project(folder / "upstream")
         self.github = GitHub(
             self.upstream,
             folder / "github",
             python=python,
-            variables=self.endpoint | {"KREPRO_SHARED_CACHE": f"s3://{BUCKET}/cache"},
             secrets=self.credentials,
         )
 
@@ -55,13 +55,12 @@ class Team:
         upstream.write(f"{OP}/op.yaml", SETTINGS.format(rows="{FACTOR: 2}"))
         upstream.sh("git init -q -b trunk")
         upstream.krepro("init", ".", "--empty", "--ci", "--remote", f"s3://{BUCKET}/dvc")
+        for name, value in self.settings.items():
+            upstream.edit(".github/workflows/krepro.yml", f'{name}: ""', f"{name}: {value}")
         upstream.regenerate()
         upstream.commit("Add twice")
-        shared_cache = {"KREPRO_SHARED_CACHE": f"s3://{BUCKET}/cache"}
-        shared_cache |= {"KREPRO_SHARED_CACHE_WRITE": "1", "KREPRO_CACHE_DIR": f"{self.folder}/new"}
-        upstream.sh(
-            "krepro publish --from-source", **self.endpoint, **self.credentials, **shared_cache
-        )
+        writes = {"KREPRO_SHARED_CACHE_WRITE": "1", "KREPRO_CACHE_DIR": f"{self.folder}/new"}
+        upstream.sh("krepro publish --from-source", **self.settings, **self.credentials, **writes)
 
     def a_fork_adds_an_object(self):
         self.fork = self.upstream.clone(self.folder / "fork")
@@ -82,7 +81,7 @@ class Team:
 
     def it_is_merged_and_cannot_be_pulled_yet(self):
         self.colleague = self.upstream.clone(self.folder / "colleague")
-        self.colleague.env |= self.endpoint | self.credentials
+        self.colleague.env |= self.settings | self.credentials
         assert "has not been pulled" in self.colleague.sh("krepro status", check=False).out
         self.colleague.sh("dvc pull")
 
@@ -107,7 +106,7 @@ class Team:
     def a_second_runner_compiles_nothing(self):
         """It has no credentials, has pulled nothing, and starts with an empty local cache."""
         runner = self.upstream.clone(self.folder / "runner")
-        runner.env |= self.github.variables | {"FSSPEC_S3_ANON": "true"}
+        runner.env |= self.settings | {"FSSPEC_S3_ANON": "true"}
         before = self.stored_keys()
         said = runner.sh("snakemake regen && krepro numerics && krepro lint").text
         assert "warning" not in said, said
@@ -123,7 +122,6 @@ class Team:
         self.receiver.root.mkdir()
         _, private, public = key_pair(self.folder, "key")
         self.receiver.write("key.pub", public.read_bytes())
-        self.colleague.env["KREPRO_SHARED_CACHE"] = self.github.variables["KREPRO_SHARED_CACHE"]
         self.colleague.sh(f"krepro release --out '{self.receiver / 'v1'}' --key '{private}'")
 
     def a_receiver_verifies_it_in_a_light_install(self):
