@@ -38,6 +38,7 @@ class Engine(enum.StrEnum):
 
 NOT_PULLED = CannotRun("its data has not been pulled")
 _ACTIONS = {Engine.MACHINE: "CheckOnMachine", Engine.GPU: "CheckOnGpu"}  # in engines/actions.py
+_prepared_caches: set[Path] = set()
 
 
 @dataclass(frozen=True)
@@ -96,11 +97,28 @@ def run_on_cpu(
     prepare_check = functools.partial(_prepare_machine_check, workspace, settings)
     with scratch_worker(workspace.root) as default_worker:
         worker = replace(default_worker, engine=settings, confined_to=sandbox)
+        if sandbox and workspace.is_current:
+            _cache_the_interpreter(worker, pending[0].task)
         for run in run_in_batches(worker, Engine.MACHINE, pending, prepare_check, jobs):
             # Another commit's confined code is not trusted, so what it reports is not cached.
             if not sandbox or workspace.is_current:
                 store_run(workspace, run)
             yield run
+
+
+def _cache_the_interpreter(worker: Worker, task: Task) -> None:
+    """Compile the interpreter once, since a confined worker cannot store it for the next one.
+
+    This process is confined too, but its root, which it may write, is the engines' cache. So the
+    task's toolchain must be the working tree's, and not one that another commit has chosen.
+    """
+    assert worker.engine.cache is not None
+    cache = Path(worker.engine.cache)
+    if cache not in _prepared_caches:
+        _prepared_caches.add(cache)
+        with contextlib.suppress(OSError):  # With a read-only cache, each worker compiles its own.
+            cache.mkdir(exist_ok=True)
+            replace(worker, root=cache).start_engine(_ACTIONS[Engine.MACHINE], task)
 
 
 def store_run(workspace: Workspace, run: Run) -> None:

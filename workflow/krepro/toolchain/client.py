@@ -112,6 +112,12 @@ class Worker:
         """Run each task's cases, and yield the outcomes. `action` is a class in `engines.actions`."""
         return self._run(f"krepro.engines.actions:{action}", tasks)
 
+    def start_engine(self, action: str, task: Task) -> None:
+        """Create an action's engine in a task's toolchain, without running any code of the op."""
+        with contextlib.closing(self._acquire_server(task.server_key, [task])) as server:
+            batch = self._build_batch(server, f"krepro.engines.actions:{action}", {0: task})
+            list(server.send_batch(replace(batch, adapter=_PREBUILT_ADAPTER, groups=())))
+
     def _run(self, action: str, tasks: Sequence[Task]) -> Iterator[tuple[Task, Any]]:
         """Run an action, given as `module:Class`, on the tasks, using one process at a time."""
         tasks_by_key: dict[_ServerKey, list[Task]] = {}
