@@ -1,7 +1,9 @@
 """`status` and the CMake module tell "not pulled" from "never published" and from "unreachable"."""
 
+import os
 import re
 import socket
+from unittest import mock
 
 import pytest
 
@@ -72,6 +74,32 @@ def test_no_remote_is_opened_with_all_data_present_or_with_no_time_allowed(tiny,
     assert only_finding(tiny)[1] == f"dvc pull {K}.dvc"
     tiny.env["KREPRO_REMOTE_TIMEOUT"] = "soon"
     assert "unset KREPRO_REMOTE_TIMEOUT" in tiny.krepro("status").err
+
+
+@pytest.mark.parametrize(
+    ("url", "is_asked"),
+    [
+        ("s3://bucket/dvc", True),
+        ("gs://bucket/dvc", False),
+        ("ssh://127.0.0.1/dvc", False),
+        ("https://127.0.0.1/dvc\n    ask_password = true", False),
+    ],
+)
+def test_asking_neither_prompts_nor_looks_for_a_clouds_credentials(
+    tiny, monkeypatch, url, is_asked
+):
+    settings_seen = []
+
+    def open_remote(*_):
+        settings_seen.append(os.environ.get("AWS_EC2_METADATA_DISABLED"))
+        return mock.Mock(get=lambda _: None)
+
+    monkeypatch.setattr(absent_data, "open_remote", open_remote)
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
+    tiny.edit(".dvc/config", "../.git/krepro/remote", url)
+    tiny.sh(f"rm -r {K} .dvc/cache")
+    assert ("if the pull cannot find it" not in tiny.krepro("status").out) == is_asked
+    assert settings_seen == ["true"] * is_asked
 
 
 @pytest.mark.long

@@ -111,6 +111,8 @@ class RemoteSettings:
 
     folder: Path | None  # None for a remote that is reached over a network
     keeps_versions: bool  # the remote stores files under their own names, and not by content
+    protocol: str | None = None  # such as `s3`; None if DVC's plugin for it is missing
+    asks_for_password: bool = False
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,8 @@ class DvcProject:
         return RemoteSettings(
             Path(path) if is_folder else None,
             keeps_versions=bool(settings.get("version_aware") or settings.get("worktree")),
+            protocol=file_system_class.protocol,
+            asks_for_password=bool(settings.get("ask_password")),
         )
 
     def redirect_locally(self, tracked: Path, real: Path) -> None:

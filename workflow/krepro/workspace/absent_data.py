@@ -26,6 +26,8 @@ from krepro.workspace.stored_objects import prepare_dvc_project
 TIMEOUT_VARIABLE = "KREPRO_REMOTE_TIMEOUT"
 _DEFAULT_SECONDS = 10
 _MAX_SECONDS = 3600
+# The other plugins may prompt, open a browser, or look for credentials at a cloud's metadata service.
+_QUIET_PROTOCOLS = ("s3", "http", "https")
 _CODES = (Code.DATA_NOT_PULLED, Code.DATA_OTHER_REVISION)
 
 
@@ -137,7 +139,10 @@ def _ask_remotes(
         elif (settings := dvc.remote(name)) is None:
             answers[folder] = f"DVC has no remote {name!r}; add it with `dvc remote add {name} URL`"
         elif settings.folder is None:
-            on_servers[folder] = tracked
+            if settings.protocol in _QUIET_PROTOCOLS and not settings.asks_for_password:
+                on_servers[folder] = tracked
+            else:
+                answers[folder] = _Answer.NOT_ASKED
         elif default_remote.is_default(workspace.root, settings.folder):
             if dvc.lost_files(tracked) is None:
                 answers[folder] = _Answer.NOT_SHARED
@@ -160,6 +165,8 @@ def _ask_servers(
     seconds = _read_timeout()
     if not seconds:
         return dict.fromkeys(pointers, _Answer.NOT_ASKED)
+    # With no credentials, botocore would look for some at EC2's metadata service.
+    os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     answers: dict[Folder, _Answer | str] = {}
     by_remote: dict[str, list[Folder]] = {}
     for folder, tracked in pointers.items():
