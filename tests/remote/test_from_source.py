@@ -2,12 +2,20 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
+from krepro.model.finding import Code
 from krepro.model.folder import Folder
+from krepro.model.progress import ignore_progress
+from krepro.provenance.recompile import CompileConditions
+from krepro.provenance.revisions import History
+from krepro.remote.source_build import source_build
+from krepro.toolchain import numerics_tools
+from krepro.workspace.folder_state import inspect_folder
 from support import Project, counts
-from support.forgery import forge
+from support.forgery import edit_input, forge
 from support.kernels import OP
 from support.tiny import add_builder
 
@@ -100,24 +108,44 @@ def test_a_folder_with_a_false_digest_is_not_uploaded_but_the_others_are(twice, 
 def test_a_new_source_can_borrow_neither_the_listing_nor_the_bytes_of_a_published_version(
     tiny, store
 ):
-    publish(share(tiny, store))
-    stored, published = store.tree("files"), tiny.workspace.lock(Folder.beside(K, "")).contents
-    old = {name: (tiny / K / f"{name}.hsaco").read_bytes() for name in ("k1", "k5")}
-    tiny.write("rocke/k/factor.py", "VALUE = 2\n")
-    tiny.regenerate()
-    forge(tiny, K, contents=published)
-    assert publish(tiny).findings == {("record-mismatch", f"{K}.dvc")}
+    share(tiny, store).sh(f"cp -r .dvc/cache/files '{store.root}'")
+    stored, published = store.tree("files"), tiny.workspace.lock(Folder.beside(K, ""))
+    new_source = edit_input(tiny, K, "rocke/k/factor.py", "VALUE = 2\n")
+    forge(tiny, K, objects=new_source, contents=published.contents)
     assert tiny.krepro("publish", "--rev", "HEAD", "--json").codes == {"record-mismatch"}
-    forge(tiny, K, code=old)
+    assert publish(tiny).codes == {"record-mismatch"}
+    forge(tiny, K, contents=published.contents, manifest_sha256=published.manifest_sha256)
+    assert publish(tiny).codes == {"record-mismatch"}
+    forge(tiny, K)
     assert publish(tiny).codes == {"rebuild-differs"}
     assert store.tree("files") == stored
 
 
-def test_a_wrong_kernel_is_not_uploaded(twice, store):
-    twice.edit(f"{OP}/twice.hip", "2 * x", "3 * x")
-    twice.regenerate()
+def test_an_object_that_disagrees_with_its_reference_is_not_uploaded(twice, store):
+    twice.edit(f"{OP}/reference.py", "2 * x", "3 * x")
     outcome = publish(share(twice, store), "--ops", "twice")
     assert (outcome.code, outcome.codes, store.tree("files")) == (1, {"numerics-failed"}, {})
+
+
+def test_a_kept_object_with_no_row_does_not_pass_numerics_unseen(twice):
+    workspace = twice.workspace
+    state = inspect_folder(workspace, Folder.beside(TWICE, ""))
+    (built,) = state.lock.objects.values()
+    kept = replace(built, name="kept", file="kept.hsaco", is_kept=True)
+    state = replace(state, lock=replace(state.lock, objects={"kept": kept}))
+    locks = {state.folder: state.lock}
+    with source_build(History(workspace), None, locks, CompileConditions()) as build:
+        (finding,) = build.check_numerics(state, {"kept"}, ignore_progress).findings
+    assert finding.code is Code.NUMERICS_NOT_RUN
+
+
+@pytest.mark.long
+def test_a_new_runner_keeps_the_interpreter_for_its_confined_workers(
+    twice, store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(numerics_tools, "toolchains_folder", lambda: tmp_path)
+    assert publish(share(twice, store), "--ops", "twice").json["passed_numerics"] == 1
+    assert len(twice.tree(tmp_path / "engines")) == 1
 
 
 def test_it_refuses_what_would_pass_in_vain(tiny, store):

@@ -3,9 +3,21 @@
 from dataclasses import replace
 
 from krepro.common.digests import sha256
+from krepro.common.input_tree import input_digest
 from krepro.formats import pointer, sha256sums
 from krepro.model import lock_file, manifest
 from krepro.model.folder import MANIFEST, Folder
+
+
+def edit_input(project, path, file, text):
+    """Rewrite an input of a folder, and return the `objects` for `forge` that claim its new digest."""
+    project.write(file, text)
+    digest = input_digest(text.encode())
+    objects = {}
+    for name, built in project.workspace.lock(Folder.beside(path, "")).objects.items():
+        inputs = {one._replace(value=digest) if one.path == file else one for one in built.inputs}
+        objects[name] = {"inputs": frozenset(inputs)}
+    return objects
 
 
 def forge(project, path, *, objects=None, code=None, **lock_fields):

@@ -139,7 +139,7 @@ def _recorded_numerics(workspace: Workspace, state: FolderState) -> dict[str, li
     recorded = {}
     # If the op's toolchain or the cache is missing, this machine has not run the op's objects.
     with contextlib.suppress(KreproError):
-        subjects = current_subjects(workspace, state)
+        subjects = current_subjects(workspace, state).runnable
         for subject, passed in runs.load_cached_passes(workspace, subjects):
             if run := passed or runs.load_cached_run(workspace, subject):
                 recorded[subject.path] = numerics_findings.findings_of(run)

@@ -101,13 +101,13 @@ def select_subjects(workspace: Workspace, folders: list[Folder], filters: Filter
     return result
 
 
-def current_subjects(workspace: Workspace, state: FolderState) -> list[Subject]:
-    """Return the objects of an inspected folder that `krepro numerics` would run."""
+def current_subjects(workspace: Workspace, state: FolderState) -> Subjects:
+    """Return the objects of an inspected folder that `krepro numerics` would run or report."""
     op = workspace.ops[state.folder.op_path]
     result = Subjects()
     if op.reference:
         _add_current_objects(setup_for(workspace, op), state, Filters(), result)
-    return result.runnable
+    return result
 
 
 def subjects_from_lock(setup: Setup, folder: Folder, lock: Lock) -> Subjects:

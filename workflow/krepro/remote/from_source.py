@@ -57,7 +57,7 @@ def publish_from_source(
         remotes.wait_for_gc(pointers)
         lacking = []
         for done, state in enumerate(states, start=1):
-            if any(remotes.check(state)):
+            if any(remotes.check(state)) or not _gives_its_manifest(workspace, state):
                 lacking.append(state)
             else:
                 result.folders += 1
@@ -101,6 +101,14 @@ def _require_shared_remotes(workspace: Workspace, states: Iterable[FolderState])
                 f"the remote {name!r} is the folder {settings.folder}, which does not exist on this "
                 f"machine; mount it, or create it with `{command('mkdir', '-p', str(settings.folder))}`"
             )
+
+
+def _gives_its_manifest(workspace: Workspace, state: FolderState) -> bool:
+    """Return whether a lock's entries give its manifest, and so describe the version that it names."""
+    lock, op = state.lock, workspace.ops[state.folder.op_path]
+    assert lock is not None
+    content = manifest.write(op, state.folder.target, lock.recipe, lock.objects)
+    return sha256(content) == lock.manifest_sha256
 
 
 def _committed(

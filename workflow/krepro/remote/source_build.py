@@ -45,7 +45,9 @@ def unchanged_entries(old: Lock | None, new: Lock) -> set[str]:
         return set()
     if (old.recipe, old.contract_sha256) != (new.recipe, new.contract_sha256):
         return set()
-    names = {name for name, row in new.skipped.items() if old.skipped.get(name) == row}
+    names = {
+        name for name, row in new.skipped.items() if old.skipped.get(name) == row and not row.gap
+    }
     for name, built in new.objects.items():
         if old.objects.get(name) == built and not built.is_in_doubt:
             names.add(name)
@@ -165,7 +167,10 @@ class SourceBuild:
     ) -> NumericsSummary:
         """Run some objects of a finished folder against their op's reference, if it has one."""
         current = current_subjects(self._stage, state)
-        subjects = Subjects([subject for subject in current if subject.built.name in names])
+        runnable = [subject for subject in current.runnable if subject.built.name in names]
+        objects = self._locks[state.folder].objects
+        paths = {f"{state.folder.path}/{objects[name].file}" for name in names}
+        subjects = Subjects(runnable, [one for one in current.findings if one.path in paths])
         sandbox = sandbox_for(self._stage, is_trusted=self._conditions.is_trusted)
         jobs = self._conditions.jobs
         return check_before_publishing(self._stage, subjects, jobs, progress, sandbox)
