@@ -1,12 +1,16 @@
-"""Check `audit --since` as a pull request's job runs it: in a clone with no data, cache or remote."""
+"""Check `audit --since` on honest and on forged changes."""
 
 from dataclasses import replace
 
 import pytest
 
+from krepro.audit.changes import find_changes
+from krepro.common.quirks import Quirk
 from krepro.model.folder import Folder
 from krepro.model.lock import SkippedRow
-from support.forgery import forge
+from krepro.provenance.revisions import History
+from krepro.workspace.folder_state import inspect_folder
+from support.forgery import edit_input, forge
 from support.kernels import OP
 from support.linting import assembly
 
@@ -17,17 +21,42 @@ def audit(project, base="HEAD~"):
     clone = project.clone(
         project.root.with_name(f"runner-{len(list(project.root.parent.iterdir()))}")
     )
-    return clone.krepro("audit", "--no-data", "--since", base, "--json")
+    return audit_in_place(clone, base)
+
+
+def audit_in_place(project, base="HEAD~"):
+    """Cheaper, since the unchanged objects are at hand."""
+    return project.krepro("audit", "--no-data", "--since", base, "--json")
 
 
 def lock_of(project):
     return project.workspace.lock(Folder.beside(K, ""))
 
 
-def test_a_change_that_touches_no_op_compiles_nothing(twice):
-    twice.write("README.md", "Words.\n")
+@pytest.mark.parametrize(
+    ("path", "is_checked"),
+    [
+        ("README.md", False),
+        (".github/workflows/other.yml", False),
+        ("rocke/k/notes.py", False),
+        ("helpers/tolerances.py", True),
+        ("data/expected.npy", True),
+        ("rocke/k/linked.py", True),
+    ],
+)
+def test_an_op_is_checked_when_a_file_changes_that_its_reference_may_read(twice, path, is_checked):
+    (twice / OP / "linked.py").symlink_to("../../rocke/k/linked.py")
     twice.commit()
-    outcome = audit(twice)
+    twice.write(path, "# changed\n")
+    workspace = twice.workspace
+    states = [inspect_folder(workspace, one, with_data=False) for one in workspace.folders()]
+    changes = find_changes(History(workspace), twice.sh("git rev-parse HEAD").out.strip(), states)
+    assert [one.state.folder.op_path for one in changes] == [OP] * is_checked
+
+
+def test_a_deleted_op_makes_no_other_op_run(twice):
+    twice.sh("rm -r rocke")
+    outcome = audit_in_place(twice, "HEAD")
     assert outcome.code == 0 and outcome.json["changes"]["folders"] == []
 
 
@@ -35,23 +64,14 @@ def test_an_unchanged_object_is_compiled_only_if_no_store_has_it(tiny):
     tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
     tiny.regenerate()
     tiny.commit()
-    outcome = tiny.krepro("audit", "--no-data", "--since", "HEAD~", "--json")
-    assert outcome.code == 0 and outcome.codes == {"no-reference"}
-    assert outcome.json["changes"]["rebuilt"] == [f"{K}/k7"]  # although the cache has it too
     tiny.sh(f"rm -r {K} .dvc/cache")
-    outcome = tiny.krepro("audit", "--no-data", "--since", "HEAD~", "--json")
-    assert outcome.json["changes"]["rebuilt"] == [f"{K}/k7"] and not tiny.dirty()
+    outcome = audit_in_place(tiny)
+    assert outcome.code == 0 and outcome.codes == {"no-reference"} and not tiny.dirty()
+    assert outcome.json["changes"]["rebuilt"] == [f"{K}/k7"]  # although the cache has it too
 
 
 def other_bytes(project):
     forge(project, K, code={"k1": (project / K / "k5.hsaco").read_bytes()})
-
-
-def old_bytes_for_a_new_source(project):
-    old = (project / K / "k1.hsaco").read_bytes()
-    project.write("rocke/k/factor.py", "VALUE = 2\n")
-    project.regenerate()
-    forge(project, K, code={"k1": old})
 
 
 def an_input_left_out(project):
@@ -63,6 +83,11 @@ def an_input_left_out(project):
 def other_registers(project):
     (kernel,) = lock_of(project).objects["k1"].kernels
     forge(project, K, objects={"k1": {"kernels": (replace(kernel, vgprs=1),)}})
+
+
+def a_false_spec_behind_an_earlier_release(project):
+    quirks = frozenset({Quirk.CACHED_BY_IR})
+    forge(project, K, objects={"k1": {"quirks": quirks, "spec": {"n": 1, "tile": 64}}})
 
 
 def another_pointer(project):
@@ -85,7 +110,6 @@ def a_row_said_to_be_refused(project):
     ("forgery", "code", "file", "words"),
     [
         (other_bytes, "rebuild-differs", "/k1.hsaco", "is not what its source gives"),
-        (old_bytes_for_a_new_source, "rebuild-differs", "/k1.hsaco", "is not what its source"),
         (
             an_input_left_out,
             "rebuild-differs",
@@ -93,6 +117,7 @@ def a_row_said_to_be_refused(project):
             "leaves out the input rocke/k/factor",
         ),
         (other_registers, "rebuild-differs", "/k1.hsaco", "wrong about its kernels"),
+        (a_false_spec_behind_an_earlier_release, "rebuild-not-checked", "/k1.hsaco", "earlier"),
         (another_pointer, "record-mismatch", ".dvc", "points at other files"),
         (another_manifest, "record-mismatch", ".lock.json", "manifest.json another digest"),
         (a_row_said_to_be_refused, "rebuild-differs", ".lock.json", "that row compiles"),
@@ -101,15 +126,23 @@ def a_row_said_to_be_refused(project):
 def test_a_forgery_that_git_alone_cannot_show_is_found(tiny, forgery, code, file, words):
     forgery(tiny)
     assert tiny.krepro("audit", "--no-data").code == 0
-    outcome = audit(tiny)
-    assert (outcome.code, outcome.findings) == (1, {(code, K + file)}) and words in outcome.out
+    outcome = audit_in_place(tiny)
+    (error,) = (one for one in outcome.json["findings"] if one["severity"] == "error")
+    assert (outcome.code, error["code"], error["path"]) == (1, code, K + file)
+    assert words in error["message"]
+
+
+def test_the_old_bytes_do_not_pass_for_a_new_source(tiny):
+    forge(tiny, K, objects=edit_input(tiny, K, "rocke/k/factor.py", "VALUE = 2\n"))
+    assert tiny.krepro("audit", "--no-data").code == 0
+    assert audit_in_place(tiny).codes == {"rebuild-differs"}
 
 
 def test_a_changed_reference_runs_the_unchanged_objects_even_if_no_shard_takes_them(twice):
     twice.edit("params.yaml", "architectures: []", "architectures: [gfx950]")
     twice.edit(f"{OP}/reference.py", "2 * x", "3 * x")
     twice.commit()
-    outcome = audit(twice)
+    outcome = audit_in_place(twice)
     assert outcome.codes == {"numerics-failed", "nothing-to-check"}
     assert outcome.json["changes"]["folders"] == [f"{OP}/gfx942"]
 
@@ -135,10 +168,10 @@ def test_a_pin_does_not_hide_forged_bytes_and_an_object_is_rebuilt_once_unpinned
     pin = f"pinned: [{{name: k1, target: gfx942, sha256: '{digest}', reason: trust me}}]\n"
     tiny.append("rocke/k/op.yaml", pin)
     tiny.commit()
-    assert ("cannot-be-built", f"{K}/k1.hsaco") in audit(tiny, "HEAD~2").findings
+    assert ("cannot-be-built", f"{K}/k1.hsaco") in audit_in_place(tiny, "HEAD~2").findings
     tiny.edit("rocke/k/op.yaml", pin, "")
     tiny.commit()
-    assert audit(tiny).codes == {"rebuild-differs"}
+    assert audit_in_place(tiny).codes == {"rebuild-differs"}
 
 
 @pytest.mark.long

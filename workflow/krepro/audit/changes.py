@@ -1,19 +1,27 @@
 """Find what changed since a revision, for `krepro audit --since`."""
 
+import fnmatch
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from krepro.common.inputs import parents
 from krepro.errors import KreproError
 from krepro.model.finding import errors_in
 from krepro.model.lock import Lock
+from krepro.model.op import FILE as OP_FILE
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.provenance.revisions import History
-from krepro.remote.source_build import unchanged_entries
+from krepro.remote.source_build import can_be_built, unchanged_entries
+from krepro.review import acceptances
 from krepro.storage.checkout import Checkout
 from krepro.workspace.folder_state import FolderState
+
+# Outside the ops' folders, no reference is taken to read these, or a file whose path starts with a dot.
+_NEVER_READ = ("*.md", "dvc.lock", "dvc.yaml", f"{acceptances.FOLDER}/*")
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ def find_changes(history: History, base: str, states: Iterable[FolderState]) -> 
     A stale or broken folder is left out, since the audit reports it already.
     """
     workspace = history.workspace
-    paths = _paths_that_checks_may_read(workspace, Checkout(workspace.root).changed_since(base))
+    paths = _ChangedPaths(workspace, Checkout(workspace.root).changed_since(base))
     changes = []
     for state in states:
         folder, lock = state.folder, state.lock
@@ -49,7 +57,7 @@ def find_changes(history: History, base: str, states: Iterable[FolderState]) -> 
         changed = (lock.objects.keys() | lock.skipped.keys()) - unchanged_entries(old_lock, lock)
         changed |= _find_unpinned(history.op(base, op.path), op, lock)
         to_check = set(lock.objects)
-        if not _may_affect_checks(workspace, op, paths):
+        if not paths.may_affect_checks(op, lock):
             to_check &= changed
         if changed or to_check or not has_same_records:
             changes.append(FolderChange(state, lock, old_lock, changed, to_check))
@@ -72,44 +80,55 @@ def _find_unpinned(old_op: Op | None, op: Op, lock: Lock) -> set[str]:
     }
 
 
-def _paths_that_checks_may_read(workspace: Workspace, changed: Iterable[str]) -> list[str]:
-    """Return the changed paths, without krepro's records and the ops' tables and notices."""
-    unread: set[str] = set()
-    for folder in workspace.folders():
-        unread.update(folder.records)
-    for op in workspace.ops.values():
-        unread.update({*op.other_files, f"{op.path}/.gitignore"} - {_reference_of(op)})
-    return [path for path in changed if path not in unread]
+class _ChangedPaths:
+    """The changed paths that lint or numerics may read. No lock lists what a reference reads."""
+
+    def __init__(self, workspace: Workspace, changed: Sequence[str]) -> None:
+        self._root = workspace.root
+        unread: set[str] = set()
+        for folder in workspace.folders():
+            unread.update(folder.records)
+        for op in workspace.ops.values():
+            unread.update({*op.other_files, f"{op.path}/.gitignore"})
+        unread -= {_reference_of(op) for op in workspace.ops.values()}
+        self._all = [path for path in changed if path not in unread]
+
+        op_paths = set(workspace.ops)  # and those that were deleted
+        op_paths.update(os.path.dirname(one) for one in changed if one.endswith(f"/{OP_FILE}"))
+        shared = {path for path in self._all if op_paths.isdisjoint(parents(path))}
+        self._importable = [path for path in self._all if path in shared or path.endswith(".py")]
+        self._has_shared_file = any(map(_may_be_read_by_any_reference, shared))
+
+    def may_affect_checks(self, op: Op, lock: Lock) -> bool:
+        """Return whether one of the paths may change what lint or numerics say of an op's folder."""
+        reference = _reference_of(op)
+        if reference is None:
+            return op.has_source and op.file in self._all  # An import's faults are only warnings.
+        # A job with no credentials may have no way to get the other folders, and would always fail.
+        can_build_all = all(can_be_built(op, lock, built) for built in lock.objects.values())
+        if self._has_shared_file and can_build_all:
+            return True
+        links = [path for path in (self._root / op.path).iterdir() if path.is_symlink()]
+        reference_file = self._root / reference
+        own = [self._root / op.path, *links, reference_file.parent, reference_file.resolve().parent]
+        imported = [self._root / op.path / path for path in op.settings.get("import_path", ())]
+        return self._overlap(self._all, own) or self._overlap(self._importable, imported)
+
+    def _overlap(self, paths: Collection[str], places: Collection[Path]) -> bool:
+        """Return whether a path is or lies in one of the places, or is a submodule that holds one."""
+        spellings = {f"{os.path.normpath(place)}/" for place in places}
+        spellings |= {f"{place.resolve()}/" for place in places}
+        for path in paths:
+            changed = f"{os.path.normpath(self._root / path)}/"
+            if any(changed.startswith(one) or one.startswith(changed) for one in spellings):
+                return True
+        return False
+
+
+def _may_be_read_by_any_reference(path: str) -> bool:
+    """Return whether a path that is in no op's folder is a source or data of the workspace."""
+    return not (path.startswith(".") or any(fnmatch.fnmatch(path, one) for one in _NEVER_READ))
 
 
 def _reference_of(op: Op) -> str | None:
     return posixpath.normpath(f"{op.path}/{op.reference}") if op.reference else None
-
-
-def _may_affect_checks(workspace: Workspace, op: Op, paths: Sequence[str]) -> bool:
-    """Return whether one of the changed paths may change what lint or numerics say of an op.
-
-    No lock lists what a reference reads, so this goes by the places that it can import from. Of
-    another op's folder there, only the modules count.
-    """
-    reference = _reference_of(op)
-    if reference is None:
-        return op.has_source and op.file in paths  # An imported object's faults are only warnings.
-    real_reference = os.path.relpath((workspace.root / reference).resolve(), workspace.root)
-    own = [op.path, posixpath.dirname(reference), posixpath.dirname(real_reference)]
-    imported = [f"{op.path}/{folder}" for folder in op.settings.get("import_path", ())]
-    for path in paths:
-        if any(_overlaps(workspace, path, folder) for folder in own):
-            return True
-        is_in_an_op = any(path.startswith(f"{other}/") for other in workspace.ops)
-        if is_in_an_op and not path.endswith(".py"):
-            continue
-        if any(_overlaps(workspace, path, folder) for folder in imported):
-            return True
-    return False
-
-
-def _overlaps(workspace: Workspace, path: str, folder: str) -> bool:
-    """Return whether a path lies in a folder, or is a submodule that holds the folder."""
-    one, other = (os.path.normpath(workspace.root / each) + os.sep for each in (path, folder))
-    return one.startswith(other) or other.startswith(one)

@@ -1,6 +1,6 @@
 """Rebuild, lint and run the objects that changed since a revision. That needs no credentials."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from krepro.audit.changes import FolderChange, find_changes
@@ -8,8 +8,9 @@ from krepro.audit.scope import Since
 from krepro.errors import KreproError
 from krepro.model.finding import Code, Finding, errors_in, warning
 from krepro.model.folder import Folder
+from krepro.model.lock import BuiltObject
 from krepro.model.progress import Progress
-from krepro.model.repairs import Advice
+from krepro.model.repairs import Advice, regenerate
 from krepro.model.workspace import Workspace
 from krepro.numerics.subjects import ADD_REFERENCE
 from krepro.provenance.recompile import CompileConditions
@@ -95,6 +96,7 @@ def _check_folder(
     op = workspace.ops[folder.op_path]
     finished = build.finish(change.state)
     findings = result.findings[folder] = list(build.findings[folder])
+    findings += _check_old_compiles(change)
     if finished is None or not change.to_check:
         return
     if not op.has_source and change.changed:
@@ -112,6 +114,26 @@ def _check_folder(
     findings += checks.findings
     result.passed_lint += checks.passed_lint
     result.passed_numerics += checks.passed_numerics
+
+
+def _check_old_compiles(change: FolderChange) -> Iterator[Finding]:
+    """Yield an error for each entry that newly claims an earlier release, or differs if it did before.
+
+    A rebuild confirms only the bytes and the launch of such an entry, so the claim could hide a
+    false record.
+    """
+    folder = change.state.folder
+    before = change.old_lock.objects if change.old_lock else {}
+    for name, built in change.lock.objects.items():
+        old = before.get(name)
+        if built.quirks and (old is None or _claims_of(old) != _claims_of(built)):
+            message = "has changed, but its lock says that an earlier release compiled it"
+            path, repair = f"{folder.path}/{built.file}", regenerate(folder, is_fresh=True)
+            yield Finding(Code.REBUILD_NOT_CHECKED, path, message, repair)
+
+
+def _claims_of(built: BuiltObject) -> tuple[object, ...]:
+    return built.quirks, built.sha256, built.spec, built.definitions
 
 
 class _Stores:
