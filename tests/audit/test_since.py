@@ -60,6 +60,13 @@ def test_a_deleted_op_makes_no_other_op_run(twice):
     assert outcome.code == 0 and outcome.json["changes"]["folders"] == []
 
 
+def test_a_shallow_clone_is_told_to_fetch_the_history(twice, tmp_path):
+    twice.sh("git branch base HEAD~")
+    clone = twice.clone(tmp_path / "shallow", "--depth 1 --no-single-branch")
+    said = clone.krepro("audit", "--no-data", "--since", "origin/base").err
+    assert "no commit in common" in said and "git fetch --unshallow" in said
+
+
 def test_an_unchanged_object_is_compiled_only_if_no_store_has_it(tiny):
     tiny.append("rocke/k/op.yaml", "  - {n: 7}\n")
     tiny.regenerate()

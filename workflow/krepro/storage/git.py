@@ -193,8 +193,14 @@ class Git:
         return list(filter(None, map(self.commit_named, names)))
 
     def merge_base(self, one: str, other: str) -> str:
-        """Return the best common ancestor of two revisions."""
-        return self._output("merge-base", self.resolve(one), self.resolve(other)).strip()
+        """Return the best common ancestor of two revisions, or raise KreproError."""
+        commits = self.resolve(one), self.resolve(other)
+        if base := self._run("merge-base", *commits, may_find_nothing=True).decode().strip():
+            return base
+        hint = "name a revision of the same history"
+        if self.is_shallow:
+            hint = "this clone is shallow, so try `git fetch --unshallow`"
+        raise KreproError(f"{one} and {other} have no commit in common; {hint}")
 
     def commit(self, commit: str) -> Commit:
         """Return the id, author, date and subject of a commit."""
