@@ -6,7 +6,8 @@ from krepro.errors import KreproError
 from krepro.formats import json_text
 from krepro.model import manifest
 from krepro.regen.swap import lock_and_recover
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc import commands as dvc_commands
+from krepro.storage.dvc.project import DvcProject
 from support import SCALE
 from support.counting import count_calls
 
@@ -96,7 +97,7 @@ def test_a_hash_that_dvc_cached_wrongly_does_not_reach_the_pointer(tiny, rows):
 
 
 def test_a_new_row_gives_dvc_only_its_changes_and_leaves_what_dvc_add_would(tiny, monkeypatch):
-    whole_adds = count_calls(monkeypatch, DvcProject, "add")
+    whole_adds = count_calls(monkeypatch, dvc_commands, "add")
     parsed_manifests = count_calls(monkeypatch, manifest, "read_claims")
     (tiny / OP / ".gitignore").unlink()
     tiny.flip(f".dvc/cache/{tiny.blob_of(f'{FOLDER}/k1.hsaco')}")
@@ -113,7 +114,7 @@ def test_a_new_row_gives_dvc_only_its_changes_and_leaves_what_dvc_add_would(tiny
     ours = tiny.tree(".dvc/cache")
     modes = {(tiny / ".dvc/cache" / blob).stat().st_mode & 0o777 for blob in ours}
     (tiny / ".dvc/cache").rename(tiny / "build/old-cache")
-    DvcProject(tiny.root).add([FOLDER])
+    dvc_commands.add(DvcProject(tiny.root), [FOLDER])
     assert tiny.tree(".dvc/cache").items() <= ours.items() and modes == {0o444}
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from krepro.formats import pointer
 from krepro.storage import leases, remote
-from krepro.storage.dvc import DvcProject, blob_path
+from krepro.storage.dvc.project import DvcProject, blob_path
 from support import CHECKOUT, REMOTE, Project
 from support.tiny import UNSTABLE, add_builder
 

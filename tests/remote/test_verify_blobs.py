@@ -1,7 +1,7 @@
 import pytest
 
 from krepro.formats import pointer
-from krepro.storage.dvc import blob_path
+from krepro.storage.dvc.project import blob_path
 from support import SCALE, SCALE_F32
 
 K1 = "rocke/k/gfx942/k1.hsaco"

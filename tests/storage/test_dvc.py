@@ -6,7 +6,7 @@ import pytest
 
 from krepro.errors import KreproError
 from krepro.formats import pointer
-from krepro.storage.dvc import DvcProject, blob_path
+from krepro.storage.dvc.project import DvcProject, blob_path
 from support import SCALE, SCALE_F32
 
 POINTER, K1 = "rocke/k/gfx942.dvc", "rocke/k/gfx942/k1.hsaco"

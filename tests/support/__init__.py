@@ -21,7 +21,7 @@ from krepro.regen import steps
 from krepro.regen.compile import Compilation
 from krepro.regen.plan import Goal
 from krepro.storage.cache.session import open_cache
-from krepro.storage.dvc import blob_path
+from krepro.storage.dvc.project import blob_path
 from krepro.storage.files import list_files
 from krepro.toolchain.client import Worker
 

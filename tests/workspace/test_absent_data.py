@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 
-from krepro.storage import dvc
+from krepro.storage.dvc import project as dvc_project
 from krepro.workspace import absent_data
 
 K = "rocke/k/gfx942"
@@ -59,7 +59,7 @@ def test_an_imported_folder_can_be_published_only_by_whoever_has_it(adopted, tmp
 
 
 def test_a_light_install_claims_nothing_about_the_remote(clone, monkeypatch):
-    monkeypatch.setattr(dvc, "_has_dvc", lambda: False)
+    monkeypatch.setattr(dvc_project, "_has_dvc", lambda: False)
     message, repair = only_finding(clone)
     assert "if the pull cannot find it on the remote, it was never published" in message
     assert "`krepro publish --from-source`" in message and repair == f"dvc pull {K}.dvc"

@@ -19,7 +19,7 @@ from krepro.cli import interrupts
 from krepro.cli.main import main
 from krepro.cli.parser import build_parser
 from krepro.common.linux import die_with
-from krepro.storage import dvc
+from krepro.storage.dvc.commands import run_command_line
 
 _STAGE_COMMANDS = ("krepro gate", "krepro descriptors", "krepro pack", "krepro check-shards")
 _MODULES_OF_THE_STAGES = (
@@ -46,7 +46,7 @@ def host() -> int:
         code: int = client_end.recv()
         return code
 
-    return dvc.run_command_line(sys.argv[1:], _STAGE_COMMANDS, run_stage)
+    return run_command_line(sys.argv[1:], _STAGE_COMMANDS, run_stage)
 
 
 def _serve_stages(requests: Connection, parent: int) -> int:

@@ -15,7 +15,7 @@ from krepro.model import lock_file, manifest
 from krepro.model.folder import MANIFEST, Folder
 from krepro.model.lock import Lock
 from krepro.producers import is_imported
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc.project import DvcProject
 from krepro.storage.files import (
     are_hard_links,
     list_files,

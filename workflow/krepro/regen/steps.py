@@ -31,7 +31,7 @@ from krepro.regen.run_folder import Run, new_run_name
 from krepro.regen.swap import lock_and_recover
 from krepro.storage.cache.session import open_cache
 from krepro.storage.cache.settings import read_settings
-from krepro.storage.dvc import import_dvc
+from krepro.storage.dvc.commands import import_dvc
 from krepro.storage.files import cache_folder
 from krepro.toolchain.batches import run_in_background
 from krepro.toolchain.client import Task, Worker

@@ -27,7 +27,9 @@ from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.regen.clear_folder import FolderCleaner
 from krepro.storage import unpublished
-from krepro.storage.dvc import DvcProject, FolderChange, blob_path, require_dvc
+from krepro.storage.dvc import commands as dvc_commands
+from krepro.storage.dvc.commands import FolderChange
+from krepro.storage.dvc.project import DvcProject, blob_path, require_dvc
 from krepro.storage.files import (
     link_if_unshared,
     list_files,
@@ -359,7 +361,7 @@ def _track_with_dvc(
     pointers = {path: text for path, text in pointers.items() if _is_in_place(root, path, text)}
     if pointers and pointers.keys() <= changes.keys():
         with _advice_after_failure():
-            remaining = dvc.add_changes({path: changes[path] for path in pointers})
+            remaining = dvc_commands.add_changes(dvc, {path: changes[path] for path in pointers})
         pointers = {path: pointers[path] for path in remaining}
     if not pointers:
         return
@@ -393,7 +395,7 @@ def _run_dvc_add(root: Path, dvc: DvcProject, pointers: dict[str, str]) -> list[
     mismatched = []
     try:
         with _advice_after_failure():
-            dvc.add(pointers)
+            dvc_commands.add(dvc, pointers)
     finally:
         for path, text in pointers.items():
             pointer_file = root / f"{path}{POINTER_SUFFIX}"

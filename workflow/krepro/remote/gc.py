@@ -20,7 +20,7 @@ from krepro.remote.gc_delete import delete_planned
 from krepro.remote.gc_plan import RemotePlan, plan_remote
 from krepro.remote.irreplaceable import AssessedVersion
 from krepro.remote.retention import KeptRevisions, Retention, kept_revisions
-from krepro.storage.dvc import require_dvc
+from krepro.storage.dvc.project import require_dvc
 from krepro.storage.graph import Graph
 from krepro.storage.remote import open_remote
 from krepro.workspace import default_remote

@@ -7,7 +7,7 @@ from krepro.remote.blob_usage import with_publications
 from krepro.remote.gc_plan import RemotePlan, files_to_free
 from krepro.remote.listings import cache_listings, is_listing, read_listings
 from krepro.storage import leases
-from krepro.storage.dvc import blob_path
+from krepro.storage.dvc.project import blob_path
 from krepro.storage.graph import Graph
 from krepro.storage.remote import Remote
 

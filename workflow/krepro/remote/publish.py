@@ -15,6 +15,7 @@ from krepro.provenance.uncommitted import untracked_inputs, untracked_records
 from krepro.remote.verify_blobs import Remotes
 from krepro.shards.checks.from_locks import check_descriptors_from_locks
 from krepro.storage import unpublished
+from krepro.storage.dvc import commands as dvc_commands
 from krepro.storage.git import Git
 from krepro.workspace import locking
 from krepro.workspace.checks.leftovers import check_leftovers
@@ -154,9 +155,8 @@ def _upload(
     remotes.announce(readers, Git(workspace.root).head())
     remotes.wait_for_gc(pointers)
     if pointers:
-        prepare_dvc_project(workspace).push(
-            state.folder.pointer for state in states if state.data.sound
-        )
+        pulled = [state.folder.pointer for state in states if state.data.sound]
+        dvc_commands.push(prepare_dvc_project(workspace), pulled)
     problems = _verify_and_repair(workspace, remotes, states, progress, result)
     # A `gc` that started meanwhile may have deleted blobs, so verify again after it has ended.
     while remotes.wait_for_gc(pointers):

@@ -20,7 +20,7 @@ from krepro.model.lock import BuiltObject
 from krepro.model.repairs import Advice, Repair, command, config_filters
 from krepro.model.workspace import Workspace
 from krepro.storage import leases
-from krepro.storage.dvc import blob_path
+from krepro.storage.dvc.project import blob_path
 from krepro.storage.git import find_repository_root
 from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, download_files, open_remote
 from krepro.workspace.checks.records import pointer_mismatch

@@ -7,7 +7,7 @@ from pathlib import Path
 from krepro.errors import KreproError
 from krepro.formats import urls
 from krepro.formats.pointer import DEFAULT_REMOTE
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc.project import DvcProject
 from krepro.storage.files import content_with_text
 from krepro.storage.git import find_repository_root
 from krepro.workspace import default_remote

@@ -5,7 +5,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc import commands as dvc_commands
+from krepro.storage.dvc.project import DvcProject
 from krepro.workspace import locking
 
 # This variable names a folder that lasts for one run of the stages. The gate caches there the
@@ -37,7 +38,7 @@ def repro(root: Path, module: str, on_line: Callable[[str], object]) -> bool:
     output = _HintFilter(on_line)
     with locking.exclusive_lock(root), tempfile.TemporaryDirectory(prefix="krepro-") as verdicts:
         variables = locking.inherited_lock_variable(root) | {VERDICTS_VARIABLE: verdicts}
-        has_passed = DvcProject(root).repro(module, output.add_line, variables)
+        has_passed = dvc_commands.repro(DvcProject(root), module, output.add_line, variables)
     output.finish()
     return has_passed
 

@@ -13,7 +13,8 @@ from krepro.common.digests import sha256
 from krepro.errors import FormatError, KreproError
 from krepro.formats import pointer, urls
 from krepro.formats.pointer import Pointer
-from krepro.storage.dvc import BLOBS, DvcProject, RemoteFiles, blob_path, is_missing_plugin
+from krepro.storage.dvc.project import BLOBS, DvcProject, blob_path
+from krepro.storage.dvc.remote_files import RemoteFiles, is_missing_plugin
 from krepro.storage.files import list_files, read_if_present, write_atomically
 
 CONNECTIONS = 10

@@ -17,7 +17,7 @@ from krepro.model.finding import Code, Finding
 from krepro.model.folder import Folder
 from krepro.model.repairs import Advice, CheckOut, Pull, command, regenerate
 from krepro.model.workspace import Workspace
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc.project import DvcProject
 from krepro.storage.remote import CONNECTIONS, Remote, WithheldError, open_remote
 from krepro.workspace import default_remote
 from krepro.workspace.checks.records import check_records

@@ -7,7 +7,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc.project import DvcProject
 from krepro.storage.files import read_if_present
 from krepro.storage.git import data_folder, find_repository_root
 

@@ -10,7 +10,7 @@ from krepro.formats.text import our_side
 from krepro.model.folder import Folder
 from krepro.model.workspace import Workspace
 from krepro.storage import unpublished
-from krepro.storage.dvc import DvcProject
+from krepro.storage.dvc.project import DvcProject
 from krepro.storage.files import read_if_present
 from krepro.workspace import default_remote, old_folders
 
