@@ -272,7 +272,7 @@ def receiver(released, tmp_path):
 
 
 def _unpacked(release, place):
-    with tarfile.open(CHECKOUT / f"tests/release/{release}.tar.gz") as archive:
+    with tarfile.open(CHECKOUT / f"tests/earlier_releases/{release}.tar.gz") as archive:
         archive.extractall(place, filter="data")
     return Project(place / "workspace")
 

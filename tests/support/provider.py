@@ -21,7 +21,7 @@ ROOT = "arch_content/hip-kernel-provider"
 def sample(target, threads=64):
     """One of two different objects, for gfx942, gfx950 or gfx12-generic."""
     op = "rocke/add/{}/add" if target == "gfx950" else "external/saxpy/{}/saxpy"
-    with tarfile.open(CHECKOUT / "tests/release/e3b011f.tar.gz") as archive:
+    with tarfile.open(CHECKOUT / "tests/earlier_releases/e3b011f.tar.gz") as archive:
         return archive.extractfile(f"./workspace/{op.format(target)}_t{threads}.hsaco").read()
 
 

@@ -8,7 +8,7 @@ TESTS = CHECKOUT / "tests"
 
 def test_each_folder_of_tests_is_a_folder_of_the_package():
     for file in TESTS.rglob("test_*.py"):
-        if file.parent.name not in ("whole", "release"):
+        if file.parent.name not in ("whole", "earlier_releases"):
             assert (PACKAGE / file.parent.relative_to(TESTS) / "__init__.py").exists(), file
 
 
