@@ -285,7 +285,7 @@ def frozen(tmp_path):
 
 @pytest.fixture
 def second_release(tmp_path):
-    """The workspace of 936f22a, with the faults of that release in it. See `release/freeze.sh`."""
+    """The workspace of 936f22a, with the faults of that release in it. See `earlier_releases/freeze.sh`."""
     return _unpacked("936f22a", tmp_path)
 
 

@@ -63,7 +63,7 @@ jobs:
           # Only the remotes that this workspace's pointers name count.
           names=$(git grep -h '^ *remote: ' -- '*.dvc' | awk '{print "remote." $2 ".url="}' | sort -u)
           default=$(sed -n 's|^core\.remote=\(.*\)|remote.\1.url=|p' <<< "$settings")
-          if grep -F "${names:-$default}" <<< "$settings" | grep -q '://'; then
+          if grep -iF "${names:-$default}" <<< "$settings" | grep -q '://'; then
             echo "is_shared=true" >> "$GITHUB_OUTPUT"
           else
             echo "::notice::Nothing is published, as .dvc/config names no remote that a runner can reach."

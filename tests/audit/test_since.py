@@ -41,17 +41,48 @@ def lock_of(project):
         ("rocke/k/notes.py", False),
         ("helpers/tolerances.py", True),
         ("data/expected.npy", True),
+        ("helpers/.gitignore", False),
         ("rocke/k/linked.py", True),
+        ("rocke/k/kernel.py", True),
     ],
 )
 def test_an_op_is_checked_when_a_file_changes_that_its_reference_may_read(twice, path, is_checked):
     (twice / OP / "linked.py").symlink_to("../../rocke/k/linked.py")
+    (twice / OP / "deep").mkdir()
+    (twice / OP / "deep/source.py").symlink_to("../../../rocke/k/kernel.py")
     twice.commit()
     twice.write(path, "# changed\n")
     workspace = twice.workspace
     states = [inspect_folder(workspace, one, with_data=False) for one in workspace.folders()]
     changes = find_changes(History(workspace), twice.sh("git rev-parse HEAD").out.strip(), states)
     assert [one.state.folder.op_path for one in changes] == [OP] * is_checked
+
+
+def test_a_shared_file_makes_a_pinned_object_run_or_else_gives_a_warning(twice):
+    folder = f"{OP}/gfx942"
+    (built,) = twice.workspace.lock(Folder.beside(folder, "")).objects.values()
+    pin = f"{{name: {built.name}, target: gfx942, sha256: '{built.sha256}', reason: it alternates}}"
+    twice.append(f"{OP}/op.yaml", f"pinned: [{pin}]\n")
+    twice.write("factor.txt", "2")
+    factor = "int(open(__file__.replace('reference.py', '../../factor.txt')).read())"
+    twice.edit(f"{OP}/reference.py", "2 * x", f"{factor} * x")
+    twice.commit()
+    twice.write("factor.txt", "3")
+    assert "numerics-failed" in audit_in_place(twice, "HEAD").codes
+
+    twice.sh(f"rm -r {folder} .dvc/cache")
+    outcome = audit_in_place(twice, "HEAD")
+    assert (outcome.code, outcome.codes) == (0, {"cannot-be-built", "not-reproducible"})
+
+
+def test_an_object_that_cannot_be_run_fails_only_its_own_change(twice):
+    twice.edit(f"{OP}/twice.hip", "{ y[", '{ asm volatile("ds_gws_barrier v0 gds"); y[')
+    twice.regenerate()
+    assert audit_in_place(twice, "HEAD").code == 1
+    twice.commit()
+    twice.write("LICENSE", "MIT")
+    outcome = audit_in_place(twice, "HEAD")
+    assert (outcome.code, outcome.codes) == (0, {"numerics-cannot-run"})
 
 
 def test_a_deleted_op_makes_no_other_op_run(twice):

@@ -163,6 +163,17 @@ def test_damaged_entries_are_misses_with_one_warning_and_a_writer_replaces_them(
     assert (find(reader, damaged), close(reader)) == ([b"new"] * 11, None)
 
 
+def test_a_file_in_place_of_a_subfolder_costs_only_its_entries(machine, tmp_path):
+    writer = machine("writer", writes=True)
+    put(writer, "1" * 64, b"good")
+    close(writer)
+    (entry,) = (tmp_path / "shared").rglob("1" * 64)
+    entry.parent.with_name("00").touch()
+    reader = machine("reader")
+    assert find(reader, ["0" * 64]) + find(reader, ["1" * 64]) == [None, b"good"]
+    assert "has a damaged entry" in close(reader)
+
+
 def test_an_entry_has_limits_of_versions_and_size(machine, tmp_path, monkeypatch):
     older = [Version(str(number), b"12345") for number in range(20)]
     assert len(entries.unpack(entries.pack(Version("3", b""), older))) == 8

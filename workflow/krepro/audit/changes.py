@@ -15,7 +15,7 @@ from krepro.model.op import FILE as OP_FILE
 from krepro.model.op import Op
 from krepro.model.workspace import Workspace
 from krepro.provenance.revisions import History
-from krepro.remote.source_build import can_be_built, unchanged_entries
+from krepro.remote.source_build import unchanged_entries
 from krepro.review import acceptances
 from krepro.storage.checkout import Checkout
 from krepro.workspace.folder_state import FolderState
@@ -33,6 +33,14 @@ class FolderChange:
     old_lock: Lock | None
     changed: set[str]  # the objects and skipped rows that are new, or are recorded in another way
     to_check: set[str]  # the objects to lint and run
+    as_precaution: set[str]  # those of them that are checked only because a shared file changed
+
+    @property
+    def is_only_a_precaution(self) -> bool:
+        """Whether nothing but a shared file gives a reason to check the folder."""
+        return (
+            self.old_lock is self.lock and self.to_check == self.as_precaution and not self.changed
+        )
 
 
 def find_changes(history: History, base: str, states: Iterable[FolderState]) -> list[FolderChange]:
@@ -57,10 +65,14 @@ def find_changes(history: History, base: str, states: Iterable[FolderState]) -> 
         changed = (lock.objects.keys() | lock.skipped.keys()) - unchanged_entries(old_lock, lock)
         changed |= _find_unpinned(history.op(base, op.path), op, lock)
         to_check = set(lock.objects)
-        if not paths.may_affect_checks(op, lock):
+        if not paths.may_affect_checks(op):
             to_check &= changed
+        as_precaution: set[str] = set()
+        if op.reference and paths.has_shared_file:
+            as_precaution = lock.objects.keys() - to_check
+        to_check |= as_precaution
         if changed or to_check or not has_same_records:
-            changes.append(FolderChange(state, lock, old_lock, changed, to_check))
+            changes.append(FolderChange(state, lock, old_lock, changed, to_check, as_precaution))
     return changes
 
 
@@ -90,25 +102,23 @@ class _ChangedPaths:
             unread.update(folder.records)
         for op in workspace.ops.values():
             unread.update({*op.other_files, f"{op.path}/.gitignore"})
-        unread -= {_reference_of(op) for op in workspace.ops.values()}
+        for op in workspace.ops.values():  # A reference may import any op's source.
+            source = posixpath.normpath(f"{op.path}/{op.settings.get('source', '.')}")
+            unread -= {source, _reference_of(op)}
         self._all = [path for path in changed if path not in unread]
 
         op_paths = set(workspace.ops)  # and those that were deleted
         op_paths.update(os.path.dirname(one) for one in changed if one.endswith(f"/{OP_FILE}"))
         shared = {path for path in self._all if op_paths.isdisjoint(parents(path))}
         self._importable = [path for path in self._all if path in shared or path.endswith(".py")]
-        self._has_shared_file = any(map(_may_be_read_by_any_reference, shared))
+        self.has_shared_file = any(map(_may_be_read_by_any_reference, shared))
 
-    def may_affect_checks(self, op: Op, lock: Lock) -> bool:
+    def may_affect_checks(self, op: Op) -> bool:
         """Return whether one of the paths may change what lint or numerics say of an op's folder."""
         reference = _reference_of(op)
         if reference is None:
             return op.has_source and op.file in self._all  # An import's faults are only warnings.
-        # A job with no credentials may have no way to get the other folders, and would always fail.
-        can_build_all = all(can_be_built(op, lock, built) for built in lock.objects.values())
-        if self._has_shared_file and can_build_all:
-            return True
-        links = [path for path in (self._root / op.path).iterdir() if path.is_symlink()]
+        links = _links_in(self._root / op.path, skipped=op.targets)
         reference_file = self._root / reference
         own = [self._root / op.path, *links, reference_file.parent, reference_file.resolve().parent]
         imported = [self._root / op.path / path for path in op.settings.get("import_path", ())]
@@ -125,9 +135,21 @@ class _ChangedPaths:
         return False
 
 
+def _links_in(folder: Path, skipped: Collection[str] = ()) -> list[Path]:
+    """Return the links at any depth of a folder, except in the subfolders named in `skipped`."""
+    links = []
+    for path in folder.iterdir():
+        if path.is_symlink():
+            links.append(path)
+        elif path.is_dir() and path.name not in skipped:
+            links += _links_in(path)
+    return links
+
+
 def _may_be_read_by_any_reference(path: str) -> bool:
     """Return whether a path that is in no op's folder is a source or data of the workspace."""
-    return not (path.startswith(".") or any(fnmatch.fnmatch(path, one) for one in _NEVER_READ))
+    is_hidden = any(part.startswith(".") for part in path.split("/"))
+    return not (is_hidden or any(fnmatch.fnmatch(path, one) for one in _NEVER_READ))
 
 
 def _reference_of(op: Op) -> str | None:

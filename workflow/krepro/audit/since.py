@@ -1,12 +1,13 @@
 """Rebuild, lint and run the objects that changed since a revision. That needs no credentials."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from krepro.audit.changes import FolderChange, find_changes
 from krepro.audit.scope import Since
 from krepro.errors import KreproError
-from krepro.model.finding import Code, Finding, errors_in, warning
+from krepro.model.finding import Code, Finding, Severity, errors_in, warning
 from krepro.model.folder import Folder
 from krepro.model.lock import BuiltObject
 from krepro.model.progress import Progress
@@ -95,7 +96,9 @@ def _check_folder(
     folder = change.state.folder
     op = workspace.ops[folder.op_path]
     finished = build.finish(change.state)
-    findings = result.findings[folder] = list(build.findings[folder])
+    findings = result.findings[folder] = [
+        _excuse_precaution(change, finding) for finding in build.findings[folder]
+    ]
     findings += _check_old_compiles(change)
     if finished is None or not change.to_check:
         return
@@ -105,15 +108,30 @@ def _check_folder(
         findings.append(warning(Code.NO_SOURCE, folder.path, message, advice))
 
     checks = Published()  # What passes here must also pass when it is published.
-    checks.add_lint(build.lint(finished, change.to_check, progress))
+    checks.add_lint(build.lint(finished, change.to_check - change.as_precaution, progress))
     if op.reference:
         checks.add_numerics(build.check_numerics(finished, change.to_check, progress))
     elif not op.needs_no_reference:
         message = "names no reference, so its numbers are unchecked"
         findings.append(warning(Code.NO_REFERENCE, op.file, message, ADD_REFERENCE))
-    findings += checks.findings
+    findings += [_excuse_precaution(change, finding) for finding in checks.findings]
     result.passed_lint += checks.passed_lint
     result.passed_numerics += checks.passed_numerics
+
+
+def _excuse_precaution(change: FolderChange, finding: Finding) -> Finding:
+    """Return a finding as a warning if it only says that a check made as a precaution cannot be made.
+
+    As an error, it would fail every change to any shared file.
+    """
+    if finding.code is Code.CANNOT_BE_BUILT:
+        is_excused = change.is_only_a_precaution
+    elif finding.code is Code.NUMERICS_CANNOT_RUN:
+        files = {change.lock.objects[name].file for name in change.as_precaution}
+        is_excused = posixpath.basename(finding.path) in files
+    else:
+        is_excused = False
+    return replace(finding, severity=Severity.WARNING) if is_excused else finding
 
 
 def _check_old_compiles(change: FolderChange) -> Iterator[Finding]:
@@ -133,7 +151,7 @@ def _check_old_compiles(change: FolderChange) -> Iterator[Finding]:
 
 
 def _claims_of(built: BuiltObject) -> tuple[object, ...]:
-    return built.quirks, built.sha256, built.spec, built.definitions
+    return built.quirks, built.sha256, built.spec, built.definitions, built.inputs
 
 
 class _Stores:

@@ -5,6 +5,7 @@ process of their own, the parent ends them all with one signal.
 """
 
 import contextlib
+import errno
 import gc
 import os
 import pickle
@@ -79,6 +80,8 @@ class _Store:
             code = _s3_code(error)
             if isinstance(error, FileNotFoundError) and code != "NoSuchBucket":
                 return ()
+            if error.errno in (errno.ENOTDIR, errno.ELOOP):
+                raise FormatError("lies in a damaged folder") from None
             if code == "InvalidRange":
                 raise FormatError("is empty") from None
             raise
