@@ -182,7 +182,8 @@ def test_an_edit_during_the_checks_is_noticed(publisher, monkeypatch):
 
 
 def test_a_shipped_file_with_other_line_endings_than_in_git_is_refused(publisher):
-    publisher.write("rocke/k/notes.txt", b"shipped\r\n")
+    publisher.write("notes.txt", b"shipped\r\n")
+    (publisher / "rocke/k/notes.txt").symlink_to("../../notes.txt")  # The repair must follow it.
     publisher.append("rocke/k/op.yaml", "descriptors: {files: [notes.txt]}\n")
     publisher.commit()
     outcome = refusal(publisher, "--ops", "k")
@@ -194,13 +195,19 @@ def test_a_shipped_file_with_other_line_endings_than_in_git_is_refused(publisher
 
 
 @pytest.mark.long
-def test_numerics_must_have_passed_with_the_files_of_the_commit(publisher):
+def test_numerics_must_have_passed_with_the_files_of_the_commit(publisher, tmp_path):
     publisher.write(f"{TWICE}/tolerance.py", "")
     publisher.append(".gitignore", "tolerance.py\n")
-    publisher.append(f"{TWICE}/reference.py", "import tolerance\n")
+    (tmp_path / "outside.py").touch()
+    (publisher / TWICE / "linked.py").symlink_to(tmp_path / "outside.py")
+    publisher.append(f"{TWICE}/reference.py", "import linked, tolerance\n")
+    publisher.write(f"{TWICE}/notes.txt", "shipped\n")
+    publisher.append(f"{TWICE}/op.yaml", "descriptors: {files: [notes.txt]}\n")
     publisher.commit()
     outcome = refusal(publisher, "--arch", "gfx950")
-    assert outcome.findings == {("uncommitted", f"{TWICE}/tolerance.py")}
+    assert outcome.findings == {
+        ("uncommitted", f"{TWICE}/{name}.py") for name in ("linked", "tolerance")
+    }
 
 
 def test_an_empty_selection_is_refused(released):

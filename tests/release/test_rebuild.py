@@ -52,13 +52,14 @@ def test_what_a_release_settles_cannot_be_asked_for(released, tiny, receiver):
         ("v1", "v1/again"),
         ("v1/gfx942.tar.zst", "v1/gfx942.tar.zst"),
         ("v1/gfx942.tar.zst", "v1/SHA256SUMS"),
+        ("v1/gfx942.tar.zst entry", "v1/gfx942.intoto.json"),
     ],
 )
 def test_the_output_takes_the_place_of_no_file_of_the_release_or_of_another_kind(
     receiver, what, output
 ):
     before = receiver.tree(".")
-    outcome = receiver.krepro("rebuild", what, "--output", output)
+    outcome = receiver.krepro("rebuild", *what.split(), "--output", output)
     assert outcome.code == 2 and "give --output" in outcome.err
     assert receiver.tree(".") == before
 

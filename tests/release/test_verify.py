@@ -9,6 +9,7 @@ import pytest
 from krepro.audit.attestations import signing
 from krepro.formats import kpack
 from krepro.model.shard_layout import LOADER_ROOT
+from krepro.release import sbom_reader
 from support import Project
 from support.releases import forge, key_pair, members_of, rewrite_sums, write_members
 
@@ -254,6 +255,11 @@ def test_an_sbom_has_no_component_but_those_on_its_lines(receiver, old, new):
     receiver.edit("v1/gfx950.cdx.json", old, new)
     forge(receiver / "v1")
     assert verify(receiver).findings == {("release-changed", "v1/gfx950.cdx.json")}
+
+
+def test_an_sbom_has_a_limit_of_entries(receiver, monkeypatch):
+    monkeypatch.setattr(sbom_reader, "MAX_ENTRIES", 2)
+    assert_refused(receiver, "release-changed", "more than 2 entries")
 
 
 @pytest.mark.parametrize("name", [*FILES, "SHA256SUMS"])

@@ -45,8 +45,12 @@ def check_shipped_files(
             message = (
                 "goes into the tarballs, but has other bytes than in HEAD, such as CRLF for LF"
             )
-            file, blob = shlex.quote(path), shlex.quote(f"HEAD:./{path}")
-            advice = Advice(f"run `git cat-file blob {blob} >{file} && git add -- {file}`")
+            # The file may lie behind a link or in a submodule, and `git cat-file` follows neither.
+            real = os.path.relpath(os.path.realpath(workspace.root / path), workspace.root)
+            folder, name = os.path.split(real)
+            git = f"git -C {shlex.quote(folder or '.')}"
+            restore = f"{git} cat-file blob {shlex.quote(f'HEAD:./{name}')} >{shlex.quote(real)}"
+            advice = Advice(f"run `{restore} && {git} add -- {shlex.quote(name)}`")
             yield Finding(Code.UNCOMMITTED, path, message, advice)
 
 
@@ -56,10 +60,13 @@ def check_reference_inputs(head: Copy, runs: Iterable[Inputs]) -> Iterator[Findi
     Such a file may be ignored, or lie above the workspace, where `check_clean` does not look.
     """
     for path, digest in sorted({pair for inputs in runs for pair in files_of(inputs).items()}):
-        content = head.read(path)
+        content = head.read(path) if head.contains(path) else None
         if content is None or input_digest(content) != digest:
             message = "was read by a reference, but is not committed as it was read"
-            advice = Advice("commit it, with `git add --force` if git ignores it")
+            advice = Advice(
+                "commit the file itself, and not a link out of the repository or a DVC pointer; "
+                "use `git add --force` if git ignores it"
+            )
             yield Finding(Code.UNCOMMITTED, path, message, advice)
 
 

@@ -48,6 +48,8 @@ def names_a_release(what: str, entry: str | None) -> bool:
 def require_usable_output(release: Path, output: Path) -> None:
     """Raise KreproError if `--output` would change the release, or put a folder in a file's place."""
     folder = release if release.is_dir() else release.parent
+    if not (release.is_dir() or (folder / layout.SUMS).exists()):
+        return  # A tarball on its own has no folder to protect.
     if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(folder)):
         raise KreproError(
             f"{output}: lies in the release's folder, which must not change; "

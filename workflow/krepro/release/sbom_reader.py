@@ -16,6 +16,7 @@ from krepro.release.results import Check, Result
 
 MAX_BYTES = 1 << 30
 MAX_PART_BYTES = 16 << 20  # of one component, and of all that comes before the first
+MAX_ENTRIES = 500_000
 ENTRY = "krepro:entry"
 CHECK_PREFIX = "krepro:check:"
 _LIST_START, _END = b'\n  "components": [\n', b"  ]\n}\n"
@@ -41,9 +42,13 @@ def read(file: IO[bytes]) -> Sbom:
     """Parse an SBOM that `krepro release` wrote, from the start of a file."""
     tarball = member(_read_head(file).get("metadata"), "component", dict)
     sbom = Sbom(member(tarball, "version", str), _sha256_of(tarball))
+    entries = 0
     for component in _read_components(file):
         path = member(component, "bom-ref", str)
         try:
+            entries += sum(item["name"] == ENTRY for item in component["properties"])
+            if entries > MAX_ENTRIES:
+                raise FormatError(f"lists more than {MAX_ENTRIES:,} entries")
             _add_object(sbom, path, component)
         except (KeyError, TypeError, AttributeError):
             raise FormatError(f"has a malformed property for {path}") from None
@@ -70,7 +75,7 @@ def _read_head(file: IO[bytes]) -> Json:
     file.seek(0)
     head, start, _ = file.read(MAX_PART_BYTES).partition(_LIST_START)
     if not start:
-        raise FormatError(f"lists no object in its first {MAX_PART_BYTES >> 20} MiB")
+        raise FormatError(f"has no list of objects, or over {MAX_PART_BYTES >> 20} MiB of metadata")
     file.seek(len(head + start))
     return json_text.read_untrusted_object(head + start + _END)
 
@@ -80,7 +85,7 @@ def _read_components(file: IO[bytes]) -> Iterator[Json]:
     has_more = True
     while has_more:
         line = file.readline(MAX_PART_BYTES)
-        if not line.endswith((b"},\n", b"}\n")):
+        if not (line.startswith(b"    {") and line.endswith((b"},\n", b"}\n"))):
             raise FormatError(
                 f"{_NOT_AS_WRITTEN}, or has a line of over {MAX_PART_BYTES >> 20} MiB"
             )

@@ -21,7 +21,11 @@ def register(menu: Menu) -> None:
     shared_flags.add_jobs(parser, "compile")
     shared_flags.add_verbose(parser)
     shared_flags.add_unconfined(parser)
-    parser.add_argument("--output", metavar="FILE", help="write what was rebuilt here")
+    parser.add_argument(
+        "--output",
+        metavar="PATH",
+        help="write what was rebuilt to this file, or for a release to this new folder",
+    )
     parser.set_defaults(before_run=_delete_earlier_output)
 
 
@@ -29,7 +33,7 @@ def _delete_earlier_output(arguments: Namespace) -> None:
     from krepro.cli.stale_results import delete_earlier_object
     from krepro.release.rebuild import names_a_release, require_usable_output
 
-    if arguments.output and names_a_release(arguments.what, arguments.entry):
+    if arguments.output and names_a_release(arguments.what, None):
         require_usable_output(Path(arguments.what), Path(arguments.output))
     delete_earlier_object(arguments.output, input_path=arguments.what)
 
