@@ -44,11 +44,16 @@ def lock_of(project):
         ("helpers/.gitignore", False),
         ("rocke/k/linked.py", True),
         ("rocke/k/kernel.py", True),
+        ("rocke/k/shipped.json", True),
     ],
 )
 def test_an_op_is_checked_when_a_file_changes_that_its_reference_may_read(twice, path, is_checked):
     (twice / OP / "linked.py").symlink_to("../../rocke/k/linked.py")
+    twice.write("rocke/k/shipped.json", "2")
+    twice.append("rocke/k/op.yaml", "descriptors: {files: [shipped.json]}\n")
+    (twice / OP / "shipped.json").symlink_to("../../rocke/k/shipped.json")
     (twice / OP / "deep").mkdir()
+    (twice / OP / "deep/loop").symlink_to("loop")
     (twice / OP / "deep/source.py").symlink_to("../../../rocke/k/kernel.py")
     twice.commit()
     twice.write(path, "# changed\n")
@@ -83,6 +88,16 @@ def test_an_object_that_cannot_be_run_fails_only_its_own_change(twice):
     twice.write("LICENSE", "MIT")
     outcome = audit_in_place(twice, "HEAD")
     assert (outcome.code, outcome.codes) == (0, {"numerics-cannot-run"})
+
+
+def test_a_shared_file_that_makes_a_case_too_large_to_run_fails(twice):
+    twice.write("count.txt", "1")
+    count = "int(open(__file__.replace('reference.py', '../../count.txt')).read())"
+    twice.edit(f"{OP}/reference.py", "1, 1))],", f"1, 1))] * {count},")
+    twice.commit()
+    twice.write("count.txt", "5000")
+    outcome = audit_in_place(twice, "HEAD")
+    assert (outcome.code, outcome.codes) == (1, {"numerics-cannot-run"})
 
 
 def test_a_deleted_op_makes_no_other_op_run(twice):

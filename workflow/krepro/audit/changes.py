@@ -34,6 +34,7 @@ class FolderChange:
     changed: set[str]  # the objects and skipped rows that are new, or are recorded in another way
     to_check: set[str]  # the objects to lint and run
     as_precaution: set[str]  # those of them that are checked only because a shared file changed
+    shared_files: set[str]  # the changed files that are in no op's folder
 
     @property
     def is_only_a_precaution(self) -> bool:
@@ -72,7 +73,9 @@ def find_changes(history: History, base: str, states: Iterable[FolderState]) -> 
             as_precaution = lock.objects.keys() - to_check
         to_check |= as_precaution
         if changed or to_check or not has_same_records:
-            changes.append(FolderChange(state, lock, old_lock, changed, to_check, as_precaution))
+            changes.append(
+                FolderChange(state, lock, old_lock, changed, to_check, as_precaution, paths.shared)
+            )
     return changes
 
 
@@ -100,6 +103,7 @@ class _ChangedPaths:
         unread: set[str] = set()
         for folder in workspace.folders():
             unread.update(folder.records)
+        self._linkable = [path for path in changed if path not in unread]
         for op in workspace.ops.values():
             unread.update({*op.other_files, f"{op.path}/.gitignore"})
         for op in workspace.ops.values():  # A reference may import any op's source.
@@ -111,6 +115,7 @@ class _ChangedPaths:
         op_paths.update(os.path.dirname(one) for one in changed if one.endswith(f"/{OP_FILE}"))
         shared = {path for path in self._all if op_paths.isdisjoint(parents(path))}
         self._importable = [path for path in self._all if path in shared or path.endswith(".py")]
+        self.shared = shared
         self.has_shared_file = any(map(_may_be_read_by_any_reference, shared))
 
     def may_affect_checks(self, op: Op) -> bool:
@@ -120,14 +125,18 @@ class _ChangedPaths:
             return op.has_source and op.file in self._all  # An import's faults are only warnings.
         links = _links_in(self._root / op.path, skipped=op.targets)
         reference_file = self._root / reference
-        own = [self._root / op.path, *links, reference_file.parent, reference_file.resolve().parent]
+        own = [self._root / op.path, reference_file.parent, reference_file.resolve().parent]
         imported = [self._root / op.path / path for path in op.settings.get("import_path", ())]
-        return self._overlap(self._all, own) or self._overlap(self._importable, imported)
+        return (
+            self._overlap(self._all, own)
+            or self._overlap(self._linkable, links)  # also a table or a shipped file of any op
+            or self._overlap(self._importable, imported)
+        )
 
     def _overlap(self, paths: Collection[str], places: Collection[Path]) -> bool:
         """Return whether a path is or lies in one of the places, or is a submodule that holds one."""
         spellings = {f"{os.path.normpath(place)}/" for place in places}
-        spellings |= {f"{place.resolve()}/" for place in places}
+        spellings |= {f"{os.path.realpath(place)}/" for place in places}
         for path in paths:
             changed = f"{os.path.normpath(self._root / path)}/"
             if any(changed.startswith(one) or one.startswith(changed) for one in spellings):

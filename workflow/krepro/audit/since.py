@@ -1,7 +1,7 @@
 """Rebuild, lint and run the objects that changed since a revision. That needs no credentials."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from krepro.audit.changes import FolderChange, find_changes
@@ -109,29 +109,40 @@ def _check_folder(
 
     checks = Published()  # What passes here must also pass when it is published.
     checks.add_lint(build.lint(finished, change.to_check - change.as_precaution, progress))
+    files_read: dict[str, set[str]] = {}
     if op.reference:
-        checks.add_numerics(build.check_numerics(finished, change.to_check, progress))
+        numerics = build.check_numerics(finished, change.to_check, progress)
+        checks.add_numerics(numerics)
+        files_read = numerics.files_read
     elif not op.needs_no_reference:
         message = "names no reference, so its numbers are unchecked"
         findings.append(warning(Code.NO_REFERENCE, op.file, message, ADD_REFERENCE))
-    findings += [_excuse_precaution(change, finding) for finding in checks.findings]
+    for finding in checks.findings:
+        findings.append(_excuse_precaution(change, finding, files_read.get(finding.path, ())))
     result.passed_lint += checks.passed_lint
     result.passed_numerics += checks.passed_numerics
 
 
-def _excuse_precaution(change: FolderChange, finding: Finding) -> Finding:
+def _excuse_precaution(
+    change: FolderChange, finding: Finding, files_read: Collection[str] = ()
+) -> Finding:
     """Return a finding as a warning if it only says that a check made as a precaution cannot be made.
 
-    As an error, it would fail every change to any shared file.
+    As an error, it would fail every change to any shared file. It stays one if the object's
+    cases read a file that changed, since that change may be the cause.
     """
     if finding.code is Code.CANNOT_BE_BUILT:
         is_excused = change.is_only_a_precaution
     elif finding.code is Code.NUMERICS_CANNOT_RUN:
         files = {change.lock.objects[name].file for name in change.as_precaution}
         is_excused = posixpath.basename(finding.path) in files
+        is_excused &= change.shared_files.isdisjoint(files_read)
     else:
         is_excused = False
-    return replace(finding, severity=Severity.WARNING) if is_excused else finding
+    if not is_excused:
+        return finding
+    advice = Advice("if its reference reads a file that changed, check the object by hand")
+    return replace(finding, severity=Severity.WARNING, repair=advice)
 
 
 def _check_old_compiles(change: FolderChange) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from krepro.common.inputs import files_of
 from krepro.common.responses import CasePassed, CasesRun, NumericsOutcome, Uncovered
 from krepro.model import params
 from krepro.model.filters import Filters
@@ -42,6 +43,8 @@ class NumericsSummary:
     device: str | None = None  # the GPU, if one was used
     left_out: int = 0  # how many selected objects are not in that GPU's shard
     findings: list[Finding] = field(default_factory=list)
+    # The files that the cases of each object with a finding read, by the object's path.
+    files_read: dict[str, set[str]] = field(default_factory=dict)
 
     @property
     def passed(self) -> int:
@@ -212,6 +215,8 @@ class _Tally:
         """Count a run as a pass, or collect its findings."""
         findings = findings_of(run)
         update_failure_log(self._root, run)
+        if findings and isinstance(run.outcome, CasesRun):
+            self.result.files_read[run.subject.path] = set(files_of(run.outcome.observation.inputs))
         if is_reference_fault(run):
             self._reference_faults.setdefault(run.subject.folder.op_path, []).append(findings[0])
         else:

@@ -48,7 +48,8 @@ def names_a_release(what: str, entry: str | None) -> bool:
 def require_usable_output(release: Path, output: Path) -> None:
     """Raise KreproError if `--output` would change the release, or put a folder in a file's place."""
     folder = release if release.is_dir() else release.parent
-    if not (release.is_dir() or (folder / layout.SUMS).exists()):
+    arch = layout.arch_of(release.name)
+    if not (release.is_dir() or (arch and (folder / layout.statement_name(arch)).exists())):
         return  # A tarball on its own has no folder to protect.
     if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(folder)):
         raise KreproError(
