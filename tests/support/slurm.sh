@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Run a Slurm of one-core nodes on loopback until stdin closes: slurm.sh STATE_FOLDER NODES PRIVATE_FOLDER
-# Start it under `unshare --net --uts --mount`, since it changes the host name and files in /etc.
+# Start it under `unshare --net --uts --mount`, since it changes the host name and system files.
 # Each node has its own host name, process ids and PRIVATE_FOLDER. STATE_FOLDER/NODE.pid names a
 # process whose death ends all of that node at once. The script prints `ready` when all are idle.
 set -eu
@@ -20,7 +20,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket=$state/munge.sock
 StateSaveLocation=$state/state
-SlurmdSpoolDir=$state/spool/%n
+SlurmdSpoolDir=/var/spool/%n
 SlurmctldPidFile=$state/ctld.pid
 SlurmdPidFile=$state/spool/%n.pid
 MessageTimeout=100
@@ -41,6 +41,8 @@ CONF
 # The executor plugin hides SLURM_CONF from srun.
 mount --bind "$state/etc" /etc/slurm
 mount --bind "$state/hosts" /etc/hosts
+# Each job has a socket in the spool, and a socket's path may have only 107 bytes.
+mount --bind "$state/spool" /var/spool
 trap 'kill -KILL $(jobs -p); wait' EXIT
 
 wait_for() { for _ in $(seq 600); do "$@" && return; sleep 0.1; done; return 1; }

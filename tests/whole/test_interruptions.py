@@ -17,7 +17,7 @@ from support import SCALE, SHARDS, counts
 
 # By step: its command, what shows that it has begun, and for how many seconds it may go on.
 STEPS = {
-    "compile": ("snakemake regen", "build/runs/*/progress", 0.3),
+    "compile": ("snakemake regen", "build/runs/*/progress-regen", 0.3),
     "swap": ("snakemake regen", "build/swap", 0.01),
     "dvc add": ("snakemake regen", JOURNAL, 1.0),
     "pack": ("krepro pack", f"{SHARDS}/*", 0.02),
