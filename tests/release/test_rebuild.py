@@ -68,8 +68,9 @@ def test_a_statement_and_not_a_list_of_sums_marks_the_folder_of_a_release(receiv
     receiver.sh("cp v1/gfx942.tar.zst . && mv v1/SHA256SUMS .")
     lone = receiver.krepro("rebuild", "gfx942.tar.zst", "entry", "--output", "entry.hsaco")
     assert "give --output" not in lone.err
-    inside = receiver.krepro("rebuild", "v1/gfx942.tar.zst", "--output", "v1/gfx942.intoto.json")
-    assert "give --output" in inside.err and (receiver / "v1/gfx942.intoto.json").exists()
+    (receiver / "v1/gfx942.intoto.json").unlink()
+    inside = receiver.krepro("rebuild", "v1/gfx942.tar.zst", "--output", "v1/gfx950.intoto.json")
+    assert "give --output" in inside.err and (receiver / "v1/gfx950.intoto.json").exists()
 
 
 def test_trace_and_lint_look_into_a_tarball(released, receiver):

@@ -48,8 +48,7 @@ def names_a_release(what: str, entry: str | None) -> bool:
 def require_usable_output(release: Path, output: Path) -> None:
     """Raise KreproError if `--output` would change the release, or put a folder in a file's place."""
     folder = release if release.is_dir() else release.parent
-    arch = layout.arch_of(release.name)
-    if not (release.is_dir() or (arch and (folder / layout.statement_name(arch)).exists())):
+    if not (release.is_dir() or any(folder.glob(layout.statement_name("*")))):
         return  # A tarball on its own has no folder to protect.
     if Path(os.path.realpath(output)).is_relative_to(os.path.realpath(folder)):
         raise KreproError(
