@@ -173,13 +173,13 @@ def test_two_runs_overlap_in_a_workspace_that_imports_from_above_its_root(
     tmp_path, store, toolchain
 ):
     top = Project(tmp_path / "top")
-    top.write("shared/factor.py", "VALUE = 1\n")
+    top.write("helpers/factor.py", "VALUE = 1\n")
     top.sh("git init -q")
     top.krepro("init", "gpu", "--empty", "--remote", store.root)
     workspace = Project(top / "gpu")
     workspace.cache = top.cache
     body = "from factor import VALUE\nreturn VALUE"
-    add_builder(workspace, "rocke/k", body, more="import_path: [../../../shared]\n")
+    add_builder(workspace, "rocke/k", body, more="import_path: [../../../helpers]\n")
     runners = []
     for row in (2, 3):
         workspace.append("rocke/k/op.yaml", f"  - {{n: {row}}}\n")
